@@ -1,0 +1,67 @@
+AC_PREREQ([2.69])
+AC_INIT([opscope], [0.1.0])
+AC_CONFIG_SRCDIR([libutil/base.h])
+AC_CONFIG_HEADERS([config.h:build-aux/config.h.in])
+
+: "${CFLAGS=-O2 -g}"
+AC_PROG_CC
+AC_CHECK_TOOL([AR], [ar], [ar])
+AC_CHECK_TOOL([PKG_CONFIG], [pkg-config], [false])
+AC_ARG_VAR([PYTHON], [Python with pytest, for make check])
+AC_PATH_PROG([PYTHON], [python3], [python3], [/usr/bin$PATH_SEPARATOR$PATH])
+
+AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [make compiler warnings errors])])
+AS_IF([test "$enable_werror" = yes], [WERROR=-Werror])
+AC_SUBST([WERROR])
+AC_ARG_WITH([debuginfod],
+  [AS_HELP_STRING([--without-debuginfod], [never fetch debug information from a server])])
+
+missing= debian= fedora=
+dnl OP_LACKS(WHAT, DEBIAN-PACKAGE, FEDORA-PACKAGE): all are reported together at the end.
+AC_DEFUN([OP_LACKS], [missing="$missing $1" debian="$debian $2" fedora="$fedora $3"])
+dnl OP_NEEDS(LIBRARY, FUNCTION, HEADER, DEBIAN-PACKAGE, FEDORA-PACKAGE)
+AC_DEFUN([OP_NEEDS], [
+  found=no
+  AC_CHECK_HEADER([$3], [AC_CHECK_LIB([$1], [$2], [found=yes])], [], [#define PACKAGE "opscope"])
+  AS_IF([test $found = no], [OP_LACKS([lib$1], [$4], [$5])])])
+
+AS_IF([test "$PKG_CONFIG" = false], [OP_LACKS([pkg-config], [pkg-config], [pkgconf-pkg-config])])
+XML_CFLAGS=`$PKG_CONFIG --cflags libxml-2.0 2>/dev/null | sed 's/-I\//-isystem \//g'`
+CPPFLAGS="$CPPFLAGS $XML_CFLAGS"
+
+AC_CHECK_HEADER([linux/perf_event.h], [],
+  [OP_LACKS([linux/perf_event.h], [linux-libc-dev], [kernel-headers])])
+AC_CHECK_HEADER([xxhash.h], [], [OP_LACKS([xxHash], [libxxhash-dev], [xxhash-devel])])
+AC_CHECK_HEADERS([libiberty/demangle.h demangle.h], [demangle=yes; break])
+AS_IF([test "$demangle" != yes], [OP_LACKS([libiberty], [libiberty-dev], [binutils-devel])])
+OP_NEEDS([bfd], [bfd_init], [bfd.h], [binutils-dev], [binutils-devel])
+OP_NEEDS([opcodes], [disassembler], [dis-asm.h], [binutils-dev], [binutils-devel])
+OP_NEEDS([popt], [poptGetContext], [popt.h], [libpopt-dev], [popt-devel])
+OP_NEEDS([xml2], [xmlNewTextWriter], [libxml/xmlwriter.h], [libxml2-dev], [libxml2-devel])
+OP_NEEDS([elf], [elf_begin], [gelf.h], [libelf-dev], [elfutils-libelf-devel])
+OP_NEEDS([dw], [dwarf_begin_elf], [elfutils/libdw.h], [libdw-dev], [elfutils-devel])
+OP_NEEDS([pfm], [pfm_initialize], [perfmon/pfmlib.h], [libpfm4-dev], [libpfm-devel])
+OP_NEEDS([zstd], [ZSTD_compress], [zstd.h], [libzstd-dev], [libzstd-devel])
+OP_NEEDS([lzma], [lzma_code], [lzma.h], [liblzma-dev], [xz-devel])
+OP_NEEDS([z], [crc32], [zlib.h], [zlib1g-dev], [zlib-devel])
+AS_IF([test -n "$missing"], [AC_MSG_ERROR([missing:$missing
+  Debian, Ubuntu: sudo apt-get install$debian
+  Fedora:         sudo dnf install$fedora])])
+
+AC_CHECK_DECL([dis_style_text],
+  [AC_DEFINE([HAVE_STYLED_DISASSEMBLER], [1], [Define for libopcodes 2.39 or newer.])], [],
+  [#define PACKAGE "opscope"
+   #include <dis-asm.h>])
+
+debuginfod="no (Debian: libdebuginfod-dev, Fedora: elfutils-debuginfod-client-devel)"
+AS_IF([test "$with_debuginfod" != no], [AC_CHECK_HEADERS([elfutils/debuginfod.h], [debuginfod=yes])])
+cmocka="no (Debian: libcmocka-dev, Fedora: libcmocka-devel)"
+AC_CHECK_LIB([cmocka], [_cmocka_run_group_tests], [cmocka=yes])
+
+AC_CONFIG_FILES([Makefile])
+AC_OUTPUT
+
+AS_ECHO(["
+opscope $PACKAGE_VERSION will be installed in $prefix
+  debuginfod:             $debuginfod
+  cmocka, for make check: $cmocka"])

@@ -1,0 +1,86 @@
+#include "libutil/base.h"
+
+#include <errno.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <unistd.h>
+
+static void *checked(void *memory)
+{
+	if (!memory)
+		abort();
+	return memory;
+}
+
+void op_free_at(void *pointer_to_pointer)
+{
+	void *pointer;
+
+	memcpy(&pointer, pointer_to_pointer, sizeof pointer);
+	free(pointer);
+}
+
+void op_close_at(int *fd)
+{
+	int saved = errno;
+
+	if (*fd >= 0)
+		close(op_take_fd(fd));
+	errno = saved;
+}
+
+int op_take_fd(int *fd)
+{
+	int taken = *fd;
+
+	*fd = -1;
+	return taken;
+}
+
+void *op_alloc(size_t count, size_t size)
+{
+	return checked(calloc(count ? count : 1, size));
+}
+
+void *op_resize(void *old, size_t count, size_t size)
+{
+	return checked(reallocarray(old, count ? count : 1, size));
+}
+
+void *op_memdup(const void *bytes, size_t size)
+{
+	char *copy = checked(malloc(size + 1));
+
+	if (size)
+		memcpy(copy, bytes, size);
+	copy[size] = '\0';
+	return copy;
+}
+
+char *op_strdup(const char *text)
+{
+	return text ? op_memdup(text, strlen(text)) : NULL;
+}
+
+char *op_format(const char *format, ...)
+{
+	va_list args;
+	char *text;
+
+	va_start(args, format);
+	if (vasprintf(&text, format, args) < 0)
+		abort();
+	va_end(args);
+	return text;
+}
+
+void *op_grow(void *items, size_t *cap, size_t wanted, size_t size)
+{
+	*cap = OP_MAX(wanted, *cap + *cap / 2 + 8);
+	return op_resize(items, *cap, size);
+}
+
+int op_compare_first_u64(const void *a, const void *b)
+{
+	return OP_COMPARE(*(const uint64_t *)a, *(const uint64_t *)b);
+}

@@ -1,0 +1,38 @@
+/* Time in nanoseconds. `*_ns` is CLOCK_MONOTONIC, and `*_wall_ns` counts from 1970. */
+#pragma once
+
+#include <stdint.h>
+#include <time.h>
+
+#define OP_MS ((uint64_t)1000000)
+#define OP_SECOND (1000 * OP_MS)
+
+static inline uint64_t op_timespec_ns(struct timespec time)
+{
+	return time.tv_sec < 0 ? 0 : (uint64_t)time.tv_sec * OP_SECOND + (uint64_t)time.tv_nsec;
+}
+
+static inline uint64_t op_clock_ns(clockid_t clock)
+{
+	struct timespec now = { 0 };
+
+	clock_gettime(clock, &now);
+	return op_timespec_ns(now);
+}
+
+static inline uint64_t op_now_ns(void)
+{
+	return op_clock_ns(CLOCK_MONOTONIC);
+}
+
+/* What to add to a monotonic time to get wall-clock time, as the clock is set now. */
+static inline uint64_t op_wall_offset_ns(void)
+{
+	return op_clock_ns(CLOCK_REALTIME) - op_now_ns();
+}
+
+static inline void op_sleep_ns(uint64_t span_ns)
+{
+	nanosleep(&(struct timespec){ (time_t)(span_ns / OP_SECOND), (long)(span_ns % OP_SECOND) },
+		  NULL);
+}

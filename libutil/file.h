@@ -1,0 +1,36 @@
+/* Files and directories. A `dir` argument is a descriptor or AT_FDCWD, as for openat(). */
+#pragma once
+
+#include "libutil/error.h"
+#include "libutil/text.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+
+/* Opens for reading, or returns -1 and sets errno. Never opens a FIFO or a device. */
+int op_open_regular(int dir, const char *path, int extra_flags);
+/* Opens the file behind `fd`, which may be an O_PATH descriptor, anew for reading. */
+int op_reopen(int fd);
+int op_open_dir(int dir, const char *path); /* Refuses a link as the last part. */
+
+/* Replace `out` with a whole regular file. Fail with EFBIG past `limit` bytes. */
+struct op_error *op_read_fd(int fd, uint64_t limit, struct op_buffer *out);
+struct op_error *op_read_file(int dir, const char *path, uint64_t limit, struct op_buffer *out);
+/* A small text file, as in /proc and /sys, trimmed. The caller frees it. NULL if unreadable. */
+char *op_read_text(const char *path_format, ...) OP_PRINTF(1);
+/* These two set errno when they return false. */
+bool op_read_at(int fd, void *bytes, size_t size, uint64_t offset);
+bool op_write_all(int fd, const void *bytes, size_t size);
+
+/* A descriptor for a file in memory that holds a copy of the bytes, or -1. */
+int op_memory_file(const void *bytes, size_t size);
+
+/* Adds the names in a directory, without "." and "..", and sorts the list. */
+struct op_error *op_list_dir(int dir, const char *path, struct op_list *names);
+struct op_error *op_make_dirs(const char *path, mode_t last_mode);
+/* Follows no link. A missing `path` is no error. */
+struct op_error *op_remove_tree(int dir, const char *path);
+uint64_t op_tree_size(int dir, const char *path);
+/* With links resolved if the path exists. The caller frees it. */
+char *op_absolute_path(const char *path);
+void op_raise_file_limit(void);

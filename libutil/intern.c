@@ -1,0 +1,41 @@
+#include "libutil/intern.h"
+
+void op_index_grow(struct op_index *index, const void *items, size_t count, size_t item_size,
+		   size_t key_size)
+{
+	free(index->slots);
+	index->cap = index->cap ? 2 * index->cap : 64;
+	index->slots = op_alloc(index->cap, sizeof *index->slots);
+	for (size_t i = 0; i < count; i++) {
+		size_t at = op_hash_key((const char *)items + i * item_size, key_size);
+
+		while (index->slots[at & (index->cap - 1)])
+			at++;
+		index->slots[at & (index->cap - 1)] = (uint32_t)i + 1;
+	}
+}
+
+void op_index_clear(struct op_index *index)
+{
+	if (index->slots)
+		memset(index->slots, 0, index->cap * sizeof *index->slots);
+}
+
+const char *op_strings_add(struct op_strings *strings, const char *text)
+{
+	for (uint64_t key = op_hash_bytes(text, strlen(text));; key++) {
+		char *found = op_map_get(&strings->by_hash, key);
+
+		if (!found) {
+			found = op_strdup(text);
+			op_map_put(&strings->by_hash, key, found);
+		}
+		if (!strcmp(found, text))
+			return found;
+	}
+}
+
+void op_strings_deinit(struct op_strings *strings)
+{
+	op_map_destroy(&strings->by_hash, free);
+}

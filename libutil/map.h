@@ -1,0 +1,43 @@
+/* A hash map from a number to a pointer that is not NULL. Zeroed is empty; free `slots`. */
+#pragma once
+
+#include "libutil/base.h"
+
+struct op_map_slot {
+	uint64_t key;
+	void *value;
+};
+
+struct op_map {
+	struct op_map_slot *slots;
+	size_t len, cap; /* `cap` is a power of two */
+};
+
+/* Folds `word` into a hash. Not for keys whose collisions would go unnoticed. */
+static inline uint64_t op_mix(uint64_t hash, uint64_t word)
+{
+	__uint128_t product = (__uint128_t)(hash ^ word ^ 0x2d358dccaa6c78a5) * 0x9e3779b97f4a7c15;
+
+	return (uint64_t)product ^ (uint64_t)(product >> 64);
+}
+
+uint64_t op_hash_bytes(const void *bytes, size_t size);
+
+static inline struct op_map_slot *op_map_slot(const struct op_map *map, uint64_t key)
+{
+	size_t at = op_mix(0, key) & (map->cap - 1);
+
+	while (map->slots[at].value && map->slots[at].key != key)
+		at = (at + 1) & (map->cap - 1);
+	return &map->slots[at];
+}
+
+static inline void *op_map_get(const struct op_map *map, uint64_t key)
+{
+	return map->len ? op_map_slot(map, key)->value : NULL;
+}
+
+void *op_map_put(struct op_map *map, uint64_t key, void *value); /* Returns what it replaced. */
+/* Visits every value, and removes those for which `drop` is true. `drop` may free them. */
+void op_map_sweep(struct op_map *map, bool (*drop)(void *value, void *context), void *context);
+void op_map_destroy(struct op_map *map, void (*release)(void *value));
