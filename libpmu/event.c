@@ -1,0 +1,252 @@
+/* Checks events against the running kernel, and chooses their periods. */
+#include "libpmu/names.h"
+
+#include "libutil/clock.h"
+
+#include <errno.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#define SHORTEST_TIMER_NS 10000 /* the kernel lengthens a shorter period without saying so */
+#define ASSUMED_KHZ 2000000     /* where the machine does not tell its clock rate */
+/* What a sample costs the interrupted thread, at worst: that is in a virtual machine. */
+#define SAMPLE_COST_NS 8000
+#define WARN_ABOVE_PERCENT 5
+
+int op_perf_event_open(struct perf_event_attr *attr, int pid, int cpu)
+{
+	attr->size = sizeof *attr;
+	return (int)syscall(SYS_perf_event_open, attr, pid, cpu, -1, PERF_FLAG_FD_CLOEXEC);
+}
+
+static bool is_lacking(int errnum)
+{
+	return errnum == ENOENT || errnum == EOPNOTSUPP || errnum == ENODEV || errnum == EINVAL ||
+	       errnum == ENXIO;
+}
+
+struct op_error *op_explain_open_failure(const char *event_name, bool system_wide)
+{
+	if (is_lacking(errno))
+		return op_remedy(op_fail("this machine cannot sample the event %s: its CPU lacks "
+					 "the counter, or a hypervisor hides it",
+					 event_name),
+				 "opctl --list-events lists the events that work here");
+	struct op_error *err = op_fail_errno("cannot sample the event %s", event_name);
+
+	if (err->errnum == EMFILE || err->errnum == ENFILE)
+		return op_remedy(err, "raise the limit on open files (ulimit -n)");
+	if (err->errnum == ENOSYS)
+		return op_remedy(err, "use a kernel built with CONFIG_PERF_EVENTS");
+	if (err->errnum != EACCES && err->errnum != EPERM)
+		return err;
+	if (system_wide)
+		return op_remedy(err, "run as root (in a container: with CAP_PERFMON or "
+				      "CAP_SYS_ADMIN), or profile one command with operf");
+	return op_remedy(err,
+			 "run as root; an ordinary user can sample only that user's own processes, "
+			 "and only with kernel.perf_event_paranoid at 2 or less (it is %" PRId64 ")",
+			 op_kernel_setting("perf_event_paranoid", 2));
+}
+
+/* Sets errno if not. */
+static bool opens(struct perf_event_attr attr, bool system_wide)
+{
+	OP_AUTO_FREE struct op_cpus cpus = { 0 };
+
+	attr.disabled = 1;
+	if (system_wide)
+		op_cpus_online(&cpus);
+	OP_AUTO_CLOSE int fd = op_perf_event_open(&attr, cpus.len ? -1 : 0, cpus.len ? (int)*cpus.at : -1);
+
+	return fd >= 0;
+}
+
+bool op_may_sample_kernel(void)
+{
+	return opens((struct perf_event_attr){ .type = PERF_TYPE_SOFTWARE }, false);
+}
+
+static bool is_cycles(const struct perf_event_attr *attr)
+{
+	return attr->type == PERF_TYPE_HARDWARE && attr->config == PERF_COUNT_HW_CPU_CYCLES;
+}
+
+static bool is_timer(const struct perf_event_attr *attr)
+{
+	return attr->type == PERF_TYPE_SOFTWARE && attr->config <= PERF_COUNT_SW_TASK_CLOCK;
+}
+
+/* Whether the kernel would sample it for this very process. */
+static bool can_sample(struct perf_event_attr attr)
+{
+	attr.sample_period = 1000000;
+	attr.exclude_kernel = attr.exclude_hv = !op_may_sample_kernel();
+	return opens(attr, false);
+}
+
+struct suggestions {
+	const char *typed;
+	struct {
+		unsigned distance;
+		char *name;
+	} best[3];
+};
+
+static void consider(void *context, const char *kind, const char *name, const char *description)
+{
+	struct suggestions *found = context;
+	unsigned distance = op_edit_distance(found->typed, name);
+	size_t at = OP_LEN(found->best) - 1;
+
+	(void)kind, (void)description;
+	if (strlen(found->typed) > 3 && strcasestr(name, found->typed))
+		distance = OP_MIN(distance, 3);
+	if (found->best[at].name && found->best[at].distance <= distance)
+		return;
+	free(found->best[at].name);
+	for (; at && (!found->best[at - 1].name || found->best[at - 1].distance > distance); at--)
+		found->best[at] = found->best[at - 1];
+	found->best[at].distance = distance;
+	found->best[at].name = op_strdup(name);
+}
+
+static struct op_error *explain_unknown(const char *name)
+{
+	struct suggestions found = { .typed = name };
+	OP_AUTO_LIST struct op_list nearest = { 0 };
+
+	op_event_names(consider, &found);
+	for (size_t i = 0; i < OP_LEN(found.best); i++)
+		OP_PUSH(nearest, found.best[i].name);
+	OP_AUTO_FREE char *names = op_list_join(&nearest, ", ");
+
+	return op_remedy(op_fail("unknown event '%s'; the nearest names are %s", name, names), "%s%s",
+			 strchr(name, ':') ? "a count is a whole number, as in cycles:100000, and "
+					     "tracepoints need root; "
+					   : "",
+			 "opctl --list-events lists the events that work here");
+}
+
+static struct op_error *set_rate(struct op_event *event, const struct op_event_use *use)
+{
+	struct perf_event_attr *attr = &event->attr;
+	uint64_t frequency = use->frequency ? use->frequency : OP_DEFAULT_FREQUENCY;
+	uint64_t khz = use->machine->cpu_khz ? use->machine->cpu_khz : ASSUMED_KHZ;
+	uint64_t most = (uint64_t)op_kernel_setting("perf_event_max_sample_rate", 100000);
+	/* How many of the event a busy CPU makes in a second, where that is known. */
+	uint64_t speed = event->stand_in || is_cycles(attr) ? khz * 1000 : is_timer(attr) ? OP_SECOND : 0;
+
+	if (is_timer(attr))
+		most = OP_MIN(most, OP_SECOND / SHORTEST_TIMER_NS);
+	most = OP_MAX(most, 1);
+	event->rate = event->count ? (speed + event->count - 1) / event->count : frequency;
+	if (event->rate > most && !event->count)
+		return op_remedy(op_fail("%" PRIu64 " samples a second is beyond the kernel's limit",
+					 frequency),
+				 "give a --frequency of at most %" PRIu64, most);
+	/* A hardware counter that fires too often is throttled, and the report says so. */
+	if (event->rate > (is_timer(attr) ? most : OP_SECOND / SHORTEST_TIMER_NS))
+		return op_remedy(op_fail("event %s: a count of %" PRIu64 " asks for %" PRIu64
+					 " samples a second, beyond the kernel's limit of %" PRIu64,
+					 event->name, event->count, event->rate, most),
+				 "give a count of at least %" PRIu64, (speed + most - 1) / most);
+	if (!event->count && !is_timer(attr)) {
+		attr->freq = 1;
+		attr->sample_freq = frequency;
+	} else if (!event->count) {
+		attr->sample_period = OP_SECOND / frequency;
+	} else if (event->stand_in) {
+		__uint128_t period_ns = (__uint128_t)event->count * OP_SECOND / speed;
+
+		attr->sample_period = (uint64_t)OP_MIN(period_ns, INT64_MAX);
+	} else {
+		attr->sample_period = event->count;
+	}
+	return NULL;
+}
+
+static struct op_error *prepare(struct op_event *event, const struct op_event_use *use)
+{
+	struct perf_event_attr *attr = &event->attr;
+
+	OP_TRY(op_event_look_up(event));
+	if (!event->description)
+		return explain_unknown(event->name);
+	if (is_cycles(attr) && !can_sample(*attr) && is_lacking(errno)) {
+		attr->type = PERF_TYPE_SOFTWARE;
+		attr->config = PERF_COUNT_SW_CPU_CLOCK;
+		event->stand_in = "cpu-clock";
+	}
+	event->unit = is_timer(attr) ? "ns" : is_cycles(attr) ? "cycles" : "events";
+	attr->exclude_idle = is_timer(attr);
+	attr->exclude_kernel = attr->exclude_hv = !event->kernel;
+	attr->exclude_user = !event->user;
+	OP_TRY(set_rate(event, use));
+	return opens(*attr, use->system_wide) ? NULL
+					      : op_explain_open_failure(event->name, use->system_wide);
+}
+
+struct op_error *op_events_prepare(struct op_events *events, const struct op_event_use *use)
+{
+	OP_EACH (event, *events) {
+		OP_TRY(prepare(event, use));
+		for (const struct op_event *other = events->at; other < event; other++)
+			if (!strcmp(other->name, event->name) && other->count == event->count &&
+			    !memcmp(&other->attr, &event->attr, sizeof event->attr))
+				return op_remedy(op_fail("the event %s is given twice", event->name),
+						 "give it once");
+	}
+	return NULL;
+}
+
+void op_events_explain(const struct op_events *events, const struct op_notes *notes)
+{
+	uint64_t rate = 0;
+
+	OP_EACH (event, *events) {
+		rate += event->rate;
+		if (event->stand_in)
+			op_note(notes,
+				"No hardware cycle counter here: %s stands in for %s, with a sample "
+				"every %llu ns of CPU time, idle left out.",
+				event->stand_in, event->name, event->attr.sample_period);
+	}
+	uint64_t percent = rate * SAMPLE_COST_NS * 100 / OP_SECOND;
+
+	if (percent >= WARN_ABOVE_PERCENT)
+		op_note(notes,
+			"warning: %" PRIu64 " samples a second may slow a busy CPU by up to %" PRIu64
+			"%%; a larger count or a lower --frequency costs less.",
+			rate, percent);
+}
+
+struct listing {
+	op_event_visitor *visit;
+	void *context;
+};
+
+static void list_if_usable(void *context, const char *kind, const char *name, const char *description)
+{
+	const struct listing *listing = context;
+	OP_AUTO(op_events_deinit) struct op_events one = { 0 };
+
+	/* Closing a tracepoint takes tens of milliseconds, and all that are listed do open. */
+	if (!strcmp(kind, "Tracepoints")) {
+		listing->visit(listing->context, kind, name, description);
+		return;
+	}
+	OP_PUSH(one, { .name = op_strdup(name) });
+	if (op_failed(op_event_look_up(one.at)) || !one.at->description)
+		return;
+	if (can_sample(one.at->attr))
+		listing->visit(listing->context, kind, name, description);
+	else if (is_cycles(&one.at->attr))
+		listing->visit(listing->context, "Aliases", name,
+			       "CPU cycles; no counter here, so cpu-clock stands in");
+}
+
+void op_events_list(op_event_visitor *visit, void *context)
+{
+	op_event_names(list_if_usable, &(struct listing){ visit, context });
+}

@@ -1,0 +1,64 @@
+/*
+ * From what a user types to a perf_event_attr that this machine accepts.
+ *
+ * A specification is NAME[:COUNT[:MASK[:KERNEL[:USER]]]]. `op_events_parse` only reads it,
+ * and `op_events_prepare` looks the names up and asks the kernel whether each can be sampled.
+ */
+#pragma once
+
+#include "libpmu/machine.h"
+#include "libutil/text.h"
+
+#include <linux/perf_event.h>
+
+#define OP_MOST_EVENTS 24
+/* A prime, so that samples do not fall in step with timers. */
+#define OP_DEFAULT_FREQUENCY 997
+
+struct op_event {
+	char *name;      /* once prepared, in its proper letter case */
+	char *mask_name; /* a unit mask given by name, or NULL */
+	uint64_t count;  /* events for each sample; 0 to aim at a rate */
+	uint64_t unit_mask;
+	bool kernel, user;
+
+	/* The rest is set by `op_events_prepare`. */
+	char *description;
+	const char *stand_in; /* the event that is sampled in place of this one, or NULL */
+	const char *unit;     /* of a sample's weight: "ns", "cycles" or "events" */
+	bool forces_separation;
+	uint64_t rate; /* samples a second on a busy CPU; 0 if that cannot be known */
+	struct perf_event_attr attr;
+};
+
+struct op_events {
+	struct op_event *at;
+	size_t len, cap;
+};
+
+/* Adds a comma-separated list. The members of a group, {a,b}, are sampled as separate events. */
+struct op_error *op_events_parse(const char *list, struct op_events *events);
+void op_events_deinit(struct op_events *events);
+/* The specification in full. The caller frees it. */
+char *op_event_spec(const struct op_event *event);
+
+struct op_event_use {
+	const struct op_machine *machine;
+	uint64_t frequency; /* for events with no count; 0 for the default */
+	bool system_wide;
+};
+
+struct op_error *op_events_prepare(struct op_events *events, const struct op_event_use *use);
+/* Says which events are stood in for, and warns of a rate that will slow the machine. */
+void op_events_explain(const struct op_events *events, const struct op_notes *notes);
+/* Whether this process may sample kernel code. */
+bool op_may_sample_kernel(void);
+
+/* Calls `visit` for each event that can be sampled here, one kind after another. */
+typedef void op_event_visitor(void *context, const char *kind, const char *name,
+			      const char *description);
+void op_events_list(op_event_visitor *visit, void *context);
+
+int op_perf_event_open(struct perf_event_attr *attr, int pid, int cpu);
+/* Turns errno, after that call failed, into a cause and a remedy. */
+struct op_error *op_explain_open_failure(const char *event_name, bool system_wide);

@@ -1,0 +1,24 @@
+/* Facts about the machine that a recording is made on. */
+#pragma once
+
+#include "libutil/error.h"
+
+#define OP_MOST_CPUS 8192
+
+struct op_cpus {
+	uint32_t *at;
+	size_t len, cap;
+};
+
+struct op_machine {
+	char host[65], arch[65], kernel_release[65], cpu_model[96], boot_id[40];
+	uint32_t cpu_khz; /* 0 if unknown */
+	uint32_t cpu_count;
+};
+
+void op_machine_describe(struct op_machine *machine);
+/* Parses "0,2-3". */
+bool op_cpus_parse(const char *text, struct op_cpus *cpus);
+void op_cpus_online(struct op_cpus *cpus);
+/* A setting in /proc/sys/kernel. */
+int64_t op_kernel_setting(const char *name, int64_t fallback);

@@ -1,0 +1,84 @@
+/* The CPU vendor's own event names, from libpfm4. */
+#include "libpmu/names.h"
+
+#include <ctype.h>
+#include <perfmon/pfmlib.h>
+
+/* As in <perfmon/pfmlib_perf_event.h>, whose copy of the kernel's header clashes with it. */
+struct perf_encoding {
+	struct perf_event_attr *attr;
+	char **full_name;
+	size_t size;
+	int index, cpu, flags, padding;
+};
+
+struct op_error *op_native_look_up(struct op_event *event)
+{
+	OP_AUTO_FREE char *name = op_format("%s%s%s", event->name, event->mask_name ? ":" : "",
+					    event->mask_name ? event->mask_name : "");
+	struct perf_event_attr attr = { .size = PERF_ATTR_SIZE_VER2 };
+	struct perf_encoding encoding = { .attr = &attr, .size = sizeof encoding };
+	pfm_event_info_t info = { .size = sizeof info };
+
+	if (pfm_initialize() != PFM_SUCCESS)
+		return NULL;
+	int status = pfm_get_os_event_encoding(name, PFM_PLM0 | PFM_PLM3, PFM_OS_PERF_EVENT, &encoding);
+
+	if (status == PFM_ERR_UMASK && event->unit_mask) {
+		/* libpfm4 takes a number in place of a mask's name. */
+		OP_AUTO_FREE char *masked = op_format("%s:%#" PRIx64, name, event->unit_mask);
+
+		status = pfm_get_os_event_encoding(masked, PFM_PLM0 | PFM_PLM3, PFM_OS_PERF_EVENT,
+						   &encoding);
+	}
+	if (status == PFM_ERR_UMASK || (status == PFM_ERR_ATTR && event->mask_name))
+		return op_remedy(op_fail("event %s: the unit mask is missing or unknown", name),
+				 "opctl --list-events shows each event with its masks");
+	if (status != PFM_SUCCESS ||
+	    pfm_get_event_info(encoding.index, PFM_OS_NONE, &info) != PFM_SUCCESS)
+		return NULL;
+	event->attr.type = attr.type;
+	event->attr.config = attr.config;
+	event->attr.config1 = attr.config1;
+	event->attr.config2 = attr.config2;
+	free(event->mask_name);
+	event->mask_name = NULL;
+	for (char *at = name; *at; at++)
+		*at = (char)toupper((unsigned char)*at);
+	op_event_found(event, name, info.desc);
+	return NULL;
+}
+
+static void visit_with_masks(const pfm_event_info_t *info, op_event_visitor *visit, void *context)
+{
+	visit(context, "Native events", info->name, info->desc);
+	for (int i = 0; i < info->nattrs; i++) {
+		pfm_event_attr_info_t mask = { .size = sizeof mask };
+
+		if (pfm_get_event_attr_info(info->idx, i, PFM_OS_NONE, &mask) != PFM_SUCCESS ||
+		    mask.type != PFM_ATTR_UMASK)
+			continue;
+		OP_AUTO_FREE char *name = op_format("%s:%s", info->name, mask.name);
+
+		visit(context, "Native events", name, mask.desc);
+	}
+}
+
+void op_native_names(op_event_visitor *visit, void *context)
+{
+	if (pfm_initialize() != PFM_SUCCESS)
+		return;
+	for (pfm_pmu_t id = PFM_PMU_NONE; id < PFM_PMU_MAX; id++) {
+		pfm_pmu_info_t pmu = { .size = sizeof pmu };
+
+		if (pfm_get_pmu_info(id, &pmu) != PFM_SUCCESS || !pmu.is_present ||
+		    pmu.type != PFM_PMU_TYPE_CORE)
+			continue;
+		for (int index = pmu.first_event; index != -1; index = pfm_get_event_next(index)) {
+			pfm_event_info_t info = { .size = sizeof info };
+
+			if (pfm_get_event_info(index, PFM_OS_NONE, &info) == PFM_SUCCESS)
+				visit_with_masks(&info, visit, context);
+		}
+	}
+}

@@ -1,0 +1,329 @@
+#include "libpmu/sampler.h"
+
+#include "libutil/file.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <sys/epoll.h>
+#include <sys/ioctl.h>
+#include <time.h>
+#include <unistd.h>
+
+#if defined(__x86_64__)
+#define USER_REGS 0xff01ffULL /* ax to ip, and r8 to r15 */
+#elif defined(__aarch64__)
+#define USER_REGS 0x1ffffffffULL /* x0 to x30, sp and pc */
+#else
+#error "opscope records on x86-64 and arm64"
+#endif
+
+#define SIDE_BAND_RING_SIZE OP_MIB /* over a second of 1000 new processes a second */
+#define ALL_RINGS_LIMIT (512 * OP_MIB)
+#define UNKNOWN_RATE 50000
+#define MOST_SHRINKS 10
+
+struct tasks {
+	int *at;
+	size_t len, cap;
+};
+
+static struct perf_event_attr attr_for(const struct op_sampler *sampler, const struct op_event *event)
+{
+	const struct op_sampling *how = &sampler->how;
+	struct perf_event_attr attr = event ? event->attr
+					    : (struct perf_event_attr){
+						      .type = PERF_TYPE_SOFTWARE,
+						      .config = PERF_COUNT_SW_DUMMY,
+						      .exclude_kernel = 1,
+						      .exclude_hv = 1,
+					      };
+
+	attr.disabled = 1;
+	attr.inherit = how->pid >= 0;
+	attr.enable_on_exec = how->from_exec;
+	attr.use_clockid = attr.sample_id_all = attr.watermark = 1;
+	attr.clockid = CLOCK_MONOTONIC;
+	attr.sample_type = PERF_SAMPLE_TID | PERF_SAMPLE_TIME;
+	attr.read_format = PERF_FORMAT_TOTAL_TIME_ENABLED | (sampler->with_lost_count ? OP_FORMAT_LOST : 0);
+	if (!event) {
+		attr.mmap = attr.mmap2 = attr.comm = attr.comm_exec = attr.task = attr.ksymbol = 1;
+#ifdef PERF_ATTR_SIZE_VER7
+		attr.cgroup = sampler->with_cgroups;
+#endif
+		return attr;
+	}
+	/* Asking for the period makes a software event with a fixed one fire every time. */
+	attr.sample_type |= PERF_SAMPLE_IP | (attr.freq ? PERF_SAMPLE_PERIOD : 0) |
+			    (sampler->with_cgroups ? OP_SAMPLE_CGROUP : 0);
+	if (how->unwind != OP_UNWIND_NONE) {
+		attr.sample_type |= PERF_SAMPLE_CALLCHAIN;
+		attr.exclude_callchain_kernel = attr.exclude_kernel;
+	}
+	if (how->unwind == OP_UNWIND_CFI) {
+		attr.sample_type |= PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
+		attr.exclude_callchain_user = 1;
+		attr.sample_regs_user = USER_REGS;
+		attr.sample_stack_user = OP_MIN(how->stack_size & ~7U, UINT16_MAX & ~7U);
+	}
+	return attr;
+}
+
+/* Sets the channel's longest record and the wake-up mark, and returns the size of its ring. */
+static uint64_t plan_ring(const struct op_sampler *sampler, const struct op_event *event,
+			  struct op_channel *channel, struct perf_event_attr *attr)
+{
+	const struct op_sampling *how = &sampler->how;
+	uint64_t usual = 48 + (how->unwind ? 512 : 0) + attr->sample_stack_user;
+	uint64_t wanted = SIDE_BAND_RING_SIZE, size = (uint64_t)getpagesize();
+
+	channel->longest_record = event ? usual + (how->unwind ? 2 * OP_KIB : 64) : PATH_MAX + 256;
+	if (event && how->ring_samples) {
+		wanted = how->ring_samples * usual;
+	} else if (event) {
+		/* A second of flat samples, or 100 ms of stack copies; and 64 samples at least. */
+		uint64_t samples = (event->rate ? event->rate : UNKNOWN_RATE) / (attr->sample_stack_user ? 10 : 1);
+		uint64_t share = ALL_RINGS_LIMIT / how->events->len / (uint64_t)sysconf(_SC_NPROCESSORS_CONF);
+
+		wanted = OP_MAX(samples, 60) * usual;
+		wanted = OP_MAX(wanted, 256 * OP_KIB);
+		wanted = OP_MIN(wanted, OP_MIN(share / 2, 32 * OP_MIB));
+	}
+	while (size < wanted >> sampler->shrink || size < 2 * channel->longest_record)
+		size *= 2;
+	if (!event)
+		attr->wakeup_watermark = 1;
+	else if (how->watershed && how->watershed * usual < size)
+		attr->wakeup_watermark = (uint32_t)(size - how->watershed * usual);
+	else
+		attr->wakeup_watermark = (uint32_t)(size / (attr->sample_stack_user ? 8 : 2));
+	return size;
+}
+
+static void close_channel(struct op_channel *channel)
+{
+	op_ring_unmap(&channel->ring);
+	OP_EACH (fd, channel->fds)
+		close(*fd);
+	channel->fds.len = 0;
+	channel->lost_in_records = channel->lost_reported = 0;
+	channel->checked_head = channel->checked_enabled_ns = 0;
+}
+
+static struct op_error *open_channel(struct op_sampler *sampler, struct op_channel *channel, int task)
+{
+	const struct op_event *event = channel->is_side_band ? NULL : &sampler->how.events->at[channel->stream.first.event];
+	struct perf_event_attr attr = attr_for(sampler, event);
+	uint64_t size = plan_ring(sampler, event, channel, &attr);
+	int fd = op_perf_event_open(&attr, task, (int)channel->stream.cpu);
+
+	if (fd < 0 && errno == ESRCH) /* the thread has just ended */
+		return NULL;
+	if (fd < 0)
+		return op_explain_open_failure(event ? event->name : "dummy", task < 0);
+	OP_PUSH(channel->fds, fd);
+	if (channel->fds.len > 1)
+		return ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, *channel->fds.at) ? op_fail_errno("cannot share a ring between threads") : NULL;
+	channel->stream.first = op_layout_of(&attr, channel->stream.first.event);
+	if (!op_ring_map(&channel->ring, fd, size)) {
+		struct op_error *err = op_fail_errno("cannot map a ring of %" PRIu64 " KB", size / OP_KIB);
+
+		err->errnum = ENOMEM;
+		return op_remedy(err, "raise the limit on locked memory (ulimit -l) or "
+				      "kernel.perf_event_mlock_kb, or end other profilers");
+	}
+	if (epoll_ctl(event ? sampler->sample_poll : sampler->side_band_poll, EPOLL_CTL_ADD, fd,
+		      &(struct epoll_event){ .events = EPOLLIN | EPOLLET }))
+		return op_fail_errno("cannot watch a ring");
+	return NULL;
+}
+
+static void add_channels(struct op_sampler *sampler, uint32_t cpu)
+{
+	OP_EACH (channel, sampler->channels)
+		if ((*channel)->stream.cpu == cpu)
+			return;
+	for (uint32_t i = 0; i <= sampler->how.events->len; i++) {
+		struct op_channel *channel = OP_NEW(struct op_channel);
+
+		channel->is_side_band = !i;
+		channel->stream = (struct op_stream){ .first.event = i ? i - 1 : 0, .cpu = cpu };
+		OP_PUSH(sampler->channels, channel);
+	}
+}
+
+/*
+ * The threads are listed once. One that starts later inherits the events of the thread that makes
+ * it, and opening it as well would count it twice.
+ */
+static void list_tasks(int pid, struct tasks *tasks)
+{
+	OP_AUTO_FREE char *path = op_format("/proc/%d/task", pid);
+	OP_AUTO_LIST struct op_list names = { 0 };
+
+	if (pid < 0)
+		OP_PUSH(*tasks, -1);
+	else
+		op_failed(op_list_dir(AT_FDCWD, path, &names));
+	OP_EACH (name, names)
+		OP_PUSH(*tasks, (int)strtol(*name, NULL, 10));
+}
+
+static struct op_error *open_all(struct op_sampler *sampler)
+{
+	OP_AUTO_FREE struct tasks tasks = { 0 };
+
+	list_tasks(sampler->how.pid, &tasks);
+	OP_EACH (task, tasks)
+		OP_EACH (channel, sampler->channels)
+			OP_TRY(open_channel(sampler, *channel, *task));
+	if (!sampler->channels.len || !sampler->channels.at[0]->fds.len)
+		return op_remedy(op_fail("there is no process %d", sampler->how.pid),
+				 "give the ID of a running process");
+	return NULL;
+}
+
+static bool kernel_accepts(uint64_t sample_type, uint64_t read_format)
+{
+	struct perf_event_attr attr = { .type = PERF_TYPE_SOFTWARE, .config = PERF_COUNT_SW_DUMMY,
+					.sample_type = sample_type, .read_format = read_format,
+					.disabled = 1, .exclude_kernel = 1, .exclude_hv = 1 };
+	OP_AUTO_CLOSE int fd = op_perf_event_open(&attr, 0, -1);
+
+	return fd >= 0;
+}
+
+/* On a version 1 hierarchy of its own, the perf_event controller knows no systemd units. */
+static bool samples_can_name_cgroups(void)
+{
+	OP_AUTO_FREE char *own = op_read_text("/proc/self/cgroup");
+
+	return own && !strstr(own, "perf_event") && (op_starts_with(own, "0::") || strstr(own, "\n0::")) &&
+	       kernel_accepts(OP_SAMPLE_CGROUP, 0);
+}
+
+struct op_error *op_sampler_open(const struct op_sampling *how, struct op_sampler **out)
+{
+	struct op_sampler *sampler = OP_NEW(struct op_sampler);
+	OP_AUTO_FREE struct op_cpus cpus = { 0 };
+	struct op_error *err;
+
+	sampler->how = *how;
+	sampler->sample_poll = epoll_create1(EPOLL_CLOEXEC);
+	sampler->side_band_poll = epoll_create1(EPOLL_CLOEXEC);
+	sampler->with_cgroups = samples_can_name_cgroups();
+	sampler->with_lost_count = kernel_accepts(0, OP_FORMAT_LOST);
+	op_cpus_online(&cpus);
+	OP_EACH (cpu, cpus)
+		add_channels(sampler, *cpu);
+	while ((err = open_all(sampler)) && err->errnum == ENOMEM && sampler->shrink < MOST_SHRINKS) {
+		op_error_free(err);
+		OP_EACH (channel, sampler->channels)
+			close_channel(*channel);
+		sampler->shrink++;
+	}
+	if (err)
+		op_sampler_close(sampler);
+	*out = err ? NULL : sampler;
+	return err;
+}
+
+static void enable_channel(const struct op_channel *channel, bool on)
+{
+	OP_EACH (fd, channel->fds)
+		ioctl(*fd, on ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0);
+}
+
+void op_sampler_enable_side_band(struct op_sampler *sampler, bool on)
+{
+	OP_EACH (channel, sampler->channels)
+		if ((*channel)->is_side_band)
+			enable_channel(*channel, on);
+}
+
+void op_sampler_enable_samples(struct op_sampler *sampler, bool on)
+{
+	OP_EACH (channel, sampler->channels)
+		if (!(*channel)->is_side_band)
+			enable_channel(*channel, on);
+	sampler->enabled = on;
+}
+
+struct reading {
+	uint64_t count, enabled_ns, lost;
+};
+
+static struct reading read_event(int fd)
+{
+	struct reading reading = { 0 };
+
+	return read(fd, &reading, sizeof reading) > 0 ? reading : (struct reading){ 0 };
+}
+
+/* An event whose CPU went offline stays silent for good, and its enabled time stands still. */
+static bool has_died(struct op_channel *channel)
+{
+	if (!channel->fds.len)
+		return true;
+	if (channel->ring.head != channel->checked_head) {
+		channel->checked_head = channel->ring.head;
+		return false;
+	}
+	uint64_t before = channel->checked_enabled_ns;
+
+	channel->checked_enabled_ns = read_event(*channel->fds.at).enabled_ns;
+	return channel->checked_enabled_ns == before;
+}
+
+bool op_sampler_follow_cpus(struct op_sampler *sampler)
+{
+	OP_AUTO_FREE struct op_cpus cpus = { 0 };
+	bool opened = false;
+
+	if (sampler->how.pid >= 0 || !sampler->enabled)
+		return false;
+	op_cpus_online(&cpus);
+	OP_EACH (cpu, cpus)
+		add_channels(sampler, *cpu);
+	OP_EACH (entry, sampler->channels) {
+		struct op_channel *channel = *entry;
+
+		if (!has_died(channel))
+			continue;
+		close_channel(channel);
+		if (op_failed(open_channel(sampler, channel, -1)))
+			close_channel(channel);
+		enable_channel(channel, true);
+		opened |= channel->is_side_band && channel->fds.len;
+	}
+	return opened;
+}
+
+uint64_t op_channel_take_lost(struct op_channel *channel, bool ask_kernel)
+{
+	uint64_t total = 0;
+
+	if (ask_kernel)
+		OP_EACH (fd, channel->fds)
+			total += read_event(*fd).lost;
+	total = OP_MAX(total, channel->lost_in_records);
+
+	uint64_t fresh = total > channel->lost_reported ? total - channel->lost_reported : 0;
+
+	channel->lost_reported += fresh;
+	return fresh;
+}
+
+void op_sampler_close(struct op_sampler *sampler)
+{
+	if (!sampler)
+		return;
+	OP_EACH (channel, sampler->channels) {
+		close_channel(*channel);
+		free((*channel)->fds.at);
+		free(*channel);
+	}
+	free(sampler->channels.at);
+	op_close_at(&sampler->sample_poll);
+	op_close_at(&sampler->side_band_poll);
+	free(sampler);
+}
