@@ -1,0 +1,151 @@
+#include "libctl/control.h"
+
+#include "libutil/buffer.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#define MOST_PACKET_BYTES 16384
+#define REPLY_OK 'k'
+#define REPLY_ERROR 'e'
+
+/* By way of the descriptor, because a socket's address holds only about 100 bytes. */
+static struct sockaddr_un address_in(int session_dir)
+{
+	struct sockaddr_un address = { .sun_family = AF_UNIX };
+
+	snprintf(address.sun_path, sizeof address.sun_path, "/proc/self/fd/%d/" OP_CONTROL_SOCKET, session_dir);
+	return address;
+}
+
+void op_control_send(int fd, const struct op_error *err, const char *text)
+{
+	OP_AUTO_FREE struct op_buffer packet = { 0 };
+
+	op_put_uint(&packet, err ? REPLY_ERROR : REPLY_OK, 1);
+	op_put_cstring(&packet, err ? err->message : text);
+	op_put_cstring(&packet, err ? err->remedy : NULL);
+	send(fd, packet.at, OP_MIN(packet.len, MOST_PACKET_BYTES), MSG_DONTWAIT | MSG_NOSIGNAL);
+}
+
+static struct op_error *no_answer(int timeout_ms)
+{
+	struct op_error *err = op_fail("the daemon did not answer within %d seconds", timeout_ms / 1000);
+
+	err->errnum = ETIMEDOUT;
+	return op_remedy(err, "see whether it is stopped or its disk is stalled, and read its log");
+}
+
+struct op_error *op_control_receive(int fd, int timeout_ms, char **reply)
+{
+	uint8_t packet[MOST_PACKET_BYTES];
+
+	if (poll(&(struct pollfd){ fd, POLLIN, 0 }, 1, timeout_ms) <= 0)
+		return no_answer(timeout_ms);
+	ssize_t size = recv(fd, packet, sizeof packet, 0);
+	struct op_cursor in = op_cursor_over(packet, size > 0 ? (size_t)size : 0);
+	uint8_t kind = op_take_u8(&in);
+	const char *text = op_take_cstring(&in), *remedy = op_take_cstring(&in);
+
+	if (in.overrun)
+		return op_remedy(op_fail("the daemon ended without an answer"), "read its log, in the session directory");
+	if (kind != REPLY_OK)
+		return *remedy ? op_remedy(op_fail("%s", text), "%s", remedy) : op_fail("%s", text);
+	if (reply)
+		*reply = op_strdup(text);
+	return NULL;
+}
+
+struct op_error *op_control_ask(int session_dir, const char *request, int timeout_ms, char **reply)
+{
+	OP_AUTO_CLOSE int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
+	struct timeval limit = { timeout_ms / 1000, timeout_ms % 1000 * 1000L };
+	struct sockaddr_un address = address_in(session_dir);
+
+	if (fd >= 0 && !setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &limit, sizeof limit) &&
+	    !connect(fd, (struct sockaddr *)&address, sizeof address) &&
+	    send(fd, request, strlen(request), MSG_NOSIGNAL) >= 0)
+		return op_control_receive(fd, timeout_ms, reply);
+	if (errno == EAGAIN)
+		return no_answer(timeout_ms);
+	if (errno != ENOENT && errno != ECONNREFUSED)
+		return op_remedy(op_fail_errno("cannot reach the daemon"), "run as root");
+	struct op_error *err = op_fail("no daemon is running for this session directory");
+
+	err->errnum = ESRCH;
+	return op_remedy(err, "start one with opctl --start, or give its --session-dir");
+}
+
+struct op_error *op_control_listen(struct op_control_server *server, int session_dir)
+{
+	struct sockaddr_un address = address_in(session_dir);
+
+	*server = (struct op_control_server){ .listener = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0) };
+	unlinkat(session_dir, OP_CONTROL_SOCKET, 0);
+	if (server->listener < 0 || fchmod(server->listener, 0600) ||
+	    bind(server->listener, (struct sockaddr *)&address, sizeof address) || listen(server->listener, OP_MOST_CLIENTS))
+		return op_remedy(op_fail_errno("cannot create the control socket"),
+				 "choose a --session-dir on a local file system");
+	return NULL;
+}
+
+static void drop_client(struct op_control_server *server, size_t at)
+{
+	close(server->clients[at]);
+	memmove(server->clients + at, server->clients + at + 1, (--server->client_count - at) * sizeof *server->clients);
+}
+
+static void answer(int client, op_request_handler *handle, void *context)
+{
+	char request[1024];
+	struct ucred peer;
+	socklen_t peer_size = sizeof peer;
+	ssize_t size = recv(client, request, sizeof request - 1, MSG_DONTWAIT);
+	OP_AUTO_FREE char *reply = NULL;
+
+	if (size <= 0 || getsockopt(client, SOL_SOCKET, SO_PEERCRED, &peer, &peer_size))
+		return;
+	request[size] = '\0';
+
+	struct op_error *err = handle(context, request, !peer.uid || peer.uid == geteuid(), &reply);
+
+	op_control_send(client, err, reply);
+	op_error_free(err);
+}
+
+bool op_control_serve(struct op_control_server *server, int stop_fd, op_request_handler *handle, void *context)
+{
+	struct pollfd waits[2 + OP_MOST_CLIENTS] = { { stop_fd, POLLIN, 0 }, { server->listener, POLLIN, 0 } };
+
+	for (size_t i = 0; i < server->client_count; i++)
+		waits[2 + i] = (struct pollfd){ server->clients[i], POLLIN, 0 };
+	if (poll(waits, 2 + server->client_count, -1) < 0)
+		return true;
+	for (size_t i = 0; i < server->client_count; i++) {
+		if (waits[2 + i].revents) {
+			answer(server->clients[i], handle, context);
+			drop_client(server, i);
+			return !waits[0].revents;
+		}
+	}
+	int client = waits[1].revents ? accept4(server->listener, NULL, NULL, SOCK_CLOEXEC) : -1;
+
+	if (client >= 0 && server->client_count == OP_MOST_CLIENTS)
+		drop_client(server, 0);
+	if (client >= 0)
+		server->clients[server->client_count++] = client;
+	return !waits[0].revents;
+}
+
+void op_control_close(struct op_control_server *server, int session_dir)
+{
+	if (server->listener >= 0)
+		unlinkat(session_dir, OP_CONTROL_SOCKET, 0);
+	op_close_at(&server->listener);
+	while (server->client_count)
+		drop_client(server, 0);
+}

@@ -1,0 +1,36 @@
+/* Internal to libdb: the payload of each type of block, in both directions. */
+#pragma once
+
+#include "libdb/block.h"
+#include "libdb/model.h"
+#include "libutil/intern.h"
+
+/* How many entries of each table are stored already. */
+struct op_table_sizes {
+	size_t images, cgroups, contexts, nodes;
+};
+
+void op_put_header_block(struct op_codec *codec, struct op_buffer *out, const struct op_header *header);
+void op_put_window_block(struct op_codec *codec, struct op_buffer *out, const struct op_window *window,
+			 size_t event_count);
+/* Stores entries that follow `*stored`, and adds them to it. */
+void op_put_table_blocks(struct op_codec *codec, struct op_buffer *out, const struct op_tables *fresh,
+			 struct op_table_sizes *stored);
+
+/* All return false for a damaged payload. */
+bool op_take_header(struct op_cursor in, struct op_strings *strings, struct op_header *header);
+bool op_take_window(struct op_cursor in, struct op_window *window);
+/* Entries that a lost block held are left as zeros, with empty strings. */
+bool op_take_tables(struct op_cursor in, struct op_strings *strings, struct op_tables *tables);
+bool op_take_nodes(struct op_cursor in, struct op_tables *tables);
+
+/* Collects groups, column by column, for one ROWS block. Zeroed is empty. */
+struct op_row_columns {
+	struct op_buffer groups, offsets, callers, samples, weights;
+};
+
+void op_columns_add(struct op_row_columns *columns, const struct op_group *group);
+/* Leaves the columns empty and their memory freed. Writes nothing if they were empty. */
+void op_put_rows_block(struct op_codec *codec, struct op_buffer *out, struct op_row_columns *columns);
+bool op_take_rows(struct op_cursor in, void (*visit)(void *context, const struct op_group *group),
+		  void *context);

@@ -1,0 +1,159 @@
+#include "libdb/kept.h"
+
+#include "libutil/clock.h"
+#include "libutil/file.h"
+
+#include <errno.h>
+#include <linux/fs.h>
+#include <stdio.h>
+#include <sys/ioctl.h>
+#include <sys/sendfile.h>
+#include <sys/statvfs.h>
+#include <unistd.h>
+
+#define ASIDE ".copying"
+#define HEX_SIZE (2 * OP_HASH_SIZE)
+#define LEAVE_FREE (64 * OP_MIB) /* samples matter more than copies */
+
+static void set_permissions(int fd, const struct op_origin *origin)
+{
+	/* Where this fails, the copy stays its owner's alone. */
+	if (origin->public)
+		fchmod(fd, 0644);
+	else
+		op_grant_by_list(fd, origin->readers, 6, 4);
+}
+
+static struct op_error *check_room(int images_dir, uint64_t size)
+{
+	struct statvfs disk;
+
+	if (fstatvfs(images_dir, &disk) || !disk.f_blocks || disk.f_bavail * disk.f_frsize >= size + OP_MIN(LEAVE_FREE, disk.f_blocks * disk.f_frsize / 8))
+		return NULL;
+	return op_fail("the disk was too full for a copy");
+}
+
+static bool copy_bytes(int to, int from, uint64_t size)
+{
+	if (!ioctl(to, FICLONE, from))
+		return true;
+	for (off_t offset = 0; (uint64_t)offset < size;)
+		if (sendfile(to, from, &offset, size - (uint64_t)offset) <= 0)
+			return false;
+	return true;
+}
+
+static bool is_unchanged(int fd, const struct stat *seen)
+{
+	struct stat now;
+
+	return !seen || (!fstat(fd, &now) && now.st_size == seen->st_size &&
+			 op_timespec_ns(now.st_mtim) == op_timespec_ns(seen->st_mtim));
+}
+
+static struct op_error *changed(void)
+{
+	struct op_error *err = op_fail("the file was overwritten before it could be read");
+
+	err->errnum = ESTALE;
+	return err;
+}
+
+static struct op_error *copy_in(int images_dir, const char *name, int fd, uint64_t size,
+				const struct stat *seen, const struct op_origin *origin)
+{
+	OP_AUTO_CLOSE int copy = op_open_regular(images_dir, name, O_NOFOLLOW);
+
+	if (copy >= 0) {
+		struct stat info;
+		bool has_readers = origin->readers.uid != OP_NOBODY || origin->readers.gid != OP_NOBODY;
+
+		/* Another original with the same contents may let more people read. */
+		if (!fstat(copy, &info) && !(info.st_mode & S_IROTH) && (origin->public || has_readers))
+			set_permissions(copy, origin);
+		return NULL;
+	}
+	OP_TRY(check_room(images_dir, size));
+	unlinkat(images_dir, ASIDE, 0);
+	copy = openat(images_dir, ASIDE, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+
+	bool copied = copy >= 0 && copy_bytes(copy, fd, size);
+	struct op_error *err = is_unchanged(fd, seen) ? NULL : changed();
+
+	if (!err && copied)
+		set_permissions(copy, origin);
+	if (!err && (!copied || fdatasync(copy) || renameat(images_dir, ASIDE, images_dir, name)))
+		err = op_fail_errno("no copy could be made");
+	if (err)
+		unlinkat(images_dir, ASIDE, 0);
+	return err;
+}
+
+struct op_error *op_keep_elf(int images_dir, int fd, const struct stat *seen,
+			     const struct op_origin *origin, struct op_kept *kept)
+{
+	uint8_t identity[OP_HASH_SIZE], contents[OP_HASH_SIZE];
+	char identity_hex[HEX_SIZE + 1], contents_hex[HEX_SIZE + 1], name[OP_KEPT_NAME_SIZE];
+	uint64_t size = (uint64_t)seen->st_size;
+	struct op_elf elf;
+
+	*kept = (struct op_kept){ 0 };
+	struct op_error *err = op_elf_read(fd, &elf);
+
+	if (!err && size > OP_MOST_KEPT_BYTES)
+		err = op_fail("the file is larger than 2 GB");
+	if (!err)
+		err = op_elf_identity(fd, &elf, identity);
+	if (!err)
+		err = op_hash_file(fd, size, contents);
+	if (!is_unchanged(fd, seen)) {
+		op_error_free(err);
+		return changed();
+	}
+	kept->build_id = elf.build_id;
+	OP_TRY(err);
+	memcpy(kept->identity, identity, sizeof identity);
+	snprintf(name, sizeof name, "%s-%s-%u", op_hex(identity_hex, identity, sizeof identity),
+		 op_hex(contents_hex, contents, sizeof contents), origin->owner_uid);
+	OP_TRY(copy_in(images_dir, name, fd, size, seen, origin));
+	memcpy(kept->name, name, sizeof name);
+	return NULL;
+}
+
+struct op_error *op_keep_symbols(int images_dir, const void *text, size_t size, struct op_kept *kept)
+{
+	OP_AUTO_CLOSE int fd = op_memory_file(text, size);
+	char hex[HEX_SIZE + 1], name[OP_KEPT_NAME_SIZE];
+
+	OP_TRY(op_hash_file(fd, size, kept->identity));
+	snprintf(name, sizeof name, "%s.symbols", op_hex(hex, kept->identity, OP_HASH_SIZE));
+	OP_TRY(copy_in(images_dir, name, fd, size, NULL, &(struct op_origin){ .public = true }));
+	memcpy(kept->name, name, sizeof name);
+	return NULL;
+}
+
+struct op_error *op_keep_appending(int images_dir, const char *name, const struct op_origin *origin,
+				   const void *bytes, size_t size)
+{
+	OP_TRY(check_room(images_dir, size));
+	OP_AUTO_CLOSE int fd = openat(images_dir, name, O_WRONLY | O_CREAT | O_APPEND | O_NOFOLLOW | O_CLOEXEC, 0600);
+	struct stat info;
+
+	if (fd < 0 || fstat(fd, &info))
+		return op_fail_errno("no copy could be made");
+	if (!info.st_size || !origin->public)
+		set_permissions(fd, origin);
+	return op_write_all(fd, bytes, size) ? NULL : op_fail_errno("no copy could be made");
+}
+
+bool op_kept_has_identity(const char *name, const uint8_t identity[OP_HASH_SIZE], uint32_t *owner_uid)
+{
+	const char *last_dash = strrchr(name, '-');
+	char hex[HEX_SIZE + 1];
+	uint64_t uid;
+
+	if (!op_starts_with(name, op_hex(hex, identity, OP_HASH_SIZE)) || !last_dash || !op_parse_u64(last_dash + 1, &uid))
+		return false;
+	*owner_uid = (uint32_t)uid;
+	return true;
+}

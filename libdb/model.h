@@ -1,0 +1,134 @@
+/*
+ * What the store holds. Samples are rows of (window, context, stack, samples, weight), and a stack
+ * is a leaf (image, offset) with a chain of callers. Rows refer by number to tables that belong
+ * to one segment. Strings are borrowed, and are never NULL in what a reader hands out.
+ */
+#pragma once
+
+#include "libelfid/elfid.h"
+#include "libpmu/event.h"
+
+#define OP_MERGED UINT32_MAX /* a CPU, process or thread that was not recorded apart */
+
+enum op_separate {
+	OP_SEPARATE_LIB = 1,
+	OP_SEPARATE_KERNEL = 2,
+	OP_SEPARATE_THREAD = 4,
+	OP_SEPARATE_CPU = 8,
+	OP_SEPARATE_CPU_FORCED = 16, /* an event asked for OP_SEPARATE_CPU, and the user did not */
+};
+
+struct op_event_info {
+	const char *name, *description, *stand_in, *unit;
+	uint64_t count;     /* as the user gave it, or 0 */
+	uint64_t period;    /* in `unit`; 0 if it varies to keep `frequency` */
+	uint64_t frequency;
+	uint64_t unit_mask;
+	bool kernel, user;
+};
+
+/* What holds for a whole segment. */
+struct op_header {
+	uint8_t session_uuid[16];
+	uint64_t first_sequence;
+	struct op_machine machine;
+	uint32_t separate;    /* enum op_separate */
+	uint32_t stack_depth; /* 0 for a flat profile */
+	uint32_t stack_size;  /* 0 unless user stacks were unwound from copies */
+	uint32_t event_count;
+	struct op_event_info events[OP_MOST_EVENTS];
+};
+
+/* The kind also says what an offset into the image means. The numbers are stored. */
+enum op_image_kind {
+	OP_IMAGE_DAMAGED,   /* its entry was lost */
+	OP_IMAGE_UNNAMED,   /* nothing can be known of its code; `problem` says why */
+	OP_IMAGE_ELF,       /* a file offset */
+	OP_IMAGE_KERNEL,    /* from _text; the kept file is a symbol list */
+	OP_IMAGE_MODULE,    /* a module or BPF program: from its start; likewise */
+	OP_IMAGE_JIT,       /* see OP_JIT_OFFSET; the kept file is a log of the JIT's map */
+	OP_IMAGE_TRUNCATED, /* the root of a stack that was cut: an enum op_cut */
+};
+
+enum op_cut {
+	OP_CUT_STACK_SIZE = 1, /* the copy of the stack ended */
+	OP_CUT_DEPTH,
+	OP_CUT_NO_RULE,  /* neither unwind information nor a frame pointer led on */
+	OP_CUT_OVERLOAD, /* the copy was shortened to keep up */
+	OP_CUT_NO_STACK, /* the rest is on another stack, or the kernel could not copy it */
+	OP_CUT_COUNT,
+};
+
+/* JIT code is reused, so its offset holds a time too: ticks after the image's `base_ns`. */
+#define OP_JIT_TICK_NS ((uint64_t)4000000)
+#define OP_JIT_ADDRESS_BITS 48
+#define OP_JIT_OFFSET(address, tick) ((address) | (uint64_t)(tick) << OP_JIT_ADDRESS_BITS)
+
+/* A JIT log is a run of pieces: u8 flags, u64 earliest_ns, u64 latest_ns, u32 size, the bytes. */
+enum op_jit_piece {
+	OP_JIT_DUMP = 1,    /* of a jitdump; otherwise of a perf map */
+	OP_JIT_RESTART = 2, /* the file starts anew with these bytes */
+	OP_JIT_UNTIMED = 4, /* the jitdump's own times are not on the samples' clock */
+};
+
+struct op_image_info {
+	uint32_t kind; /* enum op_image_kind */
+	const char *path;
+	const char *kept;       /* its file in images/, or "" */
+	const char *problem;    /* why there is none, or "" */
+	const char *debug_path; /* the vmlinux that the user gave, or "" */
+	struct op_build_id build_id;
+	uint8_t identity[OP_HASH_SIZE]; /* zeros if unknown */
+	uint32_t owner_uid;
+	uint64_t base_ns;
+};
+
+struct op_context {
+	uint32_t event, application; /* the application is an image */
+	uint32_t cgroup;
+	uint32_t cpu, tgid, tid; /* or OP_MERGED */
+};
+
+/* A caller, by the address of its call instruction's last byte. Numbered from 1; 0 is none. */
+struct op_node {
+	uint64_t offset;
+	uint32_t image, parent;
+};
+
+struct op_tables {
+	OP_VEC(struct op_image_info) images;
+	OP_VEC(const char *) cgroups;
+	OP_VEC(struct op_context) contexts;
+	OP_VEC(struct op_node) nodes;
+};
+
+void op_tables_deinit(struct op_tables *tables);
+
+struct op_row {
+	uint64_t offset;
+	uint32_t caller; /* a node */
+	uint32_t group;  /* for the use of whoever holds the row; not stored */
+	uint64_t samples, weight;
+};
+
+/* Rows that share a window, a context and their leaf's image, in order of offset and caller. */
+struct op_group {
+	uint32_t window; /* its first sequence number, less the segment's */
+	uint32_t context, image;
+	size_t row_count;
+	const struct op_row *rows;
+};
+
+/* samples + lost + filtered = taken. Unmapped and truncated samples are among `samples`. */
+struct op_counts {
+	uint64_t samples, lost, filtered, throttled, unmapped, truncated;
+};
+
+void op_counts_add(struct op_counts *sum, const struct op_counts *more);
+
+struct op_window {
+	uint64_t first_sequence, last_sequence;
+	uint64_t start_ns, length_ns, start_wall_ns;
+	uint64_t lost_side_band; /* records of mappings and processes */
+	struct op_counts counts[OP_MOST_EVENTS];
+};

@@ -1,0 +1,41 @@
+/* Internal to libdb: what reading and sealing share. */
+#pragma once
+
+#include "libdb/encode.h"
+#include "libdb/reader.h"
+
+#define OP_JOURNAL "journal"
+#define OP_TABLES_FILE "tables"
+#define OP_MOST_FILE_BYTES OP_GIB
+
+struct op_sample_file {
+	const char *name;
+	uint64_t samples;
+};
+
+/* A journal, or a sealed segment's tables file. */
+struct op_segment_file {
+	struct op_buffer bytes;
+	struct op_codec codec;
+	struct op_segment segment;
+	OP_VEC(struct op_sample_file) files;
+	bool has_header, has_file_list, torn;
+	unsigned damaged;
+};
+
+/* Decodes all but the rows of `file->bytes`. Fails only for a newer format. */
+struct op_error *op_segment_file_decode(struct op_segment_file *file, struct op_strings *strings,
+					bool with_stacks);
+void op_segment_file_deinit(struct op_segment_file *file);
+
+/*
+ * Visits the groups in `bytes` that refer only to entries that the segment has. In a journal they
+ * also need their window, which is what commits them. Returns how many samples it visited.
+ */
+uint64_t op_segment_visit_rows(struct op_segment_file *file, struct op_cursor bytes, bool is_journal,
+			       const struct op_reading *reading);
+
+/* A segment's directory is named FIRST-LAST, for its windows' sequence numbers. */
+bool op_segment_name_parse(const char *name, uint64_t *first, uint64_t *last);
+/* Turns the journal, if there is one, into a segment. */
+struct op_error *op_seal_journal(int set_dir);

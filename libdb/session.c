@@ -1,0 +1,227 @@
+#include "libdb/session.h"
+
+#include "libutil/file.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#define LOCK_FILE "lock"
+#define TRASH ".removing"
+#define LONGEST_SET_NAME 200
+#define OTHER_DIRECTORY "choose another directory with --session-dir"
+
+static struct op_error *explain_unreadable(const char *path)
+{
+	struct op_error *err = op_fail_errno("cannot read the session directory %s", path);
+
+	if (err->errnum == EACCES)
+		return op_remedy(err, "run as root or as the user who recorded it, or have root give "
+				      "your group to opctl --read-group");
+	return op_remedy(err, "record with opctl --start or operf, or give --session-dir");
+}
+
+struct op_error *op_session_open(struct op_session *session, const char *path)
+{
+	session->path = op_absolute_path(path);
+	session->dir = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	if (session->dir < 0)
+		return explain_unreadable(path);
+	session->samples = op_open_dir(session->dir, "samples");
+	if (session->samples < 0 && errno != ENOENT)
+		return explain_unreadable(path);
+	session->images = op_open_dir(session->dir, "images");
+	return NULL;
+}
+
+static struct op_error *check_private(int dir, const char *path)
+{
+	struct stat info;
+
+	if (fstat(dir, &info))
+		return op_fail_errno("cannot use %s", path);
+	if (info.st_uid != geteuid() && info.st_uid != op_invoking_user())
+		return op_remedy(op_fail("the session directory %s belongs to another user", path), OTHER_DIRECTORY);
+	/* An ordinary user's umask commonly lets in a group that holds only that user. */
+	const char *sudo_gid = getenv("SUDO_GID");
+	bool own_group = info.st_uid && (info.st_gid == getegid() || (sudo_gid && info.st_gid == strtoul(sudo_gid, NULL, 10)));
+
+	if (info.st_mode & (own_group ? S_IWOTH : S_IWOTH | S_IWGRP))
+		return op_remedy(op_fail("other users can write to the session directory %s", path),
+				 "run chmod go-w on it, or name a new directory inside it");
+	return NULL;
+}
+
+static struct op_error *make_folder(int parent, const char *name, mode_t mode, int *dir)
+{
+	bool made = !mkdirat(parent, name, mode);
+
+	if ((!made && errno != EEXIST) || (*dir = op_open_dir(parent, name)) < 0 || (made && fchmod(*dir, mode)))
+		return op_fail_errno("cannot create %s", name);
+	return NULL;
+}
+
+static struct op_error *create(struct op_session *session, const char *path)
+{
+	OP_TRY(op_make_dirs(path, 0700));
+	session->path = op_absolute_path(path);
+	session->dir = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	if (session->dir < 0 || faccessat(session->dir, ".", W_OK, AT_EACCESS))
+		return op_fail_errno("cannot write to the session directory %s", path);
+	OP_TRY(check_private(session->dir, path));
+	OP_TRY(op_wrap(make_folder(session->dir, "samples", 0700, &session->samples), "%s", path));
+	OP_TRY(op_wrap(make_folder(session->dir, "images", 0700, &session->images), "%s", path));
+	OP_TRY(check_private(session->samples, path));
+	return check_private(session->images, path);
+}
+
+struct op_error *op_session_create(struct op_session *session, const char *path)
+{
+	struct op_error *err = *path ? create(session, path) : op_fail("the session directory's name is empty");
+
+	session->readers = (struct op_readers){ OP_NOBODY, OP_NOBODY };
+	return err && !err->remedy ? op_remedy(err, OTHER_DIRECTORY) : err;
+}
+
+void op_session_close(struct op_session *session)
+{
+	op_close_at(&session->dir);
+	op_close_at(&session->samples);
+	op_close_at(&session->images);
+	op_close_at(&session->lock);
+	free(session->path);
+	session->path = NULL;
+}
+
+struct op_error *op_session_share(struct op_session *session, struct op_readers readers)
+{
+	struct stat info;
+
+	session->readers = readers;
+	/* A directory that others can enter was made so by the user, and stays as it is. */
+	if (fstat(session->dir, &info) || (!(info.st_mode & S_IXOTH) && !op_grant(session->dir, readers, 7, 5)) ||
+	    !op_grant(session->samples, readers, 7, 5) || !op_grant(session->images, readers, 7, 5))
+		return op_remedy(op_fail_errno("cannot set the permissions of %s", session->path), OTHER_DIRECTORY);
+	return NULL;
+}
+
+struct op_error *op_session_share_file(const struct op_session *session, const char *name)
+{
+	OP_AUTO_CLOSE int fd = openat(session->dir, name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+	struct stat info;
+
+	if (fd < 0 && errno == ENOENT)
+		return NULL;
+	if (fd < 0 || fstat(fd, &info))
+		return op_fail_errno("cannot open %s/%s", session->path, name);
+	if (info.st_nlink != 1 || !(S_ISREG(info.st_mode) || S_ISSOCK(info.st_mode)))
+		return op_remedy(op_fail("%s/%s is a link or no ordinary file", session->path, name), "remove it");
+	if (!op_grant(fd, session->readers, 6, S_ISSOCK(info.st_mode) ? 6 : 4))
+		return op_fail_errno("cannot set the permissions of %s/%s", session->path, name);
+	return NULL;
+}
+
+static int holder_of(int fd)
+{
+	struct flock lock = { .l_type = F_WRLCK };
+
+	if (fd < 0 || fcntl(fd, F_GETLK, &lock) || lock.l_type == F_UNLCK)
+		return 0;
+	return lock.l_pid ? lock.l_pid : -1; /* it is 0 for one in another PID namespace */
+}
+
+struct op_error *op_session_lock(struct op_session *session)
+{
+	OP_AUTO_CLOSE int fd = openat(session->dir, LOCK_FILE, O_RDWR | O_CREAT | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC, 0600);
+	OP_AUTO_FREE char *pid = op_format("%d\n", getpid());
+	struct stat info;
+
+	if (fd < 0 || fstat(fd, &info))
+		return op_remedy(op_fail_errno("cannot open %s/" LOCK_FILE, session->path), OTHER_DIRECTORY);
+	if (fcntl(fd, F_SETLK, &(struct flock){ .l_type = F_WRLCK })) {
+		struct op_error *err = op_fail("process %d is already recording in %s", holder_of(fd), session->path);
+
+		err->errnum = EBUSY;
+		return op_remedy(err, "end that recording first, or " OTHER_DIRECTORY);
+	}
+	/* The number is for scripts. Only the lock counts, so a stale file means nothing. */
+	if (info.st_nlink == 1 && !ftruncate(fd, 0))
+		op_write_all(fd, pid, strlen(pid));
+	session->lock = op_take_fd(&fd);
+	return NULL;
+}
+
+int op_session_lock_holder(const struct op_session *session)
+{
+	OP_AUTO_CLOSE int fd = op_open_regular(session->dir, LOCK_FILE, O_NOFOLLOW);
+
+	return holder_of(fd);
+}
+
+struct op_error *op_session_make_set(const struct op_session *session, const char *set, int *dir)
+{
+	OP_TRY(op_wrap(make_folder(session->samples, set, 0755, dir), "%s/samples", session->path));
+	return fsync(session->samples) ? op_fail_errno("cannot sync %s/samples", session->path) : NULL;
+}
+
+static struct op_error *rename_set(const struct op_session *session, const char *from, const char *to)
+{
+	if ((renameat(session->samples, from, session->samples, to) && errno != ENOENT) || fsync(session->samples))
+		return op_fail_errno("cannot rename %s/samples/%s", session->path, from);
+	return NULL;
+}
+
+/* By way of another name, so that a crash cannot leave half of the set. */
+struct op_error *op_session_remove_set(const struct op_session *session, const char *set)
+{
+	OP_TRY(op_remove_tree(session->samples, TRASH));
+	if (faccessat(session->samples, set, F_OK, 0))
+		return NULL;
+	OP_TRY(rename_set(session, set, TRASH));
+	return op_remove_tree(session->samples, TRASH);
+}
+
+static bool holds_anything(const struct op_session *session, const char *set)
+{
+	OP_AUTO_LIST struct op_list names = { 0 };
+
+	op_failed(op_list_dir(session->samples, set, &names));
+	return names.len;
+}
+
+struct op_error *op_session_check_new_name(const struct op_session *session, const char *name)
+{
+	if (!*name || *name == '.' || strchr(name, '/') || strlen(name) > LONGEST_SET_NAME || !strcmp(name, OP_CURRENT))
+		return op_remedy(op_fail("'%s' cannot name a saved session", name),
+				 "use up to %d bytes with no slash and no leading dot, other than '" OP_CURRENT "'", LONGEST_SET_NAME);
+	if (!faccessat(session->samples, name, F_OK, AT_SYMLINK_NOFOLLOW))
+		return op_remedy(op_fail("a session named '%s' already exists", name),
+				 "choose another name, or remove %s/samples/%s", session->path, name);
+	return NULL;
+}
+
+struct op_error *op_session_save(const struct op_session *session, const char *name, bool *saved)
+{
+	OP_TRY(op_session_check_new_name(session, name));
+	*saved = holds_anything(session, OP_CURRENT);
+	return *saved ? rename_set(session, OP_CURRENT, name) : NULL;
+}
+
+struct op_error *op_session_promote(const struct op_session *session, const char *set)
+{
+	if (holds_anything(session, OP_CURRENT)) {
+		OP_TRY(op_session_remove_set(session, OP_PREVIOUS));
+		OP_TRY(rename_set(session, OP_CURRENT, OP_PREVIOUS));
+	}
+	return rename_set(session, set, OP_CURRENT);
+}
+
+void op_session_list_sets(const struct op_session *session, struct op_list *names)
+{
+	OP_AUTO_LIST struct op_list all = { 0 };
+
+	op_failed(op_list_dir(session->samples, ".", &all));
+	OP_EACH (name, all)
+		if (**name != '.' && holds_anything(session, *name))
+			op_list_add(names, *name);
+}
