@@ -50,6 +50,8 @@ enum op_image_kind {
 	OP_IMAGE_TRUNCATED, /* the root of a stack that was cut: an enum op_cut */
 };
 
+#define OP_UNMAPPED_PATH "[unknown]" /* the image of an address that nothing was mapped at */
+
 enum op_cut {
 	OP_CUT_STACK_SIZE = 1, /* the copy of the stack ended */
 	OP_CUT_DEPTH,
@@ -80,6 +82,7 @@ struct op_image_info {
 	struct op_build_id build_id;
 	uint8_t identity[OP_HASH_SIZE]; /* zeros if unknown */
 	uint32_t owner_uid;
+	uint64_t modified_wall_ns; /* of the original file; 0 if unknown */
 	uint64_t base_ns;
 };
 

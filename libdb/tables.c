@@ -158,7 +158,7 @@ bool op_take_window(struct op_cursor in, struct op_window *window)
 
 static void put_image(struct op_buffer *entry, const struct op_image_info *image)
 {
-	PUT_NUMBERS(entry, image->kind, image->owner_uid, image->base_ns);
+	PUT_NUMBERS(entry, image->kind, image->owner_uid, image->modified_wall_ns, image->base_ns);
 	op_put_cstring(entry, image->path);
 	op_put_cstring(entry, image->kept);
 	op_put_cstring(entry, image->problem);
@@ -172,6 +172,7 @@ static struct op_image_info take_image(struct op_cursor in, struct op_strings *s
 	struct op_image_info image = { .kind = take_number(&in) };
 
 	image.owner_uid = take_number(&in);
+	image.modified_wall_ns = op_take_varint(&in);
 	image.base_ns = op_take_varint(&in);
 	image.path = take_string(&in, strings);
 	image.kept = take_string(&in, strings);

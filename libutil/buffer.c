@@ -28,17 +28,23 @@ void op_put_cstring(struct op_buffer *out, const char *text)
 	op_put(out, text ? text : "", text ? strlen(text) + 1 : 1);
 }
 
-void op_put_format(struct op_buffer *out, const char *format, ...)
+void op_put_arguments(struct op_buffer *out, const char *format, va_list args)
 {
 	OP_AUTO_FREE char *text = NULL;
-	va_list args;
-
-	va_start(args, format);
 	int length = vasprintf(&text, format, args);
-	va_end(args);
+
 	if (length < 0)
 		abort();
 	op_put(out, text, (size_t)length);
+}
+
+void op_put_format(struct op_buffer *out, const char *format, ...)
+{
+	va_list args;
+
+	va_start(args, format);
+	op_put_arguments(out, format, args);
+	va_end(args);
 }
 
 char *op_buffer_text(struct op_buffer *buffer)

@@ -3,6 +3,8 @@
 
 #include "libutil/cursor.h"
 
+#include <stdarg.h>
+
 struct op_buffer {
 	uint8_t *at;
 	size_t len, cap;
@@ -13,6 +15,7 @@ void op_put_uint(struct op_buffer *out, uint64_t value, size_t size);
 void op_put_sized(struct op_buffer *out, const void *bytes, size_t size);
 void op_put_cstring(struct op_buffer *out, const char *text); /* With its NUL; NULL is "". */
 void op_put_format(struct op_buffer *out, const char *format, ...) OP_PRINTF(2);
+void op_put_arguments(struct op_buffer *out, const char *format, va_list args);
 /* The contents as a string, valid until the buffer next changes. */
 char *op_buffer_text(struct op_buffer *buffer);
 

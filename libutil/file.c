@@ -195,6 +195,15 @@ char *op_absolute_path(const char *path)
 	return op_format("%s/%s", strcmp(above, "/") ? above : "", base);
 }
 
+char *op_sibling_program(const char *name)
+{
+	char self[PATH_MAX] = "";
+
+	if (readlink("/proc/self/exe", self, sizeof self - 1) <= 0)
+		return op_strdup(name);
+	return op_format("%.*s%s", (int)(op_base_name(self) - self), self, name);
+}
+
 void op_raise_file_limit(void)
 {
 	struct rlimit limit;

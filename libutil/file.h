@@ -33,4 +33,6 @@ struct op_error *op_remove_tree(int dir, const char *path);
 uint64_t op_tree_size(int dir, const char *path);
 /* With links resolved if the path exists. The caller frees it. */
 char *op_absolute_path(const char *path);
+/* The path of a program that is installed beside this one. The caller frees it. */
+char *op_sibling_program(const char *name);
 void op_raise_file_limit(void);

@@ -1,0 +1,298 @@
+#include "libimage/dwarf.h"
+
+#include "libimage/find.h"
+#include "libutil/intern.h"
+
+#include <dwarf.h>
+#include <elfutils/libdw.h>
+#include <elfutils/libdwelf.h>
+
+#define MOST_NESTING 256
+
+struct call {
+	Dwarf_Die die;
+	uint32_t outer; /* the number, plus one, of the inlined call that this one is in */
+	uint32_t depth;
+};
+
+struct span {
+	uint64_t start, end;
+	uint32_t number; /* of a unit or a call */
+	uint32_t depth;
+	uint32_t enclosing; /* plus one */
+};
+
+struct spans {
+	struct span *at;
+	size_t len, cap;
+};
+
+struct unit {
+	Dwarf_Die die;
+	const char *directory;
+	bool has_calls;
+	OP_VEC(struct call) calls;
+	struct spans call_spans;
+};
+
+struct op_dwarf {
+	Dwarf *dwarf, *shared;
+	struct op_elf_file *expanded, *shared_file;
+	bool lacks_shared;
+	OP_VEC(struct unit) units;
+	struct spans unit_spans;
+	struct op_strings paths;
+	struct op_map path_by_name; /* libdw's pointer to a file's name -> its whole path */
+};
+
+/* Code that the linker discarded is left at address 0, or at the very top. */
+static void add_spans(struct spans *spans, Dwarf_Die *die, size_t number, uint32_t depth)
+{
+	Dwarf_Addr base, start, end;
+
+	for (ptrdiff_t at = 0; (at = dwarf_ranges(die, at, &base, &start, &end)) > 0;)
+		if (start > 1 && start < end)
+			OP_PUSH(*spans, { start, end, (uint32_t)number, depth, 0 });
+}
+
+static int compare_spans(const void *first, const void *second)
+{
+	const struct span *a = first, *b = second;
+
+	if (a->start != b->start)
+		return OP_COMPARE(a->start, b->start);
+	/* Where a linker merged copies of a function, the first unit's is the one that it kept. */
+	return a->depth != b->depth ? OP_COMPARE(a->depth, b->depth) : OP_COMPARE(b->number, a->number);
+}
+
+static void index_spans(struct spans *spans)
+{
+	OP_SORT(*spans, compare_spans);
+	for (size_t i = 0; i < spans->len; i++) {
+		uint32_t outer = (uint32_t)i;
+
+		while (outer && spans->at[outer - 1].end <= spans->at[i].start)
+			outer = spans->at[outer - 1].enclosing;
+		spans->at[i].enclosing = outer;
+	}
+}
+
+/* The deepest span that holds the address. */
+static const struct span *find_span(const struct spans *spans, uint64_t elf_vaddr)
+{
+	const struct span *best = NULL;
+
+	for (size_t number = OP_COUNT_UP_TO(*spans, elf_vaddr); number; number = spans->at[number - 1].enclosing) {
+		const struct span *span = &spans->at[number - 1];
+
+		if (elf_vaddr < span->end && (!best || span->depth > best->depth))
+			best = span;
+	}
+	return best;
+}
+
+static void attach_shared(struct op_dwarf *self, const struct op_elf_file *file, const struct op_image_info *info, struct op_search *search)
+{
+	const char *name;
+	const void *bytes;
+	ssize_t size = dwelf_dwarf_gnu_debugaltlink(self->dwarf, &name, &bytes);
+	struct op_build_id id = { .size = (uint8_t)size };
+
+	if (size <= 0 || size > OP_BUILD_ID_MAX)
+		return;
+	memcpy(id.bytes, bytes, id.size);
+	self->shared_file = op_find_shared_debug(info, search, file, name, &id);
+	self->shared = self->shared_file ? dwarf_begin_elf(self->shared_file->elf, DWARF_C_READ, NULL) : NULL;
+	dwarf_setalt(self->dwarf, self->shared);
+	/* libdw would now take any file of that name, whatever its build ID. */
+	self->lacks_shared = !self->shared;
+	if (self->lacks_shared)
+		op_note(search->notes, "warning: %s, a part of the debug information of %s, is missing; inlined functions are not shown", name, info->path);
+}
+
+struct op_dwarf *op_dwarf_open(const struct op_elf_file *file, const struct op_image_info *info, struct op_search *search)
+{
+	struct op_dwarf *self = OP_NEW(struct op_dwarf);
+	struct unit unit = { 0 };
+
+	self->expanded = op_elf_without_zstd(file);
+	self->dwarf = dwarf_begin_elf(self->expanded ? self->expanded->elf : file->elf, DWARF_C_READ, NULL);
+	if (self->dwarf)
+		attach_shared(self, file, info, search);
+	/* .debug_aranges would be quicker, but clang leaves it out. */
+	for (Dwarf_CU *at = NULL; self->dwarf && !dwarf_get_units(self->dwarf, at, &at, NULL, NULL, &unit.die, NULL);) {
+		size_t before = self->unit_spans.len;
+
+		if (unit.die.cu)
+			add_spans(&self->unit_spans, &unit.die, self->units.len, 0);
+		if (self->unit_spans.len > before)
+			OP_PUSH(self->units, unit);
+	}
+	index_spans(&self->unit_spans);
+	if (self->units.len)
+		return self;
+	op_note(search->notes, "warning: the debug information of %s is damaged or covers no code", info->path);
+	op_dwarf_close(self);
+	return NULL;
+}
+
+void op_dwarf_close(struct op_dwarf *self)
+{
+	if (!self)
+		return;
+	OP_EACH (unit, self->units) {
+		free(unit->calls.at);
+		free(unit->call_spans.at);
+	}
+	free(self->units.at);
+	free(self->unit_spans.at);
+	free(self->path_by_name.slots);
+	op_strings_deinit(&self->paths);
+	dwarf_end(self->dwarf);
+	dwarf_end(self->shared);
+	op_elf_file_close(self->expanded);
+	op_elf_file_close(self->shared_file);
+	free(self);
+}
+
+const char *op_dwarf_shared_path(const struct op_dwarf *self)
+{
+	return self && self->shared_file ? self->shared_file->path : NULL;
+}
+
+static struct unit *unit_at(struct op_dwarf *self, uint64_t elf_vaddr)
+{
+	const struct span *span = find_span(&self->unit_spans, elf_vaddr);
+	struct unit *unit = span ? &self->units.at[span->number] : NULL;
+	Dwarf_Attribute attribute;
+
+	if (unit && !unit->directory)
+		unit->directory = dwarf_formstring(dwarf_attr(&unit->die, DW_AT_comp_dir, &attribute));
+	return unit;
+}
+
+/* Removes "./", which would make one file look like two. */
+static void tidy(char *path)
+{
+	for (char *at; (at = strstr(path, "/./"));)
+		memmove(at, at + 2, strlen(at + 2) + 1);
+}
+
+static struct op_location locate(struct op_dwarf *self, const struct unit *unit, const char *name, uint64_t line)
+{
+	if (!name || !line)
+		return (struct op_location){ 0 };
+	const char *path = op_map_get(&self->path_by_name, (uintptr_t)name);
+
+	if (!path) {
+		const char *directory = unit->directory ? unit->directory : "";
+		bool is_whole = *name == '/' || !*directory || (*directory != '/' && op_starts_with(name, directory));
+		OP_AUTO_FREE char *whole = op_format("%s%s%s", is_whole ? "" : directory, is_whole ? "" : "/", name);
+
+		tidy(whole);
+		path = op_strings_add(&self->paths, whole);
+		op_map_put(&self->path_by_name, (uintptr_t)name, (void *)path);
+	}
+	return (struct op_location){ path, (uint32_t)line };
+}
+
+struct op_location op_dwarf_location(struct op_dwarf *self, uint64_t elf_vaddr)
+{
+	struct unit *unit = unit_at(self, elf_vaddr);
+	Dwarf_Line *row = unit ? dwarf_getsrc_die(&unit->die, elf_vaddr) : NULL;
+	int line = 0;
+
+	if (!row || dwarf_lineno(row, &line) || line <= 0)
+		return (struct op_location){ 0 };
+	return locate(self, unit, dwarf_linesrc(row, NULL, NULL), (uint64_t)line);
+}
+
+static void collect_calls(struct unit *unit, Dwarf_Die *parent, uint32_t outer, uint32_t nesting)
+{
+	Dwarf_Die die;
+	Dwarf_Addr base, start, end;
+
+	if (nesting > MOST_NESTING || dwarf_child(parent, &die))
+		return;
+	do {
+		switch (dwarf_tag(&die)) {
+		case DW_TAG_inlined_subroutine:
+			add_spans(&unit->call_spans, &die, unit->calls.len, nesting);
+			OP_PUSH(unit->calls, { die, outer, nesting });
+			collect_calls(unit, &die, (uint32_t)unit->calls.len, nesting + 1);
+			break;
+		case DW_TAG_subprogram: /* the offsets in a discarded function could be taken for addresses */
+			if (dwarf_ranges(&die, 0, &base, &start, &end) <= 0 || start > 1)
+				collect_calls(unit, &die, 0, nesting + 1);
+			break;
+		case DW_TAG_lexical_block:
+		case DW_TAG_namespace:
+		case DW_TAG_module:
+		case DW_TAG_class_type:
+		case DW_TAG_structure_type:
+		case DW_TAG_union_type:
+		case DW_TAG_enumeration_type:
+			collect_calls(unit, &die, outer, nesting + 1);
+			break;
+		default:
+			break;
+		}
+	} while (!dwarf_siblingof(&die, &die));
+}
+
+static void index_calls(struct unit *unit)
+{
+	Dwarf_Die split = { 0 };
+	uint8_t type = 0;
+
+	unit->has_calls = true;
+	dwarf_cu_info(unit->die.cu, NULL, &type, NULL, &split, NULL, NULL, NULL);
+	collect_calls(unit, type == DW_UT_skeleton && split.cu ? &split : &unit->die, 0, 1);
+	index_spans(&unit->call_spans);
+}
+
+/* `file_attribute` numbers a file in the line table of whichever unit holds the attribute. */
+static struct op_location location_in(struct op_dwarf *self, struct unit *unit, Dwarf_Die *die, unsigned file_attribute, unsigned line_attribute)
+{
+	Dwarf_Attribute file, line;
+	Dwarf_Word number, line_number;
+	Dwarf_Files *files;
+	Dwarf_Die holder;
+
+	if (dwarf_formudata(dwarf_attr_integrate(die, file_attribute, &file), &number) ||
+	    dwarf_formudata(dwarf_attr_integrate(die, line_attribute, &line), &line_number) ||
+	    !dwarf_cu_die(file.cu, &holder, NULL, NULL, NULL, NULL, NULL, NULL) ||
+	    (dwarf_getsrcfiles(&holder, &files, NULL) && dwarf_getsrcfiles(&unit->die, &files, NULL)))
+		return (struct op_location){ 0 };
+	return locate(self, unit, dwarf_filesrc(files, number, NULL, NULL), line_number);
+}
+
+static const char *name_of(Dwarf_Die *die)
+{
+	static const unsigned choices[] = { DW_AT_linkage_name, DW_AT_MIPS_linkage_name, DW_AT_name };
+	Dwarf_Attribute attribute;
+	const char *name = NULL;
+
+	for (size_t i = 0; i < OP_LEN(choices) && !name; i++)
+		name = dwarf_formstring(dwarf_attr_integrate(die, choices[i], &attribute));
+	return name;
+}
+
+size_t op_dwarf_inlines(struct op_dwarf *self, uint64_t elf_vaddr, struct op_inline chain[OP_MOST_INLINES])
+{
+	struct unit *unit = self->lacks_shared ? NULL : unit_at(self, elf_vaddr);
+	size_t count = 0;
+
+	if (unit && !unit->has_calls)
+		index_calls(unit);
+	const struct span *span = unit ? find_span(&unit->call_spans, elf_vaddr) : NULL;
+
+	for (uint32_t number = span ? span->number + 1 : 0; number && count < OP_MOST_INLINES; number = unit->calls.at[number - 1].outer) {
+		Dwarf_Die *die = &unit->calls.at[number - 1].die;
+
+		chain[count] = (struct op_inline){ name_of(die), location_in(self, unit, die, DW_AT_decl_file, DW_AT_decl_line),
+						   location_in(self, unit, die, DW_AT_call_file, DW_AT_call_line) };
+		count += chain[count].name != NULL;
+	}
+	return count;
+}

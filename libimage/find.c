@@ -1,0 +1,247 @@
+#include "libimage/find.h"
+
+#include "libdb/kept.h"
+#include "libutil/file.h"
+
+#include <zlib.h>
+
+#define DEBUG_DIR "/usr/lib/debug"
+#define MOST_INDEXED 200000
+#define MOST_INDEX_DEPTH 12
+
+/* What a candidate must be. */
+struct wish {
+	const struct op_image_info *info;
+	struct op_search *search;
+	const struct op_build_id *id;
+	const struct op_elf_file *code; /* if set, the candidate is debug information for this */
+	const char *section;            /* that it must have, or NULL */
+	bool is_linked;                 /* it was named by a debug link, with this checksum: */
+	uint32_t crc;
+	struct op_elf_file *found;
+};
+
+void op_search_deinit(struct op_search *search)
+{
+	op_list_deinit(&search->kept_names);
+	op_list_deinit(&search->indexed_paths);
+	op_debuginfod_free(search->debuginfod);
+}
+
+static bool has_identity(const struct op_image_info *info)
+{
+	static const uint8_t none[OP_HASH_SIZE];
+
+	return info->kind == OP_IMAGE_ELF && memcmp(info->identity, none, sizeof none) != 0;
+}
+
+static bool is_the_code(const struct op_image_info *info, const struct op_elf_file *file)
+{
+	struct op_section text;
+	uint8_t identity[OP_HASH_SIZE];
+
+	if (op_elf_find_section(file, ".text", &text) && !text.bytes.left)
+		return false;
+	if (info->build_id.size && !op_build_id_matches(&info->build_id, &file->layout.build_id))
+		return false;
+	if (!has_identity(info))
+		return info->build_id.size;
+	return !op_failed(op_elf_identity(file->fd, &file->layout, identity)) && !memcmp(identity, info->identity, sizeof identity);
+}
+
+/* A debug file has no code to compare, but it does say where the code lies and how long it is. */
+static bool describes_the_code(const struct wish *wish, const struct op_elf_file *file)
+{
+	struct op_section ours, theirs;
+
+	if (op_elf_has_contents(file, ".text"))
+		return is_the_code(wish->info, file);
+	if (op_elf_find_section(wish->code, ".text", &ours) &&
+	    (!op_elf_find_section(file, ".text", &theirs) || ours.header.sh_addr != theirs.header.sh_addr || ours.header.sh_size != theirs.header.sh_size))
+		return false;
+	if (wish->is_linked)
+		return crc32_z(0, file->bytes.at, file->bytes.left) == wish->crc;
+	return op_build_id_matches(wish->id, &file->layout.build_id);
+}
+
+/* Takes over `fd`. True once something has been found. */
+static bool try_fd(struct wish *wish, int fd, const char *path)
+{
+	struct op_elf_file *file = op_elf_file_open(fd, path);
+
+	if (!file)
+		return false;
+	if (wish->section && !op_elf_has_contents(file, wish->section)) {
+		op_elf_file_close(file);
+		return false;
+	}
+	if (wish->code ? describes_the_code(wish, file) : wish->id == &wish->info->build_id ? is_the_code(wish->info, file) : op_build_id_matches(wish->id, &file->layout.build_id)) {
+		wish->found = file;
+		return true;
+	}
+	if (wish->code && *path)
+		op_note(wish->search->notes, "warning: %s is not of the build of %s that was recorded, and is not used", path, wish->info->path);
+	op_elf_file_close(file);
+	return false;
+}
+
+static bool try_path(struct wish *wish, const char *prefix, const char *path)
+{
+	OP_AUTO_FREE char *whole = op_format("%s%s", prefix, path);
+
+	return try_fd(wish, op_open_regular(AT_FDCWD, whole, 0), whole);
+}
+
+/* Takes over `path`, and tries it under --root, as it is, and under each --image-path. */
+static bool try_everywhere(struct wish *wish, char *path)
+{
+	OP_AUTO_FREE char *owned = path;
+	const struct op_search *search = wish->search;
+
+	if (*owned != '/')
+		return false;
+	if ((search->root && try_path(wish, search->root, owned)) || try_path(wish, "", owned))
+		return true;
+	for (size_t i = 0; search->image_path && i < search->image_path->len; i++)
+		if (try_path(wish, search->image_path->at[i], owned))
+			return true;
+	return false;
+}
+
+static void index_folder(struct op_list *paths, const char *folder, unsigned depth)
+{
+	OP_AUTO_LIST struct op_list names = { 0 };
+
+	op_failed(op_list_dir(AT_FDCWD, folder, &names));
+	OP_EACH (name, names) {
+		OP_AUTO_FREE char *path = op_format("%s/%s", folder, *name);
+		struct stat info;
+
+		if (paths->len >= MOST_INDEXED || lstat(path, &info))
+			continue;
+		if (!S_ISDIR(info.st_mode))
+			op_list_add(paths, path);
+		else if (depth < MOST_INDEX_DEPTH)
+			index_folder(paths, path, depth + 1);
+	}
+}
+
+/* Tries the files anywhere under --image-path that have this base name. */
+static bool try_by_name(struct wish *wish, const char *name, const char *suffix)
+{
+	OP_AUTO_FREE char *wanted = op_format("%s%s", name, suffix);
+	struct op_search *search = wish->search;
+
+	for (size_t i = 0; !search->has_index && search->image_path && i < search->image_path->len; i++)
+		index_folder(&search->indexed_paths, search->image_path->at[i], 0);
+	search->has_index = true;
+	OP_EACH (path, search->indexed_paths)
+		if (!strcmp(op_base_name(*path), wanted) && try_path(wish, "", *path))
+			return true;
+	return false;
+}
+
+static bool try_by_build_id(struct wish *wish, const char *suffix)
+{
+	char hex[2 * OP_BUILD_ID_MAX + 1];
+
+	op_hex(hex, wish->id->bytes, wish->id->size);
+	return wish->id->size > 1 && (try_everywhere(wish, op_format(DEBUG_DIR "/.build-id/%.2s/%s%s", hex, hex + 2, suffix)) ||
+				      try_by_name(wish, hex + 2, suffix));
+}
+
+static bool try_server(struct wish *wish, bool executable)
+{
+	int fd = wish->id->size ? op_debuginfod_fetch(wish->search, wish->id, executable, wish->info->path) : -1;
+	OP_AUTO_FREE char *link = op_format("/proc/self/fd/%d", fd);
+	OP_AUTO_FREE char *path = fd < 0 ? NULL : op_absolute_path(link);
+
+	return fd >= 0 && try_fd(wish, fd, path);
+}
+
+/* Anyone can run a copy with false symbols, so only root's and the same owner's are believed. */
+static bool try_other_copies(struct wish *wish)
+{
+	struct op_search *search = wish->search;
+	const struct op_image_info *info = wish->info;
+	uint32_t owner;
+
+	if (!search->has_kept_names)
+		op_failed(op_list_dir(search->images_dir, ".", &search->kept_names));
+	search->has_kept_names = true;
+	OP_EACH (name, search->kept_names)
+		if (has_identity(info) && strcmp(*name, info->kept) != 0 && op_kept_has_identity(*name, info->identity, &owner) &&
+		    (!owner || owner == info->owner_uid) && try_fd(wish, op_open_regular(search->images_dir, *name, O_NOFOLLOW), ""))
+			return true;
+	return false;
+}
+
+struct op_elf_file *op_find_code(const struct op_image_info *info, struct op_search *search)
+{
+	struct wish wish = { info, search, .id = &info->build_id };
+
+	wish.found = op_elf_file_open(op_open_regular(search->images_dir, info->kept, O_NOFOLLOW), "");
+	if (wish.found || try_everywhere(&wish, op_strdup(info->path)) || try_by_name(&wish, op_base_name(info->path), "") ||
+	    try_by_build_id(&wish, "") || try_other_copies(&wish) || try_server(&wish, true))
+		return wish.found;
+	return NULL;
+}
+
+struct op_elf_file *op_find_vmlinux(const struct op_image_info *info, struct op_search *search)
+{
+	struct wish wish = { info, search, .id = &info->build_id };
+
+	if (!info->build_id.size) /* the kernel has none, so the user's word is all there is */
+		return op_elf_file_open(op_open_regular(AT_FDCWD, info->debug_path, 0), info->debug_path);
+	if (try_everywhere(&wish, op_strdup(info->debug_path)) || try_by_name(&wish, "vmlinux", "") || try_by_build_id(&wish, ".debug"))
+		return wish.found;
+	return NULL;
+}
+
+static bool try_debug_link(struct wish *wish)
+{
+	struct op_section section;
+	const char *path = wish->info->path;
+	int folder = (int)(op_base_name(path) - path);
+
+	op_elf_find_section(wish->code, ".gnu_debuglink", &section);
+	const char *name = op_base_name(op_take_cstring(&section.bytes));
+
+	section.bytes = op_cursor_from(section.bytes, section.bytes.left - 4);
+	wish->crc = op_take_u32(&section.bytes);
+	wish->is_linked = true;
+
+	bool found = !section.bytes.overrun &&
+		     (try_everywhere(wish, op_format("%.*s%s", folder, path, name)) ||
+		      try_everywhere(wish, op_format("%.*s.debug/%s", folder, path, name)) ||
+		      try_everywhere(wish, op_format(DEBUG_DIR "%.*s%s", folder, path, name)) || try_by_name(wish, name, ""));
+
+	wish->is_linked = false;
+	return found;
+}
+
+struct op_elf_file *op_find_debug(const struct op_image_info *info, struct op_search *search,
+				  const struct op_elf_file *code, const char *wanted)
+{
+	struct wish wish = { info, search, .id = &code->layout.build_id, .code = code, .section = wanted };
+	const char *name = op_base_name(info->path);
+
+	if (try_other_copies(&wish) || try_by_build_id(&wish, ".debug") || try_debug_link(&wish) ||
+	    (search->root && try_path(&wish, search->root, info->path)) || try_by_name(&wish, name, "") ||
+	    try_by_name(&wish, name, ".debug") || (*info->path == '/' && try_server(&wish, false)))
+		return wish.found;
+	return NULL;
+}
+
+struct op_elf_file *op_find_shared_debug(const struct op_image_info *info, struct op_search *search,
+					 const struct op_elf_file *debug, const char *name, const struct op_build_id *id)
+{
+	struct wish wish = { info, search, .id = id };
+	OP_AUTO_FREE char *beside = op_absolute_path(*debug->path ? debug->path : info->path);
+	int folder = *name == '/' ? 0 : (int)(op_base_name(beside) - beside);
+
+	if (try_everywhere(&wish, op_format("%.*s%s", folder, beside, name)) || try_by_build_id(&wish, ".debug") ||
+	    try_by_name(&wish, op_base_name(name), "") || try_server(&wish, false))
+		return wish.found;
+	return NULL;
+}

@@ -1,0 +1,288 @@
+#include "libimage/image.h"
+
+#include "libimage/dwarf.h"
+#include "libimage/find.h"
+#include "libimage/jit_log.h"
+#include "libimage/symbols.h"
+#include "libutil/file.h"
+
+#include <errno.h>
+
+#define MOST_KEPT_TEXT_BYTES (512 * OP_MIB)
+
+struct listed {
+	uint64_t start, end;
+	const char *name;
+};
+
+struct op_image {
+	struct op_image_info info;
+	struct op_search *search;
+	bool has_opened, has_symbols, has_looked_for_dwarf, has_looked_for_vmlinux;
+	char *problem;
+
+	struct op_elf_file *code; /* for the kernel, a vmlinux if there is one */
+	struct op_elf_file *symbol_file, *dwarf_file;
+	uint64_t kernel_text; /* the vmlinux's address for offset 0 */
+	struct op_symbols symbols;
+	struct op_dwarf *dwarf;
+
+	struct op_buffer list_text;
+	OP_VEC(struct listed) list;
+	struct op_jit_log jit;
+};
+
+struct op_image *op_image_open(const struct op_image_info *info, struct op_search *search)
+{
+	struct op_image *image = OP_NEW(struct op_image);
+
+	image->info = *info;
+	image->search = search;
+	return image;
+}
+
+void op_image_close(struct op_image *image)
+{
+	if (!image)
+		return;
+	op_dwarf_close(image->dwarf);
+	op_symbols_deinit(&image->symbols);
+	op_elf_file_close(image->dwarf_file);
+	op_elf_file_close(image->symbol_file);
+	op_elf_file_close(image->code);
+	op_jit_log_deinit(&image->jit);
+	free(image->list_text.at);
+	free(image->list.at);
+	free(image->problem);
+	free(image);
+}
+
+static void note_no_file(struct op_image *image)
+{
+	OP_AUTO_CLOSE int fd = op_open_regular(image->search->images_dir, image->info.kept, O_NOFOLLOW);
+
+	image->problem = op_strdup(*image->info.problem                    ? image->info.problem
+				   : image->info.kind == OP_IMAGE_DAMAGED ? "its entry in the session is damaged"
+				   : fd >= 0                               ? "the session's copy of it is damaged"
+				   : errno == EACCES                       ? "you may not read the original, so you may not read the session's copy"
+									   : "the session's copy of it is missing");
+}
+
+static bool read_kept(struct op_image *image, struct op_buffer *bytes)
+{
+	return !op_failed(op_read_file(image->search->images_dir, image->info.kept, MOST_KEPT_TEXT_BYTES, bytes));
+}
+
+static uint64_t take_hex(char **at)
+{
+	uint64_t value = 0;
+
+	for (; **at > ' '; ++*at)
+		value = value << 4 | (uint64_t)((**at & 15) + (**at >> 6) * 9);
+	*at += **at == ' ';
+	return value;
+}
+
+static void parse_list(struct op_image *image)
+{
+	char *rest = op_buffer_text(&image->list_text);
+
+	for (char *line; (line = op_next_line(&rest));) {
+		uint64_t start = take_hex(&line), size = take_hex(&line);
+
+		if (*line && (!image->list.len || start >= image->list.at[image->list.len - 1].end))
+			OP_PUSH(image->list, { start, start + size, line });
+	}
+}
+
+static void find_vmlinux(struct op_image *image)
+{
+	if (image->info.kind != OP_IMAGE_KERNEL || image->has_looked_for_vmlinux)
+		return;
+	image->has_looked_for_vmlinux = true;
+	image->code = op_find_vmlinux(&image->info, image->search);
+	if (image->code && !op_elf_symbol_value(image->code, "_text", &image->kernel_text)) {
+		op_elf_file_close(image->code);
+		image->code = NULL;
+	}
+}
+
+static void open_jit(struct op_image *image)
+{
+	OP_AUTO_FREE struct op_buffer bytes = { 0 };
+
+	if (read_kept(image, &bytes))
+		op_jit_log_parse(&image->jit, op_buffer_cursor(&bytes));
+	else if (errno == EACCES)
+		note_no_file(image);
+	if (image->jit.damaged)
+		op_note(image->search->notes, "warning: %" PRIu64 " entries in the JIT map of %s could not be read", image->jit.damaged, image->info.path);
+}
+
+static void open_files(struct op_image *image)
+{
+	if (image->has_opened)
+		return;
+	image->has_opened = true;
+	if (image->info.kind == OP_IMAGE_JIT) {
+		open_jit(image);
+		return;
+	}
+	if (image->info.kind == OP_IMAGE_ELF)
+		image->code = op_find_code(&image->info, image->search);
+	else if (read_kept(image, &image->list_text))
+		parse_list(image);
+	else
+		find_vmlinux(image);
+	if (!image->code && !image->list.len)
+		note_no_file(image);
+}
+
+const char *op_image_problem(struct op_image *image)
+{
+	open_files(image);
+	return image->problem;
+}
+
+static struct op_symbols *symbols_of(struct op_image *image)
+{
+	if (image->has_symbols)
+		return &image->symbols;
+	image->has_symbols = true;
+	if (!op_elf_has_contents(image->code, ".symtab")) {
+		image->symbol_file = op_find_debug(&image->info, image->search, image->code, ".symtab");
+		if (!image->symbol_file)
+			image->symbol_file = op_elf_mini_debug_info(image->code);
+	}
+	op_symbols_load(&image->symbols, image->code, image->symbol_file);
+	return &image->symbols;
+}
+
+uint64_t op_image_address(struct op_image *image, struct op_place place)
+{
+	uint64_t elf_vaddr;
+
+	open_files(image);
+	if (image->info.kind == OP_IMAGE_JIT)
+		return op_jit_address(place);
+	if (image->info.kind != OP_IMAGE_ELF || !image->code)
+		return place.offset;
+	return op_elf_offset_to_vaddr(&image->code->layout, place.offset, &elf_vaddr) ? elf_vaddr : 0;
+}
+
+struct op_symbol op_image_symbol_at(struct op_image *image, uint64_t address)
+{
+	open_files(image);
+	if (image->code && !image->list.len) {
+		struct op_symbol symbol = op_symbols_find(symbols_of(image), address + image->kernel_text);
+
+		if (symbol.start < symbol.end) {
+			symbol.start -= image->kernel_text;
+			symbol.end -= image->kernel_text;
+		}
+		return symbol;
+	}
+	size_t count = OP_COUNT_UP_TO(image->list, address);
+
+	if (count && address < image->list.at[count - 1].end)
+		return (struct op_symbol){ image->list.at[count - 1].start, image->list.at[count - 1].end, image->list.at[count - 1].name, OP_NAMED };
+	return (struct op_symbol){ .unnamed = image->problem ? OP_UNNAMED_NO_FILE : OP_UNNAMED_NO_SYMBOL };
+}
+
+struct op_symbol op_image_symbol(struct op_image *image, struct op_place place)
+{
+	uint64_t address = op_image_address(image, place);
+	enum op_unnamed why;
+
+	if (image->info.kind == OP_IMAGE_UNNAMED && !strcmp(image->info.path, OP_UNMAPPED_PATH))
+		return (struct op_symbol){ .unnamed = OP_UNNAMED_UNMAPPED };
+	if (image->info.kind != OP_IMAGE_JIT || image->problem)
+		return op_image_symbol_at(image, address);
+
+	const struct op_jit_function *function = op_jit_log_find(&image->jit, place, &why);
+
+	return function ? (struct op_symbol){ function->start, function->end, function->name, OP_NAMED } : (struct op_symbol){ .unnamed = why };
+}
+
+static bool has_dwarf(const struct op_elf_file *file)
+{
+	return op_elf_has_contents(file, ".debug_info") || op_elf_has_contents(file, ".zdebug_info");
+}
+
+static struct op_dwarf *dwarf_of(struct op_image *image)
+{
+	if (image->has_looked_for_dwarf)
+		return image->dwarf;
+	image->has_looked_for_dwarf = true;
+	open_files(image);
+	find_vmlinux(image);
+	if (!image->code)
+		return NULL;
+	if (image->info.kind == OP_IMAGE_ELF)
+		symbols_of(image);
+	const struct op_elf_file *file = has_dwarf(image->code) ? image->code : has_dwarf(image->symbol_file) ? image->symbol_file : NULL;
+
+	/* A search for symbols that found nothing would find no more now. */
+	if (!file && (image->symbol_file || op_elf_has_contents(image->code, ".symtab")))
+		file = image->dwarf_file = op_find_debug(&image->info, image->search, image->code, ".debug_info");
+	image->dwarf = file ? op_dwarf_open(file, &image->info, image->search) : NULL;
+	return image->dwarf;
+}
+
+static const struct op_jit_function *jit_function(struct op_image *image, struct op_place place)
+{
+	enum op_unnamed why;
+
+	open_files(image);
+	return op_jit_log_find(&image->jit, place, &why);
+}
+
+bool op_image_has_lines(struct op_image *image)
+{
+	return dwarf_of(image) || image->jit.dumps.len > 1 || (image->jit.dumps.len && image->jit.dumps.at->len);
+}
+
+struct op_location op_image_location(struct op_image *image, struct op_place near, uint64_t address)
+{
+	const struct op_jit_function *function = jit_function(image, near);
+
+	if (function)
+		return op_jit_location(function, address);
+	return dwarf_of(image) ? op_dwarf_location(image->dwarf, address + image->kernel_text) : (struct op_location){ 0 };
+}
+
+size_t op_image_inlines(struct op_image *image, struct op_place place, struct op_inline chain[OP_MOST_INLINES])
+{
+	return dwarf_of(image) ? op_dwarf_inlines(image->dwarf, op_image_address(image, place) + image->kernel_text, chain) : 0;
+}
+
+struct op_code op_image_code(struct op_image *image, struct op_place place)
+{
+	const struct op_jit_function *function = jit_function(image, place);
+	struct op_symbol symbol = op_image_symbol(image, place);
+
+	find_vmlinux(image);
+	if (function || !image->code)
+		return (struct op_code){ function ? function->code : (struct op_cursor){ 0 }, image->jit.machine, ".text", 0 };
+
+	uint64_t start = symbol.start + image->kernel_text;
+	struct op_cursor rest = op_elf_bytes_at(image->code, start);
+	struct op_code code = { op_take_part(&rest, symbol.end - symbol.start), image->code->layout.machine, ".text", image->kernel_text };
+
+	for (struct op_section section = { 0 }; op_elf_next_section(image->code, &section);)
+		if (section.header.sh_flags & SHF_EXECINSTR && start - section.header.sh_addr < section.header.sh_size)
+			code.section = section.name;
+	return code;
+}
+
+void op_image_outside_files(struct op_image *image, struct op_list *paths)
+{
+	const char *shared = op_dwarf_shared_path(dwarf_of(image));
+	const struct op_elf_file *files[] = { image->code, image->symbol_file, image->dwarf_file };
+
+	for (size_t i = 0; i < OP_LEN(files); i++)
+		if (files[i] && *files[i]->path && !op_list_has(paths, files[i]->path))
+			op_list_add(paths, files[i]->path);
+	if (shared && !op_list_has(paths, shared))
+		op_list_add(paths, shared);
+}

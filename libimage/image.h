@@ -1,0 +1,92 @@
+/*
+ * From an offset in an image to its function, source line, inline chain and instructions.
+ *
+ * Nothing is guessed: an offset that no symbol certainly covers comes back unnamed, with a reason,
+ * and no file is used unless it is the recorded one or its debug file. Files are opened when first
+ * needed. Strings are borrowed for the life of the image. Not thread-safe.
+ */
+#pragma once
+
+#include "libdb/model.h"
+
+/* Where to look for files. It is shared by the images of one session, and outlives them. */
+struct op_search {
+	int images_dir;                   /* may be -1 */
+	const struct op_list *image_path; /* more directories; may be NULL */
+	const char *root;                 /* a prefix for recorded paths; may be NULL */
+	const struct op_notes *notes;
+
+	/* Filled in on demand. */
+	struct op_list kept_names, indexed_paths;
+	bool has_kept_names, has_index;
+	struct op_debuginfod *debuginfod;
+};
+
+void op_search_deinit(struct op_search *search);
+
+struct op_image;
+
+/* Never fails: what is wrong shows as unnamed symbols. `info`'s strings are borrowed. */
+struct op_image *op_image_open(const struct op_image_info *info, struct op_search *search);
+void op_image_close(struct op_image *image); /* Accepts NULL. */
+
+enum op_unnamed {
+	OP_NAMED,
+	OP_UNNAMED_STRIPPED, /* the function's extent is known from unwind information */
+	OP_UNNAMED_NO_SYMBOL,
+	OP_UNNAMED_NO_FILE,
+	OP_UNNAMED_NO_JIT_MAP,
+	OP_UNNAMED_REUSED, /* JIT code, sampled just as its address changed hands */
+	OP_UNNAMED_UNMAPPED,
+	OP_UNNAMED_COUNT,
+};
+
+/* A place in an image. `base_ns` is that of its table entry, and matters only for JIT code. */
+struct op_place {
+	uint64_t offset, base_ns;
+};
+
+/* Addresses are ELF addresses; for the kernel, offsets; for JIT code, run-time addresses. */
+struct op_symbol {
+	uint64_t start, end; /* equal if the extent is unknown */
+	const char *name;    /* as in the file; NULL if unnamed */
+	enum op_unnamed unnamed;
+};
+
+struct op_symbol op_image_symbol(struct op_image *image, struct op_place place);
+uint64_t op_image_address(struct op_image *image, struct op_place place);
+/* Why there is no file to read, or NULL. */
+const char *op_image_problem(struct op_image *image);
+
+struct op_location {
+	const char *file; /* NULL if unknown */
+	uint32_t line;
+};
+
+/* `near` is any place in the same function: it tells which of a JIT's functions is meant. */
+struct op_location op_image_location(struct op_image *image, struct op_place near, uint64_t address);
+bool op_image_has_lines(struct op_image *image);
+
+#define OP_MOST_INLINES 64
+
+struct op_inline {
+	const char *name;
+	struct op_location declared, called_from;
+};
+
+/* The functions that were inlined at a place, innermost first. Returns how many. */
+size_t op_image_inlines(struct op_image *image, struct op_place place, struct op_inline chain[OP_MOST_INLINES]);
+
+struct op_code {
+	struct op_cursor bytes; /* empty if the code is not to be had */
+	uint16_t machine;       /* EM_* */
+	const char *section;
+	uint64_t bias; /* added to an address, it gives the one that the code was linked for */
+};
+
+/* The whole function that `place` is in. */
+struct op_code op_image_code(struct op_image *image, struct op_place place);
+/* The function at an ELF or kernel address, for naming the target of a branch. */
+struct op_symbol op_image_symbol_at(struct op_image *image, uint64_t address);
+/* Adds the paths of the files outside the session that its names and lines come from. */
+void op_image_outside_files(struct op_image *image, struct op_list *paths);

@@ -1,0 +1,219 @@
+#include "libimage/symbols.h"
+
+#include "libelfid/gopclntab.h"
+
+enum { RANK_SIZED = 8, RANK_NOT_WEAK = 4, RANK_GLOBAL = 2, RANK_FUNCTION = 1 };
+
+struct table {
+	Elf_Data *data;
+	size_t count;
+	struct op_cursor names;
+};
+
+static struct table table_of(const struct op_elf_file *file, const struct op_section *section)
+{
+	struct table table = { .data = elf_getdata(section->handle, NULL) };
+	Elf_Data *names = elf_getdata(elf_getscn(file->elf, section->header.sh_link), NULL);
+	if (table.data && names && names->d_buf) {
+		table.count = table.data->d_size / (file->layout.is_64 ? sizeof(Elf64_Sym) : sizeof(Elf32_Sym));
+		table.names = op_cursor_over(names->d_buf, names->d_size);
+	}
+	return table;
+}
+
+static const char *name_in(const struct table *table, const GElf_Sym *symbol)
+{
+	struct op_cursor name = op_cursor_from(table->names, symbol->st_name);
+
+	return op_take_cstring(&name);
+}
+
+static bool is_table(const struct op_section *section)
+{
+	return section->header.sh_type == SHT_SYMTAB || section->header.sh_type == SHT_DYNSYM;
+}
+
+bool op_elf_symbol_value(const struct op_elf_file *file, const char *name, uint64_t *value)
+{
+	for (struct op_section section = { 0 }; op_elf_next_section(file, &section);) {
+		struct table table = is_table(&section) ? table_of(file, &section) : (struct table){ 0 };
+		GElf_Sym symbol;
+
+		for (size_t i = 0; i < table.count && gelf_getsym(table.data, (int)i, &symbol); i++) {
+			*value = symbol.st_value;
+			if (!strcmp(name_in(&table, &symbol), name))
+				return true;
+		}
+	}
+	return false;
+}
+
+static void add_table(struct op_symbols *symbols, const struct table *table, const struct op_ranges *code_sections)
+{
+	GElf_Sym symbol;
+
+	for (size_t i = 0; i < table->count && gelf_getsym(table->data, (int)i, &symbol); i++) {
+		unsigned type = GELF_ST_TYPE(symbol.st_info), binding = GELF_ST_BIND(symbol.st_info);
+
+		if ((type != STT_FUNC && type != STT_GNU_IFUNC && type != STT_NOTYPE) || symbol.st_shndx >= code_sections->len)
+			continue;
+		const struct op_range *section = &code_sections->at[symbol.st_shndx];
+		const char *name = name_in(table, &symbol);
+
+		/* arm64 marks runs of code and data with $x and $d. */
+		if (symbol.st_value < section->start || symbol.st_value >= section->end || !*name ||
+		    (type == STT_NOTYPE && (*name == '$' || op_starts_with(name, ".L"))))
+			continue;
+		OP_PUSH(symbols->entries, {
+			.start = symbol.st_value,
+			.end = symbol.st_size && symbol.st_size < section->end - symbol.st_value ? symbol.st_value + symbol.st_size : section->end,
+			.name = name, .is_sized = symbol.st_size,
+			.rank = (symbol.st_size ? RANK_SIZED : 0) | (binding != STB_WEAK ? RANK_NOT_WEAK : 0) |
+				(binding == STB_GLOBAL ? RANK_GLOBAL : 0) | (type != STT_NOTYPE ? RANK_FUNCTION : 0) });
+	}
+}
+
+/* Returns whether the file has a full symbol table. */
+static bool add_file(struct op_symbols *symbols, const struct op_elf_file *file)
+{
+	OP_AUTO_FREE struct op_ranges code_sections = { 0 };
+	bool has_full_table = op_elf_has_contents(file, ".symtab");
+	struct op_section section = { 0 };
+
+	OP_PUSH(code_sections, { 0 });
+	while (op_elf_next_section(file, &section))
+		OP_PUSH(code_sections, { section.header.sh_addr, section.header.sh_flags & SHF_EXECINSTR ? section.header.sh_addr + section.header.sh_size : 0 });
+	for (section = (struct op_section){ 0 }; op_elf_next_section(file, &section);) {
+		struct table table = is_table(&section) ? table_of(file, &section) : (struct table){ 0 };
+
+		add_table(symbols, &table, &code_sections);
+	}
+	return has_full_table;
+}
+
+static void add_go_functions(struct op_symbols *symbols)
+{
+	const struct op_elf_file *code = symbols->code;
+	struct op_go_function function;
+	struct op_go_table table;
+	bool is_go = false;
+
+	for (struct op_section section = { 0 }; op_elf_next_section(code, &section);)
+		is_go |= op_is_go_section(section.name);
+	if (!is_go || !op_go_table_find(code->bytes, &code->layout, &table))
+		return;
+	for (uint64_t i = 0; i < table.count; i++) {
+		if (!op_go_function_at(&table, i, &function))
+			continue;
+		/* The table has no sizes, and C code may lie between two Go functions. */
+		uint64_t end = function.start;
+
+		for (int64_t size; end < function.end && op_go_frame_size(&table, &function, end, &size, &end);)
+			;
+		OP_PUSH(symbols->entries, { function.start, OP_MIN(end, function.end), function.name, .rank = RANK_SIZED, .is_sized = true });
+	}
+}
+
+/* Of aliases, the one with the fewest leading underscores and then the longest, as perf picks. */
+static int compare_entries(const void *first, const void *second)
+{
+	const struct op_symbol_entry *a = first, *b = second;
+
+	if (a->start != b->start)
+		return OP_COMPARE(a->start, b->start);
+	if (a->rank != b->rank)
+		return OP_COMPARE(b->rank, a->rank);
+	if (strspn(a->name, "_") != strspn(b->name, "_"))
+		return OP_COMPARE(strspn(a->name, "_"), strspn(b->name, "_"));
+	return strlen(a->name) != strlen(b->name) ? OP_COMPARE(strlen(b->name), strlen(a->name)) : strcmp(a->name, b->name);
+}
+
+/* Drops aliases, and labels inside functions. */
+static void settle(struct op_symbols *symbols)
+{
+	struct op_symbol_entry *entries = symbols->entries.at;
+	size_t kept = 0;
+
+	OP_SORT(symbols->entries, compare_entries);
+	OP_EACH (entry, symbols->entries) {
+		if (kept && entries[kept - 1].start == entry->start)
+			continue;
+		uint32_t outer = (uint32_t)kept;
+
+		while (outer && (!entries[outer - 1].is_sized || entries[outer - 1].end <= entry->start))
+			outer = entries[outer - 1].enclosing;
+		if (outer && !entry->is_sized)
+			continue;
+		if (kept && !entries[kept - 1].is_sized)
+			entries[kept - 1].end = OP_MIN(entries[kept - 1].end, entry->start);
+		entry->enclosing = outer;
+		entries[kept++] = *entry;
+	}
+	symbols->entries.len = kept;
+}
+
+void op_symbols_load(struct op_symbols *symbols, const struct op_elf_file *code, const struct op_elf_file *extra)
+{
+	symbols->code = code;
+	bool has_full_table = add_file(symbols, code);
+
+	if (extra)
+		has_full_table |= add_file(symbols, extra);
+	if (!has_full_table)
+		add_go_functions(symbols);
+	settle(symbols);
+	op_symbols_add_stubs(symbols);
+}
+
+static const struct op_ranges *frames_of(struct op_symbols *symbols)
+{
+	if (!symbols->has_frames)
+		op_eh_frame_ranges(symbols->code, &symbols->frames);
+	symbols->has_frames = true;
+	return &symbols->frames;
+}
+
+/* A symbol with no size ends with its own unwind information, or where the next begins. */
+static uint64_t end_of_unsized(struct op_symbols *symbols, const struct op_symbol_entry *entry)
+{
+	const struct op_ranges *frames = frames_of(symbols);
+	size_t count = OP_COUNT_UP_TO(*frames, entry->start);
+
+	if (count && entry->start < frames->at[count - 1].end)
+		return OP_MIN(entry->end, frames->at[count - 1].end);
+	return count < frames->len ? OP_MIN(entry->end, frames->at[count].start) : entry->end;
+}
+
+struct op_symbol op_symbols_find(struct op_symbols *symbols, uint64_t elf_vaddr)
+{
+	size_t stubs = OP_COUNT_UP_TO(symbols->stubs, elf_vaddr);
+	const struct op_symbol_entry *stub = stubs ? &symbols->stubs.at[stubs - 1] : NULL;
+
+	if (stub && elf_vaddr < stub->end)
+		return (struct op_symbol){ stub->start, stub->end, stub->name, OP_NAMED };
+	for (size_t number = OP_COUNT_UP_TO(symbols->entries, elf_vaddr); number;) {
+		struct op_symbol_entry *entry = &symbols->entries.at[number - 1];
+
+		if (!entry->is_sized) {
+			entry->end = end_of_unsized(symbols, entry);
+			entry->is_sized = true;
+		}
+		if (elf_vaddr < entry->end)
+			return (struct op_symbol){ entry->start, entry->end, entry->name, OP_NAMED };
+		number = entry->enclosing;
+	}
+	const struct op_ranges *frames = frames_of(symbols);
+	size_t count = OP_COUNT_UP_TO(*frames, elf_vaddr);
+
+	if (count && elf_vaddr < frames->at[count - 1].end)
+		return (struct op_symbol){ frames->at[count - 1].start, frames->at[count - 1].end, NULL, OP_UNNAMED_STRIPPED };
+	return (struct op_symbol){ .unnamed = OP_UNNAMED_NO_SYMBOL };
+}
+
+void op_symbols_deinit(struct op_symbols *symbols)
+{
+	free(symbols->entries.at);
+	free(symbols->stubs.at);
+	free(symbols->frames.at);
+	op_strings_deinit(&symbols->made_names);
+}

@@ -1,0 +1,43 @@
+/* Internal to libimage: the functions of one ELF file, from every source that tells of them. */
+#pragma once
+
+#include "libimage/elf_file.h"
+#include "libimage/image.h"
+#include "libutil/intern.h"
+
+struct op_range {
+	uint64_t start, end;
+};
+
+struct op_ranges {
+	struct op_range *at;
+	size_t len, cap;
+};
+
+struct op_symbol_entry {
+	uint64_t start, end;
+	const char *name;
+	uint32_t enclosing; /* the number, plus one, of a symbol that reaches past this one's start */
+	uint8_t rank;       /* among symbols at one address, the highest is used */
+	bool is_sized;      /* otherwise `end` is only a limit */
+};
+
+struct op_symbols {
+	OP_VEC(struct op_symbol_entry) entries, stubs;
+	struct op_strings made_names;
+	const struct op_elf_file *code;
+	struct op_ranges frames; /* the functions that have unwind information */
+	bool has_frames;
+};
+
+/* `extra`, which may be NULL, is another file with symbols for `code`. Both are borrowed. */
+void op_symbols_load(struct op_symbols *symbols, const struct op_elf_file *code, const struct op_elf_file *extra);
+struct op_symbol op_symbols_find(struct op_symbols *symbols, uint64_t elf_vaddr);
+void op_symbols_deinit(struct op_symbols *symbols);
+/* The value of any symbol, by name. */
+bool op_elf_symbol_value(const struct op_elf_file *file, const char *name, uint64_t *value);
+
+/* In plt.c: lists NAME@plt for each stub. The entries must be sorted. */
+void op_symbols_add_stubs(struct op_symbols *symbols);
+/* In eh_frame.c: sorted. */
+void op_eh_frame_ranges(const struct op_elf_file *file, struct op_ranges *ranges);

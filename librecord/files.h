@@ -1,0 +1,52 @@
+/*
+ * Finds the file behind a mapping, and makes sure that it is the one that was mapped. A file that
+ * many processes map has one object. Not thread-safe.
+ */
+#pragma once
+
+#include "libpmu/record.h"
+#include "librecord/origin.h"
+#include "librecord/store.h"
+
+/* What is known of a recording that was made earlier, perhaps elsewhere. */
+struct op_import {
+	struct op_map build_ids; /* hash of a path -> struct op_build_id */
+	bool foreign;            /* it names another host */
+	bool monotonic;          /* its times are CLOCK_MONOTONIC */
+	uint64_t start_wall_ns;  /* when its first record was written, or later; 0 if unknown */
+	uint64_t end_wall_ns;    /* when it was last written to */
+	bool seen_own_file;      /* a file's inode and generation showed that it was made here */
+};
+
+struct op_files {
+	struct op_store *store;
+	int images_dir, own_root;
+	struct op_import *import; /* NULL while recording */
+	struct op_audience audience;
+	struct op_map by_key;
+	struct op_object *own_vdso;
+};
+
+/* Who mapped it, and when. */
+struct op_mapper {
+	uint32_t pid, tid, parent_pid;
+	uint64_t wall_ns; /* 0 if the mapping was read from /proc just now */
+};
+
+void op_files_init(struct op_files *files, const struct op_session *session, struct op_store *store, struct op_import *import);
+void op_files_deinit(struct op_files *files);
+
+/* A reference to the mapping's object, which may be unnamed; NULL for anonymous memory. */
+struct op_object *op_files_find(struct op_files *files, const struct op_mapper *by, const struct op_mmap *map);
+/* An O_PATH descriptor for a mapped file that may have been written to since, or -1. */
+int op_files_open_growing(const struct op_files *files, const struct op_mapper *by, const struct op_mmap *map);
+/* Called at an object's first sample: has the store keep it. */
+void op_files_want(struct op_files *files, struct op_object *object, uint32_t pid, uint32_t tid);
+/* Closes files that were opened through processes for which `is_gone` holds. */
+void op_files_sweep(struct op_files *files, bool (*is_gone)(void *context, uint32_t pid), void *context);
+
+/* Internal: the part for imports, in imported.c, and what it shares with the rest. */
+struct op_object *op_files_find_imported(struct op_files *files, const char *path, const struct op_mmap *map);
+struct op_object *op_files_adopt(struct op_files *files, const char *path, int root, int *fd);
+struct op_object *op_files_own_vdso(struct op_files *files);
+const struct op_build_id *op_import_build_id(const struct op_import *import, const char *path);

@@ -1,0 +1,313 @@
+#include "librecord/live.h"
+
+#include "librecord/drain.h"
+#include "libutil/clock.h"
+
+#include <errno.h>
+#include <malloc.h>
+#include <poll.h>
+#include <pthread.h>
+#include <semaphore.h>
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+/*
+ * A new mapping wakes the drain at once, but at most every QUICKEST_MS. Passes then thin out to one
+ * in SLOWEST_MS, so a young process's first sample is seen while its files can still be read.
+ */
+#define QUICKEST_MS 10
+#define SLOWEST_MS 1000
+#define JIT_MS 50
+#define CPU_CHECK_NS (2 * OP_SECOND)
+#define FLAT_QUEUE_BYTES (8 * OP_MIB)
+#define STACK_QUEUE_BYTES (28 * OP_MIB)
+#define PRIORITY (-10) /* so that a machine with hundreds of busy threads loses no samples */
+
+struct op_live {
+	struct op_sampler *sampler;
+	struct op_drain *drain;
+	pthread_mutex_t drain_lock; /* for those two, and so that batches are queued in order */
+	struct op_worker *drainer, *worker;
+	int wake_fd;
+	bool closing, wants_haste; /* atomic */
+	uint64_t samples;          /* atomic */
+	uint64_t cpus_checked_ns;
+	bool is_sampling;
+
+	/* The recorder's thread only. */
+	struct op_recorder *recorder;
+	struct op_order order;
+	uint64_t fed_samples;
+};
+
+struct batch_job {
+	struct op_live *live;
+	struct op_batch batch;
+};
+
+/* Something that the controlling thread waits for. */
+struct request {
+	struct op_live *live;
+	enum op_flush how;
+	op_between_windows *between;
+	void *context;
+	struct op_error *err;
+	sem_t done;
+};
+
+static void feed(void *context, const struct op_record *record)
+{
+	struct op_live *live = context;
+
+	live->fed_samples += record->type == PERF_RECORD_SAMPLE;
+	op_recorder_feed(live->recorder, record);
+}
+
+static void record_batch(void *argument)
+{
+	OP_AUTO_FREE struct batch_job *job = argument;
+	struct op_live *live = job->live;
+	const struct op_batch *batch = &job->batch;
+
+	OP_EACH (run, batch->runs)
+		op_order_add(&live->order, run);
+	free(batch->runs.at);
+	if (batch->gap_until_ns) {
+		op_order_release(&live->order, OP_MIN(batch->gap_from_ns, batch->horizon_ns), feed, live);
+		op_recorder_lose_side_band(live->recorder, batch->lost_side_band, batch->gap_until_ns);
+	}
+	op_order_release(&live->order, batch->horizon_ns, feed, live);
+	for (uint32_t event = 0; event < OP_MOST_EVENTS; event++)
+		op_recorder_lose_samples(live->recorder, event, batch->lost[event]);
+
+	bool haste = op_recorder_advance(live->recorder, batch->horizon_ns);
+
+	if (haste && !__atomic_exchange_n(&live->wants_haste, true, __ATOMIC_RELAXED))
+		eventfd_write(live->wake_fd, 1);
+	if (!haste)
+		__atomic_store_n(&live->wants_haste, false, __ATOMIC_RELAXED);
+	__atomic_store_n(&live->samples, live->fed_samples, __ATOMIC_RELAXED);
+}
+
+/* With the lock held. True if there was any side band. */
+static bool pass(struct op_live *live)
+{
+	struct batch_job *job = OP_NEW(struct batch_job);
+	struct op_batch *batch = &job->batch;
+
+	job->live = live;
+	op_drain_pass(live->drain, batch);
+	if (batch->horizon_ns > live->cpus_checked_ns + CPU_CHECK_NS) {
+		if (op_sampler_follow_cpus(live->sampler)) {
+			batch->gap_from_ns = 0;
+			batch->gap_until_ns = op_now_ns();
+		}
+		live->cpus_checked_ns = batch->horizon_ns;
+	}
+	bool has_side_band = batch->has_side_band;
+
+	op_worker_add(live->worker, record_batch, job);
+	return has_side_band;
+}
+
+/* Waits for a full ring, or for the side band too, or the time-out. True if it timed out. */
+static bool wait_for_rings(const struct op_live *live, bool with_side_band, int timeout_ms)
+{
+	struct pollfd waits[] = { { live->wake_fd, POLLIN, 0 }, { live->sampler->sample_poll, POLLIN, 0 },
+				  { with_side_band ? live->sampler->side_band_poll : -1, POLLIN, 0 } };
+	struct epoll_event ready[64];
+	eventfd_t count;
+	int woken = poll(waits, OP_LEN(waits), timeout_ms);
+
+	if (waits[0].revents)
+		eventfd_read(live->wake_fd, &count);
+	for (size_t i = 1; i < OP_LEN(waits); i++)
+		if (waits[i].revents)
+			epoll_wait(waits[i].fd, ready, OP_LEN(ready), 0);
+	return !woken;
+}
+
+static void raise_priority(void *unused)
+{
+	(void)unused;
+	setpriority(PRIO_PROCESS, (id_t)gettid(), PRIORITY);
+}
+
+static void drain_until_closed(void *argument)
+{
+	struct op_live *live = argument;
+	uint64_t side_band_ns = op_now_ns();
+
+	raise_priority(NULL);
+	while (!__atomic_load_n(&live->closing, __ATOMIC_ACQUIRE)) {
+		pthread_mutex_lock(&live->drain_lock);
+		bool is_sampling = live->is_sampling;
+
+		if (is_sampling && pass(live))
+			side_band_ns = op_now_ns();
+		pthread_mutex_unlock(&live->drain_lock);
+
+		uint64_t quiet_ms = (op_now_ns() - side_band_ns) / OP_MS;
+		uint64_t most_ms = __atomic_load_n(&live->wants_haste, __ATOMIC_RELAXED) ? JIT_MS : SLOWEST_MS;
+
+		if (!is_sampling)
+			wait_for_rings(live, false, -1);
+		else if (quiet_ms < QUICKEST_MS)
+			wait_for_rings(live, false, QUICKEST_MS);
+		else
+			wait_for_rings(live, true, (int)OP_MIN(2 * quiet_ms, most_ms));
+	}
+}
+
+static void await(struct request *request)
+{
+	while (sem_wait(&request->done) && errno == EINTR)
+		;
+	sem_destroy(&request->done);
+}
+
+static void set_sampling(struct op_live *live, bool on)
+{
+	pthread_mutex_lock(&live->drain_lock);
+	live->is_sampling = on;
+	pthread_mutex_unlock(&live->drain_lock);
+	eventfd_write(live->wake_fd, 1);
+}
+
+static void run_begin(void *argument)
+{
+	struct request *request = argument;
+	const struct op_sampling *how = &request->live->sampler->how;
+
+	if (!how->from_exec) {
+		op_recorder_scan(request->live->recorder, how->pid);
+		malloc_trim(0);
+	}
+	op_recorder_begin(request->live->recorder, op_now_ns(), op_wall_offset_ns());
+	sem_post(&request->done);
+}
+
+/* The side band starts before /proc is read, so that no change falls between the two. */
+void op_live_resume(struct op_live *live)
+{
+	struct request request = { .live = live };
+	bool at_once = !live->sampler->how.from_exec;
+
+	if (live->is_sampling)
+		return;
+	sem_init(&request.done, 0, 0);
+	if (at_once)
+		op_sampler_enable_side_band(live->sampler, true);
+	op_worker_add(live->worker, run_begin, &request);
+	set_sampling(live, true);
+	await(&request);
+	pthread_mutex_lock(&live->drain_lock);
+	if (at_once)
+		op_sampler_enable_samples(live->sampler, true);
+	pthread_mutex_unlock(&live->drain_lock);
+}
+
+struct op_error *op_live_open(const struct op_sampling *sampling, const struct op_recording *recording,
+			      uint64_t queue_samples, struct op_live **out)
+{
+	struct op_recorder *recorder;
+	struct op_sampler *sampler;
+
+	OP_TRY(op_sampler_open(sampling, &sampler));
+	struct op_error *err = op_recorder_open(recording, &recorder);
+
+	if (err) {
+		op_sampler_close(sampler);
+		return err;
+	}
+	bool copies_stacks = sampling->unwind == OP_UNWIND_CFI;
+	uint64_t queue_bytes = (copies_stacks ? STACK_QUEUE_BYTES : FLAT_QUEUE_BYTES) * (1 + recording->header.machine.cpu_count / 16);
+	struct op_live *live = OP_NEW(struct op_live);
+
+	if (queue_samples)
+		queue_bytes = queue_samples * (copies_stacks ? sampling->stack_size : 64);
+	*live = (struct op_live){ .sampler = sampler, .recorder = recorder, .drain = op_drain_new(sampler, queue_bytes),
+				  .wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), .drain_lock = PTHREAD_MUTEX_INITIALIZER,
+				  .drainer = op_worker_start("op-drain"), .worker = op_worker_start("op-record") };
+	op_worker_add(live->worker, raise_priority, NULL);
+	op_worker_add(live->drainer, drain_until_closed, live);
+	if (sampling->from_exec)
+		op_live_resume(live);
+	*out = live;
+	return NULL;
+}
+
+static void finish_flush(void *context, struct op_error *err, struct op_counts *totals)
+{
+	struct request *request = context;
+	struct op_error *after = request->between ? request->between(request->context, totals) : NULL;
+
+	if (after)
+		op_error_free(err);
+	request->err = after ? after : err;
+	sem_post(&request->done);
+}
+
+static void run_flush(void *argument)
+{
+	struct request *request = argument;
+
+	if (request->how == OP_FLUSH_LAST)
+		op_order_release(&request->live->order, UINT64_MAX, feed, request->live);
+	op_recorder_flush(request->live->recorder, request->how, finish_flush, request);
+}
+
+struct op_error *op_live_flush(struct op_live *live, enum op_flush how, op_between_windows *between, void *context)
+{
+	struct request request = { .live = live, .how = how, .between = between, .context = context };
+
+	sem_init(&request.done, 0, 0);
+	pthread_mutex_lock(&live->drain_lock);
+	if (how == OP_FLUSH_LAST) {
+		op_sampler_enable_samples(live->sampler, false);
+		op_sampler_enable_side_band(live->sampler, false);
+	}
+	if (live->is_sampling)
+		pass(live);
+	live->is_sampling &= how != OP_FLUSH_LAST;
+	op_worker_add(live->worker, run_flush, &request);
+	pthread_mutex_unlock(&live->drain_lock);
+	await(&request);
+	return request.err;
+}
+
+struct op_error *op_live_pause(struct op_live *live)
+{
+	return op_live_flush(live, OP_FLUSH_LAST, NULL, NULL);
+}
+
+bool op_live_is_sampling(const struct op_live *live)
+{
+	return live->is_sampling;
+}
+
+uint64_t op_live_progress(const struct op_live *live)
+{
+	return __atomic_load_n(&live->samples, __ATOMIC_RELAXED);
+}
+
+struct op_error *op_live_close(struct op_live *live)
+{
+	if (!live)
+		return NULL;
+	struct op_error *err = op_live_pause(live);
+
+	__atomic_store_n(&live->closing, true, __ATOMIC_RELEASE);
+	eventfd_write(live->wake_fd, 1);
+	op_worker_finish(live->drainer);
+	op_worker_finish(live->worker);
+	op_failed(op_recorder_close(live->recorder)); /* the pause has written everything */
+	op_order_deinit(&live->order);
+	op_drain_free(live->drain);
+	op_sampler_close(live->sampler);
+	close(live->wake_fd);
+	free(live);
+	return err;
+}

@@ -1,0 +1,56 @@
+/*
+ * Records in, windows out. The daemon, operf and opimport all feed this one recorder, so a test
+ * can replay records with no kernel. It belongs to one thread, and has a second for the disk.
+ */
+#pragma once
+
+#include "libpmu/sampler.h"
+#include "librecord/files.h"
+
+#define OP_MOST_DEPTH 4096
+/* Set in a sample's `misc` by whoever shortened its copy of the stack. The kernel leaves it free. */
+#define OP_MISC_SHORTENED (1 << 12)
+
+/* Everything that it points to is borrowed for the life of the recorder. */
+struct op_recording {
+	const struct op_session *session; /* locked */
+	const char *set;
+	struct op_header header;
+	const struct op_list *only_images; /* paths or globs; NULL or empty for all */
+	const char *vmlinux;
+	uint64_t kernel_range[2];
+	struct op_import *import;     /* NULL for records that this machine is making now */
+	const struct op_notes *notes; /* called from several threads */
+	bool verbose;
+};
+
+struct op_recorder;
+
+/* Describes prepared events in a header, which then borrows their strings. */
+void op_header_set_events(struct op_header *header, const struct op_events *events);
+
+struct op_error *op_recorder_open(const struct op_recording *how, struct op_recorder **out);
+/* Ends the window and the segment, and waits until they are on disk. */
+struct op_error *op_recorder_close(struct op_recorder *recorder);
+
+/* Opens a window. Adding `wall_offset_ns` to a record's time gives the wall-clock time. */
+void op_recorder_begin(struct op_recorder *recorder, uint64_t now_ns, uint64_t wall_offset_ns);
+/* Takes the next record in time order. `recorder` is untyped to suit `op_order_release`. */
+void op_recorder_feed(void *recorder, const struct op_record *record);
+/* Says that all records up to `now_ns` have been fed. True if the next should come soon. */
+bool op_recorder_advance(struct op_recorder *recorder, uint64_t now_ns);
+
+void op_recorder_lose_samples(struct op_recorder *recorder, uint32_t event, uint64_t count);
+/* `count` side-band records between the last that was fed and `until_ns` are missing. */
+void op_recorder_lose_side_band(struct op_recorder *recorder, uint64_t count, uint64_t until_ns);
+/* Reads a process that is already running, or for -1 all of them and the kernel. */
+void op_recorder_scan(struct op_recorder *recorder, int pid);
+
+enum op_flush {
+	OP_FLUSH_WINDOW,
+	OP_FLUSH_SEGMENT, /* and seal it */
+	OP_FLUSH_LAST,    /* and open no window until `op_recorder_begin` */
+};
+
+/* Closes the window. `done` is called on the store's thread when it is on disk; it may be NULL. */
+void op_recorder_flush(struct op_recorder *recorder, enum op_flush how, op_store_done *done, void *context);

@@ -1,0 +1,196 @@
+#include "librecord/store.h"
+
+#include "libutil/file.h"
+
+#include <errno.h>
+#include <malloc.h>
+
+#define LOG_STEP (4 * OP_MIB)
+
+struct op_store {
+	struct op_worker *worker;
+	struct op_writer *writer;
+	int images_dir;
+	size_t event_count;
+	const struct op_notes *notes;
+	struct op_error *failure;
+	struct op_counts totals;
+};
+
+struct job {
+	struct op_store *store;
+	union {
+		struct {
+			struct op_object *object;
+			int fd;
+			struct op_buffer symbols;
+		} keep;
+		struct op_log_piece piece;
+		struct op_closed_window window;
+		struct {
+			op_store_done *done;
+			void *context;
+		} then;
+	};
+};
+
+static void add(void (*run)(void *job), struct job job)
+{
+	op_worker_add(job.store->worker, run, op_memdup(&job, sizeof job));
+}
+
+struct op_error *op_store_open(const struct op_session *session, const char *set,
+			       const struct op_header *header, const struct op_notes *notes, struct op_store **out)
+{
+	struct op_writer *writer;
+
+	OP_TRY(op_writer_open(session, set, header, &writer));
+	*out = OP_NEW(struct op_store);
+	**out = (struct op_store){ .worker = op_worker_start("op-store"), .writer = writer,
+				   .images_dir = session->images, .event_count = header->event_count, .notes = notes };
+	return NULL;
+}
+
+struct op_error *op_store_close(struct op_store *store)
+{
+	op_worker_finish(store->worker);
+	op_writer_free(store->writer);
+
+	struct op_error *failure = store->failure;
+
+	free(store);
+	return failure;
+}
+
+static void remember(struct op_store *store, struct op_error *err)
+{
+	if (!err || store->failure) {
+		op_error_free(err);
+		return;
+	}
+	op_note(store->notes, "warning: %s", err->message);
+	store->failure = err;
+}
+
+static struct op_error *keep_elf(const struct op_store *store, struct op_object *object, int path_fd)
+{
+	OP_AUTO_CLOSE int fd = path_fd < 0 ? -1 : op_reopen(path_fd);
+
+	if (fd < 0)
+		return path_fd < 0 ? op_fail("the file was gone before it could be opened") : op_fail_errno("the file could not be read");
+	return op_keep_elf(store->images_dir, fd, &object->seen, &object->origin, &object->kept);
+}
+
+static void run_keep(void *argument)
+{
+	OP_AUTO_FREE struct job *job = argument;
+	OP_AUTO_FREE struct op_buffer symbols = job->keep.symbols;
+	OP_AUTO_CLOSE int fd = job->keep.fd;
+	struct op_object *object = job->keep.object;
+	struct op_error *err = object->kind == OP_IMAGE_ELF
+				       ? keep_elf(job->store, object, fd)
+				       : op_keep_symbols(job->store->images_dir, symbols.at, symbols.len, &object->kept);
+
+	if (err)
+		object->problem = op_strdup(err->message);
+	else
+		__atomic_store_n(&object->is_kept, true, __ATOMIC_RELEASE);
+	op_error_free(err);
+	op_object_release(object);
+}
+
+void op_store_keep(struct op_store *store, struct op_object *object)
+{
+	if (object->wanted)
+		return;
+	object->wanted = true;
+	add(run_keep, (struct job){ store, .keep = { op_object_share(object), fcntl(object->fd, F_DUPFD_CLOEXEC, 0), object->symbols } });
+	object->symbols = (struct op_buffer){ 0 };
+}
+
+static void run_append_log(void *argument)
+{
+	OP_AUTO_FREE struct job *job = argument;
+	OP_AUTO_FREE struct op_buffer bytes = { 0 };
+	OP_AUTO_CLOSE int fd = job->piece.fd;
+	struct op_log_piece *piece = &job->piece;
+
+	for (uint64_t done = 0, step; done < piece->size; done += step, bytes.len = 0) {
+		step = OP_MIN(piece->size - done, LOG_STEP);
+		op_put_uint(&bytes, done ? piece->flags & ~OP_JIT_RESTART : piece->flags, 1);
+		op_put_uint(&bytes, piece->earliest_ns, 8);
+		op_put_uint(&bytes, piece->latest_ns, 8);
+		op_put_uint(&bytes, step, 4);
+		OP_RESERVE(bytes, bytes.len + step);
+		if (!op_read_at(fd, bytes.at + bytes.len, step, piece->offset + done) ||
+		    op_note_error(job->store->notes, op_wrap(op_keep_appending(job->store->images_dir, piece->log->kept.name, &piece->origin, bytes.at, bytes.len + step), "warning: %s", piece->log->path)))
+			break;
+	}
+	op_object_release(piece->log);
+}
+
+void op_store_append_log(struct op_store *store, const struct op_log_piece *piece)
+{
+	op_object_share(piece->log);
+	add(run_append_log, (struct job){ store, .piece = *piece });
+}
+
+static void run_window(void *argument)
+{
+	OP_AUTO_FREE struct job *job = argument;
+	struct op_closed_window *closed = &job->window;
+	struct op_commit *commit = &closed->commit;
+	struct op_counts sum = { 0 };
+
+	OP_EACH (object, closed->objects)
+		OP_PUSH(commit->fresh.images, op_object_describe(*object));
+	for (size_t i = 0; i < job->store->event_count; i++)
+		op_counts_add(&sum, &commit->window.counts[i]);
+
+	struct op_error *err = op_writer_append(job->store->writer, commit);
+
+	if (err)
+		sum = (struct op_counts){ .lost = sum.lost + sum.samples, .filtered = sum.filtered };
+	op_counts_add(&job->store->totals, &sum);
+	remember(job->store, err);
+	OP_EACH (object, closed->objects)
+		op_object_release(*object);
+	OP_EACH (cgroup, commit->fresh.cgroups)
+		free((char *)*cgroup);
+	op_tables_deinit(&commit->fresh);
+	free(commit->groups.at);
+	free(closed->objects.at);
+	free(closed->rows);
+}
+
+void op_store_window(struct op_store *store, struct op_closed_window *window)
+{
+	add(run_window, (struct job){ store, .window = *window });
+}
+
+static void run_seal(void *argument)
+{
+	struct op_store *store = argument;
+
+	remember(store, op_writer_seal(store->writer));
+	malloc_trim(0);
+}
+
+void op_store_seal(struct op_store *store)
+{
+	op_worker_add(store->worker, run_seal, store);
+}
+
+static void run_then(void *argument)
+{
+	OP_AUTO_FREE struct job *job = argument;
+	struct op_error *failure = job->store->failure;
+
+	job->store->failure = NULL;
+	job->then.done(job->then.context, failure, &job->store->totals);
+}
+
+void op_store_then(struct op_store *store, op_store_done *done, void *context)
+{
+	add(run_then, (struct job){ store, .then = { done, context } });
+}

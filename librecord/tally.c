@@ -1,0 +1,126 @@
+#include "librecord/tally.h"
+
+void op_tally_number_image(struct op_tally *tally, struct op_object *object)
+{
+	object->numbered_in = tally->segments + 1;
+	object->number = tally->image_count++;
+	OP_PUSH(tally->fresh_objects, op_object_share(object));
+}
+
+uint32_t op_tally_cgroup(struct op_tally *tally, const char *path)
+{
+	for (uint64_t key = op_hash_bytes(path, strlen(path));; key++) {
+		uint32_t *number = op_map_get(&tally->cgroup_numbers, key);
+
+		if (!number) {
+			number = OP_NEW(uint32_t);
+			*number = (uint32_t)tally->cgroups.len;
+			op_list_add(&tally->cgroups, path);
+			op_map_put(&tally->cgroup_numbers, key, number);
+		}
+		if (!strcmp(tally->cgroups.at[*number], path))
+			return *number;
+	}
+}
+
+uint32_t op_tally_context(struct op_tally *tally, const struct op_context *context)
+{
+	return OP_INTERN(tally->context_index, tally->contexts, context, sizeof *context);
+}
+
+uint32_t op_tally_callers(struct op_tally *tally, const struct op_frame *frames, size_t count)
+{
+	uint32_t parent = 0;
+
+	while (count--) {
+		struct op_node node = { frames[count].offset, op_tally_image(tally, frames[count].object), parent };
+
+		parent = OP_INTERN(tally->node_index, tally->nodes, &node, sizeof node) + 1;
+	}
+	return parent;
+}
+
+void op_tally_count(struct op_tally *tally, uint32_t context, uint32_t image, uint64_t offset,
+		    uint32_t caller, uint64_t weight)
+{
+	struct op_tally_group group = { context, image };
+	struct op_row key = { .offset = offset, .caller = caller,
+			      .group = OP_INTERN(tally->group_index, tally->groups, &group, sizeof group) };
+	uint32_t number = OP_INTERN(tally->row_index, tally->rows, &key, offsetof(struct op_row, samples));
+
+	tally->rows.at[number].samples++;
+	tally->rows.at[number].weight += weight;
+}
+
+static int compare_rows(const void *first, const void *second)
+{
+	const struct op_row *a = first, *b = second;
+
+	return a->offset != b->offset ? OP_COMPARE(a->offset, b->offset) : OP_COMPARE(a->caller, b->caller);
+}
+
+static void hand_over_rows(struct op_tally *tally, struct op_closed_window *closed)
+{
+	OP_AUTO_FREE size_t *next = op_alloc(tally->groups.len + 1, sizeof *next);
+
+	closed->rows = op_resize(NULL, tally->rows.len, sizeof *closed->rows);
+	OP_EACH (row, tally->rows)
+		next[row->group + 1]++;
+	for (size_t i = 0; i < tally->groups.len; i++) {
+		OP_PUSH(closed->commit.groups, { .context = tally->groups.at[i].context, .image = tally->groups.at[i].image,
+						 .row_count = next[i + 1], .rows = closed->rows + next[i] });
+		next[i + 1] += next[i];
+	}
+	OP_EACH (row, tally->rows)
+		closed->rows[next[row->group]++] = *row;
+	OP_EACH (group, closed->commit.groups)
+		qsort((struct op_row *)group->rows, group->row_count, sizeof *group->rows, compare_rows);
+	tally->rows.len = tally->groups.len = 0;
+	op_index_clear(&tally->row_index);
+	op_index_clear(&tally->group_index);
+}
+
+void op_tally_close_window(struct op_tally *tally, struct op_closed_window *closed)
+{
+	struct op_tables *fresh = &closed->commit.fresh;
+
+	*closed = (struct op_closed_window){ .commit.window = tally->window };
+	tally->window = (struct op_window){ 0 };
+	OP_EACH (object, tally->fresh_objects)
+		OP_PUSH(closed->objects, *object);
+	tally->fresh_objects.len = 0;
+	while (tally->stored_cgroups < tally->cgroups.len)
+		OP_PUSH(fresh->cgroups, op_strdup(tally->cgroups.at[tally->stored_cgroups++]));
+	while (tally->stored_contexts < tally->contexts.len)
+		OP_PUSH(fresh->contexts, tally->contexts.at[tally->stored_contexts++]);
+	OP_RESERVE(fresh->nodes, tally->nodes.len - tally->stored_nodes);
+	while (tally->stored_nodes < tally->nodes.len)
+		OP_PUSH(fresh->nodes, tally->nodes.at[tally->stored_nodes++]);
+	if (tally->rows.len)
+		hand_over_rows(tally, closed);
+}
+
+void op_tally_end_segment(struct op_tally *tally)
+{
+	struct op_tally next = { .window = tally->window, .segments = tally->segments + 1 };
+
+	op_tally_deinit(tally);
+	*tally = next;
+}
+
+void op_tally_deinit(struct op_tally *tally)
+{
+	OP_EACH (object, tally->fresh_objects)
+		op_object_release(*object);
+	free(tally->fresh_objects.at);
+	op_list_deinit(&tally->cgroups);
+	op_map_destroy(&tally->cgroup_numbers, free);
+	free(tally->contexts.at);
+	free(tally->nodes.at);
+	free(tally->groups.at);
+	free(tally->rows.at);
+	free(tally->context_index.slots);
+	free(tally->node_index.slots);
+	free(tally->group_index.slots);
+	free(tally->row_index.slots);
+}

@@ -1,0 +1,92 @@
+/*
+ * opscope-cfi answers a recorder's questions about unwind information. Any user can craft a binary
+ * that misleads libdw, so it first gives up every privilege, and it is never shown a stack.
+ */
+#include "tools/opscope-cfi/frames.h"
+
+#include "libutil/clock.h"
+#include "libutil/map.h"
+
+#include <grp.h>
+#include <linux/capability.h>
+#include <poll.h>
+#include <stdio.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#define NOBODY 65534
+/* An open file keeps its file system mounted, so none is held for long. */
+#define HOLD_MS 2000
+#define MOST_OPEN_FILES 128
+
+static bool drop_privileges(void)
+{
+	struct __user_cap_header_struct header = { _LINUX_CAPABILITY_VERSION_3, 0 };
+	struct __user_cap_data_struct none[2] = { 0 };
+	const struct rlimit zero = { 0, 0 };
+
+	if (chdir("/") || (!geteuid() && (setgroups(0, NULL) || setresgid(NOBODY, NOBODY, NOBODY) || setresuid(NOBODY, NOBODY, NOBODY))))
+		return false;
+	return !syscall(SYS_capset, &header, none) && !prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) && !prctl(PR_SET_DUMPABLE, 0) &&
+	       !setrlimit(RLIMIT_NPROC, &zero) && !setrlimit(RLIMIT_FSIZE, &zero);
+}
+
+/* Returns the descriptor that came with the question, or -1 when the recorder has gone. */
+static int receive(struct op_rule_question *question)
+{
+	int fd = -1;
+	union {
+		struct cmsghdr header;
+		char bytes[CMSG_SPACE(sizeof fd)];
+	} control = { .bytes = { 0 } };
+	struct msghdr message = { .msg_iov = &(struct iovec){ question, sizeof *question }, .msg_iovlen = 1,
+				  .msg_control = &control, .msg_controllen = sizeof control };
+
+	if (recvmsg(STDIN_FILENO, &message, 0) == sizeof *question && control.header.cmsg_type == SCM_RIGHTS)
+		memcpy(&fd, CMSG_DATA(&control.header), sizeof fd);
+	return fd;
+}
+
+static void serve(void)
+{
+	OP_AUTO_FREE struct op_buffer answer = { 0 };
+	struct op_map open_files = { 0 };
+	struct op_rule_question question;
+	uint64_t held_since_ns = 0;
+
+	for (;;) {
+		bool asked = poll(&(struct pollfd){ STDIN_FILENO, POLLIN, 0 }, 1, open_files.len ? HOLD_MS : -1);
+
+		if (!asked || open_files.len >= MOST_OPEN_FILES || op_now_ns() - held_since_ns > HOLD_MS * OP_MS) {
+			op_map_destroy(&open_files, frames_close);
+			held_since_ns = op_now_ns();
+		}
+		if (!asked)
+			continue;
+		OP_AUTO_CLOSE int fd = receive(&question);
+
+		if (fd < 0)
+			break;
+		if (!op_map_get(&open_files, question.file_serial))
+			op_map_put(&open_files, question.file_serial, frames_open(fd));
+		answer.len = 0;
+		frames_answer(op_map_get(&open_files, question.file_serial), question.span_offset, &answer);
+		send(STDIN_FILENO, answer.at, answer.len, MSG_NOSIGNAL);
+	}
+	op_map_destroy(&open_files, frames_close);
+}
+
+int main(int argc, char **argv)
+{
+	if (argc > 1 || isatty(STDIN_FILENO)) {
+		fprintf(stderr, "%s is run by opscoped, operf and opimport, and not by hand\n", argv[0]);
+		return EXIT_FAILURE;
+	}
+	if (!drop_privileges())
+		return EXIT_FAILURE;
+	serve();
+	return EXIT_SUCCESS;
+}
