@@ -196,15 +196,44 @@ static struct op_location locate(struct op_dwarf *self, const struct unit *unit,
 	return (struct op_location){ path, (uint32_t)line };
 }
 
-struct op_location op_dwarf_location(struct op_dwarf *self, uint64_t elf_vaddr)
+static struct op_location locate_row(struct op_dwarf *self, const struct unit *unit, Dwarf_Line *row)
 {
-	struct unit *unit = unit_at(self, elf_vaddr);
-	Dwarf_Line *row = unit ? dwarf_getsrc_die(&unit->die, elf_vaddr) : NULL;
 	int line = 0;
 
 	if (!row || dwarf_lineno(row, &line) || line <= 0)
 		return (struct op_location){ 0 };
 	return locate(self, unit, dwarf_linesrc(row, NULL, NULL), (uint64_t)line);
+}
+
+struct op_location op_dwarf_location(struct op_dwarf *self, uint64_t elf_vaddr)
+{
+	struct unit *unit = unit_at(self, elf_vaddr);
+
+	return locate_row(self, unit, unit ? dwarf_getsrc_die(&unit->die, elf_vaddr) : NULL);
+}
+
+struct op_location op_dwarf_entry_location(struct op_dwarf *self, uint64_t elf_vaddr)
+{
+	struct unit *unit = unit_at(self, elf_vaddr);
+	Dwarf_Lines *rows;
+	Dwarf_Addr address;
+	size_t low = 0, high;
+	bool is_end;
+
+	if (!unit || dwarf_getsrclines(&unit->die, &rows, &high))
+		return (struct op_location){ 0 };
+	while (low < high) {
+		size_t middle = low + (high - low) / 2;
+		Dwarf_Line *row = dwarf_onesrcline(rows, middle);
+
+		if (dwarf_lineaddr(row, &address) || dwarf_lineendsequence(row, &is_end) || address < elf_vaddr || (address == elf_vaddr && is_end))
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	Dwarf_Line *first = dwarf_onesrcline(rows, low);
+
+	return !dwarf_lineaddr(first, &address) && address == elf_vaddr ? locate_row(self, unit, first) : op_dwarf_location(self, elf_vaddr);
 }
 
 static void collect_calls(struct unit *unit, Dwarf_Die *parent, uint32_t outer, uint32_t nesting)

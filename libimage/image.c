@@ -204,6 +204,18 @@ struct op_symbol op_image_symbol(struct op_image *image, struct op_place place)
 	return function ? (struct op_symbol){ function->start, function->end, function->name, OP_NAMED } : (struct op_symbol){ .unnamed = why };
 }
 
+uint64_t op_image_same_symbol_for(struct op_image *image, struct op_place place)
+{
+	uint64_t address = op_image_address(image, place);
+
+	if (image->info.kind != OP_IMAGE_ELF || !image->code)
+		return 1;
+	struct op_symbol symbol = op_image_symbol_at(image, address);
+	uint64_t end = OP_MIN(symbol.end, op_symbols_next_start(&image->symbols, address));
+
+	return end > address ? end - address : 1;
+}
+
 static bool has_dwarf(const struct op_elf_file *file)
 {
 	return op_elf_has_contents(file, ".debug_info") || op_elf_has_contents(file, ".zdebug_info");
@@ -249,6 +261,15 @@ struct op_location op_image_location(struct op_image *image, struct op_place nea
 	if (function)
 		return op_jit_location(function, address);
 	return dwarf_of(image) ? op_dwarf_location(image->dwarf, address + image->kernel_text) : (struct op_location){ 0 };
+}
+
+struct op_location op_image_entry_location(struct op_image *image, struct op_place place)
+{
+	uint64_t start = op_image_symbol(image, place).start;
+
+	if (jit_function(image, place) || !dwarf_of(image))
+		return op_image_location(image, place, start);
+	return op_dwarf_entry_location(image->dwarf, start + image->kernel_text);
 }
 
 size_t op_image_inlines(struct op_image *image, struct op_place place, struct op_inline chain[OP_MOST_INLINES])

@@ -54,6 +54,8 @@ struct op_symbol {
 };
 
 struct op_symbol op_image_symbol(struct op_image *image, struct op_place place);
+/* For how many bytes from this place on the symbol is certainly the same; at least one. */
+uint64_t op_image_same_symbol_for(struct op_image *image, struct op_place place);
 uint64_t op_image_address(struct op_image *image, struct op_place place);
 /* Why there is no file to read, or NULL. */
 const char *op_image_problem(struct op_image *image);
@@ -65,6 +67,8 @@ struct op_location {
 
 /* `near` is any place in the same function: it tells which of a JIT's functions is meant. */
 struct op_location op_image_location(struct op_image *image, struct op_place near, uint64_t address);
+/* Where the function that `place` is in begins, in its own file even if it opens with inlined code. */
+struct op_location op_image_entry_location(struct op_image *image, struct op_place place);
 bool op_image_has_lines(struct op_image *image);
 
 #define OP_MOST_INLINES 64

@@ -210,6 +210,14 @@ struct op_symbol op_symbols_find(struct op_symbols *symbols, uint64_t elf_vaddr)
 	return (struct op_symbol){ .unnamed = OP_UNNAMED_NO_SYMBOL };
 }
 
+uint64_t op_symbols_next_start(const struct op_symbols *symbols, uint64_t elf_vaddr)
+{
+	size_t entry = OP_COUNT_UP_TO(symbols->entries, elf_vaddr), stub = OP_COUNT_UP_TO(symbols->stubs, elf_vaddr);
+	uint64_t next = entry < symbols->entries.len ? symbols->entries.at[entry].start : UINT64_MAX;
+
+	return stub < symbols->stubs.len ? OP_MIN(next, symbols->stubs.at[stub].start) : next;
+}
+
 void op_symbols_deinit(struct op_symbols *symbols)
 {
 	free(symbols->entries.at);

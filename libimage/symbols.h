@@ -33,6 +33,8 @@ struct op_symbols {
 /* `extra`, which may be NULL, is another file with symbols for `code`. Both are borrowed. */
 void op_symbols_load(struct op_symbols *symbols, const struct op_elf_file *code, const struct op_elf_file *extra);
 struct op_symbol op_symbols_find(struct op_symbols *symbols, uint64_t elf_vaddr);
+/* Where the next symbol or stub begins, which may be inside the current one. */
+uint64_t op_symbols_next_start(const struct op_symbols *symbols, uint64_t elf_vaddr);
 void op_symbols_deinit(struct op_symbols *symbols);
 /* The value of any symbol, by name. */
 bool op_elf_symbol_value(const struct op_elf_file *file, const char *name, uint64_t *value);

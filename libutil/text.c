@@ -230,7 +230,7 @@ static bool is_control(uint32_t code)
 	       (code >= 0x2066 && code <= 0x2069) || code == 0xfffe || code == 0xffff;
 }
 
-static void put_escaped(struct op_buffer *out, const uint8_t *text, size_t size, bool source)
+static void put_escaped(struct op_buffer *out, const uint8_t *text, size_t size, bool keep_tabs, bool keep_bytes)
 {
 	size_t plain = 0;
 
@@ -238,8 +238,8 @@ static void put_escaped(struct op_buffer *out, const uint8_t *text, size_t size,
 		uint32_t code;
 		size_t length = decode_utf8(text + at, size - at, &code);
 
-		if (length ? !is_control(code) || (source && code == '\t')
-			   : source && text[at] >= 0xa0) {
+		if (length ? !is_control(code) || (keep_tabs && code == '\t')
+			   : keep_bytes && text[at] >= 0xa0) {
 			at += length ? length : 1;
 			continue;
 		}
@@ -253,7 +253,7 @@ static void put_escaped(struct op_buffer *out, const uint8_t *text, size_t size,
 
 void op_put_printable(struct op_buffer *out, const char *text)
 {
-	put_escaped(out, (const uint8_t *)text, strlen(text), false);
+	put_escaped(out, (const uint8_t *)text, strlen(text), false, false);
 }
 
 char *op_printable(const char *text)
@@ -266,5 +266,10 @@ char *op_printable(const char *text)
 
 void op_put_source_line(struct op_buffer *out, const char *text, size_t size)
 {
-	put_escaped(out, (const uint8_t *)text, size, true);
+	put_escaped(out, (const uint8_t *)text, size, true, true);
+}
+
+void op_put_source_text(struct op_buffer *out, const char *text, size_t size)
+{
+	put_escaped(out, (const uint8_t *)text, size, true, false);
 }

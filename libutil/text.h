@@ -44,3 +44,5 @@ void op_put_printable(struct op_buffer *out, const char *text);
 char *op_printable(const char *text);
 /* For a line of source: tabs and bytes of other encodings are kept as they are. */
 void op_put_source_line(struct op_buffer *out, const char *text, size_t size);
+/* The same where the result must be UTF-8: those bytes are escaped too. */
+void op_put_source_text(struct op_buffer *out, const char *text, size_t size);

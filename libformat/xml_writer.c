@@ -1,0 +1,71 @@
+#include "libformat/xml_writer.h"
+
+/* A failure shows in the stream's error flag, so libxml2 need not print one of its own. */
+static int write_bytes(void *out, const char *bytes, int size)
+{
+	fwrite(bytes, 1, (size_t)size, out);
+	return size;
+}
+
+xmlTextWriter *op_xml_begin(FILE *out)
+{
+	xmlTextWriter *xml = xmlNewTextWriter(xmlOutputBufferCreateIO(write_bytes, NULL, out, NULL));
+
+	if (!xml)
+		abort();
+	xmlTextWriterSetIndent(xml, 1);
+	xmlTextWriterSetIndentString(xml, BAD_CAST "");
+	xmlTextWriterStartDocument(xml, NULL, "UTF-8", NULL);
+	return xml;
+}
+
+void op_xml_finish(xmlTextWriter *xml)
+{
+	xmlTextWriterEndDocument(xml);
+	xmlFreeTextWriter(xml);
+}
+
+void op_xml_open(xmlTextWriter *xml, const char *element)
+{
+	xmlTextWriterStartElement(xml, BAD_CAST element);
+}
+
+void op_xml_close(xmlTextWriter *xml)
+{
+	xmlTextWriterEndElement(xml);
+}
+
+void op_xml_text(xmlTextWriter *xml, const char *attribute, const char *value)
+{
+	OP_AUTO_FREE char *text = op_printable(value);
+
+	xmlTextWriterWriteAttribute(xml, BAD_CAST attribute, BAD_CAST text);
+}
+
+void op_xml_number(xmlTextWriter *xml, const char *attribute, uint64_t value)
+{
+	char text[24];
+
+	snprintf(text, sizeof text, "%" PRIu64, value);
+	xmlTextWriterWriteAttribute(xml, BAD_CAST attribute, BAD_CAST text);
+}
+
+static void put_comment(void *xml, const char *note)
+{
+	OP_AUTO_FREE char *printable = op_printable(note);
+	OP_AUTO_FREE struct op_buffer text = { 0 };
+
+	op_put(&text, " ", 1);
+	for (const char *at = printable; *at; at++) /* a comment may not hold two hyphens in a row */
+		op_put(&text, *at == '-' && at[1] == '-' ? "- " : at, *at == '-' && at[1] == '-' ? 2 : 1);
+	op_put(&text, " ", 1);
+	xmlTextWriterWriteComment(xml, BAD_CAST op_buffer_text(&text));
+}
+
+void op_xml_caveats(xmlTextWriter *xml, struct op_profile *profile)
+{
+	struct op_notes comments = { put_comment, xml };
+
+	op_profile_explain_stand_ins(profile, &comments);
+	op_profile_explain(profile, &comments);
+}

@@ -1,0 +1,117 @@
+/* Questions about a loaded profile. */
+#include "libpp/sources.h"
+
+#include "libutil/clock.h"
+
+#include <unistd.h>
+
+void op_profile_free(struct op_profile *profile)
+{
+	if (!profile)
+		return;
+	OP_EACH (symbol, profile->symbols)
+		free(symbol->shown);
+	OP_EACH (image, profile->images)
+		op_image_close(image->opened);
+	OP_EACH (source, profile->sources)
+		op_source_free(*source);
+	op_list_deinit(&profile->damage);
+	op_strings_deinit(&profile->strings);
+	free(profile->sources.at);
+	free(profile->events.at);
+	free(profile->images.at);
+	free(profile->contexts.at);
+	free(profile->nodes.at);
+	free(profile->rows.at);
+	free(profile->symbols.at);
+	free(profile->symbol_index.slots);
+	free(profile->frames.at);
+	free(profile->row_frames);
+	free(profile);
+}
+
+void op_profile_free_at(struct op_profile **profile)
+{
+	op_profile_free(*profile);
+}
+
+struct op_image *op_profile_open_image(struct op_profile *profile, uint32_t image)
+{
+	struct op_profile_image *owner = &profile->images.at[profile->images.at[image].opened_as];
+
+	if (!owner->opened)
+		owner->opened = op_image_open(&owner->info, &owner->source->search);
+	return owner->opened;
+}
+
+struct op_place op_profile_place(const struct op_profile *profile, uint32_t image, uint64_t offset)
+{
+	return (struct op_place){ offset, profile->images.at[image].info.base_ns };
+}
+
+const char *op_profile_image_name(struct op_profile *profile, uint32_t image, bool whole_path)
+{
+	const char *path = profile->images.at[image].info.path;
+
+	return whole_path ? path : op_base_name(path);
+}
+
+const char *op_profile_symbol_name(struct op_profile *profile, uint32_t number)
+{
+	static const char *const stand_ins[OP_UNNAMED_COUNT] = {
+		[OP_UNNAMED_NO_SYMBOL] = "[unnamed: no symbol]", [OP_UNNAMED_NO_FILE] = "[unnamed: no file]",
+		[OP_UNNAMED_NO_JIT_MAP] = "[unnamed: no JIT map entry]", [OP_UNNAMED_REUSED] = "[unnamed: address reused]",
+		[OP_UNNAMED_UNMAPPED] = "[unmapped]",
+	};
+	struct op_profile_symbol *symbol = &profile->symbols.at[number];
+
+	if (symbol->shown)
+		return symbol->shown;
+	if (symbol->is.name)
+		symbol->shown = op_demangle(symbol->is.name, profile->query->demangle);
+	else if (symbol->is.unnamed == OP_UNNAMED_STRIPPED)
+		symbol->shown = op_format("%s+0x%" PRIx64, op_profile_image_name(profile, symbol->image, false), symbol->is.start);
+	else
+		symbol->shown = op_strdup(stand_ins[symbol->is.unnamed]);
+	return symbol->shown;
+}
+
+struct op_location op_profile_location(struct op_profile *profile, uint32_t number, uint64_t address)
+{
+	const struct op_profile_symbol *symbol = &profile->symbols.at[number];
+
+	return op_image_location(op_profile_open_image(profile, symbol->found_in), op_profile_place(profile, symbol->found_in, symbol->found_at), address);
+}
+
+struct op_location op_profile_symbol_location(struct op_profile *profile, uint32_t number)
+{
+	const struct op_profile_symbol *symbol = &profile->symbols.at[number];
+
+	if (symbol->is_inlined || symbol->is.start == symbol->is.end)
+		return symbol->declared;
+	return op_image_entry_location(op_profile_open_image(profile, symbol->found_in), op_profile_place(profile, symbol->found_in, symbol->found_at));
+}
+
+const char *op_cgroup_name(const char *cgroup)
+{
+	return *cgroup ? cgroup : "[unknown]";
+}
+
+uint64_t op_profile_event_count(const struct op_profile *profile, uint32_t number)
+{
+	const struct op_profile_event *event = &profile->events.at[number];
+
+	if (event->info.count)
+		return event->info.count;
+	return event->info.period ? event->info.period : event->weight / OP_MAX(event->samples, 1);
+}
+
+char *op_profile_event_description(const struct op_profile *profile, uint32_t number)
+{
+	const struct op_event_info *event = &profile->events.at[number].info;
+	const char *scope = event->kernel == event->user ? "" : event->user ? ", user code only" : ", kernel code only";
+
+	if (!*event->stand_in)
+		return op_format("%s%s", event->description, scope);
+	return op_format("no hardware counter: %s stands in, every %" PRIu64 " %s%s", event->stand_in, event->period, event->unit, scope);
+}

@@ -1,0 +1,149 @@
+/*
+ * The one model that every report is made from: the selected samples of one or more sessions,
+ * summed over their windows, with names. Everything in it lives until `op_profile_free`.
+ */
+#pragma once
+
+#include "libdb/session.h"
+#include "libimage/demangle.h"
+#include "libimage/image.h"
+#include "libpp/spec.h"
+#include "libutil/intern.h"
+
+enum op_merge { OP_MERGE_CPU = 1, OP_MERGE_TID = 2, OP_MERGE_TGID = 4, OP_MERGE_LIB = 8, OP_MERGE_UNIT_MASK = 16 };
+
+/* How much of each sample is wanted. Less is quicker. */
+enum op_depth { OP_DEPTH_IMAGES, OP_DEPTH_SYMBOLS, OP_DEPTH_STACKS };
+
+/* Borrowed for the life of the profile. */
+struct op_query {
+	const char *session_dir;
+	struct op_spec spec;
+	unsigned merge; /* enum op_merge */
+	bool exclude_dependent;
+	enum op_depth depth;
+	bool inlines;
+	enum op_demangle demangle;
+	struct op_list include_symbols, exclude_symbols;
+	bool keeps_filtered_rows; /* a call graph needs the samples of the symbols that it hides */
+	struct op_list image_path;
+	const char *root;
+	const struct op_notes *notes;
+	bool verbose;
+};
+
+struct op_profile_event {
+	struct op_event_info info;
+	struct op_counts counts;  /* of the whole recording */
+	uint64_t samples, weight; /* of what is selected */
+};
+
+/* A session directory or an archive. */
+struct op_source {
+	struct op_session session;
+	struct op_search search;
+	char *archive; /* its top directory, or NULL */
+	struct op_list sets;
+};
+
+struct op_profile_image {
+	struct op_image_info info;
+	struct op_source *source;
+	uint32_t shown_as;  /* the image that reports count it under: a JIT has several entries */
+	uint32_t opened_as; /* the entry that owns `opened` */
+	struct op_image *opened;
+};
+
+struct op_profile_context {
+	const char *host, *cgroup;
+	uint32_t event;
+	uint32_t application; /* an image: the row's own, where it is not shown under a program */
+	uint32_t cpu, tgid, tid; /* or OP_MERGED */
+	uint32_t unused;
+};
+
+struct op_profile_symbol {
+	uint64_t key;
+	uint32_t image; /* as shown */
+	uint32_t is_inlined;
+
+	struct op_symbol is;
+	uint32_t found_in; /* the image entry and offset at which it was first met */
+	uint64_t found_at;
+	struct op_location declared; /* if it is inlined */
+	char *shown;
+};
+
+/* A step of a named call chain. Numbered from 1, and a parent comes before its children. */
+struct op_frame_node {
+	uint32_t parent, symbol;
+};
+
+struct op_profile_row {
+	uint64_t offset;
+	uint32_t image, context;
+	uint32_t caller; /* one of `nodes` */
+	uint32_t symbol;
+	uint64_t samples, weight;
+};
+
+struct op_profile {
+	const struct op_query *query;
+	struct op_machine machine; /* of the first segment */
+	bool cpus_were_forced;     /* apart, by an event */
+	uint32_t stack_depth, stack_size;
+	uint64_t start_wall_ns, end_wall_ns, lost_side_band;
+	struct op_list damage;
+
+	OP_VEC(struct op_source *) sources;
+	OP_VEC(struct op_profile_event) events;
+	OP_VEC(struct op_profile_image) images;
+	OP_VEC(struct op_profile_context) contexts;
+	OP_VEC(struct op_node) nodes;
+	OP_VEC(struct op_profile_row) rows;
+
+	OP_VEC(struct op_profile_symbol) symbols;
+	struct op_index symbol_index;
+	OP_VEC(struct op_frame_node) frames; /* with OP_DEPTH_STACKS */
+	uint32_t *row_frames;                /* each row's innermost */
+	struct op_strings strings;
+};
+
+/* Asks a running daemon to flush first. Fails, and says why, if no sample is selected. */
+struct op_error *op_profile_load(const struct op_query *query, struct op_profile **out);
+void op_profile_free(struct op_profile *profile); /* Accepts NULL. */
+void op_profile_free_at(struct op_profile **profile);
+/* ./opscope_data if there is one, and otherwise the daemon's. */
+const char *op_default_session_dir(void);
+
+struct op_image *op_profile_open_image(struct op_profile *profile, uint32_t image);
+struct op_place op_profile_place(const struct op_profile *profile, uint32_t image, uint64_t offset);
+/* The path, or its base name. Any bytes. */
+const char *op_profile_image_name(struct op_profile *profile, uint32_t image, bool whole_path);
+/* Demangled, or a stand-in that says that it is unnamed. Any bytes. */
+const char *op_profile_symbol_name(struct op_profile *profile, uint32_t symbol);
+/* Of the symbol's entry, or of an address in it. */
+struct op_location op_profile_symbol_location(struct op_profile *profile, uint32_t symbol);
+struct op_location op_profile_location(struct op_profile *profile, uint32_t symbol, uint64_t address);
+const char *op_cgroup_name(const char *cgroup); /* Says so if it is unknown. */
+/* Whether the symbol filters let it through. */
+bool op_profile_wants_symbol(struct op_profile *profile, uint32_t symbol);
+struct op_error *op_profile_explain_filters(const struct op_profile *profile); /* They let none. */
+/* The event's count as headers show it: the given one, or else the mean period. */
+uint64_t op_profile_event_count(const struct op_profile *profile, uint32_t event);
+/* Its description, with any event that stood in for it. The caller frees it. */
+char *op_profile_event_description(const struct op_profile *profile, uint32_t event);
+
+static inline double op_percent(uint64_t part, uint64_t whole)
+{
+	return whole ? 100.0 * (double)part / (double)whole : 0;
+}
+
+/* Notes what the reader must know: what was lost, throttled, cut, damaged or left unnamed. */
+void op_profile_explain(struct op_profile *profile, const struct op_notes *notes);
+void op_profile_explain_stand_ins(const struct op_profile *profile, const struct op_notes *notes);
+
+/* The symbols at a place, outermost first: one, and with inlines perhaps more. Returns how many. */
+size_t op_profile_symbols_at(struct op_profile *profile, uint32_t image, uint64_t offset, uint32_t symbols[OP_MOST_INLINES + 1]);
+/* Internal: names the rows, and applies the symbol filters. */
+struct op_error *op_profile_name(struct op_profile *profile);

@@ -1,0 +1,114 @@
+#include "libpp/sources.h"
+
+#include "libctl/control.h"
+#include "libutil/file.h"
+
+#include <errno.h>
+#include <fnmatch.h>
+#include <unistd.h>
+
+#define FLUSH_TIMEOUT_MS 3000
+
+const char *op_default_session_dir(void)
+{
+	return access(OP_LOCAL_SESSION_DIR, F_OK) ? OP_DAEMON_SESSION_DIR : OP_LOCAL_SESSION_DIR;
+}
+
+void op_source_free(struct op_source *source)
+{
+	op_search_deinit(&source->search);
+	op_session_close(&source->session);
+	op_list_deinit(&source->sets);
+	free(source->archive);
+	free(source);
+}
+
+static bool names_set(const struct op_term *term, const char *set)
+{
+	OP_EACH (value, term->values)
+		if (!strcmp(*value, set) || !fnmatch(*value, set, 0))
+			return true;
+	return false;
+}
+
+static void flush_daemon(const struct op_source *source, const struct op_notes *notes)
+{
+	struct op_error *err = op_control_ask(source->session.dir, OP_REQUEST_FLUSH, FLUSH_TIMEOUT_MS, NULL);
+
+	if (err && err->errnum != ESRCH && err->errnum != EROFS)
+		op_note(notes, "warning: the latest samples may be missing: %s", err->message);
+	op_error_free(err);
+}
+
+static struct op_error *choose_sets(struct op_source *source, const struct op_query *query)
+{
+	const struct op_term *wanted = &query->spec.terms[OP_TAG_SESSION], *unwanted = &query->spec.terms[OP_TAG_SESSION_EXCLUDE];
+	OP_AUTO_LIST struct op_list all = { 0 };
+
+	if (!source->archive && (!wanted->text || names_set(wanted, OP_CURRENT)))
+		flush_daemon(source, query->notes);
+	op_session_list_sets(&source->session, &all);
+	OP_EACH (set, all)
+		if ((wanted->text ? names_set(wanted, *set) : unwanted->text || !strcmp(*set, OP_CURRENT)) && !names_set(unwanted, *set))
+			op_list_add(&source->sets, *set);
+	/* An archive of one saved session needs no term to find it. */
+	if (source->archive && !wanted->text && !unwanted->text && !op_list_has(&all, OP_CURRENT))
+		OP_EACH (set, all)
+			op_list_add(&source->sets, *set);
+	OP_EACH (name, wanted->values) {
+		if (query->spec.terms[OP_TAG_ARCHIVE].values.len > 1 || !strcmp(*name, OP_CURRENT) || strpbrk(*name, "*?[") || op_list_has(&all, *name))
+			continue;
+		OP_AUTO_FREE char *names = op_list_join(&all, ", ");
+
+		return op_remedy(op_fail("no sample files found: there is no session '%s' in %s", *name, source->session.path),
+				 all.len ? "it holds: %s" : "it holds none; opctl --save=NAME saves one%s", names);
+	}
+	return NULL;
+}
+
+static struct op_error *add_source(struct op_profile *profile, const char *session_dir, const char *archive)
+{
+	const struct op_query *query = profile->query;
+	struct op_source *source = OP_NEW(struct op_source);
+
+	*source = (struct op_source){ .session = OP_SESSION_CLOSED, .archive = op_strdup(archive) };
+	OP_PUSH(profile->sources, source);
+
+	struct op_error *err = op_session_open(&source->session, session_dir);
+
+	if (err && err->errnum == ENOENT)
+		err = op_wrap(err, "no sample files found");
+	if (err)
+		return archive ? op_remedy(err, "give the directory that oparchive made") : err;
+	source->search = (struct op_search){ .images_dir = source->session.images, .image_path = &query->image_path,
+					     .root = archive ? source->archive : query->root, .notes = query->notes };
+	return choose_sets(source, query);
+}
+
+struct op_error *op_sources_open(struct op_profile *profile)
+{
+	const struct op_term *archives = &profile->query->spec.terms[OP_TAG_ARCHIVE];
+
+	OP_EACH (archive, archives->values) {
+		OP_AUTO_FREE char *session_dir = op_format("%s/" OP_ARCHIVED_SESSION, *archive);
+
+		OP_TRY(add_source(profile, session_dir, *archive));
+	}
+	return archives->text ? NULL : add_source(profile, profile->query->session_dir, NULL);
+}
+
+struct op_error *op_sources_explain_empty(const struct op_profile *profile)
+{
+	const struct op_session *session = &profile->sources.at[0]->session;
+	OP_AUTO_LIST struct op_list all = { 0 };
+
+	if (profile->damage.len)
+		return op_remedy(op_fail("no sample files found: %s", profile->damage.at[0]), "restore it from a backup, or record again");
+	op_session_list_sets(session, &all);
+	OP_AUTO_FREE char *names = op_list_join(&all, ", ");
+	struct op_error *err = op_fail("no sample files found: the session in %s has no samples", session->path);
+
+	if (all.len > op_list_has(&all, OP_CURRENT))
+		return op_remedy(err, "choose another with session:NAME; it holds: %s", names);
+	return op_remedy(err, "record with opctl --start or operf while the program runs, or give another --session-dir");
+}
