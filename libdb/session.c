@@ -105,6 +105,13 @@ struct op_error *op_session_share(struct op_session *session, struct op_readers 
 	return NULL;
 }
 
+struct op_error *op_session_share_with_invoker(struct op_session *session)
+{
+	uint32_t user = op_invoking_user();
+
+	return user == OP_NOBODY ? NULL : op_session_share(session, (struct op_readers){ user, OP_NOBODY });
+}
+
 struct op_error *op_session_share_file(const struct op_session *session, const char *name)
 {
 	OP_AUTO_CLOSE int fd = openat(session->dir, name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
@@ -207,12 +214,17 @@ struct op_error *op_session_save(const struct op_session *session, const char *n
 	return *saved ? rename_set(session, OP_CURRENT, name) : NULL;
 }
 
+struct op_error *op_session_make_previous(const struct op_session *session)
+{
+	if (!holds_anything(session, OP_CURRENT))
+		return NULL;
+	OP_TRY(op_session_remove_set(session, OP_PREVIOUS));
+	return rename_set(session, OP_CURRENT, OP_PREVIOUS);
+}
+
 struct op_error *op_session_promote(const struct op_session *session, const char *set)
 {
-	if (holds_anything(session, OP_CURRENT)) {
-		OP_TRY(op_session_remove_set(session, OP_PREVIOUS));
-		OP_TRY(rename_set(session, OP_CURRENT, OP_PREVIOUS));
-	}
+	OP_TRY(op_session_make_previous(session));
 	return rename_set(session, set, OP_CURRENT);
 }
 

@@ -31,6 +31,8 @@ void op_session_close(struct op_session *session);
 
 /* Sets who may read the session besides its owner. */
 struct op_error *op_session_share(struct op_session *session, struct op_readers readers);
+/* For a one-off recording: lets in the user behind sudo, if there is one. */
+struct op_error *op_session_share_with_invoker(struct op_session *session);
 /* The same for a file or socket at the top of the directory, if it exists. */
 struct op_error *op_session_share_file(const struct op_session *session, const char *name);
 
@@ -44,6 +46,9 @@ struct op_error *op_session_make_set(const struct op_session *session, const cha
 struct op_error *op_session_remove_set(const struct op_session *session, const char *set);
 /* Renames the current set. `*saved` is false if it held nothing. */
 struct op_error *op_session_save(const struct op_session *session, const char *name, bool *saved);
+
+/* Renames the current set, if it holds anything, over the previous one. */
+struct op_error *op_session_make_previous(const struct op_session *session);
 /* Makes `set` the current one, and keeps the current one as the previous. */
 struct op_error *op_session_promote(const struct op_session *session, const char *set);
 

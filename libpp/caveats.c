@@ -30,7 +30,15 @@ static void explain_losses(const struct op_profile *profile, const struct op_not
 	if (profile->lost_side_band)
 		op_note(notes, "warning: %" PRIu64 " records of processes and mappings were lost; samples from that time may show as [unmapped]", profile->lost_side_band);
 	OP_EACH (line, profile->damage)
-		op_note(notes, "warning: %s; the rest is reported. Restore it from a backup, or record again", *line);
+		op_note(notes, "warning: %s", *line);
+}
+
+struct op_error *op_profile_check_whole(const struct op_profile *profile)
+{
+	if (!profile->damage.len)
+		return NULL;
+	return op_remedy(op_fail("the session is damaged, so the report lacks what could not be read"),
+			 "restore the files named above from a backup, or record again after opctl --reset");
 }
 
 static char *remedy_for_cut(const struct op_profile *profile, enum op_cut cut)

@@ -141,6 +141,8 @@ static inline double op_percent(uint64_t part, uint64_t whole)
 
 /* Notes what the reader must know: what was lost, throttled, cut, damaged or left unnamed. */
 void op_profile_explain(struct op_profile *profile, const struct op_notes *notes);
+/* An error if some of the session was damaged, for a tool to end with after reporting the rest. */
+struct op_error *op_profile_check_whole(const struct op_profile *profile);
 void op_profile_explain_stand_ins(const struct op_profile *profile, const struct op_notes *notes);
 
 /* The symbols at a place, outermost first: one, and with inlines perhaps more. Returns how many. */

@@ -33,7 +33,7 @@ struct op_live {
 	int wake_fd;
 	bool closing, wants_haste; /* atomic */
 	uint64_t samples;          /* atomic */
-	uint64_t cpus_checked_ns;
+	uint64_t opened_ns, cpus_checked_ns;
 	bool is_sampling;
 
 	/* The recorder's thread only. */
@@ -185,7 +185,7 @@ static void run_begin(void *argument)
 		op_recorder_scan(request->live->recorder, how->pid);
 		malloc_trim(0);
 	}
-	op_recorder_begin(request->live->recorder, op_now_ns(), op_wall_offset_ns());
+	op_recorder_begin(request->live->recorder, how->from_exec ? request->live->opened_ns : op_now_ns(), op_wall_offset_ns());
 	sem_post(&request->done);
 }
 
@@ -228,13 +228,12 @@ struct op_error *op_live_open(const struct op_sampling *sampling, const struct o
 
 	if (queue_samples)
 		queue_bytes = queue_samples * (copies_stacks ? sampling->stack_size : 64);
-	*live = (struct op_live){ .sampler = sampler, .recorder = recorder, .drain = op_drain_new(sampler, queue_bytes),
+	*live = (struct op_live){ .opened_ns = op_now_ns(), .sampler = sampler, .recorder = recorder, .drain = op_drain_new(sampler, queue_bytes),
 				  .wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), .drain_lock = PTHREAD_MUTEX_INITIALIZER,
 				  .drainer = op_worker_start("op-drain"), .worker = op_worker_start("op-record") };
 	op_worker_add(live->worker, raise_priority, NULL);
 	op_worker_add(live->drainer, drain_until_closed, live);
-	if (sampling->from_exec)
-		op_live_resume(live);
+	
 	*out = live;
 	return NULL;
 }

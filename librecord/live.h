@@ -8,13 +8,14 @@
 
 struct op_live;
 
-/* `queue_samples` sizes the queue behind the rings; 0 chooses. Starts paused, unless `from_exec`. */
+/* `queue_samples` sizes the queue behind the rings; 0 chooses. Starts paused, with nothing written. */
 struct op_error *op_live_open(const struct op_sampling *sampling, const struct op_recording *recording,
 			      uint64_t queue_samples, struct op_live **out);
 /* Pauses, and frees the recording. Accepts NULL. */
 struct op_error *op_live_close(struct op_live *live);
 
-void op_live_resume(struct op_live *live); /* Returns when sampling is live. */
+/* Returns when sampling is live. With `from_exec` the exec starts it, and this must follow soon. */
+void op_live_resume(struct op_live *live);
 struct op_error *op_live_pause(struct op_live *live);
 bool op_live_is_sampling(const struct op_live *live);
 

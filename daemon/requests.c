@@ -1,0 +1,101 @@
+#include "daemon/daemon.h"
+
+#include "libutil/clock.h"
+#include "libutil/file.h"
+
+struct saving {
+	struct daemon *daemon;
+	const char *name;
+	bool saved;
+};
+
+static struct op_error *reset_samples(void *context, struct op_counts *totals)
+{
+	*totals = (struct op_counts){ 0 };
+	return op_session_remove_set(&((struct daemon *)context)->session, OP_CURRENT);
+}
+
+static struct op_error *save_samples(void *context, struct op_counts *totals)
+{
+	struct saving *saving = context;
+
+	OP_TRY(op_session_save(&saving->daemon->session, saving->name, &saving->saved));
+	*totals = (struct op_counts){ 0 };
+	return NULL;
+}
+
+static struct op_error *copy_totals(void *copy, struct op_counts *totals)
+{
+	*(struct op_counts *)copy = *totals;
+	return NULL;
+}
+
+/* Without the rings, which the kernel owns and shares. */
+static uint64_t private_memory(void)
+{
+	OP_AUTO_FREE char *status = op_read_text("/proc/self/status");
+	const char *line = status ? strstr(status, "RssAnon:") : NULL;
+
+	return line ? strtoull(line + strlen("RssAnon:"), NULL, 10) * OP_KIB : 0;
+}
+
+/* The first line is the state, and the rest is for people. */
+static char *describe(struct daemon *daemon)
+{
+	struct op_counts totals;
+	struct op_buffer text = { 0 };
+	struct op_error *err = op_live_flush(daemon->live, OP_FLUSH_WINDOW, copy_totals, &totals);
+	double cpu = (double)op_clock_ns(CLOCK_PROCESS_CPUTIME_ID) / OP_SECOND, age = (double)(op_now_ns() - daemon->started_ns) / OP_SECOND;
+	OP_AUTO_FREE char *memory = op_format_size(private_memory());
+
+	op_put_format(&text, "%s\n", op_live_is_sampling(daemon->live) ? "running" : "paused");
+	op_put_format(&text, "Samples taken: %" PRIu64 "\nSamples lost: %" PRIu64 "\nTimes throttled: %" PRIu64 "\n",
+		      totals.samples + totals.lost + totals.filtered, totals.lost, totals.throttled);
+	if (totals.filtered)
+		op_put_format(&text, "Samples outside the image filter: %" PRIu64 "\n", totals.filtered);
+	op_put_format(&text, "Daemon cost: %.2f s of CPU in %.0f s (%.3f%% of one CPU), %s of memory\n", cpu, age, 100 * cpu / age, memory);
+	if (err)
+		op_put_format(&text, "Problem: %s\n", err->message);
+	op_error_free(err);
+	return op_buffer_text(&text);
+}
+
+static struct op_error *start(struct daemon *daemon)
+{
+	if (op_live_is_sampling(daemon->live))
+		return op_remedy(op_fail("the profiler is already running in %s", daemon->session.path),
+				 "opctl --stop pauses it, and opctl --shutdown ends it; another --session-dir runs a second one");
+	op_live_resume(daemon->live);
+	return NULL;
+}
+
+struct op_error *daemon_answer(void *context, const char *request, bool privileged, char **reply)
+{
+	struct daemon *daemon = context;
+
+	if (!strcmp(request, OP_REQUEST_FLUSH))
+		return op_live_flush(daemon->live, OP_FLUSH_WINDOW, NULL, NULL);
+	if (!privileged)
+		return op_remedy(op_fail("only root may steer the daemon"), "run with sudo");
+	if (!strcmp(request, OP_REQUEST_STATUS)) {
+		*reply = describe(daemon);
+		return NULL;
+	}
+	op_note(&daemon->log.notes, "request: %s", request);
+	if (!strcmp(request, OP_REQUEST_START))
+		return start(daemon);
+	if (!strcmp(request, OP_REQUEST_RESET))
+		return op_live_flush(daemon->live, OP_FLUSH_SEGMENT, reset_samples, daemon);
+	if (op_starts_with(request, OP_REQUEST_SAVE " ")) {
+		struct saving saving = { daemon, request + strlen(OP_REQUEST_SAVE " "), false };
+
+		OP_TRY(op_session_check_new_name(&daemon->session, saving.name));
+		OP_TRY(op_live_flush(daemon->live, OP_FLUSH_SEGMENT, save_samples, &saving));
+		*reply = op_strdup(saving.saved ? "saved" : "");
+		return NULL;
+	}
+	daemon->ending = !strcmp(request, OP_REQUEST_SHUTDOWN);
+	if (daemon->ending || !strcmp(request, OP_REQUEST_STOP))
+		return op_live_pause(daemon->live);
+	return op_remedy(op_fail("the daemon does not know that request"), "restart it, so that it is of the same release as opctl");
+}

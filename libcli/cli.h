@@ -1,0 +1,48 @@
+/*
+ * What the tools' front ends share: reading flags, help, and the way that messages look. This is
+ * the top layer, and the only library that prints or exits.
+ */
+#pragma once
+
+#include "libutil/error.h"
+#include "libutil/text.h"
+
+#include <popt.h>
+#include <stdio.h>
+
+struct op_tool {
+	const char *name;
+	const char *synopsis; /* what follows the name in the usage line */
+	const char *examples;
+	bool has_command;  /* flags end at the first word that is none */
+	bool h_is_no_help; /* -h means something else */
+};
+
+/*
+ * A flag's text goes to a `char **` given as POPT_ARG_ARGV, so that a repeated flag loses nothing.
+ * These read such an array, which may be NULL.
+ */
+const char *op_last_value(char **values);
+void op_split_values(char **values, struct op_list *list); /* At commas. */
+char *op_join_values(char **values); /* With commas; NULL for NULL. The caller frees it. */
+void op_free_values(char **values);
+/* Frees the arrays of all such flags in a table. */
+void op_cli_free_values(const struct poptOption *options);
+
+/* For a flag whose value is optional: popt would take the next word for it. */
+void op_cli_default_value(int argc, char **argv, const char *bare, const char *with_value);
+/* Adds --help, --usage and --version, which print and exit. Other words go to `words`. */
+struct op_error *op_cli_parse(const struct op_tool *tool, int argc, char **argv, const struct poptOption *options, struct op_list *words);
+void op_cli_print_help(const struct op_tool *tool, const struct poptOption *options, FILE *out);
+char *op_cli_command_line(const struct op_tool *tool, int argc, char **argv);
+
+/* The position of `value` among the `choices`, which end with NULL. Any letter case. */
+struct op_error *op_cli_choose(const char *flag, const char *value, const char *const *choices, unsigned *chosen);
+struct op_error *op_cli_number(const char *flag, const char *value, uint64_t least, uint64_t most, uint64_t *number);
+struct op_error *op_cli_conflict(const char *flag, const char *other);
+
+extern const struct op_notes op_to_stderr, op_to_stdout;
+/* Prints a line, with anything that could steer a terminal escaped. */
+void op_say(FILE *out, const char *format, ...) OP_PRINTF(2);
+/* Reports the error, or else a failure to write the output. Returns the exit status. */
+int op_cli_finish(const struct op_tool *tool, struct op_error *err);

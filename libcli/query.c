@@ -1,0 +1,159 @@
+#include "libcli/query.h"
+
+#include "libcli/setup.h"
+#include "libutil/file.h"
+
+#include <unistd.h>
+
+void op_query_options(struct op_query_args *args)
+{
+	const struct poptOption session[] = {
+		{ "session-dir", '\0', POPT_ARG_ARGV, &args->session_dir, 0, "default: ./opscope_data, else " OP_DAEMON_SESSION_DIR, "DIR" },
+		{ "event", '\0', POPT_ARG_ARGV, &args->events, 0, "the same as event:LIST; also --events", "LIST" },
+		{ "events", '\0', POPT_ARG_ARGV | POPT_ARGFLAG_DOC_HIDDEN, &args->events, 0, NULL, NULL },
+		{ "image-path", 'p', POPT_ARG_ARGV, &args->image_path, 0, "search here for binaries and debug files", "LIST" },
+		{ "root", 'R', POPT_ARG_ARGV, &args->root, 0, "look for recorded paths under DIR first", "DIR" },
+		{ "verbose", 'V', POPT_ARG_ARGV, &args->verbose, 0, "say what is read; LIST is 'all'", "LIST" },
+		POPT_TABLEEND
+	};
+	const struct poptOption symbols[] = {
+		{ "threshold", 't', POPT_ARG_ARGV, &args->threshold, 0, "hide what has a smaller share", "PERCENT" },
+		{ "include-symbols", 'i', POPT_ARG_ARGV, &args->include, 0, "count only these symbols", "LIST" },
+		{ "exclude-symbols", 'e', POPT_ARG_ARGV, &args->exclude, 0, "leave these symbols out", "LIST" },
+		{ "exclude-dependent", 'x', POPT_ARG_NONE, &args->exclude_dependent, 0, "leave libraries and the kernel out", NULL },
+		{ "merge", 'm', POPT_ARG_ARGV, &args->merge, 0, "cpu, tid, tgid, lib, unitmask or all", "LIST" },
+		{ "demangle", 'D', POPT_ARG_ARGV, &args->demangle, 0, "none, normal or smart", "HOW" },
+		POPT_TABLEEND
+	};
+
+	_Static_assert(sizeof session == sizeof args->session_options && sizeof symbols == sizeof args->symbol_options, "the tables must fit");
+	memcpy(args->session_options, session, sizeof session);
+	memcpy(args->symbol_options, symbols, sizeof symbols);
+}
+
+static struct op_error *parse_merge(char **values, unsigned *merge)
+{
+	static const char *const words[] = { "cpu", "tid", "tgid", "lib", "unitmask", "all", NULL };
+	static const unsigned flags[] = { OP_MERGE_CPU, OP_MERGE_TID, OP_MERGE_TGID, OP_MERGE_LIB, OP_MERGE_UNIT_MASK, ~0U };
+	OP_AUTO_LIST struct op_list list = { 0 };
+	unsigned chosen;
+
+	op_split_values(values, &list);
+	OP_EACH (word, list) {
+		OP_TRY(op_cli_choose("merge", *word, words, &chosen));
+		*merge |= flags[chosen];
+	}
+	return NULL;
+}
+
+/* "5", "0.5%" and "0,5" are all read. */
+static struct op_error *parse_threshold(const char *text, double *percent)
+{
+	OP_AUTO_FREE char *copy = op_strdup(text);
+	char *comma = strchr(copy, ','), *end;
+
+	if (comma)
+		*comma = '.';
+	*percent = strtod(copy, &end);
+	if (end != copy && !end[strspn(end, " %\r")] && *percent >= 0 && *percent <= 100)
+		return NULL;
+	return op_remedy(op_fail("--threshold does not take '%s'", text), "give a percentage from 0 to 100");
+}
+
+/* A comma inside brackets belongs to a C++ name. */
+static void split_symbols(char **values, struct op_list *list)
+{
+	for (; values && *values; values++) {
+		OP_AUTO_FREE struct op_buffer escaped = { 0 };
+		int depth = 0;
+
+		for (const char *at = *values; *at; at++) {
+			bool is_operator = at - *values >= 8 && strchr("<>", *at) && (!strncmp(at - 8, "operator", 8) || strchr("<-", at[-1]));
+
+			depth += is_operator ? 0 : (*at == '(' || *at == '<') - (*at == ')' || *at == '>');
+			op_put(&escaped, "\\", *at == ',' && depth > 0 && at[-1] != '\\');
+			op_put(&escaped, at, 1);
+		}
+		op_list_split(list, op_buffer_text(&escaped), ',');
+	}
+}
+
+static struct op_error *check_directory(const char *flag, const char *path)
+{
+	OP_AUTO_CLOSE int fd = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+
+	return fd >= 0 ? NULL : op_remedy(op_fail_errno("--%s=%s", flag, path), "give a directory that exists");
+}
+
+static struct op_error *parse_flags(struct op_query_args *args)
+{
+	static const char *const manners[] = { "normal", "none", "smart", NULL };
+	struct op_query *query = &args->query;
+	unsigned demangle = OP_DEMANGLE_NORMAL;
+
+	OP_TRY(op_check_topics(args->verbose));
+	OP_TRY(parse_merge(args->merge, &query->merge));
+	if (args->demangle)
+		OP_TRY(op_cli_choose("demangle", op_last_value(args->demangle), manners, &demangle));
+	if (args->threshold)
+		OP_TRY(parse_threshold(op_last_value(args->threshold), &args->least_percent));
+	query->demangle = demangle;
+	query->verbose = args->verbose;
+	query->exclude_dependent = args->exclude_dependent;
+	query->root = op_last_value(args->root);
+	split_symbols(args->include, &query->include_symbols);
+	split_symbols(args->exclude, &query->exclude_symbols);
+	op_split_values(args->image_path, &query->image_path);
+	OP_EACH (folder, query->image_path)
+		OP_TRY(check_directory("image-path", *folder));
+	return query->root ? check_directory("root", query->root) : NULL;
+}
+
+struct op_error *op_query_make(struct op_query_args *args, const struct op_list *words)
+{
+	OP_AUTO_LIST struct op_list terms = { 0 };
+	struct op_query *query = &args->query;
+
+	for (char **event = args->events; event && *event; event++)
+		OP_PUSH(terms, op_format("event:%s", *event));
+	OP_EACH (word, *words)
+		op_list_add(&terms, *word);
+	OP_TRY(parse_flags(args));
+	OP_TRY(op_spec_parse(&terms, &query->spec, &args->older.spec, &args->compares));
+	query->notes = &op_to_stderr;
+	query->session_dir = args->session_dir ? op_last_value(args->session_dir) : op_default_session_dir();
+	op_raise_file_limit();
+	if (!args->session_dir && !query->spec.terms[OP_TAG_ARCHIVE].text) {
+		OP_AUTO_FREE char *path = op_absolute_path(query->session_dir);
+
+		op_say(stderr, "Using %s/samples/ for samples directory.", path);
+	}
+	return NULL;
+}
+
+void op_query_args_deinit(struct op_query_args *args)
+{
+	op_cli_free_values(args->session_options);
+	op_cli_free_values(args->symbol_options);
+	op_spec_deinit(&args->query.spec);
+	op_spec_deinit(&args->older.spec);
+	op_list_deinit(&args->query.include_symbols);
+	op_list_deinit(&args->query.exclude_symbols);
+	op_list_deinit(&args->query.image_path);
+}
+
+struct op_error *op_query_refuse_comparison(const struct op_query_args *args)
+{
+	return args->compares ? op_remedy(op_fail("this tool cannot compare two profiles"), "use opreport --symbols { OLD } { NEW }") : NULL;
+}
+
+struct op_error *op_cli_redirect(const char *path)
+{
+	if (!path || !strcmp(path, "-"))
+		return NULL;
+	OP_AUTO_CLOSE int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
+
+	if (fd < 0 || dup2(fd, STDOUT_FILENO) < 0)
+		return op_remedy(op_fail_errno("cannot write %s", path), "choose another file");
+	return NULL;
+}

@@ -1,0 +1,29 @@
+/* The flags and words that every report tool takes, and the query that they make. */
+#pragma once
+
+#include "libcli/cli.h"
+#include "libpp/profile.h"
+
+/* Zeroed, and then given to `op_query_options`. Do not move it after that. */
+struct op_query_args {
+	char **session_dir, **image_path, **root, **verbose, **events;
+	char **merge, **include, **exclude, **demangle, **threshold;
+	int exclude_dependent;
+	struct poptOption session_options[7], symbol_options[7];
+
+	/* Set by `op_query_make`. */
+	struct op_query query, older;
+	bool compares;
+	double least_percent;
+};
+
+/* Fills in the two tables: where the samples are, and which symbols are shown and how. */
+void op_query_options(struct op_query_args *args);
+/* The caller then sets the depth. Says on stderr which directory is used, if none was given. */
+struct op_error *op_query_make(struct op_query_args *args, const struct op_list *words);
+void op_query_args_deinit(struct op_query_args *args);
+/* For a tool that cannot compare. */
+struct op_error *op_query_refuse_comparison(const struct op_query_args *args);
+
+/* Sends standard output to a file, if `path` is neither NULL nor "-". */
+struct op_error *op_cli_redirect(const char *path);

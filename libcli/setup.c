@@ -1,0 +1,200 @@
+#include "libcli/setup.h"
+
+#include "libcli/cli.h"
+#include "libctl/control.h"
+#include "librecord/rules.h"
+#include "libutil/file.h"
+
+#include <grp.h>
+#include <strings.h>
+
+#define UNDER_APPLICATION (OP_SEPARATE_LIB | OP_SEPARATE_KERNEL)
+#define MOST_BUFFER_SAMPLES (16 * OP_MIB)
+#define LEAST_STACK_SIZE 64
+
+struct op_error *op_separate_parse(const char *text, unsigned *separate)
+{
+	static const char *const words[] = { "none", "lib", "library", "kernel", "thread", "cpu", "all", NULL };
+	static const unsigned flags[] = { 0, OP_SEPARATE_LIB, OP_SEPARATE_LIB, UNDER_APPLICATION, OP_SEPARATE_THREAD, OP_SEPARATE_CPU,
+					  UNDER_APPLICATION | OP_SEPARATE_THREAD | OP_SEPARATE_CPU };
+	OP_AUTO_LIST struct op_list list = { 0 };
+	bool says_none = false;
+	unsigned chosen;
+
+	*separate = 0;
+	op_list_split(&list, text ? text : "", ',');
+	if (text && !list.len)
+		op_list_add(&list, "");
+	OP_EACH (word, list) {
+		OP_TRY(op_cli_choose("separate", *word, words, &chosen));
+		*separate |= flags[chosen];
+		says_none |= !chosen;
+	}
+	/* Asking for CPUs or threads alone says nothing about libraries, so those stay as they were. */
+	if (!says_none && !(*separate & UNDER_APPLICATION))
+		*separate |= UNDER_APPLICATION;
+	return NULL;
+}
+
+char *op_separate_text(unsigned separate)
+{
+	static const char *const words[] = { "library", "kernel", "thread", "cpu" };
+	OP_AUTO_LIST struct op_list list = { 0 };
+
+	for (size_t i = 0; i < OP_LEN(words); i++)
+		if (separate >> i & 1)
+			op_list_add(&list, words[i]);
+	return list.len ? op_list_join(&list, " ") : op_strdup("none");
+}
+
+struct op_error *op_check_topics(char **values)
+{
+	static const char *const topics[] = { "all", "debug", "record", "convert", "misc", "sfile", "arcs", "samples",
+					      "module", "ext", "bfd", "level1", "stats", "xml", NULL };
+	OP_AUTO_LIST struct op_list list = { 0 };
+	unsigned chosen;
+
+	op_split_values(values, &list);
+	OP_EACH (topic, list)
+		OP_TRY(op_cli_choose("verbose", *topic, topics, &chosen));
+	return NULL;
+}
+
+static struct op_error *number_of(const struct op_settings *settings, enum op_setting setting, uint64_t least, uint64_t most, uint64_t *number)
+{
+	*number = 0;
+	return settings->values[setting] ? op_cli_number(op_setting_key(setting), settings->values[setting], least, most, number) : NULL;
+}
+
+struct op_error *op_setup_readers(const struct op_settings *settings, struct op_readers *readers)
+{
+	const char *name = settings->values[OP_SET_READ_GROUP];
+	const struct group *group = name ? getgrnam(name) : NULL;
+	uint64_t uid, gid = group ? group->gr_gid : OP_NOBODY;
+
+	OP_TRY(number_of(settings, OP_SET_READ_USER, 0, OP_NOBODY - 1, &uid));
+	if (name && !group && (!op_parse_u64(name, &gid) || gid >= OP_NOBODY))
+		return op_remedy(op_fail("--read-group: there is no group '%s'", name), "give a group's name or number, or none");
+	*readers = (struct op_readers){ uid ? (uint32_t)uid : OP_NOBODY, (uint32_t)gid };
+	return NULL;
+}
+
+struct op_error *op_setup_share(struct op_session *session, struct op_readers readers)
+{
+	OP_TRY(op_session_share(session, readers));
+	OP_TRY(op_session_share_file(session, OP_CONFIG_FILE));
+	OP_TRY(op_session_share_file(session, OP_LOG_FILE));
+	return op_session_share_file(session, OP_CONTROL_SOCKET);
+}
+
+static struct op_error *set_up_stacks(struct op_setup *setup, const struct op_settings *settings)
+{
+	static const char *const methods[] = { "dwarf", "fp", NULL };
+	const char *size_text = settings->values[OP_SET_STACK_SIZE], *method = settings->values[OP_SET_UNWIND];
+	struct op_header *header = &setup->recording.header;
+	uint64_t depth, size = OP_DEFAULT_STACK_SIZE;
+	unsigned by_frame_pointer;
+
+	OP_TRY(number_of(settings, OP_SET_CALLGRAPH, 0, OP_MOST_DEPTH, &depth));
+	OP_TRY(op_cli_choose("unwind", method ? method : "dwarf", methods, &by_frame_pointer));
+	if (size_text && (!op_parse_size(size_text, &size) || size < LEAST_STACK_SIZE || size > OP_MOST_STACK_SIZE))
+		return op_remedy(op_fail("--stack-size does not take '%s'", size_text), "give from %d bytes to 64K, which is the kernel's limit", LEAST_STACK_SIZE);
+	header->stack_depth = (uint32_t)depth;
+	header->stack_size = setup->sampling.stack_size = depth && !by_frame_pointer ? (uint32_t)size : 0;
+	setup->sampling.unwind = !depth ? OP_UNWIND_NONE : by_frame_pointer ? OP_UNWIND_FRAME_POINTER : OP_UNWIND_CFI;
+	return header->stack_size ? op_rules_check_helper() : NULL;
+}
+
+static struct op_error *check_vmlinux(const char *path)
+{
+	OP_AUTO_CLOSE int fd = op_open_regular(AT_FDCWD, path, 0);
+	struct op_build_id running;
+	struct op_elf elf;
+	struct op_error *err = fd < 0 ? op_fail_errno("cannot open it") : op_elf_read(fd, &elf);
+
+	op_running_kernel_build_id(&running);
+	if (!err && running.size && !op_build_id_matches(&running, &elf.build_id))
+		err = op_fail("its build ID is not the running kernel's");
+	return op_remedy(op_wrap(err, "--vmlinux=%s", path), "give this kernel's uncompressed ELF image, or use --no-vmlinux: kernel functions are named without one");
+}
+
+static struct op_error *parse_kernel_range(const char *text, uint64_t range[2])
+{
+	OP_AUTO_LIST struct op_list ends = { 0 };
+	bool parsed = true;
+
+	op_list_split(&ends, text, ',');
+	for (size_t i = 0; i < 2 && ends.len == 2; i++) {
+		OP_AUTO_FREE char *hex = op_format("%s%s", strncasecmp(ends.at[i], "0x", 2) ? "0x" : "", ends.at[i]);
+
+		parsed &= op_parse_u64(hex, &range[i]);
+	}
+	if (parsed && range[0] < range[1])
+		return NULL;
+	return op_remedy(op_fail("--kernel-range does not take '%s'", text), "give START,END in hex, with START the lower");
+}
+
+static struct op_error *set_up_events(struct op_setup *setup, const struct op_settings *settings, int pid)
+{
+	struct op_header *header = &setup->recording.header;
+	struct op_event_use use = { .machine = &header->machine, .system_wide = pid < 0 };
+	const char *list = settings->values[OP_SET_EVENT];
+
+	OP_TRY(number_of(settings, OP_SET_FREQUENCY, 1, UINT32_MAX, &use.frequency));
+	OP_TRY(op_events_parse(list ? list : "default", &setup->events));
+	setup->leaves_kernel_out = pid >= 0 && !op_may_sample_kernel();
+	OP_EACH (event, setup->events)
+		event->kernel &= !setup->leaves_kernel_out || !event->user;
+	OP_TRY(op_events_prepare(&setup->events, &use));
+	op_header_set_events(header, &setup->events);
+	OP_TRY(op_separate_parse(settings->values[OP_SET_SEPARATE], &setup->chosen_separate));
+	header->separate = setup->chosen_separate;
+	OP_EACH (event, setup->events)
+		if (event->forces_separation)
+			header->separate |= OP_SEPARATE_LIB | OP_SEPARATE_CPU | (setup->chosen_separate & OP_SEPARATE_CPU ? 0 : OP_SEPARATE_CPU_FORCED);
+	setup->names_lib = settings->values[OP_SET_SEPARATE] && setup->chosen_separate & OP_SEPARATE_LIB;
+	return NULL;
+}
+
+struct op_error *op_setup_init(struct op_setup *setup, const struct op_settings *settings, int pid)
+{
+	char *const *values = settings->values;
+
+	*setup = (struct op_setup){ .sampling = { .events = &setup->events, .pid = pid },
+				    .recording = { .only_images = &setup->only_images, .vmlinux = values[OP_SET_VMLINUX] } };
+	op_machine_describe(&setup->recording.header.machine);
+	OP_TRY(op_setup_readers(settings, &setup->readers));
+	OP_TRY(set_up_stacks(setup, settings));
+	OP_TRY(number_of(settings, OP_SET_BUFFER_SIZE, 0, MOST_BUFFER_SAMPLES, &setup->queue_samples));
+	OP_TRY(number_of(settings, OP_SET_CPU_BUFFER_SIZE, 0, MOST_BUFFER_SAMPLES, &setup->sampling.ring_samples));
+	OP_TRY(number_of(settings, OP_SET_BUFFER_WATERSHED, 0, MOST_BUFFER_SAMPLES, &setup->sampling.watershed));
+	if (values[OP_SET_VMLINUX])
+		OP_TRY(check_vmlinux(values[OP_SET_VMLINUX]));
+	if (values[OP_SET_KERNEL_RANGE])
+		OP_TRY(parse_kernel_range(values[OP_SET_KERNEL_RANGE], setup->recording.kernel_range));
+	if (values[OP_SET_IMAGE] && strcasecmp(values[OP_SET_IMAGE], "all") != 0)
+		op_list_split(&setup->only_images, values[OP_SET_IMAGE], ',');
+	return set_up_events(setup, settings, pid);
+}
+
+void op_setup_deinit(struct op_setup *setup)
+{
+	op_events_deinit(&setup->events);
+	op_list_deinit(&setup->only_images);
+}
+
+void op_setup_explain(const struct op_setup *setup, const struct op_notes *notes)
+{
+	OP_EACH (event, setup->events) {
+		if (!event->forces_separation)
+			continue;
+		if (!setup->names_lib)
+			op_note(notes, "Forcing required option --separate=lib with %s", event->name);
+		if (!(setup->chosen_separate & OP_SEPARATE_CPU))
+			op_note(notes, "Forcing required option --separate=cpu with %s", event->name);
+		break;
+	}
+	op_events_explain(&setup->events, notes);
+	if (setup->leaves_kernel_out)
+		op_note(notes, "Time in the kernel is left out: sampling it needs root, or kernel.perf_event_paranoid at 1 or less.");
+}

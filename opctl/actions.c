@@ -1,0 +1,204 @@
+/* opctl's actions. Each checks all that it can before it changes the session. */
+#include "opctl/opctl.h"
+
+#include "libctl/control.h"
+#include "libdb/writer.h"
+#include "libutil/clock.h"
+#include "libutil/file.h"
+
+#include <errno.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+#define EXIT_POLL_NS (2 * OP_MS)
+
+static bool daemon_runs(const struct op_session *session)
+{
+	return op_session_lock_holder(session) && !faccessat(session->dir, OP_CONTROL_SOCKET, F_OK, 0);
+}
+
+static struct op_error *ask(const struct op_session *session, const char *request, char **reply)
+{
+	return op_control_ask(session->dir, request, DAEMON_TIMEOUT_MS, reply);
+}
+
+/* The stored settings with the given ones over them. Nothing is created. */
+static struct op_error *merge_settings(const struct command *command, struct op_settings *settings, bool *changed)
+{
+	OP_AUTO_CLOSE int dir = open(command->session_dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	uint32_t user = op_invoking_user();
+	OP_AUTO_FREE char *uid = op_format("%u", user);
+
+	if (dir >= 0)
+		OP_TRY(op_settings_load(settings, dir));
+	*changed = false;
+	for (enum op_setting i = 0; i < OP_SETTING_COUNT; i++) {
+		const char *old = settings->values[i], *fresh = command->given.values[i];
+
+		if (!command->is_given[i])
+			continue;
+		*changed |= i != OP_SET_READ_GROUP && (old && fresh ? strcmp(old, fresh) != 0 : old != fresh);
+		op_settings_set(settings, i, fresh);
+	}
+	if (user != OP_NOBODY)
+		op_settings_set(settings, OP_SET_READ_USER, uid);
+	return NULL;
+}
+
+static void spell_events_properly(struct op_settings *settings, const struct op_events *events)
+{
+	OP_AUTO_LIST struct op_list specs = { 0 };
+
+	OP_EACH (event, *events)
+		OP_PUSH(specs, op_event_spec(event));
+	OP_AUTO_FREE char *list = op_list_join(&specs, ",");
+
+	op_settings_set(settings, OP_SET_EVENT, list);
+}
+
+static struct op_error *store_settings(struct op_session *session, const struct op_settings *settings, const struct op_setup *setup)
+{
+	OP_TRY(op_settings_store(settings, session->dir));
+	return op_setup_share(session, setup->readers);
+}
+
+static struct op_error *start_new_daemon(const struct command *command, const struct op_session *session, const struct op_setup *setup)
+{
+	op_setup_explain(setup, &op_to_stdout);
+	OP_EACH (event, setup->events)
+		if (!event->stand_in)
+			op_say(stdout, event->count ? "Sampling %s, once every %" PRIu64 " %s." : "Sampling %s, about %" PRIu64 " times a second%.0s.",
+			       event->name, event->count ? event->count : event->rate, event->unit);
+	op_say(stdout, "Using log file %s/" OP_LOG_FILE, session->path);
+	OP_TRY(launch_daemon(session, command->action == START_DAEMON, command->verbose));
+	puts("Daemon started.");
+	return NULL;
+}
+
+static struct op_error *use_running_daemon(const struct command *command, const struct op_session *session)
+{
+	if (command->action == START_DAEMON)
+		return op_remedy(op_fail("a daemon is already running in %s", session->path), "use opctl --start to make it sample, or opctl --shutdown to end it");
+	return command->action == START ? ask(session, OP_REQUEST_START, NULL) : NULL;
+}
+
+/* --init, --setup and the two starts. */
+static struct op_error *configure(const struct command *command)
+{
+	OP_AUTO(op_settings_deinit) struct op_settings settings = { 0 };
+	OP_AUTO(op_setup_deinit) struct op_setup setup = { 0 };
+	OP_AUTO_SESSION struct op_session session = OP_SESSION_CLOSED;
+	bool changed, starts = command->action == START || command->action == START_DAEMON;
+
+	OP_TRY(merge_settings(command, &settings, &changed));
+	OP_TRY(op_setup_init(&setup, &settings, -1));
+	if (command->is_given[OP_SET_EVENT]) {
+		OP_AUTO(op_settings_deinit) struct op_settings stored = { 0 };
+		struct command respelled = *command;
+
+		spell_events_properly(&settings, &setup.events);
+		respelled.given.values[OP_SET_EVENT] = settings.values[OP_SET_EVENT];
+		OP_TRY(merge_settings(&respelled, &stored, &changed));
+	}
+	OP_TRY(op_session_create(&session, command->session_dir));
+
+	bool was_running = daemon_runs(&session);
+
+	if (was_running)
+		OP_TRY(use_running_daemon(command, &session));
+	OP_TRY(store_settings(&session, &settings, &setup));
+	if (was_running && changed)
+		puts("The daemon keeps its old settings. The new ones take effect when it is next started: opctl --shutdown, then opctl --start.");
+	if (!was_running && starts)
+		OP_TRY(start_new_daemon(command, &session, &setup));
+	if (command->action == START)
+		puts("Profiler running.");
+	return NULL;
+}
+
+static struct op_error *await_exit(const struct op_session *session)
+{
+	for (uint64_t waited_ns = 0; op_session_lock_holder(session); waited_ns += EXIT_POLL_NS) {
+		if (waited_ns > DAEMON_TIMEOUT_MS * OP_MS)
+			return op_remedy(op_fail("the daemon has written its samples, but has not ended"), "kill process %d", op_session_lock_holder(session));
+		op_sleep_ns(EXIT_POLL_NS);
+	}
+	return NULL;
+}
+
+static struct op_error *stop(const struct command *command)
+{
+	OP_AUTO_SESSION struct op_session session = OP_SESSION_CLOSED;
+
+	op_failed(op_session_open(&session, command->session_dir));
+	if (!daemon_runs(&session)) {
+		puts("Daemon not running");
+		return NULL;
+	}
+	puts("Stopping profiling.");
+	if (command->action == STOP)
+		return ask(&session, OP_REQUEST_STOP, NULL);
+	puts("Killing daemon.");
+	OP_TRY(ask(&session, OP_REQUEST_SHUTDOWN, NULL));
+	return await_exit(&session);
+}
+
+static struct op_error *dump(const struct command *command)
+{
+	OP_AUTO_SESSION struct op_session session = OP_SESSION_CLOSED;
+	struct op_error *err = op_session_open(&session, command->session_dir);
+
+	if (err && err->errnum != ENOENT)
+		return err;
+	op_error_free(err);
+	return ask(&session, OP_REQUEST_FLUSH, NULL);
+}
+
+/* --reset and --save: the daemon does them if there is one, because it is the only writer. */
+static struct op_error *change_samples(const struct command *command)
+{
+	OP_AUTO_SESSION struct op_session session = OP_SESSION_CLOSED;
+	OP_AUTO_FREE char *request = command->save_name ? op_format(OP_REQUEST_SAVE " %s", command->save_name) : op_strdup(OP_REQUEST_RESET);
+	OP_AUTO_FREE char *reply = NULL;
+	bool saved = false;
+
+	OP_TRY(op_session_create(&session, command->session_dir));
+	if (command->save_name)
+		OP_TRY(op_session_check_new_name(&session, command->save_name));
+	if (daemon_runs(&session)) {
+		OP_TRY(ask(&session, request, &reply));
+		saved = *reply;
+	} else {
+		OP_TRY(op_session_lock(&session));
+		OP_TRY(command->save_name ? op_session_save(&session, command->save_name, &saved) : op_session_remove_set(&session, OP_CURRENT));
+	}
+	if (command->save_name && !saved)
+		puts("There are no samples to save.");
+	return NULL;
+}
+
+struct op_error *command_run(const struct command *command)
+{
+	if (command->action == LIST_EVENTS)
+		print_events();
+	if (command->action == LIST_EVENTS || command->action == NO_ACTION)
+		return NULL;
+	if (command->action == DUMP)
+		return dump(command);
+	if (geteuid())
+		return op_remedy(op_fail("permission denied: only root may do this; other users have --dump and --list-events"),
+				 "run it with sudo, or profile one command with operf");
+	switch (command->action) {
+	case STATUS:
+		return print_status(command->session_dir);
+	case STOP:
+	case SHUTDOWN:
+	case DEINIT:
+		return stop(command);
+	case RESET:
+	case SAVE:
+		return change_samples(command);
+	default:
+		return configure(command);
+	}
+}

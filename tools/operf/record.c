@@ -1,0 +1,123 @@
+/* Records one job, from the first sample until its target ends or the user interrupts. */
+#include "tools/operf/operf.h"
+
+#include "librecord/proc.h"
+#include "libutil/clock.h"
+#include "libutil/file.h"
+#include "tools/operf/child.h"
+
+#include <sys/wait.h>
+#include <unistd.h>
+
+#define TICK_NS (100 * OP_MS)
+
+static void watched_signals(sigset_t *signals)
+{
+	static const int numbers[] = { SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2, SIGCHLD };
+
+	sigemptyset(signals);
+	for (size_t i = 0; i < OP_LEN(numbers); i++)
+		sigaddset(signals, numbers[i]);
+}
+
+/* In a process group of its own, a status line would stop it. Under a command, it would mix in. */
+static void show_progress(const struct op_live *live, uint64_t elapsed_ns, bool has_command)
+{
+	if (!isatty(STDERR_FILENO) || tcgetpgrp(STDERR_FILENO) != getpgrp())
+		return;
+	if (has_command)
+		fprintf(stderr, "\0337\033[999C\033[35D%20" PRIu64 " samples, %3" PRIu64 " s\0338", op_live_progress(live), elapsed_ns / OP_SECOND);
+	else
+		fprintf(stderr, "\roperf: %" PRIu64 " samples, %" PRIu64 " s", op_live_progress(live), elapsed_ns / OP_SECOND);
+}
+
+static void wait_for_end(const struct job *job, const struct op_live *live, pid_t child, int *status)
+{
+	uint64_t start_ns = op_now_ns(), shown_ns = 0, tick_ns = job->pid > 0 ? TICK_NS : OP_SECOND - 1;
+	sigset_t signals;
+	siginfo_t info;
+
+	watched_signals(&signals);
+	for (;;) {
+		int number = sigtimedwait(&signals, &info, &(struct timespec){ 0, (long)tick_ns });
+
+		if (child ? waitpid(child, status, WNOHANG) == child : job->pid > 0 && !op_proc_is_alive((uint32_t)job->pid))
+			return;
+		if (number > 0 && number != SIGCHLD && !child)
+			return;
+		/* What the terminal sends has reached the command already. */
+		if (number > 0 && number != SIGCHLD && info.si_code != SI_KERNEL)
+			kill(child, number);
+		if (op_now_ns() - start_ns >= shown_ns + OP_SECOND - TICK_NS)
+			show_progress(live, (shown_ns = op_now_ns() - start_ns) + TICK_NS, child);
+	}
+}
+
+
+
+static struct op_error *report_totals(void *unused, struct op_counts *totals)
+{
+	(void)unused;
+	if (totals->lost)
+		op_say(stderr, "operf: warning: %" PRIu64 " of %" PRIu64 " samples were lost; try a lower --frequency or a smaller --stack-size", totals->lost, totals->lost + totals->samples);
+	if (totals->throttled)
+		op_say(stderr, "operf: warning: the kernel throttled sampling %" PRIu64 " times; try a lower --frequency", totals->throttled);
+	return NULL;
+}
+
+static struct op_error *open_session(const struct job *job, struct op_session *session)
+{
+	OP_TRY(op_session_create(session, job->session_dir));
+	OP_TRY(op_session_lock(session));
+	return op_session_share_with_invoker(session);
+}
+
+struct op_error *record(const struct job *job, int *status)
+{
+	OP_AUTO(child_abandon) struct child child = { 0 };
+	OP_AUTO(op_setup_deinit) struct op_setup setup = { 0 };
+	OP_AUTO_SESSION struct op_session session = OP_SESSION_CLOSED;
+	struct op_error *err = NULL;
+	sigset_t signals, before;
+	struct op_live *live;
+
+	watched_signals(&signals);
+	sigprocmask(SIG_BLOCK, &signals, &before);
+	if (!job->pid)
+		OP_TRY(child_fork(&child, &job->command, &before));
+	signal(SIGCHLD, SIG_DFL); /* if it were ignored, the command's status would be lost */
+	signal(SIGPIPE, SIG_IGN);
+	op_raise_file_limit();
+	OP_TRY(op_setup_init(&setup, &job->settings, job->pid ? job->pid : child.pid));
+	OP_TRY(open_session(job, &session));
+	setup.sampling.from_exec = !job->pid;
+	setup.recording.session = &session;
+	setup.recording.set = OP_CURRENT;
+	setup.recording.notes = &op_to_stderr;
+	setup.recording.verbose = job->verbose;
+	OP_TRY(op_live_open(&setup.sampling, &setup.recording, 0, &live));
+	op_setup_explain(&setup, &op_to_stderr);
+	if (job->pid) {
+		printf("operf: Press Ctl-c or 'kill -SIGINT %d' to stop profiling\n", getpid());
+		fflush(stdout);
+	}
+	if (job->pid && !job->append)
+		err = op_session_make_previous(&session);
+	if (job->pid && !err)
+		op_live_resume(live);
+	fputs("operf: Profiler started\n", stderr);
+	if (!job->pid)
+		err = child_release(&child, job->command.at[0], status);
+	/* Only now is the command known to run. Nothing is written before recording begins. */
+	if (!err && !job->append && !job->pid)
+		err = op_session_make_previous(&session);
+	if (!err) {
+		op_live_resume(live);
+		wait_for_end(job, live, child.pid, status);
+		fputs("\n", stderr);
+		err = op_live_flush(live, OP_FLUSH_LAST, report_totals, NULL);
+		fputs("Profiling done.\n", stderr);
+	}
+	op_failed(op_live_close(live));
+	return err;
+}
