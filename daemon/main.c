@@ -1,4 +1,5 @@
-/* opscoped: records the whole machine into a session directory, as that directory's settings say. */
+/* opscoped: records the whole machine into a session directory, as that directory's settings say.
+ */
 #include "daemon/daemon.h"
 
 #include "libcli/cli.h"
@@ -13,7 +14,8 @@
 static const struct op_tool tool = {
 	.name = "opscoped",
 	.synopsis = "[FLAG]...",
-	.examples = "  opscoped --session-dir=/srv/profile   record in the foreground; opctl --start is the usual way\n",
+	.examples = "  opscoped --session-dir=/srv/profile   record in the foreground; opctl "
+		    "--start is the usual way\n",
 };
 
 struct args {
@@ -41,7 +43,8 @@ static struct op_error *start(struct daemon *daemon, const struct args *args)
 	struct op_session *session = &daemon->session;
 	struct op_setup *setup = &daemon->setup;
 
-	OP_TRY(op_session_create(session, args->session_dir ? op_last_value(args->session_dir) : OP_DAEMON_SESSION_DIR));
+	OP_TRY(op_session_create(session, args->session_dir ? op_last_value(args->session_dir)
+							    : OP_DAEMON_SESSION_DIR));
 	OP_TRY(op_session_lock(session));
 	OP_TRY(op_settings_load(&daemon->settings, session->dir));
 	OP_TRY(op_setup_init(setup, &daemon->settings, -1));
@@ -54,7 +57,8 @@ static struct op_error *start(struct daemon *daemon, const struct args *args)
 	setup->recording.set = OP_CURRENT;
 	setup->recording.notes = &daemon->log.notes;
 	setup->recording.verbose = args->verbose;
-	OP_TRY(op_live_open(&setup->sampling, &setup->recording, setup->queue_samples, &daemon->live));
+	OP_TRY(op_live_open(&setup->sampling, &setup->recording, setup->queue_samples,
+			    &daemon->live));
 	op_note(&daemon->log.notes, "opscoped " PACKAGE_VERSION " started, pid %d", getpid());
 	op_setup_explain(setup, &daemon->log.notes);
 	if (!args->paused)
@@ -64,7 +68,10 @@ static struct op_error *start(struct daemon *daemon, const struct args *args)
 
 static struct op_error *run(const struct args *args)
 {
-	struct daemon daemon = { .session = OP_SESSION_CLOSED, .log.fd = -1, .control.listener = -1, .started_ns = op_now_ns() };
+	struct daemon daemon = { .session = OP_SESSION_CLOSED,
+				 .log.fd = -1,
+				 .control.listener = -1,
+				 .started_ns = op_now_ns() };
 	OP_AUTO_CLOSE int signals = catch_signals();
 	struct op_error *err = start(&daemon, args);
 
@@ -72,7 +79,8 @@ static struct op_error *run(const struct args *args)
 		op_control_send(args->ready_fd, err, "");
 		close(args->ready_fd);
 	}
-	while (!err && !daemon.ending && op_control_serve(&daemon.control, signals, daemon_answer, &daemon))
+	while (!err && !daemon.ending &&
+	       op_control_serve(&daemon.control, signals, daemon_answer, &daemon))
 		;
 	op_control_close(&daemon.control, daemon.session.dir);
 	if (!err)
@@ -89,17 +97,20 @@ int main(int argc, char **argv)
 {
 	struct args args = { .ready_fd = -1 };
 	const struct poptOption options[] = {
-		{ "session-dir", '\0', POPT_ARG_ARGV, &args.session_dir, 0, "default: " OP_DAEMON_SESSION_DIR, "DIR" },
+		{ "session-dir", '\0', POPT_ARG_ARGV, &args.session_dir, 0,
+		  "default: " OP_DAEMON_SESSION_DIR, "DIR" },
 		{ "paused", '\0', POPT_ARG_NONE, &args.paused, 0, "wait for opctl --start", NULL },
 		{ "verbose", 'V', POPT_ARG_NONE, &args.verbose, 0, "log each window", NULL },
-		{ "ready-fd", '\0', POPT_ARG_INT | POPT_ARGFLAG_DOC_HIDDEN, &args.ready_fd, 0, NULL, NULL },
+		{ "ready-fd", '\0', POPT_ARG_INT | POPT_ARGFLAG_DOC_HIDDEN, &args.ready_fd, 0, NULL,
+		  NULL },
 		POPT_TABLEEND
 	};
 	OP_AUTO_LIST struct op_list words = { 0 };
 	struct op_error *err = op_cli_parse(&tool, argc, argv, options, &words);
 
 	if (!err && words.len)
-		err = op_remedy(op_fail("unexpected word '%s'", words.at[0]), "opscoped --help lists the flags");
+		err = op_remedy(op_fail("unexpected word '%s'", words.at[0]),
+				"opscoped --help lists the flags");
 	/* Large blocks go back to the system when freed, so a busy moment is not kept for ever. */
 	mallopt(M_MMAP_THRESHOLD, 512 * OP_KIB);
 	op_raise_file_limit();

@@ -45,15 +45,22 @@ static char *describe(struct daemon *daemon)
 	struct op_counts totals;
 	struct op_buffer text = { 0 };
 	struct op_error *err = op_live_flush(daemon->live, OP_FLUSH_WINDOW, copy_totals, &totals);
-	double cpu = (double)op_clock_ns(CLOCK_PROCESS_CPUTIME_ID) / OP_SECOND, age = (double)(op_now_ns() - daemon->started_ns) / OP_SECOND;
+	double cpu = (double)op_clock_ns(CLOCK_PROCESS_CPUTIME_ID) / OP_SECOND,
+	       age = (double)(op_now_ns() - daemon->started_ns) / OP_SECOND;
 	OP_AUTO_FREE char *memory = op_format_size(private_memory());
 
 	op_put_format(&text, "%s\n", op_live_is_sampling(daemon->live) ? "running" : "paused");
-	op_put_format(&text, "Samples taken: %" PRIu64 "\nSamples lost: %" PRIu64 "\nTimes throttled: %" PRIu64 "\n",
-		      totals.samples + totals.lost + totals.filtered, totals.lost, totals.throttled);
+	op_put_format(&text,
+		      "Samples taken: %" PRIu64 "\nSamples lost: %" PRIu64
+		      "\nTimes throttled: %" PRIu64 "\n",
+		      totals.samples + totals.lost + totals.filtered, totals.lost,
+		      totals.throttled);
 	if (totals.filtered)
-		op_put_format(&text, "Samples outside the image filter: %" PRIu64 "\n", totals.filtered);
-	op_put_format(&text, "Daemon cost: %.2f s of CPU in %.0f s (%.3f%% of one CPU), %s of memory\n", cpu, age, 100 * cpu / age, memory);
+		op_put_format(&text, "Samples outside the image filter: %" PRIu64 "\n",
+			      totals.filtered);
+	op_put_format(&text,
+		      "Daemon cost: %.2f s of CPU in %.0f s (%.3f%% of one CPU), %s of memory\n",
+		      cpu, age, 100 * cpu / age, memory);
 	if (err)
 		op_put_format(&text, "Problem: %s\n", err->message);
 	op_error_free(err);
@@ -63,8 +70,10 @@ static char *describe(struct daemon *daemon)
 static struct op_error *start(struct daemon *daemon)
 {
 	if (op_live_is_sampling(daemon->live))
-		return op_remedy(op_fail("the profiler is already running in %s", daemon->session.path),
-				 "opctl --stop pauses it, and opctl --shutdown ends it; another --session-dir runs a second one");
+		return op_remedy(
+			op_fail("the profiler is already running in %s", daemon->session.path),
+			"opctl --stop pauses it, and opctl --shutdown ends it; another "
+			"--session-dir runs a second one");
 	op_live_resume(daemon->live);
 	return NULL;
 }
@@ -97,5 +106,6 @@ struct op_error *daemon_answer(void *context, const char *request, bool privileg
 	daemon->ending = !strcmp(request, OP_REQUEST_SHUTDOWN);
 	if (daemon->ending || !strcmp(request, OP_REQUEST_STOP))
 		return op_live_pause(daemon->live);
-	return op_remedy(op_fail("the daemon does not know that request"), "restart it, so that it is of the same release as opctl");
+	return op_remedy(op_fail("the daemon does not know that request"),
+			 "restart it, so that it is of the same release as opctl");
 }

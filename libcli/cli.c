@@ -27,7 +27,8 @@ static void say_to_stdout(void *unused, const char *text)
 		say_to(stdout, text);
 }
 
-const struct op_notes op_to_stderr = { say_to_stderr, NULL }, op_to_stdout = { say_to_stdout, NULL };
+const struct op_notes op_to_stderr = { say_to_stderr, NULL },
+		      op_to_stdout = { say_to_stdout, NULL };
 
 void op_say(FILE *out, const char *format, ...)
 {
@@ -43,7 +44,8 @@ void op_say(FILE *out, const char *format, ...)
 int op_cli_finish(const struct op_tool *tool, struct op_error *err)
 {
 	if ((fflush(stdout) || ferror(stdout)) && !err)
-		err = op_remedy(op_fail_errno("cannot write the output"), "free some space, or send it elsewhere");
+		err = op_remedy(op_fail_errno("cannot write the output"),
+				"free some space, or send it elsewhere");
 	if (!err)
 		return EXIT_SUCCESS;
 	op_say(stderr, "%s: error: %s", tool->name, err->message);
@@ -110,14 +112,18 @@ struct all_options {
 	struct poptOption common[5], both[3];
 };
 
-static void add_common(struct all_options *all, const struct op_tool *tool, const struct poptOption *options)
+static void add_common(struct all_options *all, const struct op_tool *tool,
+		       const struct poptOption *options)
 {
 	*all = (struct all_options){
 		{
 			{ "help", '?', POPT_ARG_NONE, NULL, ASKS_HELP, "show this help", NULL },
-			{ "usage", tool->has_command ? 'u' : '\0', POPT_ARG_NONE, NULL, ASKS_USAGE, "list the flags briefly", NULL },
-			{ "version", 'v', POPT_ARG_NONE, NULL, ASKS_VERSION, "show the version", NULL },
-			{ NULL, tool->h_is_no_help ? '\0' : 'h', POPT_ARG_NONE | POPT_ARGFLAG_DOC_HIDDEN, NULL, ASKS_HELP, NULL, NULL },
+			{ "usage", tool->has_command ? 'u' : '\0', POPT_ARG_NONE, NULL, ASKS_USAGE,
+			  "list the flags briefly", NULL },
+			{ "version", 'v', POPT_ARG_NONE, NULL, ASKS_VERSION, "show the version",
+			  NULL },
+			{ NULL, tool->h_is_no_help ? '\0' : 'h',
+			  POPT_ARG_NONE | POPT_ARGFLAG_DOC_HIDDEN, NULL, ASKS_HELP, NULL, NULL },
 		},
 		{
 			{ NULL, '\0', POPT_ARG_INCLUDE_TABLE, (void *)options, 0, NULL, NULL },
@@ -136,9 +142,12 @@ static void print_options(const struct poptOption *options, FILE *out)
 			print_options(options->arg, out);
 		} else if (!(options->argInfo & POPT_ARGFLAG_DOC_HIDDEN)) {
 			const char *value = options->argDescrip ? options->argDescrip : "";
-			OP_AUTO_FREE char *flag = op_format("--%s%s%s", options->longName, *value && *value != '[' ? "=" : "", value);
+			OP_AUTO_FREE char *flag =
+				op_format("--%s%s%s", options->longName,
+					  *value && *value != '[' ? "=" : "", value);
 
-			fprintf(out, "  %c%c%c %-25s %s\n", options->shortName ? '-' : ' ', options->shortName ? options->shortName : ' ',
+			fprintf(out, "  %c%c%c %-25s %s\n", options->shortName ? '-' : ' ',
+				options->shortName ? options->shortName : ' ',
 				options->shortName ? ',' : ' ', flag, options->descrip);
 		}
 	}
@@ -159,24 +168,32 @@ static void find_nearest(const struct poptOption *options, const char *typed, co
 	for (; !is_end(options); options++) {
 		if ((options->argInfo & POPT_ARG_MASK) == POPT_ARG_INCLUDE_TABLE)
 			find_nearest(options->arg, typed, nearest);
-		else if (options->longName && (!*nearest || op_edit_distance(typed, options->longName) < op_edit_distance(typed, *nearest)))
+		else if (options->longName &&
+			 (!*nearest || op_edit_distance(typed, options->longName) <
+					       op_edit_distance(typed, *nearest)))
 			*nearest = options->longName;
 	}
 }
 
-static struct op_error *explain_bad_flag(const struct op_tool *tool, const struct poptOption *options, const char *flag, int code)
+static struct op_error *explain_bad_flag(const struct op_tool *tool,
+					 const struct poptOption *options, const char *flag,
+					 int code)
 {
-	OP_AUTO_FREE char *typed = op_memdup(flag + strspn(flag, "-"), strcspn(flag + strspn(flag, "-"), "="));
+	OP_AUTO_FREE char *typed =
+		op_memdup(flag + strspn(flag, "-"), strcspn(flag + strspn(flag, "-"), "="));
 	struct op_error *err = op_fail("%s: %s", flag, poptStrerror(code));
 	const char *nearest = NULL;
 
 	find_nearest(options, typed, &nearest);
-	if (code == POPT_ERROR_BADOPT && strlen(typed) > 2 && nearest && op_edit_distance(typed, nearest) <= 3)
-		return op_remedy(err, "the nearest is --%s; %s --help lists them all", nearest, tool->name);
+	if (code == POPT_ERROR_BADOPT && strlen(typed) > 2 && nearest &&
+	    op_edit_distance(typed, nearest) <= 3)
+		return op_remedy(err, "the nearest is --%s; %s --help lists them all", nearest,
+				 tool->name);
 	return op_remedy(err, "%s --help lists the flags", tool->name);
 }
 
-static void answer_and_exit(const struct op_tool *tool, const struct poptOption *options, poptContext context, int asked)
+static void answer_and_exit(const struct op_tool *tool, const struct poptOption *options,
+			    poptContext context, int asked)
 {
 	if (asked == ASKS_HELP)
 		op_cli_print_help(tool, options, stdout);
@@ -187,13 +204,15 @@ static void answer_and_exit(const struct op_tool *tool, const struct poptOption 
 	exit(op_cli_finish(tool, NULL));
 }
 
-struct op_error *op_cli_parse(const struct op_tool *tool, int argc, char **argv, const struct poptOption *options, struct op_list *words)
+struct op_error *op_cli_parse(const struct op_tool *tool, int argc, char **argv,
+			      const struct poptOption *options, struct op_list *words)
 {
 	struct all_options all;
 	struct op_error *err = NULL;
 
 	add_common(&all, tool, options);
-	poptContext context = poptGetContext(tool->name, argc, (const char **)argv, all.both, tool->has_command ? POPT_CONTEXT_POSIXMEHARDER : 0);
+	poptContext context = poptGetContext(tool->name, argc, (const char **)argv, all.both,
+					     tool->has_command ? POPT_CONTEXT_POSIXMEHARDER : 0);
 	int code = poptGetNextOpt(context);
 
 	if (code > 0)
@@ -220,7 +239,8 @@ char *op_cli_command_line(const struct op_tool *tool, int argc, char **argv)
 	return op_buffer_text(&line);
 }
 
-struct op_error *op_cli_choose(const char *flag, const char *value, const char *const *choices, unsigned *chosen)
+struct op_error *op_cli_choose(const char *flag, const char *value, const char *const *choices,
+			       unsigned *chosen)
 {
 	OP_AUTO_FREE char *copy = op_strdup(value);
 	OP_AUTO_LIST struct op_list all = { 0 };
@@ -236,14 +256,17 @@ struct op_error *op_cli_choose(const char *flag, const char *value, const char *
 	return op_remedy(op_fail("--%s does not take '%s'", flag, value), "give one of: %s", names);
 }
 
-struct op_error *op_cli_number(const char *flag, const char *value, uint64_t least, uint64_t most, uint64_t *number)
+struct op_error *op_cli_number(const char *flag, const char *value, uint64_t least, uint64_t most,
+			       uint64_t *number)
 {
 	if (op_parse_u64(value, number) && *number >= least && *number <= most)
 		return NULL;
-	return op_remedy(op_fail("--%s does not take '%s'", flag, value), "give a whole number from %" PRIu64 " to %" PRIu64, least, most);
+	return op_remedy(op_fail("--%s does not take '%s'", flag, value),
+			 "give a whole number from %" PRIu64 " to %" PRIu64, least, most);
 }
 
 struct op_error *op_cli_conflict(const char *flag, const char *other)
 {
-	return op_remedy(op_fail("%s cannot be combined with %s", flag, other), "leave one of them out");
+	return op_remedy(op_fail("%s cannot be combined with %s", flag, other),
+			 "leave one of them out");
 }

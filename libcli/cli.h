@@ -32,13 +32,16 @@ void op_cli_free_values(const struct poptOption *options);
 /* For a flag whose value is optional: popt would take the next word for it. */
 void op_cli_default_value(int argc, char **argv, const char *bare, const char *with_value);
 /* Adds --help, --usage and --version, which print and exit. Other words go to `words`. */
-struct op_error *op_cli_parse(const struct op_tool *tool, int argc, char **argv, const struct poptOption *options, struct op_list *words);
+struct op_error *op_cli_parse(const struct op_tool *tool, int argc, char **argv,
+			      const struct poptOption *options, struct op_list *words);
 void op_cli_print_help(const struct op_tool *tool, const struct poptOption *options, FILE *out);
 char *op_cli_command_line(const struct op_tool *tool, int argc, char **argv);
 
 /* The position of `value` among the `choices`, which end with NULL. Any letter case. */
-struct op_error *op_cli_choose(const char *flag, const char *value, const char *const *choices, unsigned *chosen);
-struct op_error *op_cli_number(const char *flag, const char *value, uint64_t least, uint64_t most, uint64_t *number);
+struct op_error *op_cli_choose(const char *flag, const char *value, const char *const *choices,
+			       unsigned *chosen);
+struct op_error *op_cli_number(const char *flag, const char *value, uint64_t least, uint64_t most,
+			       uint64_t *number);
 struct op_error *op_cli_conflict(const char *flag, const char *other);
 
 extern const struct op_notes op_to_stderr, op_to_stdout;

@@ -8,25 +8,39 @@
 void op_query_options(struct op_query_args *args)
 {
 	const struct poptOption session[] = {
-		{ "session-dir", '\0', POPT_ARG_ARGV, &args->session_dir, 0, "default: ./opscope_data, else " OP_DAEMON_SESSION_DIR, "DIR" },
-		{ "event", '\0', POPT_ARG_ARGV, &args->events, 0, "the same as event:LIST; also --events", "LIST" },
-		{ "events", '\0', POPT_ARG_ARGV | POPT_ARGFLAG_DOC_HIDDEN, &args->events, 0, NULL, NULL },
-		{ "image-path", 'p', POPT_ARG_ARGV, &args->image_path, 0, "search here for binaries and debug files", "LIST" },
-		{ "root", 'R', POPT_ARG_ARGV, &args->root, 0, "look for recorded paths under DIR first", "DIR" },
-		{ "verbose", 'V', POPT_ARG_ARGV, &args->verbose, 0, "say what is read; LIST is 'all'", "LIST" },
+		{ "session-dir", '\0', POPT_ARG_ARGV, &args->session_dir, 0,
+		  "default: ./opscope_data, else " OP_DAEMON_SESSION_DIR, "DIR" },
+		{ "event", '\0', POPT_ARG_ARGV, &args->events, 0,
+		  "the same as event:LIST; also --events", "LIST" },
+		{ "events", '\0', POPT_ARG_ARGV | POPT_ARGFLAG_DOC_HIDDEN, &args->events, 0, NULL,
+		  NULL },
+		{ "image-path", 'p', POPT_ARG_ARGV, &args->image_path, 0,
+		  "search here for binaries and debug files", "LIST" },
+		{ "root", 'R', POPT_ARG_ARGV, &args->root, 0,
+		  "look for recorded paths under DIR first", "DIR" },
+		{ "verbose", 'V', POPT_ARG_ARGV, &args->verbose, 0,
+		  "say what is read; LIST is 'all'", "LIST" },
 		POPT_TABLEEND
 	};
 	const struct poptOption symbols[] = {
-		{ "threshold", 't', POPT_ARG_ARGV, &args->threshold, 0, "hide what has a smaller share", "PERCENT" },
-		{ "include-symbols", 'i', POPT_ARG_ARGV, &args->include, 0, "count only these symbols", "LIST" },
-		{ "exclude-symbols", 'e', POPT_ARG_ARGV, &args->exclude, 0, "leave these symbols out", "LIST" },
-		{ "exclude-dependent", 'x', POPT_ARG_NONE, &args->exclude_dependent, 0, "leave libraries and the kernel out", NULL },
-		{ "merge", 'm', POPT_ARG_ARGV, &args->merge, 0, "cpu, tid, tgid, lib, unitmask or all", "LIST" },
-		{ "demangle", 'D', POPT_ARG_ARGV, &args->demangle, 0, "none, normal or smart", "HOW" },
+		{ "threshold", 't', POPT_ARG_ARGV, &args->threshold, 0,
+		  "hide what has a smaller share", "PERCENT" },
+		{ "include-symbols", 'i', POPT_ARG_ARGV, &args->include, 0,
+		  "count only these symbols", "LIST" },
+		{ "exclude-symbols", 'e', POPT_ARG_ARGV, &args->exclude, 0,
+		  "leave these symbols out", "LIST" },
+		{ "exclude-dependent", 'x', POPT_ARG_NONE, &args->exclude_dependent, 0,
+		  "leave libraries and the kernel out", NULL },
+		{ "merge", 'm', POPT_ARG_ARGV, &args->merge, 0,
+		  "cpu, tid, tgid, lib, unitmask or all", "LIST" },
+		{ "demangle", 'D', POPT_ARG_ARGV, &args->demangle, 0, "none, normal or smart",
+		  "HOW" },
 		POPT_TABLEEND
 	};
 
-	_Static_assert(sizeof session == sizeof args->session_options && sizeof symbols == sizeof args->symbol_options, "the tables must fit");
+	_Static_assert(sizeof session == sizeof args->session_options &&
+			       sizeof symbols == sizeof args->symbol_options,
+		       "the tables must fit");
 	memcpy(args->session_options, session, sizeof session);
 	memcpy(args->symbol_options, symbols, sizeof symbols);
 }
@@ -34,7 +48,8 @@ void op_query_options(struct op_query_args *args)
 static struct op_error *parse_merge(char **values, unsigned *merge)
 {
 	static const char *const words[] = { "cpu", "tid", "tgid", "lib", "unitmask", "all", NULL };
-	static const unsigned flags[] = { OP_MERGE_CPU, OP_MERGE_TID, OP_MERGE_TGID, OP_MERGE_LIB, OP_MERGE_UNIT_MASK, ~0U };
+	static const unsigned flags[] = { OP_MERGE_CPU, OP_MERGE_TID,	    OP_MERGE_TGID,
+					  OP_MERGE_LIB, OP_MERGE_UNIT_MASK, ~0U };
 	OP_AUTO_LIST struct op_list list = { 0 };
 	unsigned chosen;
 
@@ -57,7 +72,8 @@ static struct op_error *parse_threshold(const char *text, double *percent)
 	*percent = strtod(copy, &end);
 	if (end != copy && !end[strspn(end, " %\r")] && *percent >= 0 && *percent <= 100)
 		return NULL;
-	return op_remedy(op_fail("--threshold does not take '%s'", text), "give a percentage from 0 to 100");
+	return op_remedy(op_fail("--threshold does not take '%s'", text),
+			 "give a percentage from 0 to 100");
 }
 
 /* A comma inside brackets belongs to a C++ name. */
@@ -68,9 +84,13 @@ static void split_symbols(char **values, struct op_list *list)
 		int depth = 0;
 
 		for (const char *at = *values; *at; at++) {
-			bool is_operator = at - *values >= 8 && strchr("<>", *at) && (!strncmp(at - 8, "operator", 8) || strchr("<-", at[-1]));
+			bool is_operator =
+				at - *values >= 8 && strchr("<>", *at) &&
+				(!strncmp(at - 8, "operator", 8) || strchr("<-", at[-1]));
 
-			depth += is_operator ? 0 : (*at == '(' || *at == '<') - (*at == ')' || *at == '>');
+			depth += is_operator
+					 ? 0
+					 : (*at == '(' || *at == '<') - (*at == ')' || *at == '>');
 			op_put(&escaped, "\\", *at == ',' && depth > 0 && at[-1] != '\\');
 			op_put(&escaped, at, 1);
 		}
@@ -82,7 +102,9 @@ static struct op_error *check_directory(const char *flag, const char *path)
 {
 	OP_AUTO_CLOSE int fd = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
 
-	return fd >= 0 ? NULL : op_remedy(op_fail_errno("--%s=%s", flag, path), "give a directory that exists");
+	return fd >= 0 ? NULL
+		       : op_remedy(op_fail_errno("--%s=%s", flag, path),
+				   "give a directory that exists");
 }
 
 static struct op_error *parse_flags(struct op_query_args *args)
@@ -94,7 +116,8 @@ static struct op_error *parse_flags(struct op_query_args *args)
 	OP_TRY(op_check_topics(args->verbose));
 	OP_TRY(parse_merge(args->merge, &query->merge));
 	if (args->demangle)
-		OP_TRY(op_cli_choose("demangle", op_last_value(args->demangle), manners, &demangle));
+		OP_TRY(op_cli_choose("demangle", op_last_value(args->demangle), manners,
+				     &demangle));
 	if (args->threshold)
 		OP_TRY(parse_threshold(op_last_value(args->threshold), &args->least_percent));
 	query->demangle = demangle;
@@ -121,7 +144,8 @@ struct op_error *op_query_make(struct op_query_args *args, const struct op_list 
 	OP_TRY(parse_flags(args));
 	OP_TRY(op_spec_parse(&terms, &query->spec, &args->older.spec, &args->compares));
 	query->notes = &op_to_stderr;
-	query->session_dir = args->session_dir ? op_last_value(args->session_dir) : op_default_session_dir();
+	query->session_dir =
+		args->session_dir ? op_last_value(args->session_dir) : op_default_session_dir();
 	op_raise_file_limit();
 	if (!args->session_dir && !query->spec.terms[OP_TAG_ARCHIVE].text) {
 		OP_AUTO_FREE char *path = op_absolute_path(query->session_dir);
@@ -144,7 +168,9 @@ void op_query_args_deinit(struct op_query_args *args)
 
 struct op_error *op_query_refuse_comparison(const struct op_query_args *args)
 {
-	return args->compares ? op_remedy(op_fail("this tool cannot compare two profiles"), "use opreport --symbols { OLD } { NEW }") : NULL;
+	return args->compares ? op_remedy(op_fail("this tool cannot compare two profiles"),
+					  "use opreport --symbols { OLD } { NEW }")
+			      : NULL;
 }
 
 struct op_error *op_cli_redirect(const char *path)

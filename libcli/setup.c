@@ -14,9 +14,16 @@
 
 struct op_error *op_separate_parse(const char *text, unsigned *separate)
 {
-	static const char *const words[] = { "none", "lib", "library", "kernel", "thread", "cpu", "all", NULL };
-	static const unsigned flags[] = { 0, OP_SEPARATE_LIB, OP_SEPARATE_LIB, UNDER_APPLICATION, OP_SEPARATE_THREAD, OP_SEPARATE_CPU,
-					  UNDER_APPLICATION | OP_SEPARATE_THREAD | OP_SEPARATE_CPU };
+	static const char *const words[] = { "none",   "lib", "library", "kernel",
+					     "thread", "cpu", "all",	 NULL };
+	static const unsigned flags[] = { 0,
+					  OP_SEPARATE_LIB,
+					  OP_SEPARATE_LIB,
+					  UNDER_APPLICATION,
+					  OP_SEPARATE_THREAD,
+					  OP_SEPARATE_CPU,
+					  UNDER_APPLICATION | OP_SEPARATE_THREAD |
+						  OP_SEPARATE_CPU };
 	OP_AUTO_LIST struct op_list list = { 0 };
 	bool says_none = false;
 	unsigned chosen;
@@ -30,7 +37,8 @@ struct op_error *op_separate_parse(const char *text, unsigned *separate)
 		*separate |= flags[chosen];
 		says_none |= !chosen;
 	}
-	/* Asking for CPUs or threads alone says nothing about libraries, so those stay as they were. */
+	/* Asking for CPUs or threads alone says nothing about libraries, so those stay as they
+	 * were. */
 	if (!says_none && !(*separate & UNDER_APPLICATION))
 		*separate |= UNDER_APPLICATION;
 	return NULL;
@@ -49,8 +57,9 @@ char *op_separate_text(unsigned separate)
 
 struct op_error *op_check_topics(char **values)
 {
-	static const char *const topics[] = { "all", "debug", "record", "convert", "misc", "sfile", "arcs", "samples",
-					      "module", "ext", "bfd", "level1", "stats", "xml", NULL };
+	static const char *const topics[] = { "all",   "debug",	 "record",  "convert", "misc",
+					      "sfile", "arcs",	 "samples", "module",  "ext",
+					      "bfd",   "level1", "stats",   "xml",     NULL };
 	OP_AUTO_LIST struct op_list list = { 0 };
 	unsigned chosen;
 
@@ -60,10 +69,14 @@ struct op_error *op_check_topics(char **values)
 	return NULL;
 }
 
-static struct op_error *number_of(const struct op_settings *settings, enum op_setting setting, uint64_t least, uint64_t most, uint64_t *number)
+static struct op_error *number_of(const struct op_settings *settings, enum op_setting setting,
+				  uint64_t least, uint64_t most, uint64_t *number)
 {
 	*number = 0;
-	return settings->values[setting] ? op_cli_number(op_setting_key(setting), settings->values[setting], least, most, number) : NULL;
+	return settings->values[setting]
+		       ? op_cli_number(op_setting_key(setting), settings->values[setting], least,
+				       most, number)
+		       : NULL;
 }
 
 struct op_error *op_setup_readers(const struct op_settings *settings, struct op_readers *readers)
@@ -74,7 +87,8 @@ struct op_error *op_setup_readers(const struct op_settings *settings, struct op_
 
 	OP_TRY(number_of(settings, OP_SET_READ_USER, 0, OP_NOBODY - 1, &uid));
 	if (name && !group && (!op_parse_u64(name, &gid) || gid >= OP_NOBODY))
-		return op_remedy(op_fail("--read-group: there is no group '%s'", name), "give a group's name or number, or none");
+		return op_remedy(op_fail("--read-group: there is no group '%s'", name),
+				 "give a group's name or number, or none");
 	*readers = (struct op_readers){ uid ? (uint32_t)uid : OP_NOBODY, (uint32_t)gid };
 	return NULL;
 }
@@ -90,18 +104,25 @@ struct op_error *op_setup_share(struct op_session *session, struct op_readers re
 static struct op_error *set_up_stacks(struct op_setup *setup, const struct op_settings *settings)
 {
 	static const char *const methods[] = { "dwarf", "fp", NULL };
-	const char *size_text = settings->values[OP_SET_STACK_SIZE], *method = settings->values[OP_SET_UNWIND];
+	const char *size_text = settings->values[OP_SET_STACK_SIZE],
+		   *method = settings->values[OP_SET_UNWIND];
 	struct op_header *header = &setup->recording.header;
 	uint64_t depth, size = OP_DEFAULT_STACK_SIZE;
 	unsigned by_frame_pointer;
 
 	OP_TRY(number_of(settings, OP_SET_CALLGRAPH, 0, OP_MOST_DEPTH, &depth));
 	OP_TRY(op_cli_choose("unwind", method ? method : "dwarf", methods, &by_frame_pointer));
-	if (size_text && (!op_parse_size(size_text, &size) || size < LEAST_STACK_SIZE || size > OP_MOST_STACK_SIZE))
-		return op_remedy(op_fail("--stack-size does not take '%s'", size_text), "give from %d bytes to 64K, which is the kernel's limit", LEAST_STACK_SIZE);
+	if (size_text && (!op_parse_size(size_text, &size) || size < LEAST_STACK_SIZE ||
+			  size > OP_MOST_STACK_SIZE))
+		return op_remedy(op_fail("--stack-size does not take '%s'", size_text),
+				 "give from %d bytes to 64K, which is the kernel's limit",
+				 LEAST_STACK_SIZE);
 	header->stack_depth = (uint32_t)depth;
-	header->stack_size = setup->sampling.stack_size = depth && !by_frame_pointer ? (uint32_t)size : 0;
-	setup->sampling.unwind = !depth ? OP_UNWIND_NONE : by_frame_pointer ? OP_UNWIND_FRAME_POINTER : OP_UNWIND_CFI;
+	header->stack_size = setup->sampling.stack_size =
+		depth && !by_frame_pointer ? (uint32_t)size : 0;
+	setup->sampling.unwind = !depth		    ? OP_UNWIND_NONE
+				 : by_frame_pointer ? OP_UNWIND_FRAME_POINTER
+						    : OP_UNWIND_CFI;
 	return header->stack_size ? op_rules_check_helper() : NULL;
 }
 
@@ -115,7 +136,9 @@ static struct op_error *check_vmlinux(const char *path)
 	op_running_kernel_build_id(&running);
 	if (!err && running.size && !op_build_id_matches(&running, &elf.build_id))
 		err = op_fail("its build ID is not the running kernel's");
-	return op_remedy(op_wrap(err, "--vmlinux=%s", path), "give this kernel's uncompressed ELF image, or use --no-vmlinux: kernel functions are named without one");
+	return op_remedy(op_wrap(err, "--vmlinux=%s", path),
+			 "give this kernel's uncompressed ELF image, or use --no-vmlinux: kernel "
+			 "functions are named without one");
 }
 
 static struct op_error *parse_kernel_range(const char *text, uint64_t range[2])
@@ -125,16 +148,19 @@ static struct op_error *parse_kernel_range(const char *text, uint64_t range[2])
 
 	op_list_split(&ends, text, ',');
 	for (size_t i = 0; i < 2 && ends.len == 2; i++) {
-		OP_AUTO_FREE char *hex = op_format("%s%s", strncasecmp(ends.at[i], "0x", 2) ? "0x" : "", ends.at[i]);
+		OP_AUTO_FREE char *hex =
+			op_format("%s%s", strncasecmp(ends.at[i], "0x", 2) ? "0x" : "", ends.at[i]);
 
 		parsed &= op_parse_u64(hex, &range[i]);
 	}
 	if (parsed && range[0] < range[1])
 		return NULL;
-	return op_remedy(op_fail("--kernel-range does not take '%s'", text), "give START,END in hex, with START the lower");
+	return op_remedy(op_fail("--kernel-range does not take '%s'", text),
+			 "give START,END in hex, with START the lower");
 }
 
-static struct op_error *set_up_events(struct op_setup *setup, const struct op_settings *settings, int pid)
+static struct op_error *set_up_events(struct op_setup *setup, const struct op_settings *settings,
+				      int pid)
 {
 	struct op_header *header = &setup->recording.header;
 	struct op_event_use use = { .machine = &header->machine, .system_wide = pid < 0 };
@@ -151,8 +177,12 @@ static struct op_error *set_up_events(struct op_setup *setup, const struct op_se
 	header->separate = setup->chosen_separate;
 	OP_EACH (event, setup->events)
 		if (event->forces_separation)
-			header->separate |= OP_SEPARATE_LIB | OP_SEPARATE_CPU | (setup->chosen_separate & OP_SEPARATE_CPU ? 0 : OP_SEPARATE_CPU_FORCED);
-	setup->names_lib = settings->values[OP_SET_SEPARATE] && setup->chosen_separate & OP_SEPARATE_LIB;
+			header->separate |=
+				OP_SEPARATE_LIB | OP_SEPARATE_CPU |
+				(setup->chosen_separate & OP_SEPARATE_CPU ? 0
+									  : OP_SEPARATE_CPU_FORCED);
+	setup->names_lib =
+		settings->values[OP_SET_SEPARATE] && setup->chosen_separate & OP_SEPARATE_LIB;
 	return NULL;
 }
 
@@ -161,17 +191,22 @@ struct op_error *op_setup_init(struct op_setup *setup, const struct op_settings 
 	char *const *values = settings->values;
 
 	*setup = (struct op_setup){ .sampling = { .events = &setup->events, .pid = pid },
-				    .recording = { .only_images = &setup->only_images, .vmlinux = values[OP_SET_VMLINUX] } };
+				    .recording = { .only_images = &setup->only_images,
+						   .vmlinux = values[OP_SET_VMLINUX] } };
 	op_machine_describe(&setup->recording.header.machine);
 	OP_TRY(op_setup_readers(settings, &setup->readers));
 	OP_TRY(set_up_stacks(setup, settings));
-	OP_TRY(number_of(settings, OP_SET_BUFFER_SIZE, 0, MOST_BUFFER_SAMPLES, &setup->queue_samples));
-	OP_TRY(number_of(settings, OP_SET_CPU_BUFFER_SIZE, 0, MOST_BUFFER_SAMPLES, &setup->sampling.ring_samples));
-	OP_TRY(number_of(settings, OP_SET_BUFFER_WATERSHED, 0, MOST_BUFFER_SAMPLES, &setup->sampling.watershed));
+	OP_TRY(number_of(settings, OP_SET_BUFFER_SIZE, 0, MOST_BUFFER_SAMPLES,
+			 &setup->queue_samples));
+	OP_TRY(number_of(settings, OP_SET_CPU_BUFFER_SIZE, 0, MOST_BUFFER_SAMPLES,
+			 &setup->sampling.ring_samples));
+	OP_TRY(number_of(settings, OP_SET_BUFFER_WATERSHED, 0, MOST_BUFFER_SAMPLES,
+			 &setup->sampling.watershed));
 	if (values[OP_SET_VMLINUX])
 		OP_TRY(check_vmlinux(values[OP_SET_VMLINUX]));
 	if (values[OP_SET_KERNEL_RANGE])
-		OP_TRY(parse_kernel_range(values[OP_SET_KERNEL_RANGE], setup->recording.kernel_range));
+		OP_TRY(parse_kernel_range(values[OP_SET_KERNEL_RANGE],
+					  setup->recording.kernel_range));
 	if (values[OP_SET_IMAGE] && strcasecmp(values[OP_SET_IMAGE], "all") != 0)
 		op_list_split(&setup->only_images, values[OP_SET_IMAGE], ',');
 	return set_up_events(setup, settings, pid);
@@ -189,12 +224,15 @@ void op_setup_explain(const struct op_setup *setup, const struct op_notes *notes
 		if (!event->forces_separation)
 			continue;
 		if (!setup->names_lib)
-			op_note(notes, "Forcing required option --separate=lib with %s", event->name);
+			op_note(notes, "Forcing required option --separate=lib with %s",
+				event->name);
 		if (!(setup->chosen_separate & OP_SEPARATE_CPU))
-			op_note(notes, "Forcing required option --separate=cpu with %s", event->name);
+			op_note(notes, "Forcing required option --separate=cpu with %s",
+				event->name);
 		break;
 	}
 	op_events_explain(&setup->events, notes);
 	if (setup->leaves_kernel_out)
-		op_note(notes, "Time in the kernel is left out: sampling it needs root, or kernel.perf_event_paranoid at 1 or less.");
+		op_note(notes, "Time in the kernel is left out: sampling it needs root, or "
+			       "kernel.perf_event_paranoid at 1 or less.");
 }

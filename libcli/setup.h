@@ -10,9 +10,9 @@ struct op_setup {
 	struct op_list only_images;
 	struct op_readers readers;
 	uint64_t queue_samples;
-	unsigned chosen_separate;  /* enum op_separate, before any event forced more */
-	bool names_lib;            /* the user asked for libraries under their applications */
-	bool leaves_kernel_out;    /* for lack of privilege */
+	unsigned chosen_separate; /* enum op_separate, before any event forced more */
+	bool names_lib;		  /* the user asked for libraries under their applications */
+	bool leaves_kernel_out;	  /* for lack of privilege */
 	struct op_sampling sampling;
 	struct op_recording recording; /* the caller adds the session, the set and the notes */
 };

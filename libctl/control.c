@@ -18,7 +18,8 @@ static struct sockaddr_un address_in(int session_dir)
 {
 	struct sockaddr_un address = { .sun_family = AF_UNIX };
 
-	snprintf(address.sun_path, sizeof address.sun_path, "/proc/self/fd/%d/" OP_CONTROL_SOCKET, session_dir);
+	snprintf(address.sun_path, sizeof address.sun_path, "/proc/self/fd/%d/" OP_CONTROL_SOCKET,
+		 session_dir);
 	return address;
 }
 
@@ -34,7 +35,8 @@ void op_control_send(int fd, const struct op_error *err, const char *text)
 
 static struct op_error *no_answer(int timeout_ms)
 {
-	struct op_error *err = op_fail("the daemon did not answer within %d seconds", timeout_ms / 1000);
+	struct op_error *err =
+		op_fail("the daemon did not answer within %d seconds", timeout_ms / 1000);
 
 	err->errnum = ETIMEDOUT;
 	return op_remedy(err, "see whether it is stopped or its disk is stalled, and read its log");
@@ -52,7 +54,8 @@ struct op_error *op_control_receive(int fd, int timeout_ms, char **reply)
 	const char *text = op_take_cstring(&in), *remedy = op_take_cstring(&in);
 
 	if (in.overrun)
-		return op_remedy(op_fail("the daemon ended without an answer"), "read its log, in the session directory");
+		return op_remedy(op_fail("the daemon ended without an answer"),
+				 "read its log, in the session directory");
 	if (kind != REPLY_OK)
 		return *remedy ? op_remedy(op_fail("%s", text), "%s", remedy) : op_fail("%s", text);
 	if (reply)
@@ -84,10 +87,13 @@ struct op_error *op_control_listen(struct op_control_server *server, int session
 {
 	struct sockaddr_un address = address_in(session_dir);
 
-	*server = (struct op_control_server){ .listener = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0) };
+	*server = (struct op_control_server){
+		.listener = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0)
+	};
 	unlinkat(session_dir, OP_CONTROL_SOCKET, 0);
 	if (server->listener < 0 || fchmod(server->listener, 0600) ||
-	    bind(server->listener, (struct sockaddr *)&address, sizeof address) || listen(server->listener, OP_MOST_CLIENTS))
+	    bind(server->listener, (struct sockaddr *)&address, sizeof address) ||
+	    listen(server->listener, OP_MOST_CLIENTS))
 		return op_remedy(op_fail_errno("cannot create the control socket"),
 				 "choose a --session-dir on a local file system");
 	return NULL;
@@ -96,7 +102,8 @@ struct op_error *op_control_listen(struct op_control_server *server, int session
 static void drop_client(struct op_control_server *server, size_t at)
 {
 	close(server->clients[at]);
-	memmove(server->clients + at, server->clients + at + 1, (--server->client_count - at) * sizeof *server->clients);
+	memmove(server->clients + at, server->clients + at + 1,
+		(--server->client_count - at) * sizeof *server->clients);
 }
 
 static void answer(int client, op_request_handler *handle, void *context)
@@ -117,9 +124,11 @@ static void answer(int client, op_request_handler *handle, void *context)
 	op_error_free(err);
 }
 
-bool op_control_serve(struct op_control_server *server, int stop_fd, op_request_handler *handle, void *context)
+bool op_control_serve(struct op_control_server *server, int stop_fd, op_request_handler *handle,
+		      void *context)
 {
-	struct pollfd waits[2 + OP_MOST_CLIENTS] = { { stop_fd, POLLIN, 0 }, { server->listener, POLLIN, 0 } };
+	struct pollfd waits[2 + OP_MOST_CLIENTS] = { { stop_fd, POLLIN, 0 },
+						     { server->listener, POLLIN, 0 } };
 
 	for (size_t i = 0; i < server->client_count; i++)
 		waits[2 + i] = (struct pollfd){ server->clients[i], POLLIN, 0 };

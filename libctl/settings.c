@@ -80,13 +80,15 @@ struct op_error *op_settings_load(struct op_settings *settings, int session_dir)
 
 	if (fd < 0 && errno == ENOENT)
 		return NULL;
-	struct op_error *err = fd < 0 ? op_fail_errno("cannot open it") : op_read_fd(fd, OP_MIB, &text);
+	struct op_error *err =
+		fd < 0 ? op_fail_errno("cannot open it") : op_read_fd(fd, OP_MIB, &text);
 
 	if (!err && memchr(op_buffer_text(&text), 0, text.len))
 		err = op_fail("it is not UTF-8 text");
 	if (!err)
 		err = op_settings_parse(settings, op_buffer_text(&text));
-	return op_remedy(op_wrap(err, "the session's " OP_CONFIG_FILE " file"), "correct the file, or remove it to get the defaults");
+	return op_remedy(op_wrap(err, "the session's " OP_CONFIG_FILE " file"),
+			 "correct the file, or remove it to get the defaults");
 }
 
 struct op_error *op_settings_store(const struct op_settings *settings, int session_dir)
@@ -100,9 +102,11 @@ struct op_error *op_settings_store(const struct op_settings *settings, int sessi
 			op_put_format(&text, "%s=%s\n", keys[i], settings->values[i]);
 	unlinkat(session_dir, aside, 0);
 
-	OP_AUTO_CLOSE int fd = openat(session_dir, aside, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+	OP_AUTO_CLOSE int fd =
+		openat(session_dir, aside, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
 
-	if (fd >= 0 && op_write_all(fd, text.at, text.len) && !fsync(fd) && !renameat(session_dir, aside, session_dir, OP_CONFIG_FILE))
+	if (fd >= 0 && op_write_all(fd, text.at, text.len) && !fsync(fd) &&
+	    !renameat(session_dir, aside, session_dir, OP_CONFIG_FILE))
 		return NULL;
 	struct op_error *err = op_fail_errno("cannot store the settings");
 

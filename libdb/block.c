@@ -20,8 +20,8 @@ void op_codec_deinit(struct op_codec *codec)
 	*codec = (struct op_codec){ 0 };
 }
 
-static void put_compressed(struct op_codec *codec, struct op_buffer *out, const struct op_buffer *parts,
-			   size_t part_count, size_t total)
+static void put_compressed(struct op_codec *codec, struct op_buffer *out,
+			   const struct op_buffer *parts, size_t part_count, size_t total)
 {
 	if (!codec->compressor)
 		codec->compressor = ZSTD_createCCtx();
@@ -32,7 +32,8 @@ static void put_compressed(struct op_codec *codec, struct op_buffer *out, const 
 	OP_RESERVE(*out, out->len + ZSTD_compressBound(total) + 64 * part_count);
 	for (size_t i = 0; i < part_count; i++) {
 		ZSTD_outBuffer to = { out->at, out->cap, out->len };
-		ZSTD_inBuffer from = { parts[i].at ? (const void *)parts[i].at : "", parts[i].len, 0 };
+		ZSTD_inBuffer from = { parts[i].at ? (const void *)parts[i].at : "", parts[i].len,
+				       0 };
 
 		/* With room for the worst case, only a lack of memory can leave work undone. */
 		if (ZSTD_compressStream2(codec->compressor, &to, &from,
@@ -137,8 +138,9 @@ struct op_cursor op_block_payload(struct op_codec *codec, const struct op_block 
 	if (!codec->decompressor || block->payload_size > OP_MOST_BLOCK_BYTES)
 		return (struct op_cursor){ .overrun = true };
 	OP_RESERVE(codec->payload, (size_t)block->payload_size + 1);
-	size_t size = ZSTD_decompressDCtx(codec->decompressor, codec->payload.at, block->payload_size,
-					  block->stored.at, block->stored.left);
+	size_t size =
+		ZSTD_decompressDCtx(codec->decompressor, codec->payload.at, block->payload_size,
+				    block->stored.at, block->stored.left);
 
 	return size == block->payload_size ? op_cursor_over(codec->payload.at, size)
 					   : (struct op_cursor){ .overrun = true };

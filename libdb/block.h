@@ -38,7 +38,7 @@ struct op_block {
 struct op_block_walk {
 	struct op_cursor in;
 	unsigned damaged; /* stretches of bytes that were passed over */
-	bool torn;        /* the file ends in part of a block, or in zeros */
+	bool torn;	  /* the file ends in part of a block, or in zeros */
 };
 
 /* The next block whose checksum holds. */

@@ -10,12 +10,13 @@ struct op_table_sizes {
 	size_t images, cgroups, contexts, nodes;
 };
 
-void op_put_header_block(struct op_codec *codec, struct op_buffer *out, const struct op_header *header);
-void op_put_window_block(struct op_codec *codec, struct op_buffer *out, const struct op_window *window,
-			 size_t event_count);
+void op_put_header_block(struct op_codec *codec, struct op_buffer *out,
+			 const struct op_header *header);
+void op_put_window_block(struct op_codec *codec, struct op_buffer *out,
+			 const struct op_window *window, size_t event_count);
 /* Stores entries that follow `*stored`, and adds them to it. */
-void op_put_table_blocks(struct op_codec *codec, struct op_buffer *out, const struct op_tables *fresh,
-			 struct op_table_sizes *stored);
+void op_put_table_blocks(struct op_codec *codec, struct op_buffer *out,
+			 const struct op_tables *fresh, struct op_table_sizes *stored);
 
 /* All return false for a damaged payload. */
 bool op_take_header(struct op_cursor in, struct op_strings *strings, struct op_header *header);
@@ -31,6 +32,7 @@ struct op_row_columns {
 
 void op_columns_add(struct op_row_columns *columns, const struct op_group *group);
 /* Leaves the columns empty and their memory freed. Writes nothing if they were empty. */
-void op_put_rows_block(struct op_codec *codec, struct op_buffer *out, struct op_row_columns *columns);
+void op_put_rows_block(struct op_codec *codec, struct op_buffer *out,
+		       struct op_row_columns *columns);
 bool op_take_rows(struct op_cursor in, void (*visit)(void *context, const struct op_group *group),
 		  void *context);

@@ -28,7 +28,9 @@ static struct op_error *check_room(int images_dir, uint64_t size)
 {
 	struct statvfs disk;
 
-	if (fstatvfs(images_dir, &disk) || !disk.f_blocks || disk.f_bavail * disk.f_frsize >= size + OP_MIN(LEAVE_FREE, disk.f_blocks * disk.f_frsize / 8))
+	if (fstatvfs(images_dir, &disk) || !disk.f_blocks ||
+	    disk.f_bavail * disk.f_frsize >=
+		    size + OP_MIN(LEAVE_FREE, disk.f_blocks * disk.f_frsize / 8))
 		return NULL;
 	return op_fail("the disk was too full for a copy");
 }
@@ -66,10 +68,12 @@ static struct op_error *copy_in(int images_dir, const char *name, int fd, uint64
 
 	if (copy >= 0) {
 		struct stat info;
-		bool has_readers = origin->readers.uid != OP_NOBODY || origin->readers.gid != OP_NOBODY;
+		bool has_readers =
+			origin->readers.uid != OP_NOBODY || origin->readers.gid != OP_NOBODY;
 
 		/* Another original with the same contents may let more people read. */
-		if (!fstat(copy, &info) && !(info.st_mode & S_IROTH) && (origin->public || has_readers))
+		if (!fstat(copy, &info) && !(info.st_mode & S_IROTH) &&
+		    (origin->public || has_readers))
 			set_permissions(copy, origin);
 		return NULL;
 	}
@@ -120,7 +124,8 @@ struct op_error *op_keep_elf(int images_dir, int fd, const struct stat *seen,
 	return NULL;
 }
 
-struct op_error *op_keep_symbols(int images_dir, const void *text, size_t size, struct op_kept *kept)
+struct op_error *op_keep_symbols(int images_dir, const void *text, size_t size,
+				 struct op_kept *kept)
 {
 	OP_AUTO_CLOSE int fd = op_memory_file(text, size);
 	char hex[HEX_SIZE + 1], name[OP_KEPT_NAME_SIZE];
@@ -136,7 +141,8 @@ struct op_error *op_keep_appending(int images_dir, const char *name, const struc
 				   const void *bytes, size_t size)
 {
 	OP_TRY(check_room(images_dir, size));
-	OP_AUTO_CLOSE int fd = openat(images_dir, name, O_WRONLY | O_CREAT | O_APPEND | O_NOFOLLOW | O_CLOEXEC, 0600);
+	OP_AUTO_CLOSE int fd = openat(images_dir, name,
+				      O_WRONLY | O_CREAT | O_APPEND | O_NOFOLLOW | O_CLOEXEC, 0600);
 	struct stat info;
 
 	if (fd < 0 || fstat(fd, &info))
@@ -146,13 +152,15 @@ struct op_error *op_keep_appending(int images_dir, const char *name, const struc
 	return op_write_all(fd, bytes, size) ? NULL : op_fail_errno("no copy could be made");
 }
 
-bool op_kept_has_identity(const char *name, const uint8_t identity[OP_HASH_SIZE], uint32_t *owner_uid)
+bool op_kept_has_identity(const char *name, const uint8_t identity[OP_HASH_SIZE],
+			  uint32_t *owner_uid)
 {
 	const char *last_dash = strrchr(name, '-');
 	char hex[HEX_SIZE + 1];
 	uint64_t uid;
 
-	if (!op_starts_with(name, op_hex(hex, identity, OP_HASH_SIZE)) || !last_dash || !op_parse_u64(last_dash + 1, &uid))
+	if (!op_starts_with(name, op_hex(hex, identity, OP_HASH_SIZE)) || !last_dash ||
+	    !op_parse_u64(last_dash + 1, &uid))
 		return false;
 	*owner_uid = (uint32_t)uid;
 	return true;

@@ -13,7 +13,7 @@
 /* Who could read an original. */
 struct op_origin {
 	uint32_t owner_uid;
-	bool public;               /* anybody */
+	bool public;		   /* anybody */
 	struct op_readers readers; /* otherwise */
 };
 
@@ -30,10 +30,12 @@ struct op_kept {
 struct op_error *op_keep_elf(int images_dir, int fd, const struct stat *seen,
 			     const struct op_origin *origin, struct op_kept *kept);
 /* A symbol list: lines of "OFFSET SIZE NAME", in hex and in order. */
-struct op_error *op_keep_symbols(int images_dir, const void *text, size_t size, struct op_kept *kept);
+struct op_error *op_keep_symbols(int images_dir, const void *text, size_t size,
+				 struct op_kept *kept);
 /* Adds to the log `name`, which is made if it is missing. */
 struct op_error *op_keep_appending(int images_dir, const char *name, const struct op_origin *origin,
 				   const void *bytes, size_t size);
 
 /* Whether `name` is a copy of an ELF file with this identity, and whose it was. */
-bool op_kept_has_identity(const char *name, const uint8_t identity[OP_HASH_SIZE], uint32_t *owner_uid);
+bool op_kept_has_identity(const char *name, const uint8_t identity[OP_HASH_SIZE],
+			  uint32_t *owner_uid);

@@ -20,8 +20,8 @@ enum op_separate {
 
 struct op_event_info {
 	const char *name, *description, *stand_in, *unit;
-	uint64_t count;     /* as the user gave it, or 0 */
-	uint64_t period;    /* in `unit`; 0 if it varies to keep `frequency` */
+	uint64_t count;	 /* as the user gave it, or 0 */
+	uint64_t period; /* in `unit`; 0 if it varies to keep `frequency` */
 	uint64_t frequency;
 	uint64_t unit_mask;
 	bool kernel, user;
@@ -43,10 +43,10 @@ struct op_header {
 enum op_image_kind {
 	OP_IMAGE_DAMAGED,   /* its entry was lost */
 	OP_IMAGE_UNNAMED,   /* nothing can be known of its code; `problem` says why */
-	OP_IMAGE_ELF,       /* a file offset */
+	OP_IMAGE_ELF,	    /* a file offset */
 	OP_IMAGE_KERNEL,    /* from _text; the kept file is a symbol list */
 	OP_IMAGE_MODULE,    /* a module or BPF program: from its start; likewise */
-	OP_IMAGE_JIT,       /* see OP_JIT_OFFSET; the kept file is a log of the JIT's map */
+	OP_IMAGE_JIT,	    /* see OP_JIT_OFFSET; the kept file is a log of the JIT's map */
 	OP_IMAGE_TRUNCATED, /* the root of a stack that was cut: an enum op_cut */
 };
 
@@ -55,7 +55,7 @@ enum op_image_kind {
 enum op_cut {
 	OP_CUT_STACK_SIZE = 1, /* the copy of the stack ended */
 	OP_CUT_DEPTH,
-	OP_CUT_NO_RULE,  /* neither unwind information nor a frame pointer led on */
+	OP_CUT_NO_RULE,	 /* neither unwind information nor a frame pointer led on */
 	OP_CUT_OVERLOAD, /* the copy was shortened to keep up */
 	OP_CUT_NO_STACK, /* the rest is on another stack, or the kernel could not copy it */
 	OP_CUT_COUNT,
@@ -76,8 +76,8 @@ enum op_jit_piece {
 struct op_image_info {
 	uint32_t kind; /* enum op_image_kind */
 	const char *path;
-	const char *kept;       /* its file in images/, or "" */
-	const char *problem;    /* why there is none, or "" */
+	const char *kept;	/* its file in images/, or "" */
+	const char *problem;	/* why there is none, or "" */
 	const char *debug_path; /* the vmlinux that the user gave, or "" */
 	struct op_build_id build_id;
 	uint8_t identity[OP_HASH_SIZE]; /* zeros if unknown */
@@ -110,7 +110,7 @@ void op_tables_deinit(struct op_tables *tables);
 struct op_row {
 	uint64_t offset;
 	uint32_t caller; /* a node */
-	uint32_t group;  /* for the use of whoever holds the row; not stored */
+	uint32_t group;	 /* for the use of whoever holds the row; not stored */
 	uint64_t samples, weight;
 };
 

@@ -4,10 +4,12 @@
 
 #include <errno.h>
 
-static void note_damage(const struct op_reading *reading, const char *dir, const char *name, uint64_t missing)
+static void note_damage(const struct op_reading *reading, const char *dir, const char *name,
+			uint64_t missing)
 {
 	OP_PUSH(*reading->damage,
-		missing ? op_format("%s/%s is damaged: %" PRIu64 " samples are left out", dir, name, missing)
+		missing ? op_format("%s/%s is damaged: %" PRIu64 " samples are left out", dir, name,
+				    missing)
 			: op_format("%s/%s is damaged", dir, name));
 }
 
@@ -53,7 +55,8 @@ static struct op_error *read_segment(int set_dir, const char *set_path, const ch
 		guess_files(dir, &file, reading->strings);
 	OP_EACH (entry, file.files) {
 		OP_TRY(read_or_empty(dir, entry->name, &bytes));
-		uint64_t found = op_segment_visit_rows(&file, op_buffer_cursor(&bytes), false, reading);
+		uint64_t found =
+			op_segment_visit_rows(&file, op_buffer_cursor(&bytes), false, reading);
 
 		if (found < entry->samples)
 			note_damage(reading, path, entry->name, entry->samples - found);
@@ -61,12 +64,14 @@ static struct op_error *read_segment(int set_dir, const char *set_path, const ch
 	return NULL;
 }
 
-static void read_journal(struct op_segment_file *journal, const char *set_path, const struct op_reading *reading)
+static void read_journal(struct op_segment_file *journal, const char *set_path,
+			 const struct op_reading *reading)
 {
 	uint64_t expected = 0, found = 0;
 
 	if (journal->has_header && reading->segment(reading->context, &journal->segment)) {
-		found = op_segment_visit_rows(journal, op_buffer_cursor(&journal->bytes), true, reading);
+		found = op_segment_visit_rows(journal, op_buffer_cursor(&journal->bytes), true,
+					      reading);
 		OP_EACH (window, journal->segment.windows)
 			for (size_t i = 0; i < journal->segment.header.event_count; i++)
 				expected += window->counts[i].samples;
@@ -79,7 +84,8 @@ static void read_journal(struct op_segment_file *journal, const char *set_path, 
  * The journal is read before the directory is listed. If it is sealed in between, its segment is
  * in the list and is read in its place. The other order could miss both.
  */
-struct op_error *op_samples_read(int set_dir, const char *set_path, const struct op_reading *reading)
+struct op_error *op_samples_read(int set_dir, const char *set_path,
+				 const struct op_reading *reading)
 {
 	OP_AUTO(op_segment_file_deinit) struct op_segment_file journal = { 0 };
 	OP_AUTO_LIST struct op_list names = { 0 };
@@ -94,7 +100,8 @@ struct op_error *op_samples_read(int set_dir, const char *set_path, const struct
 		if (!op_segment_name_parse(*name, &first, &last))
 			continue;
 		sealed |= journal.has_header && last >= journal.segment.header.first_sequence;
-		OP_TRY(op_wrap(read_segment(set_dir, set_path, *name, reading), "%s/%s", set_path, *name));
+		OP_TRY(op_wrap(read_segment(set_dir, set_path, *name, reading), "%s/%s", set_path,
+			       *name));
 	}
 	if (!sealed)
 		read_journal(&journal, set_path, reading);

@@ -17,12 +17,14 @@ struct op_reading {
 	/* Comes before the segment's rows, and may refuse them. The segment is borrowed. */
 	bool (*segment)(void *context, const struct op_segment *segment);
 	/* The group's context and image are in range. Its callers are if `with_stacks` is set. */
-	void (*group)(void *context, const struct op_segment *segment, const struct op_group *group);
+	void (*group)(void *context, const struct op_segment *segment,
+		      const struct op_group *group);
 	void *context;
 	bool with_stacks;
 	struct op_strings *strings; /* will own the segments' strings */
-	struct op_list *damage;     /* gets a line for each damaged file */
+	struct op_list *damage;	    /* gets a line for each damaged file */
 };
 
 /* `set_dir` is the open directory, and `set_path` is its name for messages. */
-struct op_error *op_samples_read(int set_dir, const char *set_path, const struct op_reading *reading);
+struct op_error *op_samples_read(int set_dir, const char *set_path,
+				 const struct op_reading *reading);

@@ -4,7 +4,8 @@
 /* The weight of each sample, if that is the same throughout the group; otherwise 0. */
 static uint64_t common_period(const struct op_group *group)
 {
-	uint64_t period = group->rows[0].samples ? group->rows[0].weight / group->rows[0].samples : 0;
+	uint64_t period =
+		group->rows[0].samples ? group->rows[0].weight / group->rows[0].samples : 0;
 
 	for (size_t i = 0; i < group->row_count; i++)
 		if (group->rows[i].weight != group->rows[i].samples * period)
@@ -38,10 +39,15 @@ void op_columns_add(struct op_row_columns *columns, const struct op_group *group
 	}
 }
 
-void op_put_rows_block(struct op_codec *codec, struct op_buffer *out, struct op_row_columns *columns)
+void op_put_rows_block(struct op_codec *codec, struct op_buffer *out,
+		       struct op_row_columns *columns)
 {
-	struct op_buffer parts[] = { { 0 }, columns->groups, columns->offsets, columns->callers,
-				     columns->samples, columns->weights };
+	struct op_buffer parts[] = { { 0 },
+				     columns->groups,
+				     columns->offsets,
+				     columns->callers,
+				     columns->samples,
+				     columns->weights };
 
 	for (size_t i = 1; i < OP_LEN(parts); i++)
 		op_put_varint(&parts[0], parts[i].len);
@@ -60,8 +66,10 @@ bool op_take_rows(struct op_cursor in, void (*visit)(void *context, const struct
 
 	for (size_t i = 0; i < OP_LEN(sizes); i++)
 		sizes[i] = op_take_varint(&in);
-	struct op_cursor groups = op_take_part(&in, sizes[0]), offsets = op_take_part(&in, sizes[1]);
-	struct op_cursor callers = op_take_part(&in, sizes[2]), samples = op_take_part(&in, sizes[3]);
+	struct op_cursor groups = op_take_part(&in, sizes[0]),
+			 offsets = op_take_part(&in, sizes[1]);
+	struct op_cursor callers = op_take_part(&in, sizes[2]),
+			 samples = op_take_part(&in, sizes[3]);
 	struct op_cursor weights = op_take_part(&in, sizes[4]);
 
 	while (groups.left) {
@@ -83,7 +91,8 @@ bool op_take_rows(struct op_cursor in, void (*visit)(void *context, const struct
 			row.weight = period ? row.samples * period : op_take_varint(&weights);
 			rows.at[i] = row;
 		}
-		if (groups.overrun || offsets.overrun || callers.overrun || samples.overrun || weights.overrun)
+		if (groups.overrun || offsets.overrun || callers.overrun || samples.overrun ||
+		    weights.overrun)
 			return false;
 		group.rows = rows.at;
 		visit(context, &group);

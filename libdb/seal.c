@@ -49,19 +49,24 @@ static void find_alike_images(struct sealing *sealing, const struct op_tables *t
 	OP_AUTO_FREE struct op_index index = { 0 };
 
 	OP_EACH (image, tables->images) {
-		struct name name = { image->path, image->kept, (uint32_t)(image - tables->images.at) };
+		struct name name = { image->path, image->kept,
+				     (uint32_t)(image - tables->images.at) };
 		uint32_t number = OP_INTERN(index, names, &name, offsetof(struct name, first));
 
 		OP_PUSH(sealing->first_alike, names.at[number].first);
 	}
 }
 
-static void sort_group(void *context, const struct op_segment *segment, const struct op_group *group)
+static void sort_group(void *context, const struct op_segment *segment,
+		       const struct op_group *group)
 {
 	struct sealing *sealing = context;
 	const struct op_context *of = &segment->tables.contexts.at[group->context];
-	struct output key = { .image = sealing->first_alike.at[group->image], .event = of->event, .cpu = of->cpu };
-	uint32_t number = OP_INTERN(sealing->index, sealing->outputs, &key, offsetof(struct output, samples));
+	struct output key = { .image = sealing->first_alike.at[group->image],
+			      .event = of->event,
+			      .cpu = of->cpu };
+	uint32_t number =
+		OP_INTERN(sealing->index, sealing->outputs, &key, offsetof(struct output, samples));
 	struct output *output = &sealing->outputs.at[number];
 
 	op_columns_add(&output->columns, group);
@@ -74,7 +79,9 @@ static void sort_group(void *context, const struct op_segment *segment, const st
 static void put_name_part(struct op_buffer *out, const char *text)
 {
 	for (size_t i = 0; text[i] && i < 48; i++)
-		op_put(out, isalnum((unsigned char)text[i]) || strchr("+-.", text[i]) ? &text[i] : "_", 1);
+		op_put(out,
+		       isalnum((unsigned char)text[i]) || strchr("+-.", text[i]) ? &text[i] : "_",
+		       1);
 }
 
 /* The numbers make the name unique. The rest is for people, and no reader relies on it. */
@@ -126,7 +133,8 @@ static struct op_error *write_files(int dir, struct op_segment_file *journal)
 	struct op_block block;
 
 	find_alike_images(&sealing, &journal->segment.tables);
-	op_segment_visit_rows(journal, walk.in, true, &(struct op_reading){ .group = sort_group, .context = &sealing });
+	op_segment_visit_rows(journal, walk.in, true,
+			      &(struct op_reading){ .group = sort_group, .context = &sealing });
 	OP_EACH (output, sealing.outputs) {
 		OP_AUTO_FREE char *name = name_output(&journal->segment, output);
 		OP_AUTO_FREE struct op_buffer entry = { 0 };
@@ -148,8 +156,9 @@ static struct op_error *write_files(int dir, struct op_segment_file *journal)
 static struct op_error *write_segment(int set_dir, struct op_segment_file *journal)
 {
 	const struct op_segment *segment = &journal->segment;
-	OP_AUTO_FREE char *name = op_format("%010" PRIu64 "-%010" PRIu64, segment->header.first_sequence,
-					    segment->windows.at[segment->windows.len - 1].last_sequence);
+	OP_AUTO_FREE char *name =
+		op_format("%010" PRIu64 "-%010" PRIu64, segment->header.first_sequence,
+			  segment->windows.at[segment->windows.len - 1].last_sequence);
 
 	if (!faccessat(set_dir, name, F_OK, 0)) /* a crash came just before the journal's removal */
 		return NULL;
@@ -184,7 +193,8 @@ struct op_error *op_seal_journal(int set_dir)
 			return op_wrap(err, "cannot seal the journal");
 		}
 	}
-	if (journal.damaged ? renameat(set_dir, OP_JOURNAL, set_dir, DAMAGED_JOURNAL) : unlinkat(set_dir, OP_JOURNAL, 0))
+	if (journal.damaged ? renameat(set_dir, OP_JOURNAL, set_dir, DAMAGED_JOURNAL)
+			    : unlinkat(set_dir, OP_JOURNAL, 0))
 		return op_fail_errno("cannot remove the sealed journal");
 	return NULL;
 }

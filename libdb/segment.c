@@ -1,6 +1,7 @@
 #include "libdb/segment.h"
 
-static bool take_file_list(struct op_cursor in, struct op_strings *strings, struct op_segment_file *file)
+static bool take_file_list(struct op_cursor in, struct op_strings *strings,
+			   struct op_segment_file *file)
 {
 	while (in.left) {
 		struct op_cursor entry = op_take_sized(&in);
@@ -13,7 +14,8 @@ static bool take_file_list(struct op_cursor in, struct op_strings *strings, stru
 	return !in.overrun;
 }
 
-static bool take_block(struct op_segment_file *file, const struct op_block *block, struct op_strings *strings)
+static bool take_block(struct op_segment_file *file, const struct op_block *block,
+		       struct op_strings *strings)
 {
 	struct op_cursor in = op_block_payload(&file->codec, block);
 	struct op_segment *segment = &file->segment;
@@ -21,7 +23,8 @@ static bool take_block(struct op_segment_file *file, const struct op_block *bloc
 
 	switch (block->type) {
 	case OP_BLOCK_HEADER: /* it is stored twice, because all else depends on it */
-		file->has_header = file->has_header || op_take_header(in, strings, &segment->header);
+		file->has_header =
+			file->has_header || op_take_header(in, strings, &segment->header);
 		return file->has_header;
 	case OP_BLOCK_TABLES:
 		return op_take_tables(in, strings, &segment->tables);
@@ -40,16 +43,19 @@ static bool take_block(struct op_segment_file *file, const struct op_block *bloc
 	}
 }
 
-struct op_error *op_segment_file_decode(struct op_segment_file *file, struct op_strings *strings, bool with_stacks)
+struct op_error *op_segment_file_decode(struct op_segment_file *file, struct op_strings *strings,
+					bool with_stacks)
 {
 	struct op_block_walk walk = { .in = op_buffer_cursor(&file->bytes) };
 	struct op_block block;
 
 	while (op_block_next(&walk, &block)) {
 		if (block.version > OP_FORMAT_VERSION)
-			return op_remedy(op_fail("the samples are in format %u, and this release reads "
-						 "up to format %u", block.version, OP_FORMAT_VERSION),
-					 "use a newer opscope");
+			return op_remedy(
+				op_fail("the samples are in format %u, and this release reads "
+					"up to format %u",
+					block.version, OP_FORMAT_VERSION),
+				"use a newer opscope");
 		if (block.type != OP_BLOCK_ROWS && (block.type != OP_BLOCK_NODES || with_stacks))
 			file->damaged += !take_block(file, &block, strings);
 	}
@@ -100,7 +106,8 @@ static void visit_group(void *context, const struct op_group *group)
 	struct op_segment *segment = &visit->file->segment;
 	uint32_t last_caller = 0;
 
-	if (!is_in_range(segment, group) || (visit->is_journal && !is_committed(segment, group->window)))
+	if (!is_in_range(segment, group) ||
+	    (visit->is_journal && !is_committed(segment, group->window)))
 		return;
 	for (size_t i = 0; i < group->row_count; i++)
 		last_caller = OP_MAX(last_caller, group->rows[i].caller);
@@ -111,8 +118,8 @@ static void visit_group(void *context, const struct op_group *group)
 	visit->reading->group(visit->reading->context, segment, group);
 }
 
-uint64_t op_segment_visit_rows(struct op_segment_file *file, struct op_cursor bytes, bool is_journal,
-			       const struct op_reading *reading)
+uint64_t op_segment_visit_rows(struct op_segment_file *file, struct op_cursor bytes,
+			       bool is_journal, const struct op_reading *reading)
 {
 	struct visit visit = { file, reading, is_journal, 0 };
 	struct op_block_walk walk = { .in = bytes };

@@ -32,8 +32,8 @@ void op_segment_file_deinit(struct op_segment_file *file);
  * Visits the groups in `bytes` that refer only to entries that the segment has. In a journal they
  * also need their window, which is what commits them. Returns how many samples it visited.
  */
-uint64_t op_segment_visit_rows(struct op_segment_file *file, struct op_cursor bytes, bool is_journal,
-			       const struct op_reading *reading);
+uint64_t op_segment_visit_rows(struct op_segment_file *file, struct op_cursor bytes,
+			       bool is_journal, const struct op_reading *reading);
 
 /* A segment's directory is named FIRST-LAST, for its windows' sequence numbers. */
 bool op_segment_name_parse(const char *name, uint64_t *first, uint64_t *last);

@@ -16,8 +16,9 @@ static struct op_error *explain_unreadable(const char *path)
 	struct op_error *err = op_fail_errno("cannot read the session directory %s", path);
 
 	if (err->errnum == EACCES)
-		return op_remedy(err, "run as root or as the user who recorded it, or have root give "
-				      "your group to opctl --read-group");
+		return op_remedy(err,
+				 "run as root or as the user who recorded it, or have root give "
+				 "your group to opctl --read-group");
 	return op_remedy(err, "record with opctl --start or operf, or give --session-dir");
 }
 
@@ -41,10 +42,12 @@ static struct op_error *check_private(int dir, const char *path)
 	if (fstat(dir, &info))
 		return op_fail_errno("cannot use %s", path);
 	if (info.st_uid != geteuid() && info.st_uid != op_invoking_user())
-		return op_remedy(op_fail("the session directory %s belongs to another user", path), OTHER_DIRECTORY);
+		return op_remedy(op_fail("the session directory %s belongs to another user", path),
+				 OTHER_DIRECTORY);
 	/* An ordinary user's umask commonly lets in a group that holds only that user. */
 	const char *sudo_gid = getenv("SUDO_GID");
-	bool own_group = info.st_uid && (info.st_gid == getegid() || (sudo_gid && info.st_gid == strtoul(sudo_gid, NULL, 10)));
+	bool own_group = info.st_uid && (info.st_gid == getegid() ||
+					 (sudo_gid && info.st_gid == strtoul(sudo_gid, NULL, 10)));
 
 	if (info.st_mode & (own_group ? S_IWOTH : S_IWOTH | S_IWGRP))
 		return op_remedy(op_fail("other users can write to the session directory %s", path),
@@ -56,7 +59,8 @@ static struct op_error *make_folder(int parent, const char *name, mode_t mode, i
 {
 	bool made = !mkdirat(parent, name, mode);
 
-	if ((!made && errno != EEXIST) || (*dir = op_open_dir(parent, name)) < 0 || (made && fchmod(*dir, mode)))
+	if ((!made && errno != EEXIST) || (*dir = op_open_dir(parent, name)) < 0 ||
+	    (made && fchmod(*dir, mode)))
 		return op_fail_errno("cannot create %s", name);
 	return NULL;
 }
@@ -77,7 +81,8 @@ static struct op_error *create(struct op_session *session, const char *path)
 
 struct op_error *op_session_create(struct op_session *session, const char *path)
 {
-	struct op_error *err = *path ? create(session, path) : op_fail("the session directory's name is empty");
+	struct op_error *err =
+		*path ? create(session, path) : op_fail("the session directory's name is empty");
 
 	session->readers = (struct op_readers){ OP_NOBODY, OP_NOBODY };
 	return err && !err->remedy ? op_remedy(err, OTHER_DIRECTORY) : err;
@@ -99,9 +104,11 @@ struct op_error *op_session_share(struct op_session *session, struct op_readers 
 
 	session->readers = readers;
 	/* A directory that others can enter was made so by the user, and stays as it is. */
-	if (fstat(session->dir, &info) || (!(info.st_mode & S_IXOTH) && !op_grant(session->dir, readers, 7, 5)) ||
+	if (fstat(session->dir, &info) ||
+	    (!(info.st_mode & S_IXOTH) && !op_grant(session->dir, readers, 7, 5)) ||
 	    !op_grant(session->samples, readers, 7, 5) || !op_grant(session->images, readers, 7, 5))
-		return op_remedy(op_fail_errno("cannot set the permissions of %s", session->path), OTHER_DIRECTORY);
+		return op_remedy(op_fail_errno("cannot set the permissions of %s", session->path),
+				 OTHER_DIRECTORY);
 	return NULL;
 }
 
@@ -109,7 +116,9 @@ struct op_error *op_session_share_with_invoker(struct op_session *session)
 {
 	uint32_t user = op_invoking_user();
 
-	return user == OP_NOBODY ? NULL : op_session_share(session, (struct op_readers){ user, OP_NOBODY });
+	return user == OP_NOBODY
+		       ? NULL
+		       : op_session_share(session, (struct op_readers){ user, OP_NOBODY });
 }
 
 struct op_error *op_session_share_file(const struct op_session *session, const char *name)
@@ -122,7 +131,9 @@ struct op_error *op_session_share_file(const struct op_session *session, const c
 	if (fd < 0 || fstat(fd, &info))
 		return op_fail_errno("cannot open %s/%s", session->path, name);
 	if (info.st_nlink != 1 || !(S_ISREG(info.st_mode) || S_ISSOCK(info.st_mode)))
-		return op_remedy(op_fail("%s/%s is a link or no ordinary file", session->path, name), "remove it");
+		return op_remedy(
+			op_fail("%s/%s is a link or no ordinary file", session->path, name),
+			"remove it");
 	if (!op_grant(fd, session->readers, 6, S_ISSOCK(info.st_mode) ? 6 : 4))
 		return op_fail_errno("cannot set the permissions of %s/%s", session->path, name);
 	return NULL;
@@ -139,14 +150,17 @@ static int holder_of(int fd)
 
 struct op_error *op_session_lock(struct op_session *session)
 {
-	OP_AUTO_CLOSE int fd = openat(session->dir, LOCK_FILE, O_RDWR | O_CREAT | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC, 0600);
+	OP_AUTO_CLOSE int fd = openat(session->dir, LOCK_FILE,
+				      O_RDWR | O_CREAT | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC, 0600);
 	OP_AUTO_FREE char *pid = op_format("%d\n", getpid());
 	struct stat info;
 
 	if (fd < 0 || fstat(fd, &info))
-		return op_remedy(op_fail_errno("cannot open %s/" LOCK_FILE, session->path), OTHER_DIRECTORY);
+		return op_remedy(op_fail_errno("cannot open %s/" LOCK_FILE, session->path),
+				 OTHER_DIRECTORY);
 	if (fcntl(fd, F_SETLK, &(struct flock){ .l_type = F_WRLCK })) {
-		struct op_error *err = op_fail("process %d is already recording in %s", holder_of(fd), session->path);
+		struct op_error *err = op_fail("process %d is already recording in %s",
+					       holder_of(fd), session->path);
 
 		err->errnum = EBUSY;
 		return op_remedy(err, "end that recording first, or " OTHER_DIRECTORY);
@@ -168,12 +182,15 @@ int op_session_lock_holder(const struct op_session *session)
 struct op_error *op_session_make_set(const struct op_session *session, const char *set, int *dir)
 {
 	OP_TRY(op_wrap(make_folder(session->samples, set, 0755, dir), "%s/samples", session->path));
-	return fsync(session->samples) ? op_fail_errno("cannot sync %s/samples", session->path) : NULL;
+	return fsync(session->samples) ? op_fail_errno("cannot sync %s/samples", session->path)
+				       : NULL;
 }
 
-static struct op_error *rename_set(const struct op_session *session, const char *from, const char *to)
+static struct op_error *rename_set(const struct op_session *session, const char *from,
+				   const char *to)
 {
-	if ((renameat(session->samples, from, session->samples, to) && errno != ENOENT) || fsync(session->samples))
+	if ((renameat(session->samples, from, session->samples, to) && errno != ENOENT) ||
+	    fsync(session->samples))
 		return op_fail_errno("cannot rename %s/samples/%s", session->path, from);
 	return NULL;
 }
@@ -198,12 +215,16 @@ static bool holds_anything(const struct op_session *session, const char *set)
 
 struct op_error *op_session_check_new_name(const struct op_session *session, const char *name)
 {
-	if (!*name || *name == '.' || strchr(name, '/') || strlen(name) > LONGEST_SET_NAME || !strcmp(name, OP_CURRENT))
+	if (!*name || *name == '.' || strchr(name, '/') || strlen(name) > LONGEST_SET_NAME ||
+	    !strcmp(name, OP_CURRENT))
 		return op_remedy(op_fail("'%s' cannot name a saved session", name),
-				 "use up to %d bytes with no slash and no leading dot, other than '" OP_CURRENT "'", LONGEST_SET_NAME);
+				 "use up to %d bytes with no slash and no leading dot, other than "
+				 "'" OP_CURRENT "'",
+				 LONGEST_SET_NAME);
 	if (!faccessat(session->samples, name, F_OK, AT_SYMLINK_NOFOLLOW))
 		return op_remedy(op_fail("a session named '%s' already exists", name),
-				 "choose another name, or remove %s/samples/%s", session->path, name);
+				 "choose another name, or remove %s/samples/%s", session->path,
+				 name);
 	return NULL;
 }
 

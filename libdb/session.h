@@ -15,12 +15,15 @@
 #define OP_LOG_FILE "log"
 
 struct op_session {
-	char *path; /* absolute */
+	char *path;			/* absolute */
 	int dir, samples, images, lock; /* -1 where not open */
 	struct op_readers readers;
 };
 
-#define OP_SESSION_CLOSED { .dir = -1, .samples = -1, .images = -1, .lock = -1 }
+#define OP_SESSION_CLOSED                                                                          \
+	{                                                                                          \
+		.dir = -1, .samples = -1, .images = -1, .lock = -1                                 \
+	}
 #define OP_AUTO_SESSION OP_AUTO(op_session_close)
 
 /* For reading. `samples` and `images` stay -1 if nothing was ever recorded. */

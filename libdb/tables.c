@@ -38,7 +38,8 @@ static void put_numbers(struct op_buffer *out, const uint64_t *numbers, size_t c
 }
 
 #define PUT_NUMBERS(out, ...)                                                                      \
-	put_numbers(out, (const uint64_t[]){ __VA_ARGS__ }, OP_LEN(((const uint64_t[]){ __VA_ARGS__ })))
+	put_numbers(out, (const uint64_t[]){ __VA_ARGS__ },                                        \
+		    OP_LEN(((const uint64_t[]){ __VA_ARGS__ })))
 
 static uint32_t take_number(struct op_cursor *in)
 {
@@ -50,7 +51,8 @@ static const char *take_string(struct op_cursor *in, struct op_strings *strings)
 	return op_strings_add(strings, op_take_cstring(in));
 }
 
-void op_put_header_block(struct op_codec *codec, struct op_buffer *out, const struct op_header *header)
+void op_put_header_block(struct op_codec *codec, struct op_buffer *out,
+			 const struct op_header *header)
 {
 	OP_AUTO_FREE struct op_buffer payload = { 0 };
 	OP_AUTO_FREE struct op_buffer entry = { 0 };
@@ -101,7 +103,8 @@ bool op_take_header(struct op_cursor in, struct op_strings *strings, struct op_h
 	snprintf(machine->boot_id, sizeof machine->boot_id, "%s", op_take_cstring(&in));
 	snprintf(machine->host, sizeof machine->host, "%s", op_take_cstring(&in));
 	snprintf(machine->arch, sizeof machine->arch, "%s", op_take_cstring(&in));
-	snprintf(machine->kernel_release, sizeof machine->kernel_release, "%s", op_take_cstring(&in));
+	snprintf(machine->kernel_release, sizeof machine->kernel_release, "%s",
+		 op_take_cstring(&in));
 	snprintf(machine->cpu_model, sizeof machine->cpu_model, "%s", op_take_cstring(&in));
 	machine->cpu_khz = take_number(&in);
 	machine->cpu_count = take_number(&in);
@@ -111,13 +114,14 @@ bool op_take_header(struct op_cursor in, struct op_strings *strings, struct op_h
 	header->stack_size = take_number(&in);
 	header->event_count = take_number(&in);
 	for (size_t i = 0; i < header->event_count; i++)
-		if (i == OP_MOST_EVENTS || !take_event(op_take_sized(&in), strings, &header->events[i]))
+		if (i == OP_MOST_EVENTS ||
+		    !take_event(op_take_sized(&in), strings, &header->events[i]))
 			return false;
 	return !in.overrun;
 }
 
-void op_put_window_block(struct op_codec *codec, struct op_buffer *out, const struct op_window *window,
-			 size_t event_count)
+void op_put_window_block(struct op_codec *codec, struct op_buffer *out,
+			 const struct op_window *window, size_t event_count)
 {
 	OP_AUTO_FREE struct op_buffer payload = { 0 };
 	OP_AUTO_FREE struct op_buffer entry = { 0 };
@@ -127,8 +131,8 @@ void op_put_window_block(struct op_codec *codec, struct op_buffer *out, const st
 	for (size_t i = 0; i < event_count; i++) {
 		const struct op_counts *counts = &window->counts[i];
 
-		PUT_NUMBERS(&entry, counts->samples, counts->lost, counts->filtered, counts->throttled,
-			    counts->unmapped, counts->truncated);
+		PUT_NUMBERS(&entry, counts->samples, counts->lost, counts->filtered,
+			    counts->throttled, counts->unmapped, counts->truncated);
 		put_entry(&payload, &entry);
 	}
 	op_block_put(codec, out, OP_BLOCK_WINDOW, &payload, 1);
@@ -189,8 +193,8 @@ static struct op_image_info take_image(struct op_cursor in, struct op_strings *s
 	return image;
 }
 
-static void put_named_tables(struct op_codec *codec, struct op_buffer *out, const struct op_tables *fresh,
-			     const struct op_table_sizes *stored)
+static void put_named_tables(struct op_codec *codec, struct op_buffer *out,
+			     const struct op_tables *fresh, const struct op_table_sizes *stored)
 {
 	OP_AUTO_FREE struct op_buffer payload = { 0 };
 	OP_AUTO_FREE struct op_buffer entry = { 0 };
@@ -220,7 +224,8 @@ static bool take_range(struct op_cursor *in, size_t have, size_t most, size_t *f
 	uint64_t count = op_take_varint(in);
 
 	*end = *first + count;
-	return !in->overrun && count <= in->left && *first >= have && *first <= most && *end <= most;
+	return !in->overrun && count <= in->left && *first >= have && *first <= most &&
+	       *end <= most;
 }
 
 bool op_take_tables(struct op_cursor in, struct op_strings *strings, struct op_tables *tables)
@@ -230,7 +235,9 @@ bool op_take_tables(struct op_cursor in, struct op_strings *strings, struct op_t
 	if (!take_range(&in, tables->images.len, MOST_NAMED_ENTRIES, &first, &end))
 		return false;
 	for (size_t i = tables->images.len; i < end; i++)
-		OP_PUSH(tables->images, take_image(i < first ? (struct op_cursor){ 0 } : op_take_sized(&in), strings));
+		OP_PUSH(tables->images,
+			take_image(i < first ? (struct op_cursor){ 0 } : op_take_sized(&in),
+				   strings));
 	if (!take_range(&in, tables->cgroups.len, MOST_NAMED_ENTRIES, &first, &end))
 		return false;
 	for (size_t i = tables->cgroups.len; i < end; i++)
@@ -284,7 +291,8 @@ bool op_take_nodes(struct op_cursor in, struct op_tables *tables)
 		OP_PUSH(tables->nodes, { .image = UINT32_MAX });
 	for (size_t number = first + 1; number <= end; number++) {
 		uint64_t back = op_take_varint(&parents);
-		struct op_node node = { op_take_varint(&in), take_number(&images), (uint32_t)(number - back) };
+		struct op_node node = { op_take_varint(&in), take_number(&images),
+					(uint32_t)(number - back) };
 
 		if (!back || back > number || in.overrun || images.overrun)
 			return false;
@@ -293,8 +301,8 @@ bool op_take_nodes(struct op_cursor in, struct op_tables *tables)
 	return true;
 }
 
-void op_put_table_blocks(struct op_codec *codec, struct op_buffer *out, const struct op_tables *fresh,
-			 struct op_table_sizes *stored)
+void op_put_table_blocks(struct op_codec *codec, struct op_buffer *out,
+			 const struct op_tables *fresh, struct op_table_sizes *stored)
 {
 	if (fresh->images.len || fresh->cgroups.len || fresh->contexts.len)
 		put_named_tables(codec, out, fresh, stored);

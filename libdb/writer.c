@@ -14,7 +14,8 @@ struct op_writer {
 	int set_dir, journal; /* -1 between segments */
 	uint64_t journal_size, next_sequence;
 	struct op_table_sizes stored;
-	struct op_buffer unwritten; /* table blocks, which later windows need, after a failed write */
+	struct op_buffer
+		unwritten; /* table blocks, which later windows need, after a failed write */
 	struct op_counts dropped[OP_MOST_EVENTS];
 };
 
@@ -39,7 +40,8 @@ static struct op_error *continue_set(struct op_writer *writer)
 	}
 	OP_AUTO_FREE char *path = op_format("%s/" OP_TABLES_FILE, newest ? newest : "");
 
-	if (newest && !op_failed(op_read_file(writer->set_dir, path, OP_MOST_FILE_BYTES, &last.bytes)))
+	if (newest &&
+	    !op_failed(op_read_file(writer->set_dir, path, OP_MOST_FILE_BYTES, &last.bytes)))
 		OP_TRY(op_segment_file_decode(&last, &strings, false));
 	if (last.has_header) {
 		memcpy(uuid, last.segment.header.session_uuid, sizeof writer->header.session_uuid);
@@ -64,7 +66,9 @@ struct op_error *op_writer_open(const struct op_session *session, const char *se
 {
 	struct op_writer *writer = OP_NEW(struct op_writer);
 
-	*writer = (struct op_writer){ .session = session, .set = set, .header = *header, .set_dir = -1, .journal = -1 };
+	*writer = (struct op_writer){
+		.session = session, .set = set, .header = *header, .set_dir = -1, .journal = -1
+	};
 	struct op_error *err = open_set(writer);
 
 	if (err)
@@ -76,7 +80,8 @@ struct op_error *op_writer_open(const struct op_session *session, const char *se
 static struct op_error *start_journal(struct op_writer *writer)
 {
 	OP_TRY(open_set(writer));
-	OP_AUTO_CLOSE int fd = openat(writer->set_dir, OP_JOURNAL, O_WRONLY | O_CREAT | O_EXCL | O_APPEND | O_CLOEXEC, 0644);
+	OP_AUTO_CLOSE int fd = openat(writer->set_dir, OP_JOURNAL,
+				      O_WRONLY | O_CREAT | O_EXCL | O_APPEND | O_CLOEXEC, 0644);
 
 	if (fd < 0 || fchmod(fd, 0644) || fsync(writer->set_dir))
 		return op_fail_errno("cannot create the journal");
@@ -105,14 +110,17 @@ static struct op_error *write_window(struct op_writer *writer, struct op_commit 
 	op_put_window_block(&writer->codec, &bytes, &commit->window, writer->header.event_count);
 
 	/* An idle machine's empty windows are not worth waking the disk for. */
-	if (op_write_all(writer->journal, bytes.at, bytes.len) && (!commit->groups.len || !fdatasync(writer->journal))) {
+	if (op_write_all(writer->journal, bytes.at, bytes.len) &&
+	    (!commit->groups.len || !fdatasync(writer->journal))) {
 		writer->journal_size += bytes.len;
 		writer->unwritten.len = 0;
 		return NULL;
 	}
 	struct op_error *err = op_fail_errno("cannot write to the journal");
 
-	return ftruncate(writer->journal, (off_t)writer->journal_size) ? op_wrap(err, "the journal may end in a part of a window") : err;
+	return ftruncate(writer->journal, (off_t)writer->journal_size)
+		       ? op_wrap(err, "the journal may end in a part of a window")
+		       : err;
 }
 
 struct op_error *op_writer_append(struct op_writer *writer, struct op_commit *commit)
@@ -130,7 +138,8 @@ struct op_error *op_writer_append(struct op_writer *writer, struct op_commit *co
 		writer->dropped[i] = (struct op_counts){ .lost = counts[i].samples + counts[i].lost,
 							 .filtered = counts[i].filtered,
 							 .throttled = counts[i].throttled };
-	return op_remedy(op_wrap(err, "%s", writer->session->path), "free some space there, or choose another --session-dir");
+	return op_remedy(op_wrap(err, "%s", writer->session->path),
+			 "free some space there, or choose another --session-dir");
 }
 
 struct op_error *op_writer_seal(struct op_writer *writer)

@@ -21,7 +21,8 @@ bool op_build_id_from_notes(struct op_cursor notes, struct op_build_id *id)
 		if (!name || !value)
 			break;
 		if (type == NT_GNU_BUILD_ID && name_size == 4 && !memcmp(name, "GNU", 4) && size) {
-			*id = (struct op_build_id){ .size = (uint8_t)OP_MIN(size, OP_BUILD_ID_MAX) };
+			*id = (struct op_build_id){ .size = (uint8_t)OP_MIN(size,
+									    OP_BUILD_ID_MAX) };
 			memcpy(id->bytes, value, id->size);
 			return true;
 		}
@@ -168,7 +169,8 @@ static void finish_hash(const XXH3_state_t *state, uint8_t hash[OP_HASH_SIZE])
 struct op_error *op_elf_identity(int fd, const struct op_elf *elf, uint8_t identity[OP_HASH_SIZE])
 {
 	XXH3_state_t state = { 0 };
-	uint64_t hashed_to = sizeof(Elf64_Ehdr); /* strip rewrites the header, which may be loaded */
+	uint64_t hashed_to =
+		sizeof(Elf64_Ehdr); /* strip rewrites the header, which may be loaded */
 
 	XXH3_128bits_reset(&state);
 	XXH3_128bits_update(&state, elf->build_id.bytes, elf->build_id.size);

@@ -7,7 +7,8 @@
 
 bool op_is_go_section(const char *name)
 {
-	return strstr(name, ".gopclntab") || !strcmp(name, ".go.buildinfo") || !strcmp(name, ".note.go.buildid");
+	return strstr(name, ".gopclntab") || !strcmp(name, ".go.buildinfo") ||
+	       !strcmp(name, ".note.go.buildid");
 }
 
 static unsigned version_of(uint32_t magic)
@@ -30,7 +31,10 @@ static bool take_header(struct op_cursor whole, struct op_go_table *table)
 {
 	struct op_cursor in = whole;
 
-	*table = (struct op_go_table){ .version = version_of(op_take_u32(&in)), .names = whole, .sizes = whole, .functions = whole };
+	*table = (struct op_go_table){ .version = version_of(op_take_u32(&in)),
+				       .names = whole,
+				       .sizes = whole,
+				       .functions = whole };
 	if (!table->version || op_take_u16(&in))
 		return false;
 	table->quantum = op_take_u8(&in);
@@ -45,7 +49,8 @@ static bool take_header(struct op_cursor whole, struct op_go_table *table)
 		table->names = op_cursor_from(whole, op_take_uint(&in, table->word));
 		op_take(&in, 2ULL * table->word); /* two tables of source files */
 		table->sizes = op_cursor_from(whole, op_take_uint(&in, table->word));
-		table->entries = table->functions = op_cursor_from(whole, op_take_uint(&in, table->word));
+		table->entries = table->functions =
+			op_cursor_from(whole, op_take_uint(&in, table->word));
 	}
 	return !in.overrun && table->count && table->count < table->entries.left / 8;
 }
@@ -62,12 +67,15 @@ static uint64_t entry_field(const struct op_go_table *table, uint64_t position)
 	return op_take_uint(&in, field_size(table));
 }
 
-bool op_go_function_at(const struct op_go_table *table, uint64_t index, struct op_go_function *function)
+bool op_go_function_at(const struct op_go_table *table, uint64_t index,
+		       struct op_go_function *function)
 {
 	struct op_cursor in = op_cursor_from(table->functions, entry_field(table, 2 * index + 1));
 
-	*function = (struct op_go_function){ .start = table->text_start + entry_field(table, 2 * index),
-					     .end = table->text_start + entry_field(table, 2 * index + 2) };
+	*function =
+		(struct op_go_function){ .start = table->text_start + entry_field(table, 2 * index),
+					 .end = table->text_start +
+						entry_field(table, 2 * index + 2) };
 	if (table->text_start + op_take_uint(&in, field_size(table)) != function->start)
 		return false;
 	struct op_cursor name = op_cursor_from(table->names, op_take_u32(&in));
@@ -79,12 +87,14 @@ bool op_go_function_at(const struct op_go_table *table, uint64_t index, struct o
 
 	uint8_t flags = table->version >= 18 ? op_take_u8(&in) : 0;
 
-	function->is_outermost = flags & FLAG_TOP_FRAME || !strcmp(function->name, "runtime.goexit");
+	function->is_outermost =
+		flags & FLAG_TOP_FRAME || !strcmp(function->name, "runtime.goexit");
 	function->switches_stack = flags & FLAG_WRITES_SP;
 	return !in.overrun && !name.overrun && function->end > function->start;
 }
 
-bool op_go_function_find(const struct op_go_table *table, uint64_t elf_vaddr, struct op_go_function *function)
+bool op_go_function_find(const struct op_go_table *table, uint64_t elf_vaddr,
+			 struct op_go_function *function)
 {
 	uint64_t low = 0, high = table->count;
 
@@ -96,7 +106,8 @@ bool op_go_function_find(const struct op_go_table *table, uint64_t elf_vaddr, st
 		else
 			high = middle;
 	}
-	return op_go_function_at(table, low, function) && elf_vaddr >= function->start && elf_vaddr < function->end;
+	return op_go_function_at(table, low, function) && elf_vaddr >= function->start &&
+	       elf_vaddr < function->end;
 }
 
 bool op_go_frame_size(const struct op_go_table *table, const struct op_go_function *function,
@@ -126,20 +137,27 @@ bool op_go_frame_size(const struct op_go_table *table, const struct op_go_functi
  */
 static uint64_t relocated_word(struct op_cursor file, const struct op_elf *elf, uint64_t elf_vaddr)
 {
-	uint64_t relocation[2] = { elf_vaddr, elf->machine == EM_AARCH64 ? R_AARCH64_RELATIVE : R_X86_64_RELATIVE }, offset;
+	uint64_t relocation[2] = { elf_vaddr, elf->machine == EM_AARCH64 ? R_AARCH64_RELATIVE
+									 : R_X86_64_RELATIVE },
+		 offset;
 	const uint8_t *found = memmem(file.at, file.left, relocation, sizeof relocation);
-	struct op_cursor in = op_cursor_from(file, found ? (uint64_t)(found - file.at) + sizeof relocation
-						    : op_elf_vaddr_to_offset(elf, elf_vaddr, &offset) ? offset : UINT64_MAX);
+	struct op_cursor in = op_cursor_from(
+		file, found ? (uint64_t)(found - file.at) + sizeof relocation
+		      : op_elf_vaddr_to_offset(elf, elf_vaddr, &offset) ? offset
+									: UINT64_MAX);
 
 	return op_take_u64(&in);
 }
 
-static uint64_t find_text_start(struct op_cursor file, const struct op_elf *elf, uint64_t table_vaddr)
+static uint64_t find_text_start(struct op_cursor file, const struct op_elf *elf,
+				uint64_t table_vaddr)
 {
 	enum { HEADER_TEXT = 3 * 8, MODULE_FIRST_PC = 20 * 8, MODULE_TEXT = 22 * 8 };
 	uint64_t text = relocated_word(file, elf, table_vaddr + HEADER_TEXT), module;
 
-	for (const uint8_t *at = file.at; !text && (at = memmem(at, file.left - (size_t)(at - file.at), &table_vaddr, 8)); at++) {
+	for (const uint8_t *at = file.at;
+	     !text && (at = memmem(at, file.left - (size_t)(at - file.at), &table_vaddr, 8));
+	     at++) {
 		if (!op_elf_offset_to_vaddr(elf, (uint64_t)(at - file.at), &module))
 			continue;
 		uint64_t first = relocated_word(file, elf, module + MODULE_FIRST_PC);
@@ -155,8 +173,10 @@ static bool is_plausible(const struct op_go_table *table, const struct op_elf *e
 	struct op_go_function first, last;
 	uint64_t offset;
 
-	return op_go_function_at(table, 0, &first) && op_go_function_at(table, table->count - 1, &last) &&
-	       op_elf_vaddr_to_offset(elf, first.start, &offset) && op_elf_vaddr_to_offset(elf, last.start, &offset);
+	return op_go_function_at(table, 0, &first) &&
+	       op_go_function_at(table, table->count - 1, &last) &&
+	       op_elf_vaddr_to_offset(elf, first.start, &offset) &&
+	       op_elf_vaddr_to_offset(elf, last.start, &offset);
 }
 
 /* With cgo or as a PIE, the table may have no section of its own, so it is found by its magic. */
@@ -166,13 +186,15 @@ bool op_go_table_find(struct op_cursor file, const struct op_elf *elf, struct op
 	const uint8_t *at = file.at;
 
 	for (unsigned tries = 0; file.left && tries < 16;) {
-		at = memmem(at + 1, file.left - (size_t)(at + 1 - file.at), magic_end, sizeof magic_end);
+		at = memmem(at + 1, file.left - (size_t)(at + 1 - file.at), magic_end,
+			    sizeof magic_end);
 		if (!at)
 			break;
 		uint64_t offset = (uint64_t)(at - 1 - file.at), elf_vaddr;
 		struct op_go_function first;
 
-		if (!take_header(op_cursor_from(file, offset), table) || !op_elf_offset_to_vaddr(elf, offset, &elf_vaddr) ||
+		if (!take_header(op_cursor_from(file, offset), table) ||
+		    !op_elf_offset_to_vaddr(elf, offset, &elf_vaddr) ||
 		    !op_go_function_at(table, 0, &first))
 			continue;
 		tries++;

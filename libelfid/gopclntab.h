@@ -24,8 +24,10 @@ struct op_go_function {
 bool op_is_go_section(const char *name);
 /* `file` is the whole ELF file. */
 bool op_go_table_find(struct op_cursor file, const struct op_elf *elf, struct op_go_table *table);
-bool op_go_function_at(const struct op_go_table *table, uint64_t index, struct op_go_function *function);
-bool op_go_function_find(const struct op_go_table *table, uint64_t elf_vaddr, struct op_go_function *function);
+bool op_go_function_at(const struct op_go_table *table, uint64_t index,
+		       struct op_go_function *function);
+bool op_go_function_find(const struct op_go_table *table, uint64_t elf_vaddr,
+			 struct op_go_function *function);
 /* How far the stack pointer has moved since the function's entry, and until which address. */
 bool op_go_frame_size(const struct op_go_table *table, const struct op_go_function *function,
 		      uint64_t elf_vaddr, int64_t *size, uint64_t *until);

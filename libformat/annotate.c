@@ -9,7 +9,8 @@
 #define OWN_MARK "/* \n * Command line: "
 #define MOST_LEADING_LINES 4 /* of source, before the line that some code belongs to */
 
-static void add_cells(struct op_cell *cells, const struct op_table *table, const struct op_line *line)
+static void add_cells(struct op_cell *cells, const struct op_table *table,
+		      const struct op_line *line)
 {
 	OP_EACH_CELL (cell, table, line) {
 		cells[cell->column].samples += cell->samples;
@@ -27,7 +28,8 @@ static bool shows(struct op_listing *listing, struct window *window, uint64_t po
 {
 	uint32_t context = listing->request->context;
 	size_t count = OP_COUNT_UP_TO(window->sampled, position + context);
-	bool shown = context == OP_ALL_LINES || (count && window->sampled.at[count - 1] + context >= position);
+	bool shown = context == OP_ALL_LINES ||
+		     (count && window->sampled.at[count - 1] + context >= position);
 
 	if (!shown && !window->in_gap)
 		listing->style->gap(listing);
@@ -40,8 +42,10 @@ static void list_file(struct op_listing *listing, const struct op_line *total)
 	struct op_annotation *annotation = &listing->annotation;
 	uint32_t file = total->key.other;
 	const struct op_source_file *source = op_annotation_source(annotation, file);
-	const struct op_line *next = annotation->lines.lines.at + total->first_child, *end = next + total->child_count;
-	const struct op_function_mark *mark = annotation->marks.at, *marks_end = mark ? mark + annotation->marks.len : NULL;
+	const struct op_line *next = annotation->lines.lines.at + total->first_child,
+			     *end = next + total->child_count;
+	const struct op_function_mark *mark = annotation->marks.at,
+				      *marks_end = mark ? mark + annotation->marks.len : NULL;
 	OP_AUTO_FREE struct op_cell *cells = op_alloc(listing->columns.len, sizeof *cells);
 	OP_AUTO_FREE struct window window = { 0 };
 
@@ -51,7 +55,8 @@ static void list_file(struct op_listing *listing, const struct op_line *total)
 		mark++;
 	listing->style->begin_file(listing, total);
 	for (uint32_t number = 1; number <= op_source_line_count(source); number++) {
-		struct op_source_row row = { file, number, op_source_line(source, number), cells, mark, 0 };
+		struct op_source_row row = { file,  number, op_source_line(source, number),
+					     cells, mark,   0 };
 
 		memset(cells, 0, listing->columns.len * sizeof *cells);
 		if (next < end && next->key.address == number)
@@ -65,7 +70,10 @@ static void list_file(struct op_listing *listing, const struct op_line *total)
 	}
 	listing->style->end_part(listing);
 	if (next < end)
-		op_note(annotation->profile->query->notes, "warning: %s has samples at line %" PRIu64 ", past its end; it is not the file that was compiled", source->path, next->key.address);
+		op_note(annotation->profile->query->notes,
+			"warning: %s has samples at line %" PRIu64
+			", past its end; it is not the file that was compiled",
+			source->path, next->key.address);
 }
 
 /* Makes each folder on the way, following no link. ".." becomes "__", so the file stays inside. */
@@ -96,7 +104,8 @@ static struct op_error *create_output(const char *top, const char *recorded_path
 	OP_TRY(open_parent(top, path, &dir, &name));
 	OP_AUTO_CLOSE int fd = op_open_regular(dir, name, O_NOFOLLOW);
 
-	if (fd >= 0 && op_read_at(fd, start, sizeof start, 0) && !memcmp(start, OWN_MARK, sizeof start))
+	if (fd >= 0 && op_read_at(fd, start, sizeof start, 0) &&
+	    !memcmp(start, OWN_MARK, sizeof start))
 		unlinkat(dir, name, 0);
 	op_close_at(&fd);
 	fd = openat(dir, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
@@ -108,7 +117,8 @@ static struct op_error *create_output(const char *top, const char *recorded_path
 
 static struct op_error *list_file_apart(struct op_listing *listing, const struct op_line *total)
 {
-	const char *path = listing->annotation.files.at[total->key.other].path, *top = listing->request->output_dir;
+	const char *path = listing->annotation.files.at[total->key.other].path,
+		   *top = listing->request->output_dir;
 	struct op_error *err = create_output(top, path, &listing->out);
 
 	if (!err) {
@@ -119,7 +129,8 @@ static struct op_error *list_file_apart(struct op_listing *listing, const struct
 
 		err = fclose(listing->out) || failed ? op_fail_errno("cannot write it") : NULL;
 	}
-	return op_remedy(op_wrap(err, "%s/%s", top, path + (*path == '/')), "choose an empty --output-dir with room to spare");
+	return op_remedy(op_wrap(err, "%s/%s", top, path + (*path == '/')),
+			 "choose an empty --output-dir with room to spare");
 }
 
 static struct op_error *list_source(struct op_listing *listing)
@@ -149,15 +160,18 @@ struct function_walk {
 	struct window window;
 	uint64_t position;
 	struct op_location shown; /* the last line of source that was listed */
-	struct op_map highest;    /* by file: the highest line listed so far */
+	struct op_map highest;	  /* by file: the highest line listed so far */
 };
 
 /* Whether any sample lies in the instruction; adds them to `cells` if that is given. */
-static bool take_samples(struct function_walk *walk, const struct op_instruction *instruction, struct op_cell *cells)
+static bool take_samples(struct function_walk *walk, const struct op_instruction *instruction,
+			 struct op_cell *cells)
 {
 	const struct op_line *first = walk->next;
 
-	for (; walk->next < walk->end && walk->next->key.address < instruction->address + instruction->size; walk->next++)
+	for (; walk->next < walk->end &&
+	       walk->next->key.address < instruction->address + instruction->size;
+	     walk->next++)
 		if (cells && walk->next->key.address >= instruction->address)
 			add_cells(cells, &walk->listing->annotation.addresses, walk->next);
 	return walk->next != first;
@@ -176,16 +190,22 @@ static void note_sampled(void *context, const struct op_instruction *instruction
 static void list_source_for(struct function_walk *walk, struct op_location location)
 {
 	struct op_listing *listing = walk->listing;
-	uint32_t file = op_annotation_file(&listing->annotation, location.file, walk->function->key.image);
+	uint32_t file =
+		op_annotation_file(&listing->annotation, location.file, walk->function->key.image);
 	const struct op_source_file *source = op_annotation_source(&listing->annotation, file);
 	uint32_t *highest = op_map_get(&walk->highest, file);
 
 	if (!highest)
 		op_map_put(&walk->highest, file, highest = OP_NEW(uint32_t));
-	uint32_t first = OP_MAX(*highest, location.line - OP_MIN(location.line, MOST_LEADING_LINES)) + 1;
+	uint32_t first =
+		OP_MAX(*highest, location.line - OP_MIN(location.line, MOST_LEADING_LINES)) + 1;
 
-	for (uint32_t number = OP_MIN(first, location.line); source && number <= location.line && number <= op_source_line_count(source); number++)
-		listing->style->source_line(listing, &(struct op_source_row){ file, number, op_source_line(source, number), .cells = NULL });
+	for (uint32_t number = OP_MIN(first, location.line);
+	     source && number <= location.line && number <= op_source_line_count(source); number++)
+		listing->style->source_line(listing,
+					    &(struct op_source_row){ file, number,
+								     op_source_line(source, number),
+								     .cells = NULL });
 	*highest = OP_MAX(*highest, location.line);
 	walk->shown = location;
 }
@@ -201,22 +221,28 @@ static void list_instruction(void *context, const struct op_instruction *instruc
 	if (!shows(listing, &walk->window, walk->position++))
 		return;
 	if (listing->request->source)
-		location = op_profile_location(listing->annotation.profile, walk->function->key.symbol, instruction->address);
-	if (location.file && (location.file != walk->shown.file || location.line != walk->shown.line))
+		location = op_profile_location(listing->annotation.profile,
+					       walk->function->key.symbol, instruction->address);
+	if (location.file &&
+	    (location.file != walk->shown.file || location.line != walk->shown.line))
 		list_source_for(walk, location);
 	listing->style->instruction(listing, instruction, walk->cells, location);
 }
 
-static bool list_function(struct op_listing *listing, const struct op_line *function, bool *has_begun)
+static bool list_function(struct op_listing *listing, const struct op_line *function,
+			  bool *has_begun)
 {
 	struct op_profile *profile = listing->annotation.profile;
 	const struct op_profile_symbol *symbol = &profile->symbols.at[function->key.symbol];
 	struct op_image *image = op_profile_open_image(profile, symbol->found_in);
 	struct op_place place = op_profile_place(profile, symbol->found_in, symbol->found_at);
 	struct op_code code = op_image_code(image, place);
-	const struct op_line *first = listing->annotation.addresses.lines.at + function->first_child;
-	struct function_walk walk = { listing, function, first, first + function->child_count, .position = 0 };
-	struct op_disassembly how = { listing->request->disassembler_options, profile->query->demangle, note_sampled, &walk };
+	const struct op_line *first =
+		listing->annotation.addresses.lines.at + function->first_child;
+	struct function_walk walk = { listing, function, first, first + function->child_count,
+				      .position = 0 };
+	struct op_disassembly how = { listing->request->disassembler_options,
+				      profile->query->demangle, note_sampled, &walk };
 
 	if (!op_code_format(&code))
 		return false;
@@ -244,11 +270,13 @@ static const char *why_no_code(struct op_profile *profile, uint32_t image)
 
 	switch (profile->images.at[image].info.kind) {
 	case OP_IMAGE_KERNEL:
-		return "record with --vmlinux=FILE, or give the vmlinux's directory with --image-path";
+		return "record with --vmlinux=FILE, or give the vmlinux's directory with "
+		       "--image-path";
 	case OP_IMAGE_JIT:
 		return "only a jitdump holds generated code; a perf map has just the names";
 	case OP_IMAGE_ELF:
-		return problem ? problem : "they are in no known function, or its CPU is not supported";
+		return problem ? problem
+			       : "they are in no known function, or its CPU is not supported";
 	default:
 		return problem ? problem : "its code was not kept";
 	}
@@ -267,10 +295,14 @@ static struct op_error *list_assembly(struct op_listing *listing)
 			if (!function->hidden && !list_function(listing, function, &has_begun))
 				left_out += function->samples + function->other_samples;
 		if (left_out)
-			op_note(profile->query->notes, "note: %s: no code for %" PRIu64 " samples: %s", op_profile_image_name(profile, image->key.image, true), left_out, why_no_code(profile, image->key.image));
+			op_note(profile->query->notes,
+				"note: %s: no code for %" PRIu64 " samples: %s",
+				op_profile_image_name(profile, image->key.image, true), left_out,
+				why_no_code(profile, image->key.image));
 	}
 	if (!has_begun)
-		return op_remedy(op_fail("no code was found for any sample"), "see the notes above");
+		return op_remedy(op_fail("no code was found for any sample"),
+				 "see the notes above");
 	listing->style->end(listing);
 	return NULL;
 }
@@ -278,10 +310,14 @@ static struct op_error *list_assembly(struct op_listing *listing)
 struct op_error *op_write_annotation(const struct op_annotate *request)
 {
 	struct op_profile *profile = request->profile;
-	struct op_listing listing = { request, .style = request->xml ? &op_xml_listing : &op_text_listing, .out = request->out };
+	struct op_listing listing = { request,
+				      .style = request->xml ? &op_xml_listing : &op_text_listing,
+				      .out = request->out };
 
-	op_columns_init(&listing.columns, profile, op_columns_readable_axes(profile, profile->query->notes));
-	struct op_error *err = op_annotation_init(&listing.annotation, profile, &listing.columns, &request->options);
+	op_columns_init(&listing.columns, profile,
+			op_columns_readable_axes(profile, profile->query->notes));
+	struct op_error *err = op_annotation_init(&listing.annotation, profile, &listing.columns,
+						  &request->options);
 
 	if (!err)
 		err = request->assembly ? list_assembly(&listing) : list_source(&listing);

@@ -17,9 +17,9 @@ struct op_annotate {
 	const char *command_line;
 	bool source, assembly;
 	bool xml, color;
-	uint32_t context;                 /* lines around each sampled one, or OP_ALL_LINES */
+	uint32_t context;		  /* lines around each sampled one, or OP_ALL_LINES */
 	const char *disassembler_options; /* may be NULL */
-	const char *output_dir;           /* for a file for each source file; may be NULL */
+	const char *output_dir;		  /* for a file for each source file; may be NULL */
 };
 
 struct op_error *op_write_annotation(const struct op_annotate *request);

@@ -17,10 +17,13 @@ static void put_cell(const struct op_listing *listing, uint32_t column, struct o
 {
 	char percent[16];
 
-	fprintf(listing->out, "%6" PRIu64 " %s", cell.samples, op_percent_text(percent, op_percent(cell.weight, listing->columns.at[column].weight)));
+	fprintf(listing->out, "%6" PRIu64 " %s", cell.samples,
+		op_percent_text(percent,
+				op_percent(cell.weight, listing->columns.at[column].weight)));
 }
 
-static void put_totals(const struct op_listing *listing, const struct op_table *table, const struct op_line *line)
+static void put_totals(const struct op_listing *listing, const struct op_table *table,
+		       const struct op_line *line)
 {
 	for (uint32_t i = 0; i < listing->columns.len; i++)
 		put_cell(listing, i, op_table_cell(table, line, i));
@@ -33,7 +36,10 @@ static bool put_margin(const struct op_listing *listing, const struct op_cell *c
 	bool has_samples = false;
 
 	for (size_t i = 0; cells && i < listing->columns.len; i++) {
-		most = OP_MAX(most, op_percent(cells[i].weight, listing->annotation.profile->events.at[listing->columns.at[i].event].weight));
+		most = OP_MAX(most,
+			      op_percent(cells[i].weight, listing->annotation.profile->events
+								  .at[listing->columns.at[i].event]
+								  .weight));
 		has_samples |= cells[i].samples != 0;
 	}
 	bool colored = listing->request->color && most >= WARM_PERCENT;
@@ -54,7 +60,8 @@ static bool put_margin(const struct op_listing *listing, const struct op_cell *c
 static void put_function_total(const struct op_listing *listing, const struct op_line *function)
 {
 	fputs(" /* ", listing->out);
-	put_safely(listing->out, op_profile_symbol_name(listing->annotation.profile, function->key.symbol));
+	put_safely(listing->out,
+		   op_profile_symbol_name(listing->annotation.profile, function->key.symbol));
 	fputs(" total: ", listing->out);
 	put_totals(listing, &listing->annotation.functions, function);
 	fputs(" */", listing->out);
@@ -67,9 +74,13 @@ static void begin(struct op_listing *listing)
 
 	fputs("/* \n * Command line: ", listing->out);
 	put_safely(listing->out, request->command_line);
-	fprintf(listing->out, "\n * \n * Interpretation of command line:\n * Output annotated %s with samples\n", request->assembly ? "assembly listing" : "source file");
+	fprintf(listing->out,
+		"\n * \n * Interpretation of command line:\n * Output annotated %s with samples\n",
+		request->assembly ? "assembly listing" : "source file");
 	if (!request->assembly)
-		fprintf(listing->out, " * Output %s files\n", options->include_files.len || options->exclude_files.len ? "selected" : "all");
+		fprintf(listing->out, " * Output %s files\n",
+			options->include_files.len || options->exclude_files.len ? "selected"
+										 : "all");
 	fputs(" * \n", listing->out);
 	op_put_header(listing->out, " * ", request->profile, &listing->columns);
 	fputs(" */\n", listing->out);
@@ -92,17 +103,21 @@ static void put_plain(const struct op_listing *listing, char *owned)
 	free(owned);
 }
 
-static void begin_function(struct op_listing *listing, const struct op_line *function, const struct op_code *code)
+static void begin_function(struct op_listing *listing, const struct op_line *function,
+			   const struct op_code *code)
 {
 	struct op_profile *profile = listing->annotation.profile;
 
 	put_plain(listing, NULL);
-	put_plain(listing, op_format("%s:     file format %s", op_profile_image_name(profile, function->key.image, true), op_code_format(code)));
+	put_plain(listing, op_format("%s:     file format %s",
+				     op_profile_image_name(profile, function->key.image, true),
+				     op_code_format(code)));
 	put_plain(listing, NULL);
 	put_plain(listing, NULL);
 	put_plain(listing, op_format("Disassembly of section %s:", code->section));
 	put_plain(listing, NULL);
-	fprintf(listing->out, "%016" PRIx64 " <", profile->symbols.at[function->key.symbol].is.start + code->bias);
+	fprintf(listing->out, "%016" PRIx64 " <",
+		profile->symbols.at[function->key.symbol].is.start + code->bias);
 	put_safely(listing->out, op_profile_symbol_name(profile, function->key.symbol));
 	fputs(">:", listing->out);
 	put_function_total(listing, function);
@@ -124,14 +139,16 @@ static void source_line(struct op_listing *listing, const struct op_source_row *
 	fputs(has_return ? "\r\n" : "\n", listing->out);
 }
 
-static void instruction(struct op_listing *listing, const struct op_instruction *listed, const struct op_cell *cells, struct op_location location)
+static void instruction(struct op_listing *listing, const struct op_instruction *listed,
+			const struct op_cell *cells, struct op_location location)
 {
 	OP_AUTO_FREE struct op_buffer text = { 0 };
 	bool colored = put_margin(listing, cells);
 
 	(void)location;
 	op_put_source_line(&text, listed->text, strlen(listed->text));
-	fprintf(listing->out, "%8" PRIx64 ":\t%s%s\n", listed->linked_address, op_buffer_text(&text), colored ? "\033[0m" : "");
+	fprintf(listing->out, "%8" PRIx64 ":\t%s%s\n", listed->linked_address,
+		op_buffer_text(&text), colored ? "\033[0m" : "");
 }
 
 static void gap(struct op_listing *listing)
@@ -144,4 +161,6 @@ static void nothing(struct op_listing *listing)
 	(void)listing;
 }
 
-const struct op_listing_style op_text_listing = { begin, begin_file, begin_function, source_line, instruction, gap, nothing, nothing };
+const struct op_listing_style op_text_listing = { begin,       begin_file,  begin_function,
+						  source_line, instruction, gap,
+						  nothing,     nothing };

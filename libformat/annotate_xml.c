@@ -13,19 +13,22 @@ static void put_count(const struct op_listing *listing, uint32_t column, struct 
 	op_xml_close(listing->state);
 }
 
-static void put_totals(const struct op_listing *listing, const struct op_table *table, const struct op_line *line)
+static void put_totals(const struct op_listing *listing, const struct op_table *table,
+		       const struct op_line *line)
 {
 	OP_EACH_CELL (cell, table, line)
 		put_count(listing, cell->column, *cell);
 }
 
-static void put_contents(const struct op_listing *listing, const struct op_cell *cells, struct op_cursor bytes)
+static void put_contents(const struct op_listing *listing, const struct op_cell *cells,
+			 struct op_cursor bytes)
 {
 	OP_AUTO_FREE struct op_buffer text = { 0 };
 
 	for (uint32_t i = 0; cells && i < listing->columns.len; i++)
 		put_count(listing, i, cells[i]);
-	op_put_source_text(&text, (const char *)bytes.at, bytes.left - (bytes.left && bytes.at[bytes.left - 1] == '\r'));
+	op_put_source_text(&text, (const char *)bytes.at,
+			   bytes.left - (bytes.left && bytes.at[bytes.left - 1] == '\r'));
 	xmlTextWriterWriteElement(listing->state, BAD_CAST "text", BAD_CAST op_buffer_text(&text));
 }
 
@@ -69,17 +72,20 @@ static void begin_file(struct op_listing *listing, const struct op_line *total)
 	put_totals(listing, &listing->annotation.file_totals, total);
 }
 
-static void open_function(const struct op_listing *listing, const char *element, const struct op_line *function)
+static void open_function(const struct op_listing *listing, const char *element,
+			  const struct op_line *function)
 {
 	struct op_profile *profile = listing->annotation.profile;
 
 	op_xml_open(listing->state, element);
 	op_xml_text(listing->state, "name", op_profile_symbol_name(profile, function->key.symbol));
-	op_xml_text(listing->state, "image", op_profile_image_name(profile, function->key.image, true));
+	op_xml_text(listing->state, "image",
+		    op_profile_image_name(profile, function->key.image, true));
 	put_totals(listing, &listing->annotation.functions, function);
 }
 
-static void begin_function(struct op_listing *listing, const struct op_line *function, const struct op_code *code)
+static void begin_function(struct op_listing *listing, const struct op_line *function,
+			   const struct op_code *code)
 {
 	(void)code;
 	open_function(listing, "function", function);
@@ -99,10 +105,12 @@ static void source_line(struct op_listing *listing, const struct op_source_row *
 	op_xml_close(listing->state);
 }
 
-static void instruction(struct op_listing *listing, const struct op_instruction *listed, const struct op_cell *cells, struct op_location location)
+static void instruction(struct op_listing *listing, const struct op_instruction *listed,
+			const struct op_cell *cells, struct op_location location)
 {
 	op_xml_open(listing->state, "instruction");
-	xmlTextWriterWriteFormatAttribute(listing->state, BAD_CAST "address", "%" PRIx64, listed->linked_address);
+	xmlTextWriterWriteFormatAttribute(listing->state, BAD_CAST "address", "%" PRIx64,
+					  listed->linked_address);
 	if (location.file) {
 		op_xml_text(listing->state, "file", location.file);
 		op_xml_number(listing->state, "line", location.line);
@@ -127,4 +135,6 @@ static void end(struct op_listing *listing)
 	op_xml_finish(listing->state);
 }
 
-const struct op_listing_style op_xml_listing = { begin, begin_file, begin_function, source_line, instruction, gap, end_part, end };
+const struct op_listing_style op_xml_listing = { begin,	      begin_file,  begin_function,
+						 source_line, instruction, gap,
+						 end_part,    end };

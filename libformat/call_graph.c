@@ -9,7 +9,8 @@ struct graph_layout {
 	uint64_t *wholes; /* what the shares in the current list are of, by column */
 };
 
-static void add_to_wholes(struct graph_layout *layout, const struct op_table *table, const struct op_line *line)
+static void add_to_wholes(struct graph_layout *layout, const struct op_table *table,
+			  const struct op_line *line)
 {
 	OP_EACH_CELL (cell, table, line)
 		layout->wholes[cell->column] += cell->weight;
@@ -21,7 +22,8 @@ static void start_list(struct graph_layout *layout, bool is_of_everything)
 		layout->wholes[i] = is_of_everything ? layout->symbols.columns->at[i].weight : 0;
 }
 
-static void put_line(struct graph_layout *layout, const char *indent, const struct op_table *table, const struct op_line *line, uint32_t symbol, const char *suffix)
+static void put_line(struct graph_layout *layout, const char *indent, const struct op_table *table,
+		     const struct op_line *line, uint32_t symbol, const char *suffix)
 {
 	struct op_symbol_layout *symbols = &layout->symbols;
 
@@ -30,14 +32,18 @@ static void put_line(struct graph_layout *layout, const char *indent, const stru
 		struct op_cell cell = op_table_cell(table, line, i);
 
 		op_line_number(&symbols->line, 9, cell.samples);
-		op_line_percent(&symbols->line, 9, cell.weight, symbols->report->global_percent ? symbols->columns->at[i].weight : layout->wholes[i]);
+		op_line_percent(&symbols->line, 9, cell.weight,
+				symbols->report->global_percent ? symbols->columns->at[i].weight
+								: layout->wholes[i]);
 	}
 	op_put_symbol_names(symbols, table->profile, &line->key, symbol, suffix);
 }
 
-static void put_block(struct graph_layout *layout, const struct op_call_graph *graph, const struct op_line *function)
+static void put_block(struct graph_layout *layout, const struct op_call_graph *graph,
+		      const struct op_line *function)
 {
-	const struct op_line *with_callers = &graph->caller_runs[function - graph->functions.lines.at];
+	const struct op_line *with_callers =
+		&graph->caller_runs[function - graph->functions.lines.at];
 	bool has_put_self = false;
 
 	start_list(layout, false);
@@ -55,13 +61,15 @@ static void put_block(struct graph_layout *layout, const struct op_call_graph *g
 		add_to_wholes(layout, &graph->callees, callee);
 	OP_EACH_CHILD (callee, &graph->callees, function) {
 		if (!has_put_self && callee->weight <= function->weight) {
-			put_line(layout, "  ", &graph->functions, function, function->key.symbol, " [self]");
+			put_line(layout, "  ", &graph->functions, function, function->key.symbol,
+				 " [self]");
 			has_put_self = true;
 		}
 		put_line(layout, "  ", &graph->callees, callee, callee->key.other, "");
 	}
 	if (!has_put_self)
-		put_line(layout, "  ", &graph->functions, function, function->key.symbol, " [self]");
+		put_line(layout, "  ", &graph->functions, function, function->key.symbol,
+			 " [self]");
 	fputs(RULE, layout->symbols.report->out);
 }
 
@@ -70,7 +78,8 @@ struct op_error *op_write_call_graph(const struct op_report *report)
 	OP_AUTO(op_columns_deinit) struct op_columns columns = { 0 };
 	OP_AUTO(op_call_graph_deinit) struct op_call_graph graph = { 0 };
 
-	op_columns_init(&columns, report->profile, op_columns_readable_axes(report->profile, report->profile->query->notes));
+	op_columns_init(&columns, report->profile,
+			op_columns_readable_axes(report->profile, report->profile->query->notes));
 	op_call_graph_build(&graph, report->profile, &columns, op_report_symbol_keys(report));
 	OP_TRY(op_call_graph_arrange(&graph, &report->sort, report->threshold));
 

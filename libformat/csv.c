@@ -47,7 +47,9 @@ static void put_row(void *context, const struct op_flat_row *row)
 struct op_error *op_write_csv(const struct op_report *report)
 {
 	if (!report->no_header)
-		fputs("event,host,cgroup,cpu,tgid,tid,application,image,symbol,samples,weight,unit,percent\r\n", report->out);
+		fputs("event,host,cgroup,cpu,tgid,tid,application,image,symbol,samples,weight,unit,"
+		      "percent\r\n",
+		      report->out);
 	op_each_flat_row(report, put_row, report->out);
 	return NULL;
 }

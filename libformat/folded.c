@@ -14,7 +14,8 @@ static char *folded_name(struct op_profile *profile, const struct op_tree_node *
 struct op_error *op_write_folded(const struct op_report *report)
 {
 	struct op_profile *profile = report->profile;
-	struct op_tree_shape shape = { op_columns_single_event(profile, profile->query->notes), false, report->by_cgroup, true };
+	struct op_tree_shape shape = { op_columns_single_event(profile, profile->query->notes),
+				       false, report->by_cgroup, true };
 	OP_AUTO_FREE struct op_tree tree = { 0 };
 	OP_AUTO_FREE struct op_buffer line = { 0 };
 	OP_AUTO_FREE OP_VEC(size_t) length_at_depth = { 0 };
@@ -25,7 +26,8 @@ struct op_error *op_write_folded(const struct op_report *report)
 	OP_EXTEND(names, profile->symbols.len);
 	for (uint32_t number = 0; (number = op_tree_next(&tree, number, true, &depth));) {
 		const struct op_tree_node *node = &tree.at[number];
-		OP_AUTO_FREE char *other = node->kind == OP_NODE_SYMBOL ? NULL : folded_name(profile, node);
+		OP_AUTO_FREE char *other =
+			node->kind == OP_NODE_SYMBOL ? NULL : folded_name(profile, node);
 
 		if (!other && !names.at[node->what])
 			names.at[node->what] = folded_name(profile, node);
@@ -36,7 +38,8 @@ struct op_error *op_write_folded(const struct op_report *report)
 		op_put(&line, ";", depth > 1);
 		op_put(&line, name, strlen(name));
 		length_at_depth.at[depth] = line.len;
-		if (node->self.samples && op_percent(node->self.weight, tree.at->total.weight) >= report->threshold) {
+		if (node->self.samples &&
+		    op_percent(node->self.weight, tree.at->total.weight) >= report->threshold) {
 			fwrite(line.at, 1, line.len, report->out);
 			fprintf(report->out, " %" PRIu64 "\n", node->self.samples);
 		}

@@ -24,10 +24,12 @@ struct op_source_row {
 struct op_listing_style {
 	void (*begin)(struct op_listing *listing);
 	void (*begin_file)(struct op_listing *listing, const struct op_line *total);
-	void (*begin_function)(struct op_listing *listing, const struct op_line *function, const struct op_code *code);
+	void (*begin_function)(struct op_listing *listing, const struct op_line *function,
+			       const struct op_code *code);
 	void (*source_line)(struct op_listing *listing, const struct op_source_row *row);
-	void (*instruction)(struct op_listing *listing, const struct op_instruction *instruction, const struct op_cell *cells, struct op_location location);
-	void (*gap)(struct op_listing *listing); /* --context left something out here */
+	void (*instruction)(struct op_listing *listing, const struct op_instruction *instruction,
+			    const struct op_cell *cells, struct op_location location);
+	void (*gap)(struct op_listing *listing);      /* --context left something out here */
 	void (*end_part)(struct op_listing *listing); /* of a file or a function */
 	void (*end)(struct op_listing *listing);
 };

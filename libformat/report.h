@@ -8,7 +8,13 @@
 
 #include <stdio.h>
 
-enum op_view { OP_VIEW_SUMMARY, OP_VIEW_SYMBOLS, OP_VIEW_CALL_GRAPH, OP_VIEW_TREE, OP_VIEW_CALLERS_TREE };
+enum op_view {
+	OP_VIEW_SUMMARY,
+	OP_VIEW_SYMBOLS,
+	OP_VIEW_CALL_GRAPH,
+	OP_VIEW_TREE,
+	OP_VIEW_CALLERS_TREE
+};
 
 struct op_report {
 	struct op_profile *profile;
@@ -38,5 +44,6 @@ op_report_writer op_write_folded;
 /* The keys that every table of symbols has. */
 static inline unsigned op_report_symbol_keys(const struct op_report *report)
 {
-	return (report->by_cgroup ? OP_BY_CGROUP : 0) | OP_BY_APPLICATION | OP_BY_IMAGE | OP_BY_SYMBOL;
+	return (report->by_cgroup ? OP_BY_CGROUP : 0) | OP_BY_APPLICATION | OP_BY_IMAGE |
+	       OP_BY_SYMBOL;
 }

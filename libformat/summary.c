@@ -16,7 +16,8 @@ static void put_label(const struct summary *summary, const struct op_column *col
 	OP_AUTO_FREE struct op_buffer label = { 0 };
 
 	if (column->tgid != OP_MERGED)
-		op_put_format(&label, "%s:%u", column->tid == OP_MERGED ? "tgid" : "tid", column->tid == OP_MERGED ? column->tgid : column->tid);
+		op_put_format(&label, "%s:%u", column->tid == OP_MERGED ? "tgid" : "tid",
+			      column->tid == OP_MERGED ? column->tgid : column->tid);
 	if (column->cpu != OP_MERGED)
 		op_put_format(&label, "%scpu:%u", label.len ? "," : "", column->cpu);
 	if (!label.len || profile->events.len > 1) {
@@ -24,7 +25,8 @@ static void put_label(const struct summary *summary, const struct op_column *col
 		op_put_printable(&label, profile->events.at[column->event].info.name);
 		op_put_format(&label, ":%" PRIu64, op_profile_event_count(profile, column->event));
 	}
-	fprintf(summary->report->out, label.len > LABEL_WIDTH ? "%.14s...|" : "%17s|", op_buffer_text(&label));
+	fprintf(summary->report->out, label.len > LABEL_WIDTH ? "%.14s...|" : "%17s|",
+		op_buffer_text(&label));
 }
 
 static void put_heading(const struct summary *summary, const char *indent)
@@ -45,17 +47,22 @@ static void put_heading(const struct summary *summary, const char *indent)
 	fputc('\n', out);
 }
 
-static uint64_t whole_for(const struct summary *summary, size_t level, const struct op_line *line, uint32_t column)
+static uint64_t whole_for(const struct summary *summary, size_t level, const struct op_line *line,
+			  uint32_t column)
 {
 	if (!level || summary->report->global_percent)
 		return summary->columns.at[column].weight;
-	return op_table_cell(&summary->levels[level - 1], &summary->levels[level - 1].lines.at[line->parent], column).weight;
+	return op_table_cell(&summary->levels[level - 1],
+			     &summary->levels[level - 1].lines.at[line->parent], column)
+		.weight;
 }
 
-static bool reaches_threshold(const struct summary *summary, size_t level, const struct op_line *line)
+static bool reaches_threshold(const struct summary *summary, size_t level,
+			      const struct op_line *line)
 {
 	OP_EACH_CELL (cell, &summary->levels[level], line)
-		if (op_percent(cell->weight, whole_for(summary, level, line, cell->column)) >= summary->report->threshold)
+		if (op_percent(cell->weight, whole_for(summary, level, line, cell->column)) >=
+		    summary->report->threshold)
 			return true;
 	return false;
 }
@@ -73,17 +80,25 @@ static void put_line(const struct summary *summary, size_t level, const struct o
 	for (uint32_t i = 0; i < summary->columns.len; i++) {
 		struct op_cell cell = op_table_cell(table, line, i);
 
-		fprintf(report->out, "%9" PRIu64 " %s ", cell.samples, op_percent_text(percent, op_percent(cell.weight, whole_for(summary, level, line, i))));
+		fprintf(report->out, "%9" PRIu64 " %s ", cell.samples,
+			op_percent_text(percent, op_percent(cell.weight,
+							    whole_for(summary, level, line, i))));
 	}
-	OP_AUTO_FREE char *name = op_printable(table->by == OP_BY_CGROUP ? op_cgroup_name(line->key.cgroup)
-				     : op_profile_image_name(report->profile, table->by & OP_BY_IMAGE ? line->key.image : line->key.application, report->whole_paths));
+	OP_AUTO_FREE char *name = op_printable(
+		table->by == OP_BY_CGROUP
+			? op_cgroup_name(line->key.cgroup)
+			: op_profile_image_name(report->profile,
+						table->by & OP_BY_IMAGE ? line->key.image
+									: line->key.application,
+						report->whole_paths));
 
 	fprintf(report->out, "%s\n", name);
 	if (level + 1 == summary->level_count)
 		return;
 	const struct op_table *inner = table + 1;
 
-	if (inner->by & OP_BY_IMAGE && line->child_count == 1 && inner->lines.at[line->first_child].key.image == line->key.application)
+	if (inner->by & OP_BY_IMAGE && line->child_count == 1 &&
+	    inner->lines.at[line->first_child].key.image == line->key.application)
 		return;
 	put_heading(summary, indent - 1);
 	OP_EACH_CHILD (child, inner, line)
@@ -96,7 +111,8 @@ struct op_error *op_write_summary(const struct op_report *report)
 	struct summary summary = { .report = report };
 	unsigned by = 0;
 
-	op_columns_init(&summary.columns, report->profile, op_columns_readable_axes(report->profile, report->profile->query->notes));
+	op_columns_init(&summary.columns, report->profile,
+			op_columns_readable_axes(report->profile, report->profile->query->notes));
 	for (size_t i = !report->by_cgroup; i < OP_LEN(keys); i++) {
 		struct op_table *table = &summary.levels[summary.level_count++];
 

@@ -1,13 +1,16 @@
 /* A line for each symbol and, with details, for each sampled address in it. */
 #include "libformat/text.h"
 
-/* `sums` runs on from line to line, for --accumulated. `parent` is NULL for shares of everything. */
-static void put_numbers(struct op_symbol_layout *layout, const struct op_table *table, const struct op_line *line,
-			const struct op_table *outer, const struct op_line *parent, struct op_cell *sums)
+/* `sums` runs on from line to line, for --accumulated. `parent` is NULL for shares of everything.
+ */
+static void put_numbers(struct op_symbol_layout *layout, const struct op_table *table,
+			const struct op_line *line, const struct op_table *outer,
+			const struct op_line *parent, struct op_cell *sums)
 {
 	for (uint32_t i = 0; i < layout->columns->len; i++) {
 		struct op_cell cell = op_table_cell(table, line, i);
-		uint64_t whole = parent ? op_table_cell(outer, parent, i).weight : layout->columns->at[i].weight;
+		uint64_t whole = parent ? op_table_cell(outer, parent, i).weight
+					: layout->columns->at[i].weight;
 
 		sums[i].samples += cell.samples;
 		sums[i].weight += cell.weight;
@@ -20,16 +23,20 @@ static void put_numbers(struct op_symbol_layout *layout, const struct op_table *
 	}
 }
 
-static void put_details(struct op_symbol_layout *layout, const struct op_table *addresses, const struct op_table *symbols, const struct op_line *symbol)
+static void put_details(struct op_symbol_layout *layout, const struct op_table *addresses,
+			const struct op_table *symbols, const struct op_line *symbol)
 {
 	const struct op_report *report = layout->report;
 	OP_AUTO_FREE struct op_cell *sums = op_alloc(layout->columns->len, sizeof *sums);
 
 	OP_EACH_CHILD (line, addresses, symbol) {
 		op_put_symbol_start(layout, "  ", line->key.address);
-		put_numbers(layout, addresses, line, symbols, report->global_percent ? NULL : symbol, sums);
+		put_numbers(layout, addresses, line, symbols,
+			    report->global_percent ? NULL : symbol, sums);
 		if (report->debug_info)
-			op_put_location(layout, op_profile_location(report->profile, line->key.symbol, line->key.address));
+			op_put_location(layout,
+					op_profile_location(report->profile, line->key.symbol,
+							    line->key.address));
 		op_line_end(&layout->line, report->out);
 	}
 }
@@ -42,7 +49,8 @@ struct op_error *op_write_symbols(const struct op_report *report)
 	OP_AUTO_TABLE struct op_table symbols = { 0 };
 	OP_AUTO_TABLE struct op_table addresses = { 0 };
 
-	op_columns_init(&columns, profile, op_columns_readable_axes(profile, profile->query->notes));
+	op_columns_init(&columns, profile,
+			op_columns_readable_axes(profile, profile->query->notes));
 	op_table_build(&symbols, profile, &columns, op_report_symbol_keys(report));
 	op_table_hide_below(&symbols, report->threshold);
 	op_table_sort(&symbols, &report->sort);

@@ -4,7 +4,11 @@ const char *op_percent_text(char text[16], double percent)
 {
 	if (percent <= 0)
 		return "      0";
-	snprintf(text, 16, percent >= 99.99995 ? "%7.3f" : percent > 0.001 ? "%7.4f" : "%7.1e", percent);
+	snprintf(text, 16,
+		 percent >= 99.99995 ? "%7.3f"
+		 : percent > 0.001   ? "%7.4f"
+				     : "%7.1e",
+		 percent);
 	return text;
 }
 
@@ -27,7 +31,9 @@ static char *describe_column(const struct op_profile *profile, const struct op_c
 	struct op_buffer text = { 0 };
 
 	if (column->tgid != OP_MERGED)
-		op_put_format(&text, "Processes with a thread %sID of %u", column->tid == OP_MERGED ? "group " : "", column->tid == OP_MERGED ? column->tgid : column->tid);
+		op_put_format(&text, "Processes with a thread %sID of %u",
+			      column->tid == OP_MERGED ? "group " : "",
+			      column->tid == OP_MERGED ? column->tgid : column->tid);
 	else
 		op_put_format(&text, "Samples");
 	if (column->cpu != OP_MERGED)
@@ -39,15 +45,22 @@ static char *describe_column(const struct op_profile *profile, const struct op_c
 	return op_buffer_text(&text);
 }
 
-void op_put_header(FILE *out, const char *prefix, const struct op_profile *profile, const struct op_columns *columns)
+void op_put_header(FILE *out, const char *prefix, const struct op_profile *profile,
+		   const struct op_columns *columns)
 {
-	put_line(out, prefix, op_format("CPU: %s, speed %g MHz (estimated)", profile->machine.cpu_model, profile->machine.cpu_khz / 1000.0));
+	put_line(out, prefix,
+		 op_format("CPU: %s, speed %g MHz (estimated)", profile->machine.cpu_model,
+			   profile->machine.cpu_khz / 1000.0));
 	for (uint32_t i = 0; i < profile->events.len; i++) {
 		const struct op_event_info *event = &profile->events.at[i].info;
 		OP_AUTO_FREE char *description = op_profile_event_description(profile, i);
 
-		put_line(out, prefix, op_format("Counted %s events (%s) with a unit mask of 0x%02" PRIx64 " (%s) count %" PRIu64, event->name, description,
-						event->unit_mask, event->unit_mask ? "as given" : "No unit mask", op_profile_event_count(profile, i)));
+		put_line(out, prefix,
+			 op_format("Counted %s events (%s) with a unit mask of 0x%02" PRIx64
+				   " (%s) count %" PRIu64,
+				   event->name, description, event->unit_mask,
+				   event->unit_mask ? "as given" : "No unit mask",
+				   op_profile_event_count(profile, i)));
 	}
 	if (columns && (columns->by_cpu || columns->by_thread))
 		OP_EACH (column, *columns)
@@ -88,12 +101,15 @@ void op_line_end(struct op_text_line *line, FILE *out)
 	line->text.len = line->padding = 0;
 }
 
-void op_symbol_layout_init(struct op_symbol_layout *layout, const struct op_report *report, const struct op_table *table)
+void op_symbol_layout_init(struct op_symbol_layout *layout, const struct op_report *report,
+			   const struct op_table *table)
 {
 	*layout = (struct op_symbol_layout){ .report = report, .columns = table->columns };
 	OP_EACH (line, table->lines) {
-		layout->shows_images |= line->key.image != line->key.application || line->key.image != table->lines.at->key.image;
-		layout->shows_applications |= line->key.application != table->lines.at->key.application;
+		layout->shows_images |= line->key.image != line->key.application ||
+					line->key.image != table->lines.at->key.image;
+		layout->shows_applications |=
+			line->key.application != table->lines.at->key.application;
 	}
 	/* With libraries on their own, the two columns would be the same. */
 	bool any_dependent = false;
@@ -151,12 +167,18 @@ void op_put_symbol_start(struct op_symbol_layout *layout, const char *indent, ui
 
 void op_put_location(struct op_symbol_layout *layout, struct op_location location)
 {
-	OP_AUTO_FREE char *text = location.file ? op_format("%s:%u", layout->report->whole_paths ? location.file : op_base_name(location.file), location.line) : NULL;
+	OP_AUTO_FREE char *text =
+		location.file ? op_format("%s:%u",
+					  layout->report->whole_paths ? location.file
+								      : op_base_name(location.file),
+					  location.line)
+			      : NULL;
 
 	op_line_field(&layout->line, 28, text ? text : "(no location information)");
 }
 
-void op_put_symbol_names(struct op_symbol_layout *layout, struct op_profile *profile, const struct op_line_key *key, uint32_t symbol, const char *suffix)
+void op_put_symbol_names(struct op_symbol_layout *layout, struct op_profile *profile,
+			 const struct op_line_key *key, uint32_t symbol, const char *suffix)
 {
 	const struct op_report *report = layout->report;
 	struct op_text_line *line = &layout->line;
@@ -164,9 +186,13 @@ void op_put_symbol_names(struct op_symbol_layout *layout, struct op_profile *pro
 	if (report->debug_info)
 		op_put_location(layout, op_profile_symbol_location(profile, symbol));
 	if (layout->shows_images)
-		op_line_field(line, 25, op_profile_image_name(profile, profile->symbols.at[symbol].image, report->whole_paths));
+		op_line_field(line, 25,
+			      op_profile_image_name(profile, profile->symbols.at[symbol].image,
+						    report->whole_paths));
 	if (layout->shows_applications)
-		op_line_field(line, 25, op_profile_image_name(profile, key->application, report->whole_paths));
+		op_line_field(
+			line, 25,
+			op_profile_image_name(profile, key->application, report->whole_paths));
 	if (report->by_cgroup)
 		op_line_field(line, 33, op_cgroup_name(key->cgroup));
 	op_line_field(line, 0, op_profile_symbol_name(profile, symbol));

@@ -8,7 +8,8 @@ const char *op_percent_text(char text[16], double percent);
 /* Eight hex digits, or sixteen where that is too few. */
 const char *op_address_text(char text[17], uint64_t address);
 /* The machine, the events and the columns, each line starting with `prefix`. */
-void op_put_header(FILE *out, const char *prefix, const struct op_profile *profile, const struct op_columns *columns);
+void op_put_header(FILE *out, const char *prefix, const struct op_profile *profile,
+		   const struct op_columns *columns);
 
 /* A line of fields. Each is padded to its width, and one that overflows shifts the rest. */
 struct op_text_line {
@@ -21,7 +22,8 @@ void op_line_number(struct op_text_line *line, size_t width, uint64_t number);
 void op_line_percent(struct op_text_line *line, size_t width, uint64_t part, uint64_t whole);
 void op_line_end(struct op_text_line *line, FILE *out);
 
-/* The layout of a line that names a symbol: for --symbols, --details, --callgraph and comparisons. */
+/* The layout of a line that names a symbol: for --symbols, --details, --callgraph and comparisons.
+ */
 struct op_symbol_layout {
 	const struct op_report *report;
 	const struct op_columns *columns;
@@ -29,10 +31,12 @@ struct op_symbol_layout {
 	struct op_text_line line;
 };
 
-void op_symbol_layout_init(struct op_symbol_layout *layout, const struct op_report *report, const struct op_table *table);
+void op_symbol_layout_init(struct op_symbol_layout *layout, const struct op_report *report,
+			   const struct op_table *table);
 void op_symbol_layout_deinit(struct op_symbol_layout *layout);
 void op_put_symbol_heading(struct op_symbol_layout *layout);
 /* What comes before the numbers, and what comes after them; the second ends the line. */
 void op_put_symbol_start(struct op_symbol_layout *layout, const char *indent, uint64_t address);
 void op_put_location(struct op_symbol_layout *layout, struct op_location location);
-void op_put_symbol_names(struct op_symbol_layout *layout, struct op_profile *profile, const struct op_line_key *key, uint32_t symbol, const char *suffix);
+void op_put_symbol_names(struct op_symbol_layout *layout, struct op_profile *profile,
+			 const struct op_line_key *key, uint32_t symbol, const char *suffix);

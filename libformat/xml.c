@@ -43,9 +43,11 @@ static void document_deinit(struct document *doc)
 }
 
 /* The schema wants an XML name here: letters, digits and a few marks, starting with a letter. */
-static void put_name_attribute(xmlTextWriter *xml, const char *attribute, const char *value, const char *marks)
+static void put_name_attribute(xmlTextWriter *xml, const char *attribute, const char *value,
+			       const char *marks)
 {
-	OP_AUTO_FREE char *name = op_format("%s%s", isalpha((unsigned char)*value) ? "" : "_", value);
+	OP_AUTO_FREE char *name =
+		op_format("%s%s", isalpha((unsigned char)*value) ? "" : "_", value);
 
 	for (char *at = name; *at; at++)
 		if (!isalnum((unsigned char)*at) && !strchr(marks, *at))
@@ -53,7 +55,8 @@ static void put_name_attribute(xmlTextWriter *xml, const char *attribute, const 
 	op_xml_text(xml, attribute, name);
 }
 
-static void put_list_attribute(xmlTextWriter *xml, const char *attribute, const struct op_list *list)
+static void put_list_attribute(xmlTextWriter *xml, const char *attribute,
+			       const struct op_list *list)
 {
 	OP_AUTO_FREE char *text = op_list_join(list, ",");
 
@@ -107,13 +110,15 @@ static void put_setup(const struct document *doc)
 	op_xml_open(doc->xml, "classes");
 	OP_EACH (column, doc->columns) {
 		op_xml_open(doc->xml, "class");
-		xmlTextWriterWriteFormatAttribute(doc->xml, BAD_CAST "name", "c%td", column - doc->columns.at);
+		xmlTextWriterWriteFormatAttribute(doc->xml, BAD_CAST "name", "c%td",
+						  column - doc->columns.at);
 		if (column->cpu != OP_MERGED)
 			op_xml_number(doc->xml, "cpu", column->cpu);
 		if (profile->events.len > 1)
 			op_xml_number(doc->xml, "event", column->event);
 		if (profile->events.at[column->event].info.unit_mask)
-			op_xml_number(doc->xml, "mask", profile->events.at[column->event].info.unit_mask);
+			op_xml_number(doc->xml, "mask",
+				      profile->events.at[column->event].info.unit_mask);
 		op_xml_close(doc->xml);
 	}
 	op_xml_close(doc->xml);
@@ -125,11 +130,13 @@ static void put_head(const struct document *doc)
 
 	op_xml_open(doc->xml, "profile");
 	op_xml_text(doc->xml, "schemaversion", "3.1");
-	put_name_attribute(doc->xml, "cputype", strcmp(machine->arch, "x86_64") ? machine->arch : "x86-64", "-.");
+	put_name_attribute(doc->xml, "cputype",
+			   strcmp(machine->arch, "x86_64") ? machine->arch : "x86-64", "-.");
 	put_name_attribute(doc->xml, "processor", machine->cpu_model, "-.");
 	if (doc->columns.by_cpu)
 		op_xml_number(doc->xml, "separatedcpus", machine->cpu_count);
-	xmlTextWriterWriteFormatAttribute(doc->xml, BAD_CAST "mhz", "%.2f", machine->cpu_khz / 1000.0);
+	xmlTextWriterWriteFormatAttribute(doc->xml, BAD_CAST "mhz", "%.2f",
+					  machine->cpu_khz / 1000.0);
 	op_xml_text(doc->xml, "title", doc->report->command_line);
 	op_xml_caveats(doc->xml, doc->profile);
 	put_options(doc);
@@ -137,14 +144,16 @@ static void put_head(const struct document *doc)
 }
 
 /* The schema requires a count in some places, even if it is zero. */
-static void put_counts(const struct document *doc, const struct op_table *table, const struct op_line *line, bool even_zero)
+static void put_counts(const struct document *doc, const struct op_table *table,
+		       const struct op_line *line, bool even_zero)
 {
 	OP_EACH_CELL (cell, table, line) {
 		if (!cell->samples && !even_zero)
 			continue;
 		op_xml_open(doc->xml, "count");
 		if (has_classes(doc))
-			xmlTextWriterWriteFormatAttribute(doc->xml, BAD_CAST "class", "c%u", cell->column);
+			xmlTextWriterWriteFormatAttribute(doc->xml, BAD_CAST "class", "c%u",
+							  cell->column);
 		xmlTextWriterWriteFormatString(doc->xml, "\n%" PRIu64, cell->samples);
 		op_xml_close(doc->xml);
 	}
@@ -168,7 +177,8 @@ static void open_named(const struct document *doc, const char *element, uint32_t
 	op_xml_text(doc->xml, "name", op_profile_image_name(doc->profile, image, true));
 }
 
-static void put_neighbour(struct document *doc, const struct op_table *table, const struct op_line *line, uint32_t symbol, bool in_module)
+static void put_neighbour(struct document *doc, const struct op_table *table,
+			  const struct op_line *line, uint32_t symbol, bool in_module)
 {
 	if (in_module)
 		open_named(doc, "module", doc->profile->symbols.at[symbol].image);
@@ -182,17 +192,21 @@ static void put_neighbour(struct document *doc, const struct op_table *table, co
 }
 
 /* A list holds either bare symbols, all of the application's own, or modules. */
-static void put_neighbours(struct document *doc, const struct op_table *table, const struct op_line *function)
+static void put_neighbours(struct document *doc, const struct op_table *table,
+			   const struct op_line *function)
 {
-	bool are_callees = table == &doc->graph.callees, in_modules = function->key.image != function->key.application;
+	bool are_callees = table == &doc->graph.callees,
+	     in_modules = function->key.image != function->key.application;
 
 	OP_EACH_CHILD (line, table, function)
-		in_modules |= doc->profile->symbols.at[line->key.other].image != function->key.application;
+		in_modules |= doc->profile->symbols.at[line->key.other].image !=
+			      function->key.application;
 	op_xml_open(doc->xml, are_callees ? "callees" : "callers");
 	OP_EACH_CHILD (line, table, function)
 		put_neighbour(doc, table, line, line->key.other, in_modules);
 	if (are_callees)
-		put_neighbour(doc, &doc->graph.functions, function, function->key.symbol, in_modules);
+		put_neighbour(doc, &doc->graph.functions, function, function->key.symbol,
+			      in_modules);
 	op_xml_close(doc->xml);
 }
 
@@ -211,7 +225,9 @@ static void put_symbols(struct document *doc, const struct op_line *module)
 			OP_PUSH(*instances, line);
 		}
 		if (doc->graph.caller_runs) {
-			put_neighbours(doc, &doc->graph.callers, &doc->graph.caller_runs[line - doc->graph.functions.lines.at]);
+			put_neighbours(
+				doc, &doc->graph.callers,
+				&doc->graph.caller_runs[line - doc->graph.functions.lines.at]);
 			put_neighbours(doc, &doc->graph.callees, line);
 		}
 		put_counts(doc, &doc->graph.functions, line, false);
@@ -224,7 +240,8 @@ static void put_modules(struct document *doc, const struct op_line *owner)
 {
 	for (int own = 1; own >= 0; own--) {
 		OP_EACH_CHILD (module, &doc->levels[MODULE], owner) {
-			if (module->hidden || own != (!doc->by_thread && module->key.image == module->key.application))
+			if (module->hidden || own != (!doc->by_thread &&
+						      module->key.image == module->key.application))
 				continue;
 			if (!own)
 				open_named(doc, "module", module->key.image);
@@ -240,13 +257,17 @@ static void put_top(struct document *doc, const struct op_line *top)
 {
 	open_named(doc, doc->by_thread ? "process" : "binary", top->key.application);
 	if (doc->by_thread) {
-		xmlTextWriterWriteFormatAttribute(doc->xml, BAD_CAST "pid", "%d", (int32_t)top->key.tgid);
+		xmlTextWriterWriteFormatAttribute(doc->xml, BAD_CAST "pid", "%d",
+						  (int32_t)top->key.tgid);
 		put_counts(doc, &doc->levels[PROCESS], top, true);
 	}
 	OP_EACH_CHILD (thread, &doc->levels[THREAD], top) {
 		if (doc->by_thread && !thread->hidden) {
 			op_xml_open(doc->xml, "thread");
-			xmlTextWriterWriteFormatAttribute(doc->xml, BAD_CAST "tid", "%d", (int32_t)(thread->key.tid == OP_MERGED ? top->key.tgid : thread->key.tid));
+			xmlTextWriterWriteFormatAttribute(doc->xml, BAD_CAST "tid", "%d",
+							  (int32_t)(thread->key.tid == OP_MERGED
+									    ? top->key.tgid
+									    : thread->key.tid));
 			put_counts(doc, &doc->levels[THREAD], thread, true);
 		}
 		put_modules(doc, thread);
@@ -262,7 +283,9 @@ static void put_symbol_table(const struct document *doc)
 
 	op_xml_open(doc->xml, "symboltable");
 	OP_EACH (symbol, doc->symbol_of_id) {
-		struct op_location location = doc->report->debug_info ? op_profile_symbol_location(doc->profile, *symbol) : (struct op_location){ 0 };
+		struct op_location location =
+			doc->report->debug_info ? op_profile_symbol_location(doc->profile, *symbol)
+						: (struct op_location){ 0 };
 
 		op_xml_open(doc->xml, "symboldata");
 		op_xml_number(doc->xml, "id", (uint64_t)(symbol - doc->symbol_of_id.at));
@@ -271,7 +294,8 @@ static void put_symbol_table(const struct document *doc)
 			op_xml_text(doc->xml, "file", location.file);
 			op_xml_number(doc->xml, "line", location.line);
 		}
-		op_xml_text(doc->xml, "startingaddr", op_address_text(address, doc->profile->symbols.at[*symbol].is.start));
+		op_xml_text(doc->xml, "startingaddr",
+			    op_address_text(address, doc->profile->symbols.at[*symbol].is.start));
 		op_xml_close(doc->xml);
 	}
 	op_xml_close(doc->xml);
@@ -279,13 +303,17 @@ static void put_symbol_table(const struct document *doc)
 
 static void put_detail(const struct document *doc, const struct op_line *line, size_t id)
 {
-	struct op_location location = doc->report->debug_info ? op_profile_location(doc->profile, line->key.symbol, line->key.address) : (struct op_location){ 0 };
+	struct op_location location =
+		doc->report->debug_info
+			? op_profile_location(doc->profile, line->key.symbol, line->key.address)
+			: (struct op_location){ 0 };
 	char address[17];
 
 	op_xml_open(doc->xml, "detaildata");
 	op_xml_number(doc->xml, "id", id);
 	op_xml_text(doc->xml, "vmaoffset", op_address_text(address, line->key.address));
-	if (location.file && location.file != op_profile_symbol_location(doc->profile, line->key.symbol).file)
+	if (location.file &&
+	    location.file != op_profile_symbol_location(doc->profile, line->key.symbol).file)
 		op_xml_text(doc->xml, "file", location.file);
 	if (location.file)
 		op_xml_number(doc->xml, "line", location.line);
@@ -308,8 +336,11 @@ static void put_details(const struct document *doc)
 	}
 	op_xml_close(doc->xml);
 	for (size_t id = 0; id < doc->symbol_of_id.len; id++) {
-		const struct op_profile_symbol *symbol = &doc->profile->symbols.at[doc->symbol_of_id.at[id]];
-		struct op_code code = op_image_code(op_profile_open_image(doc->profile, symbol->found_in), op_profile_place(doc->profile, symbol->found_in, symbol->found_at));
+		const struct op_profile_symbol *symbol =
+			&doc->profile->symbols.at[doc->symbol_of_id.at[id]];
+		struct op_code code = op_image_code(
+			op_profile_open_image(doc->profile, symbol->found_in),
+			op_profile_place(doc->profile, symbol->found_in, symbol->found_at));
 
 		if (!code.bytes.left)
 			continue;
@@ -319,15 +350,16 @@ static void put_details(const struct document *doc)
 		op_xml_open(doc->xml, "bytes");
 		op_xml_number(doc->xml, "id", id);
 		xmlTextWriterWriteString(doc->xml, BAD_CAST "\n");
-		xmlTextWriterWriteBinHex(doc->xml, (const char *)code.bytes.at, 0, (int)OP_MIN(code.bytes.left, INT32_MAX));
+		xmlTextWriterWriteBinHex(doc->xml, (const char *)code.bytes.at, 0,
+					 (int)OP_MIN(code.bytes.left, INT32_MAX));
 		op_xml_close(doc->xml);
 	}
 }
 
-
 static void build_outer(struct op_table *outer, const struct op_table *inner, unsigned by)
 {
-	*outer = (struct op_table){ .profile = inner->profile, .columns = inner->columns, .by = by };
+	*outer =
+		(struct op_table){ .profile = inner->profile, .columns = inner->columns, .by = by };
 	OP_EACH (line, inner->lines) {
 		struct op_line_key key = op_key_within(line->key, by);
 
@@ -351,11 +383,13 @@ static struct op_error *build(struct document *doc)
 {
 	const struct op_report *report = doc->report;
 	struct op_table *symbols = &doc->graph.functions;
-	unsigned process = OP_BY_APPLICATION | (doc->by_thread ? OP_BY_PROCESS : 0), thread = process | (doc->by_thread ? OP_BY_THREAD : 0);
+	unsigned process = OP_BY_APPLICATION | (doc->by_thread ? OP_BY_PROCESS : 0),
+		 thread = process | (doc->by_thread ? OP_BY_THREAD : 0);
 	unsigned keys[LEVELS] = { process, thread, thread | OP_BY_IMAGE };
 
 	if (report->view == OP_VIEW_CALL_GRAPH)
-		op_call_graph_build(&doc->graph, doc->profile, &doc->columns, keys[MODULE] | OP_BY_SYMBOL);
+		op_call_graph_build(&doc->graph, doc->profile, &doc->columns,
+				    keys[MODULE] | OP_BY_SYMBOL);
 	else
 		op_table_build(symbols, doc->profile, &doc->columns, keys[MODULE] | OP_BY_SYMBOL);
 	op_table_sort(symbols, &(struct op_sort){ 0 });
@@ -369,7 +403,8 @@ static struct op_error *build(struct document *doc)
 	if (report->view == OP_VIEW_CALL_GRAPH)
 		OP_TRY(op_call_graph_arrange(&doc->graph, NULL, report->threshold));
 	if (report->details) {
-		op_table_build(&doc->addresses, doc->profile, &doc->columns, symbols->by | OP_BY_ADDRESS);
+		op_table_build(&doc->addresses, doc->profile, &doc->columns,
+			       symbols->by | OP_BY_ADDRESS);
 		OP_SORT(doc->addresses.lines, op_compare_first_u64);
 		op_table_nest(&doc->addresses, symbols);
 	}
@@ -381,9 +416,12 @@ static struct op_error *build(struct document *doc)
 struct op_error *op_write_xml(const struct op_report *report)
 {
 	struct op_profile *profile = report->profile;
-	OP_AUTO(document_deinit) struct document doc = { report, profile, .id_of_symbol = op_alloc(profile->symbols.len, sizeof(uint32_t)) };
+	OP_AUTO(document_deinit)
+	struct document doc = { report, profile,
+				.id_of_symbol = op_alloc(profile->symbols.len, sizeof(uint32_t)) };
 
-	op_columns_init(&doc.columns, profile, op_columns_readable_axes(profile, profile->query->notes) & OP_AXIS_CPU);
+	op_columns_init(&doc.columns, profile,
+			op_columns_readable_axes(profile, profile->query->notes) & OP_AXIS_CPU);
 	OP_EACH (context, profile->contexts)
 		doc.by_thread |= context->tgid != OP_MERGED;
 	OP_TRY(build(&doc));

@@ -9,7 +9,8 @@ static int write_bytes(void *out, const char *bytes, int size)
 
 xmlTextWriter *op_xml_begin(FILE *out)
 {
-	xmlTextWriter *xml = xmlNewTextWriter(xmlOutputBufferCreateIO(write_bytes, NULL, out, NULL));
+	xmlTextWriter *xml =
+		xmlNewTextWriter(xmlOutputBufferCreateIO(write_bytes, NULL, out, NULL));
 
 	if (!xml)
 		abort();
@@ -56,8 +57,10 @@ static void put_comment(void *xml, const char *note)
 	OP_AUTO_FREE struct op_buffer text = { 0 };
 
 	op_put(&text, " ", 1);
-	for (const char *at = printable; *at; at++) /* a comment may not hold two hyphens in a row */
-		op_put(&text, *at == '-' && at[1] == '-' ? "- " : at, *at == '-' && at[1] == '-' ? 2 : 1);
+	for (const char *at = printable; *at;
+	     at++) /* a comment may not hold two hyphens in a row */
+		op_put(&text, *at == '-' && at[1] == '-' ? "- " : at,
+		       *at == '-' && at[1] == '-' ? 2 : 1);
 	op_put(&text, " ", 1);
 	xmlTextWriterWriteComment(xml, BAD_CAST op_buffer_text(&text));
 }

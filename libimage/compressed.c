@@ -31,7 +31,8 @@ struct op_elf_file *op_elf_mini_debug_info(const struct op_elf_file *file)
 		out.len = stream.total_out;
 	}
 	lzma_end(&stream);
-	return status == LZMA_STREAM_END ? op_elf_file_open(op_memory_file(out.at, out.len), "") : NULL;
+	return status == LZMA_STREAM_END ? op_elf_file_open(op_memory_file(out.at, out.len), "")
+					 : NULL;
 }
 
 static bool patch(int fd, uint64_t at, uint64_t value, size_t word)
@@ -40,7 +41,8 @@ static bool patch(int fd, uint64_t at, uint64_t value, size_t word)
 }
 
 /* Appends the section's contents to the copy, and points its header at them. */
-static bool expand(const struct op_elf_file *file, const struct op_section *section, int copy, uint64_t *end)
+static bool expand(const struct op_elf_file *file, const struct op_section *section, int copy,
+		   uint64_t *end)
 {
 	size_t word = file->layout.is_64 ? 8 : 4;
 	struct op_cursor in = op_cursor_from(section->bytes, word); /* past the type */
@@ -48,15 +50,18 @@ static bool expand(const struct op_elf_file *file, const struct op_section *sect
 	GElf_Ehdr header;
 
 	op_take(&in, word); /* alignment */
-	if (in.overrun || size > MOST_EXPANDED_BYTES || offset + size > MOST_EXPANDED_BYTES || !gelf_getehdr(file->elf, &header))
+	if (in.overrun || size > MOST_EXPANDED_BYTES || offset + size > MOST_EXPANDED_BYTES ||
+	    !gelf_getehdr(file->elf, &header))
 		return false;
 	OP_AUTO_FREE uint8_t *plain = malloc(size + 1);
 	uint64_t flags_at = header.e_shoff + elf_ndxscn(section->handle) * header.e_shentsize + 8;
 
 	*end = offset + size;
-	return plain && ZSTD_decompress(plain, size, in.at, in.left) == size && lseek(copy, (off_t)offset, SEEK_SET) >= 0 &&
-	       op_write_all(copy, plain, size) && patch(copy, flags_at, section->header.sh_flags & ~(uint64_t)SHF_COMPRESSED, word) &&
-	       patch(copy, flags_at + 2 * word, offset, word) && patch(copy, flags_at + 3 * word, size, word);
+	return plain && ZSTD_decompress(plain, size, in.at, in.left) == size &&
+	       lseek(copy, (off_t)offset, SEEK_SET) >= 0 && op_write_all(copy, plain, size) &&
+	       patch(copy, flags_at, section->header.sh_flags & ~(uint64_t)SHF_COMPRESSED, word) &&
+	       patch(copy, flags_at + 2 * word, offset, word) &&
+	       patch(copy, flags_at + 3 * word, size, word);
 }
 
 struct op_elf_file *op_elf_without_zstd(const struct op_elf_file *file)
@@ -67,7 +72,8 @@ struct op_elf_file *op_elf_without_zstd(const struct op_elf_file *file)
 	for (struct op_section section = { 0 }; op_elf_next_section(file, &section);) {
 		struct op_cursor in = section.bytes;
 
-		if (!(section.header.sh_flags & SHF_COMPRESSED) || op_take_u32(&in) != COMPRESSED_WITH_ZSTD)
+		if (!(section.header.sh_flags & SHF_COMPRESSED) ||
+		    op_take_u32(&in) != COMPRESSED_WITH_ZSTD)
 			continue;
 		if (copy < 0)
 			copy = op_memory_file(file->bytes.at, file->bytes.left);

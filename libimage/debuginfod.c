@@ -1,4 +1,5 @@
-/* libdebuginfod is loaded only when it is wanted: with curl and TLS it takes longer than a report. */
+/* libdebuginfod is loaded only when it is wanted: with curl and TLS it takes longer than a report.
+ */
 #include "libimage/find.h"
 
 #include "libutil/clock.h"
@@ -33,7 +34,8 @@ static int on_progress(debuginfod_client *client, long received, long total)
 		self->progressed_ns = now_ns;
 	self->received = received;
 	if (now_ns - self->told_ns > 2 * OP_SECOND) {
-		op_note(self->notes, "Fetching debug information for %s: %ld of %ld KB", self->for_path, received / 1024, total / 1024);
+		op_note(self->notes, "Fetching debug information for %s: %ld of %ld KB",
+			self->for_path, received / 1024, total / 1024);
 		self->told_ns = now_ns;
 	}
 	self->timed_out = self->patience_ns && now_ns - self->progressed_ns > self->patience_ns;
@@ -45,16 +47,21 @@ static struct op_debuginfod *connect_client(const struct op_notes *notes)
 	struct op_debuginfod *self = OP_NEW(struct op_debuginfod);
 	void *library = dlopen("libdebuginfod.so.1", RTLD_NOW | RTLD_GLOBAL);
 	__typeof__(debuginfod_begin) *begin = library ? dlsym(library, "debuginfod_begin") : NULL;
-	__typeof__(debuginfod_set_progressfn) *set_progress = library ? dlsym(library, "debuginfod_set_progressfn") : NULL;
-	__typeof__(debuginfod_set_user_data) *set_data = library ? dlsym(library, "debuginfod_set_user_data") : NULL;
+	__typeof__(debuginfod_set_progressfn) *set_progress =
+		library ? dlsym(library, "debuginfod_set_progressfn") : NULL;
+	__typeof__(debuginfod_set_user_data) *set_data =
+		library ? dlsym(library, "debuginfod_set_user_data") : NULL;
 	const char *timeout = getenv("DEBUGINFOD_TIMEOUT");
 	uint64_t seconds;
 
 	self->notes = notes;
-	self->patience_ns = (timeout && op_parse_u64(timeout, &seconds) ? seconds : DEFAULT_PATIENCE_SECONDS) * OP_SECOND;
+	self->patience_ns =
+		(timeout && op_parse_u64(timeout, &seconds) ? seconds : DEFAULT_PATIENCE_SECONDS) *
+		OP_SECOND;
 	self->client = begin && set_progress && set_data ? begin() : NULL;
 	if (!self->client) {
-		op_note(notes, "warning: DEBUGINFOD_URLS is set, but libdebuginfod is not installed");
+		op_note(notes,
+			"warning: DEBUGINFOD_URLS is set, but libdebuginfod is not installed");
 		return self;
 	}
 	self->end = dlsym(library, "debuginfod_end");
@@ -72,7 +79,8 @@ static void disconnect(struct op_debuginfod *self)
 	self->client = NULL;
 }
 
-int op_debuginfod_fetch(struct op_search *search, const struct op_build_id *id, bool executable, const char *for_path)
+int op_debuginfod_fetch(struct op_search *search, const struct op_build_id *id, bool executable,
+			const char *for_path)
 {
 	const char *urls = getenv("DEBUGINFOD_URLS");
 
@@ -89,12 +97,15 @@ int op_debuginfod_fetch(struct op_search *search, const struct op_build_id *id, 
 	self->told_ns = self->progressed_ns - OP_SECOND;
 	self->received = 0;
 
-	int fd = (executable ? self->find_executable : self->find_debuginfo)(self->client, id->bytes, id->size, NULL);
+	int fd = (executable ? self->find_executable
+			     : self->find_debuginfo)(self->client, id->bytes, id->size, NULL);
 
 	if (fd >= 0 && self->received)
 		op_note(self->notes, "Fetched debug information for %s", for_path);
 	if (fd < 0 && (self->timed_out || fd != -ENOENT)) {
-		op_note(self->notes, "warning: the debuginfod server %s; it is not asked again in this report. Check DEBUGINFOD_URLS and DEBUGINFOD_TIMEOUT",
+		op_note(self->notes,
+			"warning: the debuginfod server %s; it is not asked again in this report. "
+			"Check DEBUGINFOD_URLS and DEBUGINFOD_TIMEOUT",
 			self->timed_out || fd == -ETIME ? "timed out" : "cannot be reached");
 		disconnect(self);
 	}
@@ -110,7 +121,8 @@ void op_debuginfod_free(struct op_debuginfod *client)
 
 #else
 
-int op_debuginfod_fetch(struct op_search *search, const struct op_build_id *id, bool executable, const char *for_path)
+int op_debuginfod_fetch(struct op_search *search, const struct op_build_id *id, bool executable,
+			const char *for_path)
 {
 	(void)search, (void)id, (void)executable, (void)for_path;
 	return -1;

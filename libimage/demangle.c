@@ -60,17 +60,24 @@ static char *past_arguments(char *text)
 
 static void shorten(char *name)
 {
-	static const char *const defaults[] = { ", std::allocator<", ", std::char_traits<", ", std::less<",
-						", std::equal_to<",  ", std::hash<",        ", std::default_delete<" };
+	static const char *const defaults[] = { ", std::allocator<", ", std::char_traits<",
+						", std::less<",	     ", std::equal_to<",
+						", std::hash<",	     ", std::default_delete<" };
 	static const char *const replacements[][2] = {
-		{ "std::__cxx11::", "" }, { "std::__1::", "" }, { "std::", "" }, { " >", ">" },
-		{ "basic_string<char>", "string" }, { "basic_string<wchar_t>", "wstring" },
-		{ "basic_string_view<char>", "string_view" }, { "basic_ostream<char>", "ostream" },
+		{ "std::__cxx11::", "" },
+		{ "std::__1::", "" },
+		{ "std::", "" },
+		{ " >", ">" },
+		{ "basic_string<char>", "string" },
+		{ "basic_string<wchar_t>", "wstring" },
+		{ "basic_string_view<char>", "string_view" },
+		{ "basic_ostream<char>", "ostream" },
 		{ "basic_istream<char>", "istream" },
 	};
 
 	for (size_t i = 0; i < OP_LEN(defaults); i++)
-		for (char *at = name, *end; (at = strstr(at, defaults[i])) && (end = past_arguments(at));)
+		for (char *at = name, *end;
+		     (at = strstr(at, defaults[i])) && (end = past_arguments(at));)
 			cut(at, end);
 	for (size_t i = 0; i < OP_LEN(replacements); i++) {
 		size_t kept = strlen(replacements[i][1]);
@@ -89,7 +96,8 @@ static void shorten(char *name)
 static bool is_symbol_version(const char *suffix)
 {
 	suffix += strspn(suffix, "@");
-	return *suffix >= 'A' && *suffix <= 'Z' && !suffix[strspn(suffix, "ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_.")];
+	return *suffix >= 'A' && *suffix <= 'Z' &&
+	       !suffix[strspn(suffix, "ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_.")];
 }
 
 char *op_demangle(const char *name, enum op_demangle how)
@@ -103,7 +111,8 @@ char *op_demangle(const char *name, enum op_demangle how)
 		suffix = "";
 	if (how == OP_DEMANGLE_NONE || *core != '_' || strlen(core) > LONGEST_MANGLED)
 		return op_format("%s%s", core, suffix);
-	if (core[1] == 'D' && strlen(core) < OP_KIB && (in_d = bfd_demangle(NULL, core, OPTIONS | DMGL_DLANG)))
+	if (core[1] == 'D' && strlen(core) < OP_KIB &&
+	    (in_d = bfd_demangle(NULL, core, OPTIONS | DMGL_DLANG)))
 		return op_format("%s%s", in_d, suffix);
 	if (!demangle_into(&out, core))
 		return op_format("%s%s", core, suffix);

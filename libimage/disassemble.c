@@ -47,7 +47,8 @@ static int OP_PRINTF(2) print_plain(void *stream, const char *format, ...)
 }
 
 #ifdef HAVE_STYLED_DISASSEMBLER
-static int OP_PRINTF(3) print_styled(void *stream, enum disassembler_style style, const char *format, ...)
+static int OP_PRINTF(3)
+	print_styled(void *stream, enum disassembler_style style, const char *format, ...)
 {
 	va_list args;
 
@@ -84,7 +85,10 @@ void op_disassemble(struct op_image *image, struct op_place place, const struct 
 	const struct target *target = target_of(&code);
 	const bfd_arch_info_type *cpu = target ? bfd_scan_arch(target->architecture) : NULL;
 	disassembler_ftype print = cpu ? disassembler(cpu->arch, false, cpu->mach, NULL) : NULL;
-	struct printing printing = { .image = image, .function = op_image_symbol(image, place), .bias = code.bias, .demangle = how->demangle };
+	struct printing printing = { .image = image,
+				     .function = op_image_symbol(image, place),
+				     .bias = code.bias,
+				     .demangle = how->demangle };
 	struct disassemble_info info;
 
 	if (!print)
@@ -106,8 +110,11 @@ void op_disassemble(struct op_image *image, struct op_place place, const struct 
 	for (size_t at = 0; at < code.bytes.left;) {
 		printing.text.len = 0;
 		int size = print(info.buffer_vma + at, &info);
-		struct op_instruction instruction = { printing.function.start + at, info.buffer_vma + at, size > 0 ? (size_t)size : code.bytes.left - at,
-						      size > 0 ? op_trim(op_buffer_text(&printing.text)) : "(bad)" };
+		struct op_instruction instruction = {
+			printing.function.start + at, info.buffer_vma + at,
+			size > 0 ? (size_t)size : code.bytes.left - at,
+			size > 0 ? op_trim(op_buffer_text(&printing.text)) : "(bad)"
+		};
 
 		how->visit(how->context, &instruction);
 		at += instruction.size;

@@ -21,4 +21,5 @@ struct op_disassembly {
 /* Such as "elf64-x86-64". NULL if the code is missing, or is for a CPU that libopcodes lacks. */
 const char *op_code_format(const struct op_code *code);
 /* Visits each instruction of the function that `place` is in. */
-void op_disassemble(struct op_image *image, struct op_place place, const struct op_disassembly *how);
+void op_disassemble(struct op_image *image, struct op_place place,
+		    const struct op_disassembly *how);

@@ -62,7 +62,8 @@ static int compare_spans(const void *first, const void *second)
 	if (a->start != b->start)
 		return OP_COMPARE(a->start, b->start);
 	/* Where a linker merged copies of a function, the first unit's is the one that it kept. */
-	return a->depth != b->depth ? OP_COMPARE(a->depth, b->depth) : OP_COMPARE(b->number, a->number);
+	return a->depth != b->depth ? OP_COMPARE(a->depth, b->depth)
+				    : OP_COMPARE(b->number, a->number);
 }
 
 static void index_spans(struct spans *spans)
@@ -82,7 +83,8 @@ static const struct span *find_span(const struct spans *spans, uint64_t elf_vadd
 {
 	const struct span *best = NULL;
 
-	for (size_t number = OP_COUNT_UP_TO(*spans, elf_vaddr); number; number = spans->at[number - 1].enclosing) {
+	for (size_t number = OP_COUNT_UP_TO(*spans, elf_vaddr); number;
+	     number = spans->at[number - 1].enclosing) {
 		const struct span *span = &spans->at[number - 1];
 
 		if (elf_vaddr < span->end && (!best || span->depth > best->depth))
@@ -91,7 +93,8 @@ static const struct span *find_span(const struct spans *spans, uint64_t elf_vadd
 	return best;
 }
 
-static void attach_shared(struct op_dwarf *self, const struct op_elf_file *file, const struct op_image_info *info, struct op_search *search)
+static void attach_shared(struct op_dwarf *self, const struct op_elf_file *file,
+			  const struct op_image_info *info, struct op_search *search)
 {
 	const char *name;
 	const void *bytes;
@@ -102,25 +105,33 @@ static void attach_shared(struct op_dwarf *self, const struct op_elf_file *file,
 		return;
 	memcpy(id.bytes, bytes, id.size);
 	self->shared_file = op_find_shared_debug(info, search, file, name, &id);
-	self->shared = self->shared_file ? dwarf_begin_elf(self->shared_file->elf, DWARF_C_READ, NULL) : NULL;
+	self->shared = self->shared_file
+			       ? dwarf_begin_elf(self->shared_file->elf, DWARF_C_READ, NULL)
+			       : NULL;
 	dwarf_setalt(self->dwarf, self->shared);
 	/* libdw would now take any file of that name, whatever its build ID. */
 	self->lacks_shared = !self->shared;
 	if (self->lacks_shared)
-		op_note(search->notes, "warning: %s, a part of the debug information of %s, is missing; inlined functions are not shown", name, info->path);
+		op_note(search->notes,
+			"warning: %s, a part of the debug information of %s, is missing; inlined "
+			"functions are not shown",
+			name, info->path);
 }
 
-struct op_dwarf *op_dwarf_open(const struct op_elf_file *file, const struct op_image_info *info, struct op_search *search)
+struct op_dwarf *op_dwarf_open(const struct op_elf_file *file, const struct op_image_info *info,
+			       struct op_search *search)
 {
 	struct op_dwarf *self = OP_NEW(struct op_dwarf);
 	struct unit unit = { 0 };
 
 	self->expanded = op_elf_without_zstd(file);
-	self->dwarf = dwarf_begin_elf(self->expanded ? self->expanded->elf : file->elf, DWARF_C_READ, NULL);
+	self->dwarf = dwarf_begin_elf(self->expanded ? self->expanded->elf : file->elf,
+				      DWARF_C_READ, NULL);
 	if (self->dwarf)
 		attach_shared(self, file, info, search);
 	/* .debug_aranges would be quicker, but clang leaves it out. */
-	for (Dwarf_CU *at = NULL; self->dwarf && !dwarf_get_units(self->dwarf, at, &at, NULL, NULL, &unit.die, NULL);) {
+	for (Dwarf_CU *at = NULL;
+	     self->dwarf && !dwarf_get_units(self->dwarf, at, &at, NULL, NULL, &unit.die, NULL);) {
 		size_t before = self->unit_spans.len;
 
 		if (unit.die.cu)
@@ -131,7 +142,8 @@ struct op_dwarf *op_dwarf_open(const struct op_elf_file *file, const struct op_i
 	index_spans(&self->unit_spans);
 	if (self->units.len)
 		return self;
-	op_note(search->notes, "warning: the debug information of %s is damaged or covers no code", info->path);
+	op_note(search->notes, "warning: the debug information of %s is damaged or covers no code",
+		info->path);
 	op_dwarf_close(self);
 	return NULL;
 }
@@ -167,7 +179,8 @@ static struct unit *unit_at(struct op_dwarf *self, uint64_t elf_vaddr)
 	Dwarf_Attribute attribute;
 
 	if (unit && !unit->directory)
-		unit->directory = dwarf_formstring(dwarf_attr(&unit->die, DW_AT_comp_dir, &attribute));
+		unit->directory =
+			dwarf_formstring(dwarf_attr(&unit->die, DW_AT_comp_dir, &attribute));
 	return unit;
 }
 
@@ -178,7 +191,8 @@ static void tidy(char *path)
 		memmove(at, at + 2, strlen(at + 2) + 1);
 }
 
-static struct op_location locate(struct op_dwarf *self, const struct unit *unit, const char *name, uint64_t line)
+static struct op_location locate(struct op_dwarf *self, const struct unit *unit, const char *name,
+				 uint64_t line)
 {
 	if (!name || !line)
 		return (struct op_location){ 0 };
@@ -186,8 +200,10 @@ static struct op_location locate(struct op_dwarf *self, const struct unit *unit,
 
 	if (!path) {
 		const char *directory = unit->directory ? unit->directory : "";
-		bool is_whole = *name == '/' || !*directory || (*directory != '/' && op_starts_with(name, directory));
-		OP_AUTO_FREE char *whole = op_format("%s%s%s", is_whole ? "" : directory, is_whole ? "" : "/", name);
+		bool is_whole = *name == '/' || !*directory ||
+				(*directory != '/' && op_starts_with(name, directory));
+		OP_AUTO_FREE char *whole =
+			op_format("%s%s%s", is_whole ? "" : directory, is_whole ? "" : "/", name);
 
 		tidy(whole);
 		path = op_strings_add(&self->paths, whole);
@@ -196,7 +212,8 @@ static struct op_location locate(struct op_dwarf *self, const struct unit *unit,
 	return (struct op_location){ path, (uint32_t)line };
 }
 
-static struct op_location locate_row(struct op_dwarf *self, const struct unit *unit, Dwarf_Line *row)
+static struct op_location locate_row(struct op_dwarf *self, const struct unit *unit,
+				     Dwarf_Line *row)
 {
 	int line = 0;
 
@@ -226,14 +243,17 @@ struct op_location op_dwarf_entry_location(struct op_dwarf *self, uint64_t elf_v
 		size_t middle = low + (high - low) / 2;
 		Dwarf_Line *row = dwarf_onesrcline(rows, middle);
 
-		if (dwarf_lineaddr(row, &address) || dwarf_lineendsequence(row, &is_end) || address < elf_vaddr || (address == elf_vaddr && is_end))
+		if (dwarf_lineaddr(row, &address) || dwarf_lineendsequence(row, &is_end) ||
+		    address < elf_vaddr || (address == elf_vaddr && is_end))
 			low = middle + 1;
 		else
 			high = middle;
 	}
 	Dwarf_Line *first = dwarf_onesrcline(rows, low);
 
-	return !dwarf_lineaddr(first, &address) && address == elf_vaddr ? locate_row(self, unit, first) : op_dwarf_location(self, elf_vaddr);
+	return !dwarf_lineaddr(first, &address) && address == elf_vaddr
+		       ? locate_row(self, unit, first)
+		       : op_dwarf_location(self, elf_vaddr);
 }
 
 static void collect_calls(struct unit *unit, Dwarf_Die *parent, uint32_t outer, uint32_t nesting)
@@ -250,7 +270,8 @@ static void collect_calls(struct unit *unit, Dwarf_Die *parent, uint32_t outer, 
 			OP_PUSH(unit->calls, { die, outer, nesting });
 			collect_calls(unit, &die, (uint32_t)unit->calls.len, nesting + 1);
 			break;
-		case DW_TAG_subprogram: /* the offsets in a discarded function could be taken for addresses */
+		case DW_TAG_subprogram: /* the offsets in a discarded function could be taken for
+					   addresses */
 			if (dwarf_ranges(&die, 0, &base, &start, &end) <= 0 || start > 1)
 				collect_calls(unit, &die, 0, nesting + 1);
 			break;
@@ -281,7 +302,8 @@ static void index_calls(struct unit *unit)
 }
 
 /* `file_attribute` numbers a file in the line table of whichever unit holds the attribute. */
-static struct op_location location_in(struct op_dwarf *self, struct unit *unit, Dwarf_Die *die, unsigned file_attribute, unsigned line_attribute)
+static struct op_location location_in(struct op_dwarf *self, struct unit *unit, Dwarf_Die *die,
+				      unsigned file_attribute, unsigned line_attribute)
 {
 	Dwarf_Attribute file, line;
 	Dwarf_Word number, line_number;
@@ -291,14 +313,16 @@ static struct op_location location_in(struct op_dwarf *self, struct unit *unit, 
 	if (dwarf_formudata(dwarf_attr_integrate(die, file_attribute, &file), &number) ||
 	    dwarf_formudata(dwarf_attr_integrate(die, line_attribute, &line), &line_number) ||
 	    !dwarf_cu_die(file.cu, &holder, NULL, NULL, NULL, NULL, NULL, NULL) ||
-	    (dwarf_getsrcfiles(&holder, &files, NULL) && dwarf_getsrcfiles(&unit->die, &files, NULL)))
+	    (dwarf_getsrcfiles(&holder, &files, NULL) &&
+	     dwarf_getsrcfiles(&unit->die, &files, NULL)))
 		return (struct op_location){ 0 };
 	return locate(self, unit, dwarf_filesrc(files, number, NULL, NULL), line_number);
 }
 
 static const char *name_of(Dwarf_Die *die)
 {
-	static const unsigned choices[] = { DW_AT_linkage_name, DW_AT_MIPS_linkage_name, DW_AT_name };
+	static const unsigned choices[] = { DW_AT_linkage_name, DW_AT_MIPS_linkage_name,
+					    DW_AT_name };
 	Dwarf_Attribute attribute;
 	const char *name = NULL;
 
@@ -307,7 +331,8 @@ static const char *name_of(Dwarf_Die *die)
 	return name;
 }
 
-size_t op_dwarf_inlines(struct op_dwarf *self, uint64_t elf_vaddr, struct op_inline chain[OP_MOST_INLINES])
+size_t op_dwarf_inlines(struct op_dwarf *self, uint64_t elf_vaddr,
+			struct op_inline chain[OP_MOST_INLINES])
 {
 	struct unit *unit = self->lacks_shared ? NULL : unit_at(self, elf_vaddr);
 	size_t count = 0;
@@ -316,11 +341,15 @@ size_t op_dwarf_inlines(struct op_dwarf *self, uint64_t elf_vaddr, struct op_inl
 		index_calls(unit);
 	const struct span *span = unit ? find_span(&unit->call_spans, elf_vaddr) : NULL;
 
-	for (uint32_t number = span ? span->number + 1 : 0; number && count < OP_MOST_INLINES; number = unit->calls.at[number - 1].outer) {
+	for (uint32_t number = span ? span->number + 1 : 0; number && count < OP_MOST_INLINES;
+	     number = unit->calls.at[number - 1].outer) {
 		Dwarf_Die *die = &unit->calls.at[number - 1].die;
 
-		chain[count] = (struct op_inline){ name_of(die), location_in(self, unit, die, DW_AT_decl_file, DW_AT_decl_line),
-						   location_in(self, unit, die, DW_AT_call_file, DW_AT_call_line) };
+		chain[count] = (struct op_inline){
+			name_of(die),
+			location_in(self, unit, die, DW_AT_decl_file, DW_AT_decl_line),
+			location_in(self, unit, die, DW_AT_call_file, DW_AT_call_line)
+		};
 		count += chain[count].name != NULL;
 	}
 	return count;

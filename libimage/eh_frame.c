@@ -3,7 +3,8 @@
 
 #include <dwarf.h>
 
-static uint64_t take_pointer(struct op_cursor *in, uint8_t encoding, uint64_t own_vaddr, size_t word)
+static uint64_t take_pointer(struct op_cursor *in, uint8_t encoding, uint64_t own_vaddr,
+			     size_t word)
 {
 	uint64_t value;
 
@@ -65,7 +66,8 @@ static struct op_cursor locate(const struct op_elf_file *file, uint64_t *elf_vad
 		struct op_cursor in = op_elf_bytes_at(file, header.p_vaddr);
 		uint8_t encoding = (uint8_t)(op_take_u32(&in) >> 8);
 
-		*elf_vaddr = take_pointer(&in, encoding, header.p_vaddr + 4, file->layout.is_64 ? 8 : 4);
+		*elf_vaddr =
+			take_pointer(&in, encoding, header.p_vaddr + 4, file->layout.is_64 ? 8 : 4);
 		return op_elf_bytes_at(file, *elf_vaddr);
 	}
 	return (struct op_cursor){ 0 };
@@ -88,7 +90,8 @@ void op_eh_frame_ranges(const struct op_elf_file *file, struct op_ranges *ranges
 		if (!back)
 			continue;
 		if (position - back != last_common)
-			encoding = encoding_of(op_cursor_from(whole, last_common = position - back), word);
+			encoding = encoding_of(op_cursor_from(whole, last_common = position - back),
+					       word);
 		uint64_t start = take_pointer(&entry, encoding, base + position + 4, word);
 		uint64_t size = take_pointer(&entry, encoding & 0x0f, 0, word);
 

@@ -42,11 +42,13 @@ bool op_elf_next_section(const struct op_elf_file *file, struct op_section *sect
 	const char *name = elf_strptr(file->elf, names, section->header.sh_name);
 
 	section->name = name ? name : "";
-	section->bytes = op_take_part(&rest, section->header.sh_type == SHT_NOBITS ? 0 : section->header.sh_size);
+	section->bytes = op_take_part(
+		&rest, section->header.sh_type == SHT_NOBITS ? 0 : section->header.sh_size);
 	return true;
 }
 
-bool op_elf_find_section(const struct op_elf_file *file, const char *name, struct op_section *section)
+bool op_elf_find_section(const struct op_elf_file *file, const char *name,
+			 struct op_section *section)
 {
 	for (*section = (struct op_section){ 0 }; op_elf_next_section(file, section);)
 		if (!strcmp(section->name, name))
@@ -66,5 +68,7 @@ struct op_cursor op_elf_bytes_at(const struct op_elf_file *file, uint64_t elf_va
 {
 	uint64_t offset;
 
-	return op_cursor_from(file->bytes, op_elf_vaddr_to_offset(&file->layout, elf_vaddr, &offset) ? offset : UINT64_MAX);
+	return op_cursor_from(file->bytes, op_elf_vaddr_to_offset(&file->layout, elf_vaddr, &offset)
+						   ? offset
+						   : UINT64_MAX);
 }

@@ -26,7 +26,8 @@ void op_elf_file_close(struct op_elf_file *file); /* Accepts NULL. */
 
 /* Steps through the sections, starting from a zeroed `section`. */
 bool op_elf_next_section(const struct op_elf_file *file, struct op_section *section);
-bool op_elf_find_section(const struct op_elf_file *file, const char *name, struct op_section *section);
+bool op_elf_find_section(const struct op_elf_file *file, const char *name,
+			 struct op_section *section);
 bool op_elf_has_contents(const struct op_elf_file *file, const char *name); /* Accepts NULL. */
 /* The rest of the file from a loaded address. */
 struct op_cursor op_elf_bytes_at(const struct op_elf_file *file, uint64_t elf_vaddr);

@@ -15,8 +15,8 @@ struct wish {
 	struct op_search *search;
 	const struct op_build_id *id;
 	const struct op_elf_file *code; /* if set, the candidate is debug information for this */
-	const char *section;            /* that it must have, or NULL */
-	bool is_linked;                 /* it was named by a debug link, with this checksum: */
+	const char *section;		/* that it must have, or NULL */
+	bool is_linked;			/* it was named by a debug link, with this checksum: */
 	uint32_t crc;
 	struct op_elf_file *found;
 };
@@ -46,7 +46,8 @@ static bool is_the_code(const struct op_image_info *info, const struct op_elf_fi
 		return false;
 	if (!has_identity(info))
 		return info->build_id.size;
-	return !op_failed(op_elf_identity(file->fd, &file->layout, identity)) && !memcmp(identity, info->identity, sizeof identity);
+	return !op_failed(op_elf_identity(file->fd, &file->layout, identity)) &&
+	       !memcmp(identity, info->identity, sizeof identity);
 }
 
 /* A debug file has no code to compare, but it does say where the code lies and how long it is. */
@@ -57,7 +58,9 @@ static bool describes_the_code(const struct wish *wish, const struct op_elf_file
 	if (op_elf_has_contents(file, ".text"))
 		return is_the_code(wish->info, file);
 	if (op_elf_find_section(wish->code, ".text", &ours) &&
-	    (!op_elf_find_section(file, ".text", &theirs) || ours.header.sh_addr != theirs.header.sh_addr || ours.header.sh_size != theirs.header.sh_size))
+	    (!op_elf_find_section(file, ".text", &theirs) ||
+	     ours.header.sh_addr != theirs.header.sh_addr ||
+	     ours.header.sh_size != theirs.header.sh_size))
 		return false;
 	if (wish->is_linked)
 		return crc32_z(0, file->bytes.at, file->bytes.left) == wish->crc;
@@ -75,12 +78,17 @@ static bool try_fd(struct wish *wish, int fd, const char *path)
 		op_elf_file_close(file);
 		return false;
 	}
-	if (wish->code ? describes_the_code(wish, file) : wish->id == &wish->info->build_id ? is_the_code(wish->info, file) : op_build_id_matches(wish->id, &file->layout.build_id)) {
+	if (wish->code ? describes_the_code(wish, file)
+	    : wish->id == &wish->info->build_id
+		    ? is_the_code(wish->info, file)
+		    : op_build_id_matches(wish->id, &file->layout.build_id)) {
 		wish->found = file;
 		return true;
 	}
 	if (wish->code && *path)
-		op_note(wish->search->notes, "warning: %s is not of the build of %s that was recorded, and is not used", path, wish->info->path);
+		op_note(wish->search->notes,
+			"warning: %s is not of the build of %s that was recorded, and is not used",
+			path, wish->info->path);
 	op_elf_file_close(file);
 	return false;
 }
@@ -132,7 +140,8 @@ static bool try_by_name(struct wish *wish, const char *name, const char *suffix)
 	OP_AUTO_FREE char *wanted = op_format("%s%s", name, suffix);
 	struct op_search *search = wish->search;
 
-	for (size_t i = 0; !search->has_index && search->image_path && i < search->image_path->len; i++)
+	for (size_t i = 0; !search->has_index && search->image_path && i < search->image_path->len;
+	     i++)
 		index_folder(&search->indexed_paths, search->image_path->at[i], 0);
 	search->has_index = true;
 	OP_EACH (path, search->indexed_paths)
@@ -146,13 +155,17 @@ static bool try_by_build_id(struct wish *wish, const char *suffix)
 	char hex[2 * OP_BUILD_ID_MAX + 1];
 
 	op_hex(hex, wish->id->bytes, wish->id->size);
-	return wish->id->size > 1 && (try_everywhere(wish, op_format(DEBUG_DIR "/.build-id/%.2s/%s%s", hex, hex + 2, suffix)) ||
-				      try_by_name(wish, hex + 2, suffix));
+	return wish->id->size > 1 &&
+	       (try_everywhere(wish,
+			       op_format(DEBUG_DIR "/.build-id/%.2s/%s%s", hex, hex + 2, suffix)) ||
+		try_by_name(wish, hex + 2, suffix));
 }
 
 static bool try_server(struct wish *wish, bool executable)
 {
-	int fd = wish->id->size ? op_debuginfod_fetch(wish->search, wish->id, executable, wish->info->path) : -1;
+	int fd = wish->id->size
+			 ? op_debuginfod_fetch(wish->search, wish->id, executable, wish->info->path)
+			 : -1;
 	OP_AUTO_FREE char *link = op_format("/proc/self/fd/%d", fd);
 	OP_AUTO_FREE char *path = fd < 0 ? NULL : op_absolute_path(link);
 
@@ -170,8 +183,10 @@ static bool try_other_copies(struct wish *wish)
 		op_failed(op_list_dir(search->images_dir, ".", &search->kept_names));
 	search->has_kept_names = true;
 	OP_EACH (name, search->kept_names)
-		if (has_identity(info) && strcmp(*name, info->kept) != 0 && op_kept_has_identity(*name, info->identity, &owner) &&
-		    (!owner || owner == info->owner_uid) && try_fd(wish, op_open_regular(search->images_dir, *name, O_NOFOLLOW), ""))
+		if (has_identity(info) && strcmp(*name, info->kept) != 0 &&
+		    op_kept_has_identity(*name, info->identity, &owner) &&
+		    (!owner || owner == info->owner_uid) &&
+		    try_fd(wish, op_open_regular(search->images_dir, *name, O_NOFOLLOW), ""))
 			return true;
 	return false;
 }
@@ -180,9 +195,11 @@ struct op_elf_file *op_find_code(const struct op_image_info *info, struct op_sea
 {
 	struct wish wish = { info, search, .id = &info->build_id };
 
-	wish.found = op_elf_file_open(op_open_regular(search->images_dir, info->kept, O_NOFOLLOW), "");
-	if (wish.found || try_everywhere(&wish, op_strdup(info->path)) || try_by_name(&wish, op_base_name(info->path), "") ||
-	    try_by_build_id(&wish, "") || try_other_copies(&wish) || try_server(&wish, true))
+	wish.found =
+		op_elf_file_open(op_open_regular(search->images_dir, info->kept, O_NOFOLLOW), "");
+	if (wish.found || try_everywhere(&wish, op_strdup(info->path)) ||
+	    try_by_name(&wish, op_base_name(info->path), "") || try_by_build_id(&wish, "") ||
+	    try_other_copies(&wish) || try_server(&wish, true))
 		return wish.found;
 	return NULL;
 }
@@ -192,8 +209,10 @@ struct op_elf_file *op_find_vmlinux(const struct op_image_info *info, struct op_
 	struct wish wish = { info, search, .id = &info->build_id };
 
 	if (!info->build_id.size) /* the kernel has none, so the user's word is all there is */
-		return op_elf_file_open(op_open_regular(AT_FDCWD, info->debug_path, 0), info->debug_path);
-	if (try_everywhere(&wish, op_strdup(info->debug_path)) || try_by_name(&wish, "vmlinux", "") || try_by_build_id(&wish, ".debug"))
+		return op_elf_file_open(op_open_regular(AT_FDCWD, info->debug_path, 0),
+					info->debug_path);
+	if (try_everywhere(&wish, op_strdup(info->debug_path)) ||
+	    try_by_name(&wish, "vmlinux", "") || try_by_build_id(&wish, ".debug"))
 		return wish.found;
 	return NULL;
 }
@@ -214,7 +233,8 @@ static bool try_debug_link(struct wish *wish)
 	bool found = !section.bytes.overrun &&
 		     (try_everywhere(wish, op_format("%.*s%s", folder, path, name)) ||
 		      try_everywhere(wish, op_format("%.*s.debug/%s", folder, path, name)) ||
-		      try_everywhere(wish, op_format(DEBUG_DIR "%.*s%s", folder, path, name)) || try_by_name(wish, name, ""));
+		      try_everywhere(wish, op_format(DEBUG_DIR "%.*s%s", folder, path, name)) ||
+		      try_by_name(wish, name, ""));
 
 	wish->is_linked = false;
 	return found;
@@ -223,25 +243,29 @@ static bool try_debug_link(struct wish *wish)
 struct op_elf_file *op_find_debug(const struct op_image_info *info, struct op_search *search,
 				  const struct op_elf_file *code, const char *wanted)
 {
-	struct wish wish = { info, search, .id = &code->layout.build_id, .code = code, .section = wanted };
+	struct wish wish = { info, search, .id = &code->layout.build_id, .code = code,
+			     .section = wanted };
 	const char *name = op_base_name(info->path);
 
 	if (try_other_copies(&wish) || try_by_build_id(&wish, ".debug") || try_debug_link(&wish) ||
-	    (search->root && try_path(&wish, search->root, info->path)) || try_by_name(&wish, name, "") ||
-	    try_by_name(&wish, name, ".debug") || (*info->path == '/' && try_server(&wish, false)))
+	    (search->root && try_path(&wish, search->root, info->path)) ||
+	    try_by_name(&wish, name, "") || try_by_name(&wish, name, ".debug") ||
+	    (*info->path == '/' && try_server(&wish, false)))
 		return wish.found;
 	return NULL;
 }
 
 struct op_elf_file *op_find_shared_debug(const struct op_image_info *info, struct op_search *search,
-					 const struct op_elf_file *debug, const char *name, const struct op_build_id *id)
+					 const struct op_elf_file *debug, const char *name,
+					 const struct op_build_id *id)
 {
 	struct wish wish = { info, search, .id = id };
 	OP_AUTO_FREE char *beside = op_absolute_path(*debug->path ? debug->path : info->path);
 	int folder = *name == '/' ? 0 : (int)(op_base_name(beside) - beside);
 
-	if (try_everywhere(&wish, op_format("%.*s%s", folder, beside, name)) || try_by_build_id(&wish, ".debug") ||
-	    try_by_name(&wish, op_base_name(name), "") || try_server(&wish, false))
+	if (try_everywhere(&wish, op_format("%.*s%s", folder, beside, name)) ||
+	    try_by_build_id(&wish, ".debug") || try_by_name(&wish, op_base_name(name), "") ||
+	    try_server(&wish, false))
 		return wish.found;
 	return NULL;
 }

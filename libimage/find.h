@@ -12,8 +12,11 @@ struct op_elf_file *op_find_debug(const struct op_image_info *info, struct op_se
 				  const struct op_elf_file *code, const char *wanted);
 /* The file that dwz moved shared information to. `name` may be relative to `debug`. */
 struct op_elf_file *op_find_shared_debug(const struct op_image_info *info, struct op_search *search,
-					 const struct op_elf_file *debug, const char *name, const struct op_build_id *id);
+					 const struct op_elf_file *debug, const char *name,
+					 const struct op_build_id *id);
 
-/* In debuginfod.c: asks the servers in DEBUGINFOD_URLS, if it is set. Returns a descriptor or -1. */
-int op_debuginfod_fetch(struct op_search *search, const struct op_build_id *id, bool executable, const char *for_path);
+/* In debuginfod.c: asks the servers in DEBUGINFOD_URLS, if it is set. Returns a descriptor or -1.
+ */
+int op_debuginfod_fetch(struct op_search *search, const struct op_build_id *id, bool executable,
+			const char *for_path);
 void op_debuginfod_free(struct op_debuginfod *client);

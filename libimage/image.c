@@ -59,18 +59,22 @@ void op_image_close(struct op_image *image)
 
 static void note_no_file(struct op_image *image)
 {
-	OP_AUTO_CLOSE int fd = op_open_regular(image->search->images_dir, image->info.kept, O_NOFOLLOW);
+	OP_AUTO_CLOSE int fd =
+		op_open_regular(image->search->images_dir, image->info.kept, O_NOFOLLOW);
 
-	image->problem = op_strdup(*image->info.problem                    ? image->info.problem
-				   : image->info.kind == OP_IMAGE_DAMAGED ? "its entry in the session is damaged"
-				   : fd >= 0                               ? "the session's copy of it is damaged"
-				   : errno == EACCES                       ? "you may not read the original, so you may not read the session's copy"
-									   : "the session's copy of it is missing");
+	image->problem = op_strdup(
+		*image->info.problem		       ? image->info.problem
+		: image->info.kind == OP_IMAGE_DAMAGED ? "its entry in the session is damaged"
+		: fd >= 0			       ? "the session's copy of it is damaged"
+		: errno == EACCES
+			? "you may not read the original, so you may not read the session's copy"
+			: "the session's copy of it is missing");
 }
 
 static bool read_kept(struct op_image *image, struct op_buffer *bytes)
 {
-	return !op_failed(op_read_file(image->search->images_dir, image->info.kept, MOST_KEPT_TEXT_BYTES, bytes));
+	return !op_failed(op_read_file(image->search->images_dir, image->info.kept,
+				       MOST_KEPT_TEXT_BYTES, bytes));
 }
 
 static uint64_t take_hex(char **at)
@@ -116,7 +120,9 @@ static void open_jit(struct op_image *image)
 	else if (errno == EACCES)
 		note_no_file(image);
 	if (image->jit.damaged)
-		op_note(image->search->notes, "warning: %" PRIu64 " entries in the JIT map of %s could not be read", image->jit.damaged, image->info.path);
+		op_note(image->search->notes,
+			"warning: %" PRIu64 " entries in the JIT map of %s could not be read",
+			image->jit.damaged, image->info.path);
 }
 
 static void open_files(struct op_image *image)
@@ -150,7 +156,8 @@ static struct op_symbols *symbols_of(struct op_image *image)
 		return &image->symbols;
 	image->has_symbols = true;
 	if (!op_elf_has_contents(image->code, ".symtab")) {
-		image->symbol_file = op_find_debug(&image->info, image->search, image->code, ".symtab");
+		image->symbol_file =
+			op_find_debug(&image->info, image->search, image->code, ".symtab");
 		if (!image->symbol_file)
 			image->symbol_file = op_elf_mini_debug_info(image->code);
 	}
@@ -167,14 +174,16 @@ uint64_t op_image_address(struct op_image *image, struct op_place place)
 		return op_jit_address(place);
 	if (image->info.kind != OP_IMAGE_ELF || !image->code)
 		return place.offset;
-	return op_elf_offset_to_vaddr(&image->code->layout, place.offset, &elf_vaddr) ? elf_vaddr : 0;
+	return op_elf_offset_to_vaddr(&image->code->layout, place.offset, &elf_vaddr) ? elf_vaddr
+										      : 0;
 }
 
 struct op_symbol op_image_symbol_at(struct op_image *image, uint64_t address)
 {
 	open_files(image);
 	if (image->code && !image->list.len) {
-		struct op_symbol symbol = op_symbols_find(symbols_of(image), address + image->kernel_text);
+		struct op_symbol symbol =
+			op_symbols_find(symbols_of(image), address + image->kernel_text);
 
 		if (symbol.start < symbol.end) {
 			symbol.start -= image->kernel_text;
@@ -185,8 +194,11 @@ struct op_symbol op_image_symbol_at(struct op_image *image, uint64_t address)
 	size_t count = OP_COUNT_UP_TO(image->list, address);
 
 	if (count && address < image->list.at[count - 1].end)
-		return (struct op_symbol){ image->list.at[count - 1].start, image->list.at[count - 1].end, image->list.at[count - 1].name, OP_NAMED };
-	return (struct op_symbol){ .unnamed = image->problem ? OP_UNNAMED_NO_FILE : OP_UNNAMED_NO_SYMBOL };
+		return (struct op_symbol){ image->list.at[count - 1].start,
+					   image->list.at[count - 1].end,
+					   image->list.at[count - 1].name, OP_NAMED };
+	return (struct op_symbol){ .unnamed = image->problem ? OP_UNNAMED_NO_FILE
+							     : OP_UNNAMED_NO_SYMBOL };
 }
 
 struct op_symbol op_image_symbol(struct op_image *image, struct op_place place)
@@ -201,7 +213,9 @@ struct op_symbol op_image_symbol(struct op_image *image, struct op_place place)
 
 	const struct op_jit_function *function = op_jit_log_find(&image->jit, place, &why);
 
-	return function ? (struct op_symbol){ function->start, function->end, function->name, OP_NAMED } : (struct op_symbol){ .unnamed = why };
+	return function ? (struct op_symbol){ function->start, function->end, function->name,
+					      OP_NAMED }
+			: (struct op_symbol){ .unnamed = why };
 }
 
 uint64_t op_image_same_symbol_for(struct op_image *image, struct op_place place)
@@ -218,7 +232,8 @@ uint64_t op_image_same_symbol_for(struct op_image *image, struct op_place place)
 
 static bool has_dwarf(const struct op_elf_file *file)
 {
-	return op_elf_has_contents(file, ".debug_info") || op_elf_has_contents(file, ".zdebug_info");
+	return op_elf_has_contents(file, ".debug_info") ||
+	       op_elf_has_contents(file, ".zdebug_info");
 }
 
 static struct op_dwarf *dwarf_of(struct op_image *image)
@@ -232,11 +247,14 @@ static struct op_dwarf *dwarf_of(struct op_image *image)
 		return NULL;
 	if (image->info.kind == OP_IMAGE_ELF)
 		symbols_of(image);
-	const struct op_elf_file *file = has_dwarf(image->code) ? image->code : has_dwarf(image->symbol_file) ? image->symbol_file : NULL;
+	const struct op_elf_file *file = has_dwarf(image->code)		 ? image->code
+					 : has_dwarf(image->symbol_file) ? image->symbol_file
+									 : NULL;
 
 	/* A search for symbols that found nothing would find no more now. */
 	if (!file && (image->symbol_file || op_elf_has_contents(image->code, ".symtab")))
-		file = image->dwarf_file = op_find_debug(&image->info, image->search, image->code, ".debug_info");
+		file = image->dwarf_file =
+			op_find_debug(&image->info, image->search, image->code, ".debug_info");
 	image->dwarf = file ? op_dwarf_open(file, &image->info, image->search) : NULL;
 	return image->dwarf;
 }
@@ -251,7 +269,8 @@ static const struct op_jit_function *jit_function(struct op_image *image, struct
 
 bool op_image_has_lines(struct op_image *image)
 {
-	return dwarf_of(image) || image->jit.dumps.len > 1 || (image->jit.dumps.len && image->jit.dumps.at->len);
+	return dwarf_of(image) || image->jit.dumps.len > 1 ||
+	       (image->jit.dumps.len && image->jit.dumps.at->len);
 }
 
 struct op_location op_image_location(struct op_image *image, struct op_place near, uint64_t address)
@@ -260,7 +279,8 @@ struct op_location op_image_location(struct op_image *image, struct op_place nea
 
 	if (function)
 		return op_jit_location(function, address);
-	return dwarf_of(image) ? op_dwarf_location(image->dwarf, address + image->kernel_text) : (struct op_location){ 0 };
+	return dwarf_of(image) ? op_dwarf_location(image->dwarf, address + image->kernel_text)
+			       : (struct op_location){ 0 };
 }
 
 struct op_location op_image_entry_location(struct op_image *image, struct op_place place)
@@ -272,9 +292,14 @@ struct op_location op_image_entry_location(struct op_image *image, struct op_pla
 	return op_dwarf_entry_location(image->dwarf, start + image->kernel_text);
 }
 
-size_t op_image_inlines(struct op_image *image, struct op_place place, struct op_inline chain[OP_MOST_INLINES])
+size_t op_image_inlines(struct op_image *image, struct op_place place,
+			struct op_inline chain[OP_MOST_INLINES])
 {
-	return dwarf_of(image) ? op_dwarf_inlines(image->dwarf, op_image_address(image, place) + image->kernel_text, chain) : 0;
+	return dwarf_of(image)
+		       ? op_dwarf_inlines(image->dwarf,
+					  op_image_address(image, place) + image->kernel_text,
+					  chain)
+		       : 0;
 }
 
 struct op_code op_image_code(struct op_image *image, struct op_place place)
@@ -284,14 +309,17 @@ struct op_code op_image_code(struct op_image *image, struct op_place place)
 
 	find_vmlinux(image);
 	if (function || !image->code)
-		return (struct op_code){ function ? function->code : (struct op_cursor){ 0 }, image->jit.machine, ".text", 0 };
+		return (struct op_code){ function ? function->code : (struct op_cursor){ 0 },
+					 image->jit.machine, ".text", 0 };
 
 	uint64_t start = symbol.start + image->kernel_text;
 	struct op_cursor rest = op_elf_bytes_at(image->code, start);
-	struct op_code code = { op_take_part(&rest, symbol.end - symbol.start), image->code->layout.machine, ".text", image->kernel_text };
+	struct op_code code = { op_take_part(&rest, symbol.end - symbol.start),
+				image->code->layout.machine, ".text", image->kernel_text };
 
 	for (struct op_section section = { 0 }; op_elf_next_section(image->code, &section);)
-		if (section.header.sh_flags & SHF_EXECINSTR && start - section.header.sh_addr < section.header.sh_size)
+		if (section.header.sh_flags & SHF_EXECINSTR &&
+		    start - section.header.sh_addr < section.header.sh_size)
 			code.section = section.name;
 	return code;
 }

@@ -11,9 +11,9 @@
 
 /* Where to look for files. It is shared by the images of one session, and outlives them. */
 struct op_search {
-	int images_dir;                   /* may be -1 */
+	int images_dir;			  /* may be -1 */
 	const struct op_list *image_path; /* more directories; may be NULL */
-	const char *root;                 /* a prefix for recorded paths; may be NULL */
+	const char *root;		  /* a prefix for recorded paths; may be NULL */
 	const struct op_notes *notes;
 
 	/* Filled in on demand. */
@@ -66,8 +66,10 @@ struct op_location {
 };
 
 /* `near` is any place in the same function: it tells which of a JIT's functions is meant. */
-struct op_location op_image_location(struct op_image *image, struct op_place near, uint64_t address);
-/* Where the function that `place` is in begins, in its own file even if it opens with inlined code. */
+struct op_location op_image_location(struct op_image *image, struct op_place near,
+				     uint64_t address);
+/* Where the function that `place` is in begins, in its own file even if it opens with inlined code.
+ */
 struct op_location op_image_entry_location(struct op_image *image, struct op_place place);
 bool op_image_has_lines(struct op_image *image);
 
@@ -79,11 +81,12 @@ struct op_inline {
 };
 
 /* The functions that were inlined at a place, innermost first. Returns how many. */
-size_t op_image_inlines(struct op_image *image, struct op_place place, struct op_inline chain[OP_MOST_INLINES]);
+size_t op_image_inlines(struct op_image *image, struct op_place place,
+			struct op_inline chain[OP_MOST_INLINES]);
 
 struct op_code {
 	struct op_cursor bytes; /* empty if the code is not to be had */
-	uint16_t machine;       /* EM_* */
+	uint16_t machine;	/* EM_* */
 	const char *section;
 	uint64_t bias; /* added to an address, it gives the one that the code was linked for */
 };

@@ -19,9 +19,11 @@ struct stream {
 	bool is_untimed;
 };
 
-static void add_function(struct op_jit_log *log, const struct stream *stream, uint64_t last_byte, struct op_jit_function function)
+static void add_function(struct op_jit_log *log, const struct stream *stream, uint64_t last_byte,
+			 struct op_jit_function function)
 {
-	const struct arrival *arrival = &stream->arrivals.at[OP_COUNT_UP_TO(stream->arrivals, last_byte) - 1];
+	const struct arrival *arrival =
+		&stream->arrivals.at[OP_COUNT_UP_TO(stream->arrivals, last_byte) - 1];
 
 	if (!function.is_timed) {
 		function.earliest_ns = arrival->earliest_ns;
@@ -45,31 +47,36 @@ static void parse_map(struct op_jit_log *log, struct stream *stream)
 {
 	char *text = op_buffer_text(&stream->bytes), *end = text + stream->bytes.len;
 
-	for (char *line = text + (op_starts_with(text, "\xef\xbb\xbf") ? 3 : 0), *next; line < end; line = next + 1) {
+	for (char *line = text + (op_starts_with(text, "\xef\xbb\xbf") ? 3 : 0), *next; line < end;
+	     line = next + 1) {
 		uint64_t start, size;
 
 		next = memchr(line, '\n', (size_t)(end - line));
-		/* A last line that ends where a buffer would is probably cut in the middle of its name. */
+		/* A last line that ends where a buffer would is probably cut in the middle of its
+		 * name. */
 		if (!next && stream->bytes.len % STDIO_BUFFER == 0)
 			return;
 		next = next ? next : end;
 		*next = '\0';
 		if (take_hex(&line, &start) && take_hex(&line, &size))
-			add_function(log, stream, (uint64_t)(next - text), (struct op_jit_function){ start, start + size, .name = op_strings_add(&log->names, op_trim(line)) });
+			add_function(log, stream, (uint64_t)(next - text),
+				     (struct op_jit_function){
+					     start, start + size,
+					     .name = op_strings_add(&log->names, op_trim(line)) });
 		else
 			log->damaged += *op_trim(line) != '\0';
 	}
 }
 
-
-static struct op_jit_function take_move(struct op_cursor *in, const struct op_jit_log *log, const struct op_map *by_index)
+static struct op_jit_function take_move(struct op_cursor *in, const struct op_jit_log *log,
+					const struct op_map *by_index)
 {
 	op_take(in, 24); /* process, thread, a copy of the new address, the old one */
 	uint64_t to = op_take_u64(in), size = op_take_u64(in);
 	const uint32_t *number = op_map_get(by_index, op_take_u64(in));
-	struct op_jit_function moved = number ? log->functions.at[*number] : (struct op_jit_function){ .name = "" };
+	struct op_jit_function moved =
+		number ? log->functions.at[*number] : (struct op_jit_function){ .name = "" };
 
-	
 	moved.moved_by += to - moved.start;
 	moved.start = to;
 	moved.end = to + size;
@@ -104,8 +111,10 @@ static void parse_dump(struct op_jit_log *log, struct stream *stream)
 			function.end = function.start + op_take_u64(&record);
 			index = op_take_u64(&record);
 			function.name = op_take_cstring(&record);
-			function.code = op_cursor_over(record.at, OP_MIN(record.left, function.end - function.start));
-			function.lines = lines_for == function.start ? lines : (struct op_cursor){ 0 };
+			function.code = op_cursor_over(
+				record.at, OP_MIN(record.left, function.end - function.start));
+			function.lines =
+				lines_for == function.start ? lines : (struct op_cursor){ 0 };
 			lines_for = 0;
 		} else if (type == DUMP_MOVE) {
 			function = take_move(&record, log, &by_index);
@@ -119,7 +128,9 @@ static void parse_dump(struct op_jit_log *log, struct stream *stream)
 		if (!record.overrun)
 			add_function(log, stream, stream->bytes.len - in.left - 1, function);
 		if (type == DUMP_LOAD && log->functions.len > number)
-			free(op_map_put(&by_index, index, op_memdup(&(uint32_t){ (uint32_t)number }, sizeof(uint32_t))));
+			free(op_map_put(
+				&by_index, index,
+				op_memdup(&(uint32_t){ (uint32_t)number }, sizeof(uint32_t))));
 	}
 	log->damaged += !is_dump;
 	op_map_destroy(&by_index, free);
@@ -174,13 +185,14 @@ void op_jit_log_deinit(struct op_jit_log *log)
 
 /* What one source, the map or the jitdump, says of an address during one tick. */
 struct verdict {
-	const struct op_jit_function *settled;  /* the last to have certainly arrived before */
+	const struct op_jit_function *settled;	/* the last to have certainly arrived before */
 	const struct op_jit_function *arriving; /* one that may have arrived during the tick */
-	const struct op_jit_function *later;    /* a map may be written long after the code */
+	const struct op_jit_function *later;	/* a map may be written long after the code */
 	bool arrivals_differ, later_differ;
 };
 
-static void consider(const struct op_jit_function **kept, bool *differ, const struct op_jit_function *function)
+static void consider(const struct op_jit_function **kept, bool *differ,
+		     const struct op_jit_function *function)
 {
 	*differ |= *kept && strcmp((*kept)->name, function->name) != 0;
 	*kept = function;
@@ -209,9 +221,11 @@ static const struct op_jit_function *decide(struct verdict *verdict, enum op_unn
 	return verdict->arriving ? verdict->arriving : verdict->later;
 }
 
-const struct op_jit_function *op_jit_log_find(const struct op_jit_log *log, struct op_place place, enum op_unnamed *why)
+const struct op_jit_function *op_jit_log_find(const struct op_jit_log *log, struct op_place place,
+					      enum op_unnamed *why)
 {
-	uint64_t address = op_jit_address(place), tick_ns = place.base_ns + (place.offset >> OP_JIT_ADDRESS_BITS) * OP_JIT_TICK_NS;
+	uint64_t address = op_jit_address(place),
+		 tick_ns = place.base_ns + (place.offset >> OP_JIT_ADDRESS_BITS) * OP_JIT_TICK_NS;
 	struct verdict timed = { 0 }, untimed = { 0 };
 	size_t count = OP_COUNT_UP_TO(log->functions, address);
 

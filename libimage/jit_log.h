@@ -7,13 +7,13 @@
 struct op_jit_function {
 	uint64_t start, end;
 	uint64_t earliest_ns, latest_ns; /* it took the address at some time in between */
-	uint64_t reach;                  /* the greatest `end` up to here, once sorted */
+	uint64_t reach;			 /* the greatest `end` up to here, once sorted */
 	const char *name;
 	uint32_t arrival;
-	bool is_timed;          /* the JIT gave the time, so the code was not there before it */
-	struct op_cursor code;  /* from a jitdump */
+	bool is_timed;		/* the JIT gave the time, so the code was not there before it */
+	struct op_cursor code;	/* from a jitdump */
 	struct op_cursor lines; /* likewise: its debug entries */
-	uint64_t moved_by;      /* since those were written */
+	uint64_t moved_by;	/* since those were written */
 };
 
 struct op_jit_log {
@@ -27,7 +27,8 @@ struct op_jit_log {
 void op_jit_log_parse(struct op_jit_log *log, struct op_cursor bytes);
 void op_jit_log_deinit(struct op_jit_log *log);
 /* NULL if there is none, or if it is uncertain which; `*why` then says which of the two. */
-const struct op_jit_function *op_jit_log_find(const struct op_jit_log *log, struct op_place place, enum op_unnamed *why);
+const struct op_jit_function *op_jit_log_find(const struct op_jit_log *log, struct op_place place,
+					      enum op_unnamed *why);
 struct op_location op_jit_location(const struct op_jit_function *function, uint64_t address);
 
 static inline uint64_t op_jit_address(struct op_place place)

@@ -14,7 +14,8 @@ struct slots {
 	size_t len, cap;
 };
 
-static const char *target_of(const struct op_symbols *symbols, const struct op_section *section, const GElf_Rela *relocation)
+static const char *target_of(const struct op_symbols *symbols, const struct op_section *section,
+			     const GElf_Rela *relocation)
 {
 	Elf *elf = symbols->code->elf;
 	Elf_Scn *table = elf_getscn(elf, section->header.sh_link);
@@ -22,31 +23,46 @@ static const char *target_of(const struct op_symbols *symbols, const struct op_s
 	GElf_Sym symbol;
 
 	if (GELF_R_SYM(relocation->r_info))
-		return gelf_getshdr(table, &header) && gelf_getsym(elf_getdata(table, NULL), (int)GELF_R_SYM(relocation->r_info), &symbol)
-			       ? elf_strptr(elf, header.sh_link, symbol.st_name) : NULL;
+		return gelf_getshdr(table, &header) &&
+				       gelf_getsym(elf_getdata(table, NULL),
+						   (int)GELF_R_SYM(relocation->r_info), &symbol)
+			       ? elf_strptr(elf, header.sh_link, symbol.st_name)
+			       : NULL;
 
 	/* An indirect function of the file's own, known by the address of its resolver. */
 	unsigned type = (unsigned)GELF_R_TYPE(relocation->r_info);
-	size_t count = type == R_X86_64_IRELATIVE || type == R_AARCH64_IRELATIVE ? OP_COUNT_UP_TO(symbols->entries, (uint64_t)relocation->r_addend) : 0;
+	size_t count = type == R_X86_64_IRELATIVE || type == R_AARCH64_IRELATIVE
+			       ? OP_COUNT_UP_TO(symbols->entries, (uint64_t)relocation->r_addend)
+			       : 0;
 
-	return count && symbols->entries.at[count - 1].start == (uint64_t)relocation->r_addend ? symbols->entries.at[count - 1].name : NULL;
+	return count && symbols->entries.at[count - 1].start == (uint64_t)relocation->r_addend
+		       ? symbols->entries.at[count - 1].name
+		       : NULL;
 }
 
 static void read_slots(const struct op_symbols *symbols, struct slots *slots)
 {
 	for (struct op_section section = { 0 }; op_elf_next_section(symbols->code, &section);) {
 		bool has_addends = section.header.sh_type == SHT_RELA;
-		Elf_Data *data = (has_addends || section.header.sh_type == SHT_REL) && section.header.sh_flags & SHF_ALLOC ? elf_getdata(section.handle, NULL) : NULL;
+		Elf_Data *data = (has_addends || section.header.sh_type == SHT_REL) &&
+						 section.header.sh_flags & SHF_ALLOC
+					 ? elf_getdata(section.handle, NULL)
+					 : NULL;
 		GElf_Rela relocation = { 0 };
 		GElf_Rel plain;
 
-		for (int i = 0; data && (has_addends ? !!gelf_getrela(data, i, &relocation) : !!gelf_getrel(data, i, &plain)); i++) {
+		for (int i = 0; data && (has_addends ? !!gelf_getrela(data, i, &relocation)
+						     : !!gelf_getrel(data, i, &plain));
+		     i++) {
 			if (!has_addends)
 				relocation = (GElf_Rela){ plain.r_offset, plain.r_info, 0 };
 			unsigned type = (unsigned)GELF_R_TYPE(relocation.r_info);
-			/* x86-64 and i386 share these numbers. Most other relocations are of data. */
-			bool is_data = type == R_X86_64_64 || type == R_X86_64_RELATIVE || type == R_AARCH64_ABS64 || type == R_AARCH64_RELATIVE;
-			const char *name = is_data ? NULL : target_of(symbols, &section, &relocation);
+			/* x86-64 and i386 share these numbers. Most other relocations are of data.
+			 */
+			bool is_data = type == R_X86_64_64 || type == R_X86_64_RELATIVE ||
+				       type == R_AARCH64_ABS64 || type == R_AARCH64_RELATIVE;
+			const char *name =
+				is_data ? NULL : target_of(symbols, &section, &relocation);
 
 			if (name && *name)
 				OP_PUSH(*slots, { relocation.r_offset, name });
@@ -59,11 +75,14 @@ static const char *slot_name(const struct slots *slots, uint64_t elf_vaddr)
 {
 	size_t count = OP_COUNT_UP_TO(*slots, elf_vaddr);
 
-	return count && slots->at[count - 1].elf_vaddr == elf_vaddr ? slots->at[count - 1].name : NULL;
+	return count && slots->at[count - 1].elf_vaddr == elf_vaddr ? slots->at[count - 1].name
+								    : NULL;
 }
 
-/* Looks for "jmp *slot" among the stub's first bytes. On i386 the slot may be relative to the GOT. */
-static const char *x86_target(const struct slots *slots, struct op_cursor stub, uint64_t start, bool is_64, uint64_t got)
+/* Looks for "jmp *slot" among the stub's first bytes. On i386 the slot may be relative to the GOT.
+ */
+static const char *x86_target(const struct slots *slots, struct op_cursor stub, uint64_t start,
+			      bool is_64, uint64_t got)
 {
 	for (size_t at = 0; at + 6 <= stub.left; at++) {
 		struct op_cursor in = op_cursor_from(stub, at);
@@ -72,7 +91,8 @@ static const char *x86_target(const struct slots *slots, struct op_cursor stub, 
 		const char *name = NULL;
 
 		if (opcode == 0x25ff)
-			name = slot_name(slots, is_64 ? start + at + 6 + operand : (uint32_t)operand);
+			name = slot_name(slots,
+					 is_64 ? start + at + 6 + operand : (uint32_t)operand);
 		else if (opcode == 0xa3ff && !is_64)
 			name = slot_name(slots, (uint32_t)(got + operand));
 		if (name)
@@ -89,7 +109,8 @@ static const char *arm64_target(const struct slots *slots, struct op_cursor stub
 
 	if ((adrp & 0x9f00001f) != 0x90000010 || (ldr & 0xffc003ff) != 0xf9400211)
 		return NULL;
-	return slot_name(slots, (start & ~0xfffULL) + (uint64_t)pages * 4096 + (uint64_t)(ldr >> 10 & 0xfff) * 8);
+	return slot_name(slots, (start & ~0xfffULL) + (uint64_t)pages * 4096 +
+					(uint64_t)(ldr >> 10 & 0xfff) * 8);
 }
 
 static size_t x86_stub_size(const struct op_section *section)
@@ -98,14 +119,17 @@ static size_t x86_stub_size(const struct op_section *section)
 	uint16_t opcode = op_take_u16(&first);
 
 	/* A stub that is only a jump takes 8 bytes. All others, and a table's heading, take 16. */
-	return (opcode == 0x25ff || opcode == 0xa3ff) && op_take(&first, 4) && op_take_u8(&first) != 0x68 ? 8 : 16;
+	return (opcode == 0x25ff || opcode == 0xa3ff) && op_take(&first, 4) &&
+			       op_take_u8(&first) != 0x68
+		       ? 8
+		       : 16;
 }
 
 void op_symbols_add_stubs(struct op_symbols *symbols)
 {
 	const struct op_elf_file *code = symbols->code;
 	OP_AUTO_FREE struct slots slots = { 0 };
-	
+
 	bool is_arm64 = code->layout.machine == EM_AARCH64;
 	struct op_section got;
 
@@ -120,13 +144,20 @@ void op_symbols_add_stubs(struct op_symbols *symbols)
 		for (uint64_t at = 0; at + size <= section.bytes.left; at += is_arm64 ? 4 : size) {
 			struct op_cursor stub = op_cursor_over(section.bytes.at + at, size);
 			uint64_t start = section.header.sh_addr + at;
-			const char *target = is_arm64 ? arm64_target(&slots, stub, start) : x86_target(&slots, stub, start, code->layout.is_64, got.header.sh_addr);
-			OP_AUTO_FREE char *name = target ? op_format("%.*s@plt", (int)strcspn(target, "@"), target) : NULL;
+			const char *target =
+				is_arm64 ? arm64_target(&slots, stub, start)
+					 : x86_target(&slots, stub, start, code->layout.is_64,
+						      got.header.sh_addr);
+			OP_AUTO_FREE char *name =
+				target ? op_format("%.*s@plt", (int)strcspn(target, "@"), target)
+				       : NULL;
 
 			if (name)
-				OP_PUSH(symbols->stubs, { start, start + size, .name = op_strings_add(&symbols->made_names, name) });
+				OP_PUSH(symbols->stubs,
+					{ start, start + size,
+					  .name = op_strings_add(&symbols->made_names, name) });
 		}
 	}
-	
+
 	OP_SORT(symbols->stubs, op_compare_first_u64);
 }

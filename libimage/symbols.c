@@ -15,7 +15,8 @@ static struct table table_of(const struct op_elf_file *file, const struct op_sec
 	struct table table = { .data = elf_getdata(section->handle, NULL) };
 	Elf_Data *names = elf_getdata(elf_getscn(file->elf, section->header.sh_link), NULL);
 	if (table.data && names && names->d_buf) {
-		table.count = table.data->d_size / (file->layout.is_64 ? sizeof(Elf64_Sym) : sizeof(Elf32_Sym));
+		table.count = table.data->d_size /
+			      (file->layout.is_64 ? sizeof(Elf64_Sym) : sizeof(Elf32_Sym));
 		table.names = op_cursor_over(names->d_buf, names->d_size);
 	}
 	return table;
@@ -36,10 +37,12 @@ static bool is_table(const struct op_section *section)
 bool op_elf_symbol_value(const struct op_elf_file *file, const char *name, uint64_t *value)
 {
 	for (struct op_section section = { 0 }; op_elf_next_section(file, &section);) {
-		struct table table = is_table(&section) ? table_of(file, &section) : (struct table){ 0 };
+		struct table table =
+			is_table(&section) ? table_of(file, &section) : (struct table){ 0 };
 		GElf_Sym symbol;
 
-		for (size_t i = 0; i < table.count && gelf_getsym(table.data, (int)i, &symbol); i++) {
+		for (size_t i = 0; i < table.count && gelf_getsym(table.data, (int)i, &symbol);
+		     i++) {
 			*value = symbol.st_value;
 			if (!strcmp(name_in(&table, &symbol), name))
 				return true;
@@ -48,14 +51,17 @@ bool op_elf_symbol_value(const struct op_elf_file *file, const char *name, uint6
 	return false;
 }
 
-static void add_table(struct op_symbols *symbols, const struct table *table, const struct op_ranges *code_sections)
+static void add_table(struct op_symbols *symbols, const struct table *table,
+		      const struct op_ranges *code_sections)
 {
 	GElf_Sym symbol;
 
 	for (size_t i = 0; i < table->count && gelf_getsym(table->data, (int)i, &symbol); i++) {
-		unsigned type = GELF_ST_TYPE(symbol.st_info), binding = GELF_ST_BIND(symbol.st_info);
+		unsigned type = GELF_ST_TYPE(symbol.st_info),
+			 binding = GELF_ST_BIND(symbol.st_info);
 
-		if ((type != STT_FUNC && type != STT_GNU_IFUNC && type != STT_NOTYPE) || symbol.st_shndx >= code_sections->len)
+		if ((type != STT_FUNC && type != STT_GNU_IFUNC && type != STT_NOTYPE) ||
+		    symbol.st_shndx >= code_sections->len)
 			continue;
 		const struct op_range *section = &code_sections->at[symbol.st_shndx];
 		const char *name = name_in(table, &symbol);
@@ -64,12 +70,17 @@ static void add_table(struct op_symbols *symbols, const struct table *table, con
 		if (symbol.st_value < section->start || symbol.st_value >= section->end || !*name ||
 		    (type == STT_NOTYPE && (*name == '$' || op_starts_with(name, ".L"))))
 			continue;
-		OP_PUSH(symbols->entries, {
-			.start = symbol.st_value,
-			.end = symbol.st_size && symbol.st_size < section->end - symbol.st_value ? symbol.st_value + symbol.st_size : section->end,
-			.name = name, .is_sized = symbol.st_size,
-			.rank = (symbol.st_size ? RANK_SIZED : 0) | (binding != STB_WEAK ? RANK_NOT_WEAK : 0) |
-				(binding == STB_GLOBAL ? RANK_GLOBAL : 0) | (type != STT_NOTYPE ? RANK_FUNCTION : 0) });
+		OP_PUSH(symbols->entries,
+			{ .start = symbol.st_value,
+			  .end = symbol.st_size && symbol.st_size < section->end - symbol.st_value
+					 ? symbol.st_value + symbol.st_size
+					 : section->end,
+			  .name = name,
+			  .is_sized = symbol.st_size,
+			  .rank = (symbol.st_size ? RANK_SIZED : 0) |
+				  (binding != STB_WEAK ? RANK_NOT_WEAK : 0) |
+				  (binding == STB_GLOBAL ? RANK_GLOBAL : 0) |
+				  (type != STT_NOTYPE ? RANK_FUNCTION : 0) });
 	}
 }
 
@@ -82,9 +93,13 @@ static bool add_file(struct op_symbols *symbols, const struct op_elf_file *file)
 
 	OP_PUSH(code_sections, { 0 });
 	while (op_elf_next_section(file, &section))
-		OP_PUSH(code_sections, { section.header.sh_addr, section.header.sh_flags & SHF_EXECINSTR ? section.header.sh_addr + section.header.sh_size : 0 });
+		OP_PUSH(code_sections, { section.header.sh_addr,
+					 section.header.sh_flags & SHF_EXECINSTR
+						 ? section.header.sh_addr + section.header.sh_size
+						 : 0 });
 	for (section = (struct op_section){ 0 }; op_elf_next_section(file, &section);) {
-		struct table table = is_table(&section) ? table_of(file, &section) : (struct table){ 0 };
+		struct table table =
+			is_table(&section) ? table_of(file, &section) : (struct table){ 0 };
 
 		add_table(symbols, &table, &code_sections);
 	}
@@ -108,9 +123,11 @@ static void add_go_functions(struct op_symbols *symbols)
 		/* The table has no sizes, and C code may lie between two Go functions. */
 		uint64_t end = function.start;
 
-		for (int64_t size; end < function.end && op_go_frame_size(&table, &function, end, &size, &end);)
+		for (int64_t size;
+		     end < function.end && op_go_frame_size(&table, &function, end, &size, &end);)
 			;
-		OP_PUSH(symbols->entries, { function.start, OP_MIN(end, function.end), function.name, .rank = RANK_SIZED, .is_sized = true });
+		OP_PUSH(symbols->entries, { function.start, OP_MIN(end, function.end),
+					    function.name, .rank = RANK_SIZED, .is_sized = true });
 	}
 }
 
@@ -125,7 +142,8 @@ static int compare_entries(const void *first, const void *second)
 		return OP_COMPARE(b->rank, a->rank);
 	if (strspn(a->name, "_") != strspn(b->name, "_"))
 		return OP_COMPARE(strspn(a->name, "_"), strspn(b->name, "_"));
-	return strlen(a->name) != strlen(b->name) ? OP_COMPARE(strlen(b->name), strlen(a->name)) : strcmp(a->name, b->name);
+	return strlen(a->name) != strlen(b->name) ? OP_COMPARE(strlen(b->name), strlen(a->name))
+						  : strcmp(a->name, b->name);
 }
 
 /* Drops aliases, and labels inside functions. */
@@ -140,7 +158,8 @@ static void settle(struct op_symbols *symbols)
 			continue;
 		uint32_t outer = (uint32_t)kept;
 
-		while (outer && (!entries[outer - 1].is_sized || entries[outer - 1].end <= entry->start))
+		while (outer &&
+		       (!entries[outer - 1].is_sized || entries[outer - 1].end <= entry->start))
 			outer = entries[outer - 1].enclosing;
 		if (outer && !entry->is_sized)
 			continue;
@@ -152,7 +171,8 @@ static void settle(struct op_symbols *symbols)
 	symbols->entries.len = kept;
 }
 
-void op_symbols_load(struct op_symbols *symbols, const struct op_elf_file *code, const struct op_elf_file *extra)
+void op_symbols_load(struct op_symbols *symbols, const struct op_elf_file *code,
+		     const struct op_elf_file *extra)
 {
 	symbols->code = code;
 	bool has_full_table = add_file(symbols, code);
@@ -199,21 +219,25 @@ struct op_symbol op_symbols_find(struct op_symbols *symbols, uint64_t elf_vaddr)
 			entry->is_sized = true;
 		}
 		if (elf_vaddr < entry->end)
-			return (struct op_symbol){ entry->start, entry->end, entry->name, OP_NAMED };
+			return (struct op_symbol){ entry->start, entry->end, entry->name,
+						   OP_NAMED };
 		number = entry->enclosing;
 	}
 	const struct op_ranges *frames = frames_of(symbols);
 	size_t count = OP_COUNT_UP_TO(*frames, elf_vaddr);
 
 	if (count && elf_vaddr < frames->at[count - 1].end)
-		return (struct op_symbol){ frames->at[count - 1].start, frames->at[count - 1].end, NULL, OP_UNNAMED_STRIPPED };
+		return (struct op_symbol){ frames->at[count - 1].start, frames->at[count - 1].end,
+					   NULL, OP_UNNAMED_STRIPPED };
 	return (struct op_symbol){ .unnamed = OP_UNNAMED_NO_SYMBOL };
 }
 
 uint64_t op_symbols_next_start(const struct op_symbols *symbols, uint64_t elf_vaddr)
 {
-	size_t entry = OP_COUNT_UP_TO(symbols->entries, elf_vaddr), stub = OP_COUNT_UP_TO(symbols->stubs, elf_vaddr);
-	uint64_t next = entry < symbols->entries.len ? symbols->entries.at[entry].start : UINT64_MAX;
+	size_t entry = OP_COUNT_UP_TO(symbols->entries, elf_vaddr),
+	       stub = OP_COUNT_UP_TO(symbols->stubs, elf_vaddr);
+	uint64_t next =
+		entry < symbols->entries.len ? symbols->entries.at[entry].start : UINT64_MAX;
 
 	return stub < symbols->stubs.len ? OP_MIN(next, symbols->stubs.at[stub].start) : next;
 }

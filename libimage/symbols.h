@@ -17,9 +17,10 @@ struct op_ranges {
 struct op_symbol_entry {
 	uint64_t start, end;
 	const char *name;
-	uint32_t enclosing; /* the number, plus one, of a symbol that reaches past this one's start */
-	uint8_t rank;       /* among symbols at one address, the highest is used */
-	bool is_sized;      /* otherwise `end` is only a limit */
+	uint32_t enclosing; /* the number, plus one, of a symbol that reaches past this one's start
+			     */
+	uint8_t rank;	    /* among symbols at one address, the highest is used */
+	bool is_sized;	    /* otherwise `end` is only a limit */
 };
 
 struct op_symbols {
@@ -31,7 +32,8 @@ struct op_symbols {
 };
 
 /* `extra`, which may be NULL, is another file with symbols for `code`. Both are borrowed. */
-void op_symbols_load(struct op_symbols *symbols, const struct op_elf_file *code, const struct op_elf_file *extra);
+void op_symbols_load(struct op_symbols *symbols, const struct op_elf_file *code,
+		     const struct op_elf_file *extra);
 struct op_symbol op_symbols_find(struct op_symbols *symbols, uint64_t elf_vaddr);
 /* Where the next symbol or stub begins, which may be inside the current one. */
 uint64_t op_symbols_next_start(const struct op_symbols *symbols, uint64_t elf_vaddr);

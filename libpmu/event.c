@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 #define SHORTEST_TIMER_NS 10000 /* the kernel lengthens a shorter period without saying so */
-#define ASSUMED_KHZ 2000000     /* where the machine does not tell its clock rate */
+#define ASSUMED_KHZ 2000000	/* where the machine does not tell its clock rate */
 /* What a sample costs the interrupted thread, at worst: that is in a virtual machine. */
 #define SAMPLE_COST_NS 8000
 #define WARN_ABOVE_PERCENT 5
@@ -45,7 +45,8 @@ struct op_error *op_explain_open_failure(const char *event_name, bool system_wid
 				      "CAP_SYS_ADMIN), or profile one command with operf");
 	return op_remedy(err,
 			 "run as root; an ordinary user can sample only that user's own processes, "
-			 "and only with kernel.perf_event_paranoid at 2 or less (it is %" PRId64 ")",
+			 "and only with kernel.perf_event_paranoid at 2 or less (it is %" PRId64
+			 ")",
 			 op_kernel_setting("perf_event_paranoid", 2));
 }
 
@@ -57,7 +58,8 @@ static bool opens(struct perf_event_attr attr, bool system_wide)
 	attr.disabled = 1;
 	if (system_wide)
 		op_cpus_online(&cpus);
-	OP_AUTO_CLOSE int fd = op_perf_event_open(&attr, cpus.len ? -1 : 0, cpus.len ? (int)*cpus.at : -1);
+	OP_AUTO_CLOSE int fd =
+		op_perf_event_open(&attr, cpus.len ? -1 : 0, cpus.len ? (int)*cpus.at : -1);
 
 	return fd >= 0;
 }
@@ -121,7 +123,8 @@ static struct op_error *explain_unknown(const char *name)
 		OP_PUSH(nearest, found.best[i].name);
 	OP_AUTO_FREE char *names = op_list_join(&nearest, ", ");
 
-	return op_remedy(op_fail("unknown event '%s'; the nearest names are %s", name, names), "%s%s",
+	return op_remedy(op_fail("unknown event '%s'; the nearest names are %s", name, names),
+			 "%s%s",
 			 strchr(name, ':') ? "a count is a whole number, as in cycles:100000, and "
 					     "tracepoints need root; "
 					   : "",
@@ -135,14 +138,17 @@ static struct op_error *set_rate(struct op_event *event, const struct op_event_u
 	uint64_t khz = use->machine->cpu_khz ? use->machine->cpu_khz : ASSUMED_KHZ;
 	uint64_t most = (uint64_t)op_kernel_setting("perf_event_max_sample_rate", 100000);
 	/* How many of the event a busy CPU makes in a second, where that is known. */
-	uint64_t speed = event->stand_in || is_cycles(attr) ? khz * 1000 : is_timer(attr) ? OP_SECOND : 0;
+	uint64_t speed = event->stand_in || is_cycles(attr) ? khz * 1000
+			 : is_timer(attr)		    ? OP_SECOND
+							    : 0;
 
 	if (is_timer(attr))
 		most = OP_MIN(most, OP_SECOND / SHORTEST_TIMER_NS);
 	most = OP_MAX(most, 1);
 	event->rate = event->count ? (speed + event->count - 1) / event->count : frequency;
 	if (event->rate > most && !event->count)
-		return op_remedy(op_fail("%" PRIu64 " samples a second is beyond the kernel's limit",
+		return op_remedy(op_fail("%" PRIu64
+					 " samples a second is beyond the kernel's limit",
 					 frequency),
 				 "give a --frequency of at most %" PRIu64, most);
 	/* A hardware counter that fires too often is throttled, and the report says so. */
@@ -183,8 +189,9 @@ static struct op_error *prepare(struct op_event *event, const struct op_event_us
 	attr->exclude_kernel = attr->exclude_hv = !event->kernel;
 	attr->exclude_user = !event->user;
 	OP_TRY(set_rate(event, use));
-	return opens(*attr, use->system_wide) ? NULL
-					      : op_explain_open_failure(event->name, use->system_wide);
+	return opens(*attr, use->system_wide)
+		       ? NULL
+		       : op_explain_open_failure(event->name, use->system_wide);
 }
 
 struct op_error *op_events_prepare(struct op_events *events, const struct op_event_use *use)
@@ -194,8 +201,9 @@ struct op_error *op_events_prepare(struct op_events *events, const struct op_eve
 		for (const struct op_event *other = events->at; other < event; other++)
 			if (!strcmp(other->name, event->name) && other->count == event->count &&
 			    !memcmp(&other->attr, &event->attr, sizeof event->attr))
-				return op_remedy(op_fail("the event %s is given twice", event->name),
-						 "give it once");
+				return op_remedy(
+					op_fail("the event %s is given twice", event->name),
+					"give it once");
 	}
 	return NULL;
 }
@@ -208,7 +216,8 @@ void op_events_explain(const struct op_events *events, const struct op_notes *no
 		rate += event->rate;
 		if (event->stand_in)
 			op_note(notes,
-				"No hardware cycle counter here: %s stands in for %s, with a sample "
+				"No hardware cycle counter here: %s stands in for %s, with a "
+				"sample "
 				"every %llu ns of CPU time, idle left out.",
 				event->stand_in, event->name, event->attr.sample_period);
 	}
@@ -216,7 +225,8 @@ void op_events_explain(const struct op_events *events, const struct op_notes *no
 
 	if (percent >= WARN_ABOVE_PERCENT)
 		op_note(notes,
-			"warning: %" PRIu64 " samples a second may slow a busy CPU by up to %" PRIu64
+			"warning: %" PRIu64
+			" samples a second may slow a busy CPU by up to %" PRIu64
 			"%%; a larger count or a lower --frequency costs less.",
 			rate, percent);
 }
@@ -226,7 +236,8 @@ struct listing {
 	void *context;
 };
 
-static void list_if_usable(void *context, const char *kind, const char *name, const char *description)
+static void list_if_usable(void *context, const char *kind, const char *name,
+			   const char *description)
 {
 	const struct listing *listing = context;
 	OP_AUTO(op_events_deinit) struct op_events one = { 0 };

@@ -16,9 +16,9 @@
 #define OP_DEFAULT_FREQUENCY 997
 
 struct op_event {
-	char *name;      /* once prepared, in its proper letter case */
+	char *name;	 /* once prepared, in its proper letter case */
 	char *mask_name; /* a unit mask given by name, or NULL */
-	uint64_t count;  /* events for each sample; 0 to aim at a rate */
+	uint64_t count;	 /* events for each sample; 0 to aim at a rate */
 	uint64_t unit_mask;
 	bool kernel, user;
 

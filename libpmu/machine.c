@@ -17,8 +17,9 @@ bool op_cpus_parse(const char *text, struct op_cpus *cpus)
 
 		if (dash)
 			*dash = '\0';
-		if (!op_parse_u64(*range, &first) || !op_parse_u64(dash ? dash + 1 : *range, &last) ||
-		    last < first || last >= OP_MOST_CPUS)
+		if (!op_parse_u64(*range, &first) ||
+		    !op_parse_u64(dash ? dash + 1 : *range, &last) || last < first ||
+		    last >= OP_MOST_CPUS)
 			return false;
 		for (; first <= last; first++)
 			OP_PUSH(*cpus, (uint32_t)first);

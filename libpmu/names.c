@@ -42,13 +42,14 @@ static const struct generic generics[] = {
 	{ "major-faults", "Page faults that needed I/O", SOFTWARE(PAGE_FAULTS_MAJ) },
 	{ "context-switches", "Context switches", SOFTWARE(CONTEXT_SWITCHES) },
 	{ "cpu-migrations", "Moves of a thread to another CPU", SOFTWARE(CPU_MIGRATIONS) },
-	{ "alignment-faults", "Unaligned accesses fixed by the kernel", SOFTWARE(ALIGNMENT_FAULTS) },
+	{ "alignment-faults", "Unaligned accesses fixed by the kernel",
+	  SOFTWARE(ALIGNMENT_FAULTS) },
 	{ "emulation-faults", "Instructions emulated by the kernel", SOFTWARE(EMULATION_FAULTS) },
 };
 
 /* In the order of the kernel's PERF_COUNT_HW_CACHE_* numbers. */
 static const char *const caches[] = { "L1-dcache", "L1-icache", "LLC", "dTLB",
-				      "iTLB",      "branch",    "node" };
+				      "iTLB",	   "branch",	"node" };
 static const char *const cache_results[2][3] = {
 	{ "loads", "stores", "prefetches" },
 	{ "load-misses", "store-misses", "prefetch-misses" },
@@ -131,7 +132,8 @@ static void look_up_alias(struct op_event *event)
 		if (strcasecmp(alias.name, event->name) != 0)
 			continue;
 		look_up_generic(alias.target, event);
-		op_event_found(event, strcmp(alias.name, "default") ? alias.name : "CPU_CLK_UNHALTED",
+		op_event_found(event,
+			       strcmp(alias.name, "default") ? alias.name : "CPU_CLK_UNHALTED",
 			       alias.description);
 		event->forces_separation = !strcmp(alias.flags, "split");
 		return;
@@ -142,7 +144,8 @@ static void look_up_alias(struct op_event *event)
 static void look_up_raw(struct op_event *event)
 {
 	const char *digits = event->name + (!strncasecmp(event->name, "0x", 2) ? 2 : 1);
-	OP_AUTO_FREE char *hex = op_format("%s%s", strncasecmp(digits, "0x", 2) ? "0x" : "", digits);
+	OP_AUTO_FREE char *hex =
+		op_format("%s%s", strncasecmp(digits, "0x", 2) ? "0x" : "", digits);
 	uint64_t config;
 
 	if ((tolower((unsigned char)*event->name) != 'r' && digits == event->name + 1) ||

@@ -22,7 +22,8 @@ struct op_error *op_native_look_up(struct op_event *event)
 
 	if (pfm_initialize() != PFM_SUCCESS)
 		return NULL;
-	int status = pfm_get_os_event_encoding(name, PFM_PLM0 | PFM_PLM3, PFM_OS_PERF_EVENT, &encoding);
+	int status =
+		pfm_get_os_event_encoding(name, PFM_PLM0 | PFM_PLM3, PFM_OS_PERF_EVENT, &encoding);
 
 	if (status == PFM_ERR_UMASK && event->unit_mask) {
 		/* libpfm4 takes a number in place of a mask's name. */

@@ -14,8 +14,8 @@
 	(PERF_SAMPLE_READ | PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_RAW | PERF_SAMPLE_BRANCH_STACK |   \
 	 PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER)
 #define HARDWARE_WORDS                                                                             \
-	(PERF_SAMPLE_WEIGHT | SAMPLE_WEIGHT_STRUCT | PERF_SAMPLE_DATA_SRC | PERF_SAMPLE_TRANSACTION | \
-	 PERF_SAMPLE_PHYS_ADDR)
+	(PERF_SAMPLE_WEIGHT | SAMPLE_WEIGHT_STRUCT | PERF_SAMPLE_DATA_SRC |                        \
+	 PERF_SAMPLE_TRANSACTION | PERF_SAMPLE_PHYS_ADDR)
 
 struct op_layout op_layout_of(const struct perf_event_attr *attr, uint32_t event)
 {
@@ -42,7 +42,8 @@ static struct op_cursor take_words(struct op_cursor *in, uint64_t count, uint64_
 
 static struct op_cursor take_counts(struct op_cursor *in, uint64_t format)
 {
-	uint64_t times = words_in(format & (PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING));
+	uint64_t times = words_in(
+		format & (PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING));
 	uint64_t each = 1 + words_in(format & (PERF_FORMAT_ID | OP_FORMAT_LOST));
 
 	if (!(format & PERF_FORMAT_GROUP))
@@ -53,7 +54,8 @@ static struct op_cursor take_counts(struct op_cursor *in, uint64_t format)
 	return take_words(in, members, each);
 }
 
-static void take_payload(struct op_cursor *in, const struct op_layout *layout, struct op_sample *sample)
+static void take_payload(struct op_cursor *in, const struct op_layout *layout,
+			 struct op_sample *sample)
 {
 	uint64_t type = layout->sample_type;
 
@@ -115,7 +117,8 @@ static bool decode_sample(struct op_cursor in, struct op_record *record)
 	take_id_fields(&in, type, record);
 	sample->weight = type & PERF_SAMPLE_PERIOD ? op_take_u64(&in) : layout->period;
 	sample->cgroup_id = 0;
-	sample->chain = sample->user_regs = sample->user_stack = sample->counts = (struct op_cursor){ 0 };
+	sample->chain = sample->user_regs = sample->user_stack = sample->counts =
+		(struct op_cursor){ 0 };
 	sample->stack_field = NULL;
 	sample->user_is_32_bit = false;
 	if (type & PAYLOAD_FIELDS) {
@@ -150,7 +153,8 @@ static void decode_mmap(struct op_cursor *in, struct op_record *record)
 
 			map->build_id = op_take_part(&file, size);
 		} else {
-			uint32_t major_number = op_take_u32(&file), minor_number = op_take_u32(&file);
+			uint32_t major_number = op_take_u32(&file),
+				 minor_number = op_take_u32(&file);
 
 			map->device = makedev(major_number, minor_number);
 			map->inode = op_take_u64(&file);
@@ -214,9 +218,11 @@ static const struct op_layout *find_layout(const struct op_stream *stream, uint3
 	if (type & PERF_SAMPLE_IDENTIFIER)
 		offset = record_type == PERF_RECORD_SAMPLE ? 0 : body.left - 8;
 	else if (record_type == PERF_RECORD_SAMPLE)
-		offset = 8 * words_in(type & (PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_ADDR));
+		offset = 8 * words_in(type & (PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME |
+					      PERF_SAMPLE_ADDR));
 	else
-		offset = body.left - 8 - 8 * words_in(type & (PERF_SAMPLE_STREAM_ID | PERF_SAMPLE_CPU));
+		offset = body.left - 8 -
+			 8 * words_in(type & (PERF_SAMPLE_STREAM_ID | PERF_SAMPLE_CPU));
 	body = op_cursor_from(body, offset);
 
 	const struct op_layout *layout = op_map_get(&stream->layout_by_id, op_take_u64(&body));
@@ -224,20 +230,23 @@ static const struct op_layout *find_layout(const struct op_stream *stream, uint3
 	return layout || record_type == PERF_RECORD_SAMPLE ? layout : &stream->first;
 }
 
-bool op_decode_record(const struct op_stream *stream, struct op_cursor bytes, struct op_record *record)
+bool op_decode_record(const struct op_stream *stream, struct op_cursor bytes,
+		      struct op_record *record)
 {
 	record->type = op_take_u32(&bytes);
 	record->misc = op_take_u16(&bytes);
 	op_take(&bytes, 2);
 	record->time_ns = record->pid = record->tid = 0;
 	record->cpu = stream->cpu;
-	record->layout = stream->layout_by_id.len ? find_layout(stream, record->type, bytes) : &stream->first;
+	record->layout = stream->layout_by_id.len ? find_layout(stream, record->type, bytes)
+						  : &stream->first;
 	if (!record->layout)
 		return false;
 	if (record->type == PERF_RECORD_SAMPLE)
 		return decode_sample(bytes, record);
 
-	uint64_t trailer = record->layout->sample_id_all ? record->layout->sample_type & ID_FIELDS : 0;
+	uint64_t trailer =
+		record->layout->sample_id_all ? record->layout->sample_type & ID_FIELDS : 0;
 	struct op_cursor rest = bytes;
 	struct op_cursor body = op_take_part(&rest, rest.left - 8 * words_in(trailer));
 

@@ -18,7 +18,7 @@
 struct op_layout {
 	uint64_t sample_type, read_format, branch_sample_type, user_regs_mask;
 	uint64_t period; /* for samples that do not carry one */
-	uint32_t event;  /* the number by which the recorder knows the event */
+	uint32_t event;	 /* the number by which the recorder knows the event */
 	bool sample_id_all;
 };
 
@@ -28,16 +28,16 @@ struct op_layout op_layout_of(const struct perf_event_attr *attr, uint32_t event
 struct op_stream {
 	struct op_layout first;
 	struct op_map layout_by_id; /* borrowed layouts; empty if `first` is the only one */
-	uint32_t cpu;               /* for records that do not say */
+	uint32_t cpu;		    /* for records that do not say */
 };
 
 /* Pointers and cursors point into the record's own bytes. */
 struct op_sample {
 	uint64_t address, weight, cgroup_id;
-	struct op_cursor chain;     /* the kernel's call chain, with its context markers */
+	struct op_cursor chain;	    /* the kernel's call chain, with its context markers */
 	struct op_cursor user_regs; /* those in `user_regs_mask`; empty in a kernel thread */
 	struct op_cursor user_stack;
-	struct op_cursor counts; /* PERF_SAMPLE_READ */
+	struct op_cursor counts;		      /* PERF_SAMPLE_READ */
 	const uint8_t *stack_field, *stack_field_end; /* all of PERF_SAMPLE_STACK_USER, or NULL */
 	bool user_is_32_bit;
 };

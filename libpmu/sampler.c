@@ -27,7 +27,8 @@ struct tasks {
 	size_t len, cap;
 };
 
-static struct perf_event_attr attr_for(const struct op_sampler *sampler, const struct op_event *event)
+static struct perf_event_attr attr_for(const struct op_sampler *sampler,
+				       const struct op_event *event)
 {
 	const struct op_sampling *how = &sampler->how;
 	struct perf_event_attr attr = event ? event->attr
@@ -44,7 +45,8 @@ static struct perf_event_attr attr_for(const struct op_sampler *sampler, const s
 	attr.use_clockid = attr.sample_id_all = attr.watermark = 1;
 	attr.clockid = CLOCK_MONOTONIC;
 	attr.sample_type = PERF_SAMPLE_TID | PERF_SAMPLE_TIME;
-	attr.read_format = PERF_FORMAT_TOTAL_TIME_ENABLED | (sampler->with_lost_count ? OP_FORMAT_LOST : 0);
+	attr.read_format =
+		PERF_FORMAT_TOTAL_TIME_ENABLED | (sampler->with_lost_count ? OP_FORMAT_LOST : 0);
 	if (!event) {
 		attr.mmap = attr.mmap2 = attr.comm = attr.comm_exec = attr.task = attr.ksymbol = 1;
 #ifdef PERF_ATTR_SIZE_VER7
@@ -81,8 +83,10 @@ static uint64_t plan_ring(const struct op_sampler *sampler, const struct op_even
 		wanted = how->ring_samples * usual;
 	} else if (event) {
 		/* A second of flat samples, or 100 ms of stack copies; and 64 samples at least. */
-		uint64_t samples = (event->rate ? event->rate : UNKNOWN_RATE) / (attr->sample_stack_user ? 10 : 1);
-		uint64_t share = ALL_RINGS_LIMIT / how->events->len / (uint64_t)sysconf(_SC_NPROCESSORS_CONF);
+		uint64_t samples = (event->rate ? event->rate : UNKNOWN_RATE) /
+				   (attr->sample_stack_user ? 10 : 1);
+		uint64_t share = ALL_RINGS_LIMIT / how->events->len /
+				 (uint64_t)sysconf(_SC_NPROCESSORS_CONF);
 
 		wanted = OP_MAX(samples, 60) * usual;
 		wanted = OP_MAX(wanted, 256 * OP_KIB);
@@ -109,9 +113,12 @@ static void close_channel(struct op_channel *channel)
 	channel->checked_head = channel->checked_enabled_ns = 0;
 }
 
-static struct op_error *open_channel(struct op_sampler *sampler, struct op_channel *channel, int task)
+static struct op_error *open_channel(struct op_sampler *sampler, struct op_channel *channel,
+				     int task)
 {
-	const struct op_event *event = channel->is_side_band ? NULL : &sampler->how.events->at[channel->stream.first.event];
+	const struct op_event *event =
+		channel->is_side_band ? NULL
+				      : &sampler->how.events->at[channel->stream.first.event];
 	struct perf_event_attr attr = attr_for(sampler, event);
 	uint64_t size = plan_ring(sampler, event, channel, &attr);
 	int fd = op_perf_event_open(&attr, task, (int)channel->stream.cpu);
@@ -122,10 +129,13 @@ static struct op_error *open_channel(struct op_sampler *sampler, struct op_chann
 		return op_explain_open_failure(event ? event->name : "dummy", task < 0);
 	OP_PUSH(channel->fds, fd);
 	if (channel->fds.len > 1)
-		return ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, *channel->fds.at) ? op_fail_errno("cannot share a ring between threads") : NULL;
+		return ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, *channel->fds.at)
+			       ? op_fail_errno("cannot share a ring between threads")
+			       : NULL;
 	channel->stream.first = op_layout_of(&attr, channel->stream.first.event);
 	if (!op_ring_map(&channel->ring, fd, size)) {
-		struct op_error *err = op_fail_errno("cannot map a ring of %" PRIu64 " KB", size / OP_KIB);
+		struct op_error *err =
+			op_fail_errno("cannot map a ring of %" PRIu64 " KB", size / OP_KIB);
 
 		err->errnum = ENOMEM;
 		return op_remedy(err, "raise the limit on locked memory (ulimit -l) or "
@@ -184,9 +194,13 @@ static struct op_error *open_all(struct op_sampler *sampler)
 
 static bool kernel_accepts(uint64_t sample_type, uint64_t read_format)
 {
-	struct perf_event_attr attr = { .type = PERF_TYPE_SOFTWARE, .config = PERF_COUNT_SW_DUMMY,
-					.sample_type = sample_type, .read_format = read_format,
-					.disabled = 1, .exclude_kernel = 1, .exclude_hv = 1 };
+	struct perf_event_attr attr = { .type = PERF_TYPE_SOFTWARE,
+					.config = PERF_COUNT_SW_DUMMY,
+					.sample_type = sample_type,
+					.read_format = read_format,
+					.disabled = 1,
+					.exclude_kernel = 1,
+					.exclude_hv = 1 };
 	OP_AUTO_CLOSE int fd = op_perf_event_open(&attr, 0, -1);
 
 	return fd >= 0;
@@ -197,7 +211,8 @@ static bool samples_can_name_cgroups(void)
 {
 	OP_AUTO_FREE char *own = op_read_text("/proc/self/cgroup");
 
-	return own && !strstr(own, "perf_event") && (op_starts_with(own, "0::") || strstr(own, "\n0::")) &&
+	return own && !strstr(own, "perf_event") &&
+	       (op_starts_with(own, "0::") || strstr(own, "\n0::")) &&
 	       kernel_accepts(OP_SAMPLE_CGROUP, 0);
 }
 
@@ -215,7 +230,8 @@ struct op_error *op_sampler_open(const struct op_sampling *how, struct op_sample
 	op_cpus_online(&cpus);
 	OP_EACH (cpu, cpus)
 		add_channels(sampler, *cpu);
-	while ((err = open_all(sampler)) && err->errnum == ENOMEM && sampler->shrink < MOST_SHRINKS) {
+	while ((err = open_all(sampler)) && err->errnum == ENOMEM &&
+	       sampler->shrink < MOST_SHRINKS) {
 		op_error_free(err);
 		OP_EACH (channel, sampler->channels)
 			close_channel(*channel);

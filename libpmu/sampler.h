@@ -17,12 +17,12 @@ enum op_unwind { OP_UNWIND_NONE, OP_UNWIND_CFI, OP_UNWIND_FRAME_POINTER };
 
 struct op_sampling {
 	const struct op_events *events; /* prepared; borrowed for as long as the sampler lives */
-	int pid;                        /* -1 for the whole machine */
-	bool from_exec;                 /* `pid` is waiting, and is sampled once it execs */
+	int pid;			/* -1 for the whole machine */
+	bool from_exec;			/* `pid` is waiting, and is sampled once it execs */
 	enum op_unwind unwind;
 	uint32_t stack_size;
 	uint64_t ring_samples; /* what a ring holds; 0 to size it from the rate */
-	uint64_t watershed;    /* wake the reader when a ring has room for only this many; 0: auto */
+	uint64_t watershed; /* wake the reader when a ring has room for only this many; 0: auto */
 };
 
 /* One ring and the descriptors that write to it. */
@@ -38,8 +38,9 @@ struct op_channel {
 
 struct op_sampler {
 	struct op_sampling how;
-	OP_VEC(struct op_channel *) channels; /* a channel stays in place until the sampler closes */
-	int sample_poll, side_band_poll;      /* epoll descriptors, ready when a ring wants reading */
+	OP_VEC(struct op_channel *)
+		channels;		 /* a channel stays in place until the sampler closes */
+	int sample_poll, side_band_poll; /* epoll descriptors, ready when a ring wants reading */
 	bool enabled, with_cgroups, with_lost_count;
 	unsigned shrink; /* how often the rings were halved to fit the limit on locked memory */
 };

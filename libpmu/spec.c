@@ -117,7 +117,8 @@ struct op_error *op_events_parse(const char *list, struct op_events *events)
 	if (strlen(list) > LONGEST_LIST)
 		return op_fail("an event list may be at most %d bytes long", LONGEST_LIST);
 	if (!split_outside(list, ',', &items))
-		return op_remedy(op_fail("event '%s': a brace or slash is not closed", list), SYNTAX);
+		return op_remedy(op_fail("event '%s': a brace or slash is not closed", list),
+				 SYNTAX);
 	OP_EACH (item, items) {
 		if (item != items.at && isdigit((unsigned char)**item) && strcspn(*item, ":") == 3)
 			return op_remedy(op_fail("event '%s': a comma starts the next event", list),

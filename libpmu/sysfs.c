@@ -28,7 +28,7 @@ static char *read_entry(const char *pmu, const char *folder, const char *name)
 static bool place_bits(const char *format, uint64_t value, struct perf_event_attr *attr)
 {
 	OP_AUTO_FREE struct op_cpus bits = { 0 };
-	__u64 *word = op_starts_with(format, "config:")    ? &attr->config
+	__u64 *word = op_starts_with(format, "config:")	   ? &attr->config
 		      : op_starts_with(format, "config1:") ? &attr->config1
 		      : op_starts_with(format, "config2:") ? &attr->config2
 							   : NULL;
@@ -55,7 +55,8 @@ static struct op_error *apply_terms(const char *pmu, const char *text, bool allo
 		if (equals)
 			*equals = '\0';
 		const char *key = op_trim(*term);
-		OP_AUTO_FREE char *named = allow_events && !equals ? read_entry(pmu, "events", key) : NULL;
+		OP_AUTO_FREE char *named =
+			allow_events && !equals ? read_entry(pmu, "events", key) : NULL;
 		OP_AUTO_FREE char *format = op_starts_with(key, "config")
 						    ? op_format("%s:0-63", key)
 						    : read_entry(pmu, "format", key);
@@ -85,8 +86,9 @@ struct op_error *op_sysfs_look_up(const char *pmus, struct op_event *event)
 
 	OP_AUTO_FREE char *pmu_name = op_find_entry(AT_FDCWD, pmus, text);
 	if (!pmu_name)
-		return op_remedy(op_fail("event %s: this machine has no PMU '%s'", event->name, text),
-				 "see opctl --list-events");
+		return op_remedy(
+			op_fail("event %s: this machine has no PMU '%s'", event->name, text),
+			"see opctl --list-events");
 	OP_AUTO_FREE char *pmu = op_format("%s/%s", pmus, pmu_name);
 	OP_AUTO_FREE char *type = op_read_text("%s/type", pmu);
 	OP_AUTO_FREE char *name = op_format("%s/%s/", pmu_name, terms);

@@ -5,12 +5,14 @@
 #define MOST_NOTES 10
 
 struct op_error *op_annotation_init(struct op_annotation *annotation, struct op_profile *profile,
-				    const struct op_columns *columns, const struct op_annotation_options *options)
+				    const struct op_columns *columns,
+				    const struct op_annotation_options *options)
 {
 	*annotation = (struct op_annotation){ .profile = profile, .options = options };
 	op_table_build(&annotation->images, profile, columns, OP_BY_IMAGE);
 	op_table_build(&annotation->functions, profile, columns, OP_BY_IMAGE | OP_BY_SYMBOL);
-	op_table_build(&annotation->addresses, profile, columns, OP_BY_IMAGE | OP_BY_SYMBOL | OP_BY_ADDRESS);
+	op_table_build(&annotation->addresses, profile, columns,
+		       OP_BY_IMAGE | OP_BY_SYMBOL | OP_BY_ADDRESS);
 	op_table_sort(&annotation->images, &(struct op_sort){ 0 });
 	op_table_sort(&annotation->functions, &(struct op_sort){ 0 });
 	OP_SORT(annotation->addresses.lines, op_compare_first_u64);
@@ -35,7 +37,9 @@ void op_annotation_deinit(struct op_annotation *annotation)
 
 uint32_t op_annotation_file(struct op_annotation *annotation, const char *path, uint32_t image)
 {
-	struct op_annotated_file file = { .path = op_strings_add(&annotation->profile->strings, path), .image = image };
+	struct op_annotated_file file = {
+		.path = op_strings_add(&annotation->profile->strings, path), .image = image
+	};
 
 	return OP_INTERN(annotation->file_index, annotation->files, &file, sizeof file.path);
 }
@@ -47,9 +51,13 @@ const struct op_source_file *op_annotation_source(struct op_annotation *annotati
 
 	if (!file->has_been_read) {
 		file->has_been_read = true;
-		op_failed(op_source_file_read(&file->source, file->path, image, &annotation->options->search));
-		if (image->info.modified_wall_ns && file->source.modified_wall_ns > image->info.modified_wall_ns)
-			op_note(annotation->profile->query->notes, "warning: %s is newer than the build of %s that was recorded, so its lines may have moved",
+		op_failed(op_source_file_read(&file->source, file->path, image,
+					      &annotation->options->search));
+		if (image->info.modified_wall_ns &&
+		    file->source.modified_wall_ns > image->info.modified_wall_ns)
+			op_note(annotation->profile->query->notes,
+				"warning: %s is newer than the build of %s that was recorded, so "
+				"its lines may have moved",
 				file->source.path, image->info.path);
 	}
 	return file->source.path ? &file->source : NULL;
@@ -70,10 +78,12 @@ static bool lists_file(const struct op_list *patterns, const char *path)
 
 static bool is_wanted(const struct op_annotation_options *options, const char *path)
 {
-	return (!options->include_files.len || lists_file(&options->include_files, path)) && !lists_file(&options->exclude_files, path);
+	return (!options->include_files.len || lists_file(&options->include_files, path)) &&
+	       !lists_file(&options->exclude_files, path);
 }
 
-static void add_cells(struct op_table *to, const struct op_line_key *key, const struct op_table *from, const struct op_line *line)
+static void add_cells(struct op_table *to, const struct op_line_key *key,
+		      const struct op_table *from, const struct op_line *line)
 {
 	OP_EACH_CELL (cell, from, line)
 		op_table_add(to, key, cell->column, cell->samples, cell->weight);
@@ -87,24 +97,33 @@ static void add_function(struct op_annotation *annotation, const struct op_line 
 	uint32_t file = 0;
 
 	OP_EACH_CHILD (sampled, &annotation->addresses, function) {
-		struct op_location location = op_profile_location(profile, function->key.symbol, sampled->key.address);
+		struct op_location location =
+			op_profile_location(profile, function->key.symbol, sampled->key.address);
 
 		if (!location.file)
 			continue;
 		if (location.file != path)
-			file = op_annotation_file(annotation, path = location.file, function->key.image);
-		add_cells(&annotation->file_totals, &(struct op_line_key){ .other = file }, &annotation->addresses, sampled);
-		add_cells(&annotation->lines, &(struct op_line_key){ .address = location.line, .other = file }, &annotation->addresses, sampled);
+			file = op_annotation_file(annotation, path = location.file,
+						  function->key.image);
+		add_cells(&annotation->file_totals, &(struct op_line_key){ .other = file },
+			  &annotation->addresses, sampled);
+		add_cells(&annotation->lines,
+			  &(struct op_line_key){ .address = location.line, .other = file },
+			  &annotation->addresses, sampled);
 	}
 	if (entry.file)
-		OP_PUSH(annotation->marks, { op_annotation_file(annotation, entry.file, function->key.image), entry.line, function });
+		OP_PUSH(annotation->marks,
+			{ op_annotation_file(annotation, entry.file, function->key.image),
+			  entry.line, function });
 }
 
 static int compare_marks(const void *first, const void *second)
 {
 	const struct op_function_mark *a = first, *b = second;
 
-	return a->file != b->file ? OP_COMPARE(a->file, b->file) : a->line != b->line ? OP_COMPARE(a->line, b->line) : OP_COMPARE(a->function, b->function);
+	return a->file != b->file   ? OP_COMPARE(a->file, b->file)
+	       : a->line != b->line ? OP_COMPARE(a->line, b->line)
+				    : OP_COMPARE(a->function, b->function);
 }
 
 static int compare_files(const void *first, const void *second)
@@ -113,7 +132,8 @@ static int compare_files(const void *first, const void *second)
 
 	if (a->parent != b->parent)
 		return OP_COMPARE(a->parent, b->parent);
-	return a->weight != b->weight ? OP_COMPARE(b->weight, a->weight) : OP_COMPARE(a->key.other, b->key.other);
+	return a->weight != b->weight ? OP_COMPARE(b->weight, a->weight)
+				      : OP_COMPARE(a->key.other, b->key.other);
 }
 
 /* Returns what keeps an image from being shown in full, or NULL. The caller frees it. */
@@ -127,18 +147,27 @@ static char *what_it_lacks(struct op_annotation *annotation, const struct op_lin
 	if (op_image_problem(opened))
 		return op_strdup(op_image_problem(opened));
 	if (!op_image_has_lines(opened))
-		return op_strdup(kind == OP_IMAGE_KERNEL ? "no line information; record with --vmlinux=FILE, or install the kernel's debug package"
-				 : kind == OP_IMAGE_ELF  ? "no line information; build it with -g, or install its debug package"
-							 : "no line information");
+		return op_strdup(kind == OP_IMAGE_KERNEL
+					 ? "no line information; record with --vmlinux=FILE, or "
+					   "install the kernel's debug package"
+				 : kind == OP_IMAGE_ELF ? "no line information; build it with -g, "
+							  "or install its debug package"
+							: "no line information");
 	OP_EACH (total, annotation->file_totals.lines) {
 		const struct op_annotated_file *file = &annotation->files.at[total->key.other];
 
-		if (file->image == image->key.image && file->has_been_read && !file->source.path && !missing_count++)
+		if (file->image == image->key.image && file->has_been_read && !file->source.path &&
+		    !missing_count++)
 			missing = file->path;
 	}
 	if (missing_count > 1)
-		return op_format("%zu source files were not found, such as %s; give their directory with --search-dirs", missing_count, missing);
-	return missing ? op_format("the source file %s was not found; give its directory with --search-dirs", missing) : NULL;
+		return op_format("%zu source files were not found, such as %s; give their "
+				 "directory with --search-dirs",
+				 missing_count, missing);
+	return missing ? op_format("the source file %s was not found; give its directory with "
+				   "--search-dirs",
+				   missing)
+		       : NULL;
 }
 
 static void explain_images(struct op_annotation *annotation)
@@ -150,15 +179,21 @@ static void explain_images(struct op_annotation *annotation)
 		OP_AUTO_FREE char *lack = image->hidden ? NULL : what_it_lacks(annotation, image);
 
 		if (lack && count++ < MOST_NOTES)
-			op_note(notes, "note: %s (%" PRIu64 " samples): %s", op_profile_image_name(annotation->profile, image->key.image, true), image->samples + image->other_samples, lack);
+			op_note(notes, "note: %s (%" PRIu64 " samples): %s",
+				op_profile_image_name(annotation->profile, image->key.image, true),
+				image->samples + image->other_samples, lack);
 	}
 	if (count > MOST_NOTES)
-		op_note(notes, "note: %zu images with fewer samples lack source too; name one to see why", count - MOST_NOTES);
+		op_note(notes,
+			"note: %zu images with fewer samples lack source too; name one to see why",
+			count - MOST_NOTES);
 }
 
 struct op_error *op_annotation_find_lines(struct op_annotation *annotation)
 {
-	struct op_table blank = { .profile = annotation->profile, .columns = annotation->images.columns, .by = OP_BY_OTHER };
+	struct op_table blank = { .profile = annotation->profile,
+				  .columns = annotation->images.columns,
+				  .by = OP_BY_OTHER };
 	OP_AUTO_FREE uint32_t *rank = op_alloc(annotation->profile->images.len, sizeof *rank);
 	size_t wanted = 0, found = 0;
 
@@ -178,7 +213,8 @@ struct op_error *op_annotation_find_lines(struct op_annotation *annotation)
 		total->parent = rank[annotation->files.at[total->key.other].image];
 	OP_SORT(annotation->file_totals.lines, compare_files);
 	OP_EACH (total, annotation->file_totals.lines) {
-		bool is_listed = is_wanted(annotation->options, annotation->files.at[total->key.other].path);
+		bool is_listed =
+			is_wanted(annotation->options, annotation->files.at[total->key.other].path);
 
 		total->hidden = !is_listed || !op_annotation_source(annotation, total->key.other);
 		wanted += is_listed;
@@ -189,6 +225,11 @@ struct op_error *op_annotation_find_lines(struct op_annotation *annotation)
 	OP_SORT(annotation->marks, compare_marks);
 	explain_images(annotation);
 	if (annotation->file_totals.lines.len && !wanted)
-		return op_remedy(op_fail("--include-file and --exclude-file leave no file"), "the hottest file is %s", annotation->files.at[annotation->file_totals.lines.at->key.other].path);
-	return found ? NULL : op_remedy(op_fail("no source was found for any sample"), "see the notes above, or use --assembly");
+		return op_remedy(
+			op_fail("--include-file and --exclude-file leave no file"),
+			"the hottest file is %s",
+			annotation->files.at[annotation->file_totals.lines.at->key.other].path);
+	return found ? NULL
+		     : op_remedy(op_fail("no source was found for any sample"),
+				 "see the notes above, or use --assembly");
 }

@@ -5,7 +5,8 @@ struct arc {
 	size_t last_row; /* plus one */
 };
 
-static struct op_line_key key_for(const struct op_profile *profile, struct op_line_key key, uint32_t symbol, uint32_t other)
+static struct op_line_key key_for(const struct op_profile *profile, struct op_line_key key,
+				  uint32_t symbol, uint32_t other)
 {
 	key.image = profile->symbols.at[symbol].image;
 	key.symbol = symbol;
@@ -13,24 +14,31 @@ static struct op_line_key key_for(const struct op_profile *profile, struct op_li
 	return key;
 }
 
-void op_call_graph_build(struct op_call_graph *graph, struct op_profile *profile, const struct op_columns *columns, unsigned by)
+void op_call_graph_build(struct op_call_graph *graph, struct op_profile *profile,
+			 const struct op_columns *columns, unsigned by)
 {
 	const struct op_frame_node *frames = profile->frames.at;
 	OP_AUTO_FREE uint32_t *arc_into = op_alloc(profile->frames.len + 1, sizeof *arc_into);
 	OP_AUTO_FREE OP_VEC(struct arc) arcs = { 0 };
 	OP_AUTO_FREE struct op_index index = { 0 };
 
-	graph->functions = graph->callers = graph->callees = (struct op_table){ .profile = profile, .columns = columns, .by = by };
+	graph->functions = graph->callers = graph->callees =
+		(struct op_table){ .profile = profile, .columns = columns, .by = by };
 	for (size_t i = 0; i < profile->frames.len; i++)
 		if (frames[i].parent)
-			arc_into[i + 1] = OP_INTERN(index, arcs, (&(struct arc){ frames[frames[i].parent - 1].symbol, frames[i].symbol, 0 }), offsetof(struct arc, last_row));
+			arc_into[i + 1] =
+				OP_INTERN(index, arcs,
+					  (&(struct arc){ frames[frames[i].parent - 1].symbol,
+							  frames[i].symbol, 0 }),
+					  offsetof(struct arc, last_row));
 	for (size_t i = 0; i < profile->rows.len; i++) {
 		const struct op_profile_row *row = &profile->rows.at[i];
 		struct op_line_key key = op_table_key(&graph->functions, row);
 		uint32_t column = columns->of_context[row->context];
 
 		op_table_add(&graph->functions, &key, column, row->samples, row->weight);
-		for (uint32_t frame = profile->row_frames[i]; arcs.at && frames[frame - 1].parent; frame = frames[frame - 1].parent) {
+		for (uint32_t frame = profile->row_frames[i]; arcs.at && frames[frame - 1].parent;
+		     frame = frames[frame - 1].parent) {
 			struct arc *arc = &arcs.at[arc_into[frame]];
 
 			if (arc->last_row == i + 1)
@@ -42,7 +50,8 @@ void op_call_graph_build(struct op_call_graph *graph, struct op_profile *profile
 	}
 	OP_EACH (cell, graph->callees.cells) {
 		struct op_line_key down = graph->callees.lines.at[cell->line].key;
-		struct op_line_key up = key_for(profile, down, down.other, down.symbol), own = key_for(profile, down, down.symbol, 0);
+		struct op_line_key up = key_for(profile, down, down.other, down.symbol),
+				   own = key_for(profile, down, down.symbol, 0);
 
 		op_table_add(&graph->callers, &up, cell->column, cell->samples, cell->weight);
 		op_table_add(&graph->functions, &own, cell->column, 0, 0);
@@ -52,7 +61,8 @@ void op_call_graph_build(struct op_call_graph *graph, struct op_profile *profile
 	op_table_finish(&graph->callees);
 }
 
-struct op_error *op_call_graph_arrange(struct op_call_graph *graph, const struct op_sort *sort, double threshold)
+struct op_error *op_call_graph_arrange(struct op_call_graph *graph, const struct op_sort *sort,
+				       double threshold)
 {
 	bool any_shown = false;
 
@@ -60,7 +70,8 @@ struct op_error *op_call_graph_arrange(struct op_call_graph *graph, const struct
 		op_table_sort(&graph->functions, sort);
 	OP_TRY(op_table_require_above(&graph->functions, threshold));
 	OP_EACH (line, graph->functions.lines) {
-		line->hidden |= !op_profile_wants_symbol(graph->functions.profile, line->key.symbol);
+		line->hidden |=
+			!op_profile_wants_symbol(graph->functions.profile, line->key.symbol);
 		any_shown |= !line->hidden;
 	}
 	if (!any_shown)
@@ -68,9 +79,9 @@ struct op_error *op_call_graph_arrange(struct op_call_graph *graph, const struct
 	op_table_sort(&graph->callers, &(struct op_sort){ .reverse = true });
 	op_table_sort(&graph->callees, &(struct op_sort){ 0 });
 
-	
 	op_table_nest(&graph->callers, &graph->functions);
-	graph->caller_runs = op_memdup(graph->functions.lines.at, graph->functions.lines.len * sizeof *graph->caller_runs);
+	graph->caller_runs = op_memdup(graph->functions.lines.at,
+				       graph->functions.lines.len * sizeof *graph->caller_runs);
 	op_table_nest(&graph->callees, &graph->functions);
 	return NULL;
 }
@@ -89,19 +100,23 @@ struct growing {
 	const struct op_tree_shape *shape;
 	struct op_index index;
 	struct op_map first_named; /* an interned name -> the first number with it */
-	uint32_t *same_symbol;     /* plus one */
+	uint32_t *same_symbol;	   /* plus one */
 };
 
-const char *op_tree_node_name(struct op_profile *profile, const struct op_tree_node *node, bool whole_path)
+const char *op_tree_node_name(struct op_profile *profile, const struct op_tree_node *node,
+			      bool whole_path)
 {
 	if (node->kind == OP_NODE_CGROUP)
 		return op_cgroup_name(profile->contexts.at[node->what].cgroup);
-	return node->kind == OP_NODE_SYMBOL ? op_profile_symbol_name(profile, (uint32_t)node->what) : op_profile_image_name(profile, (uint32_t)node->what, whole_path);
+	return node->kind == OP_NODE_SYMBOL
+		       ? op_profile_symbol_name(profile, (uint32_t)node->what)
+		       : op_profile_image_name(profile, (uint32_t)node->what, whole_path);
 }
 
 static uint32_t first_of_name(struct growing *growing, uint32_t kind, uint32_t what)
 {
-	const char *name = op_tree_node_name(growing->profile, &(struct op_tree_node){ .kind = kind, .what = what }, false);
+	const char *name = op_tree_node_name(
+		growing->profile, &(struct op_tree_node){ .kind = kind, .what = what }, false);
 	uint64_t key = (uintptr_t)op_strings_add(&growing->profile->strings, name) + kind;
 
 	if (!op_map_get(&growing->first_named, key))
@@ -118,7 +133,8 @@ static uint32_t child_of(struct growing *growing, uint32_t parent, uint32_t kind
 	}
 	struct op_tree_node node = { .parent = parent, .kind = kind, .what = what };
 
-	return OP_INTERN(growing->index, *growing->tree, &node, offsetof(struct op_tree_node, self));
+	return OP_INTERN(growing->index, *growing->tree, &node,
+			 offsetof(struct op_tree_node, self));
 }
 
 static void add_to(struct op_sum *sum, uint64_t samples, uint64_t weight)
@@ -136,7 +152,8 @@ static int lightest_first(const void *first, const void *second)
 {
 	const struct ranked *a = first, *b = second;
 
-	return a->weight != b->weight ? OP_COMPARE(a->weight, b->weight) : OP_COMPARE(b->node, a->node);
+	return a->weight != b->weight ? OP_COMPARE(a->weight, b->weight)
+				      : OP_COMPARE(b->node, a->node);
 }
 
 static void link_nodes(struct op_tree *tree)
@@ -144,7 +161,8 @@ static void link_nodes(struct op_tree *tree)
 	OP_AUTO_FREE OP_VEC(struct ranked) order = { 0 };
 
 	for (size_t i = tree->len; i-- > 1;) {
-		add_to(&tree->at[tree->at[i].parent].total, tree->at[i].total.samples, tree->at[i].total.weight);
+		add_to(&tree->at[tree->at[i].parent].total, tree->at[i].total.samples,
+		       tree->at[i].total.weight);
 		OP_PUSH(order, { tree->at[i].total.weight, (uint32_t)i });
 	}
 	OP_SORT(order, lightest_first);
@@ -161,7 +179,8 @@ struct placed {
 	uint32_t top, node;
 };
 
-static uint32_t descend(struct growing *growing, struct placed *placed, uint32_t *path, uint32_t top, uint32_t frame)
+static uint32_t descend(struct growing *growing, struct placed *placed, uint32_t *path,
+			uint32_t top, uint32_t frame)
 {
 	const struct op_frame_node *frames = growing->profile->frames.at;
 	size_t depth = 0;
@@ -177,9 +196,12 @@ static uint32_t descend(struct growing *growing, struct placed *placed, uint32_t
 	return node;
 }
 
-void op_tree_build(struct op_tree *tree, struct op_profile *profile, const struct op_tree_shape *shape)
+void op_tree_build(struct op_tree *tree, struct op_profile *profile,
+		   const struct op_tree_shape *shape)
 {
-	struct growing growing = { tree, profile, shape, .same_symbol = op_alloc(profile->symbols.len, sizeof(uint32_t)) };
+	struct growing growing = { tree, profile, shape,
+				   .same_symbol =
+					   op_alloc(profile->symbols.len, sizeof(uint32_t)) };
 	OP_AUTO_FREE struct placed *placed = op_alloc(profile->frames.len + 1, sizeof *placed);
 	OP_AUTO_FREE uint32_t *path = op_alloc(profile->frames.len, sizeof *path);
 
@@ -191,12 +213,17 @@ void op_tree_build(struct op_tree *tree, struct op_profile *profile, const struc
 
 		if (context->event != shape->event)
 			continue;
-		uint32_t application = shape->by_name ? first_of_name(&growing, OP_NODE_APPLICATION, context->application) : context->application;
+		uint32_t application = shape->by_name ? first_of_name(&growing, OP_NODE_APPLICATION,
+								      context->application)
+						      : context->application;
 
 		if (shape->by_cgroup)
-			node = child_of(&growing, node, OP_NODE_CGROUP, first_of_name(&growing, OP_NODE_CGROUP, row->context));
-		for (uint32_t frame = profile->row_frames[i]; shape->bottom_up && frame; frame = profile->frames.at[frame - 1].parent) {
-			node = child_of(&growing, node, OP_NODE_SYMBOL, profile->frames.at[frame - 1].symbol);
+			node = child_of(&growing, node, OP_NODE_CGROUP,
+					first_of_name(&growing, OP_NODE_CGROUP, row->context));
+		for (uint32_t frame = profile->row_frames[i]; shape->bottom_up && frame;
+		     frame = profile->frames.at[frame - 1].parent) {
+			node = child_of(&growing, node, OP_NODE_SYMBOL,
+					profile->frames.at[frame - 1].symbol);
 			leaf = leaf ? leaf : node;
 		}
 		node = child_of(&growing, node, OP_NODE_APPLICATION, application);

@@ -15,12 +15,14 @@ struct op_call_graph {
 };
 
 /* `by` must include OP_BY_IMAGE and OP_BY_SYMBOL. The tables come unsorted and not nested. */
-void op_call_graph_build(struct op_call_graph *graph, struct op_profile *profile, const struct op_columns *columns, unsigned by);
+void op_call_graph_build(struct op_call_graph *graph, struct op_profile *profile,
+			 const struct op_columns *columns, unsigned by);
 /*
  * Nests the three, callers rising and callees falling, and applies the filters; it fails if they
  * leave nothing. `sort` is for the functions, and NULL keeps their order.
  */
-struct op_error *op_call_graph_arrange(struct op_call_graph *graph, const struct op_sort *sort, double threshold);
+struct op_error *op_call_graph_arrange(struct op_call_graph *graph, const struct op_sort *sort,
+				       double threshold);
 void op_call_graph_deinit(struct op_call_graph *graph);
 
 enum op_tree_node_kind { OP_NODE_SYMBOL, OP_NODE_APPLICATION, OP_NODE_CGROUP };
@@ -47,8 +49,10 @@ struct op_tree_shape {
 	bool by_name; /* symbols and applications with one name are one node */
 };
 
-void op_tree_build(struct op_tree *tree, struct op_profile *profile, const struct op_tree_shape *shape);
+void op_tree_build(struct op_tree *tree, struct op_profile *profile,
+		   const struct op_tree_shape *shape);
 /* Any bytes. */
-const char *op_tree_node_name(struct op_profile *profile, const struct op_tree_node *node, bool whole_path);
+const char *op_tree_node_name(struct op_profile *profile, const struct op_tree_node *node,
+			      bool whole_path);
 /* The node after `node` in depth-first order, or 0. Updates `*depth`; `enter` includes children. */
 uint32_t op_tree_next(const struct op_tree *tree, uint32_t node, bool enter, size_t *depth);

@@ -4,14 +4,15 @@
 #define UNNAMED_WORTH_A_NOTE 0.01
 #define MOST_IMAGES_LISTED 8
 
-
-
 void op_profile_explain_stand_ins(const struct op_profile *profile, const struct op_notes *notes)
 {
 	OP_EACH (event, profile->events)
 		if (*event->info.stand_in)
-			op_note(notes, "note: there was no hardware counter, so %s stands in for %s, with a sample every %" PRIu64 " %s",
-				event->info.stand_in, event->info.name, event->info.period, event->info.unit);
+			op_note(notes,
+				"note: there was no hardware counter, so %s stands in for %s, with "
+				"a sample every %" PRIu64 " %s",
+				event->info.stand_in, event->info.name, event->info.period,
+				event->info.unit);
 }
 
 static void explain_losses(const struct op_profile *profile, const struct op_notes *notes)
@@ -21,14 +22,24 @@ static void explain_losses(const struct op_profile *profile, const struct op_not
 		uint64_t taken = counts->samples + counts->lost + counts->filtered;
 
 		if (counts->lost)
-			op_note(notes, "warning: %" PRIu64 " of %" PRIu64 " %s samples (%.2f%%) were lost; a lower rate or larger buffers would avoid that",
-				counts->lost, taken, event->info.name, op_percent(counts->lost, taken));
+			op_note(notes,
+				"warning: %" PRIu64 " of %" PRIu64
+				" %s samples (%.2f%%) were lost; a lower rate or larger buffers "
+				"would avoid that",
+				counts->lost, taken, event->info.name,
+				op_percent(counts->lost, taken));
 		if (counts->throttled)
-			op_note(notes, "warning: the kernel throttled %s %" PRIu64 " times, and took no samples meanwhile; a lower rate would avoid that",
+			op_note(notes,
+				"warning: the kernel throttled %s %" PRIu64
+				" times, and took no samples meanwhile; a lower rate would avoid "
+				"that",
 				event->info.name, counts->throttled);
 	}
 	if (profile->lost_side_band)
-		op_note(notes, "warning: %" PRIu64 " records of processes and mappings were lost; samples from that time may show as [unmapped]", profile->lost_side_band);
+		op_note(notes,
+			"warning: %" PRIu64 " records of processes and mappings were lost; samples "
+					    "from that time may show as [unmapped]",
+			profile->lost_side_band);
 	OP_EACH (line, profile->damage)
 		op_note(notes, "warning: %s", *line);
 }
@@ -37,26 +48,37 @@ struct op_error *op_profile_check_whole(const struct op_profile *profile)
 {
 	if (!profile->damage.len)
 		return NULL;
-	return op_remedy(op_fail("the session is damaged, so the report lacks what could not be read"),
-			 "restore the files named above from a backup, or record again after opctl --reset");
+	return op_remedy(
+		op_fail("the session is damaged, so the report lacks what could not be read"),
+		"restore the files named above from a backup, or record again after opctl --reset");
 }
 
 static char *remedy_for_cut(const struct op_profile *profile, enum op_cut cut)
 {
 	switch (cut) {
 	case OP_CUT_STACK_SIZE:
-		return op_format("the stack was deeper than its copy of %u bytes; %s", profile->stack_size,
-				 profile->stack_size < 65000 ? "record with a larger --stack-size, up to 64K"
-							     : "that is the most that --stack-size allows; build with frame pointers and use --unwind=fp");
+		return op_format("the stack was deeper than its copy of %u bytes; %s",
+				 profile->stack_size,
+				 profile->stack_size < 65000
+					 ? "record with a larger --stack-size, up to 64K"
+					 : "that is the most that --stack-size allows; build with "
+					   "frame pointers and use --unwind=fp");
 	case OP_CUT_DEPTH:
-		return op_format("there were too many frames; record with a larger --callgraph=DEPTH%s", profile->stack_size ? "" : " and kernel.perf_event_max_stack");
+		return op_format(
+			"there were too many frames; record with a larger --callgraph=DEPTH%s",
+			profile->stack_size ? "" : " and kernel.perf_event_max_stack");
 	case OP_CUT_OVERLOAD:
-		return op_strdup("the recorder shortened them to keep up; record with a lower --frequency");
+		return op_strdup(
+			"the recorder shortened them to keep up; record with a lower --frequency");
 	case OP_CUT_NO_STACK:
-		return op_strdup("the callers were on another stack, or it could not be copied; --unwind=fp follows frame pointers across stacks");
+		return op_strdup("the callers were on another stack, or it could not be copied; "
+				 "--unwind=fp follows frame pointers across stacks");
 	default:
-		return op_strdup(profile->stack_size ? "some code had neither unwind information nor a frame pointer; build it with -fasynchronous-unwind-tables"
-						     : "some code had no frame pointer; record with --unwind=dwarf");
+		return op_strdup(
+			profile->stack_size
+				? "some code had neither unwind information nor a frame pointer; "
+				  "build it with -fasynchronous-unwind-tables"
+				: "some code had no frame pointer; record with --unwind=dwarf");
 	}
 }
 
@@ -69,7 +91,9 @@ static void explain_cuts(const struct op_profile *profile, const struct op_notes
 		const struct op_node *node = &profile->nodes.at[i];
 		bool is_cut = profile->images.at[node->image].info.kind == OP_IMAGE_TRUNCATED;
 
-		cut_of_node[i + 1] = !is_cut ? cut_of_node[node->parent] : node->offset < OP_CUT_COUNT ? (uint8_t)node->offset : OP_CUT_NO_RULE;
+		cut_of_node[i + 1] = !is_cut			   ? cut_of_node[node->parent]
+				     : node->offset < OP_CUT_COUNT ? (uint8_t)node->offset
+								   : OP_CUT_NO_RULE;
 	}
 	OP_EACH (row, profile->rows) {
 		by_cut[cut_of_node[row->caller]] += row->samples;
@@ -77,7 +101,10 @@ static void explain_cuts(const struct op_profile *profile, const struct op_notes
 	}
 	if (by_cut[0] == samples)
 		return;
-	op_note(notes, "note: %.2f%% of the stacks (%" PRIu64 " of %" PRIu64 ") are cut, and hang under [truncated]:", op_percent(samples - by_cut[0], samples), samples - by_cut[0], samples);
+	op_note(notes,
+		"note: %.2f%% of the stacks (%" PRIu64 " of %" PRIu64
+		") are cut, and hang under [truncated]:",
+		op_percent(samples - by_cut[0], samples), samples - by_cut[0], samples);
 	for (enum op_cut cut = 1; cut < OP_CUT_COUNT; cut++) {
 		OP_AUTO_FREE char *remedy = remedy_for_cut(profile, cut);
 
@@ -98,24 +125,37 @@ static char *remedy_for_unnamed(struct op_profile *profile, const struct unnamed
 
 	switch (unnamed->why) {
 	case OP_UNNAMED_NO_FILE:
-		return op_format("%s%s", problem ? problem : "it could not be read",
-				 info->kind == OP_IMAGE_ELF && (*info->kept || info->build_id.size) ? "; give a directory that holds that build with --image-path or --root"
-				 : info->kind == OP_IMAGE_KERNEL && info->build_id.size ? "; give a directory that holds its vmlinux with --image-path" : "");
+		return op_format(
+			"%s%s", problem ? problem : "it could not be read",
+			info->kind == OP_IMAGE_ELF && (*info->kept || info->build_id.size)
+				? "; give a directory that holds that build with --image-path or "
+				  "--root"
+			: info->kind == OP_IMAGE_KERNEL && info->build_id.size
+				? "; give a directory that holds its vmlinux with --image-path"
+				: "");
 	case OP_UNNAMED_NO_JIT_MAP:
-		return op_strdup("generated code that is in no JIT map; run node with --perf-basic-prof, java with -XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit");
+		return op_strdup(
+			"generated code that is in no JIT map; run node with --perf-basic-prof, "
+			"java with -XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit");
 	case OP_UNNAMED_REUSED:
-		return op_strdup("the JIT's map does not say when an address changed hands; a jitdump would");
+		return op_strdup("the JIT's map does not say when an address changed hands; a "
+				 "jitdump would");
 	case OP_UNNAMED_UNMAPPED:
-		return op_strdup("nothing was known to be mapped there: a guest, another PID namespace, or records were lost");
+		return op_strdup("nothing was known to be mapped there: a guest, another PID "
+				 "namespace, or records were lost");
 	default:
-		return op_strdup(info->kind != OP_IMAGE_ELF || *info->path != '/' ? "the kernel lists no symbol there"
-				 : "it is stripped; install its debug symbols (a -dbg, -dbgsym or -debuginfo package), give --image-path, or set DEBUGINFOD_URLS");
+		return op_strdup(
+			info->kind != OP_IMAGE_ELF || *info->path != '/'
+				? "the kernel lists no symbol there"
+				: "it is stripped; install its debug symbols (a -dbg, -dbgsym or "
+				  "-debuginfo package), give --image-path, or set DEBUGINFOD_URLS");
 	}
 }
 
 static int most_samples_first(const void *a, const void *b)
 {
-	return OP_COMPARE(((const struct unnamed *)b)->samples, ((const struct unnamed *)a)->samples);
+	return OP_COMPARE(((const struct unnamed *)b)->samples,
+			  ((const struct unnamed *)a)->samples);
 }
 
 static void explain_unnamed(struct op_profile *profile, const struct op_notes *notes)
@@ -126,7 +166,11 @@ static void explain_unnamed(struct op_profile *profile, const struct op_notes *n
 
 	OP_EACH (row, profile->rows) {
 		const struct op_profile_symbol *symbol = &profile->symbols.at[row->symbol];
-		struct unnamed key = { symbol->image, symbol->is.unnamed == OP_UNNAMED_NO_SYMBOL ? OP_UNNAMED_STRIPPED : symbol->is.unnamed, 0 };
+		struct unnamed key = { symbol->image,
+				       symbol->is.unnamed == OP_UNNAMED_NO_SYMBOL
+					       ? OP_UNNAMED_STRIPPED
+					       : symbol->is.unnamed,
+				       0 };
 
 		samples += row->samples;
 		if (key.why == OP_NAMED)
@@ -140,10 +184,13 @@ static void explain_unnamed(struct op_profile *profile, const struct op_notes *n
 		return;
 	op_note(notes, "note: %.1f%% of the samples are unnamed:", op_percent(unnamed, samples));
 	OP_SORT(list, most_samples_first);
-	for (size_t i = 0; i < list.len && i < MOST_IMAGES_LISTED && (!i || op_percent(list.at[i].samples, samples) >= 0.05); i++) {
+	for (size_t i = 0; i < list.len && i < MOST_IMAGES_LISTED &&
+			   (!i || op_percent(list.at[i].samples, samples) >= 0.05);
+	     i++) {
 		OP_AUTO_FREE char *remedy = remedy_for_unnamed(profile, &list.at[i]);
 
-		op_note(notes, "  %5.1f%%  %s: %s", op_percent(list.at[i].samples, samples), op_profile_image_name(profile, list.at[i].image, true), remedy);
+		op_note(notes, "  %5.1f%%  %s: %s", op_percent(list.at[i].samples, samples),
+			op_profile_image_name(profile, list.at[i].image, true), remedy);
 	}
 }
 

@@ -15,9 +15,13 @@ unsigned op_columns_readable_axes(const struct op_profile *profile, const struct
 	if (!has_cpus(profile) || profile->query->spec.terms[OP_TAG_CPU].text)
 		return OP_AXIS_CPU | OP_AXIS_THREAD;
 	if (profile->events.len > 1)
-		op_note(notes, "note: with several events, the CPUs are merged; add event:NAME or cpu:all to see them apart");
+		op_note(notes, "note: with several events, the CPUs are merged; add event:NAME or "
+			       "cpu:all to see them apart");
 	else if (profile->cpus_were_forced && profile->machine.cpu_count > MOST_FORCED_CPUS)
-		op_note(notes, "note: the %u CPUs are merged; add cpu:all, or a list such as cpu:0-3, to see them apart", profile->machine.cpu_count);
+		op_note(notes,
+			"note: the %u CPUs are merged; add cpu:all, or a list such as cpu:0-3, to "
+			"see them apart",
+			profile->machine.cpu_count);
 	else
 		return OP_AXIS_CPU | OP_AXIS_THREAD;
 	return OP_AXIS_THREAD;
@@ -32,7 +36,8 @@ uint32_t op_columns_single_event(const struct op_profile *profile, const struct 
 		with_samples += profile->events.at[i].samples != 0;
 	}
 	if (with_samples > 1)
-		op_note(notes, "note: this shows one event, %s; choose another with event:NAME", profile->events.at[first].info.name);
+		op_note(notes, "note: this shows one event, %s; choose another with event:NAME",
+			profile->events.at[first].info.name);
 	return first;
 }
 
@@ -45,14 +50,16 @@ static int compare_columns(const void *first, const void *second)
 	if (a->host != b->host)
 		return strcmp(a->host ? a->host : "", b->host ? b->host : "");
 	if (a->tgid != b->tgid || a->tid != b->tid)
-		return a->tgid != b->tgid ? OP_COMPARE(a->tgid, b->tgid) : OP_COMPARE(a->tid, b->tid);
+		return a->tgid != b->tgid ? OP_COMPARE(a->tgid, b->tgid)
+					  : OP_COMPARE(a->tid, b->tid);
 	return OP_COMPARE(a->cpu, b->cpu);
 }
 
 static struct op_column column_of(const struct op_profile_context *context, unsigned axes)
 {
 	return (struct op_column){
-		.host = axes & OP_AXIS_HOST ? context->host : NULL, .event = context->event,
+		.host = axes & OP_AXIS_HOST ? context->host : NULL,
+		.event = context->event,
 		.cpu = axes & OP_AXIS_CPU ? context->cpu : OP_MERGED,
 		.tgid = axes & OP_AXIS_THREAD ? context->tgid : OP_MERGED,
 		.tid = axes & OP_AXIS_THREAD ? context->tid : OP_MERGED,
@@ -62,15 +69,20 @@ static struct op_column column_of(const struct op_profile_context *context, unsi
 /* An event that never fired, and a CPU that was idle, get a column all the same. */
 static void add_empty_columns(struct op_columns *columns, const struct op_profile *profile)
 {
-	uint32_t cpus = columns->by_cpu && !columns->by_thread ? OP_MIN(profile->machine.cpu_count, OP_MOST_CPUS) : 0;
+	uint32_t cpus = columns->by_cpu && !columns->by_thread
+				? OP_MIN(profile->machine.cpu_count, OP_MOST_CPUS)
+				: 0;
 
 	for (uint32_t event = 0; event < profile->events.len; event++) {
-		struct op_column column = { .event = event, .cpu = OP_MERGED, .tgid = OP_MERGED, .tid = OP_MERGED };
+		struct op_column column = {
+			.event = event, .cpu = OP_MERGED, .tgid = OP_MERGED, .tid = OP_MERGED
+		};
 
 		if (!profile->events.at[event].samples)
 			OP_PUSH(*columns, column);
 		for (column.cpu = 0; column.cpu < cpus && profile->events.len == 1; column.cpu++)
-			if (op_term_has_number(&profile->query->spec.terms[OP_TAG_CPU], column.cpu, true))
+			if (op_term_has_number(&profile->query->spec.terms[OP_TAG_CPU], column.cpu,
+					       true))
 				OP_PUSH(*columns, column);
 	}
 }
@@ -80,7 +92,8 @@ void op_columns_init(struct op_columns *columns, const struct op_profile *profil
 	OP_AUTO_FREE struct op_column *sums = op_alloc(profile->contexts.len, sizeof *sums);
 	size_t distinct = 0;
 
-	*columns = (struct op_columns){ .of_context = op_alloc(profile->contexts.len, sizeof *columns->of_context) };
+	*columns = (struct op_columns){ .of_context = op_alloc(profile->contexts.len,
+							       sizeof *columns->of_context) };
 	for (size_t i = 0; i < profile->contexts.len; i++)
 		sums[i] = column_of(&profile->contexts.at[i], axes);
 	OP_EACH (row, profile->rows) {
@@ -107,7 +120,8 @@ void op_columns_init(struct op_columns *columns, const struct op_profile *profil
 	}
 	columns->len = distinct;
 	for (size_t i = 0; i < profile->contexts.len && distinct; i++) {
-		const struct op_column *found = bsearch(&sums[i], columns->at, distinct, sizeof *found, compare_columns);
+		const struct op_column *found =
+			bsearch(&sums[i], columns->at, distinct, sizeof *found, compare_columns);
 
 		columns->of_context[i] = found ? (uint32_t)(found - columns->at) : 0;
 	}

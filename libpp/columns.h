@@ -6,7 +6,7 @@
 enum op_axis { OP_AXIS_CPU = 1, OP_AXIS_THREAD = 2, OP_AXIS_HOST = 4 };
 
 struct op_column {
-	const char *host;               /* NULL unless that is an axis */
+	const char *host;		/* NULL unless that is an axis */
 	uint32_t event, cpu, tgid, tid; /* the last three may be OP_MERGED */
 	uint64_t samples, weight;
 };
@@ -24,5 +24,3 @@ void op_columns_deinit(struct op_columns *columns);
 unsigned op_columns_readable_axes(const struct op_profile *profile, const struct op_notes *notes);
 /* For a format with one number to a line: the first event that has samples. Notes any others. */
 uint32_t op_columns_single_event(const struct op_profile *profile, const struct op_notes *notes);
-
-

@@ -71,8 +71,12 @@ static uint32_t number_event(struct loader *loader, struct op_event_info event)
 
 	if (profile->query->merge & OP_MERGE_UNIT_MASK)
 		event.unit_mask = 0;
-	uint32_t number = first_with_key(loader, op_format("event %s %s %" PRIu64 " %" PRIu64 " %" PRIu64 " %d%d", event.name, event.stand_in,
-							   event.count, event.frequency, event.unit_mask, event.kernel, event.user), profile->events.len);
+	uint32_t number =
+		first_with_key(loader,
+			       op_format("event %s %s %" PRIu64 " %" PRIu64 " %" PRIu64 " %d%d",
+					 event.name, event.stand_in, event.count, event.frequency,
+					 event.unit_mask, event.kernel, event.user),
+			       profile->events.len);
 
 	if (number == profile->events.len)
 		OP_PUSH(profile->events, { .info = event });
@@ -83,10 +87,13 @@ static uint32_t add_image(struct loader *loader, const struct op_image_info *inf
 {
 	struct op_profile *profile = loader->profile;
 	char identity[2 * OP_HASH_SIZE + 1], id[2 * OP_BUILD_ID_MAX + 1];
-	OP_AUTO_FREE char *file = op_format("%u %s %s %s %s", info->kind, info->kept, op_hex(identity, info->identity, OP_HASH_SIZE),
-					    op_hex(id, info->build_id.bytes, info->build_id.size), info->path);
+	OP_AUTO_FREE char *file =
+		op_format("%u %s %s %s %s", info->kind, info->kept,
+			  op_hex(identity, info->identity, OP_HASH_SIZE),
+			  op_hex(id, info->build_id.bytes, info->build_id.size), info->path);
 	size_t next = profile->images.len;
-	uint32_t number = first_with_key(loader, op_format("entry %" PRIu64 " %s", info->base_ns, file), next);
+	uint32_t number = first_with_key(
+		loader, op_format("entry %" PRIu64 " %s", info->base_ns, file), next);
 
 	if (number != next) {
 		struct op_image_info *known = &profile->images.at[number].info;
@@ -97,21 +104,27 @@ static uint32_t add_image(struct loader *loader, const struct op_image_info *inf
 		return number;
 	}
 	/* Each BPF program is an image of its own, but reports show them as one. */
-	char *shown = info->kind == OP_IMAGE_MODULE ? op_format("module %s", info->path) : op_format("shown %s", file);
+	char *shown = info->kind == OP_IMAGE_MODULE ? op_format("module %s", info->path)
+						    : op_format("shown %s", file);
 
-	OP_PUSH(profile->images, { *info, loader->source, .shown_as = first_with_key(loader, shown, next),
-				   .opened_as = first_with_key(loader, op_format("opened %s", file), next) });
+	OP_PUSH(profile->images,
+		{ *info, loader->source, .shown_as = first_with_key(loader, shown, next),
+		  .opened_as = first_with_key(loader, op_format("opened %s", file), next) });
 	return number;
 }
 
-static uint32_t number_image(struct loader *loader, const struct op_segment *segment, uint32_t local)
+static uint32_t number_image(struct loader *loader, const struct op_segment *segment,
+			     uint32_t local)
 {
-	static const struct op_image_info damaged = { OP_IMAGE_DAMAGED, "[damaged]", "", "", "", .owner_uid = 0 };
+	static const struct op_image_info damaged = { OP_IMAGE_DAMAGED, "[damaged]", "", "", "",
+						      .owner_uid = 0 };
 
-	if (local >= segment->tables.images.len || segment->tables.images.at[local].kind == OP_IMAGE_DAMAGED)
+	if (local >= segment->tables.images.len ||
+	    segment->tables.images.at[local].kind == OP_IMAGE_DAMAGED)
 		return add_image(loader, &damaged);
 	if (!loader->images.at[local].number)
-		loader->images.at[local].number = add_image(loader, &segment->tables.images.at[local]) + 1;
+		loader->images.at[local].number =
+			add_image(loader, &segment->tables.images.at[local]) + 1;
 	return loader->images.at[local].number - 1;
 }
 
@@ -125,9 +138,12 @@ static uint32_t number_node(struct loader *loader, const struct op_segment *segm
 
 	while (loader->path.len) {
 		local = loader->path.at[--loader->path.len];
-		struct op_node node = { nodes[local - 1].offset, number_image(loader, segment, nodes[local - 1].image), number };
+		struct op_node node = { nodes[local - 1].offset,
+					number_image(loader, segment, nodes[local - 1].image),
+					number };
 
-		number = OP_INTERN(loader->node_index, loader->profile->nodes, &node, sizeof node) + 1;
+		number = OP_INTERN(loader->node_index, loader->profile->nodes, &node, sizeof node) +
+			 1;
 		loader->nodes.at[local] = number;
 	}
 	return number;
@@ -140,11 +156,13 @@ static void add_windows(struct loader *loader, const struct op_segment *segment)
 	OP_EACH (window, segment->windows) {
 		if (!profile->start_wall_ns || window->start_wall_ns < profile->start_wall_ns)
 			profile->start_wall_ns = window->start_wall_ns;
-		profile->end_wall_ns = OP_MAX(profile->end_wall_ns, window->start_wall_ns + window->length_ns);
+		profile->end_wall_ns =
+			OP_MAX(profile->end_wall_ns, window->start_wall_ns + window->length_ns);
 		profile->lost_side_band += window->lost_side_band;
 		for (size_t i = 0; i < segment->header.event_count; i++)
 			if (!loader->events_refused[i])
-				op_counts_add(&profile->events.at[loader->events[i]].counts, &window->counts[i]);
+				op_counts_add(&profile->events.at[loader->events[i]].counts,
+					      &window->counts[i]);
 	}
 }
 
@@ -161,8 +179,10 @@ static bool begin_segment(void *context, const struct op_segment *segment)
 	profile->stack_depth = OP_MAX(profile->stack_depth, header->stack_depth);
 	profile->stack_size = OP_MAX(profile->stack_size, header->stack_size);
 	for (size_t i = 0; i < header->event_count; i++) {
-		loader->events_refused[i] = op_select_event(&profile->query->spec, &header->events[i]);
-		loader->events[i] = loader->events_refused[i] ? UNSET : number_event(loader, header->events[i]);
+		loader->events_refused[i] =
+			op_select_event(&profile->query->spec, &header->events[i]);
+		loader->events[i] =
+			loader->events_refused[i] ? UNSET : number_event(loader, header->events[i]);
 	}
 	add_windows(loader, segment);
 	loader->images.len = loader->contexts.len = loader->nodes.len = 0;
@@ -172,55 +192,74 @@ static bool begin_segment(void *context, const struct op_segment *segment)
 	return true;
 }
 
-static op_term_set matches_of(struct loader *loader, const struct op_segment *segment, uint32_t local)
+static op_term_set matches_of(struct loader *loader, const struct op_segment *segment,
+			      uint32_t local)
 {
 	struct local_image *image = &loader->images.at[local];
 
 	if (!image->is_matched)
-		image->matches = op_select_path_matches(&loader->profile->query->spec, segment->tables.images.at[local].path);
+		image->matches = op_select_path_matches(&loader->profile->query->spec,
+							segment->tables.images.at[local].path);
 	image->is_matched = true;
 	return image->matches;
 }
 
 /* The image that the group is shown under. A stack always starts from its program. */
-static uint32_t owner_of(const struct op_query *query, const struct op_segment *segment, const struct op_group *group)
+static uint32_t owner_of(const struct op_query *query, const struct op_segment *segment,
+			 const struct op_group *group)
 {
 	uint32_t kind = segment->tables.images.at[group->image].kind;
-	uint32_t needed = kind == OP_IMAGE_KERNEL || kind == OP_IMAGE_MODULE ? OP_SEPARATE_KERNEL : OP_SEPARATE_LIB;
+	uint32_t needed = kind == OP_IMAGE_KERNEL || kind == OP_IMAGE_MODULE ? OP_SEPARATE_KERNEL
+									     : OP_SEPARATE_LIB;
 
-	return segment->header.separate & needed || query->depth == OP_DEPTH_STACKS ? segment->tables.contexts.at[group->context].application : group->image;
+	return segment->header.separate & needed || query->depth == OP_DEPTH_STACKS
+		       ? segment->tables.contexts.at[group->context].application
+		       : group->image;
 }
 
-static bool is_selected(struct loader *loader, const struct op_segment *segment, const struct op_group *group, uint32_t owner)
+static bool is_selected(struct loader *loader, const struct op_segment *segment,
+			const struct op_group *group, uint32_t owner)
 {
 	const struct op_query *query = loader->profile->query;
 	const struct op_tables *tables = &segment->tables;
 	const struct op_context *context = &tables->contexts.at[group->context];
 	const char *cgroup = tables->cgroups.at[context->cgroup];
-	const char *application = tables->images.at[owner].path, *image = tables->images.at[group->image].path;
+	const char *application = tables->images.at[owner].path,
+		   *image = tables->images.at[group->image].path;
 	struct local_context *local = &loader->contexts.at[group->context];
 
 	if (!local->is_checked)
-		*local = (struct local_context){ op_select_context(&query->spec, context, cgroup), true };
-	op_term_set refused = local->refused | loader->events_refused[context->event] |
-			      op_select_image(query, matches_of(loader, segment, owner), matches_of(loader, segment, group->image), application != image);
+		*local = (struct local_context){ op_select_context(&query->spec, context, cgroup),
+						 true };
+	op_term_set refused =
+		local->refused | loader->events_refused[context->event] |
+		op_select_image(query, matches_of(loader, segment, owner),
+				matches_of(loader, segment, group->image), application != image);
 
 	loader->holdings.samples++;
 	loader->holdings.satisfied |= ~refused;
 	if (refused && !loader->profile->rows.len)
-		op_holdings_add(&loader->holdings, &segment->header.events[context->event], context, cgroup, application, image);
+		op_holdings_add(&loader->holdings, &segment->header.events[context->event], context,
+				cgroup, application, image);
 	return !refused;
 }
 
-static uint32_t number_context(struct loader *loader, const struct op_segment *segment, const struct op_group *group, uint32_t owner)
+static uint32_t number_context(struct loader *loader, const struct op_segment *segment,
+			       const struct op_group *group, uint32_t owner)
 {
 	struct op_profile *profile = loader->profile;
 	const struct op_context *stored = &segment->tables.contexts.at[group->context];
 	unsigned merge = profile->query->merge;
-	uint32_t application = number_image(loader, segment, merge & OP_MERGE_LIB && profile->query->depth != OP_DEPTH_STACKS ? group->image : owner);
+	uint32_t application = number_image(
+		loader, segment,
+		merge & OP_MERGE_LIB && profile->query->depth != OP_DEPTH_STACKS ? group->image
+										 : owner);
 	struct op_profile_context context = {
-		.host = loader->host, .cgroup = op_strings_add(&profile->strings, segment->tables.cgroups.at[stored->cgroup]),
-		.event = loader->events[stored->event], .application = profile->images.at[application].shown_as,
+		.host = loader->host,
+		.cgroup = op_strings_add(&profile->strings,
+					 segment->tables.cgroups.at[stored->cgroup]),
+		.event = loader->events[stored->event],
+		.application = profile->images.at[application].shown_as,
 		.cpu = merge & OP_MERGE_CPU ? OP_MERGED : stored->cpu,
 		.tgid = merge & OP_MERGE_TGID ? OP_MERGED : stored->tgid,
 		.tid = merge & (OP_MERGE_TGID | OP_MERGE_TID) ? OP_MERGED : stored->tid,
@@ -243,9 +282,11 @@ static void add_group(void *context, const struct op_segment *segment, const str
 	key.context = number_context(loader, segment, group, owner);
 	for (const struct op_row *row = group->rows; row < group->rows + group->row_count; row++) {
 		key.offset = depth == OP_DEPTH_IMAGES ? 0 : row->offset;
-		key.caller = depth == OP_DEPTH_STACKS ? number_node(loader, segment, row->caller) : 0;
+		key.caller =
+			depth == OP_DEPTH_STACKS ? number_node(loader, segment, row->caller) : 0;
 
-		uint32_t number = OP_INTERN(loader->row_index, profile->rows, &key, offsetof(struct op_profile_row, samples));
+		uint32_t number = OP_INTERN(loader->row_index, profile->rows, &key,
+					    offsetof(struct op_profile_row, samples));
 
 		profile->rows.at[number].samples += row->samples;
 		profile->rows.at[number].weight += row->weight;
@@ -259,14 +300,22 @@ static struct op_error *read_set(struct loader *loader, const char *set, bool *m
 	struct op_profile *profile = loader->profile;
 	OP_AUTO_FREE char *path = op_format("%s/samples/%s", session->path, set);
 	OP_AUTO_CLOSE int dir = op_open_dir(session->samples, set);
-	struct op_reading reading = { begin_segment, add_group, loader, profile->query->depth == OP_DEPTH_STACKS, &profile->strings, &profile->damage };
-	struct op_error *err = dir < 0 ? op_fail_errno("cannot read %s", path) : op_samples_read(dir, path, &reading);
+	struct op_reading reading = { begin_segment,
+				      add_group,
+				      loader,
+				      profile->query->depth == OP_DEPTH_STACKS,
+				      &profile->strings,
+				      &profile->damage };
+	struct op_error *err = dir < 0 ? op_fail_errno("cannot read %s", path)
+				       : op_samples_read(dir, path, &reading);
 	struct stat opened, named;
 
 	if (profile->query->verbose)
 		op_note(profile->query->notes, "read %s: %zu rows so far", path, profile->rows.len);
 	*moved |= (err || profile->damage.len) &&
-		  (fstatat(session->samples, set, &named, 0) ? errno == ENOENT : dir >= 0 && !fstat(dir, &opened) && opened.st_ino != named.st_ino);
+		  (fstatat(session->samples, set, &named, 0)
+			   ? errno == ENOENT
+			   : dir >= 0 && !fstat(dir, &opened) && opened.st_ino != named.st_ino);
 	return err;
 }
 
@@ -282,7 +331,8 @@ static struct op_error *load(struct op_profile *profile, bool *moved)
 	}
 	if (profile->rows.len)
 		return NULL;
-	return loader.holdings.samples ? op_holdings_explain(&loader.holdings, profile->query) : op_sources_explain_empty(profile);
+	return loader.holdings.samples ? op_holdings_explain(&loader.holdings, profile->query)
+				       : op_sources_explain_empty(profile);
 }
 
 struct op_error *op_profile_load(const struct op_query *query, struct op_profile **out)
@@ -303,7 +353,8 @@ struct op_error *op_profile_load(const struct op_query *query, struct op_profile
 	if (query->depth != OP_DEPTH_IMAGES)
 		OP_TRY(op_profile_name(profile));
 	OP_EACH (row, profile->rows) {
-		struct op_profile_event *event = &profile->events.at[profile->contexts.at[row->context].event];
+		struct op_profile_event *event =
+			&profile->events.at[profile->contexts.at[row->context].event];
 
 		event->samples += row->samples;
 		event->weight += row->weight;

@@ -22,17 +22,21 @@ static void naming_deinit(struct naming *naming)
 	free(naming->frame_index.slots);
 }
 
-static uint32_t number_symbol(struct op_profile *profile, struct op_profile_symbol *symbol, bool by_name)
+static uint32_t number_symbol(struct op_profile *profile, struct op_profile_symbol *symbol,
+			      bool by_name)
 {
 	symbol->image = profile->images.at[symbol->found_in].shown_as;
 	if (by_name && symbol->is.name)
 		symbol->key = (uintptr_t)op_strings_add(&profile->strings, symbol->is.name);
 	else
-		symbol->key = symbol->is.start < symbol->is.end ? symbol->is.start : UINT64_MAX - symbol->is.unnamed;
-	return OP_INTERN(profile->symbol_index, profile->symbols, symbol, offsetof(struct op_profile_symbol, is));
+		symbol->key = symbol->is.start < symbol->is.end ? symbol->is.start
+								: UINT64_MAX - symbol->is.unnamed;
+	return OP_INTERN(profile->symbol_index, profile->symbols, symbol,
+			 offsetof(struct op_profile_symbol, is));
 }
 
-size_t op_profile_symbols_at(struct op_profile *profile, uint32_t image, uint64_t offset, uint32_t symbols[OP_MOST_INLINES + 1])
+size_t op_profile_symbols_at(struct op_profile *profile, uint32_t image, uint64_t offset,
+			     uint32_t symbols[OP_MOST_INLINES + 1])
 {
 	struct op_profile_symbol symbol = { .found_in = image, .found_at = offset };
 	struct op_image *opened = op_profile_open_image(profile, image);
@@ -45,7 +49,8 @@ size_t op_profile_symbols_at(struct op_profile *profile, uint32_t image, uint64_
 	else
 		symbol.is = op_image_symbol(opened, place);
 	/* A function that a JIT compiles again is still one function. */
-	symbols[0] = number_symbol(profile, &symbol, kind != OP_IMAGE_ELF && kind != OP_IMAGE_KERNEL);
+	symbols[0] =
+		number_symbol(profile, &symbol, kind != OP_IMAGE_ELF && kind != OP_IMAGE_KERNEL);
 
 	size_t count = profile->query->inlines ? op_image_inlines(opened, place, chain) : 0;
 
@@ -62,13 +67,15 @@ size_t op_profile_symbols_at(struct op_profile *profile, uint32_t image, uint64_
 static const struct site *site_at(struct naming *naming, uint32_t image, uint64_t offset)
 {
 	struct site key = { .offset = offset, .image = image };
-	uint32_t number = OP_INTERN(naming->site_index, naming->sites, &key, offsetof(struct site, first));
+	uint32_t number =
+		OP_INTERN(naming->site_index, naming->sites, &key, offsetof(struct site, first));
 	struct site *site = &naming->sites.at[number];
 
 	if (!site->count) {
 		OP_RESERVE(naming->chains, naming->chains.len + OP_MOST_INLINES + 1);
 		site->first = (uint32_t)naming->chains.len;
-		site->count = (uint32_t)op_profile_symbols_at(naming->profile, image, offset, naming->chains.at + site->first);
+		site->count = (uint32_t)op_profile_symbols_at(naming->profile, image, offset,
+							      naming->chains.at + site->first);
 		naming->chains.len += site->count;
 	}
 	return site;
@@ -81,7 +88,9 @@ static uint32_t add_frames(struct naming *naming, uint32_t parent, uint32_t imag
 	for (size_t i = 0; i < site->count; i++) {
 		struct op_frame_node frame = { parent, naming->chains.at[site->first + i] };
 
-		parent = OP_INTERN(naming->frame_index, naming->profile->frames, &frame, sizeof frame) + 1;
+		parent = OP_INTERN(naming->frame_index, naming->profile->frames, &frame,
+				   sizeof frame) +
+			 1;
 	}
 	return parent;
 }
@@ -89,18 +98,21 @@ static uint32_t add_frames(struct naming *naming, uint32_t parent, uint32_t imag
 static void name_stacks(struct op_profile *profile)
 {
 	OP_AUTO(naming_deinit) struct naming naming = { .profile = profile };
-	OP_AUTO_FREE uint32_t *frame_of_node = op_alloc(profile->nodes.len + 1, sizeof *frame_of_node);
+	OP_AUTO_FREE uint32_t *frame_of_node =
+		op_alloc(profile->nodes.len + 1, sizeof *frame_of_node);
 
 	for (size_t i = 0; i < profile->nodes.len; i++) {
 		const struct op_node *node = &profile->nodes.at[i];
 
-		frame_of_node[i + 1] = add_frames(&naming, frame_of_node[node->parent], node->image, node->offset);
+		frame_of_node[i + 1] =
+			add_frames(&naming, frame_of_node[node->parent], node->image, node->offset);
 	}
 	profile->row_frames = op_alloc(profile->rows.len, sizeof *profile->row_frames);
 	for (size_t i = 0; i < profile->rows.len; i++) {
 		struct op_profile_row *row = &profile->rows.at[i];
 
-		profile->row_frames[i] = add_frames(&naming, frame_of_node[row->caller], row->image, row->offset);
+		profile->row_frames[i] =
+			add_frames(&naming, frame_of_node[row->caller], row->image, row->offset);
 		row->symbol = profile->frames.at[profile->row_frames[i] - 1].symbol;
 	}
 }
@@ -117,7 +129,11 @@ static void name_rows(struct op_profile *profile)
 			count = op_profile_symbols_at(profile, row->image, row->offset, symbols);
 			image = row->image;
 			from = row->offset;
-			until = from + (profile->query->inlines ? 1 : op_image_same_symbol_for(op_profile_open_image(profile, image), op_profile_place(profile, image, from)));
+			until = from + (profile->query->inlines
+						? 1
+						: op_image_same_symbol_for(
+							  op_profile_open_image(profile, image),
+							  op_profile_place(profile, image, from)));
 		}
 		row->symbol = symbols[count - 1];
 	}
@@ -126,10 +142,12 @@ static void name_rows(struct op_profile *profile)
 /* A C++ function may be given without its parameters. */
 static bool lists_symbol(struct op_profile *profile, const struct op_list *list, uint32_t symbol)
 {
-	const char *shown = op_profile_symbol_name(profile, symbol), *raw = profile->symbols.at[symbol].is.name;
+	const char *shown = op_profile_symbol_name(profile, symbol),
+		   *raw = profile->symbols.at[symbol].is.name;
 
 	OP_EACH (name, *list)
-		if ((op_starts_with(shown, *name) && strchr("(", shown[strlen(*name)])) || (raw && !strcmp(raw, *name)))
+		if ((op_starts_with(shown, *name) && strchr("(", shown[strlen(*name)])) ||
+		    (raw && !strcmp(raw, *name)))
 			return true;
 	return false;
 }
@@ -138,13 +156,17 @@ bool op_profile_wants_symbol(struct op_profile *profile, uint32_t symbol)
 {
 	const struct op_query *query = profile->query;
 
-	return (!query->include_symbols.len || lists_symbol(profile, &query->include_symbols, symbol)) &&
-	       (!query->exclude_symbols.len || !lists_symbol(profile, &query->exclude_symbols, symbol));
+	return (!query->include_symbols.len ||
+		lists_symbol(profile, &query->include_symbols, symbol)) &&
+	       (!query->exclude_symbols.len ||
+		!lists_symbol(profile, &query->exclude_symbols, symbol));
 }
 
 struct op_error *op_profile_explain_filters(const struct op_profile *profile)
 {
-	return op_remedy(op_fail("no symbol is left by %s", profile->query->include_symbols.len ? "--include-symbols" : "--exclude-symbols"),
+	return op_remedy(op_fail("no symbol is left by %s", profile->query->include_symbols.len
+								    ? "--include-symbols"
+								    : "--exclude-symbols"),
 			 "give exact names, as opreport --symbols shows them");
 }
 
@@ -157,7 +179,8 @@ struct op_error *op_profile_name(struct op_profile *profile)
 		name_stacks(profile);
 	else
 		name_rows(profile);
-	if (query->keeps_filtered_rows || (!query->include_symbols.len && !query->exclude_symbols.len))
+	if (query->keeps_filtered_rows ||
+	    (!query->include_symbols.len && !query->exclude_symbols.len))
 		return NULL;
 	for (size_t i = 0; i < profile->rows.len; i++) {
 		if (!op_profile_wants_symbol(profile, profile->rows.at[i].symbol))

@@ -59,8 +59,10 @@ const char *op_profile_image_name(struct op_profile *profile, uint32_t image, bo
 const char *op_profile_symbol_name(struct op_profile *profile, uint32_t number)
 {
 	static const char *const stand_ins[OP_UNNAMED_COUNT] = {
-		[OP_UNNAMED_NO_SYMBOL] = "[unnamed: no symbol]", [OP_UNNAMED_NO_FILE] = "[unnamed: no file]",
-		[OP_UNNAMED_NO_JIT_MAP] = "[unnamed: no JIT map entry]", [OP_UNNAMED_REUSED] = "[unnamed: address reused]",
+		[OP_UNNAMED_NO_SYMBOL] = "[unnamed: no symbol]",
+		[OP_UNNAMED_NO_FILE] = "[unnamed: no file]",
+		[OP_UNNAMED_NO_JIT_MAP] = "[unnamed: no JIT map entry]",
+		[OP_UNNAMED_REUSED] = "[unnamed: address reused]",
 		[OP_UNNAMED_UNMAPPED] = "[unmapped]",
 	};
 	struct op_profile_symbol *symbol = &profile->symbols.at[number];
@@ -70,17 +72,22 @@ const char *op_profile_symbol_name(struct op_profile *profile, uint32_t number)
 	if (symbol->is.name)
 		symbol->shown = op_demangle(symbol->is.name, profile->query->demangle);
 	else if (symbol->is.unnamed == OP_UNNAMED_STRIPPED)
-		symbol->shown = op_format("%s+0x%" PRIx64, op_profile_image_name(profile, symbol->image, false), symbol->is.start);
+		symbol->shown = op_format("%s+0x%" PRIx64,
+					  op_profile_image_name(profile, symbol->image, false),
+					  symbol->is.start);
 	else
 		symbol->shown = op_strdup(stand_ins[symbol->is.unnamed]);
 	return symbol->shown;
 }
 
-struct op_location op_profile_location(struct op_profile *profile, uint32_t number, uint64_t address)
+struct op_location op_profile_location(struct op_profile *profile, uint32_t number,
+				       uint64_t address)
 {
 	const struct op_profile_symbol *symbol = &profile->symbols.at[number];
 
-	return op_image_location(op_profile_open_image(profile, symbol->found_in), op_profile_place(profile, symbol->found_in, symbol->found_at), address);
+	return op_image_location(op_profile_open_image(profile, symbol->found_in),
+				 op_profile_place(profile, symbol->found_in, symbol->found_at),
+				 address);
 }
 
 struct op_location op_profile_symbol_location(struct op_profile *profile, uint32_t number)
@@ -89,7 +96,9 @@ struct op_location op_profile_symbol_location(struct op_profile *profile, uint32
 
 	if (symbol->is_inlined || symbol->is.start == symbol->is.end)
 		return symbol->declared;
-	return op_image_entry_location(op_profile_open_image(profile, symbol->found_in), op_profile_place(profile, symbol->found_in, symbol->found_at));
+	return op_image_entry_location(
+		op_profile_open_image(profile, symbol->found_in),
+		op_profile_place(profile, symbol->found_in, symbol->found_at));
 }
 
 const char *op_cgroup_name(const char *cgroup)
@@ -109,9 +118,12 @@ uint64_t op_profile_event_count(const struct op_profile *profile, uint32_t numbe
 char *op_profile_event_description(const struct op_profile *profile, uint32_t number)
 {
 	const struct op_event_info *event = &profile->events.at[number].info;
-	const char *scope = event->kernel == event->user ? "" : event->user ? ", user code only" : ", kernel code only";
+	const char *scope = event->kernel == event->user ? ""
+			    : event->user		 ? ", user code only"
+							 : ", kernel code only";
 
 	if (!*event->stand_in)
 		return op_format("%s%s", event->description, scope);
-	return op_format("no hardware counter: %s stands in, every %" PRIu64 " %s%s", event->stand_in, event->period, event->unit, scope);
+	return op_format("no hardware counter: %s stands in, every %" PRIu64 " %s%s",
+			 event->stand_in, event->period, event->unit, scope);
 }

@@ -10,7 +10,13 @@
 #include "libpp/spec.h"
 #include "libutil/intern.h"
 
-enum op_merge { OP_MERGE_CPU = 1, OP_MERGE_TID = 2, OP_MERGE_TGID = 4, OP_MERGE_LIB = 8, OP_MERGE_UNIT_MASK = 16 };
+enum op_merge {
+	OP_MERGE_CPU = 1,
+	OP_MERGE_TID = 2,
+	OP_MERGE_TGID = 4,
+	OP_MERGE_LIB = 8,
+	OP_MERGE_UNIT_MASK = 16
+};
 
 /* How much of each sample is wanted. Less is quicker. */
 enum op_depth { OP_DEPTH_IMAGES, OP_DEPTH_SYMBOLS, OP_DEPTH_STACKS };
@@ -90,7 +96,7 @@ struct op_profile_row {
 struct op_profile {
 	const struct op_query *query;
 	struct op_machine machine; /* of the first segment */
-	bool cpus_were_forced;     /* apart, by an event */
+	bool cpus_were_forced;	   /* apart, by an event */
 	uint32_t stack_depth, stack_size;
 	uint64_t start_wall_ns, end_wall_ns, lost_side_band;
 	struct op_list damage;
@@ -105,7 +111,7 @@ struct op_profile {
 	OP_VEC(struct op_profile_symbol) symbols;
 	struct op_index symbol_index;
 	OP_VEC(struct op_frame_node) frames; /* with OP_DEPTH_STACKS */
-	uint32_t *row_frames;                /* each row's innermost */
+	uint32_t *row_frames;		     /* each row's innermost */
 	struct op_strings strings;
 };
 
@@ -124,7 +130,8 @@ const char *op_profile_image_name(struct op_profile *profile, uint32_t image, bo
 const char *op_profile_symbol_name(struct op_profile *profile, uint32_t symbol);
 /* Of the symbol's entry, or of an address in it. */
 struct op_location op_profile_symbol_location(struct op_profile *profile, uint32_t symbol);
-struct op_location op_profile_location(struct op_profile *profile, uint32_t symbol, uint64_t address);
+struct op_location op_profile_location(struct op_profile *profile, uint32_t symbol,
+				       uint64_t address);
 const char *op_cgroup_name(const char *cgroup); /* Says so if it is unknown. */
 /* Whether the symbol filters let it through. */
 bool op_profile_wants_symbol(struct op_profile *profile, uint32_t symbol);
@@ -146,6 +153,7 @@ struct op_error *op_profile_check_whole(const struct op_profile *profile);
 void op_profile_explain_stand_ins(const struct op_profile *profile, const struct op_notes *notes);
 
 /* The symbols at a place, outermost first: one, and with inlines perhaps more. Returns how many. */
-size_t op_profile_symbols_at(struct op_profile *profile, uint32_t image, uint64_t offset, uint32_t symbols[OP_MOST_INLINES + 1]);
+size_t op_profile_symbols_at(struct op_profile *profile, uint32_t image, uint64_t offset,
+			     uint32_t symbols[OP_MOST_INLINES + 1]);
 /* Internal: names the rows, and applies the symbol filters. */
 struct op_error *op_profile_name(struct op_profile *profile);

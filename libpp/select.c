@@ -20,30 +20,44 @@ static op_term_set unless(bool accepted, enum op_tag tag)
 op_term_set op_select_event(const struct op_spec *spec, const struct op_event_info *event)
 {
 	const struct op_term *terms = spec->terms;
-	bool named = op_term_has_name(&terms[OP_TAG_EVENT], event->name) || (*event->stand_in && op_term_has_name(&terms[OP_TAG_EVENT], event->stand_in));
+	bool named = op_term_has_name(&terms[OP_TAG_EVENT], event->name) ||
+		     (*event->stand_in && op_term_has_name(&terms[OP_TAG_EVENT], event->stand_in));
 
 	return unless(named, OP_TAG_EVENT) |
-	       unless(op_term_has_number(&terms[OP_TAG_COUNT], event->count ? event->count : event->period, true), OP_TAG_COUNT) |
-	       unless(op_term_has_number(&terms[OP_TAG_UNIT_MASK], event->unit_mask, true), OP_TAG_UNIT_MASK);
+	       unless(op_term_has_number(&terms[OP_TAG_COUNT],
+					 event->count ? event->count : event->period, true),
+		      OP_TAG_COUNT) |
+	       unless(op_term_has_number(&terms[OP_TAG_UNIT_MASK], event->unit_mask, true),
+		      OP_TAG_UNIT_MASK);
 }
 
-op_term_set op_select_context(const struct op_spec *spec, const struct op_context *context, const char *cgroup)
+op_term_set op_select_context(const struct op_spec *spec, const struct op_context *context,
+			      const char *cgroup)
 {
 	const struct op_term *terms = spec->terms;
 
-	return unless(op_term_has_number(&terms[OP_TAG_CPU], context->cpu, context->cpu != OP_MERGED), OP_TAG_CPU) |
-	       unless(op_term_has_number(&terms[OP_TAG_TGID], context->tgid, context->tgid != OP_MERGED), OP_TAG_TGID) |
-	       unless(op_term_has_number(&terms[OP_TAG_TID], context->tid, context->tid != OP_MERGED), OP_TAG_TID) |
+	return unless(op_term_has_number(&terms[OP_TAG_CPU], context->cpu,
+					 context->cpu != OP_MERGED),
+		      OP_TAG_CPU) |
+	       unless(op_term_has_number(&terms[OP_TAG_TGID], context->tgid,
+					 context->tgid != OP_MERGED),
+		      OP_TAG_TGID) |
+	       unless(op_term_has_number(&terms[OP_TAG_TID], context->tid,
+					 context->tid != OP_MERGED),
+		      OP_TAG_TID) |
 	       unless(op_term_has_cgroup(&terms[OP_TAG_CGROUP], cgroup), OP_TAG_CGROUP);
 }
 
-op_term_set op_select_image(const struct op_query *query, op_term_set application_matches, op_term_set image_matches, bool is_dependent)
+op_term_set op_select_image(const struct op_query *query, op_term_set application_matches,
+			    op_term_set image_matches, bool is_dependent)
 {
 	const struct op_term *terms = query->spec.terms;
-	op_term_set either = application_matches | image_matches, as_library = is_dependent ? image_matches : 0;
+	op_term_set either = application_matches | image_matches,
+		    as_library = is_dependent ? image_matches : 0;
 
 	return unless(!terms[OP_TAG_IMAGE].text || either & BIT(OP_TAG_IMAGE), OP_TAG_IMAGE) |
-	       unless(!terms[OP_TAG_LIB_IMAGE].text || as_library & BIT(OP_TAG_LIB_IMAGE), OP_TAG_LIB_IMAGE) |
+	       unless(!terms[OP_TAG_LIB_IMAGE].text || as_library & BIT(OP_TAG_LIB_IMAGE),
+		      OP_TAG_LIB_IMAGE) |
 	       (either & BIT(OP_TAG_IMAGE_EXCLUDE)) | (as_library & BIT(OP_TAG_LIB_IMAGE_EXCLUDE)) |
 	       (query->exclude_dependent && is_dependent ? BIT(OP_TERM_DEPENDENT) : 0);
 }
@@ -62,8 +76,9 @@ static void hold_number(struct op_list *list, uint64_t number, bool is_known)
 		hold(list, text);
 }
 
-void op_holdings_add(struct op_holdings *holdings, const struct op_event_info *event, const struct op_context *context,
-		     const char *cgroup, const char *application, const char *image)
+void op_holdings_add(struct op_holdings *holdings, const struct op_event_info *event,
+		     const struct op_context *context, const char *cgroup, const char *application,
+		     const char *image)
 {
 	struct op_list *held = holdings->held;
 
@@ -79,30 +94,39 @@ void op_holdings_add(struct op_holdings *holdings, const struct op_event_info *e
 	hold_number(&held[OP_TAG_TID], context->tid, context->tid != OP_MERGED);
 }
 
-static struct op_error *explain_term(const struct op_holdings *holdings, enum op_tag tag, const char *text)
+static struct op_error *explain_term(const struct op_holdings *holdings, enum op_tag tag,
+				     const char *text)
 {
 	struct op_error *err = op_fail("no sample files found: no sample matches '%s'", text);
-	struct op_list held = holdings->held[tag == OP_TAG_IMAGE_EXCLUDE || tag == OP_TAG_LIB_IMAGE_EXCLUDE ? tag - 1 : tag];
+	struct op_list held =
+		holdings->held[tag == OP_TAG_IMAGE_EXCLUDE || tag == OP_TAG_LIB_IMAGE_EXCLUDE
+				       ? tag - 1
+				       : tag];
 	bool has_more = held.len > MOST_LISTED;
 
 	held.len -= has_more;
 	OP_AUTO_FREE char *names = op_list_join(&held, ", ");
 
 	if (held.len)
-		return op_remedy(err, "the session holds: %s%s", names, has_more ? " and more" : "");
+		return op_remedy(err, "the session holds: %s%s", names,
+				 has_more ? " and more" : "");
 	if (tag == OP_TAG_CPU)
-		return op_remedy(err, "CPUs are not apart in this report; record with --separate=cpu (operf: --separate-cpu)");
+		return op_remedy(err, "CPUs are not apart in this report; record with "
+				      "--separate=cpu (operf: --separate-cpu)");
 	if (tag == OP_TAG_TGID || tag == OP_TAG_TID)
-		return op_remedy(err, "threads are not apart in this report; record with --separate=thread (operf: --separate-thread)");
+		return op_remedy(err, "threads are not apart in this report; record with "
+				      "--separate=thread (operf: --separate-thread)");
 	return op_remedy(err, "the session holds nothing of the kind; leave the term out");
 }
 
-struct op_error *op_holdings_explain(const struct op_holdings *holdings, const struct op_query *query)
+struct op_error *op_holdings_explain(const struct op_holdings *holdings,
+				     const struct op_query *query)
 {
 	for (enum op_tag tag = 0; tag < OP_TAG_SESSION; tag++)
 		if (query->spec.terms[tag].text && !(holdings->satisfied & BIT(tag)))
 			return explain_term(holdings, tag, query->spec.terms[tag].text);
-	return op_remedy(op_fail("no sample files found: each term matches some samples, but no sample matches them all%s",
+	return op_remedy(op_fail("no sample files found: each term matches some samples, but no "
+				 "sample matches them all%s",
 				 query->exclude_dependent ? " with --exclude-dependent" : ""),
 			 "leave one out; with no terms, opreport shows what the session holds");
 }

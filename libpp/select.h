@@ -12,8 +12,10 @@ op_term_set op_select_path_matches(const struct op_spec *spec, const char *path)
 
 /* Each returns the terms that refuse it. */
 op_term_set op_select_event(const struct op_spec *spec, const struct op_event_info *event);
-op_term_set op_select_context(const struct op_spec *spec, const struct op_context *context, const char *cgroup);
-op_term_set op_select_image(const struct op_query *query, op_term_set application_matches, op_term_set image_matches, bool is_dependent);
+op_term_set op_select_context(const struct op_spec *spec, const struct op_context *context,
+			      const char *cgroup);
+op_term_set op_select_image(const struct op_query *query, op_term_set application_matches,
+			    op_term_set image_matches, bool is_dependent);
 
 /* What a session holds, kept in case nothing is selected. Zeroed is empty. */
 struct op_holdings {
@@ -22,7 +24,9 @@ struct op_holdings {
 	struct op_list held[OP_TAG_KINDS];
 };
 
-void op_holdings_add(struct op_holdings *holdings, const struct op_event_info *event, const struct op_context *context,
-		     const char *cgroup, const char *application, const char *image);
-struct op_error *op_holdings_explain(const struct op_holdings *holdings, const struct op_query *query);
+void op_holdings_add(struct op_holdings *holdings, const struct op_event_info *event,
+		     const struct op_context *context, const char *cgroup, const char *application,
+		     const char *image);
+struct op_error *op_holdings_explain(const struct op_holdings *holdings,
+				     const struct op_query *query);
 void op_holdings_deinit(struct op_holdings *holdings);

@@ -7,19 +7,22 @@
 
 static bool try_path(struct op_source_file *file, const char *folder, const char *path)
 {
-	OP_AUTO_FREE char *whole = op_format("%s%s%s", folder, *folder && *path != '/' ? "/" : "", path);
+	OP_AUTO_FREE char *whole =
+		op_format("%s%s%s", folder, *folder && *path != '/' ? "/" : "", path);
 	OP_AUTO_CLOSE int fd = op_open_regular(AT_FDCWD, whole, 0);
 	struct stat info;
 
 	/* Files in /proc have no size, and some never end. */
-	if (fd < 0 || fstat(fd, &info) || !info.st_size || op_failed(op_read_fd(fd, MOST_SOURCE_BYTES, &file->text)))
+	if (fd < 0 || fstat(fd, &info) || !info.st_size ||
+	    op_failed(op_read_fd(fd, MOST_SOURCE_BYTES, &file->text)))
 		return false;
 	file->path = op_strdup(whole);
 	file->modified_wall_ns = op_timespec_ns(info.st_mtim);
 	return true;
 }
 
-static bool try_search_dirs(struct op_source_file *file, const struct op_source_search *search, const char *path)
+static bool try_search_dirs(struct op_source_file *file, const struct op_source_search *search,
+			    const char *path)
 {
 	OP_EACH (folder, search->search_dirs)
 		if (try_path(file, *folder, path))
@@ -27,12 +30,14 @@ static bool try_search_dirs(struct op_source_file *file, const struct op_source_
 	return false;
 }
 
-static bool find(struct op_source_file *file, const char *path, const char *root, const struct op_source_search *search)
+static bool find(struct op_source_file *file, const char *path, const char *root,
+		 const struct op_source_search *search)
 {
 	OP_EACH (base, search->base_dirs) {
 		size_t length = strlen(*base) - op_ends_with(*base, "/");
 
-		if (!strncmp(path, *base, length) && path[length] == '/' && try_search_dirs(file, search, path + length))
+		if (!strncmp(path, *base, length) && path[length] == '/' &&
+		    try_search_dirs(file, search, path + length))
 			return true;
 	}
 	if ((root && try_path(file, root, path)) || try_path(file, "", path))
@@ -45,12 +50,15 @@ static bool find(struct op_source_file *file, const char *path, const char *root
 }
 
 struct op_error *op_source_file_read(struct op_source_file *file, const char *recorded_path,
-				     const struct op_profile_image *image, const struct op_source_search *search)
+				     const struct op_profile_image *image,
+				     const struct op_source_search *search)
 {
 	*file = (struct op_source_file){ 0 };
 	if (!*recorded_path || !find(file, recorded_path, image->source->search.root, search))
-		return op_remedy(op_fail("the source file %s was not found, is unreadable or is over 64 MB", recorded_path),
-				 "give its directory with --search-dirs");
+		return op_remedy(
+			op_fail("the source file %s was not found, is unreadable or is over 64 MB",
+				recorded_path),
+			"give its directory with --search-dirs");
 	for (size_t at = 0; at < file->text.len;) {
 		const uint8_t *end = memchr(file->text.at + at, '\n', file->text.len - at);
 
@@ -73,5 +81,6 @@ struct op_cursor op_source_line(const struct op_source_file *file, size_t number
 {
 	size_t start = file->line_starts.at[number - 1], end = file->line_starts.at[number];
 
-	return op_cursor_over(file->text.at + start, end - start - (file->text.at[end - 1] == '\n'));
+	return op_cursor_over(file->text.at + start,
+			      end - start - (file->text.at[end - 1] == '\n'));
 }

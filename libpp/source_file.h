@@ -16,7 +16,8 @@ struct op_source_file {
 
 /* `image` is one whose debug information holds `recorded_path`. */
 struct op_error *op_source_file_read(struct op_source_file *file, const char *recorded_path,
-				     const struct op_profile_image *image, const struct op_source_search *search);
+				     const struct op_profile_image *image,
+				     const struct op_source_search *search);
 void op_source_file_deinit(struct op_source_file *file);
 
 static inline size_t op_source_line_count(const struct op_source_file *file)

@@ -33,7 +33,8 @@ static bool names_set(const struct op_term *term, const char *set)
 
 static void flush_daemon(const struct op_source *source, const struct op_notes *notes)
 {
-	struct op_error *err = op_control_ask(source->session.dir, OP_REQUEST_FLUSH, FLUSH_TIMEOUT_MS, NULL);
+	struct op_error *err =
+		op_control_ask(source->session.dir, OP_REQUEST_FLUSH, FLUSH_TIMEOUT_MS, NULL);
 
 	if (err && err->errnum != ESRCH && err->errnum != EROFS)
 		op_note(notes, "warning: the latest samples may be missing: %s", err->message);
@@ -42,31 +43,39 @@ static void flush_daemon(const struct op_source *source, const struct op_notes *
 
 static struct op_error *choose_sets(struct op_source *source, const struct op_query *query)
 {
-	const struct op_term *wanted = &query->spec.terms[OP_TAG_SESSION], *unwanted = &query->spec.terms[OP_TAG_SESSION_EXCLUDE];
+	const struct op_term *wanted = &query->spec.terms[OP_TAG_SESSION],
+			     *unwanted = &query->spec.terms[OP_TAG_SESSION_EXCLUDE];
 	OP_AUTO_LIST struct op_list all = { 0 };
 
 	if (!source->archive && (!wanted->text || names_set(wanted, OP_CURRENT)))
 		flush_daemon(source, query->notes);
 	op_session_list_sets(&source->session, &all);
 	OP_EACH (set, all)
-		if ((wanted->text ? names_set(wanted, *set) : unwanted->text || !strcmp(*set, OP_CURRENT)) && !names_set(unwanted, *set))
+		if ((wanted->text ? names_set(wanted, *set)
+				  : unwanted->text || !strcmp(*set, OP_CURRENT)) &&
+		    !names_set(unwanted, *set))
 			op_list_add(&source->sets, *set);
 	/* An archive of one saved session needs no term to find it. */
 	if (source->archive && !wanted->text && !unwanted->text && !op_list_has(&all, OP_CURRENT))
 		OP_EACH (set, all)
 			op_list_add(&source->sets, *set);
 	OP_EACH (name, wanted->values) {
-		if (query->spec.terms[OP_TAG_ARCHIVE].values.len > 1 || !strcmp(*name, OP_CURRENT) || strpbrk(*name, "*?[") || op_list_has(&all, *name))
+		if (query->spec.terms[OP_TAG_ARCHIVE].values.len > 1 ||
+		    !strcmp(*name, OP_CURRENT) || strpbrk(*name, "*?[") || op_list_has(&all, *name))
 			continue;
 		OP_AUTO_FREE char *names = op_list_join(&all, ", ");
 
-		return op_remedy(op_fail("no sample files found: there is no session '%s' in %s", *name, source->session.path),
-				 all.len ? "it holds: %s" : "it holds none; opctl --save=NAME saves one%s", names);
+		return op_remedy(op_fail("no sample files found: there is no session '%s' in %s",
+					 *name, source->session.path),
+				 all.len ? "it holds: %s"
+					 : "it holds none; opctl --save=NAME saves one%s",
+				 names);
 	}
 	return NULL;
 }
 
-static struct op_error *add_source(struct op_profile *profile, const char *session_dir, const char *archive)
+static struct op_error *add_source(struct op_profile *profile, const char *session_dir,
+				   const char *archive)
 {
 	const struct op_query *query = profile->query;
 	struct op_source *source = OP_NEW(struct op_source);
@@ -80,8 +89,10 @@ static struct op_error *add_source(struct op_profile *profile, const char *sessi
 		err = op_wrap(err, "no sample files found");
 	if (err)
 		return archive ? op_remedy(err, "give the directory that oparchive made") : err;
-	source->search = (struct op_search){ .images_dir = source->session.images, .image_path = &query->image_path,
-					     .root = archive ? source->archive : query->root, .notes = query->notes };
+	source->search = (struct op_search){ .images_dir = source->session.images,
+					     .image_path = &query->image_path,
+					     .root = archive ? source->archive : query->root,
+					     .notes = query->notes };
 	return choose_sets(source, query);
 }
 
@@ -103,12 +114,15 @@ struct op_error *op_sources_explain_empty(const struct op_profile *profile)
 	OP_AUTO_LIST struct op_list all = { 0 };
 
 	if (profile->damage.len)
-		return op_remedy(op_fail("no sample files found: %s", profile->damage.at[0]), "restore it from a backup, or record again");
+		return op_remedy(op_fail("no sample files found: %s", profile->damage.at[0]),
+				 "restore it from a backup, or record again");
 	op_session_list_sets(session, &all);
 	OP_AUTO_FREE char *names = op_list_join(&all, ", ");
-	struct op_error *err = op_fail("no sample files found: the session in %s has no samples", session->path);
+	struct op_error *err =
+		op_fail("no sample files found: the session in %s has no samples", session->path);
 
 	if (all.len > op_list_has(&all, OP_CURRENT))
 		return op_remedy(err, "choose another with session:NAME; it holds: %s", names);
-	return op_remedy(err, "record with opctl --start or operf while the program runs, or give another --session-dir");
+	return op_remedy(err, "record with opctl --start or operf while the program runs, or give "
+			      "another --session-dir");
 }

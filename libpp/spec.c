@@ -7,13 +7,23 @@
 #include <strings.h>
 #include <unistd.h>
 
-#define COMPARISON_SYNTAX "write a comparison as COMMON { OLD } { NEW }, with spaces around the braces"
+#define COMPARISON_SYNTAX                                                                          \
+	"write a comparison as COMMON { OLD } { NEW }, with spaces around the braces"
 
 static const char *const tags[OP_TAG_KINDS] = {
-	[OP_TAG_IMAGE] = "image", [OP_TAG_IMAGE_EXCLUDE] = "image-exclude", [OP_TAG_LIB_IMAGE] = "lib-image",
-	[OP_TAG_LIB_IMAGE_EXCLUDE] = "lib-image-exclude", [OP_TAG_EVENT] = "event", [OP_TAG_COUNT] = "count",
-	[OP_TAG_UNIT_MASK] = "unit-mask", [OP_TAG_CPU] = "cpu", [OP_TAG_TGID] = "tgid", [OP_TAG_TID] = "tid",
-	[OP_TAG_CGROUP] = "cgroup", [OP_TAG_SESSION] = "session", [OP_TAG_SESSION_EXCLUDE] = "session-exclude",
+	[OP_TAG_IMAGE] = "image",
+	[OP_TAG_IMAGE_EXCLUDE] = "image-exclude",
+	[OP_TAG_LIB_IMAGE] = "lib-image",
+	[OP_TAG_LIB_IMAGE_EXCLUDE] = "lib-image-exclude",
+	[OP_TAG_EVENT] = "event",
+	[OP_TAG_COUNT] = "count",
+	[OP_TAG_UNIT_MASK] = "unit-mask",
+	[OP_TAG_CPU] = "cpu",
+	[OP_TAG_TGID] = "tgid",
+	[OP_TAG_TID] = "tid",
+	[OP_TAG_CGROUP] = "cgroup",
+	[OP_TAG_SESSION] = "session",
+	[OP_TAG_SESSION_EXCLUDE] = "session-exclude",
 	[OP_TAG_ARCHIVE] = "archive",
 };
 
@@ -38,7 +48,8 @@ static struct op_error *add_number(struct op_list *values, enum op_tag tag, cons
 	if (!strcasecmp(text, "all") || op_parse_u64(text, &number))
 		op_list_add(values, text);
 	else if (tag != OP_TAG_CPU || !op_cpus_parse(text, &cpus))
-		return op_remedy(op_fail("'%s' is not a number", text), "give numbers separated by commas, or all");
+		return op_remedy(op_fail("'%s' is not a number", text),
+				 "give numbers separated by commas, or all");
 	OP_EACH (cpu, cpus)
 		OP_PUSH(*values, op_format("%u", *cpu));
 	return NULL;
@@ -50,9 +61,11 @@ static struct op_error *add_values(struct op_term *term, enum op_tag tag, const 
 
 	op_list_split(&parts, text, ',');
 	if (!parts.len)
-		return op_remedy(op_fail("it has no value"), "write %s:VALUE, with no space", tags[tag]);
+		return op_remedy(op_fail("it has no value"), "write %s:VALUE, with no space",
+				 tags[tag]);
 	/* Paths and events may hold commas themselves. */
-	if (strcmp(parts.at[0], text) != 0 && (tag <= OP_TAG_LIB_IMAGE_EXCLUDE || tag == OP_TAG_EVENT))
+	if (strcmp(parts.at[0], text) != 0 &&
+	    (tag <= OP_TAG_LIB_IMAGE_EXCLUDE || tag == OP_TAG_EVENT))
 		op_list_add(&parts, text);
 	OP_EACH (part, parts) {
 		if (is_numeric(tag))
@@ -74,7 +87,8 @@ static struct op_error *explain_unknown_tag(const char *name)
 	for (size_t i = 0; i < OP_LEN(tags); i++)
 		if (op_edit_distance(name, tags[i]) < op_edit_distance(name, nearest))
 			nearest = tags[i];
-	return op_remedy(op_fail("there is no tag '%s:'", name), "the nearest is '%s:'; for a file, write image:NAME", nearest);
+	return op_remedy(op_fail("there is no tag '%s:'", name),
+			 "the nearest is '%s:'; for a file, write image:NAME", nearest);
 }
 
 static struct op_error *add_word(struct op_spec *spec, const char *word)
@@ -104,8 +118,10 @@ static struct op_error *add_words(struct op_spec *spec, char **words, size_t cou
 	for (size_t i = 0; i < count; i++) {
 		for (size_t j = 0; j < i; j++)
 			if (!strcmp(words[i], words[j]))
-				return op_remedy(op_fail("the term '%s' is given twice", words[i]), "give it once");
-		if (!strcmp(words[i], "}") || !strcmp(words[i], "{") || (*words[i] == '{' && strchr(words[i], ':') && access(words[i], F_OK)))
+				return op_remedy(op_fail("the term '%s' is given twice", words[i]),
+						 "give it once");
+		if (!strcmp(words[i], "}") || !strcmp(words[i], "{") ||
+		    (*words[i] == '{' && strchr(words[i], ':') && access(words[i], F_OK)))
 			return op_remedy(op_fail("a brace is out of place"), COMPARISON_SYNTAX);
 		OP_TRY(op_wrap(add_word(spec, words[i]), "the term '%s'", words[i]));
 	}
@@ -132,7 +148,8 @@ static struct op_error *add_group(struct op_spec *spec, const struct op_list *wo
 	return add_words(spec, words->at + first, (*at)++ - first);
 }
 
-struct op_error *op_spec_parse(const struct op_list *words, struct op_spec *spec, struct op_spec *older, bool *compares)
+struct op_error *op_spec_parse(const struct op_list *words, struct op_spec *spec,
+			       struct op_spec *older, bool *compares)
 {
 	size_t at = 0;
 
@@ -145,7 +162,9 @@ struct op_error *op_spec_parse(const struct op_list *words, struct op_spec *spec
 	OP_TRY(add_words(older, words->at, at));
 	OP_TRY(add_group(older, words, &at));
 	OP_TRY(add_group(spec, words, &at));
-	return at < words->len ? op_remedy(op_fail("'%s' follows the second group", words->at[at]), COMPARISON_SYNTAX) : NULL;
+	return at < words->len ? op_remedy(op_fail("'%s' follows the second group", words->at[at]),
+					   COMPARISON_SYNTAX)
+			       : NULL;
 }
 
 void op_spec_deinit(struct op_spec *spec)
@@ -182,7 +201,8 @@ bool op_term_has_name(const struct op_term *term, const char *name)
 bool op_term_has_path(const struct op_term *term, const char *path)
 {
 	OP_EACH (value, term->values)
-		if (matches(*value, path) || (!strchr(*value, '/') && matches(*value, op_base_name(path))))
+		if (matches(*value, path) ||
+		    (!strchr(*value, '/') && matches(*value, op_base_name(path))))
 			return true;
 	return false;
 }
@@ -192,7 +212,8 @@ bool op_term_has_cgroup(const struct op_term *term, const char *cgroup)
 {
 	OP_AUTO_FREE char *path = op_strdup(cgroup);
 
-	for (char *end = path + strlen(path); term->text && end && (end > path || !*cgroup); end = strrchr(path, '/')) {
+	for (char *end = path + strlen(path); term->text && end && (end > path || !*cgroup);
+	     end = strrchr(path, '/')) {
 		*end = '\0';
 		if (op_term_has_path(term, path) || (*path && op_term_has_path(term, path + 1)))
 			return true;

@@ -36,7 +36,8 @@ struct op_spec {
 };
 
 /* `older` is filled in, and `*compares` set, for the form COMMON { OLD } { NEW }. */
-struct op_error *op_spec_parse(const struct op_list *words, struct op_spec *spec, struct op_spec *older, bool *compares);
+struct op_error *op_spec_parse(const struct op_list *words, struct op_spec *spec,
+			       struct op_spec *older, bool *compares);
 void op_spec_deinit(struct op_spec *spec);
 
 /* All are true for a term that is absent. */

@@ -3,10 +3,14 @@
 struct op_line_key op_key_within(struct op_line_key key, unsigned by)
 {
 	return (struct op_line_key){
-		.address = by & OP_BY_ADDRESS ? key.address : 0, .cgroup = by & OP_BY_CGROUP ? key.cgroup : NULL,
-		.application = by & OP_BY_APPLICATION ? key.application : 0, .tgid = by & OP_BY_PROCESS ? key.tgid : 0,
-		.tid = by & OP_BY_THREAD ? key.tid : 0, .image = by & OP_BY_IMAGE ? key.image : 0,
-		.symbol = by & OP_BY_SYMBOL ? key.symbol : 0, .other = by & OP_BY_OTHER ? key.other : 0,
+		.address = by & OP_BY_ADDRESS ? key.address : 0,
+		.cgroup = by & OP_BY_CGROUP ? key.cgroup : NULL,
+		.application = by & OP_BY_APPLICATION ? key.application : 0,
+		.tgid = by & OP_BY_PROCESS ? key.tgid : 0,
+		.tid = by & OP_BY_THREAD ? key.tid : 0,
+		.image = by & OP_BY_IMAGE ? key.image : 0,
+		.symbol = by & OP_BY_SYMBOL ? key.symbol : 0,
+		.other = by & OP_BY_OTHER ? key.other : 0,
 	};
 }
 
@@ -14,23 +18,33 @@ struct op_line_key op_table_key(const struct op_table *table, const struct op_pr
 {
 	struct op_profile *profile = table->profile;
 	const struct op_profile_context *context = &profile->contexts.at[row->context];
-	struct op_line_key key = { 0, context->cgroup, context->application, context->tgid, context->tid,
-				   profile->images.at[row->image].shown_as, row->symbol, 0 };
+	struct op_line_key key = { 0,
+				   context->cgroup,
+				   context->application,
+				   context->tgid,
+				   context->tid,
+				   profile->images.at[row->image].shown_as,
+				   row->symbol,
+				   0 };
 
 	if (table->by & OP_BY_ADDRESS)
-		key.address = op_image_address(op_profile_open_image(profile, row->image), op_profile_place(profile, row->image, row->offset));
+		key.address = op_image_address(op_profile_open_image(profile, row->image),
+					       op_profile_place(profile, row->image, row->offset));
 	return op_key_within(key, table->by);
 }
 
 static uint32_t cell_for(struct op_table *table, const struct op_line_key *key, uint32_t column)
 {
 	struct op_line line = { .key = *key };
-	struct op_cell cell = { .line = OP_INTERN(table->line_index, table->lines, &line, sizeof *key), .column = column };
+	struct op_cell cell = { .line = OP_INTERN(table->line_index, table->lines, &line,
+						  sizeof *key),
+				.column = column };
 
 	return OP_INTERN(table->cell_index, table->cells, &cell, offsetof(struct op_cell, samples));
 }
 
-void op_table_add(struct op_table *table, const struct op_line_key *key, uint32_t column, uint64_t samples, uint64_t weight)
+void op_table_add(struct op_table *table, const struct op_line_key *key, uint32_t column,
+		  uint64_t samples, uint64_t weight)
 {
 	uint32_t number = cell_for(table, key, column);
 
@@ -68,14 +82,16 @@ void op_table_finish(struct op_table *table)
 	table->line_index = table->cell_index = (struct op_index){ 0 };
 }
 
-void op_table_build(struct op_table *table, struct op_profile *profile, const struct op_columns *columns, unsigned by)
+void op_table_build(struct op_table *table, struct op_profile *profile,
+		    const struct op_columns *columns, unsigned by)
 {
 	const struct op_profile_row *before = NULL;
 	uint32_t cell = 0;
 
 	*table = (struct op_table){ .profile = profile, .columns = columns, .by = by };
 	OP_EACH (row, profile->rows) {
-		if (!before || by & OP_BY_ADDRESS || row->symbol != before->symbol || row->context != before->context || row->image != before->image) {
+		if (!before || by & OP_BY_ADDRESS || row->symbol != before->symbol ||
+		    row->context != before->context || row->image != before->image) {
 			struct op_line_key key = op_table_key(table, row);
 
 			cell = cell_for(table, &key, columns->of_context[row->context]);
@@ -96,10 +112,12 @@ void op_table_deinit(struct op_table *table)
 	*table = (struct op_table){ 0 };
 }
 
-struct op_cell op_table_cell(const struct op_table *table, const struct op_line *line, uint32_t column)
+struct op_cell op_table_cell(const struct op_table *table, const struct op_line *line,
+			     uint32_t column)
 {
 	struct op_cell wanted = { table->cells.at[line->first_cell].line, column, 0, 0 };
-	const struct op_cell *found = bsearch(&wanted, table->cells.at + line->first_cell, line->cell_count, sizeof wanted, compare_cells);
+	const struct op_cell *found = bsearch(&wanted, table->cells.at + line->first_cell,
+					      line->cell_count, sizeof wanted, compare_cells);
 
 	return found ? *found : wanted;
 }
@@ -113,7 +131,9 @@ static int compare_images(const struct sorting *sorting, uint32_t a, uint32_t b)
 {
 	struct op_profile *profile = sorting->table->profile;
 
-	return a == b ? 0 : strcmp(op_profile_image_name(profile, a, sorting->sort->whole_paths), op_profile_image_name(profile, b, sorting->sort->whole_paths));
+	return a == b ? 0
+		      : strcmp(op_profile_image_name(profile, a, sorting->sort->whole_paths),
+			       op_profile_image_name(profile, b, sorting->sort->whole_paths));
 }
 
 static int compare_locations(const struct sorting *sorting, uint32_t first, uint32_t second)
@@ -123,31 +143,39 @@ static int compare_locations(const struct sorting *sorting, uint32_t first, uint
 
 	if (!a.file || !b.file)
 		return OP_COMPARE(!a.file, !b.file);
-	int order = sorting->sort->whole_paths ? strcmp(a.file, b.file) : strcmp(op_base_name(a.file), op_base_name(b.file));
+	int order = sorting->sort->whole_paths ? strcmp(a.file, b.file)
+					       : strcmp(op_base_name(a.file), op_base_name(b.file));
 
 	return order ? order : OP_COMPARE(a.line, b.line);
 }
 
-static int compare_by(const struct sorting *sorting, enum op_sort_key key, const struct op_line *a, const struct op_line *b)
+static int compare_by(const struct sorting *sorting, enum op_sort_key key, const struct op_line *a,
+		      const struct op_line *b)
 {
 	struct op_profile *profile = sorting->table->profile;
 	bool symbols_differ = a->key.symbol != b->key.symbol;
 
 	switch (key) {
 	case OP_SORT_SAMPLE:
-		return a->weight != b->weight ? OP_COMPARE(b->weight, a->weight) : OP_COMPARE(b->other_samples, a->other_samples);
+		return a->weight != b->weight ? OP_COMPARE(b->weight, a->weight)
+					      : OP_COMPARE(b->other_samples, a->other_samples);
 	case OP_SORT_IMAGE:
 		return compare_images(sorting, a->key.image, b->key.image);
 	case OP_SORT_APPLICATION:
 		return compare_images(sorting, a->key.application, b->key.application);
 	case OP_SORT_SYMBOL:
-		return symbols_differ ? strcmp(op_profile_symbol_name(profile, a->key.symbol), op_profile_symbol_name(profile, b->key.symbol)) : 0;
+		return symbols_differ ? strcmp(op_profile_symbol_name(profile, a->key.symbol),
+					       op_profile_symbol_name(profile, b->key.symbol))
+				      : 0;
 	case OP_SORT_DEBUG:
-		return symbols_differ ? compare_locations(sorting, a->key.symbol, b->key.symbol) : 0;
+		return symbols_differ ? compare_locations(sorting, a->key.symbol, b->key.symbol)
+				      : 0;
 	default:
 		if (a->key.address != b->key.address)
 			return OP_COMPARE(a->key.address, b->key.address);
-		return symbols_differ ? OP_COMPARE(profile->symbols.at[a->key.symbol].is.start, profile->symbols.at[b->key.symbol].is.start) : 0;
+		return symbols_differ ? OP_COMPARE(profile->symbols.at[a->key.symbol].is.start,
+						   profile->symbols.at[b->key.symbol].is.start)
+				      : 0;
 	}
 }
 
@@ -170,7 +198,8 @@ static int compare_lines(const void *first, const void *second, void *context)
 void op_table_sort(struct op_table *table, const struct op_sort *sort)
 {
 	if (table->lines.len)
-		qsort_r(table->lines.at, table->lines.len, sizeof *table->lines.at, compare_lines, &(struct sorting){ table, sort });
+		qsort_r(table->lines.at, table->lines.len, sizeof *table->lines.at, compare_lines,
+			&(struct sorting){ table, sort });
 }
 
 void op_table_nest(struct op_table *inner, struct op_table *outer)
@@ -212,7 +241,9 @@ size_t op_table_hide_below(struct op_table *table, double percent)
 	OP_EACH (line, table->lines) {
 		line->hidden = true;
 		OP_EACH_CELL (cell, table, line)
-			line->hidden &= op_percent(cell->weight, table->columns->at[cell->column].weight) < percent;
+			line->hidden &=
+				op_percent(cell->weight, table->columns->at[cell->column].weight) <
+				percent;
 		shown += !line->hidden;
 	}
 	return shown;
@@ -220,5 +251,8 @@ size_t op_table_hide_below(struct op_table *table, double percent)
 
 struct op_error *op_table_require_above(struct op_table *table, double percent)
 {
-	return op_table_hide_below(table, percent) ? NULL : op_remedy(op_fail("nothing reaches the threshold of %g%%", percent), "give a lower --threshold");
+	return op_table_hide_below(table, percent)
+		       ? NULL
+		       : op_remedy(op_fail("nothing reaches the threshold of %g%%", percent),
+				   "give a lower --threshold");
 }

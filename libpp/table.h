@@ -33,7 +33,7 @@ struct op_cell {
 struct op_line {
 	struct op_line_key key;
 	uint64_t samples, weight; /* over the columns of the first event; what sorting goes by */
-	uint64_t other_samples;   /* of the other events, to break ties */
+	uint64_t other_samples;	  /* of the other events, to break ties */
 	uint32_t first_cell, cell_count;
 	uint32_t parent, first_child, child_count; /* see `op_table_nest` */
 	bool hidden;
@@ -50,17 +50,27 @@ struct op_table {
 
 #define OP_AUTO_TABLE OP_AUTO(op_table_deinit)
 
-void op_table_build(struct op_table *table, struct op_profile *profile, const struct op_columns *columns, unsigned by);
+void op_table_build(struct op_table *table, struct op_profile *profile,
+		    const struct op_columns *columns, unsigned by);
 void op_table_deinit(struct op_table *table);
 
 /* The key with only the parts in `by`. */
 struct op_line_key op_key_within(struct op_line_key key, unsigned by);
 /* To make one by hand: set its first three members, add, and finish. */
 struct op_line_key op_table_key(const struct op_table *table, const struct op_profile_row *row);
-void op_table_add(struct op_table *table, const struct op_line_key *key, uint32_t column, uint64_t samples, uint64_t weight);
+void op_table_add(struct op_table *table, const struct op_line_key *key, uint32_t column,
+		  uint64_t samples, uint64_t weight);
 void op_table_finish(struct op_table *table);
 
-enum op_sort_key { OP_SORT_SAMPLE, OP_SORT_IMAGE, OP_SORT_APPLICATION, OP_SORT_SYMBOL, OP_SORT_DEBUG, OP_SORT_ADDRESS, OP_SORT_KEYS };
+enum op_sort_key {
+	OP_SORT_SAMPLE,
+	OP_SORT_IMAGE,
+	OP_SORT_APPLICATION,
+	OP_SORT_SYMBOL,
+	OP_SORT_DEBUG,
+	OP_SORT_ADDRESS,
+	OP_SORT_KEYS
+};
 
 /* Keys that are not listed break ties, in the order above. */
 struct op_sort {
@@ -70,7 +80,8 @@ struct op_sort {
 };
 
 void op_table_sort(struct op_table *table, const struct op_sort *sort);
-/* Groups the lines of `inner` under those of `outer`, which has fewer keys and is sorted already. */
+/* Groups the lines of `inner` under those of `outer`, which has fewer keys and is sorted already.
+ */
 void op_table_nest(struct op_table *inner, struct op_table *outer);
 /* Hides lines that are below this share of every column. Returns how many are left. */
 size_t op_table_hide_below(struct op_table *table, double percent);
@@ -79,7 +90,8 @@ size_t op_table_hide_below(struct op_table *table, double percent);
 struct op_error *op_table_require_above(struct op_table *table, double percent);
 
 /* Zeros if the line has nothing in that column. */
-struct op_cell op_table_cell(const struct op_table *table, const struct op_line *line, uint32_t column);
+struct op_cell op_table_cell(const struct op_table *table, const struct op_line *line,
+			     uint32_t column);
 
 #define OP_EACH_CELL(cell, table, line)                                                            \
 	for (const struct op_cell *cell = (table)->cells.at + (line)->first_cell;                  \

@@ -17,13 +17,15 @@ void op_cgroups_add(struct op_cgroups *cgroups, uint64_t id, const char *path)
 }
 
 /* A cgroup's ID is the inode number of its directory. */
-static void walk(struct op_cgroups *cgroups, int parent, const char *name, const char *path, unsigned depth)
+static void walk(struct op_cgroups *cgroups, int parent, const char *name, const char *path,
+		 unsigned depth)
 {
 	OP_AUTO_CLOSE int fd = op_open_dir(parent, name);
 	struct stat info;
 	struct statfs fs;
 
-	if (fd < 0 || depth > MOST_DEPTH || fstat(fd, &info) || fstatfs(fd, &fs) || fs.f_type != CGROUP2_SUPER_MAGIC)
+	if (fd < 0 || depth > MOST_DEPTH || fstat(fd, &info) || fstatfs(fd, &fs) ||
+	    fs.f_type != CGROUP2_SUPER_MAGIC)
 		return;
 	op_cgroups_add(cgroups, info.st_ino, *path ? path : "/");
 
@@ -33,7 +35,8 @@ static void walk(struct op_cgroups *cgroups, int parent, const char *name, const
 		return;
 	op_take_fd(&fd);
 	for (const struct dirent *entry; (entry = readdir(dir));) {
-		if (entry->d_type != DT_DIR || !strcmp(entry->d_name, ".") || !strcmp(entry->d_name, ".."))
+		if (entry->d_type != DT_DIR || !strcmp(entry->d_name, ".") ||
+		    !strcmp(entry->d_name, ".."))
 			continue;
 		OP_AUTO_FREE char *below = op_format("%s/%s", path, entry->d_name);
 
@@ -44,7 +47,8 @@ static void walk(struct op_cgroups *cgroups, int parent, const char *name, const
 
 const char *op_cgroups_path(struct op_cgroups *cgroups, uint64_t id, uint64_t time_ns, bool look)
 {
-	if (look && !op_map_get(&cgroups->paths, id) && (!cgroups->walked_ns || time_ns > cgroups->walked_ns + WALK_INTERVAL_NS)) {
+	if (look && !op_map_get(&cgroups->paths, id) &&
+	    (!cgroups->walked_ns || time_ns > cgroups->walked_ns + WALK_INTERVAL_NS)) {
 		walk(cgroups, AT_FDCWD, "/sys/fs/cgroup", "", 0);
 		walk(cgroups, AT_FDCWD, "/sys/fs/cgroup/unified", "", 0);
 		cgroups->walked_ns = op_now_ns();

@@ -63,14 +63,17 @@ void op_drain_free(struct op_drain *drain)
 	free(drain);
 }
 
-static void end_run(struct op_drain *drain, const struct op_channel *channel, struct op_batch *batch)
+static void end_run(struct op_drain *drain, const struct op_channel *channel,
+		    struct op_batch *batch)
 {
 	struct chunk *chunk = drain->current;
 
 	if (!chunk || chunk->used == drain->run_start)
 		return;
 	__atomic_add_fetch(&chunk->references, 1, __ATOMIC_RELAXED);
-	OP_PUSH(batch->runs, { op_cursor_over(chunk->bytes + drain->run_start, chunk->used - drain->run_start), &channel->stream, release_chunk, chunk });
+	OP_PUSH(batch->runs,
+		{ op_cursor_over(chunk->bytes + drain->run_start, chunk->used - drain->run_start),
+		  &channel->stream, release_chunk, chunk });
 	drain->run_start = chunk->used;
 }
 
@@ -93,10 +96,12 @@ static void take_chunk(struct op_drain *drain)
 }
 
 /* Room for a record, or NULL if the queue is full. The side band may go over the limit by half. */
-static uint8_t *reserve(struct op_drain *drain, const struct op_channel *channel, struct op_batch *batch, size_t size)
+static uint8_t *reserve(struct op_drain *drain, const struct op_channel *channel,
+			struct op_batch *batch, size_t size)
 {
 	if (!drain->current || drain->current->used + size > CHUNK_SIZE) {
-		if (drain->load >= drain->most_chunks + (channel->is_side_band ? drain->most_chunks / 2 : 0))
+		if (drain->load >=
+		    drain->most_chunks + (channel->is_side_band ? drain->most_chunks / 2 : 0))
 			return NULL;
 		end_run(drain, channel, batch);
 		take_chunk(drain);
@@ -113,11 +118,13 @@ static size_t stack_allowance(const struct op_drain *drain)
 }
 
 /* The kernel fills only a part of the room that it takes for the stack. This copies that part. */
-static bool copy_trimmed(struct op_drain *drain, const struct op_channel *channel, struct op_batch *batch,
-			 struct op_cursor bytes, const struct op_sample *sample)
+static bool copy_trimmed(struct op_drain *drain, const struct op_channel *channel,
+			 struct op_batch *batch, struct op_cursor bytes,
+			 const struct op_sample *sample)
 {
 	uint64_t filled = sample->user_stack.left, kept = OP_MIN(filled, stack_allowance(drain));
-	size_t before = (size_t)(sample->stack_field - bytes.at), old_room = (size_t)(sample->stack_field_end - sample->stack_field) - 16;
+	size_t before = (size_t)(sample->stack_field - bytes.at),
+	       old_room = (size_t)(sample->stack_field_end - sample->stack_field) - 16;
 	size_t after = bytes.left - (size_t)(sample->stack_field_end - bytes.at);
 	/* A word to spare shows, as it did before, that the stack ended before the room did. */
 	uint64_t room = OP_MIN((kept + 15) & ~7ULL, old_room);
@@ -138,7 +145,8 @@ static bool copy_trimmed(struct op_drain *drain, const struct op_channel *channe
 	return true;
 }
 
-static bool copy_record(struct op_drain *drain, struct op_channel *channel, struct op_batch *batch, struct op_cursor bytes)
+static bool copy_record(struct op_drain *drain, struct op_channel *channel, struct op_batch *batch,
+			struct op_cursor bytes)
 {
 	uint32_t type = ((const struct perf_event_header *)bytes.at)->type;
 	struct op_record record;
@@ -148,8 +156,10 @@ static bool copy_record(struct op_drain *drain, struct op_channel *channel, stru
 			channel->lost_in_records += record.lost;
 		return true;
 	}
-	if (type == PERF_RECORD_SAMPLE && channel->stream.first.sample_type & PERF_SAMPLE_STACK_USER &&
-	    op_decode_record(&channel->stream, bytes, &record) && record.sample.stack_field_end - record.sample.stack_field > 16)
+	if (type == PERF_RECORD_SAMPLE &&
+	    channel->stream.first.sample_type & PERF_SAMPLE_STACK_USER &&
+	    op_decode_record(&channel->stream, bytes, &record) &&
+	    record.sample.stack_field_end - record.sample.stack_field > 16)
 		return copy_trimmed(drain, channel, batch, bytes, &record.sample);
 
 	uint8_t *to = reserve(drain, channel, batch, bytes.left);
@@ -169,7 +179,8 @@ static void empty_ring(struct op_drain *drain, struct op_channel *channel, struc
 	while (op_ring_next(&channel->ring, drain->scratch, &bytes)) {
 		dropped += !copy_record(drain, channel, batch, bytes);
 		batch->has_side_band |= channel->is_side_band;
-		if (channel->is_side_band && !dropped && op_decode_record(&channel->stream, bytes, &record))
+		if (channel->is_side_band && !dropped &&
+		    op_decode_record(&channel->stream, bytes, &record))
 			whole_until_ns = record.time_ns;
 	}
 	end_run(drain, channel, batch);
@@ -182,7 +193,9 @@ static void empty_ring(struct op_drain *drain, struct op_channel *channel, struc
 		batch->lost[channel->stream.first.event] += lost;
 	} else if (lost || (was_full && !can_ask)) {
 		batch->lost_side_band += lost;
-		batch->gap_from_ns = batch->gap_until_ns ? OP_MIN(batch->gap_from_ns, whole_until_ns) : whole_until_ns;
+		batch->gap_from_ns = batch->gap_until_ns
+					     ? OP_MIN(batch->gap_from_ns, whole_until_ns)
+					     : whole_until_ns;
 		batch->gap_until_ns = op_now_ns();
 	}
 }

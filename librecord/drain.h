@@ -11,7 +11,8 @@
 /* What one pass over the rings found. */
 struct op_batch {
 	OP_VEC(struct op_run) runs;
-	/* Every record up to this time has been seen. A mapping is written before its first sample. */
+	/* Every record up to this time has been seen. A mapping is written before its first sample.
+	 */
 	uint64_t horizon_ns;
 	uint64_t lost[OP_MOST_EVENTS];
 	uint64_t lost_side_band, gap_from_ns, gap_until_ns; /* the last is 0 if there is no gap */

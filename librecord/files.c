@@ -18,9 +18,12 @@
 #define YOUNG_NS (3600 * OP_SECOND)
 #define YOUNG_MOST_BYTES (32 * OP_MIB)
 
-void op_files_init(struct op_files *files, const struct op_session *session, struct op_store *store, struct op_import *import)
+void op_files_init(struct op_files *files, const struct op_session *session, struct op_store *store,
+		   struct op_import *import)
 {
-	*files = (struct op_files){ .store = store, .images_dir = session->images, .import = import,
+	*files = (struct op_files){ .store = store,
+				    .images_dir = session->images,
+				    .import = import,
 				    .own_root = open("/", O_PATH | O_CLOEXEC) };
 	op_audience_init(&files->audience, session->readers);
 }
@@ -40,8 +43,9 @@ void op_files_deinit(struct op_files *files)
 
 static bool is_anonymous(const char *path)
 {
-	return *path != '/' || op_starts_with(path, "//anon") || op_starts_with(path, "/dev/zero") ||
-	       op_starts_with(path, "/anon_hugepage") || op_starts_with(path, "/SYSV");
+	return *path != '/' || op_starts_with(path, "//anon") ||
+	       op_starts_with(path, "/dev/zero") || op_starts_with(path, "/anon_hugepage") ||
+	       op_starts_with(path, "/SYSV");
 }
 
 /* Overlays and btrfs subvolumes show one device in a mapping and another in stat. */
@@ -52,7 +56,8 @@ static bool is_mapped_inode(int fd, const struct op_mmap *map, struct stat *info
 	if (fd < 0 || fstat(fd, info) || !S_ISREG(info->st_mode) || info->st_ino != map->inode)
 		return false;
 	return info->st_dev == map->device ||
-	       (!fstatfs(fd, &fs) && (fs.f_type == OVERLAYFS_SUPER_MAGIC || fs.f_type == BTRFS_SUPER_MAGIC));
+	       (!fstatfs(fd, &fs) &&
+		(fs.f_type == OVERLAYFS_SUPER_MAGIC || fs.f_type == BTRFS_SUPER_MAGIC));
 }
 
 enum trust {
@@ -62,13 +67,15 @@ enum trust {
 	GROWING,
 };
 
-static bool is_as_mapped(int fd, const struct op_mapper *by, const struct op_mmap *map, enum trust trust)
+static bool is_as_mapped(int fd, const struct op_mapper *by, const struct op_mmap *map,
+			 enum trust trust)
 {
 	struct stat info;
 
 	if (!is_mapped_inode(fd, map, &info))
 		return false;
-	uint64_t changed_ns = op_timespec_ns(info.st_ctim) + (trust == AFTER_EXIT ? FILE_TIME_STEP_NS : 0);
+	uint64_t changed_ns =
+		op_timespec_ns(info.st_ctim) + (trust == AFTER_EXIT ? FILE_TIME_STEP_NS : 0);
 
 	/* Removing or renaming a file changes its ctime alone. */
 	return !by->wall_ns || trust == GROWING || changed_ns <= by->wall_ns ||
@@ -76,7 +83,8 @@ static bool is_as_mapped(int fd, const struct op_mapper *by, const struct op_mma
 }
 
 /* Takes `candidate`, and moves it to `*fd` if it is the file. */
-static bool accept_if_mapped(int candidate, const struct op_mapper *by, const struct op_mmap *map, enum trust trust, int *fd)
+static bool accept_if_mapped(int candidate, const struct op_mapper *by, const struct op_mmap *map,
+			     enum trust trust, int *fd)
 {
 	if (is_as_mapped(candidate, by, map, trust))
 		*fd = candidate;
@@ -93,14 +101,15 @@ static int open_moved_mapping(const struct op_mapper *by, const struct op_mmap *
 	struct op_mmap now;
 
 	for (char *line; (line = op_next_line(&rest));)
-		if (op_proc_parse_mapping(line, &now) && now.inode == map->inode && now.device == map->device)
+		if (op_proc_parse_mapping(line, &now) && now.inode == map->inode &&
+		    now.device == map->device)
 			return op_proc_open_mapped(by->tid, now.start, now.start + now.size);
 	return -1;
 }
 
 /* Sets `*root` to the root directory from which `path` leads to the file, as far as is known. */
-static int open_mapped(const struct op_files *files, const struct op_mapper *by, const struct op_mmap *map,
-		       const char *path, bool growing, int *root)
+static int open_mapped(const struct op_files *files, const struct op_mapper *by,
+		       const struct op_mmap *map, const char *path, bool growing, int *root)
 {
 	enum trust mapped = growing ? GROWING : STILL_MAPPED;
 	int fd = -1;
@@ -111,13 +120,15 @@ static int open_mapped(const struct op_files *files, const struct op_mapper *by,
 
 		sibling.tid = op_proc_live_thread(by->pid);
 		*root = op_proc_open_root(sibling.tid);
-		if (*root >= 0 && accept_if_mapped(open_moved_mapping(&sibling, map), by, map, mapped, &fd))
+		if (*root >= 0 &&
+		    accept_if_mapped(open_moved_mapping(&sibling, map), by, map, mapped, &fd))
 			return fd;
 	}
 	enum trust by_path = growing ? GROWING : *root < 0 ? AFTER_EXIT : BY_PATH;
 
 	if (*root >= 0 &&
-	    (accept_if_mapped(op_proc_open_mapped(by->tid, map->start, map->start + map->size), by, map, mapped, &fd) ||
+	    (accept_if_mapped(op_proc_open_mapped(by->tid, map->start, map->start + map->size), by,
+			      map, mapped, &fd) ||
 	     accept_if_mapped(op_proc_open_exe(by->tid), by, map, mapped, &fd) ||
 	     accept_if_mapped(op_open_beneath(*root, path), by, map, by_path, &fd) ||
 	     accept_if_mapped(open_moved_mapping(by, map), by, map, mapped, &fd)))
@@ -131,7 +142,8 @@ static int open_mapped(const struct op_files *files, const struct op_mapper *by,
 	return fd;
 }
 
-int op_files_open_growing(const struct op_files *files, const struct op_mapper *by, const struct op_mmap *map)
+int op_files_open_growing(const struct op_files *files, const struct op_mapper *by,
+			  const struct op_mmap *map)
 {
 	OP_AUTO_CLOSE int root = -1;
 
@@ -143,7 +155,8 @@ struct op_object *op_files_adopt(struct op_files *files, const char *path, int r
 	struct op_object *object = op_object_new(OP_IMAGE_ELF, path);
 
 	fstat(*fd, &object->seen);
-	object->origin = op_origin_of(&files->audience, root < 0 ? files->own_root : root, path, *fd);
+	object->origin =
+		op_origin_of(&files->audience, root < 0 ? files->own_root : root, path, *fd);
 	object->fd = op_take_fd(fd);
 	return object;
 }
@@ -153,7 +166,8 @@ static struct op_object *vdso_from(uint32_t tid, uint64_t start, uint64_t size)
 	uint8_t bytes[MOST_VDSO_BYTES];
 
 	if (size > sizeof bytes || !op_proc_read_memory(tid, start, bytes, size))
-		return op_object_unnamed("[vdso]", "the process ended before its vDSO could be read");
+		return op_object_unnamed("[vdso]",
+					 "the process ended before its vDSO could be read");
 	struct op_object *object = op_object_new(OP_IMAGE_ELF, "[vdso]");
 
 	object->fd = op_memory_file(bytes, size);
@@ -171,7 +185,8 @@ struct op_object *op_files_own_vdso(struct op_files *files)
 		return op_object_share(files->own_vdso);
 	if (!op_proc_read_memory((uint32_t)getpid(), start, &header, sizeof header))
 		header = (Elf64_Ehdr){ .e_shoff = UINT32_MAX };
-	files->own_vdso = vdso_from((uint32_t)getpid(), start, header.e_shoff + (uint64_t)header.e_shnum * header.e_shentsize);
+	files->own_vdso = vdso_from((uint32_t)getpid(), start,
+				    header.e_shoff + (uint64_t)header.e_shnum * header.e_shentsize);
 	return op_object_share(files->own_vdso);
 }
 
@@ -193,31 +208,35 @@ static struct op_object *remember(struct op_files *files, uint64_t key, struct o
 	return op_object_share(object);
 }
 
-static struct op_object *find_missing(struct op_files *files, const char *path)
+struct op_object *op_files_unnamed(struct op_files *files, const char *path, const char *problem)
 {
 	uint64_t key = op_hash_bytes(path, strlen(path));
 	struct op_object *object = op_map_get(&files->by_key, key);
 
 	if (object && object->kind == OP_IMAGE_UNNAMED && !strcmp(object->path, path))
 		return op_object_share(object);
-	return remember(files, key, op_object_unnamed(path, "the file was gone, changed or out of reach before it could be opened"));
+	return remember(files, key, op_object_unnamed(path, problem));
 }
 
-static struct op_object *find_live(struct op_files *files, const struct op_mapper *by, const struct op_mmap *map, const char *path)
+static struct op_object *find_live(struct op_files *files, const struct op_mapper *by,
+				   const struct op_mmap *map, const char *path)
 {
 	uint64_t key = op_mix(op_mix(op_hash_bytes(path, strlen(path)), map->device), map->inode);
 	struct op_object *known = op_map_get(&files->by_key, key);
 
 	if (known && strcmp(known->path, path) != 0)
 		known = NULL;
-	if (known && is_still(known, known->fd) && (!by->wall_ns || op_timespec_ns(known->seen.st_ctim) <= by->wall_ns))
+	if (known && is_still(known, known->fd) &&
+	    (!by->wall_ns || op_timespec_ns(known->seen.st_ctim) <= by->wall_ns))
 		return op_object_share(known);
 
 	OP_AUTO_CLOSE int root = -1;
 	OP_AUTO_CLOSE int fd = open_mapped(files, by, map, path, false, &root);
 
 	if (fd < 0)
-		return find_missing(files, path);
+		return op_files_unnamed(
+			files, path,
+			"the file was gone, changed or out of reach before it could be opened");
 	if (known && is_still(known, fd)) {
 		op_close_at(&known->fd);
 		known->fd = op_take_fd(&fd);
@@ -233,18 +252,22 @@ static struct op_object *find_live(struct op_files *files, const struct op_mappe
 	return remember(files, key, object);
 }
 
-struct op_object *op_files_find(struct op_files *files, const struct op_mapper *by, const struct op_mmap *map)
+struct op_object *op_files_find(struct op_files *files, const struct op_mapper *by,
+				const struct op_mmap *map)
 {
 	bool is_vdso = !strcmp(map->path, "[vdso]");
 
 	if (!is_vdso && is_anonymous(map->path))
 		return NULL;
-	OP_AUTO_FREE char *path = op_memdup(map->path, strlen(map->path) - (op_ends_with(map->path, DELETED) ? strlen(DELETED) : 0));
+	OP_AUTO_FREE char *path = op_memdup(
+		map->path,
+		strlen(map->path) - (op_ends_with(map->path, DELETED) ? strlen(DELETED) : 0));
 
 	if (files->import)
-		return op_files_find_imported(files, path, map);
+		return op_files_find_imported(files, by, path, map);
 	if (is_vdso) /* all 64-bit processes have the same one */
-		return map->start >> 32 ? op_files_own_vdso(files) : vdso_from(by->tid, map->start, map->size);
+		return map->start >> 32 ? op_files_own_vdso(files)
+					: vdso_from(by->tid, map->start, map->size);
 	return find_live(files, by, map, path);
 }
 
@@ -254,7 +277,8 @@ static void reopen(struct op_files *files, struct op_object *object, uint32_t pi
 	struct op_mmap map = { .device = object->seen.st_dev, .inode = object->seen.st_ino };
 	OP_AUTO_CLOSE int root = -1;
 
-	object->fd = open_mapped(files, &(struct op_mapper){ .pid = pid, .tid = tid }, &map, object->path, true, &root);
+	object->fd = open_mapped(files, &(struct op_mapper){ .pid = pid, .tid = tid }, &map,
+				 object->path, true, &root);
 	object->holder_pid = pid;
 }
 
@@ -264,9 +288,11 @@ void op_files_want(struct op_files *files, struct op_object *object, uint32_t pi
 
 	if (object->kind == OP_IMAGE_ELF && object->fd < 0 && !files->import)
 		reopen(files, object, pid, tid);
-	OP_AUTO_CLOSE int fd = object->kind == OP_IMAGE_ELF ? op_object_open(object, files->images_dir) : -1;
+	OP_AUTO_CLOSE int fd =
+		object->kind == OP_IMAGE_ELF ? op_object_open(object, files->images_dir) : -1;
 
-	object->is_code_buffer = fd >= 0 && op_read_at(fd, magic, sizeof magic, 0) && memcmp(magic, ELFMAG, SELFMAG) != 0;
+	object->is_code_buffer = fd >= 0 && op_read_at(fd, magic, sizeof magic, 0) &&
+				 memcmp(magic, ELFMAG, SELFMAG) != 0;
 	if (object->is_code_buffer || (fd < 0 && op_starts_with(object->path, "/memfd:")))
 		object->is_code_buffer = object->wanted = true;
 	op_store_keep(files->store, object);
@@ -294,7 +320,9 @@ static bool sweep_object(void *value, void *context)
 	return drop;
 }
 
-void op_files_sweep(struct op_files *files, bool (*is_gone)(void *context, uint32_t pid), void *context)
+void op_files_sweep(struct op_files *files, bool (*is_gone)(void *context, uint32_t pid),
+		    void *context)
 {
-	op_map_sweep(&files->by_key, sweep_object, &(struct sweep){ is_gone, context, files->by_key.len > MOST_REMEMBERED });
+	op_map_sweep(&files->by_key, sweep_object,
+		     &(struct sweep){ is_gone, context, files->by_key.len > MOST_REMEMBERED });
 }

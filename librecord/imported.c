@@ -15,11 +15,18 @@ const struct op_build_id *op_import_build_id(const struct op_import *import, con
 	return op_map_get(&import->build_ids, op_hash_bytes(path, strlen(path)));
 }
 
+bool op_import_is_of_this_boot(const struct op_import *import)
+{
+	return import->seen_own_file && import->is_dated &&
+	       import->start_wall_ns > op_clock_ns(CLOCK_REALTIME) - op_clock_ns(CLOCK_BOOTTIME);
+}
+
 static bool has_build_id(int fd, const struct op_build_id *id)
 {
 	struct op_elf elf;
 
-	return fd >= 0 && !op_failed(op_elf_read(fd, &elf)) && op_build_id_matches(&elf.build_id, id);
+	return fd >= 0 && !op_failed(op_elf_read(fd, &elf)) &&
+	       op_build_id_matches(&elf.build_id, id);
 }
 
 static bool is_same_inode(int fd, const struct op_mmap *map)
@@ -29,14 +36,8 @@ static bool is_same_inode(int fd, const struct op_mmap *map)
 
 	if (fd < 0 || fstat(fd, &info) || info.st_ino != map->inode || info.st_dev != map->device)
 		return false;
-	return !map->generation || ioctl(fd, FS_IOC_GETVERSION, &generation) || (uint32_t)generation == (uint32_t)map->generation;
-}
-
-static bool predates(int fd, uint64_t wall_ns)
-{
-	struct stat info;
-
-	return !fstat(fd, &info) && op_timespec_ns(info.st_ctim) <= wall_ns;
+	return !map->generation || ioctl(fd, FS_IOC_GETVERSION, &generation) ||
+	       (uint32_t)generation == (uint32_t)map->generation;
 }
 
 /* perf keeps its own copies, by build ID. */
@@ -46,36 +47,76 @@ static int open_in_perf_cache(const struct op_build_id *id)
 	const char *home = getenv("HOME");
 
 	op_hex(hex, id->bytes, id->size);
-	OP_AUTO_FREE char *path = op_format("%s/.debug/.build-id/%.2s/%s/elf", home ? home : "", hex, hex + 2);
+	OP_AUTO_FREE char *path =
+		op_format("%s/.debug/.build-id/%.2s/%s/elf", home ? home : "", hex, hex + 2);
 
 	return op_open_regular(AT_FDCWD, path, 0);
 }
 
-static struct op_object *find_vdso(struct op_files *files, const struct op_build_id *id)
+static struct op_object *find_vdso(struct op_files *files, const struct op_build_id *id,
+				   bool is_64_bit)
 {
 	struct op_object *own = op_files_own_vdso(files);
 
-	if (has_build_id(own->fd, id))
+	const struct op_import *import = files->import;
+	bool is_this_boot = !import->foreign && op_import_is_of_this_boot(import);
+
+	if (id->size ? has_build_id(own->fd, id) : is_this_boot && is_64_bit)
 		return own;
 	op_object_release(own);
 	return NULL;
 }
 
-static struct op_object *find_file(struct op_files *files, const char *path, const struct op_mmap *map, const struct op_build_id *id)
+static struct op_object *find_file(struct op_files *files, const char *path,
+				   const struct op_mmap *map, const struct op_build_id *id)
 {
 	struct op_import *import = files->import;
 	OP_AUTO_CLOSE int fd = op_open_regular(AT_FDCWD, path, 0);
 	bool same_inode = !import->foreign && is_same_inode(fd, map);
 
 	import->seen_own_file |= same_inode;
-	if (id->size ? has_build_id(fd, id) : same_inode && predates(fd, import->start_wall_ns ? import->start_wall_ns : import->end_wall_ns))
+	if (id->size ? has_build_id(fd, id) : same_inode)
 		return op_files_adopt(files, path, -1, &fd);
 	op_close_at(&fd);
 	fd = id->size ? open_in_perf_cache(id) : -1;
 	return has_build_id(fd, id) ? op_files_adopt(files, path, -1, &fd) : NULL;
 }
 
-struct op_object *op_files_find_imported(struct op_files *files, const char *path, const struct op_mmap *map)
+static struct op_object *describe_missing(struct op_files *files, const char *path,
+					  const struct op_build_id *id)
+{
+	if (!id->size) {
+		struct op_object *object = op_files_unnamed(
+			files, path, "the imported recording has no build ID for it");
+
+		object->is_code_buffer = op_starts_with(path, "/memfd:");
+		return object;
+	}
+	struct op_object *object = op_object_unnamed(
+		path, "no file with the recorded build ID was found when it was imported");
+
+	object->kind = OP_IMAGE_ELF; /* a report may yet find it */
+	object->kept.build_id = *id;
+	return object;
+}
+
+/*
+ * perf reads the build IDs when it has finished, so for a file that was replaced while it ran, it
+ * lists the later one's. Where it lists none, any later change counts.
+ */
+static bool changed_after_mapping(const struct op_import *import, const struct op_object *object,
+				  const struct op_mapper *by, const struct op_mmap *map,
+				  bool is_listed)
+{
+	uint64_t changed_ns = op_timespec_ns(object->seen.st_ctim);
+
+	return !import->foreign && !map->build_id.left && *object->path == '/' &&
+	       changed_ns > OP_MAX(by->wall_ns, import->start_wall_ns) &&
+	       (!is_listed || changed_ns <= import->end_wall_ns);
+}
+
+struct op_object *op_files_find_imported(struct op_files *files, const struct op_mapper *by,
+					 const char *path, const struct op_mmap *map)
 {
 	const struct op_build_id *listed = op_import_build_id(files->import, map->path);
 	struct op_build_id id = listed ? *listed : (struct op_build_id){ 0 };
@@ -85,40 +126,20 @@ struct op_object *op_files_find_imported(struct op_files *files, const char *pat
 		id = (struct op_build_id){ .size = (uint8_t)own_id.left };
 		op_take_into(&own_id, id.bytes, id.size);
 	}
-	uint64_t key = op_mix(op_hash_bytes(path, strlen(path)), op_hash_bytes(id.bytes, id.size));
+	uint64_t key = op_mix(op_hash_bytes(path, strlen(path)),
+			      id.size ? op_hash_bytes(id.bytes, id.size)
+				      : op_mix(op_mix(map->inode, map->generation),
+					       *path != '/' && map->start >> 32));
+	struct op_object *object = op_map_get(&files->by_key, key);
 
-	/* perf lists one build ID for a path, even if the file was replaced during the recording. */
-	struct op_object *first = op_map_get(&files->by_key, key);
-	uint64_t file_key = op_mix(op_mix(key, map->inode), map->generation);
-	struct op_object *object = op_map_get(&files->by_key, file_key);
-
-	if (object && !strcmp(object->path, path))
-		return op_object_share(object);
-	bool was_replaced = false;
-
-	if (*path == '/' && !map->build_id.left && map->inode && !files->import->foreign) {
-		OP_AUTO_CLOSE int fd = op_open_regular(AT_FDCWD, path, 0);
-		struct stat info;
-
-		/* It then lists the ID of the later file, which this mapping was not of. */
-		was_replaced = fd >= 0 && !is_same_inode(fd, map) && !fstat(fd, &info) && info.st_dev == map->device &&
-			       predates(fd, files->import->end_wall_ns) && !predates(fd, files->import->start_wall_ns);
+	if (!object || strcmp(object->path, path) != 0) {
+		object = *path == '/' ? find_file(files, path, map, &id)
+				      : find_vdso(files, &id, map->start >> 32);
+		if (!object)
+			object = describe_missing(files, path, &id);
+		op_object_release(op_map_put(&files->by_key, key, object));
 	}
-	if (was_replaced)
-		id.size = 0;
-	object = *path == '/' ? find_file(files, path, map, &id) : find_vdso(files, &id);
-	if (!object && first && id.size) {
-		object = op_object_share(first);
-	} else if (!object) {
-		object = op_object_unnamed(path, id.size ? "no file with the recorded build ID was found when it was imported"
-						 : was_replaced ? "the file was replaced during the recording"
-								: "the imported recording has no build ID for it");
-		object->kind = id.size ? OP_IMAGE_ELF : OP_IMAGE_UNNAMED;
-		object->kept.build_id = id;
-		object->is_code_buffer = op_starts_with(path, "/memfd:") && !id.size;
-		if (!first && id.size)
-			op_map_put(&files->by_key, key, op_object_share(object));
-	}
-	op_object_release(op_map_put(&files->by_key, file_key, object));
+	if (changed_after_mapping(files->import, object, by, map, listed))
+		return op_files_unnamed(files, path, "the file was replaced after it was mapped");
 	return op_object_share(object);
 }

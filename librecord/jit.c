@@ -28,8 +28,8 @@ struct op_jit {
 	int root, tmp; /* held, because a JVM writes its map as it exits */
 	uint64_t born_ns, polled_ns, logged_bytes;
 	struct followed map, dump;
-	struct op_object *log;    /* NULL until the first sample */
-	uint64_t stamp_ns;        /* the time given to samples while nothing changes */
+	struct op_object *log;	  /* NULL until the first sample */
+	uint64_t stamp_ns;	  /* the time given to samples while nothing changes */
 	OP_VEC(uint64_t) changes; /* when the map did, or may have, after that */
 };
 
@@ -38,11 +38,19 @@ struct op_jit *op_jit_new(struct op_files *files, uint32_t pid, uint32_t tid, ui
 	struct op_jit *jit = OP_NEW(struct op_jit);
 	struct op_task_status status;
 
-	*jit = (struct op_jit){ .files = files, .pid = pid, .inner_pid = pid, .uid = OP_NOBODY, .root = -1, .tmp = -1,
-				.born_ns = born_ns, .map.fd = -1, .dump = { .fd = -1, .flags = OP_JIT_DUMP } };
+	*jit = (struct op_jit){ .files = files,
+				.pid = pid,
+				.inner_pid = pid,
+				.uid = OP_NOBODY,
+				.root = -1,
+				.tmp = -1,
+				.born_ns = born_ns,
+				.map.fd = -1,
+				.dump = { .fd = -1, .flags = OP_JIT_DUMP } };
 	if (files->import) {
 		jit->dump.flags |= files->import->monotonic ? 0 : OP_JIT_UNTIMED;
-		jit->tmp = files->import->seen_own_file ? op_open_beneath(files->own_root, "tmp") : -1;
+		jit->tmp =
+			files->import->seen_own_file ? op_open_beneath(files->own_root, "tmp") : -1;
 	} else if (op_proc_status(pid, &status)) {
 		jit->inner_pid = status.inner_pid;
 		jit->uid = status.uid;
@@ -62,7 +70,8 @@ static bool is_acceptable(const struct op_jit *jit, const struct stat *info)
 	if (!S_ISREG(info->st_mode) || info->st_nlink > 1)
 		return false;
 	if (import)
-		return (!info->st_uid || info->st_uid == geteuid() || !geteuid()) && modified_ns <= import->end_wall_ns + OP_SECOND &&
+		return (!info->st_uid || info->st_uid == geteuid() || !geteuid()) &&
+		       modified_ns <= import->end_wall_ns + OP_SECOND &&
 		       modified_ns + OP_SECOND >= import->start_wall_ns;
 	return modified_ns + 2 * FILE_TIME_STEP_NS >= jit->born_ns + op_wall_offset_ns() &&
 	       (info->st_uid == jit->uid || (!info->st_uid && info->st_mode & S_IROTH) ||
@@ -75,18 +84,23 @@ static void follow(struct op_jit *jit, struct followed *file, int path_fd, const
 	OP_AUTO_CLOSE int fd = path_fd;
 	struct stat info;
 
-	if (fd < 0 || fstat(fd, &info) || (file->fd >= 0 && info.st_ino == file->inode) || !is_acceptable(jit, &info))
+	if (fd < 0 || fstat(fd, &info) || (file->fd >= 0 && info.st_ino == file->inode) ||
+	    !is_acceptable(jit, &info))
 		return;
 	op_close_at(&file->fd);
 	*file = (struct followed){
-		.fd = op_reopen(fd), .flags = file->flags, .inode = info.st_ino,
-		.origin = op_origin_of(&jit->files->audience, jit->root < 0 ? jit->files->own_root : jit->root, path, fd),
+		.fd = op_reopen(fd),
+		.flags = file->flags,
+		.inode = info.st_ino,
+		.origin = op_origin_of(&jit->files->audience,
+				       jit->root < 0 ? jit->files->own_root : jit->root, path, fd),
 	};
 }
 
 bool op_jit_is_dump(const char *mapped_path)
 {
-	return op_starts_with(op_base_name(mapped_path), "jit-") && strstr(op_base_name(mapped_path), ".dump");
+	return op_starts_with(op_base_name(mapped_path), "jit-") &&
+	       strstr(op_base_name(mapped_path), ".dump");
 }
 
 void op_jit_follow_dump(struct op_jit *jit, const struct op_mapper *by, const struct op_mmap *map)
@@ -103,15 +117,23 @@ static size_t read_tail(int fd, uint64_t end, uint8_t *tail)
 	return op_read_at(fd, tail, size, end - size) ? size : 0;
 }
 
-static void log_piece(struct op_jit *jit, struct followed *file, uint64_t end, uint64_t earliest_ns, uint64_t latest_ns)
+static void log_piece(struct op_jit *jit, struct followed *file, uint64_t end, uint64_t earliest_ns,
+		      uint64_t latest_ns)
 {
 	uint64_t size = OP_MIN(end - file->copied, MOST_LOGGED_BYTES - jit->logged_bytes);
 
 	if (size) {
-		op_store_append_log(jit->files->store, &(struct op_log_piece){
-			.log = jit->log, .origin = file->origin, .flags = file->flags | (file->copied ? 0 : OP_JIT_RESTART),
-			.earliest_ns = earliest_ns, .latest_ns = latest_ns, .offset = file->copied, .size = size,
-			.fd = fcntl(file->fd, F_DUPFD_CLOEXEC, 0) });
+		op_store_append_log(
+			jit->files->store,
+			&(struct op_log_piece){ .log = jit->log,
+						.origin = file->origin,
+						.flags = file->flags |
+							 (file->copied ? 0 : OP_JIT_RESTART),
+						.earliest_ns = earliest_ns,
+						.latest_ns = latest_ns,
+						.offset = file->copied,
+						.size = size,
+						.fd = fcntl(file->fd, F_DUPFD_CLOEXEC, 0) });
 		OP_PUSH(jit->changes, earliest_ns / OP_JIT_TICK_NS * OP_JIT_TICK_NS);
 		OP_PUSH(jit->changes, (latest_ns / OP_JIT_TICK_NS + 1) * OP_JIT_TICK_NS);
 	}
@@ -126,11 +148,14 @@ static void copy_growth(struct op_jit *jit, struct followed *file, uint64_t now_
 	struct stat info;
 
 	if (file->fd < 0 || fstat(file->fd, &info) ||
-	    ((uint64_t)info.st_size == file->copied && op_timespec_ns(info.st_mtim) == file->modified_ns))
+	    ((uint64_t)info.st_size == file->copied &&
+	     op_timespec_ns(info.st_mtim) == file->modified_ns))
 		return;
-	uint64_t end = (uint64_t)info.st_size, written_ns = op_timespec_ns(info.st_mtim) - op_wall_offset_ns();
+	uint64_t end = (uint64_t)info.st_size,
+		 written_ns = op_timespec_ns(info.st_mtim) - op_wall_offset_ns();
 
-	if (end < file->copied || op_hash_bytes(tail, read_tail(file->fd, file->copied, tail)) != file->tail_hash)
+	if (end < file->copied ||
+	    op_hash_bytes(tail, read_tail(file->fd, file->copied, tail)) != file->tail_hash)
 		file->copied = 0;
 	size_t tail_size = read_tail(file->fd, end, tail);
 	const uint8_t *line_end = tail_size > 1 ? memrchr(tail, '\n', tail_size - 1) : NULL;
@@ -148,7 +173,9 @@ static void copy_growth(struct op_jit *jit, struct followed *file, uint64_t now_
 
 	if (!(file->flags & OP_JIT_DUMP) && last_line > file->copied)
 		log_piece(jit, file, last_line, jit->polled_ns, latest_ns);
-	log_piece(jit, file, end, file->flags & OP_JIT_DUMP ? jit->polled_ns : OP_MAX(written_ns, jit->polled_ns), latest_ns);
+	log_piece(jit, file, end,
+		  file->flags & OP_JIT_DUMP ? jit->polled_ns : OP_MAX(written_ns, jit->polled_ns),
+		  latest_ns);
 }
 
 void op_jit_poll(struct op_jit *jit)
@@ -193,7 +220,8 @@ static void start_object(struct op_jit *jit, uint64_t base_ns)
 	if (jit->log)
 		object->kept = jit->log->kept;
 	else if (getrandom(object->kept.identity, OP_HASH_SIZE, 0) > 0)
-		snprintf(object->kept.name, sizeof object->kept.name, "%s.jit", op_hex(hex, object->kept.identity, OP_HASH_SIZE));
+		snprintf(object->kept.name, sizeof object->kept.name, "%s.jit",
+			 op_hex(hex, object->kept.identity, OP_HASH_SIZE));
 	op_object_release(jit->log);
 	jit->log = object;
 }
@@ -213,7 +241,8 @@ struct op_frame op_jit_place(struct op_jit *jit, uint64_t address, uint64_t time
 	if (passed) {
 		jit->stamp_ns = OP_MAX(jit->stamp_ns, jit->changes.at[passed - 1]);
 		jit->changes.len -= passed;
-		memmove(jit->changes.at, jit->changes.at + passed, jit->changes.len * sizeof *jit->changes.at);
+		memmove(jit->changes.at, jit->changes.at + passed,
+			jit->changes.len * sizeof *jit->changes.at);
 	}
 	/* A jitdump is written late, with times of its own, so any tick may turn out to matter. */
 	if (jit->dump.fd >= 0)
@@ -222,7 +251,9 @@ struct op_frame op_jit_place(struct op_jit *jit, uint64_t address, uint64_t time
 		start_object(jit, jit->stamp_ns);
 	if (address >> OP_JIT_ADDRESS_BITS)
 		address = 0;
-	return (struct op_frame){ jit->log, OP_JIT_OFFSET(address, (jit->stamp_ns - jit->log->base_ns) / OP_JIT_TICK_NS) };
+	return (struct op_frame){ jit->log,
+				  OP_JIT_OFFSET(address, (jit->stamp_ns - jit->log->base_ns) /
+								 OP_JIT_TICK_NS) };
 }
 
 bool op_jit_has_map(const struct op_jit *jit)

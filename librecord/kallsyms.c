@@ -12,7 +12,7 @@
 
 struct symbol {
 	uint64_t address;
-	uint32_t name;   /* where in `names`; it grows with the position in the file */
+	uint32_t name;	 /* where in `names`; it grows with the position in the file */
 	uint16_t module; /* 0 for the kernel itself */
 	bool is_code;
 };
@@ -46,7 +46,8 @@ static void add_line(struct table *table, char *line)
 		table->text_end = address;
 	if (*name == '$' || (!*module && table->text_end && address > table->text_end))
 		return;
-	OP_PUSH(table->symbols, { address, (uint32_t)table->names.len, (uint16_t)number, strchr("tTwW", at[1]) });
+	OP_PUSH(table->symbols,
+		{ address, (uint32_t)table->names.len, (uint16_t)number, strchr("tTwW", at[1]) });
 	op_put_cstring(&table->names, name);
 }
 
@@ -54,14 +55,16 @@ static int compare_symbols(const void *first, const void *second)
 {
 	const struct symbol *a = first, *b = second;
 
-	return a->address != b->address ? OP_COMPARE(a->address, b->address) : OP_COMPARE(a->name, b->name);
+	return a->address != b->address ? OP_COMPARE(a->address, b->address)
+					: OP_COMPARE(a->name, b->name);
 }
 
 /* The linker's labels for the ends of sections share addresses with real functions. */
 static bool is_label(const char *name)
 {
-	return *name == '_' && (op_ends_with(name, "_text_start") || op_ends_with(name, "_text_end") ||
-				!strcmp(name, "_text") || !strcmp(name, "_stext") || !strcmp(name, "_etext"));
+	return *name == '_' &&
+	       (op_ends_with(name, "_text_start") || op_ends_with(name, "_text_end") ||
+		!strcmp(name, "_text") || !strcmp(name, "_stext") || !strcmp(name, "_etext"));
 }
 
 static void put_hex(struct op_buffer *out, uint64_t value)
@@ -90,7 +93,8 @@ static void list_symbols(const struct table *table, uint16_t module, struct op_m
 	const struct symbol *all = table->symbols.at, *best = NULL;
 	uint64_t end = mapping->start;
 
-	for (size_t i = OP_COUNT_UP_TO(table->symbols, mapping->start - 1); i < table->symbols.len && all[i].address < mapping->end; i++) {
+	for (size_t i = OP_COUNT_UP_TO(table->symbols, mapping->start - 1);
+	     i < table->symbols.len && all[i].address < mapping->end; i++) {
 		/* The last of a module ends with its page: what follows may be anything. */
 		uint64_t next = i + 1 < table->symbols.len ? all[i + 1].address : mapping->end;
 
@@ -103,7 +107,8 @@ static void list_symbols(const struct table *table, uint16_t module, struct op_m
 		if (module && (i + 1 == table->symbols.len || all[i + 1].module != module))
 			next = OP_MIN(next, (best->address | 4095) + 1);
 		end = OP_MIN(next, mapping->end);
-		put_symbol(&mapping->object->symbols, best->address - mapping->start, end - best->address, (char *)table->names.at + best->name);
+		put_symbol(&mapping->object->symbols, best->address - mapping->start,
+			   end - best->address, (char *)table->names.at + best->name);
 		best = NULL;
 	}
 	if (module)
@@ -153,7 +158,9 @@ static void map_modules(const char *proc, const struct table *table, struct op_s
 		for (size_t number = 1; start && number < table->modules.len; number++) {
 			if (strcmp(table->modules.at[number], name) != 0)
 				continue;
-			struct op_mapping mapping = { start, start + size, .object = op_object_new(OP_IMAGE_MODULE, name) };
+			struct op_mapping mapping = {
+				start, start + size, .object = op_object_new(OP_IMAGE_MODULE, name)
+			};
 
 			list_symbols(table, (uint16_t)number, &mapping);
 			map_and_release(space, &mapping);
@@ -163,7 +170,11 @@ static void map_modules(const char *proc, const struct table *table, struct op_s
 
 struct op_mapping op_kallsyms_single(const char *name, uint64_t start, uint64_t size)
 {
-	struct op_mapping mapping = { start, start + size, .object = op_object_new(OP_IMAGE_MODULE, op_starts_with(name, "bpf_") ? "[bpf]" : "[generated]") };
+	struct op_mapping mapping = {
+		start, start + size,
+		.object = op_object_new(OP_IMAGE_MODULE,
+					op_starts_with(name, "bpf_") ? "[bpf]" : "[generated]")
+	};
 
 	put_symbol(&mapping.object->symbols, 0, size, name);
 	return mapping;
@@ -173,9 +184,13 @@ static void map_bpf_program(int fd, const struct table *table, struct op_space *
 {
 	uint64_t starts[MOST_BPF_FUNCTIONS] = { 0 };
 	uint32_t sizes[MOST_BPF_FUNCTIONS] = { 0 };
-	struct bpf_prog_info info = { .nr_jited_ksyms = MOST_BPF_FUNCTIONS, .nr_jited_func_lens = MOST_BPF_FUNCTIONS,
-				      .jited_ksyms = (uintptr_t)starts, .jited_func_lens = (uintptr_t)sizes };
-	union bpf_attr attr = { .info = { .bpf_fd = (uint32_t)fd, .info_len = sizeof info, .info = (uintptr_t)&info } };
+	struct bpf_prog_info info = { .nr_jited_ksyms = MOST_BPF_FUNCTIONS,
+				      .nr_jited_func_lens = MOST_BPF_FUNCTIONS,
+				      .jited_ksyms = (uintptr_t)starts,
+				      .jited_func_lens = (uintptr_t)sizes };
+	union bpf_attr attr = { .info = { .bpf_fd = (uint32_t)fd,
+					  .info_len = sizeof info,
+					  .info = (uintptr_t)&info } };
 
 	if (fd < 0 || syscall(SYS_bpf, BPF_OBJ_GET_INFO_BY_FD, &attr, sizeof attr.info))
 		return;
@@ -184,13 +199,16 @@ static void map_bpf_program(int fd, const struct table *table, struct op_space *
 
 		if (!count || table->symbols.at[count - 1].address != starts[i])
 			continue;
-		struct op_mapping mapping = op_kallsyms_single((char *)table->names.at + table->symbols.at[count - 1].name, starts[i], sizes[i]);
+		struct op_mapping mapping = op_kallsyms_single(
+			(char *)table->names.at + table->symbols.at[count - 1].name, starts[i],
+			sizes[i]);
 
 		map_and_release(space, &mapping);
 	}
 }
 
-/* The list has no sizes, and unlisted code lies between BPF programs, so each is asked for its own. */
+/* The list has no sizes, and unlisted code lies between BPF programs, so each is asked for its own.
+ */
 static void map_bpf(const struct table *table, struct op_space *space)
 {
 	for (uint32_t id = 0; op_list_has(&table->modules, "[bpf]");) {
@@ -211,7 +229,8 @@ static void sort_tail(struct table *table)
 {
 	size_t sorted = 0; /* the kernel's own symbols come first, in order, and are most of them */
 
-	while (sorted + 1 < table->symbols.len && compare_symbols(&table->symbols.at[sorted], &table->symbols.at[sorted + 1]) <= 0)
+	while (sorted + 1 < table->symbols.len &&
+	       compare_symbols(&table->symbols.at[sorted], &table->symbols.at[sorted + 1]) <= 0)
 		sorted++;
 	if (sorted + 1 < table->symbols.len)
 		OP_SORT(table->symbols, compare_symbols);
@@ -233,7 +252,9 @@ void op_kallsyms_load(const char *proc, struct op_space *space)
 	fclose(file);
 	sort_tail(&table);
 	if (table.text && table.text_end > table.text) {
-		struct op_mapping kernel = { table.text, table.text_end, .object = op_object_new(OP_IMAGE_KERNEL, OP_KERNEL_PATH) };
+		struct op_mapping kernel = { table.text, table.text_end,
+					     .object = op_object_new(OP_IMAGE_KERNEL,
+								     OP_KERNEL_PATH) };
 
 		op_running_kernel_build_id(&kernel.object->kept.build_id);
 		list_symbols(&table, 0, &kernel);

@@ -5,14 +5,14 @@
 #include "librecord/space.h"
 
 struct op_kernel {
-	const char *proc;              /* where kallsyms and modules are */
-	const char *vmlinux;           /* may be NULL */
+	const char *proc;		 /* where kallsyms and modules are */
+	const char *vmlinux;		 /* may be NULL */
 	uint64_t range_start, range_end; /* the user's limit on what counts as its text, or zeros */
 	struct op_import *import;
 
 	struct op_space space;
-	struct op_space local;     /* for an import: this machine's, to take names from */
-	struct op_object *text;    /* also the application of kernel threads */
+	struct op_space local;	/* for an import: this machine's, to take names from */
+	struct op_object *text; /* also the application of kernel threads */
 	struct op_object *unknown;
 	uint64_t modules_hash, checked_ns;
 	bool loaded;

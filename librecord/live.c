@@ -32,7 +32,7 @@ struct op_live {
 	struct op_worker *drainer, *worker;
 	int wake_fd;
 	bool closing, wants_haste; /* atomic */
-	uint64_t samples;          /* atomic */
+	uint64_t samples;	   /* atomic */
 	uint64_t opened_ns, cpus_checked_ns;
 	bool is_sampling;
 
@@ -75,8 +75,10 @@ static void record_batch(void *argument)
 		op_order_add(&live->order, run);
 	free(batch->runs.at);
 	if (batch->gap_until_ns) {
-		op_order_release(&live->order, OP_MIN(batch->gap_from_ns, batch->horizon_ns), feed, live);
-		op_recorder_lose_side_band(live->recorder, batch->lost_side_band, batch->gap_until_ns);
+		op_order_release(&live->order, OP_MIN(batch->gap_from_ns, batch->horizon_ns), feed,
+				 live);
+		op_recorder_lose_side_band(live->recorder, batch->lost_side_band,
+					   batch->gap_until_ns);
 	}
 	op_order_release(&live->order, batch->horizon_ns, feed, live);
 	for (uint32_t event = 0; event < OP_MOST_EVENTS; event++)
@@ -115,8 +117,10 @@ static bool pass(struct op_live *live)
 /* Waits for a full ring, or for the side band too, or the time-out. True if it timed out. */
 static bool wait_for_rings(const struct op_live *live, bool with_side_band, int timeout_ms)
 {
-	struct pollfd waits[] = { { live->wake_fd, POLLIN, 0 }, { live->sampler->sample_poll, POLLIN, 0 },
-				  { with_side_band ? live->sampler->side_band_poll : -1, POLLIN, 0 } };
+	struct pollfd waits[] = { { live->wake_fd, POLLIN, 0 },
+				  { live->sampler->sample_poll, POLLIN, 0 },
+				  { with_side_band ? live->sampler->side_band_poll : -1, POLLIN,
+				    0 } };
 	struct epoll_event ready[64];
 	eventfd_t count;
 	int woken = poll(waits, OP_LEN(waits), timeout_ms);
@@ -150,7 +154,8 @@ static void drain_until_closed(void *argument)
 		pthread_mutex_unlock(&live->drain_lock);
 
 		uint64_t quiet_ms = (op_now_ns() - side_band_ns) / OP_MS;
-		uint64_t most_ms = __atomic_load_n(&live->wants_haste, __ATOMIC_RELAXED) ? JIT_MS : SLOWEST_MS;
+		uint64_t most_ms =
+			__atomic_load_n(&live->wants_haste, __ATOMIC_RELAXED) ? JIT_MS : SLOWEST_MS;
 
 		if (!is_sampling)
 			wait_for_rings(live, false, -1);
@@ -185,7 +190,9 @@ static void run_begin(void *argument)
 		op_recorder_scan(request->live->recorder, how->pid);
 		malloc_trim(0);
 	}
-	op_recorder_begin(request->live->recorder, how->from_exec ? request->live->opened_ns : op_now_ns(), op_wall_offset_ns());
+	op_recorder_begin(request->live->recorder,
+			  how->from_exec ? request->live->opened_ns : op_now_ns(),
+			  op_wall_offset_ns());
 	sem_post(&request->done);
 }
 
@@ -209,8 +216,9 @@ void op_live_resume(struct op_live *live)
 	pthread_mutex_unlock(&live->drain_lock);
 }
 
-struct op_error *op_live_open(const struct op_sampling *sampling, const struct op_recording *recording,
-			      uint64_t queue_samples, struct op_live **out)
+struct op_error *op_live_open(const struct op_sampling *sampling,
+			      const struct op_recording *recording, uint64_t queue_samples,
+			      struct op_live **out)
 {
 	struct op_recorder *recorder;
 	struct op_sampler *sampler;
@@ -223,17 +231,23 @@ struct op_error *op_live_open(const struct op_sampling *sampling, const struct o
 		return err;
 	}
 	bool copies_stacks = sampling->unwind == OP_UNWIND_CFI;
-	uint64_t queue_bytes = (copies_stacks ? STACK_QUEUE_BYTES : FLAT_QUEUE_BYTES) * (1 + recording->header.machine.cpu_count / 16);
+	uint64_t queue_bytes = (copies_stacks ? STACK_QUEUE_BYTES : FLAT_QUEUE_BYTES) *
+			       (1 + recording->header.machine.cpu_count / 16);
 	struct op_live *live = OP_NEW(struct op_live);
 
 	if (queue_samples)
 		queue_bytes = queue_samples * (copies_stacks ? sampling->stack_size : 64);
-	*live = (struct op_live){ .opened_ns = op_now_ns(), .sampler = sampler, .recorder = recorder, .drain = op_drain_new(sampler, queue_bytes),
-				  .wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), .drain_lock = PTHREAD_MUTEX_INITIALIZER,
-				  .drainer = op_worker_start("op-drain"), .worker = op_worker_start("op-record") };
+	*live = (struct op_live){ .opened_ns = op_now_ns(),
+				  .sampler = sampler,
+				  .recorder = recorder,
+				  .drain = op_drain_new(sampler, queue_bytes),
+				  .wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
+				  .drain_lock = PTHREAD_MUTEX_INITIALIZER,
+				  .drainer = op_worker_start("op-drain"),
+				  .worker = op_worker_start("op-record") };
 	op_worker_add(live->worker, raise_priority, NULL);
 	op_worker_add(live->drainer, drain_until_closed, live);
-	
+
 	*out = live;
 	return NULL;
 }
@@ -241,7 +255,8 @@ struct op_error *op_live_open(const struct op_sampling *sampling, const struct o
 static void finish_flush(void *context, struct op_error *err, struct op_counts *totals)
 {
 	struct request *request = context;
-	struct op_error *after = request->between ? request->between(request->context, totals) : NULL;
+	struct op_error *after =
+		request->between ? request->between(request->context, totals) : NULL;
 
 	if (after)
 		op_error_free(err);
@@ -258,9 +273,12 @@ static void run_flush(void *argument)
 	op_recorder_flush(request->live->recorder, request->how, finish_flush, request);
 }
 
-struct op_error *op_live_flush(struct op_live *live, enum op_flush how, op_between_windows *between, void *context)
+struct op_error *op_live_flush(struct op_live *live, enum op_flush how, op_between_windows *between,
+			       void *context)
 {
-	struct request request = { .live = live, .how = how, .between = between, .context = context };
+	struct request request = {
+		.live = live, .how = how, .between = between, .context = context
+	};
 
 	sem_init(&request.done, 0, 0);
 	pthread_mutex_lock(&live->drain_lock);

@@ -8,9 +8,11 @@
 
 struct op_live;
 
-/* `queue_samples` sizes the queue behind the rings; 0 chooses. Starts paused, with nothing written. */
-struct op_error *op_live_open(const struct op_sampling *sampling, const struct op_recording *recording,
-			      uint64_t queue_samples, struct op_live **out);
+/* `queue_samples` sizes the queue behind the rings; 0 chooses. Starts paused, with nothing written.
+ */
+struct op_error *op_live_open(const struct op_sampling *sampling,
+			      const struct op_recording *recording, uint64_t queue_samples,
+			      struct op_live **out);
 /* Pauses, and frees the recording. Accepts NULL. */
 struct op_error *op_live_close(struct op_live *live);
 
@@ -24,6 +26,7 @@ bool op_live_is_sampling(const struct op_live *live);
  * more is written, and gets the running totals, which it may reset.
  */
 typedef struct op_error *op_between_windows(void *context, struct op_counts *totals);
-struct op_error *op_live_flush(struct op_live *live, enum op_flush how, op_between_windows *between, void *context);
+struct op_error *op_live_flush(struct op_live *live, enum op_flush how, op_between_windows *between,
+			       void *context);
 /* How many samples have come out of the rings. Does not wait. */
 uint64_t op_live_progress(const struct op_live *live);

@@ -7,7 +7,9 @@ struct op_object *op_object_new(enum op_image_kind kind, const char *path)
 {
 	struct op_object *object = OP_NEW(struct op_object);
 
-	*object = (struct op_object){ .references = 1, .kind = kind, .path = op_strdup(path), .fd = -1 };
+	*object = (struct op_object){
+		.references = 1, .kind = kind, .path = op_strdup(path), .fd = -1
+	};
 	object->origin.readers = (struct op_readers){ OP_NOBODY, OP_NOBODY };
 	return object;
 }
@@ -53,7 +55,9 @@ int op_object_open(const struct op_object *object, int images_dir)
 	OP_AUTO_CLOSE int fd = object->fd < 0 ? -1 : op_reopen(object->fd);
 	struct stat now;
 
-	return fd >= 0 && !fstat(fd, &now) && op_same_file_state(&now, &object->seen) ? op_take_fd(&fd) : -1;
+	return fd >= 0 && !fstat(fd, &now) && op_same_file_state(&now, &object->seen)
+		       ? op_take_fd(&fd)
+		       : -1;
 }
 
 struct op_image_info op_object_describe(const struct op_object *object)

@@ -21,11 +21,11 @@ struct op_object {
 	uint64_t base_ns;
 
 	/* The recorder's thread only. */
-	int fd;               /* O_PATH, or -1: held while `holder_pid` lives and pins it anyway */
+	int fd; /* O_PATH, or -1: held while `holder_pid` lives and pins it anyway */
 	uint32_t holder_pid;
 	struct op_buffer symbols; /* a symbol list that has yet to be kept */
-	bool wanted;              /* the store has been asked to keep it */
-	bool is_code_buffer;      /* a file that is not ELF, so a JIT must have written it */
+	bool wanted;		  /* the store has been asked to keep it */
+	bool is_code_buffer;	  /* a file that is not ELF, so a JIT must have written it */
 	bool breaks_unwinder;
 	int8_t passes_filter; /* 0 until it is known, then 1 or -1 */
 	uint32_t number;      /* in the tables of the segment that `numbered_in` counts */

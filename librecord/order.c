@@ -8,7 +8,8 @@ struct op_order_head {
 
 static bool is_before(const struct op_order_head *a, const struct op_order_head *b)
 {
-	return a->record.time_ns != b->record.time_ns ? a->record.time_ns < b->record.time_ns : a->arrival < b->arrival;
+	return a->record.time_ns != b->record.time_ns ? a->record.time_ns < b->record.time_ns
+						      : a->arrival < b->arrival;
 }
 
 static void drop(struct op_order_head *head)

@@ -7,9 +7,9 @@
 #include "libpmu/record.h"
 
 struct op_run {
-	struct op_cursor bytes;         /* whole records */
+	struct op_cursor bytes;		/* whole records */
 	const struct op_stream *stream; /* borrowed until the run is released */
-	void (*release)(void *owner);   /* called when the bytes are used up; may be NULL */
+	void (*release)(void *owner);	/* called when the bytes are used up; may be NULL */
 	void *owner;
 };
 
@@ -23,5 +23,6 @@ struct op_order {
 void op_order_add(struct op_order *order, const struct op_run *run);
 /* Delivers every record up to and including `until_ns`. */
 void op_order_release(struct op_order *order, uint64_t until_ns,
-		      void (*deliver)(void *context, const struct op_record *record), void *context);
+		      void (*deliver)(void *context, const struct op_record *record),
+		      void *context);
 void op_order_deinit(struct op_order *order); /* Drops what is left. */

@@ -20,9 +20,11 @@ void op_audience_init(struct op_audience *audience, struct op_readers readers)
 		audience->groups.len = (size_t)count;
 }
 
-static void narrow(const struct op_audience *audience, const struct stat *info, unsigned wanted, struct op_origin *origin)
+static void narrow(const struct op_audience *audience, const struct stat *info, unsigned wanted,
+		   struct op_origin *origin)
 {
-	bool owner = info->st_mode & wanted << 6, group = info->st_mode & wanted << 3, others = info->st_mode & wanted;
+	bool owner = info->st_mode & wanted << 6, group = info->st_mode & wanted << 3,
+	     others = info->st_mode & wanted;
 	bool user_in_group = false;
 
 	OP_EACH (gid, audience->groups)
@@ -34,7 +36,8 @@ static void narrow(const struct op_audience *audience, const struct stat *info, 
 		origin->readers.gid = OP_NOBODY;
 }
 
-struct op_origin op_origin_of(const struct op_audience *audience, int root, const char *path, int fd)
+struct op_origin op_origin_of(const struct op_audience *audience, int root, const char *path,
+			      int fd)
 {
 	OP_AUTO_FREE char *by_fd = op_format("/proc/self/fd/%d", fd);
 	OP_AUTO_FREE char *folder = op_strdup(path + strspn(path, "/"));
@@ -44,7 +47,8 @@ struct op_origin op_origin_of(const struct op_audience *audience, int root, cons
 	fstat(fd, &info);
 	origin.owner_uid = info.st_uid;
 	/* A memfd's mode means nothing, and an access list may deny what the mode allows. */
-	if (op_starts_with(path, "/memfd:") || getxattr(by_fd, "system.posix_acl_access", NULL, 0) > 0)
+	if (op_starts_with(path, "/memfd:") ||
+	    getxattr(by_fd, "system.posix_acl_access", NULL, 0) > 0)
 		info.st_mode &= S_IRWXU;
 	narrow(audience, &info, MAY_READ, &origin);
 	for (char *slash; (slash = strrchr(folder, '/'));) {

@@ -10,4 +10,5 @@ struct op_audience {
 
 void op_audience_init(struct op_audience *audience, struct op_readers readers);
 /* `path` leads from the directory `root` to the open file. Folders that are gone do not count. */
-struct op_origin op_origin_of(const struct op_audience *audience, int root, const char *path, int fd);
+struct op_origin op_origin_of(const struct op_audience *audience, int root, const char *path,
+			      int fd);

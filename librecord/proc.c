@@ -35,7 +35,8 @@ bool op_proc_status(uint32_t pid, struct op_task_status *status)
 	if (!text || !read_stat(pid, status->comm, sizeof status->comm, &fields))
 		return false;
 	/* The start is counted from the boot, with the time spent suspended. */
-	uint64_t start_ns = strtoull(fields.at[STAT_START], NULL, 10) * (OP_SECOND / (uint64_t)sysconf(_SC_CLK_TCK));
+	uint64_t start_ns = strtoull(fields.at[STAT_START], NULL, 10) *
+			    (OP_SECOND / (uint64_t)sysconf(_SC_CLK_TCK));
 	uint64_t now_ns = op_now_ns(), suspended_ns = op_clock_ns(CLOCK_BOOTTIME) - now_ns;
 
 	status->start_ns = start_ns > suspended_ns ? start_ns - suspended_ns : 0;
@@ -57,7 +58,8 @@ bool op_proc_is_alive(uint32_t pid)
 	char comm[32];
 
 	return read_stat(pid, comm, sizeof comm, &fields) &&
-	       (!strchr("ZX", *fields.at[STAT_STATE]) || strtoul(fields.at[STAT_THREADS], NULL, 10) > 1);
+	       (!strchr("ZX", *fields.at[STAT_STATE]) ||
+		strtoul(fields.at[STAT_THREADS], NULL, 10) > 1);
 }
 
 static bool has_memory(uint32_t tid)
@@ -156,7 +158,9 @@ int op_open_beneath(int root, const char *path)
 	char *state = NULL;
 
 	for (char *part = strtok_r(parts, "/", &state); part; part = strtok_r(NULL, "/", &state)) {
-		int next = strcmp(part, "..") ? openat(at < 0 ? root : at, part, O_PATH | O_NOFOLLOW | O_CLOEXEC) : -1;
+		int next = strcmp(part, "..") ? openat(at < 0 ? root : at, part,
+						       O_PATH | O_NOFOLLOW | O_CLOEXEC)
+					      : -1;
 
 		op_close_at(&at);
 		at = next;

@@ -9,7 +9,7 @@
 struct op_task_status {
 	char comm[32];
 	uint32_t uid, inner_pid; /* the PID as the process itself sees it */
-	uint64_t start_ns;       /* to within a clock tick */
+	uint64_t start_ns;	 /* to within a clock tick */
 	bool is_kernel_thread;
 };
 

@@ -12,11 +12,17 @@
 
 void op_processes_init(struct op_processes *all, struct op_files *files, struct op_kernel *kernel)
 {
-	*all = (struct op_processes){ .files = files, .kernel = kernel, .doubts = 1, .wall_offset_ns = op_wall_offset_ns(),
-				      .unmapped = op_object_unnamed(OP_UNMAPPED_PATH, "nothing was known to be mapped at the address") };
+	*all = (struct op_processes){ .files = files,
+				      .kernel = kernel,
+				      .doubts = 1,
+				      .wall_offset_ns = op_wall_offset_ns(),
+				      .unmapped = op_object_unnamed(
+					      OP_UNMAPPED_PATH,
+					      "nothing was known to be mapped at the address") };
 }
 
-void op_process_set_application(struct op_process *process, struct op_object *application, uint64_t since_ns)
+void op_process_set_application(struct op_process *process, struct op_object *application,
+				uint64_t since_ns)
 {
 	op_object_share(application);
 	op_object_release(process->application);
@@ -105,7 +111,8 @@ static struct op_process *apply_fork(struct op_processes *all, const struct op_r
 	child->born_ns = record->time_ns;
 	child->parent_pid = record->parent.pid;
 	/* perf makes up a FORK for each process that was already running, and flags it so. */
-	if (!parent || record->misc & PERF_RECORD_MISC_FORK_EXEC || (all->files->import && !record->time_ns))
+	if (!parent || record->misc & PERF_RECORD_MISC_FORK_EXEC ||
+	    (all->files->import && !record->time_ns))
 		return child;
 	op_space_copy(&child->space, &parent->space);
 	op_process_set_application(child, parent->application, parent->application_since_ns);
@@ -115,7 +122,8 @@ static struct op_process *apply_fork(struct op_processes *all, const struct op_r
 	return child;
 }
 
-static void apply_comm(struct op_processes *all, struct op_process *process, const struct op_record *record)
+static void apply_comm(struct op_processes *all, struct op_process *process,
+		       const struct op_record *record)
 {
 	if (record->pid == record->tid)
 		snprintf(process->comm, sizeof process->comm, "%s", record->comm);
@@ -138,22 +146,27 @@ static struct op_jit *jit_of(struct op_processes *all, struct op_process *proces
 struct op_mapping op_process_resolve(struct op_processes *all, struct op_process *process,
 				     const struct op_mapper *by, const struct op_mmap *map)
 {
-	struct op_mapping mapping = { map->start, map->start + map->size, .file_offset = map->file_offset };
+	struct op_mapping mapping = { map->start, map->start + map->size,
+				      .file_offset = map->file_offset };
 
 	if (op_jit_is_dump(map->path))
 		op_jit_follow_dump(jit_of(all, process, by->tid), by, map);
 	else
 		mapping.object = op_files_find(all->files, by, map);
-	if (!all->files->import && (mapping.object ? op_starts_with(map->path, "/memfd:") : *map->path != '['))
+	if (!all->files->import &&
+	    (mapping.object ? op_starts_with(map->path, "/memfd:") : *map->path != '['))
 		jit_of(all, process, by->tid);
 	return mapping;
 }
 
-static void apply_mmap(struct op_processes *all, struct op_process *process, const struct op_record *record)
+static void apply_mmap(struct op_processes *all, struct op_process *process,
+		       const struct op_record *record)
 {
-	struct op_mapper by = { record->pid, record->tid, process->parent_pid, record->time_ns + all->wall_offset_ns };
+	struct op_mapper by = { record->pid, record->tid, process->parent_pid,
+				record->time_ns + all->wall_offset_ns };
 	struct op_mapping mapping = op_process_resolve(all, process, &by, &record->mmap);
-	const struct op_mapping *beneath = op_space_overlap(&process->space, mapping.start, mapping.end);
+	const struct op_mapping *beneath =
+		op_space_overlap(&process->space, mapping.start, mapping.end);
 
 	/* Programs move their text onto huge pages this way. Or a library was closed: see later. */
 	if (!mapping.object && beneath && beneath->object) {
@@ -172,7 +185,8 @@ struct op_process *op_processes_apply(struct op_processes *all, const struct op_
 	struct op_process *process;
 
 	if (record->type == PERF_RECORD_FORK) {
-		if (record->pid == record->parent.pid || !record->pid || (record->pid != record->tid))
+		if (record->pid == record->parent.pid || !record->pid ||
+		    (record->pid != record->tid))
 			return NULL;
 		process = apply_fork(all, record);
 	} else if (record->type == PERF_RECORD_EXIT) {
@@ -218,7 +232,8 @@ struct op_frame op_process_place(struct op_processes *all, struct op_process *pr
 	if (mapping->object && !mapping->object->is_code_buffer)
 		return (struct op_frame){ mapping->object, op_mapping_offset(mapping, address) };
 
-	struct op_frame frame = op_jit_place(jit_of(all, process, sample->tid), address, sample->time_ns);
+	struct op_frame frame =
+		op_jit_place(jit_of(all, process, sample->tid), address, sample->time_ns);
 
 	all->saw_jit_map |= op_jit_has_map(process->jit);
 	return frame;
@@ -239,7 +254,8 @@ static bool reap_process(void *value, void *context)
 	if (!process->exited_ns || process->exited_ns + GRACE_NS > reaping->now_ns)
 		return false;
 	if (op_proc_is_alive(process->pid)) {
-		process->exited_ns = reaping->now_ns + 8 * GRACE_NS; /* or when another thread exits */
+		process->exited_ns =
+			reaping->now_ns + 8 * GRACE_NS; /* or when another thread exits */
 		return false;
 	}
 	free_process(process);

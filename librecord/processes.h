@@ -34,7 +34,7 @@ struct op_processes {
 	struct op_object *unmapped; /* also the application of a process that nothing is known of */
 	uint64_t doubts, doubt_until_ns;
 	uint64_t wall_offset_ns; /* the owner keeps this current */
-	bool saw_jit_map;        /* set by a sample in code that has a growing map */
+	bool saw_jit_map;	 /* set by a sample in code that has a growing map */
 };
 
 void op_processes_init(struct op_processes *all, struct op_files *files, struct op_kernel *kernel);
@@ -58,7 +58,8 @@ static inline struct op_process *op_processes_sampled(struct op_processes *all, 
 {
 	struct op_process *process = op_map_get(&all->by_pid, pid);
 
-	return process && process->trusted_in == all->doubts ? process : op_processes_meet(all, pid);
+	return process && process->trusted_in == all->doubts ? process
+							     : op_processes_meet(all, pid);
 }
 
 /* The frame's object is NULL if nothing is known to have been mapped there. */
@@ -67,10 +68,12 @@ struct op_frame op_process_place(struct op_processes *all, struct op_process *pr
 
 /* Internal, in scan.c. */
 void op_process_read_anew(struct op_processes *all, struct op_process *process);
-void op_process_search(struct op_processes *all, struct op_process *process, uint32_t tid, uint64_t address);
+void op_process_search(struct op_processes *all, struct op_process *process, uint32_t tid,
+		       uint64_t address);
 void op_process_check_copy(struct op_processes *all, struct op_process *process, uint32_t tid,
 			   struct op_mapping *mapping, uint64_t address);
 /* A mapping whose object the caller releases. Starts following the JIT that it may be a sign of. */
 struct op_mapping op_process_resolve(struct op_processes *all, struct op_process *process,
 				     const struct op_mapper *by, const struct op_mmap *map);
-void op_process_set_application(struct op_process *process, struct op_object *application, uint64_t since_ns);
+void op_process_set_application(struct op_process *process, struct op_object *application,
+				uint64_t since_ns);

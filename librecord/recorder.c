@@ -42,11 +42,16 @@ void op_header_set_events(struct op_header *header, const struct op_events *even
 	header->event_count = 0;
 	OP_EACH (event, *events)
 		header->events[header->event_count++] = (struct op_event_info){
-			.name = event->name, .description = event->description, .stand_in = event->stand_in,
-			.unit = event->unit, .count = event->count,
+			.name = event->name,
+			.description = event->description,
+			.stand_in = event->stand_in,
+			.unit = event->unit,
+			.count = event->count,
 			.period = event->attr.freq ? 0 : event->attr.sample_period,
-			.frequency = event->count ? 0 : event->rate, .unit_mask = event->unit_mask,
-			.kernel = event->kernel, .user = event->user,
+			.frequency = event->count ? 0 : event->rate,
+			.unit_mask = event->unit_mask,
+			.kernel = event->kernel,
+			.user = event->user,
 		};
 }
 
@@ -60,8 +65,11 @@ struct op_error *op_recorder_open(const struct op_recording *how, struct op_reco
 	recorder->how = *how;
 	recorder->store = store;
 	recorder->window_end_ns = UINT64_MAX;
-	recorder->kernel = (struct op_kernel){ .proc = "/proc", .vmlinux = how->vmlinux, .import = how->import,
-					       .range_start = how->kernel_range[0], .range_end = how->kernel_range[1] };
+	recorder->kernel = (struct op_kernel){ .proc = "/proc",
+					       .vmlinux = how->vmlinux,
+					       .import = how->import,
+					       .range_start = how->kernel_range[0],
+					       .range_end = how->kernel_range[1] };
 	op_files_init(&recorder->files, how->session, store, how->import);
 	op_processes_init(&recorder->processes, &recorder->files, &recorder->kernel);
 	if (how->header.stack_depth)
@@ -75,15 +83,23 @@ static bool passes_filter(const struct op_recorder *recorder, struct op_object *
 	if (!object->passes_filter) {
 		object->passes_filter = -1;
 		OP_EACH (pattern, *recorder->how.only_images)
-			if (!strcmp(*pattern, object->path) || !fnmatch(*pattern, strchr(*pattern, '/') ? object->path : op_base_name(object->path), 0))
+			if (!strcmp(*pattern, object->path) ||
+			    !fnmatch(*pattern,
+				     strchr(*pattern, '/') ? object->path
+							   : op_base_name(object->path),
+				     0))
 				object->passes_filter = 1;
 	}
 	return object->passes_filter > 0;
 }
 
-static const char *cgroup_of(struct op_recorder *recorder, struct op_process *process, const struct placed *sample)
+static const char *cgroup_of(struct op_recorder *recorder, struct op_process *process,
+			     const struct placed *sample)
 {
-	const char *path = sample->cgroup_id ? op_cgroups_path(&recorder->cgroups, sample->cgroup_id, sample->time_ns, !recorder->how.import) : NULL;
+	const char *path = sample->cgroup_id
+				   ? op_cgroups_path(&recorder->cgroups, sample->cgroup_id,
+						     sample->time_ns, !recorder->how.import)
+				   : NULL;
 
 	if (path || recorder->how.import)
 		return path ? path : "";
@@ -92,7 +108,8 @@ static const char *cgroup_of(struct op_recorder *recorder, struct op_process *pr
 	return process->cgroup ? process->cgroup : "";
 }
 
-static uint32_t context_of(struct op_recorder *recorder, struct op_process *process, struct op_object *application, const struct placed *sample)
+static uint32_t context_of(struct op_recorder *recorder, struct op_process *process,
+			   struct op_object *application, const struct placed *sample)
 {
 	uint32_t separate = recorder->how.header.separate;
 	uint32_t cpu = separate & OP_SEPARATE_CPU ? sample->cpu : OP_MERGED;
@@ -100,30 +117,40 @@ static uint32_t context_of(struct op_recorder *recorder, struct op_process *proc
 	struct op_last_context *last = &process->last;
 	bool is_usual = application == process->application;
 
-	if (is_usual && last->segment == recorder->tally.segments + 1 && last->event == sample->event &&
-	    last->cgroup_id == sample->cgroup_id && last->cpu == cpu && last->tid == tid)
+	if (is_usual && last->segment == recorder->tally.segments + 1 &&
+	    last->event == sample->event && last->cgroup_id == sample->cgroup_id &&
+	    last->cpu == cpu && last->tid == tid)
 		return last->number;
-	
+
 	if (!application->wanted)
 		op_files_want(&recorder->files, application, sample->pid, sample->tid);
 
 	struct op_context context = {
-		.event = sample->event, .application = op_tally_image(&recorder->tally, application),
+		.event = sample->event,
+		.application = op_tally_image(&recorder->tally, application),
 		.cgroup = op_tally_cgroup(&recorder->tally, cgroup_of(recorder, process, sample)),
-		.cpu = cpu, .tgid = tid == OP_MERGED ? OP_MERGED : sample->pid, .tid = tid,
+		.cpu = cpu,
+		.tgid = tid == OP_MERGED ? OP_MERGED : sample->pid,
+		.tid = tid,
 	};
 
-	*last = (struct op_last_context){ is_usual ? recorder->tally.segments + 1 : 0, sample->cgroup_id, sample->event, cpu, tid,
+	*last = (struct op_last_context){ is_usual ? recorder->tally.segments + 1 : 0,
+					  sample->cgroup_id,
+					  sample->event,
+					  cpu,
+					  tid,
 					  op_tally_context(&recorder->tally, &context) };
 	return last->number;
 }
 
-static void count(struct op_recorder *recorder, struct op_process *process, struct op_object *application, const struct placed *sample)
+static void count(struct op_recorder *recorder, struct op_process *process,
+		  struct op_object *application, const struct placed *sample)
 {
 	struct op_counts *counts = &recorder->tally.window.counts[sample->event];
 	const struct op_list *only = recorder->how.only_images;
 
-	if (only && only->len && !passes_filter(recorder, application) && !passes_filter(recorder, sample->leaf.object)) {
+	if (only && only->len && !passes_filter(recorder, application) &&
+	    !passes_filter(recorder, sample->leaf.object)) {
 		counts->filtered++;
 		return;
 	}
@@ -131,7 +158,8 @@ static void count(struct op_recorder *recorder, struct op_process *process, stru
 	counts->unmapped += sample->leaf.object == recorder->processes.unmapped;
 	counts->truncated += sample->truncated;
 	op_tally_count(&recorder->tally, context_of(recorder, process, application, sample),
-		       op_tally_image(&recorder->tally, sample->leaf.object), sample->leaf.offset, sample->caller, sample->weight);
+		       op_tally_image(&recorder->tally, sample->leaf.object), sample->leaf.offset,
+		       sample->caller, sample->weight);
 }
 
 /* Counts the waiting samples whose application is known by now, or all of them. */
@@ -140,19 +168,23 @@ static void count_waiting(struct op_recorder *recorder, bool all)
 	size_t left = 0;
 
 	OP_EACH (sample, recorder->waiting) {
-		struct op_process *process = op_processes_sampled(&recorder->processes, sample->pid);
+		struct op_process *process =
+			op_processes_sampled(&recorder->processes, sample->pid);
 
 		if (!process->application && !all) {
 			recorder->waiting.at[left++] = *sample;
 			continue;
 		}
-		count(recorder, process, process->application ? process->application : recorder->processes.unmapped, sample);
+		count(recorder, process,
+		      process->application ? process->application : recorder->processes.unmapped,
+		      sample);
 		op_object_release(sample->leaf.object);
 	}
 	recorder->waiting.len = left;
 }
 
-static struct op_frame place_leaf(struct op_recorder *recorder, struct op_process *process, const struct op_record *record)
+static struct op_frame place_leaf(struct op_recorder *recorder, struct op_process *process,
+				  const struct op_record *record)
 {
 	unsigned mode = record->misc & PERF_RECORD_MISC_CPUMODE_MASK;
 	struct op_frame leaf = { 0 };
@@ -163,7 +195,8 @@ static struct op_frame place_leaf(struct op_recorder *recorder, struct op_proces
 			op_store_keep(recorder->store, leaf.object);
 	} else if (mode == PERF_RECORD_MISC_USER) { /* a guest's address means nothing here */
 		process->in_exec = false;
-		leaf = op_process_place(&recorder->processes, process, record, record->sample.address);
+		leaf = op_process_place(&recorder->processes, process, record,
+					record->sample.address);
 	}
 	return leaf.object ? leaf : (struct op_frame){ recorder->processes.unmapped, 0 };
 }
@@ -172,8 +205,13 @@ static void take_sample(struct op_recorder *recorder, const struct op_record *re
 {
 	struct op_process *process = op_processes_sampled(&recorder->processes, record->pid);
 	struct placed sample = {
-		.leaf = place_leaf(recorder, process, record), .time_ns = record->time_ns, .weight = record->sample.weight,
-		.cgroup_id = record->sample.cgroup_id, .pid = record->pid, .tid = record->tid, .cpu = record->cpu,
+		.leaf = place_leaf(recorder, process, record),
+		.time_ns = record->time_ns,
+		.weight = record->sample.weight,
+		.cgroup_id = record->sample.cgroup_id,
+		.pid = record->pid,
+		.tid = record->tid,
+		.cpu = record->cpu,
 		.event = record->layout->event,
 	};
 
@@ -184,12 +222,19 @@ static void take_sample(struct op_recorder *recorder, const struct op_record *re
 		sample.truncated = callers.truncated;
 	}
 	if (process->application) {
-		count(recorder, process, record->time_ns < process->application_since_ns ? recorder->processes.unmapped : process->application, &sample);
+		count(recorder, process,
+		      record->time_ns < process->application_since_ns ? recorder->processes.unmapped
+								      : process->application,
+		      &sample);
 	} else if (process->in_exec && recorder->waiting.len < 1024) {
 		op_object_share(sample.leaf.object);
 		OP_PUSH(recorder->waiting, sample);
 	} else { /* in an import, a process with a name and no mappings is a kernel thread */
-		count(recorder, process, *process->comm && op_record_in_kernel(record) ? op_kernel_text(&recorder->kernel) : recorder->processes.unmapped, &sample);
+		count(recorder, process,
+		      *process->comm && op_record_in_kernel(record)
+			      ? op_kernel_text(&recorder->kernel)
+			      : recorder->processes.unmapped,
+		      &sample);
 	}
 }
 
@@ -203,7 +248,8 @@ static void open_window(struct op_recorder *recorder, uint64_t start_ns)
 	recorder->is_open = true;
 	recorder->tally.window.start_ns = start_ns;
 	recorder->tally.window.start_wall_ns = start_ns + recorder->wall_offset_ns;
-	if (__builtin_add_overflow(start_ns, left_ns < OP_MS ? left_ns + WINDOW_NS : left_ns, &recorder->window_end_ns))
+	if (__builtin_add_overflow(start_ns, left_ns < OP_MS ? left_ns + WINDOW_NS : left_ns,
+				   &recorder->window_end_ns))
 		recorder->window_end_ns = UINT64_MAX;
 }
 
@@ -214,16 +260,22 @@ static void close_window(struct op_recorder *recorder, uint64_t end_ns, bool sea
 
 	count_waiting(recorder, true);
 	op_processes_poll_jits(&recorder->processes);
-	tally->window.length_ns = end_ns > tally->window.start_ns ? end_ns - tally->window.start_ns : 0;
+	tally->window.length_ns =
+		end_ns > tally->window.start_ns ? end_ns - tally->window.start_ns : 0;
 	recorder->segment_rows += tally->rows.len;
 	if (recorder->how.verbose)
-		op_note(recorder->how.notes, "window: %" PRIu64 " ms, %zu rows; %zu processes, %zu files, %zu callers",
-			tally->window.length_ns / OP_MS, tally->rows.len, recorder->processes.by_pid.len, recorder->files.by_key.len, tally->nodes.len);
+		op_note(recorder->how.notes,
+			"window: %" PRIu64 " ms, %zu rows; %zu processes, %zu files, %zu callers",
+			tally->window.length_ns / OP_MS, tally->rows.len,
+			recorder->processes.by_pid.len, recorder->files.by_key.len,
+			tally->nodes.len);
 	op_tally_close_window(tally, &closed);
 	op_store_window(recorder->store, &closed);
 	recorder->is_open = false;
 	recorder->window_end_ns = UINT64_MAX;
-	if (seal || op_tally_is_segment_full(tally) || recorder->segment_rows >= SEGMENT_MOST_ROWS || end_ns - recorder->segment_start_ns >= SEGMENT_NS) {
+	if (seal || op_tally_is_segment_full(tally) ||
+	    recorder->segment_rows >= SEGMENT_MOST_ROWS ||
+	    end_ns - recorder->segment_start_ns >= SEGMENT_NS) {
 		op_store_seal(recorder->store);
 		op_tally_end_segment(tally);
 		recorder->segment_start_ns = end_ns;
@@ -242,7 +294,7 @@ static void next_window(struct op_recorder *recorder, uint64_t now_ns)
 void op_recorder_begin(struct op_recorder *recorder, uint64_t now_ns, uint64_t wall_offset_ns)
 {
 	recorder->now_ns = recorder->segment_start_ns = now_ns;
-	recorder->wall_offset_ns = wall_offset_ns;
+	recorder->wall_offset_ns = recorder->processes.wall_offset_ns = wall_offset_ns;
 	open_window(recorder, now_ns);
 }
 
@@ -287,7 +339,8 @@ void op_recorder_feed(void *untyped, const struct op_record *record)
 	struct op_recorder *recorder = untyped;
 
 	recorder->now_ns = OP_MAX(recorder->now_ns, record->time_ns);
-	if (recorder->is_open && (recorder->now_ns >= recorder->window_end_ns || op_tally_is_window_full(&recorder->tally)))
+	if (recorder->is_open && (recorder->now_ns >= recorder->window_end_ns ||
+				  op_tally_is_window_full(&recorder->tally)))
 		next_window(recorder, recorder->now_ns);
 	if (record->type == PERF_RECORD_SAMPLE)
 		take_sample(recorder, record);
@@ -330,11 +383,13 @@ void op_recorder_scan(struct op_recorder *recorder, int pid)
 	op_processes_scan(&recorder->processes, pid);
 }
 
-void op_recorder_flush(struct op_recorder *recorder, enum op_flush how, op_store_done *done, void *context)
+void op_recorder_flush(struct op_recorder *recorder, enum op_flush how, op_store_done *done,
+		       void *context)
 {
 	if (recorder->is_open) {
 		close_window(recorder, recorder->now_ns, how != OP_FLUSH_WINDOW);
-		if (how == OP_FLUSH_LAST) /* nothing will tell when processes end, so let go of their files */
+		if (how == OP_FLUSH_LAST) /* nothing will tell when processes end, so let go of
+					     their files */
 			op_processes_forget(&recorder->processes);
 		else
 			open_window(recorder, recorder->now_ns);

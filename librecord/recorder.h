@@ -8,7 +8,8 @@
 #include "librecord/files.h"
 
 #define OP_MOST_DEPTH 4096
-/* Set in a sample's `misc` by whoever shortened its copy of the stack. The kernel leaves it free. */
+/* Set in a sample's `misc` by whoever shortened its copy of the stack. The kernel leaves it free.
+ */
 #define OP_MISC_SHORTENED (1 << 12)
 
 /* Everything that it points to is borrowed for the life of the recorder. */
@@ -49,8 +50,9 @@ void op_recorder_scan(struct op_recorder *recorder, int pid);
 enum op_flush {
 	OP_FLUSH_WINDOW,
 	OP_FLUSH_SEGMENT, /* and seal it */
-	OP_FLUSH_LAST,    /* and open no window until `op_recorder_begin` */
+	OP_FLUSH_LAST,	  /* and open no window until `op_recorder_begin` */
 };
 
 /* Closes the window. `done` is called on the store's thread when it is on disk; it may be NULL. */
-void op_recorder_flush(struct op_recorder *recorder, enum op_flush how, op_store_done *done, void *context);
+void op_recorder_flush(struct op_recorder *recorder, enum op_flush how, op_store_done *done,
+		       void *context);

@@ -14,7 +14,7 @@
 enum op_rule_kind {
 	OP_RULE_NONE, /* the code has no unwind information */
 	OP_RULE_STEP,
-	OP_RULE_SIGNAL,    /* a step out of a signal handler: the next address is no return address */
+	OP_RULE_SIGNAL, /* a step out of a signal handler: the next address is no return address */
 	OP_RULE_OUTERMOST, /* a thread's entry point */
 	OP_RULE_UNUSABLE,
 	OP_RULE_SWITCH, /* the function moves to another stack */
@@ -50,7 +50,8 @@ struct op_arch {
 	uint64_t preserved;    /* the registers that a call leaves alone, as a mask */
 	uint64_t address_mask; /* takes pointer authentication off a return address */
 	uint8_t perf_pc;
-	uint8_t perf_count, from_perf[OP_REGISTER_COUNT]; /* DWARF numbers by perf's; 255 for none */
+	uint8_t perf_count,
+		from_perf[OP_REGISTER_COUNT]; /* DWARF numbers by perf's; 255 for none */
 };
 
 const struct op_arch *op_arch_of(uint16_t elf_machine); /* NULL if it is not supported. */

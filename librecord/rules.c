@@ -49,7 +49,9 @@ struct op_error *op_rules_check_helper(void)
 {
 	OP_AUTO_FREE char *path = op_sibling_program(OP_RULE_HELPER);
 
-	return access(path, X_OK) ? op_remedy(op_fail_errno("cannot run %s", path), "install opscope again, or use --unwind=fp") : NULL;
+	return access(path, X_OK) ? op_remedy(op_fail_errno("cannot run %s", path),
+					      "install opscope again, or use --unwind=fp")
+				  : NULL;
 }
 
 struct op_rules *op_rules_new(int images_dir, const struct op_notes *notes)
@@ -98,7 +100,8 @@ static void start_helper(struct op_rules *rules)
 	posix_spawn_file_actions_adddup2(&actions, STDOUT_FILENO, STDERR_FILENO);
 	posix_spawnattr_init(&attributes);
 	posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP);
-	if (posix_spawn(&rules->helper, rules->helper_path, &actions, &attributes, (char *[]){ OP_RULE_HELPER, NULL }, (char *[]){ NULL }))
+	if (posix_spawn(&rules->helper, rules->helper_path, &actions, &attributes,
+			(char *[]){ OP_RULE_HELPER, NULL }, (char *[]){ NULL }))
 		rules->helper = 0;
 	posix_spawn_file_actions_destroy(&actions);
 	posix_spawnattr_destroy(&attributes);
@@ -112,13 +115,17 @@ static struct op_cursor ask(struct op_rules *rules, int fd, struct op_rule_quest
 		struct cmsghdr header;
 		char bytes[CMSG_SPACE(sizeof fd)];
 	} control = { .bytes = { 0 } };
-	struct msghdr message = { .msg_iov = &(struct iovec){ &question, sizeof question }, .msg_iovlen = 1,
-				  .msg_control = &control, .msg_controllen = sizeof control };
+	struct msghdr message = { .msg_iov = &(struct iovec){ &question, sizeof question },
+				  .msg_iovlen = 1,
+				  .msg_control = &control,
+				  .msg_controllen = sizeof control };
 	ssize_t size = 0;
 
 	if (rules->socket < 0)
 		start_helper(rules);
-	control.header = (struct cmsghdr){ .cmsg_len = CMSG_LEN(sizeof fd), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS };
+	control.header = (struct cmsghdr){ .cmsg_len = CMSG_LEN(sizeof fd),
+					   .cmsg_level = SOL_SOCKET,
+					   .cmsg_type = SCM_RIGHTS };
 	memcpy(CMSG_DATA(&control.header), &fd, sizeof fd);
 	if (sendmsg(rules->socket, &message, MSG_NOSIGNAL | MSG_DONTWAIT) > 0 &&
 	    poll(&(struct pollfd){ rules->socket, POLLIN, 0 }, 1, ANSWER_TIMEOUT_MS) > 0)
@@ -159,7 +166,10 @@ static struct span *fetch(struct op_rules *rules, struct op_object *object, uint
 	if (!in.left)
 		in = ask(rules, fd, question);
 	if (!in.left) {
-		op_note(rules->notes, "warning: the unwind information of %s could not be read; its stacks are cut", object->path);
+		op_note(rules->notes,
+			"warning: the unwind information of %s could not be read; its stacks are "
+			"cut",
+			object->path);
 		object->breaks_unwinder = true;
 		return NULL;
 	}
@@ -169,7 +179,8 @@ static struct span *fetch(struct op_rules *rules, struct op_object *object, uint
 	while (in.left && span->row_count < OP_RULE_SPAN) {
 		uint16_t start = op_take_u16(&in);
 
-		span->rows[span->row_count++] = (struct row){ start, number_rule(rules, op_take_sized(&in)) };
+		span->rows[span->row_count++] =
+			(struct row){ start, number_rule(rules, op_take_sized(&in)) };
 	}
 	size_t size = sizeof *span + span->row_count * sizeof *span->rows;
 

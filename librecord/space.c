@@ -36,7 +36,8 @@ void op_space_unmap(struct op_space *space, uint64_t start, uint64_t end)
 	if (past < space->len && space->at[past].start < end)
 		cut_front(&space->at[past], end);
 	if (past > first)
-		memmove(space->at + first, space->at + past, (space->len - past) * sizeof *space->at);
+		memmove(space->at + first, space->at + past,
+			(space->len - past) * sizeof *space->at);
 	space->len -= past - first;
 }
 
@@ -65,12 +66,15 @@ void op_space_map(struct op_space *space, const struct op_mapping *mapping)
 	op_object_release(fresh.object);
 }
 
-const struct op_mapping *op_space_overlap(const struct op_space *space, uint64_t start, uint64_t end)
+const struct op_mapping *op_space_overlap(const struct op_space *space, uint64_t start,
+					  uint64_t end)
 {
 	const struct op_mapping *found = op_space_find(space, start);
 	size_t next = OP_COUNT_UP_TO(*space, start);
 
-	return found ? found : next < space->len && space->at[next].start < end ? &space->at[next] : NULL;
+	return found						  ? found
+	       : next < space->len && space->at[next].start < end ? &space->at[next]
+								  : NULL;
 }
 
 void op_space_copy(struct op_space *empty, const struct op_space *from)

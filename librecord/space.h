@@ -5,9 +5,9 @@
 
 struct op_mapping {
 	uint64_t start, end, file_offset;
-	uint64_t since_ns;        /* an earlier sample at this address may be of something else */
+	uint64_t since_ns;	  /* an earlier sample at this address may be of something else */
 	struct op_object *object; /* NULL for anonymous memory */
-	bool may_be_copy;         /* anonymous, but perhaps a copy of `object`; to be checked */
+	bool may_be_copy;	  /* anonymous, but perhaps a copy of `object`; to be checked */
 };
 
 struct op_space {
@@ -30,7 +30,8 @@ static inline struct op_mapping *op_space_find(const struct op_space *space, uin
 }
 
 /* The first mapping that overlaps the range, or NULL. */
-const struct op_mapping *op_space_overlap(const struct op_space *space, uint64_t start, uint64_t end);
+const struct op_mapping *op_space_overlap(const struct op_space *space, uint64_t start,
+					  uint64_t end);
 
 static inline uint64_t op_mapping_offset(const struct op_mapping *mapping, uint64_t address)
 {

@@ -23,7 +23,8 @@ struct op_stacks {
 	struct op_frame frames[OP_MOST_DEPTH + 1];
 };
 
-struct op_stacks *op_stacks_new(struct op_processes *processes, const struct op_header *header, const struct op_notes *notes)
+struct op_stacks *op_stacks_new(struct op_processes *processes, const struct op_header *header,
+				const struct op_notes *notes)
 {
 	struct op_stacks *stacks = OP_NEW(struct op_stacks);
 	const char *arch = header->machine.arch;
@@ -32,9 +33,15 @@ struct op_stacks *op_stacks_new(struct op_processes *processes, const struct op_
 	stacks->rules = op_rules_new(processes->files->images_dir, notes);
 	stacks->truncated = op_object_new(OP_IMAGE_TRUNCATED, "[truncated]");
 	stacks->depth = OP_MIN(header->stack_depth, OP_MOST_DEPTH);
-	stacks->chain_limit = processes->files->import ? USUAL_CHAIN_LIMIT : (size_t)op_kernel_setting("perf_event_max_stack", USUAL_CHAIN_LIMIT);
-	stacks->arch = op_arch_of(!strcmp(arch, "x86_64") ? EM_X86_64 : !strcmp(arch, "aarch64") ? EM_AARCH64 : EM_NONE);
-	stacks->arch_32 = op_arch_of(op_ends_with(arch, "86") || !strcmp(arch, "x86_64") ? EM_386 : EM_NONE);
+	stacks->chain_limit =
+		processes->files->import
+			? USUAL_CHAIN_LIMIT
+			: (size_t)op_kernel_setting("perf_event_max_stack", USUAL_CHAIN_LIMIT);
+	stacks->arch = op_arch_of(!strcmp(arch, "x86_64")    ? EM_X86_64
+				  : !strcmp(arch, "aarch64") ? EM_AARCH64
+							     : EM_NONE);
+	stacks->arch_32 =
+		op_arch_of(op_ends_with(arch, "86") || !strcmp(arch, "x86_64") ? EM_386 : EM_NONE);
 	return stacks;
 }
 
@@ -60,7 +67,8 @@ static bool push(struct op_stacks *stacks, struct op_frame frame)
 
 static struct op_frame place_kernel(const struct op_stacks *stacks, uint64_t address)
 {
-	struct op_frame frame = op_kernel_place(stacks->processes->kernel, address, stacks->record->time_ns);
+	struct op_frame frame =
+		op_kernel_place(stacks->processes->kernel, address, stacks->record->time_ns);
 
 	if (!frame.object)
 		return (struct op_frame){ stacks->processes->unmapped, 0 };
@@ -77,7 +85,8 @@ static struct op_frame place_user(const struct op_stacks *stacks, uint64_t addre
 static bool push_chain(struct op_stacks *stacks, bool with_user)
 {
 	struct op_cursor chain = stacks->record->sample.chain;
-	uint64_t part = op_record_in_kernel(stacks->record) ? PERF_CONTEXT_KERNEL : PERF_CONTEXT_USER;
+	uint64_t part =
+		op_record_in_kernel(stacks->record) ? PERF_CONTEXT_KERNEL : PERF_CONTEXT_USER;
 	size_t in_part = 0, in_all = 0;
 
 	while (chain.left) {
@@ -89,11 +98,13 @@ static bool push_chain(struct op_stacks *stacks, bool with_user)
 			continue;
 		}
 		address -= in_part++ > 0;
-		if (!in_all++ && (part == PERF_CONTEXT_KERNEL) == op_record_in_kernel(stacks->record))
+		if (!in_all++ &&
+		    (part == PERF_CONTEXT_KERNEL) == op_record_in_kernel(stacks->record))
 			continue; /* the sample's own address */
 		if (part == PERF_CONTEXT_KERNEL && !push(stacks, place_kernel(stacks, address)))
 			return false;
-		if (part == PERF_CONTEXT_USER && with_user && !push(stacks, place_user(stacks, address)))
+		if (part == PERF_CONTEXT_USER && with_user &&
+		    !push(stacks, place_user(stacks, address)))
 			return false;
 	}
 	if (in_all >= stacks->chain_limit)
@@ -108,13 +119,15 @@ static void push_unwound(struct op_stacks *stacks)
 	const struct op_arch *arch = sample->user_is_32_bit ? stacks->arch_32 : stacks->arch;
 	struct op_walk walk;
 
-	if (!arch || !op_walk_begin(&walk, arch, record->layout->user_regs_mask, sample->user_regs, sample->user_stack)) {
+	if (!arch || !op_walk_begin(&walk, arch, record->layout->user_regs_mask, sample->user_regs,
+				    sample->user_stack)) {
 		stacks->cut = OP_CUT_NO_RULE;
 		return;
 	}
 	if (record->misc & OP_MISC_SHORTENED)
 		walk.beyond_copy = OP_CUT_OVERLOAD;
-	else if (!sample->user_stack.left || sample->user_stack.at + sample->user_stack.left + 8 < sample->stack_field_end)
+	else if (!sample->user_stack.left ||
+		 sample->user_stack.at + sample->user_stack.left + 8 < sample->stack_field_end)
 		walk.beyond_copy = OP_CUT_NO_STACK;
 
 	struct op_frame frame = place_user(stacks, walk.pc);
@@ -131,7 +144,8 @@ static void push_unwound(struct op_stacks *stacks)
 	stacks->cut = walk.cut;
 }
 
-struct op_callers op_stacks_callers(struct op_stacks *stacks, struct op_process *process, const struct op_record *record)
+struct op_callers op_stacks_callers(struct op_stacks *stacks, struct op_process *process,
+				    const struct op_record *record)
 {
 	const struct op_sample *sample = &record->sample;
 	bool unwinds = record->layout->sample_type & PERF_SAMPLE_STACK_USER;
@@ -143,9 +157,11 @@ struct op_callers op_stacks_callers(struct op_stacks *stacks, struct op_process 
 	/* Until an exec is over, the user registers are those of a program that is gone. */
 	if (sample->user_stack.left)
 		process->in_exec = false;
-	if (push_chain(stacks, !unwinds && !process->in_exec) && unwinds && sample->user_regs.left && !process->in_exec)
+	if (push_chain(stacks, !unwinds && !process->in_exec) && unwinds &&
+	    sample->user_regs.left && !process->in_exec)
 		push_unwound(stacks);
 	if (stacks->cut)
-		stacks->frames[stacks->count++] = (struct op_frame){ stacks->truncated, stacks->cut };
+		stacks->frames[stacks->count++] =
+			(struct op_frame){ stacks->truncated, stacks->cut };
 	return (struct op_callers){ stacks->frames + 1, stacks->count - 1, stacks->cut != 0 };
 }

@@ -11,6 +11,8 @@ struct op_callers {
 	bool truncated; /* the last frame is then the [truncated] root */
 };
 
-struct op_stacks *op_stacks_new(struct op_processes *processes, const struct op_header *header, const struct op_notes *notes);
+struct op_stacks *op_stacks_new(struct op_processes *processes, const struct op_header *header,
+				const struct op_notes *notes);
 void op_stacks_free(struct op_stacks *stacks); /* Accepts NULL. */
-struct op_callers op_stacks_callers(struct op_stacks *stacks, struct op_process *process, const struct op_record *record);
+struct op_callers op_stacks_callers(struct op_stacks *stacks, struct op_process *process,
+				    const struct op_record *record);

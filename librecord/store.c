@@ -40,14 +40,18 @@ static void add(void (*run)(void *job), struct job job)
 }
 
 struct op_error *op_store_open(const struct op_session *session, const char *set,
-			       const struct op_header *header, const struct op_notes *notes, struct op_store **out)
+			       const struct op_header *header, const struct op_notes *notes,
+			       struct op_store **out)
 {
 	struct op_writer *writer;
 
 	OP_TRY(op_writer_open(session, set, header, &writer));
 	*out = OP_NEW(struct op_store);
-	**out = (struct op_store){ .worker = op_worker_start("op-store"), .writer = writer,
-				   .images_dir = session->images, .event_count = header->event_count, .notes = notes };
+	**out = (struct op_store){ .worker = op_worker_start("op-store"),
+				   .writer = writer,
+				   .images_dir = session->images,
+				   .event_count = header->event_count,
+				   .notes = notes };
 	return NULL;
 }
 
@@ -72,12 +76,14 @@ static void remember(struct op_store *store, struct op_error *err)
 	store->failure = err;
 }
 
-static struct op_error *keep_elf(const struct op_store *store, struct op_object *object, int path_fd)
+static struct op_error *keep_elf(const struct op_store *store, struct op_object *object,
+				 int path_fd)
 {
 	OP_AUTO_CLOSE int fd = path_fd < 0 ? -1 : op_reopen(path_fd);
 
 	if (fd < 0)
-		return path_fd < 0 ? op_fail("the file was gone before it could be opened") : op_fail_errno("the file could not be read");
+		return path_fd < 0 ? op_fail("the file was gone before it could be opened")
+				   : op_fail_errno("the file could not be read");
 	return op_keep_elf(store->images_dir, fd, &object->seen, &object->origin, &object->kept);
 }
 
@@ -89,7 +95,8 @@ static void run_keep(void *argument)
 	struct op_object *object = job->keep.object;
 	struct op_error *err = object->kind == OP_IMAGE_ELF
 				       ? keep_elf(job->store, object, fd)
-				       : op_keep_symbols(job->store->images_dir, symbols.at, symbols.len, &object->kept);
+				       : op_keep_symbols(job->store->images_dir, symbols.at,
+							 symbols.len, &object->kept);
 
 	if (err)
 		object->problem = op_strdup(err->message);
@@ -104,7 +111,9 @@ void op_store_keep(struct op_store *store, struct op_object *object)
 	if (object->wanted)
 		return;
 	object->wanted = true;
-	add(run_keep, (struct job){ store, .keep = { op_object_share(object), fcntl(object->fd, F_DUPFD_CLOEXEC, 0), object->symbols } });
+	add(run_keep, (struct job){ store, .keep = { op_object_share(object),
+						     fcntl(object->fd, F_DUPFD_CLOEXEC, 0),
+						     object->symbols } });
 	object->symbols = (struct op_buffer){ 0 };
 }
 
@@ -123,7 +132,11 @@ static void run_append_log(void *argument)
 		op_put_uint(&bytes, step, 4);
 		OP_RESERVE(bytes, bytes.len + step);
 		if (!op_read_at(fd, bytes.at + bytes.len, step, piece->offset + done) ||
-		    op_note_error(job->store->notes, op_wrap(op_keep_appending(job->store->images_dir, piece->log->kept.name, &piece->origin, bytes.at, bytes.len + step), "warning: %s", piece->log->path)))
+		    op_note_error(
+			    job->store->notes,
+			    op_wrap(op_keep_appending(job->store->images_dir, piece->log->kept.name,
+						      &piece->origin, bytes.at, bytes.len + step),
+				    "warning: %s", piece->log->path)))
 			break;
 	}
 	op_object_release(piece->log);
@@ -150,7 +163,8 @@ static void run_window(void *argument)
 	struct op_error *err = op_writer_append(job->store->writer, commit);
 
 	if (err)
-		sum = (struct op_counts){ .lost = sum.lost + sum.samples, .filtered = sum.filtered };
+		sum = (struct op_counts){ .lost = sum.lost + sum.samples,
+					  .filtered = sum.filtered };
 	op_counts_add(&job->store->totals, &sum);
 	remember(job->store, err);
 	OP_EACH (object, closed->objects)

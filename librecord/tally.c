@@ -33,7 +33,8 @@ uint32_t op_tally_callers(struct op_tally *tally, const struct op_frame *frames,
 	uint32_t parent = 0;
 
 	while (count--) {
-		struct op_node node = { frames[count].offset, op_tally_image(tally, frames[count].object), parent };
+		struct op_node node = { frames[count].offset,
+					op_tally_image(tally, frames[count].object), parent };
 
 		parent = OP_INTERN(tally->node_index, tally->nodes, &node, sizeof node) + 1;
 	}
@@ -44,9 +45,12 @@ void op_tally_count(struct op_tally *tally, uint32_t context, uint32_t image, ui
 		    uint32_t caller, uint64_t weight)
 {
 	struct op_tally_group group = { context, image };
-	struct op_row key = { .offset = offset, .caller = caller,
-			      .group = OP_INTERN(tally->group_index, tally->groups, &group, sizeof group) };
-	uint32_t number = OP_INTERN(tally->row_index, tally->rows, &key, offsetof(struct op_row, samples));
+	struct op_row key = { .offset = offset,
+			      .caller = caller,
+			      .group = OP_INTERN(tally->group_index, tally->groups, &group,
+						 sizeof group) };
+	uint32_t number =
+		OP_INTERN(tally->row_index, tally->rows, &key, offsetof(struct op_row, samples));
 
 	tally->rows.at[number].samples++;
 	tally->rows.at[number].weight += weight;
@@ -56,7 +60,8 @@ static int compare_rows(const void *first, const void *second)
 {
 	const struct op_row *a = first, *b = second;
 
-	return a->offset != b->offset ? OP_COMPARE(a->offset, b->offset) : OP_COMPARE(a->caller, b->caller);
+	return a->offset != b->offset ? OP_COMPARE(a->offset, b->offset)
+				      : OP_COMPARE(a->caller, b->caller);
 }
 
 static void hand_over_rows(struct op_tally *tally, struct op_closed_window *closed)
@@ -67,14 +72,17 @@ static void hand_over_rows(struct op_tally *tally, struct op_closed_window *clos
 	OP_EACH (row, tally->rows)
 		next[row->group + 1]++;
 	for (size_t i = 0; i < tally->groups.len; i++) {
-		OP_PUSH(closed->commit.groups, { .context = tally->groups.at[i].context, .image = tally->groups.at[i].image,
-						 .row_count = next[i + 1], .rows = closed->rows + next[i] });
+		OP_PUSH(closed->commit.groups, { .context = tally->groups.at[i].context,
+						 .image = tally->groups.at[i].image,
+						 .row_count = next[i + 1],
+						 .rows = closed->rows + next[i] });
 		next[i + 1] += next[i];
 	}
 	OP_EACH (row, tally->rows)
 		closed->rows[next[row->group]++] = *row;
 	OP_EACH (group, closed->commit.groups)
-		qsort((struct op_row *)group->rows, group->row_count, sizeof *group->rows, compare_rows);
+		qsort((struct op_row *)group->rows, group->row_count, sizeof *group->rows,
+		      compare_rows);
 	tally->rows.len = tally->groups.len = 0;
 	op_index_clear(&tally->row_index);
 	op_index_clear(&tally->group_index);

@@ -9,9 +9,12 @@ static bool is_known(const struct op_walk *walk, unsigned number)
 	return walk->known >> number & 1;
 }
 
-bool op_walk_begin(struct op_walk *walk, const struct op_arch *arch, uint64_t mask, struct op_cursor regs, struct op_cursor stack)
+bool op_walk_begin(struct op_walk *walk, const struct op_arch *arch, uint64_t mask,
+		   struct op_cursor regs, struct op_cursor stack)
 {
-	*walk = (struct op_walk){ .arch = arch, .pc_is_exact = true, .stack = stack, .beyond_copy = OP_CUT_STACK_SIZE };
+	*walk = (struct op_walk){
+		.arch = arch, .pc_is_exact = true, .stack = stack, .beyond_copy = OP_CUT_STACK_SIZE
+	};
 	for (unsigned bit = 0; bit < arch->perf_count; bit++) {
 		if (!(mask >> bit & 1))
 			continue;
@@ -39,7 +42,9 @@ static inline bool load(struct op_walk *walk, uint64_t address, uint64_t *value)
 	struct op_cursor at = op_cursor_from(walk->stack, address - walk->stack_address);
 
 	*value = walk->arch->word == 8 ? op_take_u64(&at) : op_take_u32(&at);
-	return !at.overrun || stop(walk, address - walk->stack_address < FARTHEST_ON_STACK ? walk->beyond_copy : OP_CUT_NO_STACK);
+	return !at.overrun ||
+	       stop(walk, address - walk->stack_address < FARTHEST_ON_STACK ? walk->beyond_copy
+									    : OP_CUT_NO_STACK);
 }
 
 static bool apply_operator(uint8_t atom, uint64_t *left, uint64_t right)
@@ -74,7 +79,8 @@ static bool evaluate_cfa(struct op_walk *walk, const struct op_rule *rule, uint6
 	uint64_t values[OP_MOST_CFA_STEPS];
 	size_t depth = 0;
 
-	for (const struct op_cfa_step *step = rule->cfa; step < rule->cfa + rule->cfa_step_count; step++) {
+	for (const struct op_cfa_step *step = rule->cfa; step < rule->cfa + rule->cfa_step_count;
+	     step++) {
 		unsigned base = (unsigned)step->atom - DW_OP_breg0;
 		uint64_t number = (uint64_t)(int64_t)step->number;
 
@@ -87,7 +93,8 @@ static bool evaluate_cfa(struct op_walk *walk, const struct op_rule *rule, uint6
 		} else if (depth && step->atom == DW_OP_deref) {
 			if (!load(walk, values[depth - 1], &values[depth - 1]))
 				return false;
-		} else if (depth > 1 && apply_operator(step->atom, &values[depth - 2], values[depth - 1])) {
+		} else if (depth > 1 &&
+			   apply_operator(step->atom, &values[depth - 2], values[depth - 1])) {
 			depth--;
 		} else {
 			return stop(walk, OP_CUT_NO_RULE);
@@ -104,7 +111,8 @@ static bool step_by_rule(struct op_walk *walk, const struct op_rule *rule)
 	const struct op_arch *arch = walk->arch;
 	uint64_t values[OP_REGISTER_COUNT], old_sp = walk->registers[arch->sp], found = 0;
 	/* In a leaf function the link register still holds the return address. */
-	uint64_t known = walk->known & (arch->preserved | (uint64_t)arch->has_link_register << arch->return_address);
+	uint64_t known = walk->known & (arch->preserved | (uint64_t)arch->has_link_register
+								  << arch->return_address);
 
 	if (!evaluate_cfa(walk, rule, &walk->registers[OP_BASE_CFA]))
 		return false;
@@ -114,11 +122,14 @@ static bool step_by_rule(struct op_walk *walk, const struct op_rule *rule)
 		const struct op_saved_register *saved = &rule->saved[i];
 
 		values[i] = walk->registers[saved->base] + (uint64_t)(int64_t)saved->offset;
-		/* In an epilogue, the rule still names slots that were popped: keep those registers. */
-		if (saved->in_memory && walk->pc_is_exact && values[i] < old_sp && saved->number != arch->return_address)
+		/* In an epilogue, the rule still names slots that were popped: keep those
+		 * registers. */
+		if (saved->in_memory && walk->pc_is_exact && values[i] < old_sp &&
+		    saved->number != arch->return_address)
 			continue;
 		known &= ~(1ULL << saved->number);
-		if (is_known(walk, saved->base) && (!saved->in_memory || load(walk, values[i], &values[i])))
+		if (is_known(walk, saved->base) &&
+		    (!saved->in_memory || load(walk, values[i], &values[i])))
 			found |= 1ULL << i;
 	}
 	walk->registers[arch->sp] = walk->registers[OP_BASE_CFA];
@@ -130,8 +141,11 @@ static bool step_by_rule(struct op_walk *walk, const struct op_rule *rule)
 	}
 	walk->known = known | 1ULL << arch->sp;
 
-	/* After an arm64 signal frame, the link register is just a register: the pc is saved apart. */
-	unsigned pc_from = arch->has_link_register && rule->kind == OP_RULE_SIGNAL ? arch->perf_pc : arch->return_address;
+	/* After an arm64 signal frame, the link register is just a register: the pc is saved apart.
+	 */
+	unsigned pc_from = arch->has_link_register && rule->kind == OP_RULE_SIGNAL
+				   ? arch->perf_pc
+				   : arch->return_address;
 	uint64_t sp = walk->registers[arch->sp];
 
 	if (!is_known(walk, pc_from))
@@ -150,10 +164,13 @@ static bool step_by_frame_pointer(struct op_walk *walk)
 	const struct op_arch *arch = walk->arch;
 	uint64_t *registers = walk->registers, fp = registers[arch->fp], top = 0;
 
-	if (!is_known(walk, arch->fp) || fp % arch->word || fp < registers[arch->sp] || fp - registers[arch->sp] > FARTHEST_ON_STACK)
+	if (!is_known(walk, arch->fp) || fp % arch->word || fp < registers[arch->sp] ||
+	    fp - registers[arch->sp] > FARTHEST_ON_STACK)
 		return stop(walk, OP_CUT_NO_RULE);
-	/* Just after "push %rbp", the frame's record is on top of the stack and not yet linked in. */
-	if (walk->pc_is_exact && !arch->has_link_register && load(walk, registers[arch->sp], &top) && top == fp)
+	/* Just after "push %rbp", the frame's record is on top of the stack and not yet linked in.
+	 */
+	if (walk->pc_is_exact && !arch->has_link_register &&
+	    load(walk, registers[arch->sp], &top) && top == fp)
 		fp = registers[arch->sp];
 	if (!load(walk, fp, &registers[arch->fp]) || !load(walk, fp + arch->word, &walk->pc))
 		return false;
@@ -173,10 +190,12 @@ static bool step_on_arm64(struct op_walk *walk, const struct op_rule *rule)
 	for (size_t i = 0; i < rule->saved_count; i++) {
 		const struct op_saved_register *saved = &rule->saved[i];
 
-		if (saved->number != walk->arch->fp || saved->base != OP_BASE_CFA || !saved->in_memory || fp < walk->registers[walk->arch->sp])
+		if (saved->number != walk->arch->fp || saved->base != OP_BASE_CFA ||
+		    !saved->in_memory || fp < walk->registers[walk->arch->sp])
 			continue;
 		by_record.cfa_step_count = 1;
-		by_record.cfa[0] = (struct op_cfa_step){ (uint8_t)(DW_OP_breg0 + walk->arch->fp), (int32_t)(0U - (uint32_t)saved->offset) };
+		by_record.cfa[0] = (struct op_cfa_step){ (uint8_t)(DW_OP_breg0 + walk->arch->fp),
+							 (int32_t)(0U - (uint32_t)saved->offset) };
 		return step_by_rule(walk, &by_record);
 	}
 	return stop(walk, OP_CUT_NO_RULE);

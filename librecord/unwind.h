@@ -1,4 +1,5 @@
-/* One step up a copy of a stack. This is arithmetic only: no file is read and nothing is guessed. */
+/* One step up a copy of a stack. This is arithmetic only: no file is read and nothing is guessed.
+ */
 #pragma once
 
 #include "libdb/model.h"
@@ -9,15 +10,17 @@ struct op_walk {
 	uint64_t pc;
 	bool pc_is_exact; /* it was interrupted there; otherwise it is a return address */
 	bool sp_is_vague; /* the stack pointer is only a lower bound */
-	uint64_t registers[OP_REGISTER_COUNT + 1], known; /* `known` is a mask; the last is the CFA */
+	uint64_t registers[OP_REGISTER_COUNT + 1],
+		known; /* `known` is a mask; the last is the CFA */
 	struct op_cursor stack;
 	uint64_t stack_address;
 	enum op_cut beyond_copy; /* what it means when the walk needs more than was copied */
-	enum op_cut cut;         /* why it ended; 0 at the outermost frame */
+	enum op_cut cut;	 /* why it ended; 0 at the outermost frame */
 };
 
 /* False if the sample lacks the registers. `mask` says which of perf's are in `regs`. */
-bool op_walk_begin(struct op_walk *walk, const struct op_arch *arch, uint64_t mask, struct op_cursor regs, struct op_cursor stack);
+bool op_walk_begin(struct op_walk *walk, const struct op_arch *arch, uint64_t mask,
+		   struct op_cursor regs, struct op_cursor stack);
 /* Moves to the caller, or returns false. OP_RULE_NONE follows the frame pointer. */
 bool op_walk_step(struct op_walk *walk, const struct op_rule *rule);
 

@@ -28,13 +28,13 @@
 #define OP_AUTO_CLOSE OP_AUTO(op_close_at)
 
 void op_free_at(void *pointer_to_pointer); /* Also frees an OP_VEC, whose pointer comes first. */
-void op_close_at(int *fd);                 /* Leaves -1 and keeps errno. Accepts -1. */
-int op_take_fd(int *fd);                   /* Moves a descriptor out, leaving -1. */
+void op_close_at(int *fd);		   /* Leaves -1 and keeps errno. Accepts -1. */
+int op_take_fd(int *fd);		   /* Moves a descriptor out, leaving -1. */
 
 void *op_alloc(size_t count, size_t size); /* Zeroed. */
 void *op_resize(void *old, size_t count, size_t size);
 void *op_memdup(const void *bytes, size_t size); /* With a NUL after the copy. */
-char *op_strdup(const char *text);               /* NULL for NULL. */
+char *op_strdup(const char *text);		 /* NULL for NULL. */
 char *op_format(const char *format, ...) OP_PRINTF(1);
 #define OP_NEW(type) ((type *)op_alloc(1, sizeof(type)))
 

@@ -16,8 +16,8 @@ int op_open_regular(int dir, const char *path, int extra_flags)
 	if (fstatat(dir, path, &info, extra_flags & O_NOFOLLOW ? AT_SYMLINK_NOFOLLOW : 0))
 		return -1;
 	if (S_ISREG(info.st_mode)) {
-		OP_AUTO_CLOSE int fd =
-			openat(dir, path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY | extra_flags);
+		OP_AUTO_CLOSE int fd = openat(
+			dir, path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY | extra_flags);
 
 		if (fd < 0 || fstat(fd, &info))
 			return -1;

@@ -230,7 +230,8 @@ static bool is_control(uint32_t code)
 	       (code >= 0x2066 && code <= 0x2069) || code == 0xfffe || code == 0xffff;
 }
 
-static void put_escaped(struct op_buffer *out, const uint8_t *text, size_t size, bool keep_tabs, bool keep_bytes)
+static void put_escaped(struct op_buffer *out, const uint8_t *text, size_t size, bool keep_tabs,
+			bool keep_bytes)
 {
 	size_t plain = 0;
 

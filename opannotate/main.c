@@ -7,9 +7,10 @@
 static const struct op_tool tool = {
 	.name = "opannotate",
 	.synopsis = "--source | --assembly [FLAG]... [IMAGE | TAG:VALUE]...",
-	.examples = "  opannotate --source ./server\n"
-		    "  opannotate --source --context=3           only the hot lines, of every program\n"
-		    "  opannotate --source --assembly -i parse ./server\n",
+	.examples =
+		"  opannotate --source ./server\n"
+		"  opannotate --source --context=3           only the hot lines, of every program\n"
+		"  opannotate --source --assembly -i parse ./server\n",
 };
 
 struct flags {
@@ -21,7 +22,8 @@ struct flags {
 /* The disassembler is built in, so of objdump's flags only those for it, -M, have a meaning. */
 static struct op_error *parse_objdump_params(char **values, struct op_list *options)
 {
-	static const char *const prefixes[] = { "-M", "--disassembler-options=", "--disassembler-options" };
+	static const char *const prefixes[] = { "-M", "--disassembler-options=",
+						"--disassembler-options" };
 	OP_AUTO_LIST struct op_list words = { 0 };
 	bool takes_next = false;
 
@@ -36,22 +38,32 @@ static struct op_error *parse_objdump_params(char **values, struct op_list *opti
 		takes_next = option && !*option;
 		if (option)
 			op_list_split(options, option, ',');
-		else if (strcmp(*word, "--no-show-raw-insn") != 0 && strcmp(*word, "-C") != 0 && strcmp(*word, "-d") != 0)
-			return op_remedy(op_fail("--objdump-params: '%s' has no meaning for the built-in disassembler", *word), "give -M OPTIONS, such as -M intel");
+		else if (strcmp(*word, "--no-show-raw-insn") != 0 && strcmp(*word, "-C") != 0 &&
+			 strcmp(*word, "-d") != 0)
+			return op_remedy(op_fail("--objdump-params: '%s' has no meaning for the "
+						 "built-in disassembler",
+						 *word),
+					 "give -M OPTIONS, such as -M intel");
 	}
 	return NULL;
 }
 
-static struct op_error *check_combinations(const struct flags *flags, const struct op_query_args *args)
+static struct op_error *check_combinations(const struct flags *flags,
+					   const struct op_query_args *args)
 {
 	if (!flags->source && !flags->assembly)
-		return op_remedy(op_fail("there is nothing to annotate"), "give --source, --assembly or both");
+		return op_remedy(op_fail("there is nothing to annotate"),
+				 "give --source, --assembly or both");
 	if (flags->assembly && (flags->output_dir || flags->include_files || flags->exclude_files))
-		return op_cli_conflict(flags->output_dir ? "--output-dir" : flags->include_files ? "--include-file" : "--exclude-file", "--assembly");
+		return op_cli_conflict(flags->output_dir      ? "--output-dir"
+				       : flags->include_files ? "--include-file"
+							      : "--exclude-file",
+				       "--assembly");
 	if (flags->output_dir && flags->xml)
 		return op_cli_conflict("--output-dir", "--xml");
 	if (flags->base_dirs && !flags->search_dirs)
-		return op_remedy(op_fail("--base-dirs needs --search-dirs"), "say where the files are now with --search-dirs");
+		return op_remedy(op_fail("--base-dirs needs --search-dirs"),
+				 "say where the files are now with --search-dirs");
 	if (flags->objdump_params && !flags->assembly)
 		return op_remedy(op_fail("--objdump-params needs --assembly"), "add --assembly");
 	return op_query_refuse_comparison(args);
@@ -65,7 +77,9 @@ static struct op_error *choose_color(const struct flags *flags, bool *color)
 
 	if (flags->color)
 		OP_TRY(op_cli_choose("color", op_last_value(flags->color), choices, &choice));
-	*color = choice == 1 || (!choice && !flags->output_dir && isatty(STDOUT_FILENO) && !(refusal && *refusal) && !(terminal && !strcmp(terminal, "dumb")));
+	*color =
+		choice == 1 || (!choice && !flags->output_dir && isatty(STDOUT_FILENO) &&
+				!(refusal && *refusal) && !(terminal && !strcmp(terminal, "dumb")));
 	return NULL;
 }
 
@@ -78,12 +92,19 @@ static void annotate_deinit(struct op_annotate *request)
 	op_list_deinit(&request->options.search.base_dirs);
 }
 
-static struct op_error *run(const struct flags *flags, struct op_query_args *args, const char *command_line)
+static struct op_error *run(const struct flags *flags, struct op_query_args *args,
+			    const char *command_line)
 {
 	OP_AUTO_LIST struct op_list disassembler_options = { 0 };
-	OP_AUTO(annotate_deinit) struct op_annotate request = {
-		.options.threshold = args->least_percent, .out = stdout, .command_line = command_line, .source = flags->source,
-		.assembly = flags->assembly, .xml = flags->xml, .output_dir = op_last_value(flags->output_dir),
+	OP_AUTO(annotate_deinit)
+	struct op_annotate request = {
+		.options.threshold = args->least_percent,
+		.out = stdout,
+		.command_line = command_line,
+		.source = flags->source,
+		.assembly = flags->assembly,
+		.xml = flags->xml,
+		.output_dir = op_last_value(flags->output_dir),
 	};
 	uint64_t context = OP_ALL_LINES;
 
@@ -91,8 +112,10 @@ static struct op_error *run(const struct flags *flags, struct op_query_args *arg
 	OP_TRY(choose_color(flags, &request.color));
 	OP_TRY(parse_objdump_params(flags->objdump_params, &disassembler_options));
 	if (flags->context)
-		OP_TRY(op_cli_number("context", op_last_value(flags->context), 0, 1000000, &context));
-	OP_AUTO_FREE char *joined = disassembler_options.len ? op_list_join(&disassembler_options, ",") : NULL;
+		OP_TRY(op_cli_number("context", op_last_value(flags->context), 0, 1000000,
+				     &context));
+	OP_AUTO_FREE char *joined =
+		disassembler_options.len ? op_list_join(&disassembler_options, ",") : NULL;
 
 	request.context = (uint32_t)context;
 	request.disassembler_options = joined;
@@ -107,8 +130,14 @@ static struct op_error *run(const struct flags *flags, struct op_query_args *arg
 	return op_profile_check_whole(request.profile);
 }
 
-#define SWITCH(name, letter, field, help) { name, letter, POPT_ARG_NONE, &flags.field, 0, help, NULL }
-#define VALUE(name, letter, field, value, help) { name, letter, POPT_ARG_ARGV, &flags.field, 0, help, value }
+#define SWITCH(name, letter, field, help)                                                          \
+	{                                                                                          \
+		name, letter, POPT_ARG_NONE, &flags.field, 0, help, NULL                           \
+	}
+#define VALUE(name, letter, field, value, help)                                                    \
+	{                                                                                          \
+		name, letter, POPT_ARG_ARGV, &flags.field, 0, help, value                          \
+	}
 
 int main(int argc, char **argv)
 {
@@ -123,14 +152,18 @@ int main(int argc, char **argv)
 		VALUE("output-dir", 'o', output_dir, "DIR", "write each source file under DIR"),
 		VALUE("search-dirs", 'd', search_dirs, "LIST", "look for source files here"),
 		VALUE("base-dirs", 'b', base_dirs, "LIST", "take these off their paths first"),
-		VALUE("include-file", '\0', include_files, "LIST", "only source files that match these globs"),
-		VALUE("exclude-file", '\0', exclude_files, "LIST", "no source files that match these globs"),
-		VALUE("objdump-params", '\0', objdump_params, "ARGS", "for the disassembler, such as '-M intel'"),
+		VALUE("include-file", '\0', include_files, "LIST",
+		      "only source files that match these globs"),
+		VALUE("exclude-file", '\0', exclude_files, "LIST",
+		      "no source files that match these globs"),
+		VALUE("objdump-params", '\0', objdump_params, "ARGS",
+		      "for the disassembler, such as '-M intel'"),
 		POPT_TABLEEND
 	};
 	const struct poptOption options[] = {
 		{ NULL, '\0', POPT_ARG_INCLUDE_TABLE, own, 0, "What to show:", NULL },
-		{ NULL, '\0', POPT_ARG_INCLUDE_TABLE, args.symbol_options, 0, "Which samples:", NULL },
+		{ NULL, '\0', POPT_ARG_INCLUDE_TABLE, args.symbol_options, 0,
+		  "Which samples:", NULL },
 		{ NULL, '\0', POPT_ARG_INCLUDE_TABLE, args.session_options, 0, NULL, NULL },
 		POPT_TABLEEND
 	};

@@ -14,7 +14,8 @@
 
 static bool daemon_runs(const struct op_session *session)
 {
-	return op_session_lock_holder(session) && !faccessat(session->dir, OP_CONTROL_SOCKET, F_OK, 0);
+	return op_session_lock_holder(session) &&
+	       !faccessat(session->dir, OP_CONTROL_SOCKET, F_OK, 0);
 }
 
 static struct op_error *ask(const struct op_session *session, const char *request, char **reply)
@@ -23,7 +24,8 @@ static struct op_error *ask(const struct op_session *session, const char *reques
 }
 
 /* The stored settings with the given ones over them. Nothing is created. */
-static struct op_error *merge_settings(const struct command *command, struct op_settings *settings, bool *changed)
+static struct op_error *merge_settings(const struct command *command, struct op_settings *settings,
+				       bool *changed)
 {
 	OP_AUTO_CLOSE int dir = open(command->session_dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 	uint32_t user = op_invoking_user();
@@ -37,7 +39,8 @@ static struct op_error *merge_settings(const struct command *command, struct op_
 
 		if (!command->is_given[i])
 			continue;
-		*changed |= i != OP_SET_READ_GROUP && (old && fresh ? strcmp(old, fresh) != 0 : old != fresh);
+		*changed |= i != OP_SET_READ_GROUP &&
+			    (old && fresh ? strcmp(old, fresh) != 0 : old != fresh);
 		op_settings_set(settings, i, fresh);
 	}
 	if (user != OP_NOBODY)
@@ -56,18 +59,24 @@ static void spell_events_properly(struct op_settings *settings, const struct op_
 	op_settings_set(settings, OP_SET_EVENT, list);
 }
 
-static struct op_error *store_settings(struct op_session *session, const struct op_settings *settings, const struct op_setup *setup)
+static struct op_error *store_settings(struct op_session *session,
+				       const struct op_settings *settings,
+				       const struct op_setup *setup)
 {
 	OP_TRY(op_settings_store(settings, session->dir));
 	return op_setup_share(session, setup->readers);
 }
 
-static struct op_error *start_new_daemon(const struct command *command, const struct op_session *session, const struct op_setup *setup)
+static struct op_error *start_new_daemon(const struct command *command,
+					 const struct op_session *session,
+					 const struct op_setup *setup)
 {
 	op_setup_explain(setup, &op_to_stdout);
 	OP_EACH (event, setup->events)
 		if (!event->stand_in)
-			op_say(stdout, event->count ? "Sampling %s, once every %" PRIu64 " %s." : "Sampling %s, about %" PRIu64 " times a second%.0s.",
+			op_say(stdout,
+			       event->count ? "Sampling %s, once every %" PRIu64 " %s."
+					    : "Sampling %s, about %" PRIu64 " times a second%.0s.",
 			       event->name, event->count ? event->count : event->rate, event->unit);
 	op_say(stdout, "Using log file %s/" OP_LOG_FILE, session->path);
 	OP_TRY(launch_daemon(session, command->action == START_DAEMON, command->verbose));
@@ -75,10 +84,13 @@ static struct op_error *start_new_daemon(const struct command *command, const st
 	return NULL;
 }
 
-static struct op_error *use_running_daemon(const struct command *command, const struct op_session *session)
+static struct op_error *use_running_daemon(const struct command *command,
+					   const struct op_session *session)
 {
 	if (command->action == START_DAEMON)
-		return op_remedy(op_fail("a daemon is already running in %s", session->path), "use opctl --start to make it sample, or opctl --shutdown to end it");
+		return op_remedy(
+			op_fail("a daemon is already running in %s", session->path),
+			"use opctl --start to make it sample, or opctl --shutdown to end it");
 	return command->action == START ? ask(session, OP_REQUEST_START, NULL) : NULL;
 }
 
@@ -108,7 +120,8 @@ static struct op_error *configure(const struct command *command)
 		OP_TRY(use_running_daemon(command, &session));
 	OP_TRY(store_settings(&session, &settings, &setup));
 	if (was_running && changed)
-		puts("The daemon keeps its old settings. The new ones take effect when it is next started: opctl --shutdown, then opctl --start.");
+		puts("The daemon keeps its old settings. The new ones take effect when it is next "
+		     "started: opctl --shutdown, then opctl --start.");
 	if (!was_running && starts)
 		OP_TRY(start_new_daemon(command, &session, &setup));
 	if (command->action == START)
@@ -120,7 +133,9 @@ static struct op_error *await_exit(const struct op_session *session)
 {
 	for (uint64_t waited_ns = 0; op_session_lock_holder(session); waited_ns += EXIT_POLL_NS) {
 		if (waited_ns > DAEMON_TIMEOUT_MS * OP_MS)
-			return op_remedy(op_fail("the daemon has written its samples, but has not ended"), "kill process %d", op_session_lock_holder(session));
+			return op_remedy(
+				op_fail("the daemon has written its samples, but has not ended"),
+				"kill process %d", op_session_lock_holder(session));
 		op_sleep_ns(EXIT_POLL_NS);
 	}
 	return NULL;
@@ -158,7 +173,9 @@ static struct op_error *dump(const struct command *command)
 static struct op_error *change_samples(const struct command *command)
 {
 	OP_AUTO_SESSION struct op_session session = OP_SESSION_CLOSED;
-	OP_AUTO_FREE char *request = command->save_name ? op_format(OP_REQUEST_SAVE " %s", command->save_name) : op_strdup(OP_REQUEST_RESET);
+	OP_AUTO_FREE char *request = command->save_name
+					     ? op_format(OP_REQUEST_SAVE " %s", command->save_name)
+					     : op_strdup(OP_REQUEST_RESET);
 	OP_AUTO_FREE char *reply = NULL;
 	bool saved = false;
 
@@ -170,7 +187,8 @@ static struct op_error *change_samples(const struct command *command)
 		saved = *reply;
 	} else {
 		OP_TRY(op_session_lock(&session));
-		OP_TRY(command->save_name ? op_session_save(&session, command->save_name, &saved) : op_session_remove_set(&session, OP_CURRENT));
+		OP_TRY(command->save_name ? op_session_save(&session, command->save_name, &saved)
+					  : op_session_remove_set(&session, OP_CURRENT));
 	}
 	if (command->save_name && !saved)
 		puts("There are no samples to save.");
@@ -186,7 +204,8 @@ struct op_error *command_run(const struct command *command)
 	if (command->action == DUMP)
 		return dump(command);
 	if (geteuid())
-		return op_remedy(op_fail("permission denied: only root may do this; other users have --dump and --list-events"),
+		return op_remedy(op_fail("permission denied: only root may do this; other users "
+					 "have --dump and --list-events"),
 				 "run it with sudo, or profile one command with operf");
 	switch (command->action) {
 	case STATUS:

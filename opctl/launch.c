@@ -26,7 +26,9 @@ static void become_daemon(char *const *argv, int ready)
 			close((int)strtol(*name, NULL, 10));
 	signal(SIGCHLD, SIG_DFL);
 	execv(argv[0], argv);
-	op_control_send(READY_FD, op_remedy(op_fail_errno("cannot run %s", argv[0]), "install opscope again"), NULL);
+	op_control_send(READY_FD,
+			op_remedy(op_fail_errno("cannot run %s", argv[0]), "install opscope again"),
+			NULL);
 }
 
 struct op_error *launch_daemon(const struct op_session *session, bool paused, bool verbose)
@@ -60,5 +62,6 @@ struct op_error *launch_daemon(const struct op_session *session, bool paused, bo
 	}
 	op_close_at(&theirs);
 	waitpid(child, NULL, 0);
-	return op_wrap(op_control_receive(ours, DAEMON_TIMEOUT_MS, NULL), "the daemon did not start");
+	return op_wrap(op_control_receive(ours, DAEMON_TIMEOUT_MS, NULL),
+		       "the daemon did not start");
 }

@@ -9,7 +9,8 @@
 const struct op_tool opctl_tool = {
 	.name = "opctl",
 	.synopsis = "[SETTING]... [ACTION]",
-	.examples = "  sudo opctl --start                         sample cycles about 1000 times a second\n"
+	.examples = "  sudo opctl --start                         sample cycles about 1000 times a "
+		    "second\n"
 		    "  sudo opctl --event=SPU_CYCLES:100000 --start\n"
 		    "  sudo opctl --frequency=49 --callgraph=128 --start\n"
 		    "  sudo opctl --shutdown && opreport --symbols\n",
@@ -17,7 +18,8 @@ const struct op_tool opctl_tool = {
 };
 
 static const char *const action_flags[ACTION_COUNT] = {
-	"", "--init", "--deinit", "--setup", "--start-daemon", "--start", "--dump", "--stop", "--shutdown", "--reset", "--save", "--status", "--list-events",
+	"",	  "--init",	"--deinit", "--setup", "--start-daemon", "--start",	  "--dump",
+	"--stop", "--shutdown", "--reset",  "--save",  "--status",	 "--list-events",
 };
 
 struct args {
@@ -27,8 +29,6 @@ struct args {
 	int no_vmlinux;
 };
 
-
-
 /* The daemon runs elsewhere, and sees paths with their links resolved. */
 static char *resolve_images(char **values)
 {
@@ -37,7 +37,9 @@ static char *resolve_images(char **values)
 
 	op_split_values(values, &given);
 	OP_EACH (image, given) {
-		bool is_path = strchr(*image, '/') ? !strchr("*?", **image) : strcasecmp(*image, "all") && !access(*image, X_OK);
+		bool is_path = strchr(*image, '/')
+				       ? !strchr("*?", **image)
+				       : strcasecmp(*image, "all") && !access(*image, X_OK);
 		OP_AUTO_FREE char *path = is_path ? op_absolute_path(*image) : op_strdup(*image);
 
 		op_put(&joined, ",", image != given.at);
@@ -76,7 +78,8 @@ static struct op_error *take_settings(struct command *command, const struct args
 		command->has_settings |= command->is_given[i];
 		op_settings_set(&command->given, i, value ? op_trim(value) : NULL);
 		if (value && strpbrk(command->given.values[i], "\r\n"))
-			return op_remedy(op_fail("--%s holds a line break", op_setting_key(i)), "give it on one line");
+			return op_remedy(op_fail("--%s holds a line break", op_setting_key(i)),
+					 "give it on one line");
 	}
 	return NULL;
 }
@@ -88,40 +91,60 @@ static struct op_error *take_action(struct command *command, struct args *args)
 		if (!args->actions[i] || i == SETUP)
 			continue;
 		if (command->action)
-			return op_remedy(op_cli_conflict(action_flags[command->action], action_flags[i]), "give one action in each call");
+			return op_remedy(
+				op_cli_conflict(action_flags[command->action], action_flags[i]),
+				"give one action in each call");
 		command->action = i;
 	}
 	bool starts = command->action == START || command->action == START_DAEMON;
 
 	if (args->actions[SETUP] && !command->has_settings)
-		return op_remedy(op_fail("--setup needs a setting"), "give one, such as --event=cycles:1000000");
+		return op_remedy(op_fail("--setup needs a setting"),
+				 "give one, such as --event=cycles:1000000");
 	if (command->has_settings && command->action && !starts)
-		return op_remedy(op_fail("settings cannot be combined with %s", action_flags[command->action]), "give them alone, or with --start or --start-daemon");
+		return op_remedy(op_fail("settings cannot be combined with %s",
+					 action_flags[command->action]),
+				 "give them alone, or with --start or --start-daemon");
 	if (command->verbose && !starts)
-		return op_remedy(op_fail("--verbose is for the daemon's log"), "give it with --start or --start-daemon");
+		return op_remedy(op_fail("--verbose is for the daemon's log"),
+				 "give it with --start or --start-daemon");
 	if (!command->action)
 		command->action = command->has_settings ? SETUP : INIT;
 	return NULL;
 }
 
-static struct op_error *interpret(struct command *command, struct args *args, const struct op_list *words)
+static struct op_error *interpret(struct command *command, struct args *args,
+				  const struct op_list *words)
 {
 	if (words->len)
-		return op_remedy(op_fail("unexpected word '%s'", words->at[0]), "actions are flags, such as --start; opctl --help lists them");
+		return op_remedy(op_fail("unexpected word '%s'", words->at[0]),
+				 "actions are flags, such as --start; opctl --help lists them");
 	if (args->unsupported)
-		return op_remedy(op_fail("Xen domains and the s390 sampling buffer are not supported, because perf_event has no interface for them"),
-				 "leave out --xen, --active-domains and --s390hwsampbufsize; a guest can run opscope itself");
+		return op_remedy(op_fail("Xen domains and the s390 sampling buffer are not "
+					 "supported, because perf_event has no interface for them"),
+				 "leave out --xen, --active-domains and --s390hwsampbufsize; a "
+				 "guest can run opscope itself");
 	OP_TRY(op_check_topics(args->verbose));
 	command->verbose = args->verbose;
-	command->session_dir = op_strdup(args->session_dir ? op_last_value(args->session_dir) : OP_DAEMON_SESSION_DIR);
+	command->session_dir = op_strdup(args->session_dir ? op_last_value(args->session_dir)
+							   : OP_DAEMON_SESSION_DIR);
 	command->save_name = op_strdup(op_last_value(args->save));
 	OP_TRY(take_settings(command, args));
 	return take_action(command, args);
 }
 
-#define ACTION(name, letter, action, help) { name, letter, POPT_ARG_NONE, &args.actions[action], 0, help, NULL }
-#define SETTING(name, letter, setting, value, help) { name, letter, POPT_ARG_ARGV, &args.values[setting], 0, help, value }
-#define HIDDEN(name, target) { name, '\0', POPT_ARG_ARGV | POPT_ARGFLAG_DOC_HIDDEN, target, 0, NULL, NULL }
+#define ACTION(name, letter, action, help)                                                         \
+	{                                                                                          \
+		name, letter, POPT_ARG_NONE, &args.actions[action], 0, help, NULL                  \
+	}
+#define SETTING(name, letter, setting, value, help)                                                \
+	{                                                                                          \
+		name, letter, POPT_ARG_ARGV, &args.values[setting], 0, help, value                 \
+	}
+#define HIDDEN(name, target)                                                                       \
+	{                                                                                          \
+		name, '\0', POPT_ARG_ARGV | POPT_ARGFLAG_DOC_HIDDEN, target, 0, NULL, NULL         \
+	}
 
 struct op_error *command_parse(struct command *command, int argc, char **argv)
 {
@@ -136,43 +159,57 @@ struct op_error *command_parse(struct command *command, int argc, char **argv)
 		ACTION("shutdown", 'h', SHUTDOWN, "dump and end the daemon"),
 		ACTION("deinit", '\0', DEINIT, "the same as --shutdown"),
 		ACTION("reset", '\0', RESET, "erase the current samples"),
-		{ "save", '\0', POPT_ARG_ARGV, &args.save, 0, "keep the current samples as session:NAME", "NAME" },
+		{ "save", '\0', POPT_ARG_ARGV, &args.save, 0,
+		  "keep the current samples as session:NAME", "NAME" },
 		ACTION("status", '\0', STATUS, "show the state, the settings and the cost"),
 		ACTION("list-events", 'l', LIST_EVENTS, "list what this machine can sample"),
 		POPT_TABLEEND
 	};
 	struct poptOption settings[] = {
-		SETTING("event", 'e', OP_SET_EVENT, "SPEC", "NAME[:COUNT[:MASK[:KERNEL[:USER]]]]; also --events"),
+		SETTING("event", 'e', OP_SET_EVENT, "SPEC",
+			"NAME[:COUNT[:MASK[:KERNEL[:USER]]]]; also --events"),
 		HIDDEN("events", &args.values[OP_SET_EVENT]),
-		SETTING("frequency", '\0', OP_SET_FREQUENCY, "HZ", "samples a second, for events with no count"),
-		SETTING("separate", 'p', OP_SET_SEPARATE, "LIST", "none, lib, kernel, thread, cpu or all"),
-		SETTING("callgraph", 'c', OP_SET_CALLGRAPH, "DEPTH", "record stacks of up to DEPTH frames; 0 is off"),
+		SETTING("frequency", '\0', OP_SET_FREQUENCY, "HZ",
+			"samples a second, for events with no count"),
+		SETTING("separate", 'p', OP_SET_SEPARATE, "LIST",
+			"none, lib, kernel, thread, cpu or all"),
+		SETTING("callgraph", 'c', OP_SET_CALLGRAPH, "DEPTH",
+			"record stacks of up to DEPTH frames; 0 is off"),
 		SETTING("unwind", '\0', OP_SET_UNWIND, "HOW", "dwarf, or fp for frame pointers"),
-		SETTING("stack-size", '\0', OP_SET_STACK_SIZE, "SIZE", "how much stack to unwind from (32K)"),
+		SETTING("stack-size", '\0', OP_SET_STACK_SIZE, "SIZE",
+			"how much stack to unwind from (32K)"),
 		SETTING("image", 'i', OP_SET_IMAGE, "LIST", "record only these binaries, or all"),
-		SETTING("vmlinux", '\0', OP_SET_VMLINUX, "FILE", "the kernel's image, for annotating it"),
-		{ "no-vmlinux", '\0', POPT_ARG_NONE, &args.no_vmlinux, 0, "forget it; kernel functions are still named", NULL },
-		SETTING("kernel-range", '\0', OP_SET_KERNEL_RANGE, "START,END", "name only this part of the kernel (hex)"),
-		SETTING("buffer-size", '\0', OP_SET_BUFFER_SIZE, "N", "samples in the daemon's queue; 0 chooses"),
-		SETTING("cpu-buffer-size", '\0', OP_SET_CPU_BUFFER_SIZE, "N", "samples in each CPU's ring; 0 chooses"),
-		SETTING("buffer-watershed", '\0', OP_SET_BUFFER_WATERSHED, "N", "empty a ring when it has room for only N"),
-		SETTING("read-group", '\0', OP_SET_READ_GROUP, "GROUP", "let this group read the session, or none"),
+		SETTING("vmlinux", '\0', OP_SET_VMLINUX, "FILE",
+			"the kernel's image, for annotating it"),
+		{ "no-vmlinux", '\0', POPT_ARG_NONE, &args.no_vmlinux, 0,
+		  "forget it; kernel functions are still named", NULL },
+		SETTING("kernel-range", '\0', OP_SET_KERNEL_RANGE, "START,END",
+			"name only this part of the kernel (hex)"),
+		SETTING("buffer-size", '\0', OP_SET_BUFFER_SIZE, "N",
+			"samples in the daemon's queue; 0 chooses"),
+		SETTING("cpu-buffer-size", '\0', OP_SET_CPU_BUFFER_SIZE, "N",
+			"samples in each CPU's ring; 0 chooses"),
+		SETTING("buffer-watershed", '\0', OP_SET_BUFFER_WATERSHED, "N",
+			"empty a ring when it has room for only N"),
+		SETTING("read-group", '\0', OP_SET_READ_GROUP, "GROUP",
+			"let this group read the session, or none"),
 		HIDDEN("xen", &args.unsupported),
 		HIDDEN("active-domains", &args.unsupported),
 		HIDDEN("s390hwsampbufsize", &args.unsupported),
 		POPT_TABLEEND
 	};
-	struct poptOption others[] = {
-		{ "session-dir", '\0', POPT_ARG_ARGV, &args.session_dir, 0, "default: " OP_DAEMON_SESSION_DIR, "DIR" },
-		{ "verbose", 'V', POPT_ARG_ARGV, &args.verbose, 0, "log each window; only with a start", "[=LIST]" },
-		POPT_TABLEEND
-	};
-	const struct poptOption options[] = {
-		{ NULL, '\0', POPT_ARG_INCLUDE_TABLE, actions, 0, "Actions, one in each call:", NULL },
-		{ NULL, '\0', POPT_ARG_INCLUDE_TABLE, settings, 0, "Settings, kept in the session directory:", NULL },
-		{ NULL, '\0', POPT_ARG_INCLUDE_TABLE, others, 0, "Other flags:", NULL },
-		POPT_TABLEEND
-	};
+	struct poptOption others[] = { { "session-dir", '\0', POPT_ARG_ARGV, &args.session_dir, 0,
+					 "default: " OP_DAEMON_SESSION_DIR, "DIR" },
+				       { "verbose", 'V', POPT_ARG_ARGV, &args.verbose, 0,
+					 "log each window; only with a start", "[=LIST]" },
+				       POPT_TABLEEND };
+	const struct poptOption options[] = { { NULL, '\0', POPT_ARG_INCLUDE_TABLE, actions, 0,
+						"Actions, one in each call:", NULL },
+					      { NULL, '\0', POPT_ARG_INCLUDE_TABLE, settings, 0,
+						"Settings, kept in the session directory:", NULL },
+					      { NULL, '\0', POPT_ARG_INCLUDE_TABLE, others, 0,
+						"Other flags:", NULL },
+					      POPT_TABLEEND };
 	OP_AUTO_LIST struct op_list words = { 0 };
 
 	if (argc == 1) {

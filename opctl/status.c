@@ -8,7 +8,8 @@
 
 #define STATUS_TIMEOUT_MS 10000
 
-static const char *or_else(const struct op_settings *settings, enum op_setting setting, const char *fallback)
+static const char *or_else(const struct op_settings *settings, enum op_setting setting,
+			   const char *fallback)
 {
 	return settings->values[setting] ? settings->values[setting] : fallback;
 }
@@ -19,9 +20,13 @@ static struct op_error *print_settings(const struct op_settings *settings)
 		enum op_setting setting;
 		const char *label;
 	} optional[] = {
-		{ OP_SET_FREQUENCY, "Frequency" }, { OP_SET_UNWIND, "Unwinding" }, { OP_SET_STACK_SIZE, "Stack size" },
-		{ OP_SET_KERNEL_RANGE, "Kernel range" }, { OP_SET_BUFFER_SIZE, "Buffer size" },
-		{ OP_SET_BUFFER_WATERSHED, "CPU buffer watershed" }, { OP_SET_CPU_BUFFER_SIZE, "CPU buffer size" },
+		{ OP_SET_FREQUENCY, "Frequency" },
+		{ OP_SET_UNWIND, "Unwinding" },
+		{ OP_SET_STACK_SIZE, "Stack size" },
+		{ OP_SET_KERNEL_RANGE, "Kernel range" },
+		{ OP_SET_BUFFER_SIZE, "Buffer size" },
+		{ OP_SET_BUFFER_WATERSHED, "CPU buffer watershed" },
+		{ OP_SET_CPU_BUFFER_SIZE, "CPU buffer size" },
 		{ OP_SET_READ_GROUP, "Read group" },
 	};
 	OP_AUTO(op_events_deinit) struct op_events events = { 0 };
@@ -36,24 +41,28 @@ static struct op_error *print_settings(const struct op_settings *settings)
 	}
 	OP_AUTO_FREE char *separate_text = op_separate_text(separate);
 
-	op_say(stdout, "Separate options: %s", settings->values[OP_SET_SEPARATE] ? separate_text : "default");
+	op_say(stdout, "Separate options: %s",
+	       settings->values[OP_SET_SEPARATE] ? separate_text : "default");
 	op_say(stdout, "vmlinux file: %s", or_else(settings, OP_SET_VMLINUX, "none"));
 	op_say(stdout, "Image filter: %s", or_else(settings, OP_SET_IMAGE, "none"));
 	op_say(stdout, "Call-graph depth: %s", or_else(settings, OP_SET_CALLGRAPH, "0"));
 	for (size_t i = 0; i < OP_LEN(optional); i++)
 		if (strcmp(or_else(settings, optional[i].setting, "0"), "0") != 0)
-			op_say(stdout, "%s: %s", optional[i].label, settings->values[optional[i].setting]);
+			op_say(stdout, "%s: %s", optional[i].label,
+			       settings->values[optional[i].setting]);
 	return NULL;
 }
 
 static void print_disk_use(const struct op_session *session)
 {
-	uint64_t samples = op_tree_size(session->dir, "samples"), images = op_tree_size(session->dir, "images");
+	uint64_t samples = op_tree_size(session->dir, "samples"),
+		 images = op_tree_size(session->dir, "images");
 	OP_AUTO_FREE char *all_text = op_format_size(samples + images);
 	OP_AUTO_FREE char *samples_text = op_format_size(samples);
 	OP_AUTO_FREE char *images_text = op_format_size(images);
 
-	op_say(stdout, "Disk used: %s (samples %s, kept images %s)", all_text, samples_text, images_text);
+	op_say(stdout, "Disk used: %s (samples %s, kept images %s)", all_text, samples_text,
+	       images_text);
 }
 
 struct op_error *print_status(const char *session_dir)
@@ -74,7 +83,8 @@ struct op_error *print_status(const char *session_dir)
 	char *rest = reply;
 
 	if (reply)
-		printf("Daemon %s: pid %d\n", op_next_line(&rest), op_session_lock_holder(&session));
+		printf("Daemon %s: pid %d\n", op_next_line(&rest),
+		       op_session_lock_holder(&session));
 	else
 		printf("Daemon not running\n");
 	op_say(stdout, "Session-dir: %s", session.path);
@@ -114,7 +124,8 @@ void print_events(void)
 		for (struct listed *event = first; event < listing.at + listing.len; event++) {
 			if (strcmp(event->kind, first->kind) != 0)
 				continue;
-			op_say(stdout, "  %-*s%s", *event->description ? 28 : 0, event->name, event->description);
+			op_say(stdout, "  %-*s%s", *event->description ? 28 : 0, event->name,
+			       event->description);
 			free(event->name);
 			free(event->description);
 			event->name = NULL;

@@ -8,7 +8,8 @@ static struct op_error *run(struct request *request)
 
 	OP_TRY(op_profile_load(query, &profile));
 	if (query->depth == OP_DEPTH_STACKS && !profile->stack_depth)
-		op_say(stderr, "note: the session has no call stacks; record with opctl --callgraph=DEPTH or operf --callgraph");
+		op_say(stderr, "note: the session has no call stacks; record with opctl "
+			       "--callgraph=DEPTH or operf --callgraph");
 	request->report.profile = profile;
 	OP_TRY(op_cli_redirect(request->output_file));
 	OP_TRY(request->write(&request->report));

@@ -5,10 +5,11 @@ const struct op_tool opreport_tool = {
 	.synopsis = "[FLAG]... [IMAGE | TAG:VALUE]...\n"
 		    "Tags: image image-exclude lib-image lib-image-exclude event count unit-mask\n"
 		    "      cpu tgid tid cgroup session session-exclude archive",
-	.examples = "  opreport                             which programs used the CPU\n"
-		    "  opreport --symbols -t 1 ./server     the hot functions of one of them\n"
-		    "  opreport --group-by=cgroup           by systemd unit or container\n"
-		    "  opreport --tree -t 1                 by call path; record with stacks first\n",
+	.examples =
+		"  opreport                             which programs used the CPU\n"
+		"  opreport --symbols -t 1 ./server     the hot functions of one of them\n"
+		"  opreport --group-by=cgroup           by systemd unit or container\n"
+		"  opreport --tree -t 1                 by call path; record with stacks first\n",
 };
 
 struct flags {
@@ -23,7 +24,8 @@ static const char *const format_names[] = { "text", "xml", "csv", "folded", NULL
 
 static struct op_error *parse_sort(char **values, struct op_sort *sort)
 {
-	static const char *const keys[] = { "sample", "image", "app-name", "symbol", "debug", "vma", NULL };
+	static const char *const keys[] = { "sample", "image", "app-name", "symbol",
+					    "debug",  "vma",   NULL };
 	OP_AUTO_LIST struct op_list list = { 0 };
 	unsigned key, seen = 0;
 
@@ -37,13 +39,16 @@ static struct op_error *parse_sort(char **values, struct op_sort *sort)
 	return NULL;
 }
 
-static struct op_error *choose_view(const struct flags *flags, enum format format, struct request *request)
+static struct op_error *choose_view(const struct flags *flags, enum format format,
+				    struct request *request)
 {
 	static const char *const directions[] = { "callees", "callers", NULL };
 	struct op_report *report = &request->report;
 	unsigned bottom_up;
 
-	report->view = flags->symbols || flags->details || flags->inlines || format == XML ? OP_VIEW_SYMBOLS : OP_VIEW_SUMMARY;
+	report->view = flags->symbols || flags->details || flags->inlines || format == XML
+			       ? OP_VIEW_SYMBOLS
+			       : OP_VIEW_SUMMARY;
 	if (flags->call_graph)
 		report->view = OP_VIEW_CALL_GRAPH;
 	if (!flags->tree)
@@ -58,7 +63,8 @@ struct flag_use {
 	const char *name;
 };
 
-static struct op_error *refuse_with(bool applies, const char *what, const struct flag_use *uses, size_t count)
+static struct op_error *refuse_with(bool applies, const char *what, const struct flag_use *uses,
+				    size_t count)
 {
 	for (size_t i = 0; applies && i < count; i++)
 		if (uses[i].is_given)
@@ -67,23 +73,34 @@ static struct op_error *refuse_with(bool applies, const char *what, const struct
 }
 
 #define REFUSE_WITH(applies, what, ...)                                                            \
-	OP_TRY(refuse_with(applies, what, (const struct flag_use[]){ __VA_ARGS__ }, OP_LEN(((const struct flag_use[]){ __VA_ARGS__ }))))
+	OP_TRY(refuse_with(applies, what, (const struct flag_use[]){ __VA_ARGS__ },                \
+			   OP_LEN(((const struct flag_use[]){ __VA_ARGS__ }))))
 
-static struct op_error *check_combinations(const struct flags *flags, enum format format, const struct request *request)
+static struct op_error *check_combinations(const struct flags *flags, enum format format,
+					   const struct request *request)
 {
-	const struct flag_use details = { flags->details, "--details" }, call_graph = { flags->call_graph, "--callgraph" },
-			      tree = { flags->tree, "--tree" }, accumulated = { flags->accumulated, "--accumulated" },
-			      global = { flags->global_percent, "--global-percent" }, debug_info = { flags->debug_info, "--debug-info" },
-			      addresses = { flags->addresses, "--show-address" }, by_cgroup = { request->report.by_cgroup, "--group-by" },
-			      included = { request->args.include, "--include-symbols" }, excluded = { request->args.exclude, "--exclude-symbols" };
+	const struct flag_use details = { flags->details, "--details" },
+			      call_graph = { flags->call_graph, "--callgraph" },
+			      tree = { flags->tree, "--tree" },
+			      accumulated = { flags->accumulated, "--accumulated" },
+			      global = { flags->global_percent, "--global-percent" },
+			      debug_info = { flags->debug_info, "--debug-info" },
+			      addresses = { flags->addresses, "--show-address" },
+			      by_cgroup = { request->report.by_cgroup, "--group-by" },
+			      included = { request->args.include, "--include-symbols" },
+			      excluded = { request->args.exclude, "--exclude-symbols" };
 	OP_AUTO_FREE char *in_format = op_format("--format=%s", format_names[format]);
 	bool is_summary = request->report.view == OP_VIEW_SUMMARY && format <= CSV;
-	struct op_error *err = refuse_with(is_summary, "a report without symbols", (const struct flag_use[]){ accumulated, debug_info, addresses, included, excluded }, 5);
+	struct op_error *err = refuse_with(
+		is_summary, "a report without symbols",
+		(const struct flag_use[]){ accumulated, debug_info, addresses, included, excluded },
+		5);
 
 	OP_TRY(op_remedy(err, "add --symbols"));
 	REFUSE_WITH(flags->call_graph, "--callgraph", details, tree, accumulated);
 	REFUSE_WITH(flags->tree, "--tree", details, accumulated, debug_info, addresses);
-	REFUSE_WITH(request->report.view == OP_VIEW_SYMBOLS && !flags->details && format == TEXT, "--symbols", global);
+	REFUSE_WITH(request->report.view == OP_VIEW_SYMBOLS && !flags->details && format == TEXT,
+		    "--symbols", global);
 	REFUSE_WITH(format == XML, "--xml", accumulated, global, tree, by_cgroup);
 	REFUSE_WITH(format > XML, in_format, details, tree, accumulated, global, addresses);
 	REFUSE_WITH(format == CSV, in_format, call_graph, debug_info);
@@ -92,39 +109,56 @@ static struct op_error *check_combinations(const struct flags *flags, enum forma
 
 static void choose_writer(struct request *request, enum format format)
 {
-	static op_report_writer *const by_format[] = { NULL, op_write_xml, op_write_csv, op_write_folded };
-	static op_report_writer *const by_view[] = { op_write_summary, op_write_symbols, op_write_call_graph, op_write_tree, op_write_tree };
+	static op_report_writer *const by_format[] = { NULL, op_write_xml, op_write_csv,
+						       op_write_folded };
+	static op_report_writer *const by_view[] = { op_write_summary, op_write_symbols,
+						     op_write_call_graph, op_write_tree,
+						     op_write_tree };
 	struct op_query *query = &request->args.query;
 	enum op_view view = request->report.view;
 
 	request->write = format == TEXT ? by_view[view] : by_format[format];
 	request->names_events = format == XML || (format == TEXT && !request->report.no_header);
-	query->depth = format >= FOLDED || view >= OP_VIEW_CALL_GRAPH ? OP_DEPTH_STACKS : view == OP_VIEW_SUMMARY ? OP_DEPTH_IMAGES : OP_DEPTH_SYMBOLS;
+	query->depth = format >= FOLDED || view >= OP_VIEW_CALL_GRAPH ? OP_DEPTH_STACKS
+		       : view == OP_VIEW_SUMMARY		      ? OP_DEPTH_IMAGES
+								      : OP_DEPTH_SYMBOLS;
 	query->keeps_filtered_rows = view == OP_VIEW_CALL_GRAPH && format <= XML;
 }
 
-static struct op_error *interpret(struct request *request, const struct flags *flags, const struct op_list *words)
+static struct op_error *interpret(struct request *request, const struct flags *flags,
+				  const struct op_list *words)
 {
 	static const char *const groupings[] = { "application", "cgroup", NULL };
 	struct op_report *report = &request->report;
 	unsigned format = flags->xml ? XML : TEXT, by_cgroup = 0;
 
 	if (flags->format)
-		OP_TRY(op_cli_choose("format", op_last_value(flags->format), format_names, &format));
+		OP_TRY(op_cli_choose("format", op_last_value(flags->format), format_names,
+				     &format));
 	if (flags->xml && format != XML)
 		return op_cli_conflict("--xml", "another --format");
 	if (flags->group_by)
-		OP_TRY(op_cli_choose("group-by", op_last_value(flags->group_by), groupings, &by_cgroup));
+		OP_TRY(op_cli_choose("group-by", op_last_value(flags->group_by), groupings,
+				     &by_cgroup));
 	OP_TRY(op_query_make(&request->args, words));
 	request->specification = op_list_join(words, " ");
 	request->output_file = op_strdup(op_last_value(flags->output_file));
 	request->args.query.inlines = flags->inlines;
 	*report = (struct op_report){
-		.out = stdout, .command_line = request->command_line, .specification = request->specification,
-		.merge = op_last_value(request->args.merge), .sort = { .reverse = flags->reverse, .whole_paths = flags->whole_paths },
-		.threshold = request->args.least_percent, .by_cgroup = by_cgroup, .details = flags->details,
-		.debug_info = flags->debug_info, .addresses = flags->addresses || flags->details, .accumulated = flags->accumulated,
-		.whole_paths = flags->whole_paths, .no_header = flags->no_header, .global_percent = flags->global_percent,
+		.out = stdout,
+		.command_line = request->command_line,
+		.specification = request->specification,
+		.merge = op_last_value(request->args.merge),
+		.sort = { .reverse = flags->reverse, .whole_paths = flags->whole_paths },
+		.threshold = request->args.least_percent,
+		.by_cgroup = by_cgroup,
+		.details = flags->details,
+		.debug_info = flags->debug_info,
+		.addresses = flags->addresses || flags->details,
+		.accumulated = flags->accumulated,
+		.whole_paths = flags->whole_paths,
+		.no_header = flags->no_header,
+		.global_percent = flags->global_percent,
 	};
 	OP_TRY(parse_sort(flags->sort, &report->sort));
 	OP_TRY(choose_view(flags, format, request));
@@ -133,8 +167,14 @@ static struct op_error *interpret(struct request *request, const struct flags *f
 	return NULL;
 }
 
-#define SWITCH(name, letter, field, help) { name, letter, POPT_ARG_NONE, &flags.field, 0, help, NULL }
-#define VALUE(name, letter, field, value, help) { name, letter, POPT_ARG_ARGV, &flags.field, 0, help, value }
+#define SWITCH(name, letter, field, help)                                                          \
+	{                                                                                          \
+		name, letter, POPT_ARG_NONE, &flags.field, 0, help, NULL                           \
+	}
+#define VALUE(name, letter, field, value, help)                                                    \
+	{                                                                                          \
+		name, letter, POPT_ARG_ARGV, &flags.field, 0, help, value                          \
+	}
 
 struct op_error *request_parse(struct request *request, int argc, char **argv)
 {
@@ -154,15 +194,18 @@ struct op_error *request_parse(struct request *request, int argc, char **argv)
 		SWITCH("accumulated", 'a', accumulated, "show running totals"),
 		SWITCH("long-filenames", 'f', whole_paths, "show whole paths"),
 		SWITCH("no-header", 'n', no_header, "leave the headings out"),
-		SWITCH("global-percent", '%', global_percent, "make nested shares of the grand total"),
+		SWITCH("global-percent", '%', global_percent,
+		       "make nested shares of the grand total"),
 		VALUE("sort", 's', sort, "LIST", "sample, image, app-name, symbol, debug or vma"),
 		SWITCH("reverse-sort", 'r', reverse, "reverse the order"),
 		POPT_TABLEEND
 	};
 	const struct poptOption options[] = {
 		{ NULL, '\0', POPT_ARG_INCLUDE_TABLE, own, 0, "What to show:", NULL },
-		{ NULL, '\0', POPT_ARG_INCLUDE_TABLE, request->args.symbol_options, 0, "Which samples:", NULL },
-		{ NULL, '\0', POPT_ARG_INCLUDE_TABLE, request->args.session_options, 0, NULL, NULL },
+		{ NULL, '\0', POPT_ARG_INCLUDE_TABLE, request->args.symbol_options, 0,
+		  "Which samples:", NULL },
+		{ NULL, '\0', POPT_ARG_INCLUDE_TABLE, request->args.session_options, 0, NULL,
+		  NULL },
 		POPT_TABLEEND
 	};
 	OP_AUTO_LIST struct op_list words = { 0 };

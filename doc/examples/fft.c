@@ -30,14 +30,16 @@ static __attribute__((noinline)) void reverse_bits(double complex *signal)
 	}
 }
 
-static __attribute__((noinline)) void butterflies(double complex *signal, const double complex *roots)
+static __attribute__((noinline)) void butterflies(double complex *signal,
+						  const double complex *roots)
 {
 	for (size_t half = 1; half < POINTS; half *= 2) {
 		size_t stride = POINTS / (2 * half);
 
 		for (size_t start = 0; start < POINTS; start += 2 * half) {
 			for (size_t i = 0; i < half; i++) {
-				double complex turned = signal[start + half + i] * roots[i * stride];
+				double complex turned =
+					signal[start + half + i] * roots[i * stride];
 
 				signal[start + half + i] = signal[start + i] - turned;
 				signal[start + i] += turned;

@@ -7,14 +7,16 @@
 
 enum { CANNOT_RUN = 126, NOT_FOUND = 127 };
 
-struct op_error *child_fork(struct child *child, const struct op_list *command, const sigset_t *signals)
+struct op_error *child_fork(struct child *child, const struct op_list *command,
+			    const sigset_t *signals)
 {
 	OP_AUTO_FREE char **argv = op_alloc(command->len + 1, sizeof *argv);
 	int pair[2];
 	char go;
 
 	memcpy(argv, command->at, command->len * sizeof *argv);
-	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) || (child->pid = fork()) < 0) {
+	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) ||
+	    (child->pid = fork()) < 0) {
 		child->pid = 0;
 		return op_fail_errno("cannot start %s", argv[0]);
 	}
@@ -41,7 +43,9 @@ struct op_error *child_release(struct child *child, const char *name, int *statu
 	}
 	*status = errnum == ENOENT ? NOT_FOUND : CANNOT_RUN;
 	errno = errnum;
-	return op_remedy(op_fail_errno("cannot run %s", name), "check the command's name and permissions; a program in this directory needs ./ before it");
+	return op_remedy(op_fail_errno("cannot run %s", name),
+			 "check the command's name and permissions; a program in this directory "
+			 "needs ./ before it");
 }
 
 void child_abandon(struct child *child)

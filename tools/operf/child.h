@@ -12,7 +12,8 @@ struct child {
 };
 
 /* The command will run with `signals` as its mask. */
-struct op_error *child_fork(struct child *child, const struct op_list *command, const sigset_t *signals);
+struct op_error *child_fork(struct child *child, const struct op_list *command,
+			    const sigset_t *signals);
 /* Lets it exec. On failure, `*status` is what a shell would exit with. */
 struct op_error *child_release(struct child *child, const char *name, int *status);
 /* Ends one that was never released, and waits for it. */

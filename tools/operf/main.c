@@ -30,7 +30,9 @@ static struct op_error *choose_target(const struct flags *flags, struct job *job
 	uint64_t pid = 0;
 
 	if (flags->system_wide + !!flags->pid + !!job->command.len != 1)
-		return op_remedy(op_fail(flags->system_wide || flags->pid ? "there is more than one thing to profile" : "there is nothing to profile"),
+		return op_remedy(op_fail(flags->system_wide || flags->pid
+						 ? "there is more than one thing to profile"
+						 : "there is nothing to profile"),
 				 "give one of a command, --pid=PID and --system-wide");
 	if (flags->pid)
 		OP_TRY(op_cli_number("pid", op_last_value(flags->pid), 1, INT32_MAX, &pid));
@@ -38,17 +40,25 @@ static struct op_error *choose_target(const struct flags *flags, struct job *job
 	const char *leader = status ? strstr(status, "\nTgid:") : NULL;
 
 	if (pid && !leader)
-		return op_remedy(op_fail("there is no process %" PRIu64, pid), "give the ID of a running process");
-	job->pid = flags->system_wide ? -1 : leader ? (int)strtol(leader + strlen("\nTgid:"), NULL, 10) : 0;
+		return op_remedy(op_fail("there is no process %" PRIu64, pid),
+				 "give the ID of a running process");
+	job->pid = flags->system_wide ? -1
+		   : leader	      ? (int)strtol(leader + strlen("\nTgid:"), NULL, 10)
+				      : 0;
 	return NULL;
 }
 
 static struct op_error *interpret(const struct flags *flags, struct job *job)
 {
-	OP_AUTO_FREE char *separate = op_format("kernel%s%s", flags->by_thread ? ",thread" : "", flags->by_cpu ? ",cpu" : "");
+	OP_AUTO_FREE char *separate = op_format("kernel%s%s", flags->by_thread ? ",thread" : "",
+						flags->by_cpu ? ",cpu" : "");
 	OP_AUTO_FREE char *events = op_join_values(flags->values[OP_SET_EVENT]);
-	OP_AUTO_FREE char *vmlinux = flags->values[OP_SET_VMLINUX] ? op_absolute_path(op_last_value(flags->values[OP_SET_VMLINUX])) : NULL;
-	bool wants_stacks = flags->call_graph || flags->values[OP_SET_UNWIND] || flags->values[OP_SET_STACK_SIZE];
+	OP_AUTO_FREE char *vmlinux =
+		flags->values[OP_SET_VMLINUX]
+			? op_absolute_path(op_last_value(flags->values[OP_SET_VMLINUX]))
+			: NULL;
+	bool wants_stacks = flags->call_graph || flags->values[OP_SET_UNWIND] ||
+			    flags->values[OP_SET_STACK_SIZE];
 
 	OP_TRY(choose_target(flags, job));
 	OP_TRY(op_check_topics(flags->verbose));
@@ -59,7 +69,8 @@ static struct op_error *interpret(const struct flags *flags, struct job *job)
 	op_settings_set(&job->settings, OP_SET_SEPARATE, separate);
 	if (wants_stacks && !flags->values[OP_SET_CALLGRAPH])
 		op_settings_set(&job->settings, OP_SET_CALLGRAPH, DEFAULT_DEPTH);
-	job->session_dir = flags->session_dir ? op_last_value(flags->session_dir) : OP_LOCAL_SESSION_DIR;
+	job->session_dir =
+		flags->session_dir ? op_last_value(flags->session_dir) : OP_LOCAL_SESSION_DIR;
 	job->append = flags->append;
 	job->verbose = flags->verbose;
 	return NULL;
@@ -81,8 +92,14 @@ static int end_as(int status)
 	return 128 + WTERMSIG(status);
 }
 
-#define SWITCH(name, letter, field, help) { name, letter, POPT_ARG_NONE, &flags.field, 0, help, NULL }
-#define VALUE(name, letter, field, value, help) { name, letter, POPT_ARG_ARGV, &flags.field, 0, help, value }
+#define SWITCH(name, letter, field, help)                                                          \
+	{                                                                                          \
+		name, letter, POPT_ARG_NONE, &flags.field, 0, help, NULL                           \
+	}
+#define VALUE(name, letter, field, value, help)                                                    \
+	{                                                                                          \
+		name, letter, POPT_ARG_ARGV, &flags.field, 0, help, value                          \
+	}
 
 int main(int argc, char **argv)
 {
@@ -90,17 +107,23 @@ int main(int argc, char **argv)
 	const struct poptOption options[] = {
 		VALUE("pid", 'p', pid, "PID", "profile a running process, until Ctrl-C"),
 		SWITCH("system-wide", 's', system_wide, "profile the whole machine; needs root"),
-		VALUE("events", 'e', values[OP_SET_EVENT], "LIST", "NAME[:COUNT[:MASK[:KERNEL[:USER]]]]; also --event"),
-		{ "event", '\0', POPT_ARG_ARGV | POPT_ARGFLAG_DOC_HIDDEN, &flags.values[OP_SET_EVENT], 0, NULL, NULL },
-		VALUE("frequency", 'F', values[OP_SET_FREQUENCY], "HZ", "samples a second, for events with no count"),
+		VALUE("events", 'e', values[OP_SET_EVENT], "LIST",
+		      "NAME[:COUNT[:MASK[:KERNEL[:USER]]]]; also --event"),
+		{ "event", '\0', POPT_ARG_ARGV | POPT_ARGFLAG_DOC_HIDDEN,
+		  &flags.values[OP_SET_EVENT], 0, NULL, NULL },
+		VALUE("frequency", 'F', values[OP_SET_FREQUENCY], "HZ",
+		      "samples a second, for events with no count"),
 		SWITCH("callgraph", 'g', call_graph, "record call stacks"),
-		VALUE("unwind", '\0', values[OP_SET_UNWIND], "HOW", "dwarf, or fp for frame pointers; implies -g"),
-		VALUE("stack-size", '\0', values[OP_SET_STACK_SIZE], "SIZE", "how much stack to unwind from (32K); implies -g"),
+		VALUE("unwind", '\0', values[OP_SET_UNWIND], "HOW",
+		      "dwarf, or fp for frame pointers; implies -g"),
+		VALUE("stack-size", '\0', values[OP_SET_STACK_SIZE], "SIZE",
+		      "how much stack to unwind from (32K); implies -g"),
 		SWITCH("separate-thread", 't', by_thread, "keep each thread's samples apart"),
 		SWITCH("separate-cpu", 'c', by_cpu, "keep each CPU's samples apart"),
 		VALUE("session-dir", 'd', session_dir, "DIR", "default: ./" OP_LOCAL_SESSION_DIR),
 		SWITCH("append", 'a', append, "add to the current samples"),
-		VALUE("vmlinux", 'k', values[OP_SET_VMLINUX], "FILE", "the kernel's image, for annotating it"),
+		VALUE("vmlinux", 'k', values[OP_SET_VMLINUX], "FILE",
+		      "the kernel's image, for annotating it"),
 		SWITCH("lazy-conversion", 'l', lazy, "accepted, and does nothing"),
 		VALUE("verbose", 'V', verbose, "LIST", "describe each window; LIST is 'all'"),
 		POPT_TABLEEND

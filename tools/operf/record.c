@@ -13,7 +13,9 @@
 
 static void watched_signals(sigset_t *signals)
 {
-	static const int numbers[] = { SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2, SIGCHLD };
+	static const int numbers[] = {
+		SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2, SIGCHLD
+	};
 
 	sigemptyset(signals);
 	for (size_t i = 0; i < OP_LEN(numbers); i++)
@@ -26,14 +28,18 @@ static void show_progress(const struct op_live *live, uint64_t elapsed_ns, bool 
 	if (!isatty(STDERR_FILENO) || tcgetpgrp(STDERR_FILENO) != getpgrp())
 		return;
 	if (has_command)
-		fprintf(stderr, "\0337\033[999C\033[35D%20" PRIu64 " samples, %3" PRIu64 " s\0338", op_live_progress(live), elapsed_ns / OP_SECOND);
+		fprintf(stderr, "\0337\033[999C\033[35D%20" PRIu64 " samples, %3" PRIu64 " s\0338",
+			op_live_progress(live), elapsed_ns / OP_SECOND);
 	else
-		fprintf(stderr, "\roperf: %" PRIu64 " samples, %" PRIu64 " s", op_live_progress(live), elapsed_ns / OP_SECOND);
+		fprintf(stderr, "\roperf: %" PRIu64 " samples, %" PRIu64 " s",
+			op_live_progress(live), elapsed_ns / OP_SECOND);
 }
 
-static void wait_for_end(const struct job *job, const struct op_live *live, pid_t child, int *status)
+static void wait_for_end(const struct job *job, const struct op_live *live, pid_t child,
+			 int *status)
 {
-	uint64_t start_ns = op_now_ns(), shown_ns = 0, tick_ns = job->pid > 0 ? TICK_NS : OP_SECOND - 1;
+	uint64_t start_ns = op_now_ns(), shown_ns = 0,
+		 tick_ns = job->pid > 0 ? TICK_NS : OP_SECOND - 1;
 	sigset_t signals;
 	siginfo_t info;
 
@@ -41,7 +47,8 @@ static void wait_for_end(const struct job *job, const struct op_live *live, pid_
 	for (;;) {
 		int number = sigtimedwait(&signals, &info, &(struct timespec){ 0, (long)tick_ns });
 
-		if (child ? waitpid(child, status, WNOHANG) == child : job->pid > 0 && !op_proc_is_alive((uint32_t)job->pid))
+		if (child ? waitpid(child, status, WNOHANG) == child
+			  : job->pid > 0 && !op_proc_is_alive((uint32_t)job->pid))
 			return;
 		if (number > 0 && number != SIGCHLD && !child)
 			return;
@@ -53,15 +60,19 @@ static void wait_for_end(const struct job *job, const struct op_live *live, pid_
 	}
 }
 
-
-
 static struct op_error *report_totals(void *unused, struct op_counts *totals)
 {
 	(void)unused;
 	if (totals->lost)
-		op_say(stderr, "operf: warning: %" PRIu64 " of %" PRIu64 " samples were lost; try a lower --frequency or a smaller --stack-size", totals->lost, totals->lost + totals->samples);
+		op_say(stderr,
+		       "operf: warning: %" PRIu64 " of %" PRIu64
+		       " samples were lost; try a lower --frequency or a smaller --stack-size",
+		       totals->lost, totals->lost + totals->samples);
 	if (totals->throttled)
-		op_say(stderr, "operf: warning: the kernel throttled sampling %" PRIu64 " times; try a lower --frequency", totals->throttled);
+		op_say(stderr,
+		       "operf: warning: the kernel throttled sampling %" PRIu64
+		       " times; try a lower --frequency",
+		       totals->throttled);
 	return NULL;
 }
 

@@ -27,12 +27,15 @@ static Dwarf_Frame *find_frame(struct frames *frames, uint64_t elf_vaddr)
 
 	if (frames->eh_frame && !dwarf_cfi_addrframe(frames->eh_frame, elf_vaddr, &frame))
 		return frame;
-	if (frames->has_debug_frame && !frames->is_go) { /* opening it may decompress every section */
+	if (frames->has_debug_frame &&
+	    !frames->is_go) { /* opening it may decompress every section */
 		frames->has_debug_frame = false;
 		frames->dwarf = dwarf_begin_elf(frames->elf, DWARF_C_READ, NULL);
 		frames->debug_frame = dwarf_getcfi(frames->dwarf);
 	}
-	return frames->debug_frame && !dwarf_cfi_addrframe(frames->debug_frame, elf_vaddr, &frame) ? frame : NULL;
+	return frames->debug_frame && !dwarf_cfi_addrframe(frames->debug_frame, elf_vaddr, &frame)
+		       ? frame
+		       : NULL;
 }
 
 static void look_at_sections(struct frames *frames)
@@ -43,12 +46,15 @@ static void look_at_sections(struct frames *frames)
 	if (elf_getshdrstrndx(frames->elf, &names))
 		return;
 	for (Elf_Scn *section = NULL; (section = elf_nextscn(frames->elf, section));) {
-		const char *name = gelf_getshdr(section, &header) ? elf_strptr(frames->elf, names, header.sh_name) : NULL;
+		const char *name = gelf_getshdr(section, &header)
+					   ? elf_strptr(frames->elf, names, header.sh_name)
+					   : NULL;
 
 		frames->has_debug_frame |= name && op_ends_with(name, "debug_frame");
 		frames->is_go |= name && op_is_go_section(name);
 	}
-	frames->is_go = frames->is_go && op_go_table_find(frames->bytes, &frames->layout, &frames->go);
+	frames->is_go =
+		frames->is_go && op_go_table_find(frames->bytes, &frames->layout, &frames->go);
 }
 
 struct frames *frames_open(int fd)
@@ -67,7 +73,8 @@ struct frames *frames_open(int fd)
 	frames->eh_frame = dwarf_getcfi_elf(frames->elf);
 	look_at_sections(frames);
 	frames->entry = frames->entry_end = header.e_entry;
-	while (frames->entry && frames->entry_end - frames->entry < ENTRY_CODE_BYTES && (frames->eh_frame || frames->debug_frame)) {
+	while (frames->entry && frames->entry_end - frames->entry < ENTRY_CODE_BYTES &&
+	       (frames->eh_frame || frames->debug_frame)) {
 		OP_AUTO_FREE Dwarf_Frame *frame = find_frame(frames, frames->entry_end);
 
 		if (frame)
@@ -147,7 +154,8 @@ static bool reduce_location(const Dwarf_Op *ops, size_t count, struct op_saved_r
 	return fits(offset);
 }
 
-static enum op_rule_kind reduce(const struct op_arch *arch, Dwarf_Frame *frame, int return_column, bool is_signal, struct op_rule *rule)
+static enum op_rule_kind reduce(const struct op_arch *arch, Dwarf_Frame *frame, int return_column,
+				bool is_signal, struct op_rule *rule)
 {
 	if (!reduce_cfa(frame, rule))
 		return OP_RULE_UNUSABLE;
@@ -157,40 +165,53 @@ static enum op_rule_kind reduce(const struct op_arch *arch, Dwarf_Frame *frame, 
 		Dwarf_Op room[3], *ops;
 		size_t count;
 
-		if (!is_return && !(arch->preserved >> number & 1) && !(is_signal && number < arch->return_address))
+		if (!is_return && !(arch->preserved >> number & 1) &&
+		    !(is_signal && number < arch->return_address))
 			continue;
-		if (dwarf_frame_register(frame, is_return ? return_column : number, room, &ops, &count))
+		if (dwarf_frame_register(frame, is_return ? return_column : number, room, &ops,
+					 &count))
 			return OP_RULE_UNUSABLE;
-		/* libdw calls some preserved registers undefined where the information is silent. */
+		/* libdw calls some preserved registers undefined where the information is silent.
+		 */
 		if (!count && is_return && ops)
 			return OP_RULE_OUTERMOST;
-		if (!count && is_return && return_column != number && return_column < OP_REGISTER_COUNT)
+		if (!count && is_return && return_column != number &&
+		    return_column < OP_REGISTER_COUNT)
 			saved.base = (uint8_t)return_column;
 		else if (!count)
 			continue;
 		else if (!reduce_location(ops, count, &saved))
 			return OP_RULE_UNUSABLE;
-		if (number != arch->sp || saved.in_memory || saved.base != OP_BASE_CFA || saved.offset)
+		if (number != arch->sp || saved.in_memory || saved.base != OP_BASE_CFA ||
+		    saved.offset)
 			rule->saved[rule->saved_count++] = saved;
 	}
 	return is_signal ? OP_RULE_SIGNAL : OP_RULE_STEP;
 }
 
-static bool go_rule(const struct frames *frames, uint64_t elf_vaddr, struct op_rule *rule, uint64_t *until)
+static bool go_rule(const struct frames *frames, uint64_t elf_vaddr, struct op_rule *rule,
+		    uint64_t *until)
 {
 	const struct op_arch *arch = frames->arch;
 	struct op_go_function function;
 	int64_t size;
 
 	if (!frames->is_go || !op_go_function_find(&frames->go, elf_vaddr, &function) ||
-	    !op_go_frame_size(&frames->go, &function, elf_vaddr, &size, until) || size < 0 || size > INT32_MAX / 2)
+	    !op_go_frame_size(&frames->go, &function, elf_vaddr, &size, until) || size < 0 ||
+	    size > INT32_MAX / 2)
 		return false;
 	int32_t word = arch->word, moved = (int32_t)size;
 
-	rule->kind = function.is_outermost ? OP_RULE_OUTERMOST : function.switches_stack ? OP_RULE_SWITCH : OP_RULE_STEP;
-	rule->cfa[rule->cfa_step_count++] = (struct op_cfa_step){ (uint8_t)(DW_OP_breg0 + arch->sp), arch->has_link_register ? moved : moved + word };
+	rule->kind = function.is_outermost     ? OP_RULE_OUTERMOST
+		     : function.switches_stack ? OP_RULE_SWITCH
+					       : OP_RULE_STEP;
+	rule->cfa[rule->cfa_step_count++] =
+		(struct op_cfa_step){ (uint8_t)(DW_OP_breg0 + arch->sp),
+				      arch->has_link_register ? moved : moved + word };
 	if (!arch->has_link_register || moved)
-		rule->saved[rule->saved_count++] = (struct op_saved_register){ arch->return_address, OP_BASE_CFA, true, arch->has_link_register ? -moved : -word };
+		rule->saved[rule->saved_count++] =
+			(struct op_saved_register){ arch->return_address, OP_BASE_CFA, true,
+						    arch->has_link_register ? -moved : -word };
 	return true;
 }
 
@@ -198,14 +219,16 @@ static bool go_rule(const struct frames *frames, uint64_t elf_vaddr, struct op_r
  * The arm64 vDSO gives its signal trampoline no unwind information. It is known by its two
  * instructions, and the kernel's frame has the registers at fixed places above the stack pointer.
  */
-static bool arm64_signal_rule(const struct frames *frames, uint64_t file_offset, struct op_rule *rule)
+static bool arm64_signal_rule(const struct frames *frames, uint64_t file_offset,
+			      struct op_rule *rule)
 {
 	const uint64_t sigreturn = 0xd4000001d2801168; /* mov x8, #139; svc #0 */
 	const int32_t registers_at = 128 + 176 + 8;    /* siginfo, ucontext's head, fault address */
 	bool found = false;
 
 	/* The handler returns to the first instruction, so its caller is looked up one before. */
-	for (uint64_t at = file_offset / 4 * 4 - 4; frames->layout.machine == EM_AARCH64 && at != file_offset / 4 * 4 + 8; at += 4) {
+	for (uint64_t at = file_offset / 4 * 4 - 4;
+	     frames->layout.machine == EM_AARCH64 && at != file_offset / 4 * 4 + 8; at += 4) {
 		struct op_cursor in = op_cursor_from(frames->bytes, at);
 
 		found |= op_take_u64(&in) == sigreturn;
@@ -215,7 +238,9 @@ static bool arm64_signal_rule(const struct frames *frames, uint64_t file_offset,
 	rule->kind = OP_RULE_SIGNAL;
 	rule->cfa[rule->cfa_step_count++] = (struct op_cfa_step){ DW_OP_breg31, 0 };
 	for (uint8_t number = 0; number < OP_REGISTER_COUNT; number++)
-		rule->saved[rule->saved_count++] = (struct op_saved_register){ number, OP_BASE_CFA, true, registers_at + 8 * number };
+		rule->saved[rule->saved_count++] =
+			(struct op_saved_register){ number, OP_BASE_CFA, true,
+						    registers_at + 8 * number };
 	return true;
 }
 
@@ -236,7 +261,9 @@ static uint64_t rule_at(struct frames *frames, uint64_t file_offset, struct op_r
 	OP_AUTO_FREE Dwarf_Frame *frame = find_frame(frames, elf_vaddr);
 
 	if (!frame) {
-		rule->kind = elf_vaddr >= frames->entry && elf_vaddr < frames->entry_end ? OP_RULE_OUTERMOST : OP_RULE_NONE;
+		rule->kind = elf_vaddr >= frames->entry && elf_vaddr < frames->entry_end
+				     ? OP_RULE_OUTERMOST
+				     : OP_RULE_NONE;
 		return 1;
 	}
 	int return_column = dwarf_frame_info(frame, NULL, &until, &is_signal);

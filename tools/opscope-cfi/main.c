@@ -28,10 +28,12 @@ static bool drop_privileges(void)
 	struct __user_cap_data_struct none[2] = { 0 };
 	const struct rlimit zero = { 0, 0 };
 
-	if (chdir("/") || (!geteuid() && (setgroups(0, NULL) || setresgid(NOBODY, NOBODY, NOBODY) || setresuid(NOBODY, NOBODY, NOBODY))))
+	if (chdir("/") || (!geteuid() && (setgroups(0, NULL) || setresgid(NOBODY, NOBODY, NOBODY) ||
+					  setresuid(NOBODY, NOBODY, NOBODY))))
 		return false;
-	return !syscall(SYS_capset, &header, none) && !prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) && !prctl(PR_SET_DUMPABLE, 0) &&
-	       !setrlimit(RLIMIT_NPROC, &zero) && !setrlimit(RLIMIT_FSIZE, &zero);
+	return !syscall(SYS_capset, &header, none) && !prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) &&
+	       !prctl(PR_SET_DUMPABLE, 0) && !setrlimit(RLIMIT_NPROC, &zero) &&
+	       !setrlimit(RLIMIT_FSIZE, &zero);
 }
 
 /* Returns the descriptor that came with the question, or -1 when the recorder has gone. */
@@ -42,10 +44,13 @@ static int receive(struct op_rule_question *question)
 		struct cmsghdr header;
 		char bytes[CMSG_SPACE(sizeof fd)];
 	} control = { .bytes = { 0 } };
-	struct msghdr message = { .msg_iov = &(struct iovec){ question, sizeof *question }, .msg_iovlen = 1,
-				  .msg_control = &control, .msg_controllen = sizeof control };
+	struct msghdr message = { .msg_iov = &(struct iovec){ question, sizeof *question },
+				  .msg_iovlen = 1,
+				  .msg_control = &control,
+				  .msg_controllen = sizeof control };
 
-	if (recvmsg(STDIN_FILENO, &message, 0) == sizeof *question && control.header.cmsg_type == SCM_RIGHTS)
+	if (recvmsg(STDIN_FILENO, &message, 0) == sizeof *question &&
+	    control.header.cmsg_type == SCM_RIGHTS)
 		memcpy(&fd, CMSG_DATA(&control.header), sizeof fd);
 	return fd;
 }
@@ -58,9 +63,11 @@ static void serve(void)
 	uint64_t held_since_ns = 0;
 
 	for (;;) {
-		bool asked = poll(&(struct pollfd){ STDIN_FILENO, POLLIN, 0 }, 1, open_files.len ? HOLD_MS : -1);
+		bool asked = poll(&(struct pollfd){ STDIN_FILENO, POLLIN, 0 }, 1,
+				  open_files.len ? HOLD_MS : -1);
 
-		if (!asked || open_files.len >= MOST_OPEN_FILES || op_now_ns() - held_since_ns > HOLD_MS * OP_MS) {
+		if (!asked || open_files.len >= MOST_OPEN_FILES ||
+		    op_now_ns() - held_since_ns > HOLD_MS * OP_MS) {
 			op_map_destroy(&open_files, frames_close);
 			held_since_ns = op_now_ns();
 		}
@@ -73,7 +80,8 @@ static void serve(void)
 		if (!op_map_get(&open_files, question.file_serial))
 			op_map_put(&open_files, question.file_serial, frames_open(fd));
 		answer.len = 0;
-		frames_answer(op_map_get(&open_files, question.file_serial), question.span_offset, &answer);
+		frames_answer(op_map_get(&open_files, question.file_serial), question.span_offset,
+			      &answer);
 		send(STDIN_FILENO, answer.at, answer.len, MSG_NOSIGNAL);
 	}
 	op_map_destroy(&open_files, frames_close);
@@ -82,7 +90,8 @@ static void serve(void)
 int main(int argc, char **argv)
 {
 	if (argc > 1 || isatty(STDIN_FILENO)) {
-		fprintf(stderr, "%s is run by opscoped, operf and opimport, and not by hand\n", argv[0]);
+		fprintf(stderr, "%s is run by opscoped, operf and opimport, and not by hand\n",
+			argv[0]);
 		return EXIT_FAILURE;
 	}
 	if (!drop_privileges())

@@ -1,0 +1,25 @@
+"""make bench [BENCH='flat stacks']: measures opscope beside its peers. Needs root and quiet."""
+import os
+import sys
+import tempfile
+from pathlib import Path
+
+import flat
+import names
+import stacks
+
+GROUPS = {"flat": flat.run, "names": names.run, "stacks": stacks.run}
+
+
+def main() -> None:
+    chosen = sys.argv[1:] or list(GROUPS)
+    if os.geteuid() or not set(chosen) <= set(GROUPS):
+        sys.exit(f"bench: run as root, with any of: {' '.join(GROUPS)}")
+    with tempfile.TemporaryDirectory(prefix="opscope-bench-", dir="/var/tmp") as work:
+        for name in chosen:
+            print(f"== {name}", flush=True)
+            GROUPS[name](Path(work))
+
+
+if __name__ == "__main__":
+    main()

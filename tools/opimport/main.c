@@ -1,0 +1,64 @@
+/* opimport: turns a perf recording into a session. */
+#include "libcli/cli.h"
+#include "libutil/file.h"
+#include "tools/opimport/import.h"
+
+#include <unistd.h>
+
+static const struct op_tool tool = {
+	.name = "opimport",
+	.synopsis = "[FLAG]... FILE",
+	.examples = "  opimport perf.data && opreport --symbols\n"
+		    "  perf record -o - ./server | opimport -\n",
+};
+
+static struct op_error *run(struct import_job *job, const struct op_list *words)
+{
+	if (words->len != 1)
+		return op_remedy(
+			op_fail(words->len ? "only one file can be imported at a time"
+					   : "there is no file to import"),
+			"give one perf.data file, or - for standard input; --append adds another");
+	bool is_input = !strcmp(words->at[0], "-");
+	OP_AUTO_CLOSE int fd =
+		is_input ? dup(STDIN_FILENO) : open(words->at[0], O_RDONLY | O_CLOEXEC | O_NOCTTY);
+
+	if (fd < 0)
+		return op_remedy(op_fail_errno("cannot open %s", words->at[0]),
+				 "give a perf.data file that you may read");
+	if (isatty(fd))
+		return op_remedy(op_fail("the input is a terminal"),
+				 "pipe perf record -o - into it");
+	job->fd = fd;
+	job->name = is_input ? "the standard input" : words->at[0];
+	op_raise_file_limit();
+	return import_recording(job);
+}
+
+int main(int argc, char **argv)
+{
+	char **session_dir = NULL;
+	int append = 0, by_thread = 0, by_cpu = 0;
+	const struct poptOption options[] = { { "session-dir", 'd', POPT_ARG_ARGV, &session_dir, 0,
+						"default: ./" OP_LOCAL_SESSION_DIR, "DIR" },
+					      { "append", 'a', POPT_ARG_NONE, &append, 0,
+						"add to the current samples", NULL },
+					      { "separate-thread", 't', POPT_ARG_NONE, &by_thread,
+						0, "keep each thread's samples apart", NULL },
+					      { "separate-cpu", 'c', POPT_ARG_NONE, &by_cpu, 0,
+						"keep each CPU's samples apart", NULL },
+					      POPT_TABLEEND };
+	OP_AUTO_LIST struct op_list words = { 0 };
+	struct op_error *err = op_cli_parse(&tool, argc, argv, options, &words);
+	struct import_job job = {
+		.session_dir = session_dir ? op_last_value(session_dir) : OP_LOCAL_SESSION_DIR,
+		.append = append,
+		.separate = OP_SEPARATE_LIB | OP_SEPARATE_KERNEL |
+			    (by_thread ? OP_SEPARATE_THREAD : 0) | (by_cpu ? OP_SEPARATE_CPU : 0),
+	};
+
+	if (!err)
+		err = run(&job, &words);
+	op_cli_free_values(options);
+	return op_cli_finish(&tool, err);
+}
