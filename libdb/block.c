@@ -8,6 +8,7 @@
 #define MAGIC_SIZE 4
 #define CHECKSUM_END 12 /* the checksum follows the magic, and covers all that follows it */
 #define HEADER_SIZE 24
+#define END_MARK '\n' /* never zero, so that a block can be told from one that was cut and padded */
 #define FLAG_ZSTD 1
 #define WORTH_COMPRESSING 128
 #define ZSTD_LEVEL 1 /* columns of varints gain from entropy coding, and little from matching */
@@ -63,8 +64,10 @@ void op_block_put(struct op_codec *codec, struct op_buffer *out, enum op_block_t
 		for (size_t i = 0; i < part_count; i++)
 			op_put(out, parts[i].at, parts[i].len);
 
+	op_put_uint(out, END_MARK, 1);
+
 	uint8_t *block = out->at + start;
-	uint32_t stored = (uint32_t)(out->len - start - HEADER_SIZE);
+	uint32_t stored = (uint32_t)(out->len - start - HEADER_SIZE - 1);
 
 	memcpy(block + HEADER_SIZE - sizeof stored, &stored, sizeof stored);
 	uint64_t checksum = XXH3_64bits(block + CHECKSUM_END, out->len - start - CHECKSUM_END);
@@ -81,7 +84,8 @@ static bool take_block(struct op_cursor in, struct op_block *block)
 	block->compressed = op_take_u16(&in) & FLAG_ZSTD;
 	block->payload_size = op_take_u32(&in);
 	block->stored = op_take_part(&in, op_take_u32(&in));
-	block->whole = op_cursor_over(magic, HEADER_SIZE + block->stored.left);
+	block->stored.overrun |= !op_take(&in, 1);
+	block->whole = op_cursor_over(magic, HEADER_SIZE + block->stored.left + 1);
 	return magic && !in.overrun && !memcmp(magic, MAGIC, MAGIC_SIZE) &&
 	       checksum == XXH3_64bits(magic + CHECKSUM_END, block->whole.left - CHECKSUM_END);
 }
@@ -97,12 +101,12 @@ static bool is_torn(struct op_cursor in)
 	if (memcmp(in.at, MAGIC, OP_MIN(in.left, MAGIC_SIZE)) != 0)
 		return false;
 	take_block(in, &block);
-	if (!block.stored.overrun || whole < HEADER_SIZE)
+	if (!block.stored.overrun || whole <= HEADER_SIZE)
 		return block.stored.overrun;
 
 	/* A whole block whose length alone is wrong was damaged afterwards. */
 	OP_AUTO_FREE uint8_t *mended = op_memdup(in.at, whole);
-	uint32_t stored = (uint32_t)(whole - HEADER_SIZE);
+	uint32_t stored = (uint32_t)(whole - HEADER_SIZE - 1);
 
 	memcpy(mended + HEADER_SIZE - sizeof stored, &stored, sizeof stored);
 	return !take_block(op_cursor_over(mended, whole), &block);

@@ -14,10 +14,15 @@ struct op_elf_file *op_elf_file_open(int fd, const char *path)
 		file->elf = elf_begin(fd, ELF_C_READ_MMAP_PRIVATE, NULL);
 	if (file->elf)
 		file->bytes.at = (const uint8_t *)elf_rawfile(file->elf, &file->bytes.left);
-	if (file->bytes.at)
-		return file;
-	op_elf_file_close(file);
-	return NULL;
+	if (!file->bytes.at) {
+		op_elf_file_close(file);
+		return NULL;
+	}
+	/* A file that is never loaded, such as dwz's, has its notes in sections only. */
+	for (struct op_section section = { 0 }; !file->layout.segment_count && op_elf_next_section(file, &section);)
+		if (section.header.sh_type == SHT_NOTE)
+			op_build_id_from_notes(section.bytes, &file->layout.build_id);
+	return file;
 }
 
 void op_elf_file_close(struct op_elf_file *file)

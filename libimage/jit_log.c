@@ -214,11 +214,13 @@ static const struct op_jit_function *decide(struct verdict *verdict, enum op_unn
 {
 	if (verdict->settled)
 		consider(&verdict->arriving, &verdict->arrivals_differ, verdict->settled);
-	if (verdict->arriving ? verdict->arrivals_differ : verdict->later_differ) {
+	else if (verdict->later) /* with nothing there before, the map may simply be written late */
+		consider(&verdict->arriving, &verdict->arrivals_differ, verdict->later);
+	if (verdict->arrivals_differ || (!verdict->settled && verdict->later_differ)) {
 		*why = OP_UNNAMED_REUSED;
 		return NULL;
 	}
-	return verdict->arriving ? verdict->arriving : verdict->later;
+	return verdict->arriving;
 }
 
 const struct op_jit_function *op_jit_log_find(const struct op_jit_log *log, struct op_place place,

@@ -1,0 +1,70 @@
+import os
+import shutil
+import signal
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from support import BUILD, Session, build_split, run
+
+
+@pytest.fixture(scope="session", autouse=True)
+def tools():
+    """Puts a copy of the tools first in PATH, where other users can run them too."""
+    folder = Path(tempfile.mkdtemp(prefix="opscope-tools-"))
+    shutil.copytree(BUILD / "bin", folder, symlinks=True, dirs_exist_ok=True)
+    folder.chmod(0o755)
+    os.environ["PATH"] = f"{folder}:{os.environ['PATH']}"
+    for name in ("SUDO_UID", "SUDO_GID", "DEBUGINFOD_URLS", "NO_COLOR"):
+        os.environ.pop(name, None)
+    os.umask(0o022)
+    yield folder
+    shutil.rmtree(folder)
+
+
+def public_folder():
+    folder = Path(tempfile.mkdtemp(prefix="opscope-test-")).resolve()
+    folder.chmod(0o755)
+    return folder
+
+
+@pytest.fixture
+def work(monkeypatch):
+    """The current directory, which others may enter. Daemons that record under it are ended."""
+    folder = public_folder()
+    monkeypatch.chdir(folder)
+    yield folder
+    for socket in list(folder.rglob("control")):
+        session = Session(socket.parent)
+        if socket.is_socket() and session.ctl("--shutdown", status=None).returncode:
+            os.kill(session.pid(), signal.SIGKILL)
+    shutil.rmtree(folder)
+
+
+@pytest.fixture
+def session(work):
+    return Session(work / "session")
+
+
+@pytest.fixture(scope="session")
+def recorded(tools):
+    """One recording of the 60:30:10 workload, with stacks, CPUs and threads. Do not change it."""
+    folder = public_folder()
+    session = Session(folder / "session")
+    session.program = build_split(folder)
+    session.operf("-gtc", "--event=cpu-clock:500000", session.program, "1")
+    yield session
+    shutil.rmtree(folder)
+
+
+@pytest.fixture(scope="session")
+def has_cycles(tools):
+    return "stands in" not in run("opctl", "--list-events").out
+
+
+def pytest_unconfigure(config):
+    stats = config.pluginmanager.get_plugin("terminalreporter").stats
+    passed, failed, errors, skipped = (len(stats.get(key, []))
+                                       for key in ("passed", "failed", "error", "skipped"))
+    print(f"{passed} passed, {failed + errors} failed" + (f", {skipped} skipped" if skipped else ""))

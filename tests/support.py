@@ -1,0 +1,128 @@
+"""What the tests of whole tools share."""
+import collections
+import csv
+import io
+import os
+import platform
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parent.parent
+BUILD = Path(os.environ.get("OPSCOPE_BUILD", ROOT / "build/out"))
+SHARED = ROOT.parent / "shared"
+WORKLOADS = ROOT / "tests/workloads"
+SUDOER, STRANGER = 61001, 61002  # users that need no account
+
+needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
+needs_x86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="the workload is x86-64 code")
+
+
+def needs(*programs):
+    missing = [name for name in programs if not shutil.which(name)]
+    return pytest.mark.skipif(bool(missing), reason=f"needs {', '.join(missing)}")
+
+
+def run(*command, status=0, user=None, env=None, **options):
+    """Runs a command, checks its exit status unless that is None, and returns the result."""
+    if user is not None:
+        options.update(user=user, group=user, extra_groups=options.get("extra_groups", []))
+    options.setdefault("stdin", None if "input" in options else subprocess.DEVNULL)
+    done = subprocess.run([os.fspath(word) for word in command], capture_output=True, timeout=120,
+                          env={**os.environ, **(env or {})}, **options)
+    done.out = done.stdout.decode(errors="surrogateescape")
+    done.err = done.stderr.decode(errors="replace")
+    assert "Sanitizer" not in done.err and "runtime error" not in done.err, done.err
+    assert status is None or done.returncode == status, f"{command}\n{done.out}\n{done.err}"
+    return done
+
+
+def refused(done, *phrases):
+    """Checks for a non-zero exit, and a message with a cause and a remedy."""
+    assert done.returncode > 0 and "error: " in done.err and "hint: " in done.err, done.err
+    for phrase in phrases:
+        assert phrase in done.err
+
+
+def build(output, source, *flags, compiler="gcc"):
+    Path(output).parent.mkdir(parents=True, exist_ok=True)
+    run(compiler, "-O2", "-g", "-D_GNU_SOURCE", "-pthread", f"-I{WORKLOADS}", WORKLOADS / source,
+        "-o", output, *flags)
+    return Path(output)
+
+
+def build_library(output, hot, *flags):
+    return build(output, "simple.c", "-shared", "-fPIC", "-DLIBRARY", f"-DHOT={hot}", *flags)
+
+
+def build_split(folder):
+    library = build_library(folder / "libthirty.so", "thirty")
+    return build(folder / "split", "split.c", library)
+
+
+def start_paused(*command):
+    """Starts a workload that then waits for `resume`."""
+    process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE,
+                               env={**os.environ, "PAUSE": "1"})
+    process.is_ready = process.stdout.readline() == b"ready\n"
+    return process
+
+
+def resume(process):
+    process.communicate(b"\n", timeout=60)
+    assert process.returncode == 0
+
+
+def share(counts, *names):
+    return 100 * sum(counts[name] for name in names) / sum(counts.values())
+
+
+class Session:
+    """A session directory, and the tools pointed at it."""
+
+    def __init__(self, path):
+        self.path = Path(path)
+
+    def tool(self, name, *args, **options):
+        return run(name, f"--session-dir={self.path}", *args, **options)
+
+    def ctl(self, *args, **options):
+        return self.tool("opctl", *args, **options)
+
+    def report(self, *args, **options):
+        return self.tool("opreport", *args, **options)
+
+    def annotate(self, *args, **options):
+        return self.tool("opannotate", *args, **options)
+
+    def operf(self, *args, **options):
+        return self.tool("operf", *args, **options)
+
+    def start(self, *settings, **options):
+        self.ctl("--event=cpu-clock", "--frequency=2000", *settings, "--start", **options)
+        return self
+
+    def pid(self):
+        return int((self.path / "lock").read_text())
+
+    def rows(self, *args, **options):
+        text = self.report("--format=csv", *args, **options).out
+        return list(csv.DictReader(io.StringIO(text, newline="")))
+
+    def counts(self, *args, by="symbol", **options):
+        counts = collections.Counter()
+        for row in self.rows("--symbols", *args, **options):
+            counts[row[by]] += int(row["samples"])
+        return counts
+
+    def stacks(self, *args):
+        lines = self.report("--format=folded", *args).out.splitlines()
+        pairs = [line.rsplit(" ", 1) for line in lines]
+        assert len({stack for stack, _ in pairs}) == len(pairs)
+        return collections.Counter({tuple(stack.split(";")): int(n) for stack, n in pairs})
+
+    def expect_hot(self, symbol, *args, least=85, **options):
+        counts = self.counts(*args, **options)
+        assert sum(counts.values()) > 100 and share(counts, symbol) >= least, counts.most_common(5)

@@ -1,0 +1,125 @@
+"""operf: what it follows, and how it ends."""
+import os
+import pty
+import signal
+import subprocess
+import time
+from pathlib import Path
+
+import pytest
+
+from support import (STRANGER, Session, build, build_split, needs_root, refused, run, share)
+
+
+def start_operf(session, *args, **options):
+    process = subprocess.Popen(["operf", f"--session-dir={session.path}", *args], stdout=subprocess.PIPE,
+                               stderr=subprocess.PIPE, text=True, **options)
+    while (line := process.stderr.readline()) and "Profiler started" not in line:
+        pass
+    return process
+
+
+def test_default_directory_children_and_threads(work):
+    program = build_split(work)
+    done = run("operf", "--lazy-conversion", "sh", "-c", f"{program} 0.5; echo done")
+    assert done.out.endswith("done\n") and done.err.endswith("operf: Profiler started\n\nProfiling done.\n")
+    report = run("opreport", "--symbols")
+    assert f"Using {work}/opscope_data/samples/ for samples directory." in report.err
+    counts = Session(work / "opscope_data").counts(program)
+    assert share(counts, "sixty") == pytest.approx(60, abs=4) and share(counts, "thirty") == pytest.approx(30, abs=4)
+
+
+def test_previous_and_append(session, work):
+    programs = [build(work / name, "simple.c", f"-DHOT={name}") for name in ("one", "two", "three")]
+    session.operf(programs[0])
+    session.operf(programs[1])
+    session.operf("--append", programs[2])
+    session.expect_hot("one", "session:previous")
+    counts = session.counts()
+    assert counts["two"] > 100 and counts["three"] > 100 and not counts["one"]
+
+
+def test_status_input_and_arguments_pass_through(session):
+    session.operf("sh", "-c", "exit 7", status=7)
+    session.operf("sh", "-c", "kill -TERM $$", status=-signal.SIGTERM)
+    assert session.operf("cat", input=b"text").out == "text"
+    assert session.operf("echo", "-g", "--help", "!#:+").out == "-g --help !#:+\n"
+    assert session.operf("sh", "-c", "ls /proc/$$/fd").out.split() == ["0", "1", "2"]
+
+
+@pytest.mark.parametrize("command,status", [("./missing", 127), ("/etc/passwd", 126)])
+def test_a_command_that_cannot_run_changes_nothing(session, work, command, status):
+    session.operf(build(work / "simple", "simple.c"))
+    before = sorted(session.path.glob("samples/**/*"))
+    refused(session.operf(command, status=status), f"cannot run {command}")
+    refused(session.operf("--event=nonsense", "true", status=1), "unknown event")
+    assert sorted(session.path.glob("samples/**/*")) == before
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_signals_reach_the_command_and_data_is_kept(session, work, number):
+    process = start_operf(session, build(work / "simple", "simple.c"), "60")
+    time.sleep(0.5)
+    process.send_signal(number)
+    process.communicate(timeout=20)
+    assert process.returncode == -number
+    session.expect_hot("hot")
+
+
+def test_ctrl_c_and_progress_on_a_terminal(session, work):
+    program = build(work / "simple", "simple.c")
+    pid, terminal = pty.fork()
+    if not pid:
+        os.execvp("operf", ["operf", f"--session-dir={session.path}", str(program), "60"])
+    seen = b""
+    while b" samples" not in seen:
+        seen += os.read(terminal, 1000)
+    os.write(terminal, b"\x03")
+    assert os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]) == -signal.SIGINT
+    os.close(terminal)
+    session.expect_hot("hot")
+
+
+@pytest.mark.parametrize("interrupted", [True, False])
+def test_attaches_to_every_thread(session, work, interrupted):
+    with subprocess.Popen([build_split(work), "60" if interrupted else "2"], stdout=subprocess.DEVNULL) as target:
+        while len(os.listdir(f"/proc/{target.pid}/task")) < 2:
+            time.sleep(0.01)
+        process = start_operf(session, "-g", f"--pid={target.pid}")
+        if interrupted:
+            time.sleep(0.6)
+            process.send_signal(signal.SIGINT)
+        assert "kill -SIGINT" in process.communicate(timeout=20)[0] and process.returncode == 0
+        target.kill()
+    counts = session.counts()
+    assert counts["sixty"] > 50 and counts["thirty"] > 50
+
+
+@needs_root
+def test_system_wide(session, work):
+    program = build(work / "simple", "simple.c")
+    process = start_operf(session, "--system-wide")
+    run(program)
+    refused(session.operf("true", status=1), "already recording")
+    process.send_signal(signal.SIGINT)
+    process.communicate(timeout=20)
+    session.expect_hot("hot", program)
+
+
+@needs_root
+def test_ordinary_user(work):
+    if Path("/proc/sys/kernel/perf_event_paranoid").read_text() != "2\n":
+        pytest.skip("needs kernel.perf_event_paranoid=2")
+    program = build(work / "stacks", "stacks.c")
+    os.chown(work, STRANGER, STRANGER)
+    done = run("operf", "-g", program, "callback", user=STRANGER)
+    assert done.err.count("kernel is left out") == 1
+    assert "_start;" in run("opreport", "--format=folded", "-t", "90", user=STRANGER).out
+    refused(run("operf", "--system-wide", user=STRANGER, status=1), "root")
+    refused(run("operf", f"--pid={os.getpid()}", user=STRANGER, status=1), "own processes")
+
+
+@pytest.mark.parametrize("args,phrase", [([], "nothing to profile"), (["-s", "true"], "more than one"),
+                                         (["--pid=x"], "--pid"), (["--pid=4194303"], "no process")])
+def test_bad_targets(session, args, phrase):
+    refused(session.operf(*args, status=1), phrase)

@@ -1,0 +1,142 @@
+"""opreport's layouts, selections and formats, on one recording."""
+import os
+import re
+import shutil
+import subprocess
+import xml.etree.ElementTree as ElementTree
+
+import pytest
+
+from support import ROOT, SHARED, Session, build, needs, refused, run
+
+MERGED = "--merge=cpu,tgid"
+PERCENT = r"( {6}0|100\.000|[ \d]\d\.\d{4}|\d\.\de-\d\d)"
+
+
+def test_summary_layout(recorded):
+    lines = recorded.report(MERGED).out.splitlines()
+    assert re.fullmatch(r"CPU: .+, speed [\d.]+ MHz \(estimated\)", lines[0])
+    assert re.fullmatch(r"Counted cpu-clock events \(.+\) with a unit mask of 0x00 \(No unit mask\) count 500000", lines[1])
+    heading = [" cpu-clock:500000|", "  samples|      %|", "-" * 18]
+    assert lines[2:5] == heading and lines[6:9] == ["\t" + line for line in heading]
+    assert re.fullmatch(r"[ \d]{9} 100\.000 split", lines[5])
+    assert re.fullmatch(rf"\t[ \d]{{9}} {PERCENT} split", lines[9]) and lines[10].endswith(" libthirty.so")
+    assert recorded.report(MERGED, "-nfx").out.endswith(f" 100.000 {recorded.program}\n")
+
+
+def test_symbol_layout(recorded):
+    lines = recorded.report(MERGED, "--symbols").out.splitlines()
+    assert lines[2] == "samples  %        image name               symbol name"
+    assert re.fullmatch(rf"[\d ]{{9}}{PERCENT}  split {{20}}sixty", lines[3])
+    assert [line.split()[-1] for line in lines[3:6]] == ["sixty", "thirty", "ten"]
+    assert recorded.report(MERGED, "-lx").out.splitlines()[2] == "samples  %        symbol name"
+    assert len(recorded.report(MERGED, "-ln", "--threshold=20%").out.splitlines()) == 2
+
+
+def test_columns_add_up(recorded):
+    counts = recorded.counts()
+    for merge, label in (("tgid", "Samples on CPU "), ("cpu", "Processes with a thread ID of ")):
+        text = recorded.report("-l", f"--merge={merge}", "cpu:all").out
+        cells = re.findall(r"^(\d.*) split +sixty$", text, re.M)[0].split()
+        assert len(cells) == 2 * text.count(label) and sum(map(int, cells[::2])) == counts["sixty"]
+
+
+def test_selection(recorded):
+    rows, counts = recorded.rows("-l"), recorded.counts()
+    row = next(row for row in rows if row["symbol"] == "thirty")
+    assert recorded.counts("libthirty.so") == recorded.counts("lib-image:*thirty*")
+    assert recorded.counts("image:libthirty.so")["thirty"] == counts["thirty"]
+    assert not recorded.counts("lib-image-exclude:libthirty.so")["thirty"]
+    assert not recorded.counts(f"tid:{row['tid']}")["sixty"]
+    assert set(recorded.counts(f"CPU:{row['cpu']}", by="cpu")) == {row["cpu"]}
+    assert recorded.counts("event:CPU-CLOCK", "count:500000", "unit-mask:0", "session:current") == counts
+    assert recorded.counts("split", cwd="/") == recorded.counts("./split", cwd=recorded.program.parent) == counts
+
+
+@pytest.mark.parametrize("args,phrases", [
+    (["nothing"], ["'nothing'", "split"]), (["event:cycles"], ["event:cycles", "cpu-clock"]),
+    (["cpu:999"], ["cpu:999", "holds"]), (["cpu:x"], ["not a number"]), (["imag:x"], ["'image:'"]),
+    (["split", "split"], ["twice"]), (["-t", "101"], ["0 to 100"]), (["--merge=all,x"], ["unitmask"]),
+    (["-cd"], ["--details", "--callgraph"]), (["-g"], ["--symbols"]), (["-Xa"], ["--accumulated"]),
+    (["--format=pdf"], ["csv"]), (["-l", "-i", "absent"], ["--include-symbols"]),
+    (["-o", "/nowhere/x"], ["/nowhere/x"])])
+def test_bad_requests(recorded, args, phrases):
+    refused(recorded.report(*args, status=1), *phrases)
+
+
+def test_no_samples(session):
+    refused(session.report(status=1), "no sample files found")
+    session.path.mkdir()
+    refused(session.annotate("-s", status=1), "no sample files found")
+
+
+def test_a_damaged_file_costs_only_itself(recorded, session):
+    shutil.copytree(recorded.path, session.path)
+    for file in session.path.glob("samples/current/*/*libthirty*"):
+        damaged = bytearray(file.read_bytes())
+        damaged[len(damaged) // 2] ^= 1
+        file.write_bytes(damaged)
+    done = session.report("-l", MERGED, status=1)
+    refused(done, "libthirty.so.0-cpu-clock", "samples are left out")
+    assert re.search(rf"^{recorded.counts()['sixty']} .* sixty$", done.out, re.M) and "thirty" not in done.out
+
+
+def test_csv(recorded, session, work):
+    text = recorded.report("-l", "--format=csv").out
+    assert text.startswith("event,host,cgroup,cpu,tgid,tid,application,image,symbol,samples,weight,unit,percent\r\n")
+    rows = recorded.rows("-l")
+    assert all(int(row["weight"]) == 500000 * int(row["samples"]) and row["unit"] == "ns" for row in rows)
+    assert sum(float(row["percent"]) for row in rows) == pytest.approx(100, abs=0.01)
+    program = build(work / 'a,"b"', "simple.c")
+    run("objcopy", "--redefine-sym", "hot=@SUM(1,2)", program)
+    session.operf(program)
+    top = session.rows("-l")[0]
+    assert (top["image"], top["symbol"], top["cpu"]) == (str(program), "'@SUM(1,2)", "")
+
+
+def schemas():
+    theirs = SHARED / "oprofile/opreport.xsd"
+    return [pytest.param(theirs, id="OProfile's", marks=pytest.mark.skipif(not theirs.exists(), reason="needs ../shared"))]
+
+
+@needs("xmllint")
+@pytest.mark.parametrize("schema", schemas())
+@pytest.mark.parametrize("flags", ["", "-m tgid", "-m all", "-dg", "-dg -m all", "-c", "-cg -m cpu,tgid", "-t 20",
+                                   "-c -i sixty -m tgid", "--inlines -x"])
+def test_xml_is_valid(recorded, schema, flags):
+    text = recorded.report("--xml", *flags.split()).stdout
+    run("xmllint", "--noout", "--schema", schema, "-", input=text)
+    root = ElementTree.fromstring(text)
+    number = root.find("symboltable/symboldata[@name='sixty']").get("id")
+    places = [f"{top}symbol[@idref='{number}']/count" for top in ("binary/", "process/thread/module/")]
+    assert sum(int(count.text) for place in places for count in root.findall(place)) == recorded.counts()["sixty"]
+
+
+@needs("xmllint")
+@pytest.mark.parametrize("schema", schemas())
+def test_hostile_names_stay_text(session, work, schema):
+    program = build(work / os.fsdecode(b"<a>--&\xff\x01"), "simple.c")
+    run("objcopy", "--redefine-sym", os.fsdecode(b"hot=]]>\x1b[2J\xc3;\xc2\x9b\"\xc3\xa9"), program)
+    session.operf("-g", "--event=cpu-clock,software/config=1/", program)
+    text = session.report("-Xdg").stdout
+    run("xmllint", "--noout", "--schema", schema, "-", input=text)
+    assert "]]>\\x1b[2J\\xc3;\\xc2\\x9b\"é" in [node.get("name") for node in ElementTree.fromstring(text).iter("symboldata")]
+    for flags in ("-lf", "-c", "--tree", "--format=folded"):
+        assert not re.search("[\x00-\x08\x1b\x9b]", session.report(flags).stdout.decode())
+
+
+def test_closed_pipe_and_failed_write(recorded):
+    command = ["opreport", f"--session-dir={recorded.path}", "--details"]
+    reader, writer = os.pipe()
+    os.close(reader)
+    assert subprocess.run(command, stdout=writer, stderr=subprocess.PIPE).stderr == b""
+    os.close(writer)
+    refused(run(*command, "-o", "/dev/full", status=1), "No space left")
+    refused(run(*command, "-X", "-o", "/dev/full", status=1), "No space left")
+
+
+def test_a_session_of_format_1_opens_whole(work):
+    run("tar", "-xf", ROOT / "tests/sessions/format-1.tar.gz")
+    session = Session(work / "format-1")
+    assert session.report("--format=csv", "-l").out == (work / "expected.csv").read_bytes().decode()
+    assert session.report("--format=folded", "event:cpu-clock").out == (work / "expected.folded").read_text()

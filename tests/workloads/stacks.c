@@ -1,0 +1,115 @@
+/* Call stacks that are hard to unwind. Each ends in the function leaf(). */
+#include "spin.h"
+
+#include <alloca.h>
+#include <pthread.h>
+#include <signal.h>
+#include <string.h>
+
+SPINNER(leaf)
+
+static APART void work(void)
+{
+	burn(leaf, 0.4);
+}
+
+static APART int compare(const void *a, const void *b)
+{
+	work();
+	return a < b;
+}
+
+static APART void *in_thread(void *unused)
+{
+	work();
+	return unused;
+}
+
+static APART void with_alloca(size_t size)
+{
+	__asm__ volatile("" : : "r"(memset(alloca(size), 0, size)) : "memory");
+	work();
+}
+
+static APART void realigned(size_t size)
+{
+	_Alignas(128) volatile char aligned[128] = { 1 };
+
+	__asm__ volatile("" : : "r"(alloca(size + (size_t)aligned[0])), "r"(aligned) : "memory");
+	work();
+}
+
+static APART void handler(int number)
+{
+	(void)number;
+	work();
+}
+
+static APART void interrupted(int flags)
+{
+	static char other_stack[1 << 16];
+
+	MUST(!sigaltstack(&(stack_t){ .ss_sp = other_stack, .ss_size = sizeof other_stack }, NULL));
+	MUST(!sigaction(SIGUSR1, &(struct sigaction){ .sa_handler = handler, .sa_flags = flags }, NULL));
+	raise(SIGUSR1);
+}
+
+static APART void recurse(int depth)
+{
+	volatile char room[192] = { 0 };
+
+	if (depth > 1)
+		recurse(depth - 1);
+	else
+		work();
+	room[1] = room[0];
+}
+
+/* It does so little that most samples fall in its prologue and epilogue. */
+static APART void brief(void)
+{
+#if defined(__x86_64__) && !defined(__OPTIMIZE__)
+	__asm__ volatile("");
+#elif defined(__x86_64__)
+	__asm__ volatile("" : : : "rbx", "rbp", "r12", "r13", "r14", "r15");
+#else
+	__asm__ volatile("" : : : "x19", "x20", "x21", "x22", "x30");
+#endif
+}
+
+static APART void call_briefly(void)
+{
+	for (int i = 0; i < 100000; i++)
+		brief();
+}
+
+static APART void outer(const char *mode)
+{
+	int pair[2] = { 0 };
+	pthread_t thread;
+
+	if (!strcmp(mode, "callback"))
+		qsort(pair, 2, sizeof *pair, compare);
+	else if (!strcmp(mode, "thread"))
+		MUST(!pthread_create(&thread, NULL, in_thread, NULL) && !pthread_join(thread, NULL));
+	else if (!strcmp(mode, "alloca"))
+		with_alloca(strlen(mode) * 100);
+	else if (!strcmp(mode, "realigned"))
+		realigned(strlen(mode));
+	else if (!strcmp(mode, "signal") || !strcmp(mode, "sigaltstack"))
+		interrupted(strcmp(mode, "signal") ? SA_ONSTACK : 0);
+	else if (!strcmp(mode, "deep") || !strcmp(mode, "deeper"))
+		recurse(strcmp(mode, "deep") ? 220 : 100);
+	else if (!strcmp(mode, "prologue"))
+		burn(call_briefly, 0.4);
+	else
+		work();
+}
+
+int main(int argc, char **argv)
+{
+	MUST(argc > 1);
+	outer(argv[1]);
+	__asm__ volatile("");
+	return 0;
+}
