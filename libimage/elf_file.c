@@ -19,7 +19,8 @@ struct op_elf_file *op_elf_file_open(int fd, const char *path)
 		return NULL;
 	}
 	/* A file that is never loaded, such as dwz's, has its notes in sections only. */
-	for (struct op_section section = { 0 }; !file->layout.segment_count && op_elf_next_section(file, &section);)
+	for (struct op_section section = { 0 };
+	     !file->layout.segment_count && op_elf_next_section(file, &section);)
 		if (section.header.sh_type == SHT_NOTE)
 			op_build_id_from_notes(section.bytes, &file->layout.build_id);
 	return file;

@@ -82,13 +82,13 @@ static uint64_t plan_ring(const struct op_sampler *sampler, const struct op_even
 	if (event && how->ring_samples) {
 		wanted = how->ring_samples * usual;
 	} else if (event) {
-		/* A second of flat samples, or 100 ms of stack copies; and 64 samples at least. */
+		/* A second of flat samples, or 100 ms of stack copies; and 120 samples at least. */
 		uint64_t samples = (event->rate ? event->rate : UNKNOWN_RATE) /
 				   (attr->sample_stack_user ? 10 : 1);
 		uint64_t share = ALL_RINGS_LIMIT / how->events->len /
 				 (uint64_t)sysconf(_SC_NPROCESSORS_CONF);
 
-		wanted = OP_MAX(samples, 60) * usual;
+		wanted = OP_MAX(samples, 120) * usual;
 		wanted = OP_MAX(wanted, 256 * OP_KIB);
 		wanted = OP_MIN(wanted, OP_MIN(share / 2, 32 * OP_MIB));
 	}
@@ -99,7 +99,8 @@ static uint64_t plan_ring(const struct op_sampler *sampler, const struct op_even
 	else if (how->watershed && how->watershed * usual < size)
 		attr->wakeup_watermark = (uint32_t)(size - how->watershed * usual);
 	else
-		attr->wakeup_watermark = (uint32_t)(size / (attr->sample_stack_user ? 8 : 2));
+		attr->wakeup_watermark =
+			(uint32_t)(size / (event->rate && size >= event->rate * usual ? 2 : 4));
 	return size;
 }
 

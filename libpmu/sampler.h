@@ -39,7 +39,7 @@ struct op_channel {
 struct op_sampler {
 	struct op_sampling how;
 	OP_VEC(struct op_channel *)
-		channels;		 /* a channel stays in place until the sampler closes */
+	channels;			 /* a channel stays in place until the sampler closes */
 	int sample_poll, side_band_poll; /* epoll descriptors, ready when a ring wants reading */
 	bool enabled, with_cgroups, with_lost_count;
 	unsigned shrink; /* how often the rings were halved to fit the limit on locked memory */

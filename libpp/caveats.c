@@ -38,7 +38,7 @@ static void explain_losses(const struct op_profile *profile, const struct op_not
 	if (profile->lost_side_band)
 		op_note(notes,
 			"warning: %" PRIu64 " records of processes and mappings were lost; samples "
-					    "from that time may show as [unmapped]",
+			"from that time may show as [unmapped]",
 			profile->lost_side_band);
 	OP_EACH (line, profile->damage)
 		op_note(notes, "warning: %s", *line);

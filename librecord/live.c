@@ -31,9 +31,9 @@ struct op_live {
 	pthread_mutex_t drain_lock; /* for those two, and so that batches are queued in order */
 	struct op_worker *drainer, *worker;
 	int wake_fd;
-	bool closing; /* atomic */
+	bool closing;		 /* atomic */
 	uint64_t haste_until_ns; /* atomic: until then, a JIT's map is being watched */
-	uint64_t samples;	   /* atomic */
+	uint64_t samples;	 /* atomic */
 	uint64_t opened_ns, cpus_checked_ns;
 	bool is_sampling;
 
@@ -86,7 +86,8 @@ static void record_batch(void *argument)
 		op_recorder_lose_samples(live->recorder, event, batch->lost[event]);
 
 	if (op_recorder_advance(live->recorder, batch->horizon_ns) &&
-	    __atomic_exchange_n(&live->haste_until_ns, batch->horizon_ns + SLOWEST_MS * OP_MS, __ATOMIC_RELAXED) < batch->horizon_ns)
+	    __atomic_exchange_n(&live->haste_until_ns, batch->horizon_ns + SLOWEST_MS * OP_MS,
+				__ATOMIC_RELAXED) < batch->horizon_ns)
 		eventfd_write(live->wake_fd, 1);
 	__atomic_store_n(&live->samples, live->fed_samples, __ATOMIC_RELAXED);
 }
@@ -153,14 +154,16 @@ static void drain_until_closed(void *argument)
 
 		uint64_t quiet_ms = (op_now_ns() - side_band_ns) / OP_MS;
 		uint64_t most_ms =
-			__atomic_load_n(&live->haste_until_ns, __ATOMIC_RELAXED) > op_now_ns() ? JIT_MS : SLOWEST_MS;
+			__atomic_load_n(&live->haste_until_ns, __ATOMIC_RELAXED) > op_now_ns()
+				? JIT_MS
+				: SLOWEST_MS;
 
 		if (!is_sampling)
 			wait_for_rings(live, false, -1);
 		else if (quiet_ms < QUICKEST_MS)
 			wait_for_rings(live, false, QUICKEST_MS);
 		else
-			wait_for_rings(live, true, (int)OP_MIN(2 * quiet_ms, most_ms));
+			wait_for_rings(live, true, (int)OP_MIN(3 * quiet_ms, most_ms));
 	}
 }
 

@@ -262,14 +262,14 @@ static void close_window(struct op_recorder *recorder, uint64_t end_ns, bool sea
 	op_processes_poll_jits(&recorder->processes);
 	tally->window.length_ns =
 		end_ns > tally->window.start_ns ? end_ns - tally->window.start_ns : 0;
-	recorder->segment_rows += tally->rows.len;
+	op_tally_close_window(tally, &closed);
+	recorder->segment_rows += closed.row_count;
 	if (recorder->how.verbose)
 		op_note(recorder->how.notes,
 			"window: %" PRIu64 " ms, %zu rows; %zu processes, %zu files, %zu callers",
-			tally->window.length_ns / OP_MS, tally->rows.len,
+			closed.commit.window.length_ns / OP_MS, closed.row_count,
 			recorder->processes.by_pid.len, recorder->files.by_key.len,
 			tally->nodes.len);
-	op_tally_close_window(tally, &closed);
 	op_store_window(recorder->store, &closed);
 	recorder->is_open = false;
 	recorder->window_end_ns = UINT64_MAX;

@@ -8,8 +8,9 @@
 
 #define OP_REGISTER_COUNT 33 /* DWARF numbers; enough for x86-64, i386 and arm64 */
 #define OP_MOST_CFA_STEPS 16
-/* Rules are asked for by the aligned span of a file, which saves nine in ten questions. */
-#define OP_RULE_SPAN 512
+/* Rules are asked for by the aligned span of a file, because a question costs as much as 40 rules.
+ */
+#define OP_RULE_SPAN 4096
 
 enum op_rule_kind {
 	OP_RULE_NONE, /* the code has no unwind information */
@@ -62,6 +63,7 @@ const struct op_arch *op_arch_of(uint16_t elf_machine); /* NULL if it is not sup
  */
 struct op_rule_question {
 	uint64_t file_serial, span_offset;
+	uint64_t is_kept; /* the file is the session's copy, so holding it keeps nothing mounted */
 };
 
 #define OP_RULE_HELPER "opscope-cfi"

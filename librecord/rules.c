@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #define ANSWER_TIMEOUT_MS 3000
+#define RECENT_COUNT 16384
 #define MOST_CACHED_BYTES (12 * OP_MIB)
 
 struct span {
@@ -22,6 +23,12 @@ struct span {
 	} rows[];
 };
 
+/* Finding a rule in its span misses the CPU's caches several times. This misses them once. */
+struct recent {
+	uint64_t offset;
+	uint32_t file_serial, rule;
+};
+
 struct op_rules {
 	int images_dir, socket;
 	pid_t helper;
@@ -31,6 +38,7 @@ struct op_rules {
 	struct op_map spans, number_by_hash;
 	OP_VEC(struct op_rule) distinct; /* the first two are OP_RULE_NONE and OP_RULE_UNUSABLE */
 	size_t cached_bytes;
+	struct recent recent[RECENT_COUNT];
 	uint8_t answer[OP_MOST_ANSWER_BYTES];
 };
 
@@ -40,6 +48,7 @@ static void clear_cache(struct op_rules *rules)
 {
 	op_map_destroy(&rules->spans, free);
 	op_map_destroy(&rules->number_by_hash, free);
+	memset(rules->recent, 0, sizeof rules->recent);
 	rules->cached_bytes = rules->distinct.len = 0;
 	OP_PUSH(rules->distinct, { .kind = OP_RULE_NONE });
 	OP_PUSH(rules->distinct, { .kind = OP_RULE_UNUSABLE });
@@ -143,20 +152,21 @@ static uint16_t number_rule(struct op_rules *rules, struct op_cursor encoded)
 
 	if (number)
 		return *number;
-	if (!op_take_rule(encoded, &rule))
+	if (rules->distinct.len > UINT16_MAX || !op_take_rule(encoded, &rule))
 		return RULE_UNUSABLE;
 	number = OP_NEW(uint16_t);
 	*number = (uint16_t)rules->distinct.len;
 	op_map_put(&rules->number_by_hash, hash, number);
 	OP_PUSH(rules->distinct, rule);
-	rules->cached_bytes += sizeof rule + 64; /* which also keeps the numbers within 16 bits */
+	rules->cached_bytes += sizeof rule + 64;
 	return *number;
 }
 
 static struct span *fetch(struct op_rules *rules, struct op_object *object, uint64_t offset)
 {
+	bool is_kept = __atomic_load_n(&object->is_kept, __ATOMIC_ACQUIRE);
 	OP_AUTO_CLOSE int fd = op_object_open(object, rules->images_dir);
-	struct op_rule_question question = { object->serial, offset };
+	struct op_rule_question question = { object->serial, offset, is_kept };
 
 	if (fd < 0)
 		return NULL;
@@ -173,10 +183,11 @@ static struct span *fetch(struct op_rules *rules, struct op_object *object, uint
 		object->breaks_unwinder = true;
 		return NULL;
 	}
-	struct span *span = op_alloc(1, sizeof *span + OP_RULE_SPAN * sizeof *span->rows);
+	struct span *span = op_resize(
+		NULL, 1, sizeof *span + in.left / 3 * sizeof *span->rows + sizeof *span->rows);
 
 	*span = (struct span){ .file_serial = object->serial, .offset = offset };
-	while (in.left && span->row_count < OP_RULE_SPAN) {
+	while (in.left) {
 		uint16_t start = op_take_u16(&in);
 
 		span->rows[span->row_count++] =
@@ -200,6 +211,12 @@ const struct op_rule *op_rules_find(struct op_rules *rules, const struct op_fram
 	if (!object->serial)
 		object->serial = ++rules->last_serial;
 
+	struct recent *recent =
+		&rules->recent[op_mix(object->serial << 40, frame->offset) % RECENT_COUNT];
+
+	if (recent->file_serial == object->serial && recent->offset == frame->offset)
+		return &rules->distinct.at[recent->rule];
+
 	uint64_t key = object->serial << 32 ^ offset / OP_RULE_SPAN;
 	struct span *span = op_map_get(&rules->spans, key);
 
@@ -211,9 +228,17 @@ const struct op_rule *op_rules_find(struct op_rules *rules, const struct op_fram
 			return &rules->distinct.at[RULE_UNUSABLE];
 		free(op_map_put(&rules->spans, key, span));
 	}
-	uint16_t rule = RULE_UNUSABLE;
+	size_t low = 0;
 
-	for (size_t i = 0; i < span->row_count && span->rows[i].start <= within; i++)
-		rule = span->rows[i].rule;
-	return &rules->distinct.at[rule];
+	for (size_t high = span->row_count; low < high;) {
+		size_t middle = (low + high) / 2;
+
+		if (span->rows[middle].start <= within)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	*recent = (struct recent){ frame->offset, (uint32_t)object->serial,
+				   low ? span->rows[low - 1].rule : RULE_UNUSABLE };
+	return &rules->distinct.at[recent->rule];
 }

@@ -15,6 +15,7 @@ struct op_closed_window {
 	struct op_commit commit; /* the store fills in the fresh images, from `objects` */
 	OP_VEC(struct op_object *) objects;
 	struct op_row *rows; /* what the groups point into */
+	size_t row_count;
 };
 
 /* The arguments are borrowed. `notes` is called on the store's thread. */

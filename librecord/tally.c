@@ -1,5 +1,9 @@
 #include "librecord/tally.h"
 
+#include "librecord/row_sort.h"
+
+#define MOST_UNMERGED_ROWS 131072
+
 void op_tally_number_image(struct op_tally *tally, struct op_object *object)
 {
 	object->numbered_in = tally->segments + 1;
@@ -41,50 +45,58 @@ uint32_t op_tally_callers(struct op_tally *tally, const struct op_frame *frames,
 	return parent;
 }
 
+/* Leaves the rows in order of group, offset and caller, each of those once. */
+static void merge_rows(struct op_tally *tally)
+{
+	OP_AUTO_FREE size_t *next = op_alloc(tally->groups.len + 1, sizeof *next);
+	struct op_row *rows = tally->rows.at;
+
+	OP_RESERVE(tally->spare, tally->rows.len);
+	OP_EACH (row, tally->rows)
+		next[row->group + 1]++;
+	for (size_t i = 0; i < tally->groups.len; i++)
+		next[i + 1] += next[i];
+	OP_EACH (row, tally->rows)
+		tally->spare.at[next[row->group]++] = *row;
+	tally->rows.len = 0;
+	for (size_t i = 0, start = 0; i < tally->groups.len; start = next[i++]) {
+		struct op_row *group = tally->spare.at + start;
+		size_t count =
+			op_rows_sort_and_merge(group, rows + tally->rows.len, next[i] - start);
+
+		memcpy(rows + tally->rows.len, group, count * sizeof *group);
+		tally->rows.len += count;
+	}
+	tally->merged_rows = tally->rows.len;
+}
+
 void op_tally_count(struct op_tally *tally, uint32_t context, uint32_t image, uint64_t offset,
 		    uint32_t caller, uint64_t weight)
 {
 	struct op_tally_group group = { context, image };
-	struct op_row key = { .offset = offset,
-			      .caller = caller,
-			      .group = OP_INTERN(tally->group_index, tally->groups, &group,
-						 sizeof group) };
-	uint32_t number =
-		OP_INTERN(tally->row_index, tally->rows, &key, offsetof(struct op_row, samples));
 
-	tally->rows.at[number].samples++;
-	tally->rows.at[number].weight += weight;
-}
+	uint32_t number = OP_INTERN(tally->group_index, tally->groups, &group, sizeof group);
 
-static int compare_rows(const void *first, const void *second)
-{
-	const struct op_row *a = first, *b = second;
-
-	return a->offset != b->offset ? OP_COMPARE(a->offset, b->offset)
-				      : OP_COMPARE(a->caller, b->caller);
+	OP_PUSH(tally->rows, { offset, caller, number, 1, weight });
+	if (tally->rows.len == MOST_UNMERGED_ROWS)
+		merge_rows(tally);
 }
 
 static void hand_over_rows(struct op_tally *tally, struct op_closed_window *closed)
 {
-	OP_AUTO_FREE size_t *next = op_alloc(tally->groups.len + 1, sizeof *next);
+	merge_rows(tally);
+	closed->rows = op_memdup(tally->rows.at, tally->rows.len * sizeof *closed->rows);
+	OP_EACH (group, tally->groups)
+		OP_PUSH(closed->commit.groups,
+			{ .context = group->context, .image = group->image });
+	for (size_t i = tally->rows.len; i--;) {
+		struct op_group *group = &closed->commit.groups.at[closed->rows[i].group];
 
-	closed->rows = op_resize(NULL, tally->rows.len, sizeof *closed->rows);
-	OP_EACH (row, tally->rows)
-		next[row->group + 1]++;
-	for (size_t i = 0; i < tally->groups.len; i++) {
-		OP_PUSH(closed->commit.groups, { .context = tally->groups.at[i].context,
-						 .image = tally->groups.at[i].image,
-						 .row_count = next[i + 1],
-						 .rows = closed->rows + next[i] });
-		next[i + 1] += next[i];
+		group->rows = &closed->rows[i];
+		group->row_count++;
 	}
-	OP_EACH (row, tally->rows)
-		closed->rows[next[row->group]++] = *row;
-	OP_EACH (group, closed->commit.groups)
-		qsort((struct op_row *)group->rows, group->row_count, sizeof *group->rows,
-		      compare_rows);
-	tally->rows.len = tally->groups.len = 0;
-	op_index_clear(&tally->row_index);
+	closed->row_count = tally->rows.len;
+	tally->rows.len = tally->groups.len = tally->merged_rows = 0;
 	op_index_clear(&tally->group_index);
 }
 
@@ -130,5 +142,5 @@ void op_tally_deinit(struct op_tally *tally)
 	free(tally->context_index.slots);
 	free(tally->node_index.slots);
 	free(tally->group_index.slots);
-	free(tally->row_index.slots);
+	free(tally->spare.at);
 }

@@ -1,6 +1,8 @@
 /*
  * Counts the samples of the open window, and numbers the images, contexts and callers of the open
- * segment. Zeroed is ready. Once its tables have grown, counting allocates nothing.
+ * segment. Zeroed is ready. A sample is only appended, and like ones are merged later, by sorting:
+ * between two batches the workload empties the caches, so a hash table would miss them on every
+ * sample.
  */
 #pragma once
 
@@ -25,8 +27,9 @@ struct op_tally {
 	size_t stored_cgroups, stored_contexts, stored_nodes;
 
 	OP_VEC(struct op_tally_group) groups;
-	OP_VEC(struct op_row) rows;
-	struct op_index group_index, row_index;
+	OP_VEC(struct op_row) rows, spare;
+	struct op_index group_index;
+	size_t merged_rows; /* how many there were after the last merge */
 };
 
 void op_tally_number_image(struct op_tally *tally, struct op_object *object);
@@ -50,7 +53,7 @@ void op_tally_count(struct op_tally *tally, uint32_t context, uint32_t image, ui
 /* These bound the recorder's memory, by ending windows and segments early. */
 static inline bool op_tally_is_window_full(const struct op_tally *tally)
 {
-	return tally->rows.len >= 160000 || tally->nodes.len - tally->stored_nodes >= 250000;
+	return tally->merged_rows >= 80000 || tally->nodes.len - tally->stored_nodes >= 250000;
 }
 
 static inline bool op_tally_is_segment_full(const struct op_tally *tally)

@@ -11,7 +11,8 @@ void expect_no_error(struct op_error *err, const char *what)
 void expect_error(struct op_error *err, const char *phrase)
 {
 	if (!err || !strstr(err->message, phrase))
-		fail_msg("wanted an error with '%s', got '%s'", phrase, err ? err->message : "none");
+		fail_msg("wanted an error with '%s', got '%s'", phrase,
+			 err ? err->message : "none");
 	op_error_free(err);
 }
 
@@ -32,7 +33,8 @@ struct op_buffer mutated(uint64_t *state, struct op_cursor original)
 
 	memcpy(copy.at, original.at, size);
 	for (uint64_t left = 1 + random_below(state, 4); size && left; left--)
-		copy.at[random_below(state, size)] = random_below(state, 2) ? 0xff : (uint8_t)random_next(state);
+		copy.at[random_below(state, size)] =
+			random_below(state, 2) ? 0xff : (uint8_t)random_next(state);
 	return copy;
 }
 

@@ -15,9 +15,12 @@ static char *respell(const struct op_events *events)
 static void specifications(void **state)
 {
 	static const char *const cases[][2] = {
-		{ "cycles", "cycles::0:1:1" }, { " SPU_CYCLES : 100000 \r", "SPU_CYCLES:100000:0:1:1" },
-		{ "a:5:0x1f:0:1,b::::0", "a:5:31:0:1,b::0:1:0" }, { "sched:sched_switch:1", "sched:sched_switch:1:0:1:1" },
-		{ "9p:9p_req", "9p:9p_req::0:1:1" }, { "DTLB:4K:1000:ANY", "DTLB:4K:1000:ANY:1:1" },
+		{ "cycles", "cycles::0:1:1" },
+		{ " SPU_CYCLES : 100000 \r", "SPU_CYCLES:100000:0:1:1" },
+		{ "a:5:0x1f:0:1,b::::0", "a:5:31:0:1,b::0:1:0" },
+		{ "sched:sched_switch:1", "sched:sched_switch:1:0:1:1" },
+		{ "9p:9p_req", "9p:9p_req::0:1:1" },
+		{ "DTLB:4K:1000:ANY", "DTLB:4K:1000:ANY:1:1" },
 		{ "cpu/event=1,umask=2/:7,x", "cpu/event=1,umask=2/:7:0:1:1,x::0:1:1" },
 		{ "{a,b}:9,c:u", "a:9:0:1:1,b:9:0:1:1,c::0:0:1" },
 	};
@@ -40,7 +43,8 @@ static void any_text_is_parsed_or_explained(void **state)
 
 	(void)state;
 	for (int i = 0; i < 20000; i++) {
-		OP_AUTO_FREE struct op_buffer text = mutated(&seed, op_cursor_over(sample, sizeof sample - 1));
+		OP_AUTO_FREE struct op_buffer text =
+			mutated(&seed, op_cursor_over(sample, sizeof sample - 1));
 		OP_AUTO(op_events_deinit) struct op_events events = { 0 };
 		struct op_error *err = op_events_parse(op_buffer_text(&text), &events);
 
@@ -56,13 +60,17 @@ static void encodings(void **state)
 		uint32_t type;
 		uint64_t config;
 	} cases[] = {
-		{ "spu_cycles", "SPU_CYCLES", PERF_TYPE_HARDWARE, 0 }, { "Branch-Misses", "branch-misses", PERF_TYPE_HARDWARE, 5 },
-		{ "llc-store-misses", "LLC-store-misses", PERF_TYPE_HW_CACHE, 0x10102 }, { "cs", "cs", PERF_TYPE_SOFTWARE, 3 },
+		{ "spu_cycles", "SPU_CYCLES", PERF_TYPE_HARDWARE, 0 },
+		{ "Branch-Misses", "branch-misses", PERF_TYPE_HARDWARE, 5 },
+		{ "llc-store-misses", "LLC-store-misses", PERF_TYPE_HW_CACHE, 0x10102 },
+		{ "cs", "cs", PERF_TYPE_SOFTWARE, 3 },
 		{ "R1A8", "r1a8", PERF_TYPE_RAW, 0x1a8 },
 #ifdef __x86_64__
 		{ "0xc4::0x20", "rc4", PERF_TYPE_RAW, 0x20c4 },
-		{ "br_inst_retired:near_taken:5", "BR_INST_RETIRED:NEAR_TAKEN", PERF_TYPE_RAW, 0x20c4 },
-		{ "BR_INST_RETIRED:5:NEAR_CALL", "BR_INST_RETIRED:NEAR_CALL", PERF_TYPE_RAW, 0x02c4 },
+		{ "br_inst_retired:near_taken:5", "BR_INST_RETIRED:NEAR_TAKEN", PERF_TYPE_RAW,
+		  0x20c4 },
+		{ "BR_INST_RETIRED:5:NEAR_CALL", "BR_INST_RETIRED:NEAR_CALL", PERF_TYPE_RAW,
+		  0x02c4 },
 #endif
 	};
 
@@ -83,14 +91,18 @@ static void encodings(void **state)
 static void sysfs_events(void **state)
 {
 	static const char *const files[][2] = {
-		{ "cpu/type", "4\n" }, { "cpu/format/event", "config:0-7,32-35\n" }, { "cpu/format/edge", "config:18\n" },
-		{ "cpu/format/ldlat", "config1:0-15\n" }, { "cpu/events/mem-loads", "event=0x1cd,ldlat=3\n" },
+		{ "cpu/type", "4\n" },
+		{ "cpu/format/event", "config:0-7,32-35\n" },
+		{ "cpu/format/edge", "config:18\n" },
+		{ "cpu/format/ldlat", "config1:0-15\n" },
+		{ "cpu/events/mem-loads", "event=0x1cd,ldlat=3\n" },
 	};
 	OP_AUTO(op_events_deinit) struct op_events events = { 0 };
 
 	for (size_t i = 0; i < OP_LEN(files); i++)
 		write_file(*state, files[i][0], files[i][1], strlen(files[i][1]));
-	assert_ok(op_events_parse("CPU/Mem-Loads,edge,ldlat=30/,cpu/event=0x1000/,cpu/what/", &events));
+	assert_ok(op_events_parse("CPU/Mem-Loads,edge,ldlat=30/,cpu/event=0x1000/,cpu/what/",
+				  &events));
 	assert_ok(op_sysfs_look_up(*state, &events.at[0]));
 	assert_int_equal(events.at[0].attr.type, 4);
 	assert_int_equal(events.at[0].attr.config, 0x1000400cd);
@@ -102,8 +114,10 @@ static void sysfs_events(void **state)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		cmocka_unit_test(specifications), cmocka_unit_test(any_text_is_parsed_or_explained),
-		cmocka_unit_test(encodings), IN_FOLDER(sysfs_events),
+		cmocka_unit_test(specifications),
+		cmocka_unit_test(any_text_is_parsed_or_explained),
+		cmocka_unit_test(encodings),
+		IN_FOLDER(sysfs_events),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -11,7 +11,9 @@
 #define RINGS 2
 
 static const struct op_stream stream = {
-	.first = { .sample_type = PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME, .period = 1, .sample_id_all = true },
+	.first = { .sample_type = PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME,
+		   .period = 1,
+		   .sample_id_all = true },
 };
 
 /* "CPU TIME KIND PID [NUMBER [PATH]]". A mapping is 0x1000 bytes long. */
@@ -24,7 +26,8 @@ static void encode(const char *text, struct op_buffer rings[RINGS])
 	uint16_t misc = PERF_RECORD_MISC_USER;
 
 	op_list_split(&words, text, ' ');
-	assert_true(op_parse_u64(words.at[0], &cpu) && op_parse_u64(words.at[1], &time_ns) && op_parse_u64(words.at[3], &pid));
+	assert_true(op_parse_u64(words.at[0], &cpu) && op_parse_u64(words.at[1], &time_ns) &&
+		    op_parse_u64(words.at[3], &pid));
 	assert_true(words.len < 5 || op_parse_u64(words.at[4], &number));
 	const char *kind = words.at[2];
 	uint64_t task = pid << 32 | pid;
@@ -59,10 +62,16 @@ static void record(const char *folder, const struct op_buffer rings[RINGS])
 
 	assert_ok(op_session_create(&session, folder));
 	assert_ok(op_session_remove_set(&session, OP_CURRENT));
-	assert_ok(op_recorder_open(&(struct op_recording){ &session, OP_CURRENT, { .separate = OP_SEPARATE_LIB, .event_count = 1 }, .import = &import }, &recorder));
+	assert_ok(op_recorder_open(
+		&(struct op_recording){ &session,
+					OP_CURRENT,
+					{ .separate = OP_SEPARATE_LIB, .event_count = 1 },
+					.import = &import },
+		&recorder));
 	op_recorder_begin(recorder, 0, 0);
 	for (size_t i = 0; i < RINGS; i++)
-		op_order_add(&order, &(struct op_run){ op_buffer_cursor(&rings[i]), &stream, NULL, NULL });
+		op_order_add(&order,
+			     &(struct op_run){ op_buffer_cursor(&rings[i]), &stream, NULL, NULL });
 	op_order_release(&order, UINT64_MAX, op_recorder_feed, recorder);
 	assert_ok(op_recorder_close(recorder));
 }
@@ -83,8 +92,13 @@ static char *replay(const char *folder, const char *records)
 		free(rings[i].at);
 	assert_ok(op_profile_load(&query, &profile));
 	OP_EACH (row, profile->rows)
-		OP_PUSH(found, op_format("%s:%s+%" PRIx64 "*%" PRIu64, op_profile_image_name(profile, profile->contexts.at[row->context].application, false),
-					 op_profile_image_name(profile, row->image, false), row->offset, row->samples));
+		OP_PUSH(found,
+			op_format("%s:%s+%" PRIx64 "*%" PRIu64,
+				  op_profile_image_name(
+					  profile, profile->contexts.at[row->context].application,
+					  false),
+				  op_profile_image_name(profile, row->image, false), row->offset,
+				  row->samples));
 	op_list_sort(&found);
 	return op_list_join(&found, " ");
 }
@@ -94,12 +108,21 @@ static void samples_are_placed(void **state)
 	static const char *const cases[][2] = {
 		{ "0 2 sample 7 0x1010; 1 1 mmap 7 0x1000 /a", "a:a+10*1" },
 		{ "0 1 sample 7 0x1010; 1 2 mmap 7 0x1000 /a", "[unknown]:[unknown]+0*1" },
-		{ "0 1 mmap 7 0x1000 /a; 0 2 mmap 7 0x1800 /b; 1 3 sample 7 0x17ff; 1 4 sample 7 0x1800", "a:a+7ff*1 a:b+0*1" },
-		{ "0 1 mmap 7 0x1000 /a; 0 2 fork 8 7; 0 3 mmap 7 0x1000 /b; 1 4 sample 8 0x1001; 1 5 sample 7 0x1002", "a:a+1*1 a:b+2*1" },
-		{ "0 1 mmap 7 0x1000 /a; 1 2 exec 7; 1 3 mmap 7 0x5000 /b; 0 4 sample 7 0x1000", "b:[unknown]+0*1" },
-		{ "0 1 exec 7; 0 2 mmap 7 0x1000 /a; 0 3 exit 7 1; 0 4 sample 7 0x1004; 1 5 fork 7 9; 0 6 sample 7 0x1004", "[unknown]:[unknown]+0*1 a:a+4*1" },
+		{ "0 1 mmap 7 0x1000 /a; 0 2 mmap 7 0x1800 /b; 1 3 sample 7 0x17ff; 1 4 sample 7 "
+		  "0x1800",
+		  "a:a+7ff*1 a:b+0*1" },
+		{ "0 1 mmap 7 0x1000 /a; 0 2 fork 8 7; 0 3 mmap 7 0x1000 /b; 1 4 sample 8 0x1001; "
+		  "1 5 sample 7 0x1002",
+		  "a:a+1*1 a:b+2*1" },
+		{ "0 1 mmap 7 0x1000 /a; 1 2 exec 7; 1 3 mmap 7 0x5000 /b; 0 4 sample 7 0x1000",
+		  "b:[unknown]+0*1" },
+		{ "0 1 exec 7; 0 2 mmap 7 0x1000 /a; 0 3 exit 7 1; 0 4 sample 7 0x1004; 1 5 fork 7 "
+		  "9; 0 6 sample 7 0x1004",
+		  "[unknown]:[unknown]+0*1 a:a+4*1" },
 		/* Two windows, and then a segment that is an hour later. */
-		{ "0 1 mmap 7 0x1000 /a; 0 2 sample 7 0x1000; 0 20000000000 sample 7 0x1000; 0 4000000000000 sample 7 0x1000; 0 4020000000000 sample 7 0x1000", "a:a+0*4" },
+		{ "0 1 mmap 7 0x1000 /a; 0 2 sample 7 0x1000; 0 20000000000 sample 7 0x1000; 0 "
+		  "4000000000000 sample 7 0x1000; 0 4020000000000 sample 7 0x1000",
+		  "a:a+0*4" },
 	};
 
 	for (size_t i = 0; i < OP_LEN(cases); i++) {
@@ -118,15 +141,21 @@ static void decoding_stays_in_bounds(void **state)
 	encode("0 1 mmap 7 0x1000 /some/path", rings);
 	for (int i = 0; i < 100000; i++) {
 		OP_AUTO_FREE struct op_buffer bytes = mutated(&seed, op_buffer_cursor(rings));
-		struct op_stream any = { .first = { random_next(&seed) & random_next(&seed), random_next(&seed), random_next(&seed), 3, 1, 0, i % 2 } };
+		struct op_stream any = { .first = { random_next(&seed) & random_next(&seed),
+						    random_next(&seed), random_next(&seed), 3, 1, 0,
+						    i % 2 } };
 		struct op_record record;
 
 		if (bytes.len)
-			bytes.at[0] = (uint8_t)(i % 3 ? PERF_RECORD_SAMPLE : random_below(&seed, 21));
-		if (!op_decode_record(&any, op_buffer_cursor(&bytes), &record) || record.type != PERF_RECORD_SAMPLE)
+			bytes.at[0] =
+				(uint8_t)(i % 3 ? PERF_RECORD_SAMPLE : random_below(&seed, 21));
+		if (!op_decode_record(&any, op_buffer_cursor(&bytes), &record) ||
+		    record.type != PERF_RECORD_SAMPLE)
 			continue;
 		decoded++;
-		assert_true(record.sample.chain.left + record.sample.user_stack.left + record.sample.user_regs.left <= bytes.len);
+		assert_true(record.sample.chain.left + record.sample.user_stack.left +
+				    record.sample.user_regs.left <=
+			    bytes.len);
 	}
 	assert_true(decoded > 1000);
 	free(rings[0].at);
@@ -139,11 +168,13 @@ static void a_space_agrees_with_a_table_of_pages(void **state)
 
 	(void)state;
 	for (uint64_t round = 1; round < 20000; round++) {
-		uint64_t start = random_below(&seed, OP_LEN(offsets)), end = start + 1 + random_below(&seed, (OP_LEN(offsets) - start) / 3);
+		uint64_t start = random_below(&seed, OP_LEN(offsets)),
+			 end = start + 1 + random_below(&seed, (OP_LEN(offsets) - start) / 3);
 		bool maps = random_below(&seed, 4);
 
 		if (maps)
-			op_space_map(&space, &(struct op_mapping){ start, end, .file_offset = 100 * round });
+			op_space_map(&space, &(struct op_mapping){ start, end,
+								   .file_offset = 100 * round });
 		else
 			op_space_unmap(&space, start, end);
 		for (uint64_t at = 0; at < OP_LEN(offsets); at++) {
@@ -159,7 +190,8 @@ static void a_space_agrees_with_a_table_of_pages(void **state)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		IN_FOLDER(samples_are_placed), cmocka_unit_test(decoding_stays_in_bounds),
+		IN_FOLDER(samples_are_placed),
+		cmocka_unit_test(decoding_stays_in_bounds),
 		cmocka_unit_test(a_space_agrees_with_a_table_of_pages),
 	};
 

@@ -19,11 +19,13 @@ static void add_rows(struct sums *sums, const struct op_group *group, const char
 {
 	for (const struct op_row *row = group->rows; row < group->rows + group->row_count; row++) {
 		sums->samples += row->samples;
-		sums->checksum += op_mix(op_mix(op_mix(row->offset, row->caller), row->weight), op_hash_bytes(path, strlen(path)));
+		sums->checksum += op_mix(op_mix(op_mix(row->offset, row->caller), row->weight),
+					 op_hash_bytes(path, strlen(path)));
 	}
 }
 
-static struct op_error *append_window(struct op_writer *writer, uint64_t *seed, uint32_t number, struct sums *sums)
+static struct op_error *append_window(struct op_writer *writer, uint64_t *seed, uint32_t number,
+				      struct sums *sums)
 {
 	OP_AUTO_FREE char *path = op_format("/bin/program%u", number);
 	struct op_commit commit = { .window.counts[0].lost = 1 };
@@ -31,7 +33,9 @@ static struct op_error *append_window(struct op_writer *writer, uint64_t *seed, 
 	uint64_t before = sums->samples;
 
 	for (size_t i = 0; i < ROWS; i++) {
-		rows[i] = (struct op_row){ .offset = (i ? rows[i - 1].offset : 0) + (random_next(seed) >> (8 + i)), .caller = (uint32_t)random_below(seed, number + 2),
+		rows[i] = (struct op_row){ .offset = (i ? rows[i - 1].offset : 0) +
+						     (random_next(seed) >> (8 + i)),
+					   .caller = (uint32_t)random_below(seed, number + 2),
 					   .samples = 1 + random_below(seed, 300) };
 		rows[i].weight = number % 2 ? random_next(seed) >> 20 : rows[i].samples * 1000;
 	}
@@ -39,7 +43,8 @@ static struct op_error *append_window(struct op_writer *writer, uint64_t *seed, 
 	OP_PUSH(commit.fresh.cgroups, "/");
 	OP_PUSH(commit.fresh.contexts, { 0, number, number, number % 2, OP_MERGED, OP_MERGED });
 	OP_PUSH(commit.fresh.nodes, { 16ULL * number, number, number });
-	OP_PUSH(commit.groups, { .context = number, .image = number, .row_count = ROWS, .rows = rows });
+	OP_PUSH(commit.groups,
+		{ .context = number, .image = number, .row_count = ROWS, .rows = rows });
 	add_rows(sums, commit.groups.at, path);
 	commit.window.counts[0].samples = sums->samples - before;
 	sums->lost++;
@@ -70,7 +75,9 @@ static struct sums read_back(const struct op_session *session)
 	OP_AUTO_CLOSE int dir = op_open_dir(session->samples, OP_CURRENT);
 	struct sums sums = { 0 };
 
-	assert_ok(op_samples_read(dir, "", &(struct op_reading){ see_segment, see_group, &sums, true, &strings, &damage }));
+	assert_ok(op_samples_read(
+		dir, "",
+		&(struct op_reading){ see_segment, see_group, &sums, true, &strings, &damage }));
 	sums.damaged = damage.len;
 	return sums;
 }
@@ -81,12 +88,15 @@ static struct op_writer *open_writer(struct op_session *session, const char *fol
 
 	if (session->dir < 0)
 		assert_ok(op_session_create(session, folder));
-	assert_ok(op_writer_open(session, OP_CURRENT, &(struct op_header){ .event_count = 1, .events[0].name = "cycles" }, &writer));
+	assert_ok(op_writer_open(
+		session, OP_CURRENT,
+		&(struct op_header){ .event_count = 1, .events[0].name = "cycles" }, &writer));
 	return writer;
 }
 
 /* `after[i]` is what the first i windows hold. */
-static void write_journal(struct op_session *session, const char *folder, struct sums after[WINDOWS + 1], struct op_buffer *journal)
+static void write_journal(struct op_session *session, const char *folder,
+			  struct sums after[WINDOWS + 1], struct op_buffer *journal)
 {
 	struct op_writer *writer = open_writer(session, folder);
 	uint64_t seed = 5;
@@ -114,7 +124,10 @@ static void sealing_keeps_everything_once(void **state)
 	write_journal(&session, *state, after, &journal);
 	expect_sums(read_back(&session), after[WINDOWS]);
 	op_writer_free(open_writer(&session, *state));
-	assert_int_equal(faccessat(session.samples, "current/0000000000-0000000003/1-program1.0-cycles.cpu1", F_OK, 0), 0);
+	assert_int_equal(faccessat(session.samples,
+				   "current/0000000000-0000000003/1-program1.0-cycles.cpu1", F_OK,
+				   0),
+			 0);
 	expect_sums(read_back(&session), after[WINDOWS]);
 
 	/* As if a crash had come between the segment's rename and the journal's removal. */
@@ -134,7 +147,8 @@ static void a_journal_cut_anywhere_gives_whole_windows(void **state)
 	for (size_t length = journal.len; length--;) {
 		journal.at[length] = 0;
 		for (int padded = 0; padded < 2; padded++) {
-			write_file(*state, "samples/current/journal", journal.at, padded ? journal.len : length);
+			write_file(*state, "samples/current/journal", journal.at,
+				   padded ? journal.len : length);
 			struct sums found = read_back(&session);
 
 			assert_in_range(found.lost, 0, WINDOWS);
@@ -160,7 +174,8 @@ static void a_flipped_byte_is_noticed_and_costs_its_block(void **state)
 		struct sums found = read_back(&session);
 
 		assert_int_equal(found.damaged, 1);
-		assert_in_range(found.samples, after[WINDOWS].samples - largest, after[WINDOWS].samples);
+		assert_in_range(found.samples, after[WINDOWS].samples - largest,
+				after[WINDOWS].samples);
 	}
 }
 
@@ -175,7 +190,8 @@ static void a_failed_write_is_counted_as_lost(void **state)
 	assert_ok(append_window(writer, &seed, 0, &kept));
 	signal(SIGXFSZ, SIG_IGN);
 	getrlimit(RLIMIT_FSIZE, &before);
-	setrlimit(RLIMIT_FSIZE, &(struct rlimit){ op_tree_size(session.samples, OP_CURRENT) + 100, before.rlim_max });
+	setrlimit(RLIMIT_FSIZE, &(struct rlimit){ op_tree_size(session.samples, OP_CURRENT) + 100,
+						  before.rlim_max });
 	struct op_error *err = append_window(writer, &seed, 1, &dropped);
 	setrlimit(RLIMIT_FSIZE, &before);
 	expect_error(err, "cannot write to the journal");
@@ -202,7 +218,8 @@ static void crafted_payloads_stay_in_bounds(void **state)
 		struct op_block block;
 
 		while (op_block_next(&walk, &block)) {
-			OP_AUTO_FREE struct op_buffer payload = mutated(&seed, op_block_payload(&codec, &block));
+			OP_AUTO_FREE struct op_buffer payload =
+				mutated(&seed, op_block_payload(&codec, &block));
 
 			if (random_below(&seed, 8))
 				op_put(&crafted, block.whole.at, block.whole.left);
@@ -218,8 +235,10 @@ static void crafted_payloads_stay_in_bounds(void **state)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		IN_FOLDER(sealing_keeps_everything_once), IN_FOLDER(a_journal_cut_anywhere_gives_whole_windows),
-		IN_FOLDER(a_flipped_byte_is_noticed_and_costs_its_block), IN_FOLDER(a_failed_write_is_counted_as_lost),
+		IN_FOLDER(sealing_keeps_everything_once),
+		IN_FOLDER(a_journal_cut_anywhere_gives_whole_windows),
+		IN_FOLDER(a_flipped_byte_is_noticed_and_costs_its_block),
+		IN_FOLDER(a_failed_write_is_counted_as_lost),
 		IN_FOLDER(crafted_payloads_stay_in_bounds),
 	};
 

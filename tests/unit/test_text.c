@@ -12,8 +12,17 @@ static void numbers_as_people_type_them(void **state)
 	static const struct {
 		const char *text;
 		uint64_t size; /* 0 if it is refused */
-	} cases[] = { { "4096", 4096 }, { " 32k ", 32768 }, { "32 KB", 32768 }, { "1MiB\r", OP_MIB }, { "0x10", 16 },
-		      { "1_000", 1000 }, { "", 0 }, { "-1", 0 }, { "1.5k", 0 }, { "99999999999999999999", 0 }, { "17179869184G", 0 } };
+	} cases[] = { { "4096", 4096 },
+		      { " 32k ", 32768 },
+		      { "32 KB", 32768 },
+		      { "1MiB\r", OP_MIB },
+		      { "0x10", 16 },
+		      { "1_000", 1000 },
+		      { "", 0 },
+		      { "-1", 0 },
+		      { "1.5k", 0 },
+		      { "99999999999999999999", 0 },
+		      { "17179869184G", 0 } };
 	uint64_t size;
 
 	(void)state;
@@ -43,15 +52,18 @@ static void varints_come_back(void **state)
 
 static void printable_text_is_utf8_without_controls(void **state)
 {
-	static const char sample[] = "a\xc3\xa9\xe2\x82\xac\xf0\x9f\x98\x80\xe2\x80\xae\xc2\x9b\x1b";
+	static const char sample[] =
+		"a\xc3\xa9\xe2\x82\xac\xf0\x9f\x98\x80\xe2\x80\xae\xc2\x9b\x1b";
 	OP_AUTO_FREE char *known = op_printable(sample);
 	uint64_t seed = 2;
 
 	(void)state;
-	assert_string_equal(known, "a\xc3\xa9\xe2\x82\xac\xf0\x9f\x98\x80\\xe2\\x80\\xae\\xc2\\x9b\\x1b");
+	assert_string_equal(known,
+			    "a\xc3\xa9\xe2\x82\xac\xf0\x9f\x98\x80\\xe2\\x80\\xae\\xc2\\x9b\\x1b");
 	assert_non_null(setlocale(LC_CTYPE, "C.UTF-8"));
 	for (int i = 0; i < 20000; i++) {
-		OP_AUTO_FREE struct op_buffer raw = mutated(&seed, op_cursor_over(sample, sizeof sample - 1));
+		OP_AUTO_FREE struct op_buffer raw =
+			mutated(&seed, op_cursor_over(sample, sizeof sample - 1));
 		OP_AUTO_FREE char *text = op_printable(op_buffer_text(&raw));
 		wchar_t wide[4 * sizeof sample];
 		size_t length = mbstowcs(wide, text, OP_LEN(wide));
@@ -67,8 +79,13 @@ static void cgroup_terms(void **state)
 	static const struct {
 		const char *term;
 		bool matches;
-	} cases[] = { { "cgroup:db.service", true }, { "cgroup:/system.slice", true }, { "CGROUP:system.slice/db*", true },
-		      { "cgroup:*db*", true }, { "cgroup:x, main", true }, { "cgroup:db", false }, { "cgroup:/", false } };
+	} cases[] = { { "cgroup:db.service", true },
+		      { "cgroup:/system.slice", true },
+		      { "CGROUP:system.slice/db*", true },
+		      { "cgroup:*db*", true },
+		      { "cgroup:x, main", true },
+		      { "cgroup:db", false },
+		      { "cgroup:/", false } };
 
 	(void)state;
 	for (size_t i = 0; i < OP_LEN(cases); i++) {
@@ -78,18 +95,22 @@ static void cgroup_terms(void **state)
 
 		op_list_add(&words, cases[i].term);
 		assert_ok(op_spec_parse(&words, &spec, NULL, &compares));
-		assert_int_equal(op_term_has_cgroup(&spec.terms[OP_TAG_CGROUP], "/system.slice/db.service/main"), cases[i].matches);
+		assert_int_equal(op_term_has_cgroup(&spec.terms[OP_TAG_CGROUP],
+						    "/system.slice/db.service/main"),
+				 cases[i].matches);
 	}
 }
 
 static void damaged_specifications_and_settings_are_explained(void **state)
 {
-	static const char sample[] = "a,b cpu:0-3 { session:x tid:all } { event:c\\,d }\nevent=cycles\r\n#\n";
+	static const char sample[] =
+		"a,b cpu:0-3 { session:x tid:all } { event:c\\,d }\nevent=cycles\r\n#\n";
 	uint64_t seed = 3;
 
 	(void)state;
 	for (int i = 0; i < 5000; i++) {
-		OP_AUTO_FREE struct op_buffer text = mutated(&seed, op_cursor_over(sample, sizeof sample - 1));
+		OP_AUTO_FREE struct op_buffer text =
+			mutated(&seed, op_cursor_over(sample, sizeof sample - 1));
 		OP_AUTO(op_spec_deinit) struct op_spec spec = { 0 };
 		OP_AUTO(op_spec_deinit) struct op_spec older = { 0 };
 		OP_AUTO(op_settings_deinit) struct op_settings settings = { 0 };
@@ -111,9 +132,13 @@ static void damaged_specifications_and_settings_are_explained(void **state)
 static void demangling(void **state)
 {
 	static const char *const cases[][2] = {
-		{ "_ZN3foo3barEi", "foo::bar(int)" }, { "_ZN3foo3barEi@plt", "foo::bar(int)@plt" }, { "memcpy@@GLIBC_2.14", "memcpy" },
-		{ "_ZN4core3fmt5write17h0123456789abcdefE", "core::fmt::write" }, { "_RNvNtCs1234_5crate3sub3run", "crate::sub::run" },
-		{ "_Zbroken", "_Zbroken" }, { "JS:*f file@2", "JS:*f file@2" },
+		{ "_ZN3foo3barEi", "foo::bar(int)" },
+		{ "_ZN3foo3barEi@plt", "foo::bar(int)@plt" },
+		{ "memcpy@@GLIBC_2.14", "memcpy" },
+		{ "_ZN4core3fmt5write17h0123456789abcdefE", "core::fmt::write" },
+		{ "_RNvNtCs1234_5crate3sub3run", "crate::sub::run" },
+		{ "_Zbroken", "_Zbroken" },
+		{ "JS:*f file@2", "JS:*f file@2" },
 	};
 	OP_AUTO_FREE struct op_buffer name = { 0 };
 
@@ -144,9 +169,12 @@ static void demangling(void **state)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		cmocka_unit_test(numbers_as_people_type_them), cmocka_unit_test(varints_come_back),
-		cmocka_unit_test(printable_text_is_utf8_without_controls), cmocka_unit_test(cgroup_terms),
-		cmocka_unit_test(damaged_specifications_and_settings_are_explained), cmocka_unit_test(demangling),
+		cmocka_unit_test(numbers_as_people_type_them),
+		cmocka_unit_test(varints_come_back),
+		cmocka_unit_test(printable_text_is_utf8_without_controls),
+		cmocka_unit_test(cgroup_terms),
+		cmocka_unit_test(damaged_specifications_and_settings_are_explained),
+		cmocka_unit_test(demangling),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

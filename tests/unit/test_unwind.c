@@ -8,15 +8,21 @@
 
 #define STACK 0x7000
 
-static struct op_walk begin(uint16_t machine, uint64_t fp, uint64_t link, const uint64_t *stack, size_t words)
+static struct op_walk begin(uint16_t machine, uint64_t fp, uint64_t link, const uint64_t *stack,
+			    size_t words)
 {
 	const struct op_arch *arch = op_arch_of(machine);
 	uint64_t regs[OP_REGISTER_COUNT] = { 0 };
 	struct op_walk walk;
 
 	for (size_t i = 0; i < arch->perf_count; i++)
-		regs[i] = i == arch->perf_pc ? 0x1234 : arch->from_perf[i] == arch->sp ? STACK : arch->from_perf[i] == arch->fp ? fp : link;
-	assert_true(op_walk_begin(&walk, arch, (1ULL << arch->perf_count) - 1, op_cursor_over(regs, sizeof regs), op_cursor_over(stack, 8 * words)));
+		regs[i] = i == arch->perf_pc		   ? 0x1234
+			  : arch->from_perf[i] == arch->sp ? STACK
+			  : arch->from_perf[i] == arch->fp ? fp
+							   : link;
+	assert_true(op_walk_begin(&walk, arch, (1ULL << arch->perf_count) - 1,
+				  op_cursor_over(regs, sizeof regs),
+				  op_cursor_over(stack, 8 * words)));
 	return walk;
 }
 
@@ -24,13 +30,19 @@ static void x86_64_rules(void **state)
 {
 	const uint64_t stack[] = { 0xaaa, STACK + 24, 0xbbb, 0, 0xccc };
 	/* At a "ret", after %rbp was popped; a frame with %rbp saved; and a frame pointer. */
-	const struct op_rule at_return = { OP_RULE_STEP, 1, 2, { { DW_OP_breg7, 8 } }, { { 6, OP_BASE_CFA, true, -16 }, { 16, OP_BASE_CFA, true, -8 } } };
+	const struct op_rule at_return = { OP_RULE_STEP,
+					   1,
+					   2,
+					   { { DW_OP_breg7, 8 } },
+					   { { 6, OP_BASE_CFA, true, -16 },
+					     { 16, OP_BASE_CFA, true, -8 } } };
 	struct op_rule framed = at_return, none = { .kind = OP_RULE_NONE };
 	struct op_walk walk = begin(EM_X86_64, 0x5555, 0, stack, OP_LEN(stack));
 
 	(void)state;
 	framed.cfa[0].number = 16;
-	assert_true(op_walk_step(&walk, &at_return) && walk.pc == 0xaaa && walk.registers[6] == 0x5555);
+	assert_true(op_walk_step(&walk, &at_return) && walk.pc == 0xaaa &&
+		    walk.registers[6] == 0x5555);
 	assert_int_equal(op_walk_address(&walk), 0xaa9);
 	assert_true(op_walk_step(&walk, &framed) && walk.pc == 0xbbb);
 	assert_true(op_walk_step(&walk, &none) && walk.pc == 0xccc);
@@ -40,24 +52,39 @@ static void x86_64_rules(void **state)
 
 static void arm64_rules(void **state)
 {
-	/* A JIT frame's record, with locals above it; then a C frame whose record is at its bottom. */
+	/* A JIT frame's record, with locals above it; then a C frame whose record is at its bottom.
+	 */
 	const uint64_t stack[] = { STACK + 32, 0x00ff000000000bbb, 1, 2, 0, 0xccc, 3, 4 };
-	const struct op_rule leaf = { OP_RULE_STEP, 1, 0, { { DW_OP_breg31, 0 } }, { { 0 } } }, none = { .kind = OP_RULE_NONE };
-	const struct op_rule framed = { OP_RULE_STEP, 1, 2, { { DW_OP_breg31, 32 } }, { { 29, OP_BASE_CFA, true, -32 }, { 30, OP_BASE_CFA, true, -24 } } };
+	const struct op_rule leaf = { OP_RULE_STEP, 1, 0, { { DW_OP_breg31, 0 } }, { { 0 } } },
+			     none = { .kind = OP_RULE_NONE };
+	const struct op_rule framed = { OP_RULE_STEP,
+					1,
+					2,
+					{ { DW_OP_breg31, 32 } },
+					{ { 29, OP_BASE_CFA, true, -32 },
+					  { 30, OP_BASE_CFA, true, -24 } } };
 	struct op_walk walk = begin(EM_AARCH64, STACK, 0xaaa, stack, OP_LEN(stack));
 
 	(void)state;
 	assert_true(op_walk_step(&walk, &leaf) && walk.pc == 0xaaa);
 	assert_true(op_walk_step(&walk, &none) && walk.pc == 0xbbb);
-	assert_true(op_walk_step(&walk, &framed) && walk.pc == 0xccc && walk.registers[31] == STACK + 64);
-	assert_false(op_walk_step(&walk, &leaf)); /* only the innermost frame has the link register */
+	assert_true(op_walk_step(&walk, &framed) && walk.pc == 0xccc &&
+		    walk.registers[31] == STACK + 64);
+	assert_false(
+		op_walk_step(&walk, &leaf)); /* only the innermost frame has the link register */
 	assert_int_equal(walk.cut, OP_CUT_NO_RULE);
 }
 
 static void any_rule_stays_in_bounds(void **state)
 {
 	const uint64_t stack[] = { STACK, STACK + 8, STACK + 16, 0x1234 };
-	const struct op_rule good = { OP_RULE_STEP, 4, 1, { { DW_OP_breg7, 0 }, { DW_OP_deref, 0 }, { DW_OP_consts, 16 }, { DW_OP_plus, 0 } }, { { 16, OP_BASE_CFA, true, -8 } } };
+	const struct op_rule good = {
+		OP_RULE_STEP,
+		4,
+		1,
+		{ { DW_OP_breg7, 0 }, { DW_OP_deref, 0 }, { DW_OP_consts, 16 }, { DW_OP_plus, 0 } },
+		{ { 16, OP_BASE_CFA, true, -8 } }
+	};
 	OP_AUTO_FREE struct op_buffer encoded = { 0 };
 	uint64_t seed = 12, stepped = 0;
 	struct op_rule rule;
@@ -65,12 +92,15 @@ static void any_rule_stays_in_bounds(void **state)
 	(void)state;
 	op_put_rule(&encoded, &good);
 	assert_true(op_take_rule(op_buffer_cursor(&encoded), &rule));
-	assert_true(rule.cfa[2].number == 16 && rule.saved[0].offset == -8 && rule.saved[0].in_memory);
+	assert_true(rule.cfa[2].number == 16 && rule.saved[0].offset == -8 &&
+		    rule.saved[0].in_memory);
 	for (int i = 0; i < 50000; i++) {
 		OP_AUTO_FREE struct op_buffer bytes = mutated(&seed, op_buffer_cursor(&encoded));
-		struct op_walk walk = begin(i % 2 ? EM_X86_64 : EM_AARCH64, STACK, STACK, stack, OP_LEN(stack));
+		struct op_walk walk =
+			begin(i % 2 ? EM_X86_64 : EM_AARCH64, STACK, STACK, stack, OP_LEN(stack));
 
-		stepped += op_take_rule(op_buffer_cursor(&bytes), &rule) && op_walk_step(&walk, &rule);
+		stepped +=
+			op_take_rule(op_buffer_cursor(&bytes), &rule) && op_walk_step(&walk, &rule);
 	}
 	assert_true(stepped > 100);
 }
@@ -78,7 +108,9 @@ static void any_rule_stays_in_bounds(void **state)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		cmocka_unit_test(x86_64_rules), cmocka_unit_test(arm64_rules), cmocka_unit_test(any_rule_stays_in_bounds),
+		cmocka_unit_test(x86_64_rules),
+		cmocka_unit_test(arm64_rules),
+		cmocka_unit_test(any_rule_stays_in_bounds),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,4 +1,5 @@
-/* Spends its time outside its own functions: in a PLT stub, the vDSO, the kernel or a BPF program. */
+/* Spends its time outside its own functions: in a PLT stub, the vDSO, the kernel or a BPF program.
+ */
 #include "spin.h"
 
 #include <fcntl.h>
@@ -35,15 +36,21 @@ static APART void read_random(void)
 static APART void run_bpf(void)
 {
 	char packet[64] = { 0 };
-	union bpf_attr attr = { .test = { .prog_fd = (unsigned)fd, .data_size_in = sizeof packet, .data_in = (unsigned long)packet, .repeat = 1000 } };
+	union bpf_attr attr = { .test = { .prog_fd = (unsigned)fd,
+					  .data_size_in = sizeof packet,
+					  .data_in = (unsigned long)packet,
+					  .repeat = 1000 } };
 
 	MUST(!syscall(SYS_bpf, BPF_PROG_TEST_RUN, &attr, sizeof attr.test));
 }
 
 static int load_bpf(void)
 {
-	static struct bpf_insn code[2000] = { { .code = BPF_LDX | BPF_MEM | BPF_W, .src_reg = BPF_REG_1 } };
-	static union bpf_attr attr = { .prog_type = BPF_PROG_TYPE_SOCKET_FILTER, .insn_cnt = 2000, .prog_name = "busy_filter" };
+	static struct bpf_insn code[2000] = { { .code = BPF_LDX | BPF_MEM | BPF_W,
+						.src_reg = BPF_REG_1 } };
+	static union bpf_attr attr = { .prog_type = BPF_PROG_TYPE_SOCKET_FILTER,
+				       .insn_cnt = 2000,
+				       .prog_name = "busy_filter" };
 
 	for (int i = 1; i < 1999; i++)
 		code[i] = (struct bpf_insn){ .code = BPF_ALU64 | BPF_MUL | BPF_K, .imm = 7 };
@@ -61,6 +68,10 @@ int main(int argc, char **argv)
 		return 77;
 	if (getenv("PAUSE"))
 		MUST(puts("ready") >= 0 && !fflush(stdout) && getchar() != EOF);
-	burn(!strcmp(argv[1], "plt") ? call_through_stub : !strcmp(argv[1], "vdso") ? read_clock : !strcmp(argv[1], "bpf") ? run_bpf : read_random, 0.4);
+	burn(!strcmp(argv[1], "plt")	? call_through_stub
+	     : !strcmp(argv[1], "vdso") ? read_clock
+	     : !strcmp(argv[1], "bpf")	? run_bpf
+					: read_random,
+	     0.4);
 	return 0;
 }

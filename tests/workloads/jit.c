@@ -11,7 +11,8 @@
 #include <unistd.h>
 
 /* push %rbp; mov %rsp,%rbp; mov $1000000,%ecx; 1: dec %ecx; jnz 1b; pop %rbp; ret */
-static const unsigned char loop[] = { 0x55, 0x48, 0x89, 0xe5, 0xb9, 0x40, 0x42, 0x0f, 0x00, 0xff, 0xc9, 0x75, 0xfc, 0x5d, 0xc3 };
+static const unsigned char loop[] = { 0x55, 0x48, 0x89, 0xe5, 0xb9, 0x40, 0x42, 0x0f,
+				      0x00, 0xff, 0xc9, 0x75, 0xfc, 0x5d, 0xc3 };
 static char **words;
 static FILE *file;
 
@@ -83,7 +84,8 @@ int main(int argc, char **argv)
 	int fd = has("memfd") ? memfd_create("code", 0) : -1;
 
 	MUST(fd < 0 || !ftruncate(fd, 4096));
-	void *code = mmap(NULL, 4096, PROT_READ | PROT_WRITE | PROT_EXEC, fd < 0 ? MAP_PRIVATE | MAP_ANONYMOUS : MAP_SHARED, fd, 0);
+	void *code = mmap(NULL, 4096, PROT_READ | PROT_WRITE | PROT_EXEC,
+			  fd < 0 ? MAP_PRIVATE | MAP_ANONYMOUS : MAP_SHARED, fd, 0);
 
 	MUST(code != MAP_FAILED);
 	memcpy(code, loop, sizeof loop);

@@ -17,9 +17,9 @@
 SPINNER(hot)
 /* This one has a page to itself, and needs nothing outside it. */
 __attribute__((aligned(PAGE), section("moved"), no_stack_protector)) SPINNER(hot_apart)
-__attribute__((aligned(PAGE), section("moved"))) SPINNER(next_page)
+	__attribute__((aligned(PAGE), section("moved"))) SPINNER(next_page)
 
-static char **arguments;
+		static char **arguments;
 
 static void *spin(void *unused)
 {
@@ -118,7 +118,8 @@ static void run(const char *mode)
 	} else if (!strcmp(mode, "moved-text")) {
 		void *to = mmap(NULL, PAGE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 
-		MUST(mremap((void *)hot_apart, PAGE, PAGE, MREMAP_MAYMOVE | MREMAP_FIXED, to) == to);
+		MUST(mremap((void *)hot_apart, PAGE, PAGE, MREMAP_MAYMOVE | MREMAP_FIXED, to) ==
+		     to);
 		burn((void (*)(void))to, SECONDS);
 	} else {
 		pause_and_spin(NULL);

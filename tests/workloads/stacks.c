@@ -50,7 +50,8 @@ static APART void interrupted(int flags)
 	static char other_stack[1 << 16];
 
 	MUST(!sigaltstack(&(stack_t){ .ss_sp = other_stack, .ss_size = sizeof other_stack }, NULL));
-	MUST(!sigaction(SIGUSR1, &(struct sigaction){ .sa_handler = handler, .sa_flags = flags }, NULL));
+	MUST(!sigaction(SIGUSR1, &(struct sigaction){ .sa_handler = handler, .sa_flags = flags },
+			NULL));
 	raise(SIGUSR1);
 }
 
@@ -91,7 +92,8 @@ static APART void outer(const char *mode)
 	if (!strcmp(mode, "callback"))
 		qsort(pair, 2, sizeof *pair, compare);
 	else if (!strcmp(mode, "thread"))
-		MUST(!pthread_create(&thread, NULL, in_thread, NULL) && !pthread_join(thread, NULL));
+		MUST(!pthread_create(&thread, NULL, in_thread, NULL) &&
+		     !pthread_join(thread, NULL));
 	else if (!strcmp(mode, "alloca"))
 		with_alloca(strlen(mode) * 100);
 	else if (!strcmp(mode, "realigned"))

@@ -280,6 +280,10 @@ void frames_answer(struct frames *frames, uint64_t span_offset, struct op_buffer
 
 	for (uint64_t at = 0, length; at < OP_RULE_SPAN; at += OP_MIN(length, OP_RULE_SPAN)) {
 		length = rule_at(frames, span_offset + at, &rule);
+		if (answer->len > OP_MOST_ANSWER_BYTES - OP_KIB) {
+			rule = (struct op_rule){ .kind = OP_RULE_UNUSABLE };
+			length = OP_RULE_SPAN;
+		}
 		if (rule.kind != OP_RULE_NONE || !was_none) {
 			encoded.len = 0;
 			op_put_rule(&encoded, &rule);

@@ -18,7 +18,7 @@
 #include <unistd.h>
 
 #define NOBODY 65534
-/* An open file keeps its file system mounted, so none is held for long. */
+/* An open file keeps its file system mounted, so only the session's copies are held for long. */
 #define HOLD_MS 2000
 #define MOST_OPEN_FILES 128
 
@@ -58,33 +58,38 @@ static int receive(struct op_rule_question *question)
 static void serve(void)
 {
 	OP_AUTO_FREE struct op_buffer answer = { 0 };
-	struct op_map open_files = { 0 };
+	struct op_map originals = { 0 }, copies = { 0 };
 	struct op_rule_question question;
 	uint64_t held_since_ns = 0;
 
 	for (;;) {
-		bool asked = poll(&(struct pollfd){ STDIN_FILENO, POLLIN, 0 }, 1,
-				  open_files.len ? HOLD_MS : -1);
+		bool asked = !originals.len ||
+			     poll(&(struct pollfd){ STDIN_FILENO, POLLIN, 0 }, 1, HOLD_MS);
 
-		if (!asked || open_files.len >= MOST_OPEN_FILES ||
-		    op_now_ns() - held_since_ns > HOLD_MS * OP_MS) {
-			op_map_destroy(&open_files, frames_close);
-			held_since_ns = op_now_ns();
-		}
+		if (!asked || op_now_ns() - held_since_ns > HOLD_MS * OP_MS)
+			op_map_destroy(&originals, frames_close);
 		if (!asked)
 			continue;
 		OP_AUTO_CLOSE int fd = receive(&question);
 
 		if (fd < 0)
 			break;
-		if (!op_map_get(&open_files, question.file_serial))
-			op_map_put(&open_files, question.file_serial, frames_open(fd));
+		struct op_map *files = question.is_kept ? &copies : &originals;
+
+		if (!originals.len)
+			held_since_ns = op_now_ns();
+		if (!op_map_get(files, question.file_serial)) {
+			if (files->len == MOST_OPEN_FILES)
+				op_map_destroy(files, frames_close);
+			op_map_put(files, question.file_serial, frames_open(fd));
+		}
 		answer.len = 0;
-		frames_answer(op_map_get(&open_files, question.file_serial), question.span_offset,
+		frames_answer(op_map_get(files, question.file_serial), question.span_offset,
 			      &answer);
 		send(STDIN_FILENO, answer.at, answer.len, MSG_NOSIGNAL);
 	}
-	op_map_destroy(&open_files, frames_close);
+	op_map_destroy(&originals, frames_close);
+	op_map_destroy(&copies, frames_close);
 }
 
 int main(int argc, char **argv)
