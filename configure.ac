@@ -44,6 +44,12 @@ OP_NEEDS([pfm], [pfm_initialize], [perfmon/pfmlib.h], [libpfm4-dev], [libpfm-dev
 OP_NEEDS([zstd], [ZSTD_compress], [zstd.h], [libzstd-dev], [libzstd-devel])
 OP_NEEDS([lzma], [lzma_code], [lzma.h], [liblzma-dev], [xz-devel])
 OP_NEEDS([z], [crc32], [zlib.h], [zlib1g-dev], [zlib-devel])
+OP_NEEDS([jansson], [json_pack], [jansson.h], [libjansson-dev], [jansson-devel])
+OP_NEEDS([protobuf-c], [protobuf_c_message_pack], [protobuf-c/protobuf-c.h], [libprotobuf-c-dev],
+  [protobuf-c-devel])
+AC_CHECK_PROG([PROTOC_C], [protoc-c], [protoc-c], [false])
+AS_IF([test "$PROTOC_C" = false],
+  [OP_LACKS([protoc-c], [protobuf-c-compiler], [protobuf-c-compiler])])
 AS_IF([test -n "$missing"], [AC_MSG_ERROR([missing:$missing
   Debian, Ubuntu: sudo apt-get install$debian
   Fedora:         sudo dnf install$fedora])])

@@ -1,6 +1,7 @@
 #include "libcli/query.h"
 
 #include "libcli/setup.h"
+#include "libutil/clock.h"
 #include "libutil/file.h"
 
 #include <unistd.h>
@@ -132,6 +133,31 @@ static struct op_error *parse_flags(struct op_query_args *args)
 	return query->root ? check_directory("root", query->root) : NULL;
 }
 
+/* One line, which begins after a second and is rubbed out when the work is over. */
+static void show_progress(void *context, const char *what, size_t done, size_t total)
+{
+	struct op_query_args *args = context;
+	uint64_t now_ns = op_now_ns();
+
+	if (total ? now_ns < args->next_progress_ns : !args->shows_progress)
+		return;
+	OP_AUTO_FREE char *text = total == SIZE_MAX
+					  ? op_format("%s: %zu", what, done)
+					  : op_format("%s: %.0f%%", what, op_percent(done, total));
+
+	fprintf(stderr, "%-40s\r", total ? text : "");
+	args->shows_progress = total;
+	args->next_progress_ns = now_ns + OP_SECOND / 5;
+}
+
+struct op_query op_query_older(const struct op_query_args *args)
+{
+	struct op_query older = args->query;
+
+	older.spec = args->older;
+	return older;
+}
+
 struct op_error *op_query_make(struct op_query_args *args, const struct op_list *words)
 {
 	OP_AUTO_LIST struct op_list terms = { 0 };
@@ -142,12 +168,16 @@ struct op_error *op_query_make(struct op_query_args *args, const struct op_list 
 	OP_EACH (word, *words)
 		op_list_add(&terms, *word);
 	OP_TRY(parse_flags(args));
-	OP_TRY(op_spec_parse(&terms, &query->spec, &args->older.spec, &args->compares));
+	OP_TRY(op_spec_parse(&terms, &query->spec, &args->older, &args->compares));
+	query->progress = isatty(STDERR_FILENO) ? show_progress : NULL;
+	query->progress_context = args;
+	args->next_progress_ns = op_now_ns() + OP_SECOND;
 	query->notes = &op_to_stderr;
 	query->session_dir =
 		args->session_dir ? op_last_value(args->session_dir) : op_default_session_dir();
 	op_raise_file_limit();
-	if (!args->session_dir && !query->spec.terms[OP_TAG_ARCHIVE].text) {
+	if (!args->session_dir && (!query->spec.terms[OP_TAG_ARCHIVE].text ||
+				   (args->compares && !args->older.terms[OP_TAG_ARCHIVE].text))) {
 		OP_AUTO_FREE char *path = op_absolute_path(query->session_dir);
 
 		op_say(stderr, "Using %s/samples/ for samples directory.", path);
@@ -160,7 +190,7 @@ void op_query_args_deinit(struct op_query_args *args)
 	op_cli_free_values(args->session_options);
 	op_cli_free_values(args->symbol_options);
 	op_spec_deinit(&args->query.spec);
-	op_spec_deinit(&args->older.spec);
+	op_spec_deinit(&args->older);
 	op_list_deinit(&args->query.include_symbols);
 	op_list_deinit(&args->query.exclude_symbols);
 	op_list_deinit(&args->query.image_path);

@@ -12,9 +12,12 @@ struct op_query_args {
 	struct poptOption session_options[7], symbol_options[7];
 
 	/* Set by `op_query_make`. */
-	struct op_query query, older;
+	struct op_query query;
+	struct op_spec older;
 	bool compares;
 	double least_percent;
+	uint64_t next_progress_ns;
+	bool shows_progress;
 };
 
 /* Fills in the two tables: where the samples are, and which symbols are shown and how. */
@@ -22,6 +25,8 @@ void op_query_options(struct op_query_args *args);
 /* The caller then sets the depth. Says on stderr which directory is used, if none was given. */
 struct op_error *op_query_make(struct op_query_args *args, const struct op_list *words);
 void op_query_args_deinit(struct op_query_args *args);
+/* The query for the older side of a comparison. It borrows from `args`. */
+struct op_query op_query_older(const struct op_query_args *args);
 /* For a tool that cannot compare. */
 struct op_error *op_query_refuse_comparison(const struct op_query_args *args);
 

@@ -4,10 +4,7 @@
 #include "libutil/file.h"
 
 #include <errno.h>
-#include <linux/fs.h>
 #include <stdio.h>
-#include <sys/ioctl.h>
-#include <sys/sendfile.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
 
@@ -33,16 +30,6 @@ static struct op_error *check_room(int images_dir, uint64_t size)
 		    size + OP_MIN(LEAVE_FREE, disk.f_blocks * disk.f_frsize / 8))
 		return NULL;
 	return op_fail("the disk was too full for a copy");
-}
-
-static bool copy_bytes(int to, int from, uint64_t size)
-{
-	if (!ioctl(to, FICLONE, from))
-		return true;
-	for (off_t offset = 0; (uint64_t)offset < size;)
-		if (sendfile(to, from, &offset, size - (uint64_t)offset) <= 0)
-			return false;
-	return true;
 }
 
 static bool is_unchanged(int fd, const struct stat *seen)
@@ -81,7 +68,7 @@ static struct op_error *copy_in(int images_dir, const char *name, int fd, uint64
 	unlinkat(images_dir, ASIDE, 0);
 	copy = openat(images_dir, ASIDE, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
 
-	bool copied = copy >= 0 && copy_bytes(copy, fd, size);
+	bool copied = copy >= 0 && op_copy_bytes(copy, fd, size);
 	struct op_error *err = is_unchanged(fd, seen) ? NULL : changed();
 
 	if (!err && copied)

@@ -61,6 +61,8 @@ static struct op_error *read_segment(int set_dir, const char *set_path, const ch
 		if (found < entry->samples)
 			note_damage(reading, path, entry->name, entry->samples - found);
 	}
+	if (reading->segment_end)
+		reading->segment_end(reading->context, &file.segment);
 	return NULL;
 }
 
@@ -75,6 +77,8 @@ static void read_journal(struct op_segment_file *journal, const char *set_path,
 		OP_EACH (window, journal->segment.windows)
 			for (size_t i = 0; i < journal->segment.header.event_count; i++)
 				expected += window->counts[i].samples;
+		if (reading->segment_end)
+			reading->segment_end(reading->context, &journal->segment);
 	}
 	if (journal->damaged || found < expected)
 		note_damage(reading, set_path, OP_JOURNAL, found < expected ? expected - found : 0);

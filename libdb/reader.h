@@ -22,7 +22,8 @@ struct op_reading {
 	void *context;
 	bool with_stacks;
 	struct op_strings *strings; /* will own the segments' strings */
-	struct op_list *damage;	    /* gets a line for each damaged file */
+	void (*segment_end)(void *context, const struct op_segment *segment); /* may be NULL */
+	struct op_list *damage; /* gets a line for each damaged file */
 };
 
 /* `set_dir` is the open directory, and `set_path` is its name for messages. */

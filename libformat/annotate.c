@@ -76,32 +76,15 @@ static void list_file(struct op_listing *listing, const struct op_line *total)
 			source->path, next->key.address);
 }
 
-/* Makes each folder on the way, following no link. ".." becomes "__", so the file stays inside. */
-static struct op_error *open_parent(const char *top, char *path, int *dir, const char **name)
-{
-	char *state = NULL;
-
-	*dir = open(top, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-	*name = strtok_r(path, "/", &state);
-	for (const char *next; *dir >= 0 && (next = strtok_r(NULL, "/", &state)); *name = next) {
-		const char *folder = strcmp(*name, "..") ? *name : "__";
-		OP_AUTO_CLOSE int parent = *dir;
-
-		mkdirat(parent, folder, 0777);
-		*dir = op_open_dir(parent, folder);
-	}
-	return *dir < 0 || !*name ? op_fail_errno("cannot create its directory") : NULL;
-}
-
 /* Only an earlier annotation is ever replaced, so no source file can be. */
 static struct op_error *create_output(const char *top, const char *recorded_path, FILE **out)
 {
-	OP_AUTO_FREE char *path = op_strdup(recorded_path);
-	OP_AUTO_CLOSE int dir = -1;
+	OP_AUTO_FREE char *name = NULL;
+	OP_AUTO_CLOSE int dir = op_make_parent_beneath(top, recorded_path, &name);
 	char start[sizeof OWN_MARK - 1];
-	const char *name;
 
-	OP_TRY(open_parent(top, path, &dir, &name));
+	if (dir < 0)
+		return op_fail_errno("cannot create its directory");
 	OP_AUTO_CLOSE int fd = op_open_regular(dir, name, O_NOFOLLOW);
 
 	if (fd >= 0 && op_read_at(fd, start, sizeof start, 0) &&

@@ -39,7 +39,11 @@ op_report_writer op_write_call_graph;
 op_report_writer op_write_tree;
 op_report_writer op_write_xml;
 op_report_writer op_write_csv;
+op_report_writer op_write_json;
 op_report_writer op_write_folded;
+op_report_writer op_write_pprof;
+op_report_writer op_write_callgrind;
+op_report_writer op_write_comparison;
 
 /* The keys that every table of symbols has. */
 static inline unsigned op_report_symbol_keys(const struct op_report *report)

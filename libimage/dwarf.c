@@ -167,9 +167,9 @@ void op_dwarf_close(struct op_dwarf *self)
 	free(self);
 }
 
-const char *op_dwarf_shared_path(const struct op_dwarf *self)
+const struct op_elf_file *op_dwarf_shared_file(const struct op_dwarf *self)
 {
-	return self && self->shared_file ? self->shared_file->path : NULL;
+	return self ? self->shared_file : NULL;
 }
 
 static struct unit *unit_at(struct op_dwarf *self, uint64_t elf_vaddr)

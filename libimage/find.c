@@ -150,15 +150,32 @@ static bool try_by_name(struct wish *wish, const char *name, const char *suffix)
 	return false;
 }
 
+static char *path_by_build_id(const struct op_build_id *id, const char *suffix)
+{
+	char hex[2 * OP_BUILD_ID_MAX + 1] = "";
+
+	op_hex(hex, id->bytes, id->size);
+	return op_format(DEBUG_DIR "/.build-id/%.2s/%s%s", hex, hex + 2, suffix);
+}
+
+char *op_place_under_root(const struct op_image_info *info, const struct op_elf_file *file,
+			  bool is_code)
+{
+	int folder = (int)(op_base_name(info->path) - info->path);
+
+	if (file->layout.build_id.size > 1)
+		return path_by_build_id(&file->layout.build_id, is_code ? "" : ".debug");
+	return is_code ? op_strdup(info->path)
+		       : op_format(DEBUG_DIR "%.*s%s", folder, info->path,
+				   op_base_name(file->path));
+}
+
 static bool try_by_build_id(struct wish *wish, const char *suffix)
 {
-	char hex[2 * OP_BUILD_ID_MAX + 1];
+	OP_AUTO_FREE char *path = path_by_build_id(wish->id, suffix);
 
-	op_hex(hex, wish->id->bytes, wish->id->size);
 	return wish->id->size > 1 &&
-	       (try_everywhere(wish,
-			       op_format(DEBUG_DIR "/.build-id/%.2s/%s%s", hex, hex + 2, suffix)) ||
-		try_by_name(wish, hex + 2, suffix));
+	       (try_everywhere(wish, op_strdup(path)) || try_by_name(wish, op_base_name(path), ""));
 }
 
 static bool try_server(struct wish *wish, bool executable)

@@ -324,14 +324,17 @@ struct op_code op_image_code(struct op_image *image, struct op_place place)
 	return code;
 }
 
-void op_image_outside_files(struct op_image *image, struct op_list *paths)
+void op_image_outside_files(struct op_image *image, struct op_list *paths, struct op_list *places)
 {
-	const char *shared = op_dwarf_shared_path(dwarf_of(image));
-	const struct op_elf_file *files[] = { image->code, image->symbol_file, image->dwarf_file };
+	const struct op_elf_file *shared = op_dwarf_shared_file(dwarf_of(image));
+	const struct op_elf_file *files[] = { image->code, image->symbol_file, image->dwarf_file,
+					      shared };
 
-	for (size_t i = 0; i < OP_LEN(files); i++)
-		if (files[i] && *files[i]->path && !op_list_has(paths, files[i]->path))
-			op_list_add(paths, files[i]->path);
-	if (shared && !op_list_has(paths, shared))
-		op_list_add(paths, shared);
+	for (size_t i = 0; i < OP_LEN(files); i++) {
+		if (!files[i] || !*files[i]->path)
+			continue;
+		op_list_add(paths, files[i]->path);
+		OP_PUSH(*places, op_place_under_root(&image->info, files[i],
+						     !i && image->info.kind == OP_IMAGE_ELF));
+	}
 }

@@ -95,5 +95,8 @@ struct op_code {
 struct op_code op_image_code(struct op_image *image, struct op_place place);
 /* The function at an ELF or kernel address, for naming the target of a branch. */
 struct op_symbol op_image_symbol_at(struct op_image *image, uint64_t address);
-/* Adds the paths of the files outside the session that its names and lines come from. */
-void op_image_outside_files(struct op_image *image, struct op_list *paths);
+/*
+ * Adds the files outside the session that its names and lines come from, and for each the place
+ * under a --root at which it would be found.
+ */
+void op_image_outside_files(struct op_image *image, struct op_list *paths, struct op_list *places);

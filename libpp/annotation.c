@@ -202,11 +202,15 @@ struct op_error *op_annotation_find_lines(struct op_annotation *annotation)
 		rank[image->key.image] = (uint32_t)(image - annotation->images.lines.at);
 		image->hidden = true;
 		OP_EACH_CHILD (function, &annotation->functions, image) {
+			op_progress(annotation->profile->query, "finding source lines",
+				    (size_t)(function - annotation->functions.lines.at),
+				    annotation->functions.lines.len);
 			image->hidden &= function->hidden;
 			if (!function->hidden)
 				add_function(annotation, function);
 		}
 	}
+	op_progress(annotation->profile->query, "", 0, 0);
 	op_table_finish(&annotation->file_totals);
 	op_table_finish(&annotation->lines);
 	OP_EACH (total, annotation->file_totals.lines)

@@ -38,7 +38,8 @@ struct loader {
 	OP_VEC(struct local_image) images;
 	OP_VEC(struct local_context) contexts;
 	OP_VEC(uint32_t) nodes, path;
-	const char *host;
+	const char *host, *set;
+	size_t segments;
 };
 
 static void loader_deinit(struct loader *loader)
@@ -172,6 +173,7 @@ static bool begin_segment(void *context, const struct op_segment *segment)
 	struct op_profile *profile = loader->profile;
 	const struct op_header *header = &segment->header;
 
+	op_progress(profile->query, "reading segments", ++loader->segments, SIZE_MAX);
 	if (!loader->host)
 		profile->machine = header->machine;
 	loader->host = op_strings_add(&profile->strings, header->machine.host);
@@ -277,6 +279,8 @@ static void add_group(void *context, const struct op_segment *segment, const str
 
 	if (!is_selected(loader, segment, group, owner))
 		return;
+	if (profile->query->tap.group)
+		profile->query->tap.group(profile->query->tap.context, group);
 	struct op_profile_row key = { .image = number_image(loader, segment, group->image) };
 
 	key.context = number_context(loader, segment, group, owner);
@@ -293,6 +297,15 @@ static void add_group(void *context, const struct op_segment *segment, const str
 	}
 }
 
+static void end_segment(void *context, const struct op_segment *segment)
+{
+	const struct loader *loader = context;
+	const struct op_tap *tap = &loader->profile->query->tap;
+
+	if (tap->segment)
+		tap->segment(tap->context, loader->set, segment);
+}
+
 /* `*moved` is set if the set was reset or saved meanwhile, so that what was read may be a part. */
 static struct op_error *read_set(struct loader *loader, const char *set, bool *moved)
 {
@@ -305,6 +318,7 @@ static struct op_error *read_set(struct loader *loader, const char *set, bool *m
 				      loader,
 				      profile->query->depth == OP_DEPTH_STACKS,
 				      &profile->strings,
+				      end_segment,
 				      &profile->damage };
 	struct op_error *err = dir < 0 ? op_fail_errno("cannot read %s", path)
 				       : op_samples_read(dir, path, &reading);
@@ -327,7 +341,7 @@ static struct op_error *load(struct op_profile *profile, bool *moved)
 	OP_EACH (source, profile->sources) {
 		loader.source = *source;
 		OP_EACH (set, (*source)->sets)
-			OP_TRY(read_set(&loader, *set, moved));
+			OP_TRY(read_set(&loader, loader.set = *set, moved));
 	}
 	if (profile->rows.len)
 		return NULL;
@@ -348,6 +362,8 @@ struct op_error *op_profile_load(const struct op_query *query, struct op_profile
 		profile->query = query;
 		moved = false;
 		err = load(profile, &moved);
+		moved &= !query->tap.group; /* what a tap has seen cannot be taken back */
+		op_progress(query, "", 0, 0);
 	}
 	OP_TRY(err);
 	if (query->depth != OP_DEPTH_IMAGES)

@@ -1,6 +1,8 @@
 /* Gives every row its symbol and, for stacks, its chain of named frames. */
 #include "libpp/profile.h"
 
+#define PROGRESS_STEP 256
+
 /* The symbols at one place. Looking up an inline chain is slow, and callers recur. */
 struct site {
 	uint64_t offset, image;
@@ -104,6 +106,8 @@ static void name_stacks(struct op_profile *profile)
 	for (size_t i = 0; i < profile->nodes.len; i++) {
 		const struct op_node *node = &profile->nodes.at[i];
 
+		if (i % PROGRESS_STEP == 0)
+			op_progress(profile->query, "naming callers", i, profile->nodes.len);
 		frame_of_node[i + 1] =
 			add_frames(&naming, frame_of_node[node->parent], node->image, node->offset);
 	}
@@ -111,6 +115,8 @@ static void name_stacks(struct op_profile *profile)
 	for (size_t i = 0; i < profile->rows.len; i++) {
 		struct op_profile_row *row = &profile->rows.at[i];
 
+		if (i % PROGRESS_STEP == 0)
+			op_progress(profile->query, "naming samples", i, profile->rows.len);
 		profile->row_frames[i] =
 			add_frames(&naming, frame_of_node[row->caller], row->image, row->offset);
 		row->symbol = profile->frames.at[profile->row_frames[i] - 1].symbol;
@@ -126,6 +132,9 @@ static void name_rows(struct op_profile *profile)
 
 	OP_EACH (row, profile->rows) {
 		if (row->image != image || row->offset < from || row->offset >= until) {
+			if (row->image != image || profile->query->inlines)
+				op_progress(profile->query, "naming samples",
+					    (size_t)(row - profile->rows.at), profile->rows.len);
 			count = op_profile_symbols_at(profile, row->image, row->offset, symbols);
 			image = row->image;
 			from = row->offset;
@@ -179,6 +188,7 @@ struct op_error *op_profile_name(struct op_profile *profile)
 		name_stacks(profile);
 	else
 		name_rows(profile);
+	op_progress(query, "", 0, 0);
 	if (query->keeps_filtered_rows ||
 	    (!query->include_symbols.len && !query->exclude_symbols.len))
 		return NULL;

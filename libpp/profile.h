@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "libdb/reader.h"
 #include "libdb/session.h"
 #include "libimage/demangle.h"
 #include "libimage/image.h"
@@ -21,6 +22,13 @@ enum op_merge {
 /* How much of each sample is wanted. Less is quicker. */
 enum op_depth { OP_DEPTH_IMAGES, OP_DEPTH_SYMBOLS, OP_DEPTH_STACKS };
 
+/* Sees the selected rows as they are stored: a segment's groups, and then the segment. */
+struct op_tap {
+	void (*group)(void *context, const struct op_group *group);
+	void (*segment)(void *context, const char *set, const struct op_segment *segment);
+	void *context;
+};
+
 /* Borrowed for the life of the profile. */
 struct op_query {
 	const char *session_dir;
@@ -36,7 +44,18 @@ struct op_query {
 	const char *root;
 	const struct op_notes *notes;
 	bool verbose;
+	struct op_tap tap; /* zeros for none */
+	/* Told of long work, often; a `total` of 0 says that it is over. May be NULL. */
+	void (*progress)(void *context, const char *what, size_t done, size_t total);
+	void *progress_context;
 };
+
+static inline void op_progress(const struct op_query *query, const char *what, size_t done,
+			       size_t total)
+{
+	if (query->progress)
+		query->progress(query->progress_context, what, done, total);
+}
 
 struct op_profile_event {
 	struct op_event_info info;

@@ -136,15 +136,12 @@ static int compare_images(const struct sorting *sorting, uint32_t a, uint32_t b)
 			       op_profile_image_name(profile, b, sorting->sort->whole_paths));
 }
 
-static int compare_locations(const struct sorting *sorting, uint32_t first, uint32_t second)
+int op_compare_locations(struct op_location a, struct op_location b, bool whole_paths)
 {
-	struct op_location a = op_profile_symbol_location(sorting->table->profile, first);
-	struct op_location b = op_profile_symbol_location(sorting->table->profile, second);
-
 	if (!a.file || !b.file)
 		return OP_COMPARE(!a.file, !b.file);
-	int order = sorting->sort->whole_paths ? strcmp(a.file, b.file)
-					       : strcmp(op_base_name(a.file), op_base_name(b.file));
+	int order = whole_paths ? strcmp(a.file, b.file)
+				: strcmp(op_base_name(a.file), op_base_name(b.file));
 
 	return order ? order : OP_COMPARE(a.line, b.line);
 }
@@ -168,7 +165,10 @@ static int compare_by(const struct sorting *sorting, enum op_sort_key key, const
 					       op_profile_symbol_name(profile, b->key.symbol))
 				      : 0;
 	case OP_SORT_DEBUG:
-		return symbols_differ ? compare_locations(sorting, a->key.symbol, b->key.symbol)
+		return symbols_differ ? op_compare_locations(
+						op_profile_symbol_location(profile, a->key.symbol),
+						op_profile_symbol_location(profile, b->key.symbol),
+						sorting->sort->whole_paths)
 				      : 0;
 	default:
 		if (a->key.address != b->key.address)
@@ -247,6 +247,21 @@ size_t op_table_hide_below(struct op_table *table, double percent)
 		shown += !line->hidden;
 	}
 	return shown;
+}
+
+bool *op_symbols_reaching(struct op_profile *profile, double percent)
+{
+	OP_AUTO(op_columns_deinit) struct op_columns columns = { 0 };
+	OP_AUTO_TABLE struct op_table table = { 0 };
+	bool *reaches = op_alloc(profile->symbols.len, sizeof *reaches);
+
+	memset(reaches, percent <= 0, profile->symbols.len * sizeof *reaches);
+	op_columns_init(&columns, profile, 0);
+	op_table_build(&table, profile, &columns, OP_BY_SYMBOL);
+	op_table_hide_below(&table, percent);
+	OP_EACH (line, table.lines)
+		reaches[line->key.symbol] = !line->hidden;
+	return reaches;
 }
 
 struct op_error *op_table_require_above(struct op_table *table, double percent)

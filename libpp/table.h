@@ -89,6 +89,10 @@ size_t op_table_hide_below(struct op_table *table, double percent);
 /* The same, but it is an error if none is left. */
 struct op_error *op_table_require_above(struct op_table *table, double percent);
 
+/* For each symbol, whether it reaches that share of some event. The caller frees the array. */
+bool *op_symbols_reaching(struct op_profile *profile, double percent);
+int op_compare_locations(struct op_location a, struct op_location b, bool whole_paths);
+
 /* Zeros if the line has nothing in that column. */
 struct op_cell op_table_cell(const struct op_table *table, const struct op_line *line,
 			     uint32_t column);

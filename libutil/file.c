@@ -3,10 +3,13 @@
 #include <dirent.h>
 #include <errno.h>
 #include <limits.h>
+#include <linux/fs.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
+#include <sys/sendfile.h>
 #include <unistd.h>
 
 int op_open_regular(int dir, const char *path, int extra_flags)
@@ -147,6 +150,33 @@ struct op_error *op_make_dirs(const char *path, mode_t last_mode)
 	if (mkdir(path, last_mode) && errno != EEXIST)
 		return op_fail_errno("cannot create %s", path);
 	return NULL;
+}
+
+int op_make_parent_beneath(const char *top, const char *path, char **name)
+{
+	OP_AUTO_FREE char *parts = op_strdup(path);
+	int dir = open(top, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	char *state = NULL, *part = strtok_r(parts, "/", &state);
+
+	for (char *next; dir >= 0 && (next = strtok_r(NULL, "/", &state)); part = next) {
+		const char *folder = strcmp(part, "..") ? part : "__";
+		OP_AUTO_CLOSE int parent = dir;
+
+		mkdirat(parent, folder, 0777);
+		dir = op_open_dir(parent, folder);
+	}
+	*name = op_strdup(part && strcmp(part, "..") != 0 ? part : "__");
+	return dir;
+}
+
+bool op_copy_bytes(int to, int from, uint64_t size)
+{
+	if (!ioctl(to, FICLONE, from))
+		return true;
+	for (off_t offset = 0; (uint64_t)offset < size;)
+		if (sendfile(to, from, &offset, size - (uint64_t)offset) <= 0)
+			return false;
+	return true;
 }
 
 struct op_error *op_remove_tree(int dir, const char *path)

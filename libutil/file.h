@@ -28,6 +28,13 @@ int op_memory_file(const void *bytes, size_t size);
 /* Adds the names in a directory, without "." and "..", and sorts the list. */
 struct op_error *op_list_dir(int dir, const char *path, struct op_list *names);
 struct op_error *op_make_dirs(const char *path, mode_t last_mode);
+/*
+ * Makes and opens the directory that `path` is in when it is taken as under `top`, or returns -1.
+ * It follows no link, and ".." becomes "__", so that is always inside. The caller frees `*name`.
+ */
+int op_make_parent_beneath(const char *top, const char *path, char **name);
+/* By reflink where the file system can. Sets errno if it fails. */
+bool op_copy_bytes(int to, int from, uint64_t size);
 /* Follows no link. A missing `path` is no error. */
 struct op_error *op_remove_tree(int dir, const char *path);
 uint64_t op_tree_size(int dir, const char *path);

@@ -1,5 +1,7 @@
 #include "opreport/request.h"
 
+#include <unistd.h>
+
 const struct op_tool opreport_tool = {
 	.name = "opreport",
 	.synopsis = "[FLAG]... [IMAGE | TAG:VALUE]...\n"
@@ -9,7 +11,8 @@ const struct op_tool opreport_tool = {
 		"  opreport                             which programs used the CPU\n"
 		"  opreport --symbols -t 1 ./server     the hot functions of one of them\n"
 		"  opreport --group-by=cgroup           by systemd unit or container\n"
-		"  opreport --tree -t 1                 by call path; record with stacks first\n",
+		"  opreport --tree -t 1                 by call path; record with stacks first\n"
+		"  opreport -l { session:previous } { }  what changed since the last operf\n",
 };
 
 struct flags {
@@ -18,9 +21,18 @@ struct flags {
 	char **tree, **format, **group_by, **sort, **output_file;
 };
 
-enum format { TEXT, XML, CSV, FOLDED };
+enum format {
+	TEXT,
+	XML,
+	CSV,
+	JSON,
+	FOLDED,
+	PPROF,
+	CALLGRIND
+}; /* those from FOLDED on hold stacks */
 
-static const char *const format_names[] = { "text", "xml", "csv", "folded", NULL };
+static const char *const format_names[] = { "text",   "xml",   "csv",	    "json",
+					    "folded", "pprof", "callgrind", NULL };
 
 static struct op_error *parse_sort(char **values, struct op_sort *sort)
 {
@@ -90,7 +102,7 @@ static struct op_error *check_combinations(const struct flags *flags, enum forma
 			      included = { request->args.include, "--include-symbols" },
 			      excluded = { request->args.exclude, "--exclude-symbols" };
 	OP_AUTO_FREE char *in_format = op_format("--format=%s", format_names[format]);
-	bool is_summary = request->report.view == OP_VIEW_SUMMARY && format <= CSV;
+	bool is_summary = request->report.view == OP_VIEW_SUMMARY && format < FOLDED;
 	struct op_error *err = refuse_with(
 		is_summary, "a report without symbols",
 		(const struct flag_use[]){ accumulated, debug_info, addresses, included, excluded },
@@ -103,21 +115,32 @@ static struct op_error *check_combinations(const struct flags *flags, enum forma
 		    "--symbols", global);
 	REFUSE_WITH(format == XML, "--xml", accumulated, global, tree, by_cgroup);
 	REFUSE_WITH(format > XML, in_format, details, tree, accumulated, global, addresses);
-	REFUSE_WITH(format == CSV, in_format, call_graph, debug_info);
-	return op_query_refuse_comparison(&request->args);
+	REFUSE_WITH(format == CSV || format == JSON, in_format, call_graph, debug_info);
+	REFUSE_WITH(request->args.compares, "a comparison", details, call_graph, tree, accumulated,
+		    { format != TEXT, in_format });
+	if (request->args.compares && is_summary)
+		return op_remedy(op_fail("a comparison is of symbols"), "add --symbols");
+	if (format == PPROF && !request->output_file && isatty(STDOUT_FILENO))
+		return op_remedy(op_fail("--format=pprof is binary, and the output is a terminal"),
+				 "add -o profile.pb.gz");
+	return NULL;
 }
 
 static void choose_writer(struct request *request, enum format format)
 {
-	static op_report_writer *const by_format[] = { NULL, op_write_xml, op_write_csv,
-						       op_write_folded };
+	static op_report_writer *const by_format[] = {
+		NULL,		op_write_xml,	   op_write_csv, op_write_json, op_write_folded,
+		op_write_pprof, op_write_callgrind
+	};
 	static op_report_writer *const by_view[] = { op_write_summary, op_write_symbols,
 						     op_write_call_graph, op_write_tree,
 						     op_write_tree };
 	struct op_query *query = &request->args.query;
 	enum op_view view = request->report.view;
 
-	request->write = format == TEXT ? by_view[view] : by_format[format];
+	request->write = request->args.compares ? op_write_comparison
+			 : format == TEXT	? by_view[view]
+						: by_format[format];
 	request->names_events = format == XML || (format == TEXT && !request->report.no_header);
 	query->depth = format >= FOLDED || view >= OP_VIEW_CALL_GRAPH ? OP_DEPTH_STACKS
 		       : view == OP_VIEW_SUMMARY		      ? OP_DEPTH_IMAGES
@@ -186,7 +209,8 @@ struct op_error *request_parse(struct request *request, int argc, char **argv)
 		SWITCH("callgraph", 'c', call_graph, "each function's callers and callees"),
 		VALUE("tree", '\0', tree, "[=callers]", "the call tree; with =callers, bottom-up"),
 		VALUE("group-by", '\0', group_by, "cgroup", "put each cgroup's samples apart"),
-		VALUE("format", '\0', format, "FORMAT", "text, xml, csv or folded"),
+		VALUE("format", '\0', format, "FORMAT",
+		      "text, xml, csv, json, folded, pprof or callgrind"),
 		SWITCH("xml", 'X', xml, "the same as --format=xml"),
 		VALUE("output-file", 'o', output_file, "FILE", "write the report here"),
 		SWITCH("debug-info", 'g', debug_info, "show source files and lines"),

@@ -22,16 +22,11 @@ static void watched_signals(sigset_t *signals)
 		sigaddset(signals, numbers[i]);
 }
 
-/* In a process group of its own, a status line would stop it. Under a command, it would mix in. */
-static void show_progress(const struct op_live *live, uint64_t elapsed_ns, bool has_command)
+/* The cursor goes back to the start of the line, so that the command's own output covers this. */
+static void show_progress(const struct op_live *live, uint64_t elapsed_ns)
 {
-	if (!isatty(STDERR_FILENO) || tcgetpgrp(STDERR_FILENO) != getpgrp())
-		return;
-	if (has_command)
-		fprintf(stderr, "\0337\033[999C\033[35D%20" PRIu64 " samples, %3" PRIu64 " s\0338",
-			op_live_progress(live), elapsed_ns / OP_SECOND);
-	else
-		fprintf(stderr, "\roperf: %" PRIu64 " samples, %" PRIu64 " s",
+	if (isatty(STDERR_FILENO) && tcgetpgrp(STDERR_FILENO) == getpgrp())
+		fprintf(stderr, "operf: %" PRIu64 " samples, %" PRIu64 " s\r",
 			op_live_progress(live), elapsed_ns / OP_SECOND);
 }
 
@@ -56,7 +51,7 @@ static void wait_for_end(const struct job *job, const struct op_live *live, pid_
 		if (number > 0 && number != SIGCHLD && info.si_code != SI_KERNEL)
 			kill(child, number);
 		if (op_now_ns() - start_ns >= shown_ns + OP_SECOND - TICK_NS)
-			show_progress(live, (shown_ns = op_now_ns() - start_ns) + TICK_NS, child);
+			show_progress(live, (shown_ns = op_now_ns() - start_ns) + TICK_NS);
 	}
 }
 

@@ -1,0 +1,65 @@
+# Bash completion for the opscope tools. Flags come from each tool's own --help.
+# shellcheck shell=bash
+
+_opscope_sessions() {
+	local word dir=/var/lib/opscope previous=
+	[ -d opscope_data ] && dir=opscope_data
+	for word in "$@"; do
+		[[ $word == --session-dir=* ]] && dir=${word#*=}
+		[[ $previous == --session-dir ]] && dir=$word
+		previous=$word
+	done
+	command ls -- "${dir/#\~/$HOME}/samples" 2>/dev/null
+}
+
+_opscope_events() {
+	opctl --list-events 2>/dev/null | awk '/^  / { print $1 }'
+}
+
+_opscope_choices() {
+	case $1 in
+	--format=) echo text xml csv json folded pprof callgrind ;;
+	--separate=) echo none lib kernel thread cpu all ;;
+	--merge=) echo cpu tid tgid lib unitmask all ;;
+	--sort=) echo sample image app-name symbol debug vma ;;
+	--demangle=) echo none normal smart ;;
+	--unwind=) echo dwarf fp ;;
+	--color=) echo auto always never ;;
+	--group-by=) echo cgroup ;;
+	--tree=) echo callers ;;
+	esac | tr ' ' '\n'
+}
+
+_opscope() {
+	local line=${COMP_LINE:0:COMP_POINT} words word start='' choices choice
+	read -ra words <<<"$line"
+	word=${line##*[[:space:]]}
+	# Bash splits words at "=" and ":", and replaces only what follows the last of them.
+	local kept=${word%"${word##*[=:]}"}
+
+	case $word in
+	--*=*) start=${word%%=*}= ;;
+	[a-z]*:*) start=${word%%:*}: ;;
+	esac
+	[[ $line == *[[:space:]]-e[[:space:]]"$word" && $1 =~ (opctl|opcontrol|operf)$ ]] && start=-e
+	case $start in
+	--event= | --events= | event: | -e) choices=$(_opscope_events) ;;
+	session: | session-exclude:) choices=$(_opscope_sessions "${words[@]}") ;;
+	'') [[ $word == -* ]] && choices=$("$1" --help | sed -n 's/^  ... \(--[a-z-]*=\{0,1\}\).*/\1/p') ;;
+	*) choices=$(_opscope_choices "$start") ;;
+	esac
+	[[ $start == -e ]] && start=
+	[[ $word == *,* ]] && start=${word%,*},
+
+	COMPREPLY=()
+	while IFS= read -r choice; do
+		[[ -n $choice && $start$choice == "$word"* ]] || continue
+		choice=$start$choice
+		printf -v choice %q "${choice#"$kept"}"
+		COMPREPLY+=("${choice//\\,/,}")
+	done <<<"$choices"
+	[[ ${COMPREPLY[0]-} == *= ]] && compopt -o nospace 2>/dev/null
+	return 0
+}
+
+complete -o default -F _opscope opctl opcontrol operf opimport opreport opannotate oparchive opgprof

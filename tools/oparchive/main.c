@@ -1,0 +1,110 @@
+/* oparchive: packs the selected samples and their binaries into a tree that reports the same
+ * anywhere. */
+#include "tools/oparchive/archive.h"
+
+#include "libcli/query.h"
+#include "libpp/sources.h"
+#include "libutil/file.h"
+
+#include <unistd.h>
+
+static const struct op_tool tool = {
+	.name = "oparchive",
+	.synopsis = "--output-directory=DIR | --list-files [FLAG]... [IMAGE | TAG:VALUE]...",
+	.examples = "  oparchive -o web1 && opreport --symbols archive:web1\n"
+		    "  opreport --symbols archive:web1,web2         two machines added up\n",
+};
+
+/* `*is_made` is set if the archive is worth keeping, though there may be an error too. */
+static struct op_error *fill(const struct op_query *query, const char *top, bool *is_made)
+{
+	OP_AUTO(op_profile_free_at) struct op_profile *profile = NULL;
+	OP_AUTO_SESSION struct op_session session = OP_SESSION_CLOSED;
+	OP_AUTO_FREE char *session_dir = top ? op_format("%s/" OP_ARCHIVED_SESSION, top) : NULL;
+	struct sample_copier copier = { .to = &session };
+	struct op_query tapped = *query;
+
+	if (top) {
+		OP_TRY(op_session_create(&session, session_dir));
+		OP_TRY(op_session_share_with_invoker(&session));
+		tapped.tap = sample_copier_tap(&copier);
+	}
+	struct op_error *err = op_profile_load(&tapped, &profile);
+
+	if (err)
+		op_error_free(copier.failure);
+	OP_TRY(err ? err : copier.failure);
+	OP_TRY(copy_files(profile, top));
+	OP_EACH (line, profile->damage)
+		op_note(query->notes, "warning: %s", *line);
+	*is_made = true;
+	return op_profile_check_whole(profile);
+}
+
+static struct op_error *empty_out(const char *top)
+{
+	OP_AUTO_CLOSE int dir = open(top, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	OP_AUTO_LIST struct op_list names = { 0 };
+
+	OP_TRY(op_list_dir(dir, ".", &names));
+	OP_EACH (name, names)
+		OP_TRY(op_remove_tree(dir, *name));
+	return NULL;
+}
+
+static struct op_error *archive(const struct op_query *query, const char *top)
+{
+	OP_AUTO_LIST struct op_list names = { 0 };
+	bool is_new = access(top, F_OK), is_made = false;
+
+	OP_TRY(op_remedy(op_make_dirs(top, 0700), "choose another --output-directory"));
+	OP_TRY(op_remedy(op_list_dir(AT_FDCWD, top, &names), "choose another --output-directory"));
+	if (names.len)
+		return op_remedy(op_fail("%s is not empty", top),
+				 "give a new or an empty --output-directory");
+	OP_AUTO_CLOSE int dir = open(top, O_PATH | O_CLOEXEC);
+
+	if (is_new)
+		op_grant(dir, (struct op_readers){ op_invoking_user(), OP_NOBODY }, 7, 5);
+
+	struct op_error *err = fill(query, top, &is_made);
+
+	if (!is_made && !op_failed(empty_out(top)) && is_new)
+		rmdir(top);
+	return err;
+}
+
+int main(int argc, char **argv)
+{
+	OP_AUTO(op_query_args_deinit) struct op_query_args args = { 0 };
+	char **output = NULL;
+	int list_files = 0;
+	const struct poptOption options[] = {
+		{ "output-directory", 'o', POPT_ARG_ARGV, &output, 0, "make the archive here",
+		  "DIR" },
+		{ "list-files", 'l', POPT_ARG_NONE, &list_files, 0,
+		  "only list what would be copied", NULL },
+		{ "exclude-dependent", 'x', POPT_ARG_NONE, &args.exclude_dependent, 0,
+		  "leave libraries and the kernel out", NULL },
+		{ NULL, '\0', POPT_ARG_INCLUDE_TABLE, args.session_options, 0, NULL, NULL },
+		POPT_TABLEEND
+	};
+	OP_AUTO_LIST struct op_list words = { 0 };
+
+	op_query_options(&args);
+	struct op_error *err = op_cli_parse(&tool, argc, argv, options, &words);
+
+	if (!err && !output && !list_files)
+		err = op_remedy(op_fail("there is nowhere to put the archive"),
+				"give --output-directory=DIR, or --list-files");
+	if (!err)
+		err = op_query_make(&args, &words);
+	if (!err)
+		err = op_query_refuse_comparison(&args);
+	args.query.depth = OP_DEPTH_STACKS;
+	if (!err)
+		err = list_files ? fill(&args.query, NULL, &(bool){ false })
+				 : archive(&args.query, op_last_value(output));
+	op_free_values(output);
+	return op_cli_finish(&tool, err);
+}

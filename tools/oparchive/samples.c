@@ -1,0 +1,84 @@
+#include "tools/oparchive/archive.h"
+
+struct copied_group {
+	uint64_t window; /* first, to sort by */
+	struct op_group group;
+};
+
+static void take_group(void *context, const struct op_group *group)
+{
+	struct sample_copier *copier = context;
+	struct copied_group copy = { group->window, *group };
+
+	copy.group.rows = op_memdup(group->rows, group->row_count * sizeof *group->rows);
+	OP_PUSH(copier->groups, copy);
+}
+
+/* Samples that were not selected count as filtered, so that the window still adds up. */
+static struct op_error *write_window(struct op_writer *writer, const struct op_segment *segment,
+				     const struct op_window *window,
+				     const struct copied_group **next,
+				     const struct copied_group *end)
+{
+	struct op_commit commit = { .window = *window };
+	bool is_last = window + 1 == segment->windows.at + segment->windows.len;
+
+	if (window == segment->windows.at)
+		commit.fresh = segment->tables;
+	for (size_t i = 0; i < segment->header.event_count; i++) {
+		commit.window.counts[i].filtered += commit.window.counts[i].samples;
+		commit.window.counts[i].samples = 0;
+	}
+	for (; *next != end && (is_last || segment->header.first_sequence + (*next)->window <=
+						   window->last_sequence);
+	     ++*next) {
+		const struct op_group *group = &(*next)->group;
+		struct op_counts *counts =
+			&commit.window.counts[segment->tables.contexts.at[group->context].event];
+
+		for (size_t i = 0; i < group->row_count; i++) {
+			counts->samples += group->rows[i].samples;
+			counts->filtered -= OP_MIN(counts->filtered, group->rows[i].samples);
+		}
+		OP_PUSH(commit.groups, *group);
+	}
+	struct op_error *err = op_writer_append(writer, &commit);
+
+	free(commit.groups.at);
+	return err;
+}
+
+static struct op_error *write_segment(struct sample_copier *copier, const char *set,
+				      const struct op_segment *segment)
+{
+	const struct copied_group *next = copier->groups.at,
+				  *end = next ? next + copier->groups.len : NULL;
+	struct op_writer *writer;
+	struct op_error *err = NULL;
+
+	OP_SORT(copier->groups, op_compare_first_u64);
+	OP_TRY(op_writer_open(copier->to, set, &segment->header, &writer));
+	for (size_t i = 0; i < segment->windows.len && !err; i++)
+		err = write_window(writer, segment, &segment->windows.at[i], &next, end);
+	if (!err)
+		err = op_writer_seal(writer);
+	op_writer_free(writer);
+	return err;
+}
+
+static void end_segment(void *context, const char *set, const struct op_segment *segment)
+{
+	struct sample_copier *copier = context;
+
+	if (!copier->failure)
+		copier->failure = write_segment(copier, set, segment);
+	OP_EACH (copy, copier->groups)
+		free((void *)copy->group.rows);
+	free(copier->groups.at);
+	memset(&copier->groups, 0, sizeof copier->groups);
+}
+
+struct op_tap sample_copier_tap(struct sample_copier *copier)
+{
+	return (struct op_tap){ take_group, end_segment, copier };
+}

@@ -1,0 +1,80 @@
+/* opgprof: writes one image's samples as a gmon.out for gprof. */
+#include "libcli/query.h"
+#include "libformat/gmon.h"
+
+static const struct op_tool tool = {
+	.name = "opgprof",
+	.synopsis = "[FLAG]... IMAGE [TAG:VALUE]...",
+	.examples = "  opgprof ./server && gprof -b ./server gmon.out\n",
+};
+
+/* The one that the terms name or, if they name none, the one application. */
+static struct op_error *choose_image(struct op_profile *profile, uint32_t *chosen)
+{
+	const struct op_term *terms = profile->query->spec.terms;
+	const struct op_term *naming =
+		terms[OP_TAG_LIB_IMAGE].text ? &terms[OP_TAG_LIB_IMAGE] : &terms[OP_TAG_IMAGE];
+
+	*chosen = UINT32_MAX;
+	OP_EACH (row, profile->rows) {
+		uint32_t image = profile->images.at[row->image].shown_as;
+		const struct op_image_info *info = &profile->images.at[image].info;
+
+		if (image == *chosen || info->kind != OP_IMAGE_ELF ||
+		    (naming->text ? !op_term_has_path(naming, info->path)
+				  : image != profile->contexts.at[row->context].application))
+			continue;
+		if (*chosen != UINT32_MAX)
+			return op_remedy(
+				op_fail("gprof takes one image, but both %s and %s are selected",
+					op_profile_image_name(profile, *chosen, true), info->path),
+				"name one; if it was rebuilt during the session, record it again");
+		*chosen = image;
+	}
+	return *chosen == UINT32_MAX ? op_remedy(op_fail("the selected image has no samples in a "
+							 "binary of its own"),
+						 "opreport shows which have")
+				     : NULL;
+}
+
+static struct op_error *run(struct op_query_args *args, const char *output)
+{
+	OP_AUTO(op_profile_free_at) struct op_profile *profile = NULL;
+	OP_AUTO_FREE struct op_buffer gmon = { 0 };
+	uint32_t image;
+
+	OP_TRY(op_query_refuse_comparison(args));
+	args->query.depth = OP_DEPTH_STACKS;
+	OP_TRY(op_profile_load(&args->query, &profile));
+	OP_TRY(choose_image(profile, &image));
+	OP_TRY(op_make_gmon(profile, image, args->least_percent, &gmon));
+	OP_TRY(op_cli_redirect(output));
+	fwrite(gmon.at, 1, gmon.len, stdout);
+	op_profile_explain_stand_ins(profile, args->query.notes);
+	op_profile_explain(profile, args->query.notes);
+	return op_profile_check_whole(profile);
+}
+
+int main(int argc, char **argv)
+{
+	OP_AUTO(op_query_args_deinit) struct op_query_args args = { 0 };
+	char **output = NULL;
+	const struct poptOption options[] = {
+		{ "output-filename", 'o', POPT_ARG_ARGV, &output, 0, "default: gmon.out", "FILE" },
+		{ "threshold", 't', POPT_ARG_ARGV, &args.threshold, 0,
+		  "leave out functions with a smaller share", "PERCENT" },
+		{ NULL, '\0', POPT_ARG_INCLUDE_TABLE, args.session_options, 0, NULL, NULL },
+		POPT_TABLEEND
+	};
+	OP_AUTO_LIST struct op_list words = { 0 };
+
+	op_query_options(&args);
+	struct op_error *err = op_cli_parse(&tool, argc, argv, options, &words);
+
+	if (!err)
+		err = op_query_make(&args, &words);
+	if (!err)
+		err = run(&args, output ? op_last_value(output) : "gmon.out");
+	op_free_values(output);
+	return op_cli_finish(&tool, err);
+}
