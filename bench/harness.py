@@ -20,6 +20,7 @@ Command = Sequence[Union[str, Path]]
 class Cost:
     wall: float
     cpu: float
+    peak_kb: int
 
 
 def tool(name: str) -> Path:
@@ -35,13 +36,13 @@ def start(command: Command) -> "subprocess.Popen[bytes]":
                             start_new_session=True)
 
 
-def reap(process: "subprocess.Popen[bytes]") -> float:
-    """Waits for it, and returns the CPU time that it and its children used."""
+def reap(process: "subprocess.Popen[bytes]", began: float = 0) -> Cost:
+    """Waits for it. The cost includes its children's."""
     _, status, usage = os.wait4(process.pid, 0)
     process.returncode = os.waitstatus_to_exitcode(status)
     if process.returncode > 0:
         sys.exit(f"bench: {process.args!r} failed with status {process.returncode}")
-    return usage.ru_utime + usage.ru_stime
+    return Cost(time.perf_counter() - began, usage.ru_utime + usage.ru_stime, usage.ru_maxrss)
 
 
 def measure(command: Command, times: int = 1) -> Cost:
@@ -49,8 +50,7 @@ def measure(command: Command, times: int = 1) -> Cost:
     costs = []
     for _ in range(times):
         began = time.perf_counter()
-        cpu = reap(start(command))
-        costs.append(Cost(time.perf_counter() - began, cpu))
+        costs.append(reap(start(command), began))
     return sorted(costs, key=lambda cost: cost.wall)[times // 2]
 
 
@@ -88,12 +88,8 @@ class Daemon:
         self.cpu += measure([tool("opctl"), self.flag, "--start"]).cpu
 
     def pids(self) -> "list[str]":
-        tasks = Path(f"/proc/{self.process.pid}/task")
-        helpers = [pid for file in tasks.glob("*/children") for pid in file.read_text().split()]
-        if not helpers:
-            found = subprocess.run(["pgrep", "-P", str(self.process.pid)], capture_output=True)
-            helpers = found.stdout.decode().split()
-        return [str(self.process.pid), *helpers]
+        helpers = subprocess.run(["pgrep", "-P", str(self.process.pid)], capture_output=True, text=True)
+        return [str(self.process.pid), *helpers.stdout.split()]
 
     def cpu_so_far(self) -> float:
         files = [file for pid in self.pids() for file in Path("/proc", pid).glob("task/*/schedstat")]
@@ -117,7 +113,7 @@ class Daemon:
         return int(re.findall(rf"{label}: (\d+)", status)[0])
 
     def shut_down(self) -> None:
-        self.cpu += measure([tool("opctl"), self.flag, "--shutdown"]).cpu + reap(self.process)
+        self.cpu += measure([tool("opctl"), self.flag, "--shutdown"]).cpu + reap(self.process).cpu
 
 
 def perf_record(work: Path, data: Path, seconds: float, *flags: str) -> float:

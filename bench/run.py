@@ -6,9 +6,10 @@ from pathlib import Path
 
 import flat
 import names
+import reports
 import stacks
 
-GROUPS = {"flat": flat.run, "names": names.run, "stacks": stacks.run}
+GROUPS = {"flat": flat.run, "names": names.run, "stacks": stacks.run, "reports": reports.run}
 
 
 def main() -> None:

@@ -66,6 +66,14 @@ static struct op_error *start(struct daemon *daemon, const struct args *args)
 	return NULL;
 }
 
+/* With its directory removed, nothing could find the daemon to end it. */
+static bool is_orphaned(const struct op_session *session)
+{
+	struct stat info;
+
+	return !fstat(session->lock, &info) && !info.st_nlink;
+}
+
 static struct op_error *run(const struct args *args)
 {
 	struct daemon daemon = { .session = OP_SESSION_CLOSED,
@@ -81,7 +89,7 @@ static struct op_error *run(const struct args *args)
 	}
 	while (!err && !daemon.ending &&
 	       op_control_serve(&daemon.control, signals, daemon_answer, &daemon))
-		;
+		daemon.ending |= is_orphaned(&daemon.session);
 	op_control_close(&daemon.control, daemon.session.dir);
 	if (!err)
 		err = op_live_close(daemon.live);

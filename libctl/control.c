@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #define MOST_PACKET_BYTES 16384
+#define LONGEST_WAIT_MS 5000
 #define REPLY_OK 'k'
 #define REPLY_ERROR 'e'
 
@@ -132,7 +133,7 @@ bool op_control_serve(struct op_control_server *server, int stop_fd, op_request_
 
 	for (size_t i = 0; i < server->client_count; i++)
 		waits[2 + i] = (struct pollfd){ server->clients[i], POLLIN, 0 };
-	if (poll(waits, 2 + server->client_count, -1) < 0)
+	if (poll(waits, 2 + server->client_count, LONGEST_WAIT_MS) <= 0)
 		return true;
 	for (size_t i = 0; i < server->client_count; i++) {
 		if (waits[2 + i].revents) {
@@ -143,6 +144,8 @@ bool op_control_serve(struct op_control_server *server, int stop_fd, op_request_
 	}
 	int client = waits[1].revents ? accept4(server->listener, NULL, NULL, SOCK_CLOEXEC) : -1;
 
+	if (client < 0 && waits[1].revents && errno == EMFILE)
+		poll(NULL, 0, 100); /* or it would spin until a descriptor is free */
 	if (client >= 0 && server->client_count == OP_MOST_CLIENTS)
 		drop_client(server, 0);
 	if (client >= 0)

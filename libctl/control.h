@@ -44,7 +44,8 @@ typedef struct op_error *op_request_handler(void *context, const char *request, 
 
 /* Replaces a stale socket, so the caller must hold the session's lock. */
 struct op_error *op_control_listen(struct op_control_server *server, int session_dir);
-/* Serves what comes in one wait. Never waits for a client. False once `stop_fd` is readable. */
+/* Serves what comes in one wait of a few seconds at most. Never waits for a client. False once
+ * `stop_fd` is readable. */
 bool op_control_serve(struct op_control_server *server, int stop_fd, op_request_handler *handle,
 		      void *context);
 void op_control_close(struct op_control_server *server, int session_dir);

@@ -8,9 +8,8 @@
 #define MAGIC_SIZE 4
 #define CHECKSUM_END 12 /* the checksum follows the magic, and covers all that follows it */
 #define HEADER_SIZE 24
-#define END_MARK                                                                                   \
-	'\n' /* never zero, so that a block can be told from one that was cut and padded           \
-	      */
+/* Never zero, so that a block can be told from one that was cut and padded. */
+#define END_MARK '\n'
 #define FLAG_ZSTD 1
 #define WORTH_COMPRESSING 128
 #define ZSTD_LEVEL 1 /* columns of varints gain from entropy coding, and little from matching */

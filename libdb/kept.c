@@ -93,6 +93,9 @@ struct op_error *op_keep_elf(int images_dir, int fd, const struct stat *seen,
 
 	if (!err && size > OP_MOST_KEPT_BYTES)
 		err = op_fail("the file is larger than 2 GB");
+	if (!err && seen->st_blocks &&
+	    op_is_hollow(seen)) /* some file systems count no blocks at all */
+		err = op_fail("the file is nearly all holes");
 	if (!err)
 		err = op_elf_identity(fd, &elf, identity);
 	if (!err)

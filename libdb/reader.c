@@ -13,6 +13,16 @@ static void note_damage(const struct op_reading *reading, const char *dir, const
 			: op_format("%s/%s is damaged", dir, name));
 }
 
+static uint64_t samples_in_windows(const struct op_segment *segment)
+{
+	uint64_t samples = 0;
+
+	OP_EACH (window, segment->windows)
+		for (size_t i = 0; i < segment->header.event_count; i++)
+			samples += window->counts[i].samples;
+	return samples;
+}
+
 /* Without its list, the sample files are whatever else the directory holds. */
 static void guess_files(int dir, struct op_segment_file *file, struct op_strings *strings)
 {
@@ -53,6 +63,13 @@ static struct op_error *read_segment(int set_dir, const char *set_path, const ch
 		return NULL;
 	if (!file.has_file_list)
 		guess_files(dir, &file, reading->strings);
+	uint64_t listed = 0, expected = samples_in_windows(&file.segment);
+
+	OP_EACH (entry, file.files)
+		listed += entry->samples;
+	if (file.has_file_list &&
+	    listed < expected) /* its journal was damaged before it was sealed */
+		note_damage(reading, set_path, name, expected - listed);
 	OP_EACH (entry, file.files) {
 		OP_TRY(read_or_empty(dir, entry->name, &bytes));
 		uint64_t found =
@@ -74,9 +91,7 @@ static void read_journal(struct op_segment_file *journal, const char *set_path,
 	if (journal->has_header && reading->segment(reading->context, &journal->segment)) {
 		found = op_segment_visit_rows(journal, op_buffer_cursor(&journal->bytes), true,
 					      reading);
-		OP_EACH (window, journal->segment.windows)
-			for (size_t i = 0; i < journal->segment.header.event_count; i++)
-				expected += window->counts[i].samples;
+		expected = samples_in_windows(&journal->segment);
 		if (reading->segment_end)
 			reading->segment_end(reading->context, &journal->segment);
 	}

@@ -8,8 +8,9 @@
 #define ZLIB_CONST
 #include <zlib.h>
 
-#define MAPPING_BITS 48 /* each image gets a range of this size, since no real address is stored   \
-			 */
+#define MAPPING_BITS                                                                               \
+	48 /* each image gets a range of this size, since no real address is stored                \
+	    */
 #define GZIP_WINDOW (15 + 16)
 
 struct place {

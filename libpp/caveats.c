@@ -71,13 +71,15 @@ static char *remedy_for_cut(const struct op_profile *profile, enum op_cut cut)
 		return op_strdup(
 			"the recorder shortened them to keep up; record with a lower --frequency");
 	case OP_CUT_NO_STACK:
-		return op_strdup("the callers were on another stack, or it could not be copied; "
-				 "--unwind=fp follows frame pointers across stacks");
+		return op_strdup("the callers were on another stack, or beyond a page of a large "
+				 "local buffer that was never touched; build with frame pointers "
+				 "and use --unwind=fp");
 	default:
 		return op_strdup(
 			profile->stack_size
-				? "some code had neither unwind information nor a frame pointer; "
-				  "build it with -fasynchronous-unwind-tables"
+				? "some code had neither unwind information nor a frame pointer, "
+				  "was a coroutine's entry, or could not be read; for the first, "
+				  "build with -fasynchronous-unwind-tables"
 				: "some code had no frame pointer; record with --unwind=dwarf");
 	}
 }

@@ -23,6 +23,8 @@ op_term_set op_select_event(const struct op_spec *spec, const struct op_event_in
 	bool named = op_term_has_name(&terms[OP_TAG_EVENT], event->name) ||
 		     (*event->stand_in && op_term_has_name(&terms[OP_TAG_EVENT], event->stand_in));
 
+	named |= (*event->stand_in || !strcmp(event->unit, "cycles")) &&
+		 op_term_has_name(&terms[OP_TAG_EVENT], "cycles");
 	return unless(named, OP_TAG_EVENT) |
 	       unless(op_term_has_number(&terms[OP_TAG_COUNT],
 					 event->count ? event->count : event->period, true),

@@ -123,6 +123,7 @@ struct op_error *op_sources_explain_empty(const struct op_profile *profile)
 
 	if (all.len > op_list_has(&all, OP_CURRENT))
 		return op_remedy(err, "choose another with session:NAME; it holds: %s", names);
-	return op_remedy(err, "record with opctl --start or operf while the program runs, or give "
-			      "another --session-dir");
+	return op_remedy(err,
+			 "record with opctl --start or operf while the program runs (a running "
+			 "operf stores its samples every 10 s), or give another --session-dir");
 }

@@ -7,11 +7,14 @@
 #include <elf.h>
 #include <linux/magic.h>
 #include <sys/auxv.h>
+#include <sys/resource.h>
 #include <sys/vfs.h>
 #include <unistd.h>
 
 #define DELETED " (deleted)"
 #define MOST_REMEMBERED 4096
+#define MOST_EAGER_BACKLOG 16
+#define RETRY_NS (60 * OP_SECOND) /* after a file could not be kept */
 #define MOST_VDSO_BYTES (64 * OP_KIB)
 #define FILE_TIME_STEP_NS (10 * OP_MS) /* a file's times may lag behind the clock by a tick */
 /* A program that was just built is soon overwritten, so it is kept before its first sample. */
@@ -25,6 +28,10 @@ void op_files_init(struct op_files *files, const struct op_session *session, str
 				    .images_dir = session->images,
 				    .import = import,
 				    .own_root = open("/", O_PATH | O_CLOEXEC) };
+	struct rlimit limit = { 1024, 1024 };
+
+	getrlimit(RLIMIT_NOFILE, &limit);
+	files->most_held = limit.rlim_cur / 4;
 	op_audience_init(&files->audience, session->readers);
 }
 
@@ -107,11 +114,28 @@ static int open_moved_mapping(const struct op_mapper *by, const struct op_mmap *
 	return -1;
 }
 
+/* Without privilege, a file that has no name can be reached only while the process has it open. */
+static int open_by_descriptor(const struct op_mapper *by, const struct op_mmap *map)
+{
+	OP_AUTO_FREE char *path = op_format("/proc/%u/fd", by->tid);
+	OP_AUTO_CLOSE int dir = geteuid() ? op_open_dir(AT_FDCWD, path) : -1;
+	OP_AUTO_LIST struct op_list names = { 0 };
+	struct stat info;
+
+	op_failed(op_list_dir(dir, ".", &names));
+	OP_EACH (name, names)
+		if (!fstatat(dir, *name, &info, 0) && info.st_ino == map->inode &&
+		    info.st_dev == map->device)
+			return openat(dir, *name, O_PATH | O_CLOEXEC);
+	return -1;
+}
+
 /* Sets `*root` to the root directory from which `path` leads to the file, as far as is known. */
 static int open_mapped(const struct op_files *files, const struct op_mapper *by,
 		       const struct op_mmap *map, const char *path, bool growing, int *root)
 {
 	enum trust mapped = growing ? GROWING : STILL_MAPPED;
+	struct stat info;
 	int fd = -1;
 
 	*root = op_proc_open_root(by->tid);
@@ -131,14 +155,19 @@ static int open_mapped(const struct op_files *files, const struct op_mapper *by,
 			      map, mapped, &fd) ||
 	     accept_if_mapped(op_proc_open_exe(by->tid), by, map, mapped, &fd) ||
 	     accept_if_mapped(op_open_beneath(*root, path), by, map, by_path, &fd) ||
-	     accept_if_mapped(open_moved_mapping(by, map), by, map, mapped, &fd)))
+	     accept_if_mapped(open_moved_mapping(by, map), by, map, mapped, &fd) ||
+	     accept_if_mapped(open_by_descriptor(by, map), by, map, by_path, &fd)))
 		return fd;
 	op_close_at(root);
 	*root = op_proc_open_root(by->parent_pid);
 	if (*root >= 0 && accept_if_mapped(op_open_beneath(*root, path), by, map, by_path, &fd))
 		return fd;
 	op_close_at(root);
-	accept_if_mapped(op_open_beneath(files->own_root, path), by, map, by_path, &fd);
+	/* Snapshots share inode numbers, so with no root to go by, the device must be the same too.
+	 */
+	if (accept_if_mapped(op_open_beneath(files->own_root, path), by, map, by_path, &fd) &&
+	    !files->import && (fstat(fd, &info) || info.st_dev != map->device) && geteuid() == 0)
+		op_close_at(&fd);
 	return fd;
 }
 
@@ -172,6 +201,9 @@ static struct op_object *vdso_from(uint32_t tid, uint64_t start, uint64_t size)
 
 	object->fd = op_memory_file(bytes, size);
 	object->origin.public = true;
+	if (tid !=
+	    (uint32_t)getpid()) /* the process could have changed its copy, so it is not root's */
+		object->origin.owner_uid = OP_NOBODY;
 	fstat(object->fd, &object->seen);
 	return object;
 }
@@ -218,26 +250,60 @@ struct op_object *op_files_unnamed(struct op_files *files, const char *path, con
 	return remember(files, key, op_object_unnamed(path, problem));
 }
 
+static struct op_object *recall(const struct op_files *files, uint64_t key, const char *path)
+{
+	struct op_object *known = op_map_get(&files->by_key, key);
+	uint64_t failed_ns = known ? __atomic_load_n(&known->failed_ns, __ATOMIC_RELAXED) : 0;
+
+	return known && !strcmp(known->path, path) &&
+			       (!failed_ns || op_now_ns() < failed_ns + RETRY_NS)
+		       ? known
+		       : NULL;
+}
+
+static bool is_any(void *context, uint32_t pid)
+{
+	(void)context, (void)pid;
+	return true;
+}
+
+static bool is_worth_keeping_at_once(const struct op_files *files, const struct op_object *object,
+				     const struct op_mapper *by)
+{
+	return by->wall_ns && op_timespec_ns(object->seen.st_ctim) + YOUNG_NS > by->wall_ns &&
+	       (uint64_t)object->seen.st_size <= YOUNG_MOST_BYTES &&
+	       !op_starts_with(object->path, "/memfd:") &&
+	       op_store_backlog(files->store) < MOST_EAGER_BACKLOG;
+}
+
 static struct op_object *find_live(struct op_files *files, const struct op_mapper *by,
 				   const struct op_mmap *map, const char *path)
 {
-	uint64_t key = op_mix(op_mix(op_hash_bytes(path, strlen(path)), map->device), map->inode);
-	struct op_object *known = op_map_get(&files->by_key, key);
+	uint64_t name_key = op_mix(op_hash_bytes(path, strlen(path)), map->inode);
+	struct op_object *known = recall(files, op_mix(name_key, map->device), path);
 
-	if (known && strcmp(known->path, path) != 0)
-		known = NULL;
+	/* Where stat shows another device than the mapping does, the file must be opened to be
+	 * known. */
 	if (known && is_still(known, known->fd) &&
 	    (!by->wall_ns || op_timespec_ns(known->seen.st_ctim) <= by->wall_ns))
 		return op_object_share(known);
+	if (files->held++ > files->most_held) /* each can be opened again at its first sample */
+		op_files_sweep(files, is_any, NULL);
 
 	OP_AUTO_CLOSE int root = -1;
 	OP_AUTO_CLOSE int fd = open_mapped(files, by, map, path, false, &root);
+	struct stat info;
 
-	if (fd < 0)
+	if (fd < 0 || fstat(fd, &info))
 		return op_files_unnamed(
 			files, path,
-			"the file was gone, changed or out of reach before it could be opened");
+			geteuid() ? "the file was gone or changed before it could be opened; root "
+				    "can read a deleted file, so record with sudo"
+				  : "the file was gone, changed or out of reach before it could be "
+				    "opened");
+	known = recall(files, op_mix(name_key, info.st_dev), path);
 	if (known && is_still(known, fd)) {
+		files->held -= known->fd >= 0;
 		op_close_at(&known->fd);
 		known->fd = op_take_fd(&fd);
 		known->holder_pid = by->pid;
@@ -246,10 +312,9 @@ static struct op_object *find_live(struct op_files *files, const struct op_mappe
 	struct op_object *object = op_files_adopt(files, path, root, &fd);
 
 	object->holder_pid = by->pid;
-	if (by->wall_ns && op_timespec_ns(object->seen.st_ctim) + YOUNG_NS > by->wall_ns &&
-	    (uint64_t)object->seen.st_size <= YOUNG_MOST_BYTES && !op_starts_with(path, "/memfd:"))
+	if (is_worth_keeping_at_once(files, object, by))
 		op_files_want(files, object, by->pid, by->tid);
-	return remember(files, key, object);
+	return remember(files, op_mix(name_key, info.st_dev), object);
 }
 
 struct op_object *op_files_find(struct op_files *files, const struct op_mapper *by,
@@ -302,15 +367,22 @@ struct sweep {
 	bool (*is_gone)(void *context, uint32_t pid);
 	void *context;
 	bool crowded;
+	size_t held;
 };
 
 static bool sweep_object(void *value, void *context)
 {
-	const struct sweep *sweep = context;
+	struct sweep *sweep = context;
+	struct stat info;
 	struct op_object *object = value;
 
-	if (object->fd >= 0 && sweep->is_gone(sweep->context, object->holder_pid))
+	/* A deleted file that has been copied would take up its space for as long as it was held.
+	 */
+	if (object->fd >= 0 && (sweep->is_gone(sweep->context, object->holder_pid) ||
+				(__atomic_load_n(&object->is_kept, __ATOMIC_ACQUIRE) &&
+				 !fstat(object->fd, &info) && !info.st_nlink)))
 		op_close_at(&object->fd);
+	sweep->held += object->fd >= 0;
 	/* One that is identified is worth remembering, so that it need not be hashed again. */
 	bool drop = __atomic_load_n(&object->references, __ATOMIC_ACQUIRE) == 1 && object->fd < 0 &&
 		    (sweep->crowded || !object->wanted);
@@ -323,6 +395,8 @@ static bool sweep_object(void *value, void *context)
 void op_files_sweep(struct op_files *files, bool (*is_gone)(void *context, uint32_t pid),
 		    void *context)
 {
-	op_map_sweep(&files->by_key, sweep_object,
-		     &(struct sweep){ is_gone, context, files->by_key.len > MOST_REMEMBERED });
+	struct sweep sweep = { is_gone, context, files->by_key.len > MOST_REMEMBERED, 0 };
+
+	op_map_sweep(&files->by_key, sweep_object, &sweep);
+	files->held = sweep.held;
 }

@@ -26,6 +26,7 @@ struct op_files {
 	struct op_audience audience;
 	struct op_map by_key;
 	struct op_object *own_vdso;
+	size_t held, most_held; /* descriptors; the first is an upper bound between sweeps */
 };
 
 /* Who mapped it, and when. */

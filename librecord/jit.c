@@ -28,6 +28,7 @@ struct op_jit {
 	int root, tmp; /* held, because a JVM writes its map as it exits */
 	uint64_t born_ns, polled_ns, logged_bytes;
 	struct followed map, dump;
+	bool has_gap;
 	struct op_object *log;	  /* NULL until the first sample */
 	uint64_t stamp_ns;	  /* the time given to samples while nothing changes */
 	OP_VEC(uint64_t) changes; /* when the map did, or may have, after that */
@@ -137,6 +138,8 @@ static void log_piece(struct op_jit *jit, struct followed *file, uint64_t end, u
 		OP_PUSH(jit->changes, earliest_ns / OP_JIT_TICK_NS * OP_JIT_TICK_NS);
 		OP_PUSH(jit->changes, (latest_ns / OP_JIT_TICK_NS + 1) * OP_JIT_TICK_NS);
 	}
+	if (size < end - file->copied)
+		__atomic_store_n(&jit->log->failed_ns, op_now_ns(), __ATOMIC_RELAXED);
 	jit->logged_bytes += size;
 	file->copied = end;
 }
@@ -147,7 +150,7 @@ static void copy_growth(struct op_jit *jit, struct followed *file, uint64_t now_
 	uint8_t tail[TAIL_SIZE];
 	struct stat info;
 
-	if (file->fd < 0 || fstat(file->fd, &info) ||
+	if (file->fd < 0 || fstat(file->fd, &info) || op_is_hollow(&info) ||
 	    ((uint64_t)info.st_size == file->copied &&
 	     op_timespec_ns(info.st_mtim) == file->modified_ns))
 		return;
@@ -247,9 +250,11 @@ struct op_frame op_jit_place(struct op_jit *jit, uint64_t address, uint64_t time
 	/* A jitdump is written late, with times of its own, so any tick may turn out to matter. */
 	if (jit->dump.fd >= 0)
 		jit->stamp_ns = OP_MAX(jit->stamp_ns, tick_ns);
+	/* With a piece of the map missing, any address may have changed hands unseen. */
+	jit->has_gap |= __atomic_load_n(&jit->log->failed_ns, __ATOMIC_RELAXED) != 0;
 	if ((jit->stamp_ns - jit->log->base_ns) / OP_JIT_TICK_NS >= MOST_TICKS)
 		start_object(jit, jit->stamp_ns);
-	if (address >> OP_JIT_ADDRESS_BITS)
+	if (address >> OP_JIT_ADDRESS_BITS || jit->has_gap)
 		address = 0;
 	return (struct op_frame){ jit->log,
 				  OP_JIT_OFFSET(address, (jit->stamp_ns - jit->log->base_ns) /

@@ -117,6 +117,8 @@ static void list_symbols(const struct table *table, uint16_t module, struct op_m
 
 static void map_and_release(struct op_space *space, const struct op_mapping *mapping)
 {
+	mapping->object->symbols_hash =
+		op_hash_bytes(mapping->object->symbols.at, mapping->object->symbols.len);
 	op_space_map(space, mapping);
 	op_object_release(mapping->object);
 }
@@ -143,8 +145,17 @@ uint64_t op_kallsyms_modules_hash(const char *proc)
 	char name[64], *rest = text;
 	uint64_t hash = 0, start, size;
 
-	while (next_module(&rest, name, &start, &size))
-		hash = op_mix(op_mix(op_mix(hash, op_hash_bytes(name, strlen(name))), start), size);
+	while (next_module(&rest, name, &start, &size)) {
+		/* A module that is rebuilt and loaded again may look the same, but gets a new
+		 * inode. */
+		OP_AUTO_FREE char *path =
+			op_format("/sys/module/%.*s", (int)strlen(name) - 2, name + 1);
+		struct stat info = { 0 };
+
+		stat(path, &info);
+		hash = op_mix(op_mix(op_mix(hash, op_hash_bytes(name, strlen(name))), start ^ size),
+			      info.st_ino);
+	}
 	return hash;
 }
 
@@ -177,6 +188,8 @@ struct op_mapping op_kallsyms_single(const char *name, uint64_t start, uint64_t 
 	};
 
 	put_symbol(&mapping.object->symbols, 0, size, name);
+	mapping.object->symbols_hash =
+		op_hash_bytes(mapping.object->symbols.at, mapping.object->symbols.len);
 	return mapping;
 }
 

@@ -17,6 +17,7 @@ static const struct op_mapping *find_text(const struct op_space *space)
 static bool is_same_module(const struct op_mapping *old, const struct op_mapping *now)
 {
 	return old && old->start == now->start && old->end == now->end &&
+	       old->object->symbols_hash == now->object->symbols_hash &&
 	       !strcmp(old->object->path, now->object->path);
 }
 
@@ -69,6 +70,11 @@ void op_kernel_load(struct op_kernel *kernel)
 	kernel->unknown = op_object_unnamed(
 		"[kernel]",
 		"it is kernel code that kallsyms does not list, or outside --kernel-range");
+}
+
+void op_kernel_doubt(struct op_kernel *kernel)
+{
+	kernel->modules_hash = UINT64_MAX;
 }
 
 void op_kernel_deinit(struct op_kernel *kernel)

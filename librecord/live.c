@@ -188,6 +188,7 @@ static void run_begin(void *argument)
 	const struct op_sampling *how = &request->live->sampler->how;
 
 	if (!how->from_exec) {
+		op_recorder_load_kernel(request->live->recorder);
 		op_recorder_scan(request->live->recorder, how->pid);
 		malloc_trim(0);
 	}
@@ -231,6 +232,8 @@ struct op_error *op_live_open(const struct op_sampling *sampling,
 		op_sampler_close(sampler);
 		return err;
 	}
+	if (sampling->from_exec)
+		op_recorder_load_kernel(recorder);
 	bool copies_stacks = sampling->unwind == OP_UNWIND_CFI;
 	uint64_t queue_bytes = (copies_stacks ? STACK_QUEUE_BYTES : FLAT_QUEUE_BYTES) *
 			       (1 + recording->header.machine.cpu_count / 16);

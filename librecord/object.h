@@ -24,8 +24,9 @@ struct op_object {
 	int fd; /* O_PATH, or -1: held while `holder_pid` lives and pins it anyway */
 	uint32_t holder_pid;
 	struct op_buffer symbols; /* a symbol list that has yet to be kept */
-	bool wanted;		  /* the store has been asked to keep it */
-	bool is_code_buffer;	  /* a file that is not ELF, so a JIT must have written it */
+	uint64_t symbols_hash;
+	bool wanted;	     /* the store has been asked to keep it */
+	bool is_code_buffer; /* a file that is not ELF, so a JIT must have written it */
 	bool breaks_unwinder;
 	int8_t passes_filter; /* 0 until it is known, then 1 or -1 */
 	uint32_t number;      /* in the tables of the segment that `numbered_in` counts */
@@ -34,7 +35,8 @@ struct op_object {
 	/* The store's thread only, once wanted. Others may read `kept` when `is_kept` is set. */
 	struct op_kept kept;
 	char *problem;
-	bool is_kept; /* atomic */
+	uint64_t failed_ns; /* atomic: when copying it, or adding to its log, failed; or 0 */
+	bool is_kept;	    /* atomic */
 };
 
 struct op_object *op_object_new(enum op_image_kind kind, const char *path);

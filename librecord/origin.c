@@ -36,11 +36,26 @@ static void narrow(const struct op_audience *audience, const struct stat *info, 
 		origin->readers.gid = OP_NOBODY;
 }
 
+static void narrow_by_folders(const struct op_audience *audience, int root, const char *path,
+			      struct op_origin *origin)
+{
+	OP_AUTO_FREE char *folder = op_strdup(path);
+	struct stat info;
+
+	for (char *slash; (slash = strrchr(folder, '/')) && slash != folder;) {
+		*slash = '\0';
+		if (!fstatat(root, folder + (root != AT_FDCWD && *folder == '/'), &info,
+			     AT_SYMLINK_NOFOLLOW) &&
+		    S_ISDIR(info.st_mode))
+			narrow(audience, &info, MAY_SEARCH, origin);
+	}
+}
+
 struct op_origin op_origin_of(const struct op_audience *audience, int root, const char *path,
 			      int fd)
 {
 	OP_AUTO_FREE char *by_fd = op_format("/proc/self/fd/%d", fd);
-	OP_AUTO_FREE char *folder = op_strdup(path + strspn(path, "/"));
+	OP_AUTO_FREE char *own_path = realpath(by_fd, NULL);
 	struct op_origin origin = { .public = true, .readers = audience->readers };
 	struct stat info = { 0 };
 
@@ -51,10 +66,12 @@ struct op_origin op_origin_of(const struct op_audience *audience, int root, cons
 	    getxattr(by_fd, "system.posix_acl_access", NULL, 0) > 0)
 		info.st_mode &= S_IRWXU;
 	narrow(audience, &info, MAY_READ, &origin);
-	for (char *slash; (slash = strrchr(folder, '/'));) {
-		*slash = '\0';
-		if (!fstatat(root, folder, &info, AT_SYMLINK_NOFOLLOW) && S_ISDIR(info.st_mode))
-			narrow(audience, &info, MAY_SEARCH, &origin);
-	}
+	narrow_by_folders(audience, root, path, &origin);
+	/* For a process under chroot, the way from this one's root counts too, if there is one. */
+	struct stat by_own_path;
+
+	if (own_path && strcmp(own_path, path) != 0 && !stat(own_path, &by_own_path) &&
+	    by_own_path.st_ino == info.st_ino)
+		narrow_by_folders(audience, AT_FDCWD, own_path, &origin);
 	return origin;
 }

@@ -9,6 +9,8 @@
 /* A process is sampled after its EXIT record too, while the kernel frees its memory. */
 #define GRACE_NS (OP_SECOND / 2)
 #define SEARCH_INTERVAL_NS OP_SECOND
+#define SWEEP_INTERVAL_NS (5 * OP_SECOND)
+#define START_TIME_STEP_NS (20 * OP_MS) /* /proc gives a start time in clock ticks */
 
 void op_processes_init(struct op_processes *all, struct op_files *files, struct op_kernel *kernel)
 {
@@ -105,7 +107,13 @@ void op_processes_scan(struct op_processes *all, int pid)
 /* A FORK always makes a new process, so a reused PID inherits nothing from its last holder. */
 static struct op_process *apply_fork(struct op_processes *all, const struct op_record *record)
 {
-	struct op_process *child = add_process(all, record->pid);
+	struct op_process *child = op_map_get(&all->by_pid, record->pid);
+
+	if (child && child->read_ns > record->time_ns && !child->exited_ns &&
+	    child->born_ns <= record->time_ns &&
+	    record->time_ns - child->born_ns < START_TIME_STEP_NS)
+		return child; /* it has been read from /proc since */
+	child = add_process(all, record->pid);
 	const struct op_process *parent = op_map_get(&all->by_pid, record->parent.pid);
 
 	child->born_ns = record->time_ns;
@@ -113,6 +121,8 @@ static struct op_process *apply_fork(struct op_processes *all, const struct op_r
 	/* perf makes up a FORK for each process that was already running, and flags it so. */
 	if (!parent || record->misc & PERF_RECORD_MISC_FORK_EXEC ||
 	    (all->files->import && !record->time_ns))
+		return child;
+	if (record->time_ns < parent->read_ns) /* what is known of the parent is of a later time */
 		return child;
 	op_space_copy(&child->space, &parent->space);
 	op_process_set_application(child, parent->application, parent->application_since_ns);
@@ -272,8 +282,10 @@ void op_processes_reap(struct op_processes *all, uint64_t now_ns)
 	size_t before = all->by_pid.len;
 
 	op_map_sweep(&all->by_pid, reap_process, &(struct reaping){ all, now_ns });
-	if (all->by_pid.len != before)
-		op_files_sweep(all->files, is_gone, all);
+	if (all->by_pid.len == before && now_ns < all->swept_ns + SWEEP_INTERVAL_NS)
+		return;
+	all->swept_ns = now_ns;
+	op_files_sweep(all->files, is_gone, all);
 }
 
 void op_processes_forget(struct op_processes *all)

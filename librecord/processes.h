@@ -15,6 +15,7 @@ struct op_process {
 	struct op_object *application; /* NULL from an exec until the first mapping */
 	uint64_t application_since_ns;
 	uint64_t born_ns, exited_ns, searched_ns;
+	uint64_t read_ns; /* when /proc last showed it, which may be later than the next records */
 	struct op_jit *jit;
 	char *cgroup; /* from /proc, where samples do not carry it */
 	char comm[32];
@@ -32,7 +33,7 @@ struct op_processes {
 	struct op_files *files;
 	struct op_kernel *kernel;
 	struct op_object *unmapped; /* also the application of a process that nothing is known of */
-	uint64_t doubts, doubt_until_ns;
+	uint64_t doubts, doubt_until_ns, swept_ns;
 	uint64_t wall_offset_ns; /* the owner keeps this current */
 	bool saw_jit_map;	 /* set by a sample in code that has a growing map */
 };

@@ -374,13 +374,22 @@ void op_recorder_lose_side_band(struct op_recorder *recorder, uint64_t lost, uin
 {
 	recorder->tally.window.lost_side_band += lost;
 	op_processes_doubt(&recorder->processes, until_ns);
+	op_kernel_doubt(&recorder->kernel);
 }
 
 void op_recorder_scan(struct op_recorder *recorder, int pid)
 {
-	if (pid < 0)
-		op_kernel_load(&recorder->kernel);
 	op_processes_scan(&recorder->processes, pid);
+}
+
+void op_recorder_load_kernel(struct op_recorder *recorder)
+{
+	for (size_t i = 0; i < recorder->how.header.event_count; i++) {
+		if (recorder->how.header.events[i].kernel) {
+			op_kernel_load(&recorder->kernel);
+			return;
+		}
+	}
 }
 
 void op_recorder_flush(struct op_recorder *recorder, enum op_flush how, op_store_done *done,
@@ -395,7 +404,7 @@ void op_recorder_flush(struct op_recorder *recorder, enum op_flush how, op_store
 			open_window(recorder, recorder->now_ns);
 	}
 	if (done)
-		op_store_then(recorder->store, done, context);
+		op_store_then(recorder->store, how != OP_FLUSH_WINDOW, done, context);
 }
 
 struct op_error *op_recorder_close(struct op_recorder *recorder)

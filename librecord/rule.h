@@ -13,7 +13,7 @@
 #define OP_RULE_SPAN 4096
 
 enum op_rule_kind {
-	OP_RULE_NONE, /* the code has no unwind information */
+	OP_RULE_NONE, /* the code has no unwind information, but a frame pointer */
 	OP_RULE_STEP,
 	OP_RULE_SIGNAL, /* a step out of a signal handler: the next address is no return address */
 	OP_RULE_OUTERMOST, /* a thread's entry point */

@@ -1,5 +1,6 @@
 #include "librecord/rules.h"
 
+#include "libutil/clock.h"
 #include "libutil/file.h"
 #include "libutil/map.h"
 
@@ -171,9 +172,10 @@ static struct span *fetch(struct op_rules *rules, struct op_object *object, uint
 	if (fd < 0)
 		return NULL;
 	/* The second try is with a new helper, in case the old one had died of something else. */
+	uint64_t asked_ns = op_now_ns();
 	struct op_cursor in = ask(rules, fd, question);
 
-	if (!in.left)
+	if (!in.left && op_now_ns() - asked_ns < ANSWER_TIMEOUT_MS * OP_MS)
 		in = ask(rules, fd, question);
 	if (!in.left) {
 		op_note(rules->notes,

@@ -105,6 +105,7 @@ void op_process_read_anew(struct op_processes *all, struct op_process *process)
 	}
 	op_space_deinit(&process->space);
 	process->space = space;
+	process->read_ns = now_ns;
 	if (!application) {
 		op_process_set_application(process, all->unmapped, 0);
 		process->exited_ns = now_ns;
@@ -121,7 +122,15 @@ void op_process_search(struct op_processes *all, struct op_process *process, uin
 {
 	OP_AUTO(op_space_deinit) struct op_space space = { 0 };
 	struct op_object *application = read_maps(all, process, tid, &space);
-	const struct op_mapping *found = op_space_find(&space, address);
+	struct op_mapping *found = op_space_find(&space, address);
+	bool is_known = found && !found->object;
+
+	/* Code that was only moved was mapped before. Anything else may have come since the sample.
+	 */
+	OP_EACH (mapping, process->space)
+		is_known |= found && is_same_object(mapping->object, found->object);
+	if (found && !is_known)
+		found->since_ns = op_now_ns();
 
 	if (found && application && is_same_object(application, process->application) &&
 	    !op_space_overlap(&process->space, found->start, found->end))

@@ -1,5 +1,6 @@
 #include "librecord/store.h"
 
+#include "libutil/clock.h"
 #include "libutil/file.h"
 
 #include <errno.h>
@@ -13,6 +14,8 @@ struct op_store {
 	int images_dir;
 	size_t event_count;
 	const struct op_notes *notes;
+	size_t backlog; /* atomic */
+	bool is_failing;
 	struct op_error *failure;
 	struct op_counts totals;
 };
@@ -28,6 +31,7 @@ struct job {
 		struct op_log_piece piece;
 		struct op_closed_window window;
 		struct {
+			bool takes_failure;
 			op_store_done *done;
 			void *context;
 		} then;
@@ -68,6 +72,7 @@ struct op_error *op_store_close(struct op_store *store)
 
 static void remember(struct op_store *store, struct op_error *err)
 {
+	store->is_failing = err != NULL;
 	if (!err || store->failure) {
 		op_error_free(err);
 		return;
@@ -102,8 +107,16 @@ static void run_keep(void *argument)
 		object->problem = op_strdup(err->message);
 	else
 		__atomic_store_n(&object->is_kept, true, __ATOMIC_RELEASE);
+	if (err)
+		__atomic_store_n(&object->failed_ns, op_now_ns(), __ATOMIC_RELAXED);
+	__atomic_sub_fetch(&job->store->backlog, 1, __ATOMIC_RELAXED);
 	op_error_free(err);
 	op_object_release(object);
+}
+
+size_t op_store_backlog(const struct op_store *store)
+{
+	return __atomic_load_n(&store->backlog, __ATOMIC_RELAXED);
 }
 
 void op_store_keep(struct op_store *store, struct op_object *object)
@@ -111,6 +124,7 @@ void op_store_keep(struct op_store *store, struct op_object *object)
 	if (object->wanted)
 		return;
 	object->wanted = true;
+	__atomic_add_fetch(&store->backlog, 1, __ATOMIC_RELAXED);
 	add(run_keep, (struct job){ store, .keep = { op_object_share(object),
 						     fcntl(object->fd, F_DUPFD_CLOEXEC, 0),
 						     object->symbols } });
@@ -136,8 +150,10 @@ static void run_append_log(void *argument)
 			    job->store->notes,
 			    op_wrap(op_keep_appending(job->store->images_dir, piece->log->kept.name,
 						      &piece->origin, bytes.at, bytes.len + step),
-				    "warning: %s", piece->log->path)))
+				    "warning: %s", piece->log->path))) {
+			__atomic_store_n(&piece->log->failed_ns, op_now_ns(), __ATOMIC_RELAXED);
 			break;
+		}
 	}
 	op_object_release(piece->log);
 }
@@ -200,11 +216,16 @@ static void run_then(void *argument)
 	OP_AUTO_FREE struct job *job = argument;
 	struct op_error *failure = job->store->failure;
 
-	job->store->failure = NULL;
+	if (job->then.takes_failure)
+		job->store->failure = NULL;
+	else if (failure)
+		failure = job->store->is_failing ? op_remedy(op_fail("%s", failure->message),
+							     "see the session's disk")
+						 : NULL;
 	job->then.done(job->then.context, failure, &job->store->totals);
 }
 
-void op_store_then(struct op_store *store, op_store_done *done, void *context)
+void op_store_then(struct op_store *store, bool takes_failure, op_store_done *done, void *context)
 {
-	add(run_then, (struct job){ store, .then = { done, context } });
+	add(run_then, (struct job){ store, .then = { takes_failure, done, context } });
 }

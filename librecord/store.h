@@ -39,6 +39,12 @@ void op_store_append_log(struct op_store *store, const struct op_log_piece *piec
 void op_store_window(struct op_store *store, struct op_closed_window *window);
 void op_store_seal(struct op_store *store);
 
-/* Calls `done` on the store's thread after the jobs so far, giving it any failure to write. */
+/* How many copies are waiting. */
+size_t op_store_backlog(const struct op_store *store);
+
+/*
+ * Calls `done` on the store's thread after the jobs so far. It gets a failure to write if the last
+ * write failed or, with `takes_failure`, if any has since that was last given.
+ */
 typedef void op_store_done(void *context, struct op_error *err, struct op_counts *totals);
-void op_store_then(struct op_store *store, op_store_done *done, void *context);
+void op_store_then(struct op_store *store, bool takes_failure, op_store_done *done, void *context);

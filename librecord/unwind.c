@@ -156,7 +156,8 @@ static bool step_by_rule(struct op_walk *walk, const struct op_rule *rule)
 	walk->pc_is_exact = rule->kind == OP_RULE_SIGNAL;
 	if (arch->has_link_register && !walk->pc_is_exact)
 		walk->known &= ~(1ULL << arch->return_address);
-	return walk->pc || stop(walk, 0); /* a return address of zero marks the end */
+	/* A return address of zero marks the end. A signal at address zero does not. */
+	return walk->pc || stop(walk, walk->pc_is_exact ? OP_CUT_NO_RULE : 0);
 }
 
 static bool step_by_frame_pointer(struct op_walk *walk)

@@ -169,6 +169,11 @@ int op_make_parent_beneath(const char *top, const char *path, char **name)
 	return dir;
 }
 
+bool op_is_hollow(const struct stat *info)
+{
+	return (uint64_t)info->st_size > 16 * OP_MIB && info->st_blocks * 512 < info->st_size / 64;
+}
+
 bool op_copy_bytes(int to, int from, uint64_t size)
 {
 	if (!ioctl(to, FICLONE, from))

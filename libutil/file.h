@@ -33,6 +33,8 @@ struct op_error *op_make_dirs(const char *path, mode_t last_mode);
  * It follows no link, and ".." becomes "__", so that is always inside. The caller frees `*name`.
  */
 int op_make_parent_beneath(const char *top, const char *path, char **name);
+/* Whether a large file is nearly all holes: it cost its owner nothing, but a copy would. */
+bool op_is_hollow(const struct stat *info);
 /* By reflink where the file system can. Sets errno if it fails. */
 bool op_copy_bytes(int to, int from, uint64_t size);
 /* Follows no link. A missing `path` is no error. */

@@ -79,6 +79,27 @@ def test_exec_at_the_same_address(session, work, mode):
         session.expect_hot("hot", first)
 
 
+def test_forks_and_execs_while_the_profiler_starts(session, work):
+    program = build(work / "first", "lives.c", "-no-pie")
+    other = build(work / "second", "simple.c", "-no-pie", "-DHOT=never_ran")
+    with subprocess.Popen(["sh", "-c", f"for i in $(seq 60); do {program} fork-and-exec {other} 0; done"]):
+        session.start()
+    time.sleep(1)
+    counts = session.counts(program, other)
+    assert counts["hot"] > 50 and not counts["never_ran"]
+
+
+def test_many_libraries_do_not_use_up_the_daemons_files(session, work):
+    library, program = build_library(work / "a.so", "first"), build(work / "simple", "simple.c")
+    load = ("import ctypes,os,shutil,sys\nfor i in range(400):\n"
+            " ctypes.CDLL(shutil.copy(sys.argv[1], f'./{i}.so')); os.unlink(f'{i}.so')\n"
+            "os.system(sys.argv[2])")
+    run("sh", "-c", f"ulimit -n 200; opctl --session-dir={session.path} --event=cpu-clock --start")
+    run("/usr/bin/python3", "-c", load, library, program)
+    session.ctl("--save=kept")
+    session.expect_hot("hot", "session:kept", program)
+
+
 def test_reused_pid(session, work):
     programs = [build(work / name, "simple.c", "-no-pie", f"-DHOT={name}") for name in ("one", "two")]
     start_as = ("import ctypes,os,struct,sys; pid=ctypes.c_int(int(sys.argv[1]));"

@@ -286,6 +286,21 @@ def test_who_may_read_and_steer(session, work):
     assert "Daemon running" in session.ctl("--status").out
 
 
+def test_a_chroots_binary_is_as_private_as_its_folder(session, work):
+    build(work / "closed/jail/app", "simple.c", "-static", "-DHOT=secret")
+    (work / "closed").chmod(0o700)
+    session.start(env=SUDO)
+    run("chroot", "closed/jail", "/app")
+    assert session.counts()["secret"] > 100 and not session.counts(user=SUDOER)["secret"]
+
+
+def test_the_daemon_ends_when_its_directory_is_removed(session):
+    pid = session.start().pid()
+    session.ctl("--stop")
+    run("rm", "-r", session.path)
+    run("timeout", "20", "sh", "-c", f"while grep -qs '^State:.[^Z]' /proc/{pid}/status; do sleep 0.1; done")
+
+
 def test_silent_clients_block_nobody(session):
     session.start()
     clients = [socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) for _ in range(40)]

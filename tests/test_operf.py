@@ -29,6 +29,12 @@ def test_default_directory_children_and_threads(work):
     assert share(counts, "sixty") == pytest.approx(60, abs=4) and share(counts, "thirty") == pytest.approx(30, abs=4)
 
 
+def test_a_binary_that_is_deleted_at_once(session, work):
+    build(work / "simple", "simple.c")
+    session.operf("-F", "5000", "sh", "-c", "cp simple brief; ./brief 0.05; rm brief")
+    session.expect_hot("hot", "brief")
+
+
 def test_previous_and_append(session, work):
     programs = [build(work / name, "simple.c", f"-DHOT={name}") for name in ("one", "two", "three")]
     session.operf(programs[0])

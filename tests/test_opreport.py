@@ -1,4 +1,5 @@
 """opreport's layouts, selections and formats, on one recording."""
+import itertools
 import os
 import re
 import shutil
@@ -7,7 +8,7 @@ import xml.etree.ElementTree as ElementTree
 
 import pytest
 
-from support import ROOT, SHARED, Session, build, needs, refused, run
+from support import ROOT, SHARED, WORKLOADS, Session, build, build_split, needs, refused, run
 
 MERGED = "--merge=cpu,tgid"
 PERCENT = r"( {6}0|100\.000|[ \d]\d\.\d{4}|\d\.\de-\d\d)"
@@ -31,6 +32,39 @@ def test_symbol_layout(recorded):
     assert [line.split()[-1] for line in lines[3:6]] == ["sixty", "thirty", "ten"]
     assert recorded.report(MERGED, "-lx").out.splitlines()[2] == "samples  %        symbol name"
     assert len(recorded.report(MERGED, "-ln", "--threshold=20%").out.splitlines()) == 2
+
+
+def test_details_sorting_and_totals(recorded):
+    lines = recorded.report(MERGED, "-gdf", "-i", "sixty,ten").out.splitlines()
+    assert lines[2] == "vma      samples  %        linenr info                 symbol name"
+    details = list(itertools.takewhile(lambda line: line.startswith("  "), lines[4:]))
+    assert sum(int(line.split()[1]) for line in details) == int(lines[3].split()[1]) == recorded.counts()["sixty"]
+    assert all(re.fullmatch(rf"  [0-9a-f]{{8}} [\d ]{{9}}{PERCENT}  /.*split.c:\d+", line) for line in details)
+    last = recorded.report(MERGED, "-la").out.splitlines()[-1].split()
+    assert (int(last[1]), last[3]) == (sum(recorded.counts().values()), "100.000")
+    chosen = (MERGED, "-ln", "-i", "sixty,thirty,ten")
+    for flags, order in ((["-s", "symbol"], "sixty ten thirty"), (["-r"], "ten thirty sixty"),
+                         (["--sort=image,debug"], "thirty ten sixty")):
+        assert [line.split()[-1] for line in recorded.report(*chosen, *flags).out.splitlines()] == order.split()
+    assert len(recorded.report("-n", "--merge=all", "-t", "5").out.splitlines()) == 2
+
+
+def test_comparison_of_two_builds(session, work):
+    session.operf(build_split(work / "old"), "1")
+    changed = work / "changed.c"
+    changed.write_text((WORKLOADS / "split.c").read_text().replace("ten", "added").replace("0.6 *", "0.2 *"))
+    session.operf(build(work / "new", changed, work / "old/libthirty.so", "-O1"), "1")
+    done = session.report("-l", "{", "session:previous", "}", "{}")
+    rows = {line.split()[-1]: line.split() for line in done.out.splitlines()[3:]}
+    assert done.out.splitlines()[2] == "samples  %        diff %    image name               symbol name"
+    assert float(rows["sixty"][2].rstrip("*")) == pytest.approx(-44, abs=8) and rows["sixty"][2].endswith("*")
+    assert rows["added"][2] == "+++*" and rows["ten"][1:3] == ["---", "---*"]
+    session.operf(work / "new", "1")
+    again = session.report("-l", "-t", "5", "{", "session:previous", "}", "{", "}")
+    assert "*" not in again.out and "no change" in again.err
+    refused(session.report("{", "}", "{", "}", status=1), "--symbols")
+    refused(session.report("-l", "{", "}", status=1), "two groups")
+    refused(session.report("-X", "{}", "{}", status=1), "comparison")
 
 
 def test_columns_add_up(recorded):
@@ -96,7 +130,8 @@ def test_csv(recorded, session, work):
 
 def schemas():
     theirs = SHARED / "oprofile/opreport.xsd"
-    return [pytest.param(theirs, id="OProfile's", marks=pytest.mark.skipif(not theirs.exists(), reason="needs ../shared"))]
+    missing = pytest.mark.skipif(not theirs.exists(), reason="needs ../shared/oprofile")
+    return [pytest.param(ROOT / "doc/opreport.xsd", id="ours"), pytest.param(theirs, id="OProfile's", marks=missing)]
 
 
 @needs("xmllint")

@@ -108,6 +108,12 @@ def test_no_frame_is_guessed(session, work):
 
 
 @needs_x86
+def test_an_older_frames_pointer_is_not_followed(session, program):
+    session.operf(*STACKS, program, "bare")
+    assert usual(session.stacks(), "bare") == ("[truncated]", "bare")
+
+
+@needs_x86
 @pytest.mark.parametrize("flags", [["--unwind=fp"], ["--unwind=dwarf"]])
 def test_frame_pointers(session, work, flags):
     program = build(work / "framed", "stacks.c", "-g0", "-O0", "-Dnoipa=noinline", "-fno-omit-frame-pointer",

@@ -179,6 +179,22 @@ static void a_flipped_byte_is_noticed_and_costs_its_block(void **state)
 	}
 }
 
+static void sealing_does_not_hide_damage(void **state)
+{
+	OP_AUTO_SESSION struct op_session session = OP_SESSION_CLOSED;
+	OP_AUTO_FREE struct op_buffer journal = { 0 };
+	struct sums after[WINDOWS + 1];
+
+	write_journal(&session, *state, after, &journal);
+	journal.at[journal.len - 100] ^= 1; /* in the last window's rows */
+	write_file(*state, "samples/current/journal", journal.at, journal.len);
+	op_writer_free(open_writer(&session, *state));
+	struct sums found = read_back(&session);
+
+	assert_int_equal(found.samples, after[WINDOWS - 1].samples);
+	assert_int_equal(found.damaged, 1);
+}
+
 static void a_failed_write_is_counted_as_lost(void **state)
 {
 	OP_AUTO_SESSION struct op_session session = OP_SESSION_CLOSED;
@@ -240,6 +256,7 @@ int main(void)
 		IN_FOLDER(a_flipped_byte_is_noticed_and_costs_its_block),
 		IN_FOLDER(a_failed_write_is_counted_as_lost),
 		IN_FOLDER(crafted_payloads_stay_in_bounds),
+		IN_FOLDER(sealing_does_not_hide_damage),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

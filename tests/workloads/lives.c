@@ -94,6 +94,11 @@ static void run(const char *mode)
 	} else if (!strcmp(mode, "orphan")) {
 		if (!fork())
 			spin(NULL);
+	} else if (!strcmp(mode, "fork-and-exec")) {
+		if (fork())
+			exec_next(NULL);
+		usleep(400000);
+		burn(hot, 0.005);
 	} else if (!strcmp(mode, "main-exits")) {
 		in_thread(pause_and_spin);
 	} else if (!strcmp(mode, "thread-execs")) {

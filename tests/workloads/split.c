@@ -14,8 +14,7 @@ APART void sixty(void)
 	unsigned long x = 1;
 
 	for (int i = 0; i < 20000; i++) {
-		x = x * x / (x | 3) * x / (x | 5) * x / (x | 9) + x / 7 % (x | 1) +
-		    11; /* HOT LINE */
+		x = x * x / (x | 3) * x / (x | 5) * x / (x | 9) + 11; /* HOT LINE */
 	}
 	__asm__ volatile("" : : "r"(x));
 }

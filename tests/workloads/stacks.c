@@ -84,6 +84,19 @@ static APART void call_briefly(void)
 		brief();
 }
 
+#ifdef __x86_64__
+/* It has no unwind information, and leaves the frame pointer as its caller's caller set it. */
+void bare(void);
+__asm__(".text\n.type bare, @function\nbare: mov $300000, %ecx\n1: dec %ecx\njnz 1b\nret\n"
+	".skip 32, 0xcc\n.size bare, . - bare");
+
+static APART void call_bare(size_t size)
+{
+	__asm__ volatile("" : : "r"(alloca(size)) : "memory");
+	burn(bare, 0.2);
+}
+#endif
+
 static APART void outer(const char *mode)
 {
 	int pair[2] = { 0 };
@@ -102,6 +115,10 @@ static APART void outer(const char *mode)
 		interrupted(strcmp(mode, "signal") ? SA_ONSTACK : 0);
 	else if (!strcmp(mode, "deep") || !strcmp(mode, "deeper"))
 		recurse(strcmp(mode, "deep") ? 220 : 100);
+#ifdef __x86_64__
+	else if (!strcmp(mode, "bare"))
+		call_bare(strlen(mode));
+#endif
 	else if (!strcmp(mode, "prologue"))
 		burn(call_briefly, 0.4);
 	else

@@ -43,9 +43,11 @@ struct op_error *child_release(struct child *child, const char *name, int *statu
 	}
 	*status = errnum == ENOENT ? NOT_FOUND : CANNOT_RUN;
 	errno = errnum;
-	return op_remedy(op_fail_errno("cannot run %s", name),
-			 "check the command's name and permissions; a program in this directory "
-			 "needs ./ before it");
+	return op_remedy(
+		op_fail_errno("cannot run %s", name),
+		strchr(name, '/')
+			? "check its name and permissions, and a script's first line"
+			: "check its name; a program in this directory needs ./ before it");
 }
 
 void child_abandon(struct child *child)

@@ -58,10 +58,16 @@ static void wait_for_end(const struct job *job, const struct op_live *live, pid_
 static struct op_error *report_totals(void *unused, struct op_counts *totals)
 {
 	(void)unused;
+	if (!totals->samples && !totals->lost)
+		op_say(stderr,
+		       "operf: warning: no samples were taken. Nothing ran for long enough; or the "
+		       "work was done by a set-user-ID program, "
+		       "by a child that outlived the command, or by one that --pid's process had "
+		       "started already. sudo operf --system-wide sees all of those");
 	if (totals->lost)
 		op_say(stderr,
 		       "operf: warning: %" PRIu64 " of %" PRIu64
-		       " samples were lost; try a lower --frequency or a smaller --stack-size",
+		       " samples were lost; unless the disk is full, try a lower --frequency",
 		       totals->lost, totals->lost + totals->samples);
 	if (totals->throttled)
 		op_say(stderr,

@@ -26,6 +26,12 @@ static struct op_error *run(struct import_job *job, const struct op_list *words)
 	if (fd < 0)
 		return op_remedy(op_fail_errno("cannot open %s", words->at[0]),
 				 "give a perf.data file that you may read");
+	struct stat info;
+
+	if (!fstat(fd, &info) && S_ISDIR(info.st_mode))
+		return op_remedy(op_fail("%s is a directory", words->at[0]),
+				 "if perf record --threads made it, join its parts first: perf "
+				 "inject -i DIRECTORY -o perf.data");
 	if (isatty(fd))
 		return op_remedy(op_fail("the input is a terminal"),
 				 "pipe perf record -o - into it");

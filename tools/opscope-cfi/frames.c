@@ -2,6 +2,7 @@
 
 #include "libelfid/gopclntab.h"
 #include "libutil/text.h"
+#include "tools/opscope-cfi/prologue.h"
 
 #include <dwarf.h>
 #include <elfutils/libdw.h>
@@ -18,6 +19,7 @@ struct frames {
 	Dwarf *dwarf;
 	bool has_debug_frame, is_go;
 	struct op_go_table go;
+	struct prologues prologues;
 	uint64_t entry, entry_end; /* start-up code that has no unwind information */
 };
 
@@ -36,6 +38,13 @@ static Dwarf_Frame *find_frame(struct frames *frames, uint64_t elf_vaddr)
 	return frames->debug_frame && !dwarf_cfi_addrframe(frames->debug_frame, elf_vaddr, &frame)
 		       ? frame
 		       : NULL;
+}
+
+static bool has_rules(void *frames, uint64_t elf_vaddr)
+{
+	OP_AUTO_FREE Dwarf_Frame *frame = find_frame(frames, elf_vaddr);
+
+	return frame;
 }
 
 static void look_at_sections(struct frames *frames)
@@ -71,13 +80,13 @@ struct frames *frames_open(int fd)
 	frames->arch = op_arch_of(frames->layout.machine);
 	frames->bytes.at = (const uint8_t *)elf_rawfile(frames->elf, &frames->bytes.left);
 	frames->eh_frame = dwarf_getcfi_elf(frames->elf);
+	frames->prologues = (struct prologues){ frames->elf, &frames->layout, frames->bytes,
+						.has_functions = false };
 	look_at_sections(frames);
 	frames->entry = frames->entry_end = header.e_entry;
 	while (frames->entry && frames->entry_end - frames->entry < ENTRY_CODE_BYTES &&
 	       (frames->eh_frame || frames->debug_frame)) {
-		OP_AUTO_FREE Dwarf_Frame *frame = find_frame(frames, frames->entry_end);
-
-		if (frame)
+		if (has_rules(frames, frames->entry_end))
 			return frames;
 		frames->entry_end++;
 	}
@@ -93,6 +102,7 @@ void frames_close(void *untyped)
 		dwarf_cfi_end(frames->eh_frame);
 	dwarf_end(frames->dwarf);
 	elf_end(frames->elf);
+	free(frames->prologues.functions.at);
 	free(frames);
 }
 
@@ -244,6 +254,14 @@ static bool arm64_signal_rule(const struct frames *frames, uint64_t file_offset,
 	return true;
 }
 
+/* Most gaps in the information only align the next function, and are not worth reading symbols for.
+ */
+static bool is_padding(struct frames *frames, uint64_t elf_vaddr)
+{
+	return has_rules(frames, (elf_vaddr | 15) + 1) &&
+	       has_rules(frames, (elf_vaddr & ~15ULL) - 1);
+}
+
 /* Returns for how many bytes the rule holds. */
 static uint64_t rule_at(struct frames *frames, uint64_t file_offset, struct op_rule *rule)
 {
@@ -263,6 +281,10 @@ static uint64_t rule_at(struct frames *frames, uint64_t file_offset, struct op_r
 	if (!frame) {
 		rule->kind = elf_vaddr >= frames->entry && elf_vaddr < frames->entry_end
 				     ? OP_RULE_OUTERMOST
+			     : is_padding(frames, elf_vaddr) ||
+					     !prologue_has_run(&frames->prologues, elf_vaddr,
+							       has_rules, frames)
+				     ? OP_RULE_UNUSABLE
 				     : OP_RULE_NONE;
 		return 1;
 	}
@@ -276,7 +298,7 @@ void frames_answer(struct frames *frames, uint64_t span_offset, struct op_buffer
 {
 	OP_AUTO_FREE struct op_buffer encoded = { 0 };
 	struct op_rule rule;
-	bool was_none = false;
+	uint8_t last_kind = OP_RULE_STEP;
 
 	for (uint64_t at = 0, length; at < OP_RULE_SPAN; at += OP_MIN(length, OP_RULE_SPAN)) {
 		length = rule_at(frames, span_offset + at, &rule);
@@ -284,12 +306,12 @@ void frames_answer(struct frames *frames, uint64_t span_offset, struct op_buffer
 			rule = (struct op_rule){ .kind = OP_RULE_UNUSABLE };
 			length = OP_RULE_SPAN;
 		}
-		if (rule.kind != OP_RULE_NONE || !was_none) {
+		if (rule.kind != last_kind || rule.cfa_step_count) {
 			encoded.len = 0;
 			op_put_rule(&encoded, &rule);
 			op_put_uint(answer, at, 2);
 			op_put_sized(answer, encoded.at, encoded.len);
 		}
-		was_none = rule.kind == OP_RULE_NONE;
+		last_kind = rule.kind;
 	}
 }
