@@ -7,7 +7,8 @@ from pathlib import Path
 from harness import measure, output, perf, show, show_ratio, tool
 from names import record_python
 
-FORMATS = {"text": ["-l"], "xml": ["-d"], "csv": ["-l"], "json": ["-l"], "folded": [], "pprof": [], "callgrind": []}
+FORMATS: "dict[str, list[str]]" = {
+    "text": ["-l"], "xml": ["-d"], "csv": ["-l"], "json": ["-l"], "folded": [], "pprof": [], "callgrind": []}
 USUAL_STACKS = 50000
 
 

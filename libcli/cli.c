@@ -163,14 +163,18 @@ void op_cli_print_help(const struct op_tool *tool, const struct poptOption *opti
 	fprintf(out, "\nExamples:\n%s", tool->examples);
 }
 
+static unsigned distance_to(const char *typed, const char *flag)
+{
+	return op_starts_with(flag, typed) ? 0 : op_edit_distance(typed, flag);
+}
+
 static void find_nearest(const struct poptOption *options, const char *typed, const char **nearest)
 {
 	for (; !is_end(options); options++) {
 		if ((options->argInfo & POPT_ARG_MASK) == POPT_ARG_INCLUDE_TABLE)
 			find_nearest(options->arg, typed, nearest);
-		else if (options->longName &&
-			 (!*nearest || op_edit_distance(typed, options->longName) <
-					       op_edit_distance(typed, *nearest)))
+		else if (options->longName && (!*nearest || distance_to(typed, options->longName) <
+								    distance_to(typed, *nearest)))
 			*nearest = options->longName;
 	}
 }
@@ -186,7 +190,7 @@ static struct op_error *explain_bad_flag(const struct op_tool *tool,
 
 	find_nearest(options, typed, &nearest);
 	if (code == POPT_ERROR_BADOPT && strlen(typed) > 2 && nearest &&
-	    op_edit_distance(typed, nearest) <= 3)
+	    distance_to(typed, nearest) <= 2)
 		return op_remedy(err, "the nearest is --%s; %s --help lists them all", nearest,
 				 tool->name);
 	return op_remedy(err, "%s --help lists the flags", tool->name);

@@ -85,13 +85,14 @@ static void split_symbols(char **values, struct op_list *list)
 		int depth = 0;
 
 		for (const char *at = *values; *at; at++) {
-			bool is_operator =
-				at - *values >= 8 && strchr("<>", *at) &&
-				(!strncmp(at - 8, "operator", 8) || strchr("<-", at[-1]));
+			size_t token =
+				op_starts_with(at, "operator") ? 8 + strspn(at + 8, "<>=-") : 0;
 
-			depth += is_operator
-					 ? 0
-					 : (*at == '(' || *at == '<') - (*at == ')' || *at == '>');
+			op_put(&escaped, at, token);
+			at += token;
+			if (!*at)
+				break;
+			depth += (*at == '(' || *at == '<') - (depth && (*at == ')' || *at == '>'));
 			op_put(&escaped, "\\", *at == ',' && depth > 0 && at[-1] != '\\');
 			op_put(&escaped, at, 1);
 		}
@@ -201,6 +202,20 @@ struct op_error *op_query_refuse_comparison(const struct op_query_args *args)
 	return args->compares ? op_remedy(op_fail("this tool cannot compare two profiles"),
 					  "use opreport --symbols { OLD } { NEW }")
 			      : NULL;
+}
+
+struct op_error *op_cli_color(char **values, bool is_to_stdout, bool *color)
+{
+	static const char *const choices[] = { "auto", "always", "never", NULL };
+	const char *refusal = getenv("NO_COLOR"), *terminal = getenv("TERM");
+	unsigned choice = 0;
+
+	if (values)
+		OP_TRY(op_cli_choose("color", op_last_value(values), choices, &choice));
+	*color =
+		choice == 1 || (!choice && is_to_stdout && isatty(STDOUT_FILENO) &&
+				!(refusal && *refusal) && !(terminal && !strcmp(terminal, "dumb")));
+	return NULL;
 }
 
 struct op_error *op_cli_redirect(const char *path)

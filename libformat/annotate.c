@@ -28,8 +28,9 @@ static bool shows(struct op_listing *listing, struct window *window, uint64_t po
 {
 	uint32_t context = listing->request->context;
 	size_t count = OP_COUNT_UP_TO(window->sampled, position + context);
-	bool shown = context == OP_ALL_LINES ||
-		     (count && window->sampled.at[count - 1] + context >= position);
+	bool shown =
+		context == OP_ALL_LINES || (count && window->sampled.at &&
+					    window->sampled.at[count - 1] + context >= position);
 
 	if (!shown && !window->in_gap)
 		listing->style->gap(listing);

@@ -3,14 +3,17 @@
 #include "libformat/text.h"
 
 #define COLUMN_WIDTH 14
-#define HOT_PERCENT 5
-#define WARM_PERCENT 0.5
 
 static void put_safely(FILE *out, const char *text)
 {
 	OP_AUTO_FREE char *printable = op_printable(text);
 
-	fputs(printable, out);
+	/* Most of this text stands in comments, which it must not end. */
+	for (const char *at = printable; *at; at++) {
+		if (*at == '/' && at != printable && at[-1] == '*')
+			fputc('\\', out);
+		fputc(*at, out);
+	}
 }
 
 static void put_cell(const struct op_listing *listing, uint32_t column, struct op_cell cell)
@@ -42,10 +45,10 @@ static bool put_margin(const struct op_listing *listing, const struct op_cell *c
 								  .weight));
 		has_samples |= cells[i].samples != 0;
 	}
-	bool colored = listing->request->color && most >= WARM_PERCENT;
+	bool colored = listing->request->color && op_heat_color(most);
 
 	if (colored)
-		fputs(most >= HOT_PERCENT ? "\033[1;31m" : "\033[33m", listing->out);
+		fputs(op_heat_color(most), listing->out);
 	for (uint32_t i = 0; i < listing->columns.len; i++) {
 		if (has_samples)
 			put_cell(listing, i, cells[i]);
@@ -133,7 +136,7 @@ static void source_line(struct op_listing *listing, const struct op_source_row *
 	op_put_source_line(&text, (const char *)row->text.at, row->text.left - has_return);
 	fputs(op_buffer_text(&text), listing->out);
 	if (colored)
-		fputs("\033[0m", listing->out);
+		fputs(OP_PLAIN_COLOR, listing->out);
 	for (size_t i = 0; i < row->mark_count; i++)
 		put_function_total(listing, row->marks[i].function);
 	fputs(has_return ? "\r\n" : "\n", listing->out);
@@ -148,7 +151,7 @@ static void instruction(struct op_listing *listing, const struct op_instruction 
 	(void)location;
 	op_put_source_line(&text, listed->text, strlen(listed->text));
 	fprintf(listing->out, "%8" PRIx64 ":\t%s%s\n", listed->linked_address,
-		op_buffer_text(&text), colored ? "\033[0m" : "");
+		op_buffer_text(&text), colored ? OP_PLAIN_COLOR : "");
 }
 
 static void gap(struct op_listing *listing)

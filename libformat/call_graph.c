@@ -81,7 +81,15 @@ struct op_error *op_write_call_graph(const struct op_report *report)
 	op_columns_init(&columns, report->profile,
 			op_columns_readable_axes(report->profile, report->profile->query->notes));
 	op_call_graph_build(&graph, report->profile, &columns, op_report_symbol_keys(report));
-	OP_TRY(op_call_graph_arrange(&graph, &report->sort, report->threshold));
+	op_table_sort(&graph.functions, &report->sort);
+	/* Shares are of what the symbol filters leave. */
+	OP_EACH (function, graph.functions.lines)
+		if (!op_profile_wants_symbol(report->profile, function->key.symbol))
+			OP_EACH_CELL (cell, &graph.functions, function)
+				columns.at[cell->column].weight -= cell->weight;
+	op_table_hide_below(&graph.functions, report->threshold);
+	OP_TRY(op_table_require_shown(&graph.functions, report->threshold));
+	OP_TRY(op_call_graph_arrange(&graph));
 
 	struct graph_layout layout = { .wholes = op_alloc(columns.len, sizeof *layout.wholes) };
 

@@ -112,7 +112,8 @@ struct op_error *op_write_callgrind(const struct op_report *report)
 	struct writer writer = { .profile = report->profile, .out = report->out };
 	OP_AUTO(op_call_graph_deinit) struct op_call_graph graph = { 0 };
 	OP_AUTO_TABLE struct op_table addresses = { 0 };
-	OP_AUTO_FREE bool *is_shown = op_symbols_reaching(report->profile, report->threshold);
+	uint64_t whole =
+		writer.profile->events.at[op_columns_single_event(writer.profile, NULL)].weight;
 
 	op_columns_init(&writer.columns, writer.profile, 0);
 	op_call_graph_build(&graph, writer.profile, &writer.columns, OP_BY_IMAGE | OP_BY_SYMBOL);
@@ -126,10 +127,15 @@ struct op_error *op_write_callgrind(const struct op_report *report)
 
 	op_table_nest(&graph.callees, &graph.functions);
 	put_head(&writer, report);
-	for (size_t i = 0; i < graph.functions.lines.len; i++)
-		if (is_shown[with_addresses[i].key.symbol])
-			put_block(&writer, &graph, &addresses, &graph.functions.lines.at[i],
-				  &with_addresses[i]);
+	OP_EACH (function, graph.functions.lines) {
+		uint64_t with_callees = function->weight;
+
+		OP_EACH_CHILD (callee, &graph.callees, function)
+			with_callees += callee->weight;
+		if (op_percent(with_callees, whole) >= report->threshold)
+			put_block(&writer, &graph, &addresses, function,
+				  &with_addresses[function - graph.functions.lines.at]);
+	}
 	for (size_t i = 0; i < NAME_KINDS; i++) {
 		free(writer.names[i].at);
 		free(writer.indexes[i].slots);

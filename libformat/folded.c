@@ -18,12 +18,14 @@ struct op_error *op_write_folded(const struct op_report *report)
 				       false, report->by_cgroup, true };
 	OP_AUTO_FREE struct op_tree tree = { 0 };
 	OP_AUTO_FREE struct op_buffer line = { 0 };
-	OP_AUTO_FREE OP_VEC(size_t) length_at_depth = { 0 };
+
 	OP_AUTO_LIST struct op_list names = { 0 }; /* by symbol, as they are needed */
 	size_t depth = 0;
 
 	op_tree_build(&tree, profile, &shape);
-	OP_EXTEND(names, profile->symbols.len);
+	OP_AUTO_FREE size_t *length_at_depth = op_alloc(tree.len, sizeof *length_at_depth);
+
+	names.at = op_alloc(names.len = profile->symbols.len, sizeof *names.at);
 	for (uint32_t number = 0; (number = op_tree_next(&tree, number, true, &depth));) {
 		const struct op_tree_node *node = &tree.at[number];
 		OP_AUTO_FREE char *other =
@@ -33,11 +35,10 @@ struct op_error *op_write_folded(const struct op_report *report)
 			names.at[node->what] = folded_name(profile, node);
 		const char *name = other ? other : names.at[node->what];
 
-		OP_EXTEND(length_at_depth, depth + 1);
-		line.len = length_at_depth.at[depth - 1];
+		line.len = length_at_depth[depth - 1];
 		op_put(&line, ";", depth > 1);
 		op_put(&line, name, strlen(name));
-		length_at_depth.at[depth] = line.len;
+		length_at_depth[depth] = line.len;
 		if (node->self.samples &&
 		    op_percent(node->self.weight, tree.at->total.weight) >= report->threshold) {
 			fwrite(line.at, 1, line.len, report->out);

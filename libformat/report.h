@@ -28,7 +28,7 @@ struct op_report {
 	double threshold;
 	bool by_cgroup;
 	bool details, debug_info, addresses, accumulated;
-	bool whole_paths, no_header, global_percent;
+	bool whole_paths, no_header, global_percent, color;
 };
 
 typedef struct op_error *op_report_writer(const struct op_report *report);

@@ -61,14 +61,21 @@ struct op_error *op_write_symbols(const struct op_report *report)
 	}
 	OP_AUTO_FREE struct op_cell *sums = op_alloc(columns.len, sizeof *sums);
 
+	uint64_t whole = profile->events.at[op_columns_single_event(profile, NULL)].weight;
+
 	op_symbol_layout_init(&layout, report, &symbols);
 	op_put_symbol_heading(&layout);
 	OP_EACH (line, symbols.lines) {
 		if (line->hidden)
 			continue;
-		op_put_symbol_start(&layout, "", profile->symbols.at[line->key.symbol].is.start);
+		const char *color =
+			report->color ? op_heat_color(op_percent(line->weight, whole)) : NULL;
+
+		op_put_symbol_start(&layout, color ? color : "",
+				    profile->symbols.at[line->key.symbol].is.start);
 		put_numbers(&layout, &symbols, line, NULL, NULL, sums);
-		op_put_symbol_names(&layout, profile, &line->key, line->key.symbol, "");
+		op_put_symbol_names(&layout, profile, &line->key, line->key.symbol,
+				    color ? OP_PLAIN_COLOR : "");
 		if (report->details)
 			put_details(&layout, &addresses, &symbols, line);
 	}

@@ -12,6 +12,11 @@ const char *op_percent_text(char text[16], double percent)
 	return text;
 }
 
+const char *op_heat_color(double percent)
+{
+	return percent >= 5 ? "\033[1;31m" : percent >= 0.5 ? "\033[33m" : NULL;
+}
+
 const char *op_address_text(char text[17], uint64_t address)
 {
 	snprintf(text, 17, "%0*" PRIx64, address >> 32 ? 16 : 8, address);

@@ -5,6 +5,9 @@
 
 /* Seven characters, as OProfile prints a share. */
 const char *op_percent_text(char text[16], double percent);
+/* The terminal's code for a line with this share of the samples; NULL if it is not hot. */
+const char *op_heat_color(double percent);
+#define OP_PLAIN_COLOR "\033[0m"
 /* Eight hex digits, or sixteen where that is too few. */
 const char *op_address_text(char text[17], uint64_t address);
 /* The machine, the events and the columns, each line starting with `prefix`. */

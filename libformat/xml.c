@@ -379,6 +379,23 @@ static void hide_empty(struct op_table *outer, const struct op_table *inner)
 	}
 }
 
+/* In text each thread has columns of its own, and the threshold is a share of those. */
+static void hide_within_threads(struct document *doc)
+{
+	OP_EACH (line, doc->graph.functions.lines) {
+		const struct op_line *thread =
+			&doc->levels[THREAD]
+				 .lines.at[doc->levels[MODULE].lines.at[line->parent].parent];
+
+		line->hidden = true;
+		OP_EACH_CELL (cell, &doc->graph.functions, line)
+			line->hidden &=
+				op_percent(cell->weight,
+					   op_table_cell(&doc->levels[THREAD], thread, cell->column)
+						   .weight) < doc->report->threshold;
+	}
+}
+
 static struct op_error *build(struct document *doc)
 {
 	const struct op_report *report = doc->report;
@@ -399,9 +416,13 @@ static struct op_error *build(struct document *doc)
 			op_table_nest(&doc->levels[i], &doc->levels[i - 1]);
 	}
 	op_table_nest(symbols, &doc->levels[MODULE]);
-	OP_TRY(op_table_require_above(symbols, report->threshold));
+	if (doc->by_thread)
+		hide_within_threads(doc);
+	else
+		op_table_hide_below(symbols, report->threshold);
+	OP_TRY(op_table_require_shown(symbols, report->threshold));
 	if (report->view == OP_VIEW_CALL_GRAPH)
-		OP_TRY(op_call_graph_arrange(&doc->graph, NULL, report->threshold));
+		OP_TRY(op_call_graph_arrange(&doc->graph));
 	if (report->details) {
 		op_table_build(&doc->addresses, doc->profile, &doc->columns,
 			       symbols->by | OP_BY_ADDRESS);

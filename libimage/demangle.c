@@ -58,6 +58,17 @@ static char *past_arguments(char *text)
 	return NULL;
 }
 
+/* Whether the innermost bracket that is open at `at` is a template's, and not a function's. */
+static bool is_in_template(const char *name, const char *at)
+{
+	for (int depth = 0; at-- > name;) {
+		depth += (*at == '>' || *at == ')') - (*at == '<' || *at == '(');
+		if (depth < 0)
+			return *at == '<';
+	}
+	return false;
+}
+
 static void shorten(char *name)
 {
 	static const char *const defaults[] = { ", std::allocator<", ", std::char_traits<",
@@ -78,7 +89,10 @@ static void shorten(char *name)
 	for (size_t i = 0; i < OP_LEN(defaults); i++)
 		for (char *at = name, *end;
 		     (at = strstr(at, defaults[i])) && (end = past_arguments(at));)
-			cut(at, end);
+			if (is_in_template(name, at))
+				cut(at, end);
+			else
+				at++;
 	for (size_t i = 0; i < OP_LEN(replacements); i++) {
 		size_t kept = strlen(replacements[i][1]);
 

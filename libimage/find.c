@@ -266,6 +266,8 @@ struct op_elf_file *op_find_debug(const struct op_image_info *info, struct op_se
 
 	if (try_other_copies(&wish) || try_by_build_id(&wish, ".debug") || try_debug_link(&wish) ||
 	    (search->root && try_path(&wish, search->root, info->path)) ||
+	    try_everywhere(&wish, op_format(DEBUG_DIR "%s", info->path)) ||
+	    try_everywhere(&wish, op_format(DEBUG_DIR "%s.debug", info->path)) ||
 	    try_by_name(&wish, name, "") || try_by_name(&wish, name, ".debug") ||
 	    (*info->path == '/' && try_server(&wish, false)))
 		return wish.found;

@@ -153,7 +153,6 @@ static void finish_stream(struct op_jit_log *log, struct stream *stream, bool is
 void op_jit_log_parse(struct op_jit_log *log, struct op_cursor bytes)
 {
 	struct stream streams[2] = { 0 };
-	uint64_t reach = 0;
 
 	while (bytes.left) {
 		uint8_t flags = op_take_u8(&bytes);
@@ -170,8 +169,13 @@ void op_jit_log_parse(struct op_jit_log *log, struct op_cursor bytes)
 	finish_stream(log, &streams[0], false);
 	finish_stream(log, &streams[1], true);
 	OP_SORT(log->functions, op_compare_first_u64);
-	OP_EACH (function, log->functions)
-		function->reach = reach = OP_MAX(reach, function->end);
+	OP_EACH (function, log->functions) {
+		size_t outer = (size_t)(function - log->functions.at);
+
+		while (outer && log->functions.at[outer - 1].end <= function->start)
+			outer = log->functions.at[outer - 1].enclosing;
+		function->enclosing = outer;
+	}
 }
 
 void op_jit_log_deinit(struct op_jit_log *log)
@@ -229,13 +233,14 @@ const struct op_jit_function *op_jit_log_find(const struct op_jit_log *log, stru
 	uint64_t address = op_jit_address(place),
 		 tick_ns = place.base_ns + (place.offset >> OP_JIT_ADDRESS_BITS) * OP_JIT_TICK_NS;
 	struct verdict timed = { 0 }, untimed = { 0 };
-	size_t count = OP_COUNT_UP_TO(log->functions, address);
+	size_t candidates = 0;
 
 	*why = OP_UNNAMED_REUSED;
-	for (size_t at = count; at && log->functions.at[at - 1].reach > address; at--) {
+	for (size_t at = OP_COUNT_UP_TO(log->functions, address); at;
+	     at = log->functions.at[at - 1].enclosing) {
 		const struct op_jit_function *function = &log->functions.at[at - 1];
 
-		if (count - at > MOST_CANDIDATES)
+		if (++candidates > MOST_CANDIDATES)
 			return NULL;
 		if (address < function->end)
 			weigh(function->is_timed ? &timed : &untimed, function, tick_ns);

@@ -75,8 +75,9 @@ static const char *slot_name(const struct slots *slots, uint64_t elf_vaddr)
 {
 	size_t count = OP_COUNT_UP_TO(*slots, elf_vaddr);
 
-	return count && slots->at[count - 1].elf_vaddr == elf_vaddr ? slots->at[count - 1].name
-								    : NULL;
+	return count && slots->at && slots->at[count - 1].elf_vaddr == elf_vaddr
+		       ? slots->at[count - 1].name
+		       : NULL;
 }
 
 /* Looks for "jmp *slot" among the stub's first bytes. On i386 the slot may be relative to the GOT.

@@ -136,11 +136,10 @@ static struct op_error *set_rate(struct op_event *event, const struct op_event_u
 	struct perf_event_attr *attr = &event->attr;
 	uint64_t frequency = use->frequency ? use->frequency : OP_DEFAULT_FREQUENCY;
 	uint64_t khz = use->machine->cpu_khz ? use->machine->cpu_khz : ASSUMED_KHZ;
+	uint64_t hz = khz * 1000;
 	uint64_t most = (uint64_t)op_kernel_setting("perf_event_max_sample_rate", 100000);
 	/* How many of the event a busy CPU makes in a second, where that is known. */
-	uint64_t speed = event->stand_in || is_cycles(attr) ? khz * 1000
-			 : is_timer(attr)		    ? OP_SECOND
-							    : 0;
+	uint64_t speed = event->stand_in || is_cycles(attr) ? hz : is_timer(attr) ? OP_SECOND : 0;
 
 	if (is_timer(attr))
 		most = OP_MIN(most, OP_SECOND / SHORTEST_TIMER_NS);
@@ -163,7 +162,7 @@ static struct op_error *set_rate(struct op_event *event, const struct op_event_u
 	} else if (!event->count) {
 		attr->sample_period = OP_SECOND / frequency;
 	} else if (event->stand_in) {
-		__uint128_t period_ns = (__uint128_t)event->count * OP_SECOND / speed;
+		__uint128_t period_ns = (__uint128_t)event->count * 1000000000U / speed;
 
 		attr->sample_period = (uint64_t)OP_MIN(period_ns, INT64_MAX);
 	} else {
@@ -217,8 +216,7 @@ void op_events_explain(const struct op_events *events, const struct op_notes *no
 		if (event->stand_in)
 			op_note(notes,
 				"No hardware cycle counter here: %s stands in for %s, with a "
-				"sample "
-				"every %llu ns of CPU time, idle left out.",
+				"sample every %llu ns of CPU time, idle left out.",
 				event->stand_in, event->name, event->attr.sample_period);
 	}
 	uint64_t percent = rate * SAMPLE_COST_NS * 100 / OP_SECOND;

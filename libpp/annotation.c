@@ -18,7 +18,8 @@ struct op_error *op_annotation_init(struct op_annotation *annotation, struct op_
 	OP_SORT(annotation->addresses.lines, op_compare_first_u64);
 	op_table_nest(&annotation->functions, &annotation->images);
 	op_table_nest(&annotation->addresses, &annotation->functions);
-	return op_table_require_above(&annotation->functions, options->threshold);
+	op_table_hide_below(&annotation->functions, options->threshold);
+	return op_table_require_shown(&annotation->functions, options->threshold);
 }
 
 void op_annotation_deinit(struct op_annotation *annotation)
@@ -37,9 +38,12 @@ void op_annotation_deinit(struct op_annotation *annotation)
 
 uint32_t op_annotation_file(struct op_annotation *annotation, const char *path, uint32_t image)
 {
-	struct op_annotated_file file = {
-		.path = op_strings_add(&annotation->profile->strings, path), .image = image
-	};
+	/* A header that is reached by way of several directories is still one file. */
+	OP_AUTO_FREE char *direct =
+		*path == '/' && strstr(path, "/../") ? realpath(path, NULL) : NULL;
+	struct op_annotated_file file = { .path = op_strings_add(&annotation->profile->strings,
+								 direct ? direct : path),
+					  .image = image };
 
 	return OP_INTERN(annotation->file_index, annotation->files, &file, sizeof file.path);
 }
@@ -70,7 +74,8 @@ static bool lists_file(const struct op_list *patterns, const char *path)
 		if (!strcmp(*pattern, path) || !fnmatch(*pattern, path, FNM_LEADING_DIR))
 			return true;
 		for (const char *slash = path; (slash = strchr(slash, '/'));)
-			if (!fnmatch(*pattern, ++slash, FNM_LEADING_DIR))
+			if (!fnmatch(*pattern + (op_starts_with(*pattern, "./") ? 2 : 0), ++slash,
+				     FNM_LEADING_DIR))
 				return true;
 	}
 	return false;
@@ -230,7 +235,9 @@ struct op_error *op_annotation_find_lines(struct op_annotation *annotation)
 	explain_images(annotation);
 	if (annotation->file_totals.lines.len && !wanted)
 		return op_remedy(
-			op_fail("--include-file and --exclude-file leave no file"),
+			op_fail("the patterns of %s leave no file",
+				annotation->options->include_files.len ? "--include-file"
+								       : "--exclude-file"),
 			"the hottest file is %s",
 			annotation->files.at[annotation->file_totals.lines.at->key.other].path);
 	return found ? NULL

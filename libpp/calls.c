@@ -61,14 +61,9 @@ void op_call_graph_build(struct op_call_graph *graph, struct op_profile *profile
 	op_table_finish(&graph->callees);
 }
 
-struct op_error *op_call_graph_arrange(struct op_call_graph *graph, const struct op_sort *sort,
-				       double threshold)
+struct op_error *op_call_graph_arrange(struct op_call_graph *graph)
 {
 	bool any_shown = false;
-
-	if (sort)
-		op_table_sort(&graph->functions, sort);
-	OP_TRY(op_table_require_above(&graph->functions, threshold));
 	OP_EACH (line, graph->functions.lines) {
 		line->hidden |=
 			!op_profile_wants_symbol(graph->functions.profile, line->key.symbol);

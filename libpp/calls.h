@@ -18,11 +18,10 @@ struct op_call_graph {
 void op_call_graph_build(struct op_call_graph *graph, struct op_profile *profile,
 			 const struct op_columns *columns, unsigned by);
 /*
- * Nests the three, callers rising and callees falling, and applies the filters; it fails if they
- * leave nothing. `sort` is for the functions, and NULL keeps their order.
+ * Nests the three, callers rising and callees falling, and hides what the symbol filters refuse. It
+ * fails if that leaves nothing. The functions must be in their final order.
  */
-struct op_error *op_call_graph_arrange(struct op_call_graph *graph, const struct op_sort *sort,
-				       double threshold);
+struct op_error *op_call_graph_arrange(struct op_call_graph *graph);
 void op_call_graph_deinit(struct op_call_graph *graph);
 
 enum op_tree_node_kind { OP_NODE_SYMBOL, OP_NODE_APPLICATION, OP_NODE_CGROUP };

@@ -179,14 +179,15 @@ static void explain_unnamed(struct op_profile *profile, const struct op_notes *n
 			continue;
 		uint32_t number = OP_INTERN(index, list, &key, offsetof(struct unnamed, samples));
 
-		list.at[number].samples += row->samples;
+		if (list.at)
+			list.at[number].samples += row->samples;
 		unnamed += row->samples;
 	}
 	if ((double)unnamed <= UNNAMED_WORTH_A_NOTE * (double)samples)
 		return;
 	op_note(notes, "note: %.1f%% of the samples are unnamed:", op_percent(unnamed, samples));
 	OP_SORT(list, most_samples_first);
-	for (size_t i = 0; i < list.len && i < MOST_IMAGES_LISTED &&
+	for (size_t i = 0; list.at && i < list.len && i < MOST_IMAGES_LISTED &&
 			   (!i || op_percent(list.at[i].samples, samples) >= 0.05);
 	     i++) {
 		OP_AUTO_FREE char *remedy = remedy_for_unnamed(profile, &list.at[i]);
@@ -196,9 +197,30 @@ static void explain_unnamed(struct op_profile *profile, const struct op_notes *n
 	}
 }
 
+static void explain_rebuilds(const struct op_profile *profile, const struct op_notes *notes)
+{
+	OP_AUTO_FREE OP_VEC(const char *) paths = { 0 };
+	OP_AUTO_FREE struct op_index index = { 0 };
+
+	OP_EACH (image, profile->images) {
+		size_t before = paths.len;
+
+		if (image->info.kind != OP_IMAGE_ELF || *image->info.path != '/' ||
+		    image->shown_as != image - profile->images.at ||
+		    OP_INTERN(index, paths, &image->info.path, sizeof image->info.path) == before)
+			continue;
+		op_note(notes,
+			"note: more than one build ran as %s (and perhaps as others); each has "
+			"rows of its own",
+			image->info.path);
+		return;
+	}
+}
+
 void op_profile_explain(struct op_profile *profile, const struct op_notes *notes)
 {
 	explain_losses(profile, notes);
+	explain_rebuilds(profile, notes);
 	if (profile->query->depth == OP_DEPTH_STACKS)
 		explain_cuts(profile, notes);
 	if (profile->query->depth != OP_DEPTH_IMAGES)

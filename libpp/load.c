@@ -206,15 +206,14 @@ static op_term_set matches_of(struct loader *loader, const struct op_segment *se
 	return image->matches;
 }
 
-/* The image that the group is shown under. A stack always starts from its program. */
-static uint32_t owner_of(const struct op_query *query, const struct op_segment *segment,
-			 const struct op_group *group)
+/* The image that the group is selected and shown under. */
+static uint32_t owner_of(const struct op_segment *segment, const struct op_group *group)
 {
 	uint32_t kind = segment->tables.images.at[group->image].kind;
 	uint32_t needed = kind == OP_IMAGE_KERNEL || kind == OP_IMAGE_MODULE ? OP_SEPARATE_KERNEL
 									     : OP_SEPARATE_LIB;
 
-	return segment->header.separate & needed || query->depth == OP_DEPTH_STACKS
+	return segment->header.separate & needed
 		       ? segment->tables.contexts.at[group->context].application
 		       : group->image;
 }
@@ -240,6 +239,8 @@ static bool is_selected(struct loader *loader, const struct op_segment *segment,
 
 	loader->holdings.samples++;
 	loader->holdings.satisfied |= ~refused;
+	if (!(refused & (refused - 1)))
+		loader->holdings.lone_refusals |= refused;
 	if (refused && !loader->profile->rows.len)
 		op_holdings_add(&loader->holdings, &segment->header.events[context->event], context,
 				cgroup, application, image);
@@ -252,10 +253,11 @@ static uint32_t number_context(struct loader *loader, const struct op_segment *s
 	struct op_profile *profile = loader->profile;
 	const struct op_context *stored = &segment->tables.contexts.at[group->context];
 	unsigned merge = profile->query->merge;
-	uint32_t application = number_image(
-		loader, segment,
-		merge & OP_MERGE_LIB && profile->query->depth != OP_DEPTH_STACKS ? group->image
-										 : owner);
+	if (profile->query->depth == OP_DEPTH_STACKS) /* a stack always starts from its program */
+		owner = stored->application;
+	else if (merge & OP_MERGE_LIB)
+		owner = group->image;
+	uint32_t application = number_image(loader, segment, owner);
 	struct op_profile_context context = {
 		.host = loader->host,
 		.cgroup = op_strings_add(&profile->strings,
@@ -275,7 +277,7 @@ static void add_group(void *context, const struct op_segment *segment, const str
 	struct loader *loader = context;
 	struct op_profile *profile = loader->profile;
 	enum op_depth depth = profile->query->depth;
-	uint32_t owner = owner_of(profile->query, segment, group);
+	uint32_t owner = owner_of(segment, group);
 
 	if (!is_selected(loader, segment, group, owner))
 		return;

@@ -28,7 +28,9 @@ static uint32_t number_symbol(struct op_profile *profile, struct op_profile_symb
 			      bool by_name)
 {
 	symbol->image = profile->images.at[symbol->found_in].shown_as;
-	if (by_name && symbol->is.name)
+	if (by_name && symbol->is.name && profile->query->needs_addresses && !symbol->is_inlined)
+		symbol->key = op_mix((uintptr_t)symbol->is.name, op_mix(0, symbol->is.start));
+	else if (by_name && symbol->is.name)
 		symbol->key = (uintptr_t)op_strings_add(&profile->strings, symbol->is.name);
 	else
 		symbol->key = symbol->is.start < symbol->is.end ? symbol->is.start

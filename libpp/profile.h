@@ -37,6 +37,7 @@ struct op_query {
 	bool exclude_dependent;
 	enum op_depth depth;
 	bool inlines;
+	bool needs_addresses; /* each body that a JIT gave a function is then a symbol of its own */
 	enum op_demangle demangle;
 	struct op_list include_symbols, exclude_symbols;
 	bool keeps_filtered_rows; /* a call graph needs the samples of the symbols that it hides */

@@ -127,10 +127,16 @@ struct op_error *op_holdings_explain(const struct op_holdings *holdings,
 	for (enum op_tag tag = 0; tag < OP_TAG_SESSION; tag++)
 		if (query->spec.terms[tag].text && !(holdings->satisfied & BIT(tag)))
 			return explain_term(holdings, tag, query->spec.terms[tag].text);
-	return op_remedy(op_fail("no sample files found: each term matches some samples, but no "
-				 "sample matches them all%s",
-				 query->exclude_dependent ? " with --exclude-dependent" : ""),
-			 "leave one out; with no terms, opreport shows what the session holds");
+	if (holdings->lone_refusals & BIT(OP_TERM_DEPENDENT))
+		return op_remedy(op_fail("no sample files found: --exclude-dependent leaves out "
+					 "all that the terms select"),
+				 "leave it out");
+	for (enum op_tag tag = 0; tag < OP_TAG_SESSION; tag++)
+		if (holdings->lone_refusals & BIT(tag))
+			return op_wrap(explain_term(holdings, tag, query->spec.terms[tag].text),
+				       "within what the other terms select");
+	return op_remedy(op_fail("no sample files found: no sample matches all the terms"),
+			 "leave some out; with none, opreport shows what the session holds");
 }
 
 void op_holdings_deinit(struct op_holdings *holdings)

@@ -20,7 +20,8 @@ op_term_set op_select_image(const struct op_query *query, op_term_set applicatio
 /* What a session holds, kept in case nothing is selected. Zeroed is empty. */
 struct op_holdings {
 	uint64_t samples;
-	op_term_set satisfied; /* the terms that let some sample through */
+	op_term_set satisfied;	   /* the terms that let some sample through */
+	op_term_set lone_refusals; /* those that were all that kept some sample out */
 	struct op_list held[OP_TAG_KINDS];
 };
 

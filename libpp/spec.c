@@ -87,6 +87,9 @@ static struct op_error *explain_unknown_tag(const char *name)
 	for (size_t i = 0; i < OP_LEN(tags); i++)
 		if (op_edit_distance(name, tags[i]) < op_edit_distance(name, nearest))
 			nearest = tags[i];
+	if (op_edit_distance(name, nearest) > 2)
+		return op_remedy(op_fail("there is no tag '%s:'", name),
+				 "opreport --help lists them; for a file, write image:NAME");
 	return op_remedy(op_fail("there is no tag '%s:'", name),
 			 "the nearest is '%s:'; for a file, write image:NAME", nearest);
 }

@@ -234,9 +234,8 @@ void op_table_nest(struct op_table *inner, struct op_table *outer)
 	inner->lines.cap = inner->lines.len;
 }
 
-size_t op_table_hide_below(struct op_table *table, double percent)
+void op_table_hide_below(struct op_table *table, double percent)
 {
-	size_t shown = 0;
 
 	OP_EACH (line, table->lines) {
 		line->hidden = true;
@@ -244,9 +243,7 @@ size_t op_table_hide_below(struct op_table *table, double percent)
 			line->hidden &=
 				op_percent(cell->weight, table->columns->at[cell->column].weight) <
 				percent;
-		shown += !line->hidden;
 	}
-	return shown;
 }
 
 bool *op_symbols_reaching(struct op_profile *profile, double percent)
@@ -264,10 +261,11 @@ bool *op_symbols_reaching(struct op_profile *profile, double percent)
 	return reaches;
 }
 
-struct op_error *op_table_require_above(struct op_table *table, double percent)
+struct op_error *op_table_require_shown(const struct op_table *table, double percent)
 {
-	return op_table_hide_below(table, percent)
-		       ? NULL
-		       : op_remedy(op_fail("nothing reaches the threshold of %g%%", percent),
-				   "give a lower --threshold");
+	OP_EACH (line, table->lines)
+		if (!line->hidden)
+			return NULL;
+	return op_remedy(op_fail("nothing reaches the threshold of %g%%", percent),
+			 "give a lower --threshold");
 }

@@ -83,11 +83,11 @@ void op_table_sort(struct op_table *table, const struct op_sort *sort);
 /* Groups the lines of `inner` under those of `outer`, which has fewer keys and is sorted already.
  */
 void op_table_nest(struct op_table *inner, struct op_table *outer);
-/* Hides lines that are below this share of every column. Returns how many are left. */
-size_t op_table_hide_below(struct op_table *table, double percent);
+/* Hides lines that are below this share of every column. */
+void op_table_hide_below(struct op_table *table, double percent);
 
-/* The same, but it is an error if none is left. */
-struct op_error *op_table_require_above(struct op_table *table, double percent);
+/* An error, which blames that threshold, if every line is hidden. */
+struct op_error *op_table_require_shown(const struct op_table *table, double percent);
 
 /* For each symbol, whether it reaches that share of some event. The caller frees the array. */
 bool *op_symbols_reaching(struct op_profile *profile, double percent);

@@ -115,7 +115,7 @@ static uint32_t context_of(struct op_recorder *recorder, struct op_process *proc
 	uint32_t cpu = separate & OP_SEPARATE_CPU ? sample->cpu : OP_MERGED;
 	uint32_t tid = separate & OP_SEPARATE_THREAD ? sample->tid : OP_MERGED;
 	struct op_last_context *last = &process->last;
-	bool is_usual = application == process->application;
+	bool is_usual = process->application && application == process->application;
 
 	if (is_usual && last->segment == recorder->tally.segments + 1 &&
 	    last->event == sample->event && last->cgroup_id == sample->cgroup_id &&
@@ -221,11 +221,10 @@ static void take_sample(struct op_recorder *recorder, const struct op_record *re
 		sample.caller = op_tally_callers(&recorder->tally, callers.frames, callers.count);
 		sample.truncated = callers.truncated;
 	}
-	if (process->application) {
-		count(recorder, process,
-		      record->time_ns < process->application_since_ns ? recorder->processes.unmapped
-								      : process->application,
-		      &sample);
+	if (process->application && record->time_ns >= process->application_since_ns) {
+		count(recorder, process, process->application, &sample);
+	} else if (process->application) {
+		count(recorder, process, recorder->processes.unmapped, &sample);
 	} else if (process->in_exec && recorder->waiting.len < 1024) {
 		op_object_share(sample.leaf.object);
 		OP_PUSH(recorder->waiting, sample);

@@ -80,6 +80,8 @@ static inline size_t op_count_up_to(const void *items, size_t count, size_t size
 {
 	size_t low = 0;
 
+	if (!items)
+		return 0;
 	while (count) {
 		size_t half = count / 2;
 

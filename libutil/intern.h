@@ -42,7 +42,7 @@ op_index_find(struct op_index *index, const void *items, size_t count, size_t it
 			*slot = (uint32_t)count + 1;
 			return (uint32_t)count;
 		}
-		if (!memcmp((const char *)items + (*slot - 1) * item_size, key, key_size))
+		if (items && !memcmp((const char *)items + (*slot - 1) * item_size, key, key_size))
 			return *slot - 1;
 	}
 }

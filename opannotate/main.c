@@ -2,8 +2,6 @@
 #include "libcli/query.h"
 #include "libformat/annotate.h"
 
-#include <unistd.h>
-
 static const struct op_tool tool = {
 	.name = "opannotate",
 	.synopsis = "--source | --assembly [FLAG]... [IMAGE | TAG:VALUE]...",
@@ -20,7 +18,7 @@ struct flags {
 };
 
 /* The disassembler is built in, so of objdump's flags only those for it, -M, have a meaning. */
-static struct op_error *parse_objdump_params(char **values, struct op_list *options)
+static void parse_objdump_params(char **values, struct op_list *options)
 {
 	static const char *const prefixes[] = { "-M", "--disassembler-options=",
 						"--disassembler-options" };
@@ -38,14 +36,12 @@ static struct op_error *parse_objdump_params(char **values, struct op_list *opti
 		takes_next = option && !*option;
 		if (option)
 			op_list_split(options, option, ',');
-		else if (strcmp(*word, "--no-show-raw-insn") != 0 && strcmp(*word, "-C") != 0 &&
-			 strcmp(*word, "-d") != 0)
-			return op_remedy(op_fail("--objdump-params: '%s' has no meaning for the "
-						 "built-in disassembler",
-						 *word),
-					 "give -M OPTIONS, such as -M intel");
+		else
+			op_say(stderr,
+			       "warning: --objdump-params: '%s' is ignored; the built-in "
+			       "disassembler takes only -M",
+			       *word);
 	}
-	return NULL;
 }
 
 static struct op_error *check_combinations(const struct flags *flags,
@@ -67,20 +63,6 @@ static struct op_error *check_combinations(const struct flags *flags,
 	if (flags->objdump_params && !flags->assembly)
 		return op_remedy(op_fail("--objdump-params needs --assembly"), "add --assembly");
 	return op_query_refuse_comparison(args);
-}
-
-static struct op_error *choose_color(const struct flags *flags, bool *color)
-{
-	static const char *const choices[] = { "auto", "always", "never", NULL };
-	const char *refusal = getenv("NO_COLOR"), *terminal = getenv("TERM");
-	unsigned choice = 0;
-
-	if (flags->color)
-		OP_TRY(op_cli_choose("color", op_last_value(flags->color), choices, &choice));
-	*color =
-		choice == 1 || (!choice && !flags->output_dir && isatty(STDOUT_FILENO) &&
-				!(refusal && *refusal) && !(terminal && !strcmp(terminal, "dumb")));
-	return NULL;
 }
 
 static void annotate_deinit(struct op_annotate *request)
@@ -109,8 +91,8 @@ static struct op_error *run(const struct flags *flags, struct op_query_args *arg
 	uint64_t context = OP_ALL_LINES;
 
 	OP_TRY(check_combinations(flags, args));
-	OP_TRY(choose_color(flags, &request.color));
-	OP_TRY(parse_objdump_params(flags->objdump_params, &disassembler_options));
+	OP_TRY(op_cli_color(flags->color, !flags->output_dir, &request.color));
+	parse_objdump_params(flags->objdump_params, &disassembler_options);
 	if (flags->context)
 		OP_TRY(op_cli_number("context", op_last_value(flags->context), 0, 1000000,
 				     &context));
@@ -124,6 +106,7 @@ static struct op_error *run(const struct flags *flags, struct op_query_args *arg
 	op_split_values(flags->search_dirs, &request.options.search.search_dirs);
 	op_split_values(flags->base_dirs, &request.options.search.base_dirs);
 	args->query.depth = OP_DEPTH_SYMBOLS;
+	args->query.needs_addresses = true;
 	OP_TRY(op_profile_load(&args->query, &request.profile));
 	OP_TRY(op_write_annotation(&request));
 	op_profile_explain(request.profile, args->query.notes);

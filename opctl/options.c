@@ -39,7 +39,7 @@ static char *resolve_images(char **values)
 	OP_EACH (image, given) {
 		bool is_path = strchr(*image, '/')
 				       ? !strchr("*?", **image)
-				       : strcasecmp(*image, "all") && !access(*image, X_OK);
+				       : strcasecmp(*image, "all") != 0 && !access(*image, X_OK);
 		OP_AUTO_FREE char *path = is_path ? op_absolute_path(*image) : op_strdup(*image);
 
 		op_put(&joined, ",", image != given.at);

@@ -18,7 +18,7 @@ const struct op_tool opreport_tool = {
 struct flags {
 	int symbols, details, call_graph, xml, debug_info, addresses, accumulated, inlines;
 	int whole_paths, no_header, global_percent, reverse;
-	char **tree, **format, **group_by, **sort, **output_file;
+	char **tree, **color, **format, **group_by, **sort, **output_file;
 };
 
 enum format {
@@ -103,12 +103,13 @@ static struct op_error *check_combinations(const struct flags *flags, enum forma
 			      excluded = { request->args.exclude, "--exclude-symbols" };
 	OP_AUTO_FREE char *in_format = op_format("--format=%s", format_names[format]);
 	bool is_summary = request->report.view == OP_VIEW_SUMMARY && format < FOLDED;
-	struct op_error *err = refuse_with(
-		is_summary, "a report without symbols",
-		(const struct flag_use[]){ accumulated, debug_info, addresses, included, excluded },
-		5);
+	const struct flag_use need_symbols[] = { accumulated, debug_info, addresses, included,
+						 excluded };
 
-	OP_TRY(op_remedy(err, "add --symbols"));
+	for (size_t i = 0; is_summary && i < OP_LEN(need_symbols); i++)
+		if (need_symbols[i].is_given)
+			return op_remedy(op_fail("%s needs --symbols", need_symbols[i].name),
+					 "add --symbols");
 	REFUSE_WITH(flags->call_graph, "--callgraph", details, tree, accumulated);
 	REFUSE_WITH(flags->tree, "--tree", details, accumulated, debug_info, addresses);
 	REFUSE_WITH(request->report.view == OP_VIEW_SYMBOLS && !flags->details && format == TEXT,
@@ -183,6 +184,8 @@ static struct op_error *interpret(struct request *request, const struct flags *f
 		.no_header = flags->no_header,
 		.global_percent = flags->global_percent,
 	};
+	request->args.query.needs_addresses = flags->details || format == CALLGRIND;
+	OP_TRY(op_cli_color(flags->color, !request->output_file, &report->color));
 	OP_TRY(parse_sort(flags->sort, &report->sort));
 	OP_TRY(choose_view(flags, format, request));
 	OP_TRY(check_combinations(flags, format, request));
@@ -213,6 +216,8 @@ struct op_error *request_parse(struct request *request, int argc, char **argv)
 		      "text, xml, csv, json, folded, pprof or callgrind"),
 		SWITCH("xml", 'X', xml, "the same as --format=xml"),
 		VALUE("output-file", 'o', output_file, "FILE", "write the report here"),
+		VALUE("color", '\0', color, "[=WHEN]",
+		      "colour hot functions: auto, always or never"),
 		SWITCH("debug-info", 'g', debug_info, "show source files and lines"),
 		SWITCH("show-address", 'w', addresses, "show each function's address"),
 		SWITCH("accumulated", 'a', accumulated, "show running totals"),
@@ -237,6 +242,7 @@ struct op_error *request_parse(struct request *request, int argc, char **argv)
 	request->command_line = op_cli_command_line(&opreport_tool, argc, argv);
 	op_query_options(&request->args);
 	op_cli_default_value(argc, argv, "--tree", "--tree=callees");
+	op_cli_default_value(argc, argv, "--color", "--color=always");
 
 	struct op_error *err = op_cli_parse(&opreport_tool, argc, argv, options, &words);
 

@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from support import ROOT, Session, build, needs, refused, run
+from synthetic import recording
 
 MERGED = "--merge=cpu,tgid"
 
@@ -43,6 +44,7 @@ def test_callgrind(recorded, work):
     counts = recorded.counts()
     recorded.report("--format=callgrind", "-o", "out")
     assert callgrind_totals("out")[:2] == [("PROGRAM TOTALS", sum(counts.values())), ("sixty", counts["sixty"])]
+    recorded.report("--format=callgrind", "-t", "5", "-o", "out")
     inclusive = run("callgrind_annotate", "--inclusive=yes", "--auto=no", "out").out
     in_main = sum(count for stack, count in recorded.stacks().items() if "main" in stack)
     assert re.search(rf"^ *{in_main:,} .*:main ", inclusive, re.M)
@@ -64,12 +66,13 @@ def test_gprof(recorded, work):
 
 @needs("gprof")
 def test_gprof_counts_do_not_saturate(session, work):
-    from synthetic import recording
     program = build(work / "simple", "simple.c", "-Wl,--build-id")
     address = int(re.findall(r"(\w+) T hot\n", run("nm", program).out)[0], 16)
     session.tool("opimport", "-", input=recording(program, [address] * 70000))
     session.tool("opgprof")
     assert re.search(r" 70000\.00 .* hot\n", run("gprof", "-b", program).out)
+    build(program, "simple.c", "-O0")
+    assert "has changed since it was recorded" in session.tool("opgprof").err
 
 
 @needs("go")
@@ -124,6 +127,14 @@ def test_archives_report_the_same_without_the_binaries(session, work):
     assert "<hot>:" in run("opannotate", "-a", "archive:part").out
 
 
+def test_an_archive_keeps_symbols_that_have_no_build_id(session, work):
+    run("strip", build(work / "full/simple", "simple.c", "-Wl,--build-id=none"), "-o", "simple")
+    session.operf("./simple")
+    session.tool("oparchive", "-p", "full", "-o", "packed")
+    shutil.rmtree("full")
+    session.expect_hot("hot", "archive:packed")
+
+
 def complete(line, cwd=None):
     script = ('. "$0"; COMP_LINE=$1 COMP_POINT=${#1}; _opscope "${1%% *}"; printf "%s\\n" "${COMPREPLY[@]}"')
     return run("bash", "-c", script, ROOT / "packaging/completion.bash", line, cwd=cwd).out.split()
@@ -154,4 +165,5 @@ def test_colour_only_on_a_terminal(recorded):
     assert re.search(rb"\x1b\[1;31m.*HOT LINE", on_terminal(*command))
     assert b"\x1b" not in on_terminal(*command, env={"NO_COLOR": "1"}) + on_terminal(*command, "--color=never")
     assert b"\x1b" not in run(*command).stdout and b"\x1b" in run(*command, "--color").stdout
+    assert re.search(rb"\x1b\[1;31m.*sixty\x1b\[0m", on_terminal("opreport", command[1], "-l"))
     assert b"is binary" in on_terminal("opreport", command[1], "--format=pprof")

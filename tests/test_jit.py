@@ -82,6 +82,14 @@ def test_planted_maps_name_nothing_and_stall_nothing(session, jit, plant):
     assert "--perf-basic-prof" in session.report("-l", jit).err
 
 
+@needs_x86
+def test_each_body_of_a_recompiled_function_is_listed(session, jit):
+    session.operf(jit, "dump", "again")
+    listing = session.annotate("-a", "-i", "jit first").out
+    listed = sum(int(count) for count in re.findall(r"^ *(\d+) +[\d.]+ :", listing, re.M))
+    assert listing.count(" <jit first>: ") == 2 and listed == session.counts()["jit first"]
+
+
 @needs("node")
 @pytest.mark.parametrize("flag", ["--perf-basic-prof", "--perf-prof"])
 def test_node(session, flag):
@@ -123,7 +131,8 @@ def test_go(session, work, flags, tmp_path_factory):
     if "external" in "".join(flags):
         source = source.replace('import "time"', '// int one(void) { return 1; }\nimport "C"\nimport "time"')
     (work / "hot.go").write_text(source)
-    run("go", "build", *flags, "hot.go", env={"GOCACHE": str(tmp_path_factory.getbasetemp() / "go"), "GOPATH": str(work)})
+    cache = tmp_path_factory.getbasetemp() / "go"
+    run("go", "build", *flags, "hot.go", env={"GOCACHE": str(cache), "GOPATH": str(work)})
     session.operf("-g", "./hot")
     stacks = {stack: count for stack, count in session.stacks().items() if stack[-1] == "main.hot"}
     (stack, count), = stacks.items()

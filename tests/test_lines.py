@@ -1,5 +1,6 @@
 """Debug information: finding it, and the lines and inlined functions that it gives."""
 import os
+import random
 import re
 import shutil
 import subprocess
@@ -155,7 +156,6 @@ def test_source_bytes_are_kept(session, work):
 
 
 def test_corrupt_binaries_and_debug_files_crash_nothing(session, work):
-    import random
     program = build(work / "inlines", "inlines.cc", compiler="g++")
     session.operf("-g", "--event=cpu-clock:1000000:0:0:1", program)
     original = program.read_bytes()
@@ -165,7 +165,8 @@ def test_corrupt_binaries_and_debug_files_crash_nothing(session, work):
     for round_number in range(25):
         damaged = bytearray(original[:generator.randrange(len(original))] if round_number % 5 == 0 else original)
         for _ in range(60):
-            damaged[generator.choice([generator.randrange(len(damaged)), -generator.randrange(1, min(2500, len(damaged)))])] ^= 0xff
+            reach = generator.choice([len(damaged), min(2500, len(damaged))])  # the section headers are last
+            damaged[-1 - generator.randrange(reach)] ^= 0xff
         kept.write_bytes(damaged)
         assert session.report("-gd", "--inlines", "inlines", "-x").out
         assert session.annotate("-sa", "inlines", "-x", status=None).returncode in (0, 1)

@@ -42,7 +42,7 @@ def test_interleaved_and_context(recorded):
 @needs_x86
 def test_disassembler_options(recorded):
     assert "%" not in recorded.annotate("-a", "-i", "ten", "--objdump-params=-M intel").out
-    refused(recorded.annotate("-a", "--objdump-params=--wide", status=1), "--wide")
+    assert "'--wide' is ignored" in recorded.annotate("-a", "--objdump-params=--wide").err
 
 
 @pytest.mark.parametrize("flag,wanted", [
@@ -67,10 +67,9 @@ def test_output_dir_stays_inside_and_spares_sources(session, work):
     source.parent.mkdir()
     original = (WORKLOADS / "simple.c").read_text()
     source.write_text(original)
-    climbing = f"{work}/a{'/..' * 12}{source}"
-    session.operf(build(work / "own", climbing))
+    session.operf(build(work / "own", source, f"-fdebug-prefix-map={source.parent}=/gone/../../../.."))
     for _ in range(2):
-        session.annotate("-s", "-i", "hot", "--output-dir=out/deep")
+        session.annotate("-s", "-i", "hot", "--search-dirs=a", "--output-dir=out/deep")
     written, = (path for path in Path("out").rglob("*") if path.is_file())
     assert written.parts[1] == "deep" and "hot total:" in written.read_text()
 
@@ -89,7 +88,7 @@ def test_the_kernel_given_a_vmlinux(session, work):
     run("gcc", "-nostdlib", "-static", f"-Wl,--build-id=0x{build_id},-e_text", "k.s", "-o", "vmlinux")
     program = build(work / "calls", "calls.c")
     session.operf(program, "kernel")
-    name, samples = session.counts().most_common(1)[0]
+    name = session.counts().most_common(1)[0][0]
     refused(session.annotate("-a", "-i", name, status=1), "--vmlinux")
     session.operf("--vmlinux=vmlinux", program, "kernel")
     text = session.annotate("-a", "-i", name).out

@@ -17,7 +17,8 @@ PERCENT = r"( {6}0|100\.000|[ \d]\d\.\d{4}|\d\.\de-\d\d)"
 def test_summary_layout(recorded):
     lines = recorded.report(MERGED).out.splitlines()
     assert re.fullmatch(r"CPU: .+, speed [\d.]+ MHz \(estimated\)", lines[0])
-    assert re.fullmatch(r"Counted cpu-clock events \(.+\) with a unit mask of 0x00 \(No unit mask\) count 500000", lines[1])
+    assert re.fullmatch(r"Counted cpu-clock events \(.+\) with a unit mask of 0x00 \(No unit mask\) count 500000",
+                        lines[1])
     heading = [" cpu-clock:500000|", "  samples|      %|", "-" * 18]
     assert lines[2:5] == heading and lines[6:9] == ["\t" + line for line in heading]
     assert re.fullmatch(r"[ \d]{9} 100\.000 split", lines[5])
@@ -92,10 +93,18 @@ def test_selection(recorded):
     (["cpu:999"], ["cpu:999", "holds"]), (["cpu:x"], ["not a number"]), (["imag:x"], ["'image:'"]),
     (["split", "split"], ["twice"]), (["-t", "101"], ["0 to 100"]), (["--merge=all,x"], ["unitmask"]),
     (["-cd"], ["--details", "--callgraph"]), (["-g"], ["--symbols"]), (["-Xa"], ["--accumulated"]),
-    (["--format=pdf"], ["csv"]), (["-l", "-i", "absent"], ["--include-symbols"]),
+    (["-x", "libthirty.so"], ["--exclude-dependent"]), (["--format=pdf"], ["csv"]), (["-l", "-i", "absent"], ["--include-symbols"]),
     (["-o", "/nowhere/x"], ["/nowhere/x"])])
 def test_bad_requests(recorded, args, phrases):
     refused(recorded.report(*args, status=1), *phrases)
+
+
+def test_filters_and_thresholds_mean_the_same_in_each_view(recorded, session, work):
+    assert re.search(r"^\d+ +100\.000 .* ten$", recorded.report("-c", MERGED, "-i", "ten").out, re.M)
+    assert 'name="thirty"' in recorded.report("-X", "-m", "cpu", "-t", "50").out  # all of its thread
+    program = build(work / "simple", "simple.c", "-DHOT=_ZrsR1AR1B")
+    session.operf(program)
+    assert list(session.counts("-i", "operator>>(A&, B&),other")) == ["operator>>(A&, B&)"]
 
 
 def test_no_samples(session):
@@ -155,7 +164,8 @@ def test_hostile_names_stay_text(session, work, schema):
     session.operf("-g", "--event=cpu-clock,software/config=1/", program)
     text = session.report("-Xdg").stdout
     run("xmllint", "--noout", "--schema", schema, "-", input=text)
-    assert "]]>\\x1b[2J\\xc3;\\xc2\\x9b\"é" in [node.get("name") for node in ElementTree.fromstring(text).iter("symboldata")]
+    names = [node.get("name") for node in ElementTree.fromstring(text).iter("symboldata")]
+    assert "]]>\\x1b[2J\\xc3;\\xc2\\x9b\"é" in names
     for flags in ("-lf", "-c", "--tree", "--format=folded"):
         assert not re.search("[\x00-\x08\x1b\x9b]", session.report(flags).stdout.decode())
 

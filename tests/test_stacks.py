@@ -74,12 +74,22 @@ def test_prologue_and_epilogue(session, program):
     assert stack[0] == "_start" and stack[-4:] == ("main", "outer", "call_briefly", "brief")
 
 
-@pytest.mark.parametrize("mode,caller", [("plt", "call_through_stub"), ("vdso", "read_clock"),
-                                         pytest.param("kernel", "read_random", marks=needs_root)])
+@needs_x86
+def test_in_a_plt_stub(session, work):
+    """The stub's slot is made to lead back to the stub, so that every sample falls there."""
+    program = build(work / "calls", "calls.c", "-fno-builtin", "-O1", "-no-pie", "-Wl,-z,lazy,-z,norelro")
+    stub = re.findall(r"(\w+) <labs@plt>:", run("objdump", "-d", program).out)[0]
+    slot = re.findall(r"^(\w+) .* labs@", run("readelf", "-rW", program).out, re.M)[0]
+    session.operf(*STACKS, program, "plt", slot, stub, status=-signal.SIGVTALRM)
+    stack = usual(session.stacks(), "labs@plt")
+    assert stack[0] == "_start" and stack[-3:] == ("main", "call_through_stub", "labs@plt")
+
+
+@pytest.mark.parametrize("mode,caller", [("vdso", "read_clock"), pytest.param("kernel", "read_random", marks=needs_root)])
 def test_outside_the_program(session, work, mode, caller):
     session.operf(*STACKS, build(work / "calls", "calls.c", "-fno-builtin", "-O1"), mode)
     stacks = session.stacks()
-    whole = sum(count for stack, count in stacks.items() if stack[1] == "_start" and stack[-1] != caller and caller in stack)
+    whole = sum(count for stack, count in stacks.items() if stack[1] == "_start" and caller in stack[:-1])
     assert whole > 20 and sum(n for stack, n in stacks.items() if "[truncated]" in stack) <= 0.01 * sum(stacks.values())
     if mode == "kernel":
         assert "vfs_read" in stacks.most_common(1)[0][0]

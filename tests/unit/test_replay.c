@@ -21,7 +21,7 @@ static void encode(const char *text, struct op_buffer rings[RINGS])
 {
 	OP_AUTO_LIST struct op_list words = { 0 };
 	OP_AUTO_FREE struct op_buffer body = { 0 };
-	uint64_t cpu, time_ns, pid, number = 0;
+	uint64_t cpu = 0, time_ns = 0, pid = 0, number = 0;
 	uint32_t type = PERF_RECORD_SAMPLE;
 	uint16_t misc = PERF_RECORD_MISC_USER;
 
@@ -141,9 +141,9 @@ static void decoding_stays_in_bounds(void **state)
 	encode("0 1 mmap 7 0x1000 /some/path", rings);
 	for (int i = 0; i < 100000; i++) {
 		OP_AUTO_FREE struct op_buffer bytes = mutated(&seed, op_buffer_cursor(rings));
-		struct op_stream any = { .first = { random_next(&seed) & random_next(&seed),
-						    random_next(&seed), random_next(&seed), 3, 1, 0,
-						    i % 2 } };
+		uint64_t fields = random_next(&seed);
+		struct op_stream any = { .first = { fields & random_next(&seed), random_next(&seed),
+						    random_next(&seed), 3, 1, 0, i % 2 } };
 		struct op_record record;
 
 		if (bytes.len)

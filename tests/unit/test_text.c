@@ -53,13 +53,13 @@ static void varints_come_back(void **state)
 static void printable_text_is_utf8_without_controls(void **state)
 {
 	static const char sample[] =
-		"a\xc3\xa9\xe2\x82\xac\xf0\x9f\x98\x80\xe2\x80\xae\xc2\x9b\x1b";
+		"a\xc3\xa9\xe2\x82\xac\xf0\x9f\x98\x80\xe2\x80\xa8\xc2\x9b\x1b";
 	OP_AUTO_FREE char *known = op_printable(sample);
 	uint64_t seed = 2;
 
 	(void)state;
 	assert_string_equal(known,
-			    "a\xc3\xa9\xe2\x82\xac\xf0\x9f\x98\x80\\xe2\\x80\\xae\\xc2\\x9b\\x1b");
+			    "a\xc3\xa9\xe2\x82\xac\xf0\x9f\x98\x80\\xe2\\x80\\xa8\\xc2\\x9b\\x1b");
 	assert_non_null(setlocale(LC_CTYPE, "C.UTF-8"));
 	for (int i = 0; i < 20000; i++) {
 		OP_AUTO_FREE struct op_buffer raw =
@@ -148,6 +148,9 @@ static void demangling(void **state)
 
 		assert_string_equal(text, cases[i][1]);
 	}
+	OP_AUTO_FREE char *smart = op_demangle("_Z1fRKSt6vectorIiSaIiEERKSaIcE", OP_DEMANGLE_SMART);
+
+	assert_string_equal(smart, "f(vector<int> const&, allocator<char> const&)");
 	op_put_format(&name, "_ZN");
 	for (int i = 0; i < 200; i++)
 		op_put_format(&name, "24namespace_number_%07d", i);

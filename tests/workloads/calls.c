@@ -6,6 +6,7 @@
 #include <linux/bpf.h>
 #include <string.h>
 #include <sys/syscall.h>
+#include <sys/time.h>
 #include <unistd.h>
 
 static int fd;
@@ -66,6 +67,10 @@ int main(int argc, char **argv)
 	fd = strcmp(argv[1], "bpf") ? open("/dev/urandom", O_RDONLY) : load_bpf();
 	if (fd < 0)
 		return 77;
+	if (argc > 3) {
+		*(unsigned long *)strtoul(argv[2], NULL, 16) = strtoul(argv[3], NULL, 16);
+		setitimer(ITIMER_VIRTUAL, &(struct itimerval){ .it_value.tv_usec = 300000 }, NULL);
+	}
 	if (getenv("PAUSE"))
 		MUST(puts("ready") >= 0 && !fflush(stdout) && getchar() != EOF);
 	burn(!strcmp(argv[1], "plt")	? call_through_stub

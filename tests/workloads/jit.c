@@ -1,6 +1,6 @@
 /*
  * A small JIT for x86-64. Its words choose what it does: "map" or "dump" for how it tells of its
- * code, and any of "late", "buffered", "reuse", "memfd" and "remove".
+ * code, and any of "late", "buffered", "reuse", "again", "memfd" and "remove".
  */
 #include "spin.h"
 
@@ -98,6 +98,10 @@ int main(int argc, char **argv)
 	if (has("reuse")) {
 		announce(code, "jit second");
 		run_code(code);
+	}
+	if (has("again")) {
+		announce(memcpy((char *)code + 64, loop, sizeof loop), "jit first");
+		run_code((char *)code + 64);
 	}
 	if (has("late")) {
 		open_file(path);

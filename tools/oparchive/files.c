@@ -55,7 +55,7 @@ static struct op_error *take(struct copying *copying, const char *path, const ch
 		op_note(copying->notes, "warning: %s is left out: %s", also_at ? also_at : path,
 			strerror(errno));
 	if (from >= 0 && !copying->top)
-		op_say(stdout, "%s", path);
+		op_say(stdout, "%s", also_at ? also_at : path);
 	return from >= 0 && copying->top ? copy_to(copying->top, from, place, also_at) : NULL;
 }
 

@@ -51,12 +51,12 @@ static struct op_error *write_window(struct op_writer *writer, const struct op_s
 static struct op_error *write_segment(struct sample_copier *copier, const char *set,
 				      const struct op_segment *segment)
 {
+	OP_SORT(copier->groups, op_compare_first_u64);
+
 	const struct copied_group *next = copier->groups.at,
 				  *end = next ? next + copier->groups.len : NULL;
 	struct op_writer *writer;
 	struct op_error *err = NULL;
-
-	OP_SORT(copier->groups, op_compare_first_u64);
 	OP_TRY(op_writer_open(copier->to, set, &segment->header, &writer));
 	for (size_t i = 0; i < segment->windows.len && !err; i++)
 		err = write_window(writer, segment, &segment->windows.at[i], &next, end);

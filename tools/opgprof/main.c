@@ -1,6 +1,7 @@
 /* opgprof: writes one image's samples as a gmon.out for gprof. */
 #include "libcli/query.h"
 #include "libformat/gmon.h"
+#include "libutil/file.h"
 
 static const struct op_tool tool = {
 	.name = "opgprof",
@@ -24,17 +25,39 @@ static struct op_error *choose_image(struct op_profile *profile, uint32_t *chose
 		    (naming->text ? !op_term_has_path(naming, info->path)
 				  : image != profile->contexts.at[row->context].application))
 			continue;
+		if (*chosen != UINT32_MAX &&
+		    !strcmp(info->path, op_profile_image_name(profile, *chosen, true)))
+			return op_remedy(
+				op_fail("gprof takes one image, but two builds of %s are selected",
+					info->path),
+				"choose one session or archive, or record it again");
 		if (*chosen != UINT32_MAX)
 			return op_remedy(
 				op_fail("gprof takes one image, but both %s and %s are selected",
 					op_profile_image_name(profile, *chosen, true), info->path),
-				"name one; if it was rebuilt during the session, record it again");
+				"name one");
 		*chosen = image;
 	}
 	return *chosen == UINT32_MAX ? op_remedy(op_fail("the selected image has no samples in a "
 							 "binary of its own"),
 						 "opreport shows which have")
 				     : NULL;
+}
+
+/* gprof would put the samples on whatever functions now lie at their addresses. */
+static void warn_if_rebuilt(const struct op_profile_image *image)
+{
+	OP_AUTO_CLOSE int fd = op_open_regular(AT_FDCWD, image->info.path, 0);
+	uint8_t identity[OP_HASH_SIZE];
+	struct op_elf elf;
+
+	if (*image->info.kept &&
+	    (op_failed(op_elf_read(fd, &elf)) || op_failed(op_elf_identity(fd, &elf, identity)) ||
+	     memcmp(identity, image->info.identity, sizeof identity) != 0))
+		op_say(stderr,
+		       "warning: %s is gone or has changed since it was recorded; give gprof the "
+		       "session's copy, %s/images/%s",
+		       image->info.path, image->source->session.path, image->info.kept);
 }
 
 static struct op_error *run(struct op_query_args *args, const char *output)
@@ -48,6 +71,7 @@ static struct op_error *run(struct op_query_args *args, const char *output)
 	OP_TRY(op_profile_load(&args->query, &profile));
 	OP_TRY(choose_image(profile, &image));
 	OP_TRY(op_make_gmon(profile, image, args->least_percent, &gmon));
+	warn_if_rebuilt(&profile->images.at[image]);
 	OP_TRY(op_cli_redirect(output));
 	fwrite(gmon.at, 1, gmon.len, stdout);
 	op_profile_explain_stand_ins(profile, args->query.notes);

@@ -1,11 +1,20 @@
 #include "tools/opscope-cfi/prologue.h"
 
+#include "libutil/text.h"
+
 #define MOST_PROLOGUE_BYTES 48
 #define MOST_FUNCTION_BYTES (16 * OP_KIB)
 
 struct function_start {
 	uint64_t start, size;
+	bool is_generated;
 };
+
+/* V8 links some of its generated code into the binary. Like the rest, that always has a frame. */
+static bool is_generated(const char *name)
+{
+	return name && op_starts_with(name, "Builtins_");
+}
 
 static void read_functions(struct prologues *prologues)
 {
@@ -22,7 +31,10 @@ static void read_functions(struct prologues *prologues)
 			if (symbol.st_shndx && (GELF_ST_TYPE(symbol.st_info) == STT_FUNC ||
 						(GELF_ST_TYPE(symbol.st_info) == STT_NOTYPE &&
 						 GELF_ST_BIND(symbol.st_info) != STB_LOCAL)))
-				OP_PUSH(prologues->functions, { symbol.st_value, symbol.st_size });
+				OP_PUSH(prologues->functions,
+					{ symbol.st_value, symbol.st_size,
+					  is_generated(elf_strptr(prologues->elf, header.sh_link,
+								  symbol.st_name)) });
 	}
 	OP_SORT(prologues->functions, op_compare_first_u64);
 }
@@ -51,6 +63,8 @@ bool prologue_has_run(struct prologues *prologues, uint64_t elf_vaddr,
 	const struct function_start *function = count ? &prologues->functions.at[count - 1] : NULL;
 	bool found = false;
 
+	if (function && function->is_generated)
+		return true;
 	if (function && elf_vaddr - function->start < function->size) {
 		for (uint64_t at = function->start + 1;
 		     at <= elf_vaddr && at <= function->start + MOST_PROLOGUE_BYTES && !found; at++)
