@@ -54,6 +54,13 @@ def run(work: Path) -> None:
     show_limit("daemon CPU at 49 Hz, of the machine",
                100 * cpu / (SECONDS * 2 / 3) / (os.cpu_count() or 1), "%", 0.1)
 
+    run_true(work)
+
+
+def run_true(work: Path) -> None:
+    """A sample in the kernel, which about half of the runs have, makes a new session read kallsyms."""
     ours = measure([tool("operf"), f"--session-dir={work / 'true'}", "true"], 9)
+    firsts = [measure([tool("operf"), f"--session-dir={work}/true{i}", "true"]).wall for i in range(20)]
     peer = measure(perf(work, "record", "-o", work / "true.data", "true"), 3)
     show_ratio("operf true", ours.wall, peer.wall, "s", 10)
+    show_ratio("operf true, mean in a new directory", sum(firsts) / len(firsts), peer.wall, "s", 10)

@@ -18,6 +18,16 @@ struct op_tool {
 	bool h_is_no_help; /* -h means something else */
 };
 
+/* Rows of a table of flags: one that sets an int, and one that takes a value. */
+#define OP_SWITCH(name, letter, target, help)                                                      \
+	{                                                                                          \
+		name, letter, POPT_ARG_NONE, &(target), 0, help, NULL                              \
+	}
+#define OP_VALUE(name, letter, target, value, help)                                                \
+	{                                                                                          \
+		name, letter, POPT_ARG_ARGV, &(target), 0, help, value                             \
+	}
+
 /*
  * A flag's text goes to a `char **` given as POPT_ARG_ARGV, so that a repeated flag loses nothing.
  * These read such an array, which may be NULL.

@@ -93,8 +93,8 @@ struct op_error *op_keep_elf(int images_dir, int fd, const struct stat *seen,
 
 	if (!err && size > OP_MOST_KEPT_BYTES)
 		err = op_fail("the file is larger than 2 GB");
-	if (!err && seen->st_blocks &&
-	    op_is_hollow(seen)) /* some file systems count no blocks at all */
+	/* some file systems count no blocks at all */
+	if (!err && seen->st_blocks && op_is_hollow(seen))
 		err = op_fail("the file is nearly all holes");
 	if (!err)
 		err = op_elf_identity(fd, &elf, identity);
@@ -114,14 +114,38 @@ struct op_error *op_keep_elf(int images_dir, int fd, const struct stat *seen,
 	return NULL;
 }
 
+static void name_symbols(char name[OP_KEPT_NAME_SIZE], const struct op_kept *kept)
+{
+	const struct op_build_id *id = &kept->build_id;
+	char hex[2 * HEX_SIZE + 1];
+
+	op_hex(hex, id->size ? id->bytes : kept->identity,
+	       id->size ? OP_MIN(id->size, HEX_SIZE) : OP_HASH_SIZE);
+	snprintf(name, OP_KEPT_NAME_SIZE, "%s.symbols", hex);
+}
+
+bool op_keep_known_symbols(int images_dir, struct op_kept *kept)
+{
+	char name[OP_KEPT_NAME_SIZE];
+
+	name_symbols(name, kept);
+	if (!kept->build_id.size || faccessat(images_dir, name, R_OK, 0))
+		return false;
+	memcpy(kept->name, name, sizeof name);
+	return true;
+}
+
 struct op_error *op_keep_symbols(int images_dir, const void *text, size_t size,
 				 struct op_kept *kept)
 {
 	OP_AUTO_CLOSE int fd = op_memory_file(text, size);
-	char hex[HEX_SIZE + 1], name[OP_KEPT_NAME_SIZE];
+	char name[OP_KEPT_NAME_SIZE];
 
-	OP_TRY(op_hash_file(fd, size, kept->identity));
-	snprintf(name, sizeof name, "%s.symbols", op_hex(hex, kept->identity, OP_HASH_SIZE));
+	if (!size)
+		return op_fail("the kernel listed no symbols for it");
+	if (!kept->build_id.size)
+		OP_TRY(op_hash_file(fd, size, kept->identity));
+	name_symbols(name, kept);
 	OP_TRY(copy_in(images_dir, name, fd, size, NULL, &(struct op_origin){ .public = true }));
 	memcpy(kept->name, name, sizeof name);
 	return NULL;

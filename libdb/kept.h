@@ -32,6 +32,8 @@ struct op_error *op_keep_elf(int images_dir, int fd, const struct stat *seen,
 /* A symbol list: lines of "OFFSET SIZE NAME", in hex and in order. */
 struct op_error *op_keep_symbols(int images_dir, const void *text, size_t size,
 				 struct op_kept *kept);
+/* One build of the kernel always has the same list. True if that of `kept->build_id` is there. */
+bool op_keep_known_symbols(int images_dir, struct op_kept *kept);
 /* Adds to the log `name`, which is made if it is missing. */
 struct op_error *op_keep_appending(int images_dir, const char *name, const struct op_origin *origin,
 				   const void *bytes, size_t size);

@@ -67,8 +67,8 @@ static struct op_error *read_segment(int set_dir, const char *set_path, const ch
 
 	OP_EACH (entry, file.files)
 		listed += entry->samples;
-	if (file.has_file_list &&
-	    listed < expected) /* its journal was damaged before it was sealed */
+	/* its journal was damaged before it was sealed */
+	if (file.has_file_list && listed < expected)
 		note_damage(reading, set_path, name, expected - listed);
 	OP_EACH (entry, file.files) {
 		OP_TRY(read_or_empty(dir, entry->name, &bytes));

@@ -14,8 +14,8 @@ struct op_writer {
 	int set_dir, journal; /* -1 between segments */
 	uint64_t journal_size, next_sequence;
 	struct op_table_sizes stored;
-	struct op_buffer
-		unwritten; /* table blocks, which later windows need, after a failed write */
+	/* table blocks, which later windows need, after a failed write */
+	struct op_buffer unwritten;
 	struct op_counts dropped[OP_MOST_EVENTS];
 };
 

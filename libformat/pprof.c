@@ -8,9 +8,8 @@
 #define ZLIB_CONST
 #include <zlib.h>
 
-#define MAPPING_BITS                                                                               \
-	48 /* each image gets a range of this size, since no real address is stored                \
-	    */
+/* Each image gets a range of addresses of this size, since no real one is stored. */
+#define MAPPING_BITS 48
 #define GZIP_WINDOW (15 + 16)
 
 struct place {
@@ -193,8 +192,8 @@ static void make_labels(struct writer *writer, struct labels *labels,
 	add_label(writer, labels, "host", context->host);
 	add_label(writer, labels, "cgroup", context->cgroup);
 	for (size_t i = 0; i < OP_LEN(ids); i++) {
-		OP_AUTO_FREE char *text =
-			op_format("%u", ids[i]); /* pprof drops a numeric label of 0 */
+		/* pprof drops a numeric label of 0 */
+		OP_AUTO_FREE char *text = op_format("%u", ids[i]);
 
 		add_label(writer, labels, keys[i], ids[i] == OP_MERGED ? "" : text);
 	}

@@ -270,8 +270,8 @@ static void collect_calls(struct unit *unit, Dwarf_Die *parent, uint32_t outer, 
 			OP_PUSH(unit->calls, { die, outer, nesting });
 			collect_calls(unit, &die, (uint32_t)unit->calls.len, nesting + 1);
 			break;
-		case DW_TAG_subprogram: /* the offsets in a discarded function could be taken for
-					   addresses */
+		/* the offsets in a discarded function could be taken for addresses */
+		case DW_TAG_subprogram:
 			if (dwarf_ranges(&die, 0, &base, &start, &end) <= 0 || start > 1)
 				collect_calls(unit, &die, 0, nesting + 1);
 			break;

@@ -77,22 +77,12 @@ static bool read_kept(struct op_image *image, struct op_buffer *bytes)
 				       MOST_KEPT_TEXT_BYTES, bytes));
 }
 
-static uint64_t take_hex(char **at)
-{
-	uint64_t value = 0;
-
-	for (; **at > ' '; ++*at)
-		value = value << 4 | (uint64_t)((**at & 15) + (**at >> 6) * 9);
-	*at += **at == ' ';
-	return value;
-}
-
 static void parse_list(struct op_image *image)
 {
 	char *rest = op_buffer_text(&image->list_text);
 
 	for (char *line; (line = op_next_line(&rest));) {
-		uint64_t start = take_hex(&line), size = take_hex(&line);
+		uint64_t start = op_take_hex(&line), size = op_take_hex(&line);
 
 		if (*line && (!image->list.len || start >= image->list.at[image->list.len - 1].end))
 			OP_PUSH(image->list, { start, start + size, line });

@@ -7,8 +7,8 @@
 struct op_jit_function {
 	uint64_t start, end;
 	uint64_t earliest_ns, latest_ns; /* it took the address at some time in between */
-	size_t enclosing; /* once sorted: the number, plus one, of the last that reaches past its
-			     start */
+	/* once sorted: the number, plus one, of the last that reaches past its start */
+	size_t enclosing;
 	const char *name;
 	uint32_t arrival;
 	bool is_timed;		/* the JIT gave the time, so the code was not there before it */

@@ -17,10 +17,10 @@ struct op_ranges {
 struct op_symbol_entry {
 	uint64_t start, end;
 	const char *name;
-	uint32_t enclosing; /* the number, plus one, of a symbol that reaches past this one's start
-			     */
-	uint8_t rank;	    /* among symbols at one address, the highest is used */
-	bool is_sized;	    /* otherwise `end` is only a limit */
+	/* the number, plus one, of a symbol that reaches past this one's start */
+	uint32_t enclosing;
+	uint8_t rank;  /* among symbols at one address, the highest is used */
+	bool is_sized; /* otherwise `end` is only a limit */
 };
 
 struct op_symbols {

@@ -38,9 +38,11 @@ struct op_channel {
 
 struct op_sampler {
 	struct op_sampling how;
+	/* a channel stays in place until the sampler closes */
 	OP_VEC(struct op_channel *)
-	channels;			 /* a channel stays in place until the sampler closes */
-	int sample_poll, side_band_poll; /* epoll descriptors, ready when a ring wants reading */
+	channels;
+	/* epoll descriptors, ready when a ring wants reading */
+	int sample_poll, side_band_poll;
 	bool enabled, with_cgroups, with_lost_count;
 	unsigned shrink; /* how often the rings were halved to fit the limit on locked memory */
 };

@@ -1,10 +1,7 @@
-/*
- * Finds the file behind a mapping, and makes sure that it is the one that was mapped. A file that
- * many processes map has one object. Not thread-safe.
- */
+/* Gives each mapped file one object, however many processes map it. Not thread-safe. */
 #pragma once
 
-#include "libpmu/record.h"
+#include "librecord/mapped.h"
 #include "librecord/origin.h"
 #include "librecord/store.h"
 
@@ -27,12 +24,6 @@ struct op_files {
 	struct op_map by_key;
 	struct op_object *own_vdso;
 	size_t held, most_held; /* descriptors; the first is an upper bound between sweeps */
-};
-
-/* Who mapped it, and when. */
-struct op_mapper {
-	uint32_t pid, tid, parent_pid;
-	uint64_t wall_ns; /* 0 if the mapping was read from /proc just now */
 };
 
 void op_files_init(struct op_files *files, const struct op_session *session, struct op_store *store,

@@ -102,17 +102,21 @@ static struct op_object *describe_missing(struct op_files *files, const char *pa
 
 /*
  * perf reads the build IDs when it has finished, so for a file that was replaced while it ran, it
- * lists the later one's. Where it lists none, any later change counts.
+ * lists the later one's. Where it lists none, any later change counts. perf also links each file
+ * into its cache, which moves the change time of a file that is still the same.
  */
 static bool changed_after_mapping(const struct op_import *import, const struct op_object *object,
 				  const struct op_mapper *by, const struct op_mmap *map,
 				  bool is_listed)
 {
 	uint64_t changed_ns = op_timespec_ns(object->seen.st_ctim);
+	uint64_t mapped_ns = OP_MAX(by->wall_ns, import->start_wall_ns);
+	bool only_linked = is_listed && object->seen.st_nlink > 1 &&
+			   object->seen.st_ino == map->inode &&
+			   op_timespec_ns(object->seen.st_mtim) <= mapped_ns;
 
-	return !import->foreign && !map->build_id.left && *object->path == '/' &&
-	       changed_ns > OP_MAX(by->wall_ns, import->start_wall_ns) &&
-	       (!is_listed || changed_ns <= import->end_wall_ns);
+	return !import->foreign && !map->build_id.left && *object->path == '/' && !only_linked &&
+	       changed_ns > mapped_ns && (!is_listed || changed_ns <= import->end_wall_ns);
 }
 
 struct op_object *op_files_find_imported(struct op_files *files, const struct op_mapper *by,

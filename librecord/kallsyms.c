@@ -26,12 +26,12 @@ struct table {
 
 static void add_line(struct table *table, char *line)
 {
-	char *at;
-	uint64_t address = strtoull(line, &at, 16);
+	char *at = line;
+	uint64_t address = op_take_hex(&at);
 
-	if (!address || strnlen(at, 4) < 4)
+	if (!address || strnlen(at, 3) < 3)
 		return;
-	char *name = at + 3, *end = name + strcspn(name, "\t\n");
+	char *name = at + 2, *end = name + strcspn(name, "\t\n");
 	const char *module = *end == '\t' ? op_trim(end + 1) : "";
 	size_t number = *module ? table->modules.len - 1 : 0;
 
@@ -47,7 +47,7 @@ static void add_line(struct table *table, char *line)
 	if (*name == '$' || (!*module && table->text_end && address > table->text_end))
 		return;
 	OP_PUSH(table->symbols,
-		{ address, (uint32_t)table->names.len, (uint16_t)number, strchr("tTwW", at[1]) });
+		{ address, (uint32_t)table->names.len, (uint16_t)number, strchr("tTwW", *at) });
 	op_put_cstring(&table->names, name);
 }
 
@@ -249,6 +249,52 @@ static void sort_tail(struct table *table)
 		OP_SORT(table->symbols, compare_symbols);
 }
 
+static struct op_mapping map_text(uint64_t start, uint64_t end)
+{
+	struct op_mapping text = { start, end,
+				   .object = op_object_new(OP_IMAGE_KERNEL, OP_KERNEL_PATH) };
+
+	op_running_kernel_build_id(&text.object->kept.build_id);
+	return text;
+}
+
+bool op_kallsyms_sketch(const char *proc, struct op_space *space)
+{
+	OP_AUTO_FREE char *path = op_format("%s/kallsyms", proc);
+	OP_AUTO_FREE char *memory = op_read_text("%s/iomem", proc);
+	OP_AUTO_CLOSE int fd = op_open_regular(AT_FDCWD, path, 0);
+	char first_lines[1024] = "\n", *rest = memory;
+	uint64_t size = 0;
+
+	for (char *line; (line = op_next_line(&rest));)
+		if (op_ends_with(line, ": Kernel code") && strchr(line, '-'))
+			size = strtoull(strchr(line, '-') + 1, NULL, 16) - strtoull(line, NULL, 16);
+	char *text = read(fd, first_lines + 1, sizeof first_lines - 2) > 0
+			     ? strstr(first_lines, " _text\n")
+			     : NULL;
+
+	while (text && text[-1] != '\n')
+		text--;
+	uint64_t start = text ? op_take_hex(&text) : 0;
+
+	if (!start || !size)
+		return false;
+	struct op_mapping mapping = map_text(start, start + size + 1);
+
+	map_and_release(space, &mapping);
+	return true;
+}
+
+void op_kallsyms_list_text(const char *proc, struct op_buffer *symbols)
+{
+	OP_AUTO(op_space_deinit) struct op_space space = { 0 };
+
+	op_kallsyms_load(proc, &space);
+	OP_EACH (mapping, space)
+		if (mapping->object->kind == OP_IMAGE_KERNEL)
+			op_put(symbols, mapping->object->symbols.at, mapping->object->symbols.len);
+}
+
 void op_kallsyms_load(const char *proc, struct op_space *space)
 {
 	OP_AUTO_FREE char *path = op_format("%s/kallsyms", proc);
@@ -259,17 +305,16 @@ void op_kallsyms_load(const char *proc, struct op_space *space)
 
 	if (!file)
 		return;
+	OP_AUTO_FREE char *buffer = op_alloc(64 * OP_KIB, 1);
+
+	setvbuf(file, buffer, _IOFBF, 64 * OP_KIB); /* or it would read 1 KB at a time */
 	op_list_add(&table.modules, "");
 	while (getline(&line, &line_size, file) > 0)
 		add_line(&table, line);
 	fclose(file);
 	sort_tail(&table);
 	if (table.text && table.text_end > table.text) {
-		struct op_mapping kernel = { table.text, table.text_end,
-					     .object = op_object_new(OP_IMAGE_KERNEL,
-								     OP_KERNEL_PATH) };
-
-		op_running_kernel_build_id(&kernel.object->kept.build_id);
+		struct op_mapping kernel = map_text(table.text, table.text_end);
 		list_symbols(&table, 0, &kernel);
 		map_and_release(space, &kernel);
 		map_modules(proc, &table, space);

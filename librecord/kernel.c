@@ -52,7 +52,12 @@ void op_kernel_load(struct op_kernel *kernel)
 	kernel->loaded = true;
 	if (kernel->import)
 		return;
-	reload(kernel);
+	/* Reading all the symbols takes a tenth of a second, so it waits until a module needs it.
+	 */
+	if (kernel->text || op_kallsyms_sketch(kernel->proc, &kernel->space))
+		op_kernel_doubt(kernel);
+	else
+		reload(kernel);
 	if (kernel->text)
 		return;
 

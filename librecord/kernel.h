@@ -18,7 +18,7 @@ struct op_kernel {
 	bool loaded;
 };
 
-/* Reads the symbols anew, which takes tens of milliseconds. Otherwise the first sample does it. */
+/* Starts anew, as after a pause. The first sample does this if nothing else has. */
 void op_kernel_load(struct op_kernel *kernel);
 /* After lost records: generated code is listed anew at the next sample outside the kernel's text.
  */

@@ -8,9 +8,8 @@
 #include <zstd.h>
 
 #define CHUNK_SIZE (512 * OP_KIB)
-#define MOST_HELD_BYTES                                                                            \
-	(2 * OP_GIB) /* for a file with no markers; past this, order is given up                   \
-		      */
+/* For a file with no markers: past this, order is given up. */
+#define MOST_HELD_BYTES (2 * OP_GIB)
 #define MOST_HEADER_BYTES (256 * OP_MIB)
 #define PIPE_HEADER_SIZE 16
 #define FILE_HEADER_SIZE 104

@@ -109,10 +109,11 @@ static struct op_process *apply_fork(struct op_processes *all, const struct op_r
 {
 	struct op_process *child = op_map_get(&all->by_pid, record->pid);
 
+	/* it has been read from /proc since */
 	if (child && child->read_ns > record->time_ns && !child->exited_ns &&
 	    child->born_ns <= record->time_ns &&
 	    record->time_ns - child->born_ns < START_TIME_STEP_NS)
-		return child; /* it has been read from /proc since */
+		return child;
 	child = add_process(all, record->pid);
 	const struct op_process *parent = op_map_get(&all->by_pid, record->parent.pid);
 
@@ -264,8 +265,8 @@ static bool reap_process(void *value, void *context)
 	if (!process->exited_ns || process->exited_ns + GRACE_NS > reaping->now_ns)
 		return false;
 	if (op_proc_is_alive(process->pid)) {
-		process->exited_ns =
-			reaping->now_ns + 8 * GRACE_NS; /* or when another thread exits */
+		/* or when another thread exits */
+		process->exited_ns = reaping->now_ns + 8 * GRACE_NS;
 		return false;
 	}
 	free_process(process);

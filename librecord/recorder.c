@@ -396,8 +396,8 @@ void op_recorder_flush(struct op_recorder *recorder, enum op_flush how, op_store
 {
 	if (recorder->is_open) {
 		close_window(recorder, recorder->now_ns, how != OP_FLUSH_WINDOW);
-		if (how == OP_FLUSH_LAST) /* nothing will tell when processes end, so let go of
-					     their files */
+		/* nothing will tell when processes end, so let go of their files */
+		if (how == OP_FLUSH_LAST)
 			op_processes_forget(&recorder->processes);
 		else
 			open_window(recorder, recorder->now_ns);

@@ -44,7 +44,7 @@ bool op_recorder_advance(struct op_recorder *recorder, uint64_t now_ns);
 void op_recorder_lose_samples(struct op_recorder *recorder, uint32_t event, uint64_t count);
 /* `count` side-band records between the last that was fed and `until_ns` are missing. */
 void op_recorder_lose_side_band(struct op_recorder *recorder, uint64_t count, uint64_t until_ns);
-/* Best done before sampling: it takes longer than a short-lived process's files can wait. */
+/* Call it before sampling starts or resumes: it may take longer than a process's files can wait. */
 void op_recorder_load_kernel(struct op_recorder *recorder);
 /* Reads a process that is already running, or for -1 all of them. */
 void op_recorder_scan(struct op_recorder *recorder, int pid);

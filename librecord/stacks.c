@@ -98,9 +98,10 @@ static bool push_chain(struct op_stacks *stacks, bool with_user)
 			continue;
 		}
 		address -= in_part++ > 0;
+		/* the sample's own address */
 		if (!in_all++ &&
 		    (part == PERF_CONTEXT_KERNEL) == op_record_in_kernel(stacks->record))
-			continue; /* the sample's own address */
+			continue;
 		if (part == PERF_CONTEXT_KERNEL && !push(stacks, place_kernel(stacks, address)))
 			return false;
 		if (part == PERF_CONTEXT_USER && with_user &&

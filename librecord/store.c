@@ -1,5 +1,6 @@
 #include "librecord/store.h"
 
+#include "librecord/kallsyms.h"
 #include "libutil/clock.h"
 #include "libutil/file.h"
 
@@ -92,16 +93,26 @@ static struct op_error *keep_elf(const struct op_store *store, struct op_object 
 	return op_keep_elf(store->images_dir, fd, &object->seen, &object->origin, &object->kept);
 }
 
+static struct op_error *keep_symbols(const struct op_store *store, struct op_object *object,
+				     struct op_buffer *symbols)
+{
+	if (op_keep_known_symbols(store->images_dir, &object->kept))
+		return NULL;
+	if (object->kind == OP_IMAGE_KERNEL && !symbols->len)
+		op_kallsyms_list_text("/proc", symbols);
+	return op_keep_symbols(store->images_dir, symbols->at, symbols->len, &object->kept);
+}
+
 static void run_keep(void *argument)
 {
 	OP_AUTO_FREE struct job *job = argument;
 	OP_AUTO_FREE struct op_buffer symbols = job->keep.symbols;
 	OP_AUTO_CLOSE int fd = job->keep.fd;
 	struct op_object *object = job->keep.object;
+
 	struct op_error *err = object->kind == OP_IMAGE_ELF
 				       ? keep_elf(job->store, object, fd)
-				       : op_keep_symbols(job->store->images_dir, symbols.at,
-							 symbols.len, &object->kept);
+				       : keep_symbols(job->store, object, &symbols);
 
 	if (err)
 		object->problem = op_strdup(err->message);

@@ -25,6 +25,17 @@ const char *op_base_name(const char *path);
 /* Cuts the next line off `*rest`, in place, without its LF or CRLF. NULL at the end. */
 char *op_next_line(char **rest);
 
+/* Reads hex digits and the space after them, unchecked and quickly, for lists of 100,000 lines. */
+static inline uint64_t op_take_hex(char **at)
+{
+	uint64_t value = 0;
+
+	for (; **at > ' '; ++*at)
+		value = value << 4 | (uint64_t)((**at & 15) + (**at >> 6) * 9);
+	*at += **at == ' ';
+	return value;
+}
+
 /* Decimal or 0x hex, with spaces around it and underscores in it allowed. */
 bool op_parse_u64(const char *text, uint64_t *value);
 /* The same with an optional K, M or G (also KB, KiB), in powers of 1024. */

@@ -113,36 +113,31 @@ static struct op_error *run(const struct flags *flags, struct op_query_args *arg
 	return op_profile_check_whole(request.profile);
 }
 
-#define SWITCH(name, letter, field, help)                                                          \
-	{                                                                                          \
-		name, letter, POPT_ARG_NONE, &flags.field, 0, help, NULL                           \
-	}
-#define VALUE(name, letter, field, value, help)                                                    \
-	{                                                                                          \
-		name, letter, POPT_ARG_ARGV, &flags.field, 0, help, value                          \
-	}
-
 int main(int argc, char **argv)
 {
 	OP_AUTO(op_query_args_deinit) struct op_query_args args = { 0 };
 	struct flags flags = { 0 };
-	struct poptOption own[] = {
-		SWITCH("source", 's', source, "list the source files"),
-		SWITCH("assembly", 'a', assembly, "list the sampled functions' instructions"),
-		VALUE("context", '\0', context, "N", "only sampled lines, and N around each"),
-		SWITCH("xml", 'X', xml, "write XML"),
-		VALUE("color", '\0', color, "[=WHEN]", "colour hot lines: auto, always or never"),
-		VALUE("output-dir", 'o', output_dir, "DIR", "write each source file under DIR"),
-		VALUE("search-dirs", 'd', search_dirs, "LIST", "look for source files here"),
-		VALUE("base-dirs", 'b', base_dirs, "LIST", "take these off their paths first"),
-		VALUE("include-file", '\0', include_files, "LIST",
-		      "only source files that match these globs"),
-		VALUE("exclude-file", '\0', exclude_files, "LIST",
-		      "no source files that match these globs"),
-		VALUE("objdump-params", '\0', objdump_params, "ARGS",
-		      "for the disassembler, such as '-M intel'"),
-		POPT_TABLEEND
-	};
+	struct poptOption own[] = { OP_SWITCH("source", 's', flags.source, "list the source files"),
+				    OP_SWITCH("assembly", 'a', flags.assembly,
+					      "list the sampled functions' instructions"),
+				    OP_VALUE("context", '\0', flags.context, "N",
+					     "only sampled lines, and N around each"),
+				    OP_SWITCH("xml", 'X', flags.xml, "write XML"),
+				    OP_VALUE("color", '\0', flags.color, "[=WHEN]",
+					     "colour hot lines: auto, always or never"),
+				    OP_VALUE("output-dir", 'o', flags.output_dir, "DIR",
+					     "write each source file under DIR"),
+				    OP_VALUE("search-dirs", 'd', flags.search_dirs, "LIST",
+					     "look for source files here"),
+				    OP_VALUE("base-dirs", 'b', flags.base_dirs, "LIST",
+					     "take these off their paths first"),
+				    OP_VALUE("include-file", '\0', flags.include_files, "LIST",
+					     "only source files that match these globs"),
+				    OP_VALUE("exclude-file", '\0', flags.exclude_files, "LIST",
+					     "no source files that match these globs"),
+				    OP_VALUE("objdump-params", '\0', flags.objdump_params, "ARGS",
+					     "for the disassembler, such as '-M intel'"),
+				    POPT_TABLEEND };
 	const struct poptOption options[] = {
 		{ NULL, '\0', POPT_ARG_INCLUDE_TABLE, own, 0, "What to show:", NULL },
 		{ NULL, '\0', POPT_ARG_INCLUDE_TABLE, args.symbol_options, 0,

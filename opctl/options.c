@@ -133,14 +133,6 @@ static struct op_error *interpret(struct command *command, struct args *args,
 	return take_action(command, args);
 }
 
-#define ACTION(name, letter, action, help)                                                         \
-	{                                                                                          \
-		name, letter, POPT_ARG_NONE, &args.actions[action], 0, help, NULL                  \
-	}
-#define SETTING(name, letter, setting, value, help)                                                \
-	{                                                                                          \
-		name, letter, POPT_ARG_ARGV, &args.values[setting], 0, help, value                 \
-	}
 #define HIDDEN(name, target)                                                                       \
 	{                                                                                          \
 		name, '\0', POPT_ARG_ARGV | POPT_ARGFLAG_DOC_HIDDEN, target, 0, NULL, NULL         \
@@ -150,49 +142,58 @@ struct op_error *command_parse(struct command *command, int argc, char **argv)
 {
 	struct args args = { 0 };
 	struct poptOption actions[] = {
-		ACTION("init", '\0', INIT, "check that sampling works, and make the directory"),
-		ACTION("setup", '\0', SETUP, "store settings; any setting implies this"),
-		ACTION("start-daemon", '\0', START_DAEMON, "start the daemon, paused"),
-		ACTION("start", 's', START, "start sampling, and the daemon if need be"),
-		ACTION("dump", 'd', DUMP, "wait until all samples so far are on disk"),
-		ACTION("stop", 't', STOP, "dump and pause"),
-		ACTION("shutdown", 'h', SHUTDOWN, "dump and end the daemon"),
-		ACTION("deinit", '\0', DEINIT, "the same as --shutdown"),
-		ACTION("reset", '\0', RESET, "erase the current samples"),
+		OP_SWITCH("init", '\0', args.actions[INIT],
+			  "check that sampling works, and make the directory"),
+		OP_SWITCH("setup", '\0', args.actions[SETUP],
+			  "store settings; any setting implies this"),
+		OP_SWITCH("start-daemon", '\0', args.actions[START_DAEMON],
+			  "start the daemon, paused"),
+		OP_SWITCH("start", 's', args.actions[START],
+			  "start sampling, and the daemon if need be"),
+		OP_SWITCH("dump", 'd', args.actions[DUMP],
+			  "wait until all samples so far are on disk"),
+		OP_SWITCH("stop", 't', args.actions[STOP], "dump and pause"),
+		OP_SWITCH("shutdown", 'h', args.actions[SHUTDOWN], "dump and end the daemon"),
+		OP_SWITCH("deinit", '\0', args.actions[DEINIT], "the same as --shutdown"),
+		OP_SWITCH("reset", '\0', args.actions[RESET], "erase the current samples"),
 		{ "save", '\0', POPT_ARG_ARGV, &args.save, 0,
 		  "keep the current samples as session:NAME", "NAME" },
-		ACTION("status", '\0', STATUS, "show the state, the settings and the cost"),
-		ACTION("list-events", 'l', LIST_EVENTS, "list what this machine can sample"),
+		OP_SWITCH("status", '\0', args.actions[STATUS],
+			  "show the state, the settings and the cost"),
+		OP_SWITCH("list-events", 'l', args.actions[LIST_EVENTS],
+			  "list what this machine can sample"),
 		POPT_TABLEEND
 	};
 	struct poptOption settings[] = {
-		SETTING("event", 'e', OP_SET_EVENT, "SPEC",
-			"NAME[:COUNT[:MASK[:KERNEL[:USER]]]]; also --events"),
+		OP_VALUE("event", 'e', args.values[OP_SET_EVENT], "SPEC",
+			 "NAME[:COUNT[:MASK[:KERNEL[:USER]]]]; also --events"),
 		HIDDEN("events", &args.values[OP_SET_EVENT]),
-		SETTING("frequency", '\0', OP_SET_FREQUENCY, "HZ",
-			"samples a second, for events with no count"),
-		SETTING("separate", 'p', OP_SET_SEPARATE, "LIST",
-			"none, lib, kernel, thread, cpu or all"),
-		SETTING("callgraph", 'c', OP_SET_CALLGRAPH, "DEPTH",
-			"record stacks of up to DEPTH frames; 0 is off"),
-		SETTING("unwind", '\0', OP_SET_UNWIND, "HOW", "dwarf, or fp for frame pointers"),
-		SETTING("stack-size", '\0', OP_SET_STACK_SIZE, "SIZE",
-			"how much stack to unwind from (32K)"),
-		SETTING("image", 'i', OP_SET_IMAGE, "LIST", "record only these binaries, or all"),
-		SETTING("vmlinux", '\0', OP_SET_VMLINUX, "FILE",
-			"the kernel's image, for annotating it"),
+		OP_VALUE("frequency", '\0', args.values[OP_SET_FREQUENCY], "HZ",
+			 "samples a second, for events with no count"),
+		OP_VALUE("separate", 'p', args.values[OP_SET_SEPARATE], "LIST",
+			 "none, lib, kernel, thread, cpu or all"),
+		OP_VALUE("callgraph", 'c', args.values[OP_SET_CALLGRAPH], "DEPTH",
+			 "record stacks of up to DEPTH frames; 0 is off"),
+		OP_VALUE("unwind", '\0', args.values[OP_SET_UNWIND], "HOW",
+			 "dwarf, or fp for frame pointers"),
+		OP_VALUE("stack-size", '\0', args.values[OP_SET_STACK_SIZE], "SIZE",
+			 "how much stack to unwind from (32K)"),
+		OP_VALUE("image", 'i', args.values[OP_SET_IMAGE], "LIST",
+			 "record only these binaries, or all"),
+		OP_VALUE("vmlinux", '\0', args.values[OP_SET_VMLINUX], "FILE",
+			 "the kernel's image, for annotating it"),
 		{ "no-vmlinux", '\0', POPT_ARG_NONE, &args.no_vmlinux, 0,
 		  "forget it; kernel functions are still named", NULL },
-		SETTING("kernel-range", '\0', OP_SET_KERNEL_RANGE, "START,END",
-			"name only this part of the kernel (hex)"),
-		SETTING("buffer-size", '\0', OP_SET_BUFFER_SIZE, "N",
-			"samples in the daemon's queue; 0 chooses"),
-		SETTING("cpu-buffer-size", '\0', OP_SET_CPU_BUFFER_SIZE, "N",
-			"samples in each CPU's ring; 0 chooses"),
-		SETTING("buffer-watershed", '\0', OP_SET_BUFFER_WATERSHED, "N",
-			"empty a ring when it has room for only N"),
-		SETTING("read-group", '\0', OP_SET_READ_GROUP, "GROUP",
-			"let this group read the session, or none"),
+		OP_VALUE("kernel-range", '\0', args.values[OP_SET_KERNEL_RANGE], "START,END",
+			 "name only this part of the kernel (hex)"),
+		OP_VALUE("buffer-size", '\0', args.values[OP_SET_BUFFER_SIZE], "N",
+			 "samples in the daemon's queue; 0 chooses"),
+		OP_VALUE("cpu-buffer-size", '\0', args.values[OP_SET_CPU_BUFFER_SIZE], "N",
+			 "samples in each CPU's ring; 0 chooses"),
+		OP_VALUE("buffer-watershed", '\0', args.values[OP_SET_BUFFER_WATERSHED], "N",
+			 "empty a ring when it has room for only N"),
+		OP_VALUE("read-group", '\0', args.values[OP_SET_READ_GROUP], "GROUP",
+			 "let this group read the session, or none"),
 		HIDDEN("xen", &args.unsupported),
 		HIDDEN("active-domains", &args.unsupported),
 		HIDDEN("s390hwsampbufsize", &args.unsupported),

@@ -193,40 +193,35 @@ static struct op_error *interpret(struct request *request, const struct flags *f
 	return NULL;
 }
 
-#define SWITCH(name, letter, field, help)                                                          \
-	{                                                                                          \
-		name, letter, POPT_ARG_NONE, &flags.field, 0, help, NULL                           \
-	}
-#define VALUE(name, letter, field, value, help)                                                    \
-	{                                                                                          \
-		name, letter, POPT_ARG_ARGV, &flags.field, 0, help, value                          \
-	}
-
 struct op_error *request_parse(struct request *request, int argc, char **argv)
 {
 	struct flags flags = { 0 };
 	struct poptOption own[] = {
-		SWITCH("symbols", 'l', symbols, "a line for each function"),
-		SWITCH("details", 'd', details, "and for each sampled address"),
-		SWITCH("inlines", '\0', inlines, "count inlined functions as functions"),
-		SWITCH("callgraph", 'c', call_graph, "each function's callers and callees"),
-		VALUE("tree", '\0', tree, "[=callers]", "the call tree; with =callers, bottom-up"),
-		VALUE("group-by", '\0', group_by, "cgroup", "put each cgroup's samples apart"),
-		VALUE("format", '\0', format, "FORMAT",
-		      "text, xml, csv, json, folded, pprof or callgrind"),
-		SWITCH("xml", 'X', xml, "the same as --format=xml"),
-		VALUE("output-file", 'o', output_file, "FILE", "write the report here"),
-		VALUE("color", '\0', color, "[=WHEN]",
-		      "colour hot functions: auto, always or never"),
-		SWITCH("debug-info", 'g', debug_info, "show source files and lines"),
-		SWITCH("show-address", 'w', addresses, "show each function's address"),
-		SWITCH("accumulated", 'a', accumulated, "show running totals"),
-		SWITCH("long-filenames", 'f', whole_paths, "show whole paths"),
-		SWITCH("no-header", 'n', no_header, "leave the headings out"),
-		SWITCH("global-percent", '%', global_percent,
-		       "make nested shares of the grand total"),
-		VALUE("sort", 's', sort, "LIST", "sample, image, app-name, symbol, debug or vma"),
-		SWITCH("reverse-sort", 'r', reverse, "reverse the order"),
+		OP_SWITCH("symbols", 'l', flags.symbols, "a line for each function"),
+		OP_SWITCH("details", 'd', flags.details, "and for each sampled address"),
+		OP_SWITCH("inlines", '\0', flags.inlines, "count inlined functions as functions"),
+		OP_SWITCH("callgraph", 'c', flags.call_graph,
+			  "each function's callers and callees"),
+		OP_VALUE("tree", '\0', flags.tree, "[=callers]",
+			 "the call tree; with =callers, bottom-up"),
+		OP_VALUE("group-by", '\0', flags.group_by, "cgroup",
+			 "put each cgroup's samples apart"),
+		OP_VALUE("format", '\0', flags.format, "FORMAT",
+			 "text, xml, csv, json, folded, pprof or callgrind"),
+		OP_SWITCH("xml", 'X', flags.xml, "the same as --format=xml"),
+		OP_VALUE("output-file", 'o', flags.output_file, "FILE", "write the report here"),
+		OP_VALUE("color", '\0', flags.color, "[=WHEN]",
+			 "colour hot functions: auto, always or never"),
+		OP_SWITCH("debug-info", 'g', flags.debug_info, "show source files and lines"),
+		OP_SWITCH("show-address", 'w', flags.addresses, "show each function's address"),
+		OP_SWITCH("accumulated", 'a', flags.accumulated, "show running totals"),
+		OP_SWITCH("long-filenames", 'f', flags.whole_paths, "show whole paths"),
+		OP_SWITCH("no-header", 'n', flags.no_header, "leave the headings out"),
+		OP_SWITCH("global-percent", '%', flags.global_percent,
+			  "make nested shares of the grand total"),
+		OP_VALUE("sort", 's', flags.sort, "LIST",
+			 "sample, image, app-name, symbol, debug or vma"),
+		OP_SWITCH("reverse-sort", 'r', flags.reverse, "reverse the order"),
 		POPT_TABLEEND
 	};
 	const struct poptOption options[] = {

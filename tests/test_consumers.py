@@ -4,12 +4,13 @@ import os
 import pty
 import re
 import shutil
+import signal
 import subprocess
 from pathlib import Path
 
 import pytest
 
-from support import ROOT, Session, build, needs, refused, run
+from support import ROOT, Session, build, needs, needs_root, refused, run
 from synthetic import recording
 
 MERGED = "--merge=cpu,tgid"
@@ -158,6 +159,19 @@ def on_terminal(*command, env=None):
         except OSError:  # that is how a terminal ends
             os.close(ours)
     return seen
+
+
+@needs_root
+def test_progress_after_a_second(session, work):
+    session.start()
+    run(build(work / "simple", "simple.c"))
+    session.ctl("--dump")
+    assert b"reading segments" not in on_terminal("opreport", f"--session-dir={session.path}")
+    os.kill(session.pid(), signal.SIGSTOP)  # so that the report has to wait
+    try:
+        assert re.search(rb"reading segments: 1 +\r +\r", on_terminal("opreport", f"--session-dir={session.path}"))
+    finally:
+        os.kill(session.pid(), signal.SIGCONT)
 
 
 def test_colour_only_on_a_terminal(recorded):

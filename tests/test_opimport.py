@@ -108,6 +108,15 @@ def test_a_binary_replaced_during_the_recording_gives_no_wrong_name(session, wor
 
 
 @needs_perf
+def test_a_binary_that_perf_links_into_its_cache_keeps_its_names(session, work):
+    program = build(work / "simple", "simple.c", "-DHOT=right")
+    subprocess.run(["perf", "--buildid-dir", work / "cache", "record", "-q", "-e", "cpu-clock", program], check=True)
+    assert (work / "simple").stat().st_nlink == 2
+    session.tool("opimport", "perf.data")
+    assert session.counts()["right"] > 0
+
+
+@needs_perf
 def test_damaged_files(session, work):
     perf_record("-e", "cpu-clock", "-g", build(work / "simple", "simple.c"))
     whole = (work / "perf.data").read_bytes()

@@ -70,8 +70,8 @@ static void arm64_rules(void **state)
 	assert_true(op_walk_step(&walk, &none) && walk.pc == 0xbbb);
 	assert_true(op_walk_step(&walk, &framed) && walk.pc == 0xccc &&
 		    walk.registers[31] == STACK + 64);
-	assert_false(
-		op_walk_step(&walk, &leaf)); /* only the innermost frame has the link register */
+	/* only the innermost frame has the link register */
+	assert_false(op_walk_step(&walk, &leaf));
 	assert_int_equal(walk.cut, OP_CUT_NO_RULE);
 }
 

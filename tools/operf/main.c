@@ -92,40 +92,35 @@ static int end_as(int status)
 	return 128 + WTERMSIG(status);
 }
 
-#define SWITCH(name, letter, field, help)                                                          \
-	{                                                                                          \
-		name, letter, POPT_ARG_NONE, &flags.field, 0, help, NULL                           \
-	}
-#define VALUE(name, letter, field, value, help)                                                    \
-	{                                                                                          \
-		name, letter, POPT_ARG_ARGV, &flags.field, 0, help, value                          \
-	}
-
 int main(int argc, char **argv)
 {
 	struct flags flags = { 0 };
 	const struct poptOption options[] = {
-		VALUE("pid", 'p', pid, "PID", "profile a running process, until Ctrl-C"),
-		SWITCH("system-wide", 's', system_wide, "profile the whole machine; needs root"),
-		VALUE("events", 'e', values[OP_SET_EVENT], "LIST",
-		      "NAME[:COUNT[:MASK[:KERNEL[:USER]]]]; also --event"),
+		OP_VALUE("pid", 'p', flags.pid, "PID", "profile a running process, until Ctrl-C"),
+		OP_SWITCH("system-wide", 's', flags.system_wide,
+			  "profile the whole machine; needs root"),
+		OP_VALUE("events", 'e', flags.values[OP_SET_EVENT], "LIST",
+			 "NAME[:COUNT[:MASK[:KERNEL[:USER]]]]; also --event"),
 		{ "event", '\0', POPT_ARG_ARGV | POPT_ARGFLAG_DOC_HIDDEN,
 		  &flags.values[OP_SET_EVENT], 0, NULL, NULL },
-		VALUE("frequency", 'F', values[OP_SET_FREQUENCY], "HZ",
-		      "samples a second, for events with no count"),
-		SWITCH("callgraph", 'g', call_graph, "record call stacks"),
-		VALUE("unwind", '\0', values[OP_SET_UNWIND], "HOW",
-		      "dwarf, or fp for frame pointers; implies -g"),
-		VALUE("stack-size", '\0', values[OP_SET_STACK_SIZE], "SIZE",
-		      "how much stack to unwind from (32K); implies -g"),
-		SWITCH("separate-thread", 't', by_thread, "keep each thread's samples apart"),
-		SWITCH("separate-cpu", 'c', by_cpu, "keep each CPU's samples apart"),
-		VALUE("session-dir", 'd', session_dir, "DIR", "default: ./" OP_LOCAL_SESSION_DIR),
-		SWITCH("append", 'a', append, "add to the current samples"),
-		VALUE("vmlinux", 'k', values[OP_SET_VMLINUX], "FILE",
-		      "the kernel's image, for annotating it"),
-		SWITCH("lazy-conversion", 'l', lazy, "accepted, and does nothing"),
-		VALUE("verbose", 'V', verbose, "LIST", "describe each window; LIST is 'all'"),
+		OP_VALUE("frequency", 'F', flags.values[OP_SET_FREQUENCY], "HZ",
+			 "samples a second, for events with no count"),
+		OP_SWITCH("callgraph", 'g', flags.call_graph, "record call stacks"),
+		OP_VALUE("unwind", '\0', flags.values[OP_SET_UNWIND], "HOW",
+			 "dwarf, or fp for frame pointers; implies -g"),
+		OP_VALUE("stack-size", '\0', flags.values[OP_SET_STACK_SIZE], "SIZE",
+			 "how much stack to unwind from (32K); implies -g"),
+		OP_SWITCH("separate-thread", 't', flags.by_thread,
+			  "keep each thread's samples apart"),
+		OP_SWITCH("separate-cpu", 'c', flags.by_cpu, "keep each CPU's samples apart"),
+		OP_VALUE("session-dir", 'd', flags.session_dir, "DIR",
+			 "default: ./" OP_LOCAL_SESSION_DIR),
+		OP_SWITCH("append", 'a', flags.append, "add to the current samples"),
+		OP_VALUE("vmlinux", 'k', flags.values[OP_SET_VMLINUX], "FILE",
+			 "the kernel's image, for annotating it"),
+		OP_SWITCH("lazy-conversion", 'l', flags.lazy, "accepted, and does nothing"),
+		OP_VALUE("verbose", 'V', flags.verbose, "LIST",
+			 "describe each window; LIST is 'all'"),
 		POPT_TABLEEND
 	};
 	struct job job = { 0 };

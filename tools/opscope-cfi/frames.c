@@ -29,8 +29,8 @@ static Dwarf_Frame *find_frame(struct frames *frames, uint64_t elf_vaddr)
 
 	if (frames->eh_frame && !dwarf_cfi_addrframe(frames->eh_frame, elf_vaddr, &frame))
 		return frame;
-	if (frames->has_debug_frame &&
-	    !frames->is_go) { /* opening it may decompress every section */
+	/* opening it may decompress every section */
+	if (frames->has_debug_frame && !frames->is_go) {
 		frames->has_debug_frame = false;
 		frames->dwarf = dwarf_begin_elf(frames->elf, DWARF_C_READ, NULL);
 		frames->debug_frame = dwarf_getcfi(frames->dwarf);

@@ -16,8 +16,8 @@ struct prologues {
 
 	bool has_functions;
 	OP_VEC(struct function_start) functions;
-	uint64_t scanned_to; /* where no symbol helps: the last address asked about, and the answer
-			      */
+	/* where no symbol helps: the last address asked about, and the answer */
+	uint64_t scanned_to;
 	bool scanned_found;
 };
 
