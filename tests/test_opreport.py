@@ -93,7 +93,8 @@ def test_selection(recorded):
     (["cpu:999"], ["cpu:999", "holds"]), (["cpu:x"], ["not a number"]), (["imag:x"], ["'image:'"]),
     (["split", "split"], ["twice"]), (["-t", "101"], ["0 to 100"]), (["--merge=all,x"], ["unitmask"]),
     (["-cd"], ["--details", "--callgraph"]), (["-g"], ["--symbols"]), (["-Xa"], ["--accumulated"]),
-    (["-x", "libthirty.so"], ["--exclude-dependent"]), (["--format=pdf"], ["csv"]), (["-l", "-i", "absent"], ["--include-symbols"]),
+    (["-x", "libthirty.so"], ["--exclude-dependent"]), (["--format=pdf"], ["csv"]),
+    (["-l", "-i", "absent"], ["--include-symbols"]),
     (["-o", "/nowhere/x"], ["/nowhere/x"])])
 def test_bad_requests(recorded, args, phrases):
     refused(recorded.report(*args, status=1), *phrases)

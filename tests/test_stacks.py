@@ -85,7 +85,8 @@ def test_in_a_plt_stub(session, work):
     assert stack[0] == "_start" and stack[-3:] == ("main", "call_through_stub", "labs@plt")
 
 
-@pytest.mark.parametrize("mode,caller", [("vdso", "read_clock"), pytest.param("kernel", "read_random", marks=needs_root)])
+@pytest.mark.parametrize("mode,caller", [("vdso", "read_clock"),
+                                         pytest.param("kernel", "read_random", marks=needs_root)])
 def test_outside_the_program(session, work, mode, caller):
     session.operf(*STACKS, build(work / "calls", "calls.c", "-fno-builtin", "-O1"), mode)
     stacks = session.stacks()
