@@ -53,6 +53,7 @@ static void find_alike_images(struct sealing *sealing, const struct op_tables *t
 				     (uint32_t)(image - tables->images.at) };
 		uint32_t number = OP_INTERN(index, names, &name, offsetof(struct name, first));
 
+		// NOLINTNEXTLINE(clang-analyzer-core.NullDereference): interning has added it
 		OP_PUSH(sealing->first_alike, names.at[number].first);
 	}
 }
