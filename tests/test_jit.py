@@ -129,7 +129,7 @@ def test_python(session):
 def test_go(session, work, flags, tmp_path_factory):
     source = (WORKLOADS / "hot.go").read_text()
     if "external" in "".join(flags):
-        source = source.replace('import "time"', '// int one(void) { return 1; }\nimport "C"\nimport "time"')
+        source = source.replace('import ', '// int one(void) { return 1; }\nimport "C"\nimport ')
     (work / "hot.go").write_text(source)
     cache = tmp_path_factory.getbasetemp() / "go"
     run("go", "build", *flags, "hot.go", env={"GOCACHE": str(cache), "GOPATH": str(work)})

@@ -1,6 +1,6 @@
 package main
 
-import "time"
+import "syscall"
 
 var sink uint64
 
@@ -11,9 +11,13 @@ func hot() {
 	}
 }
 
+// Runs for half a second of CPU time, so that a busy machine gives as many samples.
+//
 //go:noinline
 func middle() {
-	for start := time.Now(); time.Since(start) < 500*time.Millisecond; {
+	var used syscall.Rusage
+
+	for syscall.Getrusage(syscall.RUSAGE_SELF, &used) == nil && used.Utime.Nano() < 500e6 {
 		hot()
 	}
 }
