@@ -26,6 +26,7 @@ static inline struct op_mapping *op_space_find(const struct op_space *space, uin
 {
 	size_t count = OP_COUNT_UP_TO(*space, address);
 
+	// NOLINTNEXTLINE(clang-analyzer-core.NullDereference): a space with mappings has an array
 	return count && address < space->at[count - 1].end ? &space->at[count - 1] : NULL;
 }
 

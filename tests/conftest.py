@@ -68,3 +68,9 @@ def pytest_unconfigure(config):
     passed, failed, errors, skipped = (len(stats.get(key, []))
                                        for key in ("passed", "failed", "error", "skipped"))
     print(f"{passed} passed, {failed + errors} failed" + (f", {skipped} skipped" if skipped else ""))
+
+
+@pytest.fixture(autouse=True)
+def interruptible():
+    """A suite started in the background ignores SIGINT, and so would every program that it runs."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
