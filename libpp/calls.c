@@ -151,7 +151,7 @@ static int lightest_first(const void *first, const void *second)
 				      : OP_COMPARE(b->node, a->node);
 }
 
-static void link_nodes(struct op_tree *tree, bool by_weight)
+static void link_nodes(struct op_tree *tree)
 {
 	OP_AUTO_FREE OP_VEC(struct ranked) order = { 0 };
 
@@ -160,8 +160,7 @@ static void link_nodes(struct op_tree *tree, bool by_weight)
 		       tree->at[i].total.weight);
 		OP_PUSH(order, { tree->at[i].total.weight, (uint32_t)i });
 	}
-	if (by_weight)
-		OP_SORT(order, lightest_first);
+	OP_SORT(order, lightest_first);
 	OP_EACH (entry, order) {
 		struct op_tree_node *parent = &tree->at[tree->at[entry->node].parent];
 
@@ -228,7 +227,7 @@ void op_tree_build(struct op_tree *tree, struct op_profile *profile,
 		add_to(&tree->at[leaf].self, row->samples, row->weight);
 		add_to(&tree->at[node].total, row->samples, row->weight);
 	}
-	link_nodes(tree, !shape->by_name);
+	link_nodes(tree);
 	free(growing.index.slots);
 	free(growing.same_symbol);
 	op_map_destroy(&growing.first_named, free);

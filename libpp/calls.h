@@ -45,7 +45,7 @@ struct op_tree_shape {
 	uint32_t event;
 	bool bottom_up; /* a node's children are then its callers */
 	bool by_cgroup;
-	bool by_name; /* one name is one node, and children are in no order */
+	bool by_name; /* symbols and applications with one name are one node */
 };
 
 void op_tree_build(struct op_tree *tree, struct op_profile *profile,
