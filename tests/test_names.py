@@ -251,7 +251,7 @@ def test_an_image_is_kept_once(session, work):
     for name in ("./simple", "./copy", "./simple"):
         run(name, "0.05")
     session.ctl("--dump")
-    assert [file.read_bytes() for file in (session.path / "images").iterdir()].count(program.read_bytes()) == 1
+    assert [file.read_bytes() for file in session.path.glob("images/[!.]*")].count(program.read_bytes()) == 1
 
 
 @pytest.mark.parametrize("flags", ["", pytest.param("-m32", marks=needs_x86)])
