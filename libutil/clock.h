@@ -6,6 +6,9 @@
 
 #define OP_MS ((uint64_t)1000000)
 #define OP_SECOND (1000 * OP_MS)
+#define OP_MINUTE (60 * OP_SECOND)
+#define OP_HOUR (60 * OP_MINUTE)
+#define OP_DAY (24 * OP_HOUR)
 
 static inline uint64_t op_timespec_ns(struct timespec time)
 {

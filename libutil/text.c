@@ -147,16 +147,32 @@ bool op_parse_u64(const char *text, uint64_t *value)
 
 bool op_parse_size(const char *text, uint64_t *bytes)
 {
-	static const char units[] = "kmg";
+	static const char units[] = "kmgt";
+	uint64_t thousandths = 0;
 
 	text = parse_number(text, bytes);
 	if (!text)
 		return false;
+	if ((*text == '.' || *text == ',') && isdigit((unsigned char)text[1])) {
+		bool has_comma = *text++ == ',';
+		uint64_t scale = 1000;
+
+		for (; isdigit((unsigned char)*text); text++)
+			thousandths += (uint64_t)(*text - '0') * (scale /= 10);
+		if (has_comma && scale <= 1) /* 1,000 may mean one or a thousand */
+			return false;
+		text = skip_spaces(text);
+	}
 	const char *unit = *text ? strchr(units, tolower((unsigned char)*text)) : NULL;
 
+	if (!unit && thousandths)
+		return false;
 	if (unit) {
-		if (__builtin_mul_overflow(*bytes, OP_KIB << 10 * (unit - units), bytes))
+		uint64_t size = OP_KIB << 10 * (unit - units);
+
+		if (__builtin_mul_overflow(*bytes, size, bytes))
 			return false;
+		*bytes += size * thousandths / 1000;
 		text += tolower((unsigned char)text[1]) == 'i' ? 2 : 1;
 	}
 	text += tolower((unsigned char)*text) == 'b';

@@ -38,7 +38,7 @@ static inline uint64_t op_take_hex(char **at)
 
 /* Decimal or 0x hex, with spaces around it and underscores in it allowed. */
 bool op_parse_u64(const char *text, uint64_t *value);
-/* The same with an optional K, M or G (also KB, KiB), in powers of 1024. */
+/* The same with an optional K, M, G or T (also KB, KiB), in powers of 1024; then also "1.5G". */
 bool op_parse_size(const char *text, uint64_t *bytes);
 char *op_format_size(uint64_t bytes);
 /* Writes 2 * size digits and a NUL. */
