@@ -2,34 +2,44 @@
 
 #include "libutil/file.h"
 
-#include <time.h>
+#include "libutil/when.h"
 #include <unistd.h>
 
 #define MOST_LOG_BYTES OP_MIB
 
-static void write_line(void *context, const char *text)
+static void drop_older_half(int fd)
 {
-	const struct log *log = context;
-	OP_AUTO_FREE char *printable = op_printable(text);
-	time_t now = time(NULL);
-	char stamp[32];
-	struct tm local;
 	struct stat info;
 
-	strftime(stamp, sizeof stamp, "%Y-%m-%d %H:%M:%S %z", localtime_r(&now, &local));
-	bool was_full = !fstat(log->fd, &info) && (uint64_t)info.st_size > MOST_LOG_BYTES &&
-			!ftruncate(log->fd, 0);
-	OP_AUTO_FREE char *line =
-		op_format("%s%s %s\n", was_full ? "(the log was full, and starts anew)\n" : "",
-			  stamp, printable);
+	if (fstat(fd, &info) || (uint64_t)info.st_size <= MOST_LOG_BYTES)
+		return;
+	size_t size = MOST_LOG_BYTES / 2;
+	OP_AUTO_FREE char *newer = op_alloc(size, 1);
+	const char *start = op_read_at(fd, newer, size, (uint64_t)info.st_size - size)
+				    ? memchr(newer, '\n', size)
+				    : NULL;
 
+	if (!ftruncate(fd, 0) && start)
+		op_write_all(fd, start + 1, (size_t)(newer + size - start - 1));
+}
+
+static void write_line(void *context, const char *text)
+{
+	struct log *log = context;
+	OP_AUTO_FREE char *printable = op_printable(text);
+	OP_AUTO_FREE char *line =
+		op_format("%s %s\n", op_time_text(op_clock_ns(CLOCK_REALTIME)).text, printable);
+
+	pthread_mutex_lock(&log->lock);
+	drop_older_half(log->fd);
 	op_write_all(log->fd, line, strlen(line));
+	pthread_mutex_unlock(&log->lock);
 }
 
 struct op_error *log_open(struct log *log, const struct op_session *session)
 {
 	log->fd = openat(session->dir, OP_LOG_FILE,
-			 O_WRONLY | O_CREAT | O_APPEND | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC, 0600);
+			 O_RDWR | O_CREAT | O_APPEND | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC, 0600);
 	if (log->fd < 0)
 		return op_remedy(op_fail_errno("cannot open %s/" OP_LOG_FILE, session->path),
 				 "remove it, or choose another --session-dir");

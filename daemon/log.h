@@ -3,8 +3,11 @@
 
 #include "libdb/session.h"
 
+#include <pthread.h>
+
 struct log {
 	int fd;
+	pthread_mutex_t lock;
 	struct op_notes notes;
 };
 

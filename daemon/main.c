@@ -15,11 +15,13 @@ static const struct op_tool tool = {
 	.name = "opscoped",
 	.synopsis = "[FLAG]...",
 	.examples = "  opscoped --session-dir=/srv/profile   record in the foreground; opctl "
-		    "--start is the usual way\n",
+		    "--start is the usual way\n"
+		    "  opscoped --history                    as the service does, "
+		    "from " OP_SERVICE_CONFIG "\n",
 };
 
 struct args {
-	char **session_dir;
+	struct op_place_args place;
 	int paused, verbose, ready_fd;
 };
 
@@ -43,16 +45,19 @@ static struct op_error *start(struct daemon *daemon, const struct args *args)
 	struct op_session *session = &daemon->session;
 	struct op_setup *setup = &daemon->setup;
 
-	OP_TRY(op_session_create(session, args->session_dir ? op_last_value(args->session_dir)
-							    : OP_DAEMON_SESSION_DIR));
+	const char *path = OP_DAEMON_SESSION_DIR;
+
+	OP_TRY(op_cli_session_dir(&args->place, &path));
+	OP_TRY(op_session_create(session, path));
 	OP_TRY(op_session_lock(session));
-	OP_TRY(op_settings_load(&daemon->settings, session->dir));
+	OP_TRY(op_setup_load(session->path, &daemon->settings));
 	OP_TRY(op_setup_init(setup, &daemon->settings, -1));
 	OP_TRY(log_open(&daemon->log, session));
 	OP_TRY(op_control_listen(&daemon->control, session->dir));
 	OP_TRY(op_setup_share(session, setup->readers));
 	if (chdir("/"))
 		return op_fail_errno("cannot change to /");
+	session->keeper = op_keeper_start(session, setup->limits, &daemon->log.notes);
 	setup->recording.session = session;
 	setup->recording.set = OP_CURRENT;
 	setup->recording.notes = &daemon->log.notes;
@@ -77,7 +82,7 @@ static bool is_orphaned(const struct op_session *session)
 static struct op_error *run(const struct args *args)
 {
 	struct daemon daemon = { .session = OP_SESSION_CLOSED,
-				 .log.fd = -1,
+				 .log = { .fd = -1, .lock = PTHREAD_MUTEX_INITIALIZER },
 				 .control.listener = -1,
 				 .started_ns = op_now_ns() };
 	OP_AUTO_CLOSE int signals = catch_signals();
@@ -88,11 +93,14 @@ static struct op_error *run(const struct args *args)
 		close(args->ready_fd);
 	}
 	while (!err && !daemon.ending &&
-	       op_control_serve(&daemon.control, signals, daemon_answer, &daemon))
+	       op_control_serve(&daemon.control, signals, daemon_answer, &daemon)) {
 		daemon.ending |= is_orphaned(&daemon.session);
+		op_keeper_tick(daemon.session.keeper);
+	}
 	op_control_close(&daemon.control, daemon.session.dir);
 	if (!err)
 		err = op_live_close(daemon.live);
+	op_keeper_stop(daemon.session.keeper);
 	op_note(&daemon.log.notes, "opscoped ended%s%s", err ? ": " : "", err ? err->message : "");
 	op_close_at(&daemon.log.fd);
 	op_setup_deinit(&daemon.setup);
@@ -105,10 +113,9 @@ int main(int argc, char **argv)
 {
 	struct args args = { .ready_fd = -1 };
 	const struct poptOption options[] = {
-		{ "session-dir", '\0', POPT_ARG_ARGV, &args.session_dir, 0,
-		  "default: " OP_DAEMON_SESSION_DIR, "DIR" },
-		{ "paused", '\0', POPT_ARG_NONE, &args.paused, 0, "wait for opctl --start", NULL },
-		{ "verbose", 'V', POPT_ARG_NONE, &args.verbose, 0, "log each window", NULL },
+		OP_PLACE_OPTIONS(args.place, OP_DAEMON_SESSION_DIR),
+		OP_SWITCH("paused", '\0', args.paused, "wait for opctl --start"),
+		OP_SWITCH("verbose", 'V', args.verbose, "log each window"),
 		{ "ready-fd", '\0', POPT_ARG_INT | POPT_ARGFLAG_DOC_HIDDEN, &args.ready_fd, 0, NULL,
 		  NULL },
 		POPT_TABLEEND
@@ -121,7 +128,7 @@ int main(int argc, char **argv)
 				"opscoped --help lists the flags");
 	/* Large blocks go back to the system when freed, so a busy moment is not kept for ever. */
 	mallopt(M_MMAP_THRESHOLD, 512 * OP_KIB);
-	op_raise_file_limit();
+	op_raise_limits();
 	if (!err)
 		err = run(&args);
 	op_cli_free_values(options);

@@ -11,17 +11,29 @@ struct saving {
 
 static struct op_error *reset_samples(void *context, struct op_counts *totals)
 {
+	const struct op_session *session = &((struct daemon *)context)->session;
+
 	*totals = (struct op_counts){ 0 };
-	return op_session_remove_set(&((struct daemon *)context)->session, OP_CURRENT);
+	op_keeper_hold(session->keeper);
+	struct op_error *err = op_session_remove_set(session, OP_CURRENT);
+
+	op_keeper_release(session->keeper);
+	return err;
 }
 
 static struct op_error *save_samples(void *context, struct op_counts *totals)
 {
 	struct saving *saving = context;
 
-	OP_TRY(op_session_save(&saving->daemon->session, saving->name, &saving->saved));
-	*totals = (struct op_counts){ 0 };
-	return NULL;
+	const struct op_session *session = &saving->daemon->session;
+
+	op_keeper_hold(session->keeper);
+	struct op_error *err = op_session_save(session, saving->name, &saving->saved);
+
+	op_keeper_release(session->keeper);
+	if (!err)
+		*totals = (struct op_counts){ 0 };
+	return err;
 }
 
 static struct op_error *copy_totals(void *copy, struct op_counts *totals)
@@ -61,8 +73,14 @@ static char *describe(struct daemon *daemon)
 	op_put_format(&text,
 		      "Daemon cost: %.2f s of CPU in %.0f s (%.3f%% of one CPU), %s of memory\n",
 		      cpu, age, 100 * cpu / age, memory);
+	OP_AUTO_FREE char *problem = op_keeper_problem(daemon->session.keeper);
+
 	if (err)
-		op_put_format(&text, "Problem: %s\n", err->message);
+		op_put_format(&text,
+			      "Problem: %s; samples are being dropped, and counted as lost\n",
+			      err->message);
+	if (problem)
+		op_put_format(&text, "Problem: %s\n", problem);
 	op_error_free(err);
 	return op_buffer_text(&text);
 }
@@ -95,6 +113,8 @@ struct op_error *daemon_answer(void *context, const char *request, bool privileg
 		return start(daemon);
 	if (!strcmp(request, OP_REQUEST_RESET))
 		return op_live_flush(daemon->live, OP_FLUSH_SEGMENT, reset_samples, daemon);
+	if (op_starts_with(request, OP_REQUEST_MARK " "))
+		return op_live_mark(daemon->live, request + strlen(OP_REQUEST_MARK " "));
 	if (op_starts_with(request, OP_REQUEST_SAVE " ")) {
 		struct saving saving = { daemon, request + strlen(OP_REQUEST_SAVE " "), false };
 

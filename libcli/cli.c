@@ -1,5 +1,7 @@
 #include "libcli/cli.h"
 
+#include "libdb/session.h"
+
 #include <strings.h>
 
 enum { ASKS_HELP = 1, ASKS_USAGE, ASKS_VERSION };
@@ -267,6 +269,26 @@ struct op_error *op_cli_number(const char *flag, const char *value, uint64_t lea
 		return NULL;
 	return op_remedy(op_fail("--%s does not take '%s'", flag, value),
 			 "give a whole number from %" PRIu64 " to %" PRIu64, least, most);
+}
+
+struct op_error *op_cli_session_dir(const struct op_place_args *args, const char **dir)
+{
+	if (args->history && args->session_dir)
+		return op_cli_conflict("--history", "--session-dir");
+	if (args->history || args->session_dir)
+		*dir = args->history ? OP_HISTORY_SESSION_DIR : op_last_value(args->session_dir);
+	return NULL;
+}
+
+struct op_error *op_cli_own_session_dir(const struct op_place_args *args, const char **dir)
+{
+	*dir = OP_LOCAL_SESSION_DIR;
+	OP_TRY(op_cli_session_dir(args, dir));
+	if (!op_is_history_dir(*dir))
+		return NULL;
+	return op_remedy(op_fail("only the service records into " OP_HISTORY_SESSION_DIR
+				 ": this would displace its history"),
+			 "record into another directory; opreport --history reads that one");
 }
 
 struct op_error *op_cli_conflict(const char *flag, const char *other)

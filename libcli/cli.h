@@ -54,6 +54,29 @@ struct op_error *op_cli_number(const char *flag, const char *value, uint64_t lea
 			       uint64_t *number);
 struct op_error *op_cli_conflict(const char *flag, const char *other);
 
+/* The flags --session-dir and --history. */
+struct op_place_args {
+	char **session_dir;
+	int history;
+};
+
+#define OP_PLACE_OPTIONS(args, fallback)                                                           \
+	OP_VALUE("session-dir", '\0', (args).session_dir, "DIR", "default: " fallback),            \
+		OP_SWITCH("history", '\0', (args).history, "use the service's directory")
+
+/* Here --history is known only so that it can be refused with a reason. */
+#define OP_OWN_PLACE_OPTIONS(args)                                                                 \
+	OP_VALUE("session-dir", 'd', (args).session_dir, "DIR", "default: ./opscope_data"),        \
+	{                                                                                          \
+		"history", '\0', POPT_ARG_NONE | POPT_ARGFLAG_DOC_HIDDEN, &(args).history, 0,      \
+			NULL, NULL                                                                 \
+	}
+
+/* Leaves `*dir` as it is if neither was given. */
+struct op_error *op_cli_session_dir(const struct op_place_args *args, const char **dir);
+/* The same for a tool that replaces the current samples, and so must keep out of the service's. */
+struct op_error *op_cli_own_session_dir(const struct op_place_args *args, const char **dir);
+
 extern const struct op_notes op_to_stderr, op_to_stdout;
 /* Prints a line, with anything that could steer a terminal escaped. */
 void op_say(FILE *out, const char *format, ...) OP_PRINTF(2);

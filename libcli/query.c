@@ -9,33 +9,29 @@
 void op_query_options(struct op_query_args *args)
 {
 	const struct poptOption session[] = {
-		{ "session-dir", '\0', POPT_ARG_ARGV, &args->session_dir, 0,
-		  "default: ./opscope_data, else " OP_DAEMON_SESSION_DIR, "DIR" },
-		{ "event", '\0', POPT_ARG_ARGV, &args->events, 0,
-		  "the same as event:LIST; also --events", "LIST" },
+		OP_VALUE("since", '\0', args->since, "TIME",
+			 "from 03:00, 'yesterday 03:00', 10m, mark:TEXT..."),
+		OP_VALUE("until", '\0', args->until, "TIME", "and up to this time"),
+		OP_PLACE_OPTIONS(args->place, "./opscope_data, else " OP_DAEMON_SESSION_DIR),
+		OP_VALUE("event", '\0', args->events, "LIST",
+			 "the same as event:LIST; also --events"),
 		{ "events", '\0', POPT_ARG_ARGV | POPT_ARGFLAG_DOC_HIDDEN, &args->events, 0, NULL,
 		  NULL },
-		{ "image-path", 'p', POPT_ARG_ARGV, &args->image_path, 0,
-		  "search here for binaries and debug files", "LIST" },
-		{ "root", 'R', POPT_ARG_ARGV, &args->root, 0,
-		  "look for recorded paths under DIR first", "DIR" },
-		{ "verbose", 'V', POPT_ARG_ARGV, &args->verbose, 0,
-		  "say what is read; LIST is 'all'", "LIST" },
+		OP_VALUE("image-path", 'p', args->image_path, "LIST",
+			 "search here for binaries and debug files"),
+		OP_VALUE("root", 'R', args->root, "DIR", "look for recorded paths under DIR first"),
+		OP_VALUE("verbose", 'V', args->verbose, "LIST", "say what is read; LIST is 'all'"),
 		POPT_TABLEEND
 	};
 	const struct poptOption symbols[] = {
-		{ "threshold", 't', POPT_ARG_ARGV, &args->threshold, 0,
-		  "hide what has a smaller share", "PERCENT" },
-		{ "include-symbols", 'i', POPT_ARG_ARGV, &args->include, 0,
-		  "count only these symbols", "LIST" },
-		{ "exclude-symbols", 'e', POPT_ARG_ARGV, &args->exclude, 0,
-		  "leave these symbols out", "LIST" },
-		{ "exclude-dependent", 'x', POPT_ARG_NONE, &args->exclude_dependent, 0,
-		  "leave libraries and the kernel out", NULL },
-		{ "merge", 'm', POPT_ARG_ARGV, &args->merge, 0,
-		  "cpu, tid, tgid, lib, unitmask or all", "LIST" },
-		{ "demangle", 'D', POPT_ARG_ARGV, &args->demangle, 0, "none, normal or smart",
-		  "HOW" },
+		OP_VALUE("threshold", 't', args->threshold, "PERCENT",
+			 "hide what has a smaller share"),
+		OP_VALUE("include-symbols", 'i', args->include, "LIST", "count only these symbols"),
+		OP_VALUE("exclude-symbols", 'e', args->exclude, "LIST", "leave these symbols out"),
+		OP_SWITCH("exclude-dependent", 'x', args->exclude_dependent,
+			  "leave libraries and the kernel out"),
+		OP_VALUE("merge", 'm', args->merge, "LIST", "cpu, tid, tgid, lib, unitmask or all"),
+		OP_VALUE("demangle", 'D', args->demangle, "HOW", "none, normal or smart"),
 		POPT_TABLEEND
 	};
 
@@ -166,6 +162,10 @@ struct op_error *op_query_make(struct op_query_args *args, const struct op_list 
 
 	for (char **event = args->events; event && *event; event++)
 		OP_PUSH(terms, op_format("event:%s", *event));
+	if (args->since)
+		OP_PUSH(terms, op_format("since:%s", op_last_value(args->since)));
+	if (args->until)
+		OP_PUSH(terms, op_format("until:%s", op_last_value(args->until)));
 	OP_EACH (word, *words)
 		op_list_add(&terms, *word);
 	OP_TRY(parse_flags(args));
@@ -174,11 +174,15 @@ struct op_error *op_query_make(struct op_query_args *args, const struct op_list 
 	query->progress_context = args;
 	args->next_progress_ns = op_now_ns() + OP_SECOND;
 	query->notes = &op_to_stderr;
-	query->session_dir =
-		args->session_dir ? op_last_value(args->session_dir) : op_default_session_dir();
-	op_raise_file_limit();
-	if (!args->session_dir && (!query->spec.terms[OP_TAG_ARCHIVE].text ||
-				   (args->compares && !args->older.terms[OP_TAG_ARCHIVE].text))) {
+	query->now_wall_ns = op_clock_ns(CLOCK_REALTIME);
+	op_raise_limits();
+	OP_TRY(op_cli_session_dir(&args->place, &query->session_dir));
+	if (query->session_dir)
+		return NULL;
+	query->session_dir = op_default_session_dir(
+		args->older.terms[OP_TAG_SESSION].text ? &args->older : &query->spec);
+	if (!args->is_quiet && (!query->spec.terms[OP_TAG_ARCHIVE].text ||
+				(args->compares && !args->older.terms[OP_TAG_ARCHIVE].text))) {
 		OP_AUTO_FREE char *path = op_absolute_path(query->session_dir);
 
 		op_say(stderr, "Using %s/samples/ for samples directory.", path);

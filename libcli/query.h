@@ -6,10 +6,12 @@
 
 /* Zeroed, and then given to `op_query_options`. Do not move it after that. */
 struct op_query_args {
-	char **session_dir, **image_path, **root, **verbose, **events;
+	struct op_place_args place;
+	char **image_path, **root, **verbose, **events, **since, **until;
 	char **merge, **include, **exclude, **demangle, **threshold;
 	int exclude_dependent;
-	struct poptOption session_options[7], symbol_options[7];
+	struct poptOption session_options[10], symbol_options[7];
+	bool is_quiet; /* about the directory that is used */
 
 	/* Set by `op_query_make`. */
 	struct op_query query;

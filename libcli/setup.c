@@ -5,6 +5,8 @@
 #include "librecord/rules.h"
 #include "libutil/file.h"
 
+#include "libutil/when.h"
+
 #include <grp.h>
 #include <strings.h>
 
@@ -25,7 +27,7 @@ struct op_error *op_separate_parse(const char *text, unsigned *separate)
 					  UNDER_APPLICATION | OP_SEPARATE_THREAD |
 						  OP_SEPARATE_CPU };
 	OP_AUTO_LIST struct op_list list = { 0 };
-	bool says_none = false;
+	bool has_none = false;
 	unsigned chosen;
 
 	*separate = 0;
@@ -35,11 +37,11 @@ struct op_error *op_separate_parse(const char *text, unsigned *separate)
 	OP_EACH (word, list) {
 		OP_TRY(op_cli_choose("separate", *word, words, &chosen));
 		*separate |= flags[chosen];
-		says_none |= !chosen;
+		has_none |= !chosen;
 	}
 	/* Asking for CPUs or threads alone says nothing about libraries, so those stay as they
 	 * were. */
-	if (!says_none && !(*separate & UNDER_APPLICATION))
+	if (!has_none && !(*separate & UNDER_APPLICATION))
 		*separate |= UNDER_APPLICATION;
 	return NULL;
 }
@@ -79,6 +81,43 @@ static struct op_error *number_of(const struct op_settings *settings, enum op_se
 		       : NULL;
 }
 
+static bool says_none(const char *text)
+{
+	static const char *const words[] = { "none", "0", "off", "unlimited", "forever" };
+
+	for (size_t i = 0; text && i < OP_LEN(words); i++)
+		if (!strcasecmp(text, words[i]))
+			return true;
+	return false;
+}
+
+struct op_error *op_setup_limits(const struct op_settings *settings, struct op_limits *limits)
+{
+	const char *size = settings->values[OP_SET_MAX_SIZE],
+		   *age = settings->values[OP_SET_RETAIN];
+
+	*limits = (struct op_limits){ says_none(size) ? 0 : OP_DEFAULT_MOST_BYTES,
+				      says_none(age) ? 0 : OP_DEFAULT_MOST_AGE_NS, !size && !age };
+	if (size && limits->bytes &&
+	    (!op_parse_size(size, &limits->bytes) || limits->bytes < OP_MIB ||
+	     limits->bytes > OP_MIB * OP_GIB))
+		return op_remedy(op_fail("--max-size does not take '%s'", size),
+				 "give a size of 1M or more, such as 500M or 2G; or none");
+	if (age && limits->age_ns &&
+	    (!op_parse_duration(age, OP_DAY, &limits->age_ns) || limits->age_ns < OP_SECOND))
+		return op_remedy(op_fail("--retain does not take '%s'", age),
+				 "give a length of time, such as 14d or 12h; or none");
+	return NULL;
+}
+
+static struct op_error *parse_window(const char *text, uint64_t *window_ns)
+{
+	if (!text || (op_parse_duration(text, OP_SECOND, window_ns) && *window_ns >= OP_SECOND &&
+		      *window_ns <= OP_HOUR))
+		return NULL;
+	return op_remedy(op_fail("--window does not take '%s'", text), "give 1 to 3600 seconds");
+}
+
 struct op_error *op_setup_readers(const struct op_settings *settings, struct op_readers *readers)
 {
 	const char *name = settings->values[OP_SET_READ_GROUP];
@@ -107,10 +146,11 @@ static struct op_error *set_up_stacks(struct op_setup *setup, const struct op_se
 	const char *size_text = settings->values[OP_SET_STACK_SIZE],
 		   *method = settings->values[OP_SET_UNWIND];
 	struct op_header *header = &setup->recording.header;
-	uint64_t depth, size = OP_DEFAULT_STACK_SIZE;
+	uint64_t depth = 0, size = OP_DEFAULT_STACK_SIZE;
 	unsigned by_frame_pointer;
 
-	OP_TRY(number_of(settings, OP_SET_CALLGRAPH, 0, OP_MOST_DEPTH, &depth));
+	if (!says_none(settings->values[OP_SET_CALLGRAPH]))
+		OP_TRY(number_of(settings, OP_SET_CALLGRAPH, 0, OP_MOST_DEPTH, &depth));
 	OP_TRY(op_cli_choose("unwind", method ? method : "dwarf", methods, &by_frame_pointer));
 	if (size_text && (!op_parse_size(size_text, &size) || size < LEAST_STACK_SIZE ||
 			  size > OP_MOST_STACK_SIZE))
@@ -195,6 +235,8 @@ struct op_error *op_setup_init(struct op_setup *setup, const struct op_settings 
 						   .vmlinux = values[OP_SET_VMLINUX] } };
 	op_machine_describe(&setup->recording.header.machine);
 	OP_TRY(op_setup_readers(settings, &setup->readers));
+	OP_TRY(op_setup_limits(settings, &setup->limits));
+	OP_TRY(parse_window(values[OP_SET_WINDOW], &setup->recording.window_ns));
 	OP_TRY(set_up_stacks(setup, settings));
 	OP_TRY(number_of(settings, OP_SET_BUFFER_SIZE, 0, MOST_BUFFER_SAMPLES,
 			 &setup->queue_samples));
@@ -210,6 +252,32 @@ struct op_error *op_setup_init(struct op_setup *setup, const struct op_settings 
 	if (values[OP_SET_IMAGE] && strcasecmp(values[OP_SET_IMAGE], "all") != 0)
 		op_list_split(&setup->only_images, values[OP_SET_IMAGE], ',');
 	return set_up_events(setup, settings, pid);
+}
+
+static struct op_error *check_alone(const struct op_settings *settings, enum op_setting setting)
+{
+	OP_AUTO(op_setup_deinit) struct op_setup setup = { 0 };
+	struct op_settings alone = { 0 };
+
+	alone.values[setting] = settings->values[setting];
+	return op_setup_init(&setup, &alone, -1);
+}
+
+struct op_error *op_setup_load(const char *session_dir, struct op_settings *settings)
+{
+	if (!op_is_history_dir(session_dir)) {
+		OP_AUTO_CLOSE int dir = open(session_dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+
+		return dir < 0 ? NULL : op_settings_load(settings, dir);
+	}
+	OP_TRY(op_settings_load_service(settings, OP_SERVICE_CONFIG));
+	if (op_failed(check_alone(&(struct op_settings){ 0 }, OP_SET_EVENT)))
+		return NULL; /* no line is to blame for that */
+	for (enum op_setting i = 0; i < OP_SETTING_COUNT; i++)
+		if (settings->lines[i])
+			OP_TRY(op_wrap(check_alone(settings, i), OP_SERVICE_CONFIG ": line %u",
+				       settings->lines[i]));
+	return NULL;
 }
 
 void op_setup_deinit(struct op_setup *setup)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "libctl/settings.h"
+#include "libdb/census.h"
 #include "librecord/live.h"
 
 /* Do not move it once it is made: its parts point at each other, and at the settings. */
@@ -9,6 +10,7 @@ struct op_setup {
 	struct op_events events;
 	struct op_list only_images;
 	struct op_readers readers;
+	struct op_limits limits;
 	uint64_t queue_samples;
 	unsigned chosen_separate; /* enum op_separate, before any event forced more */
 	bool names_lib;		  /* the user asked for libraries under their applications */
@@ -23,6 +25,10 @@ void op_setup_deinit(struct op_setup *setup);
 /* Notes the options that an event forces, what is really sampled, and a costly rate. */
 void op_setup_explain(const struct op_setup *setup, const struct op_notes *notes);
 
+/* The settings of a daemon's session, which need not exist. The service's are checked, line by
+ * line. */
+struct op_error *op_setup_load(const char *session_dir, struct op_settings *settings);
+struct op_error *op_setup_limits(const struct op_settings *settings, struct op_limits *limits);
 struct op_error *op_setup_readers(const struct op_settings *settings, struct op_readers *readers);
 /* Applies the readers to the session and the files at its top. */
 struct op_error *op_setup_share(struct op_session *session, struct op_readers readers);

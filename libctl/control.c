@@ -36,11 +36,9 @@ void op_control_send(int fd, const struct op_error *err, const char *text)
 
 static struct op_error *no_answer(int timeout_ms)
 {
-	struct op_error *err =
-		op_fail("the daemon did not answer within %d seconds", timeout_ms / 1000);
-
-	err->errnum = ETIMEDOUT;
-	return op_remedy(err, "see whether it is stopped or its disk is stalled, and read its log");
+	return op_remedy(op_fail_as(ETIMEDOUT, "the daemon did not answer within %d seconds",
+				    timeout_ms / 1000),
+			 "see whether it is stopped or its disk is stalled, and read its log");
 }
 
 struct op_error *op_control_receive(int fd, int timeout_ms, char **reply)
@@ -78,10 +76,8 @@ struct op_error *op_control_ask(int session_dir, const char *request, int timeou
 		return no_answer(timeout_ms);
 	if (errno != ENOENT && errno != ECONNREFUSED)
 		return op_remedy(op_fail_errno("cannot reach the daemon"), "run as root");
-	struct op_error *err = op_fail("no daemon is running for this session directory");
-
-	err->errnum = ESRCH;
-	return op_remedy(err, "start one with opctl --start, or give its --session-dir");
+	return op_remedy(op_fail_as(ESRCH, "no daemon is running for this session directory"),
+			 "start one with opctl --start, or give its --session-dir");
 }
 
 struct op_error *op_control_listen(struct op_control_server *server, int session_dir)

@@ -11,14 +11,17 @@
 
 #define OP_CONTROL_SOCKET "control"
 
-/* A request is one of these words, and for "save" a space and a name. */
+/* A request is one of these words, and for "save" and "mark" a space and a name. */
 #define OP_REQUEST_FLUSH "flush"
 #define OP_REQUEST_START "start"
 #define OP_REQUEST_STOP "stop"
 #define OP_REQUEST_RESET "reset"
 #define OP_REQUEST_SAVE "save"
+#define OP_REQUEST_MARK "mark"
 #define OP_REQUEST_STATUS "status"
 #define OP_REQUEST_SHUTDOWN "shutdown"
+
+#define OP_LONGEST_MARK 200
 
 /*
  * The caller frees `*reply`; `reply` may be NULL. The error's errnum is ESRCH if no daemon

@@ -113,6 +113,15 @@ static bool is_torn(struct op_cursor in)
 	return !take_block(op_cursor_over(mended, whole), &block);
 }
 
+bool op_starts_with_block(struct op_cursor in)
+{
+	unsigned right = 0;
+
+	for (size_t i = 0; i < MAGIC_SIZE; i++)
+		right += op_take_u8(&in) == (uint8_t)MAGIC[i];
+	return right >= MAGIC_SIZE - 1;
+}
+
 bool op_block_next(struct op_block_walk *walk, struct op_block *block)
 {
 	struct op_cursor from = walk->in;

@@ -14,6 +14,10 @@ enum op_block_type {
 	OP_BLOCK_ROWS,
 	OP_BLOCK_WINDOW,
 	OP_BLOCK_FILES,
+	OP_BLOCK_SPARE_TABLES,
+	OP_BLOCK_OUTLINE,
+	OP_BLOCK_KEPT,
+	OP_BLOCK_JIT_PIECE,
 };
 
 /* Keeps zstd's state from one block to the next. Zeroed is ready. */
@@ -41,6 +45,8 @@ struct op_block_walk {
 	bool torn;	  /* the file ends in part of a block, or in zeros */
 };
 
+/* Whether a file is made of blocks, even if one of its first bytes is damaged. */
+bool op_starts_with_block(struct op_cursor in);
 /* The next block whose checksum holds. */
 bool op_block_next(struct op_block_walk *walk, struct op_block *block);
 /* Borrowed until the codec is next used. Overrun if it does not decompress. */

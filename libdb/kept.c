@@ -1,5 +1,6 @@
 #include "libdb/kept.h"
 
+#include "libdb/keeper.h"
 #include "libutil/clock.h"
 #include "libutil/file.h"
 
@@ -8,7 +9,7 @@
 #include <sys/statvfs.h>
 #include <unistd.h>
 
-#define ASIDE ".copying"
+#define FILE_OVERHEAD 4096 /* the rest of its last block */
 #define HEX_SIZE (2 * OP_HASH_SIZE)
 #define LEAVE_FREE (64 * OP_MIB) /* samples matter more than copies */
 
@@ -21,15 +22,15 @@ static void set_permissions(int fd, const struct op_origin *origin)
 		op_grant_by_list(fd, origin->readers, 6, 4);
 }
 
-static struct op_error *check_room(int images_dir, uint64_t size)
+static struct op_error *make_room(const struct op_session *session, uint64_t size)
 {
 	struct statvfs disk;
 
-	if (fstatvfs(images_dir, &disk) || !disk.f_blocks ||
+	if (fstatvfs(session->images, &disk) || !disk.f_blocks ||
 	    disk.f_bavail * disk.f_frsize >=
 		    size + OP_MIN(LEAVE_FREE, disk.f_blocks * disk.f_frsize / 8))
-		return NULL;
-	return op_fail("the disk was too full for a copy");
+		return op_keeper_admit(session->keeper, size);
+	return op_fail_as(ENOSPC, "the disk was too full for a copy");
 }
 
 static bool is_unchanged(int fd, const struct stat *seen)
@@ -42,15 +43,14 @@ static bool is_unchanged(int fd, const struct stat *seen)
 
 static struct op_error *changed(void)
 {
-	struct op_error *err = op_fail("the file was overwritten before it could be read");
-
-	err->errnum = ESTALE;
-	return err;
+	return op_fail_as(ESTALE, "the file was overwritten before it could be read");
 }
 
-static struct op_error *copy_in(int images_dir, const char *name, int fd, uint64_t size,
-				const struct stat *seen, const struct op_origin *origin)
+static struct op_error *write_copy(const struct op_session *session, const char *aside,
+				   const char *name, int fd, uint64_t size, const struct stat *seen,
+				   const struct op_origin *origin)
 {
+	int images_dir = session->images;
 	OP_AUTO_CLOSE int copy = op_open_regular(images_dir, name, O_NOFOLLOW);
 
 	if (copy >= 0) {
@@ -64,23 +64,42 @@ static struct op_error *copy_in(int images_dir, const char *name, int fd, uint64
 			set_permissions(copy, origin);
 		return NULL;
 	}
-	OP_TRY(check_room(images_dir, size));
-	unlinkat(images_dir, ASIDE, 0);
-	copy = openat(images_dir, ASIDE, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+	OP_TRY(make_room(session, size + FILE_OVERHEAD));
+	unlinkat(images_dir, aside, 0);
+	copy = openat(images_dir, aside, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
 
 	bool copied = copy >= 0 && op_copy_bytes(copy, fd, size);
 	struct op_error *err = is_unchanged(fd, seen) ? NULL : changed();
 
 	if (!err && copied)
 		set_permissions(copy, origin);
-	if (!err && (!copied || fdatasync(copy) || renameat(images_dir, ASIDE, images_dir, name)))
+	if (!err && (!copied || fdatasync(copy) || renameat(images_dir, aside, images_dir, name)))
 		err = op_fail_errno("no copy could be made");
 	if (err)
-		unlinkat(images_dir, ASIDE, 0);
+		unlinkat(images_dir, aside, 0);
 	return err;
 }
 
-struct op_error *op_keep_elf(int images_dir, int fd, const struct stat *seen,
+static struct op_error *copy_in(const struct op_session *session,
+				const char name[OP_KEPT_NAME_SIZE], int fd, uint64_t size,
+				const struct stat *seen, const struct op_origin *origin,
+				struct op_kept *kept)
+{
+	OP_AUTO_FREE char *aside = op_format(".copying.%d", gettid());
+
+	op_keeper_pin(session->keeper, name);
+	op_keeper_pin(session->keeper, aside);
+	struct op_error *err = write_copy(session, aside, name, fd, size, seen, origin);
+
+	op_keeper_unpin(session->keeper, aside);
+	if (err)
+		op_keeper_unpin(session->keeper, name);
+	else
+		memcpy(kept->name, name, OP_KEPT_NAME_SIZE);
+	return err;
+}
+
+struct op_error *op_keep_elf(const struct op_session *session, int fd, const struct stat *seen,
 			     const struct op_origin *origin, struct op_kept *kept)
 {
 	uint8_t identity[OP_HASH_SIZE], contents[OP_HASH_SIZE];
@@ -109,9 +128,7 @@ struct op_error *op_keep_elf(int images_dir, int fd, const struct stat *seen,
 	memcpy(kept->identity, identity, sizeof identity);
 	snprintf(name, sizeof name, "%s-%s-%u", op_hex(identity_hex, identity, sizeof identity),
 		 op_hex(contents_hex, contents, sizeof contents), origin->owner_uid);
-	OP_TRY(copy_in(images_dir, name, fd, size, seen, origin));
-	memcpy(kept->name, name, sizeof name);
-	return NULL;
+	return copy_in(session, name, fd, size, seen, origin, kept);
 }
 
 static void name_symbols(char name[OP_KEPT_NAME_SIZE], const struct op_kept *kept)
@@ -124,58 +141,59 @@ static void name_symbols(char name[OP_KEPT_NAME_SIZE], const struct op_kept *kep
 	snprintf(name, OP_KEPT_NAME_SIZE, "%s.symbols", hex);
 }
 
-bool op_keep_known_symbols(int images_dir, struct op_kept *kept)
+bool op_keep_known_symbols(const struct op_session *session, struct op_kept *kept)
 {
 	char name[OP_KEPT_NAME_SIZE];
 
 	name_symbols(name, kept);
-	if (!kept->build_id.size || faccessat(images_dir, name, R_OK, 0))
+	op_keeper_pin(session->keeper, name);
+	if (!kept->build_id.size || faccessat(session->images, name, R_OK, 0)) {
+		op_keeper_unpin(session->keeper, name);
 		return false;
+	}
 	memcpy(kept->name, name, sizeof name);
 	return true;
 }
 
-struct op_error *op_keep_symbols(int images_dir, const void *text, size_t size,
+struct op_error *op_keep_symbols(const struct op_session *session, const void *text, size_t size,
 				 struct op_kept *kept)
 {
-	OP_AUTO_CLOSE int fd = op_memory_file(text, size);
-	char name[OP_KEPT_NAME_SIZE];
+	char name[OP_KEPT_NAME_SIZE], heading[OP_SYMBOLS_HEADING_SIZE + 1];
 
 	if (!size)
 		return op_fail("the kernel listed no symbols for it");
+	op_symbols_heading(heading, text, size);
+	OP_AUTO_CLOSE int fd = op_memory_file(heading, OP_SYMBOLS_HEADING_SIZE);
+
+	if (fd < 0 || !op_write_all(fd, text, size))
+		return op_fail_errno("no copy could be made");
+	size += OP_SYMBOLS_HEADING_SIZE;
 	if (!kept->build_id.size)
 		OP_TRY(op_hash_file(fd, size, kept->identity));
 	name_symbols(name, kept);
-	OP_TRY(copy_in(images_dir, name, fd, size, NULL, &(struct op_origin){ .public = true }));
-	memcpy(kept->name, name, sizeof name);
-	return NULL;
+	return copy_in(session, name, fd, size, NULL, &(struct op_origin){ .public = true }, kept);
 }
 
-struct op_error *op_keep_appending(int images_dir, const char *name, const struct op_origin *origin,
-				   const void *bytes, size_t size)
+struct op_error *op_keep_piece(const struct op_session *session, const char *name,
+			       const struct op_origin *origin, struct op_codec *codec,
+			       const struct op_buffer *piece)
 {
-	OP_TRY(check_room(images_dir, size));
-	OP_AUTO_CLOSE int fd = openat(images_dir, name,
-				      O_WRONLY | O_CREAT | O_APPEND | O_NOFOLLOW | O_CLOEXEC, 0600);
+	OP_AUTO_FREE struct op_buffer block = { 0 };
 	struct stat info;
+
+	op_block_put(codec, &block, OP_BLOCK_JIT_PIECE, piece, 1);
+	OP_TRY(make_room(session, block.len));
+	OP_AUTO_CLOSE int fd = openat(session->images, name,
+				      O_WRONLY | O_CREAT | O_APPEND | O_NOFOLLOW | O_CLOEXEC, 0600);
 
 	if (fd < 0 || fstat(fd, &info))
 		return op_fail_errno("no copy could be made");
+	op_keeper_count(session->keeper, info.st_size ? 0 : FILE_OVERHEAD);
 	if (!info.st_size || !origin->public)
 		set_permissions(fd, origin);
-	return op_write_all(fd, bytes, size) ? NULL : op_fail_errno("no copy could be made");
-}
+	if (op_write_all(fd, block.at, block.len))
+		return NULL;
+	struct op_error *err = op_fail_errno("no copy could be made");
 
-bool op_kept_has_identity(const char *name, const uint8_t identity[OP_HASH_SIZE],
-			  uint32_t *owner_uid)
-{
-	const char *last_dash = strrchr(name, '-');
-	char hex[HEX_SIZE + 1];
-	uint64_t uid;
-
-	if (!op_starts_with(name, op_hex(hex, identity, OP_HASH_SIZE)) || !last_dash ||
-	    !op_parse_u64(last_dash + 1, &uid))
-		return false;
-	*owner_uid = (uint32_t)uid;
-	return true;
+	return ftruncate(fd, info.st_size) ? op_wrap(err, "the log ends in part of a block") : err;
 }

@@ -7,6 +7,7 @@
 
 #include "libelfid/elfid.h"
 #include "libpmu/event.h"
+#include "libutil/clock.h"
 
 #define OP_MERGED UINT32_MAX /* a CPU, process or thread that was not recorded apart */
 
@@ -27,6 +28,20 @@ struct op_event_info {
 	bool kernel, user;
 };
 
+/* How coarse a segment has been made, to fit the limit on size. The numbers are stored. */
+enum op_grain {
+	OP_GRAIN_RECORDED,
+	OP_GRAIN_MERGED, /* longer windows */
+	OP_GRAIN_LEAVES, /* and no callers */
+	OP_GRAIN_HOURS,	 /* and still longer windows */
+	OP_GRAIN_COUNT,
+};
+
+static inline uint64_t op_grain_window_ns(uint32_t grain)
+{
+	return grain < OP_GRAIN_HOURS ? 5 * OP_MINUTE : OP_HOUR;
+}
+
 /* What holds for a whole segment. */
 struct op_header {
 	uint8_t session_uuid[16];
@@ -35,6 +50,7 @@ struct op_header {
 	uint32_t separate;    /* enum op_separate */
 	uint32_t stack_depth; /* 0 for a flat profile */
 	uint32_t stack_size;  /* 0 unless user stacks were unwound from copies */
+	uint32_t grain;	      /* enum op_grain */
 	uint32_t event_count;
 	struct op_event_info events[OP_MOST_EVENTS];
 };
@@ -52,12 +68,15 @@ enum op_image_kind {
 
 #define OP_UNMAPPED_PATH "[unknown]" /* the image of an address that nothing was mapped at */
 
+#define OP_TRUNCATED_PATH "[truncated]"
+
 enum op_cut {
 	OP_CUT_STACK_SIZE = 1, /* the copy of the stack ended */
 	OP_CUT_DEPTH,
 	OP_CUT_NO_RULE,	 /* neither unwind information nor a frame pointer led on */
 	OP_CUT_OVERLOAD, /* the copy was shortened to keep up */
 	OP_CUT_NO_STACK, /* the rest is on another stack, or the kernel could not copy it */
+	OP_CUT_AGED,	 /* the callers were dropped later, to make room */
 	OP_CUT_COUNT,
 };
 
@@ -129,9 +148,29 @@ struct op_counts {
 
 void op_counts_add(struct op_counts *sum, const struct op_counts *more);
 
+/* Windows that are further apart than this have a gap, or a step of the clock, between them. */
+#define OP_SEAMLESS_NS (2 * OP_MS)
+
 struct op_window {
 	uint64_t first_sequence, last_sequence;
 	uint64_t start_ns, length_ns, start_wall_ns;
 	uint64_t lost_side_band; /* records of mappings and processes */
+	const char *mark;	 /* the bookmark that ended it, or NULL */
 	struct op_counts counts[OP_MOST_EVENTS];
 };
+
+struct op_segment {
+	struct op_header header;
+	struct op_tables tables; /* a node's image may be out of range, where entries were lost */
+	OP_VEC(struct op_window) windows;
+};
+
+/* Where a group's window is among the segment's, or SIZE_MAX if its block was lost. */
+static inline size_t op_window_of(const struct op_segment *segment, const struct op_group *group)
+{
+	uint64_t sequence = segment->header.first_sequence + group->window;
+	size_t count = OP_COUNT_UP_TO(segment->windows, sequence);
+
+	return count && segment->windows.at[count - 1].first_sequence == sequence ? count - 1
+										  : SIZE_MAX;
+}

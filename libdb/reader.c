@@ -31,55 +31,114 @@ static void guess_files(int dir, struct op_segment_file *file, struct op_strings
 	file->files.len = 0;
 	op_failed(op_list_dir(dir, ".", &names));
 	OP_EACH (name, names)
-		if (strcmp(*name, OP_TABLES_FILE) != 0)
+		if (strcmp(*name, OP_TABLES_FILE) != 0 && strcmp(*name, OP_OUTLINE_FILE) != 0)
 			OP_PUSH(file->files, { op_strings_add(strings, *name), 0 });
 }
 
-/* A file that is missing or too large is damage. Other failures are the reader's problem. */
-static struct op_error *read_or_empty(int dir, const char *name, struct op_buffer *bytes)
-{
-	struct op_error *err = op_read_file(dir, name, OP_MOST_FILE_BYTES, bytes);
+/* A sealed segment, in memory, so that it is seen whole even if it is removed meanwhile. */
+struct loaded {
+	struct op_segment_file file;
+	OP_VEC(struct op_buffer) rows; /* of each of its files */
+};
 
-	if (!err || err->errnum == EACCES || err->errnum == EMFILE)
-		return err;
-	bytes->len = 0;
-	op_error_free(err);
-	return NULL;
+static void loaded_deinit(struct loaded *loaded)
+{
+	op_segment_file_deinit(&loaded->file);
+	OP_EACH (bytes, loaded->rows)
+		free(bytes->at);
+	free(loaded->rows.at);
 }
 
-static struct op_error *read_segment(int set_dir, const char *set_path, const char *name,
-				     const struct op_reading *reading)
+static struct op_error *load(int set_dir, const struct op_segment_name *name,
+			     const struct op_reading *reading, struct loaded *loaded)
 {
-	OP_AUTO(op_segment_file_deinit) struct op_segment_file file = { 0 };
-	OP_AUTO_FREE char *path = op_format("%s/%s", set_path, name);
-	OP_AUTO_FREE struct op_buffer bytes = { 0 };
-	OP_AUTO_CLOSE int dir = op_open_dir(set_dir, name);
+	OP_AUTO_CLOSE int dir = op_open_dir(set_dir, name->text);
+	struct op_segment_file *file = &loaded->file;
 
-	OP_TRY(read_or_empty(dir, OP_TABLES_FILE, &file.bytes));
-	OP_TRY(op_segment_file_decode(&file, reading->strings, reading->with_stacks));
-	if (file.damaged || file.torn || !file.has_header || !file.has_file_list)
+	OP_TRY(op_read_or_empty(dir, OP_TABLES_FILE, &file->bytes));
+	OP_TRY(op_segment_file_decode(file, reading->strings, reading->with_stacks));
+	if (!file->has_file_list)
+		guess_files(dir, file, reading->strings);
+	OP_EXTEND(loaded->rows, file->files.len);
+	for (size_t i = 0; i < file->files.len; i++)
+		OP_TRY(op_read_or_empty(dir, file->files.at[i].name, &loaded->rows.at[i]));
+	return op_segment_check_present(set_dir, name);
+}
+
+struct op_error *op_segment_read(int set_dir, const char *set_path,
+				 const struct op_segment_name *name,
+				 const struct op_reading *reading)
+{
+	OP_AUTO(loaded_deinit) struct loaded loaded = { 0 };
+	OP_AUTO_FREE char *path = op_format("%s/%s", set_path, name->text);
+	struct op_segment_file *file = &loaded.file;
+
+	OP_TRY(load(set_dir, name, reading, &loaded));
+	if (file->damaged || file->torn || !file->has_header || !file->has_file_list)
 		note_damage(reading, path, OP_TABLES_FILE, 0);
-	if (!file.has_header || !reading->segment(reading->context, &file.segment))
+	if (!file->has_header || !reading->segment(reading->context, &file->segment))
 		return NULL;
-	if (!file.has_file_list)
-		guess_files(dir, &file, reading->strings);
-	uint64_t listed = 0, expected = samples_in_windows(&file.segment);
+	uint64_t listed = 0, expected = samples_in_windows(&file->segment);
 
-	OP_EACH (entry, file.files)
+	OP_EACH (entry, file->files)
 		listed += entry->samples;
 	/* its journal was damaged before it was sealed */
-	if (file.has_file_list && listed < expected)
-		note_damage(reading, set_path, name, expected - listed);
-	OP_EACH (entry, file.files) {
-		OP_TRY(read_or_empty(dir, entry->name, &bytes));
-		uint64_t found =
-			op_segment_visit_rows(&file, op_buffer_cursor(&bytes), false, reading);
+	if (file->has_file_list && listed < expected)
+		note_damage(reading, set_path, name->text, expected - listed);
+	for (size_t i = 0; i < loaded.rows.len; i++) {
+		const struct op_sample_file *entry = &file->files.at[i];
+		uint64_t found = op_segment_visit_rows(file, op_buffer_cursor(&loaded.rows.at[i]),
+						       false, reading);
 
 		if (found < entry->samples)
 			note_damage(reading, path, entry->name, entry->samples - found);
 	}
 	if (reading->segment_end)
-		reading->segment_end(reading->context, &file.segment);
+		reading->segment_end(reading->context, &file->segment);
+	return NULL;
+}
+
+static struct op_error *read_if_wanted(int set_dir, const char *set_path,
+				       const struct op_segment_name *name,
+				       const struct op_reading *reading)
+{
+	OP_AUTO(op_outlines_deinit) struct op_outlines outline = { 0 };
+
+	if (reading->wants)
+		OP_TRY(op_outlines_add(set_dir, name, &outline));
+	return outline.len && !reading->wants(reading->context, outline.at)
+		       ? NULL
+		       : op_segment_read(set_dir, set_path, name, reading);
+}
+
+/*
+ * A segment that is gone when its turn comes has been merged, or has aged out. Reading goes on
+ * from a new list, unless that would leave a hole or count something twice.
+ */
+static struct op_error *read_segments(int set_dir, const char *set_path,
+				      struct op_segment_names *names,
+				      const struct op_reading *reading)
+{
+	uint64_t unread = 0;
+
+	OP_TRY(op_wrap(op_segments_list(set_dir, names, NULL), "%s", set_path));
+	for (size_t at = 0; at < names->len;) {
+		struct op_segment_name name = names->at[at++];
+		struct op_error *err = op_wrap(read_if_wanted(set_dir, set_path, &name, reading),
+					       "%s/%s", set_path, name.text);
+
+		if (!err) {
+			unread = name.last + 1;
+			continue;
+		}
+		if (err->errnum != ESTALE || op_failed(op_segments_list(set_dir, names, NULL)))
+			return err;
+		for (at = 0; at < names->len && names->at[at].last < unread;)
+			at++;
+		if (unread && (at == names->len || names->at[at].first != name.first))
+			return err;
+		op_error_free(err);
+	}
 	return NULL;
 }
 
@@ -107,22 +166,13 @@ struct op_error *op_samples_read(int set_dir, const char *set_path,
 				 const struct op_reading *reading)
 {
 	OP_AUTO(op_segment_file_deinit) struct op_segment_file journal = { 0 };
-	OP_AUTO_LIST struct op_list names = { 0 };
-	bool sealed = false;
+	OP_AUTO_FREE struct op_segment_names names = { 0 };
 
-	OP_TRY(op_wrap(read_or_empty(set_dir, OP_JOURNAL, &journal.bytes), "%s", set_path));
+	OP_TRY(op_wrap(op_read_or_empty(set_dir, OP_JOURNAL, &journal.bytes), "%s", set_path));
 	OP_TRY(op_segment_file_decode(&journal, reading->strings, reading->with_stacks));
-	OP_TRY(op_wrap(op_list_dir(set_dir, ".", &names), "%s", set_path));
-	OP_EACH (name, names) {
-		uint64_t first, last;
-
-		if (!op_segment_name_parse(*name, &first, &last))
-			continue;
-		sealed |= journal.has_header && last >= journal.segment.header.first_sequence;
-		OP_TRY(op_wrap(read_segment(set_dir, set_path, *name, reading), "%s/%s", set_path,
-			       *name));
-	}
-	if (!sealed)
+	OP_TRY(read_segments(set_dir, set_path, &names, reading));
+	if (!journal.has_header ||
+	    !op_segments_reach(&names, journal.segment.header.first_sequence))
 		read_journal(&journal, set_path, reading);
 	return NULL;
 }

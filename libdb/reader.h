@@ -1,17 +1,11 @@
 /*
  * Reads a set of samples: samples/current, or one that was saved. It takes no lock, and sees each
- * window once and whole, also while a recorder appends and seals. Damage costs only its block.
+ * window once and whole, also while a recorder appends, seals and merges. Damage costs only its
+ * block.
  */
 #pragma once
 
-#include "libdb/model.h"
-#include "libutil/intern.h"
-
-struct op_segment {
-	struct op_header header;
-	struct op_tables tables; /* a node's image may be out of range, where entries were lost */
-	OP_VEC(struct op_window) windows;
-};
+#include "libdb/outline.h"
 
 struct op_reading {
 	/* Comes before the segment's rows, and may refuse them. The segment is borrowed. */
@@ -24,8 +18,13 @@ struct op_reading {
 	struct op_strings *strings; /* will own the segments' strings */
 	void (*segment_end)(void *context, const struct op_segment *segment); /* may be NULL */
 	struct op_list *damage; /* gets a line for each damaged file */
+	/* Unless it is NULL, a sealed segment that this refuses is not read at all. */
+	bool (*wants)(void *context, const struct op_outline *outline);
 };
 
-/* `set_dir` is the open directory, and `set_path` is its name for messages. */
+/*
+ * `set_dir` is the open directory, and `set_path` is its name for messages. The error's errnum is
+ * ESTALE if what was read has been merged with what was not, so that the caller must start again.
+ */
 struct op_error *op_samples_read(int set_dir, const char *set_path,
 				 const struct op_reading *reading);

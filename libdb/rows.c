@@ -58,8 +58,7 @@ void op_put_rows_block(struct op_codec *codec, struct op_buffer *out,
 	*columns = (struct op_row_columns){ 0 };
 }
 
-bool op_take_rows(struct op_cursor in, void (*visit)(void *context, const struct op_group *group),
-		  void *context)
+bool op_take_rows(struct op_cursor in, op_group_visitor *visit, void *context)
 {
 	OP_AUTO_FREE OP_VEC(struct op_row) rows = { 0 };
 	uint64_t sizes[5];
@@ -95,7 +94,7 @@ bool op_take_rows(struct op_cursor in, void (*visit)(void *context, const struct
 		    weights.overrun)
 			return false;
 		group.rows = rows.at;
-		visit(context, &group);
+		visit(context, &group, rows.at);
 	}
 	return !in.overrun;
 }

@@ -1,5 +1,34 @@
 #include "libdb/segment.h"
 
+#include "libutil/file.h"
+
+#include <errno.h>
+#include <unistd.h>
+
+struct op_error *op_read_or_empty(int dir, const char *name, struct op_buffer *bytes)
+{
+	int errnum = dir < 0 ? errno : 0; /* why its directory did not open */
+	struct op_error *err = dir < 0 ? op_fail_as(errnum, "cannot open it: %s", strerror(errnum))
+				       : op_read_file(dir, name, OP_MOST_FILE_BYTES, bytes);
+
+	if (!err || err->errnum == EACCES || err->errnum == EMFILE || err->errnum == ENFILE ||
+	    err->errnum == ENOMEM)
+		return err;
+	bytes->len = 0;
+	op_error_free(err);
+	return NULL;
+}
+
+struct op_error *op_segment_check_present(int set_dir, const struct op_segment_name *name)
+{
+	struct stat info;
+
+	if (!fstatat(set_dir, name->text, &info, AT_SYMLINK_NOFOLLOW) || errno != ENOENT)
+		return NULL;
+	return op_remedy(op_fail_as(ESTALE, "it was merged or removed while it was being read"),
+			 "try again");
+}
+
 static bool take_file_list(struct op_cursor in, struct op_strings *strings,
 			   struct op_segment_file *file)
 {
@@ -22,16 +51,17 @@ static bool take_block(struct op_segment_file *file, const struct op_block *bloc
 	struct op_window window;
 
 	switch (block->type) {
-	case OP_BLOCK_HEADER: /* it is stored twice, because all else depends on it */
+	case OP_BLOCK_HEADER:
 		file->has_header =
 			file->has_header || op_take_header(in, strings, &segment->header);
 		return file->has_header;
 	case OP_BLOCK_TABLES:
+	case OP_BLOCK_SPARE_TABLES:
 		return op_take_tables(in, strings, &segment->tables);
 	case OP_BLOCK_NODES:
 		return op_take_nodes(in, &segment->tables);
 	case OP_BLOCK_WINDOW:
-		if (!op_take_window(in, &window))
+		if (!op_take_window(in, strings, &window))
 			return false;
 		OP_PUSH(segment->windows, window);
 		return true;
@@ -43,24 +73,33 @@ static bool take_block(struct op_segment_file *file, const struct op_block *bloc
 	}
 }
 
+static bool is_spare_of(const struct op_block *block, const struct op_block *before)
+{
+	return block->type == OP_BLOCK_SPARE_TABLES && before->type == OP_BLOCK_TABLES &&
+	       block->stored.left == before->stored.left &&
+	       !memcmp(block->stored.at, before->stored.at, block->stored.left);
+}
+
 struct op_error *op_segment_file_decode(struct op_segment_file *file, struct op_strings *strings,
 					bool with_stacks)
 {
 	struct op_block_walk walk = { .in = op_buffer_cursor(&file->bytes) };
 	struct op_block block;
 
-	while (op_block_next(&walk, &block)) {
+	for (struct op_block before = { 0 }; op_block_next(&walk, &block); before = block) {
 		if (block.version > OP_FORMAT_VERSION)
-			return op_remedy(
-				op_fail("the samples are in format %u, and this release reads "
-					"up to format %u",
-					block.version, OP_FORMAT_VERSION),
-				"use a newer opscope");
-		if (block.type != OP_BLOCK_ROWS && (block.type != OP_BLOCK_NODES || with_stacks))
+			return op_remedy(op_fail("the samples are in format %u, and this release "
+						 "reads up to format %u",
+						 block.version, OP_FORMAT_VERSION),
+					 "use a newer opscope");
+		if (block.type != OP_BLOCK_ROWS && (block.type != OP_BLOCK_NODES || with_stacks) &&
+		    !is_spare_of(&block, &before))
 			file->damaged += !take_block(file, &block, strings);
 	}
 	file->damaged += walk.damaged;
 	file->torn = walk.torn;
+	if (with_stacks) /* it stands for callers whose block was lost */
+		OP_PUSH(file->segment.tables.nodes, { .image = UINT32_MAX });
 	return NULL;
 }
 
@@ -80,14 +119,6 @@ struct visit {
 	uint64_t samples;
 };
 
-static bool is_committed(const struct op_segment *segment, uint32_t window)
-{
-	uint64_t sequence = segment->header.first_sequence + window;
-	size_t count = OP_COUNT_UP_TO(segment->windows, sequence);
-
-	return count && segment->windows.at[count - 1].first_sequence == sequence;
-}
-
 static bool is_in_range(const struct op_segment *segment, const struct op_group *group)
 {
 	const struct op_tables *tables = &segment->tables;
@@ -100,21 +131,20 @@ static bool is_in_range(const struct op_segment *segment, const struct op_group 
 	       context->application < tables->images.len && context->cgroup < tables->cgroups.len;
 }
 
-static void visit_group(void *context, const struct op_group *group)
+static void visit_group(void *context, const struct op_group *group, struct op_row *rows)
 {
 	struct visit *visit = context;
 	struct op_segment *segment = &visit->file->segment;
-	uint32_t last_caller = 0;
+	uint32_t lost_node = (uint32_t)segment->tables.nodes.len;
 
 	if (!is_in_range(segment, group) ||
-	    (visit->is_journal && !is_committed(segment, group->window)))
+	    (visit->is_journal && op_window_of(segment, group) == SIZE_MAX))
 		return;
-	for (size_t i = 0; i < group->row_count; i++)
-		last_caller = OP_MAX(last_caller, group->rows[i].caller);
-	if (visit->reading->with_stacks && last_caller > segment->tables.nodes.len)
-		return;
-	for (size_t i = 0; i < group->row_count; i++)
-		visit->samples += group->rows[i].samples;
+	for (size_t i = 0; i < group->row_count; i++) {
+		visit->samples += rows[i].samples;
+		if (visit->reading->with_stacks)
+			rows[i].caller = OP_MIN(rows[i].caller, lost_node);
+	}
 	visit->reading->group(visit->reading->context, segment, group);
 }
 
@@ -129,14 +159,4 @@ uint64_t op_segment_visit_rows(struct op_segment_file *file, struct op_cursor by
 		if (block.type == OP_BLOCK_ROWS && block.version <= OP_FORMAT_VERSION)
 			op_take_rows(op_block_payload(&file->codec, &block), visit_group, &visit);
 	return visit.samples;
-}
-
-bool op_segment_name_parse(const char *name, uint64_t *first, uint64_t *last)
-{
-	OP_AUTO_FREE char *copy = op_strdup(name);
-	char *dash = strchr(copy, '-');
-
-	if (dash)
-		*dash = '\0';
-	return dash && op_parse_u64(copy, first) && op_parse_u64(dash + 1, last);
 }

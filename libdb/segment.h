@@ -5,7 +5,10 @@
 #include "libdb/reader.h"
 
 #define OP_JOURNAL "journal"
+#define OP_DAMAGED_JOURNAL "journal.damaged"
+#define OP_MERGING ".merging"
 #define OP_TABLES_FILE "tables"
+#define OP_OUTLINE_FILE "outline"
 #define OP_MOST_FILE_BYTES OP_GIB
 
 struct op_sample_file {
@@ -35,7 +38,12 @@ void op_segment_file_deinit(struct op_segment_file *file);
 uint64_t op_segment_visit_rows(struct op_segment_file *file, struct op_cursor bytes,
 			       bool is_journal, const struct op_reading *reading);
 
-/* A segment's directory is named FIRST-LAST, for its windows' sequence numbers. */
-bool op_segment_name_parse(const char *name, uint64_t *first, uint64_t *last);
+/* A file that is missing or too large is damage, and reads as empty. */
+struct op_error *op_read_or_empty(int dir, const char *name, struct op_buffer *bytes);
+/* Removal starts with a rename, so a segment that is still present was read whole. Else ESTALE. */
+struct op_error *op_segment_check_present(int set_dir, const struct op_segment_name *name);
+struct op_error *op_segment_read(int set_dir, const char *set_path,
+				 const struct op_segment_name *name,
+				 const struct op_reading *reading);
 /* Turns the journal, if there is one, into a segment. */
 struct op_error *op_seal_journal(int set_dir);

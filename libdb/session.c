@@ -7,18 +7,30 @@
 #include <unistd.h>
 
 #define LOCK_FILE "lock"
-#define TRASH ".removing"
 #define LONGEST_SET_NAME 200
 #define OTHER_DIRECTORY "choose another directory with --session-dir"
+
+bool op_is_history_dir(const char *path)
+{
+	OP_AUTO_FREE char *ours = op_absolute_path(path);
+	OP_AUTO_FREE char *history = op_absolute_path(OP_HISTORY_SESSION_DIR);
+
+	return !strcmp(ours, history);
+}
 
 static struct op_error *explain_unreadable(const char *path)
 {
 	struct op_error *err = op_fail_errno("cannot read the session directory %s", path);
 
+	if (op_is_history_dir(path))
+		return op_remedy(
+			err, err->errnum == EACCES
+				     ? "run as root, or have root give your group to read-group "
+				       "in " OP_SERVICE_CONFIG
+				     : "the service records there: systemctl enable --now opscope");
 	if (err->errnum == EACCES)
-		return op_remedy(err,
-				 "run as root or as the user who recorded it, or have root give "
-				 "your group to opctl --read-group");
+		return op_remedy(err, "run as root or as the user who recorded it, or have root "
+				      "give your group to opctl --read-group");
 	return op_remedy(err, "record with opctl --start or operf, or give --session-dir");
 }
 
@@ -159,11 +171,9 @@ struct op_error *op_session_lock(struct op_session *session)
 		return op_remedy(op_fail_errno("cannot open %s/" LOCK_FILE, session->path),
 				 OTHER_DIRECTORY);
 	if (fcntl(fd, F_SETLK, &(struct flock){ .l_type = F_WRLCK })) {
-		struct op_error *err = op_fail("process %d is already recording in %s",
-					       holder_of(fd), session->path);
-
-		err->errnum = EBUSY;
-		return op_remedy(err, "end that recording first, or " OTHER_DIRECTORY);
+		return op_remedy(op_fail_as(EBUSY, "process %d is already recording in %s",
+					    holder_of(fd), session->path),
+				 "end that recording first, or " OTHER_DIRECTORY);
 	}
 	/* The number is for scripts. Only the lock counts, so a stale file means nothing. */
 	if (info.st_nlink == 1 && !ftruncate(fd, 0))
@@ -195,17 +205,12 @@ static struct op_error *rename_set(const struct op_session *session, const char 
 	return NULL;
 }
 
-/* By way of another name, so that a crash cannot leave half of the set. */
 struct op_error *op_session_remove_set(const struct op_session *session, const char *set)
 {
-	OP_TRY(op_remove_tree(session->samples, TRASH));
-	if (faccessat(session->samples, set, F_OK, 0))
-		return NULL;
-	OP_TRY(rename_set(session, set, TRASH));
-	return op_remove_tree(session->samples, TRASH);
+	return op_wrap(op_remove_at_once(session->samples, set), "%s/samples", session->path);
 }
 
-static bool holds_anything(const struct op_session *session, const char *set)
+bool op_session_has_set(const struct op_session *session, const char *set)
 {
 	OP_AUTO_LIST struct op_list names = { 0 };
 
@@ -231,13 +236,13 @@ struct op_error *op_session_check_new_name(const struct op_session *session, con
 struct op_error *op_session_save(const struct op_session *session, const char *name, bool *saved)
 {
 	OP_TRY(op_session_check_new_name(session, name));
-	*saved = holds_anything(session, OP_CURRENT);
+	*saved = op_session_has_set(session, OP_CURRENT);
 	return *saved ? rename_set(session, OP_CURRENT, name) : NULL;
 }
 
 struct op_error *op_session_make_previous(const struct op_session *session)
 {
-	if (!holds_anything(session, OP_CURRENT))
+	if (!op_session_has_set(session, OP_CURRENT))
 		return NULL;
 	OP_TRY(op_session_remove_set(session, OP_PREVIOUS));
 	return rename_set(session, OP_CURRENT, OP_PREVIOUS);
@@ -255,6 +260,6 @@ void op_session_list_sets(const struct op_session *session, struct op_list *name
 
 	op_failed(op_list_dir(session->samples, ".", &all));
 	OP_EACH (name, all)
-		if (**name != '.' && holds_anything(session, *name))
+		if (**name != '.' && op_session_has_set(session, *name))
 			op_list_add(names, *name);
 }

@@ -9,6 +9,8 @@
 #include "libutil/text.h"
 
 #define OP_DAEMON_SESSION_DIR "/var/lib/opscope"
+#define OP_HISTORY_SESSION_DIR "/var/lib/opscope-history" /* the service's */
+#define OP_SERVICE_CONFIG "/etc/opscope.conf"
 #define OP_LOCAL_SESSION_DIR "opscope_data"
 #define OP_CURRENT "current"
 #define OP_PREVIOUS "previous"
@@ -18,6 +20,7 @@ struct op_session {
 	char *path;			/* absolute */
 	int dir, samples, images, lock; /* -1 where not open */
 	struct op_readers readers;
+	struct op_keeper *keeper; /* borrowed; NULL unless the writer keeps it within limits */
 };
 
 #define OP_SESSION_CLOSED                                                                          \
@@ -26,6 +29,7 @@ struct op_session {
 	}
 #define OP_AUTO_SESSION OP_AUTO(op_session_close)
 
+bool op_is_history_dir(const char *path);
 /* For reading. `samples` and `images` stay -1 if nothing was ever recorded. */
 struct op_error *op_session_open(struct op_session *session, const char *path);
 /* For writing: creates what is missing. Refuses a directory that other users can write to. */
@@ -56,4 +60,5 @@ struct op_error *op_session_make_previous(const struct op_session *session);
 struct op_error *op_session_promote(const struct op_session *session, const char *set);
 
 struct op_error *op_session_check_new_name(const struct op_session *session, const char *name);
+bool op_session_has_set(const struct op_session *session, const char *set); /* That is not empty. */
 void op_session_list_sets(const struct op_session *session, struct op_list *names);

@@ -31,16 +31,6 @@ static void put_entry(struct op_buffer *out, struct op_buffer *entry)
 	entry->len = 0;
 }
 
-static void put_numbers(struct op_buffer *out, const uint64_t *numbers, size_t count)
-{
-	for (size_t i = 0; i < count; i++)
-		op_put_varint(out, numbers[i]);
-}
-
-#define PUT_NUMBERS(out, ...)                                                                      \
-	put_numbers(out, (const uint64_t[]){ __VA_ARGS__ },                                        \
-		    OP_LEN(((const uint64_t[]){ __VA_ARGS__ })))
-
 static uint32_t take_number(struct op_cursor *in)
 {
 	return (uint32_t)op_take_varint(in);
@@ -64,8 +54,9 @@ void op_put_header_block(struct op_codec *codec, struct op_buffer *out,
 	op_put_cstring(&payload, machine->arch);
 	op_put_cstring(&payload, machine->kernel_release);
 	op_put_cstring(&payload, machine->cpu_model);
-	PUT_NUMBERS(&payload, machine->cpu_khz, machine->cpu_count, header->first_sequence,
-		    header->separate, header->stack_depth, header->stack_size, header->event_count);
+	OP_PUT_NUMBERS(&payload, machine->cpu_khz, machine->cpu_count, header->first_sequence,
+		       header->separate, header->stack_depth, header->stack_size,
+		       header->event_count);
 	for (size_t i = 0; i < header->event_count; i++) {
 		const struct op_event_info *event = &header->events[i];
 
@@ -73,11 +64,19 @@ void op_put_header_block(struct op_codec *codec, struct op_buffer *out,
 		op_put_cstring(&entry, event->description);
 		op_put_cstring(&entry, event->stand_in);
 		op_put_cstring(&entry, event->unit);
-		PUT_NUMBERS(&entry, event->count, event->period, event->frequency, event->unit_mask,
-			    event->kernel, event->user);
+		OP_PUT_NUMBERS(&entry, event->count, event->period, event->frequency,
+			       event->unit_mask, event->kernel, event->user);
 		put_entry(&payload, &entry);
 	}
+	op_put_varint(&payload, header->grain);
 	op_block_put(codec, out, OP_BLOCK_HEADER, &payload, 1);
+}
+
+void op_put_header_blocks(struct op_codec *codec, struct op_buffer *out,
+			  const struct op_header *header)
+{
+	op_put_header_block(codec, out, header);
+	op_put_header_block(codec, out, header);
 }
 
 static bool take_event(struct op_cursor in, struct op_strings *strings, struct op_event_info *event)
@@ -117,6 +116,7 @@ bool op_take_header(struct op_cursor in, struct op_strings *strings, struct op_h
 		if (i == OP_MOST_EVENTS ||
 		    !take_event(op_take_sized(&in), strings, &header->events[i]))
 			return false;
+	header->grain = in.left ? take_number(&in) : OP_GRAIN_RECORDED;
 	return !in.overrun;
 }
 
@@ -126,19 +126,22 @@ void op_put_window_block(struct op_codec *codec, struct op_buffer *out,
 	OP_AUTO_FREE struct op_buffer payload = { 0 };
 	OP_AUTO_FREE struct op_buffer entry = { 0 };
 
-	PUT_NUMBERS(&payload, window->first_sequence, window->last_sequence, window->start_ns,
-		    window->length_ns, window->start_wall_ns, window->lost_side_band, event_count);
+	OP_PUT_NUMBERS(&payload, window->first_sequence, window->last_sequence, window->start_ns,
+		       window->length_ns, window->start_wall_ns, window->lost_side_band,
+		       event_count);
 	for (size_t i = 0; i < event_count; i++) {
 		const struct op_counts *counts = &window->counts[i];
 
-		PUT_NUMBERS(&entry, counts->samples, counts->lost, counts->filtered,
-			    counts->throttled, counts->unmapped, counts->truncated);
+		OP_PUT_NUMBERS(&entry, counts->samples, counts->lost, counts->filtered,
+			       counts->throttled, counts->unmapped, counts->truncated);
 		put_entry(&payload, &entry);
 	}
+	if (window->mark)
+		op_put_cstring(&payload, window->mark);
 	op_block_put(codec, out, OP_BLOCK_WINDOW, &payload, 1);
 }
 
-bool op_take_window(struct op_cursor in, struct op_window *window)
+bool op_take_window(struct op_cursor in, struct op_strings *strings, struct op_window *window)
 {
 	*window = (struct op_window){ .first_sequence = op_take_varint(&in) };
 	window->last_sequence = op_take_varint(&in);
@@ -157,12 +160,14 @@ bool op_take_window(struct op_cursor in, struct op_window *window)
 		counts->unmapped = op_take_varint(&entry);
 		counts->truncated = op_take_varint(&entry);
 	}
+	window->mark = in.left && *in.at ? take_string(&in, strings) : NULL;
 	return !in.overrun;
 }
 
 static void put_image(struct op_buffer *entry, const struct op_image_info *image)
 {
-	PUT_NUMBERS(entry, image->kind, image->owner_uid, image->modified_wall_ns, image->base_ns);
+	OP_PUT_NUMBERS(entry, image->kind, image->owner_uid, image->modified_wall_ns,
+		       image->base_ns);
 	op_put_cstring(entry, image->path);
 	op_put_cstring(entry, image->kept);
 	op_put_cstring(entry, image->problem);
@@ -199,22 +204,24 @@ static void put_named_tables(struct op_codec *codec, struct op_buffer *out,
 	OP_AUTO_FREE struct op_buffer payload = { 0 };
 	OP_AUTO_FREE struct op_buffer entry = { 0 };
 
-	PUT_NUMBERS(&payload, stored->images, fresh->images.len);
+	OP_PUT_NUMBERS(&payload, stored->images, fresh->images.len);
 	OP_EACH (image, fresh->images) {
 		put_image(&entry, image);
 		put_entry(&payload, &entry);
 	}
-	PUT_NUMBERS(&payload, stored->cgroups, fresh->cgroups.len);
+	OP_PUT_NUMBERS(&payload, stored->cgroups, fresh->cgroups.len);
 	OP_EACH (cgroup, fresh->cgroups)
 		op_put_cstring(&payload, *cgroup);
-	PUT_NUMBERS(&payload, stored->contexts, fresh->contexts.len);
+	OP_PUT_NUMBERS(&payload, stored->contexts, fresh->contexts.len);
 	OP_EACH (context, fresh->contexts) {
 		/* Adding one makes OP_MERGED zero. */
-		PUT_NUMBERS(&entry, context->event, context->application, context->cgroup,
-			    context->cpu + 1, context->tgid + 1, context->tid + 1);
+		OP_PUT_NUMBERS(&entry, context->event, context->application, context->cgroup,
+			       context->cpu + 1, context->tgid + 1, context->tid + 1);
 		put_entry(&payload, &entry);
 	}
+	/* Twice, because the rows of later windows depend on these too. */
 	op_block_put(codec, out, OP_BLOCK_TABLES, &payload, 1);
+	op_block_put(codec, out, OP_BLOCK_SPARE_TABLES, &payload, 1);
 }
 
 /* Reads where a run of entries starts and ends. It must follow those already there. */
@@ -271,7 +278,7 @@ static void put_nodes(struct op_codec *codec, struct op_buffer *out, const struc
 		op_put_varint(&parts[2], node->image);
 		op_put_varint(&parts[3], node->offset);
 	}
-	PUT_NUMBERS(&parts[0], stored, fresh->nodes.len, parts[1].len, parts[2].len);
+	OP_PUT_NUMBERS(&parts[0], stored, fresh->nodes.len, parts[1].len, parts[2].len);
 	op_block_put(codec, out, OP_BLOCK_NODES, parts, OP_LEN(parts));
 	for (size_t i = 0; i < OP_LEN(parts); i++)
 		free(parts[i].at);

@@ -1,5 +1,6 @@
 #include "libdb/writer.h"
 
+#include "libdb/keeper.h"
 #include "libdb/segment.h"
 #include "libutil/file.h"
 
@@ -17,34 +18,22 @@ struct op_writer {
 	/* table blocks, which later windows need, after a failed write */
 	struct op_buffer unwritten;
 	struct op_counts dropped[OP_MOST_EVENTS];
+	bool has_remains; /* of a failed write, past `journal_size` */
 };
 
 /* Carries on the UUID and the sequence numbers of the last segment. */
 static struct op_error *continue_set(struct op_writer *writer)
 {
-	OP_AUTO(op_segment_file_deinit) struct op_segment_file last = { 0 };
-	OP_AUTO(op_strings_deinit) struct op_strings strings = { 0 };
-	OP_AUTO_LIST struct op_list names = { 0 };
+	OP_AUTO(op_outlines_deinit) struct op_outlines last = { 0 };
+	OP_AUTO_FREE struct op_segment_names names = { 0 };
 	uint8_t *uuid = writer->header.session_uuid;
-	const char *newest = NULL;
 
-	OP_TRY(op_list_dir(writer->set_dir, ".", &names));
-	writer->next_sequence = 0;
-	OP_EACH (name, names) {
-		uint64_t first, end;
-
-		if (op_segment_name_parse(*name, &first, &end) && end >= writer->next_sequence) {
-			writer->next_sequence = end + 1;
-			newest = *name;
-		}
-	}
-	OP_AUTO_FREE char *path = op_format("%s/" OP_TABLES_FILE, newest ? newest : "");
-
-	if (newest &&
-	    !op_failed(op_read_file(writer->set_dir, path, OP_MOST_FILE_BYTES, &last.bytes)))
-		OP_TRY(op_segment_file_decode(&last, &strings, false));
-	if (last.has_header) {
-		memcpy(uuid, last.segment.header.session_uuid, sizeof writer->header.session_uuid);
+	OP_TRY(op_segments_list(writer->set_dir, &names, NULL));
+	if (names.len)
+		OP_TRY(op_outlines_add(writer->set_dir, &names.at[names.len - 1], &last));
+	writer->next_sequence = last.len ? last.at->name.last + 1 : 0;
+	if (last.len && last.at->session_uuid[6]) {
+		memcpy(uuid, last.at->session_uuid, sizeof writer->header.session_uuid);
 	} else if (getrandom(uuid, sizeof writer->header.session_uuid, 0) > 0) {
 		uuid[6] = (uuid[6] & 0x0f) | 0x40; /* RFC 4122, version 4 */
 		uuid[8] = (uuid[8] & 0x3f) | 0x80;
@@ -87,7 +76,15 @@ static struct op_error *start_journal(struct op_writer *writer)
 		return op_fail_errno("cannot create the journal");
 	writer->journal = op_take_fd(&fd);
 	writer->journal_size = 0;
+	writer->has_remains = false;
 	return NULL;
+}
+
+static bool cut_remains(struct op_writer *writer)
+{
+	writer->has_remains =
+		writer->has_remains && ftruncate(writer->journal, (off_t)writer->journal_size);
+	return !writer->has_remains;
 }
 
 static struct op_error *write_window(struct op_writer *writer, struct op_commit *commit)
@@ -97,8 +94,8 @@ static struct op_error *write_window(struct op_writer *writer, struct op_commit 
 
 	if (writer->journal < 0)
 		OP_TRY(start_journal(writer));
-	for (int copies = 0; !writer->journal_size && copies < 2; copies++)
-		op_put_header_block(&writer->codec, &bytes, &writer->header);
+	if (!writer->journal_size)
+		op_put_header_blocks(&writer->codec, &bytes, &writer->header);
 	op_put(&bytes, writer->unwritten.at, writer->unwritten.len);
 	OP_EACH (group, commit->groups) {
 		group->window = (uint32_t)(writer->next_sequence - writer->header.first_sequence);
@@ -109,18 +106,23 @@ static struct op_error *write_window(struct op_writer *writer, struct op_commit 
 	commit->window.first_sequence = commit->window.last_sequence = writer->next_sequence++;
 	op_put_window_block(&writer->codec, &bytes, &commit->window, writer->header.event_count);
 
+	bool is_first = !writer->journal_size;
+
 	/* An idle machine's empty windows are not worth waking the disk for. */
-	if (op_write_all(writer->journal, bytes.at, bytes.len) &&
-	    (!commit->groups.len || !fdatasync(writer->journal))) {
+	if (cut_remains(writer) && op_write_all(writer->journal, bytes.at, bytes.len) &&
+	    ((!commit->groups.len && !commit->window.mark) || !fdatasync(writer->journal))) {
 		writer->journal_size += bytes.len;
+		op_keeper_count(writer->session->keeper, bytes.len);
 		writer->unwritten.len = 0;
+		if (is_first) /* the segment before is no longer the newest, and may be changed */
+			op_keeper_wake(writer->session->keeper);
 		return NULL;
 	}
 	struct op_error *err = op_fail_errno("cannot write to the journal");
 
-	return ftruncate(writer->journal, (off_t)writer->journal_size)
-		       ? op_wrap(err, "the journal may end in a part of a window")
-		       : err;
+	writer->has_remains = true;
+	cut_remains(writer);
+	return err;
 }
 
 struct op_error *op_writer_append(struct op_writer *writer, struct op_commit *commit)
@@ -145,6 +147,9 @@ struct op_error *op_writer_append(struct op_writer *writer, struct op_commit *co
 struct op_error *op_writer_seal(struct op_writer *writer)
 {
 	OP_AUTO_CLOSE int set_dir = op_take_fd(&writer->set_dir);
+
+	if (writer->journal >= 0)
+		cut_remains(writer);
 
 	op_close_at(&writer->journal);
 	writer->stored = (struct op_table_sizes){ 0 };

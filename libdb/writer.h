@@ -24,6 +24,7 @@ struct op_error *op_writer_open(const struct op_session *session, const char *se
 				const struct op_header *header, struct op_writer **out);
 /* If this fails, the window's samples are counted as lost in the next one that is written. */
 struct op_error *op_writer_append(struct op_writer *writer, struct op_commit *commit);
+
 /*
  * Ends the segment, also when it fails: the next commit's tables start from zero again. Until
  * then the writer has nothing open, so the set may be renamed or removed.

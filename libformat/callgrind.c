@@ -64,7 +64,7 @@ static void put_head(const struct writer *writer, const struct op_report *report
 	fprintf(writer->out,
 		"# callgrind format\nversion: 1\ncreator: opscope " PACKAGE_VERSION "\ncmd: %s\n",
 		command);
-	op_profile_explain_stand_ins(writer->profile, &comments);
+	op_profile_explain_basis(writer->profile, &comments);
 	op_profile_explain(writer->profile, &comments);
 	fputs("positions: line\nevents:", writer->out);
 	OP_EACH (column, writer->columns) {

@@ -1,5 +1,7 @@
 /* CSV as in RFC 4180. */
 #include "libformat/rows.h"
+#include "libpp/timeline.h"
+#include "libutil/when.h"
 
 static void put_text(FILE *out, const char *raw)
 {
@@ -42,6 +44,54 @@ static void put_row(void *context, const struct op_flat_row *row)
 	fprintf(out, "%" PRIu64 ",%" PRIu64 ",", row->samples, row->weight);
 	put_text(out, row->event->unit);
 	fprintf(out, "%.6f\r\n", row->percent);
+}
+
+static void put_stretch(FILE *out, struct op_stretch span)
+{
+	fprintf(out, "%s,%s,", op_iso_time_text(span.from_wall_ns).text,
+		op_iso_time_text(span.until_wall_ns).text);
+}
+
+struct op_error *op_write_timeline_csv(const struct op_report *report)
+{
+	OP_AUTO_FREE struct op_timeline_row *rows = op_timeline_rows(report->profile);
+	struct op_profile *profile = report->profile;
+	FILE *out = report->out;
+
+	if (!report->no_header)
+		fputs("start,end,event,mark,application,symbol,load,samples,lost,weight\r\n", out);
+	for (const struct op_timeline_row *row = rows; row < rows + profile->intervals.len; row++) {
+		put_stretch(out, row->interval->span);
+		put_text(out, profile->events.at[row->interval->event].info.name);
+		put_text(out, row->interval->mark);
+		put_text(out, row->weight ? op_profile_image_name(profile,
+								  row->applications->number, true)
+					  : NULL);
+		put_text(out, row->weight ? op_profile_symbol_name(profile, row->symbols->number)
+					  : NULL);
+		if (row->load >= 0)
+			fprintf(out, "%.3f", row->load);
+		fprintf(out, ",%" PRIu64 ",%" PRIu64 ",%" PRIu64 "\r\n", row->samples,
+			row->interval->lost, row->weight);
+	}
+	return NULL;
+}
+
+struct op_error *op_write_inventory_csv(const struct op_report *report)
+{
+	if (!report->no_header)
+		fputs("directory,session,start,end,events,seconds,samples,bytes\r\n", report->out);
+	OP_EACH (set, *report->inventory) {
+		OP_AUTO_FREE char *events = op_list_join(&set->events, ",");
+
+		put_text(report->out, set->directory);
+		put_text(report->out, set->name);
+		put_stretch(report->out, set->span);
+		put_text(report->out, events);
+		fprintf(report->out, "%.3f,%" PRIu64 ",%" PRIu64 "\r\n",
+			(double)set->recorded_ns / OP_SECOND, set->samples, set->disk_bytes);
+	}
+	return NULL;
 }
 
 struct op_error *op_write_csv(const struct op_report *report)

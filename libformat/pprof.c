@@ -280,10 +280,11 @@ static void put_head(struct writer *writer)
 	Pprof__ValueType period_type = weight_type(writer, first);
 	const struct op_profile_event *event = &profile->events.at[first];
 
-	op_profile_explain_stand_ins(profile, &(struct op_notes){ add_comment, writer });
+	op_profile_explain_basis(profile, &(struct op_notes){ add_comment, writer });
 	op_profile_explain(profile, &(struct op_notes){ add_comment, writer });
-	head.time_nanos = (int64_t)profile->start_wall_ns;
-	head.duration_nanos = (int64_t)(profile->end_wall_ns - profile->start_wall_ns);
+	head.time_nanos = (int64_t)profile->coverage.span.from_wall_ns;
+	head.duration_nanos = (int64_t)(profile->coverage.span.until_wall_ns -
+					profile->coverage.span.from_wall_ns);
 	head.period_type = &period_type;
 	head.period = (int64_t)(event->weight / OP_MAX(event->samples, 1));
 	head.default_sample_type = period_type.type;

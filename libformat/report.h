@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "libpp/inventory.h"
 #include "libpp/table.h"
 
 #include <stdio.h>
@@ -18,7 +19,8 @@ enum op_view {
 
 struct op_report {
 	struct op_profile *profile;
-	struct op_profile *older; /* to compare with, or NULL */
+	struct op_profile *older;	      /* to compare with, or NULL */
+	const struct op_inventory *inventory; /* for a list of sessions, which has no profile */
 	FILE *out;
 	const char *command_line, *specification;
 	const char *merge; /* as it was typed, or NULL */
@@ -44,6 +46,8 @@ op_report_writer op_write_folded;
 op_report_writer op_write_pprof;
 op_report_writer op_write_callgrind;
 op_report_writer op_write_comparison;
+op_report_writer op_write_timeline, op_write_timeline_csv, op_write_timeline_json;
+op_report_writer op_write_inventory, op_write_inventory_csv, op_write_inventory_json;
 
 /* The keys that every table of symbols has. */
 static inline unsigned op_report_symbol_keys(const struct op_report *report)

@@ -23,7 +23,7 @@ const char *op_address_text(char text[17], uint64_t address)
 	return text;
 }
 
-static void put_line(FILE *out, const char *prefix, char *owned)
+void op_put_owned_line(FILE *out, const char *prefix, char *owned)
 {
 	OP_AUTO_FREE char *text = op_printable(owned);
 
@@ -50,26 +50,48 @@ static char *describe_column(const struct op_profile *profile, const struct op_c
 	return op_buffer_text(&text);
 }
 
+struct prefixed {
+	FILE *out;
+	const char *prefix;
+};
+
+static void put_prefixed(void *context, const char *text)
+{
+	const struct prefixed *to = context;
+
+	op_put_owned_line(to->out, to->prefix, op_strdup(text));
+}
+
+static void put_span(FILE *out, const char *prefix, const struct op_profile *profile)
+{
+	if (op_profile_is_about_time(profile))
+		op_profile_explain_span(
+			profile,
+			&(struct op_notes){ put_prefixed, &(struct prefixed){ out, prefix } });
+}
+
 void op_put_header(FILE *out, const char *prefix, const struct op_profile *profile,
 		   const struct op_columns *columns)
 {
-	put_line(out, prefix,
-		 op_format("CPU: %s, speed %g MHz (estimated)", profile->machine.cpu_model,
-			   profile->machine.cpu_khz / 1000.0));
+	op_put_owned_line(out, prefix,
+			  op_format("CPU: %s, speed %g MHz (estimated)", profile->machine.cpu_model,
+				    profile->machine.cpu_khz / 1000.0));
 	for (uint32_t i = 0; i < profile->events.len; i++) {
 		const struct op_event_info *event = &profile->events.at[i].info;
 		OP_AUTO_FREE char *description = op_profile_event_description(profile, i);
 
-		put_line(out, prefix,
-			 op_format("Counted %s events (%s) with a unit mask of 0x%02" PRIx64
-				   " (%s) count %" PRIu64,
-				   event->name, description, event->unit_mask,
-				   event->unit_mask ? "as given" : "No unit mask",
-				   op_profile_event_count(profile, i)));
+		op_put_owned_line(
+			out, prefix,
+			op_format("Counted %s events (%s) with a unit mask of 0x%02" PRIx64
+				  " (%s) count %" PRIu64,
+				  event->name, description, event->unit_mask,
+				  event->unit_mask ? "as given" : "No unit mask",
+				  op_profile_event_count(profile, i)));
 	}
+	put_span(out, prefix, profile);
 	if (columns && (columns->by_cpu || columns->by_thread))
 		OP_EACH (column, *columns)
-			put_line(out, prefix, describe_column(profile, column));
+			op_put_owned_line(out, prefix, describe_column(profile, column));
 }
 
 void op_line_field(struct op_text_line *line, size_t width, const char *text)
@@ -137,6 +159,8 @@ void op_put_symbol_heading(struct op_symbol_layout *layout)
 	if (report->no_header)
 		return;
 	op_put_header(report->out, "", report->profile, layout->columns);
+	if (report->older)
+		put_span(report->out, "First group: ", report->older);
 	if (report->addresses)
 		op_line_field(line, 9, "vma");
 	for (size_t i = 0; i < layout->columns->len; i++) {

@@ -10,6 +10,8 @@ const char *op_heat_color(double percent);
 #define OP_PLAIN_COLOR "\033[0m"
 /* Eight hex digits, or sixteen where that is too few. */
 const char *op_address_text(char text[17], uint64_t address);
+/* Makes the text printable, and frees it. */
+void op_put_owned_line(FILE *out, const char *prefix, char *owned);
 /* The machine, the events and the columns, each line starting with `prefix`. */
 void op_put_header(FILE *out, const char *prefix, const struct op_profile *profile,
 		   const struct op_columns *columns);

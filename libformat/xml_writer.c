@@ -69,6 +69,6 @@ void op_xml_caveats(xmlTextWriter *xml, struct op_profile *profile)
 {
 	struct op_notes comments = { put_comment, xml };
 
-	op_profile_explain_stand_ins(profile, &comments);
+	op_profile_explain_basis(profile, &comments);
 	op_profile_explain(profile, &comments);
 }

@@ -3,6 +3,7 @@
 #include "libdb/kept.h"
 #include "libutil/file.h"
 
+#include <errno.h>
 #include <zlib.h>
 
 #define DEBUG_DIR "/usr/lib/debug"
@@ -189,6 +190,19 @@ static bool try_server(struct wish *wish, bool executable)
 	return fd >= 0 && try_fd(wish, fd, path);
 }
 
+static int open_kept(const struct wish *wish, const char *name)
+{
+	int fd;
+	struct op_error *err = op_kept_open_elf(wish->search->images_dir, name, &fd);
+
+	if (err && err->errnum == EBADMSG)
+		op_note(wish->search->notes,
+			"warning: the session's copy of %s is damaged, and is not used",
+			wish->info->path);
+	op_error_free(err);
+	return fd;
+}
+
 /* Anyone can run a copy with false symbols, so only root's and the same owner's are believed. */
 static bool try_other_copies(struct wish *wish)
 {
@@ -203,7 +217,7 @@ static bool try_other_copies(struct wish *wish)
 		if (has_identity(info) && strcmp(*name, info->kept) != 0 &&
 		    op_kept_has_identity(*name, info->identity, &owner) &&
 		    (!owner || owner == info->owner_uid) &&
-		    try_fd(wish, op_open_regular(search->images_dir, *name, O_NOFOLLOW), ""))
+		    try_fd(wish, open_kept(wish, *name), ""))
 			return true;
 	return false;
 }
@@ -212,8 +226,7 @@ struct op_elf_file *op_find_code(const struct op_image_info *info, struct op_sea
 {
 	struct wish wish = { info, search, .id = &info->build_id };
 
-	wish.found =
-		op_elf_file_open(op_open_regular(search->images_dir, info->kept, O_NOFOLLOW), "");
+	wish.found = op_elf_file_open(open_kept(&wish, info->kept), "");
 	if (wish.found || try_everywhere(&wish, op_strdup(info->path)) ||
 	    try_by_name(&wish, op_base_name(info->path), "") || try_by_build_id(&wish, "") ||
 	    try_other_copies(&wish) || try_server(&wish, true))

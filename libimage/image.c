@@ -1,5 +1,6 @@
 #include "libimage/image.h"
 
+#include "libdb/kept.h"
 #include "libimage/dwarf.h"
 #include "libimage/find.h"
 #include "libimage/jit_log.h"
@@ -7,8 +8,6 @@
 #include "libutil/file.h"
 
 #include <errno.h>
-
-#define MOST_KEPT_TEXT_BYTES (512 * OP_MIB)
 
 struct listed {
 	uint64_t start, end;
@@ -71,12 +70,6 @@ static void note_no_file(struct op_image *image)
 			: "the session's copy of it is missing");
 }
 
-static bool read_kept(struct op_image *image, struct op_buffer *bytes)
-{
-	return !op_failed(op_read_file(image->search->images_dir, image->info.kept,
-				       MOST_KEPT_TEXT_BYTES, bytes));
-}
-
 static void parse_list(struct op_image *image)
 {
 	char *rest = op_buffer_text(&image->list_text);
@@ -105,10 +98,20 @@ static void open_jit(struct op_image *image)
 {
 	OP_AUTO_FREE struct op_buffer bytes = { 0 };
 
-	if (read_kept(image, &bytes))
-		op_jit_log_parse(&image->jit, op_buffer_cursor(&bytes));
-	else if (errno == EACCES)
+	bool is_whole;
+	struct op_error *err =
+		op_kept_read_log(image->search->images_dir, image->info.kept, &bytes, &is_whole);
+
+	op_jit_log_parse(&image->jit, op_buffer_cursor(&bytes));
+	image->jit.is_cut = !is_whole;
+	if (err && err->errnum == EACCES)
 		note_no_file(image);
+	if (err && err->errnum == EBADMSG)
+		op_note(image->search->notes,
+			"warning: the session's copy of the JIT map of %s is damaged, so later "
+			"samples are unnamed",
+			image->info.path);
+	op_error_free(err);
 	if (image->jit.damaged)
 		op_note(image->search->notes,
 			"warning: %" PRIu64 " entries in the JIT map of %s could not be read",
@@ -126,7 +129,8 @@ static void open_files(struct op_image *image)
 	}
 	if (image->info.kind == OP_IMAGE_ELF)
 		image->code = op_find_code(&image->info, image->search);
-	else if (read_kept(image, &image->list_text))
+	else if (!op_failed(op_kept_read_symbols(image->search->images_dir, image->info.kept,
+						 &image->list_text)))
 		parse_list(image);
 	else
 		find_vmlinux(image);

@@ -162,6 +162,7 @@ void op_jit_log_parse(struct op_jit_log *log, struct op_cursor bytes)
 
 		if (flags & OP_JIT_RESTART)
 			finish_stream(log, stream, flags & OP_JIT_DUMP);
+		log->last_seen_ns = earliest_ns;
 		stream->is_untimed = flags & OP_JIT_UNTIMED;
 		OP_PUSH(stream->arrivals, { stream->bytes.len, earliest_ns, latest_ns });
 		op_put(&stream->bytes, piece.at, piece.left);
@@ -236,6 +237,8 @@ const struct op_jit_function *op_jit_log_find(const struct op_jit_log *log, stru
 	size_t candidates = 0;
 
 	*why = OP_UNNAMED_REUSED;
+	if (log->is_cut && tick_ns + OP_JIT_TICK_NS > log->last_seen_ns)
+		return NULL;
 	for (size_t at = OP_COUNT_UP_TO(log->functions, address); at;
 	     at = log->functions.at[at - 1].enclosing) {
 		const struct op_jit_function *function = &log->functions.at[at - 1];

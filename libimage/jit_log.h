@@ -22,7 +22,9 @@ struct op_jit_log {
 	struct op_strings names;
 	OP_VEC(struct op_buffer) dumps;
 	uint16_t machine;
-	uint64_t damaged; /* lines and records that could not be read */
+	bool is_cut;	       /* its end is missing, so nothing is certain after: */
+	uint64_t last_seen_ns; /* the earliest time at which its last piece may have arrived */
+	uint64_t damaged;      /* lines and records that could not be read */
 };
 
 void op_jit_log_parse(struct op_jit_log *log, struct op_cursor bytes);

@@ -68,7 +68,7 @@ static void read_cpu(struct op_machine *machine)
 
 void op_machine_describe(struct op_machine *machine)
 {
-	OP_AUTO_FREE char *boot_id = op_read_text("/proc/sys/kernel/random/boot_id");
+	OP_AUTO_FREE char *boot_id = op_boot_id();
 	OP_AUTO_FREE struct op_cpus cpus = { 0 };
 	struct utsname names = { 0 };
 
@@ -79,6 +79,6 @@ void op_machine_describe(struct op_machine *machine)
 	snprintf(machine->arch, sizeof machine->arch, "%s", names.machine);
 	snprintf(machine->kernel_release, sizeof machine->kernel_release, "%s", names.release);
 	snprintf(machine->cpu_model, sizeof machine->cpu_model, "%s", names.machine);
-	snprintf(machine->boot_id, sizeof machine->boot_id, "%s", boot_id ? boot_id : "");
+	snprintf(machine->boot_id, sizeof machine->boot_id, "%s", boot_id);
 	read_cpu(machine);
 }

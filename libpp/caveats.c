@@ -4,7 +4,7 @@
 #define UNNAMED_WORTH_A_NOTE 0.01
 #define MOST_IMAGES_LISTED 8
 
-void op_profile_explain_stand_ins(const struct op_profile *profile, const struct op_notes *notes)
+void op_profile_explain_basis(const struct op_profile *profile, const struct op_notes *notes)
 {
 	OP_EACH (event, profile->events)
 		if (*event->info.stand_in)
@@ -13,6 +13,8 @@ void op_profile_explain_stand_ins(const struct op_profile *profile, const struct
 				"a sample every %" PRIu64 " %s",
 				event->info.stand_in, event->info.name, event->info.period,
 				event->info.unit);
+	if (op_profile_is_about_time(profile))
+		op_profile_explain_span(profile, notes);
 }
 
 static void explain_losses(const struct op_profile *profile, const struct op_notes *notes)
@@ -25,7 +27,7 @@ static void explain_losses(const struct op_profile *profile, const struct op_not
 			op_note(notes,
 				"warning: %" PRIu64 " of %" PRIu64
 				" %s samples (%.2f%%) were lost; a lower rate or larger buffers "
-				"would avoid that",
+				"would avoid that, unless the disk was full",
 				counts->lost, taken, event->info.name,
 				op_percent(counts->lost, taken));
 		if (counts->throttled)
@@ -70,6 +72,9 @@ static char *remedy_for_cut(const struct op_profile *profile, enum op_cut cut)
 	case OP_CUT_OVERLOAD:
 		return op_strdup(
 			"the recorder shortened them to keep up; record with a lower --frequency");
+	case OP_CUT_AGED:
+		return op_strdup("old stacks were cut to the leaf to make room; a larger "
+				 "--max-size keeps them longer");
 	case OP_CUT_NO_STACK:
 		return op_strdup("the callers were on another stack, or beyond a page of a large "
 				 "local buffer that was never touched; build with frame pointers "
@@ -219,6 +224,10 @@ static void explain_rebuilds(const struct op_profile *profile, const struct op_n
 
 void op_profile_explain(struct op_profile *profile, const struct op_notes *notes)
 {
+	if (!op_profile_is_about_time(profile) && profile->coverage.grain)
+		op_profile_explain_span(profile, notes);
+	else if (!op_profile_is_about_time(profile) && profile->coverage.gaps.len)
+		op_note(notes, "note: the recording has gaps; opreport --timeline shows them");
 	explain_losses(profile, notes);
 	explain_rebuilds(profile, notes);
 	if (profile->query->depth == OP_DEPTH_STACKS)

@@ -1,13 +1,15 @@
 /* Reads the selected rows of each segment into one profile, renumbering what they refer to. */
 #include "libdb/reader.h"
+#include "libpp/period.h"
 #include "libpp/select.h"
 #include "libpp/sources.h"
+#include "libpp/timeline.h"
 #include "libutil/file.h"
 
 #include <errno.h>
 
 #define UNSET UINT32_MAX
-#define MOST_TRIES 5
+#define MOST_TRIES 20
 
 struct local_image {
 	uint32_t number;
@@ -29,6 +31,7 @@ struct loader {
 	struct op_profile *profile;
 	struct op_source *source;
 	struct op_holdings holdings;
+	struct op_period period;
 	OP_VEC(struct named) named;
 	struct op_index named_index, context_index, node_index, row_index;
 
@@ -38,6 +41,7 @@ struct loader {
 	OP_VEC(struct local_image) images;
 	OP_VEC(struct local_context) contexts;
 	OP_VEC(uint32_t) nodes, path;
+	OP_VEC(uint32_t) intervals; /* of each window: UNSET if it is not selected */
 	const char *host, *set;
 	size_t segments;
 };
@@ -54,6 +58,8 @@ static void loader_deinit(struct loader *loader)
 	free(loader->contexts.at);
 	free(loader->nodes.at);
 	free(loader->path.at);
+	free(loader->intervals.at);
+	op_period_deinit(&loader->period);
 }
 
 /* The number that was first given with this key, which is freed. */
@@ -150,21 +156,66 @@ static uint32_t number_node(struct loader *loader, const struct op_segment *segm
 	return number;
 }
 
-static void add_windows(struct loader *loader, const struct op_segment *segment)
+/* True if any is selected. */
+static bool select_windows(struct loader *loader, const struct op_segment *segment)
+{
+	bool any = !loader->profile->coverage.is_limited;
+
+	loader->intervals.len = 0;
+	OP_EACH (window, segment->windows) {
+		bool is_wanted = op_period_take_window(&loader->period, loader->profile,
+						       &segment->header, window);
+
+		OP_PUSH(loader->intervals, is_wanted ? 0 : UNSET);
+		any |= is_wanted;
+	}
+	return any;
+}
+
+/* Returns the first that is selected, or the count of them. A timeline has no other. */
+static size_t select_events(struct loader *loader, const struct op_header *header)
+{
+	const struct op_query *query = loader->profile->query;
+	size_t first = header->event_count;
+
+	for (size_t i = 0; i < header->event_count; i++) {
+		loader->events_refused[i] =
+			query->has_timeline && first < i
+				? 1U << OP_TAG_EVENT
+				: op_select_event(&query->spec, &header->events[i]);
+		loader->events[i] =
+			loader->events_refused[i] ? UNSET : number_event(loader, header->events[i]);
+		first = loader->events_refused[i] ? first : OP_MIN(first, i);
+	}
+	return first;
+}
+
+static void add_windows(struct loader *loader, const struct op_segment *segment, size_t first_event)
 {
 	struct op_profile *profile = loader->profile;
 
-	OP_EACH (window, segment->windows) {
-		if (!profile->start_wall_ns || window->start_wall_ns < profile->start_wall_ns)
-			profile->start_wall_ns = window->start_wall_ns;
-		profile->end_wall_ns =
-			OP_MAX(profile->end_wall_ns, window->start_wall_ns + window->length_ns);
+	OP_EACH (interval, loader->intervals) {
+		const struct op_window *window =
+			&segment->windows.at[interval - loader->intervals.at];
+
+		if (*interval == UNSET)
+			continue;
 		profile->lost_side_band += window->lost_side_band;
-		for (size_t i = 0; i < segment->header.event_count; i++)
+		for (size_t i = first_event; i < segment->header.event_count; i++)
 			if (!loader->events_refused[i])
 				op_counts_add(&profile->events.at[loader->events[i]].counts,
 					      &window->counts[i]);
+		if (profile->query->has_timeline && first_event < segment->header.event_count)
+			*interval = op_timeline_add(profile, &segment->header, window, first_event,
+						    loader->events[first_event]);
 	}
+}
+
+static bool wants_segment(void *loader, const struct op_outline *outline)
+{
+	/* One whose tables are lost is read, so that the damage is told. */
+	return !outline->end_wall_ns ||
+	       op_period_wants_segment(&((struct loader *)loader)->period, outline);
 }
 
 static bool begin_segment(void *context, const struct op_segment *segment)
@@ -174,19 +225,15 @@ static bool begin_segment(void *context, const struct op_segment *segment)
 	const struct op_header *header = &segment->header;
 
 	op_progress(profile->query, "reading segments", ++loader->segments, SIZE_MAX);
+	if (!select_windows(loader, segment))
+		return false;
 	if (!loader->host)
 		profile->machine = header->machine;
 	loader->host = op_strings_add(&profile->strings, header->machine.host);
 	profile->cpus_were_forced |= !!(header->separate & OP_SEPARATE_CPU_FORCED);
 	profile->stack_depth = OP_MAX(profile->stack_depth, header->stack_depth);
 	profile->stack_size = OP_MAX(profile->stack_size, header->stack_size);
-	for (size_t i = 0; i < header->event_count; i++) {
-		loader->events_refused[i] =
-			op_select_event(&profile->query->spec, &header->events[i]);
-		loader->events[i] =
-			loader->events_refused[i] ? UNSET : number_event(loader, header->events[i]);
-	}
-	add_windows(loader, segment);
+	add_windows(loader, segment, select_events(loader, header));
 	loader->images.len = loader->contexts.len = loader->nodes.len = 0;
 	OP_EXTEND(loader->images, segment->tables.images.len);
 	OP_EXTEND(loader->contexts, segment->tables.contexts.len);
@@ -248,12 +295,13 @@ static bool is_selected(struct loader *loader, const struct op_segment *segment,
 }
 
 static uint32_t number_context(struct loader *loader, const struct op_segment *segment,
-			       const struct op_group *group, uint32_t owner)
+			       const struct op_group *group, uint32_t owner, uint32_t interval)
 {
 	struct op_profile *profile = loader->profile;
 	const struct op_context *stored = &segment->tables.contexts.at[group->context];
 	unsigned merge = profile->query->merge;
-	if (profile->query->depth == OP_DEPTH_STACKS) /* a stack always starts from its program */
+	/* A stack always starts from its program. */
+	if (profile->query->depth == OP_DEPTH_STACKS || profile->query->has_timeline)
 		owner = stored->application;
 	else if (merge & OP_MERGE_LIB)
 		owner = group->image;
@@ -267,35 +315,81 @@ static uint32_t number_context(struct loader *loader, const struct op_segment *s
 		.cpu = merge & OP_MERGE_CPU ? OP_MERGED : stored->cpu,
 		.tgid = merge & OP_MERGE_TGID ? OP_MERGED : stored->tgid,
 		.tid = merge & (OP_MERGE_TGID | OP_MERGE_TID) ? OP_MERGED : stored->tid,
+		.interval = interval,
 	};
 
 	return OP_INTERN(loader->context_index, profile->contexts, &context, sizeof context);
 }
 
+/* UNSET if it is outside the period. Where a window's block was lost, so was its time. */
+static uint32_t interval_of(const struct loader *loader, const struct op_segment *segment,
+			    const struct op_group *group)
+{
+	const struct op_profile *profile = loader->profile;
+
+	if (!profile->coverage.is_limited && !profile->query->has_timeline)
+		return 0;
+	size_t window = op_window_of(segment, group);
+
+	return window == SIZE_MAX ? UNSET : loader->intervals.at[window];
+}
+
+static void add_row(struct loader *loader, const struct op_profile_row *key,
+		    const struct op_row *row)
+{
+	struct op_profile *profile = loader->profile;
+	uint32_t number = OP_INTERN(loader->row_index, profile->rows, key,
+				    offsetof(struct op_profile_row, samples));
+
+	profile->rows.at[number].samples += row->samples;
+	profile->rows.at[number].weight += row->weight;
+}
+
+/* One place stands for each symbol, or the rows of a long timeline would not fit in memory. */
+static void add_rows_by_symbol(struct loader *loader, struct op_profile_row key,
+			       const struct op_group *group)
+{
+	struct op_profile *profile = loader->profile;
+	uint32_t symbols[OP_MOST_INLINES + 1], image = key.image;
+	uint64_t until = 0;
+
+	for (const struct op_row *row = group->rows; row < group->rows + group->row_count; row++) {
+		if (row->offset >= until) {
+			op_profile_symbols_at(profile, image, row->offset, symbols);
+			key.image = profile->symbols.at[symbols[0]].found_in;
+			key.offset = profile->symbols.at[symbols[0]].found_at;
+			until = row->offset +
+				op_image_same_symbol_for(
+					op_profile_open_image(profile, image),
+					op_profile_place(profile, image, row->offset));
+		}
+		add_row(loader, &key, row);
+	}
+}
+
 static void add_group(void *context, const struct op_segment *segment, const struct op_group *group)
 {
 	struct loader *loader = context;
-	struct op_profile *profile = loader->profile;
-	enum op_depth depth = profile->query->depth;
-	uint32_t owner = owner_of(segment, group);
+	const struct op_query *query = loader->profile->query;
+	uint32_t owner = owner_of(segment, group), interval = interval_of(loader, segment, group);
 
-	if (!is_selected(loader, segment, group, owner))
+	if (interval == UNSET || !is_selected(loader, segment, group, owner))
 		return;
-	if (profile->query->tap.group)
-		profile->query->tap.group(profile->query->tap.context, group);
+	if (query->tap.group)
+		query->tap.group(query->tap.context, group);
 	struct op_profile_row key = { .image = number_image(loader, segment, group->image) };
 
-	key.context = number_context(loader, segment, group, owner);
+	key.context = number_context(loader, segment, group, owner, interval);
+	if (query->has_timeline) {
+		add_rows_by_symbol(loader, key, group);
+		return;
+	}
 	for (const struct op_row *row = group->rows; row < group->rows + group->row_count; row++) {
-		key.offset = depth == OP_DEPTH_IMAGES ? 0 : row->offset;
-		key.caller =
-			depth == OP_DEPTH_STACKS ? number_node(loader, segment, row->caller) : 0;
-
-		uint32_t number = OP_INTERN(loader->row_index, profile->rows, &key,
-					    offsetof(struct op_profile_row, samples));
-
-		profile->rows.at[number].samples += row->samples;
-		profile->rows.at[number].weight += row->weight;
+		key.offset = query->depth == OP_DEPTH_IMAGES ? 0 : row->offset;
+		key.caller = query->depth == OP_DEPTH_STACKS
+				     ? number_node(loader, segment, row->caller)
+				     : 0;
+		add_row(loader, &key, row);
 	}
 }
 
@@ -304,12 +398,19 @@ static void end_segment(void *context, const struct op_segment *segment)
 	const struct loader *loader = context;
 	const struct op_tap *tap = &loader->profile->query->tap;
 
-	if (tap->segment)
-		tap->segment(tap->context, loader->set, segment);
+	struct op_segment selected = { segment->header, segment->tables, { 0 } };
+
+	if (!tap->segment)
+		return;
+	for (size_t i = 0; i < loader->intervals.len; i++)
+		if (loader->intervals.at[i] != UNSET)
+			OP_PUSH(selected.windows, segment->windows.at[i]);
+	tap->segment(tap->context, loader->set, &selected);
+	free(selected.windows.at);
 }
 
-/* `*moved` is set if the set was reset or saved meanwhile, so that what was read may be a part. */
-static struct op_error *read_set(struct loader *loader, const char *set, bool *moved)
+/* The error's errnum is ESTALE if what was read may be only a part. */
+static struct op_error *read_set(struct loader *loader, const char *set)
 {
 	const struct op_session *session = &loader->source->session;
 	struct op_profile *profile = loader->profile;
@@ -321,52 +422,60 @@ static struct op_error *read_set(struct loader *loader, const char *set, bool *m
 				      profile->query->depth == OP_DEPTH_STACKS,
 				      &profile->strings,
 				      end_segment,
-				      &profile->damage };
+				      &profile->damage,
+				      profile->coverage.is_limited ? wants_segment : NULL };
 	struct op_error *err = dir < 0 ? op_fail_errno("cannot read %s", path)
 				       : op_samples_read(dir, path, &reading);
 	struct stat opened, named;
 
 	if (profile->query->verbose)
 		op_note(profile->query->notes, "read %s: %zu rows so far", path, profile->rows.len);
-	*moved |= (err || profile->damage.len) &&
-		  (fstatat(session->samples, set, &named, 0)
-			   ? errno == ENOENT
-			   : dir >= 0 && !fstat(dir, &opened) && opened.st_ino != named.st_ino);
-	return err;
+	if (fstatat(session->samples, set, &named, 0)
+		    ? errno != ENOENT
+		    : dir < 0 || fstat(dir, &opened) || opened.st_ino == named.st_ino)
+		return err;
+	op_error_free(err);
+	return op_remedy(op_fail_as(ESTALE, "%s was reset or saved while it was being read", path),
+			 "try again");
 }
 
-static struct op_error *load(struct op_profile *profile, bool *moved)
+static struct op_error *load(struct op_profile *profile)
 {
 	OP_AUTO(loader_deinit) struct loader loader = { .profile = profile };
 
 	OP_TRY(op_sources_open(profile));
+	OP_TRY(op_period_init(&loader.period, profile));
+	profile->interval_ns = loader.period.interval_ns;
 	OP_EACH (source, profile->sources) {
 		loader.source = *source;
 		OP_EACH (set, (*source)->sets)
-			OP_TRY(read_set(&loader, loader.set = *set, moved));
+			OP_TRY(read_set(&loader, loader.set = *set));
 	}
-	if (profile->rows.len)
+	op_period_finish(&loader.period, profile);
+	if (profile->rows.len || (profile->intervals.len && !loader.holdings.samples))
 		return NULL;
-	return loader.holdings.samples ? op_holdings_explain(&loader.holdings, profile->query)
-				       : op_sources_explain_empty(profile);
+	if (loader.holdings.samples)
+		return op_holdings_explain(&loader.holdings, profile->query);
+	return profile->coverage.is_limited && loader.period.has_refused && !profile->damage.len
+		       ? op_period_explain_empty(&loader.period, profile)
+		       : op_sources_explain_empty(profile);
 }
 
 struct op_error *op_profile_load(const struct op_query *query, struct op_profile **out)
 {
 	OP_AUTO(op_profile_free_at) struct op_profile *profile = NULL;
+	int tries =
+		query->tap.group ? 1 : MOST_TRIES; /* what a tap has seen cannot be taken back */
 	struct op_error *err = NULL;
-	bool moved = true;
 
-	for (int tries = 0; moved && tries < MOST_TRIES; tries++) {
+	do {
 		op_error_free(err);
 		op_profile_free(profile);
 		profile = OP_NEW(struct op_profile);
 		profile->query = query;
-		moved = false;
-		err = load(profile, &moved);
-		moved &= !query->tap.group; /* what a tap has seen cannot be taken back */
+		err = load(profile);
 		op_progress(query, "", 0, 0);
-	}
+	} while (err && err->errnum == ESTALE && --tries);
 	OP_TRY(err);
 	if (query->depth != OP_DEPTH_IMAGES)
 		OP_TRY(op_profile_name(profile));

@@ -49,7 +49,7 @@ size_t op_profile_symbols_at(struct op_profile *profile, uint32_t image, uint64_
 	struct op_inline chain[OP_MOST_INLINES];
 
 	if (kind == OP_IMAGE_TRUNCATED)
-		symbol.is.name = "[truncated]";
+		symbol.is.name = OP_TRUNCATED_PATH;
 	else
 		symbol.is = op_image_symbol(opened, place);
 	/* A function that a JIT compiles again is still one function. */

@@ -19,6 +19,9 @@ void op_profile_free(struct op_profile *profile)
 	op_strings_deinit(&profile->strings);
 	free(profile->sources.at);
 	free(profile->events.at);
+	free(profile->coverage.gaps.at);
+	free(profile->coverage.steps_back.at);
+	free(profile->intervals.at);
 	free(profile->images.at);
 	free(profile->contexts.at);
 	free(profile->nodes.at);

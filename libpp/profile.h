@@ -33,7 +33,11 @@ struct op_tap {
 struct op_query {
 	const char *session_dir;
 	struct op_spec spec;
-	unsigned merge; /* enum op_merge */
+	bool takes_all_sets;  /* where no session: term is given; otherwise only the current one */
+	uint64_t now_wall_ns; /* what "10m" and "03:00" count back from */
+	bool has_timeline;    /* rows are then kept by interval, and by symbol but not by offset */
+	uint64_t interval_ns; /* 0 chooses */
+	unsigned merge;	      /* enum op_merge */
 	bool exclude_dependent;
 	enum op_depth depth;
 	bool inlines;
@@ -60,7 +64,7 @@ static inline void op_progress(const struct op_query *query, const char *what, s
 
 struct op_profile_event {
 	struct op_event_info info;
-	struct op_counts counts;  /* of the whole recording */
+	struct op_counts counts;  /* of the selected windows */
 	uint64_t samples, weight; /* of what is selected */
 };
 
@@ -85,7 +89,7 @@ struct op_profile_context {
 	uint32_t event;
 	uint32_t application; /* an image: the row's own, where it is not shown under a program */
 	uint32_t cpu, tgid, tid; /* or OP_MERGED */
-	uint32_t unused;
+	uint32_t interval;	 /* of a timeline */
 };
 
 struct op_profile_symbol {
@@ -113,12 +117,39 @@ struct op_profile_row {
 	uint64_t samples, weight;
 };
 
+struct op_stretch {
+	uint64_t from_wall_ns, until_wall_ns;
+};
+
+/* The time that the selected windows cover. */
+struct op_coverage {
+	struct op_stretch span;
+	uint64_t recorded_ns;
+	OP_VEC(struct op_stretch) gaps, steps_back;
+	uint32_t grain; /* the coarsest; and the end of the last window that was merged: */
+	uint64_t merged_until_wall_ns;
+	bool is_limited; /* by since: or until: */
+	bool is_history; /* the service's */
+};
+
+/* A row of a timeline: windows that follow each other with nothing between them. */
+struct op_interval {
+	struct op_stretch span;
+	uint32_t event; /* the first selected one; a timeline shows no other */
+	uint32_t cpu_count, cpu_khz;
+	uint64_t lost;
+	const char *mark; /* the bookmark at its end, or NULL */
+};
+
 struct op_profile {
 	const struct op_query *query;
 	struct op_machine machine; /* of the first segment */
 	bool cpus_were_forced;	   /* apart, by an event */
 	uint32_t stack_depth, stack_size;
-	uint64_t start_wall_ns, end_wall_ns, lost_side_band;
+	uint64_t lost_side_band;
+	struct op_coverage coverage;
+	uint64_t interval_ns;
+	OP_VEC(struct op_interval) intervals;
 	struct op_list damage;
 
 	OP_VEC(struct op_source *) sources;
@@ -139,8 +170,8 @@ struct op_profile {
 struct op_error *op_profile_load(const struct op_query *query, struct op_profile **out);
 void op_profile_free(struct op_profile *profile); /* Accepts NULL. */
 void op_profile_free_at(struct op_profile **profile);
-/* ./opscope_data if there is one, and otherwise the daemon's. */
-const char *op_default_session_dir(void);
+/* ./opscope_data if there is one; or the daemon's if that has the samples; or the service's. */
+const char *op_default_session_dir(const struct op_spec *spec);
 
 struct op_image *op_profile_open_image(struct op_profile *profile, uint32_t image);
 struct op_place op_profile_place(const struct op_profile *profile, uint32_t image, uint64_t offset);
@@ -170,7 +201,16 @@ static inline double op_percent(uint64_t part, uint64_t whole)
 void op_profile_explain(struct op_profile *profile, const struct op_notes *notes);
 /* An error if some of the session was damaged, for a tool to end with after reporting the rest. */
 struct op_error *op_profile_check_whole(const struct op_profile *profile);
-void op_profile_explain_stand_ins(const struct op_profile *profile, const struct op_notes *notes);
+/* The span that it covers, with its gaps. */
+void op_profile_explain_span(const struct op_profile *profile, const struct op_notes *notes);
+/* Whether the span belongs in a report's heading. */
+static inline bool op_profile_is_about_time(const struct op_profile *profile)
+{
+	return profile->coverage.is_limited || profile->coverage.is_history ||
+	       profile->query->has_timeline;
+}
+/* For a format with no heading: the events that were stood in for, and that span. */
+void op_profile_explain_basis(const struct op_profile *profile, const struct op_notes *notes);
 
 /* The symbols at a place, outermost first: one, and with inlines perhaps more. Returns how many. */
 size_t op_profile_symbols_at(struct op_profile *profile, uint32_t image, uint64_t offset,

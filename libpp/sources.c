@@ -9,9 +9,28 @@
 
 #define FLUSH_TIMEOUT_MS 3000
 
-const char *op_default_session_dir(void)
+/* One that may not be read counts too, so that a report does not quietly show something else. */
+static bool has_samples(const char *session_dir, const struct op_spec *spec)
 {
-	return access(OP_LOCAL_SESSION_DIR, F_OK) ? OP_DAEMON_SESSION_DIR : OP_LOCAL_SESSION_DIR;
+	OP_AUTO_SESSION struct op_session session = OP_SESSION_CLOSED;
+	OP_AUTO_LIST struct op_list sets = { 0 };
+	struct op_error *err = op_session_open(&session, session_dir);
+	bool is_closed = err && err->errnum != ENOENT;
+
+	op_error_free(err);
+	op_session_list_sets(&session, &sets);
+	return is_closed || op_list_has(&sets, OP_CURRENT) || op_session_lock_holder(&session) ||
+	       (sets.len &&
+		(spec->terms[OP_TAG_SESSION].text || spec->terms[OP_TAG_SESSION_EXCLUDE].text));
+}
+
+const char *op_default_session_dir(const struct op_spec *spec)
+{
+	if (!access(OP_LOCAL_SESSION_DIR, F_OK))
+		return OP_LOCAL_SESSION_DIR;
+	return access(OP_HISTORY_SESSION_DIR, F_OK) || has_samples(OP_DAEMON_SESSION_DIR, spec)
+		       ? OP_DAEMON_SESSION_DIR
+		       : OP_HISTORY_SESSION_DIR;
 }
 
 void op_source_free(struct op_source *source)
@@ -52,11 +71,12 @@ static struct op_error *choose_sets(struct op_source *source, const struct op_qu
 	op_session_list_sets(&source->session, &all);
 	OP_EACH (set, all)
 		if ((wanted->text ? names_set(wanted, *set)
-				  : unwanted->text || !strcmp(*set, OP_CURRENT)) &&
+				  : unwanted->text || query->takes_all_sets ||
+					    !strcmp(*set, OP_CURRENT)) &&
 		    !names_set(unwanted, *set))
 			op_list_add(&source->sets, *set);
 	/* An archive of one saved session needs no term to find it. */
-	if (source->archive && !wanted->text && !unwanted->text && !op_list_has(&all, OP_CURRENT))
+	if (source->archive && !wanted->text && !unwanted->text && !source->sets.len)
 		OP_EACH (set, all)
 			op_list_add(&source->sets, *set);
 	OP_EACH (name, wanted->values) {
@@ -74,6 +94,14 @@ static struct op_error *choose_sets(struct op_source *source, const struct op_qu
 	return NULL;
 }
 
+const char *op_sources_history_hint(const struct op_profile *profile)
+{
+	return access(OP_HISTORY_SESSION_DIR, F_OK) ||
+			       op_is_history_dir(profile->query->session_dir)
+		       ? ""
+		       : "; --history reads what the service recorded";
+}
+
 static struct op_error *add_source(struct op_profile *profile, const char *session_dir,
 				   const char *archive)
 {
@@ -87,8 +115,14 @@ static struct op_error *add_source(struct op_profile *profile, const char *sessi
 
 	if (err && err->errnum == ENOENT)
 		err = op_wrap(err, "no sample files found");
-	if (err)
-		return archive ? op_remedy(err, "give the directory that oparchive made") : err;
+	if (err && archive)
+		return op_remedy(err, "give the directory that oparchive made");
+	if (err) {
+		OP_AUTO_FREE char *remedy = op_strdup(err->remedy);
+
+		return op_remedy(err, "%s%s", remedy, op_sources_history_hint(profile));
+	}
+	profile->coverage.is_history |= op_is_history_dir(session_dir);
 	source->search = (struct op_search){ .images_dir = source->session.images,
 					     .image_path = &query->image_path,
 					     .root = archive ? source->archive : query->root,
@@ -108,6 +142,24 @@ struct op_error *op_sources_open(struct op_profile *profile)
 	return archives->text ? NULL : add_source(profile, profile->query->session_dir, NULL);
 }
 
+struct op_error *op_source_outline(const struct op_source *source, const char *set,
+				   struct op_outlines *outlines)
+{
+	OP_AUTO_CLOSE int dir = op_open_dir(source->session.samples, set);
+
+	if (dir < 0 && errno == ENOENT) /* it has just been reset */
+		return NULL;
+	return op_wrap(op_outlines_read(dir, outlines), "%s/samples/%s", source->session.path, set);
+}
+
+struct op_error *op_sources_outline(const struct op_profile *profile, struct op_outlines *outlines)
+{
+	OP_EACH (source, profile->sources)
+		OP_EACH (set, (*source)->sets)
+			OP_TRY(op_source_outline(*source, *set, outlines));
+	return NULL;
+}
+
 struct op_error *op_sources_explain_empty(const struct op_profile *profile)
 {
 	const struct op_session *session = &profile->sources.at[0]->session;
@@ -125,5 +177,6 @@ struct op_error *op_sources_explain_empty(const struct op_profile *profile)
 		return op_remedy(err, "choose another with session:NAME; it holds: %s", names);
 	return op_remedy(err,
 			 "record with opctl --start or operf while the program runs (a running "
-			 "operf stores its samples every 10 s), or give another --session-dir");
+			 "operf stores its samples every 10 s), or give another --session-dir%s",
+			 op_sources_history_hint(profile));
 }

@@ -8,5 +8,11 @@
 /* Fills in `profile->sources`, and asks any daemon that is writing to one to flush. */
 struct op_error *op_sources_open(struct op_profile *profile);
 void op_source_free(struct op_source *source);
+/* Both add to `outlines`: those of one set, and of all the chosen sets. */
+struct op_error *op_source_outline(const struct op_source *source, const char *set,
+				   struct op_outlines *outlines);
+struct op_error *op_sources_outline(const struct op_profile *profile, struct op_outlines *outlines);
+/* For the end of a remedy: that --history reads the service's samples, if that may help; or "". */
+const char *op_sources_history_hint(const struct op_profile *profile);
 /* Says that the sources hold no samples, and what they do hold. */
 struct op_error *op_sources_explain_empty(const struct op_profile *profile);

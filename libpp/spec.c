@@ -25,6 +25,8 @@ static const char *const tags[OP_TAG_KINDS] = {
 	[OP_TAG_SESSION] = "session",
 	[OP_TAG_SESSION_EXCLUDE] = "session-exclude",
 	[OP_TAG_ARCHIVE] = "archive",
+	[OP_TAG_SINCE] = "since",
+	[OP_TAG_UNTIL] = "until",
 };
 
 static bool is_numeric(enum op_tag tag)
@@ -59,7 +61,12 @@ static struct op_error *add_values(struct op_term *term, enum op_tag tag, const 
 {
 	OP_AUTO_LIST struct op_list parts = { 0 };
 
-	op_list_split(&parts, text, ',');
+	OP_AUTO_FREE char *whole = op_strdup(text);
+
+	if (tag < OP_TAG_SINCE)
+		op_list_split(&parts, text, ',');
+	else if (*op_trim(whole))
+		op_list_add(&parts, op_trim(whole));
 	if (!parts.len)
 		return op_remedy(op_fail("it has no value"), "write %s:VALUE, with no space",
 				 tags[tag]);

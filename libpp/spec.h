@@ -22,6 +22,8 @@ enum op_tag {
 	OP_TAG_SESSION,
 	OP_TAG_SESSION_EXCLUDE,
 	OP_TAG_ARCHIVE,
+	OP_TAG_SINCE, /* these two have one value each time that they are given */
+	OP_TAG_UNTIL,
 	OP_TAG_KINDS,
 };
 

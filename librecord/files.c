@@ -22,6 +22,7 @@ void op_files_init(struct op_files *files, const struct op_session *session, str
 		   struct op_import *import)
 {
 	*files = (struct op_files){ .store = store,
+				    .keeper = session->keeper,
 				    .images_dir = session->images,
 				    .import = import,
 				    .own_root = open("/", O_PATH | O_CLOEXEC) };
@@ -157,6 +158,39 @@ static bool is_worth_keeping_at_once(const struct op_files *files, const struct 
 	       op_store_backlog(files->store) < MOST_EAGER_BACKLOG;
 }
 
+/* The file was closed when the process that it was opened through ended. */
+static void reopen(struct op_files *files, struct op_object *object, uint32_t pid, uint32_t tid)
+{
+	struct op_mmap map = { .device = object->seen.st_dev, .inode = object->seen.st_ino };
+	OP_AUTO_CLOSE int root = -1;
+
+	object->fd = op_open_mapped(files->own_root, &(struct op_mapper){ .pid = pid, .tid = tid },
+				    &map, object->path, true, &root);
+	object->holder_pid = pid;
+}
+
+static void want(struct op_files *files, struct op_object *object, uint32_t pid, uint32_t tid,
+		 enum op_keep_when when)
+{
+	char magic[SELFMAG];
+
+	if (object->kind == OP_IMAGE_ELF && object->fd < 0 && !files->import)
+		reopen(files, object, pid, tid);
+	OP_AUTO_CLOSE int fd =
+		object->kind == OP_IMAGE_ELF ? op_object_open(object, files->images_dir) : -1;
+
+	object->is_code_buffer = fd >= 0 && op_read_at(fd, magic, sizeof magic, 0) &&
+				 memcmp(magic, ELFMAG, SELFMAG) != 0;
+	if (object->is_code_buffer || (fd < 0 && op_starts_with(object->path, "/memfd:")))
+		object->is_code_buffer = object->wanted = true;
+	op_store_keep(files->store, object, when);
+}
+
+void op_files_want(struct op_files *files, struct op_object *object, uint32_t pid, uint32_t tid)
+{
+	want(files, object, pid, tid, OP_KEEP_IN_TURN);
+}
+
 static struct op_object *find_live(struct op_files *files, const struct op_mapper *by,
 				   const struct op_mmap *map, const char *path)
 {
@@ -194,7 +228,7 @@ static struct op_object *find_live(struct op_files *files, const struct op_mappe
 
 	object->holder_pid = by->pid;
 	if (is_worth_keeping_at_once(files, object, by))
-		op_files_want(files, object, by->pid, by->tid);
+		want(files, object, by->pid, by->tid, OP_KEEP_AT_ONCE);
 	return remember(files, op_mix(name_key, info.st_dev), object);
 }
 
@@ -215,33 +249,6 @@ struct op_object *op_files_find(struct op_files *files, const struct op_mapper *
 		return map->start >> 32 ? op_files_own_vdso(files)
 					: vdso_from(by->tid, map->start, map->size);
 	return find_live(files, by, map, path);
-}
-
-/* The file was closed when the process that it was opened through ended. */
-static void reopen(struct op_files *files, struct op_object *object, uint32_t pid, uint32_t tid)
-{
-	struct op_mmap map = { .device = object->seen.st_dev, .inode = object->seen.st_ino };
-	OP_AUTO_CLOSE int root = -1;
-
-	object->fd = op_open_mapped(files->own_root, &(struct op_mapper){ .pid = pid, .tid = tid },
-				    &map, object->path, true, &root);
-	object->holder_pid = pid;
-}
-
-void op_files_want(struct op_files *files, struct op_object *object, uint32_t pid, uint32_t tid)
-{
-	char magic[SELFMAG];
-
-	if (object->kind == OP_IMAGE_ELF && object->fd < 0 && !files->import)
-		reopen(files, object, pid, tid);
-	OP_AUTO_CLOSE int fd =
-		object->kind == OP_IMAGE_ELF ? op_object_open(object, files->images_dir) : -1;
-
-	object->is_code_buffer = fd >= 0 && op_read_at(fd, magic, sizeof magic, 0) &&
-				 memcmp(magic, ELFMAG, SELFMAG) != 0;
-	if (object->is_code_buffer || (fd < 0 && op_starts_with(object->path, "/memfd:")))
-		object->is_code_buffer = object->wanted = true;
-	op_store_keep(files->store, object);
 }
 
 struct sweep {
@@ -280,4 +287,22 @@ void op_files_sweep(struct op_files *files, bool (*is_gone)(void *context, uint3
 
 	op_map_sweep(&files->by_key, sweep_object, &sweep);
 	files->held = sweep.held;
+}
+
+static bool end_segment_for(void *value, void *unused)
+{
+	struct op_object *object = value;
+	bool drop = __atomic_load_n(&object->references, __ATOMIC_ACQUIRE) == 1;
+
+	(void)unused;
+	op_object_retry(object);
+	if (drop)
+		op_object_release(object);
+	return drop;
+}
+
+void op_files_end_segment(struct op_files *files)
+{
+	if (files->keeper)
+		op_map_sweep(&files->by_key, end_segment_for, NULL);
 }

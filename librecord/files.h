@@ -18,6 +18,7 @@ struct op_import {
 
 struct op_files {
 	struct op_store *store;
+	struct op_keeper *keeper;
 	int images_dir, own_root;
 	struct op_import *import; /* NULL while recording */
 	struct op_audience audience;
@@ -41,6 +42,9 @@ void op_files_want(struct op_files *files, struct op_object *object, uint32_t pi
 /* Closes files that were opened through processes for which `is_gone` holds. */
 void op_files_sweep(struct op_files *files, bool (*is_gone)(void *context, uint32_t pid),
 		    void *context);
+
+/* Forgets the files that nothing maps, whose copies may then go; and retries failed copies. */
+void op_files_end_segment(struct op_files *files);
 
 /* Internal: the part for imports, in imported.c, and what it shares with the rest. */
 struct op_object *op_files_find_imported(struct op_files *files, const struct op_mapper *by,

@@ -23,6 +23,7 @@
 #define CPU_CHECK_NS (2 * OP_SECOND)
 #define FLAT_QUEUE_BYTES (8 * OP_MIB)
 #define STACK_QUEUE_BYTES (28 * OP_MIB)
+#define SPARE_FILES 48
 #define PRIORITY (-10) /* so that a machine with hundreds of busy threads loses no samples */
 
 struct op_live {
@@ -34,7 +35,7 @@ struct op_live {
 	bool closing;		 /* atomic */
 	uint64_t haste_until_ns; /* atomic: until then, a JIT's map is being watched */
 	uint64_t samples;	 /* atomic */
-	uint64_t opened_ns, cpus_checked_ns;
+	uint64_t opened_ns, cpus_checked_ns, window_ns;
 	bool is_sampling;
 
 	/* The recorder's thread only. */
@@ -54,6 +55,7 @@ struct request {
 	enum op_flush how;
 	op_between_windows *between;
 	void *context;
+	const char *mark;
 	struct op_error *err;
 	sem_t done;
 };
@@ -158,6 +160,10 @@ static void drain_until_closed(void *argument)
 				? JIT_MS
 				: SLOWEST_MS;
 
+		/* A window is written as soon as it is over, so that a crash can cost only one. */
+		uint64_t left_ns = live->window_ns - op_clock_ns(CLOCK_REALTIME) % live->window_ns;
+
+		most_ms = OP_MIN(most_ms, left_ns / OP_MS + 1);
 		if (!is_sampling)
 			wait_for_rings(live, false, -1);
 		else if (quiet_ms < QUICKEST_MS)
@@ -218,6 +224,22 @@ void op_live_resume(struct op_live *live)
 	pthread_mutex_unlock(&live->drain_lock);
 }
 
+/* With too few descriptors it would start, and then be unable to open the binaries. */
+static struct op_error *check_file_limit(const struct op_sampling *sampling,
+					 const struct op_recording *recording)
+{
+	uint64_t needed =
+		SPARE_FILES + (sampling->events->len + 1) * recording->header.machine.cpu_count;
+	struct rlimit limit;
+
+	if (getrlimit(RLIMIT_NOFILE, &limit) || limit.rlim_cur >= needed)
+		return NULL;
+	return op_remedy(
+		op_fail("the limit on open files is %ju, and cannot be raised",
+			(uintmax_t)limit.rlim_cur),
+		"set it to %" PRIu64 " at the least, with ulimit -n or LimitNOFILE=", needed);
+}
+
 struct op_error *op_live_open(const struct op_sampling *sampling,
 			      const struct op_recording *recording, uint64_t queue_samples,
 			      struct op_live **out)
@@ -225,6 +247,7 @@ struct op_error *op_live_open(const struct op_sampling *sampling,
 	struct op_recorder *recorder;
 	struct op_sampler *sampler;
 
+	OP_TRY(check_file_limit(sampling, recording));
 	OP_TRY(op_sampler_open(sampling, &sampler));
 	struct op_error *err = op_recorder_open(recording, &recorder);
 
@@ -242,6 +265,7 @@ struct op_error *op_live_open(const struct op_sampling *sampling,
 	if (queue_samples)
 		queue_bytes = queue_samples * (copies_stacks ? sampling->stack_size : 64);
 	*live = (struct op_live){ .opened_ns = op_now_ns(),
+				  .window_ns = op_recording_window_ns(recording),
 				  .sampler = sampler,
 				  .recorder = recorder,
 				  .drain = op_drain_new(sampler, queue_bytes),
@@ -274,29 +298,42 @@ static void run_flush(void *argument)
 
 	if (request->how == OP_FLUSH_LAST)
 		op_order_release(&request->live->order, UINT64_MAX, feed, request->live);
+	if (request->mark)
+		op_recorder_mark(request->live->recorder, request->mark);
 	op_recorder_flush(request->live->recorder, request->how, finish_flush, request);
 }
 
-struct op_error *op_live_flush(struct op_live *live, enum op_flush how, op_between_windows *between,
-			       void *context)
+static struct op_error *flush(struct request request)
 {
-	struct request request = {
-		.live = live, .how = how, .between = between, .context = context
-	};
+	struct op_live *live = request.live;
 
 	sem_init(&request.done, 0, 0);
 	pthread_mutex_lock(&live->drain_lock);
-	if (how == OP_FLUSH_LAST) {
+	if (request.how == OP_FLUSH_LAST) {
 		op_sampler_enable_samples(live->sampler, false);
 		op_sampler_enable_side_band(live->sampler, false);
 	}
 	if (live->is_sampling)
 		pass(live);
-	live->is_sampling &= how != OP_FLUSH_LAST;
+	live->is_sampling &= request.how != OP_FLUSH_LAST;
 	op_worker_add(live->worker, run_flush, &request);
 	pthread_mutex_unlock(&live->drain_lock);
 	await(&request);
 	return request.err;
+}
+
+struct op_error *op_live_flush(struct op_live *live, enum op_flush how, op_between_windows *between,
+			       void *context)
+{
+	return flush((struct request){
+		.live = live, .how = how, .between = between, .context = context });
+}
+
+struct op_error *op_live_mark(struct op_live *live, const char *text)
+{
+	return flush((struct request){ .live = live,
+				       .how = live->is_sampling ? OP_FLUSH_WINDOW : OP_FLUSH_LAST,
+				       .mark = text });
 }
 
 struct op_error *op_live_pause(struct op_live *live)

@@ -1,6 +1,6 @@
 /*
- * A recording of this machine, on three threads of its own: one drains the rings, one runs the
- * recorder, and one writes. The calls here are for one controlling thread, and each waits.
+ * A recording of this machine, on threads of its own: one drains the rings, one runs the
+ * recorder, and two write. The calls here are for one controlling thread, and each waits.
  */
 #pragma once
 
@@ -28,5 +28,7 @@ bool op_live_is_sampling(const struct op_live *live);
 typedef struct op_error *op_between_windows(void *context, struct op_counts *totals);
 struct op_error *op_live_flush(struct op_live *live, enum op_flush how, op_between_windows *between,
 			       void *context);
+/* Ends the window with a bookmark, also while it is paused, and returns when that is on disk. */
+struct op_error *op_live_mark(struct op_live *live, const char *text);
 /* How many samples have come out of the rings. Does not wait. */
 uint64_t op_live_progress(const struct op_live *live);

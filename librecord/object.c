@@ -34,12 +34,21 @@ void op_object_release(struct op_object *object)
 {
 	if (!object || __atomic_sub_fetch(&object->references, 1, __ATOMIC_ACQ_REL))
 		return;
+	op_keeper_unpin(object->pinned_by, object->kept.name);
 	op_close_at(&object->fd);
 	free(object->path);
 	free(object->debug_path);
 	free(object->symbols.at);
 	free(object->problem);
 	free(object);
+}
+
+void op_object_retry(struct op_object *object)
+{
+	if (object && __atomic_exchange_n(&object->may_retry, false, __ATOMIC_ACQUIRE)) {
+		object->wanted = false;
+		__atomic_store_n(&object->failed_ns, 0, __ATOMIC_RELAXED);
+	}
 }
 
 bool op_same_file_state(const struct stat *a, const struct stat *b)

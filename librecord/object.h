@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "libdb/keeper.h"
 #include "libdb/kept.h"
 #include "libdb/model.h"
 #include "libutil/buffer.h"
@@ -34,9 +35,11 @@ struct op_object {
 
 	/* The store's thread only, once wanted. Others may read `kept` when `is_kept` is set. */
 	struct op_kept kept;
+	struct op_keeper *pinned_by; /* of `kept.name`, until the object is freed; may be NULL */
 	char *problem;
 	uint64_t failed_ns; /* atomic: when copying it, or adding to its log, failed; or 0 */
 	bool is_kept;	    /* atomic */
+	bool may_retry;	    /* atomic: the copy failed through no fault of the original's */
 };
 
 struct op_object *op_object_new(enum op_image_kind kind, const char *path);
@@ -45,6 +48,8 @@ struct op_object *op_object_unnamed(const char *path, const char *problem);
 struct op_object *op_object_share(struct op_object *object); /* Both accept NULL. */
 void op_object_release(struct op_object *object);
 
+/* If its copy failed for lack of room, has its next sample ask for one again. */
+void op_object_retry(struct op_object *object);
 /* Opens the ELF file or its kept copy for reading, or returns -1. */
 int op_object_open(const struct op_object *object, int images_dir);
 /* Its strings are borrowed from the object. */

@@ -8,9 +8,9 @@
 
 #include <fnmatch.h>
 
-#define WINDOW_NS (10 * OP_SECOND)
-#define SEGMENT_NS (3600 * OP_SECOND)
-#define SEGMENT_MOST_ROWS 2000000 /* sealing holds them in memory, a few bytes each */
+#define SEGMENT_NS OP_HOUR
+#define CLOCK_STEP_NS (OP_SECOND / 2) /* less may be a delay between the readings of two clocks */
+#define SEGMENT_MOST_ROWS 2000000     /* sealing holds them in memory, a few bytes each */
 #define REAP_INTERVAL_NS (OP_SECOND / 2)
 
 /* A sample that has been placed. It waits here if it fell between an exec and the first mapping. */
@@ -63,6 +63,7 @@ struct op_error *op_recorder_open(const struct op_recording *how, struct op_reco
 	struct op_recorder *recorder = OP_NEW(struct op_recorder);
 
 	recorder->how = *how;
+	recorder->how.window_ns = op_recording_window_ns(how);
 	recorder->store = store;
 	recorder->window_end_ns = UINT64_MAX;
 	recorder->kernel = (struct op_kernel){ .proc = "/proc",
@@ -192,7 +193,7 @@ static struct op_frame place_leaf(struct op_recorder *recorder, struct op_proces
 	if (mode == PERF_RECORD_MISC_KERNEL) {
 		leaf = op_kernel_place(&recorder->kernel, record->sample.address, record->time_ns);
 		if (leaf.object && !leaf.object->wanted)
-			op_store_keep(recorder->store, leaf.object);
+			op_store_keep(recorder->store, leaf.object, OP_KEEP_IN_TURN);
 	} else if (mode == PERF_RECORD_MISC_USER) { /* a guest's address means nothing here */
 		process->in_exec = false;
 		leaf = op_process_place(&recorder->processes, process, record,
@@ -240,16 +241,35 @@ static void take_sample(struct op_recorder *recorder, const struct op_record *re
 /* Windows end on the wall clock's multiples of their length, so those of many machines line up. */
 static void open_window(struct op_recorder *recorder, uint64_t start_ns)
 {
-	if (!recorder->how.import)
-		recorder->wall_offset_ns = op_wall_offset_ns();
-	uint64_t left_ns = WINDOW_NS - (start_ns + recorder->wall_offset_ns) % WINDOW_NS;
+	uint64_t window_ns = recorder->how.window_ns;
+	uint64_t left_ns = window_ns - (start_ns + recorder->wall_offset_ns) % window_ns;
 
 	recorder->is_open = true;
 	recorder->tally.window.start_ns = start_ns;
 	recorder->tally.window.start_wall_ns = start_ns + recorder->wall_offset_ns;
-	if (__builtin_add_overflow(start_ns, left_ns < OP_MS ? left_ns + WINDOW_NS : left_ns,
+	if (__builtin_add_overflow(start_ns, left_ns < OP_MS ? left_ns + window_ns : left_ns,
 				   &recorder->window_end_ns))
 		recorder->window_end_ns = UINT64_MAX;
+}
+
+static bool is_segment_over(struct op_recorder *recorder, uint64_t now_ns)
+{
+	uint64_t age_ns = now_ns - recorder->segment_start_ns;
+
+	return op_tally_is_segment_full(&recorder->tally) ||
+	       recorder->segment_rows >= SEGMENT_MOST_ROWS || age_ns >= SEGMENT_NS ||
+	       op_keeper_wants_seal(recorder->files.keeper, age_ns);
+}
+
+static void end_segment(struct op_recorder *recorder, uint64_t now_ns)
+{
+	op_store_seal(recorder->store);
+	op_tally_end_segment(&recorder->tally);
+	op_files_end_segment(&recorder->files);
+	op_object_retry(recorder->kernel.text);
+	op_keeper_begin_segment(recorder->files.keeper);
+	recorder->segment_start_ns = now_ns;
+	recorder->segment_rows = 0;
 }
 
 static void close_window(struct op_recorder *recorder, uint64_t end_ns, bool seal)
@@ -272,22 +292,36 @@ static void close_window(struct op_recorder *recorder, uint64_t end_ns, bool sea
 	op_store_window(recorder->store, &closed);
 	recorder->is_open = false;
 	recorder->window_end_ns = UINT64_MAX;
-	if (seal || op_tally_is_segment_full(tally) ||
-	    recorder->segment_rows >= SEGMENT_MOST_ROWS ||
-	    end_ns - recorder->segment_start_ns >= SEGMENT_NS) {
-		op_store_seal(recorder->store);
-		op_tally_end_segment(tally);
-		recorder->segment_start_ns = end_ns;
-		recorder->segment_rows = 0;
-	}
+	if (seal || is_segment_over(recorder, end_ns))
+		end_segment(recorder, end_ns);
 }
 
+/* Whole windows in which nothing happened are stored as one, so that they do not read as a gap. */
 static void next_window(struct op_recorder *recorder, uint64_t now_ns)
 {
 	uint64_t end_ns = OP_MIN(now_ns, recorder->window_end_ns);
+	uint64_t start_ns = now_ns - (now_ns - end_ns) % recorder->how.window_ns;
+	bool has_stalled = false;
 
+	for (size_t i = 0; i < recorder->how.header.event_count; i++)
+		has_stalled |= recorder->tally.window.counts[i].lost != 0;
 	close_window(recorder, end_ns, false);
-	open_window(recorder, now_ns - (now_ns - end_ns) % WINDOW_NS);
+	if (start_ns > end_ns && !has_stalled) {
+		open_window(recorder, end_ns);
+		close_window(recorder, start_ns, false);
+	}
+	open_window(recorder, start_ns);
+}
+
+/* The wall clock leaps when it is set, and after a suspend. No window spans the leap. */
+static void follow_wall_clock(struct op_recorder *recorder, uint64_t offset_ns)
+{
+	recorder->processes.wall_offset_ns = offset_ns;
+	if (!recorder->is_open || op_distance(offset_ns, recorder->wall_offset_ns) < CLOCK_STEP_NS)
+		return;
+	close_window(recorder, recorder->now_ns, false);
+	recorder->wall_offset_ns = offset_ns;
+	open_window(recorder, recorder->now_ns);
 }
 
 void op_recorder_begin(struct op_recorder *recorder, uint64_t now_ns, uint64_t wall_offset_ns)
@@ -352,10 +386,12 @@ bool op_recorder_advance(struct op_recorder *recorder, uint64_t now_ns)
 	bool saw_jit_map = recorder->processes.saw_jit_map;
 
 	recorder->now_ns = OP_MAX(recorder->now_ns, now_ns);
-	recorder->processes.wall_offset_ns = op_wall_offset_ns();
+
 	recorder->processes.saw_jit_map = false;
 	if (recorder->is_open && now_ns >= recorder->window_end_ns)
 		next_window(recorder, now_ns);
+	if (!recorder->how.import)
+		follow_wall_clock(recorder, op_wall_offset_ns());
 	if (now_ns >= recorder->reaped_ns + REAP_INTERVAL_NS) {
 		recorder->reaped_ns = now_ns;
 		op_processes_reap(&recorder->processes, now_ns);
@@ -389,6 +425,13 @@ void op_recorder_load_kernel(struct op_recorder *recorder)
 			return;
 		}
 	}
+}
+
+void op_recorder_mark(struct op_recorder *recorder, const char *text)
+{
+	if (!recorder->is_open)
+		op_recorder_begin(recorder, op_now_ns(), op_wall_offset_ns());
+	recorder->tally.window.mark = op_strdup(text);
 }
 
 void op_recorder_flush(struct op_recorder *recorder, enum op_flush how, op_store_done *done,

@@ -8,6 +8,7 @@
 #include "librecord/files.h"
 
 #define OP_MOST_DEPTH 4096
+
 /* Set in a sample's `misc` by whoever shortened its copy of the stack. The kernel leaves it free.
  */
 #define OP_MISC_SHORTENED (1 << 12)
@@ -18,12 +19,18 @@ struct op_recording {
 	const char *set;
 	struct op_header header;
 	const struct op_list *only_images; /* paths or globs; NULL or empty for all */
+	uint64_t window_ns;		   /* 0 for the default */
 	const char *vmlinux;
 	uint64_t kernel_range[2];
 	struct op_import *import;     /* NULL for records that this machine is making now */
 	const struct op_notes *notes; /* called from several threads */
 	bool verbose;
 };
+
+static inline uint64_t op_recording_window_ns(const struct op_recording *how)
+{
+	return how->window_ns ? how->window_ns : 10 * OP_SECOND;
+}
 
 struct op_recorder;
 
@@ -55,6 +62,8 @@ enum op_flush {
 	OP_FLUSH_LAST,	  /* and open no window until `op_recorder_begin` */
 };
 
+/* Puts a bookmark at the end of the open window, which the caller then flushes. */
+void op_recorder_mark(struct op_recorder *recorder, const char *text);
 /* Closes the window. `done` is called on the store's thread when it is on disk; it may be NULL. */
 void op_recorder_flush(struct op_recorder *recorder, enum op_flush how, op_store_done *done,
 		       void *context);

@@ -31,7 +31,7 @@ struct op_stacks *op_stacks_new(struct op_processes *processes, const struct op_
 
 	stacks->processes = processes;
 	stacks->rules = op_rules_new(processes->files->images_dir, notes);
-	stacks->truncated = op_object_new(OP_IMAGE_TRUNCATED, "[truncated]");
+	stacks->truncated = op_object_new(OP_IMAGE_TRUNCATED, OP_TRUNCATED_PATH);
 	stacks->depth = OP_MIN(header->stack_depth, OP_MOST_DEPTH);
 	stacks->chain_limit =
 		processes->files->import
@@ -72,7 +72,7 @@ static struct op_frame place_kernel(const struct op_stacks *stacks, uint64_t add
 
 	if (!frame.object)
 		return (struct op_frame){ stacks->processes->unmapped, 0 };
-	op_store_keep(stacks->processes->files->store, frame.object);
+	op_store_keep(stacks->processes->files->store, frame.object, OP_KEEP_IN_TURN);
 	return frame;
 }
 

@@ -1,6 +1,6 @@
 /*
- * The thread that touches the disk. Its jobs run in order, so a window is written only after its
- * objects have been identified and copied. No call here waits, except `op_store_close`.
+ * The threads that touch the disk. Jobs run in order, so a window is written only after its objects
+ * have been identified and copied. No call here waits, except `op_store_close`.
  */
 #pragma once
 
@@ -25,8 +25,14 @@ struct op_error *op_store_open(const struct op_session *session, const char *set
 /* Finishes the jobs. Returns the first failure to write that nobody has been told of. */
 struct op_error *op_store_close(struct op_store *store);
 
+enum op_keep_when {
+	OP_KEEP_IN_TURN,
+	OP_KEEP_AT_ONCE, /* on a thread of its own, ahead of large copies: it may soon be
+			    overwritten */
+};
+
 /* Identifies and copies an ELF file, or keeps a symbol list, unless that is already asked for. */
-void op_store_keep(struct op_store *store, struct op_object *object);
+void op_store_keep(struct op_store *store, struct op_object *object, enum op_keep_when when);
 /* Adds `size` bytes of `fd` from `offset`, to a JIT's log. Takes over `fd`. */
 struct op_log_piece {
 	struct op_object *log;
@@ -39,7 +45,7 @@ void op_store_append_log(struct op_store *store, const struct op_log_piece *piec
 void op_store_window(struct op_store *store, struct op_closed_window *window);
 void op_store_seal(struct op_store *store);
 
-/* How many copies are waiting. */
+/* How many copies with OP_KEEP_AT_ONCE are waiting. */
 size_t op_store_backlog(const struct op_store *store);
 
 /*

@@ -22,6 +22,11 @@
 #define OP_MIB (1024 * OP_KIB)
 #define OP_GIB (1024 * OP_MIB)
 
+static inline uint64_t op_distance(uint64_t a, uint64_t b)
+{
+	return a > b ? a - b : b - a;
+}
+
 /* Calls `release(&variable)` when the variable leaves its scope. */
 #define OP_AUTO(release) __attribute__((cleanup(release)))
 #define OP_AUTO_FREE OP_AUTO(op_free_at)

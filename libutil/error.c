@@ -21,15 +21,22 @@ struct op_error *op_fail(const char *format, ...)
 	return err;
 }
 
+struct op_error *op_fail_as(int errnum, const char *format, ...)
+{
+	struct op_error *err = OP_NEW(struct op_error);
+
+	FORMAT_ARGUMENTS(err->message, format);
+	err->errnum = errnum;
+	return err;
+}
+
 struct op_error *op_fail_errno(const char *format, ...)
 {
 	int errnum = errno;
 	OP_AUTO_FREE char *what = NULL;
 
 	FORMAT_ARGUMENTS(what, format);
-	struct op_error *err = op_fail("%s: %s", what, strerror(errnum));
-	err->errnum = errnum;
-	return err;
+	return op_fail_as(errnum, "%s: %s", what, strerror(errnum));
 }
 
 struct op_error *op_wrap(struct op_error *err, const char *format, ...)

@@ -13,6 +13,9 @@ struct op_error {
 };
 
 struct op_error *op_fail(const char *format, ...) OP_PRINTF(1) __attribute__((returns_nonnull));
+/* One that a caller can tell by its errnum. */
+struct op_error *op_fail_as(int errnum, const char *format, ...) OP_PRINTF(2)
+	__attribute__((returns_nonnull));
 /* "MESSAGE: strerror(errno)". */
 struct op_error *op_fail_errno(const char *format, ...) OP_PRINTF(1)
 	__attribute__((returns_nonnull));

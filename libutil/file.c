@@ -198,19 +198,47 @@ struct op_error *op_remove_tree(int dir, const char *path)
 	return NULL;
 }
 
-uint64_t op_tree_size(int dir, const char *path)
+struct op_error *op_remove_at_once(int dir, const char *path)
 {
-	OP_AUTO_CLOSE int fd = op_open_dir(dir, path);
+	OP_TRY(op_remove_tree(dir, OP_TRASH));
+	if (renameat(dir, path, dir, OP_TRASH))
+		return errno == ENOENT ? NULL : op_fail_errno("cannot remove %s", path);
+	return fsync(dir) ? op_fail_errno("cannot remove %s", path) : op_remove_tree(dir, OP_TRASH);
+}
+
+static uint64_t disk_use(int dir, const char *path, unsigned depth)
+{
 	OP_AUTO_LIST struct op_list names = { 0 };
 	struct stat info;
-	uint64_t size = 0;
 
-	if (fd < 0)
-		return fstatat(dir, path, &info, AT_SYMLINK_NOFOLLOW) ? 0 : (uint64_t)info.st_size;
-	op_failed(op_list_dir(fd, ".", &names));
+	if (fstatat(dir, path, &info, AT_SYMLINK_NOFOLLOW) || (S_ISDIR(info.st_mode) && !depth))
+		return 0;
+	/* Some file systems count a file's blocks only once they have written them. */
+	uint64_t size = (uint64_t)OP_MAX(info.st_size, info.st_blocks * 512);
+	OP_AUTO_CLOSE int fd = S_ISDIR(info.st_mode) ? op_open_dir(dir, path) : -1;
+
+	if (fd >= 0)
+		op_failed(op_list_dir(fd, ".", &names));
 	OP_EACH (name, names)
-		size += op_tree_size(fd, *name);
+		size += disk_use(fd, *name, depth - 1);
 	return size;
+}
+
+uint64_t op_disk_use(int dir, const char *path)
+{
+	return disk_use(dir, path, UINT_MAX);
+}
+
+uint64_t op_disk_use_without_folders(int dir)
+{
+	return disk_use(dir, ".", 1);
+}
+
+char *op_boot_id(void)
+{
+	char *id = op_read_text("/proc/sys/kernel/random/boot_id");
+
+	return id ? id : op_strdup("");
 }
 
 char *op_absolute_path(const char *path)
@@ -239,12 +267,19 @@ char *op_sibling_program(const char *name)
 	return op_format("%.*s%s", (int)(op_base_name(self) - self), self, name);
 }
 
-void op_raise_file_limit(void)
+static void raise_limit(int resource, rlim_t wanted)
 {
 	struct rlimit limit;
 
-	if (getrlimit(RLIMIT_NOFILE, &limit))
+	if (getrlimit(resource, &limit) ||
+	    (limit.rlim_max < wanted && !setrlimit(resource, &(struct rlimit){ wanted, wanted })))
 		return;
 	limit.rlim_cur = limit.rlim_max;
-	setrlimit(RLIMIT_NOFILE, &limit);
+	setrlimit(resource, &limit);
+}
+
+void op_raise_limits(void)
+{
+	raise_limit(RLIMIT_NOFILE, 65536);
+	raise_limit(RLIMIT_MEMLOCK, OP_GIB);
 }

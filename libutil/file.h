@@ -39,9 +39,18 @@ bool op_is_hollow(const struct stat *info);
 bool op_copy_bytes(int to, int from, uint64_t size);
 /* Follows no link. A missing `path` is no error. */
 struct op_error *op_remove_tree(int dir, const char *path);
-uint64_t op_tree_size(int dir, const char *path);
+/* The same by way of another name, so that neither a reader nor a crash finds half of a tree. */
+#define OP_TRASH ".removing"
+struct op_error *op_remove_at_once(int dir, const char *path);
+/* The room that a file or tree takes, in whole blocks as du counts it. 0 if it is missing. */
+uint64_t op_disk_use(int dir, const char *path);
+/* Of a directory itself and the files at its top. */
+uint64_t op_disk_use_without_folders(int dir);
+/* What tells this boot from others, or "". The caller frees it. */
+char *op_boot_id(void);
 /* With links resolved if the path exists. The caller frees it. */
 char *op_absolute_path(const char *path);
 /* The path of a program that is installed beside this one. The caller frees it. */
 char *op_sibling_program(const char *name);
-void op_raise_file_limit(void);
+/* On open files and locked memory, as far as this process may. */
+void op_raise_limits(void);

@@ -12,7 +12,8 @@ struct entry {
 struct op_worker {
 	pthread_t thread;
 	pthread_mutex_t lock;
-	pthread_cond_t has_work, is_idle;
+	pthread_cond_t has_work, has_run;
+	uint64_t added, finished;
 	struct entry *first, *last; /* `first` stays in the queue while it runs */
 	bool finishing;
 };
@@ -34,8 +35,8 @@ static void *work(void *argument)
 		pthread_mutex_lock(&worker->lock);
 		worker->first = entry->next;
 		free(entry);
-		if (!worker->first)
-			pthread_cond_broadcast(&worker->is_idle);
+		worker->finished++;
+		pthread_cond_broadcast(&worker->has_run);
 	}
 	pthread_mutex_unlock(&worker->lock);
 	return NULL;
@@ -48,7 +49,7 @@ struct op_worker *op_worker_start(const char *thread_name)
 
 	pthread_mutex_init(&worker->lock, NULL);
 	pthread_cond_init(&worker->has_work, NULL);
-	pthread_cond_init(&worker->is_idle, NULL);
+	pthread_cond_init(&worker->has_run, NULL);
 	sigfillset(&all);
 	pthread_sigmask(SIG_SETMASK, &all, &before);
 	if (pthread_create(&worker->thread, NULL, work, worker))
@@ -69,6 +70,7 @@ void op_worker_add(struct op_worker *worker, void (*run)(void *job), void *job)
 	else
 		worker->first = entry;
 	worker->last = entry;
+	worker->added++;
 	pthread_mutex_unlock(&worker->lock);
 	pthread_cond_signal(&worker->has_work);
 }
@@ -76,8 +78,8 @@ void op_worker_add(struct op_worker *worker, void (*run)(void *job), void *job)
 void op_worker_wait(struct op_worker *worker)
 {
 	pthread_mutex_lock(&worker->lock);
-	while (worker->first)
-		pthread_cond_wait(&worker->is_idle, &worker->lock);
+	for (uint64_t added = worker->added; worker->finished < added;)
+		pthread_cond_wait(&worker->has_run, &worker->lock);
 	pthread_mutex_unlock(&worker->lock);
 }
 

@@ -27,12 +27,10 @@ static struct op_error *ask(const struct op_session *session, const char *reques
 static struct op_error *merge_settings(const struct command *command, struct op_settings *settings,
 				       bool *changed)
 {
-	OP_AUTO_CLOSE int dir = open(command->session_dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-	uint32_t user = op_invoking_user();
+	uint32_t user = op_is_history_dir(command->session_dir) ? OP_NOBODY : op_invoking_user();
 	OP_AUTO_FREE char *uid = op_format("%u", user);
 
-	if (dir >= 0)
-		OP_TRY(op_settings_load(settings, dir));
+	OP_TRY(op_setup_load(command->session_dir, settings));
 	*changed = false;
 	for (enum op_setting i = 0; i < OP_SETTING_COUNT; i++) {
 		const char *old = settings->values[i], *fresh = command->given.values[i];
@@ -63,7 +61,8 @@ static struct op_error *store_settings(struct op_session *session,
 				       const struct op_settings *settings,
 				       const struct op_setup *setup)
 {
-	OP_TRY(op_settings_store(settings, session->dir));
+	if (!op_is_history_dir(session->path))
+		OP_TRY(op_settings_store(settings, session->dir));
 	return op_setup_share(session, setup->readers);
 }
 
@@ -158,15 +157,24 @@ static struct op_error *stop(const struct command *command)
 	return await_exit(&session);
 }
 
-static struct op_error *dump(const struct command *command)
+/* --dump and --mark. */
+static struct op_error *end_window(const struct command *command)
 {
+	OP_AUTO_FREE char *request = command->mark ? op_format(OP_REQUEST_MARK " %s", command->mark)
+						   : op_strdup(OP_REQUEST_FLUSH);
 	OP_AUTO_SESSION struct op_session session = OP_SESSION_CLOSED;
 	struct op_error *err = op_session_open(&session, command->session_dir);
 
 	if (err && err->errnum != ENOENT)
 		return err;
 	op_error_free(err);
-	return ask(&session, OP_REQUEST_FLUSH, NULL);
+	err = ask(&session, request, NULL);
+	if (err && err->errnum == ESRCH && op_is_history_dir(command->session_dir))
+		return op_remedy(err, "start the service: systemctl start opscope");
+	if (err && err->errnum == ESRCH && !access(OP_HISTORY_SESSION_DIR, F_OK))
+		return op_remedy(err,
+				 "add --history for the service, or start one with opctl --start");
+	return err;
 }
 
 /* --reset and --save: the daemon does them if there is one, because it is the only writer. */
@@ -202,14 +210,18 @@ struct op_error *command_run(const struct command *command)
 	if (command->action == LIST_EVENTS || command->action == NO_ACTION)
 		return NULL;
 	if (command->action == DUMP)
-		return dump(command);
+		return end_window(command);
+	if (command->action == VERIFY)
+		return verify_session(command->session_dir);
 	if (geteuid())
 		return op_remedy(op_fail("permission denied: only root may do this; other users "
-					 "have --dump and --list-events"),
+					 "have --dump, --verify and --list-events"),
 				 "run it with sudo, or profile one command with operf");
 	switch (command->action) {
 	case STATUS:
 		return print_status(command->session_dir);
+	case MARK:
+		return end_window(command);
 	case STOP:
 	case SHUTDOWN:
 	case DEINIT:

@@ -20,12 +20,14 @@ enum action {
 	SAVE,
 	STATUS,
 	LIST_EVENTS,
+	MARK,
+	VERIFY,
 	ACTION_COUNT,
 };
 
 struct command {
 	enum action action;
-	char *session_dir, *save_name;
+	char *session_dir, *save_name, *mark;
 	bool verbose;
 	/* A setting that is given with no value is to be removed. */
 	bool is_given[OP_SETTING_COUNT], has_settings;
@@ -44,6 +46,11 @@ struct op_error *launch_daemon(const struct op_session *session, bool paused, bo
 /* In status.c. */
 struct op_error *print_status(const char *session_dir);
 void print_events(void);
+
+/* In storage.c. */
+struct op_error *print_storage(const struct op_session *session,
+			       const struct op_settings *settings);
+struct op_error *verify_session(const char *session_dir);
 
 /* In actions.c. */
 struct op_error *command_run(const struct command *command);

@@ -1,6 +1,7 @@
 /* From opctl's command line to a command. */
 #include "opctl/opctl.h"
 
+#include "libctl/control.h"
 #include "libutil/file.h"
 
 #include <strings.h>
@@ -18,14 +19,16 @@ const struct op_tool opctl_tool = {
 };
 
 static const char *const action_flags[ACTION_COUNT] = {
-	"",	  "--init",	"--deinit", "--setup", "--start-daemon", "--start",	  "--dump",
-	"--stop", "--shutdown", "--reset",  "--save",  "--status",	 "--list-events",
+	"",	   "--init",   "--deinit",	"--setup",    "--start-daemon",
+	"--start", "--dump",   "--stop",	"--shutdown", "--reset",
+	"--save",  "--status", "--list-events", "--mark",     "--verify",
 };
 
 struct args {
 	int actions[ACTION_COUNT];
 	char **values[OP_SETTING_COUNT];
-	char **save, **session_dir, **verbose, **unsupported;
+	char **save, **mark, **verbose, **unsupported;
+	struct op_place_args place;
 	int no_vmlinux;
 };
 
@@ -52,7 +55,6 @@ static char *resolve_images(char **values)
 static char *value_of(enum op_setting setting, char **values)
 {
 	const char *last = op_last_value(values);
-	bool is_none = !strcasecmp(last, "none") || !strcasecmp(last, "default");
 
 	switch (setting) {
 	case OP_SET_EVENT:
@@ -60,10 +62,13 @@ static char *value_of(enum op_setting setting, char **values)
 		return op_join_values(values);
 	case OP_SET_IMAGE:
 		return resolve_images(values);
+	case OP_SET_CALLGRAPH:
+		return strcasecmp(last, "none") && strcasecmp(last, "default") ? op_strdup(last)
+									       : NULL;
 	case OP_SET_VMLINUX:
 		return op_absolute_path(last);
 	default:
-		return is_none ? NULL : op_strdup(last);
+		return op_setting_is_default(setting, last) ? NULL : op_strdup(last);
 	}
 }
 
@@ -87,6 +92,7 @@ static struct op_error *take_settings(struct command *command, const struct args
 static struct op_error *take_action(struct command *command, struct args *args)
 {
 	args->actions[SAVE] = args->save != NULL;
+	args->actions[MARK] = args->mark != NULL;
 	for (enum action i = INIT; i < ACTION_COUNT; i++) {
 		if (!args->actions[i] || i == SETUP)
 			continue;
@@ -105,12 +111,27 @@ static struct op_error *take_action(struct command *command, struct args *args)
 		return op_remedy(op_fail("settings cannot be combined with %s",
 					 action_flags[command->action]),
 				 "give them alone, or with --start or --start-daemon");
+	if (command->has_settings && op_is_history_dir(command->session_dir))
+		return op_remedy(op_fail("the service's settings are in " OP_SERVICE_CONFIG),
+				 "edit that file, and then run systemctl restart opscope");
 	if (command->verbose && !starts)
 		return op_remedy(op_fail("--verbose is for the daemon's log"),
 				 "give it with --start or --start-daemon");
 	if (!command->action)
 		command->action = command->has_settings ? SETUP : INIT;
 	return NULL;
+}
+
+static struct op_error *take_mark(struct command *command, char **values)
+{
+	OP_AUTO_FREE char *text = op_strdup(op_last_value(values));
+
+	command->mark = text ? op_strdup(op_trim(text)) : NULL;
+	if (!text || (*command->mark && strlen(command->mark) <= OP_LONGEST_MARK))
+		return NULL;
+	return op_remedy(
+		op_fail("the bookmark's name is %s", *command->mark ? "too long" : "empty"),
+		"give 1 to %d bytes, as in --mark='deploy 1.4'", OP_LONGEST_MARK);
 }
 
 static struct op_error *interpret(struct command *command, struct args *args,
@@ -126,8 +147,11 @@ static struct op_error *interpret(struct command *command, struct args *args,
 				 "guest can run opscope itself");
 	OP_TRY(op_check_topics(args->verbose));
 	command->verbose = args->verbose;
-	command->session_dir = op_strdup(args->session_dir ? op_last_value(args->session_dir)
-							   : OP_DAEMON_SESSION_DIR);
+	const char *session_dir = OP_DAEMON_SESSION_DIR;
+
+	OP_TRY(op_cli_session_dir(&args->place, &session_dir));
+	OP_TRY(take_mark(command, args->mark));
+	command->session_dir = op_strdup(session_dir);
 	command->save_name = op_strdup(op_last_value(args->save));
 	OP_TRY(take_settings(command, args));
 	return take_action(command, args);
@@ -156,8 +180,10 @@ struct op_error *command_parse(struct command *command, int argc, char **argv)
 		OP_SWITCH("shutdown", 'h', args.actions[SHUTDOWN], "dump and end the daemon"),
 		OP_SWITCH("deinit", '\0', args.actions[DEINIT], "the same as --shutdown"),
 		OP_SWITCH("reset", '\0', args.actions[RESET], "erase the current samples"),
-		{ "save", '\0', POPT_ARG_ARGV, &args.save, 0,
-		  "keep the current samples as session:NAME", "NAME" },
+		OP_VALUE("save", '\0', args.save, "NAME",
+			 "keep the current samples as session:NAME"),
+		OP_VALUE("mark", '\0', args.mark, "TEXT", "put a bookmark on the timeline"),
+		OP_SWITCH("verify", '\0', args.actions[VERIFY], "check the session for damage"),
 		OP_SWITCH("status", '\0', args.actions[STATUS],
 			  "show the state, the settings and the cost"),
 		OP_SWITCH("list-events", 'l', args.actions[LIST_EVENTS],
@@ -182,8 +208,8 @@ struct op_error *command_parse(struct command *command, int argc, char **argv)
 			 "record only these binaries, or all"),
 		OP_VALUE("vmlinux", '\0', args.values[OP_SET_VMLINUX], "FILE",
 			 "the kernel's image, for annotating it"),
-		{ "no-vmlinux", '\0', POPT_ARG_NONE, &args.no_vmlinux, 0,
-		  "forget it; kernel functions are still named", NULL },
+		OP_SWITCH("no-vmlinux", '\0', args.no_vmlinux,
+			  "forget it; kernel functions are still named"),
 		OP_VALUE("kernel-range", '\0', args.values[OP_SET_KERNEL_RANGE], "START,END",
 			 "name only this part of the kernel (hex)"),
 		OP_VALUE("buffer-size", '\0', args.values[OP_SET_BUFFER_SIZE], "N",
@@ -194,16 +220,23 @@ struct op_error *command_parse(struct command *command, int argc, char **argv)
 			 "empty a ring when it has room for only N"),
 		OP_VALUE("read-group", '\0', args.values[OP_SET_READ_GROUP], "GROUP",
 			 "let this group read the session, or none"),
+		OP_VALUE("window", '\0', args.values[OP_SET_WINDOW], "SECONDS",
+			 "the resolution of the history (10)"),
+		OP_VALUE("max-size", '\0', args.values[OP_SET_MAX_SIZE], "SIZE",
+			 "bound the directory (1G), or none"),
+		OP_VALUE("retain", '\0', args.values[OP_SET_RETAIN], "TIME",
+			 "remove older samples (14d), or none"),
 		HIDDEN("xen", &args.unsupported),
 		HIDDEN("active-domains", &args.unsupported),
 		HIDDEN("s390hwsampbufsize", &args.unsupported),
 		POPT_TABLEEND
 	};
-	struct poptOption others[] = { { "session-dir", '\0', POPT_ARG_ARGV, &args.session_dir, 0,
-					 "default: " OP_DAEMON_SESSION_DIR, "DIR" },
-				       { "verbose", 'V', POPT_ARG_ARGV, &args.verbose, 0,
-					 "log each window; only with a start", "[=LIST]" },
-				       POPT_TABLEEND };
+	struct poptOption others[] = {
+		OP_PLACE_OPTIONS(args.place, OP_DAEMON_SESSION_DIR),
+		OP_VALUE("verbose", 'V', args.verbose, "[=LIST]",
+			 "log each window; only with a start"),
+		POPT_TABLEEND,
+	};
 	const struct poptOption options[] = { { NULL, '\0', POPT_ARG_INCLUDE_TABLE, actions, 0,
 						"Actions, one in each call:", NULL },
 					      { NULL, '\0', POPT_ARG_INCLUDE_TABLE, settings, 0,
@@ -232,5 +265,6 @@ void command_deinit(struct command *command)
 {
 	free(command->session_dir);
 	free(command->save_name);
+	free(command->mark);
 	op_settings_deinit(&command->given);
 }

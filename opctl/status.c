@@ -28,6 +28,7 @@ static struct op_error *print_settings(const struct op_settings *settings)
 		{ OP_SET_BUFFER_WATERSHED, "CPU buffer watershed" },
 		{ OP_SET_CPU_BUFFER_SIZE, "CPU buffer size" },
 		{ OP_SET_READ_GROUP, "Read group" },
+		{ OP_SET_WINDOW, "Window" },
 	};
 	OP_AUTO(op_events_deinit) struct op_events events = { 0 };
 	unsigned separate;
@@ -53,18 +54,6 @@ static struct op_error *print_settings(const struct op_settings *settings)
 	return NULL;
 }
 
-static void print_disk_use(const struct op_session *session)
-{
-	uint64_t samples = op_tree_size(session->dir, "samples"),
-		 images = op_tree_size(session->dir, "images");
-	OP_AUTO_FREE char *all_text = op_format_size(samples + images);
-	OP_AUTO_FREE char *samples_text = op_format_size(samples);
-	OP_AUTO_FREE char *images_text = op_format_size(images);
-
-	op_say(stdout, "Disk used: %s (samples %s, kept images %s)", all_text, samples_text,
-	       images_text);
-}
-
 struct op_error *print_status(const char *session_dir)
 {
 	OP_AUTO_SESSION struct op_session session = OP_SESSION_CLOSED;
@@ -88,13 +77,11 @@ struct op_error *print_status(const char *session_dir)
 	else
 		printf("Daemon not running\n");
 	op_say(stdout, "Session-dir: %s", session.path);
-	if (session.dir >= 0)
-		OP_TRY(op_settings_load(&settings, session.dir));
+	OP_TRY(op_setup_load(session_dir, &settings));
 	OP_TRY(print_settings(&settings));
 	for (const char *line; (line = op_next_line(&rest));)
 		op_say(stdout, "%s", line);
-	print_disk_use(&session);
-	return NULL;
+	return print_storage(&session, &settings);
 }
 
 struct listed {

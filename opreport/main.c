@@ -1,10 +1,40 @@
 /* opreport: which programs and functions the samples fell in. */
 #include "opreport/request.h"
 
+#include <unistd.h>
+
 static void say_of_older(void *unused, const char *text)
 {
 	(void)unused;
 	op_note(&op_to_stderr, "in the first group: %s", text);
+}
+
+/* With no directory given, those of operf, opctl and the service. */
+static struct op_error *list_sessions(struct request *request)
+{
+	static const char *const usual[] = { OP_LOCAL_SESSION_DIR, OP_DAEMON_SESSION_DIR,
+					     OP_HISTORY_SESSION_DIR };
+	OP_AUTO(op_inventory_deinit) struct op_inventory inventory = { 0 };
+	const struct op_place_args *place = &request->args.place;
+	struct op_query query = request->args.query;
+
+	if (place->session_dir || place->history || query.spec.terms[OP_TAG_ARCHIVE].text ||
+	    query.spec.terms[OP_TAG_SESSION].text) {
+		OP_TRY(op_inventory_add(&inventory, &query));
+	} else {
+		for (size_t i = 0; i < OP_LEN(usual); i++)
+			if (!access(query.session_dir = usual[i], F_OK))
+				op_note_error(
+					query.notes,
+					op_wrap(op_inventory_add(&inventory, &query), "warning"));
+	}
+	if (!inventory.len)
+		return op_remedy(
+			op_fail("no sample files found"),
+			"record with opctl --start or operf, or give another --session-dir");
+	request->report.inventory = &inventory;
+	OP_TRY(op_cli_redirect(request->output_file));
+	return request->write(&request->report);
 }
 
 static struct op_error *run(struct request *request)
@@ -26,9 +56,11 @@ static struct op_error *run(struct request *request)
 	OP_TRY(op_cli_redirect(request->output_file));
 	OP_TRY(request->write(&request->report));
 	if (!request->names_events)
-		op_profile_explain_stand_ins(profile, query->notes);
+		op_profile_explain_basis(profile, query->notes);
 	op_profile_explain(profile, query->notes);
 	if (older) {
+		if (!request->names_events)
+			op_profile_explain_basis(older, &(struct op_notes){ say_of_older, NULL });
 		op_profile_explain(older, &(struct op_notes){ say_of_older, NULL });
 		OP_TRY(op_profile_check_whole(older));
 	}
@@ -40,5 +72,7 @@ int main(int argc, char **argv)
 	OP_AUTO(request_deinit) struct request request = { 0 };
 	struct op_error *err = request_parse(&request, argc, argv);
 
-	return op_cli_finish(&opreport_tool, err ? err : run(&request));
+	if (!err)
+		err = request.lists_sessions ? list_sessions(&request) : run(&request);
+	return op_cli_finish(&opreport_tool, err);
 }

@@ -1,15 +1,19 @@
 #include "opreport/request.h"
 
+#include "libutil/when.h"
+
 #include <unistd.h>
 
 const struct op_tool opreport_tool = {
 	.name = "opreport",
 	.synopsis = "[FLAG]... [IMAGE | TAG:VALUE]...\n"
 		    "Tags: image image-exclude lib-image lib-image-exclude event count unit-mask\n"
-		    "      cpu tgid tid cgroup session session-exclude archive",
+		    "      cpu tgid tid cgroup session session-exclude archive since until",
 	.examples =
 		"  opreport                             which programs used the CPU\n"
 		"  opreport --symbols -t 1 ./server     the hot functions of one of them\n"
+		"  opreport --timeline --since=1h       when the machine was busy\n"
+		"  opreport -l --since=03:00 --until=03:10\n"
 		"  opreport --group-by=cgroup           by systemd unit or container\n"
 		"  opreport --tree -t 1                 by call path; record with stacks first\n"
 		"  opreport -l { session:previous } { }  what changed since the last operf\n",
@@ -17,8 +21,8 @@ const struct op_tool opreport_tool = {
 
 struct flags {
 	int symbols, details, call_graph, xml, debug_info, addresses, accumulated, inlines;
-	int whole_paths, no_header, global_percent, reverse;
-	char **tree, **color, **format, **group_by, **sort, **output_file;
+	int whole_paths, no_header, global_percent, reverse, sessions;
+	char **timeline, **tree, **color, **format, **group_by, **sort, **output_file;
 };
 
 enum format {
@@ -87,6 +91,45 @@ static struct op_error *refuse_with(bool applies, const char *what, const struct
 #define REFUSE_WITH(applies, what, ...)                                                            \
 	OP_TRY(refuse_with(applies, what, (const struct flag_use[]){ __VA_ARGS__ },                \
 			   OP_LEN(((const struct flag_use[]){ __VA_ARGS__ }))))
+
+/* --timeline and --sessions, which share none of the other views' flags. */
+static struct op_error *choose_overview(const struct flags *flags, enum format format,
+					struct request *request)
+{
+	static op_report_writer *const writers[][JSON + 1] = {
+		{ op_write_timeline, NULL, op_write_timeline_csv, op_write_timeline_json },
+		{ op_write_inventory, NULL, op_write_inventory_csv, op_write_inventory_json },
+	};
+	const struct op_query_args *args = &request->args;
+	struct op_query *query = &request->args.query;
+	const char *interval = op_last_value(flags->timeline);
+	OP_AUTO_FREE char *in_format = op_format("--format=%s", format_names[format]);
+
+	REFUSE_WITH(true, flags->sessions ? "--sessions" : "--timeline",
+		    { flags->sessions && flags->timeline, "--timeline" },
+		    { flags->sessions && flags->symbols, "--symbols" },
+		    { flags->details, "--details" }, { flags->inlines, "--inlines" },
+		    { flags->call_graph, "--callgraph" }, { flags->tree, "--tree" },
+		    { flags->accumulated, "--accumulated" }, { flags->debug_info, "--debug-info" },
+		    { flags->addresses, "--show-address" }, { flags->group_by, "--group-by" },
+		    { flags->sort, "--sort" }, { flags->reverse, "--reverse-sort" },
+		    { args->compares, "a comparison" },
+		    { format == XML || format > JSON, in_format });
+	for (enum op_tag tag = 0; flags->sessions && tag < OP_TAG_KINDS; tag++)
+		if (query->spec.terms[tag].text && (tag < OP_TAG_SESSION || tag > OP_TAG_ARCHIVE))
+			return op_cli_conflict(query->spec.terms[tag].text, "--sessions");
+	if (interval && strcmp(interval, "auto") != 0 &&
+	    (!op_parse_duration(interval, OP_SECOND, &query->interval_ns) ||
+	     query->interval_ns < OP_SECOND))
+		return op_remedy(op_fail("--timeline does not take '%s'", interval),
+				 "give the length of a row, such as 10s, 5m or 1h");
+	request->write = writers[!!flags->sessions][format];
+	request->lists_sessions = flags->sessions;
+	request->names_events = format == TEXT && !flags->no_header;
+	query->has_timeline = interval;
+	query->depth = OP_DEPTH_SYMBOLS;
+	return NULL;
+}
 
 static struct op_error *check_combinations(const struct flags *flags, enum format format,
 					   const struct request *request)
@@ -164,6 +207,7 @@ static struct op_error *interpret(struct request *request, const struct flags *f
 	if (flags->group_by)
 		OP_TRY(op_cli_choose("group-by", op_last_value(flags->group_by), groupings,
 				     &by_cgroup));
+	request->args.is_quiet = flags->sessions;
 	OP_TRY(op_query_make(&request->args, words));
 	request->specification = op_list_join(words, " ");
 	request->output_file = op_strdup(op_last_value(flags->output_file));
@@ -186,6 +230,8 @@ static struct op_error *interpret(struct request *request, const struct flags *f
 	};
 	request->args.query.needs_addresses = flags->details || format == CALLGRIND;
 	OP_TRY(op_cli_color(flags->color, !request->output_file, &report->color));
+	if (flags->timeline || flags->sessions)
+		return choose_overview(flags, format, request);
 	OP_TRY(parse_sort(flags->sort, &report->sort));
 	OP_TRY(choose_view(flags, format, request));
 	OP_TRY(check_combinations(flags, format, request));
@@ -204,6 +250,9 @@ struct op_error *request_parse(struct request *request, int argc, char **argv)
 			  "each function's callers and callees"),
 		OP_VALUE("tree", '\0', flags.tree, "[=callers]",
 			 "the call tree; with =callers, bottom-up"),
+		OP_VALUE("timeline", '\0', flags.timeline, "[=INTERVAL]",
+			 "the load and the top names over time"),
+		OP_SWITCH("sessions", '\0', flags.sessions, "list what is stored"),
 		OP_VALUE("group-by", '\0', flags.group_by, "cgroup",
 			 "put each cgroup's samples apart"),
 		OP_VALUE("format", '\0', flags.format, "FORMAT",
@@ -237,6 +286,7 @@ struct op_error *request_parse(struct request *request, int argc, char **argv)
 	request->command_line = op_cli_command_line(&opreport_tool, argc, argv);
 	op_query_options(&request->args);
 	op_cli_default_value(argc, argv, "--tree", "--tree=callees");
+	op_cli_default_value(argc, argv, "--timeline", "--timeline=auto");
 	op_cli_default_value(argc, argv, "--color", "--color=always");
 
 	struct op_error *err = op_cli_parse(&opreport_tool, argc, argv, options, &words);

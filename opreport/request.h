@@ -8,6 +8,7 @@ struct request {
 	struct op_query_args args;
 	struct op_report report; /* all but its profiles */
 	op_report_writer *write;
+	bool lists_sessions;
 	bool names_events; /* the output itself says which events were stood in for */
 	char *output_file, *command_line, *specification;
 };

@@ -77,7 +77,7 @@ static struct sums read_back(const struct op_session *session)
 
 	assert_ok(op_samples_read(dir, "",
 				  &(struct op_reading){ see_segment, see_group, &sums, true,
-							&strings, NULL, &damage }));
+							&strings, NULL, &damage, NULL }));
 	sums.damaged = damage.len;
 	return sums;
 }
@@ -201,13 +201,14 @@ static void a_failed_write_is_counted_as_lost(void **state)
 	struct op_writer *writer = open_writer(&session, *state);
 	struct sums kept = { 0 }, dropped = { 0 };
 	struct rlimit before;
+	struct stat journal;
 	uint64_t seed = 6;
 
 	assert_ok(append_window(writer, &seed, 0, &kept));
 	signal(SIGXFSZ, SIG_IGN);
+	assert_int_equal(fstatat(session.samples, "current/journal", &journal, 0), 0);
 	getrlimit(RLIMIT_FSIZE, &before);
-	setrlimit(RLIMIT_FSIZE, &(struct rlimit){ op_tree_size(session.samples, OP_CURRENT) + 100,
-						  before.rlim_max });
+	setrlimit(RLIMIT_FSIZE, &(struct rlimit){ (rlim_t)journal.st_size + 100, before.rlim_max });
 	struct op_error *err = append_window(writer, &seed, 1, &dropped);
 	setrlimit(RLIMIT_FSIZE, &before);
 	expect_error(err, "cannot write to the journal");

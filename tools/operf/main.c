@@ -21,7 +21,8 @@ static const struct op_tool tool = {
 
 struct flags {
 	int system_wide, call_graph, by_thread, by_cpu, append, lazy;
-	char **pid, **session_dir, **verbose;
+	char **pid, **verbose;
+	struct op_place_args place;
 	char **values[OP_SETTING_COUNT];
 };
 
@@ -69,8 +70,7 @@ static struct op_error *interpret(const struct flags *flags, struct job *job)
 	op_settings_set(&job->settings, OP_SET_SEPARATE, separate);
 	if (wants_stacks && !flags->values[OP_SET_CALLGRAPH])
 		op_settings_set(&job->settings, OP_SET_CALLGRAPH, DEFAULT_DEPTH);
-	job->session_dir =
-		flags->session_dir ? op_last_value(flags->session_dir) : OP_LOCAL_SESSION_DIR;
+	OP_TRY(op_cli_own_session_dir(&flags->place, &job->session_dir));
 	job->append = flags->append;
 	job->verbose = flags->verbose;
 	return NULL;
@@ -113,8 +113,7 @@ int main(int argc, char **argv)
 		OP_SWITCH("separate-thread", 't', flags.by_thread,
 			  "keep each thread's samples apart"),
 		OP_SWITCH("separate-cpu", 'c', flags.by_cpu, "keep each CPU's samples apart"),
-		OP_VALUE("session-dir", 'd', flags.session_dir, "DIR",
-			 "default: ./" OP_LOCAL_SESSION_DIR),
+		OP_OWN_PLACE_OPTIONS(flags.place),
 		OP_SWITCH("append", 'a', flags.append, "add to the current samples"),
 		OP_VALUE("vmlinux", 'k', flags.values[OP_SET_VMLINUX], "FILE",
 			 "the kernel's image, for annotating it"),

@@ -99,7 +99,7 @@ struct op_error *record(const struct job *job, int *status)
 		OP_TRY(child_fork(&child, &job->command, &before));
 	signal(SIGCHLD, SIG_DFL); /* if it were ignored, the command's status would be lost */
 	signal(SIGPIPE, SIG_IGN);
-	op_raise_file_limit();
+	op_raise_limits();
 	OP_TRY(op_setup_init(&setup, &job->settings, job->pid ? job->pid : child.pid));
 	OP_TRY(open_session(job, &session));
 	setup.sampling.from_exec = !job->pid;

@@ -74,7 +74,7 @@ static struct op_error *run(struct op_query_args *args, const char *output)
 	warn_if_rebuilt(&profile->images.at[image]);
 	OP_TRY(op_cli_redirect(output));
 	fwrite(gmon.at, 1, gmon.len, stdout);
-	op_profile_explain_stand_ins(profile, args->query.notes);
+	op_profile_explain_basis(profile, args->query.notes);
 	op_profile_explain(profile, args->query.notes);
 	return op_profile_check_whole(profile);
 }

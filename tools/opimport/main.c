@@ -37,32 +37,32 @@ static struct op_error *run(struct import_job *job, const struct op_list *words)
 				 "pipe perf record -o - into it");
 	job->fd = fd;
 	job->name = is_input ? "the standard input" : words->at[0];
-	op_raise_file_limit();
+	op_raise_limits();
 	return import_recording(job);
 }
 
 int main(int argc, char **argv)
 {
-	char **session_dir = NULL;
+	struct op_place_args place = { 0 };
 	int append = 0, by_thread = 0, by_cpu = 0;
-	const struct poptOption options[] = { { "session-dir", 'd', POPT_ARG_ARGV, &session_dir, 0,
-						"default: ./" OP_LOCAL_SESSION_DIR, "DIR" },
-					      { "append", 'a', POPT_ARG_NONE, &append, 0,
-						"add to the current samples", NULL },
-					      { "separate-thread", 't', POPT_ARG_NONE, &by_thread,
-						0, "keep each thread's samples apart", NULL },
-					      { "separate-cpu", 'c', POPT_ARG_NONE, &by_cpu, 0,
-						"keep each CPU's samples apart", NULL },
-					      POPT_TABLEEND };
+	const struct poptOption options[] = {
+		OP_OWN_PLACE_OPTIONS(place),
+		OP_SWITCH("append", 'a', append, "add to the current samples"),
+		OP_SWITCH("separate-thread", 't', by_thread, "keep each thread's samples apart"),
+		OP_SWITCH("separate-cpu", 'c', by_cpu, "keep each CPU's samples apart"),
+		POPT_TABLEEND,
+	};
 	OP_AUTO_LIST struct op_list words = { 0 };
 	struct op_error *err = op_cli_parse(&tool, argc, argv, options, &words);
 	struct import_job job = {
-		.session_dir = session_dir ? op_last_value(session_dir) : OP_LOCAL_SESSION_DIR,
+
 		.append = append,
 		.separate = OP_SEPARATE_LIB | OP_SEPARATE_KERNEL |
 			    (by_thread ? OP_SEPARATE_THREAD : 0) | (by_cpu ? OP_SEPARATE_CPU : 0),
 	};
 
+	if (!err)
+		err = op_cli_own_session_dir(&place, &job.session_dir);
 	if (!err)
 		err = run(&job, &words);
 	op_cli_free_values(options);

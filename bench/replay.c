@@ -1,0 +1,188 @@
+/*
+ * Feeds the recorder the samples of a made-up busy machine, at 49 Hz with stacks, as fast as it
+ * takes them. Each binary that is given becomes a program, and a library of the others. The first
+ * runs alone for the minute in the middle. Prints how many samples there were.
+ *
+ *   replay DIRECTORY CPUS START-SECONDS LENGTH-SECONDS MAX-SIZE BINARY...
+ */
+#include "librecord/recorder.h"
+#include "libutil/file.h"
+
+#include <semaphore.h>
+#include <stdio.h>
+
+#define RATE 49
+#define WINDOW_SECONDS 10
+#define PERIOD_NS (OP_SECOND / RATE)
+#define MOST_DEPTH 32
+#define MOST_BINARIES 16
+#define FIRST_PID 5000000 /* above any real one */
+
+struct machine {
+	struct op_recorder *recorder;
+	uint64_t cpus, random, samples, spike_ns;
+	size_t count;
+	struct op_mmap maps[MOST_BINARIES];
+	struct op_elf files[MOST_BINARIES];
+};
+
+static const struct op_layout layout = { .period = PERIOD_NS };
+
+static void require(struct op_error *err)
+{
+	if (!err)
+		return;
+	fprintf(stderr, "replay: %s\n", err->message);
+	exit(EXIT_FAILURE);
+}
+
+static uint64_t number_from(const char *text)
+{
+	uint64_t number;
+
+	require(op_parse_size(text, &number) ? NULL : op_fail("'%s' is not a number", text));
+	return number;
+}
+
+static void add_binary(struct machine *machine, const char *path)
+{
+	OP_AUTO_CLOSE int fd = op_open_regular(AT_FDCWD, path, 0);
+	struct op_elf *elf = &machine->files[machine->count];
+
+	require(op_wrap(op_elf_read(fd, elf), "%s", path));
+	for (const struct op_elf_segment *at = elf->segments;
+	     at < elf->segments + elf->segment_count; at++)
+		if (at->executable)
+			machine->maps[machine->count] = (struct op_mmap){
+				.start = (machine->count + 1) << 32,
+				.size = at->file_size,
+				.file_offset = at->file_offset,
+				.build_id = op_cursor_over(elf->build_id.bytes, elf->build_id.size),
+				.path = path,
+				.executable = true,
+			};
+	machine->count++;
+}
+
+static void start_programs(struct machine *machine)
+{
+	for (uint32_t program = 0; program < machine->count; program++)
+		for (size_t i = 0; i < machine->count; i++)
+			op_recorder_feed(
+				machine->recorder,
+				&(struct op_record){
+					.type = PERF_RECORD_MMAP2,
+					.pid = FIRST_PID + program,
+					.tid = FIRST_PID + program,
+					.misc = PERF_RECORD_MISC_USER,
+					.layout = &layout,
+					.mmap = machine->maps[(program + i) % machine->count] });
+}
+
+static uint64_t next_random(struct machine *machine)
+{
+	return op_mix(1, ++machine->random * 0x9e3779b97f4a7c15);
+}
+
+/* Each function has a usual callee, and one time in eight takes one of a few others. */
+static void take_sample(struct machine *machine, uint64_t time_ns, uint32_t cpu)
+{
+	uint64_t program =
+		time_ns - machine->spike_ns < OP_MINUTE ? 0 : next_random(machine) % machine->count;
+	uint64_t function = program, chain[MOST_DEPTH + 1], *frame = chain + OP_LEN(chain);
+
+	do {
+		uint64_t dice = next_random(machine);
+
+		function = op_mix(function, dice % 8 ? 0 : dice >> 62) % 20000;
+		const struct op_mmap *map =
+			&machine->maps[(program + (function % 4 ? 0 : function / 4)) %
+				       machine->count];
+
+		*--frame = map->start + 1 + op_mix(function, 0) % (map->size - 64);
+	} while (frame > chain + 1 && (frame > chain + MOST_DEPTH - 8 || function % 8));
+	uint64_t leaf = *frame += next_random(machine) % 16 * 3;
+
+	*--frame = PERF_CONTEXT_USER;
+	op_recorder_feed(
+		machine->recorder,
+		&(struct op_record){
+			time_ns, PERF_RECORD_SAMPLE, FIRST_PID + (uint32_t)program,
+			FIRST_PID + (uint32_t)program, cpu, PERF_RECORD_MISC_USER, &layout,
+			.sample = { leaf, PERIOD_NS,
+				    .chain = op_cursor_over(
+					    frame, (size_t)(chain + OP_LEN(chain) - frame) *
+							   sizeof *frame) } });
+	machine->samples++;
+}
+
+static void on_disk(void *done, struct op_error *err, struct op_counts *totals)
+{
+	(void)totals;
+	require(err);
+	sem_post(done);
+}
+
+/* It waits for the disk, which a real machine would give ten seconds. */
+static void run_window(struct machine *machine, uint64_t start_ns)
+{
+	sem_t done;
+
+	for (uint64_t tick = 0; tick < (uint64_t)RATE * WINDOW_SECONDS; tick++)
+		for (uint32_t cpu = 0; cpu < machine->cpus; cpu++)
+			take_sample(machine, start_ns + tick * PERIOD_NS, cpu);
+	sem_init(&done, 0, 0);
+	op_recorder_advance(machine->recorder, start_ns + WINDOW_SECONDS * OP_SECOND);
+	op_recorder_flush(machine->recorder, OP_FLUSH_WINDOW, on_disk, &done);
+	sem_wait(&done);
+}
+
+static void say(void *unused, const char *text)
+{
+	(void)unused;
+	fprintf(stderr, "%s\n", text);
+}
+
+int main(int argc, char **argv)
+{
+	require(argc > 6 && argc <= 6 + MOST_BINARIES ? NULL : op_fail("see bench/replay.c"));
+	OP_AUTO_SESSION struct op_session session = OP_SESSION_CLOSED;
+	struct op_import import = { .foreign = true };
+	const struct op_notes notes = { say, NULL };
+	uint64_t length_ns = number_from(argv[4]) * OP_SECOND;
+	struct machine machine = { .cpus = number_from(argv[2]),
+				   .random = number_from(argv[3]) << 24,
+				   .spike_ns = length_ns / 2 / OP_MINUTE * OP_MINUTE };
+	struct op_recording how = { &session,
+				    OP_CURRENT,
+				    { .machine = { .host = "busy",
+						   .cpu_model = "made up",
+						   .cpu_count = (uint32_t)machine.cpus },
+				      .separate = OP_SEPARATE_LIB | OP_SEPARATE_KERNEL,
+				      .stack_depth = 2 * MOST_DEPTH,
+				      .event_count = 1,
+				      .events[0] = { "cpu-clock", "CPU time", "", "ns",
+						     .period = PERIOD_NS, .frequency = RATE,
+						     .kernel = true, .user = true } },
+				    .window_ns = 365 * OP_DAY,
+				    .import = &import,
+				    .notes = &notes };
+
+	for (int i = 6; i < argc; i++)
+		add_binary(&machine, argv[i]);
+	require(op_session_create(&session, argv[1]));
+	require(op_session_lock(&session));
+	session.keeper = op_keeper_start(
+		&session, (struct op_limits){ .bytes = number_from(argv[5]) }, &notes);
+	require(op_recorder_open(&how, &machine.recorder));
+	op_recorder_begin(machine.recorder, 0, number_from(argv[3]) * OP_SECOND);
+	start_programs(&machine);
+	for (uint64_t at_ns = 0; at_ns < length_ns; at_ns += WINDOW_SECONDS * OP_SECOND) {
+		run_window(&machine, at_ns);
+		op_failed(op_keeper_admit(session.keeper, 0)); /* and for room */
+	}
+	require(op_recorder_close(machine.recorder));
+	op_keeper_stop(session.keeper);
+	printf("%" PRIu64 "\n", machine.samples);
+	return EXIT_SUCCESS;
+}

@@ -1,0 +1,125 @@
+/* --timeline as text: a row for each interval, with the bookmarks and gaps between them. */
+#include "libpp/timeline.h"
+#include "libformat/text.h"
+#include "libutil/when.h"
+
+#define BAR "####################"
+#define SHOWN_LEADERS 2
+#define LONGEST_NAME 28
+
+static void put_name(struct op_buffer *out, const char *name, bool is_whole)
+{
+	size_t length = strlen(name);
+
+	if (is_whole || length <= LONGEST_NAME) {
+		op_put(out, name, length);
+		return;
+	}
+	for (length = LONGEST_NAME - 2; length && (name[length] & 0xc0) == 0x80;)
+		length--; /* not in the middle of a character */
+	op_put_format(out, "%.*s..", (int)length, name);
+}
+
+static void put_leaders(const struct op_report *report, struct op_text_line *line,
+			const struct op_timeline_row *row, bool of_symbols)
+{
+	const struct op_leader *leaders = of_symbols ? row->symbols : row->applications;
+	OP_AUTO_FREE struct op_buffer text = { 0 };
+
+	for (size_t i = 0; i < SHOWN_LEADERS && leaders[i].weight; i++) {
+		double percent = op_percent(leaders[i].weight, row->weight);
+
+		if (i && percent < OP_MAX(report->threshold, 0.5))
+			break;
+		op_put(&text, ", ", i ? 2 : 0);
+		put_name(&text,
+			 of_symbols ? op_profile_symbol_name(report->profile, leaders[i].number)
+				    : op_profile_image_name(report->profile, leaders[i].number,
+							    report->whole_paths),
+			 report->whole_paths);
+		op_put_format(&text, " %.0f%%", percent);
+	}
+	if (text.len)
+		op_line_field(line, of_symbols ? 0 : 40, op_buffer_text(&text));
+}
+
+static void put_row(const struct op_report *report, struct op_text_line *line,
+		    const struct op_timeline_row *row)
+{
+	struct op_time_text time = op_time_text(row->interval->span.from_wall_ns + OP_SEAMLESS_NS);
+	int width = (int)strlen(BAR), filled = (int)(row->height * width + 0.5);
+	OP_AUTO_FREE char *load =
+		row->load < 0 ? op_strdup("    -") : op_format("%5.1f", row->load);
+	OP_AUTO_FREE char *bar = op_format("|%-*.*s|", width, filled, BAR);
+
+	*strrchr(time.text, ' ') = '\0';
+	op_line_field(line, 21, time.text);
+	op_line_field(line, 7, load);
+	op_line_field(line, 0, bar);
+	op_line_number(line, 9, row->samples);
+	put_leaders(report, line, row, false);
+	put_leaders(report, line, row, true);
+	op_line_end(line, report->out);
+}
+
+static void put_remark(FILE *out, char *owned)
+{
+	op_put_owned_line(out, "-- ", owned);
+}
+
+static void put_changes(const struct op_report *report, const struct op_interval *before,
+			const struct op_interval *next)
+{
+	uint64_t end_ns = before->span.until_wall_ns, start_ns = next->span.from_wall_ns;
+	uint64_t distance_ns = op_distance(end_ns, start_ns);
+
+	if (distance_ns >= OP_SEAMLESS_NS)
+		put_remark(report->out,
+			   op_format(start_ns > end_ns ? "gap of %s" : "the clock goes back by %s",
+				     op_duration_text(distance_ns).text));
+	if (op_zone_offset_ns(before->span.from_wall_ns) != op_zone_offset_ns(start_ns))
+		put_remark(report->out, op_format("local time is now %s",
+						  strrchr(op_time_text(start_ns).text, ' ') + 1));
+	if (before->event != next->event)
+		put_remark(report->out,
+			   op_format("the event is now %s:%" PRIu64,
+				     report->profile->events.at[next->event].info.name,
+				     op_profile_event_count(report->profile, next->event)));
+}
+
+static void put_heading(const struct op_report *report, struct op_text_line *line)
+{
+	OP_AUTO_FREE char *every =
+		op_format("every %s", op_duration_text(report->profile->interval_ns).text);
+
+	op_put_header(report->out, "", report->profile, NULL);
+	op_line_field(line, 21, every);
+	op_line_field(line, 30, "load %");
+	op_line_field(line, 9, "samples");
+	op_line_field(line, 40, "top applications");
+	op_line_field(line, 0, "top symbols");
+	op_line_end(line, report->out);
+}
+
+struct op_error *op_write_timeline(const struct op_report *report)
+{
+	OP_AUTO_FREE struct op_timeline_row *rows = op_timeline_rows(report->profile);
+	OP_AUTO_FREE struct op_text_line line = { 0 };
+
+	if (!report->no_header)
+		put_heading(report, &line);
+	for (size_t i = 0; i < report->profile->intervals.len; i++) {
+		const struct op_interval *interval = rows[i].interval;
+
+		if (i)
+			put_changes(report, rows[i - 1].interval, interval);
+		if (interval->span.until_wall_ns > interval->span.from_wall_ns || rows[i].samples)
+			put_row(report, &line, &rows[i]);
+		if (interval->lost)
+			put_remark(report->out,
+				   op_format("%" PRIu64 " samples were lost", interval->lost));
+		if (interval->mark)
+			put_remark(report->out, op_format("mark:%s", interval->mark));
+	}
+	return NULL;
+}

@@ -1,0 +1,31 @@
+/* A profile by intervals of time, each with its load and with what ran most in it. */
+#pragma once
+
+#include "libpp/profile.h"
+
+#define OP_MOST_LEADERS 3
+
+struct op_leader {
+	uint32_t number; /* of an image or a symbol */
+	uint64_t weight; /* 0 after the last */
+};
+
+struct op_timeline_row {
+	const struct op_interval *interval;
+	uint64_t samples, weight;
+	double load;   /* percent of all the CPUs; negative if the event does not tell */
+	double height; /* from 0 to 1, which is the busiest row */
+	struct op_leader applications[OP_MOST_LEADERS], symbols[OP_MOST_LEADERS];
+};
+
+/* A row for each of `profile->intervals`. The caller frees the array. */
+struct op_timeline_row *op_timeline_rows(const struct op_profile *profile);
+
+/* Internal. A round length that gives a screen or so of rows. */
+uint64_t op_timeline_interval_for(uint64_t span_ns, uint64_t window_ns);
+/*
+ * Internal. Adds a window to the last interval or to a new one, and returns its number. `event` is
+ * the segment's own number for the event that is shown, and `profile_event` the profile's.
+ */
+uint32_t op_timeline_add(struct op_profile *profile, const struct op_header *header,
+			 const struct op_window *window, size_t event, uint32_t profile_event);

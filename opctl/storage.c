@@ -1,0 +1,90 @@
+/* What opctl shows of a session's disk: how full it is, and whether it is whole. */
+#include "opctl/opctl.h"
+
+#include "libdb/verify.h"
+#include "libutil/file.h"
+#include "libutil/when.h"
+
+static void print_disk_use(const struct op_session *session)
+{
+	uint64_t samples = op_disk_use(session->dir, "samples"),
+		 images = op_disk_use(session->dir, "images");
+	OP_AUTO_FREE char *all_text = op_format_size(samples + images);
+	OP_AUTO_FREE char *samples_text = op_format_size(samples);
+	OP_AUTO_FREE char *images_text = op_format_size(images);
+
+	op_say(stdout, "Disk used: %s (samples %s, kept images %s)", all_text, samples_text,
+	       images_text);
+}
+
+static void print_forecast(const struct op_census *census, const struct op_limits *limits)
+{
+	struct op_forecast forecast = op_census_forecast(census, limits);
+
+	if (!forecast.in_all_ns)
+		puts("Room for: not known until something is recorded");
+	else if (limits->age_ns && forecast.in_all_ns >= limits->age_ns)
+		printf("Room for: all %s at this rate, with at least %s as recorded\n",
+		       op_duration_text(limits->age_ns).text,
+		       op_duration_text(OP_MIN(forecast.as_recorded_ns, limits->age_ns)).text);
+	else
+		printf("Room for: %s %s at this rate, with %s as recorded and the rest coarser\n",
+		       forecast.is_least ? "at least" : "about",
+		       op_duration_text(forecast.in_all_ns).text,
+		       op_duration_text(forecast.as_recorded_ns).text);
+}
+
+struct op_error *print_storage(const struct op_session *session, const struct op_settings *settings)
+{
+	OP_AUTO(op_census_deinit) struct op_census census = { 0 };
+	const struct op_outlines *stored = &census.current;
+	struct op_limits limits;
+
+	print_disk_use(session);
+	OP_TRY(op_setup_limits(settings, &limits));
+	OP_AUTO_FREE char *size = op_format_size(limits.bytes);
+
+	printf("Limits: max-size %s, retain %s\n", limits.bytes ? size : "none",
+	       limits.age_ns ? op_duration_text(limits.age_ns).text : "none");
+	if (session->samples >= 0 && session->images >= 0)
+		OP_TRY(op_census_take(&census, session, &limits));
+	if (stored->len)
+		printf("History: %s to %s\n", op_time_text(stored->at->start_wall_ns).text,
+		       op_time_text(stored->at[stored->len - 1].closed_wall_ns).text);
+	if (!limits.bytes)
+		return NULL;
+	print_forecast(&census, &limits);
+	OP_AUTO_FREE char *saved = op_format_size(census.saved_bytes);
+
+	if (op_census_limit(&census, &limits) > limits.bytes)
+		printf("Saved sessions take %s and are never removed, so the directory may outgrow "
+		       "max-size\n",
+		       saved);
+	return NULL;
+}
+
+struct op_error *verify_session(const char *session_dir)
+{
+	OP_AUTO_SESSION struct op_session session = OP_SESSION_CLOSED;
+	OP_AUTO(op_verdict_deinit) struct op_verdict verdict = { 0 };
+
+	OP_TRY(op_session_open(&session, session_dir));
+	if (session.samples < 0)
+		return op_remedy(op_fail("%s is no session directory", session.path),
+				 "give another --session-dir, or --history");
+	OP_TRY(op_verify(&session, &verdict));
+	OP_EACH (line, verdict.damage)
+		op_say(stdout, "%s", *line);
+	OP_EACH (line, verdict.remarks)
+		op_say(stdout, "note: %s", *line);
+	op_say(stdout,
+	       "Checked %s: %" PRIu64 " segments, %" PRIu64 " windows, %" PRIu64
+	       " samples, %" PRIu64 " kept images.",
+	       session.path, verdict.segments, verdict.windows, verdict.samples, verdict.images);
+	if (verdict.damage.len)
+		return op_remedy(op_fail("damaged files: %zu", verdict.damage.len),
+				 "reports read all the rest. Restore those files from a backup; or "
+				 "remove a damaged image, and a new daemon copies it again");
+	puts("Nothing is damaged.");
+	return NULL;
+}
