@@ -159,6 +159,12 @@ struct op_error *op_settings_store(const struct op_settings *settings, int sessi
 	for (enum op_setting i = 0; i < OP_SETTING_COUNT; i++)
 		if (settings->values[i])
 			op_put_format(&text, "%s=%s\n", keys[i], settings->values[i]);
+	OP_AUTO_FREE struct op_buffer stored = { 0 };
+
+	/* So that a full disk does not keep the daemon from starting. */
+	if (!op_failed(op_read_file(session_dir, OP_CONFIG_FILE, OP_MIB, &stored)) &&
+	    !strcmp(op_buffer_text(&stored), op_buffer_text(&text)))
+		return NULL;
 	unlinkat(session_dir, aside, 0);
 
 	OP_AUTO_CLOSE int fd =

@@ -109,21 +109,26 @@ void op_census_deinit(struct op_census *census)
 	free(census->images.at);
 }
 
-uint64_t op_census_grain_share(const struct op_census *census, const struct op_limits *limits)
+static uint64_t room_for_samples(const struct op_census *census, const struct op_limits *limits)
 {
 	uint64_t goal = op_census_goal(census, limits), others = census->total_bytes;
 
 	OP_EACH (outline, census->current)
 		others -= OP_MIN(others, outline->disk_bytes);
-	/* Where images take nearly all the room, coarser samples would gain nothing. */
-	return OP_MAX(goal - OP_MIN(goal, others), limits->bytes / 4) / OP_GRAIN_COUNT;
+	return OP_MAX(goal - OP_MIN(goal, others), limits->bytes / 8);
+}
+
+uint64_t op_census_grain_share(const struct op_census *census, const struct op_limits *limits)
+{
+	return room_for_samples(census, limits) / OP_GRAIN_COUNT;
 }
 
 struct op_forecast op_census_forecast(const struct op_census *census,
 				      const struct op_limits *limits)
 {
 	double bytes[OP_GRAIN_COUNT] = { 0 }, spans_ns[OP_GRAIN_COUNT] = { 0 };
-	double share = (double)op_census_grain_share(census, limits), each_ns = 0, all_ns = 0;
+	double share = (double)op_census_grain_share(census, limits), ns_a_byte = 0, all_ns = 0;
+	double left = (double)room_for_samples(census, limits);
 	struct op_forecast forecast = { 0 };
 
 	OP_EACH (outline, census->current) {
@@ -132,15 +137,19 @@ struct op_forecast op_census_forecast(const struct op_census *census,
 		bytes[grain] += (double)outline->disk_bytes;
 		spans_ns[grain] += (double)outline->recorded_ns;
 	}
+	forecast.is_least = bytes[OP_GRAIN_HOURS] <= 0;
 	for (size_t grain = 0; grain < OP_GRAIN_COUNT; grain++) {
+		double room = grain == OP_GRAIN_HOURS ? OP_MAX(left, share)
+			      : forecast.is_least     ? share
+						      : bytes[grain];
+
 		if (bytes[grain] > 0)
-			each_ns = OP_MIN(share * spans_ns[grain] / bytes[grain],
-					 LONGEST_FORECAST_NS / OP_GRAIN_COUNT);
+			ns_a_byte = spans_ns[grain] / bytes[grain];
+		all_ns = OP_MIN(all_ns + room * ns_a_byte, LONGEST_FORECAST_NS);
+		left -= room;
 		if (grain == OP_GRAIN_RECORDED)
-			forecast.as_recorded_ns = (uint64_t)each_ns;
-		all_ns += each_ns;
+			forecast.as_recorded_ns = (uint64_t)all_ns;
 	}
 	forecast.in_all_ns = (uint64_t)all_ns;
-	forecast.is_least = bytes[OP_GRAIN_HOURS] <= 0;
 	return forecast;
 }

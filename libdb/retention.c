@@ -73,10 +73,11 @@ static struct op_error *remove_oldest(struct pass *pass, const char *why)
 {
 	struct op_outline oldest = *pass->census.current.at;
 
-	OP_TRY(remove_segments(pass, 0, 1));
+	/* First, so that no crash can keep it from the log. */
 	op_note(pass->how->notes, "removed %s to %s, %" PRIu64 " samples: %s",
 		op_time_text(oldest.start_wall_ns).text, op_time_text(oldest.end_wall_ns).text,
 		oldest.samples, why);
+	OP_TRY(remove_segments(pass, 0, 1));
 	remove_images(pass, oldest.name.last + 1);
 	return NULL;
 }

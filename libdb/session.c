@@ -192,6 +192,9 @@ int op_session_lock_holder(const struct op_session *session)
 struct op_error *op_session_make_set(const struct op_session *session, const char *set, int *dir)
 {
 	OP_TRY(op_wrap(make_folder(session->samples, set, 0755, dir), "%s/samples", session->path));
+	OP_AUTO_FREE char *path = op_format("%s/samples/%s", session->path, set);
+
+	OP_TRY(check_private(*dir, path));
 	return fsync(session->samples) ? op_fail_errno("cannot sync %s/samples", session->path)
 				       : NULL;
 }

@@ -50,6 +50,15 @@ static struct op_error *open_set(struct op_writer *writer)
 	return continue_set(writer);
 }
 
+static struct op_error *explain(const struct op_writer *writer, struct op_error *err)
+{
+	if (err && err->remedy)
+		return op_wrap(err, "%s", writer->session->path);
+	return op_remedy(op_wrap(err, "%s", writer->session->path),
+			 "make that disk writable and free some space there, or choose another "
+			 "--session-dir");
+}
+
 struct op_error *op_writer_open(const struct op_session *session, const char *set,
 				const struct op_header *header, struct op_writer **out)
 {
@@ -58,11 +67,12 @@ struct op_error *op_writer_open(const struct op_session *session, const char *se
 	*writer = (struct op_writer){
 		.session = session, .set = set, .header = *header, .set_dir = -1, .journal = -1
 	};
-	struct op_error *err = open_set(writer);
+	struct op_error *err = explain(writer, open_set(writer));
+
+	*out = err ? NULL : writer;
 
 	if (err)
 		op_writer_free(writer);
-	*out = err ? NULL : writer;
 	return err;
 }
 
@@ -140,8 +150,7 @@ struct op_error *op_writer_append(struct op_writer *writer, struct op_commit *co
 		writer->dropped[i] = (struct op_counts){ .lost = counts[i].samples + counts[i].lost,
 							 .filtered = counts[i].filtered,
 							 .throttled = counts[i].throttled };
-	return op_remedy(op_wrap(err, "%s", writer->session->path),
-			 "free some space there, or choose another --session-dir");
+	return explain(writer, err);
 }
 
 struct op_error *op_writer_seal(struct op_writer *writer)
@@ -154,7 +163,7 @@ struct op_error *op_writer_seal(struct op_writer *writer)
 	op_close_at(&writer->journal);
 	writer->stored = (struct op_table_sizes){ 0 };
 	writer->unwritten.len = 0;
-	return set_dir < 0 ? NULL : op_wrap(op_seal_journal(set_dir), "%s", writer->session->path);
+	return set_dir < 0 ? NULL : explain(writer, op_seal_journal(set_dir));
 }
 
 void op_writer_free(struct op_writer *writer)

@@ -205,7 +205,9 @@ static void add_windows(struct loader *loader, const struct op_segment *segment,
 			if (!loader->events_refused[i])
 				op_counts_add(&profile->events.at[loader->events[i]].counts,
 					      &window->counts[i]);
-		if (profile->query->has_timeline && first_event < segment->header.event_count)
+		if (profile->query->has_timeline && first_event < segment->header.event_count &&
+		    (window->length_ns || window->mark || window->counts[first_event].samples ||
+		     !profile->intervals.len))
 			*interval = op_timeline_add(profile, &segment->header, window, first_event,
 						    loader->events[first_event]);
 	}

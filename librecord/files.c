@@ -5,6 +5,7 @@
 #include "libutil/file.h"
 
 #include <elf.h>
+#include <fnmatch.h>
 #include <sys/auxv.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -44,6 +45,21 @@ void op_files_deinit(struct op_files *files)
 	op_object_release(files->own_vdso);
 	op_close_at(&files->own_root);
 	free(files->audience.groups.at);
+}
+
+bool op_files_allow(const struct op_files *files, struct op_object *object)
+{
+	if (files->only_images && !object->passes_filter) {
+		object->passes_filter = -1;
+		OP_EACH (pattern, *files->only_images)
+			if (!strcmp(*pattern, object->path) ||
+			    !fnmatch(*pattern,
+				     strchr(*pattern, '/') ? object->path
+							   : op_base_name(object->path),
+				     0))
+				object->passes_filter = 1;
+	}
+	return object->passes_filter >= 0;
 }
 
 static bool is_anonymous(const char *path)
@@ -227,7 +243,7 @@ static struct op_object *find_live(struct op_files *files, const struct op_mappe
 	struct op_object *object = op_files_adopt(files, path, root, &fd);
 
 	object->holder_pid = by->pid;
-	if (is_worth_keeping_at_once(files, object, by))
+	if (is_worth_keeping_at_once(files, object, by) && op_files_allow(files, object))
 		want(files, object, by->pid, by->tid, OP_KEEP_AT_ONCE);
 	return remember(files, op_mix(name_key, info.st_dev), object);
 }

@@ -20,7 +20,8 @@ struct op_files {
 	struct op_store *store;
 	struct op_keeper *keeper;
 	int images_dir, own_root;
-	struct op_import *import; /* NULL while recording */
+	struct op_import *import;	   /* NULL while recording */
+	const struct op_list *only_images; /* paths or globs; NULL for all */
 	struct op_audience audience;
 	struct op_map by_key;
 	struct op_object *own_vdso;
@@ -31,6 +32,7 @@ void op_files_init(struct op_files *files, const struct op_session *session, str
 		   struct op_import *import);
 void op_files_deinit(struct op_files *files);
 
+bool op_files_allow(const struct op_files *files, struct op_object *object); /* By `only_images`. */
 /* A reference to the mapping's object, which may be unnamed; NULL for anonymous memory. */
 struct op_object *op_files_find(struct op_files *files, const struct op_mapper *by,
 				const struct op_mmap *map);

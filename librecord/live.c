@@ -255,6 +255,11 @@ struct op_error *op_live_open(const struct op_sampling *sampling,
 		op_sampler_close(sampler);
 		return err;
 	}
+	if (sampler->shrink && sampling->pid < 0)
+		op_note(recording->notes,
+			"warning: the rings are %u times smaller than planned, so samples may be "
+			"lost; raise the limit on locked memory (ulimit -l)",
+			1U << sampler->shrink);
 	if (sampling->from_exec)
 		op_recorder_load_kernel(recorder);
 	bool copies_stacks = sampling->unwind == OP_UNWIND_CFI;

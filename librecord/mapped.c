@@ -39,6 +39,10 @@ static bool is_as_mapped(int fd, const struct op_mapper *by, const struct op_mma
 	uint64_t changed_ns =
 		op_timespec_ns(info.st_ctim) + (trust == AFTER_EXIT ? FILE_TIME_STEP_NS : 0);
 
+	/* It changed before the clock was set back, which was before this mapping. */
+	if (changed_ns <= by->left_wall_ns &&
+	    op_timespec_ns(info.st_ctim) > op_clock_ns(CLOCK_REALTIME))
+		return true;
 	/* Removing or renaming a file changes its ctime alone. */
 	return !by->wall_ns || trust == GROWING || changed_ns <= by->wall_ns ||
 	       (trust == STILL_MAPPED && op_timespec_ns(info.st_mtim) <= by->wall_ns);

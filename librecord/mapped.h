@@ -6,7 +6,8 @@
 /* Who mapped it, and when. */
 struct op_mapper {
 	uint32_t pid, tid, parent_pid;
-	uint64_t wall_ns; /* 0 if the mapping was read from /proc just now */
+	uint64_t wall_ns;      /* 0 if the mapping was read from /proc just now */
+	uint64_t left_wall_ns; /* the latest time that the clock was set back from, or 0 */
 };
 
 /*

@@ -174,7 +174,7 @@ static void apply_mmap(struct op_processes *all, struct op_process *process,
 		       const struct op_record *record)
 {
 	struct op_mapper by = { record->pid, record->tid, process->parent_pid,
-				record->time_ns + all->wall_offset_ns };
+				record->time_ns + all->wall_offset_ns, all->left_wall_ns };
 	struct op_mapping mapping = op_process_resolve(all, process, &by, &record->mmap);
 	const struct op_mapping *beneath =
 		op_space_overlap(&process->space, mapping.start, mapping.end);

@@ -35,6 +35,7 @@ struct op_processes {
 	struct op_object *unmapped; /* also the application of a process that nothing is known of */
 	uint64_t doubts, doubt_until_ns, swept_ns;
 	uint64_t wall_offset_ns; /* the owner keeps this current */
+	uint64_t left_wall_ns;	 /* the latest time that the clock was set back from, or 0 */
 	bool saw_jit_map;	 /* set by a sample in code that has a growing map */
 };
 

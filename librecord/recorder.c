@@ -6,8 +6,6 @@
 #include "librecord/tally.h"
 #include "libutil/clock.h"
 
-#include <fnmatch.h>
-
 #define SEGMENT_NS OP_HOUR
 #define CLOCK_STEP_NS (OP_SECOND / 2) /* less may be a delay between the readings of two clocks */
 #define SEGMENT_MOST_ROWS 2000000     /* sealing holds them in memory, a few bytes each */
@@ -72,26 +70,13 @@ struct op_error *op_recorder_open(const struct op_recording *how, struct op_reco
 					       .range_start = how->kernel_range[0],
 					       .range_end = how->kernel_range[1] };
 	op_files_init(&recorder->files, how->session, store, how->import);
+	if (how->only_images && how->only_images->len)
+		recorder->files.only_images = how->only_images;
 	op_processes_init(&recorder->processes, &recorder->files, &recorder->kernel);
 	if (how->header.stack_depth)
 		recorder->stacks = op_stacks_new(&recorder->processes, &how->header, how->notes);
 	*out = recorder;
 	return NULL;
-}
-
-static bool passes_filter(const struct op_recorder *recorder, struct op_object *object)
-{
-	if (!object->passes_filter) {
-		object->passes_filter = -1;
-		OP_EACH (pattern, *recorder->how.only_images)
-			if (!strcmp(*pattern, object->path) ||
-			    !fnmatch(*pattern,
-				     strchr(*pattern, '/') ? object->path
-							   : op_base_name(object->path),
-				     0))
-				object->passes_filter = 1;
-	}
-	return object->passes_filter > 0;
 }
 
 static const char *cgroup_of(struct op_recorder *recorder, struct op_process *process,
@@ -148,10 +133,8 @@ static void count(struct op_recorder *recorder, struct op_process *process,
 		  struct op_object *application, const struct placed *sample)
 {
 	struct op_counts *counts = &recorder->tally.window.counts[sample->event];
-	const struct op_list *only = recorder->how.only_images;
-
-	if (only && only->len && !passes_filter(recorder, application) &&
-	    !passes_filter(recorder, sample->leaf.object)) {
+	if (!op_files_allow(&recorder->files, application) &&
+	    !op_files_allow(&recorder->files, sample->leaf.object)) {
 		counts->filtered++;
 		return;
 	}
@@ -202,9 +185,35 @@ static struct op_frame place_leaf(struct op_recorder *recorder, struct op_proces
 	return leaf.object ? leaf : (struct op_frame){ recorder->processes.unmapped, 0 };
 }
 
+/* Where that can be told before it is placed, its binaries are not copied and its stack is not
+ * read. */
+static bool is_plainly_filtered(struct op_recorder *recorder, struct op_process *process,
+				const struct op_record *record)
+{
+	uint64_t address = record->sample.address;
+
+	if (!recorder->files.only_images || !process->application ||
+	    op_files_allow(&recorder->files, process->application))
+		return false;
+	const struct op_mapping *mapping = op_space_find(&process->space, address);
+	struct op_object *leaf =
+		op_record_in_kernel(record)
+			? op_kernel_place(&recorder->kernel, address, record->time_ns).object
+		: mapping ? mapping->object
+			  : NULL;
+
+	return leaf && !op_files_allow(&recorder->files, leaf);
+}
+
 static void take_sample(struct op_recorder *recorder, const struct op_record *record)
 {
 	struct op_process *process = op_processes_sampled(&recorder->processes, record->pid);
+
+	if (is_plainly_filtered(recorder, process, record)) {
+		process->in_exec &= op_record_in_kernel(record);
+		recorder->tally.window.counts[record->layout->event].filtered++;
+		return;
+	}
 	struct placed sample = {
 		.leaf = place_leaf(recorder, process, record),
 		.time_ns = record->time_ns,
@@ -320,6 +329,10 @@ static void follow_wall_clock(struct op_recorder *recorder, uint64_t offset_ns)
 	if (!recorder->is_open || op_distance(offset_ns, recorder->wall_offset_ns) < CLOCK_STEP_NS)
 		return;
 	close_window(recorder, recorder->now_ns, false);
+	if (offset_ns < recorder->wall_offset_ns)
+		recorder->processes.left_wall_ns =
+			OP_MAX(recorder->processes.left_wall_ns,
+			       recorder->now_ns + recorder->wall_offset_ns);
 	recorder->wall_offset_ns = offset_ns;
 	open_window(recorder, recorder->now_ns);
 }

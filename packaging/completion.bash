@@ -6,6 +6,7 @@ _opscope_sessions() {
 	[ -d opscope_data ] && dir=opscope_data
 	for word in "$@"; do
 		[[ $word == --session-dir=* ]] && dir=${word#*=}
+		[[ $word == --history ]] && dir=/var/lib/opscope-history
 		[[ $previous == --session-dir ]] && dir=$word
 		previous=$word
 	done
@@ -27,6 +28,7 @@ _opscope_choices() {
 	--color=) echo auto always never ;;
 	--group-by=) echo cgroup ;;
 	--tree=) echo callers ;;
+	--since= | --until=) echo now today yesterday mark: ;;
 	esac | tr ' ' '\n'
 }
 

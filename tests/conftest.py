@@ -47,6 +47,11 @@ def session(work):
     return Session(work / "session")
 
 
+@pytest.fixture
+def in_utc(monkeypatch):
+    monkeypatch.setenv("TZ", "UTC")
+
+
 @pytest.fixture(scope="session")
 def recorded(tools):
     """One recording of the 60:30:10 workload, with stacks, CPUs and threads. Do not change it."""

@@ -2,10 +2,12 @@
 import collections
 import csv
 import io
+import json
 import os
 import platform
 import shutil
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
@@ -15,6 +17,9 @@ BUILD = Path(os.environ.get("OPSCOPE_BUILD", ROOT / "build/out"))
 SHARED = ROOT.parent / "shared"
 WORKLOADS = ROOT / "tests/workloads"
 SUDOER, STRANGER = 61001, 61002  # users that need no account
+MB = 1 << 20
+NIGHT = 1768014000  # 2026-01-10 03:00 UTC
+SAMPLES_A_MINUTE = 4 * 49 * 60  # in a replayed history
 
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
 needs_x86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="the workload is x86-64 code")
@@ -75,6 +80,17 @@ def resume(process):
     assert process.returncode == 0
 
 
+def wait_until(condition, seconds=30):
+    end = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < end
+        time.sleep(0.02)
+
+
+def disk_use(path):
+    return int(run("du", "-sB1", path, status=None).out.split()[0])
+
+
 def share(counts, *names):
     return 100 * sum(counts[name] for name in names) / sum(counts.values())
 
@@ -82,11 +98,12 @@ def share(counts, *names):
 class Session:
     """A session directory, and the tools pointed at it."""
 
-    def __init__(self, path):
+    def __init__(self, path, inside=()):
         self.path = Path(path)
+        self.inside = inside  # a command that enters the namespace where it is
 
     def tool(self, name, *args, **options):
-        return run(name, f"--session-dir={self.path}", *args, **options)
+        return run(*self.inside, name, f"--session-dir={self.path}", *args, **options)
 
     def ctl(self, *args, **options):
         return self.tool("opctl", *args, **options)
@@ -106,6 +123,20 @@ class Session:
 
     def pid(self):
         return int((self.path / "lock").read_text())
+
+    def log(self):
+        return (self.path / "log").read_text()
+
+    def replay(self, start, seconds, cpus=4, max_size=0, programs=None):
+        """Adds the history of a made-up machine whose CPUs are always busy."""
+        programs = programs or [shutil.which("opctl"), shutil.which("operf")]
+        return run(BUILD / "tests/replay", self.path, *map(str, (cpus, start, seconds, max_size)), *programs)
+
+    def json(self, *args, **options):
+        return json.loads(self.report("--format=json", *args, **options).out)
+
+    def total(self, *args, **options):
+        return sum(int(row["samples"]) for row in self.rows(*args, **options))
 
     def rows(self, *args, **options):
         text = self.report("--format=csv", *args, **options).out

@@ -17,3 +17,12 @@ def test_unit_sanitized(name):
     if not program.exists():
         pytest.skip("needs make sanitized")
     assert "[  PASSED  ]" in run(program).err
+
+
+@pytest.mark.parametrize("target", sorted((ROOT / "tests/fuzz/cases").iterdir()), ids=lambda path: path.name)
+def test_fuzz_cases(target):
+    """The seeds of make fuzz, and each input with which it once found a fault."""
+    programs = [BUILD / "sanitized/tests/fuzz", BUILD / "tests/fuzz"]
+    cases = list(target.iterdir())
+    done = run(next(filter(lambda path: path.exists(), programs)), *cases, env={"FUZZ_TARGET": target.name})
+    assert cases and done.out == f"{len(cases)} cases\n"

@@ -1,6 +1,6 @@
 /*
  * A small JIT for x86-64. Its words choose what it does: "map" or "dump" for how it tells of its
- * code, and any of "late", "buffered", "reuse", "again", "memfd" and "remove".
+ * code, and any of "late", "buffered", "reuse", "again", "memfd", "remove" and "brief".
  */
 #include "spin.h"
 
@@ -73,7 +73,7 @@ static void open_file(const char *path)
 
 static APART void run_code(void *code)
 {
-	burn((void (*)(void))code, 0.3);
+	burn((void (*)(void))code, has("brief") ? 0.002 : 0.3);
 }
 
 int main(int argc, char **argv)

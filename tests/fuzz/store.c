@@ -1,0 +1,90 @@
+/*
+ * The input is a journal with no checksums, which a fuzzer could not guess: for each block a type,
+ * a size of two bytes and the payload. Type 0 is put in as it is. The journal is then read, sealed
+ * and made coarser, and must hold the same samples at each step.
+ */
+#include "tests/fuzz/targets.h"
+
+#include "libdb/coarsen.h"
+#include "libdb/segment.h"
+#include "libdb/verify.h"
+#include "libpp/profile.h"
+#include "libutil/file.h"
+
+#include <unistd.h>
+
+static void write_journal(int set_dir, struct op_cursor in)
+{
+	OP_AUTO(op_codec_deinit) struct op_codec codec = { 0 };
+	OP_AUTO_FREE struct op_buffer journal = { 0 };
+	OP_AUTO_CLOSE int fd = openat(set_dir, OP_JOURNAL, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+
+	while (in.left) {
+		uint8_t type = op_take_u8(&in);
+		uint64_t size = op_take_u16(&in);
+		struct op_cursor part = op_take_part(&in, OP_MIN(size, in.left));
+		struct op_buffer payload = { (uint8_t *)part.at, part.left, 0 };
+
+		if (type)
+			op_block_put(&codec, &journal, type, &payload, 1);
+		else
+			op_put(&journal, part.at, part.left);
+	}
+	op_write_all(fd, journal.at, journal.len);
+}
+
+static uint64_t count_samples(const struct op_session *session)
+{
+	OP_AUTO(op_verdict_deinit) struct op_verdict verdict = { 0 };
+
+	op_failed(op_verify(session, &verdict));
+	return verdict.samples;
+}
+
+static void report(const char *session_dir, enum op_depth depth)
+{
+	OP_AUTO(op_profile_free_at) struct op_profile *profile = NULL;
+	const struct op_notes quiet = { 0 };
+	struct op_query query = { .session_dir = session_dir,
+				  .depth = depth,
+				  .has_timeline = depth == OP_DEPTH_SYMBOLS,
+				  .notes = &quiet };
+
+	if (op_failed(op_profile_load(&query, &profile)))
+		return;
+	op_profile_explain_span(profile, &quiet);
+	op_profile_explain(profile, &quiet);
+}
+
+static void exercise(const struct op_session *session, int set_dir)
+{
+	OP_AUTO_FREE struct op_segment_names names = { 0 };
+	uint64_t samples = count_samples(session);
+	struct op_segment_name made;
+	size_t used;
+
+	report(session->path, OP_DEPTH_STACKS);
+	report(session->path, OP_DEPTH_SYMBOLS);
+	if (op_failed(op_seal_journal(set_dir)))
+		return;
+	do {
+		if (op_failed(op_segments_list(set_dir, &names, NULL)) ||
+		    (names.len && count_samples(session) != samples))
+			abort();
+	} while (names.len && names.at->grain < OP_GRAIN_HOURS &&
+		 !op_failed(op_coarsen(set_dir, &names, &used, &made)));
+}
+
+void fuzz_store(struct op_cursor in)
+{
+	OP_AUTO_SESSION struct op_session session = OP_SESSION_CLOSED;
+	char folder[] = "/dev/shm/opscope-fuzz-XXXXXX";
+	OP_AUTO_CLOSE int set_dir = -1;
+
+	if (!mkdtemp(folder) || op_session_create(&session, folder) ||
+	    op_session_make_set(&session, OP_CURRENT, &set_dir))
+		abort();
+	write_journal(set_dir, in);
+	exercise(&session, set_dir);
+	op_failed(op_remove_tree(AT_FDCWD, folder));
+}
