@@ -5,11 +5,13 @@ import tempfile
 from pathlib import Path
 
 import flat
+import history
 import names
 import reports
 import stacks
 
-GROUPS = {"flat": flat.run, "names": names.run, "stacks": stacks.run, "reports": reports.run}
+GROUPS = {"flat": flat.run, "names": names.run, "stacks": stacks.run, "reports": reports.run,
+          "history": history.run, "service": history.run_service}
 
 
 def main() -> None:
