@@ -179,9 +179,11 @@ int main(int argc, char **argv)
 	start_programs(&machine);
 	for (uint64_t at_ns = 0; at_ns < length_ns; at_ns += WINDOW_SECONDS * OP_SECOND) {
 		run_window(&machine, at_ns);
-		op_failed(op_keeper_admit(session.keeper, 0)); /* and for room */
+		op_keeper_wait(session.keeper);
 	}
 	require(op_recorder_close(machine.recorder));
+	op_keeper_wake(session.keeper);
+	op_keeper_wait(session.keeper);
 	op_keeper_stop(session.keeper);
 	printf("%" PRIu64 "\n", machine.samples);
 	return EXIT_SUCCESS;

@@ -51,6 +51,19 @@ static uint64_t private_memory(void)
 	return line ? strtoull(line + strlen("RssAnon:"), NULL, 10) * OP_KIB : 0;
 }
 
+static bool has_stale_settings(const struct daemon *daemon)
+{
+	OP_AUTO(op_settings_deinit) struct op_settings stored = { 0 };
+	bool is_service = op_is_history_dir(daemon->session.path);
+	bool differ = op_failed(is_service ? op_settings_load_service(&stored, OP_SERVICE_CONFIG)
+					   : op_settings_load(&stored, daemon->session.dir));
+
+	for (enum op_setting i = 0; i < OP_SETTING_COUNT; i++)
+		if (is_service || (i != OP_SET_READ_GROUP && i != OP_SET_READ_USER))
+			differ |= !op_same_text(stored.values[i], daemon->settings.values[i]);
+	return differ;
+}
+
 /* The first line is the state, and the rest is for people. */
 static char *describe(struct daemon *daemon)
 {
@@ -79,6 +92,9 @@ static char *describe(struct daemon *daemon)
 		op_put_format(&text,
 			      "Problem: %s; samples are being dropped, and counted as lost\n",
 			      err->message);
+	if (has_stale_settings(daemon))
+		op_put_format(&text, "The daemon keeps the settings that it started with, until it "
+				     "is restarted\n");
 	if (problem)
 		op_put_format(&text, "Problem: %s\n", problem);
 	op_error_free(err);

@@ -4,6 +4,7 @@
 #include "libutil/clock.h"
 #include "libutil/file.h"
 
+#include <fnmatch.h>
 #include <unistd.h>
 
 void op_query_options(struct op_query_args *args)
@@ -166,8 +167,13 @@ struct op_error *op_query_make(struct op_query_args *args, const struct op_list 
 		OP_PUSH(terms, op_format("since:%s", op_last_value(args->since)));
 	if (args->until)
 		OP_PUSH(terms, op_format("until:%s", op_last_value(args->until)));
-	OP_EACH (word, *words)
+	OP_EACH (word, *words) {
+		if (!fnmatch("[0-9]*:[0-9][0-9]", *word, 0) && access(*word, F_OK))
+			return op_remedy(
+				op_fail("'%s' stands by itself, and looks like a time", *word),
+				"quote a time that has a space in it: --since='yesterday 03:00'");
 		op_list_add(&terms, *word);
+	}
 	OP_TRY(parse_flags(args));
 	OP_TRY(op_spec_parse(&terms, &query->spec, &args->older, &args->compares));
 	query->progress = isatty(STDERR_FILENO) ? show_progress : NULL;
@@ -186,6 +192,8 @@ struct op_error *op_query_make(struct op_query_args *args, const struct op_list 
 		OP_AUTO_FREE char *path = op_absolute_path(query->session_dir);
 
 		op_say(stderr, "Using %s/samples/ for samples directory.", path);
+		if ((args->since || args->until) && op_has_history_besides(path))
+			op_say(stderr, "note: for what the service recorded, give --history");
 	}
 	return NULL;
 }

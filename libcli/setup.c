@@ -7,6 +7,7 @@
 
 #include "libutil/when.h"
 
+#include <ctype.h>
 #include <grp.h>
 #include <strings.h>
 
@@ -97,7 +98,10 @@ struct op_error *op_setup_limits(const struct op_settings *settings, struct op_l
 		   *age = settings->values[OP_SET_RETAIN];
 
 	*limits = (struct op_limits){ says_none(size) ? 0 : OP_DEFAULT_MOST_BYTES,
-				      says_none(age) ? 0 : OP_DEFAULT_MOST_AGE_NS, !size && !age };
+				      says_none(age) ? 0 : OP_DEFAULT_MOST_AGE_NS, !size || !age };
+	if (age && strchr(age, 'M') && !isalpha((unsigned char)strchr(age, 'M')[1]))
+		return op_remedy(op_fail("--retain=%s is ambiguous", age),
+				 "write min for minutes, or mo for months");
 	if (size && limits->bytes &&
 	    (!op_parse_size(size, &limits->bytes) || limits->bytes < OP_MIB ||
 	     limits->bytes > OP_MIB * OP_GIB))

@@ -105,6 +105,9 @@ struct op_error *op_settings_parse(struct op_settings *settings, char *text, boo
 
 	if (op_starts_with(text, BYTE_ORDER_MARK))
 		text += strlen(BYTE_ORDER_MARK);
+	for (char *at = text;
+	     by_hand && (at = strstr(at, "\xc2\xa0"));) /* pasted from a web page */
+		at[0] = at[1] = ' ';
 	/* Or a file with CR alone between its lines would be one long comment. */
 	for (char *at = text; (at = strchr(at, '\r')); at++)
 		if (at[strspn(at, "\r \t")] != '\n')

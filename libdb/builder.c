@@ -6,7 +6,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#define BLOCK_TARGET (256 * OP_KIB) /* of offsets; it bounds what one flipped byte can cost */
+#define BLOCK_TARGET (16 * OP_KIB) /* of offsets; it bounds what one flipped byte can cost */
 
 struct output {
 	uint32_t image, event, cpu, unused; /* the key */
@@ -147,7 +147,8 @@ static struct op_error *write_files(struct op_builder *builder, int dir, struct 
 	op_block_put(&builder->codec, tables, OP_BLOCK_FILES, &list, 1);
 	OP_TRY(write_new(dir, OP_TABLES_FILE, tables));
 	op_put_outline_blocks(&builder->codec, &outline, builder->segment, op_disk_use(dir, "."));
-	OP_TRY(write_new(dir, OP_OUTLINE_FILE, &outline));
+	if (!builder->segment->header.predates_limits)
+		OP_TRY(write_new(dir, OP_OUTLINE_FILE, &outline));
 	return sync_all(dir);
 }
 

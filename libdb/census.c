@@ -51,6 +51,7 @@ static struct op_error *count_set(struct op_census *census, const struct op_sess
 	outlines->context = needs;
 	struct op_error *err = op_outlines_read(dir, outlines);
 
+	census->has_unread_files |= outlines->has_unread_files;
 	outlines->see_kept = NULL;
 	outlines->context = NULL;
 	census->total_bytes += op_disk_use_without_folders(dir);
@@ -137,6 +138,10 @@ struct op_forecast op_census_forecast(const struct op_census *census,
 		bytes[grain] += (double)outline->disk_bytes;
 		spans_ns[grain] += (double)outline->recorded_ns;
 	}
+	if (census->current.len && census->current.at[census->current.len - 1].closed_wall_ns -
+						   census->current.at->start_wall_ns <
+					   OP_MINUTE)
+		return forecast; /* a start is no guide */
 	forecast.is_least = bytes[OP_GRAIN_HOURS] <= 0;
 	for (size_t grain = 0; grain < OP_GRAIN_COUNT; grain++) {
 		double room = grain == OP_GRAIN_HOURS ? OP_MAX(left, share)

@@ -9,7 +9,7 @@
 
 struct op_limits {
 	uint64_t bytes, age_ns; /* 0 for none */
-	/* A segment with no outline was stored under no limit, and stays unless the user sets one.
+	/* A segment with no outline was stored under no limit, and stays until the user sets both.
 	 */
 	bool are_defaults;
 };
@@ -29,6 +29,7 @@ struct op_census_image {
 struct op_census {
 	struct op_outlines current; /* without those that the limits spare */
 	OP_VEC(struct op_census_image) images;
+	bool has_unread_files;
 	uint64_t total_bytes, image_bytes;
 	uint64_t saved_bytes; /* saved and spared samples, and their images */
 };

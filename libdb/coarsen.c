@@ -90,6 +90,7 @@ static bool begin_segment(void *context, const struct op_segment *segment)
 	if (!merge->out.windows.len) {
 		merge->out.header = segment->header;
 		merge->out.header.grain = merge->grain;
+		merge->out.header.predates_limits = false;
 	}
 	if (segment->header.event_count != merge->out.header.event_count)
 		return false;

@@ -9,6 +9,8 @@
 #include <unistd.h>
 
 #define REFUSAL_HOLDS_NS (10 * OP_SECOND)
+#define LONGEST_WAIT_SECONDS 2
+#define LARGE_COPY_BYTES (64 * OP_KIB) /* beside a piece of a JIT's map */
 
 struct op_keeper {
 	const struct op_session *session;
@@ -26,8 +28,14 @@ struct op_keeper {
 	struct op_map pins;
 	uint64_t added_bytes, free_bytes; /* since the last census, and after it */
 	uint64_t segment_bytes;
-	uint64_t woken_ns, refused_ns, refused_bytes;
+	/* The recorder lets go of its copies over a few seals, so a refusal is worth that many. */
+	unsigned useful_seals;
+	bool has_refused;
+	uint64_t woken_ns, refused_ns, refused_bytes, wanted_bytes;
+	uint64_t passes_begun, passes_ended;
+	pthread_cond_t has_ended;
 	bool is_woken;
+	bool is_slow; /* somebody has waited for this pass in vain */
 	char *problem;
 };
 
@@ -91,10 +99,14 @@ static bool must_stop(void *keeper)
 }
 
 /* Returns what has been added so far, all of which the census will see. */
-static uint64_t begin_census(struct op_keeper *keeper)
+static uint64_t begin_pass(struct op_keeper *keeper, struct op_tidying *tidying)
 {
 	LOCK(keeper);
 	op_map_sweep(&keeper->pins, drop_if_unpinned, NULL);
+	tidying->wanted_bytes = keeper->wanted_bytes;
+	keeper->wanted_bytes = 0;
+	keeper->is_woken = false;
+	keeper->passes_begun++;
 	return keeper->added_bytes;
 }
 
@@ -108,15 +120,20 @@ static void remember_problem(struct op_keeper *keeper, struct op_error *err)
 	op_error_free(err);
 }
 
-/* With `tidying` held. */
-static void tidy(struct op_keeper *keeper, uint64_t wanted_bytes)
+static void run_pass(void *argument)
 {
-	struct op_tidying tidying = { keeper->session, &keeper->limits,	 keeper->notes,
-				      wanted_bytes,    &keeper->damaged, is_pinned,
-				      must_stop,       keeper,		 .free_bytes = UINT64_MAX };
-	uint64_t seen_bytes = begin_census(keeper);
+	struct op_keeper *keeper = argument;
+	struct op_tidying tidying = {
+		keeper->session,	 &keeper->limits, keeper->notes, 0,
+		&keeper->damaged,	 is_pinned,	  must_stop,	 keeper,
+		.free_bytes = UINT64_MAX
+	};
+
+	pthread_mutex_lock(&keeper->tidying);
+	uint64_t seen_bytes = begin_pass(keeper, &tidying);
 	struct op_error *err = op_tidy(&tidying);
 
+	pthread_mutex_unlock(&keeper->tidying);
 	malloc_trim(0);
 	LOCK(keeper);
 	remember_problem(keeper, err);
@@ -124,32 +141,32 @@ static void tidy(struct op_keeper *keeper, uint64_t wanted_bytes)
 		keeper->added_bytes -= seen_bytes;
 		keeper->free_bytes = tidying.free_bytes;
 	}
+	keeper->passes_ended++;
+	keeper->is_slow = false;
+	pthread_cond_broadcast(&keeper->has_ended);
 }
 
-static bool swap_woken(struct op_keeper *keeper, bool is_woken)
+/* With `lock` held. */
+static void wake(struct op_keeper *keeper)
 {
-	LOCK(keeper);
-	bool was_woken = keeper->is_woken;
-
-	keeper->is_woken = is_woken;
+	if (!keeper->is_woken)
+		op_worker_add(keeper->worker, run_pass, keeper);
+	keeper->is_woken = true;
 	keeper->woken_ns = op_now_ns();
-	return was_woken;
-}
-
-static void run_tidy(void *argument)
-{
-	struct op_keeper *keeper = argument;
-
-	pthread_mutex_lock(&keeper->tidying);
-	swap_woken(keeper, false);
-	tidy(keeper, 0);
-	pthread_mutex_unlock(&keeper->tidying);
 }
 
 void op_keeper_wake(struct op_keeper *keeper)
 {
-	if (keeper && !swap_woken(keeper, true))
-		op_worker_add(keeper->worker, run_tidy, keeper);
+	if (!keeper)
+		return;
+	LOCK(keeper);
+	wake(keeper);
+}
+
+void op_keeper_wait(struct op_keeper *keeper)
+{
+	if (keeper)
+		op_worker_wait(keeper->worker);
 }
 
 static bool is_long(const struct op_keeper *keeper, uint64_t span_ns)
@@ -162,7 +179,7 @@ bool op_keeper_wants_seal(struct op_keeper *keeper, uint64_t age_ns)
 	if (!keeper)
 		return false;
 	LOCK(keeper);
-	return is_long(keeper, age_ns) ||
+	return is_long(keeper, age_ns) || (keeper->has_refused && keeper->useful_seals) ||
 	       (keeper->limits.bytes && keeper->segment_bytes >= keeper->limits.bytes / 32);
 }
 
@@ -172,20 +189,19 @@ void op_keeper_begin_segment(struct op_keeper *keeper)
 		return;
 	LOCK(keeper);
 	keeper->segment_bytes = 0;
-}
-
-static bool is_due(struct op_keeper *keeper)
-{
-	LOCK(keeper);
-	uint64_t idle_ns = op_now_ns() - keeper->woken_ns;
-
-	return idle_ns >= (keeper->problem ? OP_MINUTE : OP_HOUR) || is_long(keeper, idle_ns);
+	keeper->useful_seals -= keeper->useful_seals > 0;
+	keeper->has_refused &= keeper->useful_seals > 0;
 }
 
 void op_keeper_tick(struct op_keeper *keeper)
 {
-	if (keeper && is_due(keeper))
-		op_keeper_wake(keeper);
+	if (!keeper)
+		return;
+	LOCK(keeper);
+	uint64_t idle_ns = op_now_ns() - keeper->woken_ns;
+
+	if (idle_ns >= (keeper->problem ? OP_MINUTE : OP_HOUR) || is_long(keeper, idle_ns))
+		wake(keeper);
 }
 
 void op_keeper_count(struct op_keeper *keeper, uint64_t added_bytes)
@@ -197,33 +213,49 @@ void op_keeper_count(struct op_keeper *keeper, uint64_t added_bytes)
 	keeper->segment_bytes += added_bytes;
 }
 
-static bool take_room(struct op_keeper *keeper, uint64_t bytes)
+static bool fits(const struct op_keeper *keeper, uint64_t bytes, uint64_t credit)
 {
-	LOCK(keeper);
-	bool fits = keeper->added_bytes + bytes <= keeper->free_bytes;
+	return keeper->added_bytes + bytes <= keeper->free_bytes + credit;
+}
 
-	keeper->added_bytes += fits ? bytes : 0;
-	keeper->segment_bytes += fits ? bytes : 0;
-	return fits;
+/* With `lock` held. Windows queue up behind the caller, so it does not wait for a long pass. */
+static void ask_for_room(struct op_keeper *keeper, uint64_t bytes)
+{
+	uint64_t pass = keeper->passes_begun + 1;
+	struct timespec end;
+
+	clock_gettime(CLOCK_MONOTONIC, &end);
+	end.tv_sec += LONGEST_WAIT_SECONDS;
+	keeper->wanted_bytes = OP_MAX(keeper->wanted_bytes, bytes);
+	wake(keeper);
+	while (!fits(keeper, bytes, 0) && keeper->passes_ended < pass && !keeper->is_slow)
+		if (pthread_cond_timedwait(&keeper->has_ended, &keeper->lock, &end))
+			keeper->is_slow = true;
+	keeper->refused_bytes = bytes;
+	keeper->refused_ns = keeper->is_slow || fits(keeper, bytes, 0) ? 0 : op_now_ns();
 }
 
 struct op_error *op_keeper_admit(struct op_keeper *keeper, uint64_t bytes)
 {
-
-	if (!keeper || !keeper->limits.bytes || take_room(keeper, bytes))
+	if (!keeper || !keeper->limits.bytes)
 		return NULL;
-	pthread_mutex_lock(&keeper->tidying);
-	bool fits = take_room(keeper, bytes);
-
-	if (!fits && (bytes < keeper->refused_bytes ||
-		      op_now_ns() >= keeper->refused_ns + REFUSAL_HOLDS_NS)) {
-		tidy(keeper, bytes);
-		fits = take_room(keeper, bytes);
-		keeper->refused_bytes = bytes;
-		keeper->refused_ns = fits ? 0 : op_now_ns();
+	LOCK(keeper);
+	if (!fits(keeper, bytes, 0) &&
+	    (bytes < keeper->refused_bytes || op_now_ns() >= keeper->refused_ns + REFUSAL_HOLDS_NS))
+		ask_for_room(keeper, bytes);
+	/* While it is behind with its work, or cannot do it, names matter more than the limit. */
+	if (!fits(keeper, bytes,
+		  keeper->is_slow || keeper->problem ? keeper->limits.bytes / 4 : 0)) {
+		keeper->has_refused |= bytes < keeper->limits.bytes / 2;
+		return op_fail_as(ENOSPC, "%s",
+				  keeper->problem
+					  ? keeper->problem
+					  : "there was no room for a copy under --max-size");
 	}
-	pthread_mutex_unlock(&keeper->tidying);
-	return fits ? NULL : op_fail_as(ENOSPC, "there was no room for a copy under --max-size");
+	keeper->useful_seals = bytes >= LARGE_COPY_BYTES ? 3 : keeper->useful_seals;
+	keeper->added_bytes += bytes;
+	keeper->segment_bytes += bytes;
+	return NULL;
 }
 
 void op_keeper_hold(struct op_keeper *keeper)
@@ -261,6 +293,11 @@ struct op_keeper *op_keeper_start(const struct op_session *session, struct op_li
 				      op_worker_start("op-keeper"),
 				      .tidying = PTHREAD_MUTEX_INITIALIZER,
 				      .lock = PTHREAD_MUTEX_INITIALIZER };
+	pthread_condattr_t monotonic;
+
+	pthread_condattr_init(&monotonic);
+	pthread_condattr_setclock(&monotonic, CLOCK_MONOTONIC);
+	pthread_cond_init(&keeper->has_ended, &monotonic);
 	op_keeper_wake(keeper);
 	return keeper;
 }

@@ -15,7 +15,8 @@ void op_keeper_stop(struct op_keeper *keeper); /* Ends after the step that it is
 void op_keeper_wake(struct op_keeper *keeper);
 void op_keeper_tick(struct op_keeper *keeper);
 void op_keeper_count(struct op_keeper *keeper, uint64_t added_bytes);
-/* Counts a file that is about to be written, and makes room for it if need be. */
+void op_keeper_wait(struct op_keeper *keeper); /* For the tidying that has been asked for. */
+/* Counts a file that is about to be written. It may wait two seconds for room to be made. */
 struct op_error *op_keeper_admit(struct op_keeper *keeper, uint64_t bytes);
 /* Whether the open segment has grown large or old beside the limits. Only sealed ones can go. */
 bool op_keeper_wants_seal(struct op_keeper *keeper, uint64_t age_ns);

@@ -51,7 +51,10 @@ static struct op_error *write_copy(const struct op_session *session, const char 
 				   const struct op_origin *origin)
 {
 	int images_dir = session->images;
-	OP_AUTO_CLOSE int copy = op_open_regular(images_dir, name, O_NOFOLLOW);
+	/* One that is damaged is made again. */
+	OP_AUTO_CLOSE int copy = op_failed(op_kept_check(images_dir, name))
+					 ? -1
+					 : op_open_regular(images_dir, name, O_NOFOLLOW);
 
 	if (copy >= 0) {
 		struct stat info;
@@ -147,7 +150,7 @@ bool op_keep_known_symbols(const struct op_session *session, struct op_kept *kep
 
 	name_symbols(name, kept);
 	op_keeper_pin(session->keeper, name);
-	if (!kept->build_id.size || faccessat(session->images, name, R_OK, 0)) {
+	if (!kept->build_id.size || op_failed(op_kept_check(session->images, name))) {
 		op_keeper_unpin(session->keeper, name);
 		return false;
 	}
@@ -172,6 +175,14 @@ struct op_error *op_keep_symbols(const struct op_session *session, const void *t
 		OP_TRY(op_hash_file(fd, size, kept->identity));
 	name_symbols(name, kept);
 	return copy_in(session, name, fd, size, NULL, &(struct op_origin){ .public = true }, kept);
+}
+
+void op_keep_log_end(const struct op_session *session, const char *name)
+{
+	OP_AUTO_CLOSE int fd =
+		openat(session->images, name, O_WRONLY | O_APPEND | O_NOFOLLOW | O_CLOEXEC);
+
+	op_write_all(fd, "", 1); /* a zero, as after a power loss; it nearly always fits */
 }
 
 struct op_error *op_keep_piece(const struct op_session *session, const char *name,

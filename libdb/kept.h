@@ -42,6 +42,9 @@ struct op_error *op_keep_piece(const struct op_session *session, const char *nam
 			       const struct op_origin *origin, struct op_codec *codec,
 			       const struct op_buffer *piece);
 
+/* Shows that a piece is missing, so that the log is not trusted past its end. Add no more to it. */
+void op_keep_log_end(const struct op_session *session, const char *name);
+
 /* These check what they read. The error's errnum is EBADMSG if it is damaged. */
 struct op_error *op_kept_open_elf(int images_dir, const char *name, int *fd);
 struct op_error *op_kept_read_symbols(int images_dir, const char *name, struct op_buffer *text);

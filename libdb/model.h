@@ -51,6 +51,7 @@ struct op_header {
 	uint32_t stack_depth; /* 0 for a flat profile */
 	uint32_t stack_size;  /* 0 unless user stacks were unwound from copies */
 	uint32_t grain;	      /* enum op_grain */
+	bool predates_limits; /* it was stored with no grain, so its segment gets no outline */
 	uint32_t event_count;
 	struct op_event_info events[OP_MOST_EVENTS];
 };

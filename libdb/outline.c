@@ -136,11 +136,12 @@ struct op_error *op_outlines_add(int set_dir, const struct op_segment_name *name
 	OP_AUTO(op_outline_deinit) struct op_outline outline = { .name = *name };
 	OP_AUTO_CLOSE int dir = op_open_dir(set_dir, name->text);
 
-	OP_TRY(op_read_or_empty(dir, OP_OUTLINE_FILE, &file.bytes));
+	OP_TRY(op_read_or_empty(dir, OP_OUTLINE_FILE, &file.bytes, NULL));
 	if (!take_blocks(&file.codec, &file.bytes, outlines, &outline)) {
 		outline.is_damaged = !faccessat(dir, OP_OUTLINE_FILE, F_OK, 0);
 		outline.is_unstored = !outline.is_damaged;
-		OP_TRY(op_read_or_empty(dir, OP_TABLES_FILE, &file.bytes));
+		OP_TRY(op_read_or_empty(dir, OP_TABLES_FILE, &file.bytes,
+					&outlines->has_unread_files));
 		OP_TRY(op_segment_check_present(set_dir, name));
 		OP_TRY(op_segment_file_decode(&file, &strings, false));
 		work_out(&file, op_disk_use(dir, "."), outlines, &outline);
@@ -156,7 +157,7 @@ static struct op_error *read_all(int set_dir, struct op_outlines *outlines)
 	OP_AUTO(op_strings_deinit) struct op_strings strings = { 0 };
 	OP_AUTO_FREE struct op_segment_names names = { 0 };
 
-	OP_TRY(op_read_or_empty(set_dir, OP_JOURNAL, &journal.bytes));
+	OP_TRY(op_read_or_empty(set_dir, OP_JOURNAL, &journal.bytes, &outlines->has_unread_files));
 	OP_TRY(op_segment_file_decode(&journal, &strings, false));
 	OP_TRY(op_segments_list(set_dir, &names, NULL));
 	OP_EACH (name, names)
@@ -164,7 +165,9 @@ static struct op_error *read_all(int set_dir, struct op_outlines *outlines)
 	if (journal.has_header && journal.segment.windows.len &&
 	    !op_segments_reach(&names, journal.segment.header.first_sequence)) {
 		struct op_outline outline = { op_segment_name_of(&journal.segment),
-					      .is_journal = true };
+					      .is_journal = true,
+					      .is_unstored =
+						      journal.segment.header.predates_limits };
 
 		work_out(&journal, journal.bytes.len, outlines, &outline);
 		OP_PUSH(*outlines, outline);

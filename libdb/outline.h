@@ -34,6 +34,7 @@ struct op_outlines {
 	struct op_outline *at;
 	size_t len, cap;
 	struct op_strings strings;
+	bool has_unread_files; /* the disk failed to read one, which may pass */
 	/* May be set: is told of each file in images/ that a segment refers to. */
 	void (*see_kept)(void *context, const struct op_outline *outline, const char *name);
 	void *context;

@@ -5,12 +5,13 @@
 #include <errno.h>
 
 static void note_damage(const struct op_reading *reading, const char *dir, const char *name,
-			uint64_t missing)
+			uint64_t missing, bool is_gone)
 {
-	OP_PUSH(*reading->damage,
-		missing ? op_format("%s/%s is damaged: %" PRIu64 " samples are left out", dir, name,
-				    missing)
-			: op_format("%s/%s is damaged", dir, name));
+	const char *how = is_gone ? "is missing or empty" : "is damaged";
+
+	OP_PUSH(*reading->damage, missing ? op_format("%s/%s %s: %" PRIu64 " samples are left out",
+						      dir, name, how, missing)
+					  : op_format("%s/%s %s", dir, name, how));
 }
 
 static uint64_t samples_in_windows(const struct op_segment *segment)
@@ -55,13 +56,13 @@ static struct op_error *load(int set_dir, const struct op_segment_name *name,
 	OP_AUTO_CLOSE int dir = op_open_dir(set_dir, name->text);
 	struct op_segment_file *file = &loaded->file;
 
-	OP_TRY(op_read_or_empty(dir, OP_TABLES_FILE, &file->bytes));
+	OP_TRY(op_read_or_empty(dir, OP_TABLES_FILE, &file->bytes, NULL));
 	OP_TRY(op_segment_file_decode(file, reading->strings, reading->with_stacks));
 	if (!file->has_file_list)
 		guess_files(dir, file, reading->strings);
 	OP_EXTEND(loaded->rows, file->files.len);
 	for (size_t i = 0; i < file->files.len; i++)
-		OP_TRY(op_read_or_empty(dir, file->files.at[i].name, &loaded->rows.at[i]));
+		OP_TRY(op_read_or_empty(dir, file->files.at[i].name, &loaded->rows.at[i], NULL));
 	return op_segment_check_present(set_dir, name);
 }
 
@@ -75,7 +76,7 @@ struct op_error *op_segment_read(int set_dir, const char *set_path,
 
 	OP_TRY(load(set_dir, name, reading, &loaded));
 	if (file->damaged || file->torn || !file->has_header || !file->has_file_list)
-		note_damage(reading, path, OP_TABLES_FILE, 0);
+		note_damage(reading, path, OP_TABLES_FILE, 0, !file->bytes.len);
 	if (!file->has_header || !reading->segment(reading->context, &file->segment))
 		return NULL;
 	uint64_t listed = 0, expected = samples_in_windows(&file->segment);
@@ -84,14 +85,15 @@ struct op_error *op_segment_read(int set_dir, const char *set_path,
 		listed += entry->samples;
 	/* its journal was damaged before it was sealed */
 	if (file->has_file_list && listed < expected)
-		note_damage(reading, set_path, name->text, expected - listed);
+		note_damage(reading, set_path, name->text, expected - listed, false);
 	for (size_t i = 0; i < loaded.rows.len; i++) {
 		const struct op_sample_file *entry = &file->files.at[i];
 		uint64_t found = op_segment_visit_rows(file, op_buffer_cursor(&loaded.rows.at[i]),
 						       false, reading);
 
 		if (found < entry->samples)
-			note_damage(reading, path, entry->name, entry->samples - found);
+			note_damage(reading, path, entry->name, entry->samples - found,
+				    !loaded.rows.at[i].len);
 	}
 	if (reading->segment_end)
 		reading->segment_end(reading->context, &file->segment);
@@ -155,7 +157,8 @@ static void read_journal(struct op_segment_file *journal, const char *set_path,
 			reading->segment_end(reading->context, &journal->segment);
 	}
 	if (journal->damaged || found < expected)
-		note_damage(reading, set_path, OP_JOURNAL, found < expected ? expected - found : 0);
+		note_damage(reading, set_path, OP_JOURNAL, found < expected ? expected - found : 0,
+			    false);
 }
 
 /*
@@ -168,7 +171,8 @@ struct op_error *op_samples_read(int set_dir, const char *set_path,
 	OP_AUTO(op_segment_file_deinit) struct op_segment_file journal = { 0 };
 	OP_AUTO_FREE struct op_segment_names names = { 0 };
 
-	OP_TRY(op_wrap(op_read_or_empty(set_dir, OP_JOURNAL, &journal.bytes), "%s", set_path));
+	OP_TRY(op_wrap(op_read_or_empty(set_dir, OP_JOURNAL, &journal.bytes, NULL), "%s",
+		       set_path));
 	OP_TRY(op_segment_file_decode(&journal, reading->strings, reading->with_stacks));
 	OP_TRY(read_segments(set_dir, set_path, &names, reading));
 	if (!journal.has_header ||

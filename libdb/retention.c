@@ -10,6 +10,7 @@
 
 #define MOST_MERGED_BYTES (32 * OP_MIB)
 #define LONGEST_MERGED_NS OP_DAY
+#define SETTLING_NS (10 * OP_MINUTE)  /* after a boot, for the clock to be set right */
 #define WRONG_CLOCK_NS (365 * OP_DAY) /* a longer wait between two boots is not believed */
 
 struct pass {
@@ -84,26 +85,32 @@ static struct op_error *remove_oldest(struct pass *pass, const char *why)
 
 /*
  * How many segments are past the limit on age. Within a boot, time is measured on the monotonic
- * clock, so that setting the date takes nothing away. The newest stays: it carries the numbering
- * on.
+ * clock, so that setting the date takes nothing away. Between boots it goes by the last setting of
+ * each one's wall clock. The newest segment stays: it carries the numbering on.
  */
 static size_t count_expired(const struct pass *pass)
 {
-	OP_AUTO_FREE char *boot_id = op_boot_id();
+	OP_AUTO_FREE char *this_boot = op_boot_id();
 	const struct op_outlines *outlines = &pass->census.current;
-	struct op_outline later = { .boot_id = boot_id,
-				    .closed_ns = op_now_ns(),
-				    .closed_wall_ns = op_clock_ns(CLOCK_REALTIME) };
+	const char *boot_id = this_boot;
+	uint64_t later_ns = op_now_ns(), later_wall_ns = op_clock_ns(CLOCK_REALTIME);
 	uint64_t age_ns = 0, most_ns = pass->how->limits->age_ns;
+	bool is_settled = later_ns >= SETTLING_NS;
 
-	for (size_t count = outlines->len; most_ns && count; later = outlines->at[--count]) {
+	for (size_t count = outlines->len; most_ns && count; count--) {
 		const struct op_outline *outline = &outlines->at[count - 1];
 
-		if (*later.boot_id && !strcmp(later.boot_id, outline->boot_id) &&
-		    later.closed_ns >= outline->closed_ns)
-			age_ns += later.closed_ns - outline->closed_ns;
-		else if (later.closed_wall_ns - outline->closed_wall_ns < WRONG_CLOCK_NS)
-			age_ns += later.closed_wall_ns - outline->closed_wall_ns;
+		if (*boot_id && !strcmp(boot_id, outline->boot_id) &&
+		    later_ns >= outline->closed_ns) {
+			age_ns += later_ns - outline->closed_ns;
+			later_wall_ns -= later_ns - outline->closed_ns;
+		} else if (outline->closed_wall_ns) {
+			if (is_settled && later_wall_ns - outline->closed_wall_ns < WRONG_CLOCK_NS)
+				age_ns += later_wall_ns - outline->closed_wall_ns;
+			later_wall_ns = outline->closed_wall_ns;
+		}
+		boot_id = outline->boot_id;
+		later_ns = outline->closed_ns;
 		if (age_ns > most_ns)
 			return OP_MIN(count, outlines->len - 1);
 	}
@@ -240,15 +247,17 @@ static struct op_error *fit_size(struct pass *pass)
 	uint64_t due = op_census_limit(&pass->census, how->limits) - how->limits->bytes / 16;
 	struct op_error *err = NULL;
 
+	uint64_t for_copies = goal - OP_MIN(goal, fixed + least_history);
+
 	/* History is not given up for room that cannot be had anyway. */
-	if (fixed + how->wanted_bytes + least_history <= goal)
+	if (for_copies && how->wanted_bytes <= for_copies)
 		goal -= how->wanted_bytes;
 	else
-		goal = OP_MAX(goal, fixed + least_history);
+		goal = OP_MAX(goal, fixed + least_history / 2);
 	while (!err && pass->census.total_bytes > goal && pass->census.current.len > 1 &&
 	       !how->must_stop(how->context))
 		err = take_step(pass);
-	how->free_bytes = due - OP_MIN(due, pass->census.total_bytes);
+	how->free_bytes = OP_MIN(due - OP_MIN(due, pass->census.total_bytes), for_copies);
 	return err;
 }
 
@@ -281,6 +290,9 @@ struct op_error *op_tidy(struct op_tidying *tidying)
 	OP_TRY(op_census_take(&pass.census, tidying->session, tidying->limits));
 	if (pass.set_dir < 0) /* the recorder may have made it since */
 		pass.set_dir = op_open_dir(tidying->session->samples, OP_CURRENT);
+	if (pass.census.has_unread_files)
+		return op_fail("a journal or segment cannot be read, so it is not known which "
+			       "images it needs");
 	remove_images(&pass, 0);
 	for (size_t count = count_expired(&pass); count; count--)
 		OP_TRY(remove_oldest(&pass, "older than retain"));

@@ -5,7 +5,8 @@
 #include <errno.h>
 #include <unistd.h>
 
-struct op_error *op_read_or_empty(int dir, const char *name, struct op_buffer *bytes)
+struct op_error *op_read_or_empty(int dir, const char *name, struct op_buffer *bytes,
+				  bool *disk_failed)
 {
 	int errnum = dir < 0 ? errno : 0; /* why its directory did not open */
 	struct op_error *err = dir < 0 ? op_fail_as(errnum, "cannot open it: %s", strerror(errnum))
@@ -14,6 +15,8 @@ struct op_error *op_read_or_empty(int dir, const char *name, struct op_buffer *b
 	if (!err || err->errnum == EACCES || err->errnum == EMFILE || err->errnum == ENFILE ||
 	    err->errnum == ENOMEM)
 		return err;
+	if (disk_failed && err->errnum == EIO)
+		*disk_failed = true;
 	bytes->len = 0;
 	op_error_free(err);
 	return NULL;

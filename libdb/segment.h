@@ -38,8 +38,10 @@ void op_segment_file_deinit(struct op_segment_file *file);
 uint64_t op_segment_visit_rows(struct op_segment_file *file, struct op_cursor bytes,
 			       bool is_journal, const struct op_reading *reading);
 
-/* A file that is missing or too large is damage, and reads as empty. */
-struct op_error *op_read_or_empty(int dir, const char *name, struct op_buffer *bytes);
+/* A file that is missing, too large or on a failing disk reads as empty. The last sets the flag, if
+ * any. */
+struct op_error *op_read_or_empty(int dir, const char *name, struct op_buffer *bytes,
+				  bool *disk_failed);
 /* Removal starts with a rename, so a segment that is still present was read whole. Else ESTALE. */
 struct op_error *op_segment_check_present(int set_dir, const struct op_segment_name *name);
 struct op_error *op_segment_read(int set_dir, const char *set_path,

@@ -18,6 +18,20 @@ bool op_is_history_dir(const char *path)
 	return !strcmp(ours, history);
 }
 
+bool op_has_history_besides(const char *path)
+{
+	return !access(OP_HISTORY_SESSION_DIR, F_OK) && !op_is_history_dir(path);
+}
+
+struct op_error *op_hint_at_history(const char *path, struct op_error *err)
+{
+	OP_AUTO_FREE char *remedy = op_strdup(err ? err->remedy : NULL);
+
+	return remedy && op_has_history_besides(path)
+		       ? op_remedy(err, "%s; for the service, give --history", remedy)
+		       : err;
+}
+
 static struct op_error *explain_unreadable(const char *path)
 {
 	struct op_error *err = op_fail_errno("cannot read the session directory %s", path);

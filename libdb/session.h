@@ -30,6 +30,10 @@ struct op_session {
 #define OP_AUTO_SESSION OP_AUTO(op_session_close)
 
 bool op_is_history_dir(const char *path);
+bool op_has_history_besides(
+	const char *path); /* The service has a directory, and this is another. */
+/* If so, adds --history to the error's remedy. NULL stays NULL. */
+struct op_error *op_hint_at_history(const char *path, struct op_error *err);
 /* For reading. `samples` and `images` stay -1 if nothing was ever recorded. */
 struct op_error *op_session_open(struct op_session *session, const char *path);
 /* For writing: creates what is missing. Refuses a directory that other users can write to. */

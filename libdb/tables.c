@@ -116,6 +116,7 @@ bool op_take_header(struct op_cursor in, struct op_strings *strings, struct op_h
 		if (i == OP_MOST_EVENTS ||
 		    !take_event(op_take_sized(&in), strings, &header->events[i]))
 			return false;
+	header->predates_limits = !in.left;
 	header->grain = in.left ? take_number(&in) : OP_GRAIN_RECORDED;
 	return !in.overrun;
 }

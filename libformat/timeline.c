@@ -89,11 +89,8 @@ static void put_changes(const struct op_report *report, const struct op_interval
 
 static void put_heading(const struct op_report *report, struct op_text_line *line)
 {
-	OP_AUTO_FREE char *every =
-		op_format("every %s", op_duration_text(report->profile->interval_ns).text);
-
 	op_put_header(report->out, "", report->profile, NULL);
-	op_line_field(line, 21, every);
+	op_line_field(line, 21, "from");
 	op_line_field(line, 30, "load %");
 	op_line_field(line, 9, "samples");
 	op_line_field(line, 40, "top applications");

@@ -52,7 +52,8 @@ struct op_error *op_profile_check_whole(const struct op_profile *profile)
 		return NULL;
 	return op_remedy(
 		op_fail("the session is damaged, so the report lacks what could not be read"),
-		"restore the files named above from a backup, or record again after opctl --reset");
+		"restore the files named above from a backup, or choose a period without them; "
+		"opctl --verify lists all the damage");
 }
 
 static char *remedy_for_cut(const struct op_profile *profile, enum op_cut cut)

@@ -114,8 +114,21 @@ static uint32_t add_image(struct loader *loader, const struct op_image_info *inf
 	char *shown = info->kind == OP_IMAGE_MODULE ? op_format("module %s", info->path)
 						    : op_format("shown %s", file);
 
+	uint32_t shown_as = first_with_key(loader, shown, next);
+
+	/* A build whose copy failed is still the same build. */
+	if (info->kind == OP_IMAGE_ELF && shown_as == next &&
+	    strspn(identity, "0") < strlen(identity)) {
+		uint32_t alike = first_with_key(
+			loader, op_format("build %s %s", identity, info->path), next);
+
+		if (alike != next && (!*info->kept || !*profile->images.at[alike].info.kept))
+			shown_as = profile->images.at[alike].shown_as;
+	} else if (shown_as != next) {
+		shown_as = profile->images.at[shown_as].shown_as;
+	}
 	OP_PUSH(profile->images,
-		{ *info, loader->source, .shown_as = first_with_key(loader, shown, next),
+		{ *info, loader->source, .shown_as = shown_as,
 		  .opened_as = first_with_key(loader, op_format("opened %s", file), next) });
 	return number;
 }

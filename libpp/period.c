@@ -4,6 +4,7 @@
 #include "libpp/timeline.h"
 #include "libutil/when.h"
 
+#include <errno.h>
 #include <strings.h>
 
 #define MARK_PREFIX "mark:"
@@ -43,9 +44,10 @@ static struct op_error *explain_unknown_mark(const struct op_outlines *outlines)
 				op_list_add(&names, outlines->at[i].marks.at[j].text);
 	OP_AUTO_FREE char *list = op_list_join(&names, "', '");
 
-	return op_remedy(op_fail("there is no such bookmark"),
+	return op_remedy(op_fail_as(ENOENT, "there is no such bookmark"),
 			 names.len ? "the latest are '%s'; opreport --sessions lists them all"
-				   : "the session has none; opctl --mark=TEXT makes one%s",
+				   : "these samples have none; opreport --sessions lists those of "
+				     "saved sessions too%s",
 			 list);
 }
 
@@ -166,7 +168,11 @@ struct op_error *op_period_init(struct op_period *period, struct op_profile *pro
 
 	if (needs_interval || names_a_mark(since) || names_a_mark(until))
 		OP_TRY(op_sources_outline(profile, &outlines));
-	OP_TRY(find_bounds(period, query, &outlines));
+	struct op_error *err = find_bounds(period, query, &outlines);
+
+	if (err && err->errnum == ENOENT)
+		return op_sources_hint_at_history(profile, err);
+	OP_TRY(err);
 	period->interval_ns =
 		needs_interval ? choose_interval(period, &outlines) : query->interval_ns;
 	profile->coverage.is_limited = since->text || until->text;
@@ -238,11 +244,12 @@ struct op_error *op_period_explain_empty(const struct op_period *period,
 			? op_format(" until %s", op_time_text(period->until.wall_ns).text)
 			: op_strdup("");
 
-	return op_remedy(
-		op_fail("no sample files found: %s%s%s",
-			period->stretches.len ? "no sample was taken" : "nothing was recorded",
-			from, until),
-		"the session holds %s to %s; opreport --timeline shows when%s",
-		op_time_text(period->held_from_wall_ns).text,
-		op_time_text(period->held_until_wall_ns).text, op_sources_history_hint(profile));
+	return op_sources_hint_at_history(
+		profile, op_remedy(op_fail("no sample files found: %s%s%s",
+					   period->stretches.len ? "no sample was taken"
+								 : "nothing was recorded",
+					   from, until),
+				   "the session holds %s to %s; opreport --timeline shows when",
+				   op_time_text(period->held_from_wall_ns).text,
+				   op_time_text(period->held_until_wall_ns).text));
 }

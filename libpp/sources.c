@@ -94,12 +94,9 @@ static struct op_error *choose_sets(struct op_source *source, const struct op_qu
 	return NULL;
 }
 
-const char *op_sources_history_hint(const struct op_profile *profile)
+struct op_error *op_sources_hint_at_history(const struct op_profile *profile, struct op_error *err)
 {
-	return access(OP_HISTORY_SESSION_DIR, F_OK) ||
-			       op_is_history_dir(profile->query->session_dir)
-		       ? ""
-		       : "; --history reads what the service recorded";
+	return op_hint_at_history(profile->query->session_dir, err);
 }
 
 static struct op_error *add_source(struct op_profile *profile, const char *session_dir,
@@ -117,11 +114,7 @@ static struct op_error *add_source(struct op_profile *profile, const char *sessi
 		err = op_wrap(err, "no sample files found");
 	if (err && archive)
 		return op_remedy(err, "give the directory that oparchive made");
-	if (err) {
-		OP_AUTO_FREE char *remedy = op_strdup(err->remedy);
-
-		return op_remedy(err, "%s%s", remedy, op_sources_history_hint(profile));
-	}
+	OP_TRY(op_sources_hint_at_history(profile, err));
 	profile->coverage.is_history |= op_is_history_dir(session_dir);
 	source->search = (struct op_search){ .images_dir = source->session.images,
 					     .image_path = &query->image_path,
@@ -175,8 +168,9 @@ struct op_error *op_sources_explain_empty(const struct op_profile *profile)
 
 	if (all.len > op_list_has(&all, OP_CURRENT))
 		return op_remedy(err, "choose another with session:NAME; it holds: %s", names);
-	return op_remedy(err,
-			 "record with opctl --start or operf while the program runs (a running "
-			 "operf stores its samples every 10 s), or give another --session-dir%s",
-			 op_sources_history_hint(profile));
+	return op_sources_hint_at_history(
+		profile,
+		op_remedy(err,
+			  "record with opctl --start or operf while the program runs (a running "
+			  "operf stores its samples every 10 s), or give another --session-dir"));
 }

@@ -12,7 +12,7 @@ void op_source_free(struct op_source *source);
 struct op_error *op_source_outline(const struct op_source *source, const char *set,
 				   struct op_outlines *outlines);
 struct op_error *op_sources_outline(const struct op_profile *profile, struct op_outlines *outlines);
-/* For the end of a remedy: that --history reads the service's samples, if that may help; or "". */
-const char *op_sources_history_hint(const struct op_profile *profile);
+/* Adds to the error's remedy that --history reads the service's samples, if that may help. */
+struct op_error *op_sources_hint_at_history(const struct op_profile *profile, struct op_error *err);
 /* Says that the sources hold no samples, and what they do hold. */
 struct op_error *op_sources_explain_empty(const struct op_profile *profile);

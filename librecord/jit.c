@@ -12,6 +12,7 @@
 #define MOST_TICKS (1U << (64 - OP_JIT_ADDRESS_BITS))
 #define FILE_TIME_STEP_NS (10 * OP_MS)
 #define TAIL_SIZE 512
+#define RETRY_NS OP_MINUTE /* after a piece could not be kept */
 
 /* A file that grows. */
 struct followed {
@@ -28,7 +29,7 @@ struct op_jit {
 	int root, tmp; /* held, because a JVM writes its map as it exits */
 	uint64_t born_ns, polled_ns, logged_bytes;
 	struct followed map, dump;
-	bool has_gap;
+	struct op_object *first;  /* of the log's objects: it stands for the log to the store */
 	struct op_object *log;	  /* NULL until the first sample */
 	uint64_t stamp_ns;	  /* the time given to samples while nothing changes */
 	OP_VEC(uint64_t) changes; /* when the map did, or may have, after that */
@@ -126,7 +127,7 @@ static void log_piece(struct op_jit *jit, struct followed *file, uint64_t end, u
 	if (size) {
 		op_store_append_log(
 			jit->files->store,
-			&(struct op_log_piece){ .log = jit->log,
+			&(struct op_log_piece){ .log = jit->first,
 						.origin = file->origin,
 						.flags = file->flags |
 							 (file->copied ? 0 : OP_JIT_RESTART),
@@ -139,7 +140,7 @@ static void log_piece(struct op_jit *jit, struct followed *file, uint64_t end, u
 		OP_PUSH(jit->changes, (latest_ns / OP_JIT_TICK_NS + 1) * OP_JIT_TICK_NS);
 	}
 	if (size < end - file->copied)
-		__atomic_store_n(&jit->log->failed_ns, op_now_ns(), __ATOMIC_RELAXED);
+		__atomic_store_n(&jit->first->failed_ns, op_now_ns(), __ATOMIC_RELAXED);
 	jit->logged_bytes += size;
 	file->copied = end;
 }
@@ -207,6 +208,7 @@ void op_jit_free(struct op_jit *jit)
 	op_close_at(&jit->map.fd);
 	op_close_at(&jit->dump.fd);
 	op_object_release(jit->log);
+	op_object_release(jit->first);
 	free(jit->changes.at);
 	free(jit);
 }
@@ -230,12 +232,30 @@ static void start_object(struct op_jit *jit, uint64_t base_ns)
 	jit->log = object;
 }
 
+/* The next poll copies the files from their start. */
+static void start_log(struct op_jit *jit, uint64_t base_ns)
+{
+	op_object_release(jit->log);
+	op_object_release(jit->first);
+	jit->log = NULL;
+	jit->map.copied = jit->dump.copied = jit->logged_bytes = jit->polled_ns = 0;
+	jit->changes.len = 0;
+	start_object(jit, jit->stamp_ns = base_ns);
+	jit->first = op_object_share(jit->log);
+}
+
+static uint64_t failed_at(const struct op_jit *jit)
+{
+	return __atomic_load_n(&jit->first->failed_ns, __ATOMIC_RELAXED);
+}
+
 struct op_frame op_jit_place(struct op_jit *jit, uint64_t address, uint64_t time_ns)
 {
 	uint64_t tick_ns = time_ns / OP_JIT_TICK_NS * OP_JIT_TICK_NS;
 
-	if (!jit->log)
-		start_object(jit, jit->stamp_ns = tick_ns);
+	if (!jit->log || (failed_at(jit) && time_ns > failed_at(jit) + RETRY_NS &&
+			  jit->logged_bytes < MOST_LOGGED_BYTES && !jit->files->import))
+		start_log(jit, tick_ns);
 	if (time_ns >= jit->polled_ns)
 		op_jit_poll(jit);
 
@@ -251,11 +271,11 @@ struct op_frame op_jit_place(struct op_jit *jit, uint64_t address, uint64_t time
 	/* A jitdump is written late, with times of its own, so any tick may turn out to matter. */
 	if (jit->dump.fd >= 0)
 		jit->stamp_ns = OP_MAX(jit->stamp_ns, tick_ns);
-	/* With a piece of the map missing, any address may have changed hands unseen. */
-	jit->has_gap |= __atomic_load_n(&jit->log->failed_ns, __ATOMIC_RELAXED) != 0;
+
 	if ((jit->stamp_ns - jit->log->base_ns) / OP_JIT_TICK_NS >= MOST_TICKS)
 		start_object(jit, jit->stamp_ns);
-	if (address >> OP_JIT_ADDRESS_BITS || jit->has_gap)
+	/* With a piece of the map missing, any address may have changed hands unseen. */
+	if (address >> OP_JIT_ADDRESS_BITS || failed_at(jit))
 		address = 0;
 	return (struct op_frame){ jit->log,
 				  OP_JIT_OFFSET(address, (jit->stamp_ns - jit->log->base_ns) /

@@ -179,7 +179,8 @@ static void run_append_log(void *argument)
 	if (!op_list_has(&store->unsynced_logs, piece->log->kept.name))
 		op_list_add(&store->unsynced_logs, piece->log->kept.name);
 
-	for (uint64_t done = 0, step; done < piece->size; done += step, bytes.len = 0) {
+	for (uint64_t done = 0, step; done < piece->size && !piece->log->problem;
+	     done += step, bytes.len = 0) {
 		step = OP_MIN(piece->size - done, LOG_STEP);
 		op_put_uint(&bytes, done ? piece->flags & ~OP_JIT_RESTART : piece->flags, 1);
 		op_put_uint(&bytes, piece->earliest_ns, 8);
@@ -190,7 +191,8 @@ static void run_append_log(void *argument)
 		    op_failed(op_keep_piece(store->session, piece->log->kept.name, &piece->origin,
 					    &store->codec, &bytes))) {
 			__atomic_store_n(&piece->log->failed_ns, op_now_ns(), __ATOMIC_RELAXED);
-			break;
+			piece->log->problem = op_strdup("a part of its map could not be copied");
+			op_keep_log_end(store->session, piece->log->kept.name);
 		}
 	}
 	op_object_release(piece->log);

@@ -74,6 +74,11 @@ char *op_trim(char *text)
 	return text;
 }
 
+bool op_same_text(const char *a, const char *b)
+{
+	return a && b ? !strcmp(a, b) : a == b;
+}
+
 bool op_starts_with(const char *text, const char *prefix)
 {
 	return !strncmp(text, prefix, strlen(prefix));

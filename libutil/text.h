@@ -18,7 +18,8 @@ char *op_list_join(const struct op_list *list, const char *separator);
 void op_list_deinit(struct op_list *list);
 #define OP_AUTO_LIST OP_AUTO(op_list_deinit)
 
-char *op_trim(char *text); /* In place. */
+char *op_trim(char *text);			 /* In place. */
+bool op_same_text(const char *a, const char *b); /* Either may be NULL. */
 bool op_starts_with(const char *text, const char *prefix);
 bool op_ends_with(const char *text, const char *suffix);
 const char *op_base_name(const char *path);

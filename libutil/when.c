@@ -20,7 +20,7 @@ struct parts {
 	int year, month, day, weekday, days_ago;
 	int hour, minute, second;
 	uint64_t fraction_ns;
-	bool has_offset, is_wrong, is_ambiguous;
+	bool says_last, has_offset, is_wrong, is_ambiguous;
 	long offset;  /* seconds east of UTC */
 	char zone[8]; /* the name of a local zone, or "" */
 };
@@ -167,6 +167,8 @@ static void apply_word(const char *word, struct parts *parts)
 	} else if (is_among(word, " am pm ")) {
 		parts->is_wrong |= parts->hour < 1 || parts->hour > 12;
 		parts->hour = parts->hour % 12 + (*word == 'p' ? 12 : 0);
+	} else if (!strcmp(word, "last")) {
+		parts->says_last = true;
 	} else if (is_among(word, " z utc gmt ")) {
 		parts->has_offset = true;
 	} else if (!is_among(word, " t at on of st nd rd th ")) {
@@ -180,6 +182,7 @@ static struct parts take_parts(const char *at)
 {
 	struct parts parts = { NONE, NONE, NONE, NONE, NONE, NONE, NONE, NONE, .offset = 0 };
 
+	parts.is_wrong = *at == '-';
 	for (bool after_t = false; *at && !parts.is_wrong;) {
 		size_t letters = strspn(at, "abcdefghijklmnopqrstuvwxyz");
 		OP_AUTO_FREE char *word = op_memdup(at, letters);
@@ -198,6 +201,7 @@ static struct parts take_parts(const char *at)
 	}
 	bool has_date = parts.day != NONE || parts.month != NONE || parts.year != NONE;
 
+	parts.is_wrong |= parts.says_last && parts.weekday == NONE;
 	if (has_date)
 		parts.is_wrong |=
 			parts.day == NONE || parts.month == NONE || parts.days_ago != NONE;
@@ -265,7 +269,8 @@ static time_t choose_day(const struct parts *parts, uint64_t now_wall_ns, uint64
 	if (is_bare)
 		return face <= from ? face : face - DAY_SECONDS;
 	face -= (today + 4 + 7 - parts->weekday) % 7 * DAY_SECONDS; /* 1970 began on a Thursday */
-	return face <= from ? face : face - 7 * DAY_SECONDS;
+	return face <= (parts->says_last ? today * DAY_SECONDS - 1 : from) ? face
+									   : face - 7 * DAY_SECONDS;
 }
 
 /* With no year, a date is the last one that has begun. False if there is no such date. */
@@ -300,8 +305,16 @@ static struct op_error *parse_calendar(const char *text, uint64_t now_wall_ns,
 	if (parts.day == NONE)
 		face = choose_day(&parts, now_wall_ns, after_wall_ns);
 	else if (!face_of_date(&parts, now_wall_ns, &face))
-		return op_remedy(op_fail("there is no such date"), "give one from 1970 to %d",
+		return op_remedy(op_fail("there is no such date"),
+				 "check its day, month and any weekday; years go from 1970 to %d",
 				 LAST_YEAR);
+	bool is_bare = parts.day == NONE && parts.days_ago == NONE && parts.weekday == NONE;
+
+	if (is_bare && after_wall_ns && face - face_at(&parts, after_wall_ns) > 22 * 3600L &&
+	    face / DAY_SECONDS > face_at(&parts, after_wall_ns) / DAY_SECONDS)
+		return op_remedy(
+			op_fail("it is ambiguous: it is just before the start, or a day after"),
+			"swap the two, or give its date");
 	bool exists = find_instants(&parts, face, found);
 
 	if (!exists && *parts.zone)
@@ -356,9 +369,12 @@ struct op_error *op_parse_time(const char *text, uint64_t now_wall_ns, uint64_t 
 		return op_remedy(op_fail("it is longer than %d bytes", LONGEST_TEXT), FORMS);
 	for (char *at = lower; *at; at++)
 		*at = (char)tolower((unsigned char)*at);
+	for (char *at = lower; (at = strstr(at, ".m")); at++) /* a.m. */
+		if (at > lower && strchr("ap", at[-1]) && strchr(". ", at[2]))
+			memcpy(at, "m ", 2);
 	tzset();
-	if (*lower == '@')
-		return parse_seconds(lower + 1, wall_ns);
+	if (*lower == '@' || strspn(lower, DIGITS) == 10)
+		return parse_seconds(lower + (*lower == '@'), wall_ns);
 	if (*lower == '+' && after_wall_ns && op_parse_duration(lower + 1, 0, &span_ns))
 		*wall_ns = after_wall_ns + span_ns;
 	else if (!strcmp(lower, "now") || parse_ago(lower, &span_ns))

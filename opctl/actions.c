@@ -37,8 +37,7 @@ static struct op_error *merge_settings(const struct command *command, struct op_
 
 		if (!command->is_given[i])
 			continue;
-		*changed |= i != OP_SET_READ_GROUP &&
-			    (old && fresh ? strcmp(old, fresh) != 0 : old != fresh);
+		*changed |= i != OP_SET_READ_GROUP && !op_same_text(old, fresh);
 		op_settings_set(settings, i, fresh);
 	}
 	if (user != OP_NOBODY)
@@ -171,10 +170,7 @@ static struct op_error *end_window(const struct command *command)
 	err = ask(&session, request, NULL);
 	if (err && err->errnum == ESRCH && op_is_history_dir(command->session_dir))
 		return op_remedy(err, "start the service: systemctl start opscope");
-	if (err && err->errnum == ESRCH && !access(OP_HISTORY_SESSION_DIR, F_OK))
-		return op_remedy(err,
-				 "add --history for the service, or start one with opctl --start");
-	return err;
+	return err && err->errnum == ESRCH ? op_hint_at_history(command->session_dir, err) : err;
 }
 
 /* --reset and --save: the daemon does them if there is one, because it is the only writer. */

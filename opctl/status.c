@@ -77,11 +77,15 @@ struct op_error *print_status(const char *session_dir)
 	else
 		printf("Daemon not running\n");
 	op_say(stdout, "Session-dir: %s", session.path);
-	OP_TRY(op_setup_load(session_dir, &settings));
-	OP_TRY(print_settings(&settings));
+	err = op_setup_load(session_dir, &settings);
+	if (!err)
+		err = print_settings(&settings);
 	for (const char *line; (line = op_next_line(&rest));)
 		op_say(stdout, "%s", line);
-	return print_storage(&session, &settings);
+	OP_TRY(err ? err : print_storage(&session, &settings));
+	if (op_has_history_besides(session_dir))
+		puts("The service is apart from this: opctl --history --status");
+	return NULL;
 }
 
 struct listed {

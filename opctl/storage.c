@@ -22,7 +22,7 @@ static void print_forecast(const struct op_census *census, const struct op_limit
 	struct op_forecast forecast = op_census_forecast(census, limits);
 
 	if (!forecast.in_all_ns)
-		puts("Room for: not known until something is recorded");
+		puts("Room for: not known until a minute has been recorded");
 	else if (limits->age_ns && forecast.in_all_ns >= limits->age_ns)
 		printf("Room for: all %s at this rate, with at least %s as recorded\n",
 		       op_duration_text(limits->age_ns).text,
@@ -60,6 +60,9 @@ struct op_error *print_storage(const struct op_session *session, const struct op
 		printf("Saved sessions take %s and are never removed, so the directory may outgrow "
 		       "max-size\n",
 		       saved);
+	else if (census.total_bytes > limits.bytes)
+		puts("The directory is over max-size, until a daemon with that limit has made "
+		     "room");
 	return NULL;
 }
 
@@ -68,7 +71,7 @@ struct op_error *verify_session(const char *session_dir)
 	OP_AUTO_SESSION struct op_session session = OP_SESSION_CLOSED;
 	OP_AUTO(op_verdict_deinit) struct op_verdict verdict = { 0 };
 
-	OP_TRY(op_session_open(&session, session_dir));
+	OP_TRY(op_hint_at_history(session_dir, op_session_open(&session, session_dir)));
 	if (session.samples < 0)
 		return op_remedy(op_fail("%s is no session directory", session.path),
 				 "give another --session-dir, or --history");
@@ -78,13 +81,13 @@ struct op_error *verify_session(const char *session_dir)
 	OP_EACH (line, verdict.remarks)
 		op_say(stdout, "note: %s", *line);
 	op_say(stdout,
-	       "Checked %s: %" PRIu64 " segments, %" PRIu64 " windows, %" PRIu64
-	       " samples, %" PRIu64 " kept images.",
+	       "Checked %s. Segments: %" PRIu64 ", windows: %" PRIu64 ", samples: %" PRIu64
+	       ", kept images: %" PRIu64 ".",
 	       session.path, verdict.segments, verdict.windows, verdict.samples, verdict.images);
 	if (verdict.damage.len)
 		return op_remedy(op_fail("damaged files: %zu", verdict.damage.len),
-				 "reports read all the rest. Restore those files from a backup; or "
-				 "remove a damaged image, and a new daemon copies it again");
+				 "reports read all the rest. Restore those files from a backup; a "
+				 "damaged image is copied anew when it is next recorded");
 	puts("Nothing is damaged.");
 	return NULL;
 }

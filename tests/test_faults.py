@@ -39,30 +39,36 @@ def test_fifty_kills(session, work, seed):
     """Each start finds a history to merge, and is then made to seal over and over."""
     dice = random.Random(seed)
     program = build(work / "simple", "simple.c", "-static")
+    noise = build(work / "noise", "simple.c", "-DHOT=noise", "-static", "-s")
     template = Session(work / "template")
-    template.replay(int(time.time()) - 7200, 1800, max_size=8 * MB, programs=[program, shutil.which("opctl")])
-    template.ctl("--event=cpu-clock:250000:0:0:1", f"--image={program}", "--window=1")
+    template.replay(int(time.time()) - 7200, 1800, max_size=8 * MB, programs=[program, noise])
+    template.ctl("--event=cpu-clock:250000:0:0:1", f"--image={program},{noise}", "--window=1")
     whole, samples = disk_use(template.path), disk_use(template.path / "samples")
     leftovers = collections.Counter()
     for number in range(50):
         if number % 5 == 0:
             shutil.rmtree(session.path, ignore_errors=True)
             shutil.copytree(template.path, session.path)
-            acknowledged = 0
+            acknowledged = heard = 0
         session.ctl(f"--max-size={(whole - number % 5 * samples // 20) * 8 // 7}", "--start")
         pid = session.pid()
         if dice.random() < 0.5:
             run(program, "0.01")
             session.ctl("--dump")
-            before, acknowledged = acknowledged, session.total("--since=30m")
+            before, acknowledged = acknowledged, session.total("--since=30m", program)
             assert acknowledged > before
         steering = threading.Thread(target=stop_and_start_until_killed, args=[session])
         steering.start()
+        unacknowledged = subprocess.Popen([noise, "0.05"])
         time.sleep(dice.uniform(0, 0.05))
         kill(session, pid)
         steering.join()
+        unacknowledged.wait()
         leftovers.update(path.name for path in session.path.glob("samples/current/.*"))
-        assert session.total() == 30 * SAMPLES_A_MINUTE + acknowledged
+        assert session.total("--until=30m") == 30 * SAMPLES_A_MINUTE
+        assert session.total("--since=30m", program, status=None) == acknowledged
+        before, heard = heard, session.total("--since=30m", noise, status=None)
+        assert 0 <= heard - before <= 0.06 * 4000
         session.ctl("--verify")
     print("kills that left:", leftovers)
     assert leftovers and "merged" in session.log()
@@ -116,6 +122,7 @@ def expect_drops_and_recovery(session, program, spoil, mend, cause):
     assert event["lost"] == int(re.findall(r"Samples lost: (\d+)", status)[0]) >= lost
     assert event["samples"] + event["lost"] == pytest.approx(1.05 * 2000, rel=0.1)
     session.expect_hot("hot", "--since=mark:mended")
+    assert "more than one build" not in session.report("-l").err
     session.ctl("--verify")
 
 
@@ -195,6 +202,10 @@ def test_verify_finds_a_flipped_byte_in_any_file(session, work):
     copy = next(path for path in files if path.read_bytes().count(b"simple.c"))
     copy.write_bytes(copy.read_bytes().replace(b"\0hot\0", b"\0hit\0"))
     assert "hit" not in session.counts() and "is damaged" in session.report("-l").err
+    session.start()
+    run(build(program, "simple.c"))
+    session.ctl("--shutdown")
+    session.ctl("--verify")
     copy.unlink()
     assert f"is missing: it was the copy of {program}" in session.ctl("--verify", status=1).out
     refused(Session(work).ctl("--verify", status=1), "no session directory")

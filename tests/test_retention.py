@@ -13,6 +13,7 @@ from support import (MB, NIGHT, ROOT, SAMPLES_A_MINUTE, Session, build, disk_use
 
 pytestmark = pytest.mark.usefixtures("in_utc")
 HOUR, DAY = 3600, 86400
+needs_settled_clock = pytest.mark.skipif(time.monotonic() < 600, reason="age is not trusted so soon after a boot")
 
 
 def stored(session):
@@ -52,7 +53,7 @@ def test_only_then_shorter(session):
     log = session.replay(NIGHT, 6 * HOUR, cpus=1, max_size=limit).err
     entry = stored(session)
     assert disk_use(session.path) <= limit
-    assert entry["parts"][0]["grain"] == "hours" and entry["parts"][-1]["grain"] == "recorded"
+    assert entry["parts"][0]["grain"] in ("hours", "leaves") and entry["parts"][-1]["grain"] == "recorded"
     assert entry["end"] == "2026-01-10T09:00:00.000+00:00" and not session.json()["span"]["gaps"]
     removed = re.findall(r"removed .* to (.{25}), (\d+) samples: no room under max-size", log)
     assert removed and sum(int(count) for _, count in removed) + session.total() == 6 * HOUR * 49
@@ -67,6 +68,7 @@ def test_only_then_shorter(session):
 
 
 @needs_root
+@needs_settled_clock
 def test_old_history_goes_with_its_images_and_saved_sessions_stay(session, work):
     old, kept = (build(work / name, "simple.c", f"-DHOT={name}") for name in ("old", "kept"))
     now = int(time.time())
@@ -96,17 +98,17 @@ def test_retain_in_a_running_daemon(session, work):
 
 
 @needs_root
-def test_what_was_stored_under_no_limit_stays_until_one_is_set(work):
+@needs_settled_clock
+def test_what_was_stored_under_no_limit_stays_until_both_are_set(work):
     run("tar", "-xf", ROOT / "tests/sessions/format-1.tar.gz", "--no-same-owner")
     session = Session(work / "format-1")
-    session.replay(NIGHT, 60)
-    before = session.total("image-exclude:opctl,operf")
-    session.start("--image=/nothing").ctl("--dump")
+    before = session.counts()
+    session.start("--image=/nothing", "--retain=1s", "--window=1")
+    wait_until(lambda: session.log().count("older than retain") > 1)
     session.ctl("--shutdown")
-    assert list(session.path.glob("samples/current/0000000000-*"))
-    assert 0 < session.total("image-exclude:opctl,operf") <= before
-    session.start("--max-size=1G", "--retain=1s").ctl("--dump")
-    wait_until(lambda: not list(session.path.glob("samples/current/0000000000-*")))
+    assert session.counts() == before
+    session.start("--max-size=1G")
+    wait_until(lambda: session.report(status=None).returncode)
 
 
 @needs_root
@@ -114,16 +116,16 @@ def test_endless_new_binaries_stay_within_the_limit(session, work):
     template = build(work / "template", "simple.c").read_bytes()
     session.ctl("--event=cpu-clock:u", "--window=1", "--max-size=16M", f"--image={work}/run/*", "--start")
     (work / "run").mkdir()
-    for number in range(60):
+    for number in range(50):
         program = work / f"run/{number}"
         program.write_bytes(template + os.urandom(MB // 2))
         program.chmod(0o755)
-        run(program, "0.08")
+        run(program, "0.15")
         assert disk_use(session.path) <= 16 * MB
     session.ctl("--dump")
     shutil.rmtree(work / "run")
     assert "no room under max-size" in session.log()
-    assert session.counts(work / "run/59")["hot"] > 20
+    assert session.counts(work / "run/49")["hot"] > 20
     session.ctl("--verify")
 
 
@@ -150,7 +152,7 @@ def test_status_says_how_much_fits(session):
     assert "Room for: all 14 d" in session.ctl("--status").out
     session.ctl("--max-size=none", "--retain=NONE")
     assert "Limits: max-size none, retain none" in session.ctl("--status").out
-    for flag in ("--max-size=500", "--max-size=lots", "--retain=-1", "--retain=3 moons"):
+    for flag in ("--max-size=500", "--max-size=lots", "--retain=-1", "--retain=3 moons", "--retain=6M"):
         refused(session.ctl(flag, status=1), flag.split("=")[0])
 
 

@@ -94,6 +94,8 @@ def test_a_one_off_recording_runs_beside_the_service(machine, work):
     machine.run("oparchive", "--history", "-o", "packed", program)
     for command in (["operf", "--history", "true"], ["opimport", f"--session-dir={HISTORY}/", "-"]):
         refused(machine.run(*command, status=1), "only the service")
+    machine.path("/etc/opscope.conf").write_text("retain = 3d")
+    assert "until it is restarted" in machine.run("opctl", "--history", "--status").out
     refused(machine.run("opctl", "--history", "--frequency=5", status=1), "/etc/opscope.conf")
     refused(machine.run("setpriv", f"--reuid={STRANGER}", "opreport", "--history", status=1), "read-group")
     machine.stop_service()
@@ -104,7 +106,7 @@ def test_a_one_off_recording_runs_beside_the_service(machine, work):
     "frequency=97\nmax-size=200M\n",
     "\ufeff# comment\r\n\r\n  Frequency\t= 97 \r\nMAX-SIZE = 200 mb\r\n",
     "# comment\rfrequency = \"97\"  # a second\rmax_size = 200MiB # of disk",
-    "; comment\n--frequency=97\nMax Size='200M'\nread-group = None\ncallgraph = default\n",
+    "; comment\n--frequency\u00a0=\u00a097\nMax Size='200M'\nread-group = None\ncallgraph = default\n",
 ])
 def test_the_configuration_as_people_write_it(machine, text):
     machine.path("/etc/opscope.conf").write_bytes(text.encode())
@@ -155,7 +157,12 @@ def test_the_daemon_works_within_the_units_limits(machine, work):
     assert "do_syscall_64" in out or "el0_svc" in out
     machine.stop_service()
     made = set(re.findall(r"^\d+ +(\w+)\(", (work / "calls").read_text().split('/opscoped", ["opscoped"')[-1], re.M))
-    assert "perf_event_open" in made and made <= set().union(*map(allowed_calls, unit_values("SystemCallFilter")))
+    # Some calls are made only on some machines, and libc has no function for those.
+    sources = [path for folder in ("libpmu", "librecord", "libutil") for path in (ROOT / folder).glob("*.c")
+               if path.name != "tracepoint.c"]  # it mounts tracefs, which systemd has done
+    rare = {name for path in sources for name in re.findall(r"SYS_([a-z_0-9]+)", path.read_text())}
+    assert "perf_event_open" in made and "bpf" in rare
+    assert made | rare <= set().union(*map(allowed_calls, unit_values("SystemCallFilter")))
 
 
 @needs("dpkg-buildpackage", "dh", "lintian", "systemd-analyze")

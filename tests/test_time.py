@@ -76,6 +76,8 @@ def test_two_periods_are_compared(night):
     (["--until=teatime"], ["until 'teatime'", "not a time", "yesterday 03:00"]),
     (["--since=1h", "--until=2h"], ["the period is empty"]),
     (["--since=2026-01-10 03:22", "--until=03:28"], ["nothing was recorded", "holds 2026-01-10 03:00:00"]),
+    (["--since=03:10", "--until=03:00"], ["ambiguous", "swap"]),
+    (["--since", "yesterday", "03:00"], ["quote"]),
     (["--since=10m"], ["nothing was recorded"]),
     (["--since=mark:nothing"], ["no such bookmark"]),
     (["--timeline=often"], ["10s, 5m"]),

@@ -332,7 +332,9 @@ static void a_reader_follows_a_merge_or_starts_again(void **state)
 
 		run_without_faults(&session, 0, false);
 		OP_AUTO_CLOSE int dir = op_open_dir(session.samples, OP_CURRENT);
-		struct interrupted reader = { { 0 }, &session, op_disk_use(dir, ".") / divisor };
+		struct interrupted reader = { { 0 },
+					      &session,
+					      op_disk_use(dir, ".") * 9 / 10 / divisor };
 		struct op_error *err =
 			op_samples_read(dir, "",
 					&(struct op_reading){ see_segment, see_group, &reader, true,
