@@ -50,13 +50,13 @@ def test_only_then_shorter(session):
     session.replay(NIGHT - 10, 10, cpus=1)
     limit = disk_use(session.path / "images") + 3 * MB // 4
     shutil.rmtree(session.path)
-    log = session.replay(NIGHT, 6 * HOUR, cpus=1, max_size=limit).err
+    log = session.replay(NIGHT, 10 * HOUR, cpus=1, max_size=limit).err
     entry = stored(session)
     assert disk_use(session.path) <= limit
     assert entry["parts"][0]["grain"] in ("hours", "leaves") and entry["parts"][-1]["grain"] == "recorded"
-    assert entry["end"] == "2026-01-10T09:00:00.000+00:00" and not session.json()["span"]["gaps"]
+    assert entry["end"] == "2026-01-10T13:00:00.000+00:00" and not session.json()["span"]["gaps"]
     removed = re.findall(r"removed .* to (.{25}), (\d+) samples: no room under max-size", log)
-    assert removed and sum(int(count) for _, count in removed) + session.total() == 6 * HOUR * 49
+    assert removed and sum(int(count) for _, count in removed) + session.total() == 10 * HOUR * 49
     for end, _ in removed:
         assert f"to {end}: merged into windows of an hour" in log
     if os.geteuid() == 0:
