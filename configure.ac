@@ -6,6 +6,7 @@ AC_CONFIG_HEADERS([config.h:build-aux/config.h.in])
 : "${CFLAGS=-O2 -g}"
 AC_PROG_CC
 AC_CHECK_TOOL([AR], [ar], [ar])
+AC_CHECK_TOOL([OBJCOPY], [objcopy], [objcopy])
 AC_CHECK_TOOL([PKG_CONFIG], [pkg-config], [false])
 AC_ARG_VAR([PYTHON], [Python with pytest, for make check])
 AC_PATH_PROG([PYTHON], [python3], [python3], [/usr/bin$PATH_SEPARATOR$PATH])

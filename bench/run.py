@@ -4,6 +4,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+import counting
 import flat
 import history
 import names
@@ -11,7 +12,7 @@ import reports
 import stacks
 
 GROUPS = {"flat": flat.run, "names": names.run, "stacks": stacks.run, "reports": reports.run,
-          "history": history.run, "service": history.run_service}
+          "history": history.run, "service": history.run_service, "counting": counting.run}
 
 
 def main() -> None:

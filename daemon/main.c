@@ -11,6 +11,8 @@
 #include <sys/signalfd.h>
 #include <unistd.h>
 
+#define TICK_MS 5000
+
 static const struct op_tool tool = {
 	.name = "opscoped",
 	.synopsis = "[FLAG]...",
@@ -93,7 +95,7 @@ static struct op_error *run(const struct args *args)
 		close(args->ready_fd);
 	}
 	while (!err && !daemon.ending &&
-	       op_control_serve(&daemon.control, signals, daemon_answer, &daemon)) {
+	       op_control_serve(&daemon.control, signals, TICK_MS, daemon_answer, &daemon)) {
 		daemon.ending |= is_orphaned(&daemon.session);
 		op_keeper_tick(daemon.session.keeper);
 	}

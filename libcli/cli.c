@@ -2,7 +2,9 @@
 
 #include "libdb/session.h"
 
+#include <fcntl.h>
 #include <strings.h>
+#include <unistd.h>
 
 enum { ASKS_HELP = 1, ASKS_USAGE, ASKS_VERSION };
 
@@ -295,4 +297,15 @@ struct op_error *op_cli_conflict(const char *flag, const char *other)
 {
 	return op_remedy(op_fail("%s cannot be combined with %s", flag, other),
 			 "leave one of them out");
+}
+
+struct op_error *op_cli_redirect(const char *path)
+{
+	if (!path || !strcmp(path, "-"))
+		return NULL;
+	OP_AUTO_CLOSE int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
+
+	if (fd < 0 || dup2(fd, STDOUT_FILENO) < 0)
+		return op_remedy(op_fail_errno("cannot write %s", path), "choose another file");
+	return NULL;
 }

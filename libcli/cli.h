@@ -28,6 +28,12 @@ struct op_tool {
 		name, letter, POPT_ARG_ARGV, &(target), 0, help, value                             \
 	}
 
+/* Another name for a flag, which the help leaves out. */
+#define OP_ALIAS(name, type, target)                                                               \
+	{                                                                                          \
+		name, '\0', (type) | POPT_ARGFLAG_DOC_HIDDEN, &(target), 0, NULL, NULL             \
+	}
+
 /*
  * A flag's text goes to a `char **` given as POPT_ARG_ARGV, so that a repeated flag loses nothing.
  * These read such an array, which may be NULL.
@@ -67,15 +73,15 @@ struct op_place_args {
 /* Here --history is known only so that it can be refused with a reason. */
 #define OP_OWN_PLACE_OPTIONS(args)                                                                 \
 	OP_VALUE("session-dir", 'd', (args).session_dir, "DIR", "default: ./opscope_data"),        \
-	{                                                                                          \
-		"history", '\0', POPT_ARG_NONE | POPT_ARGFLAG_DOC_HIDDEN, &(args).history, 0,      \
-			NULL, NULL                                                                 \
-	}
+		OP_ALIAS("history", POPT_ARG_NONE, (args).history)
 
 /* Leaves `*dir` as it is if neither was given. */
 struct op_error *op_cli_session_dir(const struct op_place_args *args, const char **dir);
 /* The same for a tool that replaces the current samples, and so must keep out of the service's. */
 struct op_error *op_cli_own_session_dir(const struct op_place_args *args, const char **dir);
+
+/* Sends standard output to a file, if `path` is neither NULL nor "-". */
+struct op_error *op_cli_redirect(const char *path);
 
 extern const struct op_notes op_to_stderr, op_to_stdout;
 /* Prints a line, with anything that could steer a terminal escaped. */

@@ -16,8 +16,7 @@ void op_query_options(struct op_query_args *args)
 		OP_PLACE_OPTIONS(args->place, "./opscope_data, else " OP_DAEMON_SESSION_DIR),
 		OP_VALUE("event", '\0', args->events, "LIST",
 			 "the same as event:LIST; also --events"),
-		{ "events", '\0', POPT_ARG_ARGV | POPT_ARGFLAG_DOC_HIDDEN, &args->events, 0, NULL,
-		  NULL },
+		OP_ALIAS("events", POPT_ARG_ARGV, args->events),
 		OP_VALUE("image-path", 'p', args->image_path, "LIST",
 			 "search here for binaries and debug files"),
 		OP_VALUE("root", 'R', args->root, "DIR", "look for recorded paths under DIR first"),
@@ -227,16 +226,5 @@ struct op_error *op_cli_color(char **values, bool is_to_stdout, bool *color)
 	*color =
 		choice == 1 || (!choice && is_to_stdout && isatty(STDOUT_FILENO) &&
 				!(refusal && *refusal) && !(terminal && !strcmp(terminal, "dumb")));
-	return NULL;
-}
-
-struct op_error *op_cli_redirect(const char *path)
-{
-	if (!path || !strcmp(path, "-"))
-		return NULL;
-	OP_AUTO_CLOSE int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
-
-	if (fd < 0 || dup2(fd, STDOUT_FILENO) < 0)
-		return op_remedy(op_fail_errno("cannot write %s", path), "choose another file");
 	return NULL;
 }

@@ -34,5 +34,3 @@ struct op_error *op_query_refuse_comparison(const struct op_query_args *args);
 
 /* Whether to use colour, given the values of --color. */
 struct op_error *op_cli_color(char **values, bool is_to_stdout, bool *color);
-/* Sends standard output to a file, if `path` is neither NULL nor "-". */
-struct op_error *op_cli_redirect(const char *path);

@@ -203,6 +203,23 @@ static struct op_error *parse_kernel_range(const char *text, uint64_t range[2])
 			 "give START,END in hex, with START the lower");
 }
 
+static struct op_error *set_up_precision(struct op_event_use *use,
+					 const struct op_settings *settings)
+{
+	static const char *const answers[] = { "no",   "yes", "off", "on", "false",
+					       "true", "0",   "1",   NULL };
+	const char *data = settings->values[OP_SET_DATA_ADDRESSES];
+	unsigned answer;
+	uint64_t level;
+
+	OP_TRY(number_of(settings, OP_SET_PRECISE, 0, 3, &level));
+	OP_TRY(op_cli_choose("data-addresses", data ? data : "no", answers, &answer));
+	use->insists = settings->values[OP_SET_PRECISE];
+	use->precise = (unsigned)level;
+	use->with_data = answer % 2;
+	return NULL;
+}
+
 static struct op_error *set_up_events(struct op_setup *setup, const struct op_settings *settings,
 				      int pid)
 {
@@ -215,10 +232,12 @@ static struct op_error *set_up_events(struct op_setup *setup, const struct op_se
 	setup->leaves_kernel_out = pid >= 0 && !op_may_sample_kernel();
 	OP_EACH (event, setup->events)
 		event->kernel &= !setup->leaves_kernel_out || !event->user;
+	OP_TRY(set_up_precision(&use, settings));
 	OP_TRY(op_events_prepare(&setup->events, &use));
+	setup->sampling.with_data = use.with_data;
 	op_header_set_events(header, &setup->events);
 	OP_TRY(op_separate_parse(settings->values[OP_SET_SEPARATE], &setup->chosen_separate));
-	header->separate = setup->chosen_separate;
+	header->separate = setup->chosen_separate | (use.with_data ? OP_SEPARATE_DATA : 0);
 	OP_EACH (event, setup->events)
 		if (event->forces_separation)
 			header->separate |=
@@ -264,6 +283,8 @@ static struct op_error *check_alone(const struct op_settings *settings, enum op_
 	struct op_settings alone = { 0 };
 
 	alone.values[setting] = settings->values[setting];
+	if (setting == OP_SET_PRECISE) /* it means nothing without the events */
+		alone.values[OP_SET_EVENT] = settings->values[OP_SET_EVENT];
 	return op_setup_init(&setup, &alone, -1);
 }
 
@@ -304,6 +325,13 @@ void op_setup_explain(const struct op_setup *setup, const struct op_notes *notes
 		break;
 	}
 	op_events_explain(&setup->events, notes);
+	OP_EACH (event, setup->events)
+		if (setup->sampling.with_data && !event->attr.precise_ip &&
+		    !op_is_fault(&event->attr))
+			op_note(notes,
+				"warning: %s gives no data addresses here; page-faults does, and "
+				"so do precise memory events such as mem-loads",
+				event->name);
 	if (setup->leaves_kernel_out)
 		op_note(notes, "Time in the kernel is left out: sampling it needs root, or "
 			       "kernel.perf_event_paranoid at 1 or less.");

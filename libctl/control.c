@@ -1,6 +1,7 @@
 #include "libctl/control.h"
 
 #include "libutil/buffer.h"
+#include "libutil/clock.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -10,7 +11,7 @@
 #include <unistd.h>
 
 #define MOST_PACKET_BYTES 16384
-#define LONGEST_WAIT_MS 5000
+
 #define REPLY_OK 'k'
 #define REPLY_ERROR 'e'
 
@@ -21,6 +22,14 @@ static struct sockaddr_un address_in(int session_dir)
 
 	snprintf(address.sun_path, sizeof address.sun_path, "/proc/self/fd/%d/" OP_CONTROL_SOCKET,
 		 session_dir);
+	return address;
+}
+
+static struct sockaddr_un address_named(const char *name)
+{
+	struct sockaddr_un address = { .sun_family = AF_UNIX };
+
+	snprintf(address.sun_path + 1, sizeof address.sun_path - 1, "opscope-%s", name);
 	return address;
 }
 
@@ -45,7 +54,14 @@ struct op_error *op_control_receive(int fd, int timeout_ms, char **reply)
 {
 	uint8_t packet[MOST_PACKET_BYTES];
 
-	if (poll(&(struct pollfd){ fd, POLLIN, 0 }, 1, timeout_ms) <= 0)
+	/* A program with a busy timer signal must not start the wait over each time. */
+	uint64_t end_ns = op_now_ns() + (uint64_t)timeout_ms * OP_MS;
+	int ready = 0;
+
+	for (uint64_t now_ns; ready <= 0 && (now_ns = op_now_ns()) < end_ns;)
+		ready = poll(&(struct pollfd){ fd, POLLIN, 0 }, 1,
+			     (int)((end_ns - now_ns) / OP_MS + 1));
+	if (ready <= 0)
 		return no_answer(timeout_ms);
 	ssize_t size = recv(fd, packet, sizeof packet, 0);
 	struct op_cursor in = op_cursor_over(packet, size > 0 ? (size_t)size : 0);
@@ -62,11 +78,11 @@ struct op_error *op_control_receive(int fd, int timeout_ms, char **reply)
 	return NULL;
 }
 
-struct op_error *op_control_ask(int session_dir, const char *request, int timeout_ms, char **reply)
+static struct op_error *ask(struct sockaddr_un address, const char *request, int timeout_ms,
+			    char **reply)
 {
 	OP_AUTO_CLOSE int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
 	struct timeval limit = { timeout_ms / 1000, timeout_ms % 1000 * 1000L };
-	struct sockaddr_un address = address_in(session_dir);
 
 	if (fd >= 0 && !setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &limit, sizeof limit) &&
 	    !connect(fd, (struct sockaddr *)&address, sizeof address) &&
@@ -80,20 +96,38 @@ struct op_error *op_control_ask(int session_dir, const char *request, int timeou
 			 "start one with opctl --start, or give its --session-dir");
 }
 
-struct op_error *op_control_listen(struct op_control_server *server, int session_dir)
+struct op_error *op_control_ask(int session_dir, const char *request, int timeout_ms, char **reply)
 {
-	struct sockaddr_un address = address_in(session_dir);
+	return ask(address_in(session_dir), request, timeout_ms, reply);
+}
 
+struct op_error *op_control_ask_at(const char *name, const char *request, int timeout_ms)
+{
+	return ask(address_named(name), request, timeout_ms, NULL);
+}
+
+static struct op_error *listen_on(struct op_control_server *server, struct sockaddr_un address)
+{
 	*server = (struct op_control_server){
 		.listener = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0)
 	};
-	unlinkat(session_dir, OP_CONTROL_SOCKET, 0);
 	if (server->listener < 0 || fchmod(server->listener, 0600) ||
 	    bind(server->listener, (struct sockaddr *)&address, sizeof address) ||
 	    listen(server->listener, OP_MOST_CLIENTS))
-		return op_remedy(op_fail_errno("cannot create the control socket"),
-				 "choose a --session-dir on a local file system");
+		return op_fail_errno("cannot create the control socket");
 	return NULL;
+}
+
+struct op_error *op_control_listen(struct op_control_server *server, int session_dir)
+{
+	unlinkat(session_dir, OP_CONTROL_SOCKET, 0);
+	return op_remedy(listen_on(server, address_in(session_dir)),
+			 "choose a --session-dir on a local file system");
+}
+
+struct op_error *op_control_listen_at(struct op_control_server *server, const char *name)
+{
+	return listen_on(server, address_named(name));
 }
 
 static void drop_client(struct op_control_server *server, size_t at)
@@ -121,15 +155,15 @@ static void answer(int client, op_request_handler *handle, void *context)
 	op_error_free(err);
 }
 
-bool op_control_serve(struct op_control_server *server, int stop_fd, op_request_handler *handle,
-		      void *context)
+bool op_control_serve(struct op_control_server *server, int stop_fd, int timeout_ms,
+		      op_request_handler *handle, void *context)
 {
 	struct pollfd waits[2 + OP_MOST_CLIENTS] = { { stop_fd, POLLIN, 0 },
 						     { server->listener, POLLIN, 0 } };
 
 	for (size_t i = 0; i < server->client_count; i++)
 		waits[2 + i] = (struct pollfd){ server->clients[i], POLLIN, 0 };
-	if (poll(waits, 2 + server->client_count, LONGEST_WAIT_MS) <= 0)
+	if (poll(waits, 2 + server->client_count, timeout_ms) <= 0)
 		return true;
 	for (size_t i = 0; i < server->client_count; i++) {
 		if (waits[2 + i].revents) {
@@ -151,7 +185,7 @@ bool op_control_serve(struct op_control_server *server, int stop_fd, op_request_
 
 void op_control_close(struct op_control_server *server, int session_dir)
 {
-	if (server->listener >= 0)
+	if (server->listener >= 0 && session_dir >= 0)
 		unlinkat(session_dir, OP_CONTROL_SOCKET, 0);
 	op_close_at(&server->listener);
 	while (server->client_count)

@@ -29,6 +29,9 @@
  */
 struct op_error *op_control_ask(int session_dir, const char *request, int timeout_ms, char **reply);
 
+/* The same for a socket with an abstract name, in place of one in a directory. */
+struct op_error *op_control_ask_at(const char *name, const char *request, int timeout_ms);
+
 /* Sends an error, or else the text, as one packet; and receives such a packet. */
 void op_control_send(int fd, const struct op_error *err, const char *text);
 struct op_error *op_control_receive(int fd, int timeout_ms, char **reply);
@@ -47,8 +50,9 @@ typedef struct op_error *op_request_handler(void *context, const char *request, 
 
 /* Replaces a stale socket, so the caller must hold the session's lock. */
 struct op_error *op_control_listen(struct op_control_server *server, int session_dir);
-/* Serves what comes in one wait of a few seconds at most. Never waits for a client. False once
+struct op_error *op_control_listen_at(struct op_control_server *server, const char *name);
+/* Serves what comes in one wait. Never waits for a client. False once
  * `stop_fd` is readable. */
-bool op_control_serve(struct op_control_server *server, int stop_fd, op_request_handler *handle,
-		      void *context);
+bool op_control_serve(struct op_control_server *server, int stop_fd, int timeout_ms,
+		      op_request_handler *handle, void *context);
 void op_control_close(struct op_control_server *server, int session_dir);

@@ -27,6 +27,8 @@ static const char *const keys[OP_SETTING_COUNT] = {
 	[OP_SET_WINDOW] = "window",
 	[OP_SET_MAX_SIZE] = "max-size",
 	[OP_SET_RETAIN] = "retain",
+	[OP_SET_PRECISE] = "precise",
+	[OP_SET_DATA_ADDRESSES] = "data-addresses",
 };
 
 const char *op_setting_key(enum op_setting setting)
@@ -103,15 +105,10 @@ struct op_error *op_settings_parse(struct op_settings *settings, char *text, boo
 {
 	unsigned number = 0;
 
-	if (op_starts_with(text, BYTE_ORDER_MARK))
+	if (by_hand) /* opctl's own file may have any bytes in a path */
+		text = op_tidy_typed_text(text);
+	else if (op_starts_with(text, BYTE_ORDER_MARK))
 		text += strlen(BYTE_ORDER_MARK);
-	for (char *at = text;
-	     by_hand && (at = strstr(at, "\xc2\xa0"));) /* pasted from a web page */
-		at[0] = at[1] = ' ';
-	/* Or a file with CR alone between its lines would be one long comment. */
-	for (char *at = text; (at = strchr(at, '\r')); at++)
-		if (at[strspn(at, "\r \t")] != '\n')
-			*at = '\n';
 	for (char *line; (line = op_next_line(&text));) {
 		line = op_trim(line);
 		number++;

@@ -17,6 +17,7 @@ enum op_separate {
 	OP_SEPARATE_THREAD = 4,
 	OP_SEPARATE_CPU = 8,
 	OP_SEPARATE_CPU_FORCED = 16, /* an event asked for OP_SEPARATE_CPU, and the user did not */
+	OP_SEPARATE_DATA = 32,	     /* by data address: see OP_IMAGE_ACCESS */
 };
 
 struct op_event_info {
@@ -26,6 +27,7 @@ struct op_event_info {
 	uint64_t frequency;
 	uint64_t unit_mask;
 	bool kernel, user;
+	uint8_t precise; /* the kernel's precise_ip */
 };
 
 /* How coarse a segment has been made, to fit the limit on size. The numbers are stored. */
@@ -65,7 +67,40 @@ enum op_image_kind {
 	OP_IMAGE_MODULE,    /* a module or BPF program: from its start; likewise */
 	OP_IMAGE_JIT,	    /* see OP_JIT_OFFSET; the kept file is a log of the JIT's map */
 	OP_IMAGE_TRUNCATED, /* the root of a stack that was cut: an enum op_cut */
+	/*
+	 * A row's first node, where its samples have a data address: see OP_ACCESS. The node after
+	 * it is the data's place, and the callers come after that. In an ELF image, that place is
+	 * as far from the code as the data was, so it may lie beyond the end of the file.
+	 */
+	OP_IMAGE_ACCESS,
 };
+
+/* Where data was found. The numbers are stored. */
+enum op_source_level {
+	OP_FROM_UNKNOWN,
+	OP_FROM_L1,
+	OP_FROM_FILL_BUFFER,
+	OP_FROM_L2,
+	OP_FROM_L3,
+	OP_FROM_L4,
+	OP_FROM_CACHE,
+	OP_FROM_REMOTE_CACHE,
+	OP_FROM_RAM,
+	OP_FROM_REMOTE_RAM,
+	OP_FROM_FAR_MEMORY,
+	OP_FROM_IO,
+	OP_FROM_COUNT,
+};
+
+/* The parts of an access's offset. */
+#define OP_ACCESS(level, is_miss, is_anonymous, latency)                                           \
+	((uint64_t)(latency) << 6 | (is_anonymous) << 5 | (is_miss) << 4 | (level))
+#define OP_ACCESS_LEVEL(offset) ((offset)&15)
+#define OP_ACCESS_SOURCE(offset) ((offset)&31) /* the level, and whether it was missed there */
+#define OP_ACCESS_IS_ANONYMOUS(offset) ((offset) >> 5 & 1)
+#define OP_ACCESS_LATENCY(offset) ((offset) >> 6) /* in cycles; 0 if unknown */
+#define OP_MOST_LATENCY ((1U << 26) - 1)
+#define OP_ANONYMOUS_PATH "[anon]"
 
 #define OP_UNMAPPED_PATH "[unknown]" /* the image of an address that nothing was mapped at */
 

@@ -65,7 +65,7 @@ void op_put_header_block(struct op_codec *codec, struct op_buffer *out,
 		op_put_cstring(&entry, event->stand_in);
 		op_put_cstring(&entry, event->unit);
 		OP_PUT_NUMBERS(&entry, event->count, event->period, event->frequency,
-			       event->unit_mask, event->kernel, event->user);
+			       event->unit_mask, event->kernel, event->user, event->precise);
 		put_entry(&payload, &entry);
 	}
 	op_put_varint(&payload, header->grain);
@@ -91,6 +91,7 @@ static bool take_event(struct op_cursor in, struct op_strings *strings, struct o
 	event->unit_mask = op_take_varint(&in);
 	event->kernel = op_take_varint(&in);
 	event->user = op_take_varint(&in);
+	event->precise = in.left ? (uint8_t)op_take_varint(&in) : 0;
 	return !in.overrun;
 }
 

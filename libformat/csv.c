@@ -1,24 +1,14 @@
 /* CSV as in RFC 4180. */
+#include "libformat/cells.h"
 #include "libformat/rows.h"
+#include "libpp/data.h"
 #include "libpp/timeline.h"
 #include "libutil/when.h"
 
 static void put_text(FILE *out, const char *raw)
 {
-	OP_AUTO_FREE char *text = op_printable(raw ? raw : "");
-	const char *first = text + strspn(text, " ");
-	bool needs_quotes = strpbrk(text, "\",;");
-
-	if (needs_quotes)
-		fputc('"', out);
-	if (*first && strchr("=+-@", *first)) /* a spreadsheet would run it as a formula */
-		fputc('\'', out);
-	for (const char *at = text; *at; at++) {
-		if (*at == '"')
-			fputc('"', out);
-		fputc(*at, out);
-	}
-	fputs(needs_quotes ? "\"," : ",", out);
+	op_put_csv_text(out, raw);
+	fputc(',', out);
 }
 
 static void put_id(FILE *out, uint32_t id)
@@ -73,6 +63,31 @@ struct op_error *op_write_timeline_csv(const struct op_report *report)
 			fprintf(out, "%.3f", row->load);
 		fprintf(out, ",%" PRIu64 ",%" PRIu64 ",%" PRIu64 "\r\n", row->samples,
 			row->interval->lost, row->weight);
+	}
+	return NULL;
+}
+
+struct op_error *op_write_data_csv(const struct op_report *report)
+{
+	OP_AUTO_FREE struct op_data_lines lines = { 0 };
+	FILE *out = report->out;
+
+	OP_TRY(op_data_lines(&lines, report->profile, report->by_mapping, report->threshold));
+	if (!report->no_header)
+		fputs("event,application,mapping,variable,source,samples,weight,percent,"
+		      "latency\r\n",
+		      out);
+	OP_EACH (line, lines) {
+		put_text(out, report->profile->events.at[line->event].info.name);
+		put_text(out, line->application);
+		put_text(out, line->mapping);
+		put_text(out, line->variable);
+		put_text(out, op_data_usual_source(line));
+		fprintf(out, "%" PRIu64 ",%" PRIu64 ",%.6f,", line->samples, line->weight,
+			line->percent);
+		if (line->timed_samples)
+			fprintf(out, "%.1f", op_data_mean_latency(line));
+		fputs("\r\n", out);
 	}
 	return NULL;
 }

@@ -1,21 +1,14 @@
 /* JSON: the machine, the events, any notes, and the same rows as CSV. */
+#include "libformat/cells.h"
 #include "libformat/rows.h"
+#include "libpp/data.h"
 #include "libpp/timeline.h"
 #include "libutil/when.h"
-
-#include <jansson.h>
 
 struct stream {
 	FILE *out;
 	size_t count;
 };
-
-static json_t *text_or_null(const char *raw)
-{
-	OP_AUTO_FREE char *text = raw && *raw ? op_printable(raw) : NULL;
-
-	return text ? json_string(text) : json_null();
-}
 
 static json_t *id_or_null(uint32_t id)
 {
@@ -39,18 +32,18 @@ static void put_row(void *stream, const struct op_flat_row *row)
 {
 	put_item(stream,
 		 json_pack("{so so so so so so so so so sI sI so sf}", "event",
-			   text_or_null(row->event->name), "host", text_or_null(row->host),
-			   "cgroup", text_or_null(row->cgroup), "cpu", id_or_null(row->cpu), "tgid",
+			   op_json_text(row->event->name), "host", op_json_text(row->host),
+			   "cgroup", op_json_text(row->cgroup), "cpu", id_or_null(row->cpu), "tgid",
 			   id_or_null(row->tgid), "tid", id_or_null(row->tid), "application",
-			   text_or_null(row->application), "image", text_or_null(row->image),
-			   "symbol", text_or_null(row->symbol), "samples", integer(row->samples),
-			   "weight", integer(row->weight), "unit", text_or_null(row->event->unit),
+			   op_json_text(row->application), "image", op_json_text(row->image),
+			   "symbol", op_json_text(row->symbol), "samples", integer(row->samples),
+			   "weight", integer(row->weight), "unit", op_json_text(row->event->unit),
 			   "percent", row->percent));
 }
 
 static void put_note(void *stream, const char *note)
 {
-	put_item(stream, text_or_null(note));
+	put_item(stream, op_json_text(note));
 }
 
 static struct stream *begin_list(struct stream *stream, const char *before)
@@ -100,10 +93,10 @@ static void put_heading(const struct op_report *report)
 	struct stream stream = { .out = report->out };
 
 	put_item(begin_list(&stream, "{\"schema\": 1, \"machine\":"),
-		 json_pack("{so so so so sI sI}", "host", text_or_null(machine->host),
-			   "architecture", text_or_null(machine->arch), "kernel",
-			   text_or_null(machine->kernel_release), "cpu",
-			   text_or_null(machine->cpu_model), "cpus", integer(machine->cpu_count),
+		 json_pack("{so so so so sI sI}", "host", op_json_text(machine->host),
+			   "architecture", op_json_text(machine->arch), "kernel",
+			   op_json_text(machine->kernel_release), "cpu",
+			   op_json_text(machine->cpu_model), "cpus", integer(machine->cpu_count),
 			   "khz", integer(machine->cpu_khz)));
 	put_item(begin_list(&stream, ",\n\"span\":"), span_of(&profile->coverage));
 	begin_list(&stream, ",\n\"events\": [");
@@ -111,14 +104,15 @@ static void put_heading(const struct op_report *report)
 		const struct op_profile_event *event = &profile->events.at[i];
 
 		put_item(&stream,
-			 json_pack("{so so so sI sI sI sI sI}", "name",
-				   text_or_null(event->info.name), "stand_in",
-				   text_or_null(event->info.stand_in), "unit",
-				   text_or_null(event->info.unit), "count",
+			 json_pack("{so so so sI sI sI sI sI si}", "name",
+				   op_json_text(event->info.name), "stand_in",
+				   op_json_text(event->info.stand_in), "unit",
+				   op_json_text(event->info.unit), "count",
 				   integer(op_profile_event_count(profile, i)), "samples",
 				   integer(event->samples), "weight", integer(event->weight),
 				   "lost", integer(event->counts.lost), "throttled",
-				   integer(event->counts.throttled)));
+				   integer(event->counts.throttled), "precise",
+				   event->info.precise));
 	}
 	op_profile_explain(profile,
 			   &(struct op_notes){ put_note, begin_list(&stream, "],\n\"notes\": [") });
@@ -144,7 +138,7 @@ static json_t *leaders_of(struct op_profile *profile, const struct op_timeline_r
 		json_array_append_new(
 			list,
 			json_pack("{so sf}", "name",
-				  text_or_null(of_symbols
+				  op_json_text(of_symbols
 						       ? op_profile_symbol_name(profile,
 										leaders[i].number)
 						       : op_profile_image_name(
@@ -167,14 +161,49 @@ struct op_error *op_write_timeline_json(const struct op_report *report)
 			joined(stretch_of(row->interval->span),
 			       json_pack(
 				       "{so so sI sI sI so so so}", "event",
-				       text_or_null(
+				       op_json_text(
 					       profile->events.at[row->interval->event].info.name),
 				       "load", row->load < 0 ? json_null() : json_real(row->load),
 				       "samples", integer(row->samples), "lost",
 				       integer(row->interval->lost), "weight", integer(row->weight),
 				       "applications", leaders_of(profile, row, false), "symbols",
 				       leaders_of(profile, row, true), "mark",
-				       text_or_null(row->interval->mark))));
+				       op_json_text(row->interval->mark))));
+	fputs("]}\n", report->out);
+	return NULL;
+}
+
+static json_t *sources_of(const struct op_data_line *line)
+{
+	json_t *sources = json_object();
+
+	for (unsigned source = 0; source < OP_LEN(line->by_source); source++)
+		if (line->by_source[source] && op_data_source_name(source))
+			json_object_set_new(sources, op_data_source_name(source),
+					    json_integer(integer(line->by_source[source])));
+	return sources;
+}
+
+struct op_error *op_write_data_json(const struct op_report *report)
+{
+	OP_AUTO_FREE struct op_data_lines lines = { 0 };
+	struct stream stream = { .out = report->out };
+
+	OP_TRY(op_data_lines(&lines, report->profile, report->by_mapping, report->threshold));
+	put_heading(report);
+	begin_list(&stream, "],\n\"data\": [");
+	OP_EACH (line, lines)
+		put_item(&stream,
+			 json_pack("{so so so so sI sI sf so so}", "event",
+				   op_json_text(report->profile->events.at[line->event].info.name),
+				   "application", op_json_text(line->application), "mapping",
+				   op_json_text(line->mapping), "variable",
+				   op_json_text(line->variable), "samples", integer(line->samples),
+				   "weight", integer(line->weight), "percent", line->percent,
+				   "latency",
+				   line->timed_samples ? json_real(op_data_mean_latency(line))
+						       : json_null(),
+				   "sources", sources_of(line)));
 	fputs("]}\n", report->out);
 	return NULL;
 }
@@ -184,18 +213,18 @@ static json_t *describe_set(const struct op_stored_set *set)
 	json_t *events = json_array(), *parts = json_array(), *marks = json_array();
 
 	OP_EACH (event, set->events)
-		json_array_append_new(events, text_or_null(*event));
+		json_array_append_new(events, op_json_text(*event));
 	OP_EACH (part, set->parts)
 		json_array_append_new(parts,
 				      joined(stretch_of(part->span),
 					     json_pack("{so}", "grain", grain_of(part->grain))));
 	OP_EACH (mark, set->marks)
 		json_array_append_new(marks,
-				      json_pack("{so ss}", "name", text_or_null(mark->text), "time",
+				      json_pack("{so ss}", "name", op_json_text(mark->text), "time",
 						op_iso_time_text(mark->wall_ns).text));
 	return joined(stretch_of(set->span),
 		      json_pack("{so so sf sI sI so so so}", "directory",
-				text_or_null(set->directory), "session", text_or_null(set->name),
+				op_json_text(set->directory), "session", op_json_text(set->name),
 				"seconds", (double)set->recorded_ns / OP_SECOND, "samples",
 				integer(set->samples), "bytes", integer(set->disk_bytes), "events",
 				events, "parts", parts, "marks", marks));

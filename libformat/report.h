@@ -28,7 +28,7 @@ struct op_report {
 	enum op_view view;
 	struct op_sort sort;
 	double threshold;
-	bool by_cgroup;
+	bool by_cgroup, by_mapping;
 	bool details, debug_info, addresses, accumulated;
 	bool whole_paths, no_header, global_percent, color;
 };
@@ -47,6 +47,7 @@ op_report_writer op_write_pprof;
 op_report_writer op_write_callgrind;
 op_report_writer op_write_comparison;
 op_report_writer op_write_timeline, op_write_timeline_csv, op_write_timeline_json;
+op_report_writer op_write_data, op_write_data_csv, op_write_data_json;
 op_report_writer op_write_inventory, op_write_inventory_csv, op_write_inventory_json;
 
 /* The keys that every table of symbols has. */

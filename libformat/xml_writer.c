@@ -7,7 +7,7 @@ static int write_bytes(void *out, const char *bytes, int size)
 	return size;
 }
 
-xmlTextWriter *op_xml_begin(FILE *out)
+xmlTextWriter *op_xml_begin_bare(FILE *out)
 {
 	xmlTextWriter *xml =
 		xmlNewTextWriter(xmlOutputBufferCreateIO(write_bytes, NULL, out, NULL));
@@ -16,6 +16,13 @@ xmlTextWriter *op_xml_begin(FILE *out)
 		abort();
 	xmlTextWriterSetIndent(xml, 1);
 	xmlTextWriterSetIndentString(xml, BAD_CAST "");
+	return xml;
+}
+
+xmlTextWriter *op_xml_begin(FILE *out)
+{
+	xmlTextWriter *xml = op_xml_begin_bare(out);
+
 	xmlTextWriterStartDocument(xml, NULL, "UTF-8", NULL);
 	return xml;
 }
@@ -49,26 +56,4 @@ void op_xml_number(xmlTextWriter *xml, const char *attribute, uint64_t value)
 
 	snprintf(text, sizeof text, "%" PRIu64, value);
 	xmlTextWriterWriteAttribute(xml, BAD_CAST attribute, BAD_CAST text);
-}
-
-static void put_comment(void *xml, const char *note)
-{
-	OP_AUTO_FREE char *printable = op_printable(note);
-	OP_AUTO_FREE struct op_buffer text = { 0 };
-
-	op_put(&text, " ", 1);
-	for (const char *at = printable; *at;
-	     at++) /* a comment may not hold two hyphens in a row */
-		op_put(&text, *at == '-' && at[1] == '-' ? "- " : at,
-		       *at == '-' && at[1] == '-' ? 2 : 1);
-	op_put(&text, " ", 1);
-	xmlTextWriterWriteComment(xml, BAD_CAST op_buffer_text(&text));
-}
-
-void op_xml_caveats(xmlTextWriter *xml, struct op_profile *profile)
-{
-	struct op_notes comments = { put_comment, xml };
-
-	op_profile_explain_basis(profile, &comments);
-	op_profile_explain(profile, &comments);
 }

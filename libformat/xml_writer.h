@@ -7,7 +7,8 @@
 #include <stdio.h>
 
 xmlTextWriter *op_xml_begin(FILE *out);
-void op_xml_finish(xmlTextWriter *xml); /* Closes what is open, and frees the writer. */
+xmlTextWriter *op_xml_begin_bare(FILE *out); /* With no declaration. */
+void op_xml_finish(xmlTextWriter *xml);	     /* Closes what is open, and frees the writer. */
 void op_xml_open(xmlTextWriter *xml, const char *element);
 void op_xml_close(xmlTextWriter *xml);
 void op_xml_text(xmlTextWriter *xml, const char *attribute, const char *value);

@@ -24,6 +24,7 @@ struct op_image {
 	struct op_elf_file *symbol_file, *dwarf_file;
 	uint64_t kernel_text; /* the vmlinux's address for offset 0 */
 	struct op_symbols symbols;
+	struct op_variables variables;
 	struct op_dwarf *dwarf;
 
 	struct op_buffer list_text;
@@ -52,6 +53,7 @@ void op_image_close(struct op_image *image)
 	op_jit_log_deinit(&image->jit);
 	free(image->list_text.at);
 	free(image->list.at);
+	free(image->variables.entries.at);
 	free(image->problem);
 	free(image);
 }
@@ -157,6 +159,19 @@ static struct op_symbols *symbols_of(struct op_image *image)
 	}
 	op_symbols_load(&image->symbols, image->code, image->symbol_file);
 	return &image->symbols;
+}
+
+struct op_symbol op_image_variable(struct op_image *image, uint64_t offset, bool *is_inside)
+{
+	open_files(image);
+	*is_inside = true;
+	if (!image->code)
+		return (struct op_symbol){ .unnamed = OP_UNNAMED_NO_FILE };
+	if (!image->variables.is_loaded) {
+		symbols_of(image);
+		op_variables_load(&image->variables, image->code, image->symbol_file);
+	}
+	return op_variables_find(&image->variables, offset, is_inside);
 }
 
 uint64_t op_image_address(struct op_image *image, struct op_place place)

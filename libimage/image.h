@@ -57,6 +57,11 @@ struct op_symbol op_image_symbol(struct op_image *image, struct op_place place);
 /* For how many bytes from this place on the symbol is certainly the same; at least one. */
 uint64_t op_image_same_symbol_for(struct op_image *image, struct op_place place);
 uint64_t op_image_address(struct op_image *image, struct op_place place);
+/*
+ * The variable at the place of some data, in an ELF image. Its name is NULL if there is none.
+ * `*is_inside` is false if the file is known not to load anything there.
+ */
+struct op_symbol op_image_variable(struct op_image *image, uint64_t offset, bool *is_inside);
 /* Why there is no file to read, or NULL. */
 const char *op_image_problem(struct op_image *image);
 

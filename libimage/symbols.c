@@ -51,6 +51,63 @@ bool op_elf_symbol_value(const struct op_elf_file *file, const char *name, uint6
 	return false;
 }
 
+static void add_variables(struct op_variables *variables, const struct op_elf_file *file)
+{
+	for (struct op_section section = { 0 }; file && op_elf_next_section(file, &section);) {
+		struct table table =
+			is_table(&section) ? table_of(file, &section) : (struct table){ 0 };
+		GElf_Sym symbol;
+
+		for (size_t i = 0; i < table.count && gelf_getsym(table.data, (int)i, &symbol); i++)
+			if (GELF_ST_TYPE(symbol.st_info) == STT_OBJECT && symbol.st_size &&
+			    symbol.st_shndx != SHN_UNDEF && symbol.st_shndx != SHN_ABS &&
+			    *name_in(&table, &symbol))
+				OP_PUSH(variables->entries,
+					{ symbol.st_value, symbol.st_value + symbol.st_size,
+					  name_in(&table, &symbol), OP_NAMED });
+	}
+}
+
+void op_variables_load(struct op_variables *variables, const struct op_elf_file *code,
+		       const struct op_elf_file *extra)
+{
+	bool has_bias = false, has_one_bias = true;
+	GElf_Phdr segment;
+
+	*variables = (struct op_variables){ .loaded.start = UINT64_MAX, .is_loaded = true };
+	for (int i = 0; gelf_getphdr(code->elf, i, &segment); i++) {
+		if (segment.p_type != PT_LOAD)
+			continue;
+		variables->loaded.start = OP_MIN(variables->loaded.start, segment.p_vaddr);
+		variables->loaded.end =
+			OP_MAX(variables->loaded.end, segment.p_vaddr + segment.p_memsz);
+		if (!(segment.p_flags & PF_X))
+			continue;
+		has_one_bias &= !has_bias || variables->bias == segment.p_vaddr - segment.p_offset;
+		variables->bias = segment.p_vaddr - segment.p_offset;
+		has_bias = true;
+	}
+	if (!has_one_bias) { /* which code the offset was measured from is not known */
+		variables->loaded = (struct op_range){ 0, UINT64_MAX };
+		return;
+	}
+	add_variables(variables, code);
+	add_variables(variables, extra);
+	OP_SORT(variables->entries, op_compare_first_u64);
+}
+
+struct op_symbol op_variables_find(const struct op_variables *variables, uint64_t offset,
+				   bool *is_inside)
+{
+	uint64_t elf_vaddr = offset + variables->bias;
+	size_t count = OP_COUNT_UP_TO(variables->entries, elf_vaddr);
+
+	*is_inside = elf_vaddr >= variables->loaded.start && elf_vaddr < variables->loaded.end;
+	return count && elf_vaddr < variables->entries.at[count - 1].end
+		       ? variables->entries.at[count - 1]
+		       : (struct op_symbol){ .unnamed = OP_UNNAMED_NO_SYMBOL };
+}
+
 static void add_table(struct op_symbols *symbols, const struct table *table,
 		      const struct op_ranges *code_sections)
 {

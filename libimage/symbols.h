@@ -41,6 +41,19 @@ void op_symbols_deinit(struct op_symbols *symbols);
 /* The value of any symbol, by name. */
 bool op_elf_symbol_value(const struct op_elf_file *file, const char *name, uint64_t *value);
 
+/* The data of one ELF file. Zeroed is empty; free `entries`. */
+struct op_variables {
+	OP_VEC(struct op_symbol) entries;
+	struct op_range loaded; /* ELF addresses */
+	uint64_t bias;		/* from an offset beside the code to an ELF address */
+	bool is_loaded;
+};
+
+void op_variables_load(struct op_variables *variables, const struct op_elf_file *code,
+		       const struct op_elf_file *extra);
+struct op_symbol op_variables_find(const struct op_variables *variables, uint64_t offset,
+				   bool *is_inside);
+
 /* In plt.c: lists NAME@plt for each stub. The entries must be sorted. */
 void op_symbols_add_stubs(struct op_symbols *symbols);
 /* In eh_frame.c: sorted. */

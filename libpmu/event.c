@@ -13,26 +13,31 @@
 #define SAMPLE_COST_NS 8000
 #define WARN_ABOVE_PERCENT 5
 
-int op_perf_event_open(struct perf_event_attr *attr, int pid, int cpu)
+int op_perf_event_open_in(struct perf_event_attr *attr, int pid, int cpu, int leader_fd)
 {
 	attr->size = sizeof *attr;
-	return (int)syscall(SYS_perf_event_open, attr, pid, cpu, -1, PERF_FLAG_FD_CLOEXEC);
+	return (int)syscall(SYS_perf_event_open, attr, pid, cpu, leader_fd, PERF_FLAG_FD_CLOEXEC);
 }
 
-static bool is_lacking(int errnum)
+int op_perf_event_open(struct perf_event_attr *attr, int pid, int cpu)
+{
+	return op_perf_event_open_in(attr, pid, cpu, -1);
+}
+
+bool op_is_lacking(int errnum)
 {
 	return errnum == ENOENT || errnum == EOPNOTSUPP || errnum == ENODEV || errnum == EINVAL ||
 	       errnum == ENXIO;
 }
 
-struct op_error *op_explain_open_failure(const char *event_name, bool system_wide)
+struct op_error *op_explain_open_failure(const char *event_name, bool system_wide, const char *verb)
 {
-	if (is_lacking(errno))
-		return op_remedy(op_fail("this machine cannot sample the event %s: its CPU lacks "
-					 "the counter, or a hypervisor hides it",
-					 event_name),
+	if (op_is_lacking(errno))
+		return op_remedy(op_fail("this machine cannot %s the event %s: its CPU lacks the "
+					 "counter, or a hypervisor hides it",
+					 verb, event_name),
 				 "opctl --list-events lists the events that work here");
-	struct op_error *err = op_fail_errno("cannot sample the event %s", event_name);
+	struct op_error *err = op_fail_errno("cannot %s the event %s", verb, event_name);
 
 	if (err->errnum == EMFILE || err->errnum == ENFILE)
 		return op_remedy(err, "raise the limit on open files (ulimit -n)");
@@ -41,32 +46,56 @@ struct op_error *op_explain_open_failure(const char *event_name, bool system_wid
 	if (err->errnum != EACCES && err->errnum != EPERM)
 		return err;
 	if (system_wide)
-		return op_remedy(err, "run as root (in a container: with CAP_PERFMON or "
-				      "CAP_SYS_ADMIN), or profile one command with operf");
+		return op_remedy(
+			err,
+			"run as root (in a container: with CAP_PERFMON or CAP_SYS_ADMIN), or %s",
+			strcmp(verb, "count") ? "profile one command with operf"
+					      : "count one command");
 	return op_remedy(err,
-			 "run as root; an ordinary user can sample only that user's own processes, "
-			 "and only with kernel.perf_event_paranoid at 2 or less (it is %" PRId64
-			 ")",
-			 op_kernel_setting("perf_event_paranoid", 2));
+			 "run as root; an ordinary user can %s only that user's own processes, and "
+			 "only with kernel.perf_event_paranoid at 2 or less (it is %" PRId64 ")",
+			 verb, op_kernel_setting("perf_event_paranoid", 2));
 }
 
-/* Sets errno if not. */
-static bool opens(struct perf_event_attr attr, bool system_wide)
+static bool opens_on(struct perf_event_attr attr, bool system_wide, int cpu)
 {
-	OP_AUTO_FREE struct op_cpus cpus = { 0 };
-
 	attr.disabled = 1;
-	if (system_wide)
-		op_cpus_online(&cpus);
-	OP_AUTO_CLOSE int fd =
-		op_perf_event_open(&attr, cpus.len ? -1 : 0, cpus.len ? (int)*cpus.at : -1);
+	OP_AUTO_CLOSE int fd = op_perf_event_open(&attr, system_wide ? -1 : 0, cpu);
 
 	return fd >= 0;
 }
 
+bool op_event_opens(const struct op_topology *topology, struct perf_event_attr attr,
+		    bool system_wide)
+{
+	OP_AUTO_FREE struct op_cpus cpus = { 0 };
+	bool is_for_each = op_is_for_each_core_type(topology, &attr), has_tried = false;
+
+	OP_EACH (pmu, topology->pmus) {
+		struct perf_event_attr aimed = attr;
+
+		if (!pmu->cpus.len || !(is_for_each ? pmu->is_core : pmu->type == attr.type))
+			continue;
+		op_aim_at_cpu(topology, &aimed, *pmu->cpus.at);
+		if (!opens_on(aimed, system_wide, (int)*pmu->cpus.at))
+			return false;
+		has_tried = true;
+	}
+	if (system_wide && !has_tried)
+		op_cpus_online(&cpus);
+	return has_tried || opens_on(attr, system_wide, cpus.len ? (int)*cpus.at : -1);
+}
+
 bool op_may_sample_kernel(void)
 {
-	return opens((struct perf_event_attr){ .type = PERF_TYPE_SOFTWARE }, false);
+	return opens_on((struct perf_event_attr){ .type = PERF_TYPE_SOFTWARE }, false, -1);
+}
+
+bool op_is_fault(const struct perf_event_attr *attr)
+{
+	return attr->type == PERF_TYPE_SOFTWARE && (attr->config == PERF_COUNT_SW_PAGE_FAULTS ||
+						    attr->config == PERF_COUNT_SW_PAGE_FAULTS_MIN ||
+						    attr->config == PERF_COUNT_SW_PAGE_FAULTS_MAJ);
 }
 
 static bool is_cycles(const struct perf_event_attr *attr)
@@ -74,7 +103,7 @@ static bool is_cycles(const struct perf_event_attr *attr)
 	return attr->type == PERF_TYPE_HARDWARE && attr->config == PERF_COUNT_HW_CPU_CYCLES;
 }
 
-static bool is_timer(const struct perf_event_attr *attr)
+bool op_is_timer(const struct perf_event_attr *attr)
 {
 	return attr->type == PERF_TYPE_SOFTWARE && attr->config <= PERF_COUNT_SW_TASK_CLOCK;
 }
@@ -84,7 +113,7 @@ static bool can_sample(struct perf_event_attr attr)
 {
 	attr.sample_period = 1000000;
 	attr.exclude_kernel = attr.exclude_hv = !op_may_sample_kernel();
-	return opens(attr, false);
+	return opens_on(attr, false, -1);
 }
 
 struct suggestions {
@@ -113,7 +142,7 @@ static void consider(void *context, const char *kind, const char *name, const ch
 	found->best[at].name = op_strdup(name);
 }
 
-static struct op_error *explain_unknown(const char *name)
+struct op_error *op_explain_unknown_event(const char *name)
 {
 	struct suggestions found = { .typed = name };
 	OP_AUTO_LIST struct op_list nearest = { 0 };
@@ -123,25 +152,41 @@ static struct op_error *explain_unknown(const char *name)
 		OP_PUSH(nearest, found.best[i].name);
 	OP_AUTO_FREE char *names = op_list_join(&nearest, ", ");
 
-	return op_remedy(op_fail("unknown event '%s'; the nearest names are %s", name, names),
-			 "%s%s",
-			 strchr(name, ':') ? "a count is a whole number, as in cycles:100000, and "
-					     "tracepoints need root; "
-					   : "",
-			 "opctl --list-events lists the events that work here");
+	return op_remedy(
+		op_fail_as(ENOENT, "unknown event '%s'; the nearest names are %s", name, names),
+		"%s%s",
+		strchr(name, ':') ? "a count is a whole number, as in cycles:100000, and "
+				    "tracepoints need root; "
+				  : "",
+		"opctl --list-events lists the events that work here");
+}
+
+static uint64_t hz_of(const struct op_machine *machine)
+{
+	return (machine->cpu_khz ? machine->cpu_khz : ASSUMED_KHZ) * (uint64_t)1000;
+}
+
+uint64_t op_event_least_count(const struct op_event *event, const struct op_machine *machine)
+{
+	uint64_t most = OP_SECOND / SHORTEST_TIMER_NS;
+
+	if (is_cycles(&event->attr))
+		return (hz_of(machine) + most - 1) / most;
+	return op_is_timer(&event->attr) ? SHORTEST_TIMER_NS : 1;
 }
 
 static struct op_error *set_rate(struct op_event *event, const struct op_event_use *use)
 {
 	struct perf_event_attr *attr = &event->attr;
 	uint64_t frequency = use->frequency ? use->frequency : OP_DEFAULT_FREQUENCY;
-	uint64_t khz = use->machine->cpu_khz ? use->machine->cpu_khz : ASSUMED_KHZ;
-	uint64_t hz = khz * 1000;
+	uint64_t hz = hz_of(use->machine);
 	uint64_t most = (uint64_t)op_kernel_setting("perf_event_max_sample_rate", 100000);
 	/* How many of the event a busy CPU makes in a second, where that is known. */
-	uint64_t speed = event->stand_in || is_cycles(attr) ? hz : is_timer(attr) ? OP_SECOND : 0;
+	uint64_t speed = event->stand_in || is_cycles(attr) ? hz
+			 : op_is_timer(attr)		    ? OP_SECOND
+							    : 0;
 
-	if (is_timer(attr))
+	if (op_is_timer(attr))
 		most = OP_MIN(most, OP_SECOND / SHORTEST_TIMER_NS);
 	most = OP_MAX(most, 1);
 	event->rate = event->count ? (speed + event->count - 1) / event->count : frequency;
@@ -151,12 +196,12 @@ static struct op_error *set_rate(struct op_event *event, const struct op_event_u
 					 frequency),
 				 "give a --frequency of at most %" PRIu64, most);
 	/* A hardware counter that fires too often is throttled, and the report says so. */
-	if (event->rate > (is_timer(attr) ? most : OP_SECOND / SHORTEST_TIMER_NS))
+	if (event->rate > (op_is_timer(attr) ? most : OP_SECOND / SHORTEST_TIMER_NS))
 		return op_remedy(op_fail("event %s: a count of %" PRIu64 " asks for %" PRIu64
 					 " samples a second, beyond the kernel's limit of %" PRIu64,
 					 event->name, event->count, event->rate, most),
 				 "give a count of at least %" PRIu64, (speed + most - 1) / most);
-	if (!event->count && !is_timer(attr)) {
+	if (!event->count && !op_is_timer(attr)) {
 		attr->freq = 1;
 		attr->sample_freq = frequency;
 	} else if (!event->count) {
@@ -171,32 +216,73 @@ static struct op_error *set_rate(struct op_event *event, const struct op_event_u
 	return NULL;
 }
 
-static struct op_error *prepare(struct op_event *event, const struct op_event_use *use)
+static struct op_error *refuse_precision(const struct op_event *event, unsigned level,
+					 bool is_hardware)
+{
+	return op_remedy(op_fail("%s cannot be sampled at precise level %u: %s", event->name, level,
+				 !is_hardware ? "no hardware counter counts it here"
+				 : op_precise_mechanism()
+					 ? "the kernel refuses that level for it"
+					 : "this machine has neither PEBS nor IBS"),
+			 "leave the level out, to get the highest that works");
+}
+
+static struct op_error *set_precision(struct op_event *event, const struct op_event_use *use,
+				      const struct op_topology *topology)
+{
+	bool is_hardware = op_is_core_event(topology, &event->attr),
+	     insists = event->precise || use->insists;
+	const char *mechanism = is_hardware ? op_precise_mechanism() : NULL;
+	unsigned wanted = event->precise			      ? event->precise
+			  : use->insists			      ? use->precise
+			  : use->with_data || is_cycles(&event->attr) ? 3
+								      : 0;
+
+	for (unsigned level = mechanism ? wanted : 0; level; level = insists ? 0 : level - 1) {
+		OP_AUTO_FREE char *plain = op_strdup(event->description);
+
+		event->attr.precise_ip = level & 3;
+		if (!op_event_opens(topology, event->attr, use->system_wide))
+			continue;
+		free(event->description);
+		event->description =
+			op_format("%s; precise level %u, by %s", plain, level, mechanism);
+		return NULL;
+	}
+	event->attr.precise_ip = 0;
+	return insists && wanted ? refuse_precision(event, wanted, is_hardware) : NULL;
+}
+
+static struct op_error *prepare(struct op_event *event, const struct op_event_use *use,
+				const struct op_topology *topology)
 {
 	struct perf_event_attr *attr = &event->attr;
 
 	OP_TRY(op_event_look_up(event));
 	if (!event->description)
-		return explain_unknown(event->name);
-	if (is_cycles(attr) && !can_sample(*attr) && is_lacking(errno)) {
+		return op_explain_unknown_event(event->name);
+	if (is_cycles(attr) && !can_sample(*attr) && op_is_lacking(errno)) {
 		attr->type = PERF_TYPE_SOFTWARE;
 		attr->config = PERF_COUNT_SW_CPU_CLOCK;
 		event->stand_in = "cpu-clock";
 	}
-	event->unit = is_timer(attr) ? "ns" : is_cycles(attr) ? "cycles" : "events";
-	attr->exclude_idle = is_timer(attr);
+	event->unit = op_is_timer(attr) ? "ns" : is_cycles(attr) ? "cycles" : "events";
+	attr->exclude_idle = op_is_timer(attr);
 	attr->exclude_kernel = attr->exclude_hv = !event->kernel;
 	attr->exclude_user = !event->user;
 	OP_TRY(set_rate(event, use));
-	return opens(*attr, use->system_wide)
-		       ? NULL
-		       : op_explain_open_failure(event->name, use->system_wide);
+	if (!op_event_opens(topology, *attr, use->system_wide))
+		return op_explain_open_failure(event->name, use->system_wide, "sample");
+	return set_precision(event, use, topology);
 }
 
 struct op_error *op_events_prepare(struct op_events *events, const struct op_event_use *use)
 {
+	OP_AUTO(op_topology_deinit) struct op_topology topology = { 0 };
+
+	op_topology_read(&topology);
 	OP_EACH (event, *events) {
-		OP_TRY(prepare(event, use));
+		OP_TRY(prepare(event, use, &topology));
 		for (const struct op_event *other = events->at; other < event; other++)
 			if (!strcmp(other->name, event->name) && other->count == event->count &&
 			    !memcmp(&other->attr, &event->attr, sizeof event->attr))

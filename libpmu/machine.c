@@ -27,6 +27,14 @@ bool op_cpus_parse(const char *text, struct op_cpus *cpus)
 	return ranges.len;
 }
 
+bool op_cpus_have(const struct op_cpus *cpus, uint32_t cpu)
+{
+	OP_EACH (member, *cpus)
+		if (*member == cpu)
+			return true;
+	return false;
+}
+
 void op_cpus_online(struct op_cpus *cpus)
 {
 	OP_AUTO_FREE char *text = op_read_text("/sys/devices/system/cpu/online");

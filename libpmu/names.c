@@ -1,6 +1,8 @@
 /* Aliases, the kernel's generic events and raw codes, and the order in which names are tried. */
 #include "libpmu/names.h"
 
+#include "libpmu/plan.h"
+
 #include <ctype.h>
 #include <stdio.h>
 #include <strings.h>
@@ -174,19 +176,54 @@ static struct op_error *apply_unit_mask(struct op_event *event)
 	return NULL;
 }
 
+/* One that is a single event here can be sampled. If it works nowhere, its first meaning will do.
+ */
+static struct op_error *look_up_preset(struct op_event *event)
+{
+	OP_AUTO(op_plan_deinit) struct op_plan plan = { 0 };
+
+	op_plan_init(&plan, false);
+	const struct op_definition *first =
+		op_formulas_next(op_plan_formulas(&plan), event->name, &(size_t){ 0 });
+	const struct op_definition *chosen = first ? op_plan_choose(&plan, event->name) : NULL;
+
+	if (!first)
+		return NULL;
+	chosen = chosen ? chosen : first;
+	if (chosen->formula.len > 1)
+		return op_remedy(
+			op_fail("%s is derived from several events, so it cannot be sampled",
+				first->name),
+			"count it with ocount, or sample a part of it: %s", chosen->text);
+	free(event->name);
+	event->name = op_strdup(chosen->text);
+	OP_TRY(op_event_look_up(event));
+	if (!event->description)
+		return op_remedy(op_fail("this CPU has no event for %s", first->name),
+				 "ophelp lists what works here");
+	op_event_found(event, first->name, first->description);
+	return NULL;
+}
+
 struct op_error *op_event_look_up(struct op_event *event)
 {
+	OP_AUTO_FREE char *pmus = op_sysfs_pmus();
+
+	if (op_is_preset(event->name))
+		return look_up_preset(event);
 	look_up_alias(event);
 	if (!event->description)
 		look_up_generic(event->name, event);
 	if (!event->description)
 		look_up_raw(event);
 	if (!event->description)
-		OP_TRY(op_sysfs_look_up(OP_SYSFS_PMUS, event));
+		OP_TRY(op_sysfs_look_up(pmus, event));
 	if (!event->description)
 		OP_TRY(op_tracepoint_look_up(event));
 	if (!event->description)
 		OP_TRY(op_native_look_up(event));
+	if (!event->description)
+		OP_TRY(op_sysfs_look_up_bare(pmus, event));
 	return event->description ? apply_unit_mask(event) : NULL;
 }
 
@@ -203,7 +240,9 @@ void op_event_names(op_event_visitor *visit, void *context)
 		      : entry.is.type == PERF_TYPE_SOFTWARE ? "Software events"
 							    : "Cache events",
 		      entry.is.name, entry.is.description);
-	op_sysfs_names(OP_SYSFS_PMUS, visit, context);
+	OP_AUTO_FREE char *pmus = op_sysfs_pmus();
+
+	op_sysfs_names(pmus, visit, context);
 	op_native_names(visit, context);
 	op_tracepoint_names(visit, context);
 }

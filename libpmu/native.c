@@ -2,7 +2,9 @@
 #include "libpmu/names.h"
 
 #include <ctype.h>
+#include <errno.h>
 #include <perfmon/pfmlib.h>
+#include <strings.h>
 
 /* As in <perfmon/pfmlib_perf_event.h>, whose copy of the kernel's header clashes with it. */
 struct perf_encoding {
@@ -33,8 +35,9 @@ struct op_error *op_native_look_up(struct op_event *event)
 						   &encoding);
 	}
 	if (status == PFM_ERR_UMASK || (status == PFM_ERR_ATTR && event->mask_name))
-		return op_remedy(op_fail("event %s: the unit mask is missing or unknown", name),
-				 "opctl --list-events shows each event with its masks");
+		return op_remedy(
+			op_fail_as(ENODATA, "event %s: the unit mask is missing or unknown", name),
+			"opctl --list-events shows each event with its masks");
 	if (status != PFM_SUCCESS ||
 	    pfm_get_event_info(encoding.index, PFM_OS_NONE, &info) != PFM_SUCCESS)
 		return NULL;
@@ -47,6 +50,59 @@ struct op_error *op_native_look_up(struct op_event *event)
 	for (char *at = name; *at; at++)
 		*at = (char)toupper((unsigned char)*at);
 	op_event_found(event, name, info.desc);
+	return NULL;
+}
+
+uint64_t op_native_code(const char *name)
+{
+	pfm_event_info_t info = { .size = sizeof info };
+
+	pfm_get_event_info(pfm_find_event(name), PFM_OS_NONE, &info);
+	return info.code & 0xfff;
+}
+
+static bool is_core(pfm_pmu_t id, pfm_pmu_info_t *pmu)
+{
+	*pmu = (pfm_pmu_info_t){ .size = sizeof *pmu };
+	return pfm_get_pmu_info(id, pmu) == PFM_SUCCESS && pmu->type == PFM_PMU_TYPE_CORE;
+}
+
+struct op_native_cpu op_native_cpu(void)
+{
+	struct op_native_cpu found = { "generic", "generic", 0 };
+	pfm_pmu_info_t pmu;
+
+	/* Intel's architectural events are present beside a known model's. */
+	for (pfm_pmu_t id = PFM_PMU_NONE; id < PFM_PMU_MAX && pfm_initialize() == PFM_SUCCESS; id++)
+		if (is_core(id, &pmu) && pmu.is_present &&
+		    (!found.counters || id != PFM_PMU_INTEL_X86_ARCH))
+			found = (struct op_native_cpu){ pmu.name, pmu.desc,
+							(unsigned)OP_MAX(pmu.num_cntrs, 0) };
+	return found;
+}
+
+struct op_error *op_native_pretend(const char *cpu_type)
+{
+	OP_AUTO_LIST struct op_list names = { 0 };
+	const char *word = op_base_name(cpu_type), *found = NULL;
+	pfm_pmu_info_t pmu;
+
+	pfm_initialize();
+	for (pfm_pmu_t id = PFM_PMU_NONE; id < PFM_PMU_MAX; id++) {
+		if (!is_core(id, &pmu))
+			continue;
+		op_list_add(&names, pmu.name);
+		if (!strcasecmp(pmu.name, word) ||
+		    (!found && strlen(word) > 3 && strcasestr(pmu.desc, word)))
+			found = pmu.name;
+	}
+	OP_AUTO_FREE char *all = op_list_join(&names, " ");
+
+	if (!found)
+		return op_remedy(op_fail("there is no table for the CPU type '%s'", cpu_type),
+				 "give one of: %s", all);
+	pfm_terminate();
+	setenv("LIBPFM_FORCE_PMU", found, 1);
 	return NULL;
 }
 
@@ -70,10 +126,9 @@ void op_native_names(op_event_visitor *visit, void *context)
 	if (pfm_initialize() != PFM_SUCCESS)
 		return;
 	for (pfm_pmu_t id = PFM_PMU_NONE; id < PFM_PMU_MAX; id++) {
-		pfm_pmu_info_t pmu = { .size = sizeof pmu };
+		pfm_pmu_info_t pmu;
 
-		if (pfm_get_pmu_info(id, &pmu) != PFM_SUCCESS || !pmu.is_present ||
-		    pmu.type != PFM_PMU_TYPE_CORE)
+		if (!is_core(id, &pmu) || !pmu.is_present)
 			continue;
 		for (int index = pmu.first_event; index != -1; index = pfm_get_event_next(index)) {
 			pfm_event_info_t info = { .size = sizeof info };

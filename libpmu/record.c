@@ -13,9 +13,7 @@
 #define PAYLOAD_FIELDS                                                                             \
 	(PERF_SAMPLE_READ | PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_RAW | PERF_SAMPLE_BRANCH_STACK |   \
 	 PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER)
-#define HARDWARE_WORDS                                                                             \
-	(PERF_SAMPLE_WEIGHT | SAMPLE_WEIGHT_STRUCT | PERF_SAMPLE_DATA_SRC |                        \
-	 PERF_SAMPLE_TRANSACTION | PERF_SAMPLE_PHYS_ADDR)
+#define HARDWARE_WORDS (PERF_SAMPLE_TRANSACTION | PERF_SAMPLE_PHYS_ADDR)
 
 struct op_layout op_layout_of(const struct perf_event_attr *attr, uint32_t event)
 {
@@ -95,8 +93,8 @@ static inline void take_id_fields(struct op_cursor *in, uint64_t type, struct op
 	}
 	if (type & PERF_SAMPLE_TIME)
 		record->time_ns = op_take_u64(in);
-	if (type & PERF_SAMPLE_ADDR)
-		op_take(in, 8);
+	if (type & PERF_SAMPLE_ADDR) /* only a sample has it */
+		record->sample.data_address = op_take_u64(in);
 	if (type & PERF_SAMPLE_ID)
 		op_take(in, 8);
 	if (type & PERF_SAMPLE_STREAM_ID)
@@ -114,6 +112,7 @@ static bool decode_sample(struct op_cursor in, struct op_record *record)
 	if (type & PERF_SAMPLE_IDENTIFIER)
 		op_take(&in, 8);
 	sample->address = type & PERF_SAMPLE_IP ? op_take_u64(&in) : 0;
+	sample->data_address = 0;
 	take_id_fields(&in, type, record);
 	sample->weight = type & PERF_SAMPLE_PERIOD ? op_take_u64(&in) : layout->period;
 	sample->cgroup_id = 0;
@@ -127,6 +126,9 @@ static bool decode_sample(struct op_cursor in, struct op_record *record)
 		take_payload(&payload, layout, sample);
 		in = payload;
 	}
+	sample->latency =
+		type & (PERF_SAMPLE_WEIGHT | SAMPLE_WEIGHT_STRUCT) ? (uint32_t)op_take_u64(&in) : 0;
+	sample->data_source = type & PERF_SAMPLE_DATA_SRC ? op_take_u64(&in) : 0;
 	if ((type & (OP_SAMPLE_CGROUP | PERF_SAMPLE_REGS_INTR)) == OP_SAMPLE_CGROUP) {
 		if (type & HARDWARE_WORDS)
 			op_take(&in, 8 * words_in(type & HARDWARE_WORDS));

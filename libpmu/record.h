@@ -34,6 +34,8 @@ struct op_stream {
 /* Pointers and cursors point into the record's own bytes. */
 struct op_sample {
 	uint64_t address, weight, cgroup_id;
+	uint64_t data_address, data_source; /* 0 where the record does not tell */
+	uint32_t latency;
 	struct op_cursor chain;	    /* the kernel's call chain, with its context markers */
 	struct op_cursor user_regs; /* those in `user_regs_mask`; empty in a kernel thread */
 	struct op_cursor user_stack;

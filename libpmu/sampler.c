@@ -41,7 +41,7 @@ static struct perf_event_attr attr_for(const struct op_sampler *sampler,
 
 	attr.disabled = 1;
 	attr.inherit = how->pid >= 0;
-	attr.enable_on_exec = how->from_exec;
+	attr.enable_on_exec = how->from_exec && !(event && how->starts_held);
 	attr.use_clockid = attr.sample_id_all = attr.watermark = 1;
 	attr.clockid = CLOCK_MONOTONIC;
 	attr.sample_type = PERF_SAMPLE_TID | PERF_SAMPLE_TIME;
@@ -49,6 +49,7 @@ static struct perf_event_attr attr_for(const struct op_sampler *sampler,
 		PERF_FORMAT_TOTAL_TIME_ENABLED | (sampler->with_lost_count ? OP_FORMAT_LOST : 0);
 	if (!event) {
 		attr.mmap = attr.mmap2 = attr.comm = attr.comm_exec = attr.task = attr.ksymbol = 1;
+		attr.mmap_data = how->with_data;
 #ifdef PERF_ATTR_SIZE_VER7
 		attr.cgroup = sampler->with_cgroups;
 #endif
@@ -57,6 +58,10 @@ static struct perf_event_attr attr_for(const struct op_sampler *sampler,
 	/* Asking for the period makes a software event with a fixed one fire every time. */
 	attr.sample_type |= PERF_SAMPLE_IP | (attr.freq ? PERF_SAMPLE_PERIOD : 0) |
 			    (sampler->with_cgroups ? OP_SAMPLE_CGROUP : 0);
+	if (how->with_data)
+		attr.sample_type |=
+			PERF_SAMPLE_ADDR |
+			(attr.precise_ip ? PERF_SAMPLE_WEIGHT | PERF_SAMPLE_DATA_SRC : 0);
 	if (how->unwind != OP_UNWIND_NONE) {
 		attr.sample_type |= PERF_SAMPLE_CALLCHAIN;
 		attr.exclude_callchain_kernel = attr.exclude_kernel;
@@ -75,7 +80,8 @@ static uint64_t plan_ring(const struct op_sampler *sampler, const struct op_even
 			  struct op_channel *channel, struct perf_event_attr *attr)
 {
 	const struct op_sampling *how = &sampler->how;
-	uint64_t usual = 48 + (how->unwind ? 512 : 0) + attr->sample_stack_user;
+	uint64_t usual =
+		(how->with_data ? 72 : 48) + (how->unwind ? 512 : 0) + attr->sample_stack_user;
 	uint64_t wanted = SIDE_BAND_RING_SIZE, size = (uint64_t)getpagesize();
 
 	channel->longest_record = event ? usual + (how->unwind ? 2 * OP_KIB : 64) : PATH_MAX + 256;
@@ -122,12 +128,14 @@ static struct op_error *open_channel(struct op_sampler *sampler, struct op_chann
 				      : &sampler->how.events->at[channel->stream.first.event];
 	struct perf_event_attr attr = attr_for(sampler, event);
 	uint64_t size = plan_ring(sampler, event, channel, &attr);
+	if (!op_aim_at_cpu(&sampler->topology, &attr, channel->stream.cpu))
+		return NULL;
 	int fd = op_perf_event_open(&attr, task, (int)channel->stream.cpu);
 
 	if (fd < 0 && errno == ESRCH) /* the thread has just ended */
 		return NULL;
 	if (fd < 0)
-		return op_explain_open_failure(event ? event->name : "dummy", task < 0);
+		return op_explain_open_failure(event ? event->name : "dummy", task < 0, "sample");
 	OP_PUSH(channel->fds, fd);
 	if (channel->fds.len > 1)
 		return ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, *channel->fds.at)
@@ -224,6 +232,7 @@ struct op_error *op_sampler_open(const struct op_sampling *how, struct op_sample
 	struct op_error *err;
 
 	sampler->how = *how;
+	op_topology_read(&sampler->topology);
 	sampler->sample_poll = epoll_create1(EPOLL_CLOEXEC);
 	sampler->side_band_poll = epoll_create1(EPOLL_CLOEXEC);
 	sampler->with_cgroups = samples_can_name_cgroups();
@@ -299,6 +308,11 @@ bool op_sampler_follow_cpus(struct op_sampler *sampler)
 	if (sampler->how.pid >= 0 || !sampler->enabled)
 		return false;
 	op_cpus_online(&cpus);
+	if (sampler->topology.core_types >
+	    1) { /* a PMU lists only those of its CPUs that are online */
+		op_topology_deinit(&sampler->topology);
+		op_topology_read(&sampler->topology);
+	}
 	OP_EACH (cpu, cpus)
 		add_channels(sampler, *cpu);
 	OP_EACH (entry, sampler->channels) {
@@ -340,6 +354,7 @@ void op_sampler_close(struct op_sampler *sampler)
 		free(*channel);
 	}
 	free(sampler->channels.at);
+	op_topology_deinit(&sampler->topology);
 	op_close_at(&sampler->sample_poll);
 	op_close_at(&sampler->side_band_poll);
 	free(sampler);

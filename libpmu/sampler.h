@@ -19,6 +19,8 @@ struct op_sampling {
 	const struct op_events *events; /* prepared; borrowed for as long as the sampler lives */
 	int pid;			/* -1 for the whole machine */
 	bool from_exec;			/* `pid` is waiting, and is sampled once it execs */
+	bool starts_held;		/* but the exec starts only the side band */
+	bool with_data;			/* addresses, and the mappings that they fall in */
 	enum op_unwind unwind;
 	uint32_t stack_size;
 	uint64_t ring_samples; /* what a ring holds; 0 to size it from the rate */
@@ -38,6 +40,7 @@ struct op_channel {
 
 struct op_sampler {
 	struct op_sampling how;
+	struct op_topology topology;
 	/* a channel stays in place until the sampler closes */
 	OP_VEC(struct op_channel *)
 	channels;

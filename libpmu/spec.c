@@ -5,7 +5,15 @@
 #include <strings.h>
 
 #define SYNTAX "write NAME[:COUNT[:MASK[:KERNEL[:USER]]]], as in cycles:1000000"
+#define COUNTED_SYNTAX                                                                             \
+	"write NAME[:MASK[:KERNEL[:USER]]], as in instructions:0:0:1 or instructions:u"
 #define LONGEST_LIST 4096
+
+struct parsing {
+	struct op_events *events;
+	bool is_counted;
+	uint32_t group;
+};
 
 /* Splits at each `separator` outside /.../ and {...}, keeping empty parts. */
 static bool split_outside(const char *text, char separator, struct op_list *parts)
@@ -71,31 +79,51 @@ static struct op_error *parse_fields(char **fields, size_t count, struct op_even
 	return NULL;
 }
 
-static struct op_error *parse_event(const char *text, struct op_events *events)
+/* perf's letters: u and k choose between user and kernel code, and each p asks for more precision.
+ */
+static bool take_letters(const char *field, struct op_event *event)
+{
+	unsigned precise = 0;
+
+	for (const char *at = field; *at; at++)
+		precise += tolower((unsigned char)*at) == 'p';
+	if (field[strspn(field, "ukpUKP")] || precise > 3 || strlen(field) > precise + 2)
+		return false;
+	event->kernel = strpbrk(field, "kK") || !strpbrk(field, "uU");
+	event->user = strpbrk(field, "uU") || !strpbrk(field, "kK");
+	event->precise = (uint8_t)precise;
+	return true;
+}
+
+static struct op_error *parse_event(const char *text, const struct parsing *how)
 {
 	OP_AUTO_LIST struct op_list fields = { 0 };
+	OP_AUTO_LIST struct op_list numbers = { 0 };
+	struct op_event event = { .kernel = true, .user = true, .group = how->group };
 	size_t name_end = 1;
 
 	if (!split_outside(text, ':', &fields) || !fields.len || !*fields.at[0])
 		return op_remedy(op_fail("the name is missing"), SYNTAX);
-	if (events->len == OP_MOST_EVENTS)
+	if (!how->is_counted && how->events->len == OP_MOST_EVENTS)
 		return op_fail("at most %d events can be sampled at once", OP_MOST_EVENTS);
 	while (name_end < fields.len && !ends_name(fields.at[name_end]))
 		name_end++;
+	struct op_list name = { fields.at, name_end, 0 };
 
-	/* perf's way to choose between user and kernel code. */
-	bool only_user = name_end > 1 && !strcasecmp(fields.at[name_end - 1], "u");
-	bool only_kernel = name_end > 1 && !strcasecmp(fields.at[name_end - 1], "k");
-	struct op_list name = { fields.at, name_end - (only_user || only_kernel), 0 };
-
-	OP_PUSH(*events,
-		{ .name = op_list_join(&name, ":"), .kernel = !only_user, .user = !only_kernel });
-	return parse_fields(fields.at + name_end, fields.len - name_end,
-			    &events->at[events->len - 1]);
+	name.len -= name_end > 1 && take_letters(fields.at[name_end - 1], &event);
+	event.name = op_list_join(&name, ":");
+	OP_PUSH(*how->events, event);
+	if (how->is_counted)
+		op_list_add(&numbers, ""); /* for the count */
+	if (how->is_counted && name.len > 1 && fields.len - name_end == 2)
+		op_list_add(&numbers, ""); /* and for a mask that was given by its name */
+	for (size_t i = name_end; i < fields.len; i++)
+		op_list_add(&numbers, fields.at[i]);
+	return parse_fields(numbers.at, numbers.len, &how->events->at[how->events->len - 1]);
 }
 
 /* What follows the closing brace applies to each member. */
-static struct op_error *parse_group(char *text, struct op_events *events)
+static struct op_error *parse_group(char *text, const struct parsing *how)
 {
 	OP_AUTO_LIST struct op_list members = { 0 };
 	char *close = strchr(text, '}');
@@ -105,13 +133,14 @@ static struct op_error *parse_group(char *text, struct op_events *events)
 	OP_EACH (member, members) {
 		OP_AUTO_FREE char *whole = op_format("%s%s", *member, close + 1);
 
-		OP_TRY(op_wrap(parse_event(whole, events), "event '%s'", whole));
+		OP_TRY(op_wrap(parse_event(whole, how), "event '%s'", whole));
 	}
 	return NULL;
 }
 
-struct op_error *op_events_parse(const char *list, struct op_events *events)
+static struct op_error *parse_list(const char *list, struct parsing how)
 {
+	uint32_t groups = 0;
 	OP_AUTO_LIST struct op_list items = { 0 };
 
 	if (strlen(list) > LONGEST_LIST)
@@ -123,12 +152,24 @@ struct op_error *op_events_parse(const char *list, struct op_events *events)
 		if (item != items.at && isdigit((unsigned char)**item) && strcspn(*item, ":") == 3)
 			return op_remedy(op_fail("event '%s': a comma starts the next event", list),
 					 "write the count without commas");
-		if (**item == '{')
-			OP_TRY(parse_group(*item, events));
+		how.group = **item == '{' ? ++groups : 0;
+		if (how.group)
+			OP_TRY(parse_group(*item, &how));
 		else if (**item || item == items.at)
-			OP_TRY(op_wrap(parse_event(*item, events), "event '%s'", *item));
+			OP_TRY(op_wrap(parse_event(*item, &how), "event '%s'", *item));
 	}
 	return NULL;
+}
+
+struct op_error *op_events_parse(const char *list, struct op_events *events)
+{
+	return parse_list(list, (struct parsing){ .events = events });
+}
+
+struct op_error *op_events_parse_counted(const char *list, struct op_events *events)
+{
+	return op_remedy(parse_list(list, (struct parsing){ .events = events, .is_counted = true }),
+			 COUNTED_SYNTAX);
 }
 
 char *op_event_spec(const struct op_event *event)
@@ -136,17 +177,34 @@ char *op_event_spec(const struct op_event *event)
 	OP_AUTO_FREE char *count = event->count ? op_format("%" PRIu64, event->count) : NULL;
 	OP_AUTO_FREE char *mask = op_format("%" PRIu64, event->unit_mask);
 
-	return op_format("%s:%s:%s:%d:%d", event->name, count ? count : "",
-			 event->mask_name ? event->mask_name : mask, event->kernel, event->user);
+	return op_format("%s%.*s:%s:%s:%d:%d", event->name, event->precise ? event->precise + 1 : 0,
+			 ":ppp", count ? count : "", event->mask_name ? event->mask_name : mask,
+			 event->kernel, event->user);
+}
+
+struct op_event op_event_copy(const struct op_event *event)
+{
+	struct op_event copy = *event;
+
+	copy.name = op_strdup(event->name);
+	copy.mask_name = op_strdup(event->mask_name);
+	copy.description = op_strdup(event->description);
+	copy.scale_unit = op_strdup(event->scale_unit);
+	return copy;
+}
+
+void op_event_deinit(struct op_event *event)
+{
+	free(event->name);
+	free(event->mask_name);
+	free(event->description);
+	free(event->scale_unit);
 }
 
 void op_events_deinit(struct op_events *events)
 {
-	OP_EACH (event, *events) {
-		free(event->name);
-		free(event->mask_name);
-		free(event->description);
-	}
+	OP_EACH (event, *events)
+		op_event_deinit(event);
 	free(events->at);
 	*events = (struct op_events){ 0 };
 }

@@ -3,6 +3,7 @@
 
 #include "libutil/file.h"
 
+#include <locale.h>
 #include <strings.h>
 
 char *op_find_entry(int dir, const char *path, const char *name)
@@ -96,6 +97,34 @@ struct op_error *op_sysfs_look_up(const char *pmus, struct op_event *event)
 	event->attr.type = type ? (uint32_t)strtoul(type, NULL, 10) : UINT32_MAX;
 	OP_TRY(op_wrap(apply_terms(pmu, terms, true, &event->attr), "event %s", event->name));
 	op_event_found(event, name, "PMU event");
+
+	OP_AUTO_FREE char *scale_name = op_format("%s.scale", terms);
+	OP_AUTO_FREE char *unit_name = op_format("%s.unit", terms);
+	OP_AUTO_FREE char *scale = read_entry(pmu, "events", scale_name);
+	locale_t plain = newlocale(LC_ALL_MASK, "C", NULL);
+
+	event->scale = scale ? strtod_l(scale, NULL, plain) : 0;
+	event->scale_unit = read_entry(pmu, "events", unit_name);
+	freelocale(plain);
+	return NULL;
+}
+
+struct op_error *op_sysfs_look_up_bare(const char *pmus, struct op_event *event)
+{
+	OP_AUTO_LIST struct op_list devices = { 0 };
+
+	op_failed(op_list_dir(AT_FDCWD, pmus, &devices));
+	/* From the end, which puts cpu_core ahead of cpu_atom. */
+	for (size_t i = devices.len; i-- && !strchr(event->name, '.');) {
+		OP_AUTO_FREE char *pmu = op_format("%s/%s", pmus, devices.at[i]);
+		OP_AUTO_FREE char *terms = read_entry(pmu, "events", event->name);
+		OP_AUTO_FREE char *bare = terms ? event->name : NULL;
+
+		if (terms) {
+			event->name = op_format("%s/%s/", devices.at[i], bare);
+			return op_sysfs_look_up(pmus, event);
+		}
+	}
 	return NULL;
 }
 

@@ -80,9 +80,9 @@ static uint32_t number_event(struct loader *loader, struct op_event_info event)
 		event.unit_mask = 0;
 	uint32_t number =
 		first_with_key(loader,
-			       op_format("event %s %s %" PRIu64 " %" PRIu64 " %" PRIu64 " %d%d",
+			       op_format("event %s %s %" PRIu64 " %" PRIu64 " %" PRIu64 " %d%d%d",
 					 event.name, event.stand_in, event.count, event.frequency,
-					 event.unit_mask, event.kernel, event.user),
+					 event.unit_mask, event.kernel, event.user, event.precise),
 			       profile->events.len);
 
 	if (number == profile->events.len)
@@ -148,9 +148,23 @@ static uint32_t number_image(struct loader *loader, const struct op_segment *seg
 	return loader->images.at[local].number - 1;
 }
 
+/* The place of a row's data, or NULL. */
+static const struct op_node *data_of(const struct op_tables *tables, uint32_t node)
+{
+	const struct op_node *access = node ? &tables->nodes.at[node - 1] : NULL;
+
+	return access && access->parent && access->image < tables->images.len &&
+			       tables->images.at[access->image].kind == OP_IMAGE_ACCESS
+		       ? &tables->nodes.at[access->parent - 1]
+		       : NULL;
+}
+
 static uint32_t number_node(struct loader *loader, const struct op_segment *segment, uint32_t local)
 {
-	const struct op_node *nodes = segment->tables.nodes.at;
+	const struct op_node *nodes = segment->tables.nodes.at,
+			     *data = data_of(&segment->tables, local);
+
+	local = data ? data->parent : local;
 
 	for (; local && !loader->nodes.at[local]; local = nodes[local - 1].parent)
 		OP_PUSH(loader->path, local);
@@ -246,6 +260,7 @@ static bool begin_segment(void *context, const struct op_segment *segment)
 		profile->machine = header->machine;
 	loader->host = op_strings_add(&profile->strings, header->machine.host);
 	profile->cpus_were_forced |= !!(header->separate & OP_SEPARATE_CPU_FORCED);
+	profile->has_data_addresses |= !!(header->separate & OP_SEPARATE_DATA);
 	profile->stack_depth = OP_MAX(profile->stack_depth, header->stack_depth);
 	profile->stack_size = OP_MAX(profile->stack_size, header->stack_size);
 	add_windows(loader, segment, select_events(loader, header));
@@ -316,7 +331,8 @@ static uint32_t number_context(struct loader *loader, const struct op_segment *s
 	const struct op_context *stored = &segment->tables.contexts.at[group->context];
 	unsigned merge = profile->query->merge;
 	/* A stack always starts from its program. */
-	if (profile->query->depth == OP_DEPTH_STACKS || profile->query->has_timeline)
+	if (profile->query->depth == OP_DEPTH_STACKS || profile->query->has_timeline ||
+	    profile->query->is_by_data)
 		owner = stored->application;
 	else if (merge & OP_MERGE_LIB)
 		owner = group->image;
@@ -382,6 +398,23 @@ static void add_rows_by_symbol(struct loader *loader, struct op_profile_row key,
 	}
 }
 
+static void add_rows_by_data(struct loader *loader, struct op_profile_row key,
+			     const struct op_segment *segment, const struct op_group *group)
+{
+	static const struct op_image_info none = { OP_IMAGE_UNNAMED, "[no address]", "", "", "",
+						   .owner_uid = 0 };
+	uint32_t nowhere = add_image(loader, &none);
+
+	for (const struct op_row *row = group->rows; row < group->rows + group->row_count; row++) {
+		const struct op_node *data = data_of(&segment->tables, row->caller);
+
+		key.image = data ? number_image(loader, segment, data->image) : nowhere;
+		key.offset = data ? data->offset : 0;
+		key.caller = data ? (uint32_t)segment->tables.nodes.at[row->caller - 1].offset : 0;
+		add_row(loader, &key, row);
+	}
+}
+
 static void add_group(void *context, const struct op_segment *segment, const struct op_group *group)
 {
 	struct loader *loader = context;
@@ -395,6 +428,10 @@ static void add_group(void *context, const struct op_segment *segment, const str
 	struct op_profile_row key = { .image = number_image(loader, segment, group->image) };
 
 	key.context = number_context(loader, segment, group, owner, interval);
+	if (query->is_by_data) {
+		add_rows_by_data(loader, key, segment, group);
+		return;
+	}
 	if (query->has_timeline) {
 		add_rows_by_symbol(loader, key, group);
 		return;
@@ -434,7 +471,8 @@ static struct op_error *read_set(struct loader *loader, const char *set)
 	struct op_reading reading = { begin_segment,
 				      add_group,
 				      loader,
-				      profile->query->depth == OP_DEPTH_STACKS,
+				      profile->query->depth == OP_DEPTH_STACKS ||
+					      profile->query->is_by_data,
 				      &profile->strings,
 				      end_segment,
 				      &profile->damage,

@@ -37,7 +37,9 @@ struct op_query {
 	uint64_t now_wall_ns; /* what "10m" and "03:00" count back from */
 	bool has_timeline;    /* rows are then kept by interval, and by symbol but not by offset */
 	uint64_t interval_ns; /* 0 chooses */
-	unsigned merge;	      /* enum op_merge */
+	/* A row is then the data's place, and its `caller` the access. It needs OP_DEPTH_IMAGES. */
+	bool is_by_data;
+	unsigned merge; /* enum op_merge */
 	bool exclude_dependent;
 	enum op_depth depth;
 	bool inlines;
@@ -145,6 +147,7 @@ struct op_profile {
 	const struct op_query *query;
 	struct op_machine machine; /* of the first segment */
 	bool cpus_were_forced;	   /* apart, by an event */
+	bool has_data_addresses;
 	uint32_t stack_depth, stack_size;
 	uint64_t lost_side_band;
 	struct op_coverage coverage;

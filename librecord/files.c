@@ -62,11 +62,18 @@ bool op_files_allow(const struct op_files *files, struct op_object *object)
 	return object->passes_filter >= 0;
 }
 
-static bool is_anonymous(const char *path)
+bool op_is_anonymous(const char *path)
 {
 	return *path != '/' || op_starts_with(path, "//anon") ||
 	       op_starts_with(path, "/dev/zero") || op_starts_with(path, "/anon_hugepage") ||
 	       op_starts_with(path, "/SYSV");
+}
+
+char *op_mapped_path(const struct op_mmap *map)
+{
+	return op_memdup(map->path,
+			 strlen(map->path) -
+				 (op_ends_with(map->path, DELETED) ? strlen(DELETED) : 0));
 }
 
 int op_files_open_growing(const struct op_files *files, const struct op_mapper *by,
@@ -138,14 +145,25 @@ static struct op_object *remember(struct op_files *files, uint64_t key, struct o
 	return op_object_share(object);
 }
 
-struct op_object *op_files_unnamed(struct op_files *files, const char *path, const char *problem)
+static struct op_object *find_unnamed(struct op_files *files, uint64_t key, const char *path,
+				      const char *problem)
 {
-	uint64_t key = op_hash_bytes(path, strlen(path));
 	struct op_object *object = op_map_get(&files->by_key, key);
 
 	if (object && object->kind == OP_IMAGE_UNNAMED && !strcmp(object->path, path))
 		return op_object_share(object);
 	return remember(files, key, op_object_unnamed(path, problem));
+}
+
+struct op_object *op_files_unnamed(struct op_files *files, const char *path, const char *problem)
+{
+	return find_unnamed(files, op_hash_bytes(path, strlen(path)), path, problem);
+}
+
+struct op_object *op_files_label(struct op_files *files, const char *path)
+{
+	return find_unnamed(files, ~op_hash_bytes(path, strlen(path)), path,
+			    "it was mapped as data");
 }
 
 static struct op_object *recall(const struct op_files *files, uint64_t key, const char *path)
@@ -253,11 +271,9 @@ struct op_object *op_files_find(struct op_files *files, const struct op_mapper *
 {
 	bool is_vdso = !strcmp(map->path, "[vdso]");
 
-	if (!is_vdso && is_anonymous(map->path))
+	if (!is_vdso && op_is_anonymous(map->path))
 		return NULL;
-	OP_AUTO_FREE char *path = op_memdup(
-		map->path,
-		strlen(map->path) - (op_ends_with(map->path, DELETED) ? strlen(DELETED) : 0));
+	OP_AUTO_FREE char *path = op_mapped_path(map);
 
 	if (files->import)
 		return op_files_find_imported(files, by, path, map);

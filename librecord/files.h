@@ -32,6 +32,8 @@ void op_files_init(struct op_files *files, const struct op_session *session, str
 		   struct op_import *import);
 void op_files_deinit(struct op_files *files);
 
+bool op_is_anonymous(const char *mapped_path);
+char *op_mapped_path(const struct op_mmap *map); /* Without " (deleted)". The caller frees it. */
 bool op_files_allow(const struct op_files *files, struct op_object *object); /* By `only_images`. */
 /* A reference to the mapping's object, which may be unnamed; NULL for anonymous memory. */
 struct op_object *op_files_find(struct op_files *files, const struct op_mapper *by,
@@ -39,6 +41,8 @@ struct op_object *op_files_find(struct op_files *files, const struct op_mapper *
 /* An O_PATH descriptor for a mapped file that may have been written to since, or -1. */
 int op_files_open_growing(const struct op_files *files, const struct op_mapper *by,
 			  const struct op_mmap *map);
+/* A reference to an object that is only a name, for a mapping of data. */
+struct op_object *op_files_label(struct op_files *files, const char *path);
 /* Called at an object's first sample: has the store keep it. */
 void op_files_want(struct op_files *files, struct op_object *object, uint32_t pid, uint32_t tid);
 /* Closes files that were opened through processes for which `is_gone` holds. */

@@ -218,9 +218,14 @@ void op_live_resume(struct op_live *live)
 	op_worker_add(live->worker, run_begin, &request);
 	set_sampling(live, true);
 	await(&request);
-	pthread_mutex_lock(&live->drain_lock);
 	if (at_once)
-		op_sampler_enable_samples(live->sampler, true);
+		op_live_hold(live, false);
+}
+
+void op_live_hold(struct op_live *live, bool is_held)
+{
+	pthread_mutex_lock(&live->drain_lock);
+	op_sampler_enable_samples(live->sampler, !is_held);
 	pthread_mutex_unlock(&live->drain_lock);
 }
 

@@ -19,6 +19,8 @@ struct op_error *op_live_close(struct op_live *live);
 /* Returns when sampling is live. With `from_exec` the exec starts it, and this must follow soon. */
 void op_live_resume(struct op_live *live);
 struct op_error *op_live_pause(struct op_live *live);
+/* Stops or restarts just the samples, at once. Processes are still followed, and windows go on. */
+void op_live_hold(struct op_live *live, bool is_held);
 bool op_live_is_sampling(const struct op_live *live);
 
 /*

@@ -1,5 +1,6 @@
 #include "librecord/processes.h"
 
+#include "librecord/data.h"
 #include "librecord/proc.h"
 #include "libutil/clock.h"
 #include "libutil/file.h"
@@ -17,6 +18,7 @@ void op_processes_init(struct op_processes *all, struct op_files *files, struct 
 	*all = (struct op_processes){ .files = files,
 				      .kernel = kernel,
 				      .doubts = 1,
+				      .access = op_object_new(OP_IMAGE_ACCESS, "[access]"),
 				      .wall_offset_ns = op_wall_offset_ns(),
 				      .unmapped = op_object_unnamed(
 					      OP_UNMAPPED_PATH,
@@ -38,6 +40,7 @@ static void forget_program(struct op_process *process)
 	op_jit_free(process->jit);
 	process->jit = NULL;
 	op_space_deinit(&process->space);
+	op_space_deinit(&process->data);
 	op_process_set_application(process, NULL, 0);
 	free(process->cgroup);
 	process->cgroup = NULL;
@@ -54,6 +57,7 @@ void op_processes_deinit(struct op_processes *all)
 {
 	op_map_destroy(&all->by_pid, free_process);
 	op_object_release(all->unmapped);
+	op_object_release(all->access);
 }
 
 static struct op_process *add_process(struct op_processes *all, uint32_t pid)
@@ -126,6 +130,7 @@ static struct op_process *apply_fork(struct op_processes *all, const struct op_r
 	if (record->time_ns < parent->read_ns) /* what is known of the parent is of a later time */
 		return child;
 	op_space_copy(&child->space, &parent->space);
+	op_space_copy(&child->data, &parent->data);
 	op_process_set_application(child, parent->application, parent->application_since_ns);
 	memcpy(child->comm, parent->comm, sizeof child->comm);
 	child->trusted_in = parent->trusted_in;
@@ -216,6 +221,8 @@ struct op_process *op_processes_apply(struct op_processes *all, const struct op_
 			apply_comm(all, process, record);
 		else if (record->mmap.executable)
 			apply_mmap(all, process, record);
+		if (record->type != PERF_RECORD_COMM && all->with_data)
+			op_data_map(all, process, &record->mmap, 0);
 	}
 	if (record->time_ns < all->doubt_until_ns)
 		process->trusted_in = 0;

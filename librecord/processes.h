@@ -12,6 +12,8 @@ struct op_process {
 	uint32_t pid, parent_pid;
 	uint64_t trusted_in; /* equals `doubts` while its mappings are known to be complete */
 	struct op_space space;
+	struct op_space
+		data; /* all its mappings, by name only; empty unless data addresses are recorded */
 	struct op_object *application; /* NULL from an exec until the first mapping */
 	uint64_t application_since_ns;
 	uint64_t born_ns, exited_ns, searched_ns;
@@ -33,6 +35,8 @@ struct op_processes {
 	struct op_files *files;
 	struct op_kernel *kernel;
 	struct op_object *unmapped; /* also the application of a process that nothing is known of */
+	struct op_object *access;   /* see OP_IMAGE_ACCESS */
+	bool with_data;
 	uint64_t doubts, doubt_until_ns, swept_ns;
 	uint64_t wall_offset_ns; /* the owner keeps this current */
 	uint64_t left_wall_ns;	 /* the latest time that the clock was set back from, or 0 */

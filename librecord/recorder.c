@@ -1,6 +1,7 @@
 #include "librecord/recorder.h"
 
 #include "librecord/cgroups.h"
+#include "librecord/data.h"
 #include "librecord/proc.h"
 #include "librecord/stacks.h"
 #include "librecord/tally.h"
@@ -50,6 +51,7 @@ void op_header_set_events(struct op_header *header, const struct op_events *even
 			.unit_mask = event->unit_mask,
 			.kernel = event->kernel,
 			.user = event->user,
+			.precise = event->attr.precise_ip,
 		};
 }
 
@@ -73,6 +75,7 @@ struct op_error *op_recorder_open(const struct op_recording *how, struct op_reco
 	if (how->only_images && how->only_images->len)
 		recorder->files.only_images = how->only_images;
 	op_processes_init(&recorder->processes, &recorder->files, &recorder->kernel);
+	recorder->processes.with_data = how->header.separate & OP_SEPARATE_DATA;
 	if (how->header.stack_depth)
 		recorder->stacks = op_stacks_new(&recorder->processes, &how->header, how->notes);
 	*out = recorder;
@@ -228,9 +231,13 @@ static void take_sample(struct op_recorder *recorder, const struct op_record *re
 	if (recorder->stacks) {
 		struct op_callers callers = op_stacks_callers(recorder->stacks, process, record);
 
-		sample.caller = op_tally_callers(&recorder->tally, callers.frames, callers.count);
+		sample.caller =
+			op_tally_callers(&recorder->tally, 0, callers.frames, callers.count);
 		sample.truncated = callers.truncated;
 	}
+	if (recorder->processes.with_data && record->sample.data_address)
+		sample.caller = op_data_node(&recorder->processes, &recorder->tally, process,
+					     record, sample.caller);
 	if (process->application && record->time_ns >= process->application_since_ns) {
 		count(recorder, process, process->application, &sample);
 	} else if (process->application) {

@@ -1,6 +1,7 @@
 /* What records cannot tell of a process, read from /proc. */
 #include "librecord/processes.h"
 
+#include "librecord/data.h"
 #include "librecord/proc.h"
 #include "libutil/clock.h"
 #include "libutil/file.h"
@@ -103,6 +104,8 @@ void op_process_read_anew(struct op_processes *all, struct op_process *process)
 
 		mapping->since_ns = unchanged ? old->since_ns : now_ns;
 	}
+	if (all->with_data)
+		op_data_read_anew(all, process);
 	op_space_deinit(&process->space);
 	process->space = space;
 	process->read_ns = now_ns;

@@ -32,9 +32,9 @@ uint32_t op_tally_context(struct op_tally *tally, const struct op_context *conte
 	return OP_INTERN(tally->context_index, tally->contexts, context, sizeof *context);
 }
 
-uint32_t op_tally_callers(struct op_tally *tally, const struct op_frame *frames, size_t count)
+uint32_t op_tally_callers(struct op_tally *tally, uint32_t parent, const struct op_frame *frames,
+			  size_t count)
 {
-	uint32_t parent = 0;
 
 	while (count--) {
 		struct op_node node = { frames[count].offset,

@@ -44,8 +44,9 @@ static inline uint32_t op_tally_image(struct op_tally *tally, struct op_object *
 
 uint32_t op_tally_cgroup(struct op_tally *tally, const char *path);
 uint32_t op_tally_context(struct op_tally *tally, const struct op_context *context);
-/* The node for a chain of callers, innermost first. */
-uint32_t op_tally_callers(struct op_tally *tally, const struct op_frame *frames, size_t count);
+/* The node for a chain of callers, innermost first, under `parent`. */
+uint32_t op_tally_callers(struct op_tally *tally, uint32_t parent, const struct op_frame *frames,
+			  size_t count);
 
 void op_tally_count(struct op_tally *tally, uint32_t context, uint32_t image, uint64_t offset,
 		    uint32_t caller, uint64_t weight);

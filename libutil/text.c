@@ -98,6 +98,17 @@ const char *op_base_name(const char *path)
 	return slash ? slash + 1 : path;
 }
 
+char *op_tidy_typed_text(char *text)
+{
+	text += op_starts_with(text, "\xef\xbb\xbf") ? 3 : 0;
+	for (char *at = text; (at = strstr(at, "\xc2\xa0"));)
+		at[0] = at[1] = ' ';
+	for (char *at = text; (at = strchr(at, '\r')); at++)
+		if (at[strspn(at, "\r \t")] != '\n')
+			*at = '\n';
+	return text;
+}
+
 char *op_next_line(char **rest)
 {
 	char *line = *rest;

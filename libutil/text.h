@@ -23,6 +23,9 @@ bool op_same_text(const char *a, const char *b); /* Either may be NULL. */
 bool op_starts_with(const char *text, const char *prefix);
 bool op_ends_with(const char *text, const char *suffix);
 const char *op_base_name(const char *path);
+/* In place, for a file that someone edited: drops a byte-order mark, and makes a lone CR end a line
+ * and a no-break space a space. */
+char *op_tidy_typed_text(char *text);
 /* Cuts the next line off `*rest`, in place, without its LF or CRLF. NULL at the end. */
 char *op_next_line(char **rest);
 

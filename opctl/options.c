@@ -157,11 +157,6 @@ static struct op_error *interpret(struct command *command, struct args *args,
 	return take_action(command, args);
 }
 
-#define HIDDEN(name, target)                                                                       \
-	{                                                                                          \
-		name, '\0', POPT_ARG_ARGV | POPT_ARGFLAG_DOC_HIDDEN, target, 0, NULL, NULL         \
-	}
-
 struct op_error *command_parse(struct command *command, int argc, char **argv)
 {
 	struct args args = { 0 };
@@ -193,7 +188,7 @@ struct op_error *command_parse(struct command *command, int argc, char **argv)
 	struct poptOption settings[] = {
 		OP_VALUE("event", 'e', args.values[OP_SET_EVENT], "SPEC",
 			 "NAME[:COUNT[:MASK[:KERNEL[:USER]]]]; also --events"),
-		HIDDEN("events", &args.values[OP_SET_EVENT]),
+		OP_ALIAS("events", POPT_ARG_ARGV, args.values[OP_SET_EVENT]),
 		OP_VALUE("frequency", '\0', args.values[OP_SET_FREQUENCY], "HZ",
 			 "samples a second, for events with no count"),
 		OP_VALUE("separate", 'p', args.values[OP_SET_SEPARATE], "LIST",
@@ -226,9 +221,13 @@ struct op_error *command_parse(struct command *command, int argc, char **argv)
 			 "bound the directory (1G), or none"),
 		OP_VALUE("retain", '\0', args.values[OP_SET_RETAIN], "TIME",
 			 "remove older samples (14d), or none"),
-		HIDDEN("xen", &args.unsupported),
-		HIDDEN("active-domains", &args.unsupported),
-		HIDDEN("s390hwsampbufsize", &args.unsupported),
+		OP_VALUE("precise", '\0', args.values[OP_SET_PRECISE], "N",
+			 "insist on this precision, from 0 to 3"),
+		OP_VALUE("data-addresses", '\0', args.values[OP_SET_DATA_ADDRESSES], "[=no]",
+			 "record what data each sample touched"),
+		OP_ALIAS("xen", POPT_ARG_ARGV, args.unsupported),
+		OP_ALIAS("active-domains", POPT_ARG_ARGV, args.unsupported),
+		OP_ALIAS("s390hwsampbufsize", POPT_ARG_ARGV, args.unsupported),
 		POPT_TABLEEND
 	};
 	struct poptOption others[] = {
@@ -251,6 +250,7 @@ struct op_error *command_parse(struct command *command, int argc, char **argv)
 		return NULL;
 	}
 	op_cli_default_value(argc, argv, "--verbose", "--verbose=all");
+	op_cli_default_value(argc, argv, "--data-addresses", "--data-addresses=yes");
 	op_cli_default_value(argc, argv, "-V", "--verbose=all");
 
 	struct op_error *err = op_cli_parse(&opctl_tool, argc, argv, options, &words);

@@ -29,6 +29,8 @@ static struct op_error *print_settings(const struct op_settings *settings)
 		{ OP_SET_CPU_BUFFER_SIZE, "CPU buffer size" },
 		{ OP_SET_READ_GROUP, "Read group" },
 		{ OP_SET_WINDOW, "Window" },
+		{ OP_SET_PRECISE, "Precise level" },
+		{ OP_SET_DATA_ADDRESSES, "Data addresses" },
 	};
 	OP_AUTO(op_events_deinit) struct op_events events = { 0 };
 	unsigned separate;

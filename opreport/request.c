@@ -22,7 +22,7 @@ const struct op_tool opreport_tool = {
 struct flags {
 	int symbols, details, call_graph, xml, debug_info, addresses, accumulated, inlines;
 	int whole_paths, no_header, global_percent, reverse, sessions;
-	char **timeline, **tree, **color, **format, **group_by, **sort, **output_file;
+	char **data, **timeline, **tree, **color, **format, **group_by, **sort, **output_file;
 };
 
 enum format {
@@ -92,28 +92,33 @@ static struct op_error *refuse_with(bool applies, const char *what, const struct
 	OP_TRY(refuse_with(applies, what, (const struct flag_use[]){ __VA_ARGS__ },                \
 			   OP_LEN(((const struct flag_use[]){ __VA_ARGS__ }))))
 
-/* --timeline and --sessions, which share none of the other views' flags. */
+/* --timeline, --sessions and --data, which share none of the other views' flags. */
 static struct op_error *choose_overview(const struct flags *flags, enum format format,
 					struct request *request)
 {
 	static op_report_writer *const writers[][JSON + 1] = {
 		{ op_write_timeline, NULL, op_write_timeline_csv, op_write_timeline_json },
 		{ op_write_inventory, NULL, op_write_inventory_csv, op_write_inventory_json },
+		{ op_write_data, NULL, op_write_data_csv, op_write_data_json },
 	};
+	static const char *const views[] = { "--timeline", "--sessions", "--data" };
+	static const char *const groupings[] = { "variable", "mapping", NULL };
+	unsigned view = flags->data ? 2 : !!flags->sessions, by_mapping = 0;
 	const struct op_query_args *args = &request->args;
 	struct op_query *query = &request->args.query;
 	const char *interval = op_last_value(flags->timeline);
 	OP_AUTO_FREE char *in_format = op_format("--format=%s", format_names[format]);
 
-	REFUSE_WITH(true, flags->sessions ? "--sessions" : "--timeline",
-		    { flags->sessions && flags->timeline, "--timeline" },
-		    { flags->sessions && flags->symbols, "--symbols" },
-		    { flags->details, "--details" }, { flags->inlines, "--inlines" },
-		    { flags->call_graph, "--callgraph" }, { flags->tree, "--tree" },
-		    { flags->accumulated, "--accumulated" }, { flags->debug_info, "--debug-info" },
-		    { flags->addresses, "--show-address" }, { flags->group_by, "--group-by" },
-		    { flags->sort, "--sort" }, { flags->reverse, "--reverse-sort" },
-		    { args->compares, "a comparison" },
+	REFUSE_WITH(true, views[view], { view && flags->timeline, "--timeline" },
+		    { flags->data && flags->sessions, "--sessions" },
+		    { view && flags->symbols, "--symbols" },
+		    { view && args->include, "--include-symbols" },
+		    { view && args->exclude, "--exclude-symbols" }, { flags->details, "--details" },
+		    { flags->inlines, "--inlines" }, { flags->call_graph, "--callgraph" },
+		    { flags->tree, "--tree" }, { flags->accumulated, "--accumulated" },
+		    { flags->debug_info, "--debug-info" }, { flags->addresses, "--show-address" },
+		    { flags->group_by, "--group-by" }, { flags->sort, "--sort" },
+		    { flags->reverse, "--reverse-sort" }, { args->compares, "a comparison" },
 		    { format == XML || format > JSON, in_format });
 	for (enum op_tag tag = 0; flags->sessions && tag < OP_TAG_KINDS; tag++)
 		if (query->spec.terms[tag].text && (tag < OP_TAG_SESSION || tag > OP_TAG_ARCHIVE))
@@ -123,11 +128,15 @@ static struct op_error *choose_overview(const struct flags *flags, enum format f
 	     query->interval_ns < OP_SECOND))
 		return op_remedy(op_fail("--timeline does not take '%s'", interval),
 				 "give the length of a row, such as 10s, 5m or 1h");
-	request->write = writers[!!flags->sessions][format];
+	if (flags->data)
+		OP_TRY(op_cli_choose("data", op_last_value(flags->data), groupings, &by_mapping));
+	request->report.by_mapping = by_mapping;
+	request->write = writers[view][format];
 	request->lists_sessions = flags->sessions;
 	request->names_events = format == TEXT && !flags->no_header;
 	query->has_timeline = interval;
-	query->depth = OP_DEPTH_SYMBOLS;
+	query->is_by_data = flags->data;
+	query->depth = flags->data ? OP_DEPTH_IMAGES : OP_DEPTH_SYMBOLS;
 	return NULL;
 }
 
@@ -230,7 +239,7 @@ static struct op_error *interpret(struct request *request, const struct flags *f
 	};
 	request->args.query.needs_addresses = flags->details || format == CALLGRIND;
 	OP_TRY(op_cli_color(flags->color, !request->output_file, &report->color));
-	if (flags->timeline || flags->sessions)
+	if (flags->timeline || flags->sessions || flags->data)
 		return choose_overview(flags, format, request);
 	OP_TRY(parse_sort(flags->sort, &report->sort));
 	OP_TRY(choose_view(flags, format, request));
@@ -252,6 +261,8 @@ struct op_error *request_parse(struct request *request, int argc, char **argv)
 			 "the call tree; with =callers, bottom-up"),
 		OP_VALUE("timeline", '\0', flags.timeline, "[=INTERVAL]",
 			 "the load and the top names over time"),
+		OP_VALUE("data", '\0', flags.data, "[=mapping]",
+			 "by the variable or mapping that was touched"),
 		OP_SWITCH("sessions", '\0', flags.sessions, "list what is stored"),
 		OP_VALUE("group-by", '\0', flags.group_by, "cgroup",
 			 "put each cgroup's samples apart"),
@@ -287,6 +298,7 @@ struct op_error *request_parse(struct request *request, int argc, char **argv)
 	op_query_options(&request->args);
 	op_cli_default_value(argc, argv, "--tree", "--tree=callees");
 	op_cli_default_value(argc, argv, "--timeline", "--timeline=auto");
+	op_cli_default_value(argc, argv, "--data", "--data=variable");
 	op_cli_default_value(argc, argv, "--color", "--color=always");
 
 	struct op_error *err = op_cli_parse(&opreport_tool, argc, argv, options, &words);

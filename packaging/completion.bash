@@ -27,6 +27,8 @@ _opscope_choices() {
 	--unwind=) echo dwarf fp ;;
 	--color=) echo auto always never ;;
 	--group-by=) echo cgroup ;;
+	--mode=) echo count occurrence threshold: ;;
+	--data=) echo variable mapping ;;
 	--tree=) echo callers ;;
 	--since= | --until=) echo now today yesterday mark: ;;
 	esac | tr ' ' '\n'
@@ -43,7 +45,7 @@ _opscope() {
 	--*=*) start=${word%%=*}= ;;
 	[a-z]*:*) start=${word%%:*}: ;;
 	esac
-	[[ $line == *[[:space:]]-e[[:space:]]"$word" && $1 =~ (opctl|opcontrol|operf)$ ]] && start=-e
+	[[ $line == *[[:space:]]-e[[:space:]]"$word" && $1 =~ (opctl|opcontrol|operf|ocount)$ ]] && start=-e
 	case $start in
 	--event= | --events= | event: | -e) choices=$(_opscope_events) ;;
 	session: | session-exclude:) choices=$(_opscope_sessions "${words[@]}") ;;
@@ -64,4 +66,4 @@ _opscope() {
 	return 0
 }
 
-complete -o default -F _opscope opctl opcontrol operf opimport opreport opannotate oparchive opgprof
+complete -o default -F _opscope opctl opcontrol operf opimport opreport opannotate oparchive opgprof ocount ophelp

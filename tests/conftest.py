@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from support import BUILD, Session, build_split, run
+from support import BUILD, ROOT, Session, build, build_split, run
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -61,6 +61,11 @@ def recorded(tools):
     session.operf("-gtc", "--event=cpu-clock:500000", session.program, "1")
     yield session
     shutil.rmtree(folder)
+
+
+@pytest.fixture(scope="session")
+def library_user(tools):
+    return build(tools / "library-user", "library.c", f"-I{ROOT}/libopscope", BUILD / "lib/libopscope.a", "-lpfm")
 
 
 @pytest.fixture(scope="session")

@@ -95,6 +95,16 @@ def share(counts, *names):
     return 100 * sum(counts[name] for name in names) / sum(counts.values())
 
 
+def counted(*args, kind="event", **options):
+    """ocount's rows of one kind, or of all."""
+    rows = json.loads(run("ocount", "--format=json", *args, **options).out)["rows"]
+    return [row for row in rows if kind in (None, row["kind"])]
+
+
+def values(*args, **options):
+    return {row["name"]: row["value"] for row in counted(*args, **options)}
+
+
 class Session:
     """A session directory, and the tools pointed at it."""
 

@@ -1,12 +1,8 @@
 /* operf: profiles one command, one process or the whole machine, with no daemon. */
 #include "tools/operf/operf.h"
 
+#include "libcli/watch.h"
 #include "libutil/file.h"
-
-#include <signal.h>
-#include <sys/resource.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
 #define DEFAULT_DEPTH "1024"
 
@@ -20,7 +16,7 @@ static const struct op_tool tool = {
 };
 
 struct flags {
-	int system_wide, call_graph, by_thread, by_cpu, append, lazy;
+	int system_wide, call_graph, by_thread, by_cpu, append, lazy, paused, data;
 	char **pid, **verbose;
 	struct op_place_args place;
 	char **values[OP_SETTING_COUNT];
@@ -71,25 +67,14 @@ static struct op_error *interpret(const struct flags *flags, struct job *job)
 	if (wants_stacks && !flags->values[OP_SET_CALLGRAPH])
 		op_settings_set(&job->settings, OP_SET_CALLGRAPH, DEFAULT_DEPTH);
 	OP_TRY(op_cli_own_session_dir(&flags->place, &job->session_dir));
+	if (flags->paused && job->pid)
+		return op_remedy(op_fail("--paused needs a command, to call opscope_resume()"),
+				 "leave it out");
+	op_settings_set(&job->settings, OP_SET_DATA_ADDRESSES, flags->data ? "yes" : NULL);
+	job->starts_paused = flags->paused;
 	job->append = flags->append;
 	job->verbose = flags->verbose;
 	return NULL;
-}
-
-/* A shell stops a loop only if its command died of the signal, so an exit status would not do. */
-static int end_as(int status)
-{
-	sigset_t others;
-
-	if (!WIFSIGNALED(status))
-		return WEXITSTATUS(status);
-	setrlimit(RLIMIT_CORE, &(struct rlimit){ 0, 0 });
-	signal(WTERMSIG(status), SIG_DFL);
-	sigfillset(&others);
-	sigdelset(&others, WTERMSIG(status));
-	sigprocmask(SIG_SETMASK, &others, NULL);
-	raise(WTERMSIG(status));
-	return 128 + WTERMSIG(status);
 }
 
 int main(int argc, char **argv)
@@ -101,8 +86,7 @@ int main(int argc, char **argv)
 			  "profile the whole machine; needs root"),
 		OP_VALUE("events", 'e', flags.values[OP_SET_EVENT], "LIST",
 			 "NAME[:COUNT[:MASK[:KERNEL[:USER]]]]; also --event"),
-		{ "event", '\0', POPT_ARG_ARGV | POPT_ARGFLAG_DOC_HIDDEN,
-		  &flags.values[OP_SET_EVENT], 0, NULL, NULL },
+		OP_ALIAS("event", POPT_ARG_ARGV, flags.values[OP_SET_EVENT]),
 		OP_VALUE("frequency", 'F', flags.values[OP_SET_FREQUENCY], "HZ",
 			 "samples a second, for events with no count"),
 		OP_SWITCH("callgraph", 'g', flags.call_graph, "record call stacks"),
@@ -110,6 +94,11 @@ int main(int argc, char **argv)
 			 "dwarf, or fp for frame pointers; implies -g"),
 		OP_VALUE("stack-size", '\0', flags.values[OP_SET_STACK_SIZE], "SIZE",
 			 "how much stack to unwind from (32K); implies -g"),
+		OP_VALUE("precise", '\0', flags.values[OP_SET_PRECISE], "N",
+			 "insist on this precision, from 0 to 3"),
+		OP_SWITCH("data-addresses", '\0', flags.data,
+			  "record what data each sample touched"),
+		OP_SWITCH("paused", '\0', flags.paused, "wait for the command's opscope_resume()"),
 		OP_SWITCH("separate-thread", 't', flags.by_thread,
 			  "keep each thread's samples apart"),
 		OP_SWITCH("separate-cpu", 'c', flags.by_cpu, "keep each CPU's samples apart"),
@@ -133,7 +122,5 @@ int main(int argc, char **argv)
 	op_list_deinit(&job.command);
 	op_settings_deinit(&job.settings);
 	op_cli_free_values(options);
-	if (op_cli_finish(&tool, err))
-		return status == 126 || status == 127 ? status : EXIT_FAILURE;
-	return end_as(status);
+	return op_watch_finish(&tool, err, status);
 }

@@ -8,7 +8,7 @@ struct job {
 	struct op_list command;
 	int pid; /* of a running process, -1 for the machine, or 0 for the command */
 	const char *session_dir;
-	bool append, verbose;
+	bool append, verbose, starts_paused;
 	struct op_settings settings;
 };
 

@@ -1,26 +1,14 @@
 /* Records one job, from the first sample until its target ends or the user interrupts. */
 #include "tools/operf/operf.h"
 
+#include "libcli/watch.h"
 #include "librecord/proc.h"
 #include "libutil/clock.h"
 #include "libutil/file.h"
-#include "tools/operf/child.h"
 
-#include <sys/wait.h>
 #include <unistd.h>
 
 #define TICK_NS (100 * OP_MS)
-
-static void watched_signals(sigset_t *signals)
-{
-	static const int numbers[] = {
-		SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2, SIGCHLD
-	};
-
-	sigemptyset(signals);
-	for (size_t i = 0; i < OP_LEN(numbers); i++)
-		sigaddset(signals, numbers[i]);
-}
 
 /* The cursor goes back to the start of the line, so that the command's own output covers this. */
 static void show_progress(const struct op_live *live, uint64_t elapsed_ns)
@@ -30,26 +18,23 @@ static void show_progress(const struct op_live *live, uint64_t elapsed_ns)
 			op_live_progress(live), elapsed_ns / OP_SECOND);
 }
 
-static void wait_for_end(const struct job *job, const struct op_live *live, pid_t child,
-			 int *status)
+static struct op_error *mark(void *live, const char *text)
 {
-	uint64_t start_ns = op_now_ns(), shown_ns = 0,
-		 tick_ns = job->pid > 0 ? TICK_NS : OP_SECOND - 1;
-	sigset_t signals;
-	siginfo_t info;
+	return op_live_mark(live, text);
+}
 
-	watched_signals(&signals);
-	for (;;) {
-		int number = sigtimedwait(&signals, &info, &(struct timespec){ 0, (long)tick_ns });
+static void hold(void *live, bool is_paused)
+{
+	op_live_hold(live, is_paused);
+}
 
-		if (child ? waitpid(child, status, WNOHANG) == child
-			  : job->pid > 0 && !op_proc_is_alive((uint32_t)job->pid))
-			return;
-		if (number > 0 && number != SIGCHLD && !child)
-			return;
-		/* What the terminal sends has reached the command already. */
-		if (number > 0 && number != SIGCHLD && info.si_code != SI_KERNEL)
-			kill(child, number);
+static void wait_for_end(const struct job *job, struct op_live *live, struct op_watch *watch)
+{
+	uint64_t start_ns = op_now_ns(), shown_ns = 0, tick_ns = job->pid > 0 ? TICK_NS : OP_SECOND;
+
+	while (op_watch_continues(watch, (int)(tick_ns / OP_MS),
+				  &(struct op_steered){ mark, hold, live }) &&
+	       (job->pid <= 0 || op_proc_is_alive((uint32_t)job->pid))) {
 		if (op_now_ns() - start_ns >= shown_ns + OP_SECOND - TICK_NS)
 			show_progress(live, (shown_ns = op_now_ns() - start_ns) + TICK_NS);
 	}
@@ -59,11 +44,10 @@ static struct op_error *report_totals(void *unused, struct op_counts *totals)
 {
 	(void)unused;
 	if (!totals->samples && !totals->lost)
-		op_say(stderr,
-		       "operf: warning: no samples were taken. Nothing ran for long enough; or the "
-		       "work was done by a set-user-ID program, "
-		       "by a child that outlived the command, or by one that --pid's process had "
-		       "started already. sudo operf --system-wide sees all of those");
+		op_say(stderr, "operf: warning: no samples were taken. Nothing ran for long "
+			       "enough; or the work was done by a set-user-ID program, by a child "
+			       "that outlived the command, or by one that --pid's process had "
+			       "started already. sudo operf --system-wide sees all of those");
 	if (totals->lost)
 		op_say(stderr,
 		       "operf: warning: %" PRIu64 " of %" PRIu64
@@ -84,25 +68,20 @@ static struct op_error *open_session(const struct job *job, struct op_session *s
 	return op_session_share_with_invoker(session);
 }
 
-struct op_error *record(const struct job *job, int *status)
+static struct op_error *record_watched(const struct job *job, struct op_watch *watch)
 {
-	OP_AUTO(child_abandon) struct child child = { 0 };
 	OP_AUTO(op_setup_deinit) struct op_setup setup = { 0 };
 	OP_AUTO_SESSION struct op_session session = OP_SESSION_CLOSED;
 	struct op_error *err = NULL;
-	sigset_t signals, before;
+
 	struct op_live *live;
 
-	watched_signals(&signals);
-	sigprocmask(SIG_BLOCK, &signals, &before);
-	if (!job->pid)
-		OP_TRY(child_fork(&child, &job->command, &before));
-	signal(SIGCHLD, SIG_DFL); /* if it were ignored, the command's status would be lost */
-	signal(SIGPIPE, SIG_IGN);
+	OP_TRY(op_watch_begin(watch, &job->command));
 	op_raise_limits();
-	OP_TRY(op_setup_init(&setup, &job->settings, job->pid ? job->pid : child.pid));
+	OP_TRY(op_setup_init(&setup, &job->settings, job->pid ? job->pid : watch->child));
 	OP_TRY(open_session(job, &session));
 	setup.sampling.from_exec = !job->pid;
+	setup.sampling.starts_held = job->starts_paused;
 	setup.recording.session = &session;
 	setup.recording.set = OP_CURRENT;
 	setup.recording.notes = &op_to_stderr;
@@ -119,17 +98,26 @@ struct op_error *record(const struct job *job, int *status)
 		op_live_resume(live);
 	fputs("operf: Profiler started\n", stderr);
 	if (!job->pid)
-		err = child_release(&child, job->command.at[0], status);
+		err = op_watch_release(watch, job->command.at[0]);
 	/* Only now is the command known to run. Nothing is written before recording begins. */
 	if (!err && !job->append && !job->pid)
 		err = op_session_make_previous(&session);
 	if (!err) {
 		op_live_resume(live);
-		wait_for_end(job, live, child.pid, status);
+		wait_for_end(job, live, watch);
 		fputs("\n", stderr);
 		err = op_live_flush(live, OP_FLUSH_LAST, report_totals, NULL);
 		fputs("Profiling done.\n", stderr);
 	}
 	op_failed(op_live_close(live));
+	return err;
+}
+
+struct op_error *record(const struct job *job, int *status)
+{
+	OP_AUTO(op_watch_end) struct op_watch watch = OP_WATCH_NONE;
+	struct op_error *err = record_watched(job, &watch);
+
+	*status = watch.status;
 	return err;
 }

@@ -27,6 +27,10 @@ struct importer {
 
 static void describe_events(const struct op_perf_header *from, struct op_header *to)
 {
+	static const char *const descriptions[] = { "recorded by perf",
+						    "recorded by perf; precise level 1",
+						    "recorded by perf; precise level 2",
+						    "recorded by perf; precise level 3" };
 	OP_EACH (entry, from->events) {
 		const struct perf_event_attr *attr = &(*entry)->attr;
 		bool is_timer = attr->type == PERF_TYPE_SOFTWARE &&
@@ -38,7 +42,8 @@ static void describe_events(const struct op_perf_header *from, struct op_header 
 			continue;
 		to->events[to->event_count++] = (struct op_event_info){
 			.name = (*entry)->name,
-			.description = "recorded by perf",
+			.description = descriptions[attr->precise_ip],
+			.precise = attr->precise_ip,
 			.unit = is_timer    ? "ns"
 				: is_cycles ? "cycles"
 					    : "events",
@@ -50,6 +55,8 @@ static void describe_events(const struct op_perf_header *from, struct op_header 
 		};
 		if (attr->sample_type & (PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_STACK_USER))
 			to->stack_depth = OP_MOST_DEPTH;
+		if (attr->sample_type & PERF_SAMPLE_ADDR)
+			to->separate |= OP_SEPARATE_DATA;
 		if (attr->sample_type & PERF_SAMPLE_STACK_USER)
 			to->stack_size = attr->sample_stack_user;
 	}

@@ -1,0 +1,123 @@
+#include "libcli/watch.h"
+
+#include "libcli/cli.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <sys/signalfd.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum { CANNOT_RUN = 126, NOT_FOUND = 127 };
+
+static struct op_error *fork_child(struct op_watch *watch, const struct op_list *command,
+				   const sigset_t *mask)
+{
+	OP_AUTO_FREE char **argv = op_alloc(command->len + 1, sizeof *argv);
+	int pair[2];
+	char go;
+
+	memcpy(argv, command->at, command->len * sizeof *argv);
+	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) ||
+	    (watch->child = fork()) < 0) {
+		watch->child = 0;
+		return op_fail_errno("cannot start %s", argv[0]);
+	}
+	close(pair[watch->child ? 1 : 0]);
+	watch->socket = pair[0];
+	if (watch->child)
+		return NULL;
+	if (read(pair[1], &go, 1) == 1) {
+		sigprocmask(SIG_SETMASK, mask, NULL);
+		execvp(argv[0], argv);
+		send(pair[1], &(int){ errno }, sizeof(int), MSG_NOSIGNAL);
+	}
+	_exit(NOT_FOUND);
+}
+
+struct op_error *op_watch_begin(struct op_watch *watch, const struct op_list *command)
+{
+	static const int numbers[] = {
+		SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2, SIGCHLD
+	};
+	sigset_t watched, before;
+
+	sigemptyset(&watched);
+	for (size_t i = 0; i < OP_LEN(numbers); i++)
+		sigaddset(&watched, numbers[i]);
+	sigprocmask(SIG_BLOCK, &watched, &before);
+	watch->signals = signalfd(-1, &watched, SFD_CLOEXEC);
+	if (watch->signals < 0)
+		return op_fail_errno("cannot watch for signals");
+	if (command->len) {
+		OP_TRY(op_steering_open(&watch->steering));
+		OP_TRY(fork_child(watch, command, &before));
+	}
+	signal(SIGCHLD, SIG_DFL); /* if it were ignored, the command's status would be lost */
+	signal(SIGPIPE, SIG_IGN);
+	return NULL;
+}
+
+struct op_error *op_watch_release(struct op_watch *watch, const char *name)
+{
+	int errnum;
+
+	send(watch->socket, "", 1, MSG_NOSIGNAL);
+	if (read(watch->socket, &errnum, sizeof errnum) != sizeof errnum) { /* the exec closed it */
+		op_close_at(&watch->socket);
+		return NULL;
+	}
+	watch->status = errnum == ENOENT ? NOT_FOUND : CANNOT_RUN;
+	errno = errnum;
+	return op_remedy(
+		op_fail_errno("cannot run %s", name),
+		strchr(name, '/')
+			? "check its name and permissions, and a script's first line"
+			: "check its name; a program in this directory needs ./ before it");
+}
+
+bool op_watch_continues(struct op_watch *watch, int timeout_ms, const struct op_steered *steered)
+{
+	struct signalfd_siginfo info;
+
+	if (op_steering_serve(&watch->steering, watch->signals, timeout_ms, steered) ||
+	    read(watch->signals, &info, sizeof info) != sizeof info)
+		return true;
+	if (!watch->child)
+		return info.ssi_signo == SIGCHLD;
+	if (wait4(watch->child, &watch->status, WNOHANG, &watch->usage) == watch->child)
+		return false;
+	/* What the terminal sends has reached the command already. */
+	if (info.ssi_signo != SIGCHLD && info.ssi_code != SI_KERNEL)
+		kill(watch->child, (int)info.ssi_signo);
+	return true;
+}
+
+void op_watch_end(struct op_watch *watch)
+{
+	op_control_close(&watch->steering.server, -1);
+	op_close_at(&watch->signals);
+	if (!watch->child || watch->socket < 0)
+		return;
+	op_close_at(&watch->socket);
+	waitpid(watch->child, NULL, 0);
+}
+
+int op_watch_finish(const struct op_tool *tool, struct op_error *err, int status)
+{
+	sigset_t others;
+
+	if (op_cli_finish(tool, err))
+		return status == CANNOT_RUN || status == NOT_FOUND ? status : EXIT_FAILURE;
+	if (!WIFSIGNALED(status))
+		return WEXITSTATUS(status);
+	/* A shell stops a loop only if its command died of the signal, so a status would not do. */
+	setrlimit(RLIMIT_CORE, &(struct rlimit){ 0, 0 });
+	signal(WTERMSIG(status), SIG_DFL);
+	sigfillset(&others);
+	sigdelset(&others, WTERMSIG(status));
+	sigprocmask(SIG_SETMASK, &others, NULL);
+	raise(WTERMSIG(status));
+	return 128 + WTERMSIG(status);
+}

@@ -1,0 +1,29 @@
+#include "libformat/cells.h"
+
+#include "libutil/text.h"
+
+void op_put_csv_text(FILE *out, const char *raw)
+{
+	OP_AUTO_FREE char *text = op_printable(raw ? raw : "");
+	const char *first = text + strspn(text, " ");
+	bool needs_quotes = strpbrk(text, "\",;");
+
+	if (needs_quotes)
+		fputc('"', out);
+	if (*first && strchr("=+-@", *first)) /* a spreadsheet would run it as a formula */
+		fputc('\'', out);
+	for (const char *at = text; *at; at++) {
+		if (*at == '"')
+			fputc('"', out);
+		fputc(*at, out);
+	}
+	if (needs_quotes)
+		fputc('"', out);
+}
+
+json_t *op_json_text(const char *raw)
+{
+	OP_AUTO_FREE char *text = raw && *raw ? op_printable(raw) : NULL;
+
+	return text ? json_string(text) : json_null();
+}

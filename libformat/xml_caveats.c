@@ -1,0 +1,24 @@
+/* Apart from xml_writer.c, so that a tool with no profile need not link what names one. */
+#include "libformat/xml_writer.h"
+
+static void put_comment(void *xml, const char *note)
+{
+	OP_AUTO_FREE char *printable = op_printable(note);
+	OP_AUTO_FREE struct op_buffer text = { 0 };
+
+	op_put(&text, " ", 1);
+	for (const char *at = printable; *at;
+	     at++) /* a comment may not hold two hyphens in a row */
+		op_put(&text, *at == '-' && at[1] == '-' ? "- " : at,
+		       *at == '-' && at[1] == '-' ? 2 : 1);
+	op_put(&text, " ", 1);
+	xmlTextWriterWriteComment(xml, BAD_CAST op_buffer_text(&text));
+}
+
+void op_xml_caveats(xmlTextWriter *xml, struct op_profile *profile)
+{
+	struct op_notes comments = { put_comment, xml };
+
+	op_profile_explain_basis(profile, &comments);
+	op_profile_explain(profile, &comments);
+}

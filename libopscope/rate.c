@@ -1,0 +1,130 @@
+/* One call for the times, a count and its rate. */
+#include "libopscope/internal.h"
+
+#include "libutil/clock.h"
+
+struct reading {
+	uint64_t real_ns, cpu_ns, counts[2];
+};
+
+struct meter {
+	char *events;
+	opscope_set *set;
+	struct reading first, last;
+};
+
+struct meters {
+	OP_VEC(struct meter) all;
+	unsigned forks;
+};
+
+static pthread_key_t key;
+
+static void free_meters(void *untyped)
+{
+	struct meters *meters = untyped;
+
+	OP_EACH (meter, meters->all) {
+		opscope_close(meter->set);
+		free(meter->events);
+	}
+	free(meters->all.at);
+	free(meters);
+}
+
+static void make_key(void)
+{
+	pthread_key_create(&key, free_meters);
+}
+
+static struct meters *own_meters(void)
+{
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+	pthread_once(&once, make_key);
+	struct meters *meters = pthread_getspecific(key);
+
+	if (meters && meters->forks == own_forks)
+		return meters;
+	if (meters)
+		free_meters(meters);
+	pthread_setspecific(key, meters = OP_NEW(struct meters));
+	meters->forks = own_forks;
+	return meters;
+}
+
+static struct reading read_clocks(void)
+{
+	return (struct reading){ op_now_ns(), op_clock_ns(CLOCK_THREAD_CPUTIME_ID), { 0 } };
+}
+
+static int start_meter(struct meters *meters, const char *events, int size)
+{
+	struct meter meter = { 0 };
+	int code = opscope_open(events, &meter.set);
+
+	if (!code && opscope_size(meter.set) != size)
+		code = own_result(op_fail("'%s' is more than one event", events));
+	meter.first = meter.last = read_clocks();
+	if (code || (code = opscope_start(meter.set))) {
+		opscope_close(meter.set);
+		return code;
+	}
+	meter.events = op_strdup(events);
+	OP_PUSH(meters->all, meter);
+	return 0;
+}
+
+/* With two events, the rate is the first against the second; with one, against `unit_ns` of CPU
+ * time. */
+static int measure(const char *events, int size, double unit_ns, double *real_seconds,
+		   double *cpu_seconds, uint64_t *count, double *rate)
+{
+	struct meters *meters = own_meters();
+	struct reading now = { 0 }, first = { 0 }, last = { 0 };
+	struct meter *meter = NULL;
+
+	OP_EACH (known, meters->all)
+		meter = strcmp(known->events, events) ? meter : known;
+	if (meter)
+		now = read_clocks();
+	int code = meter ? opscope_read(meter->set, now.counts) : start_meter(meters, events, size);
+
+	if (code)
+		return code;
+	if (meter) {
+		first = meter->first;
+		last = meter->last;
+		meter->last = now;
+	}
+	double base = size == 2 ? (double)now.counts[1] - (double)last.counts[1]
+				: (double)(now.cpu_ns - last.cpu_ns) / unit_ns;
+
+	if (real_seconds)
+		*real_seconds = (double)(now.real_ns - first.real_ns) / OP_SECOND;
+	if (cpu_seconds)
+		*cpu_seconds = (double)(now.cpu_ns - first.cpu_ns) / OP_SECOND;
+	if (count)
+		*count = now.counts[0];
+	if (rate)
+		*rate = base > 0 ? ((double)now.counts[0] - (double)last.counts[0]) / base : 0;
+	return 0;
+}
+
+int opscope_rate(const char *event, double *real_seconds, double *cpu_seconds, uint64_t *count,
+		 double *per_cpu_second)
+{
+	return event ? measure(event, 1, OP_SECOND, real_seconds, cpu_seconds, count,
+			       per_cpu_second)
+		     : own_missing("the event");
+}
+
+int opscope_flops(double *real_seconds, double *cpu_seconds, uint64_t *operations, double *mflops)
+{
+	return measure("PAPI_FP_OPS", 1, 1000, real_seconds, cpu_seconds, operations, mflops);
+}
+
+int opscope_ipc(double *real_seconds, double *cpu_seconds, uint64_t *instructions, double *ipc)
+{
+	return measure("{instructions,cycles}", 2, 0, real_seconds, cpu_seconds, instructions, ipc);
+}

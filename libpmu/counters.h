@@ -1,0 +1,46 @@
+/* A plan's events, open on one task or one CPU. Not thread-safe. */
+#pragma once
+
+#include "libpmu/plan.h"
+
+struct op_counting {
+	int tid, cpu;	     /* one of them is -1; a `tid` of 0 is the calling thread */
+	bool with_offspring; /* threads and processes that start later */
+	bool from_exec;
+	/* Events are put in as few groups as fit, so that one call reads them, or none. */
+	bool is_for_self;
+};
+
+struct op_counter_group {
+	OP_VEC(struct op_counter {
+		int fd;
+		uint32_t event;
+		struct perf_event_mmap_page *page; /* for reading with no system call; or NULL */
+	}) members;
+	uint32_t number; /* the user's group, or 0 */
+	uint32_t pmu;	 /* a hardware group has only one */
+	bool is_hardware;
+};
+
+struct op_counters {
+	OP_VEC(struct op_counter_group) groups;
+	size_t event_count;
+	bool is_by_task;
+	bool is_simple; /* one group, with every event once and in order */
+	bool has_pages;
+};
+
+/* They start stopped, unless an exec is to start them. The error's errnum is ESRCH if the task is
+ * gone. */
+struct op_error *op_counters_open(struct op_counters *counters, const struct op_plan *plan,
+				  const struct op_counting *how);
+void op_counters_close(struct op_counters *counters);
+void op_counters_enable(const struct op_counters *counters, bool on);
+/* The totals so far, for each of the plan's events. Sets errno if it returns false. */
+bool op_counters_read(const struct op_counters *counters, struct op_count *counts);
+
+/*
+ * In self_read.c. Only for the thread that is counted, in the process that opened them. False if
+ * the kernel does not allow it just now.
+ */
+bool op_counters_read_own(const struct op_counters *counters, struct op_count *counts);

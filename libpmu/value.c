@@ -1,0 +1,62 @@
+/* From counts to what a readout shows. */
+#include "libpmu/plan.h"
+
+static long double apply(enum op_step_kind kind, long double left, long double right)
+{
+	switch (kind) {
+	case OP_STEP_ADD:
+		return left + right;
+	case OP_STEP_SUBTRACT:
+		return left - right;
+	case OP_STEP_MULTIPLY:
+		return left * right;
+	default:
+		return right != 0 ? left / right : __builtin_nanl("");
+	}
+}
+
+static long double take_count(struct op_count count, double scale, struct op_value *value)
+{
+	if (count.enabled_ns == OP_ABSENT)
+		value->problem = "it is not counted on these CPUs";
+	else if (count.enabled_ns && !count.running_ns)
+		value->problem = "it never had its turn on a counter";
+	if (count.running_ns < count.enabled_ns)
+		value->share =
+			OP_MIN(value->share, (double)count.running_ns / (double)count.enabled_ns);
+	return (long double)op_count_scaled(count) * (scale != 0 ? scale : 1);
+}
+
+struct op_value op_readout_value(const struct op_plan *plan, const struct op_readout *readout,
+				 const struct op_count *counts, double seconds)
+{
+	struct op_value value = { .share = 1, .problem = readout->problem };
+	long double stack[OP_MOST_STEPS + 1];
+	size_t depth = 0;
+
+	for (size_t i = 0; i < readout->formula.len && !value.problem; i++) {
+		const struct op_step *step = &readout->formula.at[i];
+
+		if (step->kind == OP_STEP_EVENT)
+			stack[depth++] = take_count(counts[step->index],
+						    plan->events.at[step->index].scale, &value);
+		else if (step->kind == OP_STEP_NUMBER || step->kind == OP_STEP_SECONDS)
+			stack[depth++] = step->kind == OP_STEP_NUMBER ? step->number : seconds;
+		else if (depth >= 2 && --depth)
+			stack[depth - 1] = apply(step->kind, stack[depth - 1], stack[depth]);
+	}
+	if (!value.problem && depth && !__builtin_isfinite((double)stack[0]))
+		value.problem = "it divides by zero";
+	if (value.problem || !depth)
+		return (struct op_value){ .problem = value.problem };
+	value.number = stack[0];
+	return value;
+}
+
+char *op_readout_label(const char *name, uint64_t unit_mask, enum op_mode mode)
+{
+	static const char *const suffixes[] = { "", ":u", ":k", "" };
+
+	return unit_mask ? op_format("%s:%#" PRIx64 "%s", name, unit_mask, suffixes[mode])
+			 : op_format("%s%s", name, suffixes[mode]);
+}

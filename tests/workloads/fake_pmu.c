@@ -1,0 +1,94 @@
+/*
+ * Preloaded, it lends a machine hardware events: the kernel is asked for its CPU clock instead.
+ *   FAKE_LOG      a file that gets "TYPE CONFIG CPU PRECISE IS_MEMBER" for each that is opened
+ *   FAKE_PRECISE  the highest precise level that opens
+ *   FAKE_COUNTS   " TYPE:CONFIG=COUNT ...", in hex but for the count; other events do not open
+ */
+#include <dlfcn.h>
+#include <errno.h>
+#include <linux/perf_event.h>
+#include <stdarg.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+static struct {
+	size_t members;
+	long counts[16];
+} groups[1024];
+
+static long count_of(const struct perf_event_attr *attr)
+{
+	const char *counts = getenv("FAKE_COUNTS"), *found;
+	char key[40];
+
+	snprintf(key, sizeof key, " %x:%llx=", attr->type, attr->config);
+	found = counts ? strstr(counts, key) : NULL;
+	return found ? strtol(found + strlen(key), NULL, 10) : -1;
+}
+
+long syscall(long number, ...)
+{
+	long (*real)(long, ...) = dlsym(RTLD_NEXT, "syscall"), args[5];
+	va_list list;
+
+	va_start(list, number);
+	void *first = va_arg(list, void *);
+	for (int i = 0; i < 5; i++)
+		args[i] = va_arg(list, long);
+	va_end(list);
+	if (number != SYS_perf_event_open)
+		return real(number, first, args[0], args[1], args[2], args[3], args[4]);
+
+	const struct perf_event_attr *asked = first;
+	struct perf_event_attr attr = *asked;
+	const char *precise = getenv("FAKE_PRECISE"), *path = getenv("FAKE_LOG");
+	int leader = (int)args[2], is_fake = attr.type != PERF_TYPE_SOFTWARE;
+	long count = count_of(asked);
+
+	if (is_fake) {
+		errno = ENOENT;
+		if (getenv("FAKE_COUNTS") && count < 0)
+			return -1;
+		errno = EOPNOTSUPP;
+		if (attr.precise_ip > (precise ? *precise - '0' : 0))
+			return -1;
+		attr.type = PERF_TYPE_SOFTWARE;
+		attr.config = PERF_COUNT_SW_CPU_CLOCK;
+		attr.config1 = attr.precise_ip = 0;
+	}
+	long fd = real(number, &attr, args[0], args[1], args[2], args[3]);
+	if (fd < 0 || fd >= 1024)
+		return fd;
+	groups[fd].members = 0;
+	__typeof__(*groups) *group = &groups[leader < 0 ? fd : leader];
+	if (count >= 0 && group->members < 16)
+		group->counts[group->members++] = count;
+
+	FILE *log = path && is_fake ? fopen(path, "ae") : NULL;
+	if (log) {
+		fprintf(log, "%u %llu %d %d %d\n", asked->type, asked->config, (int)args[1],
+			(int)asked->precise_ip, leader >= 0);
+		fclose(log);
+	}
+	return fd;
+}
+
+int close(int fd)
+{
+	if (fd >= 0 && fd < 1024)
+		groups[fd].members = 0;
+	return (int)syscall(SYS_close, (long)fd);
+}
+
+ssize_t read(int fd, void *buffer, size_t size)
+{
+	ssize_t got = syscall(SYS_read, (long)fd, buffer, size);
+
+	if (got > 0 && fd < 1024)
+		memcpy((uint64_t *)buffer + 3, groups[fd].counts, groups[fd].members * 8);
+	return got;
+}

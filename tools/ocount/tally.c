@@ -1,0 +1,132 @@
+#include "tools/ocount/tally.h"
+
+#include "libutil/file.h"
+
+#include <errno.h>
+
+void name_core(char id[24], struct op_cpu_place place)
+{
+	snprintf(id, 24, "S%u-C%u", place.socket, place.core);
+}
+
+static size_t row_for(struct tally *tally, enum rows rows, const struct op_counting *how)
+{
+	struct row row = { "", NULL };
+
+	if (rows == BY_CPU || rows == BY_THREAD)
+		snprintf(row.id, sizeof row.id, "%d", rows == BY_CPU ? how->cpu : how->tid);
+	else if (rows == BY_CORE)
+		name_core(row.id, op_cpu_place((uint32_t)how->cpu));
+	else if (rows == BY_SOCKET)
+		snprintf(row.id, sizeof row.id, "S%u", op_cpu_place((uint32_t)how->cpu).socket);
+	OP_EACH (known, tally->rows)
+		if (!strcmp(known->id, row.id))
+			return (size_t)(known - tally->rows.at);
+	row.counts = op_alloc(tally->plan->events.len, sizeof *row.counts);
+	OP_PUSH(tally->rows, row);
+	return tally->rows.len - 1;
+}
+
+static struct op_error *add_unit(struct tally *tally, enum rows rows, struct op_counting how)
+{
+	struct unit unit = { .tid = how.tid, .cpu = how.cpu };
+
+	OP_EACH (known, tally->units) /* a task that is given twice */
+		if (how.tid > 0 && known->tid == how.tid)
+			return NULL;
+	OP_TRY(op_counters_open(&unit.counters, tally->plan, &how));
+	unit.row = row_for(tally, rows, &how);
+	unit.before = op_alloc(tally->plan->events.len, sizeof *unit.before);
+	OP_PUSH(tally->units, unit);
+	return NULL;
+}
+
+/* Its threads are listed once. One that starts later inherits the counters of the one that makes
+ * it. */
+static struct op_error *add_process(struct tally *tally, enum rows rows, int pid)
+{
+	OP_AUTO_FREE char *path = op_format("/proc/%d/task", pid);
+	OP_AUTO_LIST struct op_list names = { 0 };
+
+	if (op_failed(op_list_dir(AT_FDCWD, path, &names)))
+		return op_remedy(op_fail("there is no process %d", pid),
+				 "give the ID of a running process");
+	OP_EACH (name, names) {
+		struct op_error *err = add_unit(tally, rows,
+						(struct op_counting){ (int)strtol(*name, NULL, 10),
+								      -1, .with_offspring = true });
+
+		if (err && err->errnum != ESRCH) /* or it has just ended */
+			return err;
+		op_error_free(err);
+	}
+	return NULL;
+}
+
+struct op_error *tally_open(struct tally *tally, const struct op_plan *plan, const struct job *job,
+			    enum rows rows, int child)
+{
+	static const char *const scopes[] = { NULL, "cpu", "core", "socket", "thread" };
+
+	*tally = (struct tally){ .plan = plan, .scope = scopes[rows] };
+	OP_EACH (cpu, job->cpus)
+		OP_TRY(add_unit(tally, rows, (struct op_counting){ .tid = -1, .cpu = (int)*cpu }));
+	OP_EACH (pid, job->processes)
+		OP_TRY(add_process(tally, rows, *pid));
+	OP_EACH (tid, job->threads) {
+		struct op_error *err =
+			add_unit(tally, rows, (struct op_counting){ .tid = *tid, .cpu = -1 });
+
+		OP_TRY(err && !err->remedy ? op_remedy(err, "give the ID of a running thread")
+					   : err);
+	}
+	if (child && !job->cpus.len)
+		OP_TRY(add_unit(
+			tally, rows,
+			(struct op_counting){ child, -1, true, !job->starts_paused, false }));
+	return tally->units.len ? NULL
+				: op_remedy(op_fail("the processes have ended"),
+					    "give the ID of a running process");
+}
+
+void tally_enable(const struct tally *tally, bool on)
+{
+	OP_EACH (unit, tally->units)
+		op_counters_enable(&unit->counters, on);
+}
+
+void tally_read(struct tally *tally)
+{
+	struct op_count now[OP_MOST_COUNTED];
+	size_t events = tally->plan->events.len;
+
+	OP_EACH (row, tally->rows)
+		for (size_t i = 0; i < events; i++)
+			row->counts[i] = (struct op_count){ .enabled_ns = OP_ABSENT };
+	OP_EACH (unit, tally->units) {
+		struct op_count *sums = tally->rows.at[unit->row].counts;
+
+		if (!op_counters_read(&unit->counters, now))
+			continue;
+		for (size_t i = 0; i < events; i++) {
+			if (now[i].enabled_ns == OP_ABSENT)
+				continue;
+			sums[i].enabled_ns =
+				sums[i].enabled_ns == OP_ABSENT ? 0 : sums[i].enabled_ns;
+			op_count_add(&sums[i], op_count_since(now[i], unit->before[i]));
+			unit->before[i] = now[i];
+		}
+	}
+}
+
+void tally_close(struct tally *tally)
+{
+	OP_EACH (unit, tally->units) {
+		op_counters_close(&unit->counters);
+		free(unit->before);
+	}
+	OP_EACH (row, tally->rows)
+		free(row->counts);
+	free(tally->units.at);
+	free(tally->rows.at);
+}
