@@ -292,9 +292,11 @@ static bool has_died(struct op_channel *channel)
 		return true;
 	if (channel->ring.head != channel->checked_head) {
 		channel->checked_head = channel->ring.head;
+		channel->checked_enabled_ns = 0;
 		return false;
 	}
-	uint64_t before = channel->checked_enabled_ns;
+	uint64_t before = channel->checked_enabled_ns ? channel->checked_enabled_ns
+						      : read_event(*channel->fds.at).enabled_ns;
 
 	channel->checked_enabled_ns = read_event(*channel->fds.at).enabled_ns;
 	return channel->checked_enabled_ns == before;
@@ -308,8 +310,8 @@ bool op_sampler_follow_cpus(struct op_sampler *sampler)
 	if (sampler->how.pid >= 0 || !sampler->enabled)
 		return false;
 	op_cpus_online(&cpus);
-	if (sampler->topology.core_types >
-	    1) { /* a PMU lists only those of its CPUs that are online */
+	/* A PMU lists only those of its CPUs that are online. */
+	if (sampler->topology.core_types > 1) {
 		op_topology_deinit(&sampler->topology);
 		op_topology_read(&sampler->topology);
 	}

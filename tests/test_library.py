@@ -26,7 +26,8 @@ def test_examples(installed, work, kind):
         run("gfortran", "-std=f2018", "-Wall", "-Werror", installed / "include/opscope.f90", examples / "phases.f90",
             *flags("--libs"))
     else:
-        words = ["-static", *flags("--static", "--cflags", "--libs")] if kind == "static" else flags("--cflags", "--libs")
+        static = ["--static"] if kind == "static" else []
+        words = [*static, *flags(*static, "--cflags", "--libs")]
         run("gcc", "-std=c99", "-Wall", "-Wextra", "-Werror", examples / "phases.c", *words)
     done = run("./a.out", env={"OPSCOPE_EVENTS": "page-faults", "OPSCOPE_OUTPUT": "out.json"})
     assert re.fullmatch(r"sum 500000500000\ntask-clock [1-9]\d+\npage-faults [1-9]\d*\n", done.out) and not done.err

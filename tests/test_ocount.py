@@ -40,7 +40,8 @@ def test_the_exit_status_is_passed_on(work):
 
 def test_layouts(library_user):
     text = run("ocount", "-e", "page-faults", library_user, "2000").out
-    assert re.match(rf"\nEvents were actively counted for \d+ nanoseconds.\nEvent counts \(actual\) for {library_user}:\n"
+    assert re.match(rf"\nEvents were actively counted for \d+ nanoseconds.\n"
+                    rf"Event counts \(actual\) for {library_user}:\n"
                     r"\tEvent +Count +% time counted\n\tpage-faults +2,\d{3} +100.00\n", text)
     assert re.fullmatch(r"\npage-faults,2\d{3},100.00\n", run("ocount", "-be", "page-faults", library_user, "2000").out)
 
@@ -101,7 +102,8 @@ def test_a_busy_cpu_is_fully_used(work):
 
 
 def test_own_metrics(library_user, work):
-    (work / "mine").write_bytes(b"\xef\xbb\xbf# mine\r\n_k = 1024\r\n\r\n Touched  KB = (Page-Faults - 0) * 4096/_k # Memory\r\n")
+    (work / "mine").write_bytes(b"\xef\xbb\xbf# mine\r\n_k = 1024\r\n\r\n"
+                                b" Touched  KB = (Page-Faults - 0) * 4096/_k # Memory\r\n")
     row, = counted("--metrics-file=mine", "--metrics=touched", library_user, "10000", kind="metric")
     assert 40000 < row["value"] < 43000 and row["unit"] == "KB"
 

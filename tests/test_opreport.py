@@ -186,3 +186,10 @@ def test_a_session_of_format_1_opens_whole(work):
     session = Session(work / "format-1")
     assert session.report("--format=csv", "-l").out == (work / "expected.csv").read_bytes().decode()
     assert session.report("--format=folded", "event:cpu-clock").out == (work / "expected.folded").read_text()
+
+
+@pytest.mark.parametrize("name, words", [("merged", ["-l"]), ("marked", ["-l", "--since=mark:second"]),
+                                         ("data", ["--data"])])
+def test_the_optional_parts_of_format_1_open_whole(work, name, words):
+    run("tar", "-xf", ROOT / "tests/sessions/format-1-optional.tar.gz")
+    assert Session(work / name).report("--format=csv", *words).out == (work / f"{name}.csv").read_bytes().decode()
