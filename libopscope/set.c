@@ -76,7 +76,8 @@ static struct op_error *give_values(const opscope_set *set, const struct op_coun
 		const struct op_readout *readout = &set->plan.readouts.at[i];
 		uint64_t before = how & ADDS ? values[i] : 0;
 
-		if (set->is_plain && counts[i].running_ns == counts[i].enabled_ns) {
+		if (set->is_plain && i < set->plan.events.len &&
+		    counts[i].running_ns == counts[i].enabled_ns) {
 			values[i] = before + counts[i].value;
 			continue;
 		}

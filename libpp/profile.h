@@ -35,8 +35,8 @@ struct op_query {
 	struct op_spec spec;
 	bool takes_all_sets;  /* where no session: term is given; otherwise only the current one */
 	uint64_t now_wall_ns; /* what "10m" and "03:00" count back from */
-	bool has_timeline;    /* rows are then kept by interval, and by symbol but not by offset */
 	uint64_t interval_ns; /* 0 chooses */
+	bool has_timeline;    /* rows are then kept by interval, and by symbol but not by offset */
 	/* A row is then the data's place, and its `caller` the access. It needs OP_DEPTH_IMAGES. */
 	bool is_by_data;
 	unsigned merge; /* enum op_merge */

@@ -57,6 +57,8 @@ char *op_format(const char *format, ...) OP_PRINTF(1);
 	do {                                                                                       \
 		__typeof__(*(vec).at) pushed_ = __VA_ARGS__;                                       \
 		OP_RESERVE(vec, (vec).len + 1);                                                    \
+		if (!(vec).at) /* static analysers cannot tell */                                  \
+			__builtin_unreachable();                                                   \
 		(vec).at[(vec).len++] = pushed_;                                                   \
 	} while (0)
 /* Lengthens the array with zeroed items, if it is shorter than `wanted`. */

@@ -7,7 +7,7 @@
 #include <stdio.h>
 #include <strings.h>
 
-#define LONGEST_NS (200 * 365 * OP_DAY)
+#define LONGEST_NS (200ULL * 365 * OP_DAY)
 
 static uint64_t take_unit(const char **at)
 {

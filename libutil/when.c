@@ -371,7 +371,7 @@ struct op_error *op_parse_time(const char *text, uint64_t now_wall_ns, uint64_t 
 		*at = (char)tolower((unsigned char)*at);
 	for (char *at = lower; (at = strstr(at, ".m")); at++) /* a.m. */
 		if (at > lower && strchr("ap", at[-1]) && strchr(". ", at[2]))
-			memcpy(at, "m ", 2);
+			at[0] = 'm', at[1] = ' ';
 	tzset();
 	if (*lower == '@' || strspn(lower, DIGITS) == 10)
 		return parse_seconds(lower + (*lower == '@'), wall_ns);

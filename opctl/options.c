@@ -63,8 +63,9 @@ static char *value_of(enum op_setting setting, char **values)
 	case OP_SET_IMAGE:
 		return resolve_images(values);
 	case OP_SET_CALLGRAPH:
-		return strcasecmp(last, "none") && strcasecmp(last, "default") ? op_strdup(last)
-									       : NULL;
+		return strcasecmp(last, "none") != 0 && strcasecmp(last, "default") != 0
+			       ? op_strdup(last)
+			       : NULL;
 	case OP_SET_VMLINUX:
 		return op_absolute_path(last);
 	default:

@@ -32,9 +32,11 @@ static struct op_error *list_sessions(struct request *request)
 		return op_remedy(
 			op_fail("no sample files found"),
 			"record with opctl --start or operf, or give another --session-dir");
-	request->report.inventory = &inventory;
+	struct op_report report = request->report;
+
+	report.inventory = &inventory;
 	OP_TRY(op_cli_redirect(request->output_file));
-	return request->write(&request->report);
+	return request->write(&report);
 }
 
 static struct op_error *run(struct request *request)

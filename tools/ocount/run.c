@@ -215,7 +215,7 @@ static void count_until_end(struct run *run)
 	while ((!run->is_done && !ferror(stdout)) || run->watch.child) {
 		uint64_t now_ns = op_now_ns();
 
-		if (now_ns >= due_ns) {
+		if (job->interval_ns && now_ns >= due_ns) {
 			end_interval(run);
 			due_ns += ((now_ns - due_ns) / job->interval_ns + 1) * job->interval_ns;
 			run->is_done = ++intervals == job->most_intervals;
