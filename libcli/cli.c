@@ -2,6 +2,7 @@
 
 #include "libdb/session.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <strings.h>
 #include <unistd.h>
@@ -47,9 +48,12 @@ void op_say(FILE *out, const char *format, ...)
 
 int op_cli_finish(const struct op_tool *tool, struct op_error *err)
 {
-	if ((fflush(stdout) || ferror(stdout)) && !err)
-		err = op_remedy(op_fail_errno("cannot write the output"),
-				"free some space, or send it elsewhere");
+	if ((fflush(stdout) || ferror(stdout)) && !err) {
+		const char *remedy = errno == EPIPE ? "let its reader read to the end"
+						    : "free some space, or send it elsewhere";
+
+		err = op_remedy(op_fail_errno("cannot write the output"), "%s", remedy);
+	}
 	if (!err)
 		return EXIT_SUCCESS;
 	op_say(stderr, "%s: error: %s", tool->name, err->message);
@@ -299,11 +303,29 @@ struct op_error *op_cli_conflict(const char *flag, const char *other)
 			 "leave one of them out");
 }
 
+static bool names_a_file(const char *path)
+{
+	return path && strcmp(path, "-") != 0;
+}
+
+void op_cli_empty_output(const char *path)
+{
+	if (names_a_file(path) && ftruncate(STDOUT_FILENO, 0))
+		return; /* a pipe or a device has nothing to lose */
+}
+
 struct op_error *op_cli_redirect(const char *path)
 {
-	if (!path || !strcmp(path, "-"))
+	OP_TRY(op_cli_open_output(path));
+	op_cli_empty_output(path);
+	return NULL;
+}
+
+struct op_error *op_cli_open_output(const char *path)
+{
+	if (!names_a_file(path))
 		return NULL;
-	OP_AUTO_CLOSE int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
+	OP_AUTO_CLOSE int fd = open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0666);
 
 	if (fd < 0 || dup2(fd, STDOUT_FILENO) < 0)
 		return op_remedy(op_fail_errno("cannot write %s", path), "choose another file");

@@ -82,6 +82,9 @@ struct op_error *op_cli_own_session_dir(const struct op_place_args *args, const 
 
 /* Sends standard output to a file, if `path` is neither NULL nor "-". */
 struct op_error *op_cli_redirect(const char *path);
+/* Its two steps, for a tool that may yet fail between them. */
+struct op_error *op_cli_open_output(const char *path);
+void op_cli_empty_output(const char *path);
 
 extern const struct op_notes op_to_stderr, op_to_stdout;
 /* Prints a line, with anything that could steer a terminal escaped. */

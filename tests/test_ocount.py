@@ -35,7 +35,14 @@ def test_resources(library_user):
 def test_the_exit_status_is_passed_on(work):
     assert "task-clock" in run("ocount", "sh", "-c", "exit 3", status=3).out
     assert "task-clock" in run("ocount", "sh", "-c", "kill -TERM $$", status=-signal.SIGTERM).out
-    refused(run("ocount", "./nothing", status=127), "nothing")
+
+
+def test_the_output_file_is_replaced_only_if_the_command_starts(work):
+    (work / "out").write_text("earlier counts\n" * 10)
+    refused(run("ocount", "-f", "out", "./nothing", status=127), "nothing")
+    assert (work / "out").read_text() == "earlier counts\n" * 10
+    assert run("ocount", "-f", "out", "-be", "faults", "echo", "hello").out == "hello\n"
+    assert re.fullmatch(r"\nfaults,\d+,100.00\n", (work / "out").read_text())
 
 
 def test_layouts(library_user):

@@ -245,7 +245,7 @@ static struct op_error *count(struct run *run)
 	else if (!job->command.len)
 		printf(STOP_HINT, getpid());
 	fflush(stdout);
-	OP_TRY(op_cli_redirect(job->output_file));
+	OP_TRY(op_cli_open_output(job->output_file));
 	explain_plan(&run->plan, job);
 	if (!job->starts_paused && (job->cpus.len || !job->command.len))
 		tally_enable(&run->tally, true);
@@ -253,6 +253,7 @@ static struct op_error *count(struct run *run)
 
 	if (job->command.len)
 		OP_TRY(op_watch_release(&run->watch, job->command.at[0]));
+	op_cli_empty_output(job->output_file);
 	op_counts_begin(&run->output);
 	count_until_end(run);
 	uint64_t real_ns = op_now_ns() - start_ns;
