@@ -21,15 +21,6 @@ module opscope
       import
       character(kind=c_char), intent(in) :: text(*)
     end function
-    integer(c_int) function set_call(set) bind(c)
-      import
-      type(c_ptr), value :: set
-    end function
-    integer(c_int) function values_call(set, values) bind(c)
-      import
-      type(c_ptr), value :: set
-      integer(c_int64_t), intent(inout) :: values(*)
-    end function
     integer(c_int) function rate_call(real_seconds, cpu_seconds, count, rate) bind(c)
       import
       real(c_double), intent(out) :: real_seconds, cpu_seconds, rate
@@ -42,14 +33,36 @@ module opscope
   procedure(text_call), bind(c, name='opscope_region_begin') :: c_region_begin
   procedure(text_call), bind(c, name='opscope_region_end') :: c_region_end
   procedure(text_call), bind(c, name='opscope_mark') :: c_mark
-  procedure(set_call), bind(c, name='opscope_size') :: c_size
-  procedure(set_call), bind(c, name='opscope_start') :: c_start
-  procedure(set_call), bind(c, name='opscope_reset') :: c_reset
-  procedure(values_call), bind(c, name='opscope_read') :: c_read
-  procedure(values_call), bind(c, name='opscope_accumulate') :: c_accumulate
-  procedure(values_call), bind(c, name='opscope_stop') :: c_stop
 
+  ! These are spelled out, because gfortran 12 loses VALUE when it comes from an abstract interface.
   interface
+    integer(c_int) function c_size(set) bind(c, name='opscope_size')
+      import
+      type(c_ptr), value :: set
+    end function
+    integer(c_int) function c_start(set) bind(c, name='opscope_start')
+      import
+      type(c_ptr), value :: set
+    end function
+    integer(c_int) function c_reset(set) bind(c, name='opscope_reset')
+      import
+      type(c_ptr), value :: set
+    end function
+    integer(c_int) function c_read(set, values) bind(c, name='opscope_read')
+      import
+      type(c_ptr), value :: set
+      integer(c_int64_t), intent(inout) :: values(*)
+    end function
+    integer(c_int) function c_accumulate(set, values) bind(c, name='opscope_accumulate')
+      import
+      type(c_ptr), value :: set
+      integer(c_int64_t), intent(inout) :: values(*)
+    end function
+    integer(c_int) function c_stop(set, values) bind(c, name='opscope_stop')
+      import
+      type(c_ptr), value :: set
+      integer(c_int64_t), intent(inout) :: values(*)
+    end function
     type(c_ptr) function c_error() bind(c, name='opscope_error')
       import
     end function

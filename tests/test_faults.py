@@ -199,7 +199,7 @@ def test_verify_finds_a_flipped_byte_in_any_file(session, work):
         names = set(session.counts("session:*", status=None))
         assert all(name.startswith("[") for name in names - true_names), path
         path.write_bytes(whole)
-    copy = next(path for path in files if path.read_bytes().count(b"simple.c"))
+    copy = next(path for path in files if re.search(rb"(?s)workloads/simple\.c.*\0hot\0", path.read_bytes()))
     copy.write_bytes(copy.read_bytes().replace(b"\0hot\0", b"\0hit\0"))
     assert "hit" not in session.counts() and "is damaged" in session.report("-l").err
     session.start()

@@ -37,6 +37,12 @@ def test_examples(installed, work, kind):
     assert "filled" in run("ocount", "./a.out").out
 
 
+@needs("gfortran")
+def test_every_fortran_function(installed):
+    run("gfortran", installed / "include/opscope.f90", ROOT / "tests/workloads/library.f90", *flags("--libs"))
+    assert run("./a.out").out == "done\n"
+
+
 def test_only_the_header_is_exported_and_all_of_it_is_documented(installed):
     declared = set(re.findall(r"\b(opscope_\w+)\(", (installed / "include/opscope.h").read_text()))
     shared = run("nm", "-D", "--defined-only", installed / "lib/libopscope.so").out

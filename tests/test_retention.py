@@ -48,7 +48,7 @@ def test_coarser_with_exact_totals(session, work):
 
 def test_only_then_shorter(session):
     session.replay(NIGHT - 10, 10, cpus=1)
-    limit = disk_use(session.path / "images") + 3 * MB // 4
+    limit = disk_use(session.path / "images") + MB // 2
     shutil.rmtree(session.path)
     log = session.replay(NIGHT, 10 * HOUR, cpus=1, max_size=limit).err
     entry = stored(session)
