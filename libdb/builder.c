@@ -146,7 +146,9 @@ static struct op_error *write_files(struct op_builder *builder, int dir, struct 
 	}
 	op_block_put(&builder->codec, tables, OP_BLOCK_FILES, &list, 1);
 	OP_TRY(write_new(dir, OP_TABLES_FILE, tables));
-	op_put_outline_blocks(&builder->codec, &outline, builder->segment, op_disk_use(dir, "."));
+	/* The outline gives the segment's size, and takes a block of the disk itself. */
+	op_put_outline_blocks(&builder->codec, &outline, builder->segment,
+			      op_disk_use(dir, ".") + 4096);
 	if (!builder->segment->header.predates_limits)
 		OP_TRY(write_new(dir, OP_OUTLINE_FILE, &outline));
 	return sync_all(dir);

@@ -47,9 +47,7 @@ def test_coarser_with_exact_totals(session, work):
 
 
 def test_only_then_shorter(session):
-    session.replay(NIGHT - 10, 10, cpus=1)
-    limit = disk_use(session.path / "images") + MB // 2
-    shutil.rmtree(session.path)
+    limit = MB  # too little for a copy of either program, so their sizes do not matter
     log = session.replay(NIGHT, 10 * HOUR, cpus=1, max_size=limit).err
     entry = stored(session)
     assert disk_use(session.path) <= limit
