@@ -88,8 +88,10 @@ bool op_watch_continues(struct op_watch *watch, int timeout_ms, const struct op_
 		return info.ssi_signo == SIGCHLD;
 	if (wait4(watch->child, &watch->status, WNOHANG, &watch->usage) == watch->child)
 		return false;
-	/* What the terminal sends has reached the command already. */
-	if (info.ssi_signo != SIGCHLD && info.ssi_code != SI_KERNEL)
+	/* What the terminal sends has reached the command already, but for a hangup to a session's
+	 * leader. */
+	if (info.ssi_signo != SIGCHLD &&
+	    (info.ssi_code != SI_KERNEL || (info.ssi_signo == SIGHUP && getsid(0) == getpid())))
 		kill(watch->child, (int)info.ssi_signo);
 	return true;
 }

@@ -97,9 +97,6 @@ static inline struct op_error *take_reading(opscope_set *set, uint64_t *values, 
 {
 	struct op_count now[OP_MOST_COUNTED], since[OP_MOST_COUNTED];
 
-	if (set->own.forks != own_forks)
-		return op_remedy(op_fail_as(ESRCH, "the set counts the parent of this process"),
-				 "open another");
 	if (!own_counters_read(&set->own, now))
 		return op_fail_errno("cannot read the counters");
 	for (size_t i = 0; i < set->plan.events.len; i++)
@@ -115,6 +112,11 @@ static inline int locked_reading(opscope_set *set, uint64_t *values, unsigned ho
 {
 	if (!set)
 		return own_missing("the set");
+	if (set->own.forks !=
+	    own_forks) /* another of the parent's threads may have held the lock */
+		return own_result(
+			op_remedy(op_fail_as(ESRCH, "the set counts the parent of this process"),
+				  "open another"));
 	pthread_mutex_lock(&set->lock);
 	struct op_error *err = take_reading(set, values, how);
 

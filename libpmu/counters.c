@@ -118,8 +118,7 @@ static void map_pages(struct op_counters *counters)
 struct op_error *op_counters_open(struct op_counters *counters, const struct op_plan *plan,
 				  const struct op_counting *how)
 {
-	*counters =
-		(struct op_counters){ .event_count = plan->events.len, .is_by_task = how->cpu < 0 };
+	*counters = (struct op_counters){ .event_count = plan->events.len };
 	for (uint32_t i = 0; i < plan->events.len; i++) {
 		struct op_error *err = add_event(counters, plan, how, i);
 
@@ -158,6 +157,17 @@ void op_counters_enable(const struct op_counters *counters, bool on)
 		      0);
 }
 
+/* An inherited group cannot be read while a thread's copy is being made or taken apart. */
+static bool read_group(const struct op_counter_group *group, void *into, size_t size)
+{
+	for (int tries = 0; read(group->members.at->fd, into, size) <= 0; tries++) {
+		if (errno != ECHILD || tries == 200)
+			return false;
+		usleep(500);
+	}
+	return true;
+}
+
 bool op_counters_read(const struct op_counters *counters, struct op_count *counts)
 {
 	struct {
@@ -167,7 +177,7 @@ bool op_counters_read(const struct op_counters *counters, struct op_count *count
 	for (size_t i = 0; i < counters->event_count; i++)
 		counts[i] = (struct op_count){ .enabled_ns = OP_ABSENT };
 	OP_EACH (group, counters->groups) {
-		if (read(group->members.at->fd, &got, sizeof got) <= 0)
+		if (!read_group(group, &got, sizeof got))
 			return false;
 		for (size_t i = 0; i < group->members.len; i++) {
 			struct op_count *count = &counts[group->members.at[i].event];

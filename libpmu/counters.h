@@ -25,7 +25,6 @@ struct op_counter_group {
 struct op_counters {
 	OP_VEC(struct op_counter_group) groups;
 	size_t event_count;
-	bool is_by_task;
 	bool is_simple; /* one group, with every event once and in order */
 	bool has_pages;
 };

@@ -49,7 +49,10 @@ static bool read_page(const volatile struct perf_event_mmap_page *page, struct o
 		if (!index || !page->cap_user_rdpmc || unused_bits > 63 ||
 		    count->enabled_ns != count->running_ns)
 			return false;
-#ifdef __aarch64__
+#ifdef __x86_64__
+		if ((index - 1) >> 29 & 1) /* the top-down register holds shares, not a count */
+			return false;
+#else
 		if (index >
 		    32) /* the fixed instruction counter, which older assemblers do not know */
 			return false;

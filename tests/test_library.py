@@ -60,6 +60,10 @@ def test_sets_count_their_own_thread(library_user, user):
     assert done.out + done.err == ""
 
 
+def test_a_child_is_refused_its_parents_set(library_user):
+    assert run(library_user, "fork").err == ""
+
+
 def test_sets_and_regions_under_the_sanitizers(work):
     if not (BUILD / "sanitized").exists():
         pytest.skip("needs make sanitized")

@@ -80,6 +80,11 @@ def test_user_and_kernel_apart():
     assert faults["kernel"] >= (1 << 20) // os.sysconf("SC_PAGE_SIZE") - 2 and 20 < faults["user"] < 200
 
 
+def test_a_group_is_read_while_threads_come_and_go(library_user):
+    rows = counted("-i", "100", "-e", "{task-clock,page-faults,cs}", library_user, "churn")
+    assert len(rows) > 15 and [row for row in rows if row["problem"]] == []
+
+
 def test_running_tasks(work):
     with subprocess.Popen([build(work / "simple", "simple.c"), "30"]) as process:
         try:

@@ -7,6 +7,7 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #ifndef SLACK
@@ -99,6 +100,34 @@ static void in_threads(void *(*run)(void *))
 		pthread_join(threads[i], NULL);
 }
 
+static void *idle(void *unused)
+{
+	return unused;
+}
+
+static void *read_for_ever(void *set)
+{
+	for (uint64_t value;;)
+		MUST(!opscope_read(set, &value));
+}
+
+static void fork_while_reading(void)
+{
+	pthread_t reader;
+	opscope_set *set;
+	int status;
+
+	MUST(!opscope_open("task-clock", &set) &&
+	     !pthread_create(&reader, NULL, read_for_ever, set));
+	for (int i = 0; i < 20; i++) {
+		if (!fork()) {
+			alarm(5);
+			_exit(opscope_reset(set) != -ESRCH);
+		}
+		MUST(wait(&status) > 0 && !status);
+	}
+}
+
 static void serve(void)
 {
 	fault(3000);
@@ -119,6 +148,11 @@ int main(int argc, char **argv)
 		in_threads(use_set);
 	} else if (!strcmp(argv[1], "regions")) {
 		in_threads(use_regions);
+	} else if (!strcmp(argv[1], "fork")) {
+		fork_while_reading();
+	} else if (!strcmp(argv[1], "churn")) {
+		for (time_t end = time(NULL) + 3; time(NULL) < end;)
+			in_threads(idle);
 	} else if (!strcmp(argv[1], "serve")) {
 		serve();
 	} else if (!strcmp(argv[1], "data")) {

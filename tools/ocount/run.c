@@ -220,6 +220,9 @@ static void count_until_end(struct run *run)
 			due_ns += ((now_ns - due_ns) / job->interval_ns + 1) * job->interval_ns;
 			run->is_done = ++intervals == job->most_intervals;
 			due_ns = run->is_done ? UINT64_MAX : due_ns;
+			/* Even if the next one is due already, signals must have their turn. */
+			if (!op_watch_continues(&run->watch, 0, &steered))
+				break;
 		} else if (!op_watch_continues(
 				   &run->watch,
 				   (int)(OP_MIN(due_ns - now_ns, longest_ns) / OP_MS + 1),
