@@ -92,7 +92,7 @@ def test_retain_in_a_running_daemon(session, work):
     run(build(work / "simple", "simple.c"))
     assert session.total() > 100
     wait_until(lambda: session.report(status=None).returncode)
-    assert "older than retain" in session.log()
+    wait_until(lambda: "older than retain" in session.log())
 
 
 @needs_root
@@ -122,7 +122,7 @@ def test_endless_new_binaries_stay_within_the_limit(session, work):
         assert disk_use(session.path) <= 16 * MB
     session.ctl("--dump")
     shutil.rmtree(work / "run")
-    assert "no room under max-size" in session.log()
+    wait_until(lambda: "no room under max-size" in session.log())
     assert session.counts(work / "run/49")["hot"] > 20
     session.ctl("--verify")
 
@@ -173,7 +173,8 @@ def test_reports_and_requests_during_sealing_and_merging(session, work):
         session.ctl("--start")
         assert [err for err in users.map(steer, range(60)) if err and "already running" not in err] == []
         assert set(totals) == {120 * SAMPLES_A_MINUTE}
-    assert "cut to the leaf" in session.log()
+    wait_until(lambda: "cut to the leaf" in session.log())  # the keeper works at its own pace
+    assert read(None) == 120 * SAMPLES_A_MINUTE
 
 
 @needs_root
