@@ -326,8 +326,7 @@ void op_setup_explain(const struct op_setup *setup, const struct op_notes *notes
 	}
 	op_events_explain(&setup->events, notes);
 	OP_EACH (event, setup->events)
-		if (setup->sampling.with_data && !event->attr.precise_ip &&
-		    !op_is_fault(&event->attr))
+		if (setup->sampling.with_data && !op_event_gives_data(event))
 			op_note(notes,
 				"warning: %s gives no data addresses here; page-faults does, and "
 				"so do precise memory events such as mem-loads",

@@ -96,6 +96,16 @@ bool op_watch_continues(struct op_watch *watch, int timeout_ms, const struct op_
 	return true;
 }
 
+bool op_watch_was_resumed(const struct op_watch *watch, const char *tool)
+{
+	if (!watch->steering.has_resumed)
+		op_say(stderr,
+		       "%s: warning: nothing was measured: the command never called "
+		       "opscope_resume(). Leave --paused out",
+		       tool);
+	return watch->steering.has_resumed;
+}
+
 void op_watch_end(struct op_watch *watch)
 {
 	op_control_close(&watch->steering.server, -1);

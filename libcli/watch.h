@@ -28,6 +28,8 @@ struct op_error *op_watch_begin(struct op_watch *watch, const struct op_list *co
 struct op_error *op_watch_release(struct op_watch *watch, const char *name); /* Lets it exec. */
 /* Waits for at most that long, and may return sooner. False when it is over. Passes signals on. */
 bool op_watch_continues(struct op_watch *watch, int timeout_ms, const struct op_steered *steered);
+/* For a command that started paused. Warns if not. */
+bool op_watch_was_resumed(const struct op_watch *watch, const char *tool);
 /* Ends a command that was never released. */
 void op_watch_end(struct op_watch *watch);
 /* Reports the error, if any, and returns the exit status; or dies of the command's signal. */

@@ -9,7 +9,7 @@
 #define TIMEOUT_MS 10000
 
 struct serving {
-	const struct op_steering *steering;
+	struct op_steering *steering;
 	const struct op_steered *steered;
 };
 
@@ -42,6 +42,7 @@ static struct op_error *answer(void *context, const char *request, bool privileg
 		return steered->mark(steered->context, request + strlen(OP_REQUEST_MARK " "));
 	if (strcmp(request, OP_REQUEST_PAUSE) != 0 && strcmp(request, OP_REQUEST_RESUME) != 0)
 		return op_fail("the tool does not know that request");
+	serving->steering->has_resumed |= !strcmp(request, OP_REQUEST_RESUME);
 	steered->hold(steered->context, !strcmp(request, OP_REQUEST_PAUSE));
 	return NULL;
 }

@@ -21,6 +21,7 @@ struct op_steered {
 struct op_steering {
 	struct op_control_server server;
 	char secret[33];
+	bool has_resumed;
 };
 
 /* Sets the environment, for the children that are started after it. */

@@ -32,7 +32,7 @@ struct op_builder {
 void op_builder_free(struct op_builder *builder)
 {
 	OP_EACH (output, builder->outputs) {
-		op_put_rows_block(&builder->codec, &output->blocks, &output->columns);
+		op_row_columns_deinit(&output->columns);
 		free(output->blocks.at);
 	}
 	free(builder->outputs.at);

@@ -49,6 +49,7 @@ void op_columns_add(struct op_row_columns *columns, const struct op_group *group
 /* Leaves the columns empty and their memory freed. Writes nothing if they were empty. */
 void op_put_rows_block(struct op_codec *codec, struct op_buffer *out,
 		       struct op_row_columns *columns);
+void op_row_columns_deinit(struct op_row_columns *columns);
 /* `rows` are the group's, which the visitor may mend. */
 typedef void op_group_visitor(void *context, const struct op_group *group, struct op_row *rows);
 bool op_take_rows(struct op_cursor in, op_group_visitor *visit, void *context);

@@ -39,6 +39,16 @@ void op_columns_add(struct op_row_columns *columns, const struct op_group *group
 	}
 }
 
+void op_row_columns_deinit(struct op_row_columns *columns)
+{
+	free(columns->groups.at);
+	free(columns->offsets.at);
+	free(columns->callers.at);
+	free(columns->samples.at);
+	free(columns->weights.at);
+	*columns = (struct op_row_columns){ 0 };
+}
+
 void op_put_rows_block(struct op_codec *codec, struct op_buffer *out,
 		       struct op_row_columns *columns)
 {
@@ -53,9 +63,8 @@ void op_put_rows_block(struct op_codec *codec, struct op_buffer *out,
 		op_put_varint(&parts[0], parts[i].len);
 	if (columns->groups.len)
 		op_block_put(codec, out, OP_BLOCK_ROWS, parts, OP_LEN(parts));
-	for (size_t i = 0; i < OP_LEN(parts); i++)
-		free(parts[i].at);
-	*columns = (struct op_row_columns){ 0 };
+	free(parts[0].at);
+	op_row_columns_deinit(columns);
 }
 
 bool op_take_rows(struct op_cursor in, op_group_visitor *visit, void *context)

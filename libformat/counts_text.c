@@ -25,6 +25,17 @@ static char *name_of(const struct op_counted *record, bool is_brief)
 	return op_readout_label(name, record->unit_mask, record->mode);
 }
 
+/* Enough for two digits of a small number. */
+static int decimals_for(long double number, int least)
+{
+	int decimals = 0;
+
+	for (number = number < 0 ? -number : number; number != 0 && number < 10 && decimals < 15;
+	     number *= 10)
+		decimals++;
+	return OP_MAX(decimals, least);
+}
+
 static char *number_of(const struct op_counted *record)
 {
 	long double number = record->value.number;
@@ -36,7 +47,11 @@ static char *number_of(const struct op_counted *record)
 	OP_AUTO_FREE char *unit = op_printable(record->unit);
 	bool is_count = record->kind != OP_COUNTED_METRIC && op_is_whole(number);
 	OP_AUTO_FREE char *digits =
-		is_count ? with_commas((uint64_t)number) : op_format("%.3f", (double)number);
+		is_count
+			? with_commas((uint64_t)number)
+			: op_format("%.*f",
+				    record->kind == OP_COUNTED_METRIC ? decimals_for(number, 3) : 3,
+				    (double)number);
 
 	/* Scripts read the columns of a count by the spaces between them. */
 	return *unit && !(is_count && record->kind == OP_COUNTED_EVENT)
@@ -191,6 +206,7 @@ void op_counts_put_brief(const struct op_count_output *output, const struct op_c
 			fprintf(out, "%" PRIu64 ",%.2f\n", (uint64_t)number,
 				100 * record->value.share);
 		else
-			fprintf(out, "%.6f,%.2f\n", (double)number, 100 * record->value.share);
+			fprintf(out, "%.*f,%.2f\n", decimals_for(number, 6), (double)number,
+				100 * record->value.share);
 	}
 }

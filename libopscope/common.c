@@ -2,10 +2,18 @@
 #include "libopscope/internal.h"
 
 #include <errno.h>
+#include <setjmp.h>
 #include <stdio.h>
 
+struct call {
+	jmp_buf start;
+	pthread_mutex_t *locks[2];
+	size_t lock_count;
+};
+
 unsigned own_forks;
-static _Thread_local char last_error[512];
+static _Thread_local char last_error[OWN_LONGEST_ERROR];
+static _Thread_local struct call *current;
 static pthread_mutex_t planning = PTHREAD_MUTEX_INITIALIZER;
 
 const char *opscope_error(void)
@@ -13,7 +21,13 @@ const char *opscope_error(void)
 	return last_error;
 }
 
-int own_result(struct op_error *err)
+int own_refuse(int errnum, const char *message)
+{
+	snprintf(last_error, sizeof last_error, "%s", message);
+	return -errnum;
+}
+
+static int result_of(struct op_error *err)
 {
 	if (!err)
 		return 0;
@@ -25,9 +39,41 @@ int own_result(struct op_error *err)
 	return code;
 }
 
-int own_missing(const char *what)
+void own_lock(pthread_mutex_t *lock)
 {
-	return own_result(op_fail("%s is NULL", what));
+	pthread_mutex_lock(lock);
+	current->locks[current->lock_count++] = lock;
+}
+
+void own_unlock(void)
+{
+	pthread_mutex_unlock(current->locks[--current->lock_count]);
+}
+
+static void give_up(void)
+{
+	while (current->lock_count)
+		own_unlock();
+	longjmp(current->start, 1);
+}
+
+int own_call(struct op_error *(*work)(void *context), void *context)
+{
+	struct call call, *outer = current;
+	int cancelling, code;
+
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancelling);
+	call.lock_count = 0;
+	current = &call;
+	op_way_out = give_up;
+	if (setjmp(call.start))
+		code = own_refuse(ENOMEM, "there is no memory left");
+	else
+		code = result_of(work(context));
+	current = outer;
+	op_way_out = outer ? give_up : NULL;
+	pthread_setcancelstate(cancelling, NULL);
+	return code;
 }
 
 static void lock(void)
@@ -53,11 +99,11 @@ __attribute__((constructor)) static void watch_forks(void)
 
 struct op_error *own_make_plan(struct op_plan *plan, const char *events)
 {
-	lock();
+	own_lock(&planning);
 	op_plan_init(plan, false);
 	struct op_error *err = op_plan_add_events(plan, events);
 
-	unlock();
+	own_unlock();
 	return err;
 }
 
@@ -71,14 +117,26 @@ struct op_error *own_counters_open(struct own_counters *own, const struct op_pla
 
 void own_counters_close(struct own_counters *own)
 {
+	int cancelling;
+
 	/* In a child, something else may be mapped where the pages were. */
 	OP_EACH (group, own->counters.groups)
 		OP_EACH (member, group->members)
 			member->page = own->forks == own_forks ? member->page : NULL;
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancelling);
 	op_counters_close(&own->counters);
+	pthread_setcancelstate(cancelling, NULL);
+}
+
+static struct op_error *count_counters(void *count)
+{
+	*(int *)count = (int)op_count_counters();
+	return NULL;
 }
 
 int opscope_num_counters(void)
 {
-	return (int)op_count_counters();
+	int count = 0, code = own_call(count_counters, &count);
+
+	return code ? code : count;
 }

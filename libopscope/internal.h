@@ -6,9 +6,17 @@
 
 #include <pthread.h>
 
-/* Keeps the error for opscope_error(), frees it, and returns its code; 0 for NULL. */
-int own_result(struct op_error *err);
-int own_missing(const char *what);
+#define OWN_LONGEST_ERROR 512
+
+/*
+ * Does the work of a public function, and returns its code. It keeps the error for opscope_error().
+ * The thread cannot be cancelled meanwhile. If memory runs out, the work is left where it stood,
+ * and the locks that it took are released.
+ */
+int own_call(struct op_error *(*work)(void *context), void *context);
+void own_lock(pthread_mutex_t *lock); /* Only inside such a call, and at most two deep. */
+void own_unlock(void);		      /* The one that was taken last. */
+int own_refuse(int errnum, const char *message);
 /* One at a time, because libpfm4 is not thread-safe. */
 struct op_error *own_make_plan(struct op_plan *plan, const char *events);
 

@@ -51,7 +51,7 @@ module opscope
     integer(c_int) function c_read(set, values) bind(c, name='opscope_read')
       import
       type(c_ptr), value :: set
-      integer(c_int64_t), intent(inout) :: values(*)
+      integer(c_int64_t), intent(inout), optional :: values(*)
     end function
     integer(c_int) function c_accumulate(set, values) bind(c, name='opscope_accumulate')
       import
@@ -91,8 +91,6 @@ module opscope
       type(c_ptr), value :: text
     end function
   end interface
-
-  integer, parameter :: too_few_values = -22  ! EINVAL
 
 contains
 
@@ -150,22 +148,31 @@ contains
   integer function opscope_read(set, values)
     type(opscope_set), intent(in) :: set
     integer(c_int64_t), intent(inout) :: values(:)
-    opscope_read = too_few_values
-    if (size(values) >= c_size(set%handle)) opscope_read = c_read(set%handle, values)
+    if (size(values) >= c_size(set%handle)) then
+      opscope_read = c_read(set%handle, values)
+    else
+      opscope_read = c_read(set%handle) ! which refuses, and sets the message
+    end if
   end function
 
   integer function opscope_accumulate(set, values)
     type(opscope_set), intent(in) :: set
     integer(c_int64_t), intent(inout) :: values(:)
-    opscope_accumulate = too_few_values
-    if (size(values) >= c_size(set%handle)) opscope_accumulate = c_accumulate(set%handle, values)
+    if (size(values) >= c_size(set%handle)) then
+      opscope_accumulate = c_accumulate(set%handle, values)
+    else
+      opscope_accumulate = c_read(set%handle) ! which refuses, and sets the message
+    end if
   end function
 
   integer function opscope_stop(set, values)
     type(opscope_set), intent(in) :: set
     integer(c_int64_t), intent(inout) :: values(:)
-    opscope_stop = too_few_values
-    if (size(values) >= c_size(set%handle)) opscope_stop = c_stop(set%handle, values)
+    if (size(values) >= c_size(set%handle)) then
+      opscope_stop = c_stop(set%handle, values)
+    else
+      opscope_stop = c_read(set%handle) ! which refuses, and sets the message
+    end if
   end function
 
   integer function opscope_rate(event, real_seconds, cpu_seconds, count, per_cpu_second)

@@ -3,6 +3,8 @@
 
 #include "libutil/clock.h"
 
+#include <errno.h>
+
 struct reading {
 	uint64_t real_ns, cpu_ns, counts[2];
 };
@@ -48,6 +50,7 @@ static struct meters *own_meters(void)
 		return meters;
 	if (meters)
 		free_meters(meters);
+	pthread_setspecific(key, NULL); /* in case memory runs out */
 	pthread_setspecific(key, meters = OP_NEW(struct meters));
 	meters->forks = own_forks;
 	return meters;
@@ -58,21 +61,51 @@ static struct reading read_clocks(void)
 	return (struct reading){ op_now_ns(), op_clock_ns(CLOCK_THREAD_CPUTIME_ID), { 0 } };
 }
 
-static int start_meter(struct meters *meters, const char *events, int size)
-{
-	struct meter meter = { 0 };
-	int code = opscope_open(events, &meter.set);
+struct search {
+	const char *events;
+	struct meter *meter;
+};
 
-	if (!code && opscope_size(meter.set) != size)
-		code = own_result(op_fail("'%s' is more than one event", events));
-	meter.first = meter.last = read_clocks();
-	if (code || (code = opscope_start(meter.set))) {
-		opscope_close(meter.set);
-		return code;
+/* A new one has no set yet. */
+static struct op_error *find_meter(void *context)
+{
+	struct search *search = context;
+	struct meters *meters = own_meters();
+
+	OP_EACH (known, meters->all)
+		if (!strcmp(known->events, search->events))
+			search->meter = known;
+	if (!search->meter) {
+		OP_PUSH(meters->all, { .events = op_strdup(search->events) });
+		search->meter = &meters->all.at[meters->all.len - 1];
 	}
-	meter.events = op_strdup(events);
-	OP_PUSH(meters->all, meter);
-	return 0;
+	return NULL;
+}
+
+static int start_meter(struct meter *meter, int size)
+{
+	int code = opscope_open(meter->events, &meter->set);
+
+	if (!code && opscope_size(meter->set) != size)
+		code = own_refuse(EINVAL, "a rate is of one event; give no more");
+	meter->first = meter->last = read_clocks();
+	if (code || (code = opscope_start(meter->set))) {
+		opscope_close(meter->set);
+		meter->set = NULL;
+	}
+	return code;
+}
+
+/* Each step is scaled by itself, as the share of the time on a counter may change. */
+static int advance_meter(struct meter *meter)
+{
+	struct reading now = read_clocks();
+
+	memcpy(now.counts, meter->last.counts, sizeof now.counts);
+	int code = opscope_accumulate(meter->set, now.counts);
+
+	meter->last = code ? meter->last : now;
+	return code;
 }
 
 /* With two events, the rate is the first against the second; with one, against `unit_ns` of CPU
@@ -80,23 +113,21 @@ static int start_meter(struct meters *meters, const char *events, int size)
 static int measure(const char *events, int size, double unit_ns, double *real_seconds,
 		   double *cpu_seconds, uint64_t *count, double *rate)
 {
-	struct meters *meters = own_meters();
-	struct reading now = { 0 }, first = { 0 }, last = { 0 };
-	struct meter *meter = NULL;
-
-	OP_EACH (known, meters->all)
-		meter = strcmp(known->events, events) ? meter : known;
-	if (meter)
-		now = read_clocks();
-	int code = meter ? opscope_read(meter->set, now.counts) : start_meter(meters, events, size);
+	struct search search = { events, NULL };
+	int code = own_call(find_meter, &search);
 
 	if (code)
 		return code;
-	if (meter) {
-		first = meter->first;
-		last = meter->last;
-		meter->last = now;
-	}
+	struct meter *meter = search.meter;
+	struct reading last = meter->last;
+	bool is_running = meter->set;
+
+	code = is_running ? advance_meter(meter) : start_meter(meter, size);
+	if (code)
+		return code;
+	struct reading first = meter->first, now = meter->last;
+
+	last = is_running ? last : now;
 	double base = size == 2 ? (double)now.counts[1] - (double)last.counts[1]
 				: (double)(now.cpu_ns - last.cpu_ns) / unit_ns;
 
@@ -116,7 +147,7 @@ int opscope_rate(const char *event, double *real_seconds, double *cpu_seconds, u
 {
 	return event ? measure(event, 1, OP_SECOND, real_seconds, cpu_seconds, count,
 			       per_cpu_second)
-		     : own_missing("the event");
+		     : own_refuse(EINVAL, "the event is NULL");
 }
 
 int opscope_flops(double *real_seconds, double *cpu_seconds, uint64_t *operations, double *mflops)

@@ -15,28 +15,39 @@ static struct {
 	pthread_key_t key;
 	char *path; /* NULL if no summary is wanted */
 	struct op_plan plan;
-	struct op_error *failure;
-	int first_pid;
-	pthread_mutex_t lock; /* for the list */
+	char problem[OWN_LONGEST_ERROR]; /* with the events; or, if there is a `code`, with the file
+					  */
+	int code, first_pid;
+	pthread_mutex_t lock; /* for the list, and for opening and closing counters */
 	struct thread *threads, **end;
-} state = { .once = PTHREAD_ONCE_INIT, .lock = PTHREAD_MUTEX_INITIALIZER };
+} state = { .once = PTHREAD_ONCE_INIT, .lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP };
+
+static void lock_list(void)
+{
+	pthread_mutex_lock(&state.lock);
+}
+
+static void unlock_list(void)
+{
+	pthread_mutex_unlock(&state.lock);
+}
 
 /* A thread's regions outlive it, for the summary. */
 static void end_thread(void *thread)
 {
+	lock_list();
 	own_counters_close(&((struct thread *)thread)->own);
+	unlock_list();
 }
 
 static void forget_parent(void)
 {
-	struct thread *own = pthread_getspecific(state.key);
-
-	if (own) {
-		own->own.forks = own_forks - 1;
-		end_thread(own);
+	state.lock = (pthread_mutex_t)PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+	for (struct thread *thread = state.threads; thread; thread = thread->next) {
+		thread->own.forks = own_forks - 1;
+		end_thread(thread);
 	}
 	pthread_setspecific(state.key, NULL);
-	pthread_mutex_init(&state.lock, NULL);
 	state.threads = NULL;
 	state.end = &state.threads;
 }
@@ -49,53 +60,61 @@ static char *output_path(void)
 		   : op_strdup(state.path);
 }
 
-static void set_up(void)
+static struct op_error *make_plan(void *plan)
 {
-	const char *path = secure_getenv("OPSCOPE_OUTPUT"),
-		   *events = secure_getenv("OPSCOPE_EVENTS");
+	const char *events = secure_getenv("OPSCOPE_EVENTS");
 
-	if (!path || !*path)
-		return;
-	state.path = *path == '/' ? op_strdup(path) : op_absolute_path(path);
-	state.first_pid = getpid();
-	state.end = &state.threads;
-	pthread_key_create(&state.key, end_thread);
-	pthread_atfork(NULL, NULL, forget_parent);
-	state.failure =
-		op_wrap(own_make_plan(&state.plan, events && *events ? events : DEFAULT_EVENTS),
-			"OPSCOPE_EVENTS");
+	return op_wrap(own_make_plan(plan, events && *events ? events : DEFAULT_EVENTS),
+		       "OPSCOPE_EVENTS");
+}
 
-	/* There will be nobody to tell at the end. */
+/* There will be nobody to tell at the end. */
+static struct op_error *try_file(void *path)
+{
+	state.path = *(char *)path == '/' ? op_strdup(path) : op_absolute_path(path);
 	OP_AUTO_FREE char *file = output_path();
 	OP_AUTO_CLOSE int fd = open(file, O_WRONLY | O_CREAT | O_NONBLOCK | O_CLOEXEC, 0666);
 
-	if (fd < 0 && !state.failure)
-		state.failure = op_fail_errno("OPSCOPE_OUTPUT: cannot write %s", file);
+	return fd < 0 ? op_fail_errno("OPSCOPE_OUTPUT: cannot write %s", file) : NULL;
 }
 
-/* `*out` stays NULL if no summary is wanted. */
-static struct op_error *own_thread(struct thread **out)
+static void set_up(void)
 {
-	pthread_once(&state.once, set_up);
-	if (state.failure)
-		return op_fail_as(state.failure->errnum, "%s", state.failure->message);
-	*out = state.path ? pthread_getspecific(state.key) : NULL;
-	if (*out || !state.path)
-		return NULL;
-	struct own_counters own;
+	char *path = secure_getenv("OPSCOPE_OUTPUT");
 
-	OP_TRY(own_counters_open(&own, &state.plan));
-	op_counters_enable(&own.counters, true);
-	struct thread *thread = *out = OP_NEW(struct thread);
+	if (!path || !*path)
+		return;
+	state.first_pid = getpid();
+	state.end = &state.threads;
+	pthread_key_create(&state.key, end_thread);
+	pthread_atfork(lock_list, unlock_list, forget_parent);
+	state.code = own_call(try_file, path);
+	if (!state.code && !own_call(make_plan, &state.plan))
+		return;
+	snprintf(state.problem, sizeof state.problem, "%s", opscope_error());
+	op_plan_deinit(&state.plan);
+	state.plan = (struct op_plan){ .may_count_kernel = state.plan.may_count_kernel };
+}
 
-	*thread = (struct thread){ PTHREAD_MUTEX_INITIALIZER, NULL, gettid(), own,
+static struct op_error *add_thread(void)
+{
+	struct thread *thread = OP_NEW(struct thread);
+
+	*thread = (struct thread){ PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP, NULL, gettid(),
 				   .current = &thread->root };
-	pthread_setspecific(state.key, thread);
-	pthread_mutex_lock(&state.lock);
-	*state.end = thread;
-	state.end = &thread->next;
-	pthread_mutex_unlock(&state.lock);
-	return NULL;
+	own_lock(&state.lock);
+	struct op_error *err = own_counters_open(&thread->own, &state.plan);
+
+	if (err) {
+		free(thread);
+	} else {
+		op_counters_enable(&thread->own.counters, true);
+		pthread_setspecific(state.key, thread);
+		*state.end = thread;
+		state.end = &thread->next;
+	}
+	own_unlock();
+	return err;
 }
 
 static struct op_error *enter(struct thread *thread, const char *name)
@@ -109,15 +128,17 @@ static struct op_error *enter(struct thread *thread, const char *name)
 		return op_fail_as(ENOSPC, "a thread may have %d regions, nested up to %d deep",
 				  MOST_REGIONS, MOST_DEPTH);
 	if (!*place) {
-		*place = OP_NEW(struct region);
-		**place = (struct region){ op_strdup(name), thread->current,
-					   .total = op_alloc(events, sizeof(struct op_count)),
-					   .begun = op_alloc(events, sizeof(struct op_count)) };
+		struct region fresh = { op_strdup(name), thread->current,
+					.total = op_alloc(events, sizeof(struct op_count)),
+					.begun = op_alloc(events, sizeof(struct op_count)) };
+
+		*place = op_memdup(&fresh, sizeof fresh);
 		thread->region_count++;
 	}
 	(*place)->begun_ns = op_now_ns();
 	if (!own_counters_read(&thread->own, (*place)->begun))
 		return op_fail_errno("cannot read the counters");
+	(*place)->is_open = true;
 	thread->current = *place;
 	thread->depth++;
 	return NULL;
@@ -136,6 +157,7 @@ static struct op_error *leave(struct thread *thread, const char *name)
 		return op_fail("the region '%s' must end before '%s'", region->name, name);
 	region->real_ns += op_now_ns() - region->begun_ns;
 	region->calls++;
+	region->is_open = false;
 	for (size_t i = 0; i < state.plan.events.len; i++)
 		op_count_add(&region->total[i], op_count_since(now[i], region->begun[i]));
 	thread->current = region->parent;
@@ -143,17 +165,36 @@ static struct op_error *leave(struct thread *thread, const char *name)
 	return NULL;
 }
 
+struct step {
+	struct op_error *(*move)(struct thread *thread, const char *name);
+	const char *name;
+};
+
+static struct op_error *take_step(void *context)
+{
+	const struct step *step = context;
+
+	if (!pthread_getspecific(state.key))
+		OP_TRY(add_thread());
+	struct thread *thread = pthread_getspecific(state.key);
+
+	if (!thread)
+		op_out_of_memory();
+	own_lock(&thread->lock);
+	struct op_error *err = step->move(thread, step->name);
+
+	own_unlock();
+	return err;
+}
+
 static int step(struct op_error *(*move)(struct thread *thread, const char *name), const char *name)
 {
-	struct thread *thread = NULL;
-	struct op_error *err = name ? own_thread(&thread) : op_fail("the region's name is NULL");
-
-	if (!err && thread) {
-		pthread_mutex_lock(&thread->lock);
-		err = move(thread, name);
-		pthread_mutex_unlock(&thread->lock);
-	}
-	return own_result(err);
+	if (!name)
+		return own_refuse(EINVAL, "the region's name is NULL");
+	pthread_once(&state.once, set_up);
+	if (state.code)
+		return own_refuse(-state.code, state.problem);
+	return state.path ? own_call(take_step, &(struct step){ move, name }) : 0;
 }
 
 int opscope_region_begin(const char *name)
@@ -166,20 +207,27 @@ int opscope_region_end(const char *name)
 	return step(leave, name);
 }
 
-/* A forked child would overwrite its parent's file, unless each has a name of its own. */
-__attribute__((destructor)) static void at_exit(void)
+static struct op_error *write_file(void *unused)
 {
-	if (!state.path ||
-	    (getpid() != state.first_pid && (!state.threads || !strstr(state.path, "%p"))))
-		return;
 	OP_AUTO_FREE char *path = output_path();
 	FILE *out = fopen(path, "we");
 
 	if (!out)
-		return;
-	pthread_mutex_lock(&state.lock);
-	write_summary(out, &state.plan, state.threads,
-		      state.failure ? state.failure->message : NULL);
-	pthread_mutex_unlock(&state.lock);
+		return unused;
+	own_lock(&state.lock);
+	write_summary(out, &state.plan, state.threads, *state.problem ? state.problem : NULL);
+	own_unlock();
 	fclose(out);
+	return NULL;
+}
+
+/*
+ * A forked child would overwrite its parent's file, unless each has a name of its own. The locks
+ * are recursive because programs do call exit() from a signal handler.
+ */
+__attribute__((destructor)) static void at_exit(void)
+{
+	if (state.path &&
+	    (getpid() == state.first_pid || (state.threads && strstr(state.path, "%p"))))
+		own_call(write_file, NULL);
 }

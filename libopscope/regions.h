@@ -10,6 +10,7 @@ struct region {
 	char *name;
 	struct region *parent, *first_child, *next;
 	uint64_t calls, real_ns, begun_ns;
+	bool is_open;
 	struct op_count *total, *begun; /* one for each event */
 };
 

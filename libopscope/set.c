@@ -11,11 +11,22 @@ struct opscope_set {
 	bool is_plain; /* each readout is the event of the same number */
 };
 
-static struct op_error *open_set(opscope_set *set, const char *events)
+#define NO_SET "the set is NULL"
+#define NO_ROOM "there is no room for the values; give an array with one for each event of the set"
+
+struct opening {
+	const char *events;
+	opscope_set *set;
+};
+
+static struct op_error *open_set(void *context)
 {
+	struct opening *opening = context;
+	opscope_set *set = opening->set = OP_NEW(opscope_set);
 	struct op_plan *plan = &set->plan;
 
-	OP_TRY(own_make_plan(plan, events));
+	pthread_mutex_init(&set->lock, NULL);
+	OP_TRY(own_make_plan(plan, opening->events));
 	set->is_plain = plan->readouts.len == plan->events.len;
 	OP_EACH (readout, plan->readouts) {
 		if (readout->problem)
@@ -35,16 +46,15 @@ static struct op_error *open_set(opscope_set *set, const char *events)
 int opscope_open(const char *events, opscope_set **out)
 {
 	if (!events || !out)
-		return own_missing(events ? "the place for the set" : "the list of events");
-	opscope_set *set = OP_NEW(opscope_set);
+		return own_refuse(EINVAL, events ? "the place for the set is NULL"
+						 : "the list of events is NULL");
+	struct opening opening = { events, NULL };
+	int code = own_call(open_set, &opening);
 
-	pthread_mutex_init(&set->lock, NULL);
-	struct op_error *err = open_set(set, events);
-
-	*out = err ? NULL : set;
-	if (err)
-		opscope_close(set);
-	return own_result(err);
+	*out = code ? NULL : opening.set;
+	if (code)
+		opscope_close(opening.set);
+	return code;
 }
 
 void opscope_close(opscope_set *set)
@@ -59,7 +69,7 @@ void opscope_close(opscope_set *set)
 
 int opscope_size(const opscope_set *set)
 {
-	return set ? (int)set->plan.readouts.len : own_missing("the set");
+	return set ? (int)set->plan.readouts.len : own_refuse(EINVAL, NO_SET);
 }
 
 const char *opscope_name(const opscope_set *set, int index)
@@ -69,70 +79,80 @@ const char *opscope_name(const opscope_set *set, int index)
 
 enum { ADDS = 1, RESETS = 2 };
 
-static struct op_error *give_values(const opscope_set *set, const struct op_count *counts,
-				    uint64_t *values, unsigned how)
+struct reading {
+	opscope_set *set;
+	uint64_t *values;
+	unsigned how;
+};
+
+/* It gives all of them or none. */
+static struct op_error *give_values(const struct reading *reading, const struct op_count *counts)
 {
-	for (size_t i = 0; i < set->plan.readouts.len; i++) {
-		const struct op_readout *readout = &set->plan.readouts.at[i];
-		uint64_t before = how & ADDS ? values[i] : 0;
+	const struct op_plan *plan = &reading->set->plan;
+	bool is_plain = reading->set->is_plain;
 
-		if (set->is_plain && i < set->plan.events.len &&
-		    counts[i].running_ns == counts[i].enabled_ns) {
-			values[i] = before + counts[i].value;
-			continue;
-		}
-		struct op_value value = op_readout_value(&set->plan, readout, counts, 0);
-
-		if (value.problem)
-			return op_remedy(op_fail_as(EAGAIN, "%s is not counted: %s", readout->name,
-						    value.problem),
+	for (size_t i = 0; i < plan->events.len; i++) {
+		is_plain = is_plain && counts[i].running_ns == counts[i].enabled_ns;
+		if (counts[i].enabled_ns && !counts[i].running_ns)
+			return op_remedy(op_fail_as(EAGAIN, "%s never had its turn on a counter",
+						    plan->events.at[i].name),
 					 "count for longer, or fewer events");
-		values[i] = before + whole_value(value);
 	}
+	for (size_t i = 0; i < plan->readouts.len; i++)
+		reading->values[i] = (reading->how & ADDS ? reading->values[i] : 0) +
+				     (is_plain && i < plan->events.len
+					      ? counts[i].value
+					      : whole_value(op_readout_value(
+							plan, &plan->readouts.at[i], counts, 0)));
 	return NULL;
 }
 
 /* With the lock held. */
-static inline struct op_error *take_reading(opscope_set *set, uint64_t *values, unsigned how)
+static inline struct op_error *take_reading(const struct reading *reading)
 {
 	struct op_count now[OP_MOST_COUNTED], since[OP_MOST_COUNTED];
+	opscope_set *set = reading->set;
 
 	if (!own_counters_read(&set->own, now))
 		return op_fail_errno("cannot read the counters");
 	for (size_t i = 0; i < set->plan.events.len; i++)
 		since[i] = op_count_since(now[i], set->base[i]);
-	if (values)
-		OP_TRY(give_values(set, since, values, how));
-	if (how & RESETS)
+	if (reading->values)
+		OP_TRY(give_values(reading, since));
+	if (reading->how & RESETS)
 		memcpy(set->base, now, set->plan.events.len * sizeof *now);
 	return NULL;
+}
+
+static struct op_error *lock_and_read(void *context)
+{
+	const struct reading *reading = context;
+
+	own_lock(&reading->set->lock);
+	struct op_error *err = take_reading(reading);
+
+	own_unlock();
+	return err;
 }
 
 static inline int locked_reading(opscope_set *set, uint64_t *values, unsigned how)
 {
 	if (!set)
-		return own_missing("the set");
-	if (set->own.forks !=
-	    own_forks) /* another of the parent's threads may have held the lock */
-		return own_result(
-			op_remedy(op_fail_as(ESRCH, "the set counts the parent of this process"),
-				  "open another"));
-	pthread_mutex_lock(&set->lock);
-	struct op_error *err = take_reading(set, values, how);
-
-	pthread_mutex_unlock(&set->lock);
-	return err ? own_result(err) : 0;
+		return own_refuse(EINVAL, NO_SET);
+	/* Another of the parent's threads may have held the lock. */
+	if (set->own.forks != own_forks)
+		return own_refuse(ESRCH, "the set counts the parent of this process; open another");
+	return own_call(lock_and_read, &(struct reading){ set, values, how });
 }
 
 int opscope_read(opscope_set *set, uint64_t *values)
 {
-	return values ? locked_reading(set, values, 0) : own_missing("the place for the values");
+	return values ? locked_reading(set, values, 0) : own_refuse(EINVAL, NO_ROOM);
 }
 
 int opscope_accumulate(opscope_set *set, uint64_t *values)
 {
-	return values ? locked_reading(set, values, ADDS | RESETS)
-		      : own_missing("the place for the values");
+	return values ? locked_reading(set, values, ADDS | RESETS) : own_refuse(EINVAL, NO_ROOM);
 }
 
 int opscope_reset(opscope_set *set)

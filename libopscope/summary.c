@@ -22,15 +22,28 @@ static void put_name(FILE *out, const struct op_readout *readout)
 	put_text(out, name);
 }
 
+static bool is_repeated(const struct op_plan *plan, const struct op_readout *readout)
+{
+	for (const struct op_readout *earlier = plan->readouts.at; earlier < readout; earlier++)
+		if (!strcmp(earlier->name, readout->name) && earlier->mode == readout->mode &&
+		    earlier->unit_mask == readout->unit_mask)
+			return true;
+	return false;
+}
+
 static void put_regions(FILE *out, const struct op_plan *plan, const struct region *parent)
 {
 	fputs("\"regions\": [", out);
 	for (const struct region *region = parent->first_child; region; region = region->next) {
 		fputs(region == parent->first_child ? "\n{\"name\": " : ",\n{\"name\": ", out);
 		put_text(out, region->name);
-		fprintf(out, ", \"calls\": %" PRIu64 ", \"real_ns\": %" PRIu64 ", \"counts\": {",
-			region->calls, region->real_ns);
+		fprintf(out,
+			", \"is_open\": %s, \"calls\": %" PRIu64 ", \"real_ns\": %" PRIu64
+			", \"counts\": {",
+			region->is_open ? "true" : "false", region->calls, region->real_ns);
 		OP_EACH (readout, plan->readouts) {
+			if (is_repeated(plan, readout))
+				continue;
 			struct op_value value = op_readout_value(plan, readout, region->total, 0);
 
 			fputs(readout == plan->readouts.at ? "" : ", ", out);
@@ -64,9 +77,9 @@ void write_summary(FILE *out, const struct op_plan *plan, struct thread *threads
 		plan->may_count_kernel ? "true" : "false");
 	for (struct thread *thread = threads; thread; thread = thread->next) {
 		fprintf(out, "%s\n{\"tid\": %d, ", thread == threads ? "" : ",", thread->tid);
-		pthread_mutex_lock(&thread->lock);
+		own_lock(&thread->lock);
 		put_regions(out, plan, &thread->root);
-		pthread_mutex_unlock(&thread->lock);
+		own_unlock();
 		fputc('}', out);
 	}
 	fputs("]}\n", out);

@@ -10,7 +10,8 @@
 static bool can_join(const struct op_counter_group *group, const struct op_counter_group *wanted,
 		     const struct op_counting *how, bool is_hybrid)
 {
-	if (group->number != wanted->number || (!wanted->number && !how->is_for_self))
+	if (group->number != wanted->number || group->cpu != wanted->cpu ||
+	    (!wanted->number && !how->is_for_self))
 		return false;
 	/* A software event in a group for one type of core would count only on that type. */
 	if (is_hybrid || !wanted->number)
@@ -29,7 +30,7 @@ static int open_member(struct perf_event_attr attr, const struct op_counting *ho
 	/* The kernel's check that a group fits leaves out a leader that is stopped. */
 	attr.disabled = leader < 0 && !how->is_for_self;
 	attr.enable_on_exec = leader < 0 && how->from_exec;
-	return op_perf_event_open_in(&attr, how->tid, how->cpu, leader);
+	return op_perf_event_open_in(&attr, how->tid, group->cpu, leader);
 }
 
 static struct op_error *explain(const struct op_event *event, const struct op_counting *how,
@@ -48,18 +49,19 @@ static struct op_error *explain(const struct op_event *event, const struct op_co
 
 static struct op_error *add_counter(struct op_counters *counters, const struct op_plan *plan,
 				    const struct op_counting *how, uint32_t index,
-				    struct perf_event_attr attr)
+				    struct perf_event_attr attr, int cpu)
 {
 	const struct op_event *event = &plan->events.at[index];
 	bool is_core = op_is_core_event(&plan->topology, &attr),
 	     is_hybrid = plan->topology.core_types > 1;
-	struct op_counter_group fresh = { .number = event->group, .is_hardware = is_core };
+	struct op_counter_group fresh = { .number = event->group,
+					  .cpu = cpu,
+					  .is_hardware = is_core };
+	bool is_for_each = op_is_for_each_core_type(&plan->topology, &attr);
 	struct op_counter_group *group = NULL;
 
 	if (is_core && is_hybrid)
-		fresh.pmu = op_is_for_each_core_type(&plan->topology, &attr)
-				    ? (uint32_t)(attr.config >> 32)
-				    : attr.type;
+		fresh.pmu = is_for_each ? (uint32_t)(attr.config >> 32) : attr.type;
 #ifdef __aarch64__
 	attr.config1 |= how->is_for_self && is_core ? ARM_USER_ACCESS : 0;
 #endif
@@ -70,6 +72,9 @@ static struct op_error *add_counter(struct op_counters *counters, const struct o
 
 	if (fd < 0 && group && event->group)
 		return explain(event, how, true);
+	if (fd >= 0 && is_core && !event->group &&
+	    !op_fits_beside_watchdog(group->members.at->fd, group->pmu))
+		op_close_at(&fd);
 	if (fd < 0) {
 		fd = open_member(attr, how, &fresh);
 		if (fd < 0)
@@ -77,7 +82,8 @@ static struct op_error *add_counter(struct op_counters *counters, const struct o
 		OP_PUSH(counters->groups, fresh);
 		group = &counters->groups.at[counters->groups.len - 1];
 	}
-	OP_PUSH(group->members, { fd, index, NULL });
+	OP_PUSH(group->members,
+		{ fd, index, is_core && is_hybrid && !is_for_each && how->cpu < 0, NULL });
 	return NULL;
 }
 
@@ -89,17 +95,63 @@ static struct op_error *add_event(struct op_counters *counters, const struct op_
 
 	if (how->cpu >= 0)
 		return op_aim_at_cpu(topology, &attr, (uint32_t)how->cpu)
-			       ? add_counter(counters, plan, how, index, attr)
+			       ? add_counter(counters, plan, how, index, attr, how->cpu)
 			       : NULL;
 	if (!op_is_for_each_core_type(topology, &attr))
-		return add_counter(counters, plan, how, index, attr);
+		return add_counter(counters, plan, how, index, attr, -1);
 	OP_EACH (pmu, topology->pmus) {
 		struct perf_event_attr aimed = attr;
 
 		op_aim_at_core_type(&aimed, pmu);
-		if (pmu->is_core)
-			OP_TRY(add_counter(counters, plan, how, index, aimed));
+		if (pmu->is_core && op_can_aim_at(pmu))
+			OP_TRY(add_counter(counters, plan, how, index, aimed, -1));
+		else if (pmu->is_core)
+			OP_EACH (cpu, pmu->cpus)
+				OP_TRY(add_counter(counters, plan, how, index, attr, (int)*cpu));
 	}
+	return NULL;
+}
+
+static bool needs_clocks(const struct op_counters *counters, uint32_t pmu)
+{
+	OP_EACH (group, counters->groups)
+		OP_EACH (member, group->members)
+			if (member->is_for_one_type && group->pmu == pmu)
+				return true;
+	return false;
+}
+
+static struct op_error *add_clocks(struct op_counters *counters, const struct op_pmu *pmu,
+				   const struct op_counting *how)
+{
+	struct op_event clock = { .name = "task-clock",
+				  .attr = { .type = PERF_TYPE_SOFTWARE,
+					    .config = PERF_COUNT_SW_TASK_CLOCK,
+					    .exclude_kernel = 1,
+					    .exclude_hv = 1 } };
+
+	OP_EACH (cpu, pmu->cpus) {
+		struct op_counter_group group = { .pmu = pmu->type,
+						  .cpu = (int)*cpu,
+						  .is_clock = true };
+		int fd = open_member(clock.attr, how, &group);
+
+		if (fd < 0)
+			return explain(&clock, how, false);
+		OP_PUSH(group.members, { .fd = fd });
+		OP_PUSH(counters->groups, group);
+	}
+	return NULL;
+}
+
+static struct op_error *add_all(struct op_counters *counters, const struct op_plan *plan,
+				const struct op_counting *how)
+{
+	for (uint32_t i = 0; i < plan->events.len; i++)
+		OP_TRY(add_event(counters, plan, how, i));
+	OP_EACH (pmu, plan->topology.pmus)
+		if (needs_clocks(counters, pmu->type))
+			OP_TRY(add_clocks(counters, pmu, how));
 	return NULL;
 }
 
@@ -119,19 +171,15 @@ struct op_error *op_counters_open(struct op_counters *counters, const struct op_
 				  const struct op_counting *how)
 {
 	*counters = (struct op_counters){ .event_count = plan->events.len };
-	for (uint32_t i = 0; i < plan->events.len; i++) {
-		struct op_error *err = add_event(counters, plan, how, i);
+	struct op_error *err = add_all(counters, plan, how);
 
-		if (err) {
-			op_counters_close(counters);
-			return err;
-		}
+	if (err) {
+		op_counters_close(counters);
+		return err;
 	}
-	counters->is_simple =
-		counters->groups.len == 1 && counters->groups.at->members.len == plan->events.len;
 	if (how->is_for_self)
 		op_counters_enable(counters, false);
-	if (how->is_for_self && counters->is_simple && counters->groups.at->is_hardware)
+	if (how->is_for_self && counters->groups.len == 1 && counters->groups.at->is_hardware)
 		map_pages(counters);
 	return NULL;
 }
@@ -150,17 +198,22 @@ void op_counters_close(struct op_counters *counters)
 	*counters = (struct op_counters){ 0 };
 }
 
+/* The clocks come last. They run for less than the events do, or those would seem to take turns. */
 void op_counters_enable(const struct op_counters *counters, bool on)
 {
-	OP_EACH (group, counters->groups)
-		ioctl(group->members.at->fd, on ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE,
-		      0);
+	for (size_t i = 0, count = counters->groups.len; i < count; i++)
+		ioctl(counters->groups.at[on ? i : count - 1 - i].members.at->fd,
+		      on ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0);
 }
 
+struct reading {
+	uint64_t count, enabled_ns, running_ns, values[OP_MOST_COUNTED];
+};
+
 /* An inherited group cannot be read while a thread's copy is being made or taken apart. */
-static bool read_group(const struct op_counter_group *group, void *into, size_t size)
+static bool read_group(const struct op_counter_group *group, struct reading *into)
 {
-	for (int tries = 0; read(group->members.at->fd, into, size) <= 0; tries++) {
+	for (int tries = 0; read(group->members.at->fd, into, sizeof *into) <= 0; tries++) {
 		if (errno != ECHILD || tries == 200)
 			return false;
 		usleep(500);
@@ -168,24 +221,42 @@ static bool read_group(const struct op_counter_group *group, void *into, size_t 
 	return true;
 }
 
+/* How long the task has been on one type of core. */
+static uint64_t time_on(const struct op_counters *counters, uint32_t pmu)
+{
+	struct reading got;
+	uint64_t sum_ns = 0;
+
+	OP_EACH (group, counters->groups)
+		if (group->is_clock && group->pmu == pmu && read_group(group, &got))
+			sum_ns += got.running_ns;
+	return sum_ns;
+}
+
 bool op_counters_read(const struct op_counters *counters, struct op_count *counts)
 {
-	struct {
-		uint64_t count, enabled_ns, running_ns, values[OP_MOST_COUNTED];
-	} got;
+	struct reading got;
 
 	for (size_t i = 0; i < counters->event_count; i++)
-		counts[i] = (struct op_count){ .enabled_ns = OP_ABSENT };
+		counts[i] = (struct op_count){ .state = OP_COUNT_ABSENT };
 	OP_EACH (group, counters->groups) {
-		if (!read_group(group, &got, sizeof got))
+		if (group->is_clock)
+			break;
+		uint64_t on_type_ns = group->pmu ? time_on(counters, group->pmu) : 0;
+
+		if (!read_group(group, &got))
 			return false;
 		for (size_t i = 0; i < group->members.len; i++) {
-			struct op_count *count = &counts[group->members.at[i].event];
+			const struct op_counter *member = &group->members.at[i];
+			struct op_count *count = &counts[member->event];
 
-			/* On a hybrid CPU each type of core runs for a part of the task's one time.
-			 */
-			*count = (struct op_count){ count->value + got.values[i], got.enabled_ns,
-						    count->running_ns + got.running_ns };
+			/* Each type of core runs for a part of the task's one time. */
+			*count = (struct op_count){ count->value + got.values[i],
+						    member->is_for_one_type
+							    ? OP_MAX(on_type_ns, got.running_ns)
+							    : got.enabled_ns,
+						    count->running_ns + got.running_ns,
+						    OP_COUNT_RAW };
 		}
 	}
 	return true;

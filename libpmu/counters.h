@@ -15,17 +15,20 @@ struct op_counter_group {
 	OP_VEC(struct op_counter {
 		int fd;
 		uint32_t event;
+		bool is_for_one_type; /* of core, so it is scaled to the task's time on those */
 		struct perf_event_mmap_page *page; /* for reading with no system call; or NULL */
 	}) members;
 	uint32_t number; /* the user's group, or 0 */
 	uint32_t pmu;	 /* a hardware group has only one */
+	int cpu;
 	bool is_hardware;
+	bool is_clock; /* it has no event, and tells how long the task was on one CPU of `pmu` */
 };
 
 struct op_counters {
 	OP_VEC(struct op_counter_group) groups;
 	size_t event_count;
-	bool is_simple; /* one group, with every event once and in order */
+
 	bool has_pages;
 };
 

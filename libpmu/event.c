@@ -4,6 +4,7 @@
 #include "libutil/clock.h"
 
 #include <errno.h>
+#include <strings.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -12,6 +13,7 @@
 /* What a sample costs the interrupted thread, at worst: that is in a virtual machine. */
 #define SAMPLE_COST_NS 8000
 #define WARN_ABOVE_PERCENT 5
+#define LISTS_EVENTS "ophelp and opctl --list-events show the events that work here"
 
 int op_perf_event_open_in(struct perf_event_attr *attr, int pid, int cpu, int leader_fd)
 {
@@ -36,7 +38,7 @@ struct op_error *op_explain_open_failure(const char *event_name, bool system_wid
 		return op_remedy(op_fail("this machine cannot %s the event %s: its CPU lacks the "
 					 "counter, or a hypervisor hides it",
 					 verb, event_name),
-				 "opctl --list-events lists the events that work here");
+				 LISTS_EVENTS);
 	struct op_error *err = op_fail_errno("cannot %s the event %s", verb, event_name);
 
 	if (err->errnum == EMFILE || err->errnum == ENFILE)
@@ -108,6 +110,16 @@ bool op_is_timer(const struct perf_event_attr *attr)
 	return attr->type == PERF_TYPE_SOFTWARE && attr->config <= PERF_COUNT_SW_TASK_CLOCK;
 }
 
+/* With PEBS only memory events have an address, and none of the generic ones is such. */
+bool op_event_gives_data(const struct op_event *event)
+{
+	const struct perf_event_attr *attr = &event->attr;
+
+	return op_is_fault(attr) || !strncasecmp(event->name, "ibs_op", 6) ||
+	       (attr->precise_ip &&
+		(attr->type != PERF_TYPE_HARDWARE || op_same_text(op_precise_mechanism(), "IBS")));
+}
+
 /* Whether the kernel would sample it for this very process. */
 static bool can_sample(struct perf_event_attr attr)
 {
@@ -158,7 +170,7 @@ struct op_error *op_explain_unknown_event(const char *name)
 		strchr(name, ':') ? "a count is a whole number, as in cycles:100000, and "
 				    "tracepoints need root; "
 				  : "",
-		"opctl --list-events lists the events that work here");
+		LISTS_EVENTS);
 }
 
 static uint64_t hz_of(const struct op_machine *machine)
@@ -220,7 +232,8 @@ static struct op_error *refuse_precision(const struct op_event *event, unsigned 
 					 bool is_hardware)
 {
 	return op_remedy(op_fail("%s cannot be sampled at precise level %u: %s", event->name, level,
-				 !is_hardware ? "no hardware counter counts it here"
+				 !is_hardware ? "precision is for events that a hardware counter "
+						"counts, and no hardware counter counts it here"
 				 : op_precise_mechanism()
 					 ? "the kernel refuses that level for it"
 					 : "this machine has neither PEBS nor IBS"),

@@ -82,5 +82,6 @@ struct op_error *op_explain_open_failure(const char *event_name, bool system_wid
 bool op_is_lacking(int errnum); /* It says that the machine has no such counter. */
 bool op_is_timer(const struct perf_event_attr *attr);
 bool op_is_fault(const struct perf_event_attr *attr);
+bool op_event_gives_data(const struct op_event *event); /* Addresses, once it is prepared. */
 /* The smallest count that can be sampled at, for an event that has been looked up. */
 uint64_t op_event_least_count(const struct op_event *event, const struct op_machine *machine);

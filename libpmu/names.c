@@ -52,13 +52,17 @@ static const struct generic generics[] = {
 /* In the order of the kernel's PERF_COUNT_HW_CACHE_* numbers. */
 static const char *const caches[] = { "L1-dcache", "L1-icache", "LLC", "dTLB",
 				      "iTLB",	   "branch",	"node" };
+static const char *const cache_titles[] = { "level 1 data cache", "level 1 instruction cache",
+					    "last-level cache",	  "data TLB",
+					    "instruction TLB",	  "branch predictor",
+					    "local memory node" };
 static const char *const cache_results[2][3] = {
 	{ "loads", "stores", "prefetches" },
 	{ "load-misses", "store-misses", "prefetch-misses" },
 };
 
 struct generic_entry {
-	char name[40];
+	char name[40], description[80];
 	struct generic is;
 };
 
@@ -76,8 +80,10 @@ static bool generic_at(size_t number, struct generic_entry *entry)
 		return false;
 	snprintf(entry->name, sizeof entry->name, "%s-%s", caches[cache],
 		 cache_results[missed][operation]);
-	entry->is = (struct generic){ entry->name, missed ? "Cache misses" : "Cache accesses",
-				      PERF_TYPE_HW_CACHE, cache | operation << 8 | missed << 16 };
+	snprintf(entry->description, sizeof entry->description, "%s of the %s by %s",
+		 missed ? "Misses" : "Uses", cache_titles[cache], cache_results[0][operation]);
+	entry->is = (struct generic){ entry->name, entry->description, PERF_TYPE_HW_CACHE,
+				      cache | operation << 8 | missed << 16 };
 	return true;
 }
 
@@ -171,7 +177,8 @@ static struct op_error *apply_unit_mask(struct op_event *event)
 		return NULL;
 	if (!maskable || event->mask_name)
 		return op_remedy(op_fail("event %s has no such unit mask", event->name),
-				 "give 0 as the mask");
+				 "give 0 as the mask; in ocount, which takes no count, that is the "
+				 "first number");
 	event->attr.config = (event->attr.config & ~0xff00ULL) | event->unit_mask << 8;
 	return NULL;
 }
@@ -185,7 +192,8 @@ static struct op_error *look_up_preset(struct op_event *event)
 	op_plan_init(&plan, false);
 	const struct op_definition *first =
 		op_formulas_next(op_plan_formulas(&plan), event->name, &(size_t){ 0 });
-	const struct op_definition *chosen = first ? op_plan_choose(&plan, event->name) : NULL;
+	const struct op_definition *chosen =
+		first ? op_plan_choose(&plan, event->name, NULL) : NULL;
 
 	if (!first)
 		return NULL;

@@ -28,6 +28,7 @@ struct op_native_cpu {
 	unsigned counters;
 };
 struct op_native_cpu op_native_cpu(void);
+void op_native_cpu_types(struct op_list *names); /* All that it knows, of this architecture. */
 /* Has libpfm4 describe another CPU, such as "skx" or "i386/skylake". It must not be in use. */
 struct op_error *op_native_pretend(const char *cpu_type);
 void op_native_names(op_event_visitor *visit, void *context);

@@ -14,6 +14,30 @@ struct perf_encoding {
 	int index, cpu, flags, padding;
 };
 
+/* libpfm4 does not forget this machine's CPU when it is told of another. */
+static pfm_pmu_t pretended;
+
+static bool is_core(pfm_pmu_t id, pfm_pmu_info_t *pmu)
+{
+	*pmu = (pfm_pmu_info_t){ .size = sizeof *pmu };
+	return pfm_get_pmu_info(id, pmu) == PFM_SUCCESS && pmu->type == PFM_PMU_TYPE_CORE;
+}
+
+static bool is_in_use(pfm_pmu_t id, pfm_pmu_info_t *pmu)
+{
+	return is_core(id, pmu) && pmu->is_present && (!pretended || id == pretended);
+}
+
+/* The caller frees it. */
+static char *qualified(const char *name)
+{
+	pfm_pmu_info_t pmu;
+
+	return pretended && is_core(pretended, &pmu) && !strstr(name, "::")
+		       ? op_format("%s::%s", pmu.name, name)
+		       : op_strdup(name);
+}
+
 struct op_error *op_native_look_up(struct op_event *event)
 {
 	OP_AUTO_FREE char *name = op_format("%s%s%s", event->name, event->mask_name ? ":" : "",
@@ -24,12 +48,13 @@ struct op_error *op_native_look_up(struct op_event *event)
 
 	if (pfm_initialize() != PFM_SUCCESS)
 		return NULL;
+	OP_AUTO_FREE char *whole = qualified(name);
 	int status =
-		pfm_get_os_event_encoding(name, PFM_PLM0 | PFM_PLM3, PFM_OS_PERF_EVENT, &encoding);
+		pfm_get_os_event_encoding(whole, PFM_PLM0 | PFM_PLM3, PFM_OS_PERF_EVENT, &encoding);
 
 	if (status == PFM_ERR_UMASK && event->unit_mask) {
 		/* libpfm4 takes a number in place of a mask's name. */
-		OP_AUTO_FREE char *masked = op_format("%s:%#" PRIx64, name, event->unit_mask);
+		OP_AUTO_FREE char *masked = op_format("%s:%#" PRIx64, whole, event->unit_mask);
 
 		status = pfm_get_os_event_encoding(masked, PFM_PLM0 | PFM_PLM3, PFM_OS_PERF_EVENT,
 						   &encoding);
@@ -37,7 +62,7 @@ struct op_error *op_native_look_up(struct op_event *event)
 	if (status == PFM_ERR_UMASK || (status == PFM_ERR_ATTR && event->mask_name))
 		return op_remedy(
 			op_fail_as(ENODATA, "event %s: the unit mask is missing or unknown", name),
-			"opctl --list-events shows each event with its masks");
+			"ophelp shows each event with its masks");
 	if (status != PFM_SUCCESS ||
 	    pfm_get_event_info(encoding.index, PFM_OS_NONE, &info) != PFM_SUCCESS)
 		return NULL;
@@ -57,14 +82,10 @@ uint64_t op_native_code(const char *name)
 {
 	pfm_event_info_t info = { .size = sizeof info };
 
-	pfm_get_event_info(pfm_find_event(name), PFM_OS_NONE, &info);
-	return info.code & 0xfff;
-}
+	OP_AUTO_FREE char *whole = qualified(name);
 
-static bool is_core(pfm_pmu_t id, pfm_pmu_info_t *pmu)
-{
-	*pmu = (pfm_pmu_info_t){ .size = sizeof *pmu };
-	return pfm_get_pmu_info(id, pmu) == PFM_SUCCESS && pmu->type == PFM_PMU_TYPE_CORE;
+	pfm_get_event_info(pfm_find_event(whole), PFM_OS_NONE, &info);
+	return info.code & 0xfff;
 }
 
 struct op_native_cpu op_native_cpu(void)
@@ -74,11 +95,20 @@ struct op_native_cpu op_native_cpu(void)
 
 	/* Intel's architectural events are present beside a known model's. */
 	for (pfm_pmu_t id = PFM_PMU_NONE; id < PFM_PMU_MAX && pfm_initialize() == PFM_SUCCESS; id++)
-		if (is_core(id, &pmu) && pmu.is_present &&
-		    (!found.counters || id != PFM_PMU_INTEL_X86_ARCH))
+		if (is_in_use(id, &pmu) && (!found.counters || id != PFM_PMU_INTEL_X86_ARCH))
 			found = (struct op_native_cpu){ pmu.name, pmu.desc,
 							(unsigned)OP_MAX(pmu.num_cntrs, 0) };
 	return found;
+}
+
+void op_native_cpu_types(struct op_list *names)
+{
+	pfm_pmu_info_t pmu;
+
+	pfm_initialize();
+	for (pfm_pmu_t id = PFM_PMU_NONE; id < PFM_PMU_MAX; id++)
+		if (is_core(id, &pmu))
+			op_list_add(names, pmu.name);
 }
 
 struct op_error *op_native_pretend(const char *cpu_type)
@@ -87,14 +117,15 @@ struct op_error *op_native_pretend(const char *cpu_type)
 	const char *word = op_base_name(cpu_type), *found = NULL;
 	pfm_pmu_info_t pmu;
 
-	pfm_initialize();
+	op_native_cpu_types(&names);
 	for (pfm_pmu_t id = PFM_PMU_NONE; id < PFM_PMU_MAX; id++) {
-		if (!is_core(id, &pmu))
-			continue;
-		op_list_add(&names, pmu.name);
-		if (!strcasecmp(pmu.name, word) ||
-		    (!found && strlen(word) > 3 && strcasestr(pmu.desc, word)))
+		if (is_core(id, &pmu) &&
+		    (!strcasecmp(pmu.name, word) ||
+		     (!found && strlen(word) > 3 &&
+		      (strcasestr(pmu.desc, word) || strcasestr(pmu.name, word))))) {
 			found = pmu.name;
+			pretended = id;
+		}
 	}
 	OP_AUTO_FREE char *all = op_list_join(&names, " ");
 
@@ -128,7 +159,7 @@ void op_native_names(op_event_visitor *visit, void *context)
 	for (pfm_pmu_t id = PFM_PMU_NONE; id < PFM_PMU_MAX; id++) {
 		pfm_pmu_info_t pmu;
 
-		if (!is_core(id, &pmu) || !pmu.is_present)
+		if (!is_in_use(id, &pmu))
 			continue;
 		for (int index = pmu.first_event; index != -1; index = pfm_get_event_next(index)) {
 			pfm_event_info_t info = { .size = sizeof info };

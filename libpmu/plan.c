@@ -19,7 +19,7 @@ struct making {
 	uint32_t group;
 	unsigned depth, tries;
 	bool is_built_in; /* the definition at hand, so that no time goes on suggesting names */
-	bool has_leader;  /* the event cannot be tried by itself */
+
 	const struct op_definition *chosen;
 };
 
@@ -66,6 +66,27 @@ static bool happens_only_in_kernel(const struct perf_event_attr *attr)
 		attr->config == PERF_COUNT_SW_CPU_MIGRATIONS);
 }
 
+/* Some events, such as Intel's top-down ones, open only behind the leader of their group. */
+static bool opens(const struct making *making, struct perf_event_attr attr)
+{
+	const struct op_plan *plan = making->plan;
+
+	if (plan->opens_nothing || op_event_opens(&plan->topology, attr, plan->is_by_cpu))
+		return true;
+	OP_EACH (event, plan->events) {
+		if (!making->group || event->group != making->group)
+			continue;
+		int errnum = errno;
+		OP_AUTO_CLOSE int leader = op_perf_event_open(&event->attr, 0, -1);
+		OP_AUTO_CLOSE int fd =
+			leader < 0 ? -1 : op_perf_event_open_in(&attr, 0, -1, leader);
+
+		errno = errnum;
+		return fd >= 0;
+	}
+	return false;
+}
+
 static struct op_error *check_countable(const struct making *making, struct op_event *event)
 {
 	const struct op_plan *plan = making->plan;
@@ -82,7 +103,7 @@ static struct op_error *check_countable(const struct making *making, struct op_e
 				  event->name);
 	attr->exclude_kernel = attr->exclude_hv = hides_kernel || !(mode & OP_MODE_KERNEL);
 	attr->exclude_user = !(mode & OP_MODE_USER);
-	if (making->has_leader || op_event_opens(&plan->topology, *attr, plan->is_by_cpu))
+	if (opens(making, *attr))
 		return NULL;
 	if (op_is_lacking(errno))
 		return op_fail_as(UNCOUNTABLE, "this machine has no counter for %s", event->name);
@@ -153,7 +174,7 @@ static struct op_error *push_member(const struct making *making, const struct op
 		      making->mode;
 	OP_EACH (member, *group) {
 		inner.formula = strcmp(*member, name) ? &others : making->formula;
-		inner.has_leader = member != group->at;
+
 		OP_TRY(push_named_event(&inner, *member));
 	}
 	return NULL;
@@ -191,6 +212,19 @@ static bool is_a_lack(const struct op_error *err)
 	return err && (err->errnum == UNKNOWN || err->errnum == UNCOUNTABLE);
 }
 
+/* The event may be another CPU's, or misspelt. */
+static void doubt_unknown(struct op_formulas *formulas, const struct op_definition *skipped,
+			  const struct op_error *err)
+{
+	if (!skipped || !skipped->origin || err->errnum != UNKNOWN)
+		return;
+	OP_AUTO_FREE char *text = op_format("%s is passed over for a later definition of %s: %s",
+					    skipped->origin, skipped->name, err->message);
+
+	if (!op_list_has(&formulas->doubts, text))
+		op_list_add(&formulas->doubts, text);
+}
+
 /* The first definition that works. An unknown event in a user's last one is that user's mistake. */
 static struct op_error *push_alternatives(struct making *making, const char *name)
 {
@@ -200,6 +234,8 @@ static struct op_error *push_alternatives(struct making *making, const char *nam
 
 	while ((!last || is_a_lack(err)) &&
 	       (definition = op_formulas_next(&making->plan->formulas, name, &from))) {
+		if (err)
+			doubt_unknown(&making->plan->formulas, last, err);
 		op_error_free(err);
 		err = push_definition(making, last = definition);
 		if (!err)
@@ -214,6 +250,8 @@ static struct op_error *push_alternatives(struct making *making, const char *nam
 	if (last->origin) {
 		bool is_placed = strstr(err->message, ": line ");
 
+		if (err->errnum == UNKNOWN)
+			op_remedy(err, "ophelp lists the events; a minus needs spaces around it");
 		err->errnum = EINVAL;
 		return is_placed ? err : op_wrap(err, "%s", last->origin);
 	}
@@ -240,8 +278,22 @@ static struct op_error *push_slots(const struct making *making)
 	return op_fail_as(UNKNOWN, "this CPU does not say how many slots it has");
 }
 
+/* By an erratum, a Neoverse N2 before r0p3 counts one stalled slot too many in each cycle. */
+static double false_stalls(void)
+{
+	OP_AUTO_FREE char *text =
+		op_read_text("%s/devices/system/cpu/cpu0/regs/identification/midr_el1", op_sysfs());
+	uint64_t id;
+
+	return text && op_parse_u64(text, &id) && id >= 0x410fd490 && id < 0x410fd493;
+}
+
 static struct op_error *push_name(struct making *making, const char *name)
 {
+	if (!strcasecmp(name, "false_stalls_per_cycle")) {
+		OP_PUSH(*making->formula, { OP_STEP_NUMBER, 0, false_stalls() });
+		return NULL;
+	}
 	if (!strcasecmp(name, "seconds")) {
 		OP_PUSH(*making->formula, { .kind = OP_STEP_SECONDS });
 		return NULL;
@@ -359,18 +411,21 @@ struct op_error *op_plan_add_metrics(struct op_plan *plan, const char *name)
 	}
 	return any ? NULL
 		   : op_remedy(op_fail("there is no metric '%s'", name),
-			       "ophelp --metrics lists them");
+			       "ophelp --metrics lists them; one after a cpu line is only for "
+			       "those CPUs");
 }
 
-const struct op_definition *op_plan_choose(struct op_plan *plan, const char *name)
+const struct op_definition *op_plan_choose(struct op_plan *plan, const char *name, char **text)
 {
-	OP_AUTO_FREE struct op_formula unused = { 0 };
-	struct making making = { .plan = plan, .formula = &unused, .mode = OP_MODE_BOTH };
+	OP_AUTO_FREE struct op_formula formula = { 0 };
+	struct making making = { .plan = plan, .formula = &formula, .mode = OP_MODE_BOTH };
 	size_t events = plan->events.len;
 
 	op_plan_formulas(plan);
 	bool works = !op_failed(push_alternatives(&making, name));
 
+	if (works && text)
+		*text = op_formula_text(plan, &formula);
 	drop_events_from(plan, events);
 	return works ? making.chosen : NULL;
 }

@@ -21,6 +21,7 @@
 #define ALL_RINGS_LIMIT (512 * OP_MIB)
 #define UNKNOWN_RATE 50000
 #define MOST_SHRINKS 10
+#define MEM_LOADS_AUX 0x8203
 
 struct tasks {
 	int *at;
@@ -60,8 +61,9 @@ static struct perf_event_attr attr_for(const struct op_sampler *sampler,
 			    (sampler->with_cgroups ? OP_SAMPLE_CGROUP : 0);
 	if (how->with_data)
 		attr.sample_type |=
-			PERF_SAMPLE_ADDR |
-			(attr.precise_ip ? PERF_SAMPLE_WEIGHT | PERF_SAMPLE_DATA_SRC : 0);
+			PERF_SAMPLE_ADDR | (op_event_gives_data(event) && !op_is_fault(&attr)
+						    ? PERF_SAMPLE_WEIGHT | PERF_SAMPLE_DATA_SRC
+						    : 0);
 	if (how->unwind != OP_UNWIND_NONE) {
 		attr.sample_type |= PERF_SAMPLE_CALLCHAIN;
 		attr.exclude_callchain_kernel = attr.exclude_kernel;
@@ -115,9 +117,29 @@ static void close_channel(struct op_channel *channel)
 	op_ring_unmap(&channel->ring);
 	OP_EACH (fd, channel->fds)
 		close(*fd);
-	channel->fds.len = 0;
+	OP_EACH (fd, channel->leaders)
+		close(*fd);
+	channel->fds.len = channel->leaders.len = 0;
 	channel->lost_in_records = channel->lost_reported = 0;
 	channel->checked_head = channel->checked_enabled_ns = 0;
+}
+
+/* From Sapphire Rapids on, a load's source is sampled only behind the event mem-loads-aux. */
+static int open_behind_aux(struct op_channel *channel, struct perf_event_attr *attr, int task)
+{
+	struct perf_event_attr aux = { .type = attr->type,
+				       .config = MEM_LOADS_AUX,
+				       .inherit = attr->inherit,
+				       .exclude_kernel = attr->exclude_kernel,
+				       .exclude_hv = attr->exclude_hv,
+				       .use_clockid = 1,
+				       .clockid = attr->clockid };
+	int leader = op_perf_event_open(&aux, task, (int)channel->stream.cpu);
+
+	if (leader < 0)
+		return -1;
+	OP_PUSH(channel->leaders, leader);
+	return op_perf_event_open_in(attr, task, (int)channel->stream.cpu, leader);
 }
 
 static struct op_error *open_channel(struct op_sampler *sampler, struct op_channel *channel,
@@ -132,6 +154,8 @@ static struct op_error *open_channel(struct op_sampler *sampler, struct op_chann
 		return NULL;
 	int fd = op_perf_event_open(&attr, task, (int)channel->stream.cpu);
 
+	if (fd < 0 && errno == ENODATA)
+		fd = open_behind_aux(channel, &attr, task);
 	if (fd < 0 && errno == ESRCH) /* the thread has just ended */
 		return NULL;
 	if (fd < 0)
@@ -353,6 +377,7 @@ void op_sampler_close(struct op_sampler *sampler)
 	OP_EACH (channel, sampler->channels) {
 		close_channel(*channel);
 		free((*channel)->fds.at);
+		free((*channel)->leaders.at);
 		free(*channel);
 	}
 	free(sampler->channels.at);

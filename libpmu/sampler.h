@@ -35,7 +35,8 @@ struct op_channel {
 	uint64_t longest_record;
 	uint64_t lost_in_records, lost_reported;
 	uint64_t checked_head, checked_enabled_ns;
-	OP_VEC(int) fds; /* the first owns the ring; none while the CPU is offline */
+	OP_VEC(int) fds;     /* the first owns the ring; none while the CPU is offline */
+	OP_VEC(int) leaders; /* of their groups, where they need one */
 };
 
 struct op_sampler {

@@ -2,6 +2,11 @@
 #include "libpmu/counters.h"
 
 #if defined(__x86_64__)
+static uint64_t read_ticks(void)
+{
+	return __builtin_ia32_rdtsc();
+}
+
 static uint64_t read_register(uint32_t number)
 {
 	return __builtin_ia32_rdpmc((int)number);
@@ -30,7 +35,30 @@ static uint64_t read_register(uint32_t number)
 	}
 	return value;
 }
+
+static uint64_t read_ticks(void)
+{
+	uint64_t ticks;
+
+	__asm__ volatile("mrs %0, cntvct_el0" : "=r"(ticks));
+	return ticks;
+}
 #endif
+
+/* Since the kernel last wrote the page's times; 0 where it does not tell. */
+static uint64_t passed_ns(const volatile struct perf_event_mmap_page *page)
+{
+	if (!page->cap_user_time)
+		return 0;
+	uint64_t ticks = read_ticks();
+
+#ifdef PERF_ATTR_SIZE_VER7
+	if (page->cap_user_time_short)
+		ticks = page->time_cycles + ((ticks - page->time_cycles) & page->time_mask);
+#endif
+	return page->time_offset +
+	       (uint64_t)((__uint128_t)ticks * page->time_mult >> page->time_shift);
+}
 
 /* The kernel changes `lock` whenever it moves the event, which may be between any two of these
  * loads. */
@@ -43,9 +71,12 @@ static bool read_page(const volatile struct perf_event_mmap_page *page, struct o
 		__atomic_signal_fence(__ATOMIC_SEQ_CST);
 		uint32_t index = page->index, unused_bits = 64 - page->pmc_width;
 
-		/* The times are as of its last start, which will do only while they are equal. */
-		*count = (struct op_count){ (uint64_t)page->offset, page->time_enabled,
-					    page->time_running };
+		uint64_t since_ns = passed_ns(page);
+
+		/* The times may be as of its last start, which will do only while they are equal.
+		 */
+		*count = (struct op_count){ (uint64_t)page->offset, page->time_enabled + since_ns,
+					    page->time_running + since_ns, OP_COUNT_RAW };
 		if (!index || !page->cap_user_rdpmc || unused_bits > 63 ||
 		    count->enabled_ns != count->running_ns)
 			return false;

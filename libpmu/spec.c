@@ -74,7 +74,7 @@ static struct op_error *parse_fields(char **fields, size_t count, struct op_even
 	OP_TRY(parse_switch(count > 2 ? fields[2] : "", "KERNEL", &event->kernel));
 	OP_TRY(parse_switch(count > 3 ? fields[3] : "", "USER", &event->user));
 	if (!event->kernel && !event->user)
-		return op_remedy(op_fail("neither kernel nor user code would be sampled"),
+		return op_remedy(op_fail("neither kernel nor user code is chosen"),
 				 "set KERNEL or USER to 1");
 	return NULL;
 }

@@ -9,6 +9,7 @@
 #define SPACES " \t"
 #define MOST_NESTING 32
 #define MOST_DEFINITIONS 2000
+#define MOST_DOUBTS 20
 #define MOST_TABLE_BYTES OP_MIB
 
 static const char built_in[] =
@@ -140,6 +141,8 @@ static void definition_deinit(struct op_definition *definition)
 
 static struct op_error *parse_definition(char *line, struct op_definition *definition)
 {
+	static const char *const reserved[] = { "seconds", "slots_per_cycle",
+						"false_stalls_per_cycle" };
 	char *equals = strchr(line, '=');
 	size_t length = length_of_name(line);
 
@@ -149,6 +152,9 @@ static struct op_error *parse_definition(char *line, struct op_definition *defin
 	if (!length || isdigit((unsigned char)*line) || !strchr(SPACES, line[length]))
 		return op_fail("'%.40s' cannot be a name", op_trim(line));
 	definition->name = op_memdup(line, length);
+	for (size_t i = 0; i < OP_LEN(reserved); i++)
+		if (!strcasecmp(definition->name, reserved[i]))
+			return op_fail("%s has a meaning already", reserved[i]);
 	definition->unit = op_strdup(op_trim(line + length));
 	definition->text = op_strdup(op_trim(equals + 1));
 
@@ -180,6 +186,35 @@ static bool names_this_cpu(const struct op_list *globs)
 	return false;
 }
 
+static bool is_a_cpu_type(const char *glob)
+{
+	OP_AUTO_LIST struct op_list types = { 0 };
+
+	op_native_cpu_types(&types);
+	OP_EACH (type, types)
+		if (!fnmatch(glob, *type, FNM_CASEFOLD))
+			return true;
+	return !fnmatch(glob, "generic", FNM_CASEFOLD);
+}
+
+static bool is_an_event(const char *name)
+{
+	OP_AUTO(op_events_deinit) struct op_events one = { 0 };
+
+	return !op_failed(op_events_parse_counted(name, &one)) &&
+	       !op_failed(op_event_look_up(one.at)) && one.at->description;
+}
+
+static void doubt_words(struct op_formulas *formulas, const struct op_list *words,
+			const char *origin, bool (*is_known)(const char *word), const char *what)
+{
+	OP_EACH (word, *words)
+		if (origin && formulas->doubts.len < MOST_DOUBTS && !is_known(*word))
+			OP_PUSH(formulas->doubts,
+				op_format("%s: '%s' names no %s that is known here", origin, *word,
+					  what));
+}
+
 static struct op_error *parse_line(struct op_formulas *formulas, char *line, const char *origin,
 				   bool *applies)
 {
@@ -192,7 +227,9 @@ static struct op_error *parse_line(struct op_formulas *formulas, char *line, con
 	line = op_trim(line);
 	if (take_directive(line, "cpu", &words)) {
 		*applies = names_this_cpu(&words);
+		doubt_words(formulas, &words, origin, is_a_cpu_type, "type of CPU");
 	} else if (take_directive(line, "together", &words) && *applies) {
+		doubt_words(formulas, &words, origin, is_an_event, "event");
 		OP_PUSH(formulas->groups, words);
 		words = (struct op_list){ 0 };
 	} else if (*line && !words.len) {
@@ -264,5 +301,6 @@ void op_formulas_deinit(struct op_formulas *formulas)
 		op_list_deinit(group);
 	free(formulas->definitions.at);
 	free(formulas->groups.at);
+	op_list_deinit(&formulas->doubts);
 	*formulas = (struct op_formulas){ 0 };
 }

@@ -45,6 +45,7 @@ struct op_definition {
 struct op_formulas {
 	OP_VEC(struct op_definition) definitions;
 	OP_VEC(struct op_list) groups; /* of events that only count together */
+	struct op_list doubts; /* about users' lines that may be wrong, or for another CPU */
 };
 
 /* `file` is for messages, and is NULL for a built-in table. `text` is changed. */

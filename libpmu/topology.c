@@ -84,6 +84,12 @@ bool op_is_for_each_core_type(const struct op_topology *topology,
 	return topology->core_types > 1 && is_generic(attr);
 }
 
+/* Arm's kernel finds a CPU's PMU by itself, and before 6.6 refuses to be told. */
+bool op_can_aim_at(const struct op_pmu *pmu)
+{
+	return !op_starts_with(pmu->name, "arm");
+}
+
 void op_aim_at_core_type(struct perf_event_attr *attr, const struct op_pmu *pmu)
 {
 	attr->config |= (uint64_t)pmu->type << PMU_TYPE_SHIFT;
@@ -105,9 +111,9 @@ bool op_aim_at_cpu(const struct op_topology *topology, struct perf_event_attr *a
 		/* With one type of core, its list may lack a CPU that has come online since. */
 		if (pmu->type == attr->type)
 			return has_cpu || (pmu->is_core && topology->core_types == 1);
-		/* Arm's kernel finds the CPU's PMU by itself, and before 6.6 refuses to be told. */
+
 		if (has_cpu && pmu->is_core && op_is_for_each_core_type(topology, attr) &&
-		    !op_starts_with(pmu->name, "arm")) {
+		    op_can_aim_at(pmu)) {
 			op_aim_at_core_type(attr, pmu);
 			return true;
 		}
@@ -127,6 +133,21 @@ const char *op_precise_mechanism(void)
 	return NULL;
 }
 
+/* The kernel's own check of a group does not know of the counter that the watchdog holds. */
+bool op_fits_beside_watchdog(int leader_fd, uint32_t pmu)
+{
+	struct perf_event_attr cycles = { .type = PERF_TYPE_HARDWARE,
+					  .config = (uint64_t)pmu << PMU_TYPE_SHIFT,
+					  .exclude_kernel = 1,
+					  .exclude_hv = 1 };
+
+	if (!op_kernel_setting("nmi_watchdog", 0))
+		return true;
+	OP_AUTO_CLOSE int fd = op_perf_event_open_in(&cycles, 0, -1, leader_fd);
+
+	return fd >= 0;
+}
+
 /* The kernel refuses a group that could never be on the counters. It checks an enabled leader too.
  */
 static unsigned largest_group_of(uint64_t config)
@@ -135,14 +156,16 @@ static unsigned largest_group_of(uint64_t config)
 		.type = PERF_TYPE_HARDWARE, .config = config, .exclude_kernel = 1, .exclude_hv = 1
 	};
 	int fds[MOST_COUNTERS];
-	unsigned count = 0;
+	unsigned count = 0, fitting = 0;
 
 	while (count < MOST_COUNTERS &&
-	       (fds[count] = op_perf_event_open_in(&attr, 0, -1, count ? fds[0] : -1)) >= 0)
+	       (fds[count] = op_perf_event_open_in(&attr, 0, -1, count ? fds[0] : -1)) >= 0) {
 		count++;
+		fitting += op_fits_beside_watchdog(fds[0], 0);
+	}
 	for (unsigned i = count; i--;)
 		close(fds[i]);
-	return count;
+	return fitting;
 }
 
 unsigned op_count_counters(void)

@@ -35,6 +35,7 @@ void op_topology_deinit(struct op_topology *topology);
 /* Whether the event must be opened once for each type of core. */
 bool op_is_for_each_core_type(const struct op_topology *topology,
 			      const struct perf_event_attr *attr);
+bool op_can_aim_at(const struct op_pmu *pmu);
 void op_aim_at_core_type(struct perf_event_attr *attr, const struct op_pmu *pmu);
 /* Whether it is counted by the cores' own counters. */
 bool op_is_core_event(const struct op_topology *topology, const struct perf_event_attr *attr);
@@ -43,5 +44,7 @@ bool op_aim_at_cpu(const struct op_topology *topology, struct perf_event_attr *a
 
 /* "PEBS" or "IBS", or NULL. Other PMUs accept a request for precision, and ignore it. */
 const char *op_precise_mechanism(void);
+/* For a group on the calling thread. `pmu` is a hybrid CPU's type of core, or 0. */
+bool op_fits_beside_watchdog(int leader_fd, uint32_t pmu);
 /* How many hardware events can be counted at once, besides those on fixed counters. */
 unsigned op_count_counters(void);

@@ -17,8 +17,10 @@ static long double apply(enum op_step_kind kind, long double left, long double r
 
 static long double take_count(struct op_count count, double scale, struct op_value *value)
 {
-	if (count.enabled_ns == OP_ABSENT)
+	if (count.state == OP_COUNT_ABSENT)
 		value->problem = "it is not counted on these CPUs";
+	else if (count.state == OP_COUNT_UNREAD)
+		value->problem = "the kernel would not give its count";
 	else if (count.enabled_ns && !count.running_ns)
 		value->problem = "it never had its turn on a counter";
 	if (count.running_ns < count.enabled_ns)
@@ -51,6 +53,38 @@ struct op_value op_readout_value(const struct op_plan *plan, const struct op_rea
 		return (struct op_value){ .problem = value.problem };
 	value.number = stack[0];
 	return value;
+}
+
+static int rank_of(enum op_step_kind kind)
+{
+	return kind == OP_STEP_ADD || kind == OP_STEP_SUBTRACT	    ? 1
+	       : kind == OP_STEP_MULTIPLY || kind == OP_STEP_DIVIDE ? 2
+								    : 3;
+}
+
+/* Of the part that ends before `*end`, which moves to its start. */
+static char *text_before(const struct op_plan *plan, const struct op_step **end, int least_rank)
+{
+	const struct op_step *step = --*end;
+	int rank = rank_of(step->kind);
+
+	if (step->kind == OP_STEP_EVENT)
+		return op_strdup(plan->events.at[step->index].name);
+	if (rank == 3)
+		return step->kind == OP_STEP_NUMBER ? op_format("%g", step->number)
+						    : op_strdup("seconds");
+	OP_AUTO_FREE char *right = text_before(
+		plan, end, rank + (step->kind == OP_STEP_SUBTRACT || step->kind == OP_STEP_DIVIDE));
+	OP_AUTO_FREE char *left = text_before(plan, end, rank);
+
+	return op_format(rank < least_rank ? "(%s %c %s)" : "%s %c %s", left, step->kind, right);
+}
+
+char *op_formula_text(const struct op_plan *plan, const struct op_formula *formula)
+{
+	const struct op_step *end = formula->at + formula->len;
+
+	return text_before(plan, &end, 0);
 }
 
 char *op_readout_label(const char *name, uint64_t unit_mask, enum op_mode mode)

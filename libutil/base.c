@@ -5,10 +5,19 @@
 #include <stdio.h>
 #include <unistd.h>
 
+_Thread_local void (*op_way_out)(void);
+
+void op_out_of_memory(void)
+{
+	if (op_way_out)
+		op_way_out();
+	abort();
+}
+
 static void *checked(void *memory)
 {
 	if (!memory)
-		abort();
+		op_out_of_memory();
 	return memory;
 }
 
@@ -69,15 +78,17 @@ char *op_format(const char *format, ...)
 
 	va_start(args, format);
 	if (vasprintf(&text, format, args) < 0)
-		abort();
+		op_out_of_memory();
 	va_end(args);
 	return text;
 }
 
 void *op_grow(void *items, size_t *cap, size_t wanted, size_t size)
 {
-	*cap = OP_MAX(wanted, *cap + *cap / 2 + 8);
-	return op_resize(items, *cap, size);
+	wanted = OP_MAX(wanted, *cap + *cap / 2 + 8);
+	items = op_resize(items, wanted, size);
+	*cap = wanted;
+	return items;
 }
 
 int op_compare_first_u64(const void *a, const void *b)

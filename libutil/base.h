@@ -2,7 +2,7 @@
  * What every file needs: scope-bound clean-up, allocation and growable arrays.
  *
  * Allocation never returns NULL. Sizes that come from outside are checked against a limit first,
- * so running out of memory is not an input error, and it aborts.
+ * so running out of memory is not an input error, and it aborts, unless the thread has a way out.
  */
 #pragma once
 
@@ -35,6 +35,10 @@ static inline uint64_t op_distance(uint64_t a, uint64_t b)
 void op_free_at(void *pointer_to_pointer); /* Also frees an OP_VEC, whose pointer comes first. */
 void op_close_at(int *fd);		   /* Leaves -1 and keeps errno. Accepts -1. */
 int op_take_fd(int *fd);		   /* Moves a descriptor out, leaving -1. */
+
+/* If it is set, it is called in place of abort(), and must not return. */
+extern _Thread_local void (*op_way_out)(void);
+_Noreturn void op_out_of_memory(void);
 
 void *op_alloc(size_t count, size_t size); /* Zeroed. */
 void *op_resize(void *old, size_t count, size_t size);

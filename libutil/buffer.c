@@ -34,7 +34,7 @@ void op_put_arguments(struct op_buffer *out, const char *format, va_list args)
 	int length = vasprintf(&text, format, args);
 
 	if (length < 0)
-		abort();
+		op_out_of_memory();
 	op_put(out, text, (size_t)length);
 }
 

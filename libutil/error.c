@@ -9,7 +9,7 @@
 		va_list args;                                                                      \
 		va_start(args, format);                                                            \
 		if (vasprintf(&(text), format, args) < 0)                                          \
-			abort();                                                                   \
+			op_out_of_memory();                                                        \
 		va_end(args);                                                                      \
 	} while (0)
 

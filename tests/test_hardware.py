@@ -87,6 +87,69 @@ def test_utilization_from_counters(machine):
 
 @needs_root
 @needs_two_cpus
+def test_utilization_without_a_turn_on_the_counters(machine):
+    machine.pmus({"msr/type": 9, "msr/events/tsc": "event=0", "msr/format/event": "config:0-63"})
+    machine.counts({"9:0": 1000, "0:9": 0})
+    rows = counted("-s", "--utilization", "sleep", "0.1", env={**machine.env, "FAKE_SHARES": "0 0 0"},
+                   kind="utilization")
+    assert {row["source"] for row in rows} == {"scheduler"}
+
+
+@needs_root
+@needs_two_cpus
+def test_each_cpu_is_scaled_by_its_own_share(machine):
+    machine.counts({"0:0": 1000})
+    row, = counted("-s", "-e", "cycles", "sleep", "0.2", env={**machine.env, "FAKE_SHARES": "100 100 10"})
+    assert row["value"] == pytest.approx(11000, abs=2) and row["percent_counted"] == pytest.approx(55, abs=8)
+
+
+@needs_two_cpus
+def test_an_event_of_one_type_of_core_is_scaled_to_the_time_there(hybrid, work):
+    hybrid.pmus({"cpu_atom/format/event": "config:0-7"})
+    hybrid.counts({"a:5": 1000})
+    program = build(work / "simple", "simple.c")
+    for share, expected in ((75, 1000), (25, 2000)):  # it spends half of its time on the CPU of that type
+        got = values("-e", "cpu_atom/event=5/", "sh", "-c", f"for c in 0 1; do taskset -c $c {program} 0.2; done",
+                     env={**hybrid.env, "FAKE_SHARES": str(share)})
+        assert list(got.values()) == [pytest.approx(expected, rel=0.1)]
+
+
+@needs_two_cpus
+def test_a_task_on_arm_is_counted_on_each_cpu(machine):
+    machine.pmus({"armv8_a/type": 8, "armv8_a/cpus": 0, "armv8_b/type": 9, "armv8_b/cpus": 1})
+    machine.counts({"0:1": 500})
+    assert values("-e", "instructions", "true", env=machine.env) == {"instructions": pytest.approx(1000, rel=0.01)}
+    assert {(config, cpu) for _, config, cpu, _, _ in machine.opened()} == {(1, 0), (1, 1)}
+
+
+@needs_root
+@pytest.mark.parametrize("watchdog, counters", [(0, 4), (1, 3)])
+def test_the_watchdog_keeps_a_counter(machine, work, watchdog, counters):
+    machine.counts({"0:0": 1, "0:5": 1})
+    (work / "kernel").mkdir()
+    (work / "kernel/nmi_watchdog").write_text(f"{watchdog}\n")
+    text = run("unshare", "-m", "sh", "-c", "mount --bind kernel /proc/sys/kernel && ophelp",
+               env={**machine.env, "FAKE_COUNTERS": "4"}).out
+    assert f"Hardware counters: {counters}\n" in text
+
+
+def test_events_that_need_a_leader(machine, session, work):
+    machine.pmus({"cpu/type": 4, "cpu/format/event": "config:0-15", "cpu/caps/max_precise": 3,
+                  "cpu/events/slots": "event=1", "cpu/events/topdown-retiring": "event=2",
+                  "cpu/events/mem-loads": "event=0x1cd"})
+    machine.env.update(FAKE_BEHIND=" 4:2=22 4:1cd=61", FAKE_PRECISE="3")
+    done = session.operf("-e", "mem-loads:1000000,cycles:1000000", "--data-addresses",
+                         build(work / "simple", "simple.c"), "0.2", env=machine.env)
+    assert "cycles gives no data" in done.err and "mem-loads/ gives no data" not in done.err
+    assert 0x8203 in [config for _, config, _, _, _ in machine.opened()]
+    assert all(event["samples"] > 100 for event in session.json()["events"])
+    machine.counts({"4:1": 1000, "4:2": 400})
+    assert list(values("-e", "{slots,topdown-retiring}", "true", env=machine.env).values()) == [1000, 400]
+    assert list(values("-e", "topdown-retiring", "true", env=machine.env).values()) == [None]
+
+
+@needs_root
+@needs_two_cpus
 def test_each_type_of_core_is_counted(hybrid):
     hybrid.counts({"0:400000001": 500, "0:a00000001": 30})
     assert [row["value"] for row in counted("-sc", "-e", "instructions", "true", env=hybrid.env)] == [500, 30]
@@ -142,6 +205,18 @@ def test_top_down(machine, events):
     assert values("--metrics=topdown,cpi", "true", env=machine.env, kind="metric") == pytest.approx({
         "topdown.retiring": 40, "topdown.frontend": 20, "topdown.speculation": 10, "topdown.backend": 30,
         "cpi": 2, "cpi.retiring": 0.8, "cpi.frontend": 0.4, "cpi.speculation": 0.2, "cpi.backend": 0.6})
+
+
+@pytest.mark.parametrize("cpu, false_stalls", [("0x00000000410fd490", 200), ("0x00000000410fd493", 0)])
+def test_top_down_on_arm(machine, cpu, false_stalls):
+    events = {"op_retired": 400, "op_spec": 500, "stall_slot": 500 + false_stalls,
+              "stall_slot_frontend": 200 + false_stalls, "stall_slot_backend": 300}
+    machine.pmus({"armv9/type": 8, "armv9/cpus": "0-1", "armv9/caps/slots": "0x05", "armv9/format/event": "config:0-7",
+                  **{f"armv9/events/{name}": f"event={code}" for code, name in enumerate(events, 1)}})
+    machine.write("devices/system/cpu/cpu0", {"regs/identification/midr_el1": cpu})
+    machine.counts({"0:0": 200, **{f"8:{code}": n for code, n in enumerate(events.values(), 1)}})
+    assert values("--metrics=topdown", "true", env=machine.env, kind="metric") == pytest.approx({
+        "topdown.retiring": 40, "topdown.frontend": 20, "topdown.speculation": 10, "topdown.backend": 30})
 
 
 @needs_x86
@@ -203,4 +278,8 @@ def test_ophelp_lists_and_searches(has_cycles):
 def test_ophelp_describes_another_cpu():
     assert run("ophelp", "-c", "skx", "FP_ARITH_INST_RETIRED").out == f"{0xc7}\n"
     assert "SCALAR_DOUBLE" in run("ophelp", "-c", "skx", "-s", "fp_arith").out
+    for name, title, own, other in (("skx", "Skylake X", "UOPS_ISSUED:", "RETIRED_SSE_AVX_FLOPS:"),
+                                    ("zen2", "Zen2", "RETIRED_SSE_AVX_FLOPS:", "UOPS_ISSUED:")):
+        text = run("ophelp", "-c", name).out
+        assert title in text.split("\n")[0] and own in text and other not in text and "_dp_to" not in text
     refused(run("ophelp", "-c", "nonsense", status=1), "nonsense")

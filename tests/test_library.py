@@ -94,9 +94,25 @@ def test_without_a_tool_it_does_nothing(library_user, work):
     assert list(work.iterdir()) == []
 
 
-def test_a_wrong_event_is_told_in_the_summary(library_user, work):
-    done = run(library_user, "regions", env={"OPSCOPE_EVENTS": "nonsense", "OPSCOPE_OUTPUT": "out.json"}, status=1)
-    assert "nonsense" not in done.err and "nonsense" in json.loads((work / "out.json").read_text())["problem"]
+def test_with_a_wrong_event_regions_are_only_timed(library_user, work):
+    done = run(library_user, "regions", env={"OPSCOPE_EVENTS": "cs,nonsense", "OPSCOPE_OUTPUT": "out.json"})
+    summary = json.loads((work / "out.json").read_text())
+    outer, = summary["threads"][0]["regions"]
+    assert not done.err and "nonsense" in summary["problem"] and outer["real_ns"] > 0 and outer["counts"] == {}
+
+
+def test_a_region_that_never_ends_says_so(library_user, work):
+    run(library_user, "unended", env={"OPSCOPE_EVENTS": "faults,faults", "OPSCOPE_OUTPUT": "out.json"})
+    assert '"is_open": true, "calls": 0, "real_ns": 0, "counts": {"faults": null}' in (work / "out.json").read_text()
+
+
+def test_a_cancelled_thread_holds_no_lock(library_user):
+    assert run(library_user, "cancel").err == ""
+
+
+def test_any_allocation_may_fail(work):
+    program = build(work / "a", "no_memory.c", f"-I{ROOT}/libopscope", BUILD / "lib/libopscope.a", "-lpfm")
+    assert int(run(program, env={"OPSCOPE_EVENTS": "faults", "OPSCOPE_OUTPUT": "out.json"}).out) > 50
 
 
 def test_a_server_profiles_one_phase(library_user, work):

@@ -120,7 +120,29 @@ def test_own_metrics(library_user, work):
     assert 40000 < row["value"] < 43000 and row["unit"] == "KB"
 
 
-@pytest.mark.parametrize("line", ["a", "a = ", "a = (1", "a = 1 +", "a = 1 2", "= 1", "a = a", "a = nonsense",
+def test_doubtful_lines_are_named_and_small_values_shown(work):
+    (work / "mine").write_text("a = page-falts\na = 1 / 80000\ntogether cs nonsense\ncpu sky_lake\nb = 1\n")
+    done = run("ocount", "--metrics-file=mine", "-e", "cs", "true")
+    assert re.findall(r"warning: mine: line (\d)", done.err) == ["3", "4", "1"]
+    assert re.search(r"\ta +0.00001[23] ", done.out)
+    assert "= 1 / 80000" in run("ophelp", "--metrics", "--metrics-file=mine").out
+
+
+@pytest.mark.parametrize("tool", ["ocount", "operf"])
+def test_a_command_that_stays_paused_is_warned_of(work, tool):
+    assert "never called opscope_resume" in run(tool, "--paused", "true").err
+
+
+def test_a_group_is_opened_while_threads_come_and_go(library_user):
+    with subprocess.Popen([library_user, "churn"], env={"FOR_EVER": "1"}) as process:
+        try:
+            for _ in range(8):
+                assert not counted("-p", str(process.pid), "-i", "100:1", "-e", "{task-clock,faults,cs}")[0]["problem"]
+        finally:
+            process.kill()
+
+
+@pytest.mark.parametrize("line", ["a", "seconds = 1", "a = ", "a = (1", "a = 1 +", "a = 1 2", "= 1", "a = a", "a = nonsense",
                                   "a = " + "(" * 5000 + "1"], ids=lambda line: line[:12])
 def test_a_wrong_line_is_reported_by_number(work, line):
     (work / "mine").write_text(f"# first\nb = 1\n{line}\n")

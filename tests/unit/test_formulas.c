@@ -84,13 +84,14 @@ static void counts_that_took_turns_are_scaled(void **state)
 	(void)state;
 	op_plan_init(&plan, false);
 	assert_ok(op_plan_add_events(&plan, "page-faults"));
-	struct op_value value = op_readout_value(&plan, plan.readouts.at,
-						 &(struct op_count){ 1ULL << 60, 400, 100 }, 1);
+	struct op_value value =
+		op_readout_value(&plan, plan.readouts.at,
+				 &(struct op_count){ 1ULL << 60, 400, 100, OP_COUNT_RAW }, 1);
 
 	assert_true(value.number == 1ULL << 62 && value.share == 0.25);
-	assert_non_null(
-		op_readout_value(&plan, plan.readouts.at, &(struct op_count){ 0, 400, 0 }, 1)
-			.problem);
+	assert_non_null(op_readout_value(&plan, plan.readouts.at,
+					 &(struct op_count){ 0, 400, 0, OP_COUNT_RAW }, 1)
+				.problem);
 }
 
 int main(void)

@@ -3,6 +3,9 @@
  *   FAKE_LOG      a file that gets "TYPE CONFIG CPU PRECISE IS_MEMBER" for each that is opened
  *   FAKE_PRECISE  the highest precise level that opens
  *   FAKE_COUNTS   " TYPE:CONFIG=COUNT ...", in hex but for the count; other events do not open
+ *   FAKE_COUNTERS how many fit in a group
+ *   FAKE_BEHIND   " TYPE:CONFIG=ERRNO ..." for events that fail so unless they have a leader
+ *   FAKE_SHARES   the percentage of the time that they have a counter: for a task, and on each CPU
  */
 #include <dlfcn.h>
 #include <errno.h>
@@ -17,12 +20,23 @@
 
 static struct {
 	size_t members;
-	long counts[16];
+	int leader;
+	long counts[16], percent;
 } groups[1024];
 
-static long count_of(const struct perf_event_attr *attr)
+static long percent_on(int cpu)
 {
-	const char *counts = getenv("FAKE_COUNTS"), *found;
+	char *at = getenv("FAKE_SHARES");
+	long percent = 100;
+
+	for (int i = -1; at && i <= cpu; i++)
+		percent = strtol(at, &at, 10);
+	return percent;
+}
+
+static long look_up(const char *variable, const struct perf_event_attr *attr)
+{
+	const char *counts = getenv(variable), *found;
 	char key[40];
 
 	snprintf(key, sizeof key, " %x:%llx=", attr->type, attr->config);
@@ -47,11 +61,20 @@ long syscall(long number, ...)
 	struct perf_event_attr attr = *asked;
 	const char *precise = getenv("FAKE_PRECISE"), *path = getenv("FAKE_LOG");
 	int leader = (int)args[2], is_fake = attr.type != PERF_TYPE_SOFTWARE;
-	long count = count_of(asked);
+	long count = look_up("FAKE_COUNTS", asked);
+	const char *counters = getenv("FAKE_COUNTERS");
 
 	if (is_fake) {
 		errno = ENOENT;
 		if (getenv("FAKE_COUNTS") && count < 0)
+			return -1;
+		errno = (int)look_up("FAKE_BEHIND", asked);
+		if (errno > 0 && leader < 0 &&
+		    (errno != ENODATA || attr.sample_type & PERF_SAMPLE_DATA_SRC))
+			return -1;
+		errno = EINVAL;
+		if (counters && leader >= 0 &&
+		    groups[leader].members >= strtoul(counters, NULL, 10))
 			return -1;
 		errno = EOPNOTSUPP;
 		if (attr.precise_ip > (precise ? *precise - '0' : 0))
@@ -64,6 +87,8 @@ long syscall(long number, ...)
 	if (fd < 0 || fd >= 1024)
 		return fd;
 	groups[fd].members = 0;
+	groups[fd].percent = is_fake ? percent_on((int)args[1]) : 100;
+	groups[fd].leader = count >= 0 ? leader : -1;
 	__typeof__(*groups) *group = &groups[leader < 0 ? fd : leader];
 	if (count >= 0 && group->members < 16)
 		group->counts[group->members++] = count;
@@ -79,8 +104,11 @@ long syscall(long number, ...)
 
 int close(int fd)
 {
-	if (fd >= 0 && fd < 1024)
-		groups[fd].members = 0;
+	if (fd >= 0 && fd < 1024) {
+		if (groups[fd].leader > 0 && groups[groups[fd].leader].members)
+			groups[groups[fd].leader].members--;
+		memset(&groups[fd], 0, sizeof *groups);
+	}
 	return (int)syscall(SYS_close, (long)fd);
 }
 
@@ -88,7 +116,11 @@ ssize_t read(int fd, void *buffer, size_t size)
 {
 	ssize_t got = syscall(SYS_read, (long)fd, buffer, size);
 
-	if (got > 0 && fd < 1024)
-		memcpy((uint64_t *)buffer + 3, groups[fd].counts, groups[fd].members * 8);
+	uint64_t *words = buffer;
+
+	if (got <= 0 || fd >= 1024 || !groups[fd].members)
+		return got;
+	memcpy(words + 3, groups[fd].counts, groups[fd].members * 8);
+	words[2] = words[2] * (uint64_t)groups[fd].percent / 100;
 	return got;
 }

@@ -107,7 +107,7 @@ static void *idle(void *unused)
 
 static void *read_for_ever(void *set)
 {
-	for (uint64_t value;;)
+	for (uint64_t value;; pthread_testcancel())
 		MUST(!opscope_read(set, &value));
 }
 
@@ -125,6 +125,20 @@ static void fork_while_reading(void)
 			_exit(opscope_reset(set) != -ESRCH);
 		}
 		MUST(wait(&status) > 0 && !status);
+	}
+}
+
+static void cancel_while_reading(void)
+{
+	opscope_set *set;
+	pthread_t reader;
+
+	alarm(20);
+	MUST(!opscope_open("task-clock", &set));
+	for (int i = 0; i < 20; i++) {
+		MUST(!pthread_create(&reader, NULL, read_for_ever, set));
+		usleep(1000);
+		MUST(!pthread_cancel(reader) && !pthread_join(reader, NULL) && !opscope_reset(set));
 	}
 }
 
@@ -150,8 +164,12 @@ int main(int argc, char **argv)
 		in_threads(use_regions);
 	} else if (!strcmp(argv[1], "fork")) {
 		fork_while_reading();
+	} else if (!strcmp(argv[1], "cancel")) {
+		cancel_while_reading();
+	} else if (!strcmp(argv[1], "unended")) {
+		MUST(!opscope_region_begin("open"));
 	} else if (!strcmp(argv[1], "churn")) {
-		for (time_t end = time(NULL) + 3; time(NULL) < end;)
+		for (time_t end = time(NULL) + (getenv("FOR_EVER") ? 100 : 3); time(NULL) < end;)
 			in_threads(idle);
 	} else if (!strcmp(argv[1], "serve")) {
 		serve();

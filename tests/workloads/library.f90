@@ -15,6 +15,7 @@ program library
   call must(opscope_name(set, 2) == 'page-faults')
   call must(opscope_start(set) == 0)
   call must(opscope_read(set, short) < 0)
+  call must(index(opscope_error(), 'no room') > 0)
   call must(opscope_stop(set, first) == 0)
   call must(opscope_read(set, second) == 0)
   call must(first(1) > 0 .and. all(first == second))

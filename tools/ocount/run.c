@@ -6,6 +6,7 @@
 #include "libutil/clock.h"
 #include "libutil/file.h"
 
+#include <errno.h>
 #include <unistd.h>
 
 #define STOP_HINT "ocount: Press Ctl-c or 'kill -SIGINT %d' to stop counting\n"
@@ -43,7 +44,7 @@ static struct op_error *make_plan(struct op_plan *plan, const struct job *job)
 	OP_EACH (name, job->metrics)
 		OP_TRY(op_plan_add_metrics(plan, *name));
 	/* A table that is given with no choice of metrics is meant whole. */
-	for (size_t i = 0; !job->metrics.len && !job->events.len && i < own; i++)
+	for (size_t i = 0; !job->metrics.len && i < own; i++)
 		if (op_is_metric(plan->formulas.definitions.at[i].name))
 			OP_TRY(op_plan_add_metrics(plan, plan->formulas.definitions.at[i].name));
 	if (plan->readouts.len || job->with_utilization)
@@ -58,6 +59,8 @@ static void explain_plan(const struct op_plan *plan, const struct job *job)
 {
 	bool hides_kernel = false;
 
+	OP_EACH (doubt, plan->formulas.doubts)
+		op_say(stderr, "ocount: warning: %s", *doubt);
 	OP_EACH (event, plan->events) {
 		hides_kernel |= !plan->may_count_kernel && !op_is_timer(&event->attr);
 		if (job->verbose)
@@ -185,13 +188,6 @@ static void put_resources(struct run *run, uint64_t real_ns)
 	put_block(run, &block);
 }
 
-static bool is_alive(int tid)
-{
-	OP_AUTO_FREE char *status = op_read_text("/proc/%d/status", tid);
-
-	return status && !strstr(status, "\nState:\tZ") && !strstr(status, "\nState:\tX");
-}
-
 static bool have_all_ended(const struct job *job)
 {
 	OP_EACH (tid, job->threads)
@@ -220,17 +216,29 @@ static void count_until_end(struct run *run)
 			due_ns += ((now_ns - due_ns) / job->interval_ns + 1) * job->interval_ns;
 			run->is_done = ++intervals == job->most_intervals;
 			due_ns = run->is_done ? UINT64_MAX : due_ns;
-			/* Even if the next one is due already, signals must have their turn. */
-			if (!op_watch_continues(&run->watch, 0, &steered))
-				break;
-		} else if (!op_watch_continues(
-				   &run->watch,
-				   (int)(OP_MIN(due_ns - now_ns, longest_ns) / OP_MS + 1),
-				   &steered) ||
-			   have_all_ended(job)) {
-			break;
 		}
+		/* Even if the next one is due already, signals must have their turn. */
+		now_ns = op_now_ns();
+		uint64_t wait_ms =
+			now_ns < due_ns ? OP_MIN(due_ns - now_ns, longest_ns) / OP_MS + 1 : 0;
+
+		if ((run->is_done && !run->watch.child) ||
+		    !op_watch_continues(&run->watch, (int)wait_ms, &steered) || have_all_ended(job))
+			break;
 	}
+}
+
+/* Its value needs an equals sign, so "--metrics ipc" runs ipc. */
+static struct op_error *release(struct run *run)
+{
+	const char *name = run->job->command.at[0];
+	struct op_error *err = op_watch_release(&run->watch, name);
+
+	return err && err->errnum == ENOENT && op_list_has(&run->job->metrics, "*") &&
+			       !strchr(name, '/')
+		       ? op_remedy(err, "check its name; to choose metrics, write --metrics=%s",
+				   name)
+		       : err;
 }
 
 static struct op_error *count(struct run *run)
@@ -255,7 +263,7 @@ static struct op_error *count(struct run *run)
 	uint64_t start_ns = run->counted_until_ns = op_now_ns();
 
 	if (job->command.len)
-		OP_TRY(op_watch_release(&run->watch, job->command.at[0]));
+		OP_TRY(release(run));
 	op_cli_empty_output(job->output_file);
 	op_counts_begin(&run->output);
 	count_until_end(run);
@@ -266,6 +274,8 @@ static struct op_error *count(struct run *run)
 	if (job->command.len)
 		put_resources(run, real_ns);
 	op_counts_end(&run->output);
+	if (job->starts_paused)
+		op_watch_was_resumed(&run->watch, "ocount");
 	return NULL;
 }
 

@@ -4,6 +4,15 @@
 
 #include <errno.h>
 
+#define MOST_TRIES 20
+
+bool is_alive(int tid)
+{
+	OP_AUTO_FREE char *status = op_read_text("/proc/%d/status", tid);
+
+	return status && !strstr(status, "\nState:\tZ") && !strstr(status, "\nState:\tX");
+}
+
 void name_core(char id[24], struct op_cpu_place place)
 {
 	snprintf(id, 24, "S%u-C%u", place.socket, place.core);
@@ -34,9 +43,18 @@ static struct op_error *add_unit(struct tally *tally, enum rows rows, struct op_
 	OP_EACH (known, tally->units) /* a task that is given twice */
 		if (how.tid > 0 && known->tid == how.tid)
 			return NULL;
-	OP_TRY(op_counters_open(&unit.counters, tally->plan, &how));
+	struct op_error *err = op_counters_open(&unit.counters, tally->plan, &how);
+
+	/* A group falls apart if its thread starts another, or ends, between two of its members. */
+	for (int tries = 0; err && how.tid > 0 && tries < MOST_TRIES; tries++) {
+		op_error_free(err);
+		err = is_alive(how.tid) ? op_counters_open(&unit.counters, tally->plan, &how)
+					: op_fail_as(ESRCH, "there is no task %d", how.tid);
+	}
+	OP_TRY(err);
 	unit.row = row_for(tally, rows, &how);
 	unit.before = op_alloc(tally->plan->events.len, sizeof *unit.before);
+	unit.since = op_alloc(tally->plan->events.len, sizeof *unit.since);
 	OP_PUSH(tally->units, unit);
 	return NULL;
 }
@@ -95,28 +113,46 @@ void tally_enable(const struct tally *tally, bool on)
 		op_counters_enable(&unit->counters, on);
 }
 
+/* Each unit is scaled by its own share. One that never had a turn is taken to be like the rest. */
+static void sum_row(const struct tally *tally, size_t row, size_t event)
+{
+	struct op_count sum = { .state = OP_COUNT_ABSENT };
+	uint64_t covered_ns = 0;
+
+	OP_EACH (unit, tally->units) {
+		struct op_count its = unit->since[event];
+
+		if (unit->row != row || its.state == OP_COUNT_ABSENT)
+			continue;
+		its.value = op_count_scaled(its);
+		op_count_add(&sum, its);
+		covered_ns += its.running_ns ? its.enabled_ns : 0;
+		sum.state = its.state == OP_COUNT_UNREAD || sum.state == OP_COUNT_UNREAD
+				    ? OP_COUNT_UNREAD
+				    : OP_COUNT_SCALED;
+	}
+	sum.value = op_count_scaled(
+		(struct op_count){ sum.value, sum.enabled_ns, covered_ns, OP_COUNT_RAW });
+	tally->rows.at[row].counts[event] = sum;
+}
+
 void tally_read(struct tally *tally)
 {
 	struct op_count now[OP_MOST_COUNTED];
 	size_t events = tally->plan->events.len;
 
-	OP_EACH (row, tally->rows)
-		for (size_t i = 0; i < events; i++)
-			row->counts[i] = (struct op_count){ .enabled_ns = OP_ABSENT };
 	OP_EACH (unit, tally->units) {
-		struct op_count *sums = tally->rows.at[unit->row].counts;
+		bool is_read = op_counters_read(&unit->counters, now);
 
-		if (!op_counters_read(&unit->counters, now))
-			continue;
 		for (size_t i = 0; i < events; i++) {
-			if (now[i].enabled_ns == OP_ABSENT)
-				continue;
-			sums[i].enabled_ns =
-				sums[i].enabled_ns == OP_ABSENT ? 0 : sums[i].enabled_ns;
-			op_count_add(&sums[i], op_count_since(now[i], unit->before[i]));
-			unit->before[i] = now[i];
+			unit->since[i] = is_read ? op_count_since(now[i], unit->before[i])
+						 : (struct op_count){ .state = OP_COUNT_UNREAD };
+			unit->before[i] = is_read ? now[i] : unit->before[i];
 		}
 	}
+	for (size_t row = 0; row < tally->rows.len; row++)
+		for (size_t i = 0; i < events; i++)
+			sum_row(tally, row, i);
 }
 
 void tally_close(struct tally *tally)
@@ -124,6 +160,7 @@ void tally_close(struct tally *tally)
 	OP_EACH (unit, tally->units) {
 		op_counters_close(&unit->counters);
 		free(unit->before);
+		free(unit->since);
 	}
 	OP_EACH (row, tally->rows)
 		free(row->counts);

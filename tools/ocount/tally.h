@@ -7,7 +7,7 @@ struct unit {
 	struct op_counters counters;
 	int tid, cpu;
 	size_t row;
-	struct op_count *before; /* as of the last reading */
+	struct op_count *before, *since; /* as of the last reading, and between the last two */
 };
 
 struct row {
@@ -29,4 +29,5 @@ struct op_error *tally_open(struct tally *tally, const struct op_plan *plan, con
 void tally_enable(const struct tally *tally, bool on);
 void tally_read(struct tally *tally);
 void tally_close(struct tally *tally);
+bool is_alive(int tid);
 void name_core(char id[24], struct op_cpu_place place);

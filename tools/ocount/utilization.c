@@ -43,6 +43,15 @@ struct op_error *utilization_open(struct utilization *utilization, const struct 
 	return NULL;
 }
 
+/* In this interval: another user of the counters may have kept these from their turn. */
+static bool has_counts(const struct utilization *utilization)
+{
+	OP_EACH (row, utilization->tally.rows)
+		if (!row->counts[0].running_ns || !row->counts[1].running_ns)
+			return false;
+	return utilization->tally.rows.len;
+}
+
 static struct shares shares_of(const struct utilization *utilization, size_t index,
 			       struct cpu_times before, struct cpu_times now)
 {
@@ -55,7 +64,7 @@ static struct shares shares_of(const struct utilization *utilization, size_t ind
 				 1 };
 
 	shares.of[0] = shares.of[OP_MODE_USER] + shares.of[OP_MODE_KERNEL];
-	if (utilization->tally.rows.len) {
+	if (has_counts(utilization)) {
 		const struct op_count *counts = utilization->tally.rows.at[index].counts;
 
 		shares.of[0] = OP_MIN(100 * (double)op_count_scaled(counts[1]) /
@@ -72,8 +81,7 @@ static void add_records(const struct utilization *utilization, struct op_count_b
 	record.name = "utilization";
 	record.unit = "%";
 	for (record.mode = 0; record.mode < OP_MODE_BOTH; record.mode++) {
-		record.source =
-			!record.mode && utilization->tally.rows.len ? "counters" : "scheduler";
+		record.source = !record.mode && has_counts(utilization) ? "counters" : "scheduler";
 		record.value = shares.threads
 				       ? (struct op_value){ shares.of[record.mode] /
 								    (double)shares.threads,

@@ -40,10 +40,10 @@ static void wait_for_end(const struct job *job, struct op_live *live, struct op_
 	}
 }
 
-static struct op_error *report_totals(void *unused, struct op_counts *totals)
+static struct op_error *report_totals(void *paused_watch, struct op_counts *totals)
 {
-	(void)unused;
-	if (!totals->samples && !totals->lost)
+	if (!totals->samples && !totals->lost &&
+	    (!paused_watch || op_watch_was_resumed(paused_watch, "operf")))
 		op_say(stderr, "operf: warning: no samples were taken. Nothing ran for long "
 			       "enough; or the work was done by a set-user-ID program, by a child "
 			       "that outlived the command, or by one that --pid's process had "
@@ -106,7 +106,8 @@ static struct op_error *record_watched(const struct job *job, struct op_watch *w
 		op_live_resume(live);
 		wait_for_end(job, live, watch);
 		fputs("\n", stderr);
-		err = op_live_flush(live, OP_FLUSH_LAST, report_totals, NULL);
+		err = op_live_flush(live, OP_FLUSH_LAST, report_totals,
+				    job->starts_paused ? watch : NULL);
 		fputs("Profiling done.\n", stderr);
 	}
 	op_failed(op_live_close(live));

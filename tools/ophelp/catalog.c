@@ -92,14 +92,20 @@ static void add_definitions(struct catalog *catalog, const char *kind,
 		if (!is_of_kind(first->name) ||
 		    first != op_formulas_next(formulas, first->name, &(size_t){ 0 }))
 			continue;
-		const struct op_definition *chosen =
-			catalog->is_pretended ? NULL : op_plan_choose(&catalog->plan, first->name);
-		const struct op_definition *shown = chosen ? chosen : first;
+		struct op_plan *plan = &catalog->plan;
+		char *text = NULL;
 
+		plan->opens_nothing = false;
+		bool works = !catalog->is_pretended && op_plan_choose(plan, first->name, &text);
+
+		plan->opens_nothing = true;
+		if (!works)
+			op_plan_choose(plan, first->name, &text);
 		OP_PUSH(catalog->entries,
 			{ kind, op_strdup(first->name), op_strdup(first->description),
-			  op_strdup(shown->text), .is_derived = shown->formula.len > 1,
-			  .opens = chosen, .is_hardware = true, .least_count = 1 });
+			  text ? text : op_strdup("(this CPU lacks the events)"),
+			  .is_derived = strchr(text ? text : first->text, ' '), .opens = works,
+			  .is_hardware = true, .least_count = 1 });
 	}
 }
 

@@ -19,7 +19,7 @@ static const struct op_tool tool = {
 
 struct flags {
 	int xml, get_type, get_default, check, ignore_count, unit_mask, extra_mask, metrics;
-	char **cpu_type, **search, **call_graph;
+	char **cpu_type, **search, **call_graph, **tables;
 };
 
 static struct op_error *look_up(struct op_event *event)
@@ -148,6 +148,8 @@ static struct op_error *run(const struct flags *flags, const struct op_list *wor
 				 "ask for one in each call");
 	if (flags->cpu_type)
 		OP_TRY(op_native_pretend(op_last_value(flags->cpu_type)));
+	for (char **path = flags->tables; path && *path; path++)
+		OP_TRY(op_formulas_read(&catalog.plan.formulas, *path));
 	catalog_init(&catalog);
 	if (flags->get_type)
 		op_say(stdout, "%s",
@@ -174,6 +176,8 @@ int main(int argc, char **argv)
 		OP_VALUE("search", 's', flags.search, "WORD",
 			 "list what has this in its name or description"),
 		OP_SWITCH("metrics", 'm', flags.metrics, "list the metrics and their formulas"),
+		OP_VALUE("metrics-file", '\0', flags.tables, "FILE",
+			 "with those of your own table"),
 		OP_SWITCH("xml", 'X', flags.xml, "write the list as XML"),
 		OP_VALUE("cpu-type", 'c', flags.cpu_type, "TYPE",
 			 "describe another CPU, such as skx"),
