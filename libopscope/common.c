@@ -1,6 +1,8 @@
 /* Errors, plans and a thread's own counters. */
 #include "libopscope/internal.h"
 
+#include "libutil/clock.h"
+
 #include <errno.h>
 #include <setjmp.h>
 #include <stdio.h>
@@ -43,6 +45,17 @@ void own_lock(pthread_mutex_t *lock)
 {
 	pthread_mutex_lock(lock);
 	current->locks[current->lock_count++] = lock;
+}
+
+bool own_lock_soon(pthread_mutex_t *lock)
+{
+	for (int tries = 0; pthread_mutex_trylock(lock); tries++) {
+		if (tries == 200)
+			return false;
+		op_sleep_ns(OP_MS);
+	}
+	current->locks[current->lock_count++] = lock;
+	return true;
 }
 
 void own_unlock(void)

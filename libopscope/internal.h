@@ -14,8 +14,9 @@
  * and the locks that it took are released.
  */
 int own_call(struct op_error *(*work)(void *context), void *context);
-void own_lock(pthread_mutex_t *lock); /* Only inside such a call, and at most two deep. */
-void own_unlock(void);		      /* The one that was taken last. */
+void own_lock(pthread_mutex_t *lock);	   /* Only inside such a call, and at most two deep. */
+void own_unlock(void);			   /* The one that was taken last. */
+bool own_lock_soon(pthread_mutex_t *lock); /* Gives up after a moment. */
 int own_refuse(int errnum, const char *message);
 /* One at a time, because libpfm4 is not thread-safe. */
 struct op_error *own_make_plan(struct op_plan *plan, const char *events);

@@ -12,7 +12,7 @@ struct reading {
 struct meter {
 	char *events;
 	opscope_set *set;
-	struct reading first, last;
+	struct reading first, before, last;
 };
 
 struct meters {
@@ -88,7 +88,7 @@ static int start_meter(struct meter *meter, int size)
 
 	if (!code && opscope_size(meter->set) != size)
 		code = own_refuse(EINVAL, "a rate is of one event; give no more");
-	meter->first = meter->last = read_clocks();
+	meter->first = meter->before = meter->last = read_clocks();
 	if (code || (code = opscope_start(meter->set))) {
 		opscope_close(meter->set);
 		meter->set = NULL;
@@ -104,8 +104,12 @@ static int advance_meter(struct meter *meter)
 	memcpy(now.counts, meter->last.counts, sizeof now.counts);
 	int code = opscope_accumulate(meter->set, now.counts);
 
-	meter->last = code ? meter->last : now;
-	return code;
+	if (!code) {
+		meter->before = meter->last;
+		meter->last = now;
+	}
+	/* With no turn on a counter since the last call, that call's answer stands. */
+	return code == -EAGAIN && meter->last.real_ns != meter->first.real_ns ? 0 : code;
 }
 
 /* With two events, the rate is the first against the second; with one, against `unit_ns` of CPU
@@ -119,15 +123,10 @@ static int measure(const char *events, int size, double unit_ns, double *real_se
 	if (code)
 		return code;
 	struct meter *meter = search.meter;
-	struct reading last = meter->last;
-	bool is_running = meter->set;
-
-	code = is_running ? advance_meter(meter) : start_meter(meter, size);
+	code = meter->set ? advance_meter(meter) : start_meter(meter, size);
 	if (code)
 		return code;
-	struct reading first = meter->first, now = meter->last;
-
-	last = is_running ? last : now;
+	struct reading first = meter->first, last = meter->before, now = meter->last;
 	double base = size == 2 ? (double)now.counts[1] - (double)last.counts[1]
 				: (double)(now.cpu_ns - last.cpu_ns) / unit_ns;
 

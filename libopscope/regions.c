@@ -20,7 +20,7 @@ static struct {
 	int code, first_pid;
 	pthread_mutex_t lock; /* for the list, and for opening and closing counters */
 	struct thread *threads, **end;
-} state = { .once = PTHREAD_ONCE_INIT, .lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP };
+} state = { .once = PTHREAD_ONCE_INIT, .lock = PTHREAD_MUTEX_INITIALIZER };
 
 static void lock_list(void)
 {
@@ -42,7 +42,7 @@ static void end_thread(void *thread)
 
 static void forget_parent(void)
 {
-	state.lock = (pthread_mutex_t)PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+	state.lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
 	for (struct thread *thread = state.threads; thread; thread = thread->next) {
 		thread->own.forks = own_forks - 1;
 		end_thread(thread);
@@ -52,12 +52,20 @@ static void forget_parent(void)
 	state.end = &state.threads;
 }
 
+__attribute__((constructor)) static void at_start(void)
+{
+	state.first_pid = getpid();
+}
+
 static char *output_path(void)
 {
 	const char *pid = strstr(state.path, "%p");
 
-	return pid ? op_format("%.*s%d%s", (int)(pid - state.path), state.path, getpid(), pid + 2)
-		   : op_strdup(state.path);
+	if (pid)
+		return op_format("%.*s%d%s", (int)(pid - state.path), state.path, getpid(),
+				 pid + 2);
+	return getpid() == state.first_pid ? op_strdup(state.path)
+					   : op_format("%s.%d", state.path, getpid());
 }
 
 static struct op_error *make_plan(void *plan)
@@ -84,7 +92,6 @@ static void set_up(void)
 
 	if (!path || !*path)
 		return;
-	state.first_pid = getpid();
 	state.end = &state.threads;
 	pthread_key_create(&state.key, end_thread);
 	pthread_atfork(lock_list, unlock_list, forget_parent);
@@ -100,7 +107,7 @@ static struct op_error *add_thread(void)
 {
 	struct thread *thread = OP_NEW(struct thread);
 
-	*thread = (struct thread){ PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP, NULL, gettid(),
+	*thread = (struct thread){ PTHREAD_MUTEX_INITIALIZER, NULL, gettid(),
 				   .current = &thread->root };
 	own_lock(&state.lock);
 	struct op_error *err = own_counters_open(&thread->own, &state.plan);
@@ -214,20 +221,18 @@ static struct op_error *write_file(void *unused)
 
 	if (!out)
 		return unused;
-	own_lock(&state.lock);
+	bool is_locked = own_lock_soon(&state.lock);
+
 	write_summary(out, &state.plan, state.threads, *state.problem ? state.problem : NULL);
-	own_unlock();
+	if (is_locked)
+		own_unlock();
 	fclose(out);
 	return NULL;
 }
 
-/*
- * A forked child would overwrite its parent's file, unless each has a name of its own. The locks
- * are recursive because programs do call exit() from a signal handler.
- */
+/* Programs do call exit() from a signal handler, so this may not wait for a lock. */
 __attribute__((destructor)) static void at_exit(void)
 {
-	if (state.path &&
-	    (getpid() == state.first_pid || (state.threads && strstr(state.path, "%p"))))
+	if (state.path && !state.code && (getpid() == state.first_pid || state.threads))
 		own_call(write_file, NULL);
 }

@@ -77,9 +77,11 @@ void write_summary(FILE *out, const struct op_plan *plan, struct thread *threads
 		plan->may_count_kernel ? "true" : "false");
 	for (struct thread *thread = threads; thread; thread = thread->next) {
 		fprintf(out, "%s\n{\"tid\": %d, ", thread == threads ? "" : ",", thread->tid);
-		own_lock(&thread->lock);
+		bool is_locked = own_lock_soon(&thread->lock);
+
 		put_regions(out, plan, &thread->root);
-		own_unlock();
+		if (is_locked)
+			own_unlock();
 		fputc('}', out);
 	}
 	fputs("]}\n", out);

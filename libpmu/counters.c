@@ -70,11 +70,13 @@ static struct op_error *add_counter(struct op_counters *counters, const struct o
 			group = candidate;
 	int fd = group ? open_member(attr, how, group) : -1;
 
+	if (fd >= 0 && is_core && how->is_for_self &&
+	    !op_fits_beside_watchdog(group->members.at->fd, cpu, group->pmu)) {
+		op_close_at(&fd);
+		errno = EINVAL;
+	}
 	if (fd < 0 && group && event->group)
 		return explain(event, how, true);
-	if (fd >= 0 && is_core && !event->group &&
-	    !op_fits_beside_watchdog(group->members.at->fd, group->pmu))
-		op_close_at(&fd);
 	if (fd < 0) {
 		fd = open_member(attr, how, &fresh);
 		if (fd < 0)

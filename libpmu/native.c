@@ -111,6 +111,29 @@ void op_native_cpu_types(struct op_list *names)
 			op_list_add(names, pmu.name);
 }
 
+/* OProfile writes ivybridge, core_2 and family10 for Ivy Bridge, Core 2 and Fam10h. */
+static char *squeezed(const char *name)
+{
+	char *text = op_strdup(name), *to = text;
+
+	for (; *name; name++) {
+		if (isalnum((unsigned char)*name))
+			*to++ = *name;
+		name += strncasecmp(name, "mily", 4) ? 0 : 3;
+	}
+	*to = '\0';
+	return text;
+}
+
+static bool describes(const pfm_pmu_info_t *pmu, const char *word)
+{
+	OP_AUTO_FREE char *both = op_format("%s %s", pmu->desc, pmu->name);
+	OP_AUTO_FREE char *text = squeezed(both);
+	OP_AUTO_FREE char *wanted = squeezed(strcasecmp(word, "core_2") ? word : "Intel Core");
+
+	return strlen(wanted) > 3 && strcasestr(text, wanted) && !strcasestr(text, "deprecated");
+}
+
 struct op_error *op_native_pretend(const char *cpu_type)
 {
 	OP_AUTO_LIST struct op_list names = { 0 };
@@ -120,9 +143,7 @@ struct op_error *op_native_pretend(const char *cpu_type)
 	op_native_cpu_types(&names);
 	for (pfm_pmu_t id = PFM_PMU_NONE; id < PFM_PMU_MAX; id++) {
 		if (is_core(id, &pmu) &&
-		    (!strcasecmp(pmu.name, word) ||
-		     (!found && strlen(word) > 3 &&
-		      (strcasestr(pmu.desc, word) || strcasestr(pmu.name, word))))) {
+		    (!strcasecmp(pmu.name, word) || (!found && describes(&pmu, word)))) {
 			found = pmu.name;
 			pretended = id;
 		}

@@ -134,7 +134,7 @@ const char *op_precise_mechanism(void)
 }
 
 /* The kernel's own check of a group does not know of the counter that the watchdog holds. */
-bool op_fits_beside_watchdog(int leader_fd, uint32_t pmu)
+bool op_fits_beside_watchdog(int leader_fd, int cpu, uint32_t pmu)
 {
 	struct perf_event_attr cycles = { .type = PERF_TYPE_HARDWARE,
 					  .config = (uint64_t)pmu << PMU_TYPE_SHIFT,
@@ -143,7 +143,7 @@ bool op_fits_beside_watchdog(int leader_fd, uint32_t pmu)
 
 	if (!op_kernel_setting("nmi_watchdog", 0))
 		return true;
-	OP_AUTO_CLOSE int fd = op_perf_event_open_in(&cycles, 0, -1, leader_fd);
+	OP_AUTO_CLOSE int fd = op_perf_event_open_in(&cycles, 0, cpu, leader_fd);
 
 	return fd >= 0;
 }
@@ -161,7 +161,7 @@ static unsigned largest_group_of(uint64_t config)
 	while (count < MOST_COUNTERS &&
 	       (fds[count] = op_perf_event_open_in(&attr, 0, -1, count ? fds[0] : -1)) >= 0) {
 		count++;
-		fitting += op_fits_beside_watchdog(fds[0], 0);
+		fitting += op_fits_beside_watchdog(fds[0], -1, 0);
 	}
 	for (unsigned i = count; i--;)
 		close(fds[i]);

@@ -45,6 +45,6 @@ bool op_aim_at_cpu(const struct op_topology *topology, struct perf_event_attr *a
 /* "PEBS" or "IBS", or NULL. Other PMUs accept a request for precision, and ignore it. */
 const char *op_precise_mechanism(void);
 /* For a group on the calling thread. `pmu` is a hybrid CPU's type of core, or 0. */
-bool op_fits_beside_watchdog(int leader_fd, uint32_t pmu);
+bool op_fits_beside_watchdog(int leader_fd, int cpu, uint32_t pmu);
 /* How many hardware events can be counted at once, besides those on fixed counters. */
 unsigned op_count_counters(void);

@@ -62,6 +62,17 @@ static int rank_of(enum op_step_kind kind)
 								    : 3;
 }
 
+static char *operand_of(const struct op_plan *plan, const struct op_event *event)
+{
+	OP_AUTO_FREE char *label = op_readout_label(
+		event->name, event->unit_mask,
+		event->attr.exclude_user			       ? OP_MODE_KERNEL
+		: event->attr.exclude_kernel && plan->may_count_kernel ? OP_MODE_USER
+								       : OP_MODE_BOTH);
+
+	return op_format(strchr(label, '/') ? "[%s]" : "%s", label);
+}
+
 /* Of the part that ends before `*end`, which moves to its start. */
 static char *text_before(const struct op_plan *plan, const struct op_step **end, int least_rank)
 {
@@ -69,9 +80,9 @@ static char *text_before(const struct op_plan *plan, const struct op_step **end,
 	int rank = rank_of(step->kind);
 
 	if (step->kind == OP_STEP_EVENT)
-		return op_strdup(plan->events.at[step->index].name);
+		return operand_of(plan, &plan->events.at[step->index]);
 	if (rank == 3)
-		return step->kind == OP_STEP_NUMBER ? op_format("%g", step->number)
+		return step->kind == OP_STEP_NUMBER ? op_format("%.15g", step->number)
 						    : op_strdup("seconds");
 	OP_AUTO_FREE char *right = text_before(
 		plan, end, rank + (step->kind == OP_STEP_SUBTRACT || step->kind == OP_STEP_DIVIDE));

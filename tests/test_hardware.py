@@ -282,4 +282,6 @@ def test_ophelp_describes_another_cpu():
                                     ("zen2", "Zen2", "RETIRED_SSE_AVX_FLOPS:", "UOPS_ISSUED:")):
         text = run("ophelp", "-c", name).out
         assert title in text.split("\n")[0] and own in text and other not in text and "_dp_to" not in text
+    for name, title in (("i386/ivybridge", "Ivy Bridge"), ("x86-64/family10", "Fam10h")):
+        assert title in run("ophelp", "-rc", name).out
     refused(run("ophelp", "-c", "nonsense", status=1), "nonsense")

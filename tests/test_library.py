@@ -104,6 +104,7 @@ def test_with_a_wrong_event_regions_are_only_timed(library_user, work):
 def test_a_region_that_never_ends_says_so(library_user, work):
     run(library_user, "unended", env={"OPSCOPE_EVENTS": "faults,faults", "OPSCOPE_OUTPUT": "out.json"})
     assert '"is_open": true, "calls": 0, "real_ns": 0, "counts": {"faults": null}' in (work / "out.json").read_text()
+    assert ['"child"' in path.read_text() for path in sorted(work.glob("out.json*"))] == [False, True]
 
 
 def test_a_cancelled_thread_holds_no_lock(library_user):

@@ -148,6 +148,7 @@ def test_a_wrong_line_is_reported_by_number(work, line):
     (work / "mine").write_text(f"# first\nb = 1\n{line}\n")
     refused(run("ocount", "--metrics-file=mine", "--metrics", "touch", "ran", status=1), "mine: line 3")
     assert not (work / "ran").exists()
+    refused(run("ophelp", "--metrics-file=mine", "--metrics", status=1), "mine: line 3")
 
 
 @pytest.mark.parametrize("words, phrase", [

@@ -167,6 +167,9 @@ int main(int argc, char **argv)
 	} else if (!strcmp(argv[1], "cancel")) {
 		cancel_while_reading();
 	} else if (!strcmp(argv[1], "unended")) {
+		if (!fork())
+			exit(opscope_region_begin("child"));
+		MUST(wait(NULL) > 0);
 		MUST(!opscope_region_begin("open"));
 	} else if (!strcmp(argv[1], "churn")) {
 		for (time_t end = time(NULL) + (getenv("FOR_EVER") ? 100 : 3); time(NULL) < end;)

@@ -114,26 +114,31 @@ void tally_enable(const struct tally *tally, bool on)
 }
 
 /* Each unit is scaled by its own share. One that never had a turn is taken to be like the rest. */
-static void sum_row(const struct tally *tally, size_t row, size_t event)
+static void sum_rows(const struct tally *tally, size_t event)
 {
-	struct op_count sum = { .state = OP_COUNT_ABSENT };
-	uint64_t covered_ns = 0;
+	OP_AUTO_FREE uint64_t *covered_ns = op_alloc(tally->rows.len, sizeof *covered_ns);
 
+	OP_EACH (row, tally->rows)
+		row->counts[event] = (struct op_count){ .state = OP_COUNT_ABSENT };
 	OP_EACH (unit, tally->units) {
-		struct op_count its = unit->since[event];
+		struct op_count its = unit->since[event],
+				*sum = &tally->rows.at[unit->row].counts[event];
 
-		if (unit->row != row || its.state == OP_COUNT_ABSENT)
+		if (its.state == OP_COUNT_ABSENT)
 			continue;
 		its.value = op_count_scaled(its);
-		op_count_add(&sum, its);
-		covered_ns += its.running_ns ? its.enabled_ns : 0;
-		sum.state = its.state == OP_COUNT_UNREAD || sum.state == OP_COUNT_UNREAD
-				    ? OP_COUNT_UNREAD
-				    : OP_COUNT_SCALED;
+		op_count_add(sum, its);
+		covered_ns[unit->row] += its.running_ns ? its.enabled_ns : 0;
+		if (sum->state != OP_COUNT_UNREAD)
+			sum->state =
+				its.state == OP_COUNT_UNREAD ? OP_COUNT_UNREAD : OP_COUNT_SCALED;
 	}
-	sum.value = op_count_scaled(
-		(struct op_count){ sum.value, sum.enabled_ns, covered_ns, OP_COUNT_RAW });
-	tally->rows.at[row].counts[event] = sum;
+	for (size_t row = 0; row < tally->rows.len; row++) {
+		struct op_count *sum = &tally->rows.at[row].counts[event];
+
+		sum->value = op_count_scaled((struct op_count){ sum->value, sum->enabled_ns,
+								covered_ns[row], OP_COUNT_RAW });
+	}
 }
 
 void tally_read(struct tally *tally)
@@ -150,9 +155,8 @@ void tally_read(struct tally *tally)
 			unit->before[i] = is_read ? now[i] : unit->before[i];
 		}
 	}
-	for (size_t row = 0; row < tally->rows.len; row++)
-		for (size_t i = 0; i < events; i++)
-			sum_row(tally, row, i);
+	for (size_t i = 0; i < events; i++)
+		sum_rows(tally, i);
 }
 
 void tally_close(struct tally *tally)

@@ -103,7 +103,11 @@ static void add_definitions(struct catalog *catalog, const char *kind,
 			op_plan_choose(plan, first->name, &text);
 		OP_PUSH(catalog->entries,
 			{ kind, op_strdup(first->name), op_strdup(first->description),
-			  text ? text : op_strdup("(this CPU lacks the events)"),
+			  text ? text
+			       : op_strdup(first->origin ? first->text
+					   : catalog->is_pretended
+						   ? "(libpfm4's table lacks the events)"
+						   : "(this CPU lacks the events)"),
 			  .is_derived = strchr(text ? text : first->text, ' '), .opens = works,
 			  .is_hardware = true, .least_count = 1 });
 	}

@@ -95,6 +95,11 @@ static struct op_error *list(struct catalog *catalog, const struct flags *flags,
 	if (!catalog->entries.len)
 		return op_remedy(op_fail("no event has '%s' in its name or description", word),
 				 "try a shorter word; ophelp alone lists them all");
+	OP_EACH (own, catalog->plan.formulas.definitions)
+		if (own->origin && op_is_metric(own->name))
+			OP_TRY(op_plan_add_metrics(&catalog->plan, own->name));
+	OP_EACH (doubt, catalog->plan.formulas.doubts)
+		op_say(stderr, "ophelp: warning: %s", *doubt);
 	if (flags->xml)
 		list_as_xml(catalog);
 	else
