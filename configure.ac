@@ -17,6 +17,8 @@ AC_SUBST([WERROR])
 AC_ARG_WITH([debuginfod],
   [AS_HELP_STRING([--without-debuginfod], [never fetch debug information from a server])])
 
+AC_ARG_WITH([bpf], [AS_HELP_STRING([--without-bpf], [build no BPF programs])])
+
 missing= debian= fedora=
 dnl OP_LACKS(WHAT, DEBIAN-PACKAGE, FEDORA-PACKAGE): all are reported together at the end.
 AC_DEFUN([OP_LACKS], [missing="$missing $1" debian="$debian $2" fedora="$fedora $3"])
@@ -42,6 +44,8 @@ OP_NEEDS([xml2], [xmlNewTextWriter], [libxml/xmlwriter.h], [libxml2-dev], [libxm
 OP_NEEDS([elf], [elf_begin], [gelf.h], [libelf-dev], [elfutils-libelf-devel])
 OP_NEEDS([dw], [dwarf_begin_elf], [elfutils/libdw.h], [libdw-dev], [elfutils-devel])
 OP_NEEDS([pfm], [pfm_initialize], [perfmon/pfmlib.h], [libpfm4-dev], [libpfm-devel])
+OP_NEEDS([traceevent], [tep_set_loglevel], [traceevent/event-parse.h], [libtraceevent-dev],
+  [libtraceevent-devel])
 OP_NEEDS([zstd], [ZSTD_compress], [zstd.h], [libzstd-dev], [libzstd-devel])
 OP_NEEDS([lzma], [lzma_code], [lzma.h], [liblzma-dev], [xz-devel])
 OP_NEEDS([z], [crc32], [zlib.h], [zlib1g-dev], [zlib-devel])
@@ -62,6 +66,18 @@ AC_CHECK_DECL([dis_style_text],
 
 debuginfod="no (Debian: libdebuginfod-dev, Fedora: elfutils-debuginfod-client-devel)"
 AS_IF([test "$with_debuginfod" != no], [AC_CHECK_HEADERS([elfutils/debuginfod.h], [debuginfod=yes])])
+dnl Without them, optrace names no files, and an off-CPU profile copies every stack.
+bpf="no (Debian: clang libbpf-dev, Fedora: clang libbpf-devel)"
+AC_CHECK_PROGS([CLANG], [clang], [false])
+BPF_FLAGS="-target bpf -idirafter /usr/include/`$CLANG -print-multiarch 2>/dev/null || gcc -print-multiarch`"
+AC_SUBST([BPF_FLAGS])
+AS_IF([test "$with_bpf" != no &&
+  printf '%s\n' '#include <linux/bpf.h>' '#include <bpf/bpf_helpers.h>' '#include <bpf/bpf_core_read.h>' \
+    '#if defined barrier_var && defined bpf_core_field_offset' '#else' '#error' '#endif' |
+    $CLANG $BPF_FLAGS -xc -c - -o /dev/null 2>/dev/null],
+  [AC_CHECK_LIB([bpf], [bpf_object__open_mem], [bpf=yes LIBS="-lbpf $LIBS" BPF_PROGRAMS="waits files"
+    AC_DEFINE([HAVE_BPF], [1], [Define if the BPF programs are built.])])])
+AC_SUBST([BPF_PROGRAMS])
 cmocka="no (Debian: libcmocka-dev, Fedora: libcmocka-devel)"
 AC_CHECK_LIB([cmocka], [_cmocka_run_group_tests], [cmocka=yes])
 
@@ -71,4 +87,5 @@ AC_OUTPUT
 AS_ECHO(["
 opscope $PACKAGE_VERSION will be installed in $prefix
   debuginfod:             $debuginfod
+  BPF programs:           $bpf
   cmocka, for make check: $cmocka"])

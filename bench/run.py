@@ -10,9 +10,11 @@ import history
 import names
 import reports
 import stacks
+import tracing
 
 GROUPS = {"flat": flat.run, "names": names.run, "stacks": stacks.run, "reports": reports.run,
-          "history": history.run, "service": history.run_service, "counting": counting.run}
+          "history": history.run, "service": history.run_service, "counting": counting.run,
+          "tracing": tracing.run}
 
 
 def main() -> None:

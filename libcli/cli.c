@@ -1,6 +1,7 @@
 #include "libcli/cli.h"
 
 #include "libdb/session.h"
+#include "libutil/file.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -275,6 +276,21 @@ struct op_error *op_cli_number(const char *flag, const char *value, uint64_t lea
 		return NULL;
 	return op_remedy(op_fail("--%s does not take '%s'", flag, value),
 			 "give a whole number from %" PRIu64 " to %" PRIu64, least, most);
+}
+
+struct op_error *op_cli_process(const char *value, int *pid)
+{
+	uint64_t id;
+
+	OP_TRY(op_cli_number("pid", value, 1, INT32_MAX, &id));
+	OP_AUTO_FREE char *status = op_read_text("/proc/%" PRIu64 "/status", id);
+	const char *leader = status ? strstr(status, "\nTgid:") : NULL;
+
+	if (!leader)
+		return op_remedy(op_fail("there is no process %" PRIu64, id),
+				 "give the ID of a running process");
+	*pid = (int)strtol(leader + strlen("\nTgid:"), NULL, 10);
+	return NULL;
 }
 
 struct op_error *op_cli_session_dir(const struct op_place_args *args, const char **dir)

@@ -58,6 +58,8 @@ struct op_error *op_cli_choose(const char *flag, const char *value, const char *
 			       unsigned *chosen);
 struct op_error *op_cli_number(const char *flag, const char *value, uint64_t least, uint64_t most,
 			       uint64_t *number);
+/* For --pid: the running process that has this ID, or a thread with it. */
+struct op_error *op_cli_process(const char *value, int *pid);
 struct op_error *op_cli_conflict(const char *flag, const char *other);
 
 /* The flags --session-dir and --history. */

@@ -155,6 +155,8 @@ static struct op_error *set_up_stacks(struct op_setup *setup, const struct op_se
 
 	if (!says_none(settings->values[OP_SET_CALLGRAPH]))
 		OP_TRY(number_of(settings, OP_SET_CALLGRAPH, 0, OP_MOST_DEPTH, &depth));
+	if (!depth && header->separate & OP_SEPARATE_WAITS)
+		depth = OP_USUAL_DEPTH;
 	OP_TRY(op_cli_choose("unwind", method ? method : "dwarf", methods, &by_frame_pointer));
 	if (size_text && (!op_parse_size(size_text, &size) || size < LEAST_STACK_SIZE ||
 			  size > OP_MOST_STACK_SIZE))
@@ -239,6 +241,8 @@ static struct op_error *set_up_events(struct op_setup *setup, const struct op_se
 	OP_TRY(op_separate_parse(settings->values[OP_SET_SEPARATE], &setup->chosen_separate));
 	header->separate = setup->chosen_separate | (use.with_data ? OP_SEPARATE_DATA : 0);
 	OP_EACH (event, setup->events)
+		header->separate |= event->is_off_cpu ? OP_SEPARATE_WAITS : 0;
+	OP_EACH (event, setup->events)
 		if (event->forces_separation)
 			header->separate |=
 				OP_SEPARATE_LIB | OP_SEPARATE_CPU |
@@ -260,7 +264,6 @@ struct op_error *op_setup_init(struct op_setup *setup, const struct op_settings 
 	OP_TRY(op_setup_readers(settings, &setup->readers));
 	OP_TRY(op_setup_limits(settings, &setup->limits));
 	OP_TRY(parse_window(values[OP_SET_WINDOW], &setup->recording.window_ns));
-	OP_TRY(set_up_stacks(setup, settings));
 	OP_TRY(number_of(settings, OP_SET_BUFFER_SIZE, 0, MOST_BUFFER_SAMPLES,
 			 &setup->queue_samples));
 	OP_TRY(number_of(settings, OP_SET_CPU_BUFFER_SIZE, 0, MOST_BUFFER_SAMPLES,
@@ -274,7 +277,20 @@ struct op_error *op_setup_init(struct op_setup *setup, const struct op_settings 
 					  setup->recording.kernel_range));
 	if (values[OP_SET_IMAGE] && strcasecmp(values[OP_SET_IMAGE], "all") != 0)
 		op_list_split(&setup->only_images, values[OP_SET_IMAGE], ',');
-	return set_up_events(setup, settings, pid);
+	OP_TRY(set_up_events(setup, settings, pid));
+	return set_up_stacks(setup, settings);
+}
+
+struct op_error *op_setup_init_for_probes(struct op_setup *setup, bool with_stacks,
+					  const char *stack_size, int pid)
+{
+	struct op_settings settings = { 0 };
+
+	*setup = (struct op_setup){ .sampling = { .events = &setup->events, .pid = pid } };
+	op_machine_describe(&setup->recording.header.machine);
+	settings.values[OP_SET_CALLGRAPH] = with_stacks ? "64" : NULL;
+	settings.values[OP_SET_STACK_SIZE] = stack_size ? (char *)stack_size : "8K";
+	return set_up_stacks(setup, &settings);
 }
 
 static struct op_error *check_alone(const struct op_settings *settings, enum op_setting setting)

@@ -21,6 +21,9 @@ struct op_setup {
 
 /* Checks every setting against this machine. `pid` is -1 for all of it. */
 struct op_error *op_setup_init(struct op_setup *setup, const struct op_settings *settings, int pid);
+/* With no events. The caller adds the probes. `stack_size` is as typed, or NULL. */
+struct op_error *op_setup_init_for_probes(struct op_setup *setup, bool with_stacks,
+					  const char *stack_size, int pid);
 void op_setup_deinit(struct op_setup *setup);
 /* Notes the options that an event forces, what is really sampled, and a costly rate. */
 void op_setup_explain(const struct op_setup *setup, const struct op_notes *notes);

@@ -18,6 +18,7 @@ enum op_block_type {
 	OP_BLOCK_OUTLINE,
 	OP_BLOCK_KEPT,
 	OP_BLOCK_JIT_PIECE,
+	OP_BLOCK_TRACE,
 };
 
 /* Keeps zstd's state from one block to the next. Zeroed is ready. */

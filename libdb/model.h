@@ -18,6 +18,7 @@ enum op_separate {
 	OP_SEPARATE_CPU = 8,
 	OP_SEPARATE_CPU_FORCED = 16, /* an event asked for OP_SEPARATE_CPU, and the user did not */
 	OP_SEPARATE_DATA = 32,	     /* by data address: see OP_IMAGE_ACCESS */
+	OP_SEPARATE_WAITS = 64,	     /* by why a thread was off its CPU: see OP_IMAGE_WAIT */
 };
 
 struct op_event_info {
@@ -29,6 +30,12 @@ struct op_event_info {
 	bool kernel, user;
 	uint8_t precise; /* the kernel's precise_ip */
 };
+
+/* Its samples are microseconds, and not independent draws. */
+static inline bool op_is_off_cpu(const struct op_event_info *event)
+{
+	return !strcmp(event->name, OP_OFF_CPU);
+}
 
 /* How coarse a segment has been made, to fit the limit on size. The numbers are stored. */
 enum op_grain {
@@ -73,7 +80,11 @@ enum op_image_kind {
 	 * as far from the code as the data was, so it may lie beyond the end of the file.
 	 */
 	OP_IMAGE_ACCESS,
+	OP_IMAGE_WAIT, /* the leaf of every off-CPU stack: an enum op_wait */
 };
+
+enum op_wait { OP_WAIT_ASLEEP, OP_WAIT_FOR_CPU };
+#define OP_WAIT_PATH "[off-cpu]"
 
 /* Where data was found. The numbers are stored. */
 enum op_source_level {
@@ -109,10 +120,11 @@ enum op_source_level {
 enum op_cut {
 	OP_CUT_STACK_SIZE = 1, /* the copy of the stack ended */
 	OP_CUT_DEPTH,
-	OP_CUT_NO_RULE,	 /* neither unwind information nor a frame pointer led on */
-	OP_CUT_OVERLOAD, /* the copy was shortened to keep up */
-	OP_CUT_NO_STACK, /* the rest is on another stack, or the kernel could not copy it */
-	OP_CUT_AGED,	 /* the callers were dropped later, to make room */
+	OP_CUT_NO_RULE,	  /* neither unwind information nor a frame pointer led on */
+	OP_CUT_OVERLOAD,  /* the copy was shortened to keep up */
+	OP_CUT_NO_STACK,  /* the rest is on another stack, or the kernel could not copy it */
+	OP_CUT_AGED,	  /* the callers were dropped later, to make room */
+	OP_CUT_NOT_TAKEN, /* a wait with no copy of its stack */
 	OP_CUT_COUNT,
 };
 

@@ -95,6 +95,8 @@ struct op_error *op_segment_read(int set_dir, const char *set_path,
 			note_damage(reading, path, entry->name, entry->samples - found,
 				    !loaded.rows.at[i].len);
 	}
+	if (!op_segment_visit_trace(file, reading))
+		note_damage(reading, path, OP_TABLES_FILE, 0, false);
 	if (reading->segment_end)
 		reading->segment_end(reading->context, &file->segment);
 	return NULL;
@@ -153,6 +155,7 @@ static void read_journal(struct op_segment_file *journal, const char *set_path,
 		found = op_segment_visit_rows(journal, op_buffer_cursor(&journal->bytes), true,
 					      reading);
 		expected = samples_in_windows(&journal->segment);
+		journal->damaged += !op_segment_visit_trace(journal, reading);
 		if (reading->segment_end)
 			reading->segment_end(reading->context, &journal->segment);
 	}

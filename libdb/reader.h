@@ -6,6 +6,7 @@
 #pragma once
 
 #include "libdb/outline.h"
+#include "libdb/trace.h"
 
 struct op_reading {
 	/* Comes before the segment's rows, and may refuse them. The segment is borrowed. */
@@ -20,6 +21,9 @@ struct op_reading {
 	struct op_list *damage; /* gets a line for each damaged file */
 	/* Unless it is NULL, a sealed segment that this refuses is not read at all. */
 	bool (*wants)(void *context, const struct op_outline *outline);
+	/* Likewise. An event's nodes are in range if `with_stacks` is set. */
+	void (*event)(void *context, const struct op_segment *segment,
+		      struct op_trace_event *event);
 };
 
 /*

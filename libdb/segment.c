@@ -95,12 +95,18 @@ struct op_error *op_segment_file_decode(struct op_segment_file *file, struct op_
 						 "reads up to format %u",
 						 block.version, OP_FORMAT_VERSION),
 					 "use a newer opscope");
-		if (block.type != OP_BLOCK_ROWS && (block.type != OP_BLOCK_NODES || with_stacks) &&
-		    !is_spare_of(&block, &before))
+		/* Even a flat report needs to know where a thread slept. */
+		with_stacks |=
+			file->has_header && file->segment.header.separate & OP_SEPARATE_WAITS;
+		if (block.type == OP_BLOCK_WINDOW)
+			file->committed = file->bytes.len - walk.in.left;
+		if (block.type != OP_BLOCK_ROWS && block.type != OP_BLOCK_TRACE &&
+		    (block.type != OP_BLOCK_NODES || with_stacks) && !is_spare_of(&block, &before))
 			file->damaged += !take_block(file, &block, strings);
 	}
 	file->damaged += walk.damaged;
 	file->torn = walk.torn;
+	file->has_nodes = with_stacks;
 	if (with_stacks) /* it stands for callers whose block was lost */
 		OP_PUSH(file->segment.tables.nodes, { .image = UINT32_MAX });
 	return NULL;
@@ -145,7 +151,7 @@ static void visit_group(void *context, const struct op_group *group, struct op_r
 		return;
 	for (size_t i = 0; i < group->row_count; i++) {
 		visit->samples += rows[i].samples;
-		if (visit->reading->with_stacks)
+		if (visit->file->has_nodes)
 			rows[i].caller = OP_MIN(rows[i].caller, lost_node);
 	}
 	visit->reading->group(visit->reading->context, segment, group);
@@ -162,4 +168,28 @@ uint64_t op_segment_visit_rows(struct op_segment_file *file, struct op_cursor by
 		if (block.type == OP_BLOCK_ROWS && block.version <= OP_FORMAT_VERSION)
 			op_take_rows(op_block_payload(&file->codec, &block), visit_group, &visit);
 	return visit.samples;
+}
+
+static void visit_event(void *context, struct op_trace_event *event)
+{
+	const struct visit *visit = context;
+	const struct op_segment *segment = &visit->file->segment;
+
+	event->stack = OP_MIN(event->stack, segment->tables.nodes.len);
+	event->place = OP_MIN(event->place, segment->tables.nodes.len);
+	visit->reading->event(visit->reading->context, segment, event);
+}
+
+bool op_segment_visit_trace(struct op_segment_file *file, const struct op_reading *reading)
+{
+	struct visit visit = { file, reading, false, 0 };
+	struct op_block_walk walk = { .in = op_cursor_over(file->bytes.at, file->committed) };
+	struct op_block block;
+	bool is_whole = true;
+
+	while (reading->event && op_block_next(&walk, &block))
+		if (block.type == OP_BLOCK_TRACE)
+			is_whole &= op_trace_take(op_block_payload(&file->codec, &block),
+						  visit_event, &visit);
+	return is_whole;
 }

@@ -22,7 +22,8 @@ struct op_segment_file {
 	struct op_codec codec;
 	struct op_segment segment;
 	OP_VEC(struct op_sample_file) files;
-	bool has_header, has_file_list, torn;
+	size_t committed; /* the bytes up to the end of its last window */
+	bool has_header, has_file_list, has_nodes, torn;
 	unsigned damaged;
 };
 
@@ -37,6 +38,9 @@ void op_segment_file_deinit(struct op_segment_file *file);
  */
 uint64_t op_segment_visit_rows(struct op_segment_file *file, struct op_cursor bytes,
 			       bool is_journal, const struct op_reading *reading);
+
+/* False if a block of events was damaged. */
+bool op_segment_visit_trace(struct op_segment_file *file, const struct op_reading *reading);
 
 /* A file that is missing, too large or on a failing disk reads as empty. The last sets the flag, if
  * any. */

@@ -12,6 +12,7 @@
 #define OP_HISTORY_SESSION_DIR "/var/lib/opscope-history" /* the service's */
 #define OP_SERVICE_CONFIG "/etc/opscope.conf"
 #define OP_LOCAL_SESSION_DIR "opscope_data"
+#define OP_TRACE_SESSION_DIR "opscope_trace"
 #define OP_CURRENT "current"
 #define OP_PREVIOUS "previous"
 #define OP_LOG_FILE "log"

@@ -88,7 +88,7 @@ static struct op_error *check_set(const struct op_session *session, const char *
 	struct op_error *err = op_samples_read(
 		dir, path,
 		&(struct op_reading){ see_segment, see_group, &check, true, &strings, NULL,
-				      &verdict->damage, see_outline });
+				      &verdict->damage, see_outline, NULL });
 
 	op_strings_deinit(&check.missing);
 	return err;

@@ -112,6 +112,7 @@ static struct op_error *write_window(struct op_writer *writer, struct op_commit 
 		op_columns_add(&columns, group);
 	}
 	op_put_rows_block(&writer->codec, &bytes, &columns);
+	op_put(&bytes, commit->trace.at, commit->trace.len);
 	/* A failed write uses up its number too, in case its rows cannot be taken back. */
 	commit->window.first_sequence = commit->window.last_sequence = writer->next_sequence++;
 	op_put_window_block(&writer->codec, &bytes, &commit->window, writer->header.event_count);
@@ -120,7 +121,8 @@ static struct op_error *write_window(struct op_writer *writer, struct op_commit 
 
 	/* An idle machine's empty windows are not worth waking the disk for. */
 	if (cut_remains(writer) && op_write_all(writer->journal, bytes.at, bytes.len) &&
-	    ((!commit->groups.len && !commit->window.mark) || !fdatasync(writer->journal))) {
+	    ((!commit->groups.len && !commit->trace.len && !commit->window.mark) ||
+	     !fdatasync(writer->journal))) {
 		writer->journal_size += bytes.len;
 		op_keeper_count(writer->session->keeper, bytes.len);
 		writer->unwritten.len = 0;

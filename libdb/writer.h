@@ -14,6 +14,7 @@ struct op_commit {
 	struct op_window window; /* the writer numbers it */
 	struct op_tables fresh;
 	OP_VEC(struct op_group) groups;
+	struct op_buffer trace; /* whole blocks */
 };
 
 /*

@@ -40,7 +40,8 @@ static void put_heading(const struct summary *summary, const char *indent)
 		put_label(summary, column);
 	fprintf(out, "\n%s", indent);
 	for (size_t i = 0; i < summary->columns.len; i++)
-		fputs("  samples|      %|", out);
+		fprintf(out, "%9s|      %%|",
+			op_samples_title(summary->report->profile, summary->columns.at[i].event));
 	fprintf(out, "\n%s", indent);
 	for (size_t i = 0; i < summary->columns.len; i++)
 		fputs("------------------", out);

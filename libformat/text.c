@@ -94,6 +94,13 @@ void op_put_header(FILE *out, const char *prefix, const struct op_profile *profi
 			op_put_owned_line(out, prefix, describe_column(profile, column));
 }
 
+const char *op_samples_title(const struct op_profile *profile, uint32_t event)
+{
+	return event < profile->events.len && op_is_off_cpu(&profile->events.at[event].info)
+		       ? "usec"
+		       : "samples";
+}
+
 void op_line_field(struct op_text_line *line, size_t width, const char *text)
 {
 	OP_RESERVE(line->text, line->text.len + line->padding + 1);
@@ -164,7 +171,8 @@ void op_put_symbol_heading(struct op_symbol_layout *layout)
 	if (report->addresses)
 		op_line_field(line, 9, "vma");
 	for (size_t i = 0; i < layout->columns->len; i++) {
-		op_line_field(line, 9, "samples");
+		op_line_field(line, 9,
+			      op_samples_title(report->profile, layout->columns->at[i].event));
 		if (report->accumulated)
 			op_line_field(line, 14, "cum. samples");
 		op_line_field(line, 9, "%");

@@ -16,6 +16,9 @@ void op_put_owned_line(FILE *out, const char *prefix, char *owned);
 void op_put_header(FILE *out, const char *prefix, const struct op_profile *profile,
 		   const struct op_columns *columns);
 
+/* What the numbers of an event's column are. */
+const char *op_samples_title(const struct op_profile *profile, uint32_t event);
+
 /* A line of fields. Each is padded to its width, and one that overflows shifts the rest. */
 struct op_text_line {
 	struct op_buffer text;

@@ -174,6 +174,22 @@ struct op_symbol op_image_variable(struct op_image *image, uint64_t offset, bool
 	return op_variables_find(&image->variables, offset, is_inside);
 }
 
+uint64_t op_image_data_address(const struct op_image *image, uint64_t offset)
+{
+	return offset + image->variables.bias;
+}
+
+void op_image_each_function(struct op_image *image, op_function_visitor *visit, void *context)
+{
+	open_files(image);
+	if (!image->code)
+		return;
+	symbols_of(image);
+	op_elf_each_function(image->code, visit, context);
+	if (image->symbol_file)
+		op_elf_each_function(image->symbol_file, visit, context);
+}
+
 uint64_t op_image_address(struct op_image *image, struct op_place place)
 {
 	uint64_t elf_vaddr;

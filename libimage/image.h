@@ -62,6 +62,11 @@ uint64_t op_image_address(struct op_image *image, struct op_place place);
  * `*is_inside` is false if the file is known not to load anything there.
  */
 struct op_symbol op_image_variable(struct op_image *image, uint64_t offset, bool *is_inside);
+uint64_t op_image_data_address(const struct op_image *image, uint64_t offset); /* After that. */
+/* Visits every symbol of a function, aliases too. An indirect one's code only chooses another. */
+typedef void op_function_visitor(void *context, const char *name, uint64_t elf_vaddr,
+				 bool is_indirect);
+void op_image_each_function(struct op_image *image, op_function_visitor *visit, void *context);
 /* Why there is no file to read, or NULL. */
 const char *op_image_problem(struct op_image *image);
 

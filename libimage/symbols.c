@@ -51,6 +51,25 @@ bool op_elf_symbol_value(const struct op_elf_file *file, const char *name, uint6
 	return false;
 }
 
+void op_elf_each_function(const struct op_elf_file *file, op_function_visitor *visit, void *context)
+{
+	for (struct op_section section = { 0 }; op_elf_next_section(file, &section);) {
+		struct table table =
+			is_table(&section) ? table_of(file, &section) : (struct table){ 0 };
+		GElf_Sym symbol;
+
+		for (size_t i = 0; i < table.count && gelf_getsym(table.data, (int)i, &symbol);
+		     i++) {
+			unsigned type = GELF_ST_TYPE(symbol.st_info);
+
+			if (symbol.st_shndx != SHN_UNDEF &&
+			    (type == STT_FUNC || type == STT_GNU_IFUNC))
+				visit(context, name_in(&table, &symbol), symbol.st_value,
+				      type == STT_GNU_IFUNC);
+		}
+	}
+}
+
 static void add_variables(struct op_variables *variables, const struct op_elf_file *file)
 {
 	for (struct op_section section = { 0 }; file && op_elf_next_section(file, &section);) {

@@ -38,6 +38,8 @@ struct op_symbol op_symbols_find(struct op_symbols *symbols, uint64_t elf_vaddr)
 /* Where the next symbol or stub begins, which may be inside the current one. */
 uint64_t op_symbols_next_start(const struct op_symbols *symbols, uint64_t elf_vaddr);
 void op_symbols_deinit(struct op_symbols *symbols);
+void op_elf_each_function(const struct op_elf_file *file, op_function_visitor *visit,
+			  void *context);
 /* The value of any symbol, by name. */
 bool op_elf_symbol_value(const struct op_elf_file *file, const char *name, uint64_t *value);
 

@@ -1,6 +1,7 @@
 /* What the parts of libopscope share. */
 #pragma once
 
+#include "libctl/notebook.h"
 #include "libopscope/opscope.h"
 #include "libpmu/counters.h"
 
@@ -28,7 +29,8 @@ struct own_counters {
 	unsigned forks; /* as of their opening; a child has neither their pages nor their thread */
 };
 
-extern unsigned own_forks; /* changed only in a new child, which has one thread */
+extern struct op_notebook own_notebook; /* of the optrace that started the program, if any */
+extern unsigned own_forks;		/* changed only in a new child, which has one thread */
 
 struct op_error *own_counters_open(struct own_counters *own, const struct op_plan *plan);
 void own_counters_close(struct own_counters *own);

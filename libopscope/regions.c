@@ -198,6 +198,7 @@ static int step(struct op_error *(*move)(struct thread *thread, const char *name
 {
 	if (!name)
 		return own_refuse(EINVAL, "the region's name is NULL");
+	op_notebook_write(&own_notebook, move == enter ? OP_NOTE_BEGIN : OP_NOTE_END, name);
 	pthread_once(&state.once, set_up);
 	if (state.code)
 		return own_refuse(-state.code, state.problem);

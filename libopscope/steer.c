@@ -5,6 +5,17 @@
 
 #include <errno.h>
 
+struct op_notebook own_notebook;
+
+/* Now, because the program may give up the rights that it takes. */
+__attribute__((constructor)) static void find_notebook(void)
+{
+	int saved = errno;
+
+	op_notebook_find(&own_notebook);
+	errno = saved;
+}
+
 static struct op_error *ask(void *request)
 {
 	return op_steering_ask(request);
@@ -14,6 +25,10 @@ static struct op_error *mark(void *text)
 {
 	if (!*(char *)text || strlen(text) > OP_LONGEST_MARK)
 		return op_fail("a bookmark's name has 1 to %d bytes", OP_LONGEST_MARK);
+	if (own_notebook.pages) {
+		op_notebook_write(&own_notebook, OP_NOTE_MARK, text);
+		return NULL;
+	}
 	OP_AUTO_FREE char *request = op_format(OP_REQUEST_MARK " %s", (char *)text);
 
 	return ask(request);

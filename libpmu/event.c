@@ -266,6 +266,26 @@ static struct op_error *set_precision(struct op_event *event, const struct op_ev
 	return insists && wanted ? refuse_precision(event, wanted, is_hardware) : NULL;
 }
 
+/* The event itself only copies stacks. The sampler adds the probes that time the waits. */
+static struct op_error *prepare_off_cpu(struct op_event *event, const struct op_event_use *use)
+{
+	OP_AUTO_CLOSE int tracepoints = op_open_tracepoints();
+
+	if (!op_may_sample_kernel() || tracepoints < 0)
+		return op_remedy(
+			op_fail(OP_OFF_CPU " needs privilege: threads are switched in the kernel"),
+			"run as root; without it, optrace still gives each thread's time by state");
+	if (event->count > 0 && event->count != OP_OFF_CPU_PERIOD_NS)
+		return op_remedy(op_fail(OP_OFF_CPU " takes no count: it times every wait"),
+				 "leave it out; --frequency limits the copies of stacks");
+	event->unit = "ns";
+	event->rate = OP_MIN(use->frequency ? use->frequency : OP_DEFAULT_FREQUENCY,
+			     OP_SECOND / SHORTEST_TIMER_NS);
+	event->attr.sample_period = 1;
+	event->attr.exclude_callchain_kernel = !event->kernel;
+	return NULL;
+}
+
 static struct op_error *prepare(struct op_event *event, const struct op_event_use *use,
 				const struct op_topology *topology)
 {
@@ -274,6 +294,8 @@ static struct op_error *prepare(struct op_event *event, const struct op_event_us
 	OP_TRY(op_event_look_up(event));
 	if (!event->description)
 		return op_explain_unknown_event(event->name);
+	if (event->is_off_cpu)
+		return prepare_off_cpu(event, use);
 	if (is_cycles(attr) && !can_sample(*attr) && op_is_lacking(errno)) {
 		attr->type = PERF_TYPE_SOFTWARE;
 		attr->config = PERF_COUNT_SW_CPU_CLOCK;
@@ -297,8 +319,10 @@ struct op_error *op_events_prepare(struct op_events *events, const struct op_eve
 	OP_EACH (event, *events) {
 		OP_TRY(prepare(event, use, &topology));
 		for (const struct op_event *other = events->at; other < event; other++)
-			if (!strcmp(other->name, event->name) && other->count == event->count &&
-			    !memcmp(&other->attr, &event->attr, sizeof event->attr))
+			if (!strcmp(other->name, event->name) &&
+			    (event->is_off_cpu ||
+			     (other->count == event->count &&
+			      !memcmp(&other->attr, &event->attr, sizeof event->attr))))
 				return op_remedy(
 					op_fail("the event %s is given twice", event->name),
 					"give it once");
@@ -311,7 +335,7 @@ void op_events_explain(const struct op_events *events, const struct op_notes *no
 	uint64_t rate = 0;
 
 	OP_EACH (event, *events) {
-		rate += event->rate;
+		rate += event->is_off_cpu ? 0 : event->rate;
 		if (event->stand_in)
 			op_note(notes,
 				"No hardware cycle counter here: %s stands in for %s, with a "
@@ -347,7 +371,7 @@ static void list_if_usable(void *context, const char *kind, const char *name,
 	OP_PUSH(one, { .name = op_strdup(name) });
 	if (op_failed(op_event_look_up(one.at)) || !one.at->description)
 		return;
-	if (can_sample(one.at->attr))
+	if (one.at->is_off_cpu ? op_may_sample_kernel() : can_sample(one.at->attr))
 		listing->visit(listing->context, kind, name, description);
 	else if (is_cycles(&one.at->attr))
 		listing->visit(listing->context, "Aliases", name,

@@ -12,6 +12,8 @@
 #include <linux/perf_event.h>
 
 #define OP_MOST_EVENTS 24
+#define OP_OFF_CPU "off-cpu"
+#define OP_OFF_CPU_PERIOD_NS 1000 /* each of its samples stands for that long */
 /* A prime, so that samples do not fall in step with timers. */
 #define OP_DEFAULT_FREQUENCY 997
 
@@ -30,7 +32,7 @@ struct op_event {
 	const char *unit;     /* of a sample's weight: "ns", "cycles" or "events" */
 	double scale; /* what sysfs says a count is multiplied by, or 0; and the result's unit: */
 	char *scale_unit;
-	bool forces_separation;
+	bool forces_separation, is_off_cpu;
 	uint64_t rate; /* samples a second on a busy CPU; 0 if that cannot be known */
 	struct perf_event_attr attr;
 };

@@ -7,6 +7,8 @@
 #include <stdio.h>
 #include <strings.h>
 
+#define OFF_CPU_DESCRIPTION "Microseconds that threads slept, or waited for a CPU"
+
 static const char alias_table[] =
 #include "events/aliases.inc"
 	;
@@ -219,6 +221,13 @@ struct op_error *op_event_look_up(struct op_event *event)
 
 	if (op_is_preset(event->name))
 		return look_up_preset(event);
+	if (!strcasecmp(event->name, OP_OFF_CPU) || !strcasecmp(event->name, "offcpu") ||
+	    !strcasecmp(event->name, "off_cpu")) {
+		look_up_generic("context-switches", event);
+		op_event_found(event, OP_OFF_CPU, OFF_CPU_DESCRIPTION);
+		event->is_off_cpu = true;
+		return apply_unit_mask(event);
+	}
 	look_up_alias(event);
 	if (!event->description)
 		look_up_generic(event->name, event);
@@ -248,6 +257,7 @@ void op_event_names(op_event_visitor *visit, void *context)
 		      : entry.is.type == PERF_TYPE_SOFTWARE ? "Software events"
 							    : "Cache events",
 		      entry.is.name, entry.is.description);
+	visit(context, "Waits", OP_OFF_CPU, OFF_CPU_DESCRIPTION);
 	OP_AUTO_FREE char *pmus = op_sysfs_pmus();
 
 	op_sysfs_names(pmus, visit, context);

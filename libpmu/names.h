@@ -17,6 +17,7 @@ struct op_error *op_sysfs_look_up(const char *pmus, struct op_event *event);
 /* The NAME of PMU/NAME/, in the first PMU that has it. */
 struct op_error *op_sysfs_look_up_bare(const char *pmus, struct op_event *event);
 void op_sysfs_names(const char *pmus, op_event_visitor *visit, void *context);
+int op_open_tracepoints(void); /* tracefs's directory of events, or -1. */
 struct op_error *op_tracepoint_look_up(struct op_event *event);
 void op_tracepoint_names(op_event_visitor *visit, void *context);
 struct op_error *op_native_look_up(struct op_event *event);

@@ -94,6 +94,9 @@ static struct op_error *check_countable(const struct making *making, struct op_e
 	struct perf_event_attr *attr = &event->attr;
 	bool hides_kernel = !plan->may_count_kernel;
 
+	if (event->is_off_cpu)
+		return op_remedy(op_fail(OP_OFF_CPU " is a profile, and no count"),
+				 "record it with operf; optrace sums up each thread's waits");
 	if (hides_kernel && (!(mode & OP_MODE_USER) || happens_only_in_kernel(attr) ||
 			     attr->type == PERF_TYPE_TRACEPOINT))
 		return op_fail_as(UNCOUNTABLE, "%s is in the kernel, which needs root",

@@ -62,7 +62,7 @@ static void take_payload(struct op_cursor *in, const struct op_layout *layout,
 	if (type & PERF_SAMPLE_CALLCHAIN)
 		sample->chain = take_words(in, op_take_u64(in), 1);
 	if (type & PERF_SAMPLE_RAW)
-		op_take(in, op_take_u32(in));
+		sample->raw = op_take_part(in, op_take_u32(in));
 	if (type & PERF_SAMPLE_BRANCH_STACK) {
 		uint64_t branches = op_take_u64(in);
 
@@ -116,7 +116,7 @@ static bool decode_sample(struct op_cursor in, struct op_record *record)
 	take_id_fields(&in, type, record);
 	sample->weight = type & PERF_SAMPLE_PERIOD ? op_take_u64(&in) : layout->period;
 	sample->cgroup_id = 0;
-	sample->chain = sample->user_regs = sample->user_stack = sample->counts =
+	sample->chain = sample->user_regs = sample->user_stack = sample->counts = sample->raw =
 		(struct op_cursor){ 0 };
 	sample->stack_field = NULL;
 	sample->user_is_32_bit = false;

@@ -20,6 +20,7 @@ struct op_layout {
 	uint64_t period; /* for samples that do not carry one */
 	uint32_t event;	 /* the number by which the recorder knows the event */
 	bool sample_id_all;
+	const struct op_probe *probe; /* NULL unless it is one */
 };
 
 struct op_layout op_layout_of(const struct perf_event_attr *attr, uint32_t event);
@@ -39,6 +40,7 @@ struct op_sample {
 	struct op_cursor chain;	    /* the kernel's call chain, with its context markers */
 	struct op_cursor user_regs; /* those in `user_regs_mask`; empty in a kernel thread */
 	struct op_cursor user_stack;
+	struct op_cursor raw;
 	struct op_cursor counts;		      /* PERF_SAMPLE_READ */
 	const uint8_t *stack_field, *stack_field_end; /* all of PERF_SAMPLE_STACK_USER, or NULL */
 	bool user_is_32_bit;

@@ -19,6 +19,7 @@
 
 #define SIDE_BAND_RING_SIZE OP_MIB /* over a second of 1000 new processes a second */
 #define ALL_RINGS_LIMIT (512 * OP_MIB)
+#define PROBE_RING_SIZE (8 * OP_MIB)
 #define UNKNOWN_RATE 50000
 #define MOST_SHRINKS 10
 #define MEM_LOADS_AUX 0x8203
@@ -27,6 +28,33 @@ struct tasks {
 	int *at;
 	size_t len, cap;
 };
+
+static void set_common(const struct op_sampler *sampler, struct perf_event_attr *attr,
+		       bool follows_task, bool is_held)
+{
+	attr->disabled = 1;
+	attr->inherit = follows_task && sampler->how.pid >= 0;
+	attr->enable_on_exec = follows_task && sampler->how.from_exec && !is_held;
+	attr->use_clockid = attr->sample_id_all = attr->watermark = 1;
+	attr->clockid = CLOCK_MONOTONIC;
+	attr->sample_type |= PERF_SAMPLE_TID | PERF_SAMPLE_TIME;
+	attr->read_format =
+		PERF_FORMAT_TOTAL_TIME_ENABLED | (sampler->with_lost_count ? OP_FORMAT_LOST : 0);
+}
+
+static void ask_for_stack(const struct op_sampling *how, struct perf_event_attr *attr)
+{
+	if (how->unwind != OP_UNWIND_NONE) {
+		attr->sample_type |= PERF_SAMPLE_CALLCHAIN;
+		attr->exclude_callchain_kernel |= attr->exclude_kernel;
+	}
+	if (how->unwind == OP_UNWIND_CFI) {
+		attr->sample_type |= PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
+		attr->exclude_callchain_user = 1;
+		attr->sample_regs_user = USER_REGS;
+		attr->sample_stack_user = OP_MIN(how->stack_size & ~7U, UINT16_MAX & ~7U);
+	}
+}
 
 static struct perf_event_attr attr_for(const struct op_sampler *sampler,
 				       const struct op_event *event)
@@ -40,14 +68,7 @@ static struct perf_event_attr attr_for(const struct op_sampler *sampler,
 						      .exclude_hv = 1,
 					      };
 
-	attr.disabled = 1;
-	attr.inherit = how->pid >= 0;
-	attr.enable_on_exec = how->from_exec && !(event && how->starts_held);
-	attr.use_clockid = attr.sample_id_all = attr.watermark = 1;
-	attr.clockid = CLOCK_MONOTONIC;
-	attr.sample_type = PERF_SAMPLE_TID | PERF_SAMPLE_TIME;
-	attr.read_format =
-		PERF_FORMAT_TOTAL_TIME_ENABLED | (sampler->with_lost_count ? OP_FORMAT_LOST : 0);
+	set_common(sampler, &attr, true, event && how->starts_held);
 	if (!event) {
 		attr.mmap = attr.mmap2 = attr.comm = attr.comm_exec = attr.task = attr.ksymbol = 1;
 		attr.mmap_data = how->with_data;
@@ -64,15 +85,24 @@ static struct perf_event_attr attr_for(const struct op_sampler *sampler,
 			PERF_SAMPLE_ADDR | (op_event_gives_data(event) && !op_is_fault(&attr)
 						    ? PERF_SAMPLE_WEIGHT | PERF_SAMPLE_DATA_SRC
 						    : 0);
-	if (how->unwind != OP_UNWIND_NONE) {
-		attr.sample_type |= PERF_SAMPLE_CALLCHAIN;
-		attr.exclude_callchain_kernel = attr.exclude_kernel;
-	}
-	if (how->unwind == OP_UNWIND_CFI) {
-		attr.sample_type |= PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
-		attr.exclude_callchain_user = 1;
-		attr.sample_regs_user = USER_REGS;
-		attr.sample_stack_user = OP_MIN(how->stack_size & ~7U, UINT16_MAX & ~7U);
+	ask_for_stack(how, &attr);
+	return attr;
+}
+
+static struct perf_event_attr attr_for_probe(const struct op_sampler *sampler,
+					     const struct op_probe *probe)
+{
+	struct perf_event_attr attr = probe->attr;
+
+	set_common(sampler, &attr, !probe->is_cpu_wide, sampler->how.starts_held);
+	attr.sample_period = 1;
+	attr.sample_type |= PERF_SAMPLE_IDENTIFIER;
+	/* No exec would start one that follows no task. */
+	attr.disabled = !probe->is_cpu_wide || !sampler->how.from_exec || sampler->how.starts_held;
+	if (probe->with_stack) {
+		attr.sample_type |= PERF_SAMPLE_IP;
+		attr.exclude_callchain_kernel = 1;
+		ask_for_stack(&sampler->how, &attr);
 	}
 	return attr;
 }
@@ -112,6 +142,21 @@ static uint64_t plan_ring(const struct op_sampler *sampler, const struct op_even
 	return size;
 }
 
+static uint64_t plan_probe_ring(const struct op_sampler *sampler, struct op_channel *channel,
+				struct perf_event_attr *attr)
+{
+	uint64_t wanted = channel->use == OP_FOR_PROBES ? PROBE_RING_SIZE : 4 * PROBE_RING_SIZE;
+	uint64_t share = ALL_RINGS_LIMIT / 2 / (uint64_t)sysconf(_SC_NPROCESSORS_CONF),
+		 size = (uint64_t)getpagesize();
+
+	channel->longest_record = sizeof(struct op_bpf_file) + 2 * OP_KIB + attr->sample_stack_user;
+	while (2 * size <= OP_MIN(wanted, share) >> sampler->shrink ||
+	       size < 2 * channel->longest_record)
+		size *= 2;
+	attr->wakeup_watermark = (uint32_t)(size / 8);
+	return size;
+}
+
 static void close_channel(struct op_channel *channel)
 {
 	op_ring_unmap(&channel->ring);
@@ -142,14 +187,40 @@ static int open_behind_aux(struct op_channel *channel, struct perf_event_attr *a
 	return op_perf_event_open_in(attr, task, (int)channel->stream.cpu, leader);
 }
 
-static struct op_error *open_channel(struct op_sampler *sampler, struct op_channel *channel,
-				     int task)
+/* Takes over `fd`. The first of a channel gets the ring, and the others write to it too. */
+static struct op_error *join_ring(const struct op_sampler *sampler, struct op_channel *channel,
+				  int fd, uint64_t size, struct op_layout layout)
+{
+	OP_PUSH(channel->fds, fd);
+	if (channel->fds.len > 1)
+		return ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, *channel->fds.at)
+			       ? op_fail_errno("cannot share a ring between threads")
+			       : NULL;
+	channel->stream.first = layout;
+	if (!op_ring_map(&channel->ring, fd, size)) {
+		struct op_error *err =
+			op_fail_errno("cannot map a ring of %" PRIu64 " KB", size / OP_KIB);
+
+		err->errnum = ENOMEM;
+		return op_remedy(err, "raise the limit on locked memory (ulimit -l) or "
+				      "kernel.perf_event_mlock_kb, or end other profilers");
+	}
+	if (epoll_ctl(channel->use == OP_FOR_SIDE_BAND ? sampler->side_band_poll
+						       : sampler->sample_poll,
+		      EPOLL_CTL_ADD, fd, &(struct epoll_event){ .events = EPOLLIN | EPOLLET }))
+		return op_fail_errno("cannot watch a ring");
+	return NULL;
+}
+
+static struct op_error *open_event(struct op_sampler *sampler, struct op_channel *channel, int task)
 {
 	const struct op_event *event =
-		channel->is_side_band ? NULL
-				      : &sampler->how.events->at[channel->stream.first.event];
+		channel->use == OP_FOR_SIDE_BAND
+			? NULL
+			: &sampler->how.events->at[channel->stream.first.event];
 	struct perf_event_attr attr = attr_for(sampler, event);
 	uint64_t size = plan_ring(sampler, event, channel, &attr);
+
 	if (!op_aim_at_cpu(&sampler->topology, &attr, channel->stream.cpu))
 		return NULL;
 	int fd = op_perf_event_open(&attr, task, (int)channel->stream.cpu);
@@ -160,24 +231,67 @@ static struct op_error *open_channel(struct op_sampler *sampler, struct op_chann
 		return NULL;
 	if (fd < 0)
 		return op_explain_open_failure(event ? event->name : "dummy", task < 0, "sample");
-	OP_PUSH(channel->fds, fd);
-	if (channel->fds.len > 1)
-		return ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, *channel->fds.at)
-			       ? op_fail_errno("cannot share a ring between threads")
-			       : NULL;
-	channel->stream.first = op_layout_of(&attr, channel->stream.first.event);
-	if (!op_ring_map(&channel->ring, fd, size)) {
-		struct op_error *err =
-			op_fail_errno("cannot map a ring of %" PRIu64 " KB", size / OP_KIB);
-
-		err->errnum = ENOMEM;
-		return op_remedy(err, "raise the limit on locked memory (ulimit -l) or "
-				      "kernel.perf_event_mlock_kb, or end other profilers");
-	}
-	if (epoll_ctl(event ? sampler->sample_poll : sampler->side_band_poll, EPOLL_CTL_ADD, fd,
-		      &(struct epoll_event){ .events = EPOLLIN | EPOLLET }))
-		return op_fail_errno("cannot watch a ring");
+	OP_TRY(join_ring(sampler, channel, fd, size,
+			 op_layout_of(&attr, channel->stream.first.event)));
+	if (event && event->is_off_cpu && !sampler->unbounded &&
+	    ioctl(fd, PERF_EVENT_IOC_SET_BPF, sampler->wait_probes.bpf.program))
+		return op_fail_errno("cannot attach the BPF filter");
 	return NULL;
+}
+
+static struct op_error *open_probe(struct op_sampler *sampler, struct op_channel *channel,
+				   const struct op_probe *probe, int task)
+{
+	const struct op_probes *probes = sampler->how.probes;
+	struct op_layout *layout = &sampler->probe_layouts[probe - probes->at];
+	struct perf_event_attr attr = attr_for_probe(sampler, probe);
+	uint64_t size = plan_probe_ring(sampler, channel, &attr), id;
+	int fd = op_perf_event_open(&attr, task, (int)channel->stream.cpu);
+
+	if (fd < 0 && errno == ESRCH)
+		return NULL;
+	if (fd < 0 && probe->path && errno != EMFILE)
+		return op_remedy(op_fail_errno("cannot put a probe on %s", probe->name),
+				 "run as root; if the kernel cannot step over its first "
+				 "instruction, choose a caller");
+	if (fd < 0)
+		return op_explain_open_failure(probe->name, task < 0, "trace");
+	OP_TRY(join_ring(sampler, channel, fd, size, *layout));
+	if (ioctl(fd, PERF_EVENT_IOC_ID, &id) ||
+	    !op_probe_attach(probes, probe, fd, channel->stream.cpu, !sampler->has_attached))
+		return op_fail_errno("cannot set %s up", probe->name);
+	sampler->has_attached |= probe->role == OP_PROBE_CALL_ENTRY;
+	op_map_put(&channel->stream.layout_by_id, id, layout);
+	return NULL;
+}
+
+static bool is_for(const struct op_channel *channel, const struct op_probe *probe)
+{
+	return channel->use == (probe->with_stack ? OP_FOR_STACK_PROBES : OP_FOR_PROBES);
+}
+
+/* What follows no task is opened with a task of -1, also where others are watched. */
+static struct op_error *open_channel(struct op_sampler *sampler, struct op_channel *channel,
+				     int task)
+{
+	if (channel->use < OP_FOR_PROBES)
+		return (task < 0) == (sampler->how.pid < 0) ? open_event(sampler, channel, task)
+							    : NULL;
+	OP_EACH (probe, *sampler->how.probes)
+		if (is_for(channel, probe) &&
+		    (task < 0) == (probe->is_cpu_wide || sampler->how.pid < 0))
+			OP_TRY(open_probe(sampler, channel, probe, task));
+	return NULL;
+}
+
+static void add_channel(struct op_sampler *sampler, enum op_channel_use use, uint32_t event,
+			uint32_t cpu)
+{
+	struct op_channel *channel = OP_NEW(struct op_channel);
+
+	channel->use = use;
+	channel->stream = (struct op_stream){ .first.event = event, .cpu = cpu };
+	OP_PUSH(sampler->channels, channel);
 }
 
 static void add_channels(struct op_sampler *sampler, uint32_t cpu)
@@ -185,13 +299,40 @@ static void add_channels(struct op_sampler *sampler, uint32_t cpu)
 	OP_EACH (channel, sampler->channels)
 		if ((*channel)->stream.cpu == cpu)
 			return;
-	for (uint32_t i = 0; i <= sampler->how.events->len; i++) {
-		struct op_channel *channel = OP_NEW(struct op_channel);
+	add_channel(sampler, OP_FOR_SIDE_BAND, 0, cpu);
+	for (uint32_t i = 0; i < sampler->how.events->len; i++)
+		add_channel(sampler, OP_FOR_SAMPLES, i, cpu);
+	for (enum op_channel_use use = OP_FOR_PROBES;
+	     sampler->how.probes && use <= OP_FOR_STACK_PROBES; use++) {
+		bool is_needed = false;
 
-		channel->is_side_band = !i;
-		channel->stream = (struct op_stream){ .first.event = i ? i - 1 : 0, .cpu = cpu };
-		OP_PUSH(sampler->channels, channel);
+		OP_EACH (probe, *sampler->how.probes)
+			is_needed |= is_for(&(struct op_channel){ .use = use }, probe);
+		if (is_needed)
+			add_channel(sampler, use, 0, cpu);
 	}
+}
+
+static struct op_error *prepare_probes(struct op_sampler *sampler)
+{
+	OP_EACH (event, *sampler->how.events) {
+		if (!event->is_off_cpu)
+			continue;
+		OP_TRY(op_remedy(op_probes_add_for_waits(&sampler->wait_probes, event->rate,
+							 &sampler->unbounded),
+				 OP_OFF_CPU " needs a kernel with the scheduler's tracepoints"));
+		sampler->how.probes = &sampler->wait_probes;
+	}
+	const struct op_probes *probes = sampler->how.probes;
+
+	sampler->probe_layouts = op_alloc(probes ? probes->len : 0, sizeof *sampler->probe_layouts);
+	for (size_t i = 0; probes && i < probes->len; i++) {
+		struct perf_event_attr attr = attr_for_probe(sampler, &probes->at[i]);
+
+		sampler->probe_layouts[i] = op_layout_of(&attr, 0);
+		sampler->probe_layouts[i].probe = &probes->at[i];
+	}
+	return NULL;
 }
 
 /*
@@ -203,9 +344,8 @@ static void list_tasks(int pid, struct tasks *tasks)
 	OP_AUTO_FREE char *path = op_format("/proc/%d/task", pid);
 	OP_AUTO_LIST struct op_list names = { 0 };
 
-	if (pid < 0)
-		OP_PUSH(*tasks, -1);
-	else
+	OP_PUSH(*tasks, -1);
+	if (pid >= 0)
 		op_failed(op_list_dir(AT_FDCWD, path, &names));
 	OP_EACH (name, names)
 		OP_PUSH(*tasks, (int)strtol(*name, NULL, 10));
@@ -215,6 +355,7 @@ static struct op_error *open_all(struct op_sampler *sampler)
 {
 	OP_AUTO_FREE struct tasks tasks = { 0 };
 
+	sampler->has_attached = false;
 	list_tasks(sampler->how.pid, &tasks);
 	OP_EACH (task, tasks)
 		OP_EACH (channel, sampler->channels)
@@ -253,7 +394,6 @@ struct op_error *op_sampler_open(const struct op_sampling *how, struct op_sample
 {
 	struct op_sampler *sampler = OP_NEW(struct op_sampler);
 	OP_AUTO_FREE struct op_cpus cpus = { 0 };
-	struct op_error *err;
 
 	sampler->how = *how;
 	op_topology_read(&sampler->topology);
@@ -261,12 +401,15 @@ struct op_error *op_sampler_open(const struct op_sampling *how, struct op_sample
 	sampler->side_band_poll = epoll_create1(EPOLL_CLOEXEC);
 	sampler->with_cgroups = samples_can_name_cgroups();
 	sampler->with_lost_count = kernel_accepts(0, OP_FORMAT_LOST);
+	struct op_error *err = prepare_probes(sampler);
+
 	op_cpus_online(&cpus);
 	OP_EACH (cpu, cpus)
 		add_channels(sampler, *cpu);
-	while ((err = open_all(sampler)) && err->errnum == ENOMEM &&
+	while (!err && (err = open_all(sampler)) && err->errnum == ENOMEM &&
 	       sampler->shrink < MOST_SHRINKS) {
 		op_error_free(err);
+		err = NULL;
 		OP_EACH (channel, sampler->channels)
 			close_channel(*channel);
 		sampler->shrink++;
@@ -286,14 +429,14 @@ static void enable_channel(const struct op_channel *channel, bool on)
 void op_sampler_enable_side_band(struct op_sampler *sampler, bool on)
 {
 	OP_EACH (channel, sampler->channels)
-		if ((*channel)->is_side_band)
+		if ((*channel)->use == OP_FOR_SIDE_BAND)
 			enable_channel(*channel, on);
 }
 
 void op_sampler_enable_samples(struct op_sampler *sampler, bool on)
 {
 	OP_EACH (channel, sampler->channels)
-		if (!(*channel)->is_side_band)
+		if ((*channel)->use != OP_FOR_SIDE_BAND)
 			enable_channel(*channel, on);
 	sampler->enabled = on;
 }
@@ -341,16 +484,21 @@ bool op_sampler_follow_cpus(struct op_sampler *sampler)
 	}
 	OP_EACH (cpu, cpus)
 		add_channels(sampler, *cpu);
-	OP_EACH (entry, sampler->channels) {
-		struct op_channel *channel = *entry;
+	for (size_t i = 0; i < sampler->channels.len; i++) {
+		struct op_channel *channel = sampler->channels.at[i];
 
-		if (!has_died(channel))
+		if (channel->is_retired || !has_died(channel))
 			continue;
 		close_channel(channel);
+		channel->is_retired = channel->stream.layout_by_id.len;
+		if (channel->is_retired) {
+			add_channel(sampler, channel->use, 0, channel->stream.cpu);
+			continue;
+		}
 		if (op_failed(open_channel(sampler, channel, -1)))
 			close_channel(channel);
 		enable_channel(channel, true);
-		opened |= channel->is_side_band && channel->fds.len;
+		opened |= channel->use == OP_FOR_SIDE_BAND && channel->fds.len;
 	}
 	return opened;
 }
@@ -378,9 +526,13 @@ void op_sampler_close(struct op_sampler *sampler)
 		close_channel(*channel);
 		free((*channel)->fds.at);
 		free((*channel)->leaders.at);
+		free((*channel)->stream.layout_by_id.slots);
 		free(*channel);
 	}
 	free(sampler->channels.at);
+	free(sampler->probe_layouts);
+	op_probes_deinit(&sampler->wait_probes);
+	op_error_free(sampler->unbounded);
 	op_topology_deinit(&sampler->topology);
 	op_close_at(&sampler->sample_poll);
 	op_close_at(&sampler->side_band_poll);

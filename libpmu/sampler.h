@@ -3,11 +3,13 @@
  *
  * Each CPU has one ring for each event, and one more for the side band: the records that tell of
  * forks, execs and mappings. So a sample need not name its CPU or event, a flood of samples cannot
- * cost a mapping, and a new mapping can wake the reader while samples wait. Not thread-safe.
+ * cost a mapping, and a new mapping can wake the reader while samples wait. Probes have up to
+ * two rings more. Not thread-safe.
  */
 #pragma once
 
 #include "libpmu/event.h"
+#include "libpmu/probe.h"
 #include "libpmu/ring.h"
 
 enum op_unwind { OP_UNWIND_NONE, OP_UNWIND_CFI, OP_UNWIND_FRAME_POINTER };
@@ -17,6 +19,7 @@ enum op_unwind { OP_UNWIND_NONE, OP_UNWIND_CFI, OP_UNWIND_FRAME_POINTER };
 
 struct op_sampling {
 	const struct op_events *events; /* prepared; borrowed for as long as the sampler lives */
+	const struct op_probes *probes; /* likewise; may be NULL */
 	int pid;			/* -1 for the whole machine */
 	bool from_exec;			/* `pid` is waiting, and is sampled once it execs */
 	bool starts_held;		/* but the exec starts only the side band */
@@ -27,11 +30,14 @@ struct op_sampling {
 	uint64_t watershed; /* wake the reader when a ring has room for only this many; 0: auto */
 };
 
+enum op_channel_use { OP_FOR_SIDE_BAND, OP_FOR_SAMPLES, OP_FOR_PROBES, OP_FOR_STACK_PROBES };
+
 /* One ring and the descriptors that write to it. */
 struct op_channel {
 	struct op_ring ring;
 	struct op_stream stream;
-	bool is_side_band;
+	enum op_channel_use use;
+	bool is_retired; /* its CPU has a new one, but records in the queue may still refer to it */
 	uint64_t longest_record;
 	uint64_t lost_in_records, lost_reported;
 	uint64_t checked_head, checked_enabled_ns;
@@ -42,6 +48,10 @@ struct op_channel {
 struct op_sampler {
 	struct op_sampling how;
 	struct op_topology topology;
+	struct op_probes wait_probes;
+	struct op_error *unbounded; /* why an off-CPU profile copies every stack, or NULL */
+	struct op_layout *probe_layouts;
+	bool has_attached; /* the BPF program, to its tracepoint */
 	/* a channel stays in place until the sampler closes */
 	OP_VEC(struct op_channel *)
 	channels;

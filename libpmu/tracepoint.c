@@ -9,8 +9,8 @@
 /* From <linux/mount.h>, which clashes with some versions of the C library's headers. */
 enum { FS_CLOEXEC = 1, FS_COMMAND_CREATE = 6 };
 
-/* With no tracefs mounted, this makes a mount that is attached nowhere and that nobody sees. */
-static int open_events_dir(void)
+/* With no tracefs mounted, this makes a mount in a namespace of its own, which nobody sees. */
+int op_open_tracepoints(void)
 {
 	int dir = op_open_dir(AT_FDCWD, "/sys/kernel/tracing/events");
 
@@ -32,7 +32,7 @@ struct op_error *op_tracepoint_look_up(struct op_event *event)
 	op_list_split(&parts, event->name, ':');
 	if (parts.len != 2)
 		return NULL;
-	OP_AUTO_CLOSE int dir = open_events_dir();
+	OP_AUTO_CLOSE int dir = op_open_tracepoints();
 	OP_AUTO_FREE char *system = dir < 0 ? NULL : op_find_entry(dir, ".", parts.at[0]);
 	OP_AUTO_FREE char *point = system ? op_find_entry(dir, system, parts.at[1]) : NULL;
 	OP_AUTO_FREE char *id =
@@ -50,7 +50,7 @@ struct op_error *op_tracepoint_look_up(struct op_event *event)
 
 void op_tracepoint_names(op_event_visitor *visit, void *context)
 {
-	OP_AUTO_CLOSE int dir = open_events_dir();
+	OP_AUTO_CLOSE int dir = op_open_tracepoints();
 	OP_AUTO_FREE char *all =
 		dir < 0 ? NULL : op_read_text("/proc/self/fd/%d/../available_events", dir);
 	OP_AUTO_LIST struct op_list names = { 0 };

@@ -23,7 +23,10 @@ static void explain_losses(const struct op_profile *profile, const struct op_not
 		const struct op_counts *counts = &event->counts;
 		uint64_t taken = counts->samples + counts->lost + counts->filtered;
 
-		if (counts->lost)
+		if (counts->lost && op_is_off_cpu(&event->info))
+			op_note(notes, "warning: records of switches were lost, or the disk was "
+				       "full, so some off-CPU time is missing");
+		else if (counts->lost)
 			op_note(notes,
 				"warning: %" PRIu64 " of %" PRIu64
 				" %s samples (%.2f%%) were lost; a lower rate or larger buffers "
@@ -76,6 +79,10 @@ static char *remedy_for_cut(const struct op_profile *profile, enum op_cut cut)
 	case OP_CUT_AGED:
 		return op_strdup("old stacks were cut to the leaf to make room; a larger "
 				 "--max-size keeps them longer");
+	case OP_CUT_NOT_TAKEN:
+		return op_strdup("these waits have no copy of their stack: a new thread had yet to "
+				 "run, or threads switched too often; for the second, record with "
+				 "a higher --frequency");
 	case OP_CUT_NO_STACK:
 		return op_strdup("the callers were on another stack, or beyond a page of a large "
 				 "local buffer that was never touched; build with frame pointers "

@@ -107,7 +107,7 @@ static void judge(struct op_change *change, const struct op_profile_event *older
 
 	change->older_percent = op_percent(change->older.weight, older->weight);
 	change->newer_percent = op_percent(change->newer.weight, newer->weight);
-	if (!older->samples || !newer->samples)
+	if (!older->samples || !newer->samples || op_is_off_cpu(&newer->info))
 		return;
 	double pooled =
 		(change->older_percent * older_count + change->newer_percent * newer_count) /

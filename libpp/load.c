@@ -415,9 +415,9 @@ static void add_rows_by_data(struct loader *loader, struct op_profile_row key,
 	}
 }
 
-static void add_group(void *context, const struct op_segment *segment, const struct op_group *group)
+static void add_group(struct loader *loader, const struct op_segment *segment,
+		      const struct op_group *group)
 {
-	struct loader *loader = context;
 	const struct op_query *query = loader->profile->query;
 	uint32_t owner = owner_of(segment, group), interval = interval_of(loader, segment, group);
 
@@ -445,6 +445,58 @@ static void add_group(void *context, const struct op_segment *segment, const str
 	}
 }
 
+/* The innermost frame that is not the kernel's, or NULL. */
+static const struct op_node *user_frame_of(const struct op_tables *tables, uint32_t number)
+{
+	for (; number; number = tables->nodes.at[number - 1].parent) {
+		const struct op_node *node = &tables->nodes.at[number - 1];
+		uint32_t kind = node->image < tables->images.len
+					? tables->images.at[node->image].kind
+					: OP_IMAGE_TRUNCATED;
+
+		if (kind != OP_IMAGE_KERNEL && kind != OP_IMAGE_MODULE)
+			return kind == OP_IMAGE_TRUNCATED ? NULL : node;
+	}
+	return NULL;
+}
+
+/* With no stacks to show, a sleep goes to the function that slept. */
+static void take_group(void *context, const struct op_segment *segment,
+		       const struct op_group *group)
+{
+	struct loader *loader = context;
+	const struct op_query *query = loader->profile->query;
+
+	if (segment->tables.images.at[group->image].kind != OP_IMAGE_WAIT ||
+	    query->depth == OP_DEPTH_STACKS || query->tap.group ||
+	    !(segment->header.separate & OP_SEPARATE_WAITS)) {
+		add_group(loader, segment, group);
+		return;
+	}
+	for (const struct op_row *row = group->rows; row < group->rows + group->row_count; row++) {
+		const struct op_node *user = row->offset == OP_WAIT_ASLEEP
+						     ? user_frame_of(&segment->tables, row->caller)
+						     : NULL;
+		struct op_row moved = { user ? user->offset : row->offset, 0, 0, row->samples,
+					row->weight };
+
+		add_group(loader, segment,
+			  &(struct op_group){ group->window, group->context,
+					      user ? user->image : group->image, 1, &moved });
+	}
+}
+
+static void take_event(void *context, const struct op_segment *segment,
+		       struct op_trace_event *event)
+{
+	struct loader *loader = context;
+	const struct op_tap *tap = &loader->profile->query->tap;
+
+	event->stack = number_node(loader, segment, (uint32_t)event->stack);
+	event->place = number_node(loader, segment, (uint32_t)event->place);
+	tap->event(tap->context, loader->profile, segment, event);
+}
+
 static void end_segment(void *context, const struct op_segment *segment)
 {
 	const struct loader *loader = context;
@@ -469,14 +521,15 @@ static struct op_error *read_set(struct loader *loader, const char *set)
 	OP_AUTO_FREE char *path = op_format("%s/samples/%s", session->path, set);
 	OP_AUTO_CLOSE int dir = op_open_dir(session->samples, set);
 	struct op_reading reading = { begin_segment,
-				      add_group,
+				      take_group,
 				      loader,
 				      profile->query->depth == OP_DEPTH_STACKS ||
 					      profile->query->is_by_data,
 				      &profile->strings,
 				      end_segment,
 				      &profile->damage,
-				      profile->coverage.is_limited ? wants_segment : NULL };
+				      profile->coverage.is_limited ? wants_segment : NULL,
+				      profile->query->tap.event ? take_event : NULL };
 	struct op_error *err = dir < 0 ? op_fail_errno("cannot read %s", path)
 				       : op_samples_read(dir, path, &reading);
 	struct stat opened, named;
@@ -505,7 +558,8 @@ static struct op_error *load(struct op_profile *profile)
 			OP_TRY(read_set(&loader, loader.set = *set));
 	}
 	op_period_finish(&loader.period, profile);
-	if (profile->rows.len || (profile->intervals.len && !loader.holdings.samples))
+	if (profile->rows.len || profile->query->tap.event ||
+	    (profile->intervals.len && !loader.holdings.samples))
 		return NULL;
 	if (loader.holdings.samples)
 		return op_holdings_explain(&loader.holdings, profile->query);
@@ -517,8 +571,9 @@ static struct op_error *load(struct op_profile *profile)
 struct op_error *op_profile_load(const struct op_query *query, struct op_profile **out)
 {
 	OP_AUTO(op_profile_free_at) struct op_profile *profile = NULL;
-	int tries =
-		query->tap.group ? 1 : MOST_TRIES; /* what a tap has seen cannot be taken back */
+	int tries = query->tap.group || query->tap.event
+			    ? 1
+			    : MOST_TRIES; /* what a tap has seen cannot be taken back */
 	struct op_error *err = NULL;
 
 	do {

@@ -50,6 +50,8 @@ size_t op_profile_symbols_at(struct op_profile *profile, uint32_t image, uint64_
 
 	if (kind == OP_IMAGE_TRUNCATED)
 		symbol.is.name = OP_TRUNCATED_PATH;
+	else if (kind == OP_IMAGE_WAIT)
+		symbol.is.name = offset == OP_WAIT_ASLEEP ? "[sleeping]" : "[waiting for a CPU]";
 	else
 		symbol.is = op_image_symbol(opened, place);
 	/* A function that a JIT compiles again is still one function. */

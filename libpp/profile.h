@@ -22,11 +22,16 @@ enum op_merge {
 /* How much of each sample is wanted. Less is quicker. */
 enum op_depth { OP_DEPTH_IMAGES, OP_DEPTH_SYMBOLS, OP_DEPTH_STACKS };
 
+struct op_profile;
+
 /* Sees the selected rows as they are stored: a segment's groups, and then the segment. */
 struct op_tap {
 	void (*group)(void *context, const struct op_group *group);
 	void (*segment)(void *context, const char *set, const struct op_segment *segment);
 	void *context;
+	/* A trace's events. It needs OP_DEPTH_STACKS, and their nodes are the profile's. */
+	void (*event)(void *context, struct op_profile *profile, const struct op_segment *segment,
+		      const struct op_trace_event *event);
 };
 
 /* Borrowed for the life of the profile. */

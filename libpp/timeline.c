@@ -57,7 +57,7 @@ static double load_of(const struct op_profile *profile, const struct op_timeline
 	const struct op_event_info *event = &profile->events.at[interval->event].info;
 	double busy = -1, available = seconds_of(interval) * interval->cpu_count;
 
-	if (!strcmp(event->unit, "ns"))
+	if (!strcmp(event->unit, "ns") && !op_is_off_cpu(event))
 		busy = (double)row->weight / OP_SECOND;
 	else if (!strcmp(event->unit, "cycles") && interval->cpu_khz)
 		busy = (double)row->weight / interval->cpu_khz / 1000;

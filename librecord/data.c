@@ -72,15 +72,14 @@ static struct op_mapping *code_of(const struct op_process *process,
 	return code ? code : code_beside(process, mapping, 1);
 }
 
-static const struct op_mapping *find_data(const struct op_process *process,
-					  const struct op_record *record)
+static const struct op_mapping *find_data(const struct op_process *process, uint64_t address,
+					  uint64_t time_ns)
 {
-	uint64_t address = record->sample.data_address;
 	const struct op_mapping *found =
 		op_space_overlap(&process->data, address, address + STACK_GROWTH);
 
 	return found && (found->start <= address || !strcmp(found->object->path, STACK_PATH)) &&
-			       found->since_ns <= record->time_ns
+			       found->since_ns <= time_ns
 		       ? found
 		       : NULL;
 }
@@ -115,34 +114,39 @@ static enum op_source_level level_of(uint64_t source)
 	return level;
 }
 
+struct op_frame op_data_frame(struct op_processes *all, struct op_process *process, uint32_t tid,
+			      uint64_t address, uint64_t time_ns, bool *is_anonymous)
+{
+	const struct op_mapping *mapping =
+		address >> 63 ? NULL : find_data(process, address, time_ns);
+	const struct op_mapping *code = mapping ? code_of(process, mapping) : NULL;
+
+	*is_anonymous = mapping && !is_file(mapping);
+	if (code && code->since_ns <= time_ns) {
+		if (!code->object->wanted)
+			op_files_want(all->files, code->object, process->pid, tid);
+		if (!code->object->is_code_buffer)
+			return (struct op_frame){ code->object, op_mapping_offset(code, address) };
+	}
+	return (struct op_frame){ mapping ? mapping->object : NULL, 0 };
+}
+
 uint32_t op_data_node(struct op_processes *all, struct op_tally *tally, struct op_process *process,
 		      const struct op_record *record, uint32_t caller)
 {
 	const struct op_sample *sample = &record->sample;
-	bool is_kernel = sample->data_address >> 63;
-	const struct op_mapping *mapping = is_kernel ? NULL : find_data(process, record);
-	const struct op_mapping *code = mapping ? code_of(process, mapping) : NULL;
-	bool is_miss = (sample->data_source >> PERF_MEM_LVL_SHIFT &
-			(PERF_MEM_LVL_HIT | PERF_MEM_LVL_MISS)) == PERF_MEM_LVL_MISS;
-	struct op_object *kernel = is_kernel ? op_files_label(all->files, "[kernel]") : NULL;
+	bool is_anonymous, is_miss = (sample->data_source >> PERF_MEM_LVL_SHIFT &
+				      (PERF_MEM_LVL_HIT | PERF_MEM_LVL_MISS)) == PERF_MEM_LVL_MISS;
+	struct op_frame place = op_data_frame(all, process, record->tid, sample->data_address,
+					      record->time_ns, &is_anonymous);
+	struct op_object *kernel =
+		sample->data_address >> 63 ? op_files_label(all->files, "[kernel]") : NULL;
 	struct op_frame frames[] = {
-		{ all->access,
-		  OP_ACCESS(level_of(sample->data_source), is_miss, mapping && !is_file(mapping),
-			    OP_MIN(sample->latency, OP_MOST_LATENCY)) },
-		{ kernel    ? kernel
-		  : mapping ? mapping->object
-			    : all->unmapped,
-		  0 },
+		{ all->access, OP_ACCESS(level_of(sample->data_source), is_miss, is_anonymous,
+					 OP_MIN(sample->latency, OP_MOST_LATENCY)) },
+		place.object ? place : (struct op_frame){ kernel ? kernel : all->unmapped, 0 },
 	};
 
-	if (code && code->since_ns <= record->time_ns) {
-		if (!code->object->wanted)
-			op_files_want(all->files, code->object, process->pid, record->tid);
-		if (!code->object->is_code_buffer)
-			frames[1] =
-				(struct op_frame){ code->object,
-						   op_mapping_offset(code, sample->data_address) };
-	}
 	caller = op_tally_callers(tally, caller, frames, OP_LEN(frames));
 	op_object_release(kernel);
 	return caller;

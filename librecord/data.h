@@ -12,3 +12,7 @@ void op_data_read_anew(struct op_processes *all, struct op_process *process);
 /* The node for the sample's access, above its `caller`. */
 uint32_t op_data_node(struct op_processes *all, struct op_tally *tally, struct op_process *process,
 		      const struct op_record *record, uint32_t caller);
+/* The place of some data: beside an ELF file's code, or a mapping's name. Its object is NULL if
+ * none. */
+struct op_frame op_data_frame(struct op_processes *all, struct op_process *process, uint32_t tid,
+			      uint64_t address, uint64_t time_ns, bool *is_anonymous);

@@ -6,6 +6,7 @@
 #include <pthread.h>
 
 #define CHUNK_SIZE (256 * OP_KIB)
+#define MOST_NOTE_BYTES (16 * OP_MIB) /* in a pass */
 #define MOST_RECORD_BYTES (64 * OP_KIB)
 
 /* Chunks are reused, because fresh memory would cost a page fault for every few samples. */
@@ -19,6 +20,7 @@ struct chunk {
 
 struct op_drain {
 	struct op_sampler *sampler;
+	struct op_notebook *notebook;
 	size_t most_chunks;
 	pthread_mutex_t lock; /* for the next two */
 	struct chunk *free_chunks;
@@ -30,11 +32,13 @@ struct op_drain {
 	uint8_t scratch[MOST_RECORD_BYTES];
 };
 
-struct op_drain *op_drain_new(struct op_sampler *sampler, uint64_t queue_bytes)
+struct op_drain *op_drain_new(struct op_sampler *sampler, struct op_notebook *notebook,
+			      uint64_t queue_bytes)
 {
 	struct op_drain *drain = OP_NEW(struct op_drain);
 
 	drain->sampler = sampler;
+	drain->notebook = notebook;
 	drain->most_chunks = OP_MAX(queue_bytes / CHUNK_SIZE, 8);
 	pthread_mutex_init(&drain->lock, NULL);
 	return drain;
@@ -95,13 +99,17 @@ static void take_chunk(struct op_drain *drain)
 	drain->current = chunk;
 }
 
-/* Room for a record, or NULL if the queue is full. The side band may go over the limit by half. */
+/* Room for a record, or NULL if the queue is full. The side band and probes may go over the limit
+ * by half. */
 static uint8_t *reserve(struct op_drain *drain, const struct op_channel *channel,
 			struct op_batch *batch, size_t size)
 {
 	if (!drain->current || drain->current->used + size > CHUNK_SIZE) {
 		if (drain->load >=
-		    drain->most_chunks + (channel->is_side_band ? drain->most_chunks / 2 : 0))
+		    drain->most_chunks +
+			    (channel->use == OP_FOR_SIDE_BAND || channel->use == OP_FOR_PROBES
+				     ? drain->most_chunks / 2
+				     : 0))
 			return NULL;
 		end_run(drain, channel, batch);
 		take_chunk(drain);
@@ -166,38 +174,85 @@ static bool copy_record(struct op_drain *drain, struct op_channel *channel, stru
 
 	if (to)
 		memcpy(to, bytes.at, bytes.left);
-	return to || (type != PERF_RECORD_SAMPLE && !channel->is_side_band);
+	return to || (type != PERF_RECORD_SAMPLE && channel->use == OP_FOR_SAMPLES);
+}
+
+/* `from_ns` stays as it is if the record is empty. */
+static void time_of(const struct op_channel *channel, struct op_cursor bytes, uint64_t *from_ns)
+{
+	struct op_record record;
+
+	if (bytes.left && op_decode_record(&channel->stream, bytes, &record))
+		*from_ns = record.time_ns;
 }
 
 static void empty_ring(struct op_drain *drain, struct op_channel *channel, struct op_batch *batch)
 {
 	uint64_t dropped = 0, whole_until_ns = drain->last_horizon_ns;
-	struct op_cursor bytes;
-	struct op_record record;
+	struct op_cursor bytes = { 0 };
 
 	op_ring_begin(&channel->ring);
 	while (op_ring_next(&channel->ring, drain->scratch, &bytes)) {
-		dropped += !copy_record(drain, channel, batch, bytes);
-		batch->has_side_band |= channel->is_side_band;
-		if (channel->is_side_band && !dropped &&
-		    op_decode_record(&channel->stream, bytes, &record))
-			whole_until_ns = record.time_ns;
+		if (!copy_record(drain, channel, batch, bytes) && !dropped++)
+			time_of(channel, bytes, &whole_until_ns);
+		batch->has_side_band |= channel->use == OP_FOR_SIDE_BAND;
 	}
+	if (!dropped && channel->use != OP_FOR_SAMPLES)
+		time_of(channel, bytes, &whole_until_ns);
 	end_run(drain, channel, batch);
 
 	bool was_full = op_ring_end(&channel->ring) < channel->longest_record;
 	bool can_ask = drain->sampler->with_lost_count;
 	uint64_t lost = dropped + op_channel_take_lost(channel, was_full && can_ask);
+	struct op_gap *gap =
+		channel->use == OP_FOR_SIDE_BAND ? &batch->side_band_gap : &batch->probe_gap;
 
-	if (!channel->is_side_band) {
+	if (channel->use == OP_FOR_SAMPLES)
 		batch->lost[channel->stream.first.event] += lost;
-	} else if (lost || (was_full && !can_ask)) {
-		batch->lost_side_band += lost;
-		batch->gap_from_ns = batch->gap_until_ns
-					     ? OP_MIN(batch->gap_from_ns, whole_until_ns)
-					     : whole_until_ns;
-		batch->gap_until_ns = op_now_ns();
+	else if (lost || (was_full && !can_ask))
+		*gap = (struct op_gap){ gap->lost + lost,
+					gap->until_ns ? OP_MIN(gap->from_ns, whole_until_ns)
+						      : whole_until_ns,
+					op_now_ns(), gap->has_dropped || dropped };
+}
+
+static void put_record_header(struct op_buffer *out, uint32_t type, size_t size)
+{
+	op_put(out,
+	       &(struct perf_event_header){ type, PERF_RECORD_MISC_USER, (uint16_t)(size + 8) }, 8);
+}
+
+/* In the kernel's layout, so that they are put in order with the rest. */
+static void empty_notebook(struct op_drain *drain, struct op_batch *batch)
+{
+	static const struct op_probe probe = { .role = OP_PROBE_NOTE };
+	static const struct op_stream stream = { { PERF_SAMPLE_TID | PERF_SAMPLE_TIME |
+							   PERF_SAMPLE_RAW,
+						   .sample_id_all = true, .probe = &probe },
+						 .cpu = OP_NO_CPU };
+	struct op_buffer records = { 0 };
+	struct op_user_note note = { .time_ns = batch->horizon_ns };
+
+	while (records.len < MOST_NOTE_BYTES && drain->load < drain->most_chunks &&
+	       op_notebook_take(drain->notebook, &note)) {
+		size_t size = sizeof note.kind + strlen(note.text) + 1;
+
+		note.time_ns = note.time_ns > batch->horizon_ns ? OP_MIN(note.time_ns, op_now_ns())
+								: note.time_ns;
+		put_record_header(&records, PERF_RECORD_SAMPLE, 20 + size);
+		op_put(&records, &note, offsetof(struct op_user_note, kind));
+		op_put_uint(&records, size, 4);
+		op_put(&records, &note.kind, size);
 	}
+	uint64_t lost = op_notebook_take_lost(drain->notebook);
+
+	if (lost) {
+		put_record_header(&records, PERF_RECORD_LOST, 32);
+		op_put(&records,
+		       (uint64_t[]){ 0, lost, 0, OP_MIN(note.time_ns, batch->horizon_ns) }, 32);
+	}
+	if (records.len)
+		OP_PUSH(batch->runs, { op_buffer_cursor(&records), &stream, free, records.at });
 }
 
 void op_drain_pass(struct op_drain *drain, struct op_batch *batch)
@@ -209,5 +264,7 @@ void op_drain_pass(struct op_drain *drain, struct op_batch *batch)
 	OP_EACH (channel, drain->sampler->channels)
 		if ((*channel)->ring.control)
 			empty_ring(drain, *channel, batch);
+	if (drain->notebook && drain->notebook->pages)
+		empty_notebook(drain, batch);
 	drain->last_horizon_ns = batch->horizon_ns;
 }

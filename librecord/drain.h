@@ -5,8 +5,15 @@
  */
 #pragma once
 
+#include "libctl/notebook.h"
 #include "libpmu/sampler.h"
 #include "librecord/order.h"
+
+/* A time in which records are missing. */
+struct op_gap {
+	uint64_t lost, from_ns, until_ns; /* the last is 0 if there is none */
+	bool has_dropped;		  /* the drain did, and not only the kernel */
+};
 
 /* What one pass over the rings found. */
 struct op_batch {
@@ -15,12 +22,14 @@ struct op_batch {
 	 */
 	uint64_t horizon_ns;
 	uint64_t lost[OP_MOST_EVENTS];
-	uint64_t lost_side_band, gap_from_ns, gap_until_ns; /* the last is 0 if there is no gap */
+	struct op_gap side_band_gap, probe_gap;
 	bool has_side_band;
 };
 
 struct op_drain;
 
-struct op_drain *op_drain_new(struct op_sampler *sampler, uint64_t queue_bytes);
+/* The notebook may be NULL. Its notes become records too. */
+struct op_drain *op_drain_new(struct op_sampler *sampler, struct op_notebook *notebook,
+			      uint64_t queue_bytes);
 void op_drain_free(struct op_drain *drain); /* After all runs are released. Accepts NULL. */
 void op_drain_pass(struct op_drain *drain, struct op_batch *batch);

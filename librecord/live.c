@@ -20,9 +20,11 @@
 #define QUICKEST_MS 10
 #define SLOWEST_MS 1000
 #define JIT_MS 50
+#define NOTEBOOK_MS 20 /* nothing tells when it fills */
 #define CPU_CHECK_NS (2 * OP_SECOND)
 #define FLAT_QUEUE_BYTES (8 * OP_MIB)
 #define STACK_QUEUE_BYTES (28 * OP_MIB)
+#define TRACE_QUEUE_BYTES (128 * OP_MIB)
 #define SPARE_FILES 48
 #define PRIORITY (-10) /* so that a machine with hundreds of busy threads loses no samples */
 
@@ -36,7 +38,7 @@ struct op_live {
 	uint64_t haste_until_ns; /* atomic: until then, a JIT's map is being watched */
 	uint64_t samples;	 /* atomic */
 	uint64_t opened_ns, cpus_checked_ns, window_ns;
-	bool is_sampling;
+	bool is_sampling, has_notebook;
 
 	/* The recorder's thread only. */
 	struct op_recorder *recorder;
@@ -64,8 +66,21 @@ static void feed(void *context, const struct op_record *record)
 {
 	struct op_live *live = context;
 
-	live->fed_samples += record->type == PERF_RECORD_SAMPLE;
+	live->fed_samples += record->type == PERF_RECORD_SAMPLE && !record->layout->probe;
 	op_recorder_feed(live->recorder, record);
+}
+
+static void enter_gap(struct op_live *live, const struct op_batch *batch, bool of_side_band)
+{
+	const struct op_gap *gap = of_side_band ? &batch->side_band_gap : &batch->probe_gap;
+
+	if (!gap->until_ns)
+		return;
+	op_order_release(&live->order, OP_MIN(gap->from_ns, batch->horizon_ns), feed, live);
+	if (of_side_band)
+		op_recorder_lose_side_band(live->recorder, gap->lost, gap->until_ns);
+	else
+		op_recorder_lose_probes(live->recorder, gap->lost, gap->until_ns, gap->has_dropped);
 }
 
 static void record_batch(void *argument)
@@ -77,12 +92,10 @@ static void record_batch(void *argument)
 	OP_EACH (run, batch->runs)
 		op_order_add(&live->order, run);
 	free(batch->runs.at);
-	if (batch->gap_until_ns) {
-		op_order_release(&live->order, OP_MIN(batch->gap_from_ns, batch->horizon_ns), feed,
-				 live);
-		op_recorder_lose_side_band(live->recorder, batch->lost_side_band,
-					   batch->gap_until_ns);
-	}
+	bool is_side_band_first = batch->side_band_gap.from_ns <= batch->probe_gap.from_ns;
+
+	enter_gap(live, batch, is_side_band_first);
+	enter_gap(live, batch, !is_side_band_first);
 	op_order_release(&live->order, batch->horizon_ns, feed, live);
 	for (uint32_t event = 0; event < OP_MOST_EVENTS; event++)
 		op_recorder_lose_samples(live->recorder, event, batch->lost[event]);
@@ -104,8 +117,8 @@ static bool pass(struct op_live *live)
 	op_drain_pass(live->drain, batch);
 	if (batch->horizon_ns > live->cpus_checked_ns + CPU_CHECK_NS) {
 		if (op_sampler_follow_cpus(live->sampler)) {
-			batch->gap_from_ns = 0;
-			batch->gap_until_ns = op_now_ns();
+			batch->side_band_gap.from_ns = 0;
+			batch->side_band_gap.until_ns = op_now_ns();
 		}
 		live->cpus_checked_ns = batch->horizon_ns;
 	}
@@ -158,7 +171,8 @@ static void drain_until_closed(void *argument)
 		uint64_t most_ms =
 			__atomic_load_n(&live->haste_until_ns, __ATOMIC_RELAXED) > op_now_ns()
 				? JIT_MS
-				: SLOWEST_MS;
+			: live->has_notebook ? NOTEBOOK_MS
+					     : SLOWEST_MS;
 
 		/* A window is written as soon as it is over, so that a crash can cost only one. */
 		uint64_t left_ns = live->window_ns - op_clock_ns(CLOCK_REALTIME) % live->window_ns;
@@ -201,6 +215,8 @@ static void run_begin(void *argument)
 	op_recorder_begin(request->live->recorder,
 			  how->from_exec ? request->live->opened_ns : op_now_ns(),
 			  op_wall_offset_ns());
+	if (how->from_exec && !how->starts_held)
+		op_recorder_watch(request->live->recorder, true, request->live->opened_ns);
 	sem_post(&request->done);
 }
 
@@ -222,10 +238,33 @@ void op_live_resume(struct op_live *live)
 		op_live_hold(live, false);
 }
 
+struct watch_job {
+	struct op_live *live;
+	bool on;
+	uint64_t now_ns;
+};
+
+static void run_watch(void *argument)
+{
+	OP_AUTO_FREE struct watch_job *job = argument;
+
+	op_recorder_watch(job->live->recorder, job->on, job->now_ns);
+}
+
+/* The recorder hears of it after the last record from before, and before the first from after. */
 void op_live_hold(struct op_live *live, bool is_held)
 {
 	pthread_mutex_lock(&live->drain_lock);
+	struct watch_job job = { live, !is_held, op_now_ns() };
+	bool has_probes = live->sampler->how.probes && live->is_sampling;
+
+	if (has_probes && !is_held)
+		pass(live);
 	op_sampler_enable_samples(live->sampler, !is_held);
+	if (has_probes && is_held)
+		pass(live);
+	if (has_probes)
+		op_worker_add(live->worker, run_watch, op_memdup(&job, sizeof job));
 	pthread_mutex_unlock(&live->drain_lock);
 }
 
@@ -265,11 +304,19 @@ struct op_error *op_live_open(const struct op_sampling *sampling,
 			"warning: the rings are %u times smaller than planned, so samples may be "
 			"lost; raise the limit on locked memory (ulimit -l)",
 			1U << sampler->shrink);
+	if (sampler->unbounded)
+		op_note(recording->notes,
+			"warning: every switch will copy a stack, which slows a machine that "
+			"switches often: %s",
+			sampler->unbounded->message);
 	if (sampling->from_exec)
 		op_recorder_load_kernel(recorder);
 	bool copies_stacks = sampling->unwind == OP_UNWIND_CFI;
-	uint64_t queue_bytes = (copies_stacks ? STACK_QUEUE_BYTES : FLAT_QUEUE_BYTES) *
+	uint64_t queue_bytes = (recording->tracing ? TRACE_QUEUE_BYTES
+				: copies_stacks	   ? STACK_QUEUE_BYTES
+						   : FLAT_QUEUE_BYTES) *
 			       (1 + recording->header.machine.cpu_count / 16);
+	struct op_notebook *notebook = recording->tracing ? &recording->tracing->notebook : NULL;
 	struct op_live *live = OP_NEW(struct op_live);
 
 	if (queue_samples)
@@ -278,7 +325,8 @@ struct op_error *op_live_open(const struct op_sampling *sampling,
 				  .window_ns = op_recording_window_ns(recording),
 				  .sampler = sampler,
 				  .recorder = recorder,
-				  .drain = op_drain_new(sampler, queue_bytes),
+				  .drain = op_drain_new(sampler, notebook, queue_bytes),
+				  .has_notebook = notebook && notebook->pages,
 				  .wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
 				  .drain_lock = PTHREAD_MUTEX_INITIALIZER,
 				  .drainer = op_worker_start("op-drain"),

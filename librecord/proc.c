@@ -8,13 +8,14 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
+#define FLAG_EXITING 4
 #define FLAG_KERNEL_THREAD 0x00200000 /* PF_KTHREAD */
 /* Positions in /proc/PID/stat, counted from the state, which follows the name. */
-enum { STAT_STATE, STAT_FLAGS = 6, STAT_THREADS = 17, STAT_START = 19 };
+enum { STAT_STATE, STAT_FLAGS = 6, STAT_THREADS = 17, STAT_START = 19, STAT_CPU = 36 };
 
-static bool read_stat(uint32_t pid, char *comm, size_t comm_size, struct op_list *fields)
+static bool read_stat(uint32_t tid, char *comm, size_t comm_size, struct op_list *fields)
 {
-	OP_AUTO_FREE char *text = op_read_text("/proc/%u/stat", pid);
+	OP_AUTO_FREE char *text = op_read_text("/proc/%u/task/%u/stat", tid, tid);
 	char *open = text ? strchr(text, '(') : NULL, *close = text ? strrchr(text, ')') : NULL;
 
 	if (!open || !close)
@@ -22,7 +23,7 @@ static bool read_stat(uint32_t pid, char *comm, size_t comm_size, struct op_list
 	*close = '\0';
 	snprintf(comm, comm_size, "%s", open + 1);
 	op_list_split(fields, close + 1, ' ');
-	return fields->len > STAT_START;
+	return fields->len > STAT_CPU;
 }
 
 bool op_proc_status(uint32_t pid, struct op_task_status *status)
@@ -50,6 +51,29 @@ bool op_proc_status(uint32_t pid, struct op_task_status *status)
 			status->inner_pid = (uint32_t)strtoul(last, NULL, 10);
 	}
 	return true;
+}
+
+void op_proc_each_thread(uint32_t pid, op_thread_visitor *visit, void *context)
+{
+	OP_AUTO_FREE char *path = op_format("/proc/%u/task", pid);
+	OP_AUTO_LIST struct op_list names = { 0 };
+
+	op_failed(op_list_dir(AT_FDCWD, path, &names));
+	OP_EACH (name, names) {
+		OP_AUTO_LIST struct op_list fields = { 0 };
+		struct op_thread_status thread = { .pid = pid,
+						   .tid = (uint32_t)strtoul(*name, NULL, 10) };
+
+		if (!read_stat(thread.tid, thread.comm, sizeof thread.comm, &fields))
+			continue;
+		uint64_t flags = strtoull(fields.at[STAT_FLAGS], NULL, 10);
+
+		thread.cpu = (uint32_t)strtoul(fields.at[STAT_CPU], NULL, 10);
+		thread.state = *fields.at[STAT_STATE];
+		thread.is_kernel_thread = flags & FLAG_KERNEL_THREAD;
+		if (!(flags & FLAG_EXITING))
+			visit(context, &thread);
+	}
 }
 
 bool op_proc_is_alive(uint32_t pid)

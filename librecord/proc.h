@@ -14,6 +14,16 @@ struct op_task_status {
 };
 
 bool op_proc_status(uint32_t pid, struct op_task_status *status);
+
+struct op_thread_status {
+	uint32_t pid, tid, cpu;
+	char comm[32], state; /* ps's letter */
+	bool is_kernel_thread;
+};
+
+typedef void op_thread_visitor(void *context, const struct op_thread_status *thread);
+/* Leaves out those that have begun to exit. */
+void op_proc_each_thread(uint32_t pid, op_thread_visitor *visit, void *context);
 /* Whether any of its threads has yet to exit. */
 bool op_proc_is_alive(uint32_t pid);
 /* A thread through which the process's memory can be seen, since the leader may have exited. */

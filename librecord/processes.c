@@ -316,3 +316,26 @@ void op_processes_poll_jits(struct op_processes *all)
 {
 	op_map_sweep(&all->by_pid, poll_jit, NULL);
 }
+
+struct pids {
+	uint32_t *at;
+	size_t len, cap;
+};
+
+static bool list_pid(void *value, void *pids)
+{
+	const struct op_process *process = value;
+
+	if (process->pid)
+		OP_PUSH(*(struct pids *)pids, process->pid);
+	return false;
+}
+
+void op_processes_each_thread(struct op_processes *all, op_thread_visitor *visit, void *context)
+{
+	OP_AUTO_FREE struct pids pids = { 0 }; /* a visitor may add processes */
+
+	op_map_sweep(&all->by_pid, list_pid, &pids);
+	OP_EACH (pid, pids)
+		op_proc_each_thread(*pid, visit, context);
+}

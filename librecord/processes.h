@@ -7,6 +7,7 @@
 
 #include "librecord/jit.h"
 #include "librecord/kernel.h"
+#include "librecord/proc.h"
 
 struct op_process {
 	uint32_t pid, parent_pid;
@@ -56,6 +57,15 @@ void op_processes_scan(struct op_processes *all, int pid);
 void op_processes_reap(struct op_processes *all, uint64_t now_ns);
 void op_processes_forget(struct op_processes *all);
 void op_processes_poll_jits(struct op_processes *all);
+/* The threads that the known processes have now. */
+void op_processes_each_thread(struct op_processes *all, op_thread_visitor *visit, void *context);
+
+/* Even its vDSO is then below 4 GB. */
+static inline bool op_process_is_32_bit(const struct op_process *process)
+{
+	return process->space.len > 1 &&
+	       process->space.at[process->space.len - 1].end <= 4 * OP_GIB;
+}
 
 struct op_process *op_processes_meet(struct op_processes *all, uint32_t pid);
 

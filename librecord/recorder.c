@@ -3,19 +3,19 @@
 #include "librecord/cgroups.h"
 #include "librecord/data.h"
 #include "librecord/proc.h"
-#include "librecord/stacks.h"
-#include "librecord/tally.h"
+#include "librecord/waits.h"
 #include "libutil/clock.h"
 
 #define SEGMENT_NS OP_HOUR
 #define CLOCK_STEP_NS (OP_SECOND / 2) /* less may be a delay between the readings of two clocks */
 #define SEGMENT_MOST_ROWS 2000000     /* sealing holds them in memory, a few bytes each */
+#define TRACE_BYTES_A_ROW 8	      /* for that limit */
 #define REAP_INTERVAL_NS (OP_SECOND / 2)
 
 /* A sample that has been placed. It waits here if it fell between an exec and the first mapping. */
 struct placed {
 	struct op_frame leaf;
-	uint64_t time_ns, weight, cgroup_id;
+	uint64_t time_ns, samples, weight, cgroup_id;
 	uint32_t pid, tid, cpu, event, caller;
 	bool truncated;
 };
@@ -29,6 +29,9 @@ struct op_recorder {
 	struct op_cgroups cgroups;
 	struct op_stacks *stacks; /* NULL for a flat profile */
 	struct op_tally tally;
+	struct op_waits *waits; /* these two may be NULL */
+	struct op_tracer *tracer;
+	uint32_t wait_event;
 	OP_VEC(struct placed) waiting;
 
 	bool is_open;
@@ -46,14 +49,18 @@ void op_header_set_events(struct op_header *header, const struct op_events *even
 			.stand_in = event->stand_in,
 			.unit = event->unit,
 			.count = event->count,
-			.period = event->attr.freq ? 0 : event->attr.sample_period,
-			.frequency = event->count ? 0 : event->rate,
+			.period = event->is_off_cpu  ? OP_OFF_CPU_PERIOD_NS
+				  : event->attr.freq ? 0
+						     : event->attr.sample_period,
+			.frequency = event->count || event->is_off_cpu ? 0 : event->rate,
 			.unit_mask = event->unit_mask,
 			.kernel = event->kernel,
 			.user = event->user,
 			.precise = event->attr.precise_ip,
 		};
 }
+
+static void count_wait(void *context, const struct op_waited *waited);
 
 struct op_error *op_recorder_open(const struct op_recording *how, struct op_recorder **out)
 {
@@ -78,6 +85,18 @@ struct op_error *op_recorder_open(const struct op_recording *how, struct op_reco
 	recorder->processes.with_data = how->header.separate & OP_SEPARATE_DATA;
 	if (how->header.stack_depth)
 		recorder->stacks = op_stacks_new(&recorder->processes, &how->header, how->notes);
+	for (uint32_t i = 0;
+	     i < how->header.event_count && how->header.separate & OP_SEPARATE_WAITS; i++) {
+		if (!op_is_off_cpu(&how->header.events[i]))
+			continue;
+		recorder->wait_event = i;
+		recorder->waits = op_waits_new(&recorder->processes, recorder->stacks,
+					       how->header.stack_size, count_wait, recorder);
+	}
+	if (how->tracing)
+		recorder->tracer =
+			op_tracer_new(how->tracing, &recorder->processes, recorder->stacks,
+				      how->header.stack_size, &recorder->tally, how->notes);
 	*out = recorder;
 	return NULL;
 }
@@ -138,15 +157,34 @@ static void count(struct op_recorder *recorder, struct op_process *process,
 	struct op_counts *counts = &recorder->tally.window.counts[sample->event];
 	if (!op_files_allow(&recorder->files, application) &&
 	    !op_files_allow(&recorder->files, sample->leaf.object)) {
-		counts->filtered++;
+		counts->filtered += sample->samples;
 		return;
 	}
-	counts->samples++;
+	counts->samples += sample->samples;
 	counts->unmapped += sample->leaf.object == recorder->processes.unmapped;
-	counts->truncated += sample->truncated;
+	counts->truncated += sample->truncated ? sample->samples : 0;
 	op_tally_count(&recorder->tally, context_of(recorder, process, application, sample),
 		       op_tally_image(&recorder->tally, sample->leaf.object), sample->leaf.offset,
-		       sample->caller, sample->weight);
+		       sample->caller, sample->samples, sample->weight);
+}
+
+static void count_wait(void *context, const struct op_waited *waited)
+{
+	struct op_recorder *recorder = context;
+	struct op_process *process = op_processes_sampled(&recorder->processes, waited->pid);
+	struct op_object *application =
+		process->application ? process->application : recorder->processes.unmapped;
+	struct placed sample = {
+		waited->leaf,	      waited->until_ns,
+		waited->periods,      waited->periods * OP_OFF_CPU_PERIOD_NS,
+		waited->cgroup_id,    waited->pid,
+		waited->tid,	      waited->cpu,
+		recorder->wait_event, .truncated = waited->stack && waited->stack->truncated
+	};
+
+	if (op_files_allow(&recorder->files, application))
+		sample.caller = op_held_node(waited->stack, &recorder->tally);
+	count(recorder, process, application, &sample);
 }
 
 /* Counts the waiting samples whose application is known by now, or all of them. */
@@ -212,6 +250,11 @@ static void take_sample(struct op_recorder *recorder, const struct op_record *re
 {
 	struct op_process *process = op_processes_sampled(&recorder->processes, record->pid);
 
+	if (recorder->waits && record->layout->event == recorder->wait_event) {
+		if (!process->application || op_files_allow(&recorder->files, process->application))
+			op_waits_feed(recorder->waits, record);
+		return;
+	}
 	if (is_plainly_filtered(recorder, process, record)) {
 		process->in_exec &= op_record_in_kernel(record);
 		recorder->tally.window.counts[record->layout->event].filtered++;
@@ -220,6 +263,7 @@ static void take_sample(struct op_recorder *recorder, const struct op_record *re
 	struct placed sample = {
 		.leaf = place_leaf(recorder, process, record),
 		.time_ns = record->time_ns,
+		.samples = 1,
 		.weight = record->sample.weight,
 		.cgroup_id = record->sample.cgroup_id,
 		.pid = record->pid,
@@ -293,12 +337,18 @@ static void close_window(struct op_recorder *recorder, uint64_t end_ns, bool sea
 	struct op_tally *tally = &recorder->tally;
 	struct op_closed_window closed;
 
+	struct op_buffer trace = recorder->tracer ? op_tracer_close_window(recorder->tracer)
+						  : (struct op_buffer){ 0 };
+
 	count_waiting(recorder, true);
+	if (recorder->waits)
+		op_waits_settle(recorder->waits, end_ns);
 	op_processes_poll_jits(&recorder->processes);
 	tally->window.length_ns =
 		end_ns > tally->window.start_ns ? end_ns - tally->window.start_ns : 0;
 	op_tally_close_window(tally, &closed);
-	recorder->segment_rows += closed.row_count;
+	closed.commit.trace = trace;
+	recorder->segment_rows += closed.row_count + trace.len / TRACE_BYTES_A_ROW;
 	if (recorder->how.verbose)
 		op_note(recorder->how.notes,
 			"window: %" PRIu64 " ms, %zu rows; %zu processes, %zu files, %zu callers",
@@ -351,6 +401,15 @@ void op_recorder_begin(struct op_recorder *recorder, uint64_t now_ns, uint64_t w
 	open_window(recorder, now_ns);
 }
 
+/* Those of probes, and those that tell of threads. */
+static void pass_on(struct op_recorder *recorder, const struct op_record *record)
+{
+	if (recorder->waits)
+		op_waits_feed(recorder->waits, record);
+	if (recorder->tracer)
+		op_tracer_feed(recorder->tracer, record);
+}
+
 static void take_side_band(struct op_recorder *recorder, const struct op_record *record)
 {
 	struct op_counts *counts = &recorder->tally.window.counts[record->layout->event];
@@ -368,6 +427,7 @@ static void take_side_band(struct op_recorder *recorder, const struct op_record 
 	case PERF_RECORD_EXIT:
 		op_processes_apply(&recorder->processes, record);
 		count_waiting(recorder, false);
+		pass_on(recorder, record);
 		break;
 	case PERF_RECORD_KSYMBOL:
 		op_kernel_apply(&recorder->kernel, record);
@@ -393,9 +453,12 @@ void op_recorder_feed(void *untyped, const struct op_record *record)
 
 	recorder->now_ns = OP_MAX(recorder->now_ns, record->time_ns);
 	if (recorder->is_open && (recorder->now_ns >= recorder->window_end_ns ||
-				  op_tally_is_window_full(&recorder->tally)))
+				  op_tally_is_window_full(&recorder->tally) ||
+				  (recorder->tracer && op_tracer_is_window_full(recorder->tracer))))
 		next_window(recorder, recorder->now_ns);
-	if (record->type == PERF_RECORD_SAMPLE)
+	if (record->layout->probe)
+		pass_on(recorder, record);
+	else if (record->type == PERF_RECORD_SAMPLE)
 		take_sample(recorder, record);
 	else
 		take_side_band(recorder, record);
@@ -416,13 +479,36 @@ bool op_recorder_advance(struct op_recorder *recorder, uint64_t now_ns)
 		recorder->reaped_ns = now_ns;
 		op_processes_reap(&recorder->processes, now_ns);
 		op_cgroups_trim(&recorder->cgroups);
+		if (recorder->waits)
+			op_waits_advance(recorder->waits, now_ns);
 	}
 	return saw_jit_map;
 }
 
 void op_recorder_lose_samples(struct op_recorder *recorder, uint32_t event, uint64_t lost)
 {
-	recorder->tally.window.counts[event].lost += lost;
+	if (!recorder->waits ||
+	    event != recorder->wait_event) /* there it is a stack, and no time */
+		recorder->tally.window.counts[event].lost += lost;
+}
+
+void op_recorder_lose_probes(struct op_recorder *recorder, uint64_t lost, uint64_t until_ns,
+			     bool has_dropped)
+{
+	if (recorder->waits) {
+		recorder->tally.window.counts[recorder->wait_event].lost += lost;
+		op_waits_lose(recorder->waits, recorder->now_ns, until_ns);
+	}
+	if (recorder->tracer)
+		op_tracer_lose(recorder->tracer, lost, recorder->now_ns, until_ns, has_dropped);
+}
+
+void op_recorder_watch(struct op_recorder *recorder, bool on, uint64_t now_ns)
+{
+	if (recorder->waits)
+		op_waits_watch(recorder->waits, on, now_ns);
+	if (recorder->tracer)
+		op_tracer_watch(recorder->tracer, on ? OP_TRACE_RESUME : OP_TRACE_PAUSE, now_ns);
 }
 
 void op_recorder_lose_side_band(struct op_recorder *recorder, uint64_t lost, uint64_t until_ns)
@@ -430,6 +516,7 @@ void op_recorder_lose_side_band(struct op_recorder *recorder, uint64_t lost, uin
 	recorder->tally.window.lost_side_band += lost;
 	op_processes_doubt(&recorder->processes, until_ns);
 	op_kernel_doubt(&recorder->kernel);
+	op_recorder_lose_probes(recorder, lost, until_ns, false);
 }
 
 void op_recorder_scan(struct op_recorder *recorder, int pid)
@@ -452,12 +539,18 @@ void op_recorder_mark(struct op_recorder *recorder, const char *text)
 	if (!recorder->is_open)
 		op_recorder_begin(recorder, op_now_ns(), op_wall_offset_ns());
 	recorder->tally.window.mark = op_strdup(text);
+	if (recorder->tracer)
+		op_tracer_mark(recorder->tracer, text, recorder->now_ns);
 }
 
 void op_recorder_flush(struct op_recorder *recorder, enum op_flush how, op_store_done *done,
 		       void *context)
 {
 	if (recorder->is_open) {
+		if (how == OP_FLUSH_LAST && recorder->waits)
+			op_waits_watch(recorder->waits, false, recorder->now_ns);
+		if (how == OP_FLUSH_LAST && recorder->tracer)
+			op_tracer_watch(recorder->tracer, OP_TRACE_STOP, recorder->now_ns);
 		close_window(recorder, recorder->now_ns, how != OP_FLUSH_WINDOW);
 		/* nothing will tell when processes end, so let go of their files */
 		if (how == OP_FLUSH_LAST)
@@ -472,6 +565,8 @@ void op_recorder_flush(struct op_recorder *recorder, enum op_flush how, op_store
 struct op_error *op_recorder_close(struct op_recorder *recorder)
 {
 	op_recorder_flush(recorder, OP_FLUSH_LAST, NULL, NULL);
+	op_waits_free(recorder->waits);
+	op_tracer_free(recorder->tracer);
 	op_stacks_free(recorder->stacks);
 	op_processes_deinit(&recorder->processes);
 

@@ -5,9 +5,10 @@
 #pragma once
 
 #include "libpmu/sampler.h"
-#include "librecord/files.h"
+#include "librecord/tracer.h"
 
 #define OP_MOST_DEPTH 4096
+#define OP_USUAL_DEPTH 1024
 
 /* Set in a sample's `misc` by whoever shortened its copy of the stack. The kernel leaves it free.
  */
@@ -23,6 +24,7 @@ struct op_recording {
 	const char *vmlinux;
 	uint64_t kernel_range[2];
 	struct op_import *import;     /* NULL for records that this machine is making now */
+	struct op_tracing *tracing;   /* NULL unless it is a trace */
 	const struct op_notes *notes; /* called from several threads */
 	bool verbose;
 };
@@ -51,6 +53,11 @@ bool op_recorder_advance(struct op_recorder *recorder, uint64_t now_ns);
 void op_recorder_lose_samples(struct op_recorder *recorder, uint32_t event, uint64_t count);
 /* `count` side-band records between the last that was fed and `until_ns` are missing. */
 void op_recorder_lose_side_band(struct op_recorder *recorder, uint64_t count, uint64_t until_ns);
+/* The same for the records of probes. `has_dropped` if some had left the rings by then. */
+void op_recorder_lose_probes(struct op_recorder *recorder, uint64_t count, uint64_t until_ns,
+			     bool has_dropped);
+/* The probes' records start or stop coming. All that are earlier have been fed. */
+void op_recorder_watch(struct op_recorder *recorder, bool on, uint64_t now_ns);
 /* Call it before sampling starts or resumes: it may take longer than a process's files can wait. */
 void op_recorder_load_kernel(struct op_recorder *recorder);
 /* Reads a process that is already running, or for -1 all of them. */

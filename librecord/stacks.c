@@ -54,6 +54,11 @@ void op_stacks_free(struct op_stacks *stacks)
 	free(stacks);
 }
 
+struct op_frame op_stacks_cut(const struct op_stacks *stacks, enum op_cut why)
+{
+	return (struct op_frame){ stacks->truncated, why };
+}
+
 /* An address that nothing is mapped at is no caller, and whatever follows it is no better. */
 static bool push(struct op_stacks *stacks, struct op_frame frame)
 {
@@ -162,7 +167,6 @@ struct op_callers op_stacks_callers(struct op_stacks *stacks, struct op_process 
 	    sample->user_regs.left && !process->in_exec)
 		push_unwound(stacks);
 	if (stacks->cut)
-		stacks->frames[stacks->count++] =
-			(struct op_frame){ stacks->truncated, stacks->cut };
+		stacks->frames[stacks->count++] = op_stacks_cut(stacks, stacks->cut);
 	return (struct op_callers){ stacks->frames + 1, stacks->count - 1, stacks->cut != 0 };
 }

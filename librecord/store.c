@@ -246,6 +246,7 @@ static void run_window(void *argument)
 	op_tables_deinit(&commit->fresh);
 	free((char *)commit->window.mark);
 	free(commit->groups.at);
+	free(commit->trace.at);
 	free(closed->objects.at);
 	free(closed->rows);
 }

@@ -71,13 +71,13 @@ static void merge_rows(struct op_tally *tally)
 }
 
 void op_tally_count(struct op_tally *tally, uint32_t context, uint32_t image, uint64_t offset,
-		    uint32_t caller, uint64_t weight)
+		    uint32_t caller, uint64_t samples, uint64_t weight)
 {
 	struct op_tally_group group = { context, image };
 
 	uint32_t number = OP_INTERN(tally->group_index, tally->groups, &group, sizeof group);
 
-	OP_PUSH(tally->rows, { offset, caller, number, 1, weight });
+	OP_PUSH(tally->rows, { offset, caller, number, samples, weight });
 	if (tally->rows.len == MOST_UNMERGED_ROWS)
 		merge_rows(tally);
 }

@@ -49,7 +49,7 @@ uint32_t op_tally_callers(struct op_tally *tally, uint32_t parent, const struct 
 			  size_t count);
 
 void op_tally_count(struct op_tally *tally, uint32_t context, uint32_t image, uint64_t offset,
-		    uint32_t caller, uint64_t weight);
+		    uint32_t caller, uint64_t samples, uint64_t weight);
 
 /* These bound the recorder's memory, by ending windows and segments early. */
 static inline bool op_tally_is_window_full(const struct op_tally *tally)

@@ -15,6 +15,7 @@ static uint64_t take_unit(const char **at)
 		const char *names;
 		uint64_t span_ns;
 	} units[] = {
+		{ " us usec microsecond microseconds ", OP_MS / 1000 },
 		{ " ms msec millisecond milliseconds ", OP_MS },
 		{ " s sec secs second seconds ", OP_SECOND },
 		{ " m min mins minute minutes ", OP_MINUTE },

@@ -258,6 +258,21 @@ char *op_absolute_path(const char *path)
 	return op_format("%s/%s", strcmp(above, "/") ? above : "", base);
 }
 
+char *op_program_path(const char *command)
+{
+	OP_AUTO_LIST struct op_list folders = { 0 };
+
+	if (!strchr(command, '/') && getenv("PATH"))
+		op_list_split(&folders, getenv("PATH"), ':');
+	OP_EACH (folder, folders) {
+		OP_AUTO_FREE char *path = op_format("%s/%s", *folder, command);
+
+		if (!access(path, X_OK))
+			return op_absolute_path(path);
+	}
+	return op_absolute_path(command);
+}
+
 char *op_sibling_program(const char *name)
 {
 	char self[PATH_MAX] = "";

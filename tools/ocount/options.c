@@ -5,7 +5,6 @@
 #include "libutil/when.h"
 
 #include <strings.h>
-#include <unistd.h>
 
 #define INTERVAL_STEP_NS (100 * OP_MS)
 
@@ -71,22 +70,6 @@ static struct op_error *parse_cpus(char **values, struct job *job)
 	return NULL;
 }
 
-/* As execvp will find it. */
-static char *path_of(const char *command)
-{
-	OP_AUTO_LIST struct op_list folders = { 0 };
-
-	if (!strchr(command, '/') && getenv("PATH"))
-		op_list_split(&folders, getenv("PATH"), ':');
-	OP_EACH (folder, folders) {
-		OP_AUTO_FREE char *path = op_format("%s/%s", *folder, command);
-
-		if (!access(path, X_OK))
-			return op_absolute_path(path);
-	}
-	return op_absolute_path(command);
-}
-
 static struct op_error *choose_target(const struct flags *flags, struct job *job)
 {
 	int others = flags->system_wide + !!flags->cpus + !!flags->processes + !!flags->threads;
@@ -100,7 +83,7 @@ static struct op_error *choose_target(const struct flags *flags, struct job *job
 	OP_TRY(parse_tasks("process-list", flags->processes, job, false));
 	OP_TRY(parse_tasks("thread-list", flags->threads, job, true));
 	if (!others)
-		job->target = path_of(job->command.at[0]);
+		job->target = op_program_path(job->command.at[0]);
 	return by_cpu ? parse_cpus(flags->cpus, job) : NULL;
 }
 

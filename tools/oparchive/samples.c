@@ -80,5 +80,5 @@ static void end_segment(void *context, const char *set, const struct op_segment 
 
 struct op_tap sample_copier_tap(struct sample_copier *copier)
 {
-	return (struct op_tap){ take_group, end_segment, copier };
+	return (struct op_tap){ take_group, end_segment, copier, NULL };
 }

@@ -24,25 +24,13 @@ struct flags {
 
 static struct op_error *choose_target(const struct flags *flags, struct job *job)
 {
-	uint64_t pid = 0;
-
 	if (flags->system_wide + !!flags->pid + !!job->command.len != 1)
 		return op_remedy(op_fail(flags->system_wide || flags->pid
 						 ? "there is more than one thing to profile"
 						 : "there is nothing to profile"),
 				 "give one of a command, --pid=PID and --system-wide");
-	if (flags->pid)
-		OP_TRY(op_cli_number("pid", op_last_value(flags->pid), 1, INT32_MAX, &pid));
-	OP_AUTO_FREE char *status = pid ? op_read_text("/proc/%" PRIu64 "/status", pid) : NULL;
-	const char *leader = status ? strstr(status, "\nTgid:") : NULL;
-
-	if (pid && !leader)
-		return op_remedy(op_fail("there is no process %" PRIu64, pid),
-				 "give the ID of a running process");
-	job->pid = flags->system_wide ? -1
-		   : leader	      ? (int)strtol(leader + strlen("\nTgid:"), NULL, 10)
-				      : 0;
-	return NULL;
+	job->pid = flags->system_wide ? -1 : 0;
+	return flags->pid ? op_cli_process(op_last_value(flags->pid), &job->pid) : NULL;
 }
 
 static struct op_error *interpret(const struct flags *flags, struct job *job)

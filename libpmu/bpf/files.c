@@ -1,0 +1,178 @@
+/* Names the file behind a descriptor as a call on it begins. A moment later it may be another. */
+#include "kernel.h"
+
+#define MOST_PARTS 48
+
+struct qstr {
+	const unsigned char *name;
+} RELOCATED;
+
+struct dentry {
+	struct dentry *d_parent;
+	struct qstr d_name;
+} RELOCATED;
+
+struct vfsmount {
+	struct dentry *mnt_root;
+} RELOCATED;
+
+struct mount {
+	struct mount *mnt_parent;
+	struct dentry *mnt_mountpoint;
+	struct vfsmount mnt;
+} RELOCATED;
+
+struct path {
+	struct vfsmount *mnt;
+	struct dentry *dentry;
+} RELOCATED;
+
+struct inode {
+	unsigned short i_mode;
+	unsigned long i_ino;
+} RELOCATED;
+
+struct file {
+	struct path f_path;
+	struct inode *f_inode;
+} RELOCATED;
+
+struct fdtable {
+	unsigned max_fds;
+	struct file **fd;
+} RELOCATED;
+
+struct files_struct {
+	struct fdtable *fdt;
+} RELOCATED;
+
+struct task_struct {
+	void *perf_event_ctxp;
+	struct files_struct *files;
+} RELOCATED;
+
+struct task_struct___before_6_2 {
+	void *perf_event_ctxp[2];
+} RELOCATED;
+
+struct call_entry {
+	__u64 common, number, arguments[6];
+};
+
+struct {
+	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+	__uint(max_entries, 1);
+	__type(key, __u32);
+	__type(value, struct op_bpf_file);
+} scratch SEC(".maps");
+
+/* What was last said of a thread's descriptor, as a hash. Those that share a slot say it again. */
+#define SLOTS 65536
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY);
+	__uint(max_entries, SLOTS);
+	__type(key, __u32);
+	__type(value, __u64);
+} said SEC(".maps");
+
+/* This runs for every task on the machine, and one that is traced has events. */
+static __always_inline int has_events(struct task_struct *task)
+{
+	struct task_struct___before_6_2 *old = (void *)task;
+
+	if (bpf_core_field_exists(task->perf_event_ctxp))
+		return BPF_CORE_READ(task, perf_event_ctxp) != 0;
+	return BPF_CORE_READ(old, perf_event_ctxp[0]) || BPF_CORE_READ(old, perf_event_ctxp[1]);
+}
+
+static __always_inline void add_name(struct op_bpf_file *out, struct dentry *dentry)
+{
+	__u32 size = *(volatile __u32 *)&out->size & (OP_NAMES_SIZE - 1);
+	long added = bpf_probe_read_kernel_str(out->names + size, 256,
+					       BPF_CORE_READ(dentry, d_name.name));
+
+	out->size = size + (added & 511);
+}
+
+static __always_inline void put_path(struct op_bpf_file *out, struct file *file)
+{
+	struct dentry *dentry = BPF_CORE_READ(file, f_path.dentry);
+	struct mount *mount =
+		(void *)BPF_CORE_READ(file, f_path.mnt) - bpf_core_field_offset(struct mount, mnt);
+
+	out->size = 0;
+	out->is_cut = 0;
+	out->is_path = dentry != BPF_CORE_READ(dentry, d_parent) ||
+		       dentry == BPF_CORE_READ(mount, mnt.mnt_root);
+	if (!out->is_path) {
+		add_name(out, dentry);
+		return;
+	}
+	for (int i = 0; i < MOST_PARTS && out->size < OP_NAMES_SIZE; i++) {
+		struct mount *outer = BPF_CORE_READ(mount, mnt_parent);
+		struct dentry *parent = BPF_CORE_READ(dentry, d_parent);
+
+		if (dentry == BPF_CORE_READ(mount, mnt.mnt_root)) {
+			if (outer == mount)
+				return;
+			dentry = BPF_CORE_READ(mount, mnt_mountpoint);
+			mount = outer;
+		} else if (parent == dentry) {
+			break;
+		} else {
+			add_name(out, dentry);
+			dentry = parent;
+		}
+	}
+	out->is_cut = 1;
+}
+
+static __noinline void name_file(void *context, struct task_struct *task, __u32 fd, __u32 epoch)
+{
+	struct fdtable *table = BPF_CORE_READ(task, files, fdt);
+	struct file *file = 0;
+
+	if (fd < BPF_CORE_READ(table, max_fds))
+		bpf_probe_read_kernel(&file, sizeof file, BPF_CORE_READ(table, fd) + fd);
+	__u64 whose = mix(bpf_get_current_pid_tgid(), (__u64)fd << 32 ^ 1),
+	      inode = BPF_CORE_READ(file, f_inode, i_ino);
+	__u64 what = mix(mix(mix(whose, epoch), inode), (__u64)BPF_CORE_READ(file, f_path.dentry));
+	__u32 slot = whose % SLOTS;
+	__u64 *last = bpf_map_lookup_elem(&said, &slot);
+
+	if (!last || *last == what)
+		return;
+	struct op_bpf_file *out = only_entry(&scratch);
+
+	if (!out)
+		return;
+	out->inode = inode;
+	out->fd = fd;
+	out->mode = BPF_CORE_READ(file, f_inode, i_mode);
+	put_path(out, file);
+
+	__u64 size = __builtin_offsetof(struct op_bpf_file, names) + (__u64)out->size;
+
+	barrier_var(size);
+	if (size <= sizeof *out &&
+	    !bpf_perf_event_output(context, &outputs, BPF_F_CURRENT_CPU, out, size))
+		*last = what;
+}
+
+SEC("tracepoint")
+int on_entry(struct call_entry *call)
+{
+	struct task_struct *task = (struct task_struct *)bpf_get_current_task();
+	const struct op_bpf_settings *how = only_entry(&settings);
+	__u64 number = call->number;
+	__u8 files = how && number < OP_MOST_CALLS ? how->fd_arguments[number] : 0;
+
+	if (!files || !has_events(task))
+		return 1; /* 0 would hide the call from everyone who traces it */
+	__u32 second = call->arguments[1], third = call->arguments[2];
+
+	name_file(call, task, call->arguments[0], how->epoch);
+	if (files & 6)
+		name_file(call, task, files & 2 ? second : third, how->epoch);
+	return 1;
+}

@@ -1,0 +1,106 @@
+/* What nests in a thread: the calls of probed functions, and libopscope's regions. */
+#include "librecord/traced.h"
+
+#define MOST_DEPTH 4096
+
+#ifdef __x86_64__
+#define RETURN_ADDRESS_BYTES 8 /* by which the stack pointer is higher after a return */
+#else
+#define RETURN_ADDRESS_BYTES 0
+#endif
+
+static void cut_to(struct op_open_spans *spans, size_t depth)
+{
+	while (spans->len > depth)
+		free(spans->at[--spans->len].name);
+}
+
+void op_spans_forget(struct op_open_spans *spans)
+{
+	cut_to(spans, 0);
+	free(spans->at);
+	*spans = (struct op_open_spans){ 0 };
+}
+
+static void begin(struct op_open_spans *spans, const char *name, uint64_t start_ns, uint64_t sp)
+{
+	if (spans->len < MOST_DEPTH)
+		OP_PUSH(*spans, { op_strdup(name), start_ns, sp });
+}
+
+static void end_last(struct op_tracer *tracer, struct op_traced_thread *thread,
+		     struct op_open_spans *spans, uint64_t now_ns, uint64_t flags)
+{
+	const struct op_open_span *span = &spans->at[spans->len - 1];
+
+	op_tracer_put(tracer, thread,
+		      &(struct op_trace_event){
+			      now_ns, spans == &thread->regions ? OP_TRACE_REGION : OP_TRACE_CALL,
+			      span->name, .duration_ns = now_ns - OP_MIN(span->start_ns, now_ns),
+			      .flags = flags });
+	cut_to(spans, spans->len - 1);
+}
+
+void op_spans_give_up(struct op_tracer *tracer, struct op_traced_thread *thread, uint64_t now_ns)
+{
+	while (thread->functions.len)
+		end_last(tracer, thread, &thread->functions, now_ns, OP_TRACE_UNFINISHED);
+	while (thread->regions.len)
+		end_last(tracer, thread, &thread->regions, now_ns, OP_TRACE_UNFINISHED);
+}
+
+/* A call that longjmp or an exception left has no return; its frame is below the stack pointer. */
+static void take_function(struct op_tracer *tracer, struct op_traced_thread *thread,
+			  const struct op_record *record)
+{
+	const struct op_probe *probe = record->layout->probe;
+	struct op_open_spans *open = &thread->functions;
+	struct op_cursor registers = record->sample.user_regs;
+	bool is_return = probe->role != OP_PROBE_FUNCTION_ENTRY;
+	uint64_t sp = op_take_u64(&registers) -
+		      (probe->role == OP_PROBE_FUNCTION_RETURN
+			       ? RETURN_ADDRESS_BYTES >> record->sample.user_is_32_bit
+			       : 0);
+
+	while (open->len &&
+	       (open->at[open->len - 1].sp < sp ||
+		(!is_return && RETURN_ADDRESS_BYTES && open->at[open->len - 1].sp == sp &&
+		 !strcmp(open->at[open->len - 1].name, probe->name))))
+		end_last(tracer, thread, open, record->time_ns, OP_TRACE_UNFINISHED);
+	if (!is_return)
+		begin(open, probe->name, record->time_ns, sp);
+	else if (open->len && open->at[open->len - 1].sp == sp &&
+		 !strcmp(open->at[open->len - 1].name, probe->name))
+		end_last(tracer, thread, open, record->time_ns, 0);
+}
+
+static void take_note(struct op_tracer *tracer, struct op_traced_thread *thread,
+		      const struct op_record *record)
+{
+	struct op_open_spans *open = &thread->regions;
+	struct op_cursor raw = record->sample.raw;
+	uint32_t kind = op_take_u32(&raw);
+	const char *text = op_take_cstring(&raw);
+
+	if (kind == OP_NOTE_BEGIN)
+		begin(open, text, record->time_ns, 0);
+	if (kind != OP_NOTE_END)
+		op_tracer_put(tracer, thread,
+			      &(struct op_trace_event){
+				      record->time_ns,
+				      kind == OP_NOTE_BEGIN ? OP_TRACE_REGION_BEGIN : OP_TRACE_MARK,
+				      .text = text });
+	else if (open->len && !strcmp(open->at[open->len - 1].name, text))
+		end_last(tracer, thread, open, record->time_ns, 0);
+}
+
+void op_spans_feed(struct op_tracer *tracer, struct op_traced_thread *thread,
+		   const struct op_record *record)
+{
+	if (!tracer->is_on)
+		return;
+	if (record->layout->probe->role == OP_PROBE_NOTE)
+		take_note(tracer, thread, record);
+	else if (record->time_ns >= tracer->gap_until_ns)
+		take_function(tracer, thread, record);
+}
