@@ -19,8 +19,9 @@ def medians(job: Command, *prefixes: Command) -> "list[float]":
 
 
 def perf_flags(optrace: Command) -> "list[str]":
-    """The tracepoints that optrace opens, with the filters that it gives them."""
-    said = subprocess.run([*optrace, "--verbose", "true"], capture_output=True, text=True, check=True).stderr
+    """The tracepoints that optrace opens, with the filters that give the same events without its BPF programs."""
+    said = subprocess.run([*optrace, "--verbose", "true"], capture_output=True, text=True, check=True,
+                          env={**os.environ, "OPSCOPE_BPF": "off"}).stderr
     flags = []
     for system, name, condition in re.findall(r"probe (\w+)/(\w+) ?(.*)", said):
         flags += ["-e", f"{system}:{name}", *(["--filter", condition] if condition else [])]
@@ -31,11 +32,12 @@ def run_tracing(work: Path, program: Path) -> None:
     job: Command = [program, "files", str(CALLS)]
     ours: Command = [tool("optrace"), "-d", work / "trace"]
     peer = perf(work, "record", "-o", work / "perf.data", "-m", "8M", *perf_flags(ours))
-    plain, traced, recorded = medians(job, [], ours, peer)
+    plain, without, traced, recorded = medians(job, [], ["env", "OPSCOPE_BPF=off", *ours], ours, peer)
     straced = float(output(["strace", "-f", "-o", work / "strace.txt", *job]))
     traced_us, recorded_us, straced_us = (1e6 * (time - plain) / (2 * CALLS) for time in (traced, recorded, straced))
     show_ratio("added to a system call, beside strace -f", traced_us, straced_us, "us", 10)
     show_ratio("added to a system call, beside perf record", traced_us, recorded_us, "us", 1)
+    print(f"     without BPF: {1e6 * (without - plain) / (2 * CALLS):.3f} us")
     show_ratio("the trace, beside perf.data", tree_size(work / "trace/samples/current") / 1e6,
                (work / "perf.data").stat().st_size / 1e6, "MB", 5)
     print(f"     with the copies of binaries: {tree_size(work / 'trace/images') / 1e6:.3g} MB more, once")

@@ -8,8 +8,9 @@
 #include <unistd.h>
 
 #define VARIABLE "OPSCOPE_TRACE"
-#define MAGIC 0x3165746f6e706fULL /* a library and a tool of different releases share this layout  \
-				   */
+#define MAGIC                                                                                      \
+	0x3165746f6e706fULL /* a library and a tool of different releases share this layout        \
+			     */
 #define SLOTS 16384
 #define SEALS (F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL)
 

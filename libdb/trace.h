@@ -18,7 +18,7 @@ enum op_trace_group {
 	OP_GROUP_COUNT,
 };
 
-/* The numbers are stored. doc/tracing.md says what `subject` and `result` are for each. */
+/* The numbers are stored. doc/format.md says what `subject` and `result` are for each. */
 enum op_trace_kind {
 	OP_TRACE_LOST,
 	OP_TRACE_RESUME,

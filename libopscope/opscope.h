@@ -48,8 +48,8 @@ int opscope_ipc(double *real_seconds, double *cpu_seconds, uint64_t *instruction
 int opscope_region_begin(const char *name);
 int opscope_region_end(const char *name);
 
-/* They have taken effect when they return. They do nothing unless operf or ocount started the
- * program. */
+/* They have taken effect when they return. They do nothing unless operf, ocount or optrace started
+ * the program. */
 int opscope_mark(const char *text);
 int opscope_pause(void);
 int opscope_resume(void);

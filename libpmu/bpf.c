@@ -1,5 +1,7 @@
 #include "libpmu/bpf.h"
 
+#include "libutil/text.h"
+
 #include <errno.h>
 
 #ifdef HAVE_BPF
@@ -13,14 +15,18 @@
 	extern __attribute__((visibility("hidden"))) const char name##_start[], name##_end[]
 
 EMBED(waits);
-EMBED(files);
+EMBED(calls);
 
 struct op_error *op_bpf_load(struct op_bpf *bpf, enum op_bpf_program which)
 {
-	const char *start = which == OP_BPF_WAITS ? waits_start : files_start;
-	const char *end = which == OP_BPF_WAITS ? waits_end : files_end;
+	const char *start = which == OP_BPF_WAITS ? waits_start : calls_start;
+	const char *end = which == OP_BPF_WAITS ? waits_end : calls_end;
 
-	if (!secure_getenv("OPSCOPE_BPF_LOG"))
+	const char *choice = secure_getenv("OPSCOPE_BPF");
+
+	if (op_same_text(choice, "off"))
+		return op_fail("OPSCOPE_BPF is off");
+	if (!op_same_text(choice, "log"))
 		libbpf_set_print(NULL);
 	if (access("/sys/kernel/btf/vmlinux", R_OK))
 		return op_fail("this kernel has no BTF");
@@ -36,10 +42,21 @@ struct op_error *op_bpf_load(struct op_bpf *bpf, enum op_bpf_program which)
 		return op_fail("the kernel refuses the BPF program: %s", strerror(-code));
 	}
 	bpf->object = object;
-	bpf->program = bpf_program__fd(bpf_object__find_program_by_name(
-		object, which == OP_BPF_WAITS ? "choose" : "on_entry"));
 	op_bpf_update(bpf);
 	return NULL;
+}
+
+int op_bpf_program(const struct op_bpf *bpf, const char *function)
+{
+	return bpf_program__fd(bpf_object__find_program_by_name(bpf->object, function));
+}
+
+bool op_bpf_open_call(const struct op_bpf *bpf, uint32_t kernel_tid, struct op_bpf_call *call)
+{
+	return bpf->object &&
+	       !bpf_map_lookup_elem(bpf_object__find_map_fd_by_name(bpf->object, "begun"),
+				    &kernel_tid, call) &&
+	       call->start_ns;
 }
 
 static bool set_entry(const struct op_bpf *bpf, const char *map, uint32_t key, const void *value)
@@ -69,6 +86,18 @@ struct op_error *op_bpf_load(struct op_bpf *bpf, enum op_bpf_program which)
 {
 	(void)bpf, (void)which;
 	return op_fail("opscope was built without libbpf and clang");
+}
+
+int op_bpf_program(const struct op_bpf *bpf, const char *function)
+{
+	(void)bpf, (void)function;
+	return -1;
+}
+
+bool op_bpf_open_call(const struct op_bpf *bpf, uint32_t kernel_tid, struct op_bpf_call *call)
+{
+	(void)bpf, (void)kernel_tid, (void)call;
+	return false;
 }
 
 void op_bpf_update(const struct op_bpf *bpf)

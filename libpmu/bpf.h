@@ -7,17 +7,20 @@
 #include "libpmu/bpf/shared.h"
 #include "libutil/error.h"
 
-enum op_bpf_program { OP_BPF_WAITS, OP_BPF_FILES };
+enum op_bpf_program { OP_BPF_WAITS, OP_BPF_CALLS };
 
 /* Zeroed is none. */
 struct op_bpf {
 	struct bpf_object *object;
-	int program;
+
 	struct op_bpf_settings settings;
 };
 
 /* With the settings that are in `bpf`. */
 struct op_error *op_bpf_load(struct op_bpf *bpf, enum op_bpf_program which);
+int op_bpf_program(const struct op_bpf *bpf, const char *function); /* Its descriptor. */
+/* False unless the thread is in a call now. */
+bool op_bpf_open_call(const struct op_bpf *bpf, uint32_t kernel_tid, struct op_bpf_call *call);
 void op_bpf_update(const struct op_bpf *bpf); /* After a change of its settings. */
 /* Sends its records on one CPU to an event. Sets errno if it fails. */
 bool op_bpf_send_to(const struct op_bpf *bpf, uint32_t cpu, int fd);

@@ -20,6 +20,7 @@ static const struct source {
 	[OP_PROBE_CALL_ENTRY] = { "raw_syscalls/sys_enter", .fields = { "id", "args" } },
 	[OP_PROBE_CALL_EXIT] = { "raw_syscalls/sys_exit", .fields = { "id", "ret" } },
 	[OP_PROBE_FUTEX] = { "syscalls/sys_enter_futex", .fields = { "uaddr", "op", "val" } },
+	[OP_PROBE_FUTEX_EXIT] = { "syscalls/sys_exit_futex", .fields = { "__syscall_nr", "ret" } },
 	[OP_PROBE_SIGNAL_SENT] = { "signal/signal_generate", .fields = { "sig", "pid" } },
 	[OP_PROBE_SIGNAL_TAKEN] = { "signal/signal_deliver", .fields = { "sig" } },
 	[OP_PROBE_MINOR_FAULT] = { "minor-faults", .software = PERF_COUNT_SW_PAGE_FAULTS_MIN,
@@ -89,14 +90,17 @@ struct op_error *op_probes_add(struct op_probes *probes, enum op_probe_role role
 		  .context_switch = role == OP_PROBE_SWITCH,
 		  .exclude_kernel = source->software && !op_may_sample_kernel() },
 		/* A wake-up happens in the waker, which may be any task. */
-.is_cpu_wide = source->software == PERF_COUNT_SW_BPF_OUTPUT || role == OP_PROBE_WAKING,
+		.is_cpu_wide =
+			source->software == PERF_COUNT_SW_BPF_OUTPUT || role == OP_PROBE_WAKING,
 		.with_stack = role == OP_PROBE_FUTEX,
 	};
 
 	if (!source->software)
 		OP_TRY(read_format(&probe, source));
 	probe.name = op_strdup(source->name);
-	probe.filter = op_strdup(filter);
+	if (probes->bpf.object && (role == OP_PROBE_CALL_ENTRY || role == OP_PROBE_CALL_EXIT))
+		probe.program = role == OP_PROBE_CALL_ENTRY ? "on_entry" : "on_exit";
+	probe.filter = probe.program ? NULL : op_strdup(filter);
 	OP_PUSH(*probes, probe);
 	return NULL;
 }
@@ -155,15 +159,14 @@ struct op_error *op_probes_add_for_waits(struct op_probes *probes, uint64_t stac
 }
 
 bool op_probe_attach(const struct op_probes *probes, const struct op_probe *probe, int fd,
-		     uint32_t cpu, bool is_first)
+		     uint32_t cpu)
 {
 	if (probe->filter && ioctl(fd, PERF_EVENT_IOC_SET_FILTER, probe->filter))
 		return false;
 	if (probe->role == OP_PROBE_SITE || probe->role == OP_PROBE_FILE)
 		return op_bpf_send_to(&probes->bpf, cpu, fd);
-	/* A tracepoint runs a program on every CPU, whichever of its events was given it. */
-	return probe->role != OP_PROBE_CALL_ENTRY || !is_first || !probes->bpf.object ||
-	       !ioctl(fd, PERF_EVENT_IOC_SET_BPF, probes->bpf.program);
+	return !probe->program ||
+	       !ioctl(fd, PERF_EVENT_IOC_SET_BPF, op_bpf_program(&probes->bpf, probe->program));
 }
 
 void op_probes_deinit(struct op_probes *probes)

@@ -15,12 +15,13 @@ enum op_probe_role {
 	OP_PROBE_CALL_ENTRY,   /* id, args */
 	OP_PROBE_CALL_EXIT,    /* id, ret */
 	OP_PROBE_FUTEX,	       /* uaddr, op, val */
+	OP_PROBE_FUTEX_EXIT,   /* __syscall_nr, ret */
 	OP_PROBE_SIGNAL_SENT,  /* sig, pid */
 	OP_PROBE_SIGNAL_TAKEN, /* sig */
 	OP_PROBE_MINOR_FAULT,
 	OP_PROBE_MAJOR_FAULT,
 	OP_PROBE_SITE, /* a struct op_bpf_site */
-	OP_PROBE_FILE, /* a struct op_bpf_file */
+	OP_PROBE_FILE, /* a struct op_bpf_file or op_bpf_call */
 	OP_PROBE_FUNCTION_ENTRY,
 	OP_PROBE_FUNCTION_RETURN, /* just after it, by replacing the return address */
 	OP_PROBE_FUNCTION_EXIT,	  /* at an instruction that leaves it */
@@ -36,6 +37,9 @@ struct op_probe {
 	char *name, *filter, *path;  /* the last two may be NULL */
 	bool is_cpu_wide;	     /* it fires for tasks that are not watched, too */
 	bool with_stack;
+	/* A BPF function that runs there for all tasks, in place of any records of its own; or
+	 * NULL. */
+	const char *program;
 	struct {
 		uint16_t offset, size;
 	} fields[OP_FIELD_COUNT];
@@ -58,7 +62,7 @@ struct op_error *op_probes_add_for_waits(struct op_probes *probes, uint64_t stac
 					 struct op_error **unbounded);
 /* Does for a new descriptor what its attributes cannot say. Sets errno if it fails. */
 bool op_probe_attach(const struct op_probes *probes, const struct op_probe *probe, int fd,
-		     uint32_t cpu, bool is_first);
+		     uint32_t cpu);
 void op_probes_deinit(struct op_probes *probes);
 
 /* Tracepoints give thread IDs as the first PID namespace sees them. */

@@ -162,9 +162,9 @@ static void close_channel(struct op_channel *channel)
 	op_ring_unmap(&channel->ring);
 	OP_EACH (fd, channel->fds)
 		close(*fd);
-	OP_EACH (fd, channel->leaders)
+	OP_EACH (fd, channel->silent)
 		close(*fd);
-	channel->fds.len = channel->leaders.len = 0;
+	channel->fds.len = channel->silent.len = 0;
 	channel->lost_in_records = channel->lost_reported = 0;
 	channel->checked_head = channel->checked_enabled_ns = 0;
 }
@@ -183,7 +183,7 @@ static int open_behind_aux(struct op_channel *channel, struct perf_event_attr *a
 
 	if (leader < 0)
 		return -1;
-	OP_PUSH(channel->leaders, leader);
+	OP_PUSH(channel->silent, leader);
 	return op_perf_event_open_in(attr, task, (int)channel->stream.cpu, leader);
 }
 
@@ -234,7 +234,7 @@ static struct op_error *open_event(struct op_sampler *sampler, struct op_channel
 	OP_TRY(join_ring(sampler, channel, fd, size,
 			 op_layout_of(&attr, channel->stream.first.event)));
 	if (event && event->is_off_cpu && !sampler->unbounded &&
-	    ioctl(fd, PERF_EVENT_IOC_SET_BPF, sampler->wait_probes.bpf.program))
+	    ioctl(fd, PERF_EVENT_IOC_SET_BPF, op_bpf_program(&sampler->wait_probes.bpf, "choose")))
 		return op_fail_errno("cannot attach the BPF filter");
 	return NULL;
 }
@@ -258,11 +258,28 @@ static struct op_error *open_probe(struct op_sampler *sampler, struct op_channel
 		return op_explain_open_failure(probe->name, task < 0, "trace");
 	OP_TRY(join_ring(sampler, channel, fd, size, *layout));
 	if (ioctl(fd, PERF_EVENT_IOC_ID, &id) ||
-	    !op_probe_attach(probes, probe, fd, channel->stream.cpu, !sampler->has_attached))
+	    !op_probe_attach(probes, probe, fd, channel->stream.cpu))
 		return op_fail_errno("cannot set %s up", probe->name);
-	sampler->has_attached |= probe->role == OP_PROBE_CALL_ENTRY;
+
 	op_map_put(&channel->stream.layout_by_id, id, layout);
 	return NULL;
+}
+
+/* A tracepoint runs a program on every CPU, even if the event that was given it is never started.
+ */
+static struct op_error *attach_program(const struct op_sampler *sampler, struct op_channel *channel,
+				       const struct op_probe *probe)
+{
+	struct perf_event_attr attr = probe->attr;
+
+	attr.disabled = 1;
+	int fd = op_perf_event_open(&attr, 0, -1);
+
+	if (fd >= 0)
+		OP_PUSH(channel->silent, fd);
+	return fd >= 0 && op_probe_attach(sampler->how.probes, probe, fd, 0)
+		       ? NULL
+		       : op_explain_open_failure(probe->name, false, "trace");
 }
 
 static bool is_for(const struct op_channel *channel, const struct op_probe *probe)
@@ -278,7 +295,7 @@ static struct op_error *open_channel(struct op_sampler *sampler, struct op_chann
 		return (task < 0) == (sampler->how.pid < 0) ? open_event(sampler, channel, task)
 							    : NULL;
 	OP_EACH (probe, *sampler->how.probes)
-		if (is_for(channel, probe) &&
+		if (!probe->program && is_for(channel, probe) &&
 		    (task < 0) == (probe->is_cpu_wide || sampler->how.pid < 0))
 			OP_TRY(open_probe(sampler, channel, probe, task));
 	return NULL;
@@ -355,7 +372,6 @@ static struct op_error *open_all(struct op_sampler *sampler)
 {
 	OP_AUTO_FREE struct tasks tasks = { 0 };
 
-	sampler->has_attached = false;
 	list_tasks(sampler->how.pid, &tasks);
 	OP_EACH (task, tasks)
 		OP_EACH (channel, sampler->channels)
@@ -363,6 +379,10 @@ static struct op_error *open_all(struct op_sampler *sampler)
 	if (!sampler->channels.len || !sampler->channels.at[0]->fds.len)
 		return op_remedy(op_fail("there is no process %d", sampler->how.pid),
 				 "give the ID of a running process");
+	for (size_t i = 0; sampler->how.probes && i < sampler->how.probes->len; i++)
+		if (sampler->how.probes->at[i].program)
+			OP_TRY(attach_program(sampler, sampler->channels.at[0],
+					      &sampler->how.probes->at[i]));
 	return NULL;
 }
 
@@ -525,7 +545,7 @@ void op_sampler_close(struct op_sampler *sampler)
 	OP_EACH (channel, sampler->channels) {
 		close_channel(*channel);
 		free((*channel)->fds.at);
-		free((*channel)->leaders.at);
+		free((*channel)->silent.at);
 		free((*channel)->stream.layout_by_id.slots);
 		free(*channel);
 	}

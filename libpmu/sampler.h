@@ -41,8 +41,9 @@ struct op_channel {
 	uint64_t longest_record;
 	uint64_t lost_in_records, lost_reported;
 	uint64_t checked_head, checked_enabled_ns;
-	OP_VEC(int) fds;     /* the first owns the ring; none while the CPU is offline */
-	OP_VEC(int) leaders; /* of their groups, where they need one */
+	OP_VEC(int) fds;    /* the first owns the ring; none while the CPU is offline */
+	OP_VEC(int) silent; /* others: the leaders of their groups, and those that only hold a BPF
+			       program */
 };
 
 struct op_sampler {
@@ -51,7 +52,7 @@ struct op_sampler {
 	struct op_probes wait_probes;
 	struct op_error *unbounded; /* why an off-CPU profile copies every stack, or NULL */
 	struct op_layout *probe_layouts;
-	bool has_attached; /* the BPF program, to its tracepoint */
+
 	/* a channel stays in place until the sampler closes */
 	OP_VEC(struct op_channel *)
 	channels;

@@ -81,8 +81,8 @@ static char *remedy_for_cut(const struct op_profile *profile, enum op_cut cut)
 				 "--max-size keeps them longer");
 	case OP_CUT_NOT_TAKEN:
 		return op_strdup("these waits have no copy of their stack: a new thread had yet to "
-				 "run, or threads switched too often; for the second, record with "
-				 "a higher --frequency");
+				 "run, an old one's memory could not be read, or threads switched "
+				 "too often; for the last, record with a higher --frequency");
 	case OP_CUT_NO_STACK:
 		return op_strdup("the callers were on another stack, or beyond a page of a large "
 				 "local buffer that was never touched; build with frame pointers "

@@ -295,7 +295,7 @@ void op_trace_explain(const struct op_trace *trace, const struct op_notes *notes
 	if (trace->lost || trace->gap_until_ns)
 		op_note(notes,
 			"warning: %" PRIu64 " records were lost, so counts are too low; optrace "
-					    "--list marks where. Trace fewer groups",
+			"--list marks where. Trace fewer groups",
 			trace->lost);
 	if (trace->ending == OP_TRACE_LIMIT)
 		op_note(notes, "note: the trace ends at its --max-size");

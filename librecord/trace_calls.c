@@ -138,12 +138,6 @@ static void end_call(struct op_tracer *tracer, struct op_traced_thread *thread, 
 	op_calls_forget(thread, false);
 }
 
-void op_calls_give_up(struct op_tracer *tracer, struct op_traced_thread *thread, uint64_t now_ns)
-{
-	if (thread->call.is_open)
-		end_call(tracer, thread, now_ns, 0, OP_TRACE_UNFINISHED);
-}
-
 /* Their calls have other numbers. */
 static bool is_32_bit(struct op_tracer *tracer, const struct op_traced_thread *thread)
 {
@@ -158,20 +152,59 @@ static bool is_32_bit(struct op_tracer *tracer, const struct op_traced_thread *t
 }
 
 static void begin_on_files(struct op_tracer *tracer, struct op_traced_thread *thread,
-			   const struct op_record *record)
+			   const struct op_bpf_call *begun)
 {
-	uint64_t number = op_probe_field(record, 0, 0);
-	const struct op_traced_call *known = number < OP_MOST_CALLS ? tracer->calls[number] : NULL;
+	const struct op_traced_call *known =
+		begun->number < OP_MOST_CALLS ? tracer->calls[begun->number] : NULL;
 
 	op_calls_forget(thread, false);
-	if (!known || is_32_bit(tracer, thread))
+	if (!known || begun->start_ns < tracer->resumed_ns || is_32_bit(tracer, thread))
 		return;
 	const uint8_t positions[] = { known->reads, known->writes, known->other };
 
-	thread->call = (struct op_open_call){ number, record->time_ns, known, .is_open = true };
+	thread->call =
+		(struct op_open_call){ begun->number, begun->start_ns, known, .is_open = true };
 	for (size_t i = 0; i < OP_LEN(positions); i++)
-		thread->call.fds[i] =
-			positions[i] ? (uint32_t)op_probe_field(record, 1, positions[i] - 1U) : 0;
+		thread->call.fds[i] = positions[i] ? begun->arguments[positions[i] - 1] : 0;
+}
+
+static void take_entry(struct op_tracer *tracer, struct op_traced_thread *thread,
+		       const struct op_record *record)
+{
+	struct op_bpf_call call = { record->time_ns,
+				    .number = (uint32_t)op_probe_field(record, 0, 0) };
+
+	for (unsigned i = 0; i < OP_LEN(call.arguments); i++)
+		call.arguments[i] = (uint32_t)op_probe_field(record, 1, i);
+	begin_on_files(tracer, thread, &call);
+}
+
+static void take_from_bpf(struct op_tracer *tracer, struct op_traced_thread *thread,
+			  const struct op_record *record)
+{
+	struct op_cursor raw = record->sample.raw;
+	struct op_bpf_call call;
+
+	op_take_into(&raw, &call, sizeof call);
+	if (!call.start_ns) {
+		take_file(thread, record->sample.raw);
+		return;
+	}
+	begin_on_files(tracer, thread, &call);
+	if (thread->call.is_open)
+		end_call(tracer, thread, record->time_ns, call.result, 0);
+}
+
+void op_calls_give_up(struct op_tracer *tracer, struct op_traced_thread *thread, uint64_t now_ns)
+{
+	uint32_t kernel_tid = tracer->sees_kernel_tids ? thread->tid : thread->kernel_tid;
+	struct op_bpf_call call;
+
+	if (!thread->is_gone && op_bpf_open_call(&tracer->tracing->probes.bpf, kernel_tid, &call) &&
+	    call.start_ns < now_ns)
+		begin_on_files(tracer, thread, &call);
+	if (thread->call.is_open)
+		end_call(tracer, thread, now_ns, 0, OP_TRACE_UNFINISHED);
 }
 
 /* Takes over the stack. A thread is joined by waiting for its ID to be cleared. */
@@ -219,11 +252,11 @@ void op_calls_feed(struct op_tracer *tracer, struct op_traced_thread *thread,
 	enum op_probe_role role = record->layout->probe->role;
 
 	if (role == OP_PROBE_FILE)
-		take_file(thread, record->sample.raw);
+		take_from_bpf(tracer, thread, record);
 	else if (record->time_ns < tracer->gap_until_ns)
 		return;
 	else if (role == OP_PROBE_CALL_ENTRY)
-		begin_on_files(tracer, thread, record);
+		take_entry(tracer, thread, record);
 	else if (role == OP_PROBE_FUTEX)
 		begin_futex(tracer, thread, record->time_ns, 0,
 			    (const uint64_t[]){ op_probe_field(record, 0, 0),

@@ -49,7 +49,7 @@ struct op_tracer {
 	struct op_trace_encoder encoder;
 	struct op_codec codec;
 	struct op_buffer blocks;
-	uint64_t now_ns, stored_ns, stored_bytes;
+	uint64_t now_ns, resumed_ns, stored_ns, stored_bytes;
 };
 
 /* In trace_log.c. Adds the thread's IDs, unless it is NULL, and stores the event if it is wanted.

@@ -5,7 +5,6 @@
 
 #include <stdio.h>
 
-
 #define STATE_UNINTERRUPTIBLE 2
 
 struct op_tracer *op_tracer_new(struct op_tracing *tracing, struct op_processes *processes,
@@ -194,6 +193,7 @@ static void take_fault(struct op_tracer *tracer, const struct op_traced_thread *
 
 	event.place = node_of(tracer, op_data_frame(tracer->processes, process, record->tid,
 						    event.subject, record->time_ns, &is_anonymous));
+	event.subject = event.subject >> 63 ? 0 : event.subject; /* no kernel address is stored */
 	event.flags = is_anonymous ? OP_TRACE_ANONYMOUS : 0;
 	if (!op_record_in_kernel(record))
 		event.stack = node_of(tracer, op_process_place(tracer->processes, process, record,
@@ -334,6 +334,7 @@ void op_tracer_watch(struct op_tracer *tracer, enum op_trace_kind change, uint64
 	tracer->is_on = true;
 	op_tracer_put(tracer, NULL, &(struct op_trace_event){ now_ns, .kind = change });
 	tracer->is_on = on;
+	tracer->resumed_ns = now_ns;
 	tracer->has_stopped |= change == OP_TRACE_STOP;
 	if (on)
 		op_processes_each_thread(tracer->processes, add_found, tracer);

@@ -128,9 +128,11 @@ static void count_until(const struct op_waits *waits, struct thread *thread, uin
 static void choose_stack(struct op_waits *waits, struct thread *thread)
 {
 	if (!thread->has_copy)
-		set_stack(thread, op_held_share(op_map_get(&waits->by_signature, thread->signature)));
+		set_stack(thread,
+			  op_held_share(op_map_get(&waits->by_signature, thread->signature)));
 	else if (thread->signature)
-		op_held_release(op_map_put(&waits->by_signature, thread->signature, op_held_share(thread->stack)));
+		op_held_release(op_map_put(&waits->by_signature, thread->signature,
+					   op_held_share(thread->stack)));
 	thread->signature = thread->stack_from_ns = 0;
 	thread->has_copy = false;
 }
@@ -161,7 +163,6 @@ static void take_site(struct op_waits *waits, struct thread *thread, const struc
 	if (!waits->sees_kernel_tids && !thread->kernel_tid)
 		op_map_put(&waits->by_kernel_tid, thread->kernel_tid = site.kernel_tid, thread);
 	thread->signature = site.signature;
-	
 }
 
 static void take_stack(struct op_waits *waits, struct thread *thread,

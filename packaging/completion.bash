@@ -19,11 +19,12 @@ _opscope_events() {
 
 _opscope_choices() {
 	case $1 in
-	--format=) echo text xml csv json folded pprof callgrind ;;
+	--format=) if [[ $2 == *optrace ]]; then echo text json xml chrome; else echo text xml csv json folded pprof callgrind; fi ;;
 	--separate=) echo none lib kernel thread cpu all ;;
 	--merge=) echo cpu tid tgid lib unitmask all ;;
 	--sort=) echo sample image app-name symbol debug vma ;;
 	--demangle=) echo none normal smart ;;
+	--groups=) echo sched lock io ipc fault user all none ;;
 	--unwind=) echo dwarf fp ;;
 	--color=) echo auto always never ;;
 	--group-by=) echo cgroup ;;
@@ -50,7 +51,7 @@ _opscope() {
 	--event= | --events= | event: | -e) choices=$(_opscope_events) ;;
 	session: | session-exclude:) choices=$(_opscope_sessions "${words[@]}") ;;
 	'') [[ $word == -* ]] && choices=$("$1" --help | sed -n 's/^  ... \(--[a-z-]*=\{0,1\}\).*/\1/p') ;;
-	*) choices=$(_opscope_choices "$start") ;;
+	*) choices=$(_opscope_choices "$start" "$1") ;;
 	esac
 	[[ $start == -e ]] && start=
 	[[ $word == *,* ]] && start=${word%,*},
@@ -66,4 +67,4 @@ _opscope() {
 	return 0
 }
 
-complete -o default -F _opscope opctl opcontrol operf opimport opreport opannotate oparchive opgprof ocount ophelp
+complete -o default -F _opscope opctl opcontrol operf opimport opreport opannotate oparchive opgprof ocount ophelp optrace

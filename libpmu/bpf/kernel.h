@@ -10,6 +10,12 @@
 
 #define RELOCATED __attribute__((preserve_access_index))
 
+/* For asking whether the running kernel has these helpers. */
+enum bpf_func_id___wanted {
+	BPF_FUNC_task_pt_regs___wanted,
+	BPF_FUNC_get_current_task_btf___wanted
+};
+
 /* The kernel lets only such a program read its memory. */
 char licence[] SEC("license") = "GPL";
 

@@ -20,8 +20,17 @@ struct op_bpf_site {
 	__u32 kernel_tid;
 } __attribute__((packed));
 
+/* A whole call on descriptors: one record costs half as much as its entry's and its exit's. */
+struct op_bpf_call {
+	__u64 start_ns; /* never 0, which tells it from the next; in the map "begun", 0 once it has
+			   ended */
+	__s64 result;
+	__u32 number, arguments[3];
+};
+
 /* Comes before a thread's call on a descriptor, unless its last one there was on the same file. */
 struct op_bpf_file {
+	__u64 zero;
 	__u64 inode;
 	__u32 fd;
 	__u16 mode; /* 0 also if nothing is open there */

@@ -17,8 +17,6 @@ struct task_struct {
 	struct mm_struct *mm;
 } RELOCATED;
 
-enum bpf_func_id___wanted { BPF_FUNC_task_pt_regs___wanted };
-
 struct cpu {
 	__u64 paid_ns; /* when the copies so far will have been paid for */
 	__u64 words[SCANNED_WORDS];

@@ -154,7 +154,8 @@ static void use_pipe(void)
 		MUST(write(ends[1], bytes, sizeof bytes) == sizeof bytes);
 	close(ends[1]);
 	MUST(wait(NULL) > 0);
-	MUST(!socketpair(AF_UNIX, SOCK_DGRAM, 0, ends) && send(ends[0], bytes, 77, 0) == 77 && recv(ends[1], bytes, 100, 0) == 77);
+	MUST(!socketpair(AF_UNIX, SOCK_DGRAM, 0, ends) && send(ends[0], bytes, 77, 0) == 77 &&
+	     recv(ends[1], bytes, 100, 0) == 77);
 }
 
 /* One descriptor is many files in turn, each for a few microseconds. */
@@ -166,7 +167,8 @@ static void use_files(void)
 		snprintf(name, sizeof name, "file %d <&>", i);
 		int fd = open(name, O_RDWR | O_CREAT, 0600);
 
-		MUST(write(fd, bytes, (size_t)i) == i && pread(fd, bytes, sizeof bytes, 0) == i && !close(fd));
+		MUST(write(fd, bytes, (size_t)i) == i && pread(fd, bytes, sizeof bytes, 0) == i &&
+		     !close(fd));
 	}
 	int from = open(name, O_RDONLY), to = open("copy", O_WRONLY | O_CREAT, 0600);
 
@@ -224,11 +226,13 @@ static void use_library(void)
 
 	MUST(!opscope_region_begin("outer"));
 	for (int i = 0; i < 1000; i++)
-		MUST(!opscope_region_begin("inner") && write(fd, "22", 2) == 2 && !opscope_region_end("inner"));
+		MUST(!opscope_region_begin("inner") && write(fd, "22", 2) == 2 &&
+		     !opscope_region_end("inner"));
 	usleep(100000);
 	MUST(!opscope_region_end("outer"));
 	tell("outer", now() - start);
-	MUST(!opscope_mark("done") && write(fd, "333", 3) == 3 && !opscope_pause() && write(fd, "4444", 4) == 4);
+	MUST(!opscope_mark("done") && write(fd, "333", 3) == 3 && !opscope_pause() &&
+	     write(fd, "4444", 4) == 4);
 	nap();
 }
 
@@ -261,9 +265,12 @@ int main(int argc, char **argv)
 	static const struct {
 		const char *name;
 		void (*run)(void);
-	} modes[] = { { "nap", nap_in_thread }, { "compete", share_one_cpu }, { "blink", blink_and_nap }, { "lock", hold_lock },
-		      { "deadlock", deadlock }, { "pipe", use_pipe }, { "files", use_files }, { "signals", signal_and_fault },
-		      { "functions", call_functions }, { "library", use_library }, { "lose", flood_unwatched } };
+	} modes[] = { { "nap", nap_in_thread },	       { "compete", share_one_cpu },
+		      { "blink", blink_and_nap },      { "lock", hold_lock },
+		      { "deadlock", deadlock },	       { "pipe", use_pipe },
+		      { "files", use_files },	       { "signals", signal_and_fault },
+		      { "functions", call_functions }, { "library", use_library },
+		      { "lose", flood_unwatched } };
 
 	MUST(argc == 2);
 	prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0);

@@ -3,8 +3,6 @@
 
 #include "libpmu/names.h"
 
-#include <sys/syscall.h>
-
 #define KIND(name) (1ULL << OP_TRACE_##name)
 #define ON_FILES (UINT64_MAX << OP_TRACE_READ)
 
@@ -50,29 +48,29 @@ static void add_tracepoint(struct planning *planning, enum op_probe_role role, u
 		turn_off(planning->tracing, for_kinds);
 }
 
-static char *calls_filter(const struct op_tracing *tracing, bool with_futex)
+static char *calls_filter(const struct op_tracing *tracing)
 {
 	struct op_buffer text = { 0 };
 
 	for (const struct op_traced_call *call = op_traced_calls; call->kind; call++)
 		if (op_tracing_has(tracing, call->kind))
 			op_put_format(&text, "%sid==%d", text.len ? "||" : "", call->number);
-	if (with_futex && op_tracing_has(tracing, OP_TRACE_FUTEX))
-		op_put_format(&text, "%sid==%d", text.len ? "||" : "", SYS_futex);
 	return op_buffer_text(&text);
 }
 
-static struct op_error *add_file_names(struct planning *planning)
+static struct op_error *load_bpf(struct planning *planning)
 {
 	struct op_probes *probes = &planning->tracing->probes;
 
+	if (!planning->is_privileged || !wants(planning->tracing, ON_FILES))
+		return NULL;
 	for (const struct op_traced_call *call = op_traced_calls; call->kind; call++)
 		if (op_tracing_has(planning->tracing, call->kind))
 			probes->bpf.settings.fd_arguments[call->number] =
 				(uint8_t)((1U << call->reads | 1U << call->writes |
 					   1U << call->other) >>
 					  1);
-	struct op_error *err = op_bpf_load(&probes->bpf, OP_BPF_FILES);
+	struct op_error *err = op_bpf_load(&probes->bpf, OP_BPF_CALLS);
 
 	if (err)
 		OP_PUSH(*planning->missing,
@@ -91,9 +89,10 @@ static void add_tracepoints(struct planning *planning)
 	add_tracepoint(planning, OP_PROBE_WAKING, KIND(WAKE), "wake-ups", NULL);
 	add_tracepoint(planning, OP_PROBE_FUTEX, KIND(FUTEX), "locks", op_futex_waits_filter());
 	add_tracepoint(planning, OP_PROBE_CALL_ENTRY, ON_FILES, "calls on files, pipes and sockets",
-		       calls_filter(tracing, false));
-	add_tracepoint(planning, OP_PROBE_CALL_EXIT, ON_FILES | KIND(FUTEX), "system calls",
-		       calls_filter(tracing, true));
+		       calls_filter(tracing));
+	add_tracepoint(planning, OP_PROBE_CALL_EXIT, ON_FILES, "calls on files, pipes and sockets",
+		       calls_filter(tracing));
+	add_tracepoint(planning, OP_PROBE_FUTEX_EXIT, KIND(FUTEX), "locks", NULL);
 	add_tracepoint(planning, OP_PROBE_SIGNAL_SENT, KIND(KILL), "sent signals", NULL);
 	add_tracepoint(planning, OP_PROBE_SIGNAL_TAKEN, KIND(SIGNAL), "received signals", NULL);
 }
@@ -117,8 +116,6 @@ static struct op_error *add_the_rest(const struct job *job, struct planning *pla
 {
 	struct op_tracing *tracing = planning->tracing;
 
-	if (wants(tracing, ON_FILES))
-		OP_TRY(add_file_names(planning));
 	if (wants(tracing, KIND(RUN) | KIND(BLOCK) | KIND(PREEMPT) | KIND(WAKE)))
 		OP_TRY(op_probes_add(&tracing->probes, OP_PROBE_SWITCH, NULL));
 	if (wants(tracing, KIND(MINOR_FAULT)))
@@ -142,6 +139,7 @@ struct op_error *plan_probes(const struct job *job, struct op_tracing *tracing,
 	};
 
 	memcpy(tracing->kinds, job->selection.kinds, sizeof tracing->kinds);
+	OP_TRY(load_bpf(&planning));
 	add_tracepoints(&planning);
 	struct op_error *err = add_functions(job, &planning);
 	OP_AUTO_FREE char *refused = op_list_join(&planning.refused, "; ");

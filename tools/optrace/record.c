@@ -123,7 +123,8 @@ static struct op_error *trace(struct run *run, char **description)
 	OP_TRY(op_live_open(&run->setup.sampling, &run->setup.recording, 0, &run->live));
 	OP_EACH (probe, run->tracing.probes)
 		if (job->verbose)
-			op_say(stderr, "optrace: probe %s%s%s", probe->name, probe->filter ? " " : "", probe->filter ? probe->filter : "");
+			op_say(stderr, "optrace: probe %s%s%s", probe->name,
+			       probe->filter ? " " : "", probe->filter ? probe->filter : "");
 	OP_EACH (line, run->missing)
 		op_say(stderr, "optrace: note: %s", *line);
 	/* The last trace stays in place unless the command runs. */

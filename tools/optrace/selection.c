@@ -140,7 +140,8 @@ static struct op_error *apply_element(const xmlNode *node, bool is_at_top, unsig
 				      struct selection *selection)
 {
 	OP_AUTO(attributes_deinit) struct attributes given = { 0 };
-	bool is_function = is_element(node, "function"), is_group = is_element(node, "group"), on = true;
+	bool is_function = is_element(node, "function"), is_group = is_element(node, "group"),
+	     on = true;
 	enum op_trace_group group;
 	unsigned within = *groups;
 

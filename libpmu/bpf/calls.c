@@ -1,4 +1,7 @@
-/* Names the file behind a descriptor as a call on it begins. A moment later it may be another. */
+/*
+ * Times calls on descriptors, and names the file behind one as a call begins: a moment later it may
+ * be another. Both programs return 1, as 0 would hide the call from everyone who traces it.
+ */
 #include "kernel.h"
 
 #define MOST_PARTS 48
@@ -55,6 +58,17 @@ struct task_struct___before_6_2 {
 	void *perf_event_ctxp[2];
 } RELOCATED;
 
+struct call_exit {
+	__u64 common, number, result;
+};
+
+struct {
+	__uint(type, BPF_MAP_TYPE_LRU_HASH);
+	__uint(max_entries, 65536);
+	__type(key, __u32);
+	__type(value, struct op_bpf_call);
+} begun SEC(".maps");
+
 struct call_entry {
 	__u64 common, number, arguments[6];
 };
@@ -76,13 +90,20 @@ struct {
 } said SEC(".maps");
 
 /* This runs for every task on the machine, and one that is traced has events. */
-static __always_inline int has_events(struct task_struct *task)
+static __always_inline struct fdtable *table_if_traced(void)
 {
+	/* From Linux 5.11 on its fields can be read without a call each. */
+	int is_direct = bpf_core_enum_value_exists(enum bpf_func_id___wanted,
+						   BPF_FUNC_get_current_task_btf___wanted);
+	struct task_struct *task =
+		is_direct ? bpf_get_current_task_btf() : (void *)bpf_get_current_task();
 	struct task_struct___before_6_2 *old = (void *)task;
 
 	if (bpf_core_field_exists(task->perf_event_ctxp))
-		return BPF_CORE_READ(task, perf_event_ctxp) != 0;
-	return BPF_CORE_READ(old, perf_event_ctxp[0]) || BPF_CORE_READ(old, perf_event_ctxp[1]);
+		return task->perf_event_ctxp ? task->files->fdt : 0;
+	if (!BPF_CORE_READ(old, perf_event_ctxp[0]) && !BPF_CORE_READ(old, perf_event_ctxp[1]))
+		return 0;
+	return is_direct ? task->files->fdt : BPF_CORE_READ(task, files, fdt);
 }
 
 static __always_inline void add_name(struct op_bpf_file *out, struct dentry *dentry)
@@ -127,15 +148,14 @@ static __always_inline void put_path(struct op_bpf_file *out, struct file *file)
 	out->is_cut = 1;
 }
 
-static __noinline void name_file(void *context, struct task_struct *task, __u32 fd, __u32 epoch)
+static __noinline void name_file(void *context, struct fdtable *table, __u32 fd, __u32 tid,
+				 __u32 epoch)
 {
-	struct fdtable *table = BPF_CORE_READ(task, files, fdt);
 	struct file *file = 0;
 
 	if (fd < BPF_CORE_READ(table, max_fds))
 		bpf_probe_read_kernel(&file, sizeof file, BPF_CORE_READ(table, fd) + fd);
-	__u64 whose = mix(bpf_get_current_pid_tgid(), (__u64)fd << 32 ^ 1),
-	      inode = BPF_CORE_READ(file, f_inode, i_ino);
+	__u64 whose = mix(0, (__u64)fd << 32 | tid), inode = BPF_CORE_READ(file, f_inode, i_ino);
 	__u64 what = mix(mix(mix(whose, epoch), inode), (__u64)BPF_CORE_READ(file, f_path.dentry));
 	__u32 slot = whose % SLOTS;
 	__u64 *last = bpf_map_lookup_elem(&said, &slot);
@@ -159,20 +179,54 @@ static __noinline void name_file(void *context, struct task_struct *task, __u32 
 		*last = what;
 }
 
-SEC("tracepoint")
-int on_entry(struct call_entry *call)
+static __always_inline __u8 files_of(const struct op_bpf_settings *how, __u64 number)
 {
-	struct task_struct *task = (struct task_struct *)bpf_get_current_task();
+	return how && number < OP_MOST_CALLS ? how->fd_arguments[number] : 0;
+}
+
+SEC("tracepoint")
+int on_entry(struct call_entry *entry)
+{
 	const struct op_bpf_settings *how = only_entry(&settings);
-	__u64 number = call->number;
-	__u8 files = how && number < OP_MOST_CALLS ? how->fd_arguments[number] : 0;
+	__u8 files = files_of(how, entry->number);
 
-	if (!files || !has_events(task))
-		return 1; /* 0 would hide the call from everyone who traces it */
-	__u32 second = call->arguments[1], third = call->arguments[2];
+	struct fdtable *table = files ? table_if_traced() : 0;
 
-	name_file(call, task, call->arguments[0], how->epoch);
+	if (!table || !how)
+		return 1;
+	struct op_bpf_call call = { 0,
+				    0,
+				    entry->number,
+				    { entry->arguments[0], entry->arguments[1],
+				      entry->arguments[2] } };
+	__u32 tid = bpf_get_current_pid_tgid();
+
+	name_file(entry, table, call.arguments[0], tid, how->epoch);
 	if (files & 6)
-		name_file(call, task, files & 2 ? second : third, how->epoch);
+		name_file(entry, table, files & 2 ? call.arguments[1] : call.arguments[2], tid,
+			  how->epoch);
+	struct op_bpf_call *known = bpf_map_lookup_elem(&begun, &tid);
+
+	call.start_ns = bpf_ktime_get_ns();
+	if (known)
+		*known = call;
+	else
+		bpf_map_update_elem(&begun, &tid, &call, BPF_ANY);
+	return 1;
+}
+
+SEC("tracepoint")
+int on_exit(struct call_exit *exit)
+{
+	if (!files_of(only_entry(&settings), exit->number))
+		return 1;
+	__u32 tid = bpf_get_current_pid_tgid();
+	struct op_bpf_call *call = bpf_map_lookup_elem(&begun, &tid);
+
+	if (!call || !call->start_ns || call->number != exit->number)
+		return 1;
+	call->result = (__s64)exit->result;
+	bpf_perf_event_output(exit, &outputs, BPF_F_CURRENT_CPU, call, sizeof *call);
+	call->start_ns = 0;
 	return 1;
 }
