@@ -161,6 +161,9 @@ struct op_error *op_sources_explain_empty(const struct op_profile *profile)
 	if (profile->damage.len)
 		return op_remedy(op_fail("no sample files found: %s", profile->damage.at[0]),
 				 "restore it from a backup, or record again");
+	if (profile->events.len && !strcmp(profile->events.at->info.name, OP_TRACE_EVENT))
+		return op_remedy(op_fail("no sample files found: %s holds a trace", session->path),
+				 "read it with optrace --report -d %s", session->path);
 	op_session_list_sets(session, &all);
 	OP_AUTO_FREE char *names = op_list_join(&all, ", ");
 	struct op_error *err =

@@ -18,6 +18,8 @@
 /* -1, 0 or 1, for sort functions. */
 #define OP_COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
 #define OP_PRINTF(format_at) __attribute__((format(printf, format_at, (format_at) + 1)))
+#define OP_QUOTE(words) #words
+#define OP_TEXT_OF(macro) OP_QUOTE(macro)
 #define OP_KIB ((uint64_t)1024)
 #define OP_MIB (1024 * OP_KIB)
 #define OP_GIB (1024 * OP_MIB)

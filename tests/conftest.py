@@ -63,9 +63,17 @@ def recorded(tools):
     shutil.rmtree(folder)
 
 
+WITH_LIBRARY = f"-I{ROOT}/libopscope", BUILD / "lib/libopscope.a", "-lpfm"
+
+
 @pytest.fixture(scope="session")
 def library_user(tools):
-    return build(tools / "library-user", "library.c", f"-I{ROOT}/libopscope", BUILD / "lib/libopscope.a", "-lpfm")
+    return build(tools / "library-user", "library.c", *WITH_LIBRARY)
+
+
+@pytest.fixture(scope="session")
+def waits(tools):
+    return build(tools / "waits", "waits.c", *WITH_LIBRARY)
 
 
 @pytest.fixture(scope="session")

@@ -1,5 +1,6 @@
 """What the tests of whole tools share."""
 import collections
+import contextlib
 import csv
 import io
 import json
@@ -78,6 +79,21 @@ def start_paused(*command):
 def resume(process):
     process.communicate(b"\n", timeout=60)
     assert process.returncode == 0
+
+
+@contextlib.contextmanager
+def start_deadlocked(waits):
+    with subprocess.Popen([waits, "deadlock"], stdout=subprocess.PIPE) as process:
+        try:
+            assert process.stdout.readline() == b"ready\n"
+            yield process
+        finally:
+            process.kill()
+
+
+def truths(done):
+    """The seconds that waits.c measured itself."""
+    return {name: float(value) for name, value in map(str.split, done.out.splitlines())}
 
 
 def wait_until(condition, seconds=30):

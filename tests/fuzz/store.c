@@ -8,7 +8,7 @@
 #include "libdb/coarsen.h"
 #include "libdb/segment.h"
 #include "libdb/verify.h"
-#include "libpp/profile.h"
+#include "libformat/trace.h"
 #include "libutil/file.h"
 
 #include <unistd.h>
@@ -56,6 +56,24 @@ static void report(const char *session_dir, enum op_depth depth)
 	op_profile_explain(profile, &quiet);
 }
 
+static void begin_output(const struct op_trace_output *output)
+{
+	(void)output;
+}
+
+static void report_trace(const char *session_dir)
+{
+	const struct op_notes quiet = { 0 };
+	struct op_trace_output output = { fopen("/dev/null", "we"), .session_dir = session_dir,
+					  .top = 5, .notes = &quiet, .begin = begin_output };
+
+	op_failed(op_write_trace_list(&output));
+	op_failed(op_write_trace_report(&output));
+	output.format = OP_TRACE_AS_CHROME;
+	op_failed(op_write_trace_report(&output));
+	fclose(output.out);
+}
+
 static void exercise(const struct op_session *session, int set_dir)
 {
 	OP_AUTO_FREE struct op_segment_names names = { 0 };
@@ -65,6 +83,7 @@ static void exercise(const struct op_session *session, int set_dir)
 
 	report(session->path, OP_DEPTH_STACKS);
 	report(session->path, OP_DEPTH_SYMBOLS);
+	report_trace(session->path);
 	if (op_failed(op_seal_journal(set_dir)))
 		return;
 	do {

@@ -195,10 +195,10 @@ static struct found read_back(const struct op_session *session)
 	struct found found = { 0 };
 
 	if (dir >= 0)
-		assert_ok(
-			op_samples_read(dir, "",
-					&(struct op_reading){ see_segment, see_group, &found, true,
-							      &strings, NULL, &damage, NULL }));
+		assert_ok(op_samples_read(dir, "",
+					  &(struct op_reading){ see_segment, see_group, &found,
+								true, &strings, NULL, &damage, NULL,
+								NULL }));
 	assert_int_equal(damage.len, 0);
 	return (struct found){ windows_in(found.samples), windows_in(found.lost), found.grains };
 }
@@ -335,10 +335,10 @@ static void a_reader_follows_a_merge_or_starts_again(void **state)
 		struct interrupted reader = { { 0 },
 					      &session,
 					      op_disk_use(dir, ".") * 9 / 10 / divisor };
-		struct op_error *err =
-			op_samples_read(dir, "",
-					&(struct op_reading){ see_segment, see_group, &reader, true,
-							      &strings, tidy_once, &damage, NULL });
+		struct op_error *err = op_samples_read(
+			dir, "",
+			&(struct op_reading){ see_segment, see_group, &reader, true, &strings,
+					      tidy_once, &damage, NULL, NULL });
 
 		assert_int_equal(damage.len, 0);
 		if (divisor > 1) {

@@ -77,7 +77,7 @@ static struct sums read_back(const struct op_session *session)
 
 	assert_ok(op_samples_read(dir, "",
 				  &(struct op_reading){ see_segment, see_group, &sums, true,
-							&strings, NULL, &damage, NULL }));
+							&strings, NULL, &damage, NULL, NULL }));
 	sums.damaged = damage.len;
 	return sums;
 }

@@ -4,8 +4,6 @@
 #include "libcli/watch.h"
 #include "libutil/file.h"
 
-#define DEFAULT_DEPTH "1024"
-
 static const struct op_tool tool = {
 	.name = "operf",
 	.synopsis = "[FLAG]... COMMAND [ARGUMENT]... | --pid=PID | --system-wide",
@@ -53,7 +51,7 @@ static struct op_error *interpret(const struct flags *flags, struct job *job)
 	op_settings_set(&job->settings, OP_SET_VMLINUX, vmlinux);
 	op_settings_set(&job->settings, OP_SET_SEPARATE, separate);
 	if (wants_stacks && !flags->values[OP_SET_CALLGRAPH])
-		op_settings_set(&job->settings, OP_SET_CALLGRAPH, DEFAULT_DEPTH);
+		op_settings_set(&job->settings, OP_SET_CALLGRAPH, OP_TEXT_OF(OP_USUAL_DEPTH));
 	OP_TRY(op_cli_own_session_dir(&flags->place, &job->session_dir));
 	if (flags->paused && job->pid)
 		return op_remedy(op_fail("--paused needs a command, to call opscope_resume()"),

@@ -50,9 +50,9 @@ static struct op_error *report_totals(void *paused_watch, struct op_counts *tota
 			       "started already. sudo operf --system-wide sees all of those");
 	if (totals->lost)
 		op_say(stderr,
-		       "operf: warning: %" PRIu64 " of %" PRIu64
+		       "operf: warning: %" PRIu64
 		       " samples were lost; unless the disk is full, try a lower --frequency",
-		       totals->lost, totals->lost + totals->samples);
+		       totals->lost);
 	if (totals->throttled)
 		op_say(stderr,
 		       "operf: warning: the kernel throttled sampling %" PRIu64
