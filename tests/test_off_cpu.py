@@ -48,7 +48,7 @@ def test_every_format_is_in_microseconds(session, waits, work):
     assert total > 600000 and session.total() == session.total("-l") == total
     assert session.counts()["clock_nanosleep"] == approx(300000, rel=0.05)
     for view in ([], ["-l"], ["--tree"], ["--callgraph"], ["--timeline"], ["-l", "{", "}", "{", "}"]):
-        assert "microseconds" in session.report(*view).out
+        assert "Microseconds" in session.report(*view).out
     session.report("--xml", "-o", "report.xml")
     run("xmllint", "--noout", "--schema", ROOT / "doc/opreport.xsd", "report.xml")
     assert str(total) in session.report("--format=callgrind").out
@@ -77,7 +77,7 @@ def test_the_daemon_counts_no_time_while_it_is_stopped(session, waits):
         session.ctl("--start")
         time.sleep(0.5)
         session.ctl("--shutdown")
-    recorded = sum(row["seconds"] for row in session.json("--timeline")["rows"])
+    recorded = session.json("--timeline")["span"]["seconds"]
     assert seconds(session.stacks(waits), "want_lock") == approx(recorded, rel=0.05)
     assert not [stack for stack in session.stacks() if "kthread" in stack and stack[-1] == ASLEEP]
 

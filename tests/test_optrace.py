@@ -82,7 +82,7 @@ def test_a_descriptor_that_is_used_again_keeps_no_old_name(waits, work):
 
 
 def test_without_bpf_files_go_by_their_descriptors(waits):
-    assert "descriptor" in run("optrace", "--groups=io", waits, "files", env={"OPSCOPE_BPF": "off"}).err
+    assert "not named" in run("optrace", "--groups=io", waits, "files", env={"OPSCOPE_BPF": "off"}).err
     assert sum(row["written_bytes"] for row in report()["files"]) == 5050 + 60
 
 
@@ -173,7 +173,7 @@ def test_a_loss_is_counted_where_it_falls(waits):
 def test_a_size_limit_ends_the_trace_and_not_the_command(waits):
     done = run("optrace", "--max-size=256k", "sh", "-c", f"{waits} 500000; exit 7", status=7)
     assert "--max-size" in done.err and report()["ending"] == "limit"
-    assert 128 << 10 < disk_use("opscope_trace/samples") <= 256 << 10
+    assert 128 << 10 < disk_use("opscope_trace/samples") <= 300 << 10  # with its tables and folders
 
 
 def test_a_killed_optrace_leaves_a_trace_and_no_probe(waits):

@@ -40,19 +40,32 @@ static void wait_for_end(const struct job *job, struct op_live *live, struct op_
 	}
 }
 
-static struct op_error *report_totals(void *paused_watch, struct op_counts *totals)
+struct ending {
+	const struct op_watch *paused_watch;
+	bool has_waits; /* whose samples are microseconds, while losses are records */
+};
+
+static struct op_error *report_totals(void *context, struct op_counts *totals)
 {
+	const struct ending *ending = context;
+	const struct op_watch *paused_watch = ending->paused_watch;
+
 	if (!totals->samples && !totals->lost &&
 	    (!paused_watch || op_watch_was_resumed(paused_watch, "operf")))
 		op_say(stderr, "operf: warning: no samples were taken. Nothing ran for long "
 			       "enough; or the work was done by a set-user-ID program, by a child "
 			       "that outlived the command, or by one that --pid's process had "
 			       "started already. sudo operf --system-wide sees all of those");
-	if (totals->lost)
+	if (totals->lost && ending->has_waits)
 		op_say(stderr,
 		       "operf: warning: %" PRIu64
-		       " samples were lost; unless the disk is full, try a lower --frequency",
+		       " records were lost; unless the disk is full, try a lower --frequency",
 		       totals->lost);
+	else if (totals->lost)
+		op_say(stderr,
+		       "operf: warning: %" PRIu64 " of %" PRIu64
+		       " samples were lost; unless the disk is full, try a lower --frequency",
+		       totals->lost, totals->lost + totals->samples);
 	if (totals->throttled)
 		op_say(stderr,
 		       "operf: warning: the kernel throttled sampling %" PRIu64
@@ -106,8 +119,10 @@ static struct op_error *record_watched(const struct job *job, struct op_watch *w
 		op_live_resume(live);
 		wait_for_end(job, live, watch);
 		fputs("\n", stderr);
-		err = op_live_flush(live, OP_FLUSH_LAST, report_totals,
-				    job->starts_paused ? watch : NULL);
+		err = op_live_flush(
+			live, OP_FLUSH_LAST, report_totals,
+			&(struct ending){ job->starts_paused ? watch : NULL,
+					  setup.recording.header.separate & OP_SEPARATE_WAITS });
 		fputs("Profiling done.\n", stderr);
 	}
 	op_failed(op_live_close(live));
