@@ -89,6 +89,7 @@ struct op_trace_kind_info {
 extern const struct op_trace_kind_info op_trace_kinds[OP_TRACE_KINDS];
 extern const char *const op_trace_groups[OP_GROUP_COUNT + 1]; /* ends with NULL */
 
+#define OP_FIRST_RESTART_CODE 512 /* from this error on, a call was interrupted, to begin again */
 #define OP_TRACE_FIELDS 9
 
 /* One that takes time is stored when it ends. */

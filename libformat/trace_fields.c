@@ -3,8 +3,6 @@
 
 #include <errno.h>
 
-#define FIRST_RESTART_CODE 512 /* the kernel's own, which a program never sees */
-
 struct op_time_text op_brief_duration(uint64_t span_ns)
 {
 	static const char *const units[] = { "ns", "us", "ms", "s" };
@@ -47,7 +45,7 @@ static void set_error(json_t *object, int64_t result)
 {
 	if (result < 0)
 		set_text(object, "error",
-			 strerror(result <= -FIRST_RESTART_CODE ? EINTR : (int)-result));
+			 strerror(result <= -OP_FIRST_RESTART_CODE ? EINTR : (int)-result));
 }
 
 static void set_file(json_t *object, const struct op_trace_event *event)
@@ -110,7 +108,7 @@ json_t *op_trace_arguments(struct op_trace *trace, const struct op_trace_event *
 		break;
 	case OP_TRACE_KILL:
 	case OP_TRACE_SIGNAL:
-		set_text(object, "signal", op_trace_signal_name(trace, event->subject));
+		set_text(object, "signal", op_trace_signal_name(trace, event));
 		if (event->result)
 			set_number(object, "to_tid", (uint64_t)event->result);
 		break;

@@ -17,7 +17,7 @@ struct printing {
 	struct op_buffer text;
 	struct op_image *image;
 	struct op_symbol function;
-	uint64_t bias;
+	uint64_t bias, target;
 	enum op_demangle demangle;
 };
 
@@ -66,6 +66,7 @@ static void print_target(bfd_vma linked, struct disassemble_info *info)
 	uint64_t address = linked - printing->bias;
 	struct op_symbol symbol = printing->function;
 
+	printing->target = address;
 	if (address < symbol.start || address >= symbol.end)
 		symbol = op_image_symbol_at(printing->image, address);
 	op_put_format(&printing->text, "%" PRIx64, (uint64_t)linked);
@@ -77,6 +78,34 @@ static void print_target(bfd_vma linked, struct disassemble_info *info)
 	if (address != symbol.start)
 		op_put_format(&printing->text, "+0x%" PRIx64, address - symbol.start);
 	op_put(&printing->text, ">", 1);
+}
+
+static bool starts_with_word(const char *text, const char *const *words)
+{
+	size_t size = strcspn(text, " \t");
+
+	for (; *words; words++)
+		if (strlen(*words) == size && !memcmp(text, *words, size))
+			return true;
+	return false;
+}
+
+static enum op_flow flow_of(const char *text)
+{
+	static const char *const prefixes[] = { "repz", "bnd", "notrack", "ds", "cs", NULL };
+	static const char *const jumps[] = { "jmp", "jmpq", "b", "br", NULL };
+	static const char *const branches[] = { "cbz", "cbnz", "tbz", "tbnz", "loop", NULL };
+	static const char *const traps[] = { "ud2", "hlt", "brk", "udf", NULL };
+
+	while (starts_with_word(text, prefixes) && strchr(text, ' '))
+		text = strchr(text, ' ') + 1;
+	if (starts_with_word(text, jumps))
+		return OP_JUMPS;
+	if (*text == 'j' || op_starts_with(text, "b.") || starts_with_word(text, branches))
+		return OP_MAY_JUMP;
+	return op_starts_with(text, "ret")     ? OP_RETURNS
+	       : starts_with_word(text, traps) ? OP_TRAPS
+					       : OP_GOES_ON;
 }
 
 void op_disassemble(struct op_image *image, struct op_place place, const struct op_disassembly *how)
@@ -108,14 +137,18 @@ void op_disassemble(struct op_image *image, struct op_place place, const struct 
 	info.disassembler_options = how->options;
 	disassemble_init_for_target(&info);
 	for (size_t at = 0; at < code.bytes.left;) {
-		printing.text.len = 0;
+		printing.text.len = printing.target = 0;
 		int size = print(info.buffer_vma + at, &info);
 		struct op_instruction instruction = {
 			printing.function.start + at, info.buffer_vma + at,
 			size > 0 ? (size_t)size : code.bytes.left - at,
-			size > 0 ? op_trim(op_buffer_text(&printing.text)) : "(bad)"
+			.text = size > 0 ? op_trim(op_buffer_text(&printing.text)) : "(bad)"
 		};
 
+		instruction.flow = flow_of(instruction.text);
+		/* After "# " comes the address of a pointer, and not of the code. */
+		if (instruction.flow && !strstr(instruction.text, "# "))
+			instruction.target = printing.target;
 		how->visit(how->context, &instruction);
 		at += instruction.size;
 	}

@@ -4,11 +4,16 @@
 #include "libimage/demangle.h"
 #include "libimage/image.h"
 
+/* Where control goes after an instruction. A call comes back, so it goes on. */
+enum op_flow { OP_GOES_ON, OP_MAY_JUMP, OP_JUMPS, OP_RETURNS, OP_TRAPS };
+
 struct op_instruction {
 	uint64_t address; /* as `op_image_address` gives them */
 	uint64_t linked_address;
 	size_t size;
 	const char *text; /* borrowed during the call; it may hold any bytes from a symbol's name */
+	enum op_flow flow;
+	uint64_t target; /* of a jump, as `address` is; 0 if it is computed */
 };
 
 struct op_disassembly {

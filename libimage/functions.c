@@ -4,12 +4,19 @@
 #include "libimage/symbols.h"
 #include "libutil/file.h"
 
+#define MOST_FOLLOWED 6 /* functions that one may end in */
+
 struct hunt {
 	const char *name;
 	const struct op_elf *layout;
 	struct op_function_sites *sites;
-	struct op_symbol function; /* whose exits are being listed */
-	bool is_indirect, is_mangled;
+	struct op_image *image;
+	bool is_indirect;
+
+	/* A function that ends in a jump returns from where it jumps to. These are ELF addresses.
+	 */
+	OP_VEC(uint64_t) bodies;
+	bool has_frame, is_in_epilogue, follows_sum;
 };
 
 void op_function_sites_deinit(struct op_function_sites *sites)
@@ -25,9 +32,29 @@ static bool is_named(const char *symbol, const char *name)
 		return false;
 	const char *rest = symbol + strlen(name);
 
+	const char *parameters = strchr(rest, '(');
+
+	if (parameters && strstr(parameters, ")::") && !op_starts_with(parameters, "(anonymous"))
+		return false; /* a lambda or a class inside it */
+	if (*rest == '<' && strrchr(rest, '>') && op_starts_with(strrchr(rest, '>'), ">::") &&
+	    !parameters)
+		return false;
 	return strchr("@(<", *rest) || op_starts_with(rest, "[abi:") ||
 	       op_starts_with(rest, ".constprop") || op_starts_with(rest, ".isra") ||
 	       op_starts_with(rest, ".lto_priv");
+}
+
+/* A template's name comes after its return type. */
+static bool is_demangled_as(const char *demangled, const char *name)
+{
+	int depth = 0;
+
+	for (const char *at = demangled; *at && (depth || *at != '('); at++) {
+		depth += (*at == '<') - (*at == '>');
+		if (!depth && *at == ' ' && is_named(at + 1, name))
+			return true;
+	}
+	return is_named(demangled, name);
 }
 
 static void consider(void *context, const char *symbol, uint64_t elf_vaddr, bool is_indirect)
@@ -37,10 +64,9 @@ static void consider(void *context, const char *symbol, uint64_t elf_vaddr, bool
 		*symbol == '_' ? op_demangle(symbol, OP_DEMANGLE_NORMAL) : NULL;
 	uint64_t offset;
 
-	if (!is_named(symbol, hunt->name) && !(demangled && is_named(demangled, hunt->name)))
+	if (!is_named(symbol, hunt->name) && !(demangled && is_demangled_as(demangled, hunt->name)))
 		return;
 	hunt->is_indirect |= is_indirect;
-	hunt->is_mangled |= op_starts_with(symbol, "_Z") || op_starts_with(symbol, "_R");
 	if (is_indirect || !op_elf_vaddr_to_offset(hunt->layout, elf_vaddr, &offset))
 		return;
 	OP_EACH (known, hunt->sites->entries)
@@ -49,40 +75,69 @@ static void consider(void *context, const char *symbol, uint64_t elf_vaddr, bool
 	OP_PUSH(hunt->sites->entries, offset);
 }
 
-/* A return, or a jump to the start of another function. */
+/* False if the code there can have no probes. */
+static bool follow(struct hunt *hunt, uint64_t address)
+{
+	struct op_symbol body = op_image_symbol_at(hunt->image, address);
+
+	OP_EACH (known, hunt->bodies)
+		if (*known == body.start)
+			return true;
+	if (body.start > address || body.end <= address ||
+	    (body.name && op_ends_with(body.name, "@plt")) ||
+	    hunt->bodies.len >= hunt->sites->entries.len + MOST_FOLLOWED)
+		return false;
+	OP_PUSH(hunt->bodies, body.start);
+	return true;
+}
+
+/* A switch jumps through a table, or to a sum; a call in tail position comes with no frame left. */
+static bool is_computed_call(const struct hunt *hunt, const char *text)
+{
+	return strstr(text, "%rip") ||
+	       (!strstr(text, "notrack") && !strstr(text, "(,") && !hunt->follows_sum &&
+		(!hunt->has_frame || hunt->is_in_epilogue));
+}
+
 static void consider_exit(void *context, const struct op_instruction *instruction)
 {
 	struct hunt *hunt = context;
-	const char *text = instruction->text, *target = strchr(text, '<');
+	const char *text = instruction->text;
+	bool is_followed = instruction->target && follow(hunt, instruction->target);
+	bool leaves = instruction->flow == OP_JUMPS &&
+		      (instruction->target ? !is_followed : is_computed_call(hunt, text));
+	bool on_stack = op_ends_with(text, "sp") || strstr(text, "\tsp,") || strstr(text, "[sp");
 	uint64_t offset;
 
-	while (op_starts_with(text, "repz ") || op_starts_with(text, "bnd "))
-		text = strchr(text, ' ') + 1;
-	bool jumps = op_starts_with(text, "jmp") || op_starts_with(text, "b\t");
-	uint64_t to = strtoull(text + strcspn(text, " \t"), NULL, 16);
-	bool leaves = jumps && target && to != hunt->function.start && !strstr(target, "+0x") &&
-		      !strstr(target, ".cold");
-
-	if ((op_starts_with(text, "ret") || leaves) &&
+	if ((instruction->flow == OP_RETURNS || leaves) &&
 	    op_elf_vaddr_to_offset(hunt->layout, instruction->address, &offset))
 		OP_PUSH(hunt->sites->exits, offset);
+	hunt->sites->leaves_early |= leaves;
+	hunt->has_frame |= on_stack || op_starts_with(text, "push");
+	hunt->follows_sum = op_starts_with(text, "add") && !on_stack;
+	hunt->is_in_epilogue =
+		!instruction->flow &&
+		(hunt->is_in_epilogue || op_starts_with(text, "pop") ||
+		 op_starts_with(text, "leave") ||
+		 (on_stack && (op_starts_with(text, "add") || op_starts_with(text, "ldp"))));
 }
 
-static void hunt_in(struct hunt *hunt, struct op_image *image, const struct op_elf_file *file)
+static void hunt_in(struct hunt *hunt)
 {
-	struct op_function_sites *sites = hunt->sites;
+	struct op_place place = { 0 };
 
-	op_image_each_function(image, consider, hunt);
-	sites->may_replace_return = !hunt->is_mangled && !op_elf_has_contents(file, ".gopclntab") &&
-				    !op_elf_has_contents(file, ".go.buildinfo");
-	for (size_t i = 0; !sites->may_replace_return && i < sites->entries.len; i++) {
-		struct op_place place = { sites->entries.at[i], 0 };
-
-		hunt->function = op_image_symbol(image, place);
-		op_disassemble(
-			image, place,
-			&(struct op_disassembly){ NULL, OP_DEMANGLE_NONE, consider_exit, hunt });
+	op_image_each_function(hunt->image, consider, hunt);
+	OP_EACH (entry, hunt->sites->entries)
+		OP_PUSH(hunt->bodies,
+			op_image_symbol(hunt->image, (struct op_place){ *entry, 0 }).start);
+	for (size_t i = 0; i < hunt->bodies.len; i++) {
+		hunt->has_frame = hunt->is_in_epilogue = false;
+		if (op_elf_vaddr_to_offset(hunt->layout, hunt->bodies.at[i], &place.offset))
+			op_disassemble(hunt->image, place,
+				       &(struct op_disassembly){ NULL, OP_DEMANGLE_NONE,
+								 consider_exit, hunt });
 	}
+	free(hunt->bodies.at);
 }
 
 struct op_error *op_find_function(const char *path, const char *name,
@@ -104,10 +159,9 @@ struct op_error *op_find_function(const char *path, const char *name,
 	struct hunt hunt = { name, &file->layout, .sites = sites };
 
 	op_failed(op_elf_identity(file->fd, &file->layout, info.identity));
-	struct op_image *image = op_image_open(&info, &search);
-
-	hunt_in(&hunt, image, file);
-	op_image_close(image);
+	hunt.image = op_image_open(&info, &search);
+	hunt_in(&hunt);
+	op_image_close(hunt.image);
 	op_search_deinit(&search);
 	op_elf_file_close(file);
 	if (hunt.is_indirect)

@@ -6,12 +6,11 @@
 struct op_function_sites {
 	OP_VEC(uint64_t) entries; /* file offsets; a name may belong to several functions */
 	/*
-	 * The kernel times a call by replacing its return address, which would derail an exception
-	 * or Go's runtime. Where those may pass, this lists the instructions by which it leaves
-	 * instead.
+	 * The instructions by which it leaves. The kernel can also time a call by replacing its
+	 * return address, but that ends any process on the machine whose exception passes through.
 	 */
 	OP_VEC(uint64_t) exits;
-	bool may_replace_return;
+	bool leaves_early; /* by a jump to code that has no probes */
 };
 
 void op_function_sites_deinit(struct op_function_sites *sites);

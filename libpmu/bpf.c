@@ -65,6 +65,13 @@ static bool set_entry(const struct op_bpf *bpf, const char *map, uint32_t key, c
 				    BPF_ANY);
 }
 
+void op_bpf_expect_end(const struct op_bpf *bpf, uint32_t kernel_tid,
+		       const struct op_bpf_call *call)
+{
+	if (bpf->object && !op_bpf_open_call(bpf, kernel_tid, &(struct op_bpf_call){ 0 }))
+		set_entry(bpf, "begun", kernel_tid, call);
+}
+
 void op_bpf_update(const struct op_bpf *bpf)
 {
 	if (bpf->object)
@@ -98,6 +105,12 @@ bool op_bpf_open_call(const struct op_bpf *bpf, uint32_t kernel_tid, struct op_b
 {
 	(void)bpf, (void)kernel_tid, (void)call;
 	return false;
+}
+
+void op_bpf_expect_end(const struct op_bpf *bpf, uint32_t kernel_tid,
+		       const struct op_bpf_call *call)
+{
+	(void)bpf, (void)kernel_tid, (void)call;
 }
 
 void op_bpf_update(const struct op_bpf *bpf)

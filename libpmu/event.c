@@ -278,6 +278,9 @@ static struct op_error *prepare_off_cpu(struct op_event *event, const struct op_
 	if (event->count > 0 && event->count != OP_OFF_CPU_PERIOD_NS)
 		return op_remedy(op_fail(OP_OFF_CPU " takes no count: it times every wait"),
 				 "leave it out; --frequency limits the copies of stacks");
+	if (!event->user)
+		return op_remedy(op_fail(OP_OFF_CPU " cannot leave user code out"),
+				 "give " OP_OFF_CPU ", or " OP_OFF_CPU ":u for no kernel frames");
 	event->unit = "ns";
 	event->rate = OP_MIN(use->frequency ? use->frequency : OP_DEFAULT_FREQUENCY,
 			     OP_SECOND / SHORTEST_TIMER_NS);

@@ -121,7 +121,6 @@ struct op_error *op_probes_add_function(struct op_probes *probes, enum op_probe_
 
 	OP_PUSH(*probes, { role,
 			   { .type = (uint32_t)strtoul(type, NULL, 10),
-			     .config = role == OP_PROBE_FUNCTION_RETURN,
 			     .config1 = (uintptr_t)own_path,
 			     .config2 = file_offset,
 			     .sample_type = PERF_SAMPLE_REGS_USER,

@@ -23,9 +23,8 @@ enum op_probe_role {
 	OP_PROBE_SITE, /* a struct op_bpf_site */
 	OP_PROBE_FILE, /* a struct op_bpf_file or op_bpf_call */
 	OP_PROBE_FUNCTION_ENTRY,
-	OP_PROBE_FUNCTION_RETURN, /* just after it, by replacing the return address */
-	OP_PROBE_FUNCTION_EXIT,	  /* at an instruction that leaves it */
-	OP_PROBE_NOTE,		  /* no event of the kernel's: see libctl/notebook.h */
+	OP_PROBE_FUNCTION_EXIT, /* at an instruction that leaves it */
+	OP_PROBE_NOTE,		/* no event of the kernel's: see libctl/notebook.h */
 };
 
 /* Every tracepoint has these after its own. */

@@ -445,19 +445,25 @@ static void add_group(struct loader *loader, const struct op_segment *segment,
 	}
 }
 
-/* The innermost frame that is not the kernel's, or NULL. */
+/* The innermost frame outside the kernel and, if there is one, outside the C library; or NULL. */
 static const struct op_node *user_frame_of(const struct op_tables *tables, uint32_t number)
 {
+	const struct op_node *in_runtime = NULL;
+
 	for (; number; number = tables->nodes.at[number - 1].parent) {
 		const struct op_node *node = &tables->nodes.at[number - 1];
-		uint32_t kind = node->image < tables->images.len
-					? tables->images.at[node->image].kind
-					: OP_IMAGE_TRUNCATED;
+		const struct op_image_info *image =
+			node->image < tables->images.len ? &tables->images.at[node->image] : NULL;
 
-		if (kind != OP_IMAGE_KERNEL && kind != OP_IMAGE_MODULE)
-			return kind == OP_IMAGE_TRUNCATED ? NULL : node;
+		if (!image || image->kind == OP_IMAGE_TRUNCATED)
+			break;
+		if (image->kind == OP_IMAGE_KERNEL || image->kind == OP_IMAGE_MODULE)
+			continue;
+		if (!op_is_runtime(image->path))
+			return node;
+		in_runtime = in_runtime ? in_runtime : node;
 	}
-	return NULL;
+	return in_runtime;
 }
 
 /* With no stacks to show, a sleep goes to the function that slept. */

@@ -130,3 +130,14 @@ char *op_profile_event_description(const struct op_profile *profile, uint32_t nu
 	return op_format("no hardware counter: %s stands in, every %" PRIu64 " %s%s",
 			 event->stand_in, event->period, event->unit, scope);
 }
+
+bool op_is_runtime(const char *path)
+{
+	static const char *const prefixes[] = { "libc.so",   "libc-2", "libpthread",
+						"libstdc++", "libc++", "ld-musl" };
+
+	for (size_t i = 0; i < OP_LEN(prefixes); i++)
+		if (op_starts_with(op_base_name(path), prefixes[i]))
+			return true;
+	return false;
+}

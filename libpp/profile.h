@@ -191,6 +191,7 @@ const char *op_profile_symbol_name(struct op_profile *profile, uint32_t symbol);
 struct op_location op_profile_symbol_location(struct op_profile *profile, uint32_t symbol);
 struct op_location op_profile_location(struct op_profile *profile, uint32_t symbol,
 				       uint64_t address);
+bool op_is_runtime(const char *path); /* The C or C++ library, through which programs wait. */
 const char *op_cgroup_name(const char *cgroup); /* Says so if it is unknown. */
 /* Whether the symbol filters let it through. */
 bool op_profile_wants_symbol(struct op_profile *profile, uint32_t symbol);

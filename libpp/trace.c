@@ -279,6 +279,10 @@ struct op_error *op_trace_read(struct op_trace *trace, const char *session_dir,
 	trace->profile = profile;
 	if (err && err->errnum != ENOENT)
 		return err;
+	if (!err && !trace->host && profile->damage.len)
+		return op_remedy(op_fail("the trace in %s is damaged: %s", session_dir,
+					 profile->damage.at[0]),
+				 "restore it from a copy, or record it again");
 	if (op_failed(err) || !trace->host)
 		return op_remedy(op_fail("there is no trace in %s", session_dir),
 				 "record one with optrace COMMAND, or give its --session-dir");

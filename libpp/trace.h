@@ -91,5 +91,5 @@ const char *op_trace_data_name(struct op_trace *trace, const struct op_trace_eve
 			       bool *is_variable);
 const char *op_trace_futex_kind(struct op_trace *trace,
 				const struct op_trace_event *event); /* Or "join". */
-const char *op_trace_signal_name(struct op_trace *trace, uint64_t number);
+const char *op_trace_signal_name(struct op_trace *trace, const struct op_trace_event *event);
 const char *op_trace_state_name(enum op_thread_state state);

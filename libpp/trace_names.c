@@ -1,6 +1,8 @@
 /* Names for the stacks, data and numbers in a trace's events. */
 #include "libpp/trace.h"
 
+#include <signal.h>
+
 #define MOST_CALLERS 6
 #define MOST_FRAMES 32
 
@@ -10,17 +12,6 @@ static const char *keep(struct op_trace *trace, char *owned)
 
 	free(owned);
 	return text;
-}
-
-static bool is_runtime(struct op_profile *profile, uint32_t image)
-{
-	static const char *const prefixes[] = { "libc.so",   "libc-2", "libpthread",
-						"libstdc++", "libc++", "ld-musl" };
-
-	for (size_t i = 0; i < OP_LEN(prefixes); i++)
-		if (op_starts_with(op_profile_image_name(profile, image, false), prefixes[i]))
-			return true;
-	return false;
 }
 
 /* The kernel sees only futexes. What one is for shows in who waits on it. */
@@ -51,7 +42,7 @@ static struct op_trace_site name_site(struct op_trace *trace, uint32_t number)
 
 		op_profile_symbols_at(profile, node.image, node.offset, symbols);
 		const char *name = op_profile_symbol_name(profile, symbols[0]);
-		bool is_library = is_runtime(profile, node.image);
+		bool is_library = op_is_runtime(profile->images.at[node.image].info.path);
 
 		number = node.parent;
 		if (!site.waits_for && (!site.function || depth < MOST_CALLERS))
@@ -119,7 +110,7 @@ const char *op_trace_data_name(struct op_trace *trace, const struct op_trace_eve
 	return keep(trace, offset ? op_format("%s+%#" PRIx64, name, offset) : op_strdup(name));
 }
 
-const char *op_trace_signal_name(struct op_trace *trace, uint64_t number)
+const char *op_trace_signal_name(struct op_trace *trace, const struct op_trace_event *event)
 {
 	static const char *const names[] = { "",     "HUP",  "INT",    "QUIT", "ILL",	 "TRAP",
 					     "ABRT", "BUS",  "FPE",    "KILL", "USR1",	 "SEGV",
@@ -128,6 +119,11 @@ const char *op_trace_signal_name(struct op_trace *trace, uint64_t number)
 					     "XCPU", "XFSZ", "VTALRM", "PROF", "WINCH",	 "IO",
 					     "PWR",  "SYS" };
 
+	uint64_t number = event->subject;
+
+	/* The kernel ends a process with SIGKILL, whichever signal it had no handler for. */
+	if (event->kind == OP_TRACE_SIGNAL && number == SIGKILL)
+		return "fatal";
 	return keep(trace, number && number < OP_LEN(names) ? op_format("SIG%s", names[number])
 							    : op_format("SIG%" PRIu64, number));
 }

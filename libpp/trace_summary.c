@@ -25,6 +25,12 @@ static void add_timed(struct op_trace_summary *summary, enum op_total_kind kind,
 	struct op_trace_total *total = total_for(summary, kind, name);
 	size_t bucket = 0;
 
+	/* Nothing tells when an exception left a function. */
+	if (kind == OP_TOTAL_FUNCTION && event->flags & OP_TRACE_UNFINISHED) {
+		add_duration(&total->is, &(struct op_trace_event){ .flags = event->flags });
+		return;
+	}
+
 	while (bucket + 1 < OP_BUCKETS && event->duration_ns >= OP_BUCKET_END_NS(bucket))
 		bucket++;
 	add_duration(&total->is, event);
@@ -74,7 +80,11 @@ static void add_file_call(struct op_trace_summary *summary, const struct op_trac
 	uint64_t bytes = event->result > 0 ? (uint64_t)event->result : 0;
 
 	add_duration(&file->is, event);
+	if (event->result <= -OP_FIRST_RESTART_CODE)
+		return;
 	file->errors += event->result < 0;
+	file->reads += event->kind == OP_TRACE_RECVMMSG;
+	file->writes += event->kind == OP_TRACE_SENDMMSG;
 	if (event->flags & OP_TRACE_READS) {
 		file->reads++;
 		file->read_bytes += bytes;
@@ -101,8 +111,8 @@ static void add_event(void *context, struct op_trace *trace, const struct op_tra
 		add_timed(summary, kind == OP_TRACE_CALL ? OP_TOTAL_FUNCTION : OP_TOTAL_REGION,
 			  event->text, event);
 	} else if (kind == OP_TRACE_SIGNAL || kind == OP_TRACE_KILL) {
-		struct op_trace_total *total = total_for(
-			summary, OP_TOTAL_SIGNAL, op_trace_signal_name(trace, event->subject));
+		struct op_trace_total *total =
+			total_for(summary, OP_TOTAL_SIGNAL, op_trace_signal_name(trace, event));
 
 		++*(kind == OP_TRACE_KILL ? &total->other : &total->is.count);
 	} else if (kind == OP_TRACE_MINOR_FAULT || kind == OP_TRACE_MAJOR_FAULT) {

@@ -3,8 +3,10 @@
 
 #include "librecord/data.h"
 
+#include <limits.h>
 #include <linux/futex.h>
 #include <sys/syscall.h>
+#include <unistd.h>
 
 #define LOCK_PI2 13 /* newer than the oldest supported headers */
 
@@ -91,6 +93,26 @@ static void put_name(struct op_buffer *out, const struct op_bpf_file *told, stru
 	}
 }
 
+static void set_file(struct op_traced_thread *thread, uint32_t fd, const char *name, mode_t mode)
+{
+	struct file *file = op_alloc(1, sizeof *file + strlen(name) + 1);
+
+	file->is_ipc = S_ISFIFO(mode) || S_ISSOCK(mode);
+	memcpy(file->name, name, strlen(name) + 1);
+	free(op_map_put(&thread->files, fd, file));
+}
+
+static void find_file(struct op_traced_thread *thread, uint32_t fd)
+{
+	OP_AUTO_FREE char *link = op_format("/proc/%u/fd/%u", thread->tid, fd);
+	char name[PATH_MAX] = "";
+	struct stat info;
+
+	if (readlink(link, name, sizeof name - 1) < 0 || stat(link, &info))
+		info.st_mode = 0;
+	set_file(thread, fd, name, info.st_mode);
+}
+
 static void take_file(struct op_traced_thread *thread, struct op_cursor raw)
 {
 	struct op_bpf_file told;
@@ -98,11 +120,7 @@ static void take_file(struct op_traced_thread *thread, struct op_cursor raw)
 
 	op_take_into(&raw, &told, offsetof(struct op_bpf_file, names));
 	put_name(&name, &told, op_take_part(&raw, told.size));
-	struct file *file = op_alloc(1, sizeof *file + name.len + 1);
-
-	file->is_ipc = S_ISFIFO(told.mode) || S_ISSOCK(told.mode);
-	memcpy(file->name, op_buffer_text(&name), name.len);
-	free(op_map_put(&thread->files, told.fd, file));
+	set_file(thread, told.fd, op_buffer_text(&name), told.mode);
 }
 
 static void end_call(struct op_tracer *tracer, struct op_traced_thread *thread, uint64_t now_ns,
@@ -122,7 +140,8 @@ static void end_call(struct op_tracer *tracer, struct op_traced_thread *thread, 
 		event.place = op_held_node(call->place, tracer->tally);
 		op_tracer_put(tracer, thread, &event);
 	}
-	for (size_t i = 0; call->on_files && i < OP_LEN(directions); i++) {
+	for (size_t i = 0;
+	     call->on_files && now_ns >= call->known_from_ns && i < OP_LEN(directions); i++) {
 		if (!(i == 0   ? call->on_files->reads
 		      : i == 1 ? call->on_files->writes
 			       : call->on_files->other))
@@ -157,6 +176,9 @@ static void begin_on_files(struct op_tracer *tracer, struct op_traced_thread *th
 	const struct op_traced_call *known =
 		begun->number < OP_MOST_CALLS ? tracer->calls[begun->number] : NULL;
 
+	if (begun->start_ns < tracer->resumed_ns && thread->call.is_open &&
+	    thread->call.number == begun->number)
+		return; /* it was found in /proc */
 	op_calls_forget(thread, false);
 	if (!known || begun->start_ns < tracer->resumed_ns || is_32_bit(tracer, thread))
 		return;
@@ -231,19 +253,46 @@ static void begin_futex(struct op_tracer *tracer, struct op_traced_thread *threa
 					      true };
 }
 
-void op_calls_find_futex(struct op_tracer *tracer, struct op_traced_thread *thread)
+static void find_on_files(struct op_tracer *tracer, struct op_traced_thread *thread,
+			  const struct op_blocked *blocked)
+{
+	struct op_bpf_call call = { tracer->now_ns, .number = (uint32_t)blocked->call };
+
+	for (size_t i = 0; i < OP_LEN(call.arguments); i++)
+		call.arguments[i] = (uint32_t)blocked->arguments[i];
+	begin_on_files(tracer, thread, &call);
+	const struct op_traced_call *known = thread->call.on_files;
+
+	if (!thread->call.is_open || !op_tracing_has(tracer->tracing, known->kind))
+		return;
+	thread->call.known_from_ns = blocked->read_ns;
+	find_file(thread, call.arguments[0]);
+	if (known->reads && known->writes)
+		find_file(thread, call.arguments[OP_MAX(known->reads, known->writes) - 1]);
+	call.start_ns = 1;
+	if (tracer->sees_kernel_tids)
+		op_bpf_expect_end(&tracer->tracing->probes.bpf, thread->tid, &call);
+	else if (tracer->tracing->probes.bpf.object) /* its end would go unseen */
+		op_calls_forget(thread, false);
+}
+
+void op_calls_find(struct op_tracer *tracer, struct op_traced_thread *thread)
 {
 	struct op_blocked blocked;
 
-	if (!op_tracing_has(tracer->tracing, OP_TRACE_FUTEX) || is_32_bit(tracer, thread) ||
+	if (!(tracer->tracing->kinds[OP_GROUP_LOCK] | tracer->tracing->kinds[OP_GROUP_IO] |
+	      tracer->tracing->kinds[OP_GROUP_IPC]) ||
+	    is_32_bit(tracer, thread) ||
 	    !op_read_blocked(tracer->stacks, tracer->processes, thread->pid, thread->tid,
 			     tracer->stack_size, &blocked))
 		return;
-	if (blocked.call == SYS_futex)
+	if (blocked.call == SYS_futex && op_tracing_has(tracer->tracing, OP_TRACE_FUTEX)) {
 		begin_futex(tracer, thread, tracer->now_ns, blocked.read_ns, blocked.arguments,
 			    blocked.stack);
-	else
-		op_held_release(blocked.stack);
+		return;
+	}
+	op_held_release(blocked.stack);
+	find_on_files(tracer, thread, &blocked);
 }
 
 void op_calls_feed(struct op_tracer *tracer, struct op_traced_thread *thread,

@@ -1,12 +1,12 @@
 /* What nests in a thread: the calls of probed functions, and libopscope's regions. */
 #include "librecord/traced.h"
 
-#define MOST_DEPTH 4096
+#define MOST_DEPTH (1 << 20)
 
 #ifdef __x86_64__
-#define RETURN_ADDRESS_BYTES 8 /* by which the stack pointer is higher after a return */
+#define CALLS_PUSH true /* so a callee never starts with its caller's stack pointer */
 #else
-#define RETURN_ADDRESS_BYTES 0
+#define CALLS_PUSH false
 #endif
 
 static void cut_to(struct op_open_spans *spans, size_t depth)
@@ -49,6 +49,15 @@ void op_spans_give_up(struct op_tracer *tracer, struct op_traced_thread *thread,
 		end_last(tracer, thread, &thread->regions, now_ns, OP_TRACE_UNFINISHED);
 }
 
+/* How many calls are open up to this one; 0 if it is not. Those after it are what it jumped to. */
+static size_t depth_of(const struct op_open_spans *open, const char *name, uint64_t sp)
+{
+	for (size_t i = open->len; i && open->at[i - 1].sp == sp; i--)
+		if (!strcmp(open->at[i - 1].name, name))
+			return i;
+	return 0;
+}
+
 /* A call that longjmp or an exception left has no return; its frame is below the stack pointer. */
 static void take_function(struct op_tracer *tracer, struct op_traced_thread *thread,
 			  const struct op_record *record)
@@ -56,22 +65,17 @@ static void take_function(struct op_tracer *tracer, struct op_traced_thread *thr
 	const struct op_probe *probe = record->layout->probe;
 	struct op_open_spans *open = &thread->functions;
 	struct op_cursor registers = record->sample.user_regs;
-	bool is_return = probe->role != OP_PROBE_FUNCTION_ENTRY;
-	uint64_t sp = op_take_u64(&registers) -
-		      (probe->role == OP_PROBE_FUNCTION_RETURN
-			       ? RETURN_ADDRESS_BYTES >> record->sample.user_is_32_bit
-			       : 0);
+	bool is_exit = probe->role == OP_PROBE_FUNCTION_EXIT;
+	uint64_t sp = op_take_u64(&registers);
 
-	while (open->len &&
-	       (open->at[open->len - 1].sp < sp ||
-		(!is_return && RETURN_ADDRESS_BYTES && open->at[open->len - 1].sp == sp &&
-		 !strcmp(open->at[open->len - 1].name, probe->name))))
+	while (open->len && open->at[open->len - 1].sp < sp)
 		end_last(tracer, thread, open, record->time_ns, OP_TRACE_UNFINISHED);
-	if (!is_return)
+	size_t depth = is_exit || CALLS_PUSH ? depth_of(open, probe->name, sp) : 0;
+
+	while (depth && open->len >= depth)
+		end_last(tracer, thread, open, record->time_ns, is_exit ? 0 : OP_TRACE_UNFINISHED);
+	if (!is_exit)
 		begin(open, probe->name, record->time_ns, sp);
-	else if (open->len && open->at[open->len - 1].sp == sp &&
-		 !strcmp(open->at[open->len - 1].name, probe->name))
-		end_last(tracer, thread, open, record->time_ns, 0);
 }
 
 static void take_note(struct op_tracer *tracer, struct op_traced_thread *thread,

@@ -62,7 +62,7 @@ void op_tracer_end_block(struct op_tracer *tracer);
 void op_calls_init(struct op_tracer *tracer);
 void op_calls_feed(struct op_tracer *tracer, struct op_traced_thread *thread,
 		   const struct op_record *record);
-void op_calls_find_futex(struct op_tracer *tracer, struct op_traced_thread *thread); /* In /proc. */
+void op_calls_find(struct op_tracer *tracer, struct op_traced_thread *thread); /* In /proc. */
 void op_calls_give_up(struct op_tracer *tracer, struct op_traced_thread *thread, uint64_t now_ns);
 void op_calls_forget(struct op_traced_thread *thread, bool with_files);
 

@@ -93,6 +93,24 @@ static void give_up(struct op_tracer *tracer, struct op_traced_thread *thread, u
 	op_spans_give_up(tracer, thread, now_ns);
 }
 
+static void end_thread(struct op_tracer *tracer, struct op_traced_thread *thread, uint64_t now_ns)
+{
+	give_up(tracer, thread, now_ns);
+	op_tracer_put(tracer, thread, &(struct op_trace_event){ now_ns, .kind = OP_TRACE_EXIT });
+	thread->is_gone = true;
+}
+
+/* A thread that runs a program takes the ID of the first, and no record ends its own. */
+static void end_threads_of(struct op_tracer *tracer, uint32_t pid, uint64_t now_ns)
+{
+	for (size_t i = 0; i < tracer->threads.cap; i++) {
+		struct op_traced_thread *thread = tracer->threads.slots[i].value;
+
+		if (thread && thread->pid == pid && !thread->is_gone)
+			end_thread(tracer, thread, now_ns);
+	}
+}
+
 static void take_side_band(struct op_tracer *tracer, const struct op_record *record)
 {
 	struct op_traced_thread *thread = live_thread(tracer, record->tid);
@@ -111,6 +129,8 @@ static void take_side_band(struct op_tracer *tracer, const struct op_record *rec
 		event.subject = record->parent.tid;
 		put_named(tracer, thread, parent && parent != thread ? parent->comm : "", event);
 	} else if (record->type == PERF_RECORD_COMM) {
+		if (!thread && record->misc & PERF_RECORD_MISC_COMM_EXEC)
+			end_threads_of(tracer, record->pid, record->time_ns);
 		thread = thread ? thread : add_thread(tracer, record->pid, record->tid);
 		thread->cpu = record->cpu;
 		event.kind =
@@ -120,10 +140,7 @@ static void take_side_band(struct op_tracer *tracer, const struct op_record *rec
 		put_named(tracer, thread, record->comm, event);
 	} else if (record->type == PERF_RECORD_EXIT && thread) {
 		thread->cpu = record->cpu;
-		give_up(tracer, thread, record->time_ns);
-		event.kind = OP_TRACE_EXIT;
-		op_tracer_put(tracer, thread, &event);
-		thread->is_gone = true;
+		end_thread(tracer, thread, record->time_ns);
 	}
 }
 
@@ -224,7 +241,6 @@ static void take_own(struct op_tracer *tracer, struct op_traced_thread *thread,
 		take_fault(tracer, thread, record);
 		break;
 	case OP_PROBE_FUNCTION_ENTRY:
-	case OP_PROBE_FUNCTION_RETURN:
 	case OP_PROBE_FUNCTION_EXIT:
 	case OP_PROBE_NOTE:
 		op_spans_feed(tracer, thread, record);
@@ -314,7 +330,7 @@ static void add_found(void *context, const struct op_thread_status *found)
 						     (found->state == 'D' ? OP_TRACE_UNINTERRUPTIBLE
 									  : 0) });
 	if (found->state != 'R')
-		op_calls_find_futex(tracer, thread);
+		op_calls_find(tracer, thread);
 }
 
 static bool give_up_on(void *thread, void *tracer)

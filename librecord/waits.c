@@ -187,6 +187,18 @@ static void take_waking(struct op_waits *waits, const struct op_record *record)
 	thread->wait = OP_WAIT_FOR_CPU;
 }
 
+/* A thread that runs a program takes the ID of the first, and no record ends its own. */
+static bool end_if_in(void *value, void *pid)
+{
+	struct thread *thread = value;
+
+	if (thread->pid == *(uint32_t *)pid) {
+		thread->is_gone = true;
+		thread->is_off = false;
+	}
+	return false;
+}
+
 static void take_side_band(struct op_waits *waits, struct thread *thread,
 			   const struct op_record *record)
 {
@@ -196,6 +208,8 @@ static void take_side_band(struct op_waits *waits, struct thread *thread,
 		thread->wait = OP_WAIT_FOR_CPU;
 		thread->cpu = record->cpu;
 	} else if (record->type == PERF_RECORD_COMM && record->misc & PERF_RECORD_MISC_COMM_EXEC) {
+		if (!thread || thread->is_gone)
+			op_map_sweep(&waits->threads, end_if_in, &(uint32_t){ record->pid });
 		add_thread(waits, record->pid, record->tid, record->time_ns);
 	} else if (record->type == PERF_RECORD_EXIT && thread) {
 		thread->is_gone = true;

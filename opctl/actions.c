@@ -71,7 +71,12 @@ static struct op_error *start_new_daemon(const struct command *command,
 {
 	op_setup_explain(setup, &op_to_stdout);
 	OP_EACH (event, setup->events)
-		if (!event->stand_in)
+		if (event->is_off_cpu)
+			op_say(stdout,
+			       "Timing every wait, with at most %" PRIu64
+			       " stacks a second on each CPU.",
+			       event->rate);
+		else if (!event->stand_in)
 			op_say(stdout,
 			       event->count ? "Sampling %s, once every %" PRIu64 " %s."
 					    : "Sampling %s, about %" PRIu64 " times a second%.0s.",

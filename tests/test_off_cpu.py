@@ -46,7 +46,7 @@ def test_every_format_is_in_microseconds(session, waits, work):
     session.operf("--event=off-cpu:u", waits, "nap")
     total = sum(session.stacks().values())
     assert total > 600000 and session.total() == session.total("-l") == total
-    assert session.counts()["clock_nanosleep"] == approx(300000, rel=0.05)
+    assert session.counts()["nap"] == approx(300000, rel=0.05)
     for view in ([], ["-l"], ["--tree"], ["--callgraph"], ["--timeline"], ["-l", "{", "}", "{", "}"]):
         assert "Microseconds" in session.report(*view).out
     session.report("--xml", "-o", "report.xml")
@@ -54,7 +54,7 @@ def test_every_format_is_in_microseconds(session, waits, work):
     assert str(total) in session.report("--format=callgrind").out
     session.report("--format=pprof", "-o", "profile.pb.gz")
     assert "nanoseconds" in run("go", "tool", "pprof", "-raw", "profile.pb.gz").out
-    assert "clock_nanosleep" in session.annotate("--assembly").out
+    assert "usleep(300000)" in session.annotate("--source").out
 
 
 def test_a_wait_that_began_before_and_never_ends(session, waits):

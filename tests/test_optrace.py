@@ -164,7 +164,8 @@ def test_inside_a_pid_namespace(waits):
 def test_a_loss_is_counted_where_it_falls(waits):
     assert "were lost" in run("optrace", "--groups=io", waits, "lose").err
     trace = report()
-    assert trace["lost"] > 0 and trace["lost"] + by_name(trace["files"])["/dev/null"]["writes"] == approx(400000, abs=9)
+    writes = sum(row["writes"] for row in trace["files"])
+    assert trace["lost"] > 0 and trace["lost"] + writes == approx(400000, rel=0.002)  # names are records too
     lines = run("optrace", "--list").out.splitlines()
     assert "/dev/null" in lines[20] and any(" lost " in line for line in lines[20:-2])
     assert any("/after" in line for line in lines[-4:])
@@ -241,3 +242,86 @@ def test_stored_waits_of_format_1_open_whole(work):
     run("tar", "-xf", ROOT / "tests/sessions/format-1-waits.tar.gz")
     assert run("optrace", "-d", "trace", "--list").out == Path("trace.txt").read_text()
     assert run("opreport", "--session-dir=off-cpu", "--format=folded").out == Path("off-cpu.folded").read_text()
+
+
+def compiled(work, name, text, *flags):
+    (work / name).write_text(text)
+    run("g++" if name.endswith(".cc") else "gcc", "-O2", "-pthread", name, "-o", work / Path(name).stem, *flags)
+    return work / Path(name).stem
+
+
+@needs("g++")
+def test_an_exception_passes_through_a_probed_c_function(work):
+    compiled(work, "each.c", "void each(void (*f)(int)) { f(0); f(1); f(2); }", "-shared", "-fPIC", "-fexceptions")
+    program = compiled(work, "main.cc", """
+        extern "C" void each(void (*)(int));
+        template <class T> __attribute__((noipa)) T twice(T n) {
+            return [](T m) __attribute__((noipa)) { return m + m; }(n) + 1; }
+        int main() { try { each([](int n) { if (n) throw n; }); } catch (int n) { return twice(n) - 3; } return 1; }
+        """, work / "each")
+    run("optrace", "-g", "none", "--function=./each:each", "--function=twice", program)
+    assert {row["name"]: (row["count"], row["unfinished"]) for row in report()["functions"]} == {
+        "each": (1, 1), "twice": (1, 0)}
+
+
+def test_a_function_that_ends_in_a_jump(work):
+    program = compiled(work, "tail.c", """
+        #include <unistd.h>
+        #define APART __attribute__((noipa))
+        APART int inner(int n) { return usleep(n) + 1; }
+        APART int outer(int n) { return inner(2 * n); }
+        APART int computed(int (*f)(int)) { return f(1); }
+        APART int choose(int n) { switch (n) { case 0: return n + 4; case 1: return inner(50000); case 2: return 7 / n;
+            case 3: return getpid() + 1; case 4: return getuid() + 2; default: return 9; } }
+        int main(void) { return outer(50000) + computed(inner) + choose(1) - 3; }""")
+    said = run("optrace", "-g", "none", "-f", "outer", "-f", "inner", "-f", "computed", "-f", "choose", program).err
+    rows = by_name(report()["functions"])
+    assert {name: (row["count"], row["unfinished"]) for name, row in rows.items()} == {
+        "outer": (1, 0), "inner": (3, 0), "computed": (1, 0), "choose": (1, 0)}
+    assert rows["outer"]["total_ns"] >= 100e6 and rows["choose"]["total_ns"] >= 50e6
+    assert "computed may end in a jump" in said and "outer may" not in said and "choose may" not in said
+
+
+def test_renamed_and_closed_files_and_a_fatal_signal(work):
+    run("optrace", "/usr/bin/python3", "-c", """if 1:
+        import os, contextlib
+        os.mkdir("a")
+        fd = os.open("a/one", os.O_WRONLY | os.O_CREAT)
+        os.write(fd, b"1"); os.rename("a/one", "a/two")
+        os.write(fd, b"22"); os.rename("a", "b")
+        os.write(fd, b"333")
+        with contextlib.suppress(OSError): os.write(99, b"")
+        os.kill(os.getpid(), 15)""", status=-15)
+    trace = report()
+    files = by_name(trace["files"])
+    assert [files[f"{work}/{name}"]["written_bytes"] for name in ("a/one", "a/two", "b/two")] == [1, 2, 3]
+    assert [name.split(" of ")[0] for name, row in files.items() if row["errors"] and row["writes"]] == [
+        "[descriptor 99"]
+    assert {(row["name"], row["sent"], row["received"]) for row in trace["signals"]} == {
+        ("SIGTERM", 1, 0), ("fatal", 0, 1)}
+
+
+def test_a_thread_that_runs_a_program_does_not_run_on():
+    run("optrace", "/usr/bin/python3", "-c",
+        "import os, threading; threading.Thread(target=os.execvp, args=('sleep', ['sleep', '0.5'])).start()")
+    assert sum(thread["running_ns"] for thread in report()["threads"]) < 0.4e9
+
+
+@pytest.mark.parametrize("bpf", ["on", "off"])
+def test_a_read_that_began_before_the_trace(bpf):
+    with subprocess.Popen(["head", "-c5"], stdin=subprocess.PIPE, stdout=subprocess.DEVNULL) as head:
+        wait_until(lambda: "pipe" in Path(f"/proc/{head.pid}/wchan").read_text())
+        tracer = subprocess.Popen(["optrace", f"--pid={head.pid}"], stderr=subprocess.DEVNULL,
+                                  env={**os.environ, "OPSCOPE_BPF": bpf})
+        wait_until(lambda: "found" in run("optrace", "--list", status=None).out)
+        head.communicate(b"12345")
+        tracer.wait()
+    read, = [row for row in report()["files"] if row["name"].startswith("pipe:")]
+    assert (read["read_bytes"], read["unfinished"]) == (5, 0) and read["total_ns"] > 0.1e9
+
+
+def test_a_damaged_trace_is_not_called_missing():
+    run("optrace", "true")
+    for path in filter(Path.is_file, Path("opscope_trace/samples/current").rglob("*")):
+        path.write_bytes(path.read_bytes()[:200].ljust(path.stat().st_size, b"x"))
+    refused(run("optrace", "--report", status=None), "damaged")

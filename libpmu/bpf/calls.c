@@ -5,8 +5,11 @@
 #include "kernel.h"
 
 #define MOST_PARTS 48
+#define NAME_LIFE_BITS                                                                             \
+	23 /* 8 ms, which bounds the harm of a renamed folder or a reused thread ID */
 
 struct qstr {
+	__u64 hash_len;
 	const unsigned char *name;
 } RELOCATED;
 
@@ -81,12 +84,16 @@ struct {
 } scratch SEC(".maps");
 
 /* What was last said of a thread's descriptor, as a hash. Those that share a slot say it again. */
+struct told {
+	__u64 what, epoch;
+};
+
 #define SLOTS 65536
 struct {
 	__uint(type, BPF_MAP_TYPE_ARRAY);
 	__uint(max_entries, SLOTS);
 	__type(key, __u32);
-	__type(value, __u64);
+	__type(value, struct told);
 } said SEC(".maps");
 
 /* This runs for every task on the machine, and one that is traced has events. */
@@ -123,8 +130,8 @@ static __always_inline void put_path(struct op_bpf_file *out, struct file *file)
 
 	out->size = 0;
 	out->is_cut = 0;
-	out->is_path = dentry != BPF_CORE_READ(dentry, d_parent) ||
-		       dentry == BPF_CORE_READ(mount, mnt.mnt_root);
+	out->is_path = file && (dentry != BPF_CORE_READ(dentry, d_parent) ||
+				dentry == BPF_CORE_READ(mount, mnt.mnt_root));
 	if (!out->is_path) {
 		add_name(out, dentry);
 		return;
@@ -149,18 +156,23 @@ static __always_inline void put_path(struct op_bpf_file *out, struct file *file)
 }
 
 static __noinline void name_file(void *context, struct fdtable *table, __u32 fd, __u32 tid,
-				 __u32 epoch)
+				 __u64 epoch)
 {
 	struct file *file = 0;
 
 	if (fd < BPF_CORE_READ(table, max_fds))
 		bpf_probe_read_kernel(&file, sizeof file, BPF_CORE_READ(table, fd) + fd);
 	__u64 whose = mix(0, (__u64)fd << 32 | tid), inode = BPF_CORE_READ(file, f_inode, i_ino);
-	__u64 what = mix(mix(mix(whose, epoch), inode), (__u64)BPF_CORE_READ(file, f_path.dentry));
-	__u32 slot = whose % SLOTS;
-	__u64 *last = bpf_map_lookup_elem(&said, &slot);
+	struct dentry *dentry = BPF_CORE_READ(file, f_path.dentry);
+	__u64 what = mix(mix(whose, inode), (__u64)dentry);
 
-	if (!last || *last == what)
+	/* The kernel hashes a name together with its folder. */
+	what = mix(what, BPF_CORE_READ(dentry, d_name.hash_len));
+	what = mix(what, BPF_CORE_READ(dentry, d_parent, d_name.hash_len));
+	__u32 slot = whose % SLOTS;
+	struct told *last = bpf_map_lookup_elem(&said, &slot);
+
+	if (!last || (last->what == what && last->epoch == epoch))
 		return;
 	struct op_bpf_file *out = only_entry(&scratch);
 
@@ -176,7 +188,8 @@ static __noinline void name_file(void *context, struct fdtable *table, __u32 fd,
 	barrier_var(size);
 	if (size <= sizeof *out &&
 	    !bpf_perf_event_output(context, &outputs, BPF_F_CURRENT_CPU, out, size))
-		*last = what;
+		last->what = what;
+	last->epoch = epoch;
 }
 
 static __always_inline __u8 files_of(const struct op_bpf_settings *how, __u64 number)
@@ -194,20 +207,20 @@ int on_entry(struct call_entry *entry)
 
 	if (!table || !how)
 		return 1;
-	struct op_bpf_call call = { 0,
+	struct op_bpf_call call = { bpf_ktime_get_ns(),
 				    0,
 				    entry->number,
 				    { entry->arguments[0], entry->arguments[1],
 				      entry->arguments[2] } };
 	__u32 tid = bpf_get_current_pid_tgid();
 
-	name_file(entry, table, call.arguments[0], tid, how->epoch);
+	__u64 epoch = mix(how->epoch, call.start_ns >> NAME_LIFE_BITS);
+
+	name_file(entry, table, call.arguments[0], tid, epoch);
 	if (files & 6)
 		name_file(entry, table, files & 2 ? call.arguments[1] : call.arguments[2], tid,
-			  how->epoch);
+			  epoch);
 	struct op_bpf_call *known = bpf_map_lookup_elem(&begun, &tid);
-
-	call.start_ns = bpf_ktime_get_ns();
 	if (known)
 		*known = call;
 	else

@@ -106,7 +106,8 @@ static bool has_probe(const struct op_probes *probes, const char *path, uint64_t
 	return false;
 }
 
-struct op_error *add_function(const struct job *job, const char *typed, struct op_probes *probes)
+struct op_error *add_function(const struct job *job, const char *typed, struct op_probes *probes,
+			      struct op_list *missing)
 {
 	OP_AUTO(op_function_sites_deinit) struct op_function_sites sites = { 0 };
 	OP_AUTO_FREE char *text = op_strdup(typed);
@@ -128,7 +129,7 @@ struct op_error *add_function(const struct job *job, const char *typed, struct o
 	OP_TRY(op_find_function(path, symbol, &sites));
 	if (has_probe(probes, path, *sites.entries.at))
 		return NULL;
-	if (probes->len + 2 * sites.entries.len + sites.exits.len > MOST_SITES)
+	if (probes->len + sites.entries.len + sites.exits.len > MOST_SITES)
 		return op_remedy(
 			op_fail("with %s there would be more than %d probes", symbol, MOST_SITES),
 			"time fewer functions; give a C++ one with its parameters");
@@ -136,12 +137,12 @@ struct op_error *add_function(const struct job *job, const char *typed, struct o
 	OP_EACH (offset, sites.exits)
 		OP_TRY(op_probes_add_function(probes, OP_PROBE_FUNCTION_EXIT, symbol, path,
 					      *offset));
-	OP_EACH (offset, sites.entries) {
+	OP_EACH (offset, sites.entries)
 		OP_TRY(op_probes_add_function(probes, OP_PROBE_FUNCTION_ENTRY, symbol, path,
 					      *offset));
-		if (sites.may_replace_return)
-			OP_TRY(op_probes_add_function(probes, OP_PROBE_FUNCTION_RETURN, symbol,
-						      path, *offset));
-	}
+	if (sites.leaves_early)
+		OP_PUSH(*missing, op_format("%s may end in a jump to another function, whose time "
+					    "is then not counted",
+					    symbol));
 	return NULL;
 }

@@ -28,7 +28,8 @@ struct op_error *read_config(const char *path, struct selection *selection);
 struct op_error *plan_probes(const struct job *job, struct op_tracing *tracing,
 			     struct op_list *missing);
 /* In functions.c. */
-struct op_error *add_function(const struct job *job, const char *typed, struct op_probes *probes);
+struct op_error *add_function(const struct job *job, const char *typed, struct op_probes *probes,
+			      struct op_list *missing);
 
 /* In record.c. `*status` is the command's. */
 struct op_error *record(const struct job *job, int *status);

@@ -108,7 +108,8 @@ static struct op_error *add_functions(const struct job *job, struct planning *pl
 		turn_off(tracing, KIND(CALL));
 	}
 	for (size_t i = 0; wants(tracing, KIND(CALL)) && i < job->selection.functions.len; i++)
-		OP_TRY(add_function(job, job->selection.functions.at[i], &tracing->probes));
+		OP_TRY(add_function(job, job->selection.functions.at[i], &tracing->probes,
+				    planning->missing));
 	return NULL;
 }
 

@@ -104,6 +104,8 @@ static struct op_error *read_attributes(const xmlNode *node, unsigned allowed,
 	for (const xmlAttr *attribute = node->properties; attribute; attribute = attribute->next) {
 		size_t i = 0;
 
+		if (attribute->ns) /* such as an editor's xsi:schemaLocation */
+			continue;
 		while (i < ATTRIBUTE_COUNT &&
 		       strcasecmp((const char *)attribute->name, names[i]) != 0)
 			i++;
@@ -195,8 +197,10 @@ static void keep_first(xmlParserCtxt *parser, int line, const char *message)
 {
 	OP_AUTO_FREE char *text = op_strdup(message ? message : "it is not XML");
 
+	text[strcspn(text, "\n")] = '\0';
 	if (!parser->_private)
-		parser->_private = op_remedy(op_fail("line %d: %s", line, op_trim(text)), SHAPE);
+		parser->_private = op_remedy(op_fail("line %d: %s", line, op_trim(text)), "%s",
+					     strstr(text, "UTF-8") ? "save it as UTF-8" : SHAPE);
 }
 
 static void on_error(void *parser, const xmlError *error)
