@@ -49,6 +49,7 @@ OP_NEEDS([traceevent], [tep_set_loglevel], [traceevent/event-parse.h], [libtrace
 OP_NEEDS([zstd], [ZSTD_compress], [zstd.h], [libzstd-dev], [libzstd-devel])
 OP_NEEDS([lzma], [lzma_code], [lzma.h], [liblzma-dev], [xz-devel])
 OP_NEEDS([z], [crc32], [zlib.h], [zlib1g-dev], [zlib-devel])
+OP_NEEDS([ncursesw], [resizeterm], [curses.h], [libncurses-dev], [ncurses-devel])
 OP_NEEDS([jansson], [json_pack], [jansson.h], [libjansson-dev], [jansson-devel])
 OP_NEEDS([protobuf-c], [protobuf_c_message_pack], [protobuf-c/protobuf-c.h], [libprotobuf-c-dev],
   [protobuf-c-devel])

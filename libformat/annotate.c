@@ -1,6 +1,7 @@
 /* Walks the source files or the functions of a profile, and tells a style what to list. */
 #include "libformat/listing.h"
 
+#include "libpp/bodies.h"
 #include "libutil/file.h"
 
 #include <errno.h>
@@ -248,24 +249,6 @@ static bool list_function(struct op_listing *listing, const struct op_line *func
 	return true;
 }
 
-static const char *why_no_code(struct op_profile *profile, uint32_t image)
-{
-	const char *problem = op_image_problem(op_profile_open_image(profile, image));
-
-	switch (profile->images.at[image].info.kind) {
-	case OP_IMAGE_KERNEL:
-		return "record with --vmlinux=FILE, or give the vmlinux's directory with "
-		       "--image-path";
-	case OP_IMAGE_JIT:
-		return "only a jitdump holds generated code; a perf map has just the names";
-	case OP_IMAGE_ELF:
-		return problem ? problem
-			       : "they are in no known function, or its CPU is not supported";
-	default:
-		return problem ? problem : "its code was not kept";
-	}
-}
-
 static struct op_error *list_assembly(struct op_listing *listing)
 {
 	struct op_annotation *annotation = &listing->annotation;
@@ -282,7 +265,7 @@ static struct op_error *list_assembly(struct op_listing *listing)
 			op_note(profile->query->notes,
 				"note: %s: no code for %" PRIu64 " samples: %s",
 				op_profile_image_name(profile, image->key.image, true), left_out,
-				why_no_code(profile, image->key.image));
+				op_why_no_code(profile, image->key.image));
 	}
 	if (!has_begun)
 		return op_remedy(op_fail("no code was found for any sample"),

@@ -20,6 +20,8 @@ struct op_annotate {
 	uint32_t context;		  /* lines around each sampled one, or OP_ALL_LINES */
 	const char *disassembler_options; /* may be NULL */
 	const char *output_dir;		  /* for a file for each source file; may be NULL */
+	const char *pipeline_cpu;	  /* NULL chooses */
 };
 
 struct op_error *op_write_annotation(const struct op_annotate *request);
+struct op_error *op_write_pipelines(const struct op_annotate *request);

@@ -13,18 +13,19 @@ static const struct field {
 	       { "mode", false },	    { "value", true },	 { "unit", false },
 	       { "percent_counted", true }, { "source", false }, { "problem", false } };
 
+const char *const op_record_kinds[] = { "event", "metric", "utilization", "resource", "mark" };
+
 /* In the order of `fields`, with NULL or "" for one that does not apply. */
 static void describe(const struct op_count_block *block, const struct op_counted *record,
 		     struct op_list *cells)
 {
-	static const char *const kinds[] = { "event", "metric", "utilization", "resource", "mark" };
 	static const char *const modes[] = { NULL, "user", "kernel", NULL };
 	bool has_value = !record->value.problem && record->kind != OP_COUNTED_MARK;
 	long double number = record->value.number;
 
 	op_list_add(cells, op_iso_time_text(block->end_wall_ns).text);
 	OP_PUSH(*cells, op_format("%.6f", (double)block->counted_ns / OP_SECOND));
-	op_list_add(cells, kinds[record->kind]);
+	op_list_add(cells, op_record_kinds[record->kind]);
 	op_list_add(cells, record->scope);
 	op_list_add(cells, record->id);
 	OP_PUSH(*cells, op_readout_label(record->name, record->unit_mask, OP_MODE_BOTH));
@@ -86,6 +87,8 @@ void op_counts_begin(struct op_count_output *output)
 {
 	for (size_t i = 0; output->format == OP_COUNTS_CSV && i < OP_LEN(fields); i++)
 		fprintf(output->out, "%s%s", fields[i].name, i + 1 < OP_LEN(fields) ? "," : "\r\n");
+	if (output->format == OP_COUNTS_HTML)
+		op_counts_begin_page(output);
 	if (output->format == OP_COUNTS_JSON) {
 		fputs("{\"schema\": 1, \"target\": ", output->out);
 		put_json_text(output->out, output->target);
@@ -118,6 +121,8 @@ void op_counts_put(struct op_count_output *output, const struct op_count_block *
 {
 	if (output->format == OP_COUNTS_TEXT)
 		op_counts_put_text(output, block);
+	else if (output->format == OP_COUNTS_HTML)
+		op_counts_put_page(output, block);
 	else if (output->format == OP_COUNTS_BRIEF)
 		op_counts_put_brief(output, block);
 	else
@@ -132,4 +137,6 @@ void op_counts_end(struct op_count_output *output)
 		fputs("]}\n", output->out);
 	if (output->format == OP_COUNTS_XML)
 		op_xml_finish(output->xml);
+	if (output->format == OP_COUNTS_HTML)
+		op_counts_end_page(output);
 }

@@ -1,6 +1,7 @@
 /*
  * ocount's output. It is a stream of blocks, one for each interval or for the whole run, and each
- * block is a list of records of one shape. Every format writes a block as soon as it has it.
+ * block is a list of records of one shape. Every format but HTML writes a block as soon as it has
+ * it.
  */
 #pragma once
 
@@ -40,6 +41,7 @@ enum op_count_format {
 	OP_COUNTS_CSV,
 	OP_COUNTS_JSON,
 	OP_COUNTS_XML,
+	OP_COUNTS_HTML,
 	OP_COUNTS_BRIEF
 };
 
@@ -49,7 +51,7 @@ struct op_count_output {
 	const char *target; /* in words: "the whole system" */
 	/* The writer's own. */
 	size_t written;
-	void *xml;
+	void *xml, *page;
 };
 
 void op_counts_begin(struct op_count_output *output);
@@ -59,6 +61,12 @@ void op_counts_end(struct op_count_output *output);
 /* Internal, in counts_text.c. */
 void op_counts_put_text(const struct op_count_output *output, const struct op_count_block *block);
 void op_counts_put_brief(const struct op_count_output *output, const struct op_count_block *block);
+
+/* Internal, in counts_html.c. */
+void op_counts_begin_page(struct op_count_output *output);
+void op_counts_put_page(struct op_count_output *output, const struct op_count_block *block);
+void op_counts_end_page(struct op_count_output *output);
+extern const char *const op_record_kinds[OP_COUNTED_KINDS];
 
 static inline bool op_is_whole(long double number)
 {

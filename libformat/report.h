@@ -5,6 +5,7 @@
 #pragma once
 
 #include "libpp/inventory.h"
+#include "libpp/source_file.h"
 #include "libpp/table.h"
 
 #include <stdio.h>
@@ -31,6 +32,11 @@ struct op_report {
 	bool by_cgroup, by_mapping;
 	bool details, debug_info, addresses, accumulated;
 	bool whole_paths, no_header, global_percent, color;
+
+	/* For HTML. */
+	bool no_source;
+	struct op_source_search search;
+	const char *pipeline_cpu; /* NULL chooses */
 };
 
 typedef struct op_error *op_report_writer(const struct op_report *report);
@@ -45,6 +51,7 @@ op_report_writer op_write_json;
 op_report_writer op_write_folded;
 op_report_writer op_write_pprof;
 op_report_writer op_write_callgrind;
+op_report_writer op_write_html, op_write_svg;
 op_report_writer op_write_comparison;
 op_report_writer op_write_timeline, op_write_timeline_csv, op_write_timeline_json;
 op_report_writer op_write_data, op_write_data_csv, op_write_data_json;

@@ -6,7 +6,13 @@
 #include "libpp/trace_summary.h"
 #include "libutil/when.h"
 
-enum op_trace_format { OP_TRACE_AS_TEXT, OP_TRACE_AS_JSON, OP_TRACE_AS_XML, OP_TRACE_AS_CHROME };
+enum op_trace_format {
+	OP_TRACE_AS_TEXT,
+	OP_TRACE_AS_JSON,
+	OP_TRACE_AS_XML,
+	OP_TRACE_AS_CHROME,
+	OP_TRACE_AS_HTML
+};
 
 struct op_trace_output {
 	FILE *out;
@@ -24,6 +30,13 @@ struct op_error *op_write_trace_report(const struct op_trace_output *output);
 
 /* Internal. */
 struct op_error *op_write_trace_chrome(const struct op_trace_output *output);
+struct op_error *op_write_trace_html(const struct op_trace_output *output, json_t *summary);
+/* Whether a picture shows it by a slice that other events make. */
+bool op_trace_is_told_by_slices(enum op_trace_kind kind);
+/* From the trace's start, and within the selected time and the thread's life. */
+struct op_stretch op_trace_extent(const struct op_trace *trace,
+				  const struct op_trace_thread *thread,
+				  const struct op_trace_event *event);
 void op_put_trace_text(const struct op_trace_output *output,
 		       const struct op_trace_summary *summary);
 /* What is particular to the event's kind. */
@@ -33,8 +46,3 @@ json_t *op_trace_facts(const struct op_trace *trace); /* Of the whole, once it h
 void op_put_json_as_xml(xmlTextWriter *xml, const char *element, json_t *object);
 /* Three digits and a unit. */
 struct op_time_text op_brief_duration(uint64_t span_ns);
-
-static inline json_t *op_json_number(uint64_t number)
-{
-	return json_integer((json_int_t)OP_MIN(number, INT64_MAX));
-}

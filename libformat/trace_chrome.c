@@ -53,26 +53,39 @@ static void put_item(struct writer *writer, const struct op_trace_thread *thread
 	fputc('}', out);
 }
 
+bool op_trace_is_told_by_slices(enum op_trace_kind kind)
+{
+	return kind == OP_TRACE_RUN || kind == OP_TRACE_BLOCK || kind == OP_TRACE_PREEMPT ||
+	       kind == OP_TRACE_REGION_BEGIN;
+}
+
+struct op_stretch op_trace_extent(const struct op_trace *trace,
+				  const struct op_trace_thread *thread,
+				  const struct op_trace_event *event)
+{
+	uint64_t start_ns = OP_MAX(event->time_ns - event->duration_ns,
+				   OP_MAX(trace->since_ns, thread ? thread->first_ns : 0));
+
+	return (struct op_stretch){ start_ns,
+				    OP_MAX(OP_MIN(event->time_ns, trace->until_ns), start_ns) };
+}
+
 static void put_event(void *writer, struct op_trace *trace, const struct op_trace_thread *thread,
 		      const struct op_trace_event *event)
 {
 	enum op_trace_kind kind = event->kind;
-	bool is_told_by_slices = kind == OP_TRACE_RUN || kind == OP_TRACE_BLOCK ||
-				 kind == OP_TRACE_PREEMPT || kind == OP_TRACE_REGION_BEGIN;
 	bool is_own_name =
 		kind == OP_TRACE_CALL || kind == OP_TRACE_REGION || kind == OP_TRACE_MARK;
-	uint64_t start_ns = OP_MAX(event->time_ns - event->duration_ns,
-				   OP_MAX(trace->since_ns, thread ? thread->first_ns : 0));
+	struct op_stretch span = op_trace_extent(trace, thread, event);
 
-	if (!is_told_by_slices)
+	if (!op_trace_is_told_by_slices(kind))
 		put_item(writer, thread,
 			 (struct item){ op_trace_kinds[kind].has_duration ? 'X' : 'i',
 					is_own_name		 ? event->text
 					: kind == OP_TRACE_FUTEX ? op_trace_futex_kind(trace, event)
 								 : op_trace_kinds[kind].name,
-					op_trace_groups[op_trace_group_of(event)], start_ns,
-					OP_MAX(OP_MIN(event->time_ns, trace->until_ns), start_ns) -
-						start_ns,
+					op_trace_groups[op_trace_group_of(event)],
+					span.from_wall_ns, span.until_wall_ns - span.from_wall_ns,
 					op_trace_arguments(trace, event) });
 }
 

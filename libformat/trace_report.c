@@ -145,6 +145,8 @@ struct op_error *op_write_trace_report(const struct op_trace_output *output)
 	output->begin(output);
 	if (!tree) {
 		op_put_trace_text(output, &summary);
+	} else if (output->format == OP_TRACE_AS_HTML) {
+		OP_TRY(op_write_trace_html(output, tree));
 	} else if (output->format == OP_TRACE_AS_JSON) {
 		json_dumpf(tree, output->out, JSON_INDENT(1));
 		fputc('\n', output->out);

@@ -48,6 +48,14 @@ uint32_t op_annotation_file(struct op_annotation *annotation, const char *path, 
 	return OP_INTERN(annotation->file_index, annotation->files, &file, sizeof file.path);
 }
 
+bool op_annotation_is_newer(const struct op_annotation *annotation,
+			    const struct op_annotated_file *file)
+{
+	uint64_t built_ns = annotation->profile->images.at[file->image].info.modified_wall_ns;
+
+	return built_ns && file->source.modified_wall_ns > built_ns;
+}
+
 const struct op_source_file *op_annotation_source(struct op_annotation *annotation, uint32_t number)
 {
 	struct op_annotated_file *file = &annotation->files.at[number];
@@ -57,8 +65,7 @@ const struct op_source_file *op_annotation_source(struct op_annotation *annotati
 		file->has_been_read = true;
 		op_failed(op_source_file_read(&file->source, file->path, image,
 					      &annotation->options->search));
-		if (image->info.modified_wall_ns &&
-		    file->source.modified_wall_ns > image->info.modified_wall_ns)
+		if (op_annotation_is_newer(annotation, file))
 			op_note(annotation->profile->query->notes,
 				"warning: %s is newer than the build of %s that was recorded, so "
 				"its lines may have moved",

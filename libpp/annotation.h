@@ -47,6 +47,9 @@ void op_annotation_deinit(struct op_annotation *annotation);
 /* Notes what each image lacks. Fails if no source at all was found. */
 struct op_error *op_annotation_find_lines(struct op_annotation *annotation);
 uint32_t op_annotation_file(struct op_annotation *annotation, const char *path, uint32_t image);
+/* Than the build, once it has been read. */
+bool op_annotation_is_newer(const struct op_annotation *annotation,
+			    const struct op_annotated_file *file);
 /* Reads it when first asked, noting any doubt. NULL if it is missing; valid until the next file is
  * added. */
 const struct op_source_file *op_annotation_source(struct op_annotation *annotation, uint32_t file);

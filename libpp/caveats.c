@@ -97,10 +97,11 @@ static char *remedy_for_cut(const struct op_profile *profile, enum op_cut cut)
 	}
 }
 
-static void explain_cuts(const struct op_profile *profile, const struct op_notes *notes)
+/* Returns all the samples. */
+static uint64_t count_cuts(const struct op_profile *profile, uint64_t by_cut[OP_CUT_COUNT])
 {
 	OP_AUTO_FREE uint8_t *cut_of_node = op_alloc(profile->nodes.len + 1, 1);
-	uint64_t by_cut[OP_CUT_COUNT] = { 0 }, samples = 0;
+	uint64_t samples = 0;
 
 	for (size_t i = 0; i < profile->nodes.len; i++) {
 		const struct op_node *node = &profile->nodes.at[i];
@@ -114,6 +115,20 @@ static void explain_cuts(const struct op_profile *profile, const struct op_notes
 		by_cut[cut_of_node[row->caller]] += row->samples;
 		samples += row->samples;
 	}
+	return samples;
+}
+
+double op_profile_cut_percent(const struct op_profile *profile)
+{
+	uint64_t by_cut[OP_CUT_COUNT] = { 0 }, samples = count_cuts(profile, by_cut);
+
+	return op_percent(samples - by_cut[0], samples);
+}
+
+static void explain_cuts(const struct op_profile *profile, const struct op_notes *notes)
+{
+	uint64_t by_cut[OP_CUT_COUNT] = { 0 }, samples = count_cuts(profile, by_cut);
+
 	if (by_cut[0] == samples)
 		return;
 	op_note(notes,
@@ -171,6 +186,17 @@ static int most_samples_first(const void *a, const void *b)
 {
 	return OP_COMPARE(((const struct unnamed *)b)->samples,
 			  ((const struct unnamed *)a)->samples);
+}
+
+double op_profile_unnamed_percent(const struct op_profile *profile)
+{
+	uint64_t samples = 0, unnamed = 0;
+
+	OP_EACH (row, profile->rows) {
+		samples += row->samples;
+		unnamed += profile->symbols.at[row->symbol].is.unnamed ? row->samples : 0;
+	}
+	return op_percent(unnamed, samples);
 }
 
 static void explain_unnamed(struct op_profile *profile, const struct op_notes *notes)

@@ -12,7 +12,7 @@ static bool has_one_application(const struct op_table *table)
 	return true;
 }
 
-static void put_image_name(struct op_buffer *name, struct op_profile *profile, uint32_t image)
+void op_put_lasting_image_name(struct op_buffer *name, struct op_profile *profile, uint32_t image)
 {
 	const char *base = op_profile_image_name(profile, image, false),
 		   *version = strstr(base, ".so.");
@@ -26,32 +26,37 @@ static void put_image_name(struct op_buffer *name, struct op_profile *profile, u
 			      (int)(version ? version + 3 - base : (ptrdiff_t)strlen(base)), base);
 }
 
-static char *name_of(struct op_profile *profile, const struct op_line_key *key,
-		     bool applications_match)
+void op_put_lasting_symbol_name(struct op_buffer *name, struct op_profile *profile, uint32_t number)
 {
-	const struct op_profile_symbol *symbol = &profile->symbols.at[key->symbol];
-	struct op_buffer name = { 0 };
+	const struct op_profile_symbol *symbol = &profile->symbols.at[number];
 	char identity[2 * OP_HASH_SIZE + 1];
 
-	if (!applications_match)
-		put_image_name(&name, profile, key->application);
-	if (key->image != key->application)
-		put_image_name(&name, profile, key->image);
 	/* An address means the same function only within one build. */
 	if (symbol->is.unnamed == OP_UNNAMED_STRIPPED)
-		op_put_format(&name, "%s+%" PRIx64,
-			      op_hex(identity, profile->images.at[key->image].info.identity,
+		op_put_format(name, "%s+%" PRIx64,
+			      op_hex(identity, profile->images.at[symbol->image].info.identity,
 				     OP_HASH_SIZE),
 			      symbol->is.start);
 	else
-		op_put_format(&name, "%s", op_profile_symbol_name(profile, key->symbol));
+		op_put_format(name, "%s", op_profile_symbol_name(profile, number));
+}
+
+static char *name_of(struct op_profile *profile, const struct op_line_key *key,
+		     bool applications_match)
+{
+	struct op_buffer name = { 0 };
+
+	if (!applications_match)
+		op_put_lasting_image_name(&name, profile, key->application);
+	if (key->image != key->application)
+		op_put_lasting_image_name(&name, profile, key->image);
+	op_put_lasting_symbol_name(&name, profile, key->symbol);
 	op_put_format(&name, "\n%s", key->cgroup ? key->cgroup : "");
 	return op_buffer_text(&name);
 }
 
-/* Which of the newer profile's events each of the older's is. */
-static struct op_error *match_events(const struct op_profile *older, const struct op_profile *newer,
-				     uint32_t *newer_event)
+struct op_error *op_match_events(const struct op_profile *older, const struct op_profile *newer,
+				 uint32_t *newer_event)
 {
 	OP_AUTO_FREE bool *is_matched = op_alloc(newer->events.len, sizeof *is_matched);
 	const char *lone = NULL;
@@ -128,7 +133,7 @@ struct op_error *op_compare(struct op_comparison *comparison, struct op_profile 
 	OP_AUTO_TABLE struct op_table newer_table = { 0 };
 	OP_AUTO_FREE struct op_index index = { 0 };
 
-	OP_TRY(match_events(older, newer, newer_event));
+	OP_TRY(op_match_events(older, newer, newer_event));
 	op_columns_init(&older_columns, older, 0);
 	op_columns_init(&newer_columns, newer, 0);
 	op_table_build(&older_table, older, &older_columns, by);

@@ -30,3 +30,11 @@ struct op_error *op_compare(struct op_comparison *comparison, struct op_profile 
 			    struct op_profile *newer, unsigned by);
 void op_comparison_sort(struct op_comparison *comparison, const struct op_sort *sort);
 void op_comparison_deinit(struct op_comparison *comparison);
+
+/* Which of the newer profile's events each of the older's is. Fails as `op_compare` does. */
+struct op_error *op_match_events(const struct op_profile *older, const struct op_profile *newer,
+				 uint32_t *newer_event);
+/* What an image or a symbol is matched by. */
+void op_put_lasting_image_name(struct op_buffer *name, struct op_profile *profile, uint32_t image);
+void op_put_lasting_symbol_name(struct op_buffer *name, struct op_profile *profile,
+				uint32_t number);

@@ -199,7 +199,7 @@ static bool select_windows(struct loader *loader, const struct op_segment *segme
 	return any;
 }
 
-/* Returns the first that is selected, or the count of them. A timeline has no other. */
+/* Returns the first that is selected, or the count of them. */
 static size_t select_events(struct loader *loader, const struct op_header *header)
 {
 	const struct op_query *query = loader->profile->query;
@@ -207,7 +207,7 @@ static size_t select_events(struct loader *loader, const struct op_header *heade
 
 	for (size_t i = 0; i < header->event_count; i++) {
 		loader->events_refused[i] =
-			query->has_timeline && first < i
+			op_query_is_brief_timeline(query) && first < i
 				? 1U << OP_TAG_EVENT
 				: op_select_event(&query->spec, &header->events[i]);
 		loader->events[i] =
@@ -432,7 +432,7 @@ static void add_group(struct loader *loader, const struct op_segment *segment,
 		add_rows_by_data(loader, key, segment, group);
 		return;
 	}
-	if (query->has_timeline) {
+	if (op_query_is_brief_timeline(query)) {
 		add_rows_by_symbol(loader, key, group);
 		return;
 	}

@@ -142,7 +142,11 @@ bool op_period_wants_segment(struct op_period *period, const struct op_outline *
 		     (struct op_stretch){ outline->start_wall_ns, outline->end_wall_ns });
 }
 
-static uint64_t choose_interval(struct op_period *period, const struct op_outlines *outlines)
+#define MOST_ROWS 60 /* a screen or so */
+#define MOST_BARS 150
+
+static uint64_t choose_interval(struct op_period *period, const struct op_outlines *outlines,
+				uint64_t most)
 {
 	uint64_t span_ns = 0, window_ns = UINT64_MAX;
 
@@ -155,7 +159,7 @@ static uint64_t choose_interval(struct op_period *period, const struct op_outlin
 		span_ns += OP_MIN(inside_ns, outline->recorded_ns);
 		window_ns = OP_MIN(window_ns, outline->longest_window_ns);
 	}
-	return op_timeline_interval_for(span_ns, window_ns);
+	return op_timeline_interval_for(span_ns, window_ns, most);
 }
 
 struct op_error *op_period_init(struct op_period *period, struct op_profile *profile)
@@ -174,7 +178,10 @@ struct op_error *op_period_init(struct op_period *period, struct op_profile *pro
 		return op_sources_hint_at_history(profile, err);
 	OP_TRY(err);
 	period->interval_ns =
-		needs_interval ? choose_interval(period, &outlines) : query->interval_ns;
+		needs_interval
+			? choose_interval(period, &outlines,
+					  op_query_is_brief_timeline(query) ? MOST_ROWS : MOST_BARS)
+			: query->interval_ns;
 	profile->coverage.is_limited = since->text || until->text;
 	return NULL;
 }

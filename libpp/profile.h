@@ -41,7 +41,7 @@ struct op_query {
 	bool takes_all_sets;  /* where no session: term is given; otherwise only the current one */
 	uint64_t now_wall_ns; /* what "10m" and "03:00" count back from */
 	uint64_t interval_ns; /* 0 chooses */
-	bool has_timeline;    /* rows are then kept by interval, and by symbol but not by offset */
+	bool has_timeline;    /* rows are then kept by interval */
 	/* A row is then the data's place, and its `caller` the access. It needs OP_DEPTH_IMAGES. */
 	bool is_by_data;
 	unsigned merge; /* enum op_merge */
@@ -61,6 +61,12 @@ struct op_query {
 	void (*progress)(void *context, const char *what, size_t done, size_t total);
 	void *progress_context;
 };
+
+/* Without stacks, a timeline has one event, and its rows are kept by symbol but not by offset. */
+static inline bool op_query_is_brief_timeline(const struct op_query *query)
+{
+	return query->has_timeline && query->depth != OP_DEPTH_STACKS;
+}
 
 static inline void op_progress(const struct op_query *query, const char *what, size_t done,
 			       size_t total)
@@ -208,6 +214,9 @@ static inline double op_percent(uint64_t part, uint64_t whole)
 
 /* Notes what the reader must know: what was lost, throttled, cut, damaged or left unnamed. */
 void op_profile_explain(struct op_profile *profile, const struct op_notes *notes);
+/* Shares of the samples. The first needs stacks, and the second symbols. */
+double op_profile_cut_percent(const struct op_profile *profile);
+double op_profile_unnamed_percent(const struct op_profile *profile);
 /* An error if some of the session was damaged, for a tool to end with after reporting the rest. */
 struct op_error *op_profile_check_whole(const struct op_profile *profile);
 /* The span that it covers, with its gaps. */

@@ -2,16 +2,13 @@
 
 #include "libutil/when.h"
 
-#define MOST_ROWS 60
-
-uint64_t op_timeline_interval_for(uint64_t span_ns, uint64_t window_ns)
+uint64_t op_timeline_interval_for(uint64_t span_ns, uint64_t window_ns, uint64_t most)
 {
 	static const uint64_t seconds[] = { 1,	 2,    5,    10,   30,	  60,	 120,  300,
 					    600, 1800, 3600, 7200, 10800, 21600, 43200 };
 
 	for (size_t i = 0; i < OP_LEN(seconds); i++)
-		if (seconds[i] * OP_SECOND + OP_SEAMLESS_NS >=
-		    OP_MAX(span_ns / MOST_ROWS, window_ns))
+		if (seconds[i] * OP_SECOND + OP_SEAMLESS_NS >= OP_MAX(span_ns / most, window_ns))
 			return seconds[i] * OP_SECOND;
 	return OP_DAY;
 }
@@ -51,10 +48,9 @@ static double seconds_of(const struct op_interval *interval)
 	return (double)(interval->span.until_wall_ns - interval->span.from_wall_ns) / OP_SECOND;
 }
 
-static double load_of(const struct op_profile *profile, const struct op_timeline_row *row)
+double op_timeline_load(const struct op_timeline_row *row, const struct op_event_info *event)
 {
 	const struct op_interval *interval = row->interval;
-	const struct op_event_info *event = &profile->events.at[interval->event].info;
 	double busy = -1, available = seconds_of(interval) * interval->cpu_count;
 
 	if (!strcmp(event->unit, "ns") && !op_is_off_cpu(event))
@@ -140,7 +136,8 @@ struct op_timeline_row *op_timeline_rows(const struct op_profile *profile)
 	}
 	for (size_t i = 0; i < profile->intervals.len; i++) {
 		rows[i].interval = &profile->intervals.at[i];
-		rows[i].load = load_of(profile, &rows[i]);
+		rows[i].load = op_timeline_load(&rows[i],
+						&profile->events.at[rows[i].interval->event].info);
 	}
 	set_heights(profile, rows);
 	find_leaders(profile, rows, false);

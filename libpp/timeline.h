@@ -21,8 +21,11 @@ struct op_timeline_row {
 /* A row for each of `profile->intervals`. The caller frees the array. */
 struct op_timeline_row *op_timeline_rows(const struct op_profile *profile);
 
-/* Internal. A round length that gives a screen or so of rows. */
-uint64_t op_timeline_interval_for(uint64_t span_ns, uint64_t window_ns);
+/* What goes into `row->load`, from its other members. */
+double op_timeline_load(const struct op_timeline_row *row, const struct op_event_info *event);
+
+/* Internal. A round length that gives at most about so many intervals. */
+uint64_t op_timeline_interval_for(uint64_t span_ns, uint64_t window_ns, uint64_t most);
 /*
  * Internal. Adds a window to the last interval or to a new one, and returns its number. `event` is
  * the segment's own number for the event that is shown, and `profile_event` the profile's.

@@ -4,7 +4,7 @@
 
 static const struct op_tool tool = {
 	.name = "opannotate",
-	.synopsis = "--source | --assembly [FLAG]... [IMAGE | TAG:VALUE]...",
+	.synopsis = "--source | --assembly | --pipeline [FLAG]... [IMAGE | TAG:VALUE]...",
 	.examples =
 		"  opannotate --source ./server\n"
 		"  opannotate --source --context=3           only the hot lines, of every program\n"
@@ -14,7 +14,7 @@ static const struct op_tool tool = {
 struct flags {
 	int source, assembly, xml;
 	char **output_dir, **search_dirs, **base_dirs, **include_files, **exclude_files;
-	char **objdump_params, **context, **color;
+	char **objdump_params, **context, **color, **pipeline;
 };
 
 /* The disassembler is built in, so of objdump's flags only those for it, -M, have a meaning. */
@@ -47,9 +47,13 @@ static void parse_objdump_params(char **values, struct op_list *options)
 static struct op_error *check_combinations(const struct flags *flags,
 					   const struct op_query_args *args)
 {
-	if (!flags->source && !flags->assembly)
+	if (flags->pipeline &&
+	    (flags->source || flags->assembly || flags->xml || flags->output_dir ||
+	     flags->context || flags->include_files || flags->exclude_files))
+		return op_cli_conflict("--pipeline", "the flags of a listing");
+	if (!flags->source && !flags->assembly && !flags->pipeline)
 		return op_remedy(op_fail("there is nothing to annotate"),
-				 "give --source, --assembly or both");
+				 "give --source, --assembly or both; or --pipeline");
 	if (flags->assembly && (flags->output_dir || flags->include_files || flags->exclude_files))
 		return op_cli_conflict(flags->output_dir      ? "--output-dir"
 				       : flags->include_files ? "--include-file"
@@ -87,6 +91,9 @@ static struct op_error *run(const struct flags *flags, struct op_query_args *arg
 		.assembly = flags->assembly,
 		.xml = flags->xml,
 		.output_dir = op_last_value(flags->output_dir),
+		.pipeline_cpu = op_same_text(op_last_value(flags->pipeline), "auto")
+					? NULL
+					: op_last_value(flags->pipeline),
 	};
 	uint64_t context = OP_ALL_LINES;
 
@@ -108,7 +115,7 @@ static struct op_error *run(const struct flags *flags, struct op_query_args *arg
 	args->query.depth = OP_DEPTH_SYMBOLS;
 	args->query.needs_addresses = true;
 	OP_TRY(op_profile_load(&args->query, &request.profile));
-	OP_TRY(op_write_annotation(&request));
+	OP_TRY(flags->pipeline ? op_write_pipelines(&request) : op_write_annotation(&request));
 	op_profile_explain(request.profile, args->query.notes);
 	return op_profile_check_whole(request.profile);
 }
@@ -120,6 +127,8 @@ int main(int argc, char **argv)
 	struct poptOption own[] = { OP_SWITCH("source", 's', flags.source, "list the source files"),
 				    OP_SWITCH("assembly", 'a', flags.assembly,
 					      "list the sampled functions' instructions"),
+				    OP_VALUE("pipeline", '\0', flags.pipeline, "[=CPU]",
+					     "model the hot loops with llvm-mca"),
 				    OP_VALUE("context", '\0', flags.context, "N",
 					     "only sampled lines, and N around each"),
 				    OP_SWITCH("xml", 'X', flags.xml, "write XML"),
@@ -150,6 +159,7 @@ int main(int argc, char **argv)
 
 	op_query_options(&args);
 	op_cli_default_value(argc, argv, "--color", "--color=always");
+	op_cli_default_value(argc, argv, "--pipeline", "--pipeline=auto");
 
 	struct op_error *err = op_cli_parse(&tool, argc, argv, options, &words);
 

@@ -14,6 +14,7 @@ const struct op_tool opreport_tool = {
 		"  opreport --symbols -t 1 ./server     the hot functions of one of them\n"
 		"  opreport --timeline --since=1h       when the machine was busy\n"
 		"  opreport -l --since=03:00 --until=03:10\n"
+		"  opreport --format=html -o report.html\n"
 		"  opreport --group-by=cgroup           by systemd unit or container\n"
 		"  opreport --tree -t 1                 by call path; record with stacks first\n"
 		"  opreport -l { session:previous } { }  what changed since the last operf\n",
@@ -21,7 +22,8 @@ const struct op_tool opreport_tool = {
 
 struct flags {
 	int symbols, details, call_graph, xml, debug_info, addresses, accumulated, inlines;
-	int whole_paths, no_header, global_percent, reverse, sessions;
+	int whole_paths, no_header, global_percent, reverse, sessions, no_source;
+	char **search_dirs, **base_dirs, **pipeline;
 	char **data, **timeline, **tree, **color, **format, **group_by, **sort, **output_file;
 };
 
@@ -32,11 +34,13 @@ enum format {
 	JSON,
 	FOLDED,
 	PPROF,
-	CALLGRIND
+	CALLGRIND,
+	SVG,
+	HTML
 }; /* those from FOLDED on hold stacks */
 
-static const char *const format_names[] = { "text",   "xml",   "csv",	    "json",
-					    "folded", "pprof", "callgrind", NULL };
+static const char *const format_names[] = { "text",  "xml",	  "csv", "json", "folded",
+					    "pprof", "callgrind", "svg", "html", NULL };
 
 static struct op_error *parse_sort(char **values, struct op_sort *sort)
 {
@@ -92,6 +96,42 @@ static struct op_error *refuse_with(bool applies, const char *what, const struct
 	OP_TRY(refuse_with(applies, what, (const struct flag_use[]){ __VA_ARGS__ },                \
 			   OP_LEN(((const struct flag_use[]){ __VA_ARGS__ }))))
 
+static struct op_error *choose_timeline(const char *interval, struct op_query *query)
+{
+	query->has_timeline = true;
+	if (!interval || !strcmp(interval, "auto") ||
+	    (op_parse_duration(interval, OP_SECOND, &query->interval_ns) &&
+	     query->interval_ns >= OP_SECOND))
+		return NULL;
+	return op_remedy(op_fail("--timeline does not take '%s'", interval),
+			 "give the length of a row, such as 10s, 5m or 1h");
+}
+
+static struct op_error *choose_page(const struct flags *flags, enum format format,
+				    struct request *request)
+{
+	struct op_report *report = &request->report;
+	const char *cpu = op_last_value(flags->pipeline);
+
+	REFUSE_WITH(format != HTML, "any format but --format=html",
+		    { flags->no_source, "--no-source" }, { flags->search_dirs, "--search-dirs" },
+		    { flags->base_dirs, "--base-dirs" }, { cpu, "--pipeline" });
+	REFUSE_WITH(format >= SVG, format == SVG ? "--format=svg" : "--format=html",
+		    { flags->group_by, "--group-by" }, { flags->sort, "--sort" },
+		    { flags->reverse, "--reverse-sort" });
+	if (flags->base_dirs && !flags->search_dirs)
+		return op_remedy(op_fail("--base-dirs needs --search-dirs"),
+				 "say where the files are now with --search-dirs");
+	report->no_source = flags->no_source;
+	report->pipeline_cpu = request->pipeline_cpu =
+		op_same_text(cpu, "auto") ? NULL : op_strdup(cpu);
+	op_split_values(flags->search_dirs, &report->search.search_dirs);
+	op_split_values(flags->base_dirs, &report->search.base_dirs);
+	return format == HTML
+		       ? choose_timeline(op_last_value(flags->timeline), &request->args.query)
+		       : NULL;
+}
+
 /* --timeline, --sessions and --data, which share none of the other views' flags. */
 static struct op_error *choose_overview(const struct flags *flags, enum format format,
 					struct request *request)
@@ -123,18 +163,14 @@ static struct op_error *choose_overview(const struct flags *flags, enum format f
 	for (enum op_tag tag = 0; flags->sessions && tag < OP_TAG_KINDS; tag++)
 		if (query->spec.terms[tag].text && (tag < OP_TAG_SESSION || tag > OP_TAG_ARCHIVE))
 			return op_cli_conflict(query->spec.terms[tag].text, "--sessions");
-	if (interval && strcmp(interval, "auto") != 0 &&
-	    (!op_parse_duration(interval, OP_SECOND, &query->interval_ns) ||
-	     query->interval_ns < OP_SECOND))
-		return op_remedy(op_fail("--timeline does not take '%s'", interval),
-				 "give the length of a row, such as 10s, 5m or 1h");
+	if (interval)
+		OP_TRY(choose_timeline(interval, query));
 	if (flags->data)
 		OP_TRY(op_cli_choose("data", op_last_value(flags->data), groupings, &by_mapping));
 	request->report.by_mapping = by_mapping;
 	request->write = writers[view][format];
 	request->lists_sessions = flags->sessions;
 	request->names_events = format == TEXT && !flags->no_header;
-	query->has_timeline = interval;
 	query->is_by_data = flags->data;
 	query->depth = flags->data ? OP_DEPTH_IMAGES : OP_DEPTH_SYMBOLS;
 	return NULL;
@@ -170,20 +206,24 @@ static struct op_error *check_combinations(const struct flags *flags, enum forma
 	REFUSE_WITH(format > XML, in_format, details, tree, accumulated, global, addresses);
 	REFUSE_WITH(format == CSV || format == JSON, in_format, call_graph, debug_info);
 	REFUSE_WITH(request->args.compares, "a comparison", details, call_graph, tree, accumulated,
-		    { format != TEXT, in_format });
+		    { format != TEXT && format < SVG, in_format });
 	if (request->args.compares && is_summary)
 		return op_remedy(op_fail("a comparison is of symbols"), "add --symbols");
 	if (format == PPROF && !request->output_file && isatty(STDOUT_FILENO))
 		return op_remedy(op_fail("--format=pprof is binary, and the output is a terminal"),
 				 "add -o profile.pb.gz");
+	if (format >= SVG && !request->output_file && isatty(STDOUT_FILENO))
+		return op_remedy(
+			op_fail("%s is for a browser, and the output is a terminal", in_format),
+			"add -o report.%s", format_names[format]);
 	return NULL;
 }
 
 static void choose_writer(struct request *request, enum format format)
 {
 	static op_report_writer *const by_format[] = {
-		NULL,		op_write_xml,	   op_write_csv, op_write_json, op_write_folded,
-		op_write_pprof, op_write_callgrind
+		NULL,		op_write_xml,	    op_write_csv, op_write_json, op_write_folded,
+		op_write_pprof, op_write_callgrind, op_write_svg, op_write_html
 	};
 	static op_report_writer *const by_view[] = { op_write_summary, op_write_symbols,
 						     op_write_call_graph, op_write_tree,
@@ -191,9 +231,9 @@ static void choose_writer(struct request *request, enum format format)
 	struct op_query *query = &request->args.query;
 	enum op_view view = request->report.view;
 
-	request->write = request->args.compares ? op_write_comparison
-			 : format == TEXT	? by_view[view]
-						: by_format[format];
+	request->write = format != TEXT		  ? by_format[format]
+			 : request->args.compares ? op_write_comparison
+						  : by_view[view];
 	request->names_events = format == XML || (format == TEXT && !request->report.no_header);
 	query->depth = format >= FOLDED || view >= OP_VIEW_CALL_GRAPH ? OP_DEPTH_STACKS
 		       : view == OP_VIEW_SUMMARY		      ? OP_DEPTH_IMAGES
@@ -239,7 +279,8 @@ static struct op_error *interpret(struct request *request, const struct flags *f
 	};
 	request->args.query.needs_addresses = flags->details || format == CALLGRIND;
 	OP_TRY(op_cli_color(flags->color, !request->output_file, &report->color));
-	if (flags->timeline || flags->sessions || flags->data)
+	OP_TRY(choose_page(flags, format, request));
+	if ((flags->timeline && format != HTML) || flags->sessions || flags->data)
 		return choose_overview(flags, format, request);
 	OP_TRY(parse_sort(flags->sort, &report->sort));
 	OP_TRY(choose_view(flags, format, request));
@@ -267,7 +308,7 @@ struct op_error *request_parse(struct request *request, int argc, char **argv)
 		OP_VALUE("group-by", '\0', flags.group_by, "cgroup",
 			 "put each cgroup's samples apart"),
 		OP_VALUE("format", '\0', flags.format, "FORMAT",
-			 "text, xml, csv, json, folded, pprof or callgrind"),
+			 "text, xml, csv, json, folded, pprof, callgrind, svg or html"),
 		OP_SWITCH("xml", 'X', flags.xml, "the same as --format=xml"),
 		OP_VALUE("output-file", 'o', flags.output_file, "FILE", "write the report here"),
 		OP_VALUE("color", '\0', flags.color, "[=WHEN]",
@@ -282,6 +323,13 @@ struct op_error *request_parse(struct request *request, int argc, char **argv)
 		OP_VALUE("sort", 's', flags.sort, "LIST",
 			 "sample, image, app-name, symbol, debug or vma"),
 		OP_SWITCH("reverse-sort", 'r', flags.reverse, "reverse the order"),
+		OP_SWITCH("no-source", '\0', flags.no_source, "leave source text out of the HTML"),
+		OP_VALUE("search-dirs", '\0', flags.search_dirs, "LIST",
+			 "look for its source files here"),
+		OP_VALUE("base-dirs", '\0', flags.base_dirs, "LIST",
+			 "take these off their paths first"),
+		OP_VALUE("pipeline", '\0', flags.pipeline, "[=CPU]",
+			 "the CPU that its loops are modelled on"),
 		POPT_TABLEEND
 	};
 	const struct poptOption options[] = {
@@ -300,6 +348,7 @@ struct op_error *request_parse(struct request *request, int argc, char **argv)
 	op_cli_default_value(argc, argv, "--timeline", "--timeline=auto");
 	op_cli_default_value(argc, argv, "--data", "--data=variable");
 	op_cli_default_value(argc, argv, "--color", "--color=always");
+	op_cli_default_value(argc, argv, "--pipeline", "--pipeline=auto");
 
 	struct op_error *err = op_cli_parse(&opreport_tool, argc, argv, options, &words);
 
@@ -315,4 +364,7 @@ void request_deinit(struct request *request)
 	free(request->output_file);
 	free(request->command_line);
 	free(request->specification);
+	free(request->pipeline_cpu);
+	op_list_deinit(&request->report.search.search_dirs);
+	op_list_deinit(&request->report.search.base_dirs);
 }

@@ -10,7 +10,7 @@ struct request {
 	op_report_writer *write;
 	bool lists_sessions;
 	bool names_events; /* the output itself says which events were stood in for */
-	char *output_file, *command_line, *specification;
+	char *output_file, *command_line, *specification, *pipeline_cpu;
 };
 
 extern const struct op_tool opreport_tool;

@@ -19,7 +19,12 @@ _opscope_events() {
 
 _opscope_choices() {
 	case $1 in
-	--format=) if [[ $2 == *optrace ]]; then echo text json xml chrome; else echo text xml csv json folded pprof callgrind; fi ;;
+	--format=)
+		case $2 in
+		*optrace) echo text json xml chrome html ;;
+		*ocount) echo text csv json xml html ;;
+		*) echo text xml csv json folded pprof callgrind svg html ;;
+		esac ;;
 	--separate=) echo none lib kernel thread cpu all ;;
 	--merge=) echo cpu tid tgid lib unitmask all ;;
 	--sort=) echo sample image app-name symbol debug vma ;;
@@ -67,4 +72,4 @@ _opscope() {
 	return 0
 }
 
-complete -o default -F _opscope opctl opcontrol operf opimport opreport opannotate oparchive opgprof ocount ophelp optrace
+complete -o default -F _opscope opctl opcontrol operf opimport opreport opannotate oparchive opgprof ocount ophelp optrace optop

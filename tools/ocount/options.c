@@ -5,8 +5,10 @@
 #include "libutil/when.h"
 
 #include <strings.h>
+#include <unistd.h>
 
 #define INTERVAL_STEP_NS (100 * OP_MS)
+#define PAGE_INTERVAL_NS (200 * OP_MS)
 
 const struct op_tool ocount_tool = {
 	.name = "ocount",
@@ -152,7 +154,7 @@ static struct op_error *parse_mode(const char *text, struct job *job)
 
 static struct op_error *interpret(const struct flags *flags, struct job *job)
 {
-	static const char *const formats[] = { "text", "csv", "json", "xml", NULL };
+	static const char *const formats[] = { "text", "csv", "json", "xml", "html", NULL };
 	unsigned format = OP_COUNTS_TEXT;
 
 	OP_TRY(choose_target(flags, job));
@@ -165,6 +167,14 @@ static struct op_error *interpret(const struct flags *flags, struct job *job)
 		OP_TRY(op_cli_choose("format", op_last_value(flags->format), formats, &format));
 	if (flags->brief && format != OP_COUNTS_TEXT)
 		return op_cli_conflict("--brief-format", "another --format");
+	if (format == OP_COUNTS_HTML && flags->mode)
+		return op_cli_conflict("--mode", "--format=html");
+	if (format == OP_COUNTS_HTML && !flags->output_file &&
+	    (job->command.len || isatty(STDOUT_FILENO)))
+		return op_remedy(op_fail("--format=html needs a file of its own"),
+				 "add -f counts.html");
+	if (format == OP_COUNTS_HTML && !job->interval_ns)
+		job->interval_ns = PAGE_INTERVAL_NS;
 	if (flags->paused && !job->command.len)
 		return op_remedy(op_fail("--paused needs a command, to call opscope_resume()"),
 				 "leave it out");
@@ -176,7 +186,7 @@ static struct op_error *interpret(const struct flags *flags, struct job *job)
 	job->format = flags->brief ? OP_COUNTS_BRIEF : format;
 	job->output_file = op_strdup(op_last_value(flags->output_file));
 	job->splits_modes = flags->by_mode;
-	job->with_utilization = flags->utilization;
+	job->with_utilization = flags->utilization || (format == OP_COUNTS_HTML && job->cpus.len);
 	job->starts_paused = flags->paused;
 	job->verbose = flags->verbose;
 	return NULL;
@@ -213,7 +223,7 @@ struct op_error *job_parse(struct job *job, int argc, char **argv)
 		OP_VALUE("mode", '\0', flags.mode, "MODE",
 			 "for intervals: count, occurrence or threshold:N"),
 		OP_SWITCH("paused", '\0', flags.paused, "wait for the command's opscope_resume()"),
-		OP_VALUE("format", '\0', flags.format, "FORMAT", "text, csv, json or xml"),
+		OP_VALUE("format", '\0', flags.format, "FORMAT", "text, csv, json, xml or html"),
 		OP_SWITCH("brief-format", 'b', flags.brief,
 			  "OProfile's lines of EVENT,COUNT,PERCENT"),
 		OP_VALUE("output-file", 'f', flags.output_file, "FILE",

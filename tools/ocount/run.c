@@ -251,7 +251,7 @@ static struct op_error *count(struct run *run)
 	OP_TRY(tally_open(&run->tally, &run->plan, job, job->rows, run->watch.child));
 	if (job->with_utilization)
 		OP_TRY(utilization_open(&run->utilization, job));
-	if (!job->command.len && job->format >= OP_COUNTS_CSV && job->format <= OP_COUNTS_XML)
+	if (!job->command.len && job->format >= OP_COUNTS_CSV && job->format <= OP_COUNTS_HTML)
 		fprintf(stderr, STOP_HINT, getpid());
 	else if (!job->command.len)
 		printf(STOP_HINT, getpid());

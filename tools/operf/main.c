@@ -84,6 +84,8 @@ int main(int argc, char **argv)
 			 "insist on this precision, from 0 to 3"),
 		OP_SWITCH("data-addresses", '\0', flags.data,
 			  "record what data each sample touched"),
+		OP_VALUE("window", '\0', flags.values[OP_SET_WINDOW], "SECONDS",
+			 "the resolution in time (10)"),
 		OP_SWITCH("paused", '\0', flags.paused, "wait for the command's opscope_resume()"),
 		OP_SWITCH("separate-thread", 't', flags.by_thread,
 			  "keep each thread's samples apart"),

@@ -14,6 +14,7 @@ static const struct op_tool tool = {
 	.examples = "  sudo optrace ./server --selftest && optrace --report\n"
 		    "  sudo optrace --groups=lock --function=libc:malloc --pid=1234\n"
 		    "  optrace --list --groups=io --since=1.5 --until=2\n"
+		    "  optrace --report --format=html -o trace.html\n"
 		    "  optrace --report --format=chrome -o trace.json      for Perfetto\n",
 	.has_command = true,
 };
@@ -103,7 +104,7 @@ static void empty_output(const struct op_trace_output *output)
 static struct op_error *run_reading(const struct flags *flags, const struct job *job,
 				    struct op_trace_output *output)
 {
-	static const char *const formats[] = { "text", "json", "xml", "chrome", NULL };
+	static const char *const formats[] = { "text", "json", "xml", "chrome", "html", NULL };
 	unsigned format = OP_TRACE_AS_TEXT;
 
 	if (flags->report && flags->list)
@@ -136,8 +137,8 @@ static struct op_error *run_reading(const struct flags *flags, const struct job 
 	output->session_dir = job->session_dir;
 	output->file = op_last_value(flags->output_file);
 	OP_TRY(op_cli_open_output(output->file));
-	return flags->list && format != OP_TRACE_AS_CHROME ? op_write_trace_list(output)
-							   : op_write_trace_report(output);
+	return flags->list && format < OP_TRACE_AS_CHROME ? op_write_trace_list(output)
+							  : op_write_trace_report(output);
 }
 
 int main(int argc, char **argv)
@@ -163,7 +164,7 @@ int main(int argc, char **argv)
 		OP_SWITCH("report", 'r', flags.report, "sum the trace up"),
 		OP_SWITCH("list", 'l', flags.list, "print its events in order"),
 		OP_VALUE("format", '\0', flags.format, "FORMAT",
-			 "text, json, xml, or chrome for Perfetto"),
+			 "text, json, xml, html, or chrome for Perfetto"),
 		OP_VALUE("thread", 't', flags.threads, "LIST", "only these threads, by ID or name"),
 		OP_ALIAS("tid", POPT_ARG_ARGV, flags.threads),
 		OP_VALUE("since", '\0', flags.since, "TIME",

@@ -1,0 +1,230 @@
+// The flame graph. It hangs from its root, so that a deep one needs no scrolling to start reading.
+import { emptyView, fill, h, hideTip, hint, legend, onKeys, palette, penFor, showTip, writeWithin } from "./dom.js";
+import { bottomUp, childrenOf, topDown } from "./frames.js";
+import { searchIn } from "./model.js";
+import { changeText, mostOf, percentText, share } from "./numbers.js";
+import { chooser, go, link, stateText } from "./state.js";
+
+const FRAME_HEIGHT = 20;
+const LEAST_FRAME_WIDTH = 0.7;
+
+/** @typedef {import("./frames.js").Frame} Frame */
+/** @typedef {{ frame: Frame, above?: Box, x: number, width: number, depth: number }} Box */
+
+/**
+ * Rows of boxes. The frames down to the zoomed one have the whole width.
+ * @param {Frame} root
+ * @param {"weight" | "older"} size
+ * @param {number} width
+ */
+function layOutFlame(root, size, width) {
+  /** @type {Box} */
+  let zoomed = { frame: root, x: 0, width, depth: 0 };
+  const rows = [[zoomed]];
+  for (const fn of stateText("zoom").split(".")) {
+    const frame = childrenOf(zoomed.frame).find((child) => String(child.fn) === fn && child[size]);
+    if (!frame) break;
+    rows.push([(zoomed = { frame, above: zoomed, x: 0, width, depth: rows.length })]);
+  }
+  const scale = width / zoomed.frame[size];
+  for (let row = [zoomed]; row.length;) {
+    /** @type {Box[]} */
+    const below = [];
+    for (const above of row) {
+      let { x } = above;
+      for (const frame of childrenOf(above.frame)) {
+        if (frame[size] * scale >= LEAST_FRAME_WIDTH)
+          below.push({ frame, above, x, width: frame[size] * scale, depth: rows.length });
+        x += frame[size] * scale;
+      }
+    }
+    if (below.length) rows.push(below);
+    row = below;
+  }
+  return { rows, zoomed };
+}
+
+/** @param {Box} box */
+function zoomPath(box) {
+  const path = [];
+  for (let at = box; at.above; at = at.above) path.unshift(at.frame.fn);
+  return path.join(".");
+}
+
+class Flame {
+  /**
+   * @param {import("./model.js").Model} model
+   * @param {Frame} root
+   * @param {"weight" | "older"} size
+   * @param {number} width
+   */
+  constructor(model, root, size, width) {
+    const { rows, zoomed } = layOutFlame(root, size, width);
+    this.model = model;
+    this.root = root;
+    this.rows = rows;
+    this.zoomed = zoomed;
+    this.current = zoomed;
+    this.matches = searchIn(model.names);
+    this.status = h("p", { id: "frame", class: "status", "aria-live": "polite" });
+    this.cursor = h("div", { class: "cursor" });
+    this.canvas = h("canvas", {
+      id: "flame",
+      tabindex: 0,
+      role: "application",
+      "aria-label": "Flame graph",
+      keydown: this.keys(),
+      click: (event) => this.open(this.boxAt(event)),
+      mousemove: (event) => this.hover(event),
+      mouseleave: hideTip,
+    });
+    this.paint(penFor(this.canvas, width, rows.length * FRAME_HEIGHT));
+    this.moveTo(zoomed);
+  }
+
+  /** @param {Frame} frame */
+  change(frame) {
+    return share(frame.weight, this.root.weight) - share(frame.older, this.root.older);
+  }
+
+  /** @param {CanvasRenderingContext2D} pen */
+  paint(pen) {
+    const color = palette();
+    const boxes = this.rows.flat();
+    const { compares } = this.model.data;
+    const mostChange = compares ? Math.max(1, mostOf(boxes.map(({ frame }) => Math.abs(this.change(frame))))) : 1;
+    for (const { frame, x, width, depth } of boxes) {
+      const [y, inner] = [depth * FRAME_HEIGHT, width > 3 ? width - 1 : width];
+      const opacity = (this.matches ? !this.matches[frame.fn] : depth < this.zoomed.depth) ? 0.3 : 1;
+      pen.globalAlpha = opacity;
+      pen.fillStyle = color(compares ? "application" : this.model.kindOf(frame.fn));
+      pen.fillRect(x, y, inner, FRAME_HEIGHT - 1);
+      if (compares) {
+        pen.globalAlpha = opacity * Math.sqrt(Math.abs(this.change(frame)) / mostChange);
+        pen.fillStyle = color(this.change(frame) > 0 ? "grew" : "shrank");
+        pen.fillRect(x, y, inner, FRAME_HEIGHT - 1);
+      }
+      pen.globalAlpha = Math.max(opacity, 0.65);
+      pen.fillStyle = color("text");
+      writeWithin(pen, this.model.names[frame.fn], x + 4, y + FRAME_HEIGHT / 2, width - 8);
+    }
+  }
+
+  /** @param {Frame} frame */
+  describe(frame) {
+    const { model, root } = this;
+    const before = `before ${percentText(share(frame.older, root.older))}, ${changeText(this.change(frame))} points`;
+    const numbers = `${percentText(share(frame.weight, root.weight))}, ${model.samplesText(frame.samples)}`;
+    return [model.names[frame.fn], root.older ? `${numbers}; ${before}` : numbers, model.imageOf(frame.fn)];
+  }
+
+  /** @param {Box | undefined} box */
+  moveTo(box) {
+    if (!box) return;
+    const [name, ...rest] = this.describe(box.frame);
+    this.current = box;
+    this.cursor.style.cssText = `left:${box.x}px;top:${box.depth * FRAME_HEIGHT}px;width:${box.width}px`;
+    fill(this.status, [
+      this.hasCode(box) ? link({ view: "code", function: box.frame.fn }, {}, name) : h("b", {}, name),
+      ...rest.map((text) => h("span", {}, text)),
+    ]);
+  }
+
+  /** @param {Box} box */
+  hasCode(box) {
+    return !["other", "application"].includes(this.model.kindOf(box.frame.fn));
+  }
+
+  /** @param {MouseEvent} event */
+  boxAt({ offsetX, offsetY }) {
+    return this.rows[Math.floor(offsetY / FRAME_HEIGHT)]?.find(({ x, width }) => offsetX >= x && offsetX < x + width);
+  }
+
+  /** @param {MouseEvent} event */
+  hover(event) {
+    const box = this.boxAt(event);
+    this.moveTo(box);
+    showTip(event, box ? this.describe(box.frame) : []);
+  }
+
+  /** @param {Box | undefined} box */
+  open(box) {
+    if (box === this.zoomed && this.hasCode(box)) go({ view: "code", function: box.frame.fn });
+    else if (box) go({ zoom: zoomPath(box) });
+  }
+
+  keys() {
+    /** @type {(find: (box: Box) => Box | undefined) => () => void} */
+    const move = (find) => () => {
+      this.moveTo(find(this.current));
+      this.cursor.scrollIntoView({ block: "nearest" });
+    };
+    /** @type {(step: number) => () => void} */
+    const sideways = (step) => move((box) => this.rows[box.depth][this.rows[box.depth].indexOf(box) + step]);
+    return onKeys({
+      ArrowUp: move((box) => box.above),
+      ArrowDown: move((box) => this.rows[box.depth + 1]?.find(({ above }) => above === box)),
+      ArrowLeft: sideways(-1),
+      ArrowRight: sideways(1),
+      Enter: () => this.open(this.current),
+      Escape: () => go({ zoom: null }),
+    });
+  }
+}
+
+/**
+ * The share of the stacks that have a frame which the search finds.
+ * @param {import("./model.js").Sums} sums
+ * @param {boolean[]} matches
+ */
+function matchedShare(sums, matches) {
+  const { functionOf, end } = sums.model;
+  let matched = 0;
+  for (let node = 1; node < end.length; node = matches[functionOf[node]] ? end[node] : node + 1)
+    if (matches[functionOf[node]]) matched += sums.total[node];
+  return share(matched, sums.all);
+}
+
+/**
+ * @param {import("./model.js").Model} model
+ * @param {number} width
+ * @returns {Child[]}
+ */
+export function flameView(model, width) {
+  const { compares, hasStacks } = model.data;
+  const slice = model.slice();
+  const root = stateText("direction") === "up" ? bottomUp(slice) : topDown(slice);
+  const sums = slice.older?.all && (stateText("widths") === "before" || !root.weight) ? slice.older : slice.weight;
+  if (!sums.all) return [emptyView("No samples are selected.")];
+  const flame = new Flame(model, root, sums === slice.weight ? "weight" : "older", width);
+  return [
+    h(
+      "div",
+      { class: "bar" },
+      chooser("direction", { down: "Top-down", up: "Bottom-up" }, { zoom: null }),
+      compares && chooser("widths", { after: "Widths after", before: "Widths before" }),
+      flame.zoomed.above && link({ zoom: null }, { id: "unzoom", class: "chip" }, "Zoom out"),
+      flame.matches && h("b", { id: "matched" }, `Matched: ${percentText(matchedShare(sums, flame.matches))}`),
+      h("span", { class: "grow" }),
+      legend(
+        compares
+          ? [
+              ["grew", "grew"],
+              ["shrank", "shrank"],
+            ]
+          : [
+              ["program", "program"],
+              ["library", "library"],
+              ["kernel", "kernel"],
+              ["JIT", "jit"],
+            ],
+      ),
+    ),
+    flame.status,
+    h("div", { class: "stage" }, flame.canvas, flame.cursor),
+    hint(
+      "Click or Enter zooms, and a second time opens the code. The arrows move, and Escape zooms out.",
+      !hasStacks && " This profile has no call stacks; record with --callgraph to see callers.",
+    ),
+  ];
+}

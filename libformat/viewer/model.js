@@ -1,0 +1,181 @@
+// A profile's tree of stacks, and the sums over what is selected. Weights give shares.
+import { countText, durationText } from "./numbers.js";
+import { stateNumber, stateText } from "./state.js";
+
+export const FRAME_KINDS = ["other", "application", "program", "library", "kernel", "jit"];
+/** @type {ContextColumn[]} */
+export const FILTERS = ["cgroup", "application", "pid", "tid", "cpu"];
+export const NEWER = 1;
+export const OLDER = 2;
+
+export class Model {
+  /** @param {ProfileData} data */
+  constructor(data) {
+    const { rise } = data.nodes;
+    this.data = data;
+    this.names = data.functions.name;
+    this.functionOf = Int32Array.from(data.nodes.function);
+    this.parent = new Int32Array(rise.length);
+    /** The first node after a node's subtree. */
+    this.end = new Int32Array(rise.length).fill(rise.length);
+    for (let node = 1; node < rise.length; node++) {
+      let above = node - 1;
+      for (let left = rise[node]; left; left--, above = this.parent[above]) this.end[above] = node;
+      this.parent[node] = above;
+    }
+    this.rowNode = Int32Array.from(data.rows.step);
+    for (let row = 1; row < this.rowNode.length; row++) this.rowNode[row] += this.rowNode[row - 1];
+    this.contextWeight = new Float64Array(data.contexts.event.length);
+    data.rows.context.forEach((context, row) => (this.contextWeight[context] += data.rows.weight[row]));
+    /** @type {Slice | undefined} */
+    this.last = undefined;
+  }
+
+  /** @param {number} fn */
+  imageOf(fn) {
+    return this.data.functions.images[this.data.functions.image[fn]];
+  }
+
+  /** @param {number} fn */
+  kindOf(fn) {
+    return FRAME_KINDS[this.data.functions.kind[fn]];
+  }
+
+  /**
+   * @param {ContextColumn} column
+   * @param {number} id
+   */
+  label(column, id) {
+    if (column === "cgroup") return this.data.contexts.cgroups[id] ?? "?";
+    return column === "application" ? (this.names[id] ?? "?") : id < 0 ? "all" : String(id);
+  }
+
+  /** @returns {[number, number] | undefined} The first and last selected interval. */
+  span() {
+    const [first, last] = stateText("span")
+      .split("-")
+      .map((text) => (/^\d+$/.test(text) ? Number(text) : NaN));
+    return first <= last && last < this.data.intervals.length ? [first, last] : undefined;
+  }
+
+  event() {
+    return Math.max(0, stateNumber("event", this.data.events.length));
+  }
+
+  /**
+   * For each context: NEWER, OLDER, or 0 if the state leaves it out.
+   * @param {[number, number] | undefined} span
+   */
+  sides(span) {
+    const { contexts } = this.data;
+    const event = this.event();
+    const filters = FILTERS.map((column) => ({ ids: contexts[column], id: stateNumber(column) })).filter(
+      ({ id }) => id >= 0,
+    );
+    return Uint8Array.from(contexts.event, (own, i) => {
+      if (own !== event || filters.some(({ ids, id }) => ids[i] !== id)) return 0;
+      if (contexts.older[i]) return OLDER;
+      return !span || (contexts.interval[i] >= span[0] && contexts.interval[i] <= span[1]) ? NEWER : 0;
+    });
+  }
+
+  /** What the state selects. */
+  slice() {
+    const key = ["event", "span", ...FILTERS].map(stateText).join();
+    if (this.last?.key !== key) this.last = new Slice(this, key);
+    return this.last;
+  }
+
+  /** @param {number} samples */
+  samplesText(samples) {
+    if (this.data.events[this.event()]?.isTime) return durationText(samples * 1000);
+    return `${countText(samples)} ${samples === 1 ? "sample" : "samples"}`;
+  }
+}
+
+/** One quantity, for each node. */
+export class Sums {
+  /**
+   * @param {Model} model
+   * @param {Uint8Array} sides
+   * @param {number} side
+   * @param {number[]} values Of the rows.
+   */
+  constructor(model, sides, side, values) {
+    const { rowNode, parent } = model;
+    const { context } = model.data.rows;
+    const self = new Float64Array(parent.length);
+    for (let row = 0; row < values.length; row++) if (sides[context[row]] === side) self[rowNode[row]] += values[row];
+    const total = self.slice();
+    for (let node = parent.length - 1; node; node--) total[parent[node]] += total[node];
+    this.model = model;
+    this.self = self;
+    this.total = total;
+    this.all = total[0];
+  }
+
+  /**
+   * By group of functions. A stack counts once in a total, however often the group is on it.
+   * @param {ArrayLike<number>} groupOf
+   * @param {number} groups
+   */
+  by(groupOf, groups) {
+    const { functionOf, end, data } = this.model;
+    const [self, total, countedUntil] = [new Float64Array(groups), new Float64Array(groups), new Int32Array(groups)];
+    for (let node = 1; node < end.length; node = this.total[node] ? node + 1 : end[node]) {
+      const fn = functionOf[node];
+      const group = groupOf[fn];
+      if (FRAME_KINDS[data.functions.kind[fn]] === "application") continue;
+      self[group] += this.self[node];
+      if (node < countedUntil[group]) continue;
+      total[group] += this.total[node];
+      countedUntil[group] = end[node];
+    }
+    return { self, total };
+  }
+
+  /**
+   * The totals of a function's callers and callees. A stack counts once for each pair.
+   * @param {number} fn
+   */
+  neighbours(fn) {
+    const { functionOf, parent, end } = this.model;
+    /** @type {Map<number, { total: number, until: number }>[]} */
+    const [callers, callees] = [new Map(), new Map()];
+    /** @type {(sums: typeof callers, other: number, node: number) => void} */
+    const add = (sums, other, node) => {
+      const sum = sums.get(other) ?? { total: 0, until: 0 };
+      if (node >= sum.until) sums.set(other, { total: sum.total + this.total[node], until: end[node] });
+    };
+    for (let node = 1; node < end.length; node++) {
+      if (!this.total[node] || !parent[parent[node]]) continue;
+      if (functionOf[node] === fn) add(callers, functionOf[parent[node]], node);
+      if (functionOf[parent[node]] === fn) add(callees, functionOf[node], node);
+    }
+    return { callers, callees };
+  }
+}
+
+export class Slice {
+  /**
+   * @param {Model} model
+   * @param {string} key
+   */
+  constructor(model, key) {
+    const { rows, compares } = model.data;
+    this.key = key;
+    this.sides = model.sides(model.span());
+    this.weight = new Sums(model, this.sides, NEWER, rows.weight);
+    this.samples = new Sums(model, this.sides, NEWER, rows.samples);
+    this.older = compares ? new Sums(model, this.sides, OLDER, rows.weight) : undefined;
+  }
+}
+
+/**
+ * @param {string[]} names
+ * @returns {boolean[] | undefined} Which of them the search finds, if there is one.
+ */
+export function searchIn(names) {
+  const wanted = stateText("search").trim().toLowerCase();
+  return wanted ? names.map((name) => name.toLowerCase().includes(wanted)) : undefined;
+}

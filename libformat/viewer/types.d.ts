@@ -1,0 +1,144 @@
+// What html.c, html_code.c, counts_html.c and trace_html.c put into a page. Large tables are objects
+// of columns. An empty text is null. Shares are percentages, and times of day are milliseconds.
+
+type PageData = ProfileData | CountersData | TraceData;
+
+interface ProfileData {
+  kind: "profile";
+  host: string | null;
+  machine: string;
+  span: string;
+  command: string | null;
+  compares: boolean;
+  hasStacks: boolean;
+  cut: number;
+  unnamed: number;
+  notes: string[];
+  events: ProfileEvent[];
+  intervals: { from: number; until: number; zone: number; mark: string | null }[];
+  /** Who took a sample. An ID is -1 where it was not kept apart. */
+  contexts: Record<ContextColumn | "event" | "interval" | "older", number[]> & { cgroups: string[] };
+  /** Kinds are those of enum op_frame_kind. */
+  functions: { name: string[]; image: number[]; kind: number[]; images: string[] };
+  /** Depth-first. A node's parent is `rise` levels above the node before it. */
+  nodes: { rise: number[]; function: number[] };
+  /** A row's node is `step` after that of the row before it. */
+  rows: Record<"step" | "context" | "samples" | "weight", number[]>;
+  foldedBelow: number;
+  folded: number;
+  code: Code;
+}
+
+type ContextColumn = "cgroup" | "application" | "pid" | "tid" | "cpu";
+
+interface ProfileEvent {
+  name: string;
+  description: string | null;
+  standIn: string | null;
+  /** Its samples are microseconds. */
+  isTime: boolean;
+  samples: number;
+  lost: number;
+  /** Of each interval; negative if the event does not tell. */
+  loads: number[];
+}
+
+interface Code {
+  bodies: CodeBody[];
+  files: { path: string; lines: Record<number, string>; isNewer: boolean }[];
+  /** Why an image has no code. */
+  absent: Record<string, string>;
+  noSource: boolean;
+  pipeline: Problem | { cpu: string; isGeneric: boolean; caveat: string; loops: Loop[] };
+}
+
+interface CodeBody {
+  function: number;
+  /** The address, in hex. */
+  start: string;
+  /** The file and line where it begins. A file is -1 where it is unknown. */
+  home: number;
+  entry: number;
+  /** The functions that are part of it. */
+  inlined: number[];
+  size: number[];
+  text: string[];
+  file: number[];
+  line: number[];
+  hits: Record<"instruction" | "context" | "isCall" | "samples" | "weight", number[]>;
+}
+
+interface Problem {
+  problem: string;
+}
+
+interface Figure {
+  name: string;
+  value: number;
+}
+
+interface Loop {
+  body: number;
+  first: number;
+  last: number;
+  model: Problem | LoopModel;
+}
+
+interface LoopModel {
+  cycles: number;
+  leastCycles: number;
+  ipc: number;
+  ports: Figure[];
+  limits: Figure[];
+  stalls: Figure[];
+  instructions: { text: string; microOps: number; latency: number; throughput: number }[];
+}
+
+interface CountersData {
+  kind: "counters";
+  host: string | null;
+  machine: string;
+  target: string;
+  intervals: { until: number; seconds: number; zone: number }[];
+  marks: { name: string; time: number }[];
+  series: Record<string, Series>;
+  notes: string[];
+}
+
+interface Series {
+  kind: "event" | "metric" | "utilization" | "resource";
+  scope: string | null;
+  id: string | null;
+  name: string;
+  unit: string | null;
+  source: string | null;
+  values: (number | null)[];
+  /** The least share of an interval that it was counted for, from 0 to 1. */
+  counted: number;
+  problem: string | null;
+}
+
+/** Times are nanoseconds from the trace's start. */
+interface TraceData {
+  kind: "trace";
+  machine: string;
+  /** As from optrace --report --format=json. */
+  summary: Record<"threads" | "locks" | "files" | "functions" | "regions" | "histograms", SummaryRow[]> & {
+    host: string | null;
+    start: string;
+    event_count: number;
+    lost: number;
+    notes: { text: string }[];
+  };
+  from: number;
+  until: number;
+  /** Neighbours that fit into this time were merged. */
+  grain: number;
+  texts: string[];
+  /** The tracks are states, waits, calls and moments. The lane with tid 0 is the trace's own. */
+  lanes: { name: string | null; pid: number; tid: number; tracks: Track[] }[];
+}
+
+type SummaryRow = Record<string, any>;
+type Track = Record<"step" | "length" | "count" | "label" | "style", number[]>;
+type Child = Node | string | false | null | undefined;

@@ -1,0 +1,31 @@
+/* Runs other programs to their end, with no shell. */
+#pragma once
+
+#include "libutil/error.h"
+#include "libutil/text.h"
+
+/* Zeroed but for what is given. */
+struct op_run {
+	const char *const *argv; /* ends with NULL; the first is looked for in PATH */
+	struct op_cursor input;
+
+	struct op_buffer out, err; /* at most OP_MOST_OUTPUT bytes each */
+	int status;		   /* as from wait() */
+	uint64_t real_ns;
+};
+
+#define OP_MOST_OUTPUT OP_GIB
+#define OP_AUTO_RUN OP_AUTO(op_run_deinit)
+
+/* Fails only if it could not be run, or said too much. */
+struct op_error *op_run(struct op_run *run);
+/* Also fails, with the program's last words, unless its status is 0. */
+struct op_error *op_run_to_success(struct op_run *run);
+char *op_describe_status(int status); /* "exited with status 3". The caller frees it. */
+void op_run_deinit(struct op_run *run);
+
+/*
+ * The real path of one of LLVM's programs, or NULL: in $OPSCOPE_LLVM alone if that is set, or else
+ * the newest in /usr/lib/llvm-N/bin, or else in PATH. The caller frees it.
+ */
+char *op_find_llvm(const char *name);
