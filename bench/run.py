@@ -8,13 +8,14 @@ import counting
 import flat
 import history
 import names
+import pages
 import reports
 import stacks
 import tracing
 
 GROUPS = {"flat": flat.run, "names": names.run, "stacks": stacks.run, "reports": reports.run,
           "history": history.run, "service": history.run_service, "counting": counting.run,
-          "tracing": tracing.run}
+          "tracing": tracing.run, "pages": pages.run}
 
 
 def main() -> None:

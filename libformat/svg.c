@@ -153,6 +153,8 @@ struct op_error *op_write_svg(const struct op_report *report)
 	op_xml_open(xml, "svg");
 	op_xml_text(xml, "xmlns", "http://www.w3.org/2000/svg");
 	xmlTextWriterWriteFormatAttribute(xml, BAD_CAST "viewBox", "0 0 %d %u", WIDTH, height);
+	put_number(xml, "width", WIDTH);
+	put_number(xml, "height", height);
 	op_xml_text(xml, "font-family", "monospace");
 	op_xml_text(xml, "font-size", "11.5");
 	put_box(xml, 0, 0, WIDTH, height, "#fff");
@@ -179,8 +181,8 @@ struct op_error *op_write_svg(const struct op_report *report)
 			 232 + strength * (change > 0 ? 8 : -112),
 			 232 - strength * (change > 0 ? 94 : 62),
 			 232 + strength * (change > 0 ? -112 : 8));
-		put_frame(xml, function, &frames[i], TOP + (deepest - frames[i].depth) * ROW,
-			  numbers, report->older ? fill : kinds[function->kind][1]);
+		put_frame(xml, function, &frames[i], TOP + frames[i].depth * ROW, numbers,
+			  report->older ? fill : kinds[function->kind][1]);
 	}
 	op_xml_finish(xml);
 	return NULL;

@@ -4,7 +4,8 @@ void op_index_grow(struct op_index *index, const void *items, size_t count, size
 		   size_t key_size)
 {
 	free(index->slots);
-	index->cap = index->cap ? 2 * index->cap : 64;
+	for (index->cap = OP_MAX(index->cap, 64); 3 * count >= 2 * index->cap;)
+		index->cap *= 2;
 	index->slots = op_alloc(index->cap, sizeof *index->slots);
 	for (size_t i = 0; i < count; i++) {
 		size_t at = op_hash_key((const char *)items + i * item_size, key_size);

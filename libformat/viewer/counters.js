@@ -98,7 +98,7 @@ function chartAxis(counters, width, bottom) {
  */
 function stepChart(counters, layers, width, height) {
   const levels = counters.steps.map((step) => layers.map((series) => Math.max(0, counters.level(series, step) || 0)));
-  const peak = roundedUp(mostOf(levels.map(sumOf)));
+  const peak = roundedUp(0.98 * mostOf(levels.map(sumOf)));
   const bottom = CHART.top + height;
   const areas = layers.map((_, layer) =>
     svg("path", {
@@ -163,15 +163,16 @@ function chooseScope(counters, among = counters.series) {
 function chartsView(counters, width) {
   const [scopes, series] = chooseScope(counters);
   const each = width > 900 ? Math.floor(width / 2) - 12 : width;
-  const charts = series.map((one) =>
-    panel(
-      one.name,
-      Number.isNaN(counters.level(one))
-        ? hint(`Not counted: ${one.problem ?? "it never ran"}.`)
-        : stepChart(counters, [one], each, 90),
-    ),
-  );
-  return [scopes, h("div", { class: "charts", style: `--each:${each}px` }, ...charts)];
+  const absent = series.filter((one) => Number.isNaN(counters.level(one)));
+  const charts = series
+    .filter((one) => !absent.includes(one))
+    .map((one) => panel(one.name, stepChart(counters, [one], each, 90)));
+  return [
+    scopes,
+    h("div", { class: "charts", style: `--each:${each}px` }, ...charts),
+    absent.length > 0 &&
+      panel("Not counted", ...absent.map((one) => hint(`${one.name}: ${one.problem ?? "it never ran"}`))),
+  ];
 }
 
 /** @type {(counters: Counters, width: number) => Child[]} */

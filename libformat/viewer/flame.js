@@ -1,5 +1,5 @@
 // The flame graph. It hangs from its root, so that a deep one needs no scrolling to start reading.
-import { emptyView, fill, h, hideTip, hint, legend, onKeys, palette, penFor, showTip, writeWithin } from "./dom.js";
+import { emptyView, fill, h, hideTip, legend, onKeys, palette, penFor, showTip, writeWithin } from "./dom.js";
 import { bottomUp, childrenOf, topDown } from "./frames.js";
 import { searchIn } from "./model.js";
 import { changeText, mostOf, percentText, share } from "./numbers.js";
@@ -181,7 +181,7 @@ function matchedShare(sums, matches) {
   const { functionOf, end } = sums.model;
   let matched = 0;
   for (let node = 1; node < end.length; node = matches[functionOf[node]] ? end[node] : node + 1)
-    if (matches[functionOf[node]]) matched += sums.total[node];
+    if (matches[functionOf[node]]) matched += sums.total(node);
   return share(matched, sums.all);
 }
 
@@ -205,7 +205,13 @@ export function flameView(model, width) {
       compares && chooser("widths", { after: "Widths after", before: "Widths before" }),
       flame.zoomed.above && link({ zoom: null }, { id: "unzoom", class: "chip" }, "Zoom out"),
       flame.matches && h("b", { id: "matched" }, `Matched: ${percentText(matchedShare(sums, flame.matches))}`),
-      h("span", { class: "grow" }),
+      h(
+        "span",
+        { class: "hint grow" },
+        hasStacks
+          ? "Click or Enter zooms; a second time, it opens the code."
+          : "This profile has no call stacks; record with --callgraph.",
+      ),
       legend(
         compares
           ? [
@@ -222,9 +228,5 @@ export function flameView(model, width) {
     ),
     flame.status,
     h("div", { class: "stage" }, flame.canvas, flame.cursor),
-    hint(
-      "Click or Enter zooms, and a second time opens the code. The arrows move, and Escape zooms out.",
-      !hasStacks && " This profile has no call stacks; record with --callgraph to see callers.",
-    ),
   ];
 }

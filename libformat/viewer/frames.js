@@ -21,14 +21,14 @@ export function topDown(slice, node = 0) {
   const expand = () => {
     const children = [];
     for (let child = node + 1; child < end[node]; child = end[child])
-      if (weight.total[child] || older?.total[child]) children.push(topDown(slice, child));
+      if (weight.total(child) || older?.total(child)) children.push(topDown(slice, child));
     return children;
   };
   return {
     fn: functionOf[node],
-    weight: weight.total[node],
-    samples: samples.total[node],
-    older: older?.total[node] ?? 0,
+    weight: weight.total(node),
+    samples: samples.total(node),
+    older: older?.total(node) ?? 0,
     expand,
   };
 }
@@ -51,9 +51,9 @@ function groupStacks(slice, stacks) {
       frame = { fn: functionOf[node], weight: 0, samples: 0, older: 0, rest, expand: () => groupStacks(slice, rest) };
       groups.set(frame.fn, frame);
     }
-    frame.weight += slice.weight.self[leaf];
-    frame.samples += slice.samples.self[leaf];
-    frame.older += slice.older?.self[leaf] ?? 0;
+    frame.weight += slice.weight.self(leaf);
+    frame.samples += slice.samples.self(leaf);
+    frame.older += slice.older?.self(leaf) ?? 0;
     if (parent[node]) frame.rest.push(leaf, parent[node]);
   }
   return [...groups.values()];
@@ -66,8 +66,13 @@ function groupStacks(slice, stacks) {
 export function bottomUp(slice) {
   const expand = () => {
     const stacks = [];
-    for (let node = 1; node < slice.weight.self.length; node++)
-      if (slice.weight.self[node] || slice.older?.self[node]) stacks.push(node, node);
+    const { end } = slice.weight.model;
+    for (
+      let node = 1;
+      node < end.length;
+      node = slice.weight.total(node) || slice.older?.total(node) ? node + 1 : end[node]
+    )
+      if (slice.weight.self(node) || slice.older?.self(node)) stacks.push(node, node);
     return groupStacks(slice, stacks);
   };
   return { ...topDown(slice), expand };

@@ -23,8 +23,13 @@ export class Model {
       for (let left = rise[node]; left; left--, above = this.parent[above]) this.end[above] = node;
       this.parent[node] = above;
     }
-    this.rowNode = Int32Array.from(data.rows.step);
-    for (let row = 1; row < this.rowNode.length; row++) this.rowNode[row] += this.rowNode[row - 1];
+    /** Rows are in order of node, so those of a subtree follow each other. */
+    this.firstRow = new Int32Array(rise.length + 1).fill(data.rows.step.length);
+    for (let row = 0, node = 0, next = 0; row < data.rows.step.length; row++)
+      for (node += data.rows.step[row]; next <= node; next++) this.firstRow[next] = row;
+    this.rowContext = Int32Array.from(data.rows.context);
+    this.rowWeight = Float64Array.from(data.rows.weight);
+    this.rowSamples = Float64Array.from(data.rows.samples);
     this.contextWeight = new Float64Array(data.contexts.event.length);
     data.rows.context.forEach((context, row) => (this.contextWeight[context] += data.rows.weight[row]));
     /** @type {Slice | undefined} */
@@ -99,19 +104,26 @@ export class Sums {
    * @param {Model} model
    * @param {Uint8Array} sides
    * @param {number} side
-   * @param {number[]} values Of the rows.
+   * @param {Float64Array} values Of the rows.
    */
   constructor(model, sides, side, values) {
-    const { rowNode, parent } = model;
-    const { context } = model.data.rows;
-    const self = new Float64Array(parent.length);
-    for (let row = 0; row < values.length; row++) if (sides[context[row]] === side) self[rowNode[row]] += values[row];
-    const total = self.slice();
-    for (let node = parent.length - 1; node; node--) total[parent[node]] += total[node];
+    const { rowContext } = model;
+    const before = new Float64Array(values.length + 1);
+    for (let row = 0; row < values.length; row++)
+      before[row + 1] = before[row] + (sides[rowContext[row]] === side ? values[row] : 0);
     this.model = model;
-    this.self = self;
-    this.total = total;
-    this.all = total[0];
+    this.before = before;
+    this.all = before[values.length];
+  }
+
+  /** @param {number} node */
+  self(node) {
+    return this.before[this.model.firstRow[node + 1]] - this.before[this.model.firstRow[node]];
+  }
+
+  /** @param {number} node */
+  total(node) {
+    return this.before[this.model.firstRow[this.model.end[node]]] - this.before[this.model.firstRow[node]];
   }
 
   /**
@@ -122,13 +134,13 @@ export class Sums {
   by(groupOf, groups) {
     const { functionOf, end, data } = this.model;
     const [self, total, countedUntil] = [new Float64Array(groups), new Float64Array(groups), new Int32Array(groups)];
-    for (let node = 1; node < end.length; node = this.total[node] ? node + 1 : end[node]) {
+    for (let node = 1; node < end.length; node = this.total(node) ? node + 1 : end[node]) {
       const fn = functionOf[node];
       const group = groupOf[fn];
       if (FRAME_KINDS[data.functions.kind[fn]] === "application") continue;
-      self[group] += this.self[node];
+      self[group] += this.self(node);
       if (node < countedUntil[group]) continue;
-      total[group] += this.total[node];
+      total[group] += this.total(node);
       countedUntil[group] = end[node];
     }
     return { self, total };
@@ -145,10 +157,10 @@ export class Sums {
     /** @type {(sums: typeof callers, other: number, node: number) => void} */
     const add = (sums, other, node) => {
       const sum = sums.get(other) ?? { total: 0, until: 0 };
-      if (node >= sum.until) sums.set(other, { total: sum.total + this.total[node], until: end[node] });
+      if (node >= sum.until) sums.set(other, { total: sum.total + this.total(node), until: end[node] });
     };
-    for (let node = 1; node < end.length; node++) {
-      if (!this.total[node] || !parent[parent[node]]) continue;
+    for (let node = 1; node < end.length; node = this.total(node) ? node + 1 : end[node]) {
+      if (!this.total(node) || !parent[parent[node]]) continue;
       if (functionOf[node] === fn) add(callers, functionOf[parent[node]], node);
       if (functionOf[parent[node]] === fn) add(callees, functionOf[node], node);
     }
@@ -162,12 +174,12 @@ export class Slice {
    * @param {string} key
    */
   constructor(model, key) {
-    const { rows, compares } = model.data;
+    const { compares } = model.data;
     this.key = key;
     this.sides = model.sides(model.span());
-    this.weight = new Sums(model, this.sides, NEWER, rows.weight);
-    this.samples = new Sums(model, this.sides, NEWER, rows.samples);
-    this.older = compares ? new Sums(model, this.sides, OLDER, rows.weight) : undefined;
+    this.weight = new Sums(model, this.sides, NEWER, model.rowWeight);
+    this.samples = new Sums(model, this.sides, NEWER, model.rowSamples);
+    this.older = compares ? new Sums(model, this.sides, OLDER, model.rowWeight) : undefined;
   }
 }
 

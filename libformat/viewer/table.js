@@ -3,7 +3,7 @@ import { h, onKeys } from "./dom.js";
 import { percentText } from "./numbers.js";
 import { go, link, stateNumber, stateText } from "./state.js";
 
-const PAGE_ROWS = 100;
+const PAGE_ROWS = 40;
 
 /**
  * @template Row

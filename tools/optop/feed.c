@@ -30,21 +30,20 @@ static bool has_daemon(const char *session_dir)
 
 /* The pipe ends when both we and the recorder have. A shell may have set a mode of its own by then.
  */
-static _Noreturn void guard(int lifeline, const char *temporary_dir)
+static _Noreturn void guard(int lifeline, const struct termios *before, const char *temporary_dir)
 {
 	struct terminal told = { 0 };
-	struct termios before, now;
+	struct termios now;
 	sigset_t all;
 
 	sigfillset(&all);
 	sigprocmask(SIG_SETMASK, &all, NULL);
 	setpgid(0, 0);
-	tcgetattr(STDIN_FILENO, &before);
 	while (read(lifeline, &told, sizeof told) == sizeof told)
 		;
 	if (told.is_changed && !tcgetattr(STDIN_FILENO, &now) && now.c_lflag == told.mode.c_lflag &&
 	    now.c_oflag == told.mode.c_oflag)
-		tcsetattr(STDIN_FILENO, TCSANOW, &before);
+		tcsetattr(STDIN_FILENO, TCSANOW, before);
 	if (told.is_changed)
 		op_write_all(STDOUT_FILENO, LEAVE_SCREEN, strlen(LEAVE_SCREEN));
 	if (temporary_dir)
@@ -54,13 +53,15 @@ static _Noreturn void guard(int lifeline, const char *temporary_dir)
 
 static struct op_error *start_guardian(struct feed *feed, const char *temporary_dir)
 {
+	struct termios before;
 	int ends[2];
 
+	tcgetattr(STDIN_FILENO, &before);
 	if (pipe2(ends, O_CLOEXEC) || (feed->guardian = fork()) < 0)
 		return op_fail_errno("cannot start a process");
 	if (!feed->guardian) {
 		close(ends[1]);
-		guard(ends[0], temporary_dir);
+		guard(ends[0], &before, temporary_dir);
 	}
 	close(ends[0]);
 	feed->lifeline = ends[1];

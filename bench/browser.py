@@ -1,0 +1,23 @@
+"""Starts a headless Chromium, for the benchmark and the tests of the HTML pages."""
+import os
+import shutil
+
+from selenium.webdriver.chrome.options import Options
+from selenium.webdriver.chrome.service import Service
+from selenium.webdriver.chrome.webdriver import WebDriver
+
+FLAGS = ["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking",
+         "--disable-component-update", "--disable-sync", "--disable-dev-shm-usage",
+         "--host-resolver-rules=MAP * ~NOTFOUND"]
+
+
+def start_browser(width: int = 1366, height: int = 768) -> WebDriver:
+    options = Options()
+    options.binary_location = shutil.which("chromium") or "chromium"
+    for flag in FLAGS + (["--no-sandbox"] if os.geteuid() == 0 else []):
+        options.add_argument(flag)
+    options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
+    browser = WebDriver(service=Service(shutil.which("chromedriver") or "chromedriver"), options=options)
+    browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride",
+                            {"width": width, "height": height, "deviceScaleFactor": 1, "mobile": False})
+    return browser

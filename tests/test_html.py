@@ -1,0 +1,287 @@
+"""The pages, driven in Chromium, against the numbers that the text reports give."""
+import collections
+import json
+import re
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+from pytest import approx
+from selenium.webdriver import ActionChains, Keys
+
+from browser import start_browser
+from support import BUILD, NIGHT, Session, needs, needs_root, needs_x86, refused, run, share, values, wait_until
+
+pytestmark = [needs("chromium", "chromedriver"), pytest.mark.usefixtures("work", "in_utc")]
+MARKUP = "</script><img src=x onerror=alert(1)>\"'&amp;<!--"
+SANITIZED = BUILD / "sanitized/bin"
+SVG = "{http://www.w3.org/2000/svg}"
+
+
+class Page:
+    def __init__(self, browser):
+        self.browser = browser
+
+    def open(self, session, *args, state=""):
+        tool = SANITIZED / "opreport" if SANITIZED.exists() else "opreport"
+        self.said = session.tool(tool, "--format=html", "-o", "page.html", *args).err
+        return self.show(state)
+
+    def show(self, state=""):
+        self.browser.get("about:blank")
+        self.browser.get(f"{Path('page.html').resolve().as_uri()}#{state}")
+        wait_until(lambda: self.browser.execute_script("return performance.getEntriesByName('drawn').length"))
+        return self
+
+    def find(self, selector):
+        return self.browser.find_element("css selector", selector)
+
+    def text(self, selector):
+        return self.find(selector).text
+
+    def rows(self, selector):
+        return self.browser.execute_script("return [...document.querySelectorAll(arguments[0])]"
+                                           ".map(row => [...row.children].map(cell => cell.textContent))", selector)
+
+    def table(self, name="lines"):
+        heads, *rows = self.rows(f"#{name} tr")
+        return [dict(zip(heads, row)) for row in rows]
+
+    def functions(self, column="Samples"):
+        counts = collections.Counter()
+        for row in self.table():
+            counts[row["Function"]] += number(row[column])
+        return +counts
+
+    def click(self, text):
+        self.browser.find_element("link text", text).click()
+
+    def at(self, selector, x, y):
+        box = self.find(selector).rect
+        actions = ActionChains(self.browser, duration=0)
+        actions.w3c_actions.pointer_action.move_to_location(box["x"] + x * box["width"], box["y"] + y)
+        return actions
+
+    def drag(self, selector, start, end):
+        self.at(selector, start, 50).click_and_hold().perform()
+        self.at(selector, end, 50).release().perform()
+
+    def colour(self, selector, x, y):
+        return self.browser.execute_script(
+            "const [canvas, x, y] = arguments, copy = new OffscreenCanvas(1, 1).getContext('2d');"
+            "copy.drawImage(canvas, -Math.round(x * canvas.width), -y); return [...copy.getImageData(0, 0, 1, 1).data]",
+            self.find(selector), x, y)
+
+
+def number(text):
+    return float(re.search(r"[-+\d][\d.]*", text.replace(",", "").replace("−", "-"))[0])
+
+
+@pytest.fixture(scope="module")
+def chromium():
+    with start_browser() as browser:
+        yield browser
+
+
+@pytest.fixture
+def page(chromium):
+    yield Page(chromium)
+    assert chromium.get_log("browser") == []
+    assert chromium.execute_script("return performance.getEntriesByType('resource').length") == 0
+
+
+def total_share(stacks, *names):
+    return 100 * sum(count for stack, count in stacks.items() if set(names) <= set(stack)) / sum(stacks.values())
+
+
+def test_the_tables_agree_with_the_text_reports(page, recorded):
+    page.open(recorded, state="view=profile&lines-rows=9999")
+    stacks = recorded.stacks()
+    assert page.functions() == recorded.counts() and number(page.text("#selected")) == recorded.total()
+    for name in ("sixty", "thirty", "main"):
+        assert page.functions("Total")[name] == approx(total_share(stacks, name), abs=0.01)
+    assert "main" in [row["Function"] for row in page.table("callers")] and page.table()[0]["Function"] == "sixty"
+    assert re.search(r"cpu-clock.*Span.*Lost\s*0.00%.*Cut.*Unnamed", page.text("#facts"), re.S)
+    page.find("#lines-by-3").click()
+    assert [row["Function"] for row in page.table()] == sorted(row["Function"] for row in page.table())
+
+
+def test_drilling_down_and_back(page, recorded):
+    page.open(recorded, state="view=profile")
+    page.click("Application")
+    page.find("#lines-0").click()
+    assert "Application split" in page.text("#without-application")
+    page.click("Image")
+    assert page.table()[1]["Image"].endswith("libthirty.so")
+    page.find("#lines-0").send_keys(Keys.DOWN, Keys.ENTER)
+    assert page.functions() == recorded.counts("lib-image:libthirty.so")
+    page.browser.back()
+    wait_until(lambda: "Function" not in page.table()[0])
+
+
+def test_zoom_search_and_code(page, recorded):
+    stacks, counts = recorded.stacks(), recorded.counts()
+    depth = stacks.most_common(1)[0][0].index("sixty") + 1
+    page.open(recorded).find("#flame").send_keys("/", "THIRT")
+    assert number(page.text("#matched")) == approx(total_share(stacks, "thirty"), abs=0.01)
+    page.at("#flame", 0.2, depth * 20 + 10).click().perform()
+    link = page.browser.current_url.split("#")[1]
+    assert page.show(link).text("#frame a") == "sixty" and page.find("#search").get_attribute("value") == "THIRT"
+    assert number(page.text("#frame span")) == approx(total_share(stacks, "sixty"), abs=0.01)
+    page.at("#flame", 0.99, depth * 20 + 10).click().perform()
+    assert page.text("#function") == "sixty"
+    for pane in ("#source", "#assembly"):
+        shares = [number(row[0]) for row in page.rows(f"{pane} .row:not(.head)") if row[0]]
+        assert sum(shares) == approx(share(counts, "sixty"), abs=0.1)
+    listing = recorded.annotate("--assembly", "-i", "sixty", "--merge=all").out
+    listed = {address: int(samples) for samples, address in re.findall(r"^ *(\d+) +[\d.e-]+ *: *(\w+):", listing, re.M)}
+    shown = {row[2]: number(row[0]) for row in page.rows("#assembly .row:not(.head)") if row[0]}
+    assert shown == approx({address: 100 * samples / recorded.total() for address, samples in listed.items()}, abs=0.01)
+    page.find("#assembly [tabindex='0']").send_keys(Keys.ENTER)
+    assert "HOT LINE" in page.text("#source .linked")
+
+
+def test_the_flame_graph_by_keyboard_and_bottom_up(page, recorded):
+    page.open(recorded, state="direction=up&theme=dark").find("#flame").send_keys(Keys.DOWN, Keys.RIGHT)
+    assert page.text("#frame a") == "thirty" and f"{recorded.counts()['thirty']:,} samples" in page.text("#frame")
+    assert page.colour("#flame", 0.5, 22) != page.colour("#flame", 0.75, 22)  # a program, and a library
+    page.find("#flame").send_keys(Keys.ENTER, Keys.DOWN)
+    assert page.text("#unzoom") and page.text("#frame a") != "thirty"
+    page.find("#flame").send_keys(Keys.ESCAPE, "2")
+    assert page.table() and page.find("body").value_of_css_property("background-color") == "rgba(21, 24, 28, 1)"
+
+
+def test_a_span_filters_the_other_views(page, session):
+    session.replay(NIGHT, 200)
+    session.replay(NIGHT + 3600, 100)
+    page.open(session, state="view=profile&lines-rows=99999")
+    assert "Nothing was recorded for 56.7 min" in page.find("#timeline .gap").get_attribute("textContent")
+    page.drag("#timeline", 0.2, 0.5)
+    since, until = re.findall(r"\d\d:\d\d:\d\d", page.text("#without-span"))
+    period = f"--since=2026-01-10 {since}", f"--until=2026-01-10 {until}"
+    assert page.functions() == session.counts(*period) != session.counts()
+    page.click("Flame graph")
+    assert f"{session.total(*period):,} samples" in page.text("#frame")
+    page.find("#timeline").send_keys(Keys.ESCAPE, Keys.RIGHT, Keys.SHIFT, Keys.RIGHT)
+    assert number(page.text("#selected")) == session.total("--until=2026-01-10 03:00:20")
+
+
+def test_folding_keeps_the_totals_and_says_so(page, session):
+    session.replay(NIGHT, 60)
+    page.open(session, "--threshold=0.5", state="view=profile&lines-rows=99999")
+    assert "[folded]" in page.said and "totals are exact" in page.text("#facts")
+    counts = session.counts()
+    shown = page.functions()
+    assert sum(shown.values()) == session.total() and shown["[folded]"] > 0
+    assert all(count <= counts[name] for name, count in shown.items() if name != "[folded]")
+
+
+def test_a_comparison_is_red_and_blue(page, recorded):
+    sides = "{", "lib-image:libthirty.so", "}", "{", "}"
+    page.open(recorded, *sides, state="direction=up")
+    (red, _, less_blue, _), (less_red, _, blue, _) = page.colour("#flame", 0.5, 22), page.colour("#flame", 0.75, 22)
+    assert red > less_blue + 50 and blue > less_red + 50
+    page.click("Profile")
+    row, = [row for row in page.table() if row["Function"] == "thirty"]
+    assert (number(row["Before"]), number(row["Change"])) == approx((100, share(recorded.counts(), "thirty") - 100), abs=0.3)
+
+
+@needs_x86
+def test_names_and_source_stay_text(page, session, work):
+    name = MARKUP.replace('"', "")
+    source = work / '<b>"hot".c'
+    source.write_text(f"""void hot(void) __asm__("\\"{name}\\"");
+        void hot(void) {{ for (volatile long i = 0; i < 100000000; i++); /* {MARKUP} */ }}
+        int main(void) {{ hot(); }}""")
+    run("clang", "-g", source, "-o", "<b>")
+    session.operf("-g", "./<b>")
+    page.open(session, state="view=code")
+    assert name in page.text("#function") and MARKUP in page.text("#source") and source.name in page.text("#source")
+    for view in ("Flame graph", "Profile", "Pipeline"):
+        page.click(view)
+        assert not page.browser.find_elements("css selector", "img")
+    titles = [node.text for node in ElementTree.fromstring(session.report("--format=svg").out).iter(f"{SVG}title")]
+    assert any(name in title for title in titles)
+    page.open(session, "--no-source", state="view=code")
+    assert "volatile" not in Path("page.html").read_text().split('id="data"')[1] and "left out" in page.text("#source")
+
+
+def test_a_flat_and_an_empty_profile(page, session, work, recorded):
+    session.operf(recorded.program, "0.2")
+    assert "no call stacks" in page.open(session).text("main")
+    page.click("Profile")
+    assert page.functions() == session.counts() and "Total" not in page.table()[0]
+    empty = Session(work / "empty")
+    empty.operf("--event=major-faults:1000", "true")
+    for view in ("flame", "profile", "code", "pipeline"):
+        assert re.search("No samples|None|No hot", page.open(empty, state=f"view={view}&span=7-9&zoom=x").text("main"))
+
+
+def test_the_svg_has_the_stacks(recorded):
+    picture = ElementTree.fromstring(recorded.report("--format=svg").out)
+    widths = {group.find(f"{SVG}title").text.split(" (")[0]: float(group.find(f"{SVG}rect").get("width"))
+              for group in picture.iter(f"{SVG}g")}
+    assert 100 * widths["sixty"] / widths["all"] == approx(total_share(recorded.stacks(), "sixty"), abs=0.2)
+    assert not list(picture.iter(f"{SVG}script"))
+
+
+@needs_x86
+@needs("llvm-mca")
+def test_the_pipeline_of_a_known_loop(page, session, work, monkeypatch):
+    (work / "chain.c").write_text("""int main(void) { long n = 100000000, x = 3;
+        __asm__ volatile("1: imul %1, %1; imul %1, %1; dec %0; jnz 1b" : "+r"(n), "+r"(x)); }""")
+    run("gcc", "-O2", "chain.c", "-o", "chain")
+    session.operf("./chain")
+    text = session.annotate("--pipeline=skylake").out
+    assert "not a measurement" in text and text.count("imulq") == 2
+    assert number(text.split("Predicted:")[1]) == approx(6, abs=0.05)  # two multiplications of 3 cycles
+    page.open(session, "--pipeline=skylake", state="view=pipeline")
+    assert number(page.text("#predicted")) == number(text.split("Predicted:")[1]) and "SKLPort1" in page.text("main")
+    refused(session.annotate("--pipeline=abacus", status=None), "abacus")
+    monkeypatch.setenv("OPSCOPE_LLVM", str(work))
+    refused(session.annotate("--pipeline", status=None), "install")
+    assert "install the package llvm" in page.open(session, state="view=pipeline").text("main")
+
+
+def test_counters(page, waits):
+    Path("stalls.txt").write_text("cpi.frontend = minor-faults / minor-faults\ncpi.backend = 3 * task-clock / task-clock\n")
+    run("ocount", "--format=html", "-f", "page.html", "-e", "minor-faults,task-clock", "--metrics-file=stalls.txt",
+        "--metrics=cpi.frontend,cpi.backend", waits, "signals")
+    page.show("view=totals")
+    total, = [number(row["Total"]) for row in page.table("totals") if row["Name"] == "minor-faults"]
+    assert total == approx(values("-e", "minor-faults", waits, "signals")["minor-faults"], abs=20)
+    page.click("CPI")
+    assert page.text(".legend").split() == ["frontend", "1", "backend", "3"]
+    page.click("Over time")
+    assert len(page.browser.find_elements("css selector", ".chart")) == 4
+
+
+@needs_root
+def test_the_heat_map_shows_the_busy_cpu(page, recorded):
+    run("sh", "-c", f"taskset -c 0 {recorded.program} 1 & ocount -C 0 --format=html -f page.html -i 100:5; wait")
+    page.show("view=cpus").at("#heat", 0.6, 10).perform()
+    assert re.match(r"cpu 0: (100|9\d)", page.text("#tooltip")) and page.colour("#heat", 0.6, 10)[3] > 220
+
+
+@needs_root
+def test_a_trace_has_lanes_that_zoom(page, waits):
+    run("optrace", waits, "lock")
+    run(SANITIZED / "optrace" if SANITIZED.exists() else "optrace", "--report", "--format=html", "-o", "page.html")
+    lock = json.loads(run("optrace", "--report", "--format=json").out)["locks"][0]
+    page.show().at("#lanes", 0.5, 115).perform()
+    assert "lock big_lock" in page.text("#tooltip") and f"{lock['total_ns'] / 1e6:.3g} ms" in page.text("#tooltip")
+    whole = number(page.text("#shown"))
+    page.drag("#lanes", 0.3, 0.7)
+    page.find("#lanes").send_keys("+")
+    assert number(page.text("#shown")) == approx(whole * 0.23, rel=0.05)
+    page.browser.back()
+    wait_until(lambda: number(page.text("#shown")) == whole)
+    page.click("Locks")
+    assert page.table("locks")[0]["Lock"] == "big_lock"
+
+
+@pytest.mark.parametrize("words", [
+    ["--no-source"], ["--format=svg", "--timeline"], ["--format=html", "--tree"], ["--format=html", "--timeline=soon"],
+    ["--format=html", "--group-by=cgroup"], ["--format=html", "-o", "missing/page.html"]], ids=" ".join)
+def test_bad_requests(recorded, words):
+    refused(recorded.report(*words, status=None))
