@@ -5,6 +5,7 @@ import tempfile
 from pathlib import Path
 
 import counting
+import feedback
 import flat
 import history
 import names
@@ -15,7 +16,7 @@ import tracing
 
 GROUPS = {"flat": flat.run, "names": names.run, "stacks": stacks.run, "reports": reports.run,
           "history": history.run, "service": history.run_service, "counting": counting.run,
-          "tracing": tracing.run, "pages": pages.run}
+          "tracing": tracing.run, "pages": pages.run, "feedback": feedback.run}
 
 
 def main() -> None:

@@ -32,6 +32,8 @@ void op_query_options(struct op_query_args *args)
 			  "leave libraries and the kernel out"),
 		OP_VALUE("merge", 'm', args->merge, "LIST", "cpu, tid, tgid, lib, unitmask or all"),
 		OP_VALUE("demangle", 'D', args->demangle, "HOW", "none, normal or smart"),
+		OP_VALUE("counts", '\0', args->counts, "FILE",
+			 "opfdo's execution counts, in place of samples"),
 		POPT_TABLEEND
 	};
 
@@ -155,6 +157,20 @@ struct op_query op_query_older(const struct op_query_args *args)
 	return older;
 }
 
+static struct op_error *choose_counts(struct op_query_args *args)
+{
+	struct op_query *query = &args->query;
+
+	if (query->session_dir || args->compares)
+		return op_cli_conflict("--counts", args->compares ? "a comparison" : "a session");
+	for (enum op_tag tag = OP_TAG_IMAGE + 1; tag < OP_TAG_KINDS; tag++)
+		if (query->spec.terms[tag].text)
+			return op_cli_conflict("--counts", query->spec.terms[tag].text);
+	for (char **path = args->counts; *path; path++)
+		op_list_add(&query->counts, *path);
+	return NULL;
+}
+
 struct op_error *op_query_make(struct op_query_args *args, const struct op_list *words)
 {
 	OP_AUTO_LIST struct op_list terms = { 0 };
@@ -182,6 +198,8 @@ struct op_error *op_query_make(struct op_query_args *args, const struct op_list 
 	query->now_wall_ns = op_clock_ns(CLOCK_REALTIME);
 	op_raise_limits();
 	OP_TRY(op_cli_session_dir(&args->place, &query->session_dir));
+	if (args->counts)
+		return choose_counts(args);
 	if (query->session_dir)
 		return NULL;
 	query->session_dir = op_default_session_dir(
@@ -206,6 +224,7 @@ void op_query_args_deinit(struct op_query_args *args)
 	op_list_deinit(&args->query.include_symbols);
 	op_list_deinit(&args->query.exclude_symbols);
 	op_list_deinit(&args->query.image_path);
+	op_list_deinit(&args->query.counts);
 }
 
 struct op_error *op_query_refuse_comparison(const struct op_query_args *args)

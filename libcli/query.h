@@ -8,9 +8,9 @@
 struct op_query_args {
 	struct op_place_args place;
 	char **image_path, **root, **verbose, **events, **since, **until;
-	char **merge, **include, **exclude, **demangle, **threshold;
+	char **counts, **merge, **include, **exclude, **demangle, **threshold;
 	int exclude_dependent;
-	struct poptOption session_options[10], symbol_options[7];
+	struct poptOption session_options[10], symbol_options[8];
 	bool is_quiet; /* about the directory that is used */
 
 	/* Set by `op_query_make`. */

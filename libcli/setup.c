@@ -205,21 +205,30 @@ static struct op_error *parse_kernel_range(const char *text, uint64_t range[2])
 			 "give START,END in hex, with START the lower");
 }
 
-static struct op_error *set_up_precision(struct op_event_use *use,
-					 const struct op_settings *settings)
+static struct op_error *switch_of(const struct op_settings *settings, enum op_setting setting,
+				  bool *is_on)
 {
 	static const char *const answers[] = { "no",   "yes", "off", "on", "false",
 					       "true", "0",   "1",   NULL };
-	const char *data = settings->values[OP_SET_DATA_ADDRESSES];
 	unsigned answer;
+
+	OP_TRY(op_cli_choose(op_setting_key(setting),
+			     settings->values[setting] ? settings->values[setting] : "no", answers,
+			     &answer));
+	*is_on = answer % 2;
+	return NULL;
+}
+
+static struct op_error *set_up_precision(struct op_event_use *use,
+					 const struct op_settings *settings)
+{
 	uint64_t level;
 
 	OP_TRY(number_of(settings, OP_SET_PRECISE, 0, 3, &level));
-	OP_TRY(op_cli_choose("data-addresses", data ? data : "no", answers, &answer));
 	use->insists = settings->values[OP_SET_PRECISE];
 	use->precise = (unsigned)level;
-	use->with_data = answer % 2;
-	return NULL;
+	OP_TRY(switch_of(settings, OP_SET_BRANCHES, &use->with_branches));
+	return switch_of(settings, OP_SET_DATA_ADDRESSES, &use->with_data);
 }
 
 static struct op_error *set_up_events(struct op_setup *setup, const struct op_settings *settings,
@@ -238,6 +247,9 @@ static struct op_error *set_up_events(struct op_setup *setup, const struct op_se
 	OP_TRY(op_events_prepare(&setup->events, &use));
 	setup->sampling.with_data = use.with_data;
 	op_header_set_events(header, &setup->events);
+	if (use.with_branches && !op_header_add_branches(header))
+		return op_remedy(op_fail("--branches takes the place of an event"),
+				 "give one event fewer");
 	OP_TRY(op_separate_parse(settings->values[OP_SET_SEPARATE], &setup->chosen_separate));
 	header->separate = setup->chosen_separate | (use.with_data ? OP_SEPARATE_DATA : 0);
 	OP_EACH (event, setup->events)

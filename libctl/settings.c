@@ -29,6 +29,7 @@ static const char *const keys[OP_SETTING_COUNT] = {
 	[OP_SET_RETAIN] = "retain",
 	[OP_SET_PRECISE] = "precise",
 	[OP_SET_DATA_ADDRESSES] = "data-addresses",
+	[OP_SET_BRANCHES] = "branches",
 };
 
 const char *op_setting_key(enum op_setting setting)

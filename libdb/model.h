@@ -37,6 +37,18 @@ static inline bool op_is_off_cpu(const struct op_event_info *event)
 	return !strcmp(event->name, OP_OFF_CPU);
 }
 
+/*
+ * No counter, but the last event of a recording with branch records. A sample is a taken branch:
+ * its leaf is the target, its first node the source, and its second, if that is known, the target
+ * of the branch before it. All code from there to the source was run.
+ */
+#define OP_BRANCH_EVENT "branch-records"
+
+static inline bool op_is_branch_event(const struct op_event_info *event)
+{
+	return !strcmp(event->name, OP_BRANCH_EVENT);
+}
+
 /* How coarse a segment has been made, to fit the limit on size. The numbers are stored. */
 enum op_grain {
 	OP_GRAIN_RECORDED,

@@ -32,6 +32,8 @@ static void add_value(json_t *series, const struct op_counted *record, size_t in
 	json_t *values = json_object_get(series, "values"),
 	       *counted = json_object_get(series, "counted");
 
+	if (json_array_size(values) > interval) /* it was asked for twice */
+		return;
 	while (json_array_size(values) < interval)
 		json_array_append_new(values, json_null());
 	json_array_append_new(values, record->value.problem

@@ -28,7 +28,7 @@ static json_t *loads_of(const struct op_profile *profile, uint32_t event)
 	OP_EACH (row, profile->rows) {
 		const struct op_profile_context *context = &profile->contexts.at[row->context];
 
-		if (context->event == event) {
+		if (context->event == event && profile->intervals.len) {
 			sums[context->interval].samples += row->samples;
 			sums[context->interval].weight += row->weight;
 		}
@@ -80,17 +80,24 @@ static json_t *intervals_of(const struct op_profile *profile)
 	return list;
 }
 
+static char *describe_span(const struct op_profile *profile)
+{
+	struct op_stretch span = profile->coverage.span;
+
+	return span.until_wall_ns
+		       ? op_format("%s, for %s", op_time_text(span.from_wall_ns).text,
+				   op_duration_text(span.until_wall_ns - span.from_wall_ns).text)
+		       : NULL;
+}
+
 static json_t *heading_of(const struct op_report *report)
 {
 	struct op_profile *profile = report->profile;
 	const struct op_machine *machine = &profile->machine;
-	const struct op_coverage *coverage = &profile->coverage;
 	json_t *notes = json_array();
 	struct op_notes to_page = { op_note_to_json, notes };
 	OP_AUTO_FREE char *described = op_describe_machine(machine);
-	OP_AUTO_FREE char *span = op_format(
-		"%s, for %s", op_time_text(coverage->span.from_wall_ns).text,
-		op_duration_text(coverage->span.until_wall_ns - coverage->span.from_wall_ns).text);
+	OP_AUTO_FREE char *span = describe_span(profile);
 
 	op_profile_explain_basis(profile, &to_page);
 	op_profile_explain(profile, &to_page);
@@ -99,11 +106,14 @@ static json_t *heading_of(const struct op_report *report)
 		op_profile_explain_basis(report->older, &to_page);
 		op_profile_explain(report->older, &to_page);
 	}
-	return json_pack("{ss so so so so sb sb sf sf so so so}", "kind", "profile", "host",
+	OP_AUTO_FREE char *before = report->older ? describe_span(report->older) : NULL;
+
+	return json_pack("{ss so so so so so sb sb sb sf sf so so so}", "kind", "profile", "host",
 			 op_json_text(machine->host), "machine", op_json_text(described), "span",
-			 op_json_text(span), "command", op_json_text(report->command_line),
-			 "compares", !!report->older, "hasStacks", !!profile->stack_depth, "cut",
-			 op_profile_cut_percent(profile), "unnamed",
+			 op_json_text(span), "before", op_json_text(before), "command",
+			 op_json_text(report->command_line), "compares", !!report->older,
+			 "areCounts", !!profile->query->counts.len, "hasStacks",
+			 !!profile->stack_depth, "cut", op_profile_cut_percent(profile), "unnamed",
 			 op_profile_unnamed_percent(profile), "notes", notes, "events",
 			 events_of(profile), "intervals", intervals_of(profile));
 }
@@ -204,7 +214,7 @@ struct op_error *op_write_html(const struct op_report *report)
 	if (digest.folded)
 		op_note(profile->query->notes,
 			"note: frames below %.2g%% are shown as [folded], on the stacks of %.1f%% "
-			"of the samples; totals are exact",
+			"of the samples; the other frames' totals are exact",
 			100 * digest.folded_below, 100 * digest.folded);
 	fwrite(page.at, 1, page.len, report->out);
 	return NULL;

@@ -5,6 +5,7 @@
 #define MOST_BODIES 300
 #define MOST_INSTRUCTIONS 80000
 #define MOST_HITS 150000
+#define FEW_BODIES 20 /* rather than keep fewer, the counts are no longer kept by context */
 #define MOST_LOOPS 10
 #define LEAST_LOOP_SHARE 0.005
 #define LINES_AROUND 3
@@ -15,7 +16,6 @@ struct hit {
 	uint32_t context, instruction;
 	uint32_t rank, is_call;
 	uint64_t samples, weight;
-	const struct op_profile_row *last; /* a recursive stack counts once */
 };
 
 struct coder {
@@ -25,6 +25,7 @@ struct coder {
 	OP_VEC(uint32_t) chosen;
 	uint32_t *rank; /* of each body among those, from 1 */
 	OP_VEC(struct hit) hits;
+	bool is_by_event; /* a hit's context is then an event */
 	struct op_annotation sources;
 	json_t *files, *absent;
 };
@@ -78,32 +79,42 @@ static void add_hit(struct coder *coder, struct op_index *index, const struct op
 		rank && rank <= coder->chosen.len
 			? op_body_instruction_at(&coder->bodies.all.at[spot->body], spot->address)
 			: SIZE_MAX;
-	struct hit key = {
-		coder->digest->context_of[row->context], (uint32_t)at, rank, is_call, 0, 0, NULL
-	};
+	uint32_t context = coder->digest->context_of[row->context];
+	struct hit key = { coder->is_by_event ? coder->digest->contexts.at[context].event : context,
+			   (uint32_t)at,
+			   rank,
+			   is_call,
+			   0,
+			   0 };
 
 	if (at == SIZE_MAX)
 		return;
 	uint32_t found = OP_INTERN(*index, coder->hits, &key, offsetof(struct hit, samples));
 	struct hit *hit = &coder->hits.at[found];
 
-	hit->samples += hit->last == row ? 0 : row->samples;
-	hit->weight += hit->last == row ? 0 : row->weight;
-	hit->last = row;
+	hit->samples += row->samples;
+	hit->weight += row->weight;
 }
 
+/* A stack counts once in a function's calls, at the outermost. */
 static bool count_hits(struct coder *coder)
 {
 	const struct op_profile *profile = coder->report->profile;
 	OP_AUTO_FREE struct op_index index = { 0 };
+
+	OP_AUTO_FREE uint32_t *outermost = op_alloc(coder->bodies.all.len, sizeof *outermost);
+	const struct op_bodies *bodies = &coder->bodies;
 
 	coder->hits.len = 0;
 	OP_EACH (row, profile->rows) {
 		add_hit(coder, &index, row, coder->bodies.spot_of_row[row - profile->rows.at],
 			false);
 		for (uint32_t node = row->caller; node; node = profile->nodes.at[node - 1].parent)
-			add_hit(coder, &index, row, coder->bodies.spot_of_node[node], true);
-		if (coder->hits.len > MOST_HITS)
+			outermost[bodies->spots.at[bodies->spot_of_node[node]].body] = node;
+		for (uint32_t node = row->caller; node; node = profile->nodes.at[node - 1].parent)
+			if (outermost[bodies->spots.at[bodies->spot_of_node[node]].body] == node)
+				add_hit(coder, &index, row, bodies->spot_of_node[node], true);
+		if (coder->hits.len > MOST_HITS && !coder->is_by_event)
 			return false;
 	}
 	return true;
@@ -299,8 +310,10 @@ json_t *op_code_json(const struct op_report *report, const struct op_digest *dig
 	op_bodies_find(&coder.bodies, report->profile);
 	coder.rank = op_alloc(coder.bodies.all.len, sizeof *coder.rank);
 	choose(&coder);
-	while (!count_hits(&coder))
-		coder.chosen.len /= 2;
+	for (size_t all = coder.chosen.len; !count_hits(&coder);) {
+		coder.is_by_event = coder.chosen.len / 2 < FEW_BODIES;
+		coder.chosen.len = coder.is_by_event ? all : coder.chosen.len / 2;
+	}
 	OP_EACH (number, coder.chosen)
 		json_array_append_new(list, body_of(&coder, &coder.bodies.all.at[*number]));
 	OP_EACH (hit, coder.hits) {
@@ -318,9 +331,9 @@ json_t *op_code_json(const struct op_report *report, const struct op_digest *dig
 		json_object_set_new(
 			json_array_get(coder.files, (size_t)(file - coder.sources.files.at)),
 			"isNewer", json_boolean(op_annotation_is_newer(&coder.sources, file)));
-	json_t *code = json_pack("{so so so sb so}", "bodies", list, "files", coder.files, "absent",
-				 coder.absent, "noSource", report->no_source, "pipeline",
-				 model_of(&coder));
+	json_t *code = json_pack("{sb so so so sb so}", "isByEvent", coder.is_by_event, "bodies",
+				 list, "files", coder.files, "absent", coder.absent, "noSource",
+				 report->no_source, "pipeline", model_of(&coder));
 
 	op_annotation_deinit(&coder.sources);
 	op_bodies_deinit(&coder.bodies);

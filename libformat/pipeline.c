@@ -36,8 +36,8 @@ static void put_loop(FILE *out, struct op_profile *profile, const struct op_body
 		"  Predicted: %.2f cycles a turn, %.2f instructions a cycle; the ports alone would "
 		"allow %.2f cycles\n",
 		loop->cycles, loop->ipc, loop->least_cycles);
-	put_figures(out, "Held back by, in cycles", &loop->limits, 100, "%");
-	put_figures(out, "Dispatch stalls, in cycles", &loop->stalls, 100, "%");
+	put_figures(out, "Share of the cycles held back by", &loop->limits, 100, "%");
+	put_figures(out, "Share of the cycles with dispatch stalled", &loop->stalls, 100, "%");
 	put_figures(out, "Port pressure, in busy cycles a turn", &loop->ports, loop->cycles, " ");
 	fputs("\n  uops  latency  1/throughput  instruction\n", out);
 	OP_EACH (instruction, loop->instructions)
@@ -71,6 +71,9 @@ struct op_error *op_write_pipelines(const struct op_annotate *request)
 	struct op_error *failure = NULL;
 	size_t shown = 0, tried = 0;
 
+	if (op_is_off_cpu(&profile->events.at[event].info))
+		return op_remedy(op_fail("a thread that is off its CPU runs no loop"),
+				 "choose a CPU event, with event:NAME");
 	OP_TRY(op_modeller_open(&modeller, profile, request->pipeline_cpu));
 	op_bodies_find(&bodies, profile);
 	OP_AUTO_FREE uint32_t *order = op_bodies_hottest_first(&bodies, false);

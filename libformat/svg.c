@@ -144,6 +144,8 @@ struct op_error *op_write_svg(const struct op_report *report)
 	double least_width = OP_MAX(LEAST_WIDTH, (WIDTH - 2 * MARGIN) * report->threshold / 100),
 	       most_change = 1;
 
+	uint64_t gone = 0;
+
 	OP_TRY(op_digest_build(&digest, profile, report->older));
 	OP_AUTO_FREE struct frame *frames = op_alloc(digest.nodes.len, sizeof *frames);
 	uint32_t deepest = lay_out(frames, &digest, event, least_width),
@@ -159,6 +161,16 @@ struct op_error *op_write_svg(const struct op_report *report)
 	op_xml_text(xml, "font-size", "11.5");
 	put_box(xml, 0, 0, WIDTH, height, "#fff");
 	put_heading(xml, report, event);
+	for (size_t i = 1; i < digest.nodes.len; i++)
+		gone += !frames[i].weight && frames[digest.nodes.at[i].parent].weight
+				? frames[i].older
+				: 0;
+	OP_AUTO_FREE char *absence =
+		op_format("%.1f%% of the first group is in stacks that are gone",
+			  op_percent(gone, frames->older));
+
+	if (gone)
+		put_label(xml, MARGIN + 220, 42, WIDTH, absence);
 	for (size_t i = 0; i < digest.nodes.len; i++)
 		most_change = OP_MAX(most_change, fabs(change_of(&frames[i], frames)));
 	for (size_t i = 0; i < digest.nodes.len; i++) {

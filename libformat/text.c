@@ -96,6 +96,8 @@ void op_put_header(FILE *out, const char *prefix, const struct op_profile *profi
 
 const char *op_samples_title(const struct op_profile *profile, uint32_t event)
 {
+	if (profile->query->counts.len)
+		return "count";
 	return event < profile->events.len && op_is_off_cpu(&profile->events.at[event].info)
 		       ? "usec"
 		       : "samples";

@@ -8,6 +8,7 @@
 #include <elfutils/libdwelf.h>
 
 #define MOST_NESTING 256
+#define CALL_DISCRIMINATOR 0x2136 /* DW_AT_GNU_discriminator, which older headers lack */
 
 struct call {
 	Dwarf_Die die;
@@ -32,7 +33,8 @@ struct unit {
 	const char *directory;
 	bool has_calls;
 	OP_VEC(struct call) calls;
-	struct spans call_spans;
+	OP_VEC(Dwarf_Die) functions;
+	struct spans call_spans, function_spans;
 };
 
 struct op_dwarf {
@@ -155,6 +157,8 @@ void op_dwarf_close(struct op_dwarf *self)
 	OP_EACH (unit, self->units) {
 		free(unit->calls.at);
 		free(unit->call_spans.at);
+		free(unit->functions.at);
+		free(unit->function_spans.at);
 	}
 	free(self->units.at);
 	free(self->unit_spans.at);
@@ -272,8 +276,14 @@ static void collect_calls(struct unit *unit, Dwarf_Die *parent, uint32_t outer, 
 			break;
 		/* the offsets in a discarded function could be taken for addresses */
 		case DW_TAG_subprogram:
-			if (dwarf_ranges(&die, 0, &base, &start, &end) <= 0 || start > 1)
+			if (dwarf_ranges(&die, 0, &base, &start, &end) <= 0) {
 				collect_calls(unit, &die, 0, nesting + 1);
+			} else if (start > 1) {
+				add_spans(&unit->function_spans, &die, unit->functions.len,
+					  nesting);
+				OP_PUSH(unit->functions, die);
+				collect_calls(unit, &die, 0, nesting + 1);
+			}
 			break;
 		case DW_TAG_lexical_block:
 		case DW_TAG_namespace:
@@ -299,6 +309,7 @@ static void index_calls(struct unit *unit)
 	dwarf_cu_info(unit->die.cu, NULL, &type, NULL, &split, NULL, NULL, NULL);
 	collect_calls(unit, type == DW_UT_skeleton && split.cu ? &split : &unit->die, 0, 1);
 	index_spans(&unit->call_spans);
+	index_spans(&unit->function_spans);
 }
 
 /* `file_attribute` numbers a file in the line table of whichever unit holds the attribute. */
@@ -352,5 +363,52 @@ size_t op_dwarf_inlines(struct op_dwarf *self, uint64_t elf_vaddr,
 		};
 		count += chain[count].name != NULL;
 	}
+	return count;
+}
+
+static uint32_t number_in(Dwarf_Die *die, unsigned name)
+{
+	Dwarf_Attribute attribute;
+	Dwarf_Word number;
+
+	return dwarf_formudata(dwarf_attr_integrate(die, name, &attribute), &number)
+		       ? 0
+		       : (uint32_t)number;
+}
+
+size_t op_dwarf_scopes(struct op_dwarf *self, uint64_t elf_vaddr,
+		       struct op_scope scopes[OP_MOST_INLINES + 1])
+{
+	struct unit *unit = self->lacks_shared ? NULL : unit_at(self, elf_vaddr);
+	Dwarf_Line *row = unit ? dwarf_getsrc_die(&unit->die, elf_vaddr) : NULL;
+	struct op_scope scope = { .line = locate_row(self, unit, row).line };
+	struct op_scope *first = scopes + OP_MOST_INLINES;
+
+	if (!unit || !scope.line)
+		return 0;
+	if (!unit->has_calls)
+		index_calls(unit);
+	const struct span *span = find_span(&unit->call_spans, elf_vaddr);
+
+	dwarf_linediscriminator(row, &scope.discriminator);
+	for (uint32_t number = span ? span->number + 1 : 0; number;
+	     number = unit->calls.at[number - 1].outer) {
+		Dwarf_Die *die = &unit->calls.at[number - 1].die;
+
+		if (first == scopes || !name_of(die))
+			return 0;
+		*first-- = (struct op_scope){ name_of(die), number_in(die, DW_AT_decl_line),
+					      scope.line, scope.discriminator };
+		scope = (struct op_scope){ .line = number_in(die, DW_AT_call_line),
+					   number_in(die, CALL_DISCRIMINATOR) };
+	}
+	if ((span = find_span(&unit->function_spans, elf_vaddr))) {
+		scope.name = name_of(&unit->functions.at[span->number]);
+		scope.first_line = number_in(&unit->functions.at[span->number], DW_AT_decl_line);
+	}
+	size_t count = (size_t)(scopes + OP_MOST_INLINES - first) + 1;
+
+	*first = scope;
+	memmove(scopes, first, count * sizeof *scopes);
 	return count;
 }

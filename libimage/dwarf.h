@@ -15,5 +15,7 @@ struct op_location op_dwarf_location(struct op_dwarf *dwarf, uint64_t elf_vaddr)
 struct op_location op_dwarf_entry_location(struct op_dwarf *dwarf, uint64_t elf_vaddr);
 size_t op_dwarf_inlines(struct op_dwarf *dwarf, uint64_t elf_vaddr,
 			struct op_inline chain[OP_MOST_INLINES]);
+size_t op_dwarf_scopes(struct op_dwarf *dwarf, uint64_t elf_vaddr,
+		       struct op_scope scopes[OP_MOST_INLINES + 1]);
 const struct op_elf_file *
 op_dwarf_shared_file(const struct op_dwarf *dwarf); /* dwz's file, or NULL. */

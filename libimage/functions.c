@@ -1,8 +1,7 @@
 #include "libimage/functions.h"
 
+#include "libimage/binary.h"
 #include "libimage/disassemble.h"
-#include "libimage/symbols.h"
-#include "libutil/file.h"
 
 #define MOST_FOLLOWED 6 /* functions that one may end in */
 
@@ -23,6 +22,7 @@ void op_function_sites_deinit(struct op_function_sites *sites)
 {
 	free(sites->entries.at);
 	free(sites->exits.at);
+	free(sites->jumps.at);
 }
 
 /* A compiler's specialised copy is the function too. A part that it split off is not. */
@@ -32,14 +32,11 @@ static bool is_named(const char *symbol, const char *name)
 		return false;
 	const char *rest = symbol + strlen(name);
 
-	const char *parameters = strchr(rest, '(');
-
-	if (parameters && strstr(parameters, ")::") && !op_starts_with(parameters, "(anonymous"))
+	for (int depth = 0; *rest && (depth || *rest == '<'); rest++)
+		depth += (*rest == '<') - (*rest == '>');
+	if (strstr(rest, ")::") && !strstr(rest, "(anonymous namespace)::"))
 		return false; /* a lambda or a class inside it */
-	if (*rest == '<' && strrchr(rest, '>') && op_starts_with(strrchr(rest, '>'), ">::") &&
-	    !parameters)
-		return false;
-	return strchr("@(<", *rest) || op_starts_with(rest, "[abi:") ||
+	return strchr("@(", *rest) || op_starts_with(rest, "[abi:") ||
 	       op_starts_with(rest, ".constprop") || op_starts_with(rest, ".isra") ||
 	       op_starts_with(rest, ".lto_priv");
 }
@@ -91,28 +88,29 @@ static bool follow(struct hunt *hunt, uint64_t address)
 	return true;
 }
 
-/* A switch jumps through a table, or to a sum; a call in tail position comes with no frame left. */
-static bool is_computed_call(const struct hunt *hunt, const char *text)
-{
-	return strstr(text, "%rip") ||
-	       (!strstr(text, "notrack") && !strstr(text, "(,") && !hunt->follows_sum &&
-		(!hunt->has_frame || hunt->is_in_epilogue));
-}
-
 static void consider_exit(void *context, const struct op_instruction *instruction)
 {
 	struct hunt *hunt = context;
 	const char *text = instruction->text;
 	bool is_followed = instruction->target && follow(hunt, instruction->target);
+	/* A switch jumps to a sum, or says so; a call in tail position comes with no frame left. */
+	bool is_computed = instruction->flow == OP_JUMPS && !instruction->target &&
+			   !hunt->follows_sum && !strstr(text, "notrack");
 	bool leaves = instruction->flow == OP_JUMPS &&
-		      (instruction->target ? !is_followed : is_computed_call(hunt, text));
+		      (instruction->target
+			       ? !is_followed
+			       : strstr(text, "%rip") || (is_computed && hunt->is_in_epilogue));
+	bool may_leave =
+		!leaves && (instruction->target ? !is_followed : is_computed && !hunt->has_frame);
 	bool on_stack = op_ends_with(text, "sp") || strstr(text, "\tsp,") || strstr(text, "[sp");
 	uint64_t offset;
 
 	if ((instruction->flow == OP_RETURNS || leaves) &&
 	    op_elf_vaddr_to_offset(hunt->layout, instruction->address, &offset))
 		OP_PUSH(hunt->sites->exits, offset);
-	hunt->sites->leaves_early |= leaves;
+	if (may_leave && op_elf_vaddr_to_offset(hunt->layout, instruction->address, &offset))
+		OP_PUSH(hunt->sites->jumps, offset);
+	hunt->sites->leaves_early |= leaves || may_leave;
 	hunt->has_frame |= on_stack || op_starts_with(text, "push");
 	hunt->follows_sum = op_starts_with(text, "add") && !on_stack;
 	hunt->is_in_epilogue =
@@ -143,27 +141,12 @@ static void hunt_in(struct hunt *hunt)
 struct op_error *op_find_function(const char *path, const char *name,
 				  struct op_function_sites *sites)
 {
-	int fd = op_open_regular(AT_FDCWD, path, 0);
+	OP_AUTO(op_binary_close) struct op_binary binary = { 0 };
 
-	if (fd < 0)
-		return op_remedy(op_fail_errno("cannot read %s", path),
-				 "give the path of a program or library");
-	struct op_elf_file *file = op_elf_file_open(fd, path);
+	OP_TRY(op_binary_open(&binary, path, NULL));
+	struct hunt hunt = { name, &binary.file->layout, sites, .image = binary.image };
 
-	if (!file)
-		return op_remedy(op_fail("%s is no ELF file", path),
-				 "give a compiled program or library");
-	struct op_image_info info = { OP_IMAGE_ELF, path, "",
-				      "",	    "",	  .build_id = file->layout.build_id };
-	struct op_search search = { .images_dir = -1 };
-	struct hunt hunt = { name, &file->layout, .sites = sites };
-
-	op_failed(op_elf_identity(file->fd, &file->layout, info.identity));
-	hunt.image = op_image_open(&info, &search);
 	hunt_in(&hunt);
-	op_image_close(hunt.image);
-	op_search_deinit(&search);
-	op_elf_file_close(file);
 	if (hunt.is_indirect)
 		return op_remedy(
 			op_fail("%s only chooses, at load time, among versions for different CPUs",

@@ -10,7 +10,8 @@ struct op_function_sites {
 	 * return address, but that ends any process on the machine whose exception passes through.
 	 */
 	OP_VEC(uint64_t) exits;
-	bool leaves_early; /* by a jump to code that has no probes */
+	OP_VEC(uint64_t) jumps; /* by which it may leave: a later exit shows that it did not */
+	bool leaves_early;	/* by a jump to code that has no probes */
 };
 
 void op_function_sites_deinit(struct op_function_sites *sites);

@@ -327,6 +327,21 @@ size_t op_image_inlines(struct op_image *image, struct op_place place,
 		       : 0;
 }
 
+size_t op_image_scopes(struct op_image *image, uint64_t elf_vaddr,
+		       struct op_scope scopes[OP_MOST_INLINES + 1])
+{
+	size_t count = dwarf_of(image) ? op_dwarf_scopes(image->dwarf, elf_vaddr, scopes) : 0;
+
+	if (count && !scopes->name)
+		scopes->name = op_image_symbol_at(image, elf_vaddr).name;
+	if (count && !scopes->first_line)
+		scopes->first_line =
+			op_dwarf_entry_location(image->dwarf,
+						op_image_symbol_at(image, elf_vaddr).start)
+				.line;
+	return count;
+}
+
 struct op_code op_image_code(struct op_image *image, struct op_place place)
 {
 	const struct op_jit_function *function = jit_function(image, place);

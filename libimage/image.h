@@ -90,6 +90,17 @@ struct op_inline {
 	struct op_location declared, called_from;
 };
 
+/* A function at some address, and the line of it that is meant there. */
+struct op_scope {
+	const char *name; /* for linking; NULL if the debug information has none */
+	uint32_t first_line, line;
+	uint32_t discriminator; /* among the blocks of that line, as the compiler wrote it */
+};
+
+/* In an ELF image: the function, and then those inlined in it. Returns how many; 0 with no line. */
+size_t op_image_scopes(struct op_image *image, uint64_t elf_vaddr,
+		       struct op_scope scopes[OP_MOST_INLINES + 1]);
+
 /* The functions that were inlined at a place, innermost first. Returns how many. */
 size_t op_image_inlines(struct op_image *image, struct op_place place,
 			struct op_inline chain[OP_MOST_INLINES]);

@@ -70,6 +70,23 @@ void op_elf_each_function(const struct op_elf_file *file, op_function_visitor *v
 	}
 }
 
+void op_elf_each_symbol(const struct op_elf_file *file, op_symbol_visitor *visit, void *context)
+{
+	struct op_section section = { 0 };
+	struct table table = op_elf_find_section(file, ".symtab", &section) && is_table(&section)
+				     ? table_of(file, &section)
+				     : (struct table){ 0 };
+	const char *source = "";
+	GElf_Sym symbol;
+
+	for (size_t i = 0; i < table.count && gelf_getsym(table.data, (int)i, &symbol); i++) {
+		if (GELF_ST_TYPE(symbol.st_info) == STT_FILE)
+			source = name_in(&table, &symbol);
+		else if (symbol.st_shndx != SHN_UNDEF)
+			visit(context, name_in(&table, &symbol), &symbol, source);
+	}
+}
+
 static void add_variables(struct op_variables *variables, const struct op_elf_file *file)
 {
 	for (struct op_section section = { 0 }; file && op_elf_next_section(file, &section);) {

@@ -40,6 +40,10 @@ uint64_t op_symbols_next_start(const struct op_symbols *symbols, uint64_t elf_va
 void op_symbols_deinit(struct op_symbols *symbols);
 void op_elf_each_function(const struct op_elf_file *file, op_function_visitor *visit,
 			  void *context);
+/* Visits the defined symbols of .symtab. `source` is the file that a local one is listed under. */
+typedef void op_symbol_visitor(void *context, const char *name, const GElf_Sym *symbol,
+			       const char *source);
+void op_elf_each_symbol(const struct op_elf_file *file, op_symbol_visitor *visit, void *context);
 /* The value of any symbol, by name. */
 bool op_elf_symbol_value(const struct op_elf_file *file, const char *name, uint64_t *value);
 

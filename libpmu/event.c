@@ -289,7 +289,22 @@ static struct op_error *prepare_off_cpu(struct op_event *event, const struct op_
 	return NULL;
 }
 
-static struct op_error *prepare(struct op_event *event, const struct op_event_use *use,
+static bool ask_for_branches(struct perf_event_attr *attr, const struct op_event_use *use,
+			     const struct op_topology *topology)
+{
+	struct perf_event_attr wanted = *attr;
+
+	wanted.sample_type |= PERF_SAMPLE_BRANCH_STACK;
+	wanted.branch_sample_type = PERF_SAMPLE_BRANCH_ANY | PERF_SAMPLE_BRANCH_USER;
+	if (!op_is_core_event(topology, attr) ||
+	    !op_event_opens(topology, wanted, use->system_wide))
+		return false;
+	*attr = wanted;
+	return true;
+}
+
+/* Clears `use->with_branches` if this event gives them. */
+static struct op_error *prepare(struct op_event *event, struct op_event_use *use,
 				const struct op_topology *topology)
 {
 	struct perf_event_attr *attr = &event->attr;
@@ -311,6 +326,7 @@ static struct op_error *prepare(struct op_event *event, const struct op_event_us
 	OP_TRY(set_rate(event, use));
 	if (!op_event_opens(topology, *attr, use->system_wide))
 		return op_explain_open_failure(event->name, use->system_wide, "sample");
+	use->with_branches = use->with_branches && !ask_for_branches(attr, use, topology);
 	return set_precision(event, use, topology);
 }
 
@@ -318,9 +334,11 @@ struct op_error *op_events_prepare(struct op_events *events, const struct op_eve
 {
 	OP_AUTO(op_topology_deinit) struct op_topology topology = { 0 };
 
+	struct op_event_use unmet = *use;
+
 	op_topology_read(&topology);
 	OP_EACH (event, *events) {
-		OP_TRY(prepare(event, use, &topology));
+		OP_TRY(prepare(event, &unmet, &topology));
 		for (const struct op_event *other = events->at; other < event; other++)
 			if (!strcmp(other->name, event->name) &&
 			    (event->is_off_cpu ||
@@ -330,6 +348,11 @@ struct op_error *op_events_prepare(struct op_events *events, const struct op_eve
 					op_fail("the event %s is given twice", event->name),
 					"give it once");
 	}
+	if (unmet.with_branches)
+		return op_remedy(
+			op_fail("there are no branch records here for %s", events->at->name),
+			"leave --branches out; it needs a hardware event, on a CPU with LBR or "
+			"BRBE, which few virtual machines have");
 	return NULL;
 }
 

@@ -58,7 +58,8 @@ struct op_event_use {
 	bool system_wide;
 	bool insists; /* on this level of precision; otherwise cycles get the highest that opens */
 	unsigned precise;
-	bool with_data; /* then every hardware event needs precision */
+	bool with_branches; /* in user code, from the first event that gives them */
+	bool with_data;	    /* then every hardware event needs precision */
 };
 
 struct op_error *op_events_prepare(struct op_events *events, const struct op_event_use *use);

@@ -24,6 +24,7 @@ enum op_probe_role {
 	OP_PROBE_FILE, /* a struct op_bpf_file or op_bpf_call */
 	OP_PROBE_FUNCTION_ENTRY,
 	OP_PROBE_FUNCTION_EXIT, /* at an instruction that leaves it */
+	OP_PROBE_FUNCTION_JUMP, /* at one that may */
 	OP_PROBE_NOTE,		/* no event of the kernel's: see libctl/notebook.h */
 };
 

@@ -67,7 +67,8 @@ static void take_payload(struct op_cursor *in, const struct op_layout *layout,
 		uint64_t branches = op_take_u64(in);
 
 		take_words(in, !!(layout->branch_sample_type & BRANCH_HW_INDEX), 1);
-		take_words(in, branches, layout->branch_sample_type & BRANCH_COUNTERS ? 4 : 3);
+		sample->branches = take_words(in, branches, 3);
+		take_words(in, layout->branch_sample_type & BRANCH_COUNTERS ? branches : 0, 1);
 	}
 	if (type & PERF_SAMPLE_REGS_USER) {
 		uint64_t abi = op_take_u64(in);
@@ -117,7 +118,7 @@ static bool decode_sample(struct op_cursor in, struct op_record *record)
 	sample->weight = type & PERF_SAMPLE_PERIOD ? op_take_u64(&in) : layout->period;
 	sample->cgroup_id = 0;
 	sample->chain = sample->user_regs = sample->user_stack = sample->counts = sample->raw =
-		(struct op_cursor){ 0 };
+		sample->branches = (struct op_cursor){ 0 };
 	sample->stack_field = NULL;
 	sample->user_is_32_bit = false;
 	if (type & PAYLOAD_FIELDS) {

@@ -41,7 +41,8 @@ struct op_sample {
 	struct op_cursor user_regs; /* those in `user_regs_mask`; empty in a kernel thread */
 	struct op_cursor user_stack;
 	struct op_cursor raw;
-	struct op_cursor counts;		      /* PERF_SAMPLE_READ */
+	struct op_cursor branches; /* the latest first, three words each: from, to and flags */
+	struct op_cursor counts;   /* PERF_SAMPLE_READ */
 	const uint8_t *stack_field, *stack_field_end; /* all of PERF_SAMPLE_STACK_USER, or NULL */
 	bool user_is_32_bit;
 };

@@ -112,8 +112,8 @@ static uint64_t plan_ring(const struct op_sampler *sampler, const struct op_even
 			  struct op_channel *channel, struct perf_event_attr *attr)
 {
 	const struct op_sampling *how = &sampler->how;
-	uint64_t usual =
-		(how->with_data ? 72 : 48) + (how->unwind ? 512 : 0) + attr->sample_stack_user;
+	uint64_t usual = (how->with_data ? 72 : 48) + (attr->branch_sample_type ? 1024 : 0) +
+			 (how->unwind ? 512 : 0) + attr->sample_stack_user;
 	uint64_t wanted = SIDE_BAND_RING_SIZE, size = (uint64_t)getpagesize();
 
 	channel->longest_record = event ? usual + (how->unwind ? 2 * OP_KIB : 64) : PATH_MAX + 256;

@@ -287,6 +287,7 @@ void op_digest_fold(struct op_digest *digest, double least_share)
 	OP_AUTO_FREE uint32_t *kept =
 		op_alloc(digest->nodes.len, sizeof *kept); /* itself, or an ancestor */
 	OP_AUTO_FREE struct op_index index = { 0 };
+	size_t count = digest->nodes.len;
 	double folded = 0;
 
 	OP_EACH (row, digest->rows)
@@ -304,7 +305,11 @@ void op_digest_fold(struct op_digest *digest, double least_share)
 		bool keeps_leaf =
 			leaf.function != OP_FUNCTION_FOLDED && own[leaf.function] >= least_share;
 
-		if (kept[row->node] == row->node || (keeps_leaf && kept[row->node] == leaf.parent))
+		bool is_childless = row->node + 1 == count ||
+				    digest->nodes.at[row->node + 1].parent != row->node;
+
+		if (kept[row->node] == row->node ||
+		    (keeps_leaf && is_childless && kept[row->node] == leaf.parent))
 			continue;
 		folded += share_of(digest, row);
 		row->node = child_of(digest, &index, kept[row->node], OP_FUNCTION_FOLDED);

@@ -1,5 +1,6 @@
 /* Reads the selected rows of each segment into one profile, renumbering what they refer to. */
 #include "libdb/reader.h"
+#include "libpp/executions.h"
 #include "libpp/period.h"
 #include "libpp/select.h"
 #include "libpp/sources.h"
@@ -210,6 +211,9 @@ static size_t select_events(struct loader *loader, const struct op_header *heade
 			op_query_is_brief_timeline(query) && first < i
 				? 1U << OP_TAG_EVENT
 				: op_select_event(&query->spec, &header->events[i]);
+		if (op_is_branch_event(&header->events[i]) && !query->with_branches &&
+		    !op_list_has(&query->spec.terms[OP_TAG_EVENT].values, OP_BRANCH_EVENT))
+			loader->events_refused[i] = 1U << OP_TAG_EVENT;
 		loader->events[i] =
 			loader->events_refused[i] ? UNSET : number_event(loader, header->events[i]);
 		first = loader->events_refused[i] ? first : OP_MIN(first, i);
@@ -587,7 +591,7 @@ struct op_error *op_profile_load(const struct op_query *query, struct op_profile
 		op_profile_free(profile);
 		profile = OP_NEW(struct op_profile);
 		profile->query = query;
-		err = load(profile);
+		err = query->counts.len ? op_load_executions(profile) : load(profile);
 		op_progress(query, "", 0, 0);
 	} while (err && err->errnum == ESTALE && --tries);
 	OP_TRY(err);

@@ -157,7 +157,18 @@ struct op_error *op_pipeline_model(struct op_pipeline *pipeline, const struct op
 	};
 
 	OP_TRY(op_run_to_success(&analysis));
-	return op_pipeline_parse(pipeline, op_buffer_text(&analysis.out));
+	OP_TRY(op_pipeline_parse(pipeline, op_buffer_text(&analysis.out)));
+	/* As a listing has them, unless LLVM took a prefix for an instruction. */
+	for (size_t i = 0; pipeline->instructions.len == pipeline->last - pipeline->first + 1 &&
+			   i < pipeline->instructions.len;
+	     i++) {
+		const struct op_instruction *own = &body->instructions.at[pipeline->first + i];
+
+		free(pipeline->instructions.at[i].text);
+		pipeline->instructions.at[i].text =
+			op_format("%" PRIx64 ": %s", own->linked_address, own->text);
+	}
+	return NULL;
 }
 
 void op_pipeline_deinit(struct op_pipeline *pipeline)

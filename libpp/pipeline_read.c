@@ -8,10 +8,10 @@
 /* 0 for a dash, or anything else that is no count. */
 static double take_number(char **at)
 {
-	*at += strspn(*at, " \t");
+	*at += strspn(*at, " \t\n");
 	double number = strtod(*at, NULL);
 
-	*at += strcspn(*at, " \t");
+	*at += strcspn(*at, " \t\n");
 	return isfinite(number) && number > 0 && number < 1e12 ? number : 0;
 }
 

@@ -38,10 +38,13 @@ struct op_tap {
 struct op_query {
 	const char *session_dir;
 	struct op_spec spec;
-	bool takes_all_sets;  /* where no session: term is given; otherwise only the current one */
-	uint64_t now_wall_ns; /* what "10m" and "03:00" count back from */
-	uint64_t interval_ns; /* 0 chooses */
-	bool has_timeline;    /* rows are then kept by interval */
+	struct op_list counts; /* files of opfdo's, to read in place of a session */
+	bool counts_by_line;   /* then only the most-run instruction of each line is kept */
+	bool with_branches;    /* otherwise OP_BRANCH_EVENT is selected only by its name */
+	bool takes_all_sets;   /* where no session: term is given; otherwise only the current one */
+	uint64_t now_wall_ns;  /* what "10m" and "03:00" count back from */
+	uint64_t interval_ns;  /* 0 chooses */
+	bool has_timeline;     /* rows are then kept by interval */
 	/* A row is then the data's place, and its `caller` the access. It needs OP_DEPTH_IMAGES. */
 	bool is_by_data;
 	unsigned merge; /* enum op_merge */

@@ -60,6 +60,17 @@ void op_header_set_events(struct op_header *header, const struct op_events *even
 		};
 }
 
+bool op_header_add_branches(struct op_header *header)
+{
+	if (header->event_count == OP_MOST_EVENTS)
+		return false;
+	header->events[header->event_count++] = (struct op_event_info){
+		OP_BRANCH_EVENT, "taken branches, at their targets", .unit = "branches",
+		.period = 1,	 .kernel = header->events->kernel,   .user = header->events->user
+	};
+	return true;
+}
+
 static void count_wait(void *context, const struct op_waited *waited);
 
 struct op_error *op_recorder_open(const struct op_recording *how, struct op_recorder **out)
@@ -246,6 +257,51 @@ static bool is_plainly_filtered(struct op_recorder *recorder, struct op_process 
 	return leaf && !op_files_allow(&recorder->files, leaf);
 }
 
+static struct op_frame place_branch_end(struct op_recorder *recorder, struct op_process *process,
+					const struct op_record *record, uint64_t address)
+{
+	struct op_record end = *record;
+
+	end.misc = address >> 63 ? PERF_RECORD_MISC_KERNEL : PERF_RECORD_MISC_USER;
+	end.sample.address = address;
+	bool in_exec = process->in_exec;
+	struct op_frame frame = place_leaf(recorder, process, &end);
+
+	process->in_exec = in_exec;
+	return frame;
+}
+
+/* Unless every kind of branch is recorded, others may have been taken between two. */
+static void take_branches(struct op_recorder *recorder, struct op_process *process,
+			  struct op_object *application, const struct op_record *record,
+			  struct placed branch)
+{
+	const struct op_header *header = &recorder->how.header;
+	uint64_t kinds = record->layout->branch_sample_type;
+
+	branch.event = header->event_count - 1;
+	branch.weight = 1;
+	branch.truncated = false;
+	if (!op_is_branch_event(&header->events[branch.event]) ||
+	    kinds & PERF_SAMPLE_BRANCH_CALL_STACK)
+		return;
+	for (struct op_cursor in = record->sample.branches; in.left;) {
+		struct op_cursor entry = op_take_part(&in, 24), older = op_cursor_from(in, 8);
+		uint64_t from = op_take_u64(&entry), to = op_take_u64(&entry),
+			 since = kinds & PERF_SAMPLE_BRANCH_ANY ? op_take_u64(&older) : 0;
+
+		if (!from || !to)
+			continue;
+		struct op_frame frames[] = { place_branch_end(recorder, process, record, from),
+					     place_branch_end(recorder, process, record,
+							      since ? since : from) };
+
+		branch.leaf = place_branch_end(recorder, process, record, to);
+		branch.caller = op_tally_callers(&recorder->tally, 0, frames, since ? 2 : 1);
+		count(recorder, process, application, &branch);
+	}
+}
+
 static void take_sample(struct op_recorder *recorder, const struct op_record *record)
 {
 	struct op_process *process = op_processes_sampled(&recorder->processes, record->pid);
@@ -282,7 +338,13 @@ static void take_sample(struct op_recorder *recorder, const struct op_record *re
 	if (recorder->processes.with_data && record->sample.data_address)
 		sample.caller = op_data_node(&recorder->processes, &recorder->tally, process,
 					     record, sample.caller);
-	if (process->application && record->time_ns >= process->application_since_ns) {
+	bool is_known = process->application && record->time_ns >= process->application_since_ns;
+
+	if (record->sample.branches.left)
+		take_branches(recorder, process,
+			      is_known ? process->application : recorder->processes.unmapped,
+			      record, sample);
+	if (is_known) {
 		count(recorder, process, process->application, &sample);
 	} else if (process->application) {
 		count(recorder, process, recorder->processes.unmapped, &sample);

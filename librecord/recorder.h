@@ -37,6 +37,7 @@ static inline uint64_t op_recording_window_ns(const struct op_recording *how)
 struct op_recorder;
 
 /* Describes prepared events in a header, which then borrows their strings. */
+bool op_header_add_branches(struct op_header *header); /* After the others. False if it is full. */
 void op_header_set_events(struct op_header *header, const struct op_events *events);
 
 struct op_error *op_recorder_open(const struct op_recording *how, struct op_recorder **out);

@@ -17,7 +17,7 @@ struct op_store {
 	struct op_codec codec;
 	struct op_list unsynced_logs;
 	bool has_new_images; /* atomic */
-	size_t event_count;
+	size_t event_count;  /* of those that count toward the totals */
 	const struct op_notes *notes;
 	size_t backlog;	    /* atomic */
 	char *last_problem; /* NULL if the last write worked */
@@ -57,12 +57,16 @@ struct op_error *op_store_open(const struct op_session *session, const char *set
 
 	OP_TRY(op_writer_open(session, set, header, &writer));
 	*out = OP_NEW(struct op_store);
-	**out = (struct op_store){ .worker = op_worker_start("op-store"),
-				   .quick_worker = op_worker_start("op-copy"),
-				   .writer = writer,
-				   .session = session,
-				   .event_count = header->event_count,
-				   .notes = notes };
+	**out = (struct op_store){
+		.worker = op_worker_start("op-store"),
+		.quick_worker = op_worker_start("op-copy"),
+		.writer = writer,
+		.session = session,
+		.event_count = header->event_count -
+			       (header->event_count &&
+				op_is_branch_event(&header->events[header->event_count - 1])),
+		.notes = notes
+	};
 	return NULL;
 }
 

@@ -25,19 +25,21 @@ void op_spans_forget(struct op_open_spans *spans)
 static void begin(struct op_open_spans *spans, const char *name, uint64_t start_ns, uint64_t sp)
 {
 	if (spans->len < MOST_DEPTH)
-		OP_PUSH(*spans, { op_strdup(name), start_ns, sp });
+		OP_PUSH(*spans, { op_strdup(name), start_ns, sp, 0 });
 }
 
 static void end_last(struct op_tracer *tracer, struct op_traced_thread *thread,
 		     struct op_open_spans *spans, uint64_t now_ns, uint64_t flags)
 {
 	const struct op_open_span *span = &spans->at[spans->len - 1];
+	bool has_jumped = flags & OP_TRACE_UNFINISHED && span->jumped_ns;
+	uint64_t end_ns = has_jumped ? span->jumped_ns : now_ns;
 
 	op_tracer_put(tracer, thread,
 		      &(struct op_trace_event){
 			      now_ns, spans == &thread->regions ? OP_TRACE_REGION : OP_TRACE_CALL,
-			      span->name, .duration_ns = now_ns - OP_MIN(span->start_ns, now_ns),
-			      .flags = flags });
+			      span->name, .duration_ns = end_ns - OP_MIN(span->start_ns, end_ns),
+			      .flags = has_jumped ? 0 : flags });
 	cut_to(spans, spans->len - 1);
 }
 
@@ -65,13 +67,17 @@ static void take_function(struct op_tracer *tracer, struct op_traced_thread *thr
 	const struct op_probe *probe = record->layout->probe;
 	struct op_open_spans *open = &thread->functions;
 	struct op_cursor registers = record->sample.user_regs;
-	bool is_exit = probe->role == OP_PROBE_FUNCTION_EXIT;
+	bool is_exit = probe->role != OP_PROBE_FUNCTION_ENTRY;
 	uint64_t sp = op_take_u64(&registers);
 
 	while (open->len && open->at[open->len - 1].sp < sp)
 		end_last(tracer, thread, open, record->time_ns, OP_TRACE_UNFINISHED);
 	size_t depth = is_exit || CALLS_PUSH ? depth_of(open, probe->name, sp) : 0;
 
+	if (depth && probe->role == OP_PROBE_FUNCTION_JUMP) {
+		open->at[depth - 1].jumped_ns = record->time_ns;
+		return;
+	}
 	while (depth && open->len >= depth)
 		end_last(tracer, thread, open, record->time_ns, is_exit ? 0 : OP_TRACE_UNFINISHED);
 	if (!is_exit)

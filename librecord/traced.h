@@ -17,6 +17,7 @@ struct op_open_call {
 struct op_open_span {
 	char *name;
 	uint64_t start_ns, sp;
+	uint64_t jumped_ns; /* when it ended, if no exit is seen; or 0 */
 };
 
 struct op_open_spans {

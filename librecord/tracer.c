@@ -242,6 +242,7 @@ static void take_own(struct op_tracer *tracer, struct op_traced_thread *thread,
 		break;
 	case OP_PROBE_FUNCTION_ENTRY:
 	case OP_PROBE_FUNCTION_EXIT:
+	case OP_PROBE_FUNCTION_JUMP:
 	case OP_PROBE_NOTE:
 		op_spans_feed(tracer, thread, record);
 		break;

@@ -47,7 +47,7 @@ static double take_amount(const char **at)
 		*at = strchr(*at, ' ');
 		return 1;
 	}
-	if (!isdigit((unsigned char)**at))
+	if (!isdigit((unsigned char)(*at)[**at == '.']))
 		return -1;
 	while (isdigit((unsigned char)**at))
 		amount = 10 * amount + (*(*at)++ - '0');

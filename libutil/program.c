@@ -4,6 +4,7 @@
 #include "libutil/file.h"
 
 #include <errno.h>
+#include <signal.h>
 #include <spawn.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
@@ -12,17 +13,87 @@
 #define NEWEST_LLVM 60
 #define MOST_LAST_WORDS 400
 
-static int spawn(pid_t *child, const char *const *argv, const int streams[3])
+static const int endings[] = { SIGINT, SIGTERM, SIGHUP };
+
+static bool is_ignored(int number)
+{
+	struct sigaction action;
+
+	return !sigaction(number, NULL, &action) && action.sa_handler == SIG_IGN;
+}
+
+void op_block_endings(bool blocks)
+{
+	sigset_t set;
+
+	sigemptyset(&set);
+	sigaddset(&set, SIGCHLD); /* so that it can be waited for */
+	for (size_t i = 0; i < OP_LEN(endings); i++)
+		if (!blocks || !is_ignored(endings[i]))
+			sigaddset(&set, endings[i]);
+	sigprocmask(blocks ? SIG_BLOCK : SIG_UNBLOCK, &set, NULL);
+}
+
+static bool is_ending(void)
+{
+	sigset_t pending;
+
+	sigpending(&pending);
+	for (size_t i = 0; i < OP_LEN(endings); i++)
+		if (sigismember(&pending, endings[i]))
+			return true;
+	return false;
+}
+
+static int spawn(pid_t *child, const struct op_run *run, const int streams[3])
 {
 	posix_spawn_file_actions_t actions;
+	posix_spawnattr_t attributes;
+	sigset_t none;
 
+	sigemptyset(&none);
+	posix_spawnattr_init(&attributes);
+	posix_spawnattr_setsigmask(&attributes, &none);
+	posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK |
+						      (run->limit_ns ? POSIX_SPAWN_SETPGROUP : 0));
 	posix_spawn_file_actions_init(&actions);
 	for (int i = 0; i < 3; i++)
 		posix_spawn_file_actions_adddup2(&actions, streams[i], i);
-	int code = posix_spawnp(child, argv[0], &actions, NULL, (char *const *)argv, environ);
+	int code = posix_spawnp(child, run->argv[0], &actions, &attributes,
+				(char *const *)run->argv, environ);
 
 	posix_spawn_file_actions_destroy(&actions);
+	posix_spawnattr_destroy(&attributes);
 	return code;
+}
+
+/* 0, or an errno that says why it was not waited for to its end. */
+static int wait_for(struct op_run *run, pid_t child, const int streams[3], uint64_t start_ns)
+{
+	sigset_t changes;
+	int reason = 0;
+
+	sigemptyset(&changes);
+	sigaddset(&changes, SIGCHLD);
+	for (pid_t got;
+	     (got = waitpid(child, &run->status, run->limit_ns && !reason ? WNOHANG : 0)) <= 0;) {
+		if (got && errno != EINTR)
+			return errno;
+		if (got)
+			continue;
+		if (is_ending())
+			reason = EINTR;
+		else if (op_now_ns() - start_ns > run->limit_ns)
+			reason = ETIMEDOUT;
+		else if ((uint64_t)OP_MAX(lseek(streams[1], 0, SEEK_END),
+					  lseek(streams[2], 0, SEEK_END)) > OP_MOST_OUTPUT)
+			reason = EFBIG;
+		if (reason)
+			kill(-child, SIGKILL);
+		else
+			sigtimedwait(&changes, NULL, &(struct timespec){ .tv_nsec = 100 * OP_MS });
+	}
+	return reason;
 }
 
 /* The streams are files in memory, so neither side ever waits for the other. */
@@ -31,16 +102,22 @@ struct op_error *op_run(struct op_run *run)
 	OP_AUTO_CLOSE int in = op_memory_file(run->input.at, run->input.left);
 	OP_AUTO_CLOSE int out = memfd_create("out", MFD_CLOEXEC);
 	OP_AUTO_CLOSE int err = memfd_create("err", MFD_CLOEXEC);
+	const int streams[] = { in, out, err };
 	uint64_t start_ns = op_now_ns();
 	pid_t child;
 
 	if (in < 0 || out < 0 || err < 0 || lseek(in, 0, SEEK_SET) ||
 	    fcntl(out, F_SETFL, O_APPEND) || fcntl(err, F_SETFL, O_APPEND) ||
-	    (errno = spawn(&child, run->argv, (int[]){ in, out, err })))
+	    (errno = spawn(&child, run, streams)))
 		return op_fail_errno("cannot run %s", run->argv[0]);
-	while (waitpid(child, &run->status, 0) < 0)
-		if (errno != EINTR)
-			return op_fail_errno("cannot wait for %s", run->argv[0]);
+	int reason = wait_for(run, child, streams, start_ns);
+
+	if (reason)
+		return op_fail_as(reason, "it %s",
+				  reason == EINTR	? "was interrupted"
+				  : reason == ETIMEDOUT ? "did not end in time"
+				  : reason == EFBIG	? "printed more than 1 GB"
+							: "could not be waited for");
 	run->real_ns = op_now_ns() - start_ns;
 	lseek(out, 0, SEEK_SET);
 	lseek(err, 0, SEEK_SET);
@@ -60,15 +137,19 @@ char *op_describe_status(int status)
 struct op_error *op_run_to_success(struct op_run *run)
 {
 	OP_TRY(op_run(run));
-	if (!run->status)
-		return NULL;
+	return run->status ? op_explain_run(run, op_base_name(run->argv[0])) : NULL;
+}
+
+struct op_error *op_explain_run(struct op_run *run, const char *subject)
+{
 	OP_AUTO_FREE char *ending = op_describe_status(run->status);
-	char *said = op_trim(op_buffer_text(&run->err));
+	OP_AUTO_FREE char *all = op_strdup(op_buffer_text(&run->err));
+	char *said = op_trim(all);
 
 	said += strlen(said) - OP_MIN(strlen(said), MOST_LAST_WORDS);
 	for (char *at = said; (at = strpbrk(at, "\n\t"));)
 		*at = ' ';
-	return op_fail("%s %s%s%s", op_base_name(run->argv[0]), ending, *said ? ": " : "", said);
+	return op_fail("%s %s%s%s", subject, ending, *said ? ": " : "", said);
 }
 
 void op_run_deinit(struct op_run *run)

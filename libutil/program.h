@@ -8,6 +8,11 @@
 struct op_run {
 	const char *const *argv; /* ends with NULL; the first is looked for in PATH */
 	struct op_cursor input;
+	/*
+	 * Unless this is 0, the program gets a process group of its own, which is killed after that
+	 * long or when one of `op_block_endings`' signals is pending.
+	 */
+	uint64_t limit_ns;
 
 	struct op_buffer out, err; /* at most OP_MOST_OUTPUT bytes each */
 	int status;		   /* as from wait() */
@@ -17,10 +22,13 @@ struct op_run {
 #define OP_MOST_OUTPUT OP_GIB
 #define OP_AUTO_RUN OP_AUTO(op_run_deinit)
 
-/* Fails only if it could not be run, or said too much. */
+/* Holds SIGINT, SIGTERM and SIGHUP back, for a tool that must tidy up; or lets them through. */
+void op_block_endings(bool blocks);
+/* Fails only if it could not be run, said too much, or was killed here: with ETIMEDOUT or EINTR. */
 struct op_error *op_run(struct op_run *run);
 /* Also fails, with the program's last words, unless its status is 0. */
 struct op_error *op_run_to_success(struct op_run *run);
+struct op_error *op_explain_run(struct op_run *run, const char *subject); /* That error. */
 char *op_describe_status(int status); /* "exited with status 3". The caller frees it. */
 void op_run_deinit(struct op_run *run);
 

@@ -226,6 +226,8 @@ struct op_error *command_parse(struct command *command, int argc, char **argv)
 			 "insist on this precision, from 0 to 3"),
 		OP_VALUE("data-addresses", '\0', args.values[OP_SET_DATA_ADDRESSES], "[=no]",
 			 "record what data each sample touched"),
+		OP_VALUE("branches", '\0', args.values[OP_SET_BRANCHES], "[=no]",
+			 "record the last taken branches, for opfdo"),
 		OP_ALIAS("xen", POPT_ARG_ARGV, args.unsupported),
 		OP_ALIAS("active-domains", POPT_ARG_ARGV, args.unsupported),
 		OP_ALIAS("s390hwsampbufsize", POPT_ARG_ARGV, args.unsupported),
@@ -252,6 +254,7 @@ struct op_error *command_parse(struct command *command, int argc, char **argv)
 	}
 	op_cli_default_value(argc, argv, "--verbose", "--verbose=all");
 	op_cli_default_value(argc, argv, "--data-addresses", "--data-addresses=yes");
+	op_cli_default_value(argc, argv, "--branches", "--branches=yes");
 	op_cli_default_value(argc, argv, "-V", "--verbose=all");
 
 	struct op_error *err = op_cli_parse(&opctl_tool, argc, argv, options, &words);

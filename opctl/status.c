@@ -31,6 +31,7 @@ static struct op_error *print_settings(const struct op_settings *settings)
 		{ OP_SET_WINDOW, "Window" },
 		{ OP_SET_PRECISE, "Precise level" },
 		{ OP_SET_DATA_ADDRESSES, "Data addresses" },
+		{ OP_SET_BRANCHES, "Branch records" },
 	};
 	OP_AUTO(op_events_deinit) struct op_events events = { 0 };
 	unsigned separate;

@@ -260,6 +260,11 @@ static struct op_error *interpret(struct request *request, const struct flags *f
 	OP_TRY(op_query_make(&request->args, words));
 	request->specification = op_list_join(words, " ");
 	request->output_file = op_strdup(op_last_value(flags->output_file));
+	if (!flags->format && request->output_file &&
+	    (op_ends_with(request->output_file, ".html") ||
+	     op_ends_with(request->output_file, ".svg")))
+		op_say(stderr, "note: this will be text; for a picture, add --format=%s",
+		       strrchr(request->output_file, '.') + 1);
 	request->args.query.inlines = flags->inlines;
 	*report = (struct op_report){
 		.out = stdout,

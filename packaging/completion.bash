@@ -30,6 +30,7 @@ _opscope_choices() {
 	--sort=) echo sample image app-name symbol debug vma ;;
 	--demangle=) echo none normal smart ;;
 	--groups=) echo sched lock io ipc fault user all none ;;
+	--export=) echo llvm bolt order ;;
 	--unwind=) echo dwarf fp ;;
 	--color=) echo auto always never ;;
 	--group-by=) echo cgroup ;;
@@ -72,4 +73,4 @@ _opscope() {
 	return 0
 }
 
-complete -o default -F _opscope opctl opcontrol operf opimport opreport opannotate oparchive opgprof ocount ophelp optrace optop
+complete -o default -F _opscope opctl opcontrol operf opimport opreport opannotate oparchive opgprof ocount ophelp optrace optop opfdo

@@ -22,6 +22,9 @@ MB = 1 << 20
 NIGHT = 1768014000  # 2026-01-10 03:00 UTC
 SAMPLES_A_MINUTE = 4 * 49 * 60  # in a replayed history
 
+BOLT = max(Path("/usr/lib").glob("llvm-*/bin/llvm-bolt"), default=None)
+
+needs_bolt = pytest.mark.skipif(not BOLT, reason="needs the package bolt-19")
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
 needs_x86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="the workload is x86-64 code")
 
@@ -29,6 +32,12 @@ needs_x86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="the workl
 def needs(*programs):
     missing = [name for name in programs if not shutil.which(name)]
     return pytest.mark.skipif(bool(missing), reason=f"needs {', '.join(missing)}")
+
+
+def sanitized(tool):
+    """Its build with ASan and UBSan, if there is one."""
+    path = BUILD / "sanitized/bin" / tool
+    return path if path.exists() else tool
 
 
 def run(*command, status=0, user=None, env=None, **options):

@@ -10,11 +10,11 @@ from pytest import approx
 from selenium.webdriver import ActionChains, Keys
 
 from browser import start_browser
-from support import BUILD, NIGHT, Session, needs, needs_root, needs_x86, refused, run, share, values, wait_until
+from support import (NIGHT, Session, build, needs, needs_bolt, needs_root, needs_x86, refused, run, sanitized, share,
+                     values, wait_until)
 
 pytestmark = [needs("chromium", "chromedriver"), pytest.mark.usefixtures("work", "in_utc")]
 MARKUP = "</script><img src=x onerror=alert(1)>\"'&amp;<!--"
-SANITIZED = BUILD / "sanitized/bin"
 SVG = "{http://www.w3.org/2000/svg}"
 
 
@@ -23,8 +23,7 @@ class Page:
         self.browser = browser
 
     def open(self, session, *args, state=""):
-        tool = SANITIZED / "opreport" if SANITIZED.exists() else "opreport"
-        self.said = session.tool(tool, "--format=html", "-o", "page.html", *args).err
+        self.said = session.tool(sanitized("opreport"), "--format=html", "-o", "page.html", *args).err
         return self.show(state)
 
     def show(self, state=""):
@@ -176,6 +175,26 @@ def test_folding_keeps_the_totals_and_says_so(page, session):
     assert all(count <= counts[name] for name, count in shown.items() if name != "[folded]")
 
 
+def test_recursion_counts_once_and_a_frame_that_stays_keeps_its_total(page, session, work):
+    (work / "fib.c").write_text("""
+        long fib(long n) { return n < 2 ? n : fib(n - 1) + fib(n - 2); }
+        int main(void) { return !fib(38); }""")
+    run("gcc", "-g", "fib.c", "-o", "fib")
+    session.operf("-g", "--event=cpu-clock:200000:0:0:1", "./fib")
+    stacks = session.stacks()
+    page.open(session, "--threshold=30", state="view=code")
+    assert sum(number(row[1]) for row in page.rows("#source .row:not(.head)") if row[1]) == approx(100, abs=2)
+    page.click("Flame graph")
+    for depth in range(1, 70):
+        page.find("#flame").send_keys(Keys.DOWN)
+        name, samples = page.text("#frame :first-child"), number(page.text("#frame span").split(", ")[1])
+        if name == "[folded]":
+            break
+        deeper = sum(count for stack, count in stacks.items() if len(stack) >= depth and stack[depth - 1] == name)
+        assert samples == approx(deeper, abs=3)  # the loader's stacks begin alike
+    assert name == "[folded]" and depth > 20
+
+
 def test_a_comparison_is_red_and_blue(page, recorded):
     sides = "{", "lib-image:libthirty.so", "}", "{", "}"
     page.open(recorded, *sides, state="direction=up")
@@ -233,7 +252,7 @@ def test_the_pipeline_of_a_known_loop(page, session, work, monkeypatch):
     run("gcc", "-O2", "chain.c", "-o", "chain")
     session.operf("./chain")
     text = session.annotate("--pipeline=skylake").out
-    assert "not a measurement" in text and text.count("imulq") == 2
+    assert "not a measurement" in text and text.count("imul ") == 2 and re.search(r"2\.0\d +#+ +SKLPort1\n", text)
     assert number(text.split("Predicted:")[1]) == approx(6, abs=0.05)  # two multiplications of 3 cycles
     page.open(session, "--pipeline=skylake", state="view=pipeline")
     assert number(page.text("#predicted")) == number(text.split("Predicted:")[1]) and "SKLPort1" in page.text("main")
@@ -243,9 +262,16 @@ def test_the_pipeline_of_a_known_loop(page, session, work, monkeypatch):
     assert "install the package llvm" in page.open(session, state="view=pipeline").text("main")
 
 
+@needs_bolt
+def test_trained_counts_are_in_the_code_view(page):
+    run("opfdo", build("branchy", "branchy.c", "-Wl,-q"), "--train={} 12340", "--runs=0", "-o", "fast")
+    run("opreport", "--counts=fast.fdata", "--format=html", "-o", "page.html")
+    assert [row[0] for row in page.show("view=code").rows("#source .row") if "EACH TURN" in row[3]] == ["12,340"]
+
+
 def test_counters(page, waits):
     Path("stalls.txt").write_text("cpi.frontend = minor-faults / minor-faults\ncpi.backend = 3 * task-clock / task-clock\n")
-    run("ocount", "--format=html", "-f", "page.html", "-e", "minor-faults,task-clock", "--metrics-file=stalls.txt",
+    run("ocount", "--format=html", "-f", "page.html", "-e", "minor-faults,task-clock,task-clock", "--metrics-file=stalls.txt",
         "--metrics=cpi.frontend,cpi.backend", waits, "signals")
     page.show("view=totals")
     total, = [number(row["Total"]) for row in page.table("totals") if row["Name"] == "minor-faults"]
@@ -266,7 +292,7 @@ def test_the_heat_map_shows_the_busy_cpu(page, recorded):
 @needs_root
 def test_a_trace_has_lanes_that_zoom(page, waits):
     run("optrace", waits, "lock")
-    run(SANITIZED / "optrace" if SANITIZED.exists() else "optrace", "--report", "--format=html", "-o", "page.html")
+    run(sanitized("optrace"), "--report", "--format=html", "-o", "page.html")
     lock = json.loads(run("optrace", "--report", "--format=json").out)["locks"][0]
     page.show().at("#lanes", 0.5, 115).perform()
     assert "lock big_lock" in page.text("#tooltip") and f"{lock['total_ns'] / 1e6:.3g} ms" in page.text("#tooltip")

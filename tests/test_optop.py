@@ -7,9 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from support import BUILD, STRANGER, needs, needs_root, refused, run, wait_until
-
-SANITIZED = BUILD / "sanitized/bin/optop"
+from support import STRANGER, needs, needs_root, refused, run, sanitized, wait_until
 
 
 @pytest.fixture
@@ -55,7 +53,7 @@ def terminal(work, busy):
 @needs_root
 def test_the_keys(terminal, session):
     session.start("--callgraph=64", "--window=1")
-    terminal.press(f"{SANITIZED if SANITIZED.exists() else 'optop'} --session-dir={session.path} -d 0.5 --span=60 split"
+    terminal.press(f"{sanitized('optop')} --session-dir={session.path} -d 0.5 --span=60 split"
                    "; echo status $?", "Enter")
     terminal.expect(r"application.*split.*symbol.*sixty")
     terminal.press("p")
@@ -98,6 +96,10 @@ def test_snapshots_from_its_own_sampling(busy):
     assert len(re.findall(r"^optop .* samples of", text, re.M)) == 2 and "\033" not in text
     assert re.search(r"^100.00% +\d+  split ", text, re.M) and re.search(r"split +split +sixty$", text, re.M)
     assert not os.listdir("tmp")
+
+
+def test_a_term_that_selects_nothing_is_explained(busy):
+    assert "event:abacus" in run("optop", f"--pid={busy.pid}", "-n1", "-d", "2.5", "event:abacus").out
 
 
 def test_it_ends_with_its_process(recorded, work):

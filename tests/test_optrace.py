@@ -10,12 +10,11 @@ from xml.etree import ElementTree
 import pytest
 from pytest import approx
 
-from support import (BUILD, ROOT, STRANGER, build, disk_use, needs, needs_root, refused, run, start_deadlocked,
+from support import (ROOT, STRANGER, build, disk_use, needs, needs_root, refused, run, sanitized, start_deadlocked,
                      truths, wait_until)
 
 pytestmark = [needs_root, pytest.mark.usefixtures("work")]
-SANITIZED = BUILD / "sanitized/bin/optrace"
-OPTRACE = SANITIZED if SANITIZED.exists() else "optrace"  # for reading
+OPTRACE = sanitized("optrace")  # for reading
 
 
 def report(*args, **options):
@@ -259,6 +258,7 @@ def test_an_exception_passes_through_a_probed_c_function(work):
             return [](T m) __attribute__((noipa)) { return m + m; }(n) + 1; }
         int main() { try { each([](int n) { if (n) throw n; }); } catch (int n) { return twice(n) - 3; } return 1; }
         """, work / "each")
+    refused(run("optrace", "--function=int", program, status=None), "no function")
     run("optrace", "-g", "none", "--function=./each:each", "--function=twice", program)
     assert {row["name"]: (row["count"], row["unfinished"]) for row in report()["functions"]} == {
         "each": (1, 1), "twice": (1, 0)}
@@ -273,11 +273,15 @@ def test_a_function_that_ends_in_a_jump(work):
         APART int computed(int (*f)(int)) { return f(1); }
         APART int choose(int n) { switch (n) { case 0: return n + 4; case 1: return inner(50000); case 2: return 7 / n;
             case 3: return getpid() + 1; case 4: return getuid() + 2; default: return 9; } }
-        int main(void) { return outer(50000) + computed(inner) + choose(1) - 3; }""")
-    said = run("optrace", "-g", "none", "-f", "outer", "-f", "inner", "-f", "computed", "-f", "choose", program).err
+        APART int interpret(const char *at) { static void *const steps[] = { &&end, &&spin }; goto *steps[*at++];
+            spin: for (volatile int i = 0; i < 30000000; i++); goto *steps[*at++]; end: return 0; }
+        int main(void) { return outer(50000) + computed(inner) + choose(1) + interpret("\\1") - 3; }""")
+    said = run("optrace", "-g", "none", *(f"-f{name}" for name in "outer inner computed choose interpret".split()),
+               program).err
     rows = by_name(report()["functions"])
     assert {name: (row["count"], row["unfinished"]) for name, row in rows.items()} == {
-        "outer": (1, 0), "inner": (3, 0), "computed": (1, 0), "choose": (1, 0)}
+        "outer": (1, 0), "inner": (3, 0), "computed": (1, 0), "choose": (1, 0), "interpret": (1, 0)}
+    assert rows["interpret"]["total_ns"] > 3e6
     assert rows["outer"]["total_ns"] >= 100e6 and rows["choose"]["total_ns"] >= 50e6
     assert "computed may end in a jump" in said and "outer may" not in said and "choose may" not in said
 

@@ -1,7 +1,7 @@
 // A function's source beside its instructions. Pointing at a line of either marks the other's.
 import { emptyView, h, hint } from "./dom.js";
 import { NEWER } from "./model.js";
-import { mostOf, percentText, share } from "./numbers.js";
+import { countText, mostOf, percentText, share, sumOf } from "./numbers.js";
 import { codeLines } from "./profile.js";
 import { link, menu, stateNumber } from "./state.js";
 import { rowKeys } from "./table.js";
@@ -9,7 +9,8 @@ import { rowKeys } from "./table.js";
 const LINES_AROUND = 3;
 const MOST_LINES_BRIDGED = 25;
 
-/** @typedef {{ self: number, calls: number }} Heat Shares of all that is selected. */
+/** @typedef {{ self: number, calls: number }} Heat Shares of all that is selected, or a count. */
+/** @typedef {{ text: (value: number) => string, add: (a: number, b: number) => number }} Scale */
 
 /**
  * @param {import("./model.js").Model} model
@@ -18,27 +19,35 @@ const MOST_LINES_BRIDGED = 25;
  */
 export function instructionHeats(model, { hits, text }) {
   const { sides, weight } = model.slice();
+  const { code, contexts, areCounts } = model.data;
+  const event = model.event();
+  const whole = areCounts
+    ? 100
+    : !code.isByEvent
+      ? weight.all
+      : sumOf(model.contextWeight.filter((_, i) => contexts.event[i] === event && !contexts.older[i]));
   const heats = text.map(() => ({ self: 0, calls: 0 }));
   hits.instruction.forEach((at, i) => {
-    if (sides[hits.context[i]] === NEWER)
-      heats[at][hits.isCall[i] ? "calls" : "self"] += share(hits.weight[i], weight.all);
+    if (code.isByEvent ? hits.context[i] === event : sides[hits.context[i]] === NEWER)
+      heats[at][hits.isCall[i] ? "calls" : "self"] += share(hits.weight[i], whole);
   });
   return heats;
 }
 
 /**
+ * @param {Scale} scale
  * @param {Heat | undefined} heat
  * @param {number} hottest
  * @param {string} place Links the lines of the two sides.
  * @param {string} label
  * @param {string} text
  */
-function codeRow(heat, hottest, place, label, text) {
+function codeRow(scale, heat, hottest, place, label, text) {
   const warmth = heat ? Math.sqrt((heat.self + heat.calls) / (hottest || 1)) : 0;
   return h(
     "div",
     { class: "row", tabindex: -1, "data-place": place, style: `--heat:${warmth.toFixed(2)}` },
-    h("span", { class: "self" }, heat?.self ? percentText(heat.self) : ""),
+    h("span", { class: "self" }, heat?.self ? scale.text(heat.self) : ""),
     h("span", { class: "calls" }, heat?.calls ? percentText(heat.calls) : ""),
     h("span", { class: "label" }, label),
     h("span", { class: "words" }, text),
@@ -51,15 +60,16 @@ const hottestOf = (heats) => mostOf([...heats].map(({ self, calls }) => self + c
 /**
  * @param {CodeBody} body
  * @param {Heat[]} heats
+ * @param {Scale} scale
  */
-function heatsByLine(body, heats) {
+function heatsByLine(body, heats, scale) {
   /** @type {Map<number, Map<number, Heat>>} */
   const files = new Map(body.home < 0 ? [] : [[body.home, new Map([[body.entry, { self: 0, calls: 0 }]])]]);
   body.file.forEach((file, i) => {
     if (file < 0 || !body.line[i]) return;
     const lines = files.get(file) ?? new Map();
     const { self, calls } = lines.get(body.line[i]) ?? { self: 0, calls: 0 };
-    files.set(file, lines.set(body.line[i], { self: self + heats[i].self, calls: calls + heats[i].calls }));
+    files.set(file, lines.set(body.line[i], { self: scale.add(self, heats[i].self), calls: calls + heats[i].calls }));
   });
   return files;
 }
@@ -82,9 +92,10 @@ function linesToShow(numbers, texts) {
  * @param {Code} code
  * @param {CodeBody} body
  * @param {Heat[]} heats
+ * @param {Scale} scale
  */
-function sourceRows({ files, noSource }, body, heats) {
-  const byLine = heatsByLine(body, heats);
+function sourceRows({ files, noSource }, body, heats, scale) {
+  const byLine = heatsByLine(body, heats, scale);
   const hottest = hottestOf([...byLine.values()].flatMap((lines) => [...lines.values()]));
   if (!byLine.size) return [hint("It has no line numbers. Build with -g, or install its debug symbols.")];
   return [...byLine].flatMap(([file, own]) => {
@@ -96,6 +107,7 @@ function sourceRows({ files, noSource }, body, heats) {
         : isNewer && "newer than the build, so lines may have moved";
     const rows = linesToShow([...own.keys()], lines).map((number, i, all) => {
       const row = codeRow(
+        scale,
         own.get(number),
         hottest,
         own.has(number) ? `${file}:${number}` : "",
@@ -112,12 +124,14 @@ function sourceRows({ files, noSource }, body, heats) {
 /**
  * @param {CodeBody} body
  * @param {Heat[]} heats
+ * @param {Scale} scale
  */
-function assemblyRows(body, heats) {
+function assemblyRows(body, heats, scale) {
   const hottest = hottestOf(heats);
   let address = BigInt(`0x${body.start}`);
   return body.text.map((text, i) => {
     const row = codeRow(
+      scale,
       heats[i],
       hottest,
       body.file[i] < 0 ? "" : `${body.file[i]}:${body.line[i]}`,
@@ -187,7 +201,7 @@ function codePane(id, title, label, rows) {
  */
 export function codeView(model) {
   const { code } = model.data;
-  const lines = codeLines(model, false).sort((a, b) => b.self - a.self);
+  const lines = codeLines(model, false).sort((a, b) => b.self - a.self || b.total - a.total);
   const chosen = stateNumber("function", model.names.length);
   const fn =
     chosen >= 0 ? chosen : (lines.find(({ id }) => code.bodies.some((body) => body.function === id)) ?? lines[0])?.id;
@@ -217,13 +231,17 @@ export function codeView(model) {
     return [title, emptyView(`No code: ${why}.`)];
   }
   const heats = instructionHeats(model, body);
-  const [source, assembly] = [sourceRows(code, body, heats), assemblyRows(body, heats)];
+  /** @type {Scale} A line ran as often as its most-run instruction. */
+  const scale = model.data.areCounts ? { text: countText, add: Math.max } : { text: percentText, add: (a, b) => a + b };
+  const [source, assembly] = [sourceRows(code, body, heats, scale), assemblyRows(body, heats, scale)];
   linkSides([source, assembly]);
   return [
     title,
+    code.isByEvent &&
+      hint("These shares are of the whole profile, whatever is selected: it has too many threads or intervals."),
     h(
       "div",
-      { class: "panes" },
+      { class: model.data.areCounts ? "panes counts" : "panes" },
       codePane("source", "Source", "Line", source),
       codePane("assembly", "Assembly", "Address", assembly),
     ),

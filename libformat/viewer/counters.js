@@ -186,7 +186,7 @@ function heatView(counters, width) {
     stateNumber("map", titles.length) < 0
       ? Math.max(
           0,
-          titles.findIndex((title) => title.includes("by cpu")),
+          titles.findIndex((title) => title.startsWith("utilization by cpu")),
         )
       : stateNumber("map");
   const rows = counters.series.filter((series) => series.scope && titleOf(series) === titles[chosen]);
@@ -289,13 +289,22 @@ export function showCounters(data) {
   /** @type {[string, string][]} */
   const used = Object.values(data.series)
     .filter(({ kind, values }) => kind === "resource" && values[0] !== null)
-    .map(({ name, values, unit }) => [name, `${briefText(Number(values[0]))} ${unit ?? ""}`]);
+    .map(({ name, values, unit }) => [
+      name.replaceAll("_", " "),
+      `${Number(values[0]).toLocaleString("en-US")} ${unit ?? ""}`,
+    ]);
   const span = `${clockText(counters.start, data.intervals[0]?.zone ?? 0, true)}, for ${durationText(counters.seconds * 1e9)}`;
   openPage([
     pageHeader(
       `Counters on ${data.host}`,
       data.machine,
-      [["Of", data.target], ["Span", data.intervals.length ? span : "none"], ...used],
+      [
+        ["Of", data.target],
+        ["Span", data.intervals.length ? span : "none"],
+        ...used.map(
+          ([name, value], i) => /** @type {[string, string]} */ ([i ? name : `The command's ${name}`, value]),
+        ),
+      ],
       data.notes,
     ),
     tabs,

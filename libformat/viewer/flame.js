@@ -173,16 +173,16 @@ class Flame {
 }
 
 /**
- * The share of the stacks that have a frame which the search finds.
+ * The share of the stacks that pass through such a node.
  * @param {import("./model.js").Sums} sums
- * @param {boolean[]} matches
+ * @param {(node: number) => boolean} isWanted
  */
-function matchedShare(sums, matches) {
-  const { functionOf, end } = sums.model;
-  let matched = 0;
-  for (let node = 1; node < end.length; node = matches[functionOf[node]] ? end[node] : node + 1)
-    if (matches[functionOf[node]]) matched += sums.total(node);
-  return share(matched, sums.all);
+function shareUnder(sums, isWanted) {
+  const { end } = sums.model;
+  let sum = 0;
+  for (let node = 1; node < end.length; node = isWanted(node) || !sums.total(node) ? end[node] : node + 1)
+    if (isWanted(node)) sum += sums.total(node);
+  return share(sum, sums.all);
 }
 
 /**
@@ -196,6 +196,8 @@ export function flameView(model, width) {
   const root = stateText("direction") === "up" ? bottomUp(slice) : topDown(slice);
   const sums = slice.older?.all && (stateText("widths") === "before" || !root.weight) ? slice.older : slice.weight;
   if (!sums.all) return [emptyView("No samples are selected.")];
+  const gone = slice.older ? shareUnder(slice.older, (node) => !slice.weight.total(node)) : 0;
+  const matches = searchIn(model.names);
   const flame = new Flame(model, root, sums === slice.weight ? "weight" : "older", width);
   return [
     h(
@@ -203,8 +205,20 @@ export function flameView(model, width) {
       { class: "bar" },
       chooser("direction", { down: "Top-down", up: "Bottom-up" }, { zoom: null }),
       compares && chooser("widths", { after: "Widths after", before: "Widths before" }),
+      sums === slice.weight &&
+        gone > 0 &&
+        link(
+          { widths: "before" },
+          { id: "gone", class: "chip" },
+          `${percentText(gone)} of before is in stacks that are gone`,
+        ),
       flame.zoomed.above && link({ zoom: null }, { id: "unzoom", class: "chip" }, "Zoom out"),
-      flame.matches && h("b", { id: "matched" }, `Matched: ${percentText(matchedShare(sums, flame.matches))}`),
+      matches &&
+        h(
+          "b",
+          { id: "matched" },
+          `Matched: ${percentText(shareUnder(sums, (node) => matches[model.functionOf[node]]))}`,
+        ),
       h(
         "span",
         { class: "hint grow" },

@@ -180,8 +180,8 @@ export class LaneView {
       const [style, y] = [this.data.texts[track.style[i]], top + row[i] * LANE.row];
       if (right < paintedUntil[row[i]] + 0.5 && style !== "lost") continue;
       paintedUntil[row[i]] = right;
-      pen.fillStyle = color(!isMoments || style === "lost" ? style : style === "user" ? "mark" : "text");
-      if (isMoments) pen.fillRect(left, y - 2, 1.5, style === "lost" || style === "user" ? LANE.row : 5);
+      pen.fillStyle = color(!isMoments || style === "lost" ? style : style === "user" ? "mark" : "faint");
+      if (isMoments) pen.fillRect(left, y - 2, 1.5, style === "lost" || style === "user" ? LANE.row : 3);
       else pen.fillRect(left, y, right - left, LANE.row - 1);
       const room = !isMoments
         ? right - left

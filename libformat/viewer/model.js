@@ -52,7 +52,10 @@ export class Model {
    */
   label(column, id) {
     if (column === "cgroup") return this.data.contexts.cgroups[id] ?? "?";
-    return column === "application" ? (this.names[id] ?? "?") : id < 0 ? "all" : String(id);
+    if (column === "application") return this.names[id] ?? "?";
+    const { contexts } = this.data;
+    const owner = column === "cpu" ? undefined : this.names[contexts.application[contexts[column].lastIndexOf(id)]];
+    return id < 0 ? "all" : owner ? `${id} (${owner})` : String(id);
   }
 
   /** @returns {[number, number] | undefined} The first and last selected interval. */
@@ -93,6 +96,7 @@ export class Model {
 
   /** @param {number} samples */
   samplesText(samples) {
+    if (this.data.areCounts) return `${countText(samples)} instructions`;
     if (this.data.events[this.event()]?.isTime) return durationText(samples * 1000);
     return `${countText(samples)} ${samples === 1 ? "sample" : "samples"}`;
   }
@@ -133,11 +137,12 @@ export class Sums {
    */
   by(groupOf, groups) {
     const { functionOf, end, data } = this.model;
+    const application = FRAME_KINDS.indexOf("application");
     const [self, total, countedUntil] = [new Float64Array(groups), new Float64Array(groups), new Int32Array(groups)];
     for (let node = 1; node < end.length; node = this.total(node) ? node + 1 : end[node]) {
       const fn = functionOf[node];
       const group = groupOf[fn];
-      if (FRAME_KINDS[data.functions.kind[fn]] === "application") continue;
+      if (data.functions.kind[fn] === application) continue;
       self[group] += this.self(node);
       if (node < countedUntil[group]) continue;
       total[group] += this.total(node);

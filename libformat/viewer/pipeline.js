@@ -1,7 +1,8 @@
 // What llvm-mca predicts for the hot loops.
 import { instructionHeats } from "./code.js";
 import { emptyView, h, hint, panel } from "./dom.js";
-import { percentText, share, sumOf } from "./numbers.js";
+import { mostOf, percentText, share, sumOf } from "./numbers.js";
+import { baseName } from "./profile.js";
 import { link, menu, stateNumber } from "./state.js";
 import { meter, table } from "./table.js";
 
@@ -46,8 +47,8 @@ function loopPanels(loop) {
       h(
         "aside",
         {},
-        figurePanel("Held back by, in cycles", loop.limits, 100, "%"),
-        figurePanel("Dispatch stalls, in cycles", loop.stalls, 100, "%"),
+        figurePanel("Share of the cycles held back by", loop.limits, 100, "%"),
+        figurePanel("Share of the cycles with dispatch stalled", loop.stalls, 100, "%"),
         figurePanel("Port pressure, in busy cycles a turn", loop.ports, loop.cycles, ""),
       ),
     ),
@@ -62,21 +63,25 @@ export function pipelineView(model) {
   const { pipeline, bodies } = model.data.code;
   if ("problem" in pipeline) return [emptyView(`No model: ${pipeline.problem}. Then make the report again.`)];
   if (!pipeline.loops.length) return [emptyView("No hot function has a loop to model.")];
-  const labels = pipeline.loops.map(({ body, first, last }) => {
-    const heat = sumOf(
+  const heats = pipeline.loops.map(({ body, first, last }) =>
+    sumOf(
       instructionHeats(model, bodies[body])
         .slice(first, last + 1)
         .map(({ self }) => self),
-    );
-    return `${percentText(heat)} in the loop of ${model.names[bodies[body].function]}`;
+    ),
+  );
+  const labels = pipeline.loops.map(({ body }, i) => {
+    const fn = bodies[body].function;
+    return `${model.data.areCounts ? "" : `${percentText(heats[i])} in `}the loop of ${model.names[fn]}, ${baseName(model.imageOf(fn))}`;
   });
-  const loop = pipeline.loops[Math.max(0, stateNumber("loop", labels.length))];
+  const chosen = stateNumber("loop", labels.length) < 0 ? heats.indexOf(mostOf(heats)) : stateNumber("loop");
+  const loop = pipeline.loops[chosen];
   const doubt = pipeline.isGeneric ? ", which is not the recorded CPU; choose with --pipeline=CPU" : "";
   return [
     h(
       "div",
       { class: "bar" },
-      menu("loop", labels),
+      menu("loop", labels, chosen),
       link({ view: "code", function: bodies[loop.body].function }, { class: "chip" }, "Code"),
     ),
     h("p", { class: "notice" }, h("b", {}, `llvm-mca, for ${pipeline.cpu}${doubt}. `), pipeline.caveat),

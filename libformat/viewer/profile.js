@@ -75,7 +75,7 @@ export function codeLines(model, byImage) {
 const functionLink = (model, fn) =>
   link(
     { view: "code", function: fn },
-    {},
+    { title: model.imageOf(fn) },
     h("i", { class: "dot", style: `background:var(--${model.kindOf(fn)})` }),
     model.names[fn],
   );
@@ -123,7 +123,9 @@ function profileColumns(model, level) {
  * @param {number} fn
  */
 function neighbourPanels(model, fn) {
-  const { weight } = model.slice();
+  const { weight: newer, older } = model.slice();
+  const isGone = older && !Object.values(newer.neighbours(fn)).some(({ size }) => size);
+  const weight = isGone ? older : newer;
   return Object.entries(weight.neighbours(fn)).map(([id, sums]) => {
     /** @type {import("./table.js").Column<[number, { total: number }]>[]} */
     const columns = [
@@ -136,7 +138,7 @@ function neighbourPanels(model, fn) {
       },
     ];
     return panel(
-      `${id === "callers" ? "Callers" : "Callees"} of ${model.names[fn]}`,
+      `${id === "callers" ? "Callers" : "Callees"} of ${model.names[fn]}${isGone ? ", before" : ""}`,
       table(id, columns, [...sums], { order: "Total", pick: ([other]) => go({ function: other }) }),
     );
   });
@@ -168,7 +170,9 @@ export function profileView(model) {
   const lines = all.filter(
     ({ id }, i) => (matches?.[i] ?? true) && (image < 0 || model.data.functions.image[id] === image),
   );
-  const hottest = lines.reduce((best, line) => (line.self > best.self ? line : best), lines[0]);
+  /** @type {(line: Line) => number} */
+  const heat = ({ self, before }) => Math.max(self, before);
+  const [hottest] = lines.sort((a, b) => heat(b) - heat(a) || b.total - a.total);
   const chosen = stateNumber("function", model.names.length);
   const fn = level !== "function" ? -1 : chosen >= 0 ? chosen : (hottest?.id ?? -1);
   const next = level === "tid" ? "image" : (levels[levels.indexOf(level) + 1] ?? level);
@@ -189,7 +193,7 @@ export function profileView(model) {
       "div",
       { class: "split" },
       table("lines", profileColumns(model, level), lines, {
-        order: column ? "Share" : "Self",
+        order: model.data.compares ? "" : column ? "Share" : "Self",
         pick,
         isPicked: ({ id }) => level === "function" && id === fn,
       }),

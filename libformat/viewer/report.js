@@ -19,15 +19,16 @@ function profileHeader(data) {
   /** @type {[string, string, boolean?][]} */
   const facts = [
     ["Events", data.events.map(eventName).join(", ") || "none"],
-    ["Span", data.span],
+    ["Span", data.span ?? "of the training"],
     ["Lost", lost || "none", data.events.some((event) => event.lost > 0)],
     ["Cut stacks", data.hasStacks ? percentText(data.cut) : "no stacks", data.cut >= 1],
     ["Unnamed", percentText(data.unnamed), data.unnamed >= 1],
   ];
+  if (data.before) facts.splice(2, 0, ["Before", data.before]);
   if (data.folded)
     facts.push([
       "Folded",
-      `frames below ${data.foldedBelow.toPrecision(2)}%, in ${percentText(data.folded)} of the samples; totals are exact`,
+      `frames below ${data.foldedBelow.toPrecision(2)}%, in ${percentText(data.folded)} of the samples; the other frames' totals are exact`,
       true,
     ]);
   return pageHeader(

@@ -58,7 +58,8 @@ export function keepDrawn(draw) {
     hideTip();
     draw();
     scrollTo(scrollX, scrollY);
-    if (focused) document.getElementById(focused)?.focus({ preventScroll: true });
+    const first = /** @type {HTMLElement | null} */ (document.querySelector("main [tabindex='0']"));
+    if (focused) (document.getElementById(focused) ?? first)?.focus({ preventScroll: true });
   };
   addEventListener("popstate", redraw);
   addEventListener("resize", redraw);

@@ -83,7 +83,12 @@ export function table(id, columns, rows, { order = "", pick, isPicked } = {}) {
   return h(
     "div",
     {},
-    h("table", { id }, h("thead", {}, h("tr", {}, ...heads)), h("tbody", {}, ...lines)),
+    h(
+      "table",
+      { id, style: `--texts:${columns.filter(({ isText }) => isText).length}` },
+      h("thead", {}, h("tr", {}, ...heads)),
+      h("tbody", {}, ...lines),
+    ),
     !rows.length && h("p", { class: "hint" }, "None."),
     rows.length > shown && h("button", { id: `${id}-more`, click: more }, `Show more of the ${rows.length} rows`),
   );

@@ -211,8 +211,13 @@ export function timelineView(model, width) {
       "div",
       { class: "bar" },
       legend(layers),
+      places.some(({ gap }) => gap) && hint("Dashed: not recorded"),
       h("span", { class: "grow" }),
-      hint(intervals.length > 3 ? "Drag to select a span." : "For a finer timeline, record with --window=1."),
+      hint(
+        intervals.length > 3 || intervals.every(({ from, until }) => until - from <= 1100)
+          ? "Drag to select a span."
+          : "For a finer timeline, record with --window=1.",
+      ),
     ),
   ];
 }

@@ -69,7 +69,10 @@ export function showTrace(data) {
       `Trace on ${summary.host}`,
       data.machine,
       [
-        ["Span", `${summary.start}, for ${durationText(data.until - data.from)}`],
+        [
+          "Span",
+          `${summary.start.replace("T", " ").replace(/\.\d+/, " ")}, for ${durationText(data.until - data.from)}`,
+        ],
         ["Threads", countText(summary.threads.length)],
         ["Events", countText(summary.event_count)],
         ["Lost", countText(summary.lost), summary.lost > 0],

@@ -7,9 +7,13 @@ interface ProfileData {
   kind: "profile";
   host: string | null;
   machine: string;
-  span: string;
+  span: string | null;
+  /** The span of a comparison's first side. */
+  before: string | null;
   command: string | null;
   compares: boolean;
+  /** Its samples are the times that each instruction ran. */
+  areCounts: boolean;
   hasStacks: boolean;
   cut: number;
   unnamed: number;
@@ -44,6 +48,8 @@ interface ProfileEvent {
 }
 
 interface Code {
+  /** There were too many contexts, so a hit has its event in place of one. */
+  isByEvent: boolean;
   bodies: CodeBody[];
   files: { path: string; lines: Record<number, string>; isNewer: boolean }[];
   /** Why an image has no code. */

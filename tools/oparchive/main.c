@@ -24,6 +24,8 @@ static struct op_error *fill(const struct op_query *query, const char *top, bool
 	struct sample_copier copier = { .to = &session };
 	struct op_query tapped = *query;
 
+	tapped.with_branches = true;
+
 	if (top) {
 		OP_TRY(op_session_create(&session, session_dir));
 		OP_TRY(op_session_share_with_invoker(&session));

@@ -14,7 +14,7 @@ static const struct op_tool tool = {
 };
 
 struct flags {
-	int system_wide, call_graph, by_thread, by_cpu, append, lazy, paused, data;
+	int system_wide, call_graph, by_thread, by_cpu, append, lazy, paused, data, branches;
 	char **pid, **verbose;
 	struct op_place_args place;
 	char **values[OP_SETTING_COUNT];
@@ -57,6 +57,7 @@ static struct op_error *interpret(const struct flags *flags, struct job *job)
 		return op_remedy(op_fail("--paused needs a command, to call opscope_resume()"),
 				 "leave it out");
 	op_settings_set(&job->settings, OP_SET_DATA_ADDRESSES, flags->data ? "yes" : NULL);
+	op_settings_set(&job->settings, OP_SET_BRANCHES, flags->branches ? "yes" : NULL);
 	job->starts_paused = flags->paused;
 	job->append = flags->append;
 	job->verbose = flags->verbose;
@@ -84,6 +85,8 @@ int main(int argc, char **argv)
 			 "insist on this precision, from 0 to 3"),
 		OP_SWITCH("data-addresses", '\0', flags.data,
 			  "record what data each sample touched"),
+		OP_SWITCH("branches", '\0', flags.branches,
+			  "record the last taken branches, for opfdo"),
 		OP_VALUE("window", '\0', flags.values[OP_SET_WINDOW], "SECONDS",
 			 "the resolution in time (10)"),
 		OP_SWITCH("paused", '\0', flags.paused, "wait for the command's opscope_resume()"),

@@ -31,6 +31,8 @@ static void describe_events(const struct op_perf_header *from, struct op_header 
 						    "recorded by perf; precise level 1",
 						    "recorded by perf; precise level 2",
 						    "recorded by perf; precise level 3" };
+	bool has_branches = false;
+
 	OP_EACH (entry, from->events) {
 		const struct perf_event_attr *attr = &(*entry)->attr;
 		bool is_timer = attr->type == PERF_TYPE_SOFTWARE &&
@@ -59,7 +61,11 @@ static void describe_events(const struct op_perf_header *from, struct op_header 
 			to->separate |= OP_SEPARATE_DATA;
 		if (attr->sample_type & PERF_SAMPLE_STACK_USER)
 			to->stack_size = attr->sample_stack_user;
+		has_branches |= attr->sample_type & PERF_SAMPLE_BRANCH_STACK &&
+				!(attr->branch_sample_type & PERF_SAMPLE_BRANCH_CALL_STACK);
 	}
+	if (has_branches)
+		op_header_add_branches(to);
 }
 
 /*

@@ -12,6 +12,7 @@
 #include <termios.h>
 #include <unistd.h>
 
+#define FREQUENCY "199"
 #define LEAVE_SCREEN "\033[0m\033[?1l\033>\033[?25h\033[?1049l"
 
 /* What the guardian is told. */
@@ -83,7 +84,7 @@ static struct op_error *store_settings(const char *session_dir)
 	OP_AUTO_CLOSE int dir = op_open_dir(AT_FDCWD, session_dir);
 
 	op_settings_set(&settings, OP_SET_CALLGRAPH, "128");
-	op_settings_set(&settings, OP_SET_FREQUENCY, "199");
+	op_settings_set(&settings, OP_SET_FREQUENCY, FREQUENCY);
 	op_settings_set(&settings, OP_SET_WINDOW, "1");
 	op_settings_set(&settings, OP_SET_RETAIN, "1h");
 	return op_settings_store(&settings, dir);
@@ -110,7 +111,8 @@ static struct op_error *start_recorder(struct feed *feed)
 	dup2(feed->said, STDERR_FILENO);
 	fcntl(feed->lifeline, F_SETFD, 0);
 	if (getppid() == parent)
-		execl(program, program, place, target, "--callgraph", "--window=1", NULL);
+		execl(program, program, place, target, "--callgraph", "--window=1",
+		      "--frequency=" FREQUENCY, NULL);
 	perror(program);
 	_exit(1);
 }

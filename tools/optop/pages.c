@@ -104,6 +104,9 @@ void page_of_code(struct snapshot *snapshot, const struct entry *entry, struct o
 	snapshot->query.notes = &page;
 	if (entry->samples)
 		op_failed(op_write_annotation(&request));
+	else
+		op_note(&page,
+			"All its samples are in what it calls, so there is nothing to mark.");
 	snapshot->query.notes = usual;
 	fclose(request.out);
 

@@ -281,11 +281,16 @@ static void take_key(struct screen *screen, int key)
 static void take_signal(struct screen *screen, int number)
 {
 	struct winsize size;
+	sigset_t pending;
 
 	if (number == SIGTSTP) {
 		endwin();
 		feed_guard_terminal(&screen->job->feed, false);
 		raise(SIGSTOP);
+		sigpending(&pending);
+		screen->is_over = sigismember(&pending, SIGTERM) || sigismember(&pending, SIGHUP);
+		if (screen->is_over) /* in the background, drawing would stop it again */
+			return;
 		refresh();
 		feed_guard_terminal(&screen->job->feed, true);
 	}
@@ -313,7 +318,7 @@ static struct op_error *watch(struct screen *screen)
 			take_signal(screen, number);
 		for (int key; !screen->is_over && (key = getch()) != ERR;)
 			take_key(screen, key);
-		if (op_now_ns() < next_ns)
+		if (screen->is_over || op_now_ns() < next_ns)
 			continue;
 		bool is_still = screen->is_paused || screen->page.len || job->feed.has_ended;
 
@@ -345,7 +350,8 @@ struct op_error *run_screen(struct job *job)
 	feed_guard_terminal(&job->feed, true);
 	struct op_error *err = watch(&screen);
 
-	endwin();
+	if (!isendwin())
+		endwin();
 	feed_guard_terminal(&job->feed, false);
 	delscreen(terminal);
 	snapshot_free(screen.snapshot);

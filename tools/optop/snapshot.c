@@ -69,9 +69,16 @@ struct snapshot *snapshot_take(const struct op_query *query, const char *session
 	op_list_add(&since->values, strchr(since->text, ':') + 1);
 	struct op_error *err = op_profile_load(&snapshot->query, &snapshot->profile);
 
-	if (err)
-		snapshot->problem = op_strdup(
-			err->errnum && err->errnum != ENOENT ? err->message : "no samples lately");
+	bool has_terms = false;
+
+	for (enum op_tag tag = 0; tag < OP_TAG_KINDS; tag++)
+		has_terms |= !!query->spec.terms[tag].text;
+	if (err && (has_terms || (err->errnum && err->errnum != ENOENT)))
+		snapshot->problem =
+			op_format("%s; %s", err->message, err->remedy ? err->remedy : "");
+	else if (err)
+		snapshot->problem =
+			op_strdup("no samples lately: all is idle, or sampling is stopped");
 	else
 		sum_up(snapshot);
 	op_error_free(err);
@@ -147,7 +154,7 @@ static bool has_stacks(const struct snapshot *snapshot)
 char *entry_heading(const struct snapshot *snapshot, bool of_symbols)
 {
 	return of_symbols
-		       ? op_format("   self%s  samples  %-16s %-18s symbol",
+		       ? op_format("   self%s  samples  %-14s %-14s symbol",
 				   has_stacks(snapshot) ? "   total" : "", "application", "image")
 		       : op_format("  share  samples  %-24s path", "application");
 }
@@ -160,7 +167,7 @@ char *entry_text(const struct snapshot *snapshot, const struct entry *entry)
 		entry->symbol == NO_SYMBOL
 			? op_format("%6.2f%% %8" PRIu64 "  %-24s %s", entry->self, entry->samples,
 				    entry->name, entry->image)
-			: op_format("%6.2f%%%s %8" PRIu64 "  %-16s %-18s %s", entry->self, total,
+			: op_format("%6.2f%%%s %8" PRIu64 "  %-14s %-14s %s", entry->self, total,
 				    entry->samples, entry->program, entry->image, entry->name);
 
 	return op_printable(raw);

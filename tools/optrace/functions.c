@@ -129,13 +129,16 @@ struct op_error *add_function(const struct job *job, const char *typed, struct o
 	OP_TRY(op_find_function(path, symbol, &sites));
 	if (has_probe(probes, path, *sites.entries.at))
 		return NULL;
-	if (probes->len + sites.entries.len + sites.exits.len > MOST_SITES)
+	if (probes->len + sites.entries.len + sites.exits.len + sites.jumps.len > MOST_SITES)
 		return op_remedy(
 			op_fail("with %s there would be more than %d probes", symbol, MOST_SITES),
 			"time fewer functions; give a C++ one with its parameters");
 	/* Of two on one instruction, the kernel runs the later first. */
 	OP_EACH (offset, sites.exits)
 		OP_TRY(op_probes_add_function(probes, OP_PROBE_FUNCTION_EXIT, symbol, path,
+					      *offset));
+	OP_EACH (offset, sites.jumps)
+		OP_TRY(op_probes_add_function(probes, OP_PROBE_FUNCTION_JUMP, symbol, path,
 					      *offset));
 	OP_EACH (offset, sites.entries)
 		OP_TRY(op_probes_add_function(probes, OP_PROBE_FUNCTION_ENTRY, symbol, path,

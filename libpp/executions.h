@@ -1,0 +1,8 @@
+/* A profile made from opfdo's counts of branches: a sample for each time that an instruction ran.
+ */
+#pragma once
+
+#include "libpp/profile.h"
+
+/* Internal. Reads `query->counts`, for the binary that they or the query's image term name. */
+struct op_error *op_load_executions(struct op_profile *profile);
