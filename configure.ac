@@ -19,6 +19,8 @@ AC_ARG_WITH([debuginfod],
 
 AC_ARG_WITH([bpf], [AS_HELP_STRING([--without-bpf], [build no BPF programs])])
 
+AC_ARG_WITH([fleet], [AS_HELP_STRING([--without-fleet], [build no oppush, and link no libcurl])])
+
 missing= debian= fedora=
 dnl OP_LACKS(WHAT, DEBIAN-PACKAGE, FEDORA-PACKAGE): all are reported together at the end.
 AC_DEFUN([OP_LACKS], [missing="$missing $1" debian="$debian $2" fedora="$fedora $3"])
@@ -79,6 +81,10 @@ AS_IF([test "$with_bpf" != no &&
   [AC_CHECK_LIB([bpf], [bpf_object__open_mem], [bpf=yes LIBS="-lbpf $LIBS" BPF_PROGRAMS="waits calls"
     AC_DEFINE([HAVE_BPF], [1], [Define if the BPF programs are built.])])])
 AC_SUBST([BPF_PROGRAMS])
+fleet="no (Debian: libcurl4-openssl-dev, Fedora: libcurl-devel)"
+AS_IF([test "$with_fleet" != no], [AC_CHECK_HEADER([curl/curl.h], [AC_CHECK_LIB([curl], [curl_url_get],
+  [fleet=yes FLEET=libfleet AC_DEFINE([HAVE_FLEET], [1], [Define if libfleet is built.])])])])
+AC_SUBST([FLEET])
 cmocka="no (Debian: libcmocka-dev, Fedora: libcmocka-devel)"
 AC_CHECK_LIB([cmocka], [_cmocka_run_group_tests], [cmocka=yes])
 
@@ -89,4 +95,5 @@ AS_ECHO(["
 opscope $PACKAGE_VERSION will be installed in $prefix
   debuginfod:             $debuginfod
   BPF programs:           $bpf
+  oppush and --from:      $fleet
   cmocka, for make check: $cmocka"])

@@ -7,6 +7,7 @@ from pathlib import Path
 import counting
 import feedback
 import flat
+import fleet
 import history
 import names
 import pages
@@ -16,7 +17,7 @@ import tracing
 
 GROUPS = {"flat": flat.run, "names": names.run, "stacks": stacks.run, "reports": reports.run,
           "history": history.run, "service": history.run_service, "counting": counting.run,
-          "tracing": tracing.run, "pages": pages.run, "feedback": feedback.run}
+          "tracing": tracing.run, "pages": pages.run, "feedback": feedback.run, "fleet": fleet.run}
 
 
 def main() -> None:

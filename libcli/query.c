@@ -1,6 +1,8 @@
 #include "libcli/query.h"
 
 #include "libcli/setup.h"
+#include "libfleet/ask.h"
+#include "libpp/executions.h"
 #include "libutil/clock.h"
 #include "libutil/file.h"
 
@@ -14,6 +16,9 @@ void op_query_options(struct op_query_args *args)
 			 "from 03:00, 'yesterday 03:00', 10m, mark:TEXT..."),
 		OP_VALUE("until", '\0', args->until, "TIME", "and up to this time"),
 		OP_PLACE_OPTIONS(args->place, "./opscope_data, else " OP_DAEMON_SESSION_DIR),
+		args->load_fleet ? (struct poptOption)OP_VALUE("from", '\0', args->from, "URL",
+							       "ask the fleet's server; see oppush")
+				 : (struct poptOption)OP_ALIAS("from", POPT_ARG_ARGV, args->from),
 		OP_VALUE("event", '\0', args->events, "LIST",
 			 "the same as event:LIST; also --events"),
 		OP_ALIAS("events", POPT_ARG_ARGV, args->events),
@@ -168,6 +173,34 @@ static struct op_error *choose_counts(struct op_query_args *args)
 			return op_cli_conflict("--counts", query->spec.terms[tag].text);
 	for (char **path = args->counts; *path; path++)
 		op_list_add(&query->counts, *path);
+	query->load = op_load_executions;
+	return NULL;
+}
+
+static struct op_error *choose_fleet(struct op_query_args *args)
+{
+	static const enum op_tag refused[] = {
+		OP_TAG_CPU,    OP_TAG_TGID, OP_TAG_TID, OP_TAG_SESSION, OP_TAG_SESSION_EXCLUDE,
+		OP_TAG_ARCHIVE
+	};
+	struct op_query *query = &args->query;
+
+	if (!args->load_fleet)
+		return op_remedy(op_fail("only opreport takes --from"), OP_FLEET_HAS_NO_CODE);
+	if (query->session_dir || args->counts)
+		return op_cli_conflict("--from", args->counts ? "--counts" : "a session directory");
+	for (size_t i = 0; i < OP_LEN(refused); i++) {
+		const char *text = query->spec.terms[refused[i]].text
+					   ? query->spec.terms[refused[i]].text
+					   : args->older.terms[refused[i]].text;
+
+		if (text)
+			return op_remedy(op_fail("a fleet's profile has no %s", text),
+					 "select by host:, label:, cgroup:, image and time; or run "
+					 "opreport on the host");
+	}
+	query->source = op_last_value(args->from);
+	query->load = args->load_fleet;
 	return NULL;
 }
 
@@ -198,6 +231,11 @@ struct op_error *op_query_make(struct op_query_args *args, const struct op_list 
 	query->now_wall_ns = op_clock_ns(CLOCK_REALTIME);
 	op_raise_limits();
 	OP_TRY(op_cli_session_dir(&args->place, &query->session_dir));
+	if (args->from)
+		return choose_fleet(args);
+	if (query->spec.terms[OP_TAG_LABEL].text || args->older.terms[OP_TAG_LABEL].text)
+		return op_remedy(op_fail("only a fleet's samples have labels"),
+				 "give opreport --from=URL");
 	if (args->counts)
 		return choose_counts(args);
 	if (query->session_dir)

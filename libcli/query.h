@@ -8,9 +8,10 @@
 struct op_query_args {
 	struct op_place_args place;
 	char **image_path, **root, **verbose, **events, **since, **until;
-	char **counts, **merge, **include, **exclude, **demangle, **threshold;
+	char **from, **counts, **merge, **include, **exclude, **demangle, **threshold;
 	int exclude_dependent;
-	struct poptOption session_options[10], symbol_options[8];
+	struct poptOption session_options[11], symbol_options[8];
+	struct op_error *(*load_fleet)(struct op_profile *profile); /* NULL if the tool cannot */
 	bool is_quiet; /* about the directory that is used */
 
 	/* Set by `op_query_make`. */

@@ -55,7 +55,8 @@ static void choose(struct coder *coder)
 			OP_AUTO_FREE char *image =
 				op_printable(op_profile_image_name(profile, body->image, true));
 
-			if (!op_image_symbol(op_profile_open_image(profile, body->image),
+			if (profile->is_named ||
+			    !op_image_symbol(op_profile_open_image(profile, body->image),
 					     op_profile_place(profile, body->image, body->offset))
 				     .unnamed ||
 			    profile->images.at[body->image].info.kind != OP_IMAGE_ELF)

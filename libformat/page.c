@@ -88,6 +88,8 @@ void op_page_write(FILE *out, const char *title, const json_t *data)
 
 char *op_describe_machine(const struct op_machine *machine)
 {
+	if (!*machine->kernel_release)
+		return op_format("%s, up to %u CPUs", machine->cpu_model, machine->cpu_count);
 	return op_format("%s, %u CPUs, %s, Linux %s", machine->cpu_model, machine->cpu_count,
 			 machine->arch, machine->kernel_release);
 }

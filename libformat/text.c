@@ -190,7 +190,7 @@ void op_put_symbol_heading(struct op_symbol_layout *layout)
 	if (layout->shows_applications)
 		op_line_field(line, 25, "app name");
 	if (report->by_cgroup)
-		op_line_field(line, 33, "cgroup");
+		op_line_field(line, 33, op_profile_group_title(report->profile));
 	op_line_field(line, 0, "symbol name");
 	op_line_end(line, report->out);
 }

@@ -14,8 +14,9 @@ static void put_node(const struct op_report *report, struct op_text_line *line,
 			      ? op_profile_image_name(report->profile,
 						      report->profile->symbols.at[node->what].image,
 						      report->whole_paths)
-		      : node->kind == OP_NODE_CGROUP ? "[cgroup]"
-						     : "[application]");
+		      : node->kind == OP_NODE_CGROUP
+			      ? (report->profile->query->groups_by_host ? "[host]" : "[cgroup]")
+			      : "[application]");
 	line->padding += 2 * (depth - 1);
 	op_line_field(line, 0, op_tree_node_name(report->profile, node, report->whole_paths));
 	op_line_end(line, report->out);

@@ -12,7 +12,9 @@ struct op_error *op_binary_open(struct op_binary *binary, const char *path,
 	if (fd < 0 || fstat(fd, &status))
 		return op_remedy(op_fail_errno("cannot read %s", path),
 				 "give the path of a program or library");
-	binary->file = op_elf_file_open(fd, path);
+	OP_AUTO_FREE char *whole = *path == '/' ? op_strdup(path) : op_absolute_path(path);
+
+	binary->file = op_elf_file_open(fd, whole);
 	if (!binary->file)
 		return op_remedy(
 			op_fail("%s is no ELF file", path),

@@ -138,7 +138,7 @@ const char *op_why_no_code(struct op_profile *profile, uint32_t image)
 {
 	const char *problem = op_image_problem(op_profile_open_image(profile, image));
 
-	switch (profile->images.at[image].info.kind) {
+	switch (profile->is_named ? OP_IMAGE_UNNAMED : profile->images.at[image].info.kind) {
 	case OP_IMAGE_KERNEL:
 		return "record with --vmlinux=FILE, or give the vmlinux's directory with "
 		       "--image-path";

@@ -102,7 +102,7 @@ const char *op_tree_node_name(struct op_profile *profile, const struct op_tree_n
 			      bool whole_path)
 {
 	if (node->kind == OP_NODE_CGROUP)
-		return op_cgroup_name(profile->contexts.at[node->what].cgroup);
+		return op_cgroup_name(op_profile_group(profile, &profile->contexts.at[node->what]));
 	return node->kind == OP_NODE_SYMBOL
 		       ? op_profile_symbol_name(profile, (uint32_t)node->what)
 		       : op_profile_image_name(profile, (uint32_t)node->what, whole_path);

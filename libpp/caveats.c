@@ -107,9 +107,10 @@ static uint64_t count_cuts(const struct op_profile *profile, uint64_t by_cut[OP_
 		const struct op_node *node = &profile->nodes.at[i];
 		bool is_cut = profile->images.at[node->image].info.kind == OP_IMAGE_TRUNCATED;
 
-		cut_of_node[i + 1] = !is_cut			   ? cut_of_node[node->parent]
-				     : node->offset < OP_CUT_COUNT ? (uint8_t)node->offset
-								   : OP_CUT_NO_RULE;
+		cut_of_node[i + 1] = !is_cut ? cut_of_node[node->parent]
+				     : node->offset < OP_CUT_COUNT && !profile->is_named
+					     ? (uint8_t)node->offset
+					     : OP_CUT_NO_RULE;
 	}
 	OP_EACH (row, profile->rows) {
 		by_cut[cut_of_node[row->caller]] += row->samples;
@@ -135,7 +136,9 @@ static void explain_cuts(const struct op_profile *profile, const struct op_notes
 		"note: %.2f%% of the stacks (%" PRIu64 " of %" PRIu64
 		") are cut, and hang under [truncated]:",
 		op_percent(samples - by_cut[0], samples), samples - by_cut[0], samples);
-	for (enum op_cut cut = 1; cut < OP_CUT_COUNT; cut++) {
+	if (profile->is_named)
+		op_note(notes, "  opreport --tree on a host says why");
+	for (enum op_cut cut = 1; cut < OP_CUT_COUNT && !profile->is_named; cut++) {
 		OP_AUTO_FREE char *remedy = remedy_for_cut(profile, cut);
 
 		if (by_cut[cut])
@@ -153,6 +156,8 @@ static char *remedy_for_unnamed(struct op_profile *profile, const struct unnamed
 	const struct op_image_info *info = &profile->images.at[unnamed->image].info;
 	const char *problem = op_image_problem(op_profile_open_image(profile, unnamed->image));
 
+	if (profile->is_named && unnamed->why == OP_UNNAMED_NO_FILE)
+		return op_strdup("oppush could not read it; opreport on the host says why");
 	switch (unnamed->why) {
 	case OP_UNNAMED_NO_FILE:
 		return op_format(

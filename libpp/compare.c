@@ -32,7 +32,7 @@ void op_put_lasting_symbol_name(struct op_buffer *name, struct op_profile *profi
 	char identity[2 * OP_HASH_SIZE + 1];
 
 	/* An address means the same function only within one build. */
-	if (symbol->is.unnamed == OP_UNNAMED_STRIPPED)
+	if (symbol->is.unnamed == OP_UNNAMED_STRIPPED && !symbol->is.name)
 		op_put_format(name, "%s+%" PRIx64,
 			      op_hex(identity, profile->images.at[symbol->image].info.identity,
 				     OP_HASH_SIZE),

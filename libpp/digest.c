@@ -60,15 +60,17 @@ static uint32_t number_function(const struct side *side, uint32_t image, const u
 
 static uint32_t number_context(const struct side *side, const struct op_profile_context *from)
 {
-	struct op_digest_context context = { op_strings_add(&side->newer->strings,
-							    op_cgroup_name(from->cgroup)),
-					     from->event,
-					     number_function(side, from->application, NULL),
-					     from->cpu,
-					     from->tgid,
-					     from->tid,
-					     from->interval,
-					     false };
+	struct op_digest_context context = {
+		op_strings_add(&side->newer->strings,
+			       op_cgroup_name(op_profile_group(side->profile, from))),
+		from->event,
+		number_function(side, from->application, NULL),
+		from->cpu,
+		from->tgid,
+		from->tid,
+		from->interval,
+		false
+	};
 
 	if (side->newer_event) {
 		context.event = side->newer_event[from->event];

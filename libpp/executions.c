@@ -62,12 +62,31 @@ static void count_routine(struct op_usage *usage, const struct op_routine *routi
 	}
 }
 
+/* BOLT gives a jump into the middle of another function as one to its start. */
+static uint64_t real_target(const struct op_usage *usage, const struct op_flow_count *edge)
+{
+	struct op_routine *source =
+		edge->from ? op_binary_routine_at(usage->binary, edge->from) : NULL;
+	const struct op_instruction *jump =
+		source ? op_routine_instruction(source, usage->binary, edge->from) : NULL;
+
+	return jump && jump->target && (edge->to < source->start || edge->to >= source->end)
+		       ? jump->target
+		       : edge->to;
+}
+
 static void count_runs(struct op_usage *usage)
 {
 	struct op_flows arrivals = { 0 };
 
-	OP_EACH (edge, usage->edges)
-		op_flows_add(&arrivals, edge->to, 0, edge->count);
+	/* What comes from outside into the middle of a function is every pass there, so it is kept
+	 * apart. */
+	OP_EACH (edge, usage->edges) {
+		const struct op_routine *target = op_binary_routine_at(usage->binary, edge->to);
+
+		op_flows_add(&arrivals, real_target(usage, edge),
+			     !edge->from && target && edge->to > target->start, edge->count);
+	}
 	op_flows_sort(&arrivals);
 	OP_EACH (routine, usage->binary->routines)
 		if (routine->instructions.len)

@@ -4,5 +4,6 @@
 
 #include "libpp/profile.h"
 
-/* Internal. Reads `query->counts`, for the binary that they or the query's image term name. */
+/* For `op_query.load`. Reads `query->counts`, for the binary that they or the query's image term
+ * name. */
 struct op_error *op_load_executions(struct op_profile *profile);

@@ -50,6 +50,7 @@ struct finder {
 	struct op_binary *binary;
 	struct op_strings names;
 	struct op_map by_name;
+	bool is_sure; /* of the build */
 };
 
 static void finder_deinit(struct finder *finder)
@@ -76,14 +77,16 @@ static struct op_error *find_end(struct finder *finder, struct op_fdata_end end,
 		op_map_get(&finder->by_name, (uintptr_t)op_strings_add(&finder->names, end.name));
 
 	if (!named)
-		return refuse_build(finder->binary, op_fail("it has no function %s", end.name));
+		return finder->is_sure ? NULL
+				       : refuse_build(finder->binary,
+						      op_fail("it has no function %s", end.name));
 	struct op_routine *routine = op_binary_routine_at(finder->binary, named->start);
 
 	if (!routine) /* its extent is unknown */
 		return NULL;
 	if (op_routine_instruction(routine, finder->binary, named->start + end.offset))
 		*address = named->start + end.offset;
-	else if (routine->instructions.len)
+	else if (routine->instructions.len && !finder->is_sure)
 		return refuse_build(finder->binary, op_fail("no instruction starts at %s+%#" PRIx64,
 							    end.name, end.offset));
 	return NULL;
@@ -91,7 +94,7 @@ static struct op_error *find_end(struct finder *finder, struct op_fdata_end end,
 
 struct op_error *op_fdata_to_usage(const struct op_fdata *fdata, struct op_usage *usage)
 {
-	OP_AUTO(finder_deinit) struct finder finder = { .binary = usage->binary };
+	OP_AUTO(finder_deinit) struct finder finder = { usage->binary, .is_sure = fdata->identity };
 	char identity[2 * OP_HASH_SIZE + 1];
 
 	if (fdata->identity &&

@@ -1,6 +1,5 @@
 /* Reads the selected rows of each segment into one profile, renumbering what they refer to. */
 #include "libdb/reader.h"
-#include "libpp/executions.h"
 #include "libpp/period.h"
 #include "libpp/select.h"
 #include "libpp/sources.h"
@@ -211,6 +210,8 @@ static size_t select_events(struct loader *loader, const struct op_header *heade
 			op_query_is_brief_timeline(query) && first < i
 				? 1U << OP_TAG_EVENT
 				: op_select_event(&query->spec, &header->events[i]);
+		if (!op_term_has_name(&query->spec.terms[OP_TAG_HOST], header->machine.host))
+			loader->events_refused[i] |= 1U << OP_TAG_HOST;
 		if (op_is_branch_event(&header->events[i]) && !query->with_branches &&
 		    !op_list_has(&query->spec.terms[OP_TAG_EVENT].values, OP_BRANCH_EVENT))
 			loader->events_refused[i] = 1U << OP_TAG_EVENT;
@@ -238,7 +239,7 @@ static void add_windows(struct loader *loader, const struct op_segment *segment,
 					      &window->counts[i]);
 		if (profile->query->has_timeline && first_event < segment->header.event_count &&
 		    (window->length_ns || window->mark || window->counts[first_event].samples ||
-		     !profile->intervals.len))
+		     !profile->intervals.len || profile->query->windows.session_uuid))
 			*interval = op_timeline_add(profile, &segment->header, window, first_event,
 						    loader->events[first_event]);
 	}
@@ -322,6 +323,9 @@ static bool is_selected(struct loader *loader, const struct op_segment *segment,
 	loader->holdings.satisfied |= ~refused;
 	if (!(refused & (refused - 1)))
 		loader->holdings.lone_refusals |= refused;
+	if (refused >> OP_TAG_HOST & 1 &&
+	    !op_list_has(&loader->holdings.held[OP_TAG_HOST], loader->host))
+		op_list_add(&loader->holdings.held[OP_TAG_HOST], loader->host);
 	if (refused && !loader->profile->rows.len)
 		op_holdings_add(&loader->holdings, &segment->header.events[context->event], context,
 				cgroup, application, image);
@@ -591,7 +595,7 @@ struct op_error *op_profile_load(const struct op_query *query, struct op_profile
 		op_profile_free(profile);
 		profile = OP_NEW(struct op_profile);
 		profile->query = query;
-		err = query->counts.len ? op_load_executions(profile) : load(profile);
+		err = query->load ? query->load(profile) : load(profile);
 		op_progress(query, "", 0, 0);
 	} while (err && err->errnum == ESTALE && --tries);
 	OP_TRY(err);

@@ -48,6 +48,10 @@ size_t op_profile_symbols_at(struct op_profile *profile, uint32_t image, uint64_
 	uint32_t kind = profile->images.at[image].info.kind;
 	struct op_inline chain[OP_MOST_INLINES];
 
+	if (profile->is_named) {
+		symbols[0] = (uint32_t)offset;
+		return 1;
+	}
 	if (kind == OP_IMAGE_TRUNCATED)
 		symbol.is.name = OP_TRUNCATED_PATH;
 	else if (kind == OP_IMAGE_WAIT)
@@ -190,7 +194,7 @@ struct op_error *op_profile_name(struct op_profile *profile)
 
 	if (query->depth == OP_DEPTH_STACKS)
 		name_stacks(profile);
-	else
+	else if (!profile->is_named)
 		name_rows(profile);
 	op_progress(query, "", 0, 0);
 	if (query->keeps_filtered_rows ||

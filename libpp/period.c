@@ -166,11 +166,9 @@ struct op_error *op_period_init(struct op_period *period, struct op_profile *pro
 {
 	OP_AUTO(op_outlines_deinit) struct op_outlines outlines = { 0 };
 	const struct op_query *query = profile->query;
-	const struct op_term *since = &query->spec.terms[OP_TAG_SINCE],
-			     *until = &query->spec.terms[OP_TAG_UNTIL];
 	bool needs_interval = query->has_timeline && !query->interval_ns;
 
-	if (needs_interval || names_a_mark(since) || names_a_mark(until))
+	if (needs_interval || op_period_names_a_mark(&query->spec))
 		OP_TRY(op_sources_outline(profile, &outlines));
 	struct op_error *err = find_bounds(period, query, &outlines);
 
@@ -182,7 +180,18 @@ struct op_error *op_period_init(struct op_period *period, struct op_profile *pro
 			? choose_interval(period, &outlines,
 					  op_query_is_brief_timeline(query) ? MOST_ROWS : MOST_BARS)
 			: query->interval_ns;
-	profile->coverage.is_limited = since->text || until->text;
+	profile->coverage.is_limited = query->spec.terms[OP_TAG_SINCE].text ||
+				       query->spec.terms[OP_TAG_UNTIL].text ||
+				       query->windows.session_uuid;
+	if (query->windows.session_uuid) {
+		period->since = (struct op_mark){ query->windows.first ? "" : NULL,
+						  .sequence = query->windows.first - 1 };
+		period->until = (struct op_mark){ "", UINT64_MAX, .sequence = query->windows.last };
+		memcpy(period->since.session_uuid, query->windows.session_uuid,
+		       sizeof period->since.session_uuid);
+		memcpy(period->until.session_uuid, query->windows.session_uuid,
+		       sizeof period->until.session_uuid);
+	}
 	return NULL;
 }
 
@@ -259,4 +268,20 @@ struct op_error *op_period_explain_empty(const struct op_period *period,
 				   "the session holds %s to %s; opreport --timeline shows when",
 				   op_time_text(period->held_from_wall_ns).text,
 				   op_time_text(period->held_until_wall_ns).text));
+}
+
+bool op_period_names_a_mark(const struct op_spec *spec)
+{
+	return names_a_mark(&spec->terms[OP_TAG_SINCE]) || names_a_mark(&spec->terms[OP_TAG_UNTIL]);
+}
+
+struct op_error *op_period_bounds(const struct op_query *query, const struct op_outlines *outlines,
+				  uint64_t *since_ns, uint64_t *until_ns)
+{
+	struct op_period period = { 0 };
+
+	OP_TRY(find_bounds(&period, query, outlines));
+	*since_ns = period.since.wall_ns;
+	*until_ns = period.until.wall_ns;
+	return NULL;
 }

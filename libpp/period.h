@@ -1,4 +1,4 @@
-/* Internal to libpp: which windows a query's since: and until: select, and what those cover. */
+/* Which windows a query's since: and until: select, and what those cover. */
 #pragma once
 
 #include "libpp/profile.h"
@@ -28,3 +28,8 @@ bool op_period_take_window(struct op_period *period, struct op_profile *profile,
 void op_period_finish(struct op_period *period, struct op_profile *profile);
 struct op_error *op_period_explain_empty(const struct op_period *period,
 					 const struct op_profile *profile);
+
+/* For a source that has no sessions: just the two times, with bookmarks from the outlines. */
+bool op_period_names_a_mark(const struct op_spec *spec);
+struct op_error *op_period_bounds(const struct op_query *query, const struct op_outlines *outlines,
+				  uint64_t *since_ns, uint64_t *until_ns);

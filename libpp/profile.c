@@ -42,6 +42,12 @@ struct op_image *op_profile_open_image(struct op_profile *profile, uint32_t imag
 {
 	struct op_profile_image *owner = &profile->images.at[profile->images.at[image].opened_as];
 
+	struct op_image_info nothing = {
+		OP_IMAGE_UNNAMED, owner->info.path, "", owner->info.problem, "", .owner_uid = 0
+	};
+
+	if (!owner->opened && profile->is_named)
+		owner->opened = op_image_open(&nothing, &profile->nowhere);
 	if (!owner->opened)
 		owner->opened = op_image_open(&owner->info, &owner->source->search);
 	return owner->opened;
@@ -140,4 +146,27 @@ bool op_is_runtime(const char *path)
 		if (op_starts_with(op_base_name(path), prefixes[i]))
 			return true;
 	return false;
+}
+
+struct op_narrowing op_profile_narrow(struct op_profile *profile)
+{
+	struct op_narrowing whole = { profile, profile->rows, profile->row_frames };
+
+	profile->rows = (struct op_profile_rows){ 0 };
+	profile->row_frames = op_alloc(whole.rows.len, sizeof *profile->row_frames);
+	return whole;
+}
+
+void op_profile_keep_row(const struct op_narrowing *whole, size_t row, uint32_t frame)
+{
+	whole->profile->row_frames[whole->profile->rows.len] = frame;
+	OP_PUSH(whole->profile->rows, whole->rows.at[row]);
+}
+
+void op_profile_widen(struct op_narrowing *whole)
+{
+	free(whole->profile->rows.at);
+	free(whole->profile->row_frames);
+	whole->profile->rows = whole->rows;
+	whole->profile->row_frames = whole->row_frames;
 }

@@ -38,6 +38,17 @@ struct op_tap {
 struct op_query {
 	const char *session_dir;
 	struct op_spec spec;
+	/* Unless NULL, this fills in the profile from `source`, in place of any session. */
+	struct op_error *(*load)(struct op_profile *profile);
+	const char *source;
+	bool hosts_apart, cgroups_apart; /* for that; a session's always are */
+	bool groups_by_host;		 /* see `op_profile_group` */
+	/* With a UUID: only these windows, each an interval of its own, and no daemon is asked to
+	 * flush. */
+	struct {
+		const uint8_t *session_uuid;
+		uint64_t first, last;
+	} windows;
 	struct op_list counts; /* files of opfdo's, to read in place of a session */
 	bool counts_by_line;   /* then only the most-run instruction of each line is kept */
 	bool with_branches;    /* otherwise OP_BRANCH_EVENT is selected only by its name */
@@ -133,6 +144,11 @@ struct op_profile_row {
 	uint64_t samples, weight;
 };
 
+struct op_profile_rows {
+	struct op_profile_row *at;
+	size_t len, cap;
+};
+
 struct op_stretch {
 	uint64_t from_wall_ns, until_wall_ns;
 };
@@ -151,8 +167,9 @@ struct op_coverage {
 /* A row of a timeline: windows that follow each other with nothing between them. */
 struct op_interval {
 	struct op_stretch span;
-	uint32_t event; /* the first selected one; a timeline shows no other */
-	uint32_t cpu_count, cpu_khz;
+	uint32_t event;	  /* the first selected one; a timeline shows no other */
+	double cpu_count; /* of a fleet, the mean */
+	uint32_t cpu_khz;
 	uint64_t lost;
 	const char *mark; /* the bookmark at its end, or NULL */
 };
@@ -162,6 +179,8 @@ struct op_profile {
 	struct op_machine machine; /* of the first segment */
 	bool cpus_were_forced;	   /* apart, by an event */
 	bool has_data_addresses;
+	bool is_named; /* it came with its symbols and has no code: an offset is a symbol's number
+			*/
 	uint32_t stack_depth, stack_size;
 	uint64_t lost_side_band;
 	struct op_coverage coverage;
@@ -169,12 +188,13 @@ struct op_profile {
 	OP_VEC(struct op_interval) intervals;
 	struct op_list damage;
 
+	struct op_search nowhere; /* for its images */
 	OP_VEC(struct op_source *) sources;
 	OP_VEC(struct op_profile_event) events;
 	OP_VEC(struct op_profile_image) images;
 	OP_VEC(struct op_profile_context) contexts;
 	OP_VEC(struct op_node) nodes;
-	OP_VEC(struct op_profile_row) rows;
+	struct op_profile_rows rows;
 
 	OP_VEC(struct op_profile_symbol) symbols;
 	struct op_index symbol_index;
@@ -201,6 +221,18 @@ struct op_location op_profile_symbol_location(struct op_profile *profile, uint32
 struct op_location op_profile_location(struct op_profile *profile, uint32_t symbol,
 				       uint64_t address);
 bool op_is_runtime(const char *path); /* The C or C++ library, through which programs wait. */
+/* The cgroup or the host, whichever is grouped by; and which that is. */
+static inline const char *op_profile_group(const struct op_profile *profile,
+					   const struct op_profile_context *context)
+{
+	return profile->query->groups_by_host ? context->host : context->cgroup;
+}
+
+static inline const char *op_profile_group_title(const struct op_profile *profile)
+{
+	return profile->query->groups_by_host ? "host" : "cgroup";
+}
+
 const char *op_cgroup_name(const char *cgroup); /* Says so if it is unknown. */
 /* Whether the symbol filters let it through. */
 bool op_profile_wants_symbol(struct op_profile *profile, uint32_t symbol);
@@ -209,6 +241,18 @@ struct op_error *op_profile_explain_filters(const struct op_profile *profile); /
 uint64_t op_profile_event_count(const struct op_profile *profile, uint32_t event);
 /* Its description, with any event that stood in for it. The caller frees it. */
 char *op_profile_event_description(const struct op_profile *profile, uint32_t event);
+
+/* All of a profile's rows, while it has only those that are kept: a writer takes a whole profile.
+ */
+struct op_narrowing {
+	struct op_profile *profile;
+	struct op_profile_rows rows;
+	uint32_t *row_frames;
+};
+
+struct op_narrowing op_profile_narrow(struct op_profile *profile);
+void op_profile_keep_row(const struct op_narrowing *whole, size_t row, uint32_t frame);
+void op_profile_widen(struct op_narrowing *whole);
 
 static inline double op_percent(uint64_t part, uint64_t whole)
 {
@@ -228,7 +272,7 @@ void op_profile_explain_span(const struct op_profile *profile, const struct op_n
 static inline bool op_profile_is_about_time(const struct op_profile *profile)
 {
 	return profile->coverage.is_limited || profile->coverage.is_history ||
-	       profile->query->has_timeline;
+	       profile->intervals.len;
 }
 /* For a format with no heading: the events that were stood in for, and that span. */
 void op_profile_explain_basis(const struct op_profile *profile, const struct op_notes *notes);

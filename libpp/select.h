@@ -1,4 +1,4 @@
-/* Internal to libpp: applies a specification, and explains one that matches nothing. */
+/* Applies a specification, and explains one that matches nothing. */
 #pragma once
 
 #include "libpp/profile.h"

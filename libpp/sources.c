@@ -66,7 +66,8 @@ static struct op_error *choose_sets(struct op_source *source, const struct op_qu
 			     *unwanted = &query->spec.terms[OP_TAG_SESSION_EXCLUDE];
 	OP_AUTO_LIST struct op_list all = { 0 };
 
-	if (!source->archive && (!wanted->text || names_set(wanted, OP_CURRENT)))
+	if (!source->archive && !query->windows.session_uuid &&
+	    (!wanted->text || names_set(wanted, OP_CURRENT)))
 		flush_daemon(source, query->notes);
 	op_session_list_sets(&source->session, &all);
 	OP_EACH (set, all)

@@ -22,6 +22,8 @@ static const char *const tags[OP_TAG_KINDS] = {
 	[OP_TAG_TGID] = "tgid",
 	[OP_TAG_TID] = "tid",
 	[OP_TAG_CGROUP] = "cgroup",
+	[OP_TAG_HOST] = "host",
+	[OP_TAG_LABEL] = "label",
 	[OP_TAG_SESSION] = "session",
 	[OP_TAG_SESSION_EXCLUDE] = "session-exclude",
 	[OP_TAG_ARCHIVE] = "archive",
@@ -70,6 +72,8 @@ static struct op_error *add_values(struct op_term *term, enum op_tag tag, const 
 	if (!parts.len)
 		return op_remedy(op_fail("it has no value"), "write %s:VALUE, with no space",
 				 tags[tag]);
+	if (tag == OP_TAG_LABEL && !strchr(text, '='))
+		return op_remedy(op_fail("it is no label"), "write label:KEY=VALUE");
 	/* Paths and events may hold commas themselves. */
 	if (strcmp(parts.at[0], text) != 0 &&
 	    (tag <= OP_TAG_LIB_IMAGE_EXCLUDE || tag == OP_TAG_EVENT))

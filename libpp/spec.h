@@ -19,11 +19,13 @@ enum op_tag {
 	OP_TAG_TGID,
 	OP_TAG_TID,
 	OP_TAG_CGROUP,
+	OP_TAG_HOST,
 	OP_TAG_SESSION,
 	OP_TAG_SESSION_EXCLUDE,
 	OP_TAG_ARCHIVE,
-	OP_TAG_SINCE, /* these two have one value each time that they are given */
+	OP_TAG_SINCE, /* these have one value each time that they are given */
 	OP_TAG_UNTIL,
+	OP_TAG_LABEL,
 	OP_TAG_KINDS,
 };
 

@@ -19,7 +19,7 @@ struct op_line_key op_table_key(const struct op_table *table, const struct op_pr
 	struct op_profile *profile = table->profile;
 	const struct op_profile_context *context = &profile->contexts.at[row->context];
 	struct op_line_key key = { 0,
-				   context->cgroup,
+				   op_profile_group(profile, context),
 				   context->application,
 				   context->tgid,
 				   context->tid,

@@ -27,7 +27,8 @@ uint32_t op_timeline_add(struct op_profile *profile, const struct op_header *hea
 	struct op_interval *last = count ? &profile->intervals.at[count - 1] : NULL;
 	uint64_t start_ns = window->start_wall_ns;
 
-	if (!last || last->mark || last->event != profile_event ||
+	if (!last || last->mark || profile->query->windows.session_uuid ||
+	    last->event != profile_event ||
 	    op_distance(last->span.until_wall_ns, start_ns) >= OP_SEAMLESS_NS ||
 	    slot_of(profile, last->span.from_wall_ns) != slot_of(profile, start_ns) ||
 	    op_zone_offset_ns(last->span.from_wall_ns) != op_zone_offset_ns(start_ns)) {
@@ -59,7 +60,7 @@ double op_timeline_load(const struct op_timeline_row *row, const struct op_event
 		busy = (double)row->weight / interval->cpu_khz / 1000;
 	else if (!strcmp(event->unit, "cycles") && event->frequency)
 		busy = (double)row->samples / (double)event->frequency;
-	if (busy < 0 || !interval->cpu_count)
+	if (busy < 0 || interval->cpu_count <= 0)
 		return -1;
 	return available > 0 ? OP_MIN(100 * busy / available, 100) : 0;
 }

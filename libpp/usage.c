@@ -93,6 +93,12 @@ static void add_branch(struct gathering *gathering, const struct op_profile_row 
 		from ? op_routine_instruction(source, usage->binary, from) : NULL;
 	bool is_call = to && to == target->start;
 
+	/* Old history has lost its sources. */
+	if (!row->caller ||
+	    gathering->profile->images.at[gathering->profile->nodes.at[row->caller - 1].image]
+			    .info.kind == OP_IMAGE_TRUNCATED)
+		return;
+
 	if (branch ? branch->flow != OP_RETURNS && (branch->flow || is_call || !to)
 		   : !from && is_call)
 		op_flows_add(&usage->edges, from, to, row->samples);

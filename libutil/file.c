@@ -298,3 +298,18 @@ void op_raise_limits(void)
 	raise_limit(RLIMIT_NOFILE, 65536);
 	raise_limit(RLIMIT_MEMLOCK, OP_GIB);
 }
+
+struct op_error *op_replace_file(const char *path, struct op_cursor bytes, mode_t mode)
+{
+	OP_AUTO_FREE char *temporary =
+		op_format("%.*s.opscope.XXXXXX", (int)(op_base_name(path) - path), path);
+	OP_AUTO_CLOSE int fd = mkostemp(temporary, O_CLOEXEC);
+
+	if (fd >= 0 && op_write_all(fd, bytes.at, bytes.left) && !fchmod(fd, mode) && !fsync(fd) &&
+	    !close(op_take_fd(&fd)) && !rename(temporary, path))
+		return NULL;
+	struct op_error *err = op_fail_errno("cannot write %s", path);
+
+	unlink(temporary);
+	return err;
+}

@@ -22,6 +22,8 @@ char *op_read_text(const char *path_format, ...) OP_PRINTF(1);
 bool op_read_at(int fd, void *bytes, size_t size, uint64_t offset);
 bool op_write_all(int fd, const void *bytes, size_t size);
 
+/* At once, or not at all. The umask does not apply. */
+struct op_error *op_replace_file(const char *path, struct op_cursor bytes, mode_t mode);
 /* A descriptor for a file in memory that holds a copy of the bytes, or -1. */
 int op_memory_file(const void *bytes, size_t size);
 

@@ -13,7 +13,7 @@
 #define NEWEST_LLVM 60
 #define MOST_LAST_WORDS 400
 
-static const int endings[] = { SIGINT, SIGTERM, SIGHUP };
+static const int endings[] = { SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGPIPE };
 
 static bool is_ignored(int number)
 {
@@ -54,8 +54,8 @@ static int spawn(pid_t *child, const struct op_run *run, const int streams[3])
 	sigemptyset(&none);
 	posix_spawnattr_init(&attributes);
 	posix_spawnattr_setsigmask(&attributes, &none);
-	posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK |
-						      (run->limit_ns ? POSIX_SPAWN_SETPGROUP : 0));
+	posix_spawnattr_setflags(&attributes,
+				 POSIX_SPAWN_SETSIGMASK | (run->limit_ns ? POSIX_SPAWN_SETSID : 0));
 	posix_spawn_file_actions_init(&actions);
 	for (int i = 0; i < 3; i++)
 		posix_spawn_file_actions_adddup2(&actions, streams[i], i);
@@ -146,7 +146,9 @@ struct op_error *op_explain_run(struct op_run *run, const char *subject)
 	OP_AUTO_FREE char *all = op_strdup(op_buffer_text(&run->err));
 	char *said = op_trim(all);
 
-	said += strlen(said) - OP_MIN(strlen(said), MOST_LAST_WORDS);
+	char *cut = said + strlen(said) - OP_MIN(strlen(said), MOST_LAST_WORDS);
+
+	said = cut > said && strchr(cut, '\n') ? strchr(cut, '\n') + 1 : cut;
 	for (char *at = said; (at = strpbrk(at, "\n\t"));)
 		*at = ' ';
 	return op_fail("%s %s%s%s", subject, ending, *said ? ": " : "", said);

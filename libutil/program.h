@@ -9,8 +9,8 @@ struct op_run {
 	const char *const *argv; /* ends with NULL; the first is looked for in PATH */
 	struct op_cursor input;
 	/*
-	 * Unless this is 0, the program gets a process group of its own, which is killed after that
-	 * long or when one of `op_block_endings`' signals is pending.
+	 * Unless this is 0, the program gets a session of its own, with no terminal, which is
+	 * killed after that long or when one of `op_block_endings`' signals is pending.
 	 */
 	uint64_t limit_ns;
 
@@ -22,7 +22,7 @@ struct op_run {
 #define OP_MOST_OUTPUT OP_GIB
 #define OP_AUTO_RUN OP_AUTO(op_run_deinit)
 
-/* Holds SIGINT, SIGTERM and SIGHUP back, for a tool that must tidy up; or lets them through. */
+/* Holds the signals that end a tool back, so that it can tidy up; or lets them through. */
 void op_block_endings(bool blocks);
 /* Fails only if it could not be run, said too much, or was killed here: with ETIMEDOUT or EINTR. */
 struct op_error *op_run(struct op_run *run);

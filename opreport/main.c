@@ -51,7 +51,7 @@ static struct op_error *run(struct request *request)
 		OP_TRY(op_wrap(op_profile_load(&older_query, &older), "the first group"));
 	request->report.older = older;
 	OP_TRY(op_profile_load(query, &profile));
-	if (query->depth == OP_DEPTH_STACKS && !profile->stack_depth)
+	if (query->depth == OP_DEPTH_STACKS && !profile->stack_depth && !query->counts.len)
 		op_say(stderr, "note: the session has no call stacks; record with opctl "
 			       "--callgraph=DEPTH or operf --callgraph");
 	request->report.profile = profile;

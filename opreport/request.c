@@ -1,14 +1,16 @@
 #include "opreport/request.h"
 
+#include "libfleet/ask.h"
 #include "libutil/when.h"
 
 #include <unistd.h>
 
 const struct op_tool opreport_tool = {
 	.name = "opreport",
-	.synopsis = "[FLAG]... [IMAGE | TAG:VALUE]...\n"
-		    "Tags: image image-exclude lib-image lib-image-exclude event count unit-mask\n"
-		    "      cpu tgid tid cgroup session session-exclude archive since until",
+	.synopsis =
+		"[FLAG]... [IMAGE | TAG:VALUE]...\n"
+		"Tags: image image-exclude lib-image lib-image-exclude event count unit-mask\n"
+		"      cpu tgid tid cgroup host label session session-exclude archive since until",
 	.examples =
 		"  opreport                             which programs used the CPU\n"
 		"  opreport --symbols -t 1 ./server     the hot functions of one of them\n"
@@ -117,7 +119,7 @@ static struct op_error *choose_page(const struct flags *flags, enum format forma
 		    { flags->no_source, "--no-source" }, { flags->search_dirs, "--search-dirs" },
 		    { flags->base_dirs, "--base-dirs" }, { cpu, "--pipeline" });
 	REFUSE_WITH(format >= SVG, format == SVG ? "--format=svg" : "--format=html",
-		    { flags->group_by, "--group-by" }, { flags->sort, "--sort" },
+		    { flags->group_by && format == SVG, "--group-by" }, { flags->sort, "--sort" },
 		    { flags->reverse, "--reverse-sort" });
 	if (flags->base_dirs && !flags->search_dirs)
 		return op_remedy(op_fail("--base-dirs needs --search-dirs"),
@@ -241,10 +243,40 @@ static void choose_writer(struct request *request, enum format format)
 	query->keeps_filtered_rows = view == OP_VIEW_CALL_GRAPH && format <= XML;
 }
 
+static struct op_error *check_fleet(const struct flags *flags, enum format format,
+				    struct op_query *query)
+{
+	const struct flag_use need_code[] = { { flags->details, "--details" },
+					      { flags->debug_info, "--debug-info" },
+					      { flags->addresses, "--show-address" },
+					      { flags->inlines, "--inlines" },
+					      { flags->data, "--data" },
+					      { flags->pipeline, "--pipeline" } };
+
+	for (size_t i = 0; i < OP_LEN(need_code); i++)
+		if (need_code[i].is_given)
+			return op_remedy(op_fail("%s needs the binaries", need_code[i].name),
+					 OP_FLEET_HAS_NO_CODE);
+	query->cgroups_apart |= !query->hosts_apart && (format == CSV || format == JSON ||
+							format == PPROF || format == HTML);
+	query->cgroups_apart &= !flags->timeline || format == HTML;
+	return flags->sessions ? op_cli_conflict("--sessions", "--from") : NULL;
+}
+
+#ifndef HAVE_FLEET
+static struct op_error *refuse_fleet(struct op_profile *profile)
+{
+	(void)profile;
+	return op_remedy(op_fail("this opscope was built without libcurl, so it takes no --from"),
+			 "install libcurl's development package, and build it again");
+}
+#define op_fleet_load refuse_fleet
+#endif
+
 static struct op_error *interpret(struct request *request, const struct flags *flags,
 				  const struct op_list *words)
 {
-	static const char *const groupings[] = { "application", "cgroup", NULL };
+	static const char *const groupings[] = { "application", "cgroup", "host", NULL };
 	struct op_report *report = &request->report;
 	unsigned format = flags->xml ? XML : TEXT, by_cgroup = 0;
 
@@ -266,6 +298,12 @@ static struct op_error *interpret(struct request *request, const struct flags *f
 		op_say(stderr, "note: this will be text; for a picture, add --format=%s",
 		       strrchr(request->output_file, '.') + 1);
 	request->args.query.inlines = flags->inlines;
+	request->args.query.cgroups_apart = by_cgroup == 1;
+	request->args.query.hosts_apart = by_cgroup == 2;
+	/* A row of CSV or JSON has a column for each. */
+	request->args.query.groups_by_host = by_cgroup == 2 && format != CSV && format != JSON;
+	if (request->args.from)
+		OP_TRY(check_fleet(flags, format, &request->args.query));
 	*report = (struct op_report){
 		.out = stdout,
 		.command_line = request->command_line,
@@ -310,8 +348,9 @@ struct op_error *request_parse(struct request *request, int argc, char **argv)
 		OP_VALUE("data", '\0', flags.data, "[=mapping]",
 			 "by the variable or mapping that was touched"),
 		OP_SWITCH("sessions", '\0', flags.sessions, "list what is stored"),
-		OP_VALUE("group-by", '\0', flags.group_by, "cgroup",
-			 "put each cgroup's samples apart"),
+		OP_VALUE("group-by", '\0', flags.group_by, "KEY",
+			 "put each cgroup's, or host's, samples apart"),
+
 		OP_VALUE("format", '\0', flags.format, "FORMAT",
 			 "text, xml, csv, json, folded, pprof, callgrind, svg or html"),
 		OP_SWITCH("xml", 'X', flags.xml, "the same as --format=xml"),
@@ -348,6 +387,7 @@ struct op_error *request_parse(struct request *request, int argc, char **argv)
 	OP_AUTO_LIST struct op_list words = { 0 };
 
 	request->command_line = op_cli_command_line(&opreport_tool, argc, argv);
+	request->args.load_fleet = op_fleet_load;
 	op_query_options(&request->args);
 	op_cli_default_value(argc, argv, "--tree", "--tree=callees");
 	op_cli_default_value(argc, argv, "--timeline", "--timeline=auto");

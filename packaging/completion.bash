@@ -33,7 +33,8 @@ _opscope_choices() {
 	--export=) echo llvm bolt order ;;
 	--unwind=) echo dwarf fp ;;
 	--color=) echo auto always never ;;
-	--group-by=) echo cgroup ;;
+	--group-by=) echo cgroup host ;;
+	--protocol=) echo clickhouse pyroscope ;;
 	--mode=) echo count occurrence threshold: ;;
 	--data=) echo variable mapping ;;
 	--tree=) echo callers ;;
@@ -73,4 +74,4 @@ _opscope() {
 	return 0
 }
 
-complete -o default -F _opscope opctl opcontrol operf opimport opreport opannotate oparchive opgprof ocount ophelp optrace optop opfdo
+complete -o default -F _opscope opctl opcontrol operf opimport opreport opannotate oparchive opgprof ocount ophelp optrace optop opfdo oppush

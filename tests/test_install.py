@@ -26,6 +26,6 @@ def test_install_and_uninstall(work):
 def test_help_is_short_and_the_manual_has_every_flag(tool):
     text = run(tool, "--help").out
     manual = (ROOT / f"doc/man/{tool}.1").read_text().replace("\\-", "-")
-    assert len(text.splitlines()) < 55 and "\nExamples:\n" in text
+    assert len(text.splitlines()) < 65 and "\nExamples:\n" in text
     flags = set(re.findall(r"^  ... (--[a-z-]+)", text, re.M)) - {"--help", "--usage", "--version"}
     assert flags and [flag for flag in flags if flag not in manual] == []

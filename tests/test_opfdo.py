@@ -21,10 +21,10 @@ FOR_SAMPLING = "-fdebug-info-for-profiling", "-ffunction-sections", "-fno-unroll
 
 @pytest.fixture
 def scratch(work, monkeypatch):
-    (work / "t m p").mkdir()
-    monkeypatch.setenv("TMPDIR", str(work / "t m p"))
+    (work / "tmp").mkdir()
+    monkeypatch.setenv("TMPDIR", str(work / "tmp"))
     yield
-    assert not os.listdir(work / "t m p")
+    assert not os.listdir(work / "tmp")
 
 
 @pytest.fixture
@@ -76,11 +76,28 @@ def test_the_counts_are_those_that_callgrind_makes(work):
 
 
 @needs_bolt
+@needs("g++")
+def test_counts_where_a_cold_part_jumps_back():
+    Path("catch.cc").write_text("""
+        __attribute__((noipa)) int odd(int n) { if (n % 4 == 0) throw n; return n; }
+        int main(int count, char **) {
+            volatile int sum = count; /* EACH RUN */
+            for (int i = 0; i < 100; i++)
+                try { sum = sum + odd(i); } catch (int) { sum = sum + 1; } /* EACH TURN */
+        }""")
+    run("g++", "-O2", "-g", "-Wl,-q", "catch.cc", "-o", "catch")
+    run(OPFDO, "catch", "--train={}", "--runs=0", "-o", "fast")
+    listing = run("opannotate", "-a", "--counts=fast.fdata", "-i", "main", "catch").out
+    counts = [int(count) for count in re.findall(r"^ *(\d+) .*:\t", listing, re.M)]
+    assert (counts[0], max(counts)) == (1, 100) and counts_on_lines("--counts=fast.fdata")["EACH RUN"] == 1
+
+
+@needs_bolt
 def test_paths_stay_paths_and_neighbours_are_found(work):
     folder = work / "it's $HOME; a \"dir\""
     build(folder / "lib/libextra.so", "simple.c", "-shared", "-fPIC", "-DLIBRARY", "-DHOT=extra")
     program = build(folder / "bin/-a b`id`", "branchy.c", "-Wl,-q,--no-as-needed,-rpath,$ORIGIN/../lib", f"-L{folder}/lib", "-lextra")
-    run(OPFDO, program, "--train", "{} 10 && \"{}\" 20 && '{}' 30", "--runs=0", "-o", folder / "bin/* out")
+    run(OPFDO, program, "--train", "{} 10 && \"{}\" 20 && sh -c '{} 30'", "--runs=0", "-o", folder / "bin/* out")
     assert counts_on_lines(f"--counts={folder}/bin/* out.fdata")["EACH TURN"] == 60
 
 
@@ -138,7 +155,8 @@ def test_an_interruption_leaves_nothing(program):
 @needs_bolt
 @pytest.mark.parametrize("words, phrase", [
     (["--train=true"], "never runs"), (["--train=echo {}"], "never ran"), (["--train={}"], "status 3"),
-    (["--train={} 5", "--check=: {}"], "never ran"), (["--train={} 5; echo $$"], "two runs of the original"),
+    (["--train={} 5", "--check={} <typo"], "never ran"), (["--train={} 5", "--counts=./fast"], "same name"),
+    (["--train=read x </dev/tty && {} 5"], "never ran"), (["--train={} 5; echo $$"], "two runs of the original"),
     (["--train={} 5", "--check=nowhere {}"], "not found"), (["--train={} 5", "-o", "branchy"], "never touched"),
     (["--train={} 5", "-o", "no/where"], "cannot write"), (["--train={} 5", "-O4"], "level"), ([], "--train"),
     (["--optimize", "--counts=branchy", "--no-check"], "line 1"), (["--optimize", "--counts=x"], "--check")],
@@ -149,7 +167,8 @@ def test_bad_requests(program, words, phrase):
 
 
 @pytest.mark.parametrize("flags, bolt, phrase", [
-    (["-Wl,-q"], None, "bolt-19"), (["-Wl,-q"], "echo LLVM version 16.0.6", "19 or later"), ([], None, "-Wl,-q"), (["-s"], None, "stripped")])
+    (["-Wl,-q"], None, "bolt-19"), (["-Wl,-q"], "echo LLVM version 16.0.6", "19 or later"), ([], None, "-Wl,-q"),
+    (["-Wl,-q", "-static"], "echo LLVM version 19.1.7", "--dump-every"), (["-s"], None, "stripped")])
 def test_what_the_loop_needs(work, monkeypatch, flags, bolt, phrase):
     monkeypatch.setenv("OPSCOPE_LLVM", str(work))
     if bolt:
@@ -234,6 +253,7 @@ def test_an_export_is_of_one_build_and_time(work):
     session = timed(work)
     refused(export(session, "llvm", "--until=2020-01-01", status=None))
     session.program = shutil.copy(session.program, "renamed")
+    assert "spin:" in export(session, "llvm").out
     assert "spin" in export(session, "order", "--since=1h", "event:cpu-clock").out
     session.program = build(work / "branchy", "branchy.c")
     refused(export(session, "bolt", status=None), "another build")

@@ -64,6 +64,7 @@ function filterChips(model, view) {
 /** @param {ProfileData} data */
 export function showProfile(data) {
   const model = new Model(data);
+  if (data.byHost) LEVELS.cgroup = "Host";
   /** @type {Record<string, (model: Model, width: number) => Child[]>} */
   const views = { flame: flameView, profile: profileView, code: codeView, pipeline: pipelineView };
   const [timeline, tabs, main] = [h("section"), h("div", { class: "bar grow" }), h("main")];

@@ -14,6 +14,8 @@ interface ProfileData {
   compares: boolean;
   /** Its samples are the times that each instruction ran. */
   areCounts: boolean;
+  /** Its cgroups are hosts. */
+  byHost: boolean;
   hasStacks: boolean;
   cut: number;
   unnamed: number;

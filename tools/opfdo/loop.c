@@ -47,7 +47,7 @@ static struct op_error *begin(struct loop *loop, const char *result)
 	if (job->training.len)
 		OP_TRY(check_output(job->counts.at[0], &loop->binary));
 	OP_TRY(bolt_find(&loop->bolt));
-	OP_TRY(stage_open(&loop->stage, &loop->binary));
+	OP_TRY(stage_open(&loop->stage, &loop->binary, job->binary_path));
 	loop->original = stage_file(&loop->stage, "original");
 	loop->result = stage_file(&loop->stage, result);
 	return NULL;
@@ -55,6 +55,11 @@ static struct op_error *begin(struct loop *loop, const char *result)
 
 static struct op_error *instrument_into(struct loop *loop, const char *folder, const char *output)
 {
+	if (!loop->job->dump_seconds && !op_elf_has_contents(loop->binary.file, ".dynsym"))
+		return op_remedy(
+			op_fail("BOLT cannot have a static binary write its counts as it exits"),
+			"link it dynamically; or use --instrument --dump-every=1, run that, and "
+			"then use --optimize");
 	OP_TRY(op_remedy(op_make_dirs(folder, 0777), "choose another directory with --counts"));
 	OP_AUTO_FREE char *whole = op_absolute_path(folder);
 	OP_AUTO_FREE char *prefix = op_format("%s/counts", whole);
@@ -87,7 +92,8 @@ struct op_error *instrument(const struct job *job)
 	OP_TRY(install_file(loop.result, job->output, loop.mode));
 	op_say(stdout, "Wrote %s. It writes its counts into %s %s.", job->output, folder,
 	       job->dump_seconds ? "as it runs" : "when it exits");
-	op_say(stdout, "Then give that directory to opfdo --optimize, as --counts.");
+	op_say(stdout, "Its user must be able to write there. Then give that directory to opfdo "
+		       "--optimize, as --counts.");
 	return NULL;
 }
 
@@ -216,7 +222,7 @@ struct op_error *optimize(const struct job *job)
 			     : "Check: none was run");
 	fflush(stdout);
 	if (job->runs && job->measures.len)
-		OP_TRY(time_both(&loop.stage, &job->measures, job->runs));
+		OP_TRY(time_both(&loop.stage, &job->measures, job->runs, job->measures_checks));
 	if (job->training.len)
 		OP_TRY(install_bytes(op_buffer_cursor(&text), job->counts.at[0], 0666));
 	OP_TRY(install_file(loop.result, job->output, loop.mode));

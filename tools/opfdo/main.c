@@ -1,6 +1,7 @@
 /* opfdo: makes a program faster with its profile, and checks that it did. */
 #include "tools/opfdo/opfdo.h"
 
+#include "libutil/file.h"
 #include "libutil/when.h"
 
 #define DEFAULT_RUNS 12
@@ -98,6 +99,16 @@ static struct op_error *check_combinations(const struct flags *flags,
 	return flags->check && flags->no_check ? op_cli_conflict("--check", "--no-check") : NULL;
 }
 
+static bool is_same_place(const char *a, const char *b)
+{
+	OP_AUTO_FREE char *first = op_format("%.*s.", (int)(op_base_name(a) - a), a);
+	OP_AUTO_FREE char *second = op_format("%.*s.", (int)(op_base_name(b) - b), b);
+	struct stat x, y;
+
+	return !strcmp(op_base_name(a), op_base_name(b)) && !stat(first, &x) && !stat(second, &y) &&
+	       x.st_dev == y.st_dev && x.st_ino == y.st_ino;
+}
+
 static struct op_error *run_export(const struct flags *flags, struct job *job,
 				   struct op_query_args *args, const struct op_list *words)
 {
@@ -133,8 +144,10 @@ static struct op_error *run(const struct flags *flags, struct job *job, struct o
 	if (!job->counts.len)
 		OP_PUSH(job->counts,
 			op_format("%s.%s", job->output, flags->train ? "fdata" : "counts"));
-	if (!strcmp(job->counts.at[0], job->output))
-		return op_cli_conflict("-o", "--counts of the same name");
+	OP_EACH (path, job->counts)
+		if (is_same_place(*path, job->output))
+			return op_cli_conflict("-o", "--counts of the same name");
+	job->measures_checks = !flags->measure;
 	op_block_endings(true);
 	struct op_error *err = flags->instrument ? instrument(job) : optimize(job);
 

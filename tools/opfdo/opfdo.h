@@ -15,7 +15,7 @@ struct job {
 	struct op_list counts;			   /* to read; or the one to write */
 	uint64_t level, runs, dump_seconds;
 	enum profiler profiler;
-	bool verbose;
+	bool measures_checks, verbose;
 };
 
 /* In stage.c: a temporary directory, in which each candidate in turn runs under one path. */
@@ -25,7 +25,7 @@ struct stage {
 };
 
 /* The original's neighbours are linked to, so that $ORIGIN and paths relative to it lead on. */
-struct op_error *stage_open(struct stage *stage, const struct op_binary *binary);
+struct op_error *stage_open(struct stage *stage, const struct op_binary *binary, const char *typed);
 void stage_close(struct stage *stage); /* Removes it. Accepts a zeroed one. */
 char *stage_file(const struct stage *stage, const char *name); /* The caller frees it. */
 /* Runs a command with the stage's file of that name as {}. `prefix`, which may be NULL, runs the
@@ -52,8 +52,8 @@ struct op_error *check_original(const struct stage *stage, const struct op_list 
 				struct op_run *expected);
 struct op_error *check_optimised(const struct stage *stage, const struct op_list *commands,
 				 const struct op_run *expected);
-struct op_error *time_both(const struct stage *stage, const struct op_list *commands,
-			   uint64_t runs);
+struct op_error *time_both(const struct stage *stage, const struct op_list *commands, uint64_t runs,
+			   bool are_checks);
 
 /* In loop.c. */
 struct op_error *instrument(const struct job *job);

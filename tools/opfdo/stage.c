@@ -6,7 +6,8 @@
 #include <sys/inotify.h>
 #include <unistd.h>
 
-#define VARIABLE "OPFDO_BINARY"
+/* The copy's path has only these, so that no shell reads it as syntax, however it is quoted. */
+#define PLAIN_LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789/._+-"
 
 struct op_error *check_output(const char *path, const struct op_binary *binary)
 {
@@ -29,19 +30,10 @@ struct op_error *check_output(const char *path, const struct op_binary *binary)
 
 struct op_error *install_bytes(struct op_cursor bytes, const char *path, mode_t mode)
 {
-	OP_AUTO_FREE char *temporary =
-		op_format("%.*s.opfdo.XXXXXX", (int)(op_base_name(path) - path), path);
-	OP_AUTO_CLOSE int fd = mkostemp(temporary, O_CLOEXEC);
 	mode_t mask = umask(0);
 
 	umask(mask);
-	if (fd >= 0 && op_write_all(fd, bytes.at, bytes.left) && !fchmod(fd, mode & ~mask) &&
-	    !close(op_take_fd(&fd)) && !rename(temporary, path))
-		return NULL;
-	struct op_error *err = op_fail_errno("cannot write %s", path);
-
-	unlink(temporary);
-	return op_remedy(err,
+	return op_remedy(op_replace_file(path, bytes, mode & ~mask),
 			 "choose a directory that exists, has room, and that you may write to");
 }
 
@@ -61,8 +53,10 @@ char *stage_file(const struct stage *stage, const char *name)
 	return op_format("%s/%s", stage->dir, name);
 }
 
-/* Makes `to` a directory of links to all that is in `from` but the entry that `inner` is. */
-static bool mirror(const char *from, const char *to, const char *inner)
+/* Makes `to` a directory of links to all that is in `from`, but for `inner`. One to the binary
+ * leads to its copy. */
+static bool mirror(const char *from, const char *to, const char *inner, const char *binary,
+		   const char *copy)
 {
 	OP_AUTO_LIST struct op_list names = { 0 };
 
@@ -73,7 +67,10 @@ static bool mirror(const char *from, const char *to, const char *inner)
 		OP_AUTO_FREE char *target = op_format("%s/%s", from, *name);
 		OP_AUTO_FREE char *link = op_format("%s/%s", to, *name);
 
-		if (strcmp(*name, inner) != 0 && symlink(target, link))
+		OP_AUTO_FREE char *real = op_absolute_path(target);
+
+		if (strcmp(*name, inner) != 0 &&
+		    symlink(strcmp(real, binary) ? target : copy, link))
 			return false;
 	}
 	return true;
@@ -90,16 +87,28 @@ static const char *cut_last(char *path, const char *if_none)
 	return slash + 1;
 }
 
-struct op_error *stage_open(struct stage *stage, const struct op_binary *binary)
+static char *made_plain(const char *name)
+{
+	char *plain = op_strdup(name);
+
+	for (char *at = plain; *(at += strspn(at, PLAIN_LETTERS));)
+		*at = '_';
+	return plain;
+}
+
+struct op_error *stage_open(struct stage *stage, const struct op_binary *binary, const char *typed)
 {
 	const char *under = getenv("TMPDIR");
-	OP_AUTO_FREE char *outer = op_absolute_path(binary->info.path);
+	OP_AUTO_FREE char *real = op_absolute_path(binary->info.path);
+	OP_AUTO_FREE char *outer = op_strdup(real);
 
 	cut_last(outer, "");
 	OP_AUTO_FREE char *home = op_strdup(outer);
-	const char *name = op_base_name(binary->info.path), *folder = cut_last(outer, "bin");
-	OP_AUTO_FREE char *dir =
-		op_format("%s/opfdo.XXXXXX", under && *under == '/' ? under : "/tmp");
+	OP_AUTO_FREE char *name = made_plain(op_base_name(typed));
+	OP_AUTO_FREE char *folder = made_plain(cut_last(outer, "bin"));
+	OP_AUTO_FREE char *dir = op_format(
+		"%s/opfdo.XXXXXX",
+		under && *under == '/' && !under[strspn(under, PLAIN_LETTERS)] ? under : "/tmp");
 
 	if (!mkdtemp(dir))
 		return op_remedy(op_fail_errno("cannot create %s", dir),
@@ -111,8 +120,8 @@ struct op_error *stage_open(struct stage *stage, const struct op_binary *binary)
 	OP_AUTO_FREE char *beside = op_format("%s/%s", top, folder);
 	OP_AUTO_FREE char *original = stage_file(stage, "original");
 
-	if (!mirror(outer, top, folder) || !mirror(home, beside, name) ||
-	    setenv(VARIABLE, stage->path, true))
+	if (!mirror(outer, top, folder, real, stage->path) ||
+	    !mirror(home, beside, name, real, stage->path))
 		return op_remedy(op_fail_errno("cannot fill %s", dir),
 				 "set TMPDIR to a directory that has room");
 	return install_bytes(binary->file->bytes, original, 0755);
@@ -126,29 +135,13 @@ void stage_close(struct stage *stage)
 	free(stage->path);
 }
 
-/* The path goes through a variable, so that the shell never reads it as syntax, in quotes or out.
- */
-static char *substitute(const char *command)
+static char *substitute(const char *command, const char *path)
 {
 	struct op_buffer out = { 0 };
-	char quote = 0;
 
-	for (const char *at = command; *at; at++) {
-		if (op_starts_with(at, "{}")) {
-			op_put_format(&out,
-				      quote == '"' ? "${%s}"
-				      : quote	   ? "'\"$%s\"'"
-						   : "\"$%s\"",
-				      VARIABLE);
-			at++;
-			continue;
-		}
-		if (*at == '\\' && quote != '\'' && at[1])
-			op_put(&out, at++, 1);
-		else if (quote ? *at == quote : *at == '"' || *at == '\'')
-			quote = (char)(quote ? 0 : *at);
-		op_put(&out, at, 1);
-	}
+	for (const char *mark; (mark = strstr(command, "{}")); command = mark + 2)
+		op_put_format(&out, "%.*s%s", (int)(mark - command), command, path);
+	op_put_format(&out, "%s", command);
 	return op_buffer_text(&out);
 }
 
@@ -156,7 +149,7 @@ struct op_error *stage_run(const struct stage *stage, const char *candidate, con
 			   const char *const *prefix, struct op_run *run)
 {
 	OP_AUTO_FREE char *file = stage_file(stage, candidate);
-	OP_AUTO_FREE char *script = substitute(command);
+	OP_AUTO_FREE char *script = substitute(command, stage->path);
 	OP_AUTO_FREE OP_VEC(const char *) argv = { 0 };
 	OP_AUTO_CLOSE int watch = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
 	const char *const shell[] = { "/bin/sh", "-c", script, NULL };
@@ -174,8 +167,8 @@ struct op_error *stage_run(const struct stage *stage, const char *candidate, con
 	struct op_error *err = op_run(run);
 
 	run->argv = NULL;
-	if (err || run->status || !is_watched || read(watch, event, sizeof event) > 0)
+	if (err || !is_watched || read(watch, event, sizeof event) > 0)
 		return err;
-	return op_remedy(op_fail("it never ran the binary"),
-			 "write {} where the command names the binary");
+	return op_remedy(op_explain_run(run, "it never ran the binary, and"),
+			 "mend the command, and write {} where it runs the binary");
 }

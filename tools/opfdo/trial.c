@@ -7,6 +7,7 @@
 #include <math.h>
 #include <sys/wait.h>
 
+#define SHORT_SECONDS 0.05
 #define FAILED_CHECK                                                                               \
 	"nothing was written; try a lower -O level, and if that fails too, keep the original"
 
@@ -49,8 +50,8 @@ static struct op_error *run_original(const struct stage *stage, const char *comm
 		return NULL;
 	return op_remedy(
 		op_wrap(op_explain_run(run, "it"), "'%s' fails with the original", command),
-		"mend the command; the binary runs from a copy under TMPDIR, which must allow "
-		"programs");
+		WEXITSTATUS(run->status) == 126 ? "set TMPDIR to a directory where programs may run"
+						: "give a check that does not crash");
 }
 
 struct op_error *check_original(const struct stage *stage, const struct op_list *commands,
@@ -103,8 +104,8 @@ struct op_error *check_optimised(const struct stage *stage, const struct op_list
 }
 
 /* Adds to the seconds of the original, and of the other. The two take turns at going first. */
-static struct op_error *time_pair(const struct stage *stage, const char *command, uint64_t turn,
-				  uint64_t *longest_ns, double seconds[2])
+static struct op_error *time_pair(const struct stage *stage, const char *command, bool is_check,
+				  uint64_t turn, uint64_t *longest_ns, double seconds[2])
 {
 	OP_AUTO_RUN struct op_run original = { 0 };
 	OP_AUTO_RUN struct op_run optimised = { 0 };
@@ -119,7 +120,7 @@ static struct op_error *time_pair(const struct stage *stage, const char *command
 	}
 	seconds[0] += (double)original.real_ns / OP_SECOND;
 	seconds[1] += (double)optimised.real_ns / OP_SECOND;
-	return original.status == optimised.status
+	return original.status == optimised.status && !is_check
 		       ? NULL
 		       : blame_optimised(compare_runs(&original, &optimised), command);
 }
@@ -139,7 +140,8 @@ static double percent_change(double log_ratio)
 }
 
 /* Each pair gives a ratio, so a slow spell of the machine falls on both sides. */
-struct op_error *time_both(const struct stage *stage, const struct op_list *commands, uint64_t runs)
+struct op_error *time_both(const struct stage *stage, const struct op_list *commands, uint64_t runs,
+			   bool are_checks)
 {
 	double totals[2] = { 0 }, sum = 0, squares = 0, n = (double)runs;
 	uint64_t longest_ns = 0;
@@ -148,7 +150,7 @@ struct op_error *time_both(const struct stage *stage, const struct op_list *comm
 		double seconds[2] = { 0 };
 
 		OP_EACH (command, *commands)
-			OP_TRY(time_pair(stage, *command, turn, &longest_ns, seconds));
+			OP_TRY(time_pair(stage, *command, are_checks, turn, &longest_ns, seconds));
 		double ratio = log(seconds[1] / seconds[0]);
 
 		totals[0] += seconds[0];
@@ -159,6 +161,9 @@ struct op_error *time_both(const struct stage *stage, const struct op_list *comm
 	double mean = sum / n,
 	       margin = t_value(runs - 1) * sqrt(OP_MAX(squares / n - mean * mean, 0) / (n - 1));
 
+	if (totals[0] / n < SHORT_SECONDS)
+		op_say(stderr, "warning: such short runs mostly time the start of a process; give "
+			       "a longer --measure");
 	printf("Time: %.4g s before and %.4g s after, as means of %" PRIu64 " alternating runs\n",
 	       totals[0] / n, totals[1] / n, runs);
 	printf("Change: %+.1f%% (95%% confidence: %+.1f%% to %+.1f%%); %s\n", percent_change(mean),

@@ -7,11 +7,10 @@
 
 /* Whether the row's stack has the symbol, and in which frame innermost. */
 static uint32_t frame_with(const struct snapshot *snapshot, const struct entry *entry,
-			   const struct op_profile_row *row)
+			   const struct op_profile_row *row, uint32_t frame)
 {
 	const struct op_profile *profile = snapshot->profile;
 	const struct op_profile_context *context = &profile->contexts.at[row->context];
-	uint32_t frame = profile->row_frames[row - profile->rows.at];
 
 	if (context->event != snapshot->event || context->application != entry->application)
 		return 0;
@@ -20,41 +19,20 @@ static uint32_t frame_with(const struct snapshot *snapshot, const struct entry *
 	return frame;
 }
 
-/* The writers take a whole profile, so for a moment it has only the symbol's rows, cut at the
- * symbol. */
-struct narrowing {
-	struct op_profile *profile;
-	__typeof__(((struct op_profile *)0)->rows) rows;
-	uint32_t *row_frames;
-};
-
-static struct narrowing narrow(struct snapshot *snapshot, const struct entry *entry,
-			       bool with_callees)
+/* To the symbol's rows, with their stacks cut at it. */
+static struct op_narrowing narrow(struct snapshot *snapshot, const struct entry *entry,
+				  bool with_callees)
 {
-	struct op_profile *profile = snapshot->profile;
-	struct narrowing whole = { profile, profile->rows, profile->row_frames };
-	__typeof__(profile->rows) rows = { 0 };
-	uint32_t *frames = op_alloc(profile->rows.len, sizeof *frames);
+	struct op_narrowing whole = op_profile_narrow(snapshot->profile);
 
-	OP_EACH (row, profile->rows) {
-		uint32_t frame = frame_with(snapshot, entry, row);
+	for (size_t i = 0; i < whole.rows.len; i++) {
+		uint32_t frame =
+			frame_with(snapshot, entry, &whole.rows.at[i], whole.row_frames[i]);
 
-		if (frame && (with_callees || row->symbol == entry->symbol)) {
-			frames[rows.len] = frame;
-			OP_PUSH(rows, *row);
-		}
+		if (frame && (with_callees || whole.rows.at[i].symbol == entry->symbol))
+			op_profile_keep_row(&whole, i, frame);
 	}
-	profile->rows = rows;
-	profile->row_frames = frames;
 	return whole;
-}
-
-static void widen(struct narrowing *whole)
-{
-	free(whole->profile->rows.at);
-	free(whole->profile->row_frames);
-	whole->profile->rows = whole->rows;
-	whole->profile->row_frames = whole->row_frames;
 }
 
 static void add_line(void *lines, const char *raw)
@@ -64,7 +42,7 @@ static void add_line(void *lines, const char *raw)
 
 void page_of_callers(struct snapshot *snapshot, const struct entry *entry, struct op_list *lines)
 {
-	OP_AUTO(widen) struct narrowing whole = narrow(snapshot, entry, true);
+	OP_AUTO(op_profile_widen) struct op_narrowing whole = narrow(snapshot, entry, true);
 	struct op_profile *profile = snapshot->profile;
 	struct op_notes page = { add_line, lines };
 	OP_AUTO_FREE struct op_tree tree = { 0 };
@@ -89,7 +67,7 @@ void page_of_callers(struct snapshot *snapshot, const struct entry *entry, struc
 
 void page_of_code(struct snapshot *snapshot, const struct entry *entry, struct op_list *lines)
 {
-	OP_AUTO(widen) struct narrowing whole = narrow(snapshot, entry, false);
+	OP_AUTO(op_profile_widen) struct op_narrowing whole = narrow(snapshot, entry, false);
 	const struct op_notes *usual = snapshot->query.notes;
 	struct op_notes page = { add_line, lines };
 	OP_AUTO_FREE char *text = NULL;

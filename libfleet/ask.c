@@ -1,0 +1,320 @@
+#include "libfleet/ask.h"
+
+#include "libfleet/catalog.h"
+#include "libfleet/purview.h"
+#include "libpp/period.h"
+#include "libpp/timeline.h"
+#include "libutil/when.h"
+
+#include <stdio.h>
+
+#define MOST_COVERAGE_STEPS 1000
+#define MOST_SUMS 5000000
+
+enum {
+	SUM_EVENT,
+	SUM_APPLICATION,
+	SUM_SYMBOL,
+	SUM_STACK,
+	SUM_CGROUP,
+	SUM_HOST,
+	SUM_STEP,
+	SUM_SAMPLES,
+	SUM_WEIGHT,
+	SUM_COLUMNS
+};
+
+struct asking {
+	struct op_profile *profile;
+	struct op_server server;
+	struct op_purview purview;
+	struct op_catalog catalog;
+	struct op_holdings holdings;
+	struct op_answer sums[2], losses;
+	uint64_t step_ns, zone_ns; /* time is cut where the wall clock, with the second added, is a
+				      multiple */
+	struct op_ids steps;	   /* of the profile's intervals */
+	struct op_index context_index, row_index;
+};
+
+static void asking_deinit(struct asking *asking)
+{
+	op_server_close(&asking->server);
+	op_purview_deinit(&asking->purview);
+	op_catalog_deinit(&asking->catalog);
+	op_holdings_deinit(&asking->holdings);
+	op_answer_deinit(&asking->sums[0]);
+	op_answer_deinit(&asking->sums[1]);
+	op_answer_deinit(&asking->losses);
+	free(asking->steps.at);
+	free(asking->context_index.slots);
+	free(asking->row_index.slots);
+}
+
+static struct op_error *explain_empty(struct asking *asking)
+{
+	OP_AUTO_ANSWER struct op_answer answer = { 0 };
+
+	OP_TRY(op_server_ask(
+		&asking->server, &answer, 4,
+		"SELECT uniq(host), hex(any(host)), min(start_ns), max(end_ns) FROM $batches"));
+	struct op_error *err =
+		op_fail("no sample files found: nothing at %s is of those hosts, labels and times",
+			asking->server.http.url);
+	char **row = answer.cells.at;
+
+	if (!row || !op_cell_number(row[0]))
+		return op_remedy(err, "it is empty; run oppush on each host");
+	return op_remedy(err, "it holds %s to %s, of %s hosts such as %s",
+			 op_time_text(op_cell_number(row[2])).text,
+			 op_time_text(op_cell_number(row[3])).text, row[0], op_cell_text(row[1]));
+}
+
+static struct op_error *describe(struct asking *asking)
+{
+	OP_AUTO_ANSWER struct op_answer answer = { 0 };
+	struct op_profile *profile = asking->profile;
+	struct op_machine *machine = &profile->machine;
+	const struct op_purview *purview = &asking->purview;
+
+	OP_TRY(op_server_ask(&asking->server, &answer, 11,
+			     "SELECT uniqExact(host), hex(any(host)), uniqExact(cpu_model), "
+			     "hex(any(cpu_model)), max(cpus), "
+			     "max(khz), max(stack_depth), max(grain), max(end_ns * (grain > 0)), "
+			     "min(start_ns), max(end_ns) FROM $batches WHERE %s",
+			     purview->batches));
+	char **row = answer.cells.at;
+
+	if (!row || !op_cell_number(row[0]))
+		return explain_empty(asking);
+	snprintf(machine->host, sizeof machine->host,
+		 op_cell_number(row[0]) > 1 ? "%s hosts" : "%s",
+		 op_cell_number(row[0]) > 1 ? row[0] : op_cell_text(row[1]));
+	snprintf(machine->cpu_model, sizeof machine->cpu_model, "%s",
+		 op_cell_number(row[2]) > 1 ? "of several models" : op_cell_text(row[3]));
+	machine->cpu_count = (uint32_t)op_cell_number(row[4]);
+	machine->cpu_khz = (uint32_t)op_cell_number(row[5]);
+	profile->stack_depth = (uint32_t)op_cell_number(row[6]);
+	profile->coverage = (struct op_coverage){ .grain = (uint32_t)op_cell_number(row[7]),
+						  op_cell_number(row[8]),
+						  .is_history = true };
+
+	uint64_t from_ns = OP_MAX(purview->since_ns, op_cell_number(row[9])),
+		 span_ns = OP_MIN(purview->until_ns, op_cell_number(row[10])) - from_ns;
+	const struct op_query *query = profile->query;
+
+	/* Each interval of a page has stacks of its own, so a fleet's page has few. */
+	asking->step_ns = profile->interval_ns =
+		query->interval_ns
+			? query->interval_ns
+			: op_timeline_interval_for(span_ns, 10 * OP_SECOND,
+						   !query->has_timeline ? MOST_COVERAGE_STEPS
+						   : query->depth == OP_DEPTH_STACKS ? 24
+										     : 60);
+	asking->zone_ns = OP_DAY + OP_SEAMLESS_NS + (uint64_t)op_zone_offset_ns(from_ns);
+	return NULL;
+}
+
+/* The time that any selected host has recorded. */
+static struct op_error *cover(struct asking *asking)
+{
+	OP_AUTO_ANSWER struct op_answer answer = { 0 };
+	OP_AUTO_FREE char *overlaps = op_purview_overlaps(&asking->purview, "begins", "lasts");
+	OP_AUTO(op_period_deinit) struct op_period period = { 0 };
+	struct op_profile *profile = asking->profile;
+
+	OP_TRY(op_server_ask(
+		&asking->server, &answer, 5,
+		"SELECT intDiv(begins + %" PRIu64 ", %" PRIu64
+		") AS step, min(begins), max(begins + lasts), "
+		"sum(intDiv(lasts, 1000) * cpus), max(khz) FROM $batches ARRAY JOIN starts AS "
+		"begins, lengths AS lasts WHERE %s AND %s GROUP BY step ORDER BY step",
+		asking->zone_ns, asking->step_ns, asking->purview.batches, overlaps));
+	OP_EACH_ROW(row, answer)
+	{
+		struct op_stretch span = { op_cell_number(row[1]), op_cell_number(row[2]) };
+
+		OP_PUSH(period.stretches, span);
+		OP_PUSH(asking->steps, op_cell_number(row[0]));
+		if (profile->query->has_timeline)
+			OP_PUSH(profile->intervals,
+				{ span,
+				  .cpu_count =
+					  (double)op_cell_number(row[3]) * 1000 /
+					  (double)OP_MAX(span.until_wall_ns - span.from_wall_ns, 1),
+				  (uint32_t)op_cell_number(row[4]) });
+	}
+	op_period_finish(&period, profile);
+	profile->coverage.recorded_ns =
+		profile->coverage.span.until_wall_ns - profile->coverage.span.from_wall_ns;
+	OP_EACH (gap, profile->coverage.gaps)
+		profile->coverage.recorded_ns -= gap->until_wall_ns - gap->from_wall_ns;
+	return answer.cells.len ? NULL : explain_empty(asking);
+}
+
+/* What is not wanted is no key, and a constant in the reply. */
+static struct op_error *ask_sums(struct asking *asking, struct op_answer *answer, const char *table,
+				 const char *of_batches, const char *of_rows)
+{
+	const struct op_query *query = asking->profile->query;
+	bool by_stack = query->depth == OP_DEPTH_STACKS, by_step = query->has_timeline;
+	OP_AUTO_FREE char *step = op_format("intDiv(start_ns + %" PRIu64 ", %" PRIu64 ")",
+					    asking->zone_ns, asking->step_ns);
+
+	OP_TRY(op_server_ask(
+		&asking->server, answer, SUM_COLUMNS,
+		"SELECT event, application, symbol, %s, %s, %s, %s, sum(samples), sum(weight) FROM "
+		"$%s WHERE batch IN (SELECT batch FROM $batches%s WHERE %s AND %s) "
+		"AND %s AND %s GROUP BY event, application, symbol%s%s%s%s%s LIMIT %d",
+		by_stack ? "stack" : "0", query->cgroups_apart ? "cgroup" : "1",
+		query->hosts_apart ? "hex(host)" : "''", by_step ? step : "2", table,
+		asking->server.local, asking->purview.batches, of_batches, asking->purview.rows,
+		of_rows, by_stack ? ", stack" : "", query->cgroups_apart ? ", cgroup" : "",
+		query->hosts_apart ? ", host" : "", by_step ? ", " : "", by_step ? step : "",
+		MOST_SUMS + 1));
+	return answer->cells.len / SUM_COLUMNS <= MOST_SUMS
+		       ? NULL
+		       : op_remedy(op_fail("the answer has more than %d rows", MOST_SUMS),
+				   "select fewer hosts or a shorter time, or leave --group-by out");
+}
+
+/* A batch that lies wholly in the period, and in one interval, is read from its totals. */
+static struct op_error *ask_all_sums(struct asking *asking)
+{
+	const struct op_query *query = asking->profile->query;
+	const struct op_purview *purview = &asking->purview;
+	OP_AUTO_FREE char *overlaps = op_purview_overlaps(purview, "start_ns", "length_ns");
+	OP_AUTO_FREE char *is_whole =
+		op_format("start_ns >= %" PRIu64 " AND end_ns <= %" PRIu64
+			  " AND starts[-1] + %" PRIu64 " < %" PRIu64,
+			  purview->since_ns, purview->until_ns, OP_SEAMLESS_NS, purview->until_ns);
+	OP_AUTO_FREE char *is_cut = op_format("NOT (%s)", is_whole);
+	OP_AUTO_FREE char *lost_in =
+		op_purview_overlaps(purview, "begins", "lengths[indexOf(starts, begins)]");
+	bool has_totals = query->depth != OP_DEPTH_STACKS &&
+			  (!query->has_timeline || asking->step_ns % OP_SLOT_NS == 0);
+
+	if (has_totals)
+		OP_TRY(ask_sums(asking, &asking->sums[0], "totals", is_whole, "1"));
+	if (!has_totals || query->spec.terms[OP_TAG_SINCE].text ||
+	    query->spec.terms[OP_TAG_UNTIL].text)
+		OP_TRY(ask_sums(asking, &asking->sums[1], "samples", has_totals ? is_cut : "1",
+				overlaps));
+	return op_server_ask(&asking->server, &asking->losses, 2,
+			     "SELECT event, sum(lost) FROM $batches ARRAY JOIN loss_starts AS "
+			     "begins, loss_events AS event, "
+			     "losses AS lost WHERE %s AND %s GROUP BY event",
+			     purview->batches, lost_in);
+}
+
+static void note_ids(struct asking *asking, char **row)
+{
+	const struct op_query *query = asking->profile->query;
+
+	for (size_t i = SUM_EVENT; i <= SUM_SYMBOL; i++)
+		op_catalog_name(&asking->catalog, op_cell_number(row[i]));
+	if (query->depth == OP_DEPTH_STACKS)
+		op_catalog_stack(&asking->catalog, op_cell_number(row[SUM_STACK]));
+	if (query->cgroups_apart)
+		op_catalog_name(&asking->catalog, op_cell_number(row[SUM_CGROUP]));
+}
+
+static struct op_profile_event *event_of(struct asking *asking, const char *cell)
+{
+	const struct op_name *name = op_catalog_name(&asking->catalog, op_cell_number(cell));
+
+	return name->is_found && name->number < asking->profile->events.len
+		       ? &asking->profile->events.at[name->number]
+		       : NULL;
+}
+
+static void add_row(struct asking *asking, char **cells)
+{
+	struct op_profile *profile = asking->profile;
+	const struct op_query *query = profile->query;
+	struct op_catalog *catalog = &asking->catalog;
+	struct op_profile_event *event = event_of(asking, cells[SUM_EVENT]);
+	uint32_t symbol = op_catalog_symbol(catalog, op_cell_number(cells[SUM_SYMBOL])),
+		 image = profile->symbols.at[symbol].image;
+	uint32_t application =
+		op_catalog_application(catalog, op_cell_number(cells[SUM_APPLICATION]));
+	const char *cgroup =
+		query->cgroups_apart
+			? op_catalog_name(catalog, op_cell_number(cells[SUM_CGROUP]))->text
+			: NULL;
+	const char *paths[] = { profile->images.at[application].info.path,
+				profile->images.at[image].info.path };
+	op_term_set refused = (event ? 0 : 1U << OP_TAG_EVENT) |
+			      op_select_image(query, op_select_path_matches(&query->spec, paths[0]),
+					      op_select_path_matches(&query->spec, paths[1]),
+					      application != image);
+
+	asking->holdings.samples++;
+	asking->holdings.satisfied |= ~refused;
+	if (event)
+		event->counts.samples += op_cell_number(cells[SUM_SAMPLES]);
+	if (refused || !event ||
+	    (query->has_timeline && query->depth != OP_DEPTH_STACKS && event != profile->events.at))
+		return;
+	size_t step = OP_COUNT_UP_TO(asking->steps, op_cell_number(cells[SUM_STEP]));
+	struct op_profile_context context = {
+		op_strings_add(&profile->strings, op_cell_text(cells[SUM_HOST])),
+		op_strings_add(&profile->strings, cgroup ? cgroup : ""),
+		(uint32_t)(event - profile->events.at),
+		query->merge & OP_MERGE_LIB && query->depth != OP_DEPTH_STACKS ? image
+									       : application,
+		OP_MERGED,
+		OP_MERGED,
+		OP_MERGED,
+		query->has_timeline && step ? (uint32_t)step - 1 : 0
+	};
+	struct op_profile_row key = {
+		symbol,
+		image,
+		OP_INTERN(asking->context_index, profile->contexts, &context, sizeof context),
+		query->depth == OP_DEPTH_STACKS
+			? op_catalog_stack(catalog, op_cell_number(cells[SUM_STACK]))->caller
+			: 0,
+		symbol,
+		0,
+		0
+	};
+	uint32_t number = OP_INTERN(asking->row_index, profile->rows, &key,
+				    offsetof(struct op_profile_row, samples));
+
+	profile->rows.at[number].samples += op_cell_number(cells[SUM_SAMPLES]);
+	profile->rows.at[number].weight += op_cell_number(cells[SUM_WEIGHT]);
+}
+
+struct op_error *op_fleet_load(struct op_profile *profile)
+{
+	const struct op_query *query = profile->query;
+	OP_AUTO(asking_deinit) struct asking asking = { profile, .catalog.profile = profile };
+
+	profile->is_named = true;
+	OP_TRY(op_server_open(&asking.server, &(struct op_address){ .url = query->source },
+			      query->notes));
+	OP_TRY(op_server_check(&asking.server));
+	OP_TRY(op_purview_init(&asking.purview, &asking.server, query));
+	OP_TRY(describe(&asking));
+	OP_TRY(ask_all_sums(&asking));
+	OP_TRY(cover(&asking));
+	for (size_t i = 0; i < OP_LEN(asking.sums); i++)
+		OP_EACH_ROW(row, asking.sums[i])
+	note_ids(&asking, row);
+	OP_TRY(op_catalog_fetch(&asking.catalog, &asking.server));
+	for (size_t i = 0; i < OP_LEN(asking.sums); i++)
+		OP_EACH_ROW(row, asking.sums[i])
+	add_row(&asking, row);
+	OP_EACH_ROW(row, asking.losses)
+	if (event_of(&asking, row[0]))
+		event_of(&asking, row[0])->counts.lost += op_cell_number(row[1]);
+	if (profile->rows.len)
+		return NULL;
+	if (!asking.holdings.samples)
+		return op_remedy(
+			op_fail("no sample files found: those hosts took no such sample then"),
+			"leave some terms out");
+	return op_remedy(op_holdings_explain(&asking.holdings, query),
+			 "leave it out; with no terms, opreport shows what the fleet holds");
+}

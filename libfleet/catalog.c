@@ -1,0 +1,190 @@
+#include "libfleet/catalog.h"
+
+#include "libfleet/ask.h"
+
+struct op_name *op_catalog_name(struct op_catalog *catalog, uint64_t id)
+{
+	uint32_t number = OP_INTERN(catalog->name_index, catalog->names,
+				    &(struct op_name){ .id = id }, sizeof id);
+
+	return &catalog->names.at[number];
+}
+
+struct op_stack *op_catalog_stack(struct op_catalog *catalog, uint64_t id)
+{
+	uint32_t number = OP_INTERN(catalog->stack_index, catalog->stacks,
+				    &(struct op_stack){ .id = id }, sizeof id);
+
+	return &catalog->stacks.at[number];
+}
+
+static uint32_t number_image(struct op_catalog *catalog, const char *text, uint32_t kind)
+{
+	struct op_profile *profile = catalog->profile;
+	const char *path = op_strings_add(&profile->strings, text);
+	uint32_t *number = op_map_get(&catalog->image_of_path, (uintptr_t)path);
+
+	if (!number) {
+		op_map_put(&catalog->image_of_path, (uintptr_t)path, number = OP_NEW(uint32_t));
+		*number = (uint32_t)profile->images.len;
+		OP_PUSH(profile->images,
+			{ { kind, path, "", OP_FLEET_HAS_NO_CODE, "", .owner_uid = 0 },
+			  NULL,
+			  *number,
+			  *number,
+			  NULL });
+	}
+	return *number;
+}
+
+static uint32_t add_symbol(struct op_catalog *catalog, const char *name, uint32_t image,
+			   enum op_unnamed unnamed)
+{
+	struct op_profile *profile = catalog->profile;
+	uint32_t number = (uint32_t)profile->symbols.len;
+
+	OP_PUSH(profile->symbols,
+		{ number, image, .is = { .name = op_strings_add(&profile->strings, name), unnamed },
+		  image, number });
+	return number;
+}
+
+/* Hosts may differ in how they sample an event, and it is one event all the same. */
+static uint32_t number_event(struct op_profile *profile, struct op_event_info event)
+{
+	OP_EACH (known, profile->events) {
+		struct op_event_info *info = &known->info;
+
+		if (strcmp(info->name, event.name) != 0 || strcmp(info->unit, event.unit) != 0 ||
+		    info->unit_mask != event.unit_mask)
+			continue;
+		info->count = info->count == event.count ? info->count : 0;
+		info->period = info->period == event.period ? info->period : 0;
+		info->frequency = info->frequency == event.frequency ? info->frequency : 0;
+		info->kernel |= event.kernel;
+		info->user |= event.user;
+		return (uint32_t)(known - profile->events.at);
+	}
+	event.name = op_strings_add(&profile->strings, event.name);
+	event.unit = op_strings_add(&profile->strings, event.unit);
+	event.stand_in = op_strings_add(&profile->strings, event.stand_in);
+	OP_PUSH(profile->events, { .info = event });
+	return (uint32_t)profile->events.len - 1;
+}
+
+static void take_name(void *context, char **row)
+{
+	struct op_catalog *catalog = context;
+	struct op_name *name = op_catalog_name(catalog, op_cell_number(row[0]));
+	uint64_t kind = op_cell_number(row[1]), unnamed = op_cell_number(row[6]);
+	char *text = op_cell_text(row[2]), *linkage = op_cell_text(row[3]);
+	struct op_event_info event;
+
+	if (name->is_found)
+		return;
+	name->is_found = true;
+	name->number = UINT32_MAX;
+	if (kind == OP_NAME_CGROUP)
+		name->text = op_strings_add(&catalog->profile->strings, text);
+	if (kind == OP_NAME_EVENT && op_parse_event_entry(linkage, &event) &&
+	    !op_select_event(&catalog->profile->query->spec, &event))
+		name->number = number_event(catalog->profile, event);
+	if (kind == OP_NAME_APPLICATION || kind == OP_NAME_SYMBOL)
+		name->number = number_image(catalog, op_cell_text(row[4]),
+					    (uint32_t)op_cell_number(row[5]));
+	if (kind == OP_NAME_SYMBOL)
+		name->number =
+			add_symbol(catalog, *linkage && !unnamed ? linkage : text, name->number,
+				   unnamed < OP_UNNAMED_COUNT ? unnamed : OP_UNNAMED_NO_SYMBOL);
+}
+
+static void take_stack(void *context, char **row)
+{
+	struct op_catalog *catalog = context;
+	struct op_stack *stack = op_catalog_stack(catalog, op_cell_number(row[0]));
+
+	if (stack->depth)
+		return;
+	stack->first = catalog->frames.len;
+	for (char *at = row[1]; *at; at += *at != '\0') {
+		OP_PUSH(catalog->frames, strtoull(at, &at, 10));
+		stack->depth++;
+	}
+}
+
+uint32_t op_catalog_application(struct op_catalog *catalog, uint64_t id)
+{
+	const struct op_name *name = op_catalog_name(catalog, id);
+
+	return name->is_found && name->number < catalog->profile->images.len
+		       ? name->number
+		       : number_image(catalog, OP_UNMAPPED_PATH, OP_IMAGE_UNNAMED);
+}
+
+uint32_t op_catalog_symbol(struct op_catalog *catalog, uint64_t id)
+{
+	struct op_name *name = op_catalog_name(catalog, id);
+
+	if (!name->is_found || name->number >= catalog->profile->symbols.len)
+		*name = (struct op_name){ id, true,
+					  .number = add_symbol(
+						  catalog, "[unnamed: not on the server]",
+						  number_image(catalog, OP_UNMAPPED_PATH,
+							       OP_IMAGE_UNNAMED),
+						  OP_UNNAMED_NO_FILE) };
+	return name->number;
+}
+
+static void add_nodes(struct op_catalog *catalog, struct op_stack *stack)
+{
+	struct op_profile *profile = catalog->profile;
+
+	for (size_t i = stack->depth; i > 1; i--) {
+		uint32_t symbol =
+			op_catalog_symbol(catalog, catalog->frames.at[stack->first + i - 1]);
+		struct op_node node = { symbol, profile->symbols.at[symbol].image, stack->caller };
+
+		stack->caller =
+			OP_INTERN(catalog->node_index, profile->nodes, &node, sizeof node) + 1;
+	}
+}
+
+struct op_error *op_catalog_fetch(struct op_catalog *catalog, struct op_server *server)
+{
+	OP_AUTO_FREE struct op_ids ids = { 0 };
+
+	OP_EACH (stack, catalog->stacks)
+		OP_PUSH(ids, stack->id);
+	OP_TRY(op_look_up(
+		server,
+		&(struct op_lookup){
+			"stacks",
+			", arrayStringConcat(arrayMap(frame -> toString(frame), frames), 'F')", "1",
+			2, take_stack, catalog },
+		ids));
+	OP_EACH (frame, catalog->frames)
+		op_catalog_name(catalog, *frame);
+	ids.len = 0;
+	OP_EACH (name, catalog->names)
+		OP_PUSH(ids, name->id);
+	OP_TRY(op_look_up(
+		server,
+		&(struct op_lookup){
+			"names", ", kind, hex(name), hex(linkage), hex(image), image_kind, unnamed",
+			"1", 7, take_name, catalog },
+		ids));
+	OP_EACH (stack, catalog->stacks)
+		add_nodes(catalog, stack);
+	return NULL;
+}
+
+void op_catalog_deinit(struct op_catalog *catalog)
+{
+	free(catalog->names.at);
+	free(catalog->stacks.at);
+	free(catalog->frames.at);
+	free(catalog->name_index.slots);
+	free(catalog->stack_index.slots);
+	free(catalog->node_index.slots);
+	op_map_destroy(&catalog->image_of_path, free);
+}

@@ -1,0 +1,38 @@
+/* Internal to libfleet: makes a profile's events, images, symbols and nodes from IDs. */
+#pragma once
+
+#include "libfleet/names.h"
+#include "libpp/select.h"
+
+struct op_name {
+	uint64_t id;
+	bool is_found;
+	uint32_t number;  /* of the event, the application's image or the symbol */
+	const char *text; /* of a cgroup */
+};
+
+struct op_stack {
+	uint64_t id;
+	size_t first, depth; /* in `frames`, from the leaf */
+	uint32_t caller;
+};
+
+/* Zeroed but for the profile. */
+struct op_catalog {
+	struct op_profile *profile;
+	OP_VEC(struct op_name) names;
+	OP_VEC(struct op_stack) stacks;
+	struct op_ids frames;
+	struct op_index name_index, stack_index, node_index;
+	struct op_map image_of_path;
+};
+
+/* Both are noted when first asked for, and filled in by the fetch. Valid until the next is noted.
+ */
+struct op_name *op_catalog_name(struct op_catalog *catalog, uint64_t id);
+struct op_stack *op_catalog_stack(struct op_catalog *catalog, uint64_t id);
+struct op_error *op_catalog_fetch(struct op_catalog *catalog, struct op_server *server);
+/* After that. One that the server has lost is a stand-in that says so. */
+uint32_t op_catalog_symbol(struct op_catalog *catalog, uint64_t id);
+uint32_t op_catalog_application(struct op_catalog *catalog, uint64_t id);
+void op_catalog_deinit(struct op_catalog *catalog);

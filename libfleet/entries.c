@@ -1,0 +1,154 @@
+#include "libfleet/entries.h"
+
+#include "libfleet/names.h"
+
+#define MOST_KNOWN 1000000
+
+/* Ends the entry that was begun at `start`. */
+static uint64_t finish(struct op_dictionary *dictionary, size_t start)
+{
+	struct op_entry entry = { op_fleet_hash(dictionary->bytes.at + start,
+						dictionary->bytes.len - start),
+				  start, dictionary->bytes.len - start };
+	size_t known = dictionary->entries.len;
+
+	if (OP_INTERN(dictionary->index, dictionary->entries, &entry, sizeof entry.id) < known)
+		dictionary->bytes.len = start;
+	return entry.id;
+}
+
+/* A JIT's image is named for its process, which would make every run's symbols new. */
+static uint64_t add_name(struct op_entries *entries, enum op_name_kind kind, const char *name,
+			 const char *linkage, const struct op_image_info *image, unsigned unnamed)
+{
+	struct op_buffer *out = &entries->names.bytes;
+	size_t start = out->len;
+
+	op_put_uint(out, kind, 1);
+	op_put_row_text(out, name);
+	op_put_row_text(out, linkage);
+	op_put_row_text(out, !image ? "" : image->kind == OP_IMAGE_JIT ? "[jit]" : image->path);
+	op_put_uint(out, image ? image->kind : 0, 1);
+	op_put_uint(out, unnamed, 1);
+	return finish(&entries->names, start);
+}
+
+uint64_t op_event_id(struct op_entries *entries, const struct op_event_info *event)
+{
+	OP_AUTO_FREE char *entry = op_event_entry(event);
+
+	return add_name(entries, OP_NAME_EVENT, event->name, entry, NULL, 0);
+}
+
+uint64_t op_cgroup_id(struct op_entries *entries, const char *cgroup)
+{
+	return add_name(entries, OP_NAME_CGROUP, cgroup, "", NULL, 0);
+}
+
+uint64_t op_application_id(struct op_entries *entries, uint32_t image)
+{
+	const struct op_image_info *info = &entries->profile->images.at[image].info;
+
+	return add_name(entries, OP_NAME_APPLICATION, op_base_name(info->path), "", info, 0);
+}
+
+/* An address means the same function only within one build. */
+uint64_t op_symbol_id(struct op_entries *entries, uint32_t number)
+{
+	struct op_profile *profile = entries->profile;
+	const struct op_profile_symbol *symbol = &profile->symbols.at[number];
+	const struct op_image_info *image = &profile->images.at[symbol->image].info;
+	char identity[2 * OP_HASH_SIZE + 1];
+
+	if (!entries->of_symbol)
+		entries->of_symbol = op_alloc(profile->symbols.len, sizeof *entries->of_symbol);
+	if (entries->of_symbol[number])
+		return entries->of_symbol[number];
+	const char *name = op_profile_symbol_name(profile, number);
+	const char *linkage = symbol->is.unnamed == OP_UNNAMED_STRIPPED
+				      ? op_hex(identity, image->identity, OP_HASH_SIZE)
+			      : symbol->is.name && strcmp(symbol->is.name, name) != 0
+				      ? symbol->is.name
+				      : "";
+
+	return entries->of_symbol[number] =
+		       add_name(entries, OP_NAME_SYMBOL, name, linkage, image, symbol->is.unnamed);
+}
+
+uint64_t op_stack_id(struct op_entries *entries, uint32_t leaf)
+{
+	const struct op_frame_node *frames = entries->profile->frames.at;
+	struct op_buffer *out = &entries->stacks.bytes;
+	size_t start = out->len, depth = 0;
+
+	if (!entries->of_frame)
+		entries->of_frame =
+			op_alloc(entries->profile->frames.len + 1, sizeof *entries->of_frame);
+	if (entries->of_frame[leaf])
+		return entries->of_frame[leaf];
+	for (uint32_t frame = leaf; frame; frame = frames[frame - 1].parent)
+		depth++;
+	op_put_varint(out, depth);
+	for (uint32_t frame = leaf; frame; frame = frames[frame - 1].parent)
+		op_put_uint(out, op_symbol_id(entries, frames[frame - 1].symbol), 8);
+	return entries->of_frame[leaf] = finish(&entries->stacks, start);
+}
+
+static void note_known(void *context, char **row)
+{
+	op_map_put(context, op_cell_number(row[0]), context);
+}
+
+static struct op_error *send_missing(const struct op_dictionary *dictionary, const char *table,
+				     struct op_sender *sender)
+{
+	OP_AUTO_FREE char *is_fresh =
+		op_format("day > toDate(%" PRIu64 ")", sender->known_day - OP_NAME_REFRESH_DAYS);
+	OP_AUTO_FREE struct op_ids doubted = { 0 };
+	OP_AUTO_FREE struct op_buffer rows = { 0 };
+
+	OP_EACH (entry, dictionary->entries)
+		if (!op_map_get(&sender->known, entry->id))
+			OP_PUSH(doubted, entry->id);
+	OP_TRY(op_look_up(sender->server,
+			  &(struct op_lookup){ table, "", is_fresh, 1, note_known, &sender->known },
+			  doubted));
+	OP_EACH (entry, dictionary->entries) {
+		if (op_map_get(&sender->known, entry->id))
+			continue;
+		op_put_uint(&rows, entry->id, 8);
+		op_put_uint(&rows, sender->known_day, 2);
+		op_put(&rows, dictionary->bytes.at + entry->start, entry->size);
+	}
+	OP_TRY(op_server_insert(sender->server, table, &rows));
+	sender->bytes += rows.len;
+	OP_EACH (id, doubted)
+		op_map_put(&sender->known, *id, sender);
+	return NULL;
+}
+
+struct op_error *op_entries_send(const struct op_entries *entries, struct op_sender *sender)
+{
+	uint64_t today = op_clock_ns(CLOCK_REALTIME) / OP_DAY;
+
+	if (sender->known_day != today || sender->known.len > MOST_KNOWN) {
+		free(sender->known.slots);
+		sender->known = (struct op_map){ 0 };
+		sender->known_day = today;
+	}
+	OP_TRY(send_missing(&entries->names, "names", sender));
+	return send_missing(&entries->stacks, "stacks", sender);
+}
+
+void op_entries_deinit(struct op_entries *entries)
+{
+	struct op_dictionary *both[] = { &entries->names, &entries->stacks };
+
+	for (size_t i = 0; i < OP_LEN(both); i++) {
+		free(both[i]->entries.at);
+		free(both[i]->index.slots);
+		free(both[i]->bytes.at);
+	}
+	free(entries->of_symbol);
+	free(entries->of_frame);
+}

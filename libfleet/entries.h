@@ -1,0 +1,37 @@
+/* Internal to libfleet: a profile's names and stacks, as entries of the dictionaries. */
+#pragma once
+
+#include "libfleet/send.h"
+
+/* Its RowBinary, from after its ID and day, is in the dictionary's bytes. */
+struct op_entry {
+	uint64_t id;
+	size_t start, size;
+};
+
+struct op_dictionary {
+	OP_VEC(struct op_entry) entries;
+	struct op_index index;
+	struct op_buffer bytes;
+};
+
+/* Zeroed but for the profile. */
+struct op_entries {
+	struct op_profile *profile;
+	struct op_dictionary names, stacks;
+	uint64_t *of_symbol, *of_frame; /* 0 until they are needed */
+};
+
+uint64_t op_event_id(struct op_entries *entries, const struct op_event_info *event);
+uint64_t op_cgroup_id(struct op_entries *entries, const char *cgroup);
+uint64_t op_application_id(struct op_entries *entries, uint32_t image);
+uint64_t op_symbol_id(struct op_entries *entries, uint32_t symbol);
+uint64_t op_stack_id(struct op_entries *entries, uint32_t frame);
+/* Those that the server lacks, or has had for a week. */
+struct op_error *op_entries_send(const struct op_entries *entries, struct op_sender *sender);
+void op_entries_deinit(struct op_entries *entries);
+
+static inline void op_put_row_text(struct op_buffer *out, const char *text)
+{
+	op_put_sized(out, text, strlen(text));
+}

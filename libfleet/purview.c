@@ -1,0 +1,172 @@
+#include "libfleet/purview.h"
+
+#include "libpp/period.h"
+
+#include <ctype.h>
+
+#define MOST_CGROUPS 8000
+#define LAST_DAY 49000 /* a Date ends in 2105 */
+#define MOST_MARKS 10000
+#define LONGEST_WINDOW_NS (2 * OP_HOUR) /* of those that have samples */
+
+/* A glob as a regular expression for all of a text. ClickHouse 18 misreads flags, and escapes in
+ * hex. */
+static void put_glob(struct op_buffer *sql, const char *glob)
+{
+	OP_AUTO_FREE struct op_buffer pattern = { 0 };
+
+	op_put_format(&pattern, "^");
+	for (const char *at = glob; *at; at++) {
+		size_t set = *at == '[' ? strspn(at + 1, "!abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMN"
+							 "OPQRSTUVWXYZ0123456789-")
+					: 0;
+		bool is_negated = set && at[1] == '!';
+
+		if (set > is_negated && at[set + 1] == ']') {
+			op_put_format(&pattern, "[%s%.*s]", is_negated ? "^" : "",
+				      (int)(set - is_negated), at + 1 + is_negated);
+			at += set + 1;
+		} else if (*at == '*' || *at == '?') {
+			op_put_format(&pattern, *at == '*' ? ".*" : ".");
+		} else {
+			op_put_format(&pattern, strchr("\\|()^$.[+{", *at) ? "\\%c" : "%c", *at);
+		}
+	}
+	op_put_format(&pattern, "$");
+	op_put_sql_text(sql, op_buffer_text(&pattern));
+}
+
+/* A text that is written out matches itself, whatever is in it. */
+static void put_match(struct op_buffer *sql, const char *column, const char *glob)
+{
+	op_put_format(sql, " OR %s = ", column);
+	op_put_sql_text(sql, glob);
+	if (!strpbrk(glob, "*?["))
+		return;
+	op_put_format(sql, " OR match(%s, ", column);
+	put_glob(sql, glob);
+	op_put_format(sql, ")");
+}
+
+static bool have_one_key(const char *a, const char *b)
+{
+	return !strncmp(a, b, strcspn(a, "=") + 1);
+}
+
+/* Labels with one key are alternatives. */
+static char *hosts_condition(const struct op_spec *spec)
+{
+	const struct op_list *labels = &spec->terms[OP_TAG_LABEL].values;
+	struct op_buffer sql = { 0 };
+
+	op_put_format(&sql, "(%d", !spec->terms[OP_TAG_HOST].text);
+	OP_EACH (host, spec->terms[OP_TAG_HOST].values) {
+		OP_AUTO_FREE char *small = op_strdup(*host);
+
+		for (char *at = small; *at; at++)
+			*at = (char)tolower((unsigned char)*at);
+		put_match(&sql, "lower(host)", small);
+	}
+	op_put_format(&sql, ")");
+	OP_EACH (label, *labels) {
+		op_put_format(&sql, " AND arrayExists(label -> 0");
+		OP_EACH (other, *labels)
+			if (have_one_key(*label, *other))
+				put_match(&sql, "label", *other);
+		op_put_format(&sql, ", labels)");
+	}
+	return op_buffer_text(&sql);
+}
+
+/* A bookmark of any selected host stands for its time. */
+static struct op_error *find_period(struct op_purview *purview, struct op_server *server,
+				    const struct op_query *query, const char *hosts)
+{
+	OP_AUTO_ANSWER struct op_answer answer = { 0 };
+	OP_AUTO(op_outline_deinit) struct op_outline all = { 0 };
+
+	if (op_period_names_a_mark(&query->spec))
+		OP_TRY(op_server_ask(server, &answer, 2,
+				     "SELECT hex(mark), mark_ns FROM $batches ARRAY JOIN marks AS "
+				     "mark, mark_times AS mark_ns "
+				     "WHERE %s ORDER BY mark_ns DESC LIMIT %d",
+				     hosts, MOST_MARKS));
+	for (size_t i = answer.cells.len; i; i -= 2)
+		OP_PUSH(all.marks, { op_cell_text(answer.cells.at[i - 2]),
+				     op_cell_number(answer.cells.at[i - 1]),
+				     op_cell_number(answer.cells.at[i - 1]),
+				     { 0 } });
+	return op_period_bounds(query, &(struct op_outlines){ &all, .len = 1 }, &purview->since_ns,
+				&purview->until_ns);
+}
+
+static struct op_error *put_cgroups(struct op_buffer *sql, struct op_server *server,
+				    const struct op_term *term)
+{
+	OP_AUTO_ANSWER struct op_answer answer = { 0 };
+	size_t count = 0;
+
+	OP_TRY(op_server_ask(server, &answer, 2,
+			     "SELECT DISTINCT id, hex(name) FROM $names WHERE kind = %d",
+			     OP_NAME_CGROUP));
+	op_put_format(sql, " AND cgroup IN (0");
+	OP_EACH_ROW(row, answer)
+	if (op_term_has_cgroup(term, op_cell_text(row[1])) && ++count)
+		op_put_format(sql, ",%s", row[0]);
+	op_put_format(sql, ")");
+	if (!count || count > MOST_CGROUPS)
+		return op_remedy(
+			op_fail("%zu of the fleet's cgroups match '%s'", count, term->text),
+			"give a term for 1 to %d of them; --group-by=cgroup lists them",
+			MOST_CGROUPS);
+	return NULL;
+}
+
+struct op_error *op_purview_init(struct op_purview *purview, struct op_server *server,
+				 const struct op_query *query)
+{
+	OP_AUTO_FREE char *hosts = hosts_condition(&query->spec);
+	struct op_buffer rows = { 0 };
+
+	OP_TRY(find_period(purview, server, query, hosts));
+	purview->until_ns = OP_MIN(purview->until_ns, LAST_DAY * OP_DAY);
+
+	uint64_t from_ns = purview->since_ns - OP_MIN(purview->since_ns, LONGEST_WINDOW_NS),
+		 until_ns = purview->until_ns + OP_SEAMLESS_NS;
+	OP_AUTO_FREE char *days = op_format("day BETWEEN toDate('1970-01-01') + %" PRIu64
+					    " AND toDate('1970-01-01') + %" PRIu64,
+					    from_ns / OP_DAY, until_ns / OP_DAY + 1);
+
+	/* Of two tries at one batch that both arrived, the later has at least the windows of the
+	 * other. */
+	purview->batches = op_format(
+		"%s AND %s AND end_ns >= %" PRIu64 " AND start_ns < %" PRIu64
+		" AND batch IN (SELECT argMax(batch, (last_window, batch)) FROM $batches%s "
+		"WHERE %s AND batch NOT IN (SELECT arrayJoin(replaces) FROM $batches%s WHERE %s) "
+		"GROUP BY session, boot, first_window)",
+		hosts, days, purview->since_ns, purview->until_ns, server->local, days,
+		server->local, days);
+	op_put_format(&rows, "%s", days);
+	struct op_error *err =
+		query->spec.terms[OP_TAG_CGROUP].text
+			? put_cgroups(&rows, server, &query->spec.terms[OP_TAG_CGROUP])
+			: NULL;
+
+	purview->rows = op_buffer_text(&rows);
+	return err;
+}
+
+char *op_purview_overlaps(const struct op_purview *purview, const char *start, const char *length)
+{
+	OP_AUTO_FREE char *slack =
+		op_format("least(toUInt64(%" PRIu64 "), intDiv(%s, 2))", OP_SEAMLESS_NS, length);
+
+	return op_format("%s + %s >= %" PRIu64 " + %s AND %s + %s < %" PRIu64, start, length,
+			 purview->since_ns, slack, start, slack, purview->until_ns);
+}
+
+void op_purview_deinit(struct op_purview *purview)
+{
+	free(purview->batches);
+	free(purview->rows);
+}

@@ -1,0 +1,225 @@
+#include "libfleet/queue.h"
+
+#include "libfleet/server.h"
+#include "libutil/file.h"
+
+#include <errno.h>
+#include <sys/file.h>
+
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+#define MOST_ROUND_SAMPLES 500000 /* which bounds the memory, unless one batch has more */
+
+uint64_t op_fleet_hash(const void *bytes, size_t size)
+{
+	return XXH3_64bits(bytes, size);
+}
+
+static uint64_t boot_of(const struct op_outline *outline)
+{
+	return op_fleet_hash(outline->boot_id, strlen(outline->boot_id));
+}
+
+static uint64_t next_of(const struct op_queue *queue, const struct op_outline *outline)
+{
+	OP_EACH (progress, queue->sent)
+		if (progress->boot == boot_of(outline))
+			return progress->next;
+	return 0;
+}
+
+static bool is_pending(const struct op_queue *queue, const struct op_outline *outline)
+{
+	return outline->end_wall_ns && outline->end_wall_ns >= queue->oldest_wall_ns &&
+	       outline->name.last >= next_of(queue, outline);
+}
+
+struct op_error *op_queue_survey(struct op_queue *queue, bool locks)
+{
+	op_queue_release(queue);
+	OP_TRY(op_session_open(&queue->session, queue->session_dir));
+	if (locks && queue->session.samples >= 0 && flock(queue->session.samples, LOCK_EX))
+		return op_fail_errno("cannot lock %s/samples", queue->session.path);
+	OP_AUTO_CLOSE int dir =
+		queue->session.samples < 0 ? -1 : op_open_dir(queue->session.samples, queue->set);
+
+	if (dir < 0 && (strcmp(queue->set, OP_CURRENT) != 0 ||
+			(queue->session.samples >= 0 && errno != ENOENT)))
+		return op_remedy(
+			op_fail_errno("cannot read %s/samples/%s", queue->session.path, queue->set),
+			"opreport --sessions lists what is stored");
+	OP_TRY(dir < 0 ? NULL : op_outlines_read(dir, &queue->outlines));
+	OP_EACH (outline, queue->outlines)
+		if (outline->end_wall_ns)
+			queue->id =
+				op_fleet_hash(outline->session_uuid, sizeof outline->session_uuid);
+	return NULL;
+}
+
+void op_queue_release(struct op_queue *queue)
+{
+	op_session_close(&queue->session);
+	op_outlines_deinit(&queue->outlines);
+	free(queue->sent.at);
+	*queue = (struct op_queue){ queue->session_dir,	   queue->set,
+				    queue->notes,	   queue->oldest_wall_ns,
+				    queue->newest_wall_ns, .session = OP_SESSION_CLOSED };
+}
+
+struct op_backlog op_queue_backlog(const struct op_queue *queue)
+{
+	struct op_backlog backlog = { 0 };
+	uint64_t furthest = 0;
+
+	OP_EACH (progress, queue->sent)
+		furthest = OP_MAX(furthest, progress->next);
+	if (queue->outlines.len && is_pending(queue, queue->outlines.at) &&
+	    queue->outlines.at->name.first > furthest)
+		backlog.removed = queue->outlines.at->name.first - furthest;
+	OP_EACH (outline, queue->outlines) {
+		if (!is_pending(queue, outline))
+			continue;
+		backlog.windows += outline->name.last + 1 -
+				   OP_MAX(outline->name.first, next_of(queue, outline));
+		backlog.from_wall_ns =
+			backlog.from_wall_ns ? backlog.from_wall_ns : outline->start_wall_ns;
+	}
+	return backlog;
+}
+
+struct listing {
+	struct op_round *round;
+	const struct op_outline *wanted;
+};
+
+static bool wants_segment(void *context, const struct op_outline *outline)
+{
+	return outline->name.first == ((struct listing *)context)->wanted->name.first;
+}
+
+static bool take_windows(void *context, const struct op_segment *segment)
+{
+	const struct listing *listing = context;
+
+	if (op_segment_name_of(segment).first != listing->wanted->name.first ||
+	    memcmp(segment->header.session_uuid, listing->wanted->session_uuid,
+		   sizeof segment->header.session_uuid) != 0)
+		return false;
+	listing->round->header = segment->header;
+	listing->round->windows.len = 0;
+	OP_EACH (window, segment->windows)
+		OP_PUSH(listing->round->windows, *window);
+	return false;
+}
+
+static uint64_t slot_of(const struct op_window *window, uint64_t length_ns)
+{
+	return (window->start_wall_ns + OP_SEAMLESS_NS) / length_ns;
+}
+
+size_t op_round_batch_end(const struct op_round *round, size_t first)
+{
+	const struct op_window *at = round->windows.at;
+	size_t end = first + 1;
+
+	while (end < round->end &&
+	       slot_of(&at[end], OP_SLOT_NS) == slot_of(&at[first], OP_SLOT_NS) &&
+	       at[end].start_wall_ns >= at[end - 1].start_wall_ns)
+		end++;
+	return end;
+}
+
+static void choose_windows(struct op_round *round, const struct op_queue *queue)
+{
+	const struct op_window *at = round->windows.at;
+	size_t first = 0, end;
+	uint64_t samples = 0;
+
+	while (first < round->windows.len &&
+	       (at[first].last_sequence < round->next ||
+		at[first].start_wall_ns + at[first].length_ns < queue->oldest_wall_ns))
+		first++;
+	for (end = first;
+	     end < round->windows.len && slot_of(&at[end], OP_HOUR) == slot_of(&at[first], OP_HOUR);
+	     end++) {
+		uint64_t end_ns = at[end].start_wall_ns + at[end].length_ns;
+
+		/* One from far ahead is from before the clock went back, and would hold up all the
+		 * rest. */
+		if ((queue->newest_wall_ns && end_ns > queue->newest_wall_ns + OP_SEAMLESS_NS &&
+		     end_ns <= op_clock_ns(CLOCK_REALTIME) + OP_SECOND) ||
+		    (samples > MOST_ROUND_SAMPLES &&
+		     slot_of(&at[end], OP_SLOT_NS) != slot_of(&at[end - 1], OP_SLOT_NS)))
+			break;
+		for (size_t i = 0; i < round->header.event_count; i++)
+			samples += op_is_off_cpu(&round->header.events[i])
+					   ? 0
+					   : at[end].counts[i].samples;
+	}
+	round->first = first;
+	round->end = end > first ? end : 0;
+}
+
+struct op_error *op_round_plan(struct op_round *round, const struct op_queue *queue)
+{
+	OP_EACH (outline, queue->outlines) {
+		OP_AUTO_LIST struct op_list damage = { 0 };
+		struct op_reading reading = { take_windows,
+					      .context = &(struct listing){ round, outline },
+					      .strings = &round->strings, .damage = &damage,
+					      .wants = wants_segment };
+
+		if (!is_pending(queue, outline))
+			continue;
+		OP_AUTO_CLOSE int dir = op_open_dir(queue->session.samples, queue->set);
+
+		round->windows.len = 0;
+		OP_TRY(op_samples_read(dir, queue->set, &reading));
+		if (!round->windows.len)
+			return op_fail_as(ESTALE, "%s changed while it was being read",
+					  queue->session.path);
+		round->boot = boot_of(outline);
+		round->next = next_of(queue, outline);
+		choose_windows(round, queue);
+		if (round->first < round->windows.len)
+			return NULL;
+	}
+	return NULL;
+}
+
+struct op_error *op_round_load(struct op_round *round, const struct op_queue *queue)
+{
+	const struct op_window *first = &round->windows.at[round->first],
+			       *last = &round->windows.at[round->end - 1];
+	struct op_term *set = &round->query.spec.terms[OP_TAG_SESSION];
+
+	round->query =
+		(struct op_query){ queue->session_dir,
+				   .interval_ns = OP_SECOND,
+				   .has_timeline = true,
+				   .merge = OP_MERGE_CPU | OP_MERGE_TID | OP_MERGE_TGID,
+				   .depth = OP_DEPTH_STACKS,
+				   .demangle = OP_DEMANGLE_NORMAL,
+				   .notes = queue->notes,
+				   .windows = { round->header.session_uuid, first->first_sequence,
+						last->last_sequence } };
+	set->text = op_format("session:%s", queue->set);
+	op_list_add(&set->values, queue->set);
+	OP_TRY(op_profile_load(&round->query, &round->profile));
+	OP_EACH (line, round->profile->damage)
+		op_note(queue->notes, "warning: %s", *line);
+	return round->profile->intervals.len == round->end - round->first &&
+			       round->profile->coverage.grain == round->header.grain
+		       ? NULL
+		       : op_fail_as(ESTALE, "%s changed while it was being read",
+				    queue->session.path);
+}
+
+void op_round_deinit(struct op_round *round)
+{
+	op_profile_free(round->profile);
+	op_spec_deinit(&round->query.spec);
+	op_strings_deinit(&round->strings);
+	free(round->windows.at);
+}

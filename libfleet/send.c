@@ -1,0 +1,309 @@
+#include "libfleet/entries.h"
+
+#include "libfleet/names.h"
+
+#include <sys/random.h>
+
+/* A row of `samples`; or of `totals`, with no stack and its batch's first window. */
+struct sum {
+	uint64_t window, event, application, cgroup, symbol, stack;
+	uint64_t samples, weight;
+};
+
+struct sums {
+	struct sum *at;
+	size_t len, cap;
+	struct op_index index;
+};
+
+struct batch {
+	uint64_t id;
+	size_t first, end;
+};
+
+struct packing {
+	struct op_sender *sender;
+	const struct op_round *round;
+	const char *host;
+	struct op_entries entries;
+	struct batch *batch_of; /* by window */
+	struct sums samples, totals;
+	struct op_ids replaced;
+};
+
+static void packing_deinit(struct packing *packing)
+{
+	op_entries_deinit(&packing->entries);
+	free(packing->batch_of);
+	free(packing->samples.at);
+	free(packing->samples.index.slots);
+	free(packing->totals.at);
+	free(packing->totals.index.slots);
+	free(packing->replaced.at);
+}
+
+/* The same samples under another name are another session. */
+static uint64_t session_of(const struct op_sender *sender, const struct op_queue *queue)
+{
+	return queue->id ^ (sender->host ? op_fleet_hash(sender->host, strlen(sender->host)) : 0);
+}
+
+struct op_error *op_sender_ask(struct op_sender *sender, struct op_queue *queue,
+			       struct op_receipt *receipt)
+{
+	OP_AUTO_ANSWER struct op_answer answer = { 0 };
+	uint64_t today = op_clock_ns(CLOCK_REALTIME) / OP_DAY, furthest = 0;
+
+	OP_TRY(op_server_check(sender->server));
+	queue->oldest_wall_ns = (today - OP_MIN(today, sender->server->ttl_days)) * OP_DAY;
+	OP_TRY(op_server_ask(sender->server, &answer, 4,
+			     "SELECT boot, max(last_window) + 1, argMax(end_ns, last_window), "
+			     "sum(missed) FROM $batches "
+			     "WHERE session = %" PRIu64 " GROUP BY boot",
+			     session_of(sender, queue)));
+	*receipt = (struct op_receipt){ 0 };
+	OP_EACH_ROW(row, answer)
+	{
+		OP_PUSH(queue->sent, { op_cell_number(row[0]), op_cell_number(row[1]) });
+		receipt->until_wall_ns = op_cell_number(row[1]) > furthest ? op_cell_number(row[2])
+									   : receipt->until_wall_ns;
+		receipt->missed += op_cell_number(row[3]);
+		furthest = OP_MAX(furthest, op_cell_number(row[1]));
+	}
+	if (furthest < sender->known_next) /* the server has lost something */
+		sender->known_day = 0;
+	return NULL;
+}
+
+/*
+ * A window that was merged with some that were sent takes their place. So the round goes back to
+ * where both a batch and a window begin, and replaces every batch from there on.
+ */
+static struct op_error *take_back(struct packing *packing, struct op_round *round, uint64_t session)
+{
+	OP_AUTO_ANSWER struct op_answer answer = { 0 };
+	const struct op_window *windows = round->windows.at;
+
+	if (windows[round->first].first_sequence >= round->next)
+		return NULL;
+	OP_TRY(op_server_ask(
+		packing->sender->server, &answer, 3,
+		"SELECT batch, first_window, last_window FROM $batches WHERE session = %" PRIu64
+		" AND boot = %" PRIu64 " AND last_window >= %" PRIu64 " ORDER BY last_window DESC",
+		session, round->boot, windows->first_sequence));
+	OP_EACH_ROW(row, answer)
+	{
+		if (op_cell_number(row[2]) < windows[round->first].first_sequence)
+			break;
+		OP_PUSH(packing->replaced, op_cell_number(row[0]));
+		while (round->first &&
+		       windows[round->first].first_sequence > op_cell_number(row[1]))
+			round->first--;
+	}
+	return NULL;
+}
+
+static struct op_error *cut_batches(struct packing *packing)
+{
+	const struct op_round *round = packing->round;
+
+	packing->batch_of = op_alloc(round->end, sizeof *packing->batch_of);
+	for (struct batch batch = { .end = round->first };
+	     (batch.first = batch.end) < round->end;) {
+		if (getrandom(&batch.id, sizeof batch.id, 0) != sizeof batch.id)
+			return op_fail_errno("cannot get random numbers");
+		batch.id =
+			(round->windows.at[batch.first].start_wall_ns + OP_SEAMLESS_NS) / OP_SLOT_NS
+				<< OP_BATCH_SLOT_SHIFT |
+			batch.id >> (64 - OP_BATCH_SLOT_SHIFT);
+		batch.end = op_round_batch_end(round, batch.first);
+		for (size_t i = batch.first; i < batch.end; i++)
+			packing->batch_of[i] = batch;
+	}
+	return NULL;
+}
+
+static void add_sum(struct sums *sums, struct sum key, const struct op_profile_row *row)
+{
+	uint32_t number = OP_INTERN(sums->index, *sums, &key, offsetof(struct sum, samples));
+
+	sums->at[number].samples += row->samples;
+	sums->at[number].weight += row->weight;
+}
+
+static void sum_up(struct packing *packing)
+{
+	struct op_entries *entries = &packing->entries;
+	const struct op_profile *profile = entries->profile;
+	OP_AUTO_FREE struct sum *keys = op_alloc(profile->contexts.len, sizeof *keys);
+
+	OP_EACH (context, profile->contexts)
+		keys[context - profile->contexts.at] =
+			(struct sum){ packing->round->first + context->interval,
+				      op_event_id(entries,
+						  &profile->events.at[context->event].info),
+				      op_application_id(entries, context->application),
+				      .cgroup = op_cgroup_id(entries, context->cgroup) };
+	OP_EACH (row, profile->rows) {
+		struct sum key = keys[row->context];
+
+		key.symbol = op_symbol_id(entries, row->symbol);
+		key.stack = op_stack_id(entries, profile->row_frames[row - profile->rows.at]);
+		add_sum(&packing->samples, key, row);
+		key.window = packing->batch_of[key.window].first;
+		key.stack = 0;
+		add_sum(&packing->totals, key, row);
+	}
+}
+
+static void put_start(struct op_buffer *out, const struct packing *packing, size_t window)
+{
+	uint64_t batch = packing->batch_of[window].id;
+
+	op_put_uint(out, (batch >> OP_BATCH_SLOT_SHIFT) * OP_SLOT_NS / OP_DAY, 2);
+	op_put_uint(out, batch, 8);
+	op_put_row_text(out, packing->host);
+}
+
+static void put_words(struct op_buffer *out, const uint64_t *words, size_t count)
+{
+	op_put(out, words,
+	       count * sizeof *words); /* RowBinary is little-endian, as is every CPU here */
+}
+
+#define PUT_WORDS(out, ...)                                                                        \
+	put_words(out, (const uint64_t[]){ __VA_ARGS__ },                                          \
+		  OP_LEN(((const uint64_t[]){ __VA_ARGS__ })))
+
+static int compare_sums(const void *a, const void *b)
+{
+	const uint64_t *x = a, *y = b;
+	size_t i = 0;
+
+	while (i + 1 < offsetof(struct sum, samples) / sizeof *x && x[i] == y[i])
+		i++;
+	return OP_COMPARE(x[i], y[i]);
+}
+
+/* Like rows lie together, on the wire and on the server's disk, so that they compress. */
+static struct op_error *send_sums(const struct packing *packing, struct sums *sums, bool are_totals)
+{
+	OP_AUTO_FREE struct op_buffer out = { 0 };
+
+	OP_SORT(*sums, compare_sums);
+	OP_EACH (sum, *sums) {
+		const struct op_window *window = &packing->round->windows.at[sum->window];
+
+		put_start(&out, packing, sum->window);
+		put_words(&out, (const uint64_t[]){ window->start_wall_ns, window->length_ns },
+			  are_totals ? 1 : 2);
+		put_words(&out,
+			  (const uint64_t[]){ sum->event, sum->cgroup, sum->application,
+					      sum->symbol, sum->stack },
+			  are_totals ? 4 : 5);
+		PUT_WORDS(&out, sum->samples, sum->weight);
+	}
+	packing->sender->rows += sums->len;
+	packing->sender->bytes += out.len;
+	return op_server_insert(packing->sender->server, are_totals ? "totals" : "samples", &out);
+}
+
+/* A column that is an array. */
+struct array {
+	struct op_buffer bytes;
+	size_t count;
+};
+
+static void add_word(struct array *array, uint64_t word)
+{
+	op_put_uint(&array->bytes, word, 8);
+	array->count++;
+}
+
+static void put_windows(struct op_buffer *out, struct packing *packing, struct batch batch)
+{
+	enum { STARTS, LENGTHS, MARKS, MARK_TIMES, LOSS_STARTS, LOSS_EVENTS, LOSSES, ARRAYS };
+	const struct op_header *header = &packing->round->header;
+	struct array arrays[ARRAYS] = { 0 };
+
+	for (const struct op_window *window = packing->round->windows.at + batch.first;
+	     window < packing->round->windows.at + batch.end; window++) {
+		add_word(&arrays[STARTS], window->start_wall_ns);
+		add_word(&arrays[LENGTHS], window->length_ns);
+		if (window->mark) {
+			op_put_row_text(&arrays[MARKS].bytes, window->mark);
+			arrays[MARKS].count++;
+			add_word(&arrays[MARK_TIMES], window->start_wall_ns + window->length_ns);
+		}
+		for (size_t i = 0; i < header->event_count; i++) {
+			if (!window->counts[i].lost)
+				continue;
+			add_word(&arrays[LOSS_STARTS], window->start_wall_ns);
+			add_word(&arrays[LOSS_EVENTS],
+				 op_event_id(&packing->entries, &header->events[i]));
+			add_word(&arrays[LOSSES], window->counts[i].lost);
+		}
+	}
+	for (size_t i = 0; i < ARRAYS; i++) {
+		op_put_varint(out, arrays[i].count);
+		op_put(out, arrays[i].bytes.at, arrays[i].bytes.len);
+		free(arrays[i].bytes.at);
+	}
+}
+
+/* The last row does the replacing, in case only some arrive. */
+static void put_batch(struct op_buffer *out, struct packing *packing, struct batch batch,
+		      uint64_t session, uint64_t missed)
+{
+	const struct op_round *round = packing->round;
+	const struct op_window *first = &round->windows.at[batch.first],
+			       *last = &round->windows.at[batch.end - 1];
+	const struct op_machine *machine = &round->header.machine;
+	size_t replaced = batch.end == round->end ? packing->replaced.len : 0;
+
+	put_start(out, packing, batch.first);
+	PUT_WORDS(out, session, round->boot, first->first_sequence, last->last_sequence,
+		  first->start_wall_ns, last->start_wall_ns + last->length_ns);
+	op_put_varint(out, packing->sender->labels->len);
+	OP_EACH (label, *packing->sender->labels)
+		op_put_row_text(out, *label);
+	op_put_row_text(out, machine->cpu_model);
+	op_put_uint(out, machine->cpu_count, 4);
+	op_put_uint(out, machine->cpu_khz, 4);
+	op_put_uint(out, round->header.stack_depth, 4);
+	op_put_uint(out, round->header.grain, 1);
+	put_windows(out, packing, batch);
+	op_put_uint(out, batch.first == round->first ? missed : 0, 8);
+	op_put_varint(out, replaced);
+	put_words(out, packing->replaced.at, replaced);
+}
+
+struct op_error *op_sender_send(struct op_sender *sender, const struct op_queue *queue,
+				struct op_round *round, uint64_t missed)
+{
+	OP_AUTO(packing_deinit)
+	struct packing packing = { sender, round,
+				   .host = sender->host ? sender->host
+							: round->header.machine.host };
+	OP_AUTO_FREE struct op_buffer batches = { 0 };
+	uint64_t session = session_of(sender, queue);
+
+	OP_TRY(take_back(&packing, round, session));
+	OP_TRY(op_round_load(round, queue));
+	OP_TRY(cut_batches(&packing));
+	packing.entries.profile = round->profile;
+	sum_up(&packing);
+	for (size_t i = round->first; i < round->end; i = packing.batch_of[i].end)
+		put_batch(&batches, &packing, packing.batch_of[i], session, missed);
+	OP_TRY(op_entries_send(&packing.entries, sender));
+	OP_TRY(send_sums(&packing, &packing.samples, false));
+	OP_TRY(send_sums(&packing, &packing.totals, true));
+	OP_TRY(op_server_insert(sender->server, "batches", &batches));
+	sender->known_next = round->windows.at[round->end - 1].last_sequence + 1;
+	return NULL;
+}
+
+void op_sender_deinit(struct op_sender *sender)
+{
+	free(sender->known.slots);
+}

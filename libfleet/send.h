@@ -1,0 +1,32 @@
+/*
+ * Sends rounds to ClickHouse, so that each window counts once. Rows count only when their batch has
+ * a row in `batches`, which is sent last and tells how far the session has come. So a sender keeps
+ * no state, and a round that was cut short is simply sent again, under new IDs.
+ */
+#pragma once
+
+#include "libfleet/queue.h"
+#include "libfleet/server.h"
+
+/* Zeroed but for the first three. */
+struct op_sender {
+	struct op_server *server;
+	const char *host;	      /* NULL for the recorded one */
+	const struct op_list *labels; /* KEY=VALUE */
+
+	struct op_map known; /* IDs that the dictionaries have; it only saves asking */
+	uint64_t known_day, known_next;
+	uint64_t rows, bytes; /* sent so far; before compression */
+};
+
+struct op_receipt {
+	uint64_t until_wall_ns, missed;
+};
+
+/* Fills in `queue->sent` and `queue->oldest_wall_ns`, after a survey. */
+struct op_error *op_sender_ask(struct op_sender *sender, struct op_queue *queue,
+			       struct op_receipt *receipt);
+/* The round has been planned. `missed` windows before it were removed unsent. */
+struct op_error *op_sender_send(struct op_sender *sender, const struct op_queue *queue,
+				struct op_round *round, uint64_t missed);
+void op_sender_deinit(struct op_sender *sender);

@@ -1,0 +1,304 @@
+"""oppush and opreport --from, with real ClickHouse servers, against the local reports added up."""
+import collections
+import itertools
+import os
+import re
+import shutil
+import subprocess
+import time
+from pathlib import Path
+
+import pytest
+
+from browser import start_browser
+from clickhouse import PASSWORD, SERVER, Server, free_port
+from conftest import public_folder
+from relay import forward, relay
+from support import MB, ROOT, STRANGER, Session, disk_use, needs, needs_root, refused, run, sanitized, wait_until
+from test_html import Page, number
+
+pytestmark = [pytest.mark.skipif(not SERVER, reason="needs the package clickhouse-server"),
+              pytest.mark.usefixtures("work", "in_utc")]
+START = int(time.time()) // 86400 * 86400 - 86400 - 120  # two minutes before yesterday began
+ODD_HOST = "db'); DROP TABLE names; --\t$1\\"
+HOSTS = {"web-1": "role=web", "web-2": "role=web", ODD_HOST: "role=it's, a {db}"}
+DATABASES = (f"test{i}" for i in itertools.count())
+
+
+class Fleet(Session):
+    """A database of its own, which reports as a session does."""
+
+    def __init__(self, *servers, ttl=30):
+        self.servers, self.database = servers, next(DATABASES)
+        self.url = self.at(servers[0].url)
+        for server in servers:
+            run(sanitized("oppush"), f"--to={self.at(server.url)}", "--init", f"--ttl={ttl}", *["--cluster=pair"] * (len(servers) > 1))
+
+    def at(self, url):
+        return f"{url}/?database={self.database}"
+
+    def tool(self, name, *args, **options):
+        return run(sanitized(name), f"--from={self.url}", *args, **options)
+
+    def push(self, session, *args, url=None, **options):
+        return session.tool(sanitized("oppush"), f"--to={self.at(url) if url else self.url}", *args, **options)
+
+    def ask(self, sql):
+        return self.servers[0].ask(sql.replace("$", f"{self.database}."))
+
+
+@pytest.fixture(scope="module")
+def servers():
+    folder = public_folder()
+    pair = [Server(folder / name) for name in "ab"]
+    try:
+        yield [server.configure(pair).start() for server in pair]
+    finally:
+        for server in pair:
+            server.kill()
+        shutil.rmtree(folder)
+
+
+@pytest.fixture(scope="module")
+def hosts(tools):
+    folder = public_folder()
+    sessions = {name: Session(folder / str(i)) for i, name in enumerate(HOSTS)}
+    for i, session in enumerate(sessions.values()):
+        session.replay(START + 20 * i, 480, cpus=1)
+    yield sessions
+    shutil.rmtree(folder)
+
+
+@pytest.fixture(scope="module", params=[1, 2], ids=["one node", "two shards"])
+def full(servers, hosts, request):
+    fleet = Fleet(*servers[:request.param])
+    for (name, session), server in zip(hosts.items(), itertools.cycle(fleet.servers)):
+        fleet.push(session, f"--host={name}", f"--label={HOSTS[name]}", "--label= zone = a", url=server.url)
+    return fleet
+
+
+@pytest.fixture
+def fleet(servers):
+    return Fleet(servers[0])
+
+
+def added(sessions, report, *args):
+    return sum((report(session, *args) for session in sessions), collections.Counter())
+
+
+@pytest.mark.parametrize("terms", [
+    [], [f"--since=@{START + 50}", f"--until=@{START + 445}"], [f"since:@{START + 120}", "opctl", "lib-image:operf"]], ids=range(3))
+def test_the_fleet_is_its_hosts_added_up(full, hosts, terms):
+    assert full.counts(*terms) == added(hosts.values(), Session.counts, *terms)
+    assert full.stacks(*terms) == added(hosts.values(), Session.stacks, *terms)
+
+
+def test_hosts_and_labels_are_data(full, hosts):
+    totals = {name: session.total() for name, session in hosts.items()}
+    assert full.counts("--group-by=host", by="host") == {name.replace("\t", "\\x09"): n for name, n in totals.items()}
+    assert full.total("host:WEB-[12]") == full.total("label:role=web", "label:zone=a") == totals["web-1"] + totals["web-2"]
+    assert full.total(f"host:{ODD_HOST}") == full.total("label:role=it's, a {*") == totals[ODD_HOST]
+    assert full.total("label:role=web", f"label:{HOSTS[ODD_HOST]}") == sum(totals.values())
+    assert re.search(rf"^ *{totals['web-2']} +[\d.]+ web-2$", full.report("--group-by=host").out, re.M)
+    refused(full.report("host:web", status=None), "3 hosts")
+    refused(full.report("event:abacus", status=None), "abacus")
+    if len(full.servers) > 1:
+        assert all(int(server.ask(f"SELECT count() FROM {full.database}.samples_local")) for server in full.servers)
+
+
+@needs("go")
+def test_every_format_and_a_comparison(full, hosts):
+    total = full.total()
+    full.report("--format=pprof", "-o", "fleet.pb.gz")
+    assert f"of {total} total" in run("go", "tool", "pprof", "-top", "-sample_index=samples", "fleet.pb.gz").out
+    full.report("--xml", "-o", "fleet.xml")
+    run("xmllint", "--noout", "--schema", ROOT / "doc/opreport.xsd", "fleet.xml")
+    for view in (["--tree"], ["--callgraph"], ["--format=callgrind"], ["--format=svg"]):
+        assert full.counts().most_common(1)[0][0] in full.report(*view).out
+    compared = full.report("-l", "{", "host:web-1", "}", "{", "host:web-2", "}").out
+    assert re.search(rf"^{hosts['web-2'].rows('-l')[0]['samples']} ", compared, re.M)
+    for interval in ("1m", "5m"):
+        rows = full.rows(f"--timeline={interval}")
+        assert sum(int(row["samples"]) for row in rows) == total and all(float(row["load"]) > 99 for row in rows)
+    refused(full.report("--details", status=None), "oparchive")
+    refused(full.annotate("--assembly", status=None), "oparchive")
+
+
+@needs("chromium", "chromedriver")
+def test_the_page_by_host(full, hosts):
+    full.report("--format=html", "--group-by=host", "-o", "page.html")
+    with start_browser() as browser:
+        page = Page(browser).show("view=profile&by=cgroup")
+        assert number(next(row["Samples"] for row in page.table() if row["Host"] == "web-2")) == hosts["web-2"].total()
+        assert "oparchive" in page.show("view=code").text("main") and browser.get_log("browser") == []
+
+
+def test_each_stack_and_name_is_stored_once(fleet, hosts):
+    sent = []
+    with relay(lambda request: sent.append(request) or forward(fleet.servers[0], request)) as url:
+        fleet.push(hosts["web-1"], "--host=first")
+        fleet.push(hosts["web-1"], "--host=second", url=url)
+    assert {request.sql.split(".")[1].split()[0] for request in sent if "INSERT" in request.sql} == {"samples", "totals", "batches"}
+    assert all(request.headers["Content-Encoding"] == "gzip" for request in sent if "INSERT" in request.sql)
+    assert fleet.ask("SELECT count() - uniqExact(id) FROM $stacks") == "0" and "Sent 0 windows" in fleet.push(hosts["web-1"], "--host=first").out
+
+
+@needs_root
+def test_a_real_daemon_followed_by_a_member_of_the_read_group(fleet, session, recorded):
+    session.start("--callgraph=64", "--window=1", f"--read-group={STRANGER}", "--frequency=500")
+    with subprocess.Popen(["oppush", f"--session-dir={session.path}", f"--to={fleet.url}", "--follow", "--interval=1"],
+                          user=STRANGER, group=STRANGER, extra_groups=[]) as pusher:
+        try:
+            run(recorded.program, "0.5")
+            session.ctl("--mark=half way")
+            run(recorded.program, "0.5")
+            session.ctl("--shutdown")
+            wait_until(lambda: "Behind by: 0 windows" in fleet.push(session, "--status").out)
+        finally:
+            pusher.kill()
+    cgroup = session.rows("split")[0]["cgroup"]
+    for terms in ([], ["--since=mark:half way"], [f"cgroup:{cgroup}"]):
+        assert fleet.stacks("split", *terms) == session.stacks("split", *terms)
+    assert fleet.rows("split")[0]["cgroup"] == cgroup and fleet.total(f"host:{os.uname().nodename}") == session.total()
+
+
+@pytest.mark.parametrize("fault", ["a lost reply", "a killed oppush", "a killed server"])
+def test_a_fault_at_each_insert_counts_every_window_once(servers, session, fault):
+    session.replay(START + 120, 20, cpus=1)
+    truth = session.stacks()
+    for table in ("stacks", "samples", "totals", "batches"):
+        fleet, pushers, faults = Fleet(servers[0]), [], []
+
+        def answer(request):
+            reply = forward(servers[0], request)
+            if faults or f".{table} FORMAT" not in request.sql:
+                return reply
+            faults.append(table)
+            if fault == "a killed oppush":
+                pushers[0].kill()
+            if fault == "a killed server":
+                servers[0].kill()
+                servers[0].start()
+            return None
+
+        with relay(answer) as url:
+            pushers.append(subprocess.Popen(["oppush", f"--session-dir={session.path}", f"--to={fleet.at(url)}"]))
+            assert pushers[0].wait() == (-9 if fault == "a killed oppush" else 0) and faults
+        fleet.push(session)
+        assert fleet.stacks() == truth and fleet.total() == sum(truth.values())
+
+
+def test_a_commit_that_arrives_late_and_two_senders_at_once(fleet, session):
+    held = []
+    session.replay(START + 120, 60, cpus=1)
+    with relay(lambda request: (held.append(request) or (400, b"")) if ".batches FORMAT" in request.sql else forward(fleet.servers[0], request)) as url:
+        refused(fleet.push(session, url=url, status=None))
+    session.replay(START + 180, 400, cpus=1)
+    both = [subprocess.Popen(["oppush", f"--session-dir={session.path}", f"--to={fleet.url}"]) for _ in "ab"]
+    assert [pusher.wait() for pusher in both] == [0, 0] and forward(fleet.servers[0], held[0])[0] == 200
+    assert fleet.total() == session.total() and fleet.stacks() == session.stacks()
+
+
+def test_windows_that_are_merged_or_removed_before_they_are_sent(fleet, session):
+    for part in range(3):
+        session.replay(START + 120 + 130 * part, 130)
+        if not part:
+            fleet.push(session)
+    session.replay(START + 510, 2000, max_size=disk_use(session.path) + MB)
+    assert "Merged" in session.report().err and session.total() == 4 * 49 * 2390
+    assert "removed" not in fleet.push(session).err
+    assert fleet.counts() == session.counts() and fleet.ask("SELECT count() > 0 FROM $batches WHERE length(replaces) > 0") == "1"
+    before = session.total()
+    for part in range(2):
+        session.replay(START + 3000 + 100 * part, 100)
+    for segment in sorted((session.path / "samples/current").iterdir())[:-1]:
+        shutil.rmtree(segment)
+    assert re.search("Behind by: 1. windows.*\nRemoved before they were sent: 1. windows", fleet.push(session, "--status").out)
+    assert "windows before" in fleet.push(session).err and fleet.total() == before + session.total()
+    assert re.search("Behind by: 0 windows.*\nRemoved before they were sent: 1. windows", fleet.push(session, "--status").out)
+
+
+def test_the_time_to_live(servers, session):
+    fleet = Fleet(servers[0])
+    for days in (50, 10, 0):
+        session.replay(START - days * 86400, 20, cpus=1)
+    fleet.push(session)
+    assert fleet.total() == 2 * 49 * 20
+    run("oppush", f"--to={fleet.url}", "--init", "--ttl=5d")
+    run("oppush", f"--to={fleet.url}", "--expire")
+    assert "Sent 0" in fleet.push(session).out and fleet.total() == int(fleet.ask("SELECT sum(samples) FROM $samples")) == 49 * 20
+
+
+def test_an_error_after_status_200_is_noticed(full):
+    def answer(request):
+        status, body = forward(full.servers[0], request)
+        return status, body + b"Code: 241. DB::Exception: Memory limit exceeded\n" * ("sum(samples)" in request.sql)
+
+    with relay(answer) as url:
+        done = run("opreport", f"--from={full.at(url)}", status=None)
+    refused(done, "Memory limit exceeded")
+    assert not done.out
+
+
+def test_logins_and_their_secrets(fleet, hosts):
+    fleet.push(hosts["web-1"])
+    Path("login").write_text(f"\ufeff# for reports\r\nUser = reader\r\npassword={PASSWORD}\r\n")
+    assert fleet.total(env={"OPSCOPE_CREDENTIALS": "login"}) == hosts["web-1"].total()
+    refused(fleet.push(hosts["web-2"], "--credentials=login", status=None), "the right to")
+    Path("wrong").write_text("hunter2\n")
+    with relay(lambda request: (500, b"you said hunter2")) as echo:
+        for done in (fleet.report(env={"OPSCOPE_USER": "reader", "OPSCOPE_PASSWORD": "hunter2"}, status=None),
+                     fleet.report(env={"OPSCOPE_CREDENTIALS": "wrong"}, status=None),
+                     run("opreport", f"--from={echo}", env={"OPSCOPE_PASSWORD": "hunter2"}, status=None),
+                     run("opreport", f"--from={fleet.url.replace('//', '//reader:hunter2@')}", status=None)):
+            refused(done)
+            assert "hunter2" not in done.err
+
+
+@needs("openssl")
+def test_tls_is_verified(fleet, hosts):
+    run("openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes", "-subj", "/CN=test",
+        "-addext", "subjectAltName=IP:127.0.0.1", "-keyout", "both.pem", "-out", "both.pem")
+    with relay(lambda request: forward(fleet.servers[0], request), "both.pem") as url:
+        refused(fleet.push(hosts["web-1"], url=url, status=None), "certificate")
+        refused(fleet.push(hosts["web-1"], "--ca-file=both.pem", url=url.replace("127.0.0.1", "localhost"), status=None), "certificate")
+        fleet.push(hosts["web-1"], "--ca-file=both.pem", url=url)
+    assert fleet.total() == hosts["web-1"].total()
+
+
+def test_a_wrong_server(fleet, hosts):
+    server = fleet.servers[0]
+    refused(run("opreport", f"--from={server.url}/?database=other", status=None), "oppush --init")
+    refused(run("opreport", f"--from=http://127.0.0.1:{free_port()}", status=None), "8123")
+    refused(run("opreport", f"--from=http://127.0.0.1:{server.tcp}", status=None))
+    refused(fleet.report(status=None), "run oppush")
+    refused(run("oppush", f"--to={server.url}/?database=other", "--init", "--cluster=none", status=None), "remote_servers")
+    fleet.ask("INSERT INTO $meta VALUES (2, 0, 30, 0, 0)")
+    for done in (fleet.report(status=None), fleet.push(hosts["web-1"], status=None), fleet.push(hosts["web-1"], "--init", status=None)):
+        refused(done, "newer opscope")
+
+
+@pytest.mark.parametrize("words", [
+    ["--to=localhost:8123"], ["--to=file:///dev/null"], ["--label=role"], ["--label=a b=c"], ["--label=a=1", "--label=a=2"],
+    ["--ttl=3"], ["--status", "--follow"], ["--session-dir=nowhere"], ["--protocol=smoke"]], ids=" ".join)
+def test_bad_requests(fleet, words):
+    refused(run(sanitized("oppush"), f"--to={fleet.url}", *words, status=None))
+
+
+@needs("go")
+def test_pyroscope_gets_each_window_as_pprof(session):
+    posts, refusals = [], [(503, b"busy")]
+
+    def answer(request):
+        return refusals.pop() if refusals and posts else posts.append(request) or (200, b"")
+
+    session.replay(START, 30, cpus=1)
+    with relay(answer) as url:
+        for _ in range(2):
+            session.tool(sanitized("oppush"), f"--to={url}", "--protocol=pyroscope", "--state-dir=state", "--label=role=a,b}")
+    assert [(post.path.split("?")[0], int(post.query["from"]) - START, int(post.query["until"]) - START) for post in posts] == [
+        ("/ingest", 0, 10), ("/ingest", 10, 20), ("/ingest", 20, 30)]
+    assert {(post.query["name"], post.query["format"]) for post in posts} == {("opscope{host=busy,role=a%2Cb%7D}", "pprof")}
+    Path("last.pb.gz").write_bytes(posts[-1].body)
+    assert "samples/count cpu/nanoseconds" in run("go", "tool", "pprof", "-raw", "last.pb.gz").out
+    assert "of 490 total" in run("go", "tool", "pprof", "-top", "-sample_index=samples", "last.pb.gz").out
