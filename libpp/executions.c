@@ -79,8 +79,8 @@ static void count_runs(struct op_usage *usage)
 {
 	struct op_flows arrivals = { 0 };
 
-	/* What comes from outside into the middle of a function is every pass there, so it is kept
-	 * apart. */
+	/* What comes from outside into the middle of a function is every pass there, so it is
+	 * sorted after the rest, to replace them. */
 	OP_EACH (edge, usage->edges) {
 		const struct op_routine *target = op_binary_routine_at(usage->binary, edge->to);
 

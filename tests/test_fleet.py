@@ -199,15 +199,21 @@ def test_a_commit_that_arrives_late_and_two_senders_at_once(fleet, session):
     assert fleet.total() == session.total() and fleet.stacks() == session.stacks()
 
 
-def test_windows_that_are_merged_or_removed_before_they_are_sent(fleet, session):
-    for part in range(3):
-        session.replay(START + 120 + 130 * part, 130)
-        if not part:
-            fleet.push(session)
-    session.replay(START + 510, 2000, max_size=disk_use(session.path) + MB)
-    assert "Merged" in session.report().err and session.total() == 4 * 49 * 2390
+def test_windows_that_are_merged_with_some_that_were_sent(fleet, session, recorded):
+    work, push = f"{recorded.program} 1.1", f"oppush --session-dir={session.path} --to={fleet.url}"
+    session.operf("-g", "--window=1", "sh", "-c", f"{work}; {push}; {work}; {push}; {work}")
+    assert 0 < fleet.total() < session.total()
+    limit = disk_use(session.path) + 8 * MB
+    starts = itertools.count(int(time.time()), 200)
+    wait_until(lambda: session.replay(next(starts), 200, max_size=limit) and "Merged" in session.report("split").err)
     assert "removed" not in fleet.push(session).err
-    assert fleet.counts() == session.counts() and fleet.ask("SELECT count() > 0 FROM $batches WHERE length(replaces) > 0") == "1"
+    assert fleet.counts() == session.counts() and fleet.stacks("split") == session.stacks("split")
+    assert fleet.ask("SELECT sum(length(replaces)) FROM $batches") in ("1", "2")
+
+
+def test_windows_that_are_removed_before_they_are_sent(fleet, session):
+    session.replay(START, 100)
+    fleet.push(session)
     before = session.total()
     for part in range(2):
         session.replay(START + 3000 + 100 * part, 100)
@@ -302,3 +308,12 @@ def test_pyroscope_gets_each_window_as_pprof(session):
     Path("last.pb.gz").write_bytes(posts[-1].body)
     assert "samples/count cpu/nanoseconds" in run("go", "tool", "pprof", "-raw", "last.pb.gz").out
     assert "of 490 total" in run("go", "tool", "pprof", "-top", "-sample_index=samples", "last.pb.gz").out
+
+
+def test_the_manuals_queries(fleet, hosts):
+    fleet.push(hosts["web-1"])
+    text = re.search(r"```sql\n(.*?);\n```", (ROOT / "doc/fleet.md").read_text(), re.S)[1]
+    _, costliest, latest = (fleet.ask(sql.replace("opscope.", "$")) for sql in text.split(";\n"))
+    top = hosts["web-1"].counts(f"--since=@{START + 120}")
+    name, total, count = costliest.splitlines()[0].split("\t")
+    assert int(total) == top[name] and count == "1" and latest.startswith("busy\t")
