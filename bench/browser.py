@@ -15,7 +15,7 @@ def start_browser(width: int = 1366, height: int = 768) -> WebDriver:
     options = Options()
     options.binary_location = shutil.which("chromium") or "chromium"
     for flag in FLAGS + (["--no-sandbox"] if os.geteuid() == 0 else []):
-        options.add_argument(flag)
+        options.arguments.append(flag)
     options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
     browser = WebDriver(service=Service(shutil.which("chromedriver") or "chromedriver"), options=options)
     browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride",

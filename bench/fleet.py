@@ -5,7 +5,7 @@ import time
 from pathlib import Path
 
 from clickhouse import Server
-from harness import BUILD, SECONDS, Daemon, busy_machine, measure, output, show, tool
+from harness import BUILD, SECONDS, Command, Daemon, busy_machine, measure, output, show, tool
 
 CPUS, REAL_HOSTS = 2, 5
 PARTS = "SELECT sum(rows), sum(bytes_on_disk) FROM system.parts WHERE active AND database = 'opscope' AND table = '{}'"
@@ -35,7 +35,7 @@ def ask_the_fleet(work: Path, server: Server) -> None:
     for hosts in (100, 1000):
         multiply(server, have, hosts // REAL_HOSTS)
         have = hosts // REAL_HOSTS
-        command = [tool("opreport"), f"--from={server.url}", "--symbols", "--threshold=0.1"]
+        command: Command = [tool("opreport"), f"--from={server.url}", "--symbols", "--threshold=0.1"]
         cost = measure(command, 5)
         show(f"top symbols of {hosts} hosts' hour", f"{cost.wall:.2f} s", "about 1 s", cost.wall < 1.5)
         cut = measure([*command, f"--since=@{start + 130}", f"--until=@{start + 3470}"], 3)

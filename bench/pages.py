@@ -24,7 +24,7 @@ CLICK = """const [x, y, done] = arguments, flame = document.getElementById("flam
 
 
 def run_script(browser: WebDriver, script: str, *args: object) -> float:
-    return float(browser.execute_async_script(script, *args))  # type: ignore[no-untyped-call]
+    return float(browser.execute_async_script(script, *args))
 
 
 def first_draw(browser: WebDriver, address: str, condition: str) -> float:

@@ -43,7 +43,8 @@ def run_tracing(work: Path, program: Path) -> None:
     print(f"     with the copies of binaries: {tree_size(work / 'trace/images') / 1e6:.3g} MB more, once")
     lost = output([*ours, "--report"]).split("\n")[0].split(", ")[-1]
     show("records", lost, "0 lost", lost == "0 lost")
-    print(f"     from start to end: {measure([*ours, *job], 3).wall:.2f} s; perf {measure([*peer, *job], 3).wall:.2f} s")
+    print(f"     from start to end: {measure([*ours, *job], 3).wall:.2f} s; "
+          f"perf {measure([*peer, *job], 3).wall:.2f} s")
 
 
 def run_waits(work: Path, program: Path) -> None:

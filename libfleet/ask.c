@@ -234,7 +234,12 @@ static void add_row(struct asking *asking, char **cells)
 	const struct op_query *query = profile->query;
 	struct op_catalog *catalog = &asking->catalog;
 	struct op_profile_event *event = event_of(asking, cells[SUM_EVENT]);
-	uint32_t symbol = op_catalog_symbol(catalog, op_cell_number(cells[SUM_SYMBOL])),
+	const struct op_stack *stack =
+		query->depth == OP_DEPTH_STACKS
+			? op_catalog_stack(catalog, op_cell_number(cells[SUM_STACK]))
+			: NULL;
+	uint32_t symbol = stack ? stack->leaf
+				: op_catalog_symbol(catalog, op_cell_number(cells[SUM_SYMBOL])),
 		 image = profile->symbols.at[symbol].image;
 	uint32_t application =
 		op_catalog_application(catalog, op_cell_number(cells[SUM_APPLICATION]));
@@ -268,17 +273,14 @@ static void add_row(struct asking *asking, char **cells)
 		OP_MERGED,
 		query->has_timeline && step ? (uint32_t)step - 1 : 0
 	};
-	struct op_profile_row key = {
-		symbol,
-		image,
-		OP_INTERN(asking->context_index, profile->contexts, &context, sizeof context),
-		query->depth == OP_DEPTH_STACKS
-			? op_catalog_stack(catalog, op_cell_number(cells[SUM_STACK]))->caller
-			: 0,
-		symbol,
-		0,
-		0
-	};
+	struct op_profile_row key = { symbol,
+				      image,
+				      OP_INTERN(asking->context_index, profile->contexts, &context,
+						sizeof context),
+				      stack ? stack->caller : 0,
+				      symbol,
+				      0,
+				      0 };
 	uint32_t number = OP_INTERN(asking->row_index, profile->rows, &key,
 				    offsetof(struct op_profile_row, samples));
 

@@ -65,11 +65,18 @@ static uint32_t number_event(struct op_profile *profile, struct op_event_info ev
 		info->user |= event.user;
 		return (uint32_t)(known - profile->events.at);
 	}
-	event.name = op_strings_add(&profile->strings, event.name);
-	event.unit = op_strings_add(&profile->strings, event.unit);
-	event.stand_in = op_strings_add(&profile->strings, event.stand_in);
 	OP_PUSH(profile->events, { .info = event });
 	return (uint32_t)profile->events.len - 1;
+}
+
+static void keep_event(struct op_catalog *catalog, struct op_found_event event)
+{
+	struct op_strings *strings = &catalog->profile->strings;
+
+	event.info.name = op_strings_add(strings, event.info.name);
+	event.info.unit = op_strings_add(strings, event.info.unit);
+	event.info.stand_in = op_strings_add(strings, event.info.stand_in);
+	OP_PUSH(catalog->events, event);
 }
 
 static void take_name(void *context, char **row)
@@ -78,7 +85,7 @@ static void take_name(void *context, char **row)
 	struct op_name *name = op_catalog_name(catalog, op_cell_number(row[0]));
 	uint64_t kind = op_cell_number(row[1]), unnamed = op_cell_number(row[6]);
 	char *text = op_cell_text(row[2]), *linkage = op_cell_text(row[3]);
-	struct op_event_info event;
+	struct op_found_event event = { .id = name->id };
 
 	if (name->is_found)
 		return;
@@ -86,9 +93,9 @@ static void take_name(void *context, char **row)
 	name->number = UINT32_MAX;
 	if (kind == OP_NAME_CGROUP)
 		name->text = op_strings_add(&catalog->profile->strings, text);
-	if (kind == OP_NAME_EVENT && op_parse_event_entry(linkage, &event) &&
-	    !op_select_event(&catalog->profile->query->spec, &event))
-		name->number = number_event(catalog->profile, event);
+	if (kind == OP_NAME_EVENT && op_parse_event_entry(linkage, &event.info, &event.position) &&
+	    !op_select_event(&catalog->profile->query->spec, &event.info))
+		keep_event(catalog, event);
 	if (kind == OP_NAME_APPLICATION || kind == OP_NAME_SYMBOL)
 		name->number = number_image(catalog, op_cell_text(row[4]),
 					    (uint32_t)op_cell_number(row[5]));
@@ -139,6 +146,8 @@ static void add_nodes(struct op_catalog *catalog, struct op_stack *stack)
 {
 	struct op_profile *profile = catalog->profile;
 
+	stack->leaf =
+		op_catalog_symbol(catalog, stack->depth ? catalog->frames.at[stack->first] : 0);
 	for (size_t i = stack->depth; i > 1; i--) {
 		uint32_t symbol =
 			op_catalog_symbol(catalog, catalog->frames.at[stack->first + i - 1]);
@@ -173,6 +182,10 @@ struct op_error *op_catalog_fetch(struct op_catalog *catalog, struct op_server *
 			"names", ", kind, hex(name), hex(linkage), hex(image), image_kind, unnamed",
 			"1", 7, take_name, catalog },
 		ids));
+	OP_SORT(catalog->events, op_compare_first_u64);
+	OP_EACH (event, catalog->events)
+		op_catalog_name(catalog, event->id)->number =
+			number_event(catalog->profile, event->info);
 	OP_EACH (stack, catalog->stacks)
 		add_nodes(catalog, stack);
 	return NULL;
@@ -182,6 +195,7 @@ void op_catalog_deinit(struct op_catalog *catalog)
 {
 	free(catalog->names.at);
 	free(catalog->stacks.at);
+	free(catalog->events.at);
 	free(catalog->frames.at);
 	free(catalog->name_index.slots);
 	free(catalog->stack_index.slots);

@@ -13,8 +13,13 @@ struct op_name {
 
 struct op_stack {
 	uint64_t id;
-	size_t first, depth; /* in `frames`, from the leaf */
-	uint32_t caller;
+	size_t first, depth;   /* in `frames`, from the leaf */
+	uint32_t caller, leaf; /* a node, and a symbol */
+};
+
+struct op_found_event {
+	uint64_t position, id;
+	struct op_event_info info;
 };
 
 /* Zeroed but for the profile. */
@@ -22,6 +27,7 @@ struct op_catalog {
 	struct op_profile *profile;
 	OP_VEC(struct op_name) names;
 	OP_VEC(struct op_stack) stacks;
+	OP_VEC(struct op_found_event) events;
 	struct op_ids frames;
 	struct op_index name_index, stack_index, node_index;
 	struct op_map image_of_path;

@@ -33,9 +33,9 @@ static uint64_t add_name(struct op_entries *entries, enum op_name_kind kind, con
 	return finish(&entries->names, start);
 }
 
-uint64_t op_event_id(struct op_entries *entries, const struct op_event_info *event)
+uint64_t op_event_id(struct op_entries *entries, const struct op_event_info *event, size_t position)
 {
-	OP_AUTO_FREE char *entry = op_event_entry(event);
+	OP_AUTO_FREE char *entry = op_event_entry(event, position);
 
 	return add_name(entries, OP_NAME_EVENT, event->name, entry, NULL, 0);
 }
@@ -60,10 +60,9 @@ uint64_t op_symbol_id(struct op_entries *entries, uint32_t number)
 	const struct op_image_info *image = &profile->images.at[symbol->image].info;
 	char identity[2 * OP_HASH_SIZE + 1];
 
-	if (!entries->of_symbol)
-		entries->of_symbol = op_alloc(profile->symbols.len, sizeof *entries->of_symbol);
-	if (entries->of_symbol[number])
-		return entries->of_symbol[number];
+	OP_EXTEND(entries->of_symbol, profile->symbols.len);
+	if (entries->of_symbol.at[number])
+		return entries->of_symbol.at[number];
 	const char *name = op_profile_symbol_name(profile, number);
 	const char *linkage = symbol->is.unnamed == OP_UNNAMED_STRIPPED
 				      ? op_hex(identity, image->identity, OP_HASH_SIZE)
@@ -71,7 +70,7 @@ uint64_t op_symbol_id(struct op_entries *entries, uint32_t number)
 				      ? symbol->is.name
 				      : "";
 
-	return entries->of_symbol[number] =
+	return entries->of_symbol.at[number] =
 		       add_name(entries, OP_NAME_SYMBOL, name, linkage, image, symbol->is.unnamed);
 }
 
@@ -81,17 +80,15 @@ uint64_t op_stack_id(struct op_entries *entries, uint32_t leaf)
 	struct op_buffer *out = &entries->stacks.bytes;
 	size_t start = out->len, depth = 0;
 
-	if (!entries->of_frame)
-		entries->of_frame =
-			op_alloc(entries->profile->frames.len + 1, sizeof *entries->of_frame);
-	if (entries->of_frame[leaf])
-		return entries->of_frame[leaf];
+	OP_EXTEND(entries->of_frame, entries->profile->frames.len + 1);
+	if (entries->of_frame.at[leaf])
+		return entries->of_frame.at[leaf];
 	for (uint32_t frame = leaf; frame; frame = frames[frame - 1].parent)
 		depth++;
 	op_put_varint(out, depth);
 	for (uint32_t frame = leaf; frame; frame = frames[frame - 1].parent)
 		op_put_uint(out, op_symbol_id(entries, frames[frame - 1].symbol), 8);
-	return entries->of_frame[leaf] = finish(&entries->stacks, start);
+	return entries->of_frame.at[leaf] = finish(&entries->stacks, start);
 }
 
 static void note_known(void *context, char **row)
@@ -121,7 +118,6 @@ static struct op_error *send_missing(const struct op_dictionary *dictionary, con
 		op_put(&rows, dictionary->bytes.at + entry->start, entry->size);
 	}
 	OP_TRY(op_server_insert(sender->server, table, &rows));
-	sender->bytes += rows.len;
 	OP_EACH (id, doubted)
 		op_map_put(&sender->known, *id, sender);
 	return NULL;
@@ -149,6 +145,6 @@ void op_entries_deinit(struct op_entries *entries)
 		free(both[i]->index.slots);
 		free(both[i]->bytes.at);
 	}
-	free(entries->of_symbol);
-	free(entries->of_frame);
+	free(entries->of_symbol.at);
+	free(entries->of_frame.at);
 }

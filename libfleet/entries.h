@@ -1,6 +1,7 @@
 /* Internal to libfleet: a profile's names and stacks, as entries of the dictionaries. */
 #pragma once
 
+#include "libfleet/names.h"
 #include "libfleet/send.h"
 
 /* Its RowBinary, from after its ID and day, is in the dictionary's bytes. */
@@ -19,10 +20,11 @@ struct op_dictionary {
 struct op_entries {
 	struct op_profile *profile;
 	struct op_dictionary names, stacks;
-	uint64_t *of_symbol, *of_frame; /* 0 until they are needed */
+	struct op_ids of_symbol, of_frame; /* 0 until they are needed */
 };
 
-uint64_t op_event_id(struct op_entries *entries, const struct op_event_info *event);
+uint64_t op_event_id(struct op_entries *entries, const struct op_event_info *event,
+		     size_t position);
 uint64_t op_cgroup_id(struct op_entries *entries, const char *cgroup);
 uint64_t op_application_id(struct op_entries *entries, uint32_t image);
 uint64_t op_symbol_id(struct op_entries *entries, uint32_t symbol);

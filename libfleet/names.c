@@ -23,15 +23,16 @@ struct op_error *op_look_up(struct op_server *server, const struct op_lookup *lo
 	return NULL;
 }
 
-char *op_event_entry(const struct op_event_info *event)
+char *op_event_entry(const struct op_event_info *event, size_t position)
 {
-	return op_format("%" PRIu64 " %" PRIu64 " %" PRIu64 " %" PRIu64 " %d %d" SEPARATOR
+	return op_format("%" PRIu64 " %" PRIu64 " %" PRIu64 " %" PRIu64 " %d %d %zu" SEPARATOR
 			 "%s" SEPARATOR "%s" SEPARATOR "%s",
 			 event->count, event->period, event->frequency, event->unit_mask,
-			 event->kernel, event->user, event->unit, event->stand_in, event->name);
+			 event->kernel, event->user, position, event->unit, event->stand_in,
+			 event->name);
 }
 
-bool op_parse_event_entry(char *text, struct op_event_info *event)
+bool op_parse_event_entry(char *text, struct op_event_info *event, uint64_t *position)
 {
 	char *numbers = strsep(&text, SEPARATOR);
 
@@ -42,6 +43,7 @@ bool op_parse_event_entry(char *text, struct op_event_info *event)
 	event->unit_mask = strtoull(numbers, &numbers, 10);
 	event->kernel = strtoull(numbers, &numbers, 10);
 	event->user = strtoull(numbers, &numbers, 10);
+	*position = strtoull(numbers, &numbers, 10);
 	event->unit = strsep(&text, SEPARATOR);
 	event->stand_in = strsep(&text, SEPARATOR);
 	event->name = text;

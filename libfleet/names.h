@@ -22,6 +22,7 @@ struct op_lookup {
 struct op_error *op_look_up(struct op_server *server, const struct op_lookup *lookup,
 			    struct op_ids ids);
 
-/* An event, as the text of its entry; and back, borrowing from the text. */
-char *op_event_entry(const struct op_event_info *event);
-bool op_parse_event_entry(char *text, struct op_event_info *event);
+/* An event and its position among the host's, as the text of its entry; and back, borrowing from
+ * the text. */
+char *op_event_entry(const struct op_event_info *event, size_t position);
+bool op_parse_event_entry(char *text, struct op_event_info *event, uint64_t *position);

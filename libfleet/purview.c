@@ -9,6 +9,17 @@
 #define MOST_MARKS 10000
 #define LONGEST_WINDOW_NS (2 * OP_HOUR) /* of those that have samples */
 
+/* Of what is between the brackets, if both kinds of pattern read it alike; or 0. */
+static size_t set_size(const char *set)
+{
+	size_t size = strcspn(set, "[]\\");
+
+	for (size_t i = 1; i + 1 < size; i++)
+		if (set[i] == '-' && set[i - 1] > set[i + 1])
+			return 0;
+	return set[size] == ']' ? size : 0;
+}
+
 /* A glob as a regular expression for all of a text. ClickHouse 18 misreads flags, and escapes in
  * hex. */
 static void put_glob(struct op_buffer *sql, const char *glob)
@@ -17,15 +28,13 @@ static void put_glob(struct op_buffer *sql, const char *glob)
 
 	op_put_format(&pattern, "^");
 	for (const char *at = glob; *at; at++) {
-		size_t set = *at == '[' ? strspn(at + 1, "!abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMN"
-							 "OPQRSTUVWXYZ0123456789-")
-					: 0;
-		bool is_negated = set && at[1] == '!';
+		bool is_negated = *at == '[' && (at[1] == '!' || at[1] == '^');
+		size_t size = *at == '[' ? set_size(at + 1 + is_negated) : 0;
 
-		if (set > is_negated && at[set + 1] == ']') {
-			op_put_format(&pattern, "[%s%.*s]", is_negated ? "^" : "",
-				      (int)(set - is_negated), at + 1 + is_negated);
-			at += set + 1;
+		if (size) {
+			op_put_format(&pattern, "[%s%.*s]", is_negated ? "^" : "", (int)size,
+				      at + 1 + is_negated);
+			at += size + 1 + is_negated;
 		} else if (*at == '*' || *at == '?') {
 			op_put_format(&pattern, *at == '*' ? ".*" : ".");
 		} else {

@@ -5,6 +5,7 @@
 
 #include <errno.h>
 #include <sys/file.h>
+#include <unistd.h>
 
 #define XXH_INLINE_ALL
 #include <xxhash.h>
@@ -16,23 +17,38 @@ uint64_t op_fleet_hash(const void *bytes, size_t size)
 	return XXH3_64bits(bytes, size);
 }
 
-static uint64_t boot_of(const struct op_outline *outline)
+static uint64_t session_of(const struct op_outline *outline)
 {
-	return op_fleet_hash(outline->boot_id, strlen(outline->boot_id));
+	return op_fleet_hash(outline->session_uuid, sizeof outline->session_uuid);
 }
 
-static uint64_t next_of(const struct op_queue *queue, const struct op_outline *outline)
+/* Machines that were cloned from one image share a session, and differ in their boots. */
+static struct op_progress progress_in(const struct op_queue *queue,
+				      const struct op_outline *outline)
 {
+	struct op_progress none = { session_of(outline),
+				    op_fleet_hash(outline->boot_id, strlen(outline->boot_id)), 0 };
+
 	OP_EACH (progress, queue->sent)
-		if (progress->boot == boot_of(outline))
-			return progress->next;
-	return 0;
+		if (progress->session == none.session && progress->boot == none.boot)
+			return *progress;
+	return none;
+}
+
+static uint64_t missed_before(const struct op_queue *queue, uint64_t session, uint64_t sequence)
+{
+	uint64_t furthest = 0;
+
+	OP_EACH (progress, queue->sent)
+		furthest =
+			progress->session == session ? OP_MAX(furthest, progress->next) : furthest;
+	return sequence - OP_MIN(sequence, furthest);
 }
 
 static bool is_pending(const struct op_queue *queue, const struct op_outline *outline)
 {
 	return outline->end_wall_ns && outline->end_wall_ns >= queue->oldest_wall_ns &&
-	       outline->name.last >= next_of(queue, outline);
+	       outline->name.last >= progress_in(queue, outline).next;
 }
 
 struct op_error *op_queue_survey(struct op_queue *queue, bool locks)
@@ -51,9 +67,10 @@ struct op_error *op_queue_survey(struct op_queue *queue, bool locks)
 			"opreport --sessions lists what is stored");
 	OP_TRY(dir < 0 ? NULL : op_outlines_read(dir, &queue->outlines));
 	OP_EACH (outline, queue->outlines)
-		if (outline->end_wall_ns)
-			queue->id =
-				op_fleet_hash(outline->session_uuid, sizeof outline->session_uuid);
+		if (outline->end_wall_ns &&
+		    (!queue->sessions.len ||
+		     queue->sessions.at[queue->sessions.len - 1] != session_of(outline)))
+			OP_PUSH(queue->sessions, session_of(outline));
 	return NULL;
 }
 
@@ -61,6 +78,7 @@ void op_queue_release(struct op_queue *queue)
 {
 	op_session_close(&queue->session);
 	op_outlines_deinit(&queue->outlines);
+	free(queue->sessions.at);
 	free(queue->sent.at);
 	*queue = (struct op_queue){ queue->session_dir,	   queue->set,
 				    queue->notes,	   queue->oldest_wall_ns,
@@ -70,18 +88,14 @@ void op_queue_release(struct op_queue *queue)
 struct op_backlog op_queue_backlog(const struct op_queue *queue)
 {
 	struct op_backlog backlog = { 0 };
-	uint64_t furthest = 0;
-
-	OP_EACH (progress, queue->sent)
-		furthest = OP_MAX(furthest, progress->next);
-	if (queue->outlines.len && is_pending(queue, queue->outlines.at) &&
-	    queue->outlines.at->name.first > furthest)
-		backlog.removed = queue->outlines.at->name.first - furthest;
 	OP_EACH (outline, queue->outlines) {
 		if (!is_pending(queue, outline))
 			continue;
+		if (!backlog.windows)
+			backlog.removed =
+				missed_before(queue, session_of(outline), outline->name.first);
 		backlog.windows += outline->name.last + 1 -
-				   OP_MAX(outline->name.first, next_of(queue, outline));
+				   OP_MAX(outline->name.first, progress_in(queue, outline).next);
 		backlog.from_wall_ns =
 			backlog.from_wall_ns ? backlog.from_wall_ns : outline->start_wall_ns;
 	}
@@ -118,14 +132,24 @@ static uint64_t slot_of(const struct op_window *window, uint64_t length_ns)
 	return (window->start_wall_ns + OP_SEAMLESS_NS) / length_ns;
 }
 
+static bool continues_batch(const struct op_window *window)
+{
+	return slot_of(window, OP_SLOT_NS) == slot_of(window - 1, OP_SLOT_NS) &&
+	       window->start_wall_ns >= window[-1].start_wall_ns;
+}
+
+size_t op_round_batch_start(const struct op_round *round, size_t window)
+{
+	while (window && continues_batch(&round->windows.at[window]))
+		window--;
+	return window;
+}
+
 size_t op_round_batch_end(const struct op_round *round, size_t first)
 {
-	const struct op_window *at = round->windows.at;
 	size_t end = first + 1;
 
-	while (end < round->end &&
-	       slot_of(&at[end], OP_SLOT_NS) == slot_of(&at[first], OP_SLOT_NS) &&
-	       at[end].start_wall_ns >= at[end - 1].start_wall_ns)
+	while (end < round->end && continues_batch(&round->windows.at[end]))
 		end++;
 	return end;
 }
@@ -137,7 +161,7 @@ static void choose_windows(struct op_round *round, const struct op_queue *queue)
 	uint64_t samples = 0;
 
 	while (first < round->windows.len &&
-	       (at[first].last_sequence < round->next ||
+	       (at[first].last_sequence < round->before.next ||
 		at[first].start_wall_ns + at[first].length_ns < queue->oldest_wall_ns))
 		first++;
 	for (end = first;
@@ -159,6 +183,9 @@ static void choose_windows(struct op_round *round, const struct op_queue *queue)
 	}
 	round->first = first;
 	round->end = end > first ? end : 0;
+	round->missed =
+		round->end ? missed_before(queue, round->before.session, at[first].first_sequence)
+			   : 0;
 }
 
 struct op_error *op_round_plan(struct op_round *round, const struct op_queue *queue)
@@ -176,11 +203,14 @@ struct op_error *op_round_plan(struct op_round *round, const struct op_queue *qu
 
 		round->windows.len = 0;
 		OP_TRY(op_samples_read(dir, queue->set, &reading));
-		if (!round->windows.len)
+		if (!round->windows.len &&
+		    (outline->is_journal || faccessat(dir, outline->name.text, F_OK, 0)))
 			return op_fail_as(ESTALE, "%s changed while it was being read",
 					  queue->session.path);
-		round->boot = boot_of(outline);
-		round->next = next_of(queue, outline);
+		if (!round->windows.len)
+			op_note(queue->notes, "warning: the segment %s is damaged, and is left out",
+				outline->name.text);
+		round->before = progress_in(queue, outline);
 		choose_windows(round, queue);
 		if (round->first < round->windows.len)
 			return NULL;

@@ -7,8 +7,8 @@
 #include "libpp/profile.h"
 
 struct op_progress {
-	uint64_t boot; /* a hash of its ID */
-	uint64_t next; /* the first window that has not been sent */
+	uint64_t session, boot; /* hashes of their IDs */
+	uint64_t next;		/* the first window that has not been sent */
 };
 
 /* Zeroed but for the session, which is OP_SESSION_CLOSED, and the first members. */
@@ -20,7 +20,7 @@ struct op_queue {
 
 	struct op_session session;
 	struct op_outlines outlines;
-	uint64_t id;			 /* a hash of the session's UUID; 0 if it holds nothing */
+	OP_VEC(uint64_t) sessions;	 /* one, unless it is empty or was damaged */
 	OP_VEC(struct op_progress) sent; /* the caller fills it in after each survey */
 };
 
@@ -35,7 +35,8 @@ struct op_round {
 	struct op_header header;
 	OP_VEC(struct op_window) windows; /* of the whole segment */
 	size_t first, end;		  /* those that are in the round */
-	uint64_t boot, next;
+	struct op_progress before;
+	uint64_t missed; /* windows before it that can no longer be sent */
 	struct op_query query;
 	struct op_profile *profile; /* its intervals are those windows */
 };
@@ -48,12 +49,14 @@ void op_queue_release(struct op_queue *queue);
 struct op_backlog op_queue_backlog(const struct op_queue *queue);
 
 /*
- * Leaves `end` 0 if nothing is due. The first window begins before `next` if it was merged with
- * some that were sent; the caller may move `first` back.
+ * Leaves `end` 0 if nothing is due. The first window begins before `before.next` if it was merged
+ * with some that were sent. The caller may move `first` back.
  */
 struct op_error *op_round_plan(struct op_round *round, const struct op_queue *queue);
 /* The error's errnum is ESTALE if the windows have been merged meanwhile. */
 struct op_error *op_round_load(struct op_round *round, const struct op_queue *queue);
-/* The window after the batch that begins with this one. */
+/* The first window of the batch that this one is in; and the window after the batch that begins
+ * with it. */
+size_t op_round_batch_start(const struct op_round *round, size_t window);
 size_t op_round_batch_end(const struct op_round *round, size_t first);
 void op_round_deinit(struct op_round *round);

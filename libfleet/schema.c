@@ -8,7 +8,7 @@
 
 #define BY_DAY "MergeTree PARTITION BY day ORDER BY "
 #define BY_ID "ReplacingMergeTree(day) ORDER BY id"
-#define BY_HOST "cityHash64(host)" /* a batch and its rows are on one shard */
+#define BY_SESSION "batch % 65536" /* a session's batches and their rows are on one shard */
 
 static const struct table {
 	const char *name, *columns, *engine, *shard_key;
@@ -23,12 +23,12 @@ static const struct table {
 	  "day Date, batch UInt64, host String, start_ns UInt64, length_ns UInt64, event UInt64, "
 	  "cgroup UInt64, application UInt64, "
 	  "symbol UInt64, stack UInt64, samples UInt64, weight UInt64",
-	  BY_DAY "batch", BY_HOST, false },
+	  BY_DAY "batch", BY_SESSION, false },
 	{ "totals",
 	  "day Date, batch UInt64, host String, start_ns UInt64, event UInt64, cgroup UInt64, "
 	  "application UInt64, symbol UInt64, "
 	  "samples UInt64, weight UInt64",
-	  BY_DAY "batch", BY_HOST, false },
+	  BY_DAY "batch", BY_SESSION, false },
 	{ "batches",
 	  "day Date, batch UInt64, host String, session UInt64, boot UInt64, first_window UInt64, "
 	  "last_window UInt64, start_ns UInt64, "
@@ -38,7 +38,7 @@ static const struct table {
 	  "Array(UInt64), "
 	  "loss_starts Array(UInt64), loss_events Array(UInt64), losses Array(UInt64), missed "
 	  "UInt64, replaces Array(UInt64)",
-	  BY_DAY "(session, first_window)", BY_HOST, false },
+	  BY_DAY "(session, first_window)", BY_SESSION, false },
 };
 
 /* A name is sent again when it is a week old, and so outlives every sample that has it. */

@@ -2,6 +2,7 @@
 
 #include "libfleet/names.h"
 
+#include <errno.h>
 #include <sys/random.h>
 
 /* A row of `samples`; or of `totals`, with no stack and its batch's first window. */
@@ -26,7 +27,8 @@ struct packing {
 	const struct op_round *round;
 	const char *host;
 	struct op_entries entries;
-	struct batch *batch_of; /* by window */
+	struct batch *batch_of;		   /* by window */
+	uint64_t (*found)[OP_MOST_EVENTS]; /* likewise: the samples that could be read */
 	struct sums samples, totals;
 	struct op_ids replaced;
 };
@@ -35,6 +37,7 @@ static void packing_deinit(struct packing *packing)
 {
 	op_entries_deinit(&packing->entries);
 	free(packing->batch_of);
+	free(packing->found);
 	free(packing->samples.at);
 	free(packing->samples.index.slots);
 	free(packing->totals.at);
@@ -42,29 +45,27 @@ static void packing_deinit(struct packing *packing)
 	free(packing->replaced.at);
 }
 
-/* The same samples under another name are another session. */
-static uint64_t session_of(const struct op_sender *sender, const struct op_queue *queue)
-{
-	return queue->id ^ (sender->host ? op_fleet_hash(sender->host, strlen(sender->host)) : 0);
-}
-
 struct op_error *op_sender_ask(struct op_sender *sender, struct op_queue *queue,
 			       struct op_receipt *receipt)
 {
 	OP_AUTO_ANSWER struct op_answer answer = { 0 };
+	OP_AUTO_FREE struct op_buffer sessions = { 0 };
 	uint64_t today = op_clock_ns(CLOCK_REALTIME) / OP_DAY, furthest = 0;
 
 	OP_TRY(op_server_check(sender->server));
 	queue->oldest_wall_ns = (today - OP_MIN(today, sender->server->ttl_days)) * OP_DAY;
-	OP_TRY(op_server_ask(sender->server, &answer, 4,
+	OP_EACH (session, queue->sessions)
+		op_put_format(&sessions, ",%" PRIu64, *session);
+	OP_TRY(op_server_ask(sender->server, &answer, 5,
 			     "SELECT boot, max(last_window) + 1, argMax(end_ns, last_window), "
-			     "sum(missed) FROM $batches "
-			     "WHERE session = %" PRIu64 " GROUP BY boot",
-			     session_of(sender, queue)));
+			     "sum(missed), session FROM $batches "
+			     "WHERE session IN (0%s) GROUP BY session, boot",
+			     op_buffer_text(&sessions)));
 	*receipt = (struct op_receipt){ 0 };
 	OP_EACH_ROW(row, answer)
 	{
-		OP_PUSH(queue->sent, { op_cell_number(row[0]), op_cell_number(row[1]) });
+		OP_PUSH(queue->sent,
+			{ op_cell_number(row[4]), op_cell_number(row[0]), op_cell_number(row[1]) });
 		receipt->until_wall_ns = op_cell_number(row[1]) > furthest ? op_cell_number(row[2])
 									   : receipt->until_wall_ns;
 		receipt->missed += op_cell_number(row[3]);
@@ -76,21 +77,23 @@ struct op_error *op_sender_ask(struct op_sender *sender, struct op_queue *queue,
 }
 
 /*
- * A window that was merged with some that were sent takes their place. So the round goes back to
- * where both a batch and a window begin, and replaces every batch from there on.
+ * A batch is always sent from its first window, so that every try at it has one key, however late
+ * it arrives. After a merge that may span several: the round goes back to where both an old batch
+ * and a new one begin, and replaces every batch from there on.
  */
-static struct op_error *take_back(struct packing *packing, struct op_round *round, uint64_t session)
+static struct op_error *take_back(struct packing *packing, struct op_round *round)
 {
 	OP_AUTO_ANSWER struct op_answer answer = { 0 };
 	const struct op_window *windows = round->windows.at;
 
-	if (windows[round->first].first_sequence >= round->next)
+	round->first = op_round_batch_start(round, round->first);
+	if (windows[round->first].first_sequence >= round->before.next)
 		return NULL;
 	OP_TRY(op_server_ask(
 		packing->sender->server, &answer, 3,
 		"SELECT batch, first_window, last_window FROM $batches WHERE session = %" PRIu64
 		" AND boot = %" PRIu64 " AND last_window >= %" PRIu64 " ORDER BY last_window DESC",
-		session, round->boot, windows->first_sequence));
+		round->before.session, round->before.boot, windows->first_sequence));
 	OP_EACH_ROW(row, answer)
 	{
 		if (op_cell_number(row[2]) < windows[round->first].first_sequence)
@@ -98,7 +101,7 @@ static struct op_error *take_back(struct packing *packing, struct op_round *roun
 		OP_PUSH(packing->replaced, op_cell_number(row[0]));
 		while (round->first &&
 		       windows[round->first].first_sequence > op_cell_number(row[1]))
-			round->first--;
+			round->first = op_round_batch_start(round, round->first - 1);
 	}
 	return NULL;
 }
@@ -115,7 +118,7 @@ static struct op_error *cut_batches(struct packing *packing)
 		batch.id =
 			(round->windows.at[batch.first].start_wall_ns + OP_SEAMLESS_NS) / OP_SLOT_NS
 				<< OP_BATCH_SLOT_SHIFT |
-			batch.id >> (64 - OP_BATCH_SLOT_SHIFT);
+			batch.id >> OP_BATCH_SLOT_SHIFT << 16 | (round->before.session & 0xffff);
 		batch.end = op_round_batch_end(round, batch.first);
 		for (size_t i = batch.first; i < batch.end; i++)
 			packing->batch_of[i] = batch;
@@ -131,23 +134,46 @@ static void add_sum(struct sums *sums, struct sum key, const struct op_profile_r
 	sums->at[number].weight += row->weight;
 }
 
+static const struct op_image_info *image_of(const void *profile, uint32_t number)
+{
+	return &((const struct op_profile *)profile)->images.at[number].info;
+}
+
+/* As a report without stacks has it. */
+static uint32_t flat_symbol_of(struct op_profile *profile, const struct op_profile_row *row)
+{
+	uint32_t symbols[OP_MOST_INLINES + 1] = { row->symbol };
+	const struct op_node *sleeper =
+		profile->images.at[row->image].info.kind == OP_IMAGE_WAIT &&
+				row->offset == OP_WAIT_ASLEEP
+			? op_sleeper_of(profile->nodes.at, row->caller, image_of, profile)
+			: NULL;
+
+	if (sleeper)
+		op_profile_symbols_at(profile, sleeper->image, sleeper->offset, symbols);
+	return symbols[0];
+}
+
 static void sum_up(struct packing *packing)
 {
 	struct op_entries *entries = &packing->entries;
 	const struct op_profile *profile = entries->profile;
 	OP_AUTO_FREE struct sum *keys = op_alloc(profile->contexts.len, sizeof *keys);
 
+	packing->found = op_alloc(packing->round->end, sizeof *packing->found);
 	OP_EACH (context, profile->contexts)
 		keys[context - profile->contexts.at] =
 			(struct sum){ packing->round->first + context->interval,
-				      op_event_id(entries,
-						  &profile->events.at[context->event].info),
+				      op_event_id(entries, &profile->events.at[context->event].info,
+						  context->event),
 				      op_application_id(entries, context->application),
 				      .cgroup = op_cgroup_id(entries, context->cgroup) };
 	OP_EACH (row, profile->rows) {
 		struct sum key = keys[row->context];
 
-		key.symbol = op_symbol_id(entries, row->symbol);
+		packing->found[key.window][profile->contexts.at[row->context].event %
+					   OP_MOST_EVENTS] += row->samples;
+		key.symbol = op_symbol_id(entries, flat_symbol_of(entries->profile, row));
 		key.stack = op_stack_id(entries, profile->row_frames[row - profile->rows.at]);
 		add_sum(&packing->samples, key, row);
 		key.window = packing->batch_of[key.window].first;
@@ -203,8 +229,6 @@ static struct op_error *send_sums(const struct packing *packing, struct sums *su
 			  are_totals ? 4 : 5);
 		PUT_WORDS(&out, sum->samples, sum->weight);
 	}
-	packing->sender->rows += sums->len;
-	packing->sender->bytes += out.len;
 	return op_server_insert(packing->sender->server, are_totals ? "totals" : "samples", &out);
 }
 
@@ -236,12 +260,20 @@ static void put_windows(struct op_buffer *out, struct packing *packing, struct b
 			add_word(&arrays[MARK_TIMES], window->start_wall_ns + window->length_ns);
 		}
 		for (size_t i = 0; i < header->event_count; i++) {
-			if (!window->counts[i].lost)
+			uint64_t stored = op_is_branch_event(&header->events[i])
+						  ? 0
+						  : window->counts[i].samples;
+			uint64_t lost =
+				window->counts[i].lost + stored -
+				OP_MIN(stored,
+				       packing->found[window - packing->round->windows.at][i]);
+
+			if (!lost)
 				continue;
 			add_word(&arrays[LOSS_STARTS], window->start_wall_ns);
 			add_word(&arrays[LOSS_EVENTS],
-				 op_event_id(&packing->entries, &header->events[i]));
-			add_word(&arrays[LOSSES], window->counts[i].lost);
+				 op_event_id(&packing->entries, &header->events[i], i));
+			add_word(&arrays[LOSSES], lost);
 		}
 	}
 	for (size_t i = 0; i < ARRAYS; i++) {
@@ -252,8 +284,7 @@ static void put_windows(struct op_buffer *out, struct packing *packing, struct b
 }
 
 /* The last row does the replacing, in case only some arrive. */
-static void put_batch(struct op_buffer *out, struct packing *packing, struct batch batch,
-		      uint64_t session, uint64_t missed)
+static void put_batch(struct op_buffer *out, struct packing *packing, struct batch batch)
 {
 	const struct op_round *round = packing->round;
 	const struct op_window *first = &round->windows.at[batch.first],
@@ -262,8 +293,8 @@ static void put_batch(struct op_buffer *out, struct packing *packing, struct bat
 	size_t replaced = batch.end == round->end ? packing->replaced.len : 0;
 
 	put_start(out, packing, batch.first);
-	PUT_WORDS(out, session, round->boot, first->first_sequence, last->last_sequence,
-		  first->start_wall_ns, last->start_wall_ns + last->length_ns);
+	PUT_WORDS(out, round->before.session, round->before.boot, first->first_sequence,
+		  last->last_sequence, first->start_wall_ns, last->start_wall_ns + last->length_ns);
 	op_put_varint(out, packing->sender->labels->len);
 	OP_EACH (label, *packing->sender->labels)
 		op_put_row_text(out, *label);
@@ -273,34 +304,51 @@ static void put_batch(struct op_buffer *out, struct packing *packing, struct bat
 	op_put_uint(out, round->header.stack_depth, 4);
 	op_put_uint(out, round->header.grain, 1);
 	put_windows(out, packing, batch);
-	op_put_uint(out, batch.first == round->first ? missed : 0, 8);
+	op_put_uint(out, batch.first == round->first ? round->missed : 0, 8);
 	op_put_varint(out, replaced);
 	put_words(out, packing->replaced.at, replaced);
 }
 
+/* Or it would be sent again without end. */
+static struct op_error *confirm(const struct packing *packing)
+{
+	struct op_server *server = packing->sender->server;
+	OP_AUTO_ANSWER struct op_answer answer = { 0 };
+
+	OP_TRY(op_server_ask(
+		server, &answer, 1,
+		"SELECT 1 FROM $batches WHERE session = %" PRIu64 " AND batch = %" PRIu64,
+		packing->round->before.session, packing->batch_of[packing->round->end - 1].id));
+	return answer.cells.len
+		       ? NULL
+		       : op_remedy(op_fail_as(EAGAIN, "%s took a batch, and does not have it",
+					      server->http.url),
+				   "have inserts waited for, and let the URL lead to one set of "
+				   "tables");
+}
+
 struct op_error *op_sender_send(struct op_sender *sender, const struct op_queue *queue,
-				struct op_round *round, uint64_t missed)
+				struct op_round *round)
 {
 	OP_AUTO(packing_deinit)
 	struct packing packing = { sender, round,
 				   .host = sender->host ? sender->host
 							: round->header.machine.host };
 	OP_AUTO_FREE struct op_buffer batches = { 0 };
-	uint64_t session = session_of(sender, queue);
 
-	OP_TRY(take_back(&packing, round, session));
+	OP_TRY(take_back(&packing, round));
 	OP_TRY(op_round_load(round, queue));
 	OP_TRY(cut_batches(&packing));
 	packing.entries.profile = round->profile;
 	sum_up(&packing);
 	for (size_t i = round->first; i < round->end; i = packing.batch_of[i].end)
-		put_batch(&batches, &packing, packing.batch_of[i], session, missed);
+		put_batch(&batches, &packing, packing.batch_of[i]);
 	OP_TRY(op_entries_send(&packing.entries, sender));
 	OP_TRY(send_sums(&packing, &packing.samples, false));
 	OP_TRY(send_sums(&packing, &packing.totals, true));
 	OP_TRY(op_server_insert(sender->server, "batches", &batches));
 	sender->known_next = round->windows.at[round->end - 1].last_sequence + 1;
-	return NULL;
+	return confirm(&packing);
 }
 
 void op_sender_deinit(struct op_sender *sender)

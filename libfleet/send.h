@@ -16,7 +16,6 @@ struct op_sender {
 
 	struct op_map known; /* IDs that the dictionaries have; it only saves asking */
 	uint64_t known_day, known_next;
-	uint64_t rows, bytes; /* sent so far; before compression */
 };
 
 struct op_receipt {
@@ -26,7 +25,7 @@ struct op_receipt {
 /* Fills in `queue->sent` and `queue->oldest_wall_ns`, after a survey. */
 struct op_error *op_sender_ask(struct op_sender *sender, struct op_queue *queue,
 			       struct op_receipt *receipt);
-/* The round has been planned. `missed` windows before it were removed unsent. */
+/* The round has been planned. */
 struct op_error *op_sender_send(struct op_sender *sender, const struct op_queue *queue,
-				struct op_round *round, uint64_t missed);
+				struct op_round *round);
 void op_sender_deinit(struct op_sender *sender);

@@ -10,7 +10,8 @@
 
 #define OP_FLEET_SCHEMA 1
 #define OP_SLOT_NS (5 * OP_MINUTE) /* a batch's windows all begin in one */
-#define OP_BATCH_SLOT_SHIFT 40	   /* a batch's ID is its slot, and then so many random bits */
+#define OP_BATCH_SLOT_SHIFT                                                                        \
+	40 /* a batch's ID is its slot, 24 random bits, and 16 of its session's */
 #define OP_NAME_REFRESH_DAYS 7
 
 enum op_name_kind { OP_NAME_EVENT = 1, OP_NAME_CGROUP, OP_NAME_APPLICATION, OP_NAME_SYMBOL };

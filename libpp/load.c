@@ -453,25 +453,11 @@ static void add_group(struct loader *loader, const struct op_segment *segment,
 	}
 }
 
-/* The innermost frame outside the kernel and, if there is one, outside the C library; or NULL. */
-static const struct op_node *user_frame_of(const struct op_tables *tables, uint32_t number)
+static const struct op_image_info *image_in(const void *context, uint32_t number)
 {
-	const struct op_node *in_runtime = NULL;
+	const struct op_tables *tables = context;
 
-	for (; number; number = tables->nodes.at[number - 1].parent) {
-		const struct op_node *node = &tables->nodes.at[number - 1];
-		const struct op_image_info *image =
-			node->image < tables->images.len ? &tables->images.at[node->image] : NULL;
-
-		if (!image || image->kind == OP_IMAGE_TRUNCATED)
-			break;
-		if (image->kind == OP_IMAGE_KERNEL || image->kind == OP_IMAGE_MODULE)
-			continue;
-		if (!op_is_runtime(image->path))
-			return node;
-		in_runtime = in_runtime ? in_runtime : node;
-	}
-	return in_runtime;
+	return number < tables->images.len ? &tables->images.at[number] : NULL;
 }
 
 /* With no stacks to show, a sleep goes to the function that slept. */
@@ -488,9 +474,11 @@ static void take_group(void *context, const struct op_segment *segment,
 		return;
 	}
 	for (const struct op_row *row = group->rows; row < group->rows + group->row_count; row++) {
-		const struct op_node *user = row->offset == OP_WAIT_ASLEEP
-						     ? user_frame_of(&segment->tables, row->caller)
-						     : NULL;
+		const struct op_node *user =
+			row->offset == OP_WAIT_ASLEEP
+				? op_sleeper_of(segment->tables.nodes.at, row->caller, image_in,
+						&segment->tables)
+				: NULL;
 		struct op_row moved = { user ? user->offset : row->offset, 0, 0, row->samples,
 					row->weight };
 

@@ -114,6 +114,8 @@ static struct op_error *find_bounds(struct op_period *period, const struct op_qu
 static bool overlaps(const struct op_period *period, const uint8_t uuid[16],
 		     const struct op_segment_name *sequences, struct op_stretch span)
 {
+	if (period->is_of_one_session && !is_of_session(&period->until, uuid))
+		return false;
 	uint64_t slack_ns = OP_MIN(OP_SEAMLESS_NS, (span.until_wall_ns - span.from_wall_ns) / 2);
 
 	return (is_of_session(&period->since, uuid)
@@ -183,6 +185,7 @@ struct op_error *op_period_init(struct op_period *period, struct op_profile *pro
 	profile->coverage.is_limited = query->spec.terms[OP_TAG_SINCE].text ||
 				       query->spec.terms[OP_TAG_UNTIL].text ||
 				       query->windows.session_uuid;
+	period->is_of_one_session = query->windows.session_uuid;
 	if (query->windows.session_uuid) {
 		period->since = (struct op_mark){ query->windows.first ? "" : NULL,
 						  .sequence = query->windows.first - 1 };

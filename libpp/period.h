@@ -7,7 +7,8 @@ struct op_period {
 	/* A bound's `text` is NULL unless it is a bookmark, which holds through steps of the clock.
 	 */
 	struct op_mark since, until;
-	uint64_t interval_ns; /* of a timeline */
+	bool is_of_one_session; /* that of `until` */
+	uint64_t interval_ns;	/* of a timeline */
 
 	/* Of all that has been offered to it, selected or not. */
 	uint64_t held_from_wall_ns, held_until_wall_ns;

@@ -170,3 +170,25 @@ void op_profile_widen(struct op_narrowing *whole)
 	whole->profile->rows = whole->rows;
 	whole->profile->row_frames = whole->row_frames;
 }
+
+const struct op_node *op_sleeper_of(const struct op_node *nodes, uint32_t number,
+				    const struct op_image_info *(*image_of)(const void *context,
+									    uint32_t image),
+				    const void *context)
+{
+	const struct op_node *in_runtime = NULL;
+
+	for (; number; number = nodes[number - 1].parent) {
+		const struct op_node *node = &nodes[number - 1];
+		const struct op_image_info *image = image_of(context, node->image);
+
+		if (!image || image->kind == OP_IMAGE_TRUNCATED)
+			break;
+		if (image->kind == OP_IMAGE_KERNEL || image->kind == OP_IMAGE_MODULE)
+			continue;
+		if (!op_is_runtime(image->path))
+			return node;
+		in_runtime = in_runtime ? in_runtime : node;
+	}
+	return in_runtime;
+}

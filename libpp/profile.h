@@ -221,6 +221,12 @@ struct op_location op_profile_symbol_location(struct op_profile *profile, uint32
 struct op_location op_profile_location(struct op_profile *profile, uint32_t symbol,
 				       uint64_t address);
 bool op_is_runtime(const char *path); /* The C or C++ library, through which programs wait. */
+/* A stack's innermost frame outside the kernel and, if there is one, outside that library; or NULL.
+ */
+const struct op_node *op_sleeper_of(const struct op_node *nodes, uint32_t number,
+				    const struct op_image_info *(*image_of)(const void *context,
+									    uint32_t image),
+				    const void *context);
 /* The cgroup or the host, whichever is grouped by; and which that is. */
 static inline const char *op_profile_group(const struct op_profile *profile,
 					   const struct op_profile_context *context)

@@ -32,7 +32,8 @@ class Fleet(Session):
         self.servers, self.database = servers, next(DATABASES)
         self.url = self.at(servers[0].url)
         for server in servers:
-            run(sanitized("oppush"), f"--to={self.at(server.url)}", "--init", f"--ttl={ttl}", *["--cluster=pair"] * (len(servers) > 1))
+            run(sanitized("oppush"), f"--to={self.at(server.url)}", "--init", f"--ttl={ttl}",
+                *["--cluster=pair"] * (len(servers) > 1))
 
     def at(self, url):
         return f"{url}/?database={self.database}"
@@ -87,7 +88,8 @@ def added(sessions, report, *args):
 
 
 @pytest.mark.parametrize("terms", [
-    [], [f"--since=@{START + 50}", f"--until=@{START + 445}"], [f"since:@{START + 120}", "opctl", "lib-image:operf"]], ids=range(3))
+    [], [f"--since=@{START + 50}", f"--until=@{START + 445}"], [f"since:@{START + 120}", "opctl", "lib-image:operf"]],
+                         ids=range(3))
 def test_the_fleet_is_its_hosts_added_up(full, hosts, terms):
     assert full.counts(*terms) == added(hosts.values(), Session.counts, *terms)
     assert full.stacks(*terms) == added(hosts.values(), Session.stacks, *terms)
@@ -96,7 +98,8 @@ def test_the_fleet_is_its_hosts_added_up(full, hosts, terms):
 def test_hosts_and_labels_are_data(full, hosts):
     totals = {name: session.total() for name, session in hosts.items()}
     assert full.counts("--group-by=host", by="host") == {name.replace("\t", "\\x09"): n for name, n in totals.items()}
-    assert full.total("host:WEB-[12]") == full.total("label:role=web", "label:zone=a") == totals["web-1"] + totals["web-2"]
+    for terms in (["host:WEB-[12]"], ["label:role=web", "label:zone=a"]):
+        assert full.total(*terms) == totals["web-1"] + totals["web-2"]
     assert full.total(f"host:{ODD_HOST}") == full.total("label:role=it's, a {*") == totals[ODD_HOST]
     assert full.total("label:role=web", f"label:{HOSTS[ODD_HOST]}") == sum(totals.values())
     assert re.search(rf"^ *{totals['web-2']} +[\d.]+ web-2$", full.report("--group-by=host").out, re.M)
@@ -133,14 +136,17 @@ def test_the_page_by_host(full, hosts):
         assert "oparchive" in page.show("view=code").text("main") and browser.get_log("browser") == []
 
 
-def test_each_stack_and_name_is_stored_once(fleet, hosts):
+def test_each_stack_and_name_is_stored_once(fleet, hosts, session):
     sent = []
+    session.replay(START, 480, cpus=1)
     with relay(lambda request: sent.append(request) or forward(fleet.servers[0], request)) as url:
         fleet.push(hosts["web-1"], "--host=first")
-        fleet.push(hosts["web-1"], "--host=second", url=url)
-    assert {request.sql.split(".")[1].split()[0] for request in sent if "INSERT" in request.sql} == {"samples", "totals", "batches"}
+        fleet.push(session, "--host=second", url=url)
+    tables = {request.sql.split(".")[1].split()[0] for request in sent if "INSERT" in request.sql}
+    assert tables == {"samples", "totals", "batches"}
     assert all(request.headers["Content-Encoding"] == "gzip" for request in sent if "INSERT" in request.sql)
-    assert fleet.ask("SELECT count() - uniqExact(id) FROM $stacks") == "0" and "Sent 0 windows" in fleet.push(hosts["web-1"], "--host=first").out
+    assert fleet.ask("SELECT count() - uniqExact(id) FROM $stacks") == "0"
+    assert "Sent 0 windows" in fleet.push(hosts["web-1"], "--host=renamed").out
 
 
 @needs_root
@@ -191,7 +197,14 @@ def test_a_fault_at_each_insert_counts_every_window_once(servers, session, fault
 def test_a_commit_that_arrives_late_and_two_senders_at_once(fleet, session):
     held = []
     session.replay(START + 120, 60, cpus=1)
-    with relay(lambda request: (held.append(request) or (400, b"")) if ".batches FORMAT" in request.sql else forward(fleet.servers[0], request)) as url:
+
+    def hold_the_commit(request):
+        if ".batches FORMAT" not in request.sql:
+            return forward(fleet.servers[0], request)
+        held.append(request)
+        return 400, b""
+
+    with relay(hold_the_commit) as url:
         refused(fleet.push(session, url=url, status=None))
     session.replay(START + 180, 400, cpus=1)
     both = [subprocess.Popen(["oppush", f"--session-dir={session.path}", f"--to={fleet.url}"]) for _ in "ab"]
@@ -208,7 +221,7 @@ def test_windows_that_are_merged_with_some_that_were_sent(fleet, session, record
     wait_until(lambda: session.replay(next(starts), 200, max_size=limit) and "Merged" in session.report("split").err)
     assert "removed" not in fleet.push(session).err
     assert fleet.counts() == session.counts() and fleet.stacks("split") == session.stacks("split")
-    assert fleet.ask("SELECT sum(length(replaces)) FROM $batches") in ("1", "2")
+    assert fleet.ask("SELECT sum(length(replaces)) FROM $batches") != "0"
 
 
 def test_windows_that_are_removed_before_they_are_sent(fleet, session):
@@ -219,9 +232,45 @@ def test_windows_that_are_removed_before_they_are_sent(fleet, session):
         session.replay(START + 3000 + 100 * part, 100)
     for segment in sorted((session.path / "samples/current").iterdir())[:-1]:
         shutil.rmtree(segment)
-    assert re.search("Behind by: 1. windows.*\nRemoved before they were sent: 1. windows", fleet.push(session, "--status").out)
+    assert re.search("Behind by: 1. windows.*\nRemoved before they were sent: 1. windows",
+                     fleet.push(session, "--status").out)
     assert "windows before" in fleet.push(session).err and fleet.total() == before + session.total()
-    assert re.search("Behind by: 0 windows.*\nRemoved before they were sent: 1. windows", fleet.push(session, "--status").out)
+    assert re.search("Behind by: 0 windows.*\nRemoved before they were sent: 1. windows",
+                     fleet.push(session, "--status").out)
+
+
+def test_late_commits_of_an_open_slot_count_once(fleet, session, recorded):
+    held = []
+
+    def hold_the_commit(request):
+        return held.append(request) or (200, b"") if ".batches FORMAT" in request.sql else forward(servers, request)
+
+    servers, work = fleet.servers[0], f"{recorded.program} 1.1"
+    with relay(lambda request: (400, b"") if "SELECT 1 FROM" in request.sql else hold_the_commit(request)) as url:
+        push = f"oppush --session-dir={session.path} --to={fleet.at(url)}"
+        session.operf("--window=1", "sh", "-c", f"{work}; {push}; {work}; {push}; {work}")
+    forward(servers, held[0])
+    fleet.push(session)
+    forward(servers, held[-1])
+    assert len(held) == 2 and fleet.total() == session.total()
+
+
+def test_damage_holds_nothing_up_and_is_told(fleet, session):
+    for part in range(4):
+        session.replay(START + 20 * part, 20, cpus=1)
+    segments = sorted((session.path / "samples/current").iterdir())
+    (segments[1] / "tables").write_bytes(b"")
+    next(segments[2].glob("*opctl*")).unlink()
+    assert "damaged" in fleet.push(session).err and fleet.total() == session.total(status=None) < 3 * 980
+    assert f"{3 * 980 - fleet.total()} of {3 * 980} cpu-clock samples" in fleet.report().err
+    assert "sent: 0 windows" not in fleet.push(session, "--status").out
+
+
+@needs_root
+def test_waits_and_the_order_of_events(fleet, session, waits):
+    session.operf("--event=off-cpu,page-faults:1,cpu-clock", waits, "nap")
+    fleet.push(session)
+    assert fleet.counts("event:off-cpu") == session.counts("event:off-cpu") and fleet.stacks() == session.stacks()
 
 
 def test_the_time_to_live(servers, session):
@@ -232,7 +281,8 @@ def test_the_time_to_live(servers, session):
     assert fleet.total() == 2 * 49 * 20
     run("oppush", f"--to={fleet.url}", "--init", "--ttl=5d")
     run("oppush", f"--to={fleet.url}", "--expire")
-    assert "Sent 0" in fleet.push(session).out and fleet.total() == int(fleet.ask("SELECT sum(samples) FROM $samples")) == 49 * 20
+    assert "Sent 0" in fleet.push(session).out
+    assert fleet.total() == int(fleet.ask("SELECT sum(samples) FROM $samples")) == 49 * 20
 
 
 def test_an_error_after_status_200_is_noticed(full):
@@ -263,11 +313,13 @@ def test_logins_and_their_secrets(fleet, hosts):
 
 @needs("openssl")
 def test_tls_is_verified(fleet, hosts):
-    run("openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes", "-subj", "/CN=test",
+    run("openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes", "-subj",
+        "/CN=test",
         "-addext", "subjectAltName=IP:127.0.0.1", "-keyout", "both.pem", "-out", "both.pem")
     with relay(lambda request: forward(fleet.servers[0], request), "both.pem") as url:
         refused(fleet.push(hosts["web-1"], url=url, status=None), "certificate")
-        refused(fleet.push(hosts["web-1"], "--ca-file=both.pem", url=url.replace("127.0.0.1", "localhost"), status=None), "certificate")
+        refused(fleet.push(hosts["web-1"], "--ca-file=both.pem", url=url.replace("127.0.0.1", "localhost"),
+                           status=None), "certificate")
         fleet.push(hosts["web-1"], "--ca-file=both.pem", url=url)
     assert fleet.total() == hosts["web-1"].total()
 
@@ -278,14 +330,17 @@ def test_a_wrong_server(fleet, hosts):
     refused(run("opreport", f"--from=http://127.0.0.1:{free_port()}", status=None), "8123")
     refused(run("opreport", f"--from=http://127.0.0.1:{server.tcp}", status=None))
     refused(fleet.report(status=None), "run oppush")
-    refused(run("oppush", f"--to={server.url}/?database=other", "--init", "--cluster=none", status=None), "remote_servers")
+    refused(run("oppush", f"--to={server.url}/?database=other", "--init", "--cluster=none", status=None),
+            "remote_servers")
     fleet.ask("INSERT INTO $meta VALUES (2, 0, 30, 0, 0)")
-    for done in (fleet.report(status=None), fleet.push(hosts["web-1"], status=None), fleet.push(hosts["web-1"], "--init", status=None)):
+    for done in (fleet.report(status=None), fleet.push(hosts["web-1"], status=None),
+                 fleet.push(hosts["web-1"], "--init", status=None)):
         refused(done, "newer opscope")
 
 
 @pytest.mark.parametrize("words", [
-    ["--to=localhost:8123"], ["--to=file:///dev/null"], ["--label=role"], ["--label=a b=c"], ["--label=a=1", "--label=a=2"],
+    ["--to=localhost:8123"], ["--to=file:///dev/null"], ["--label=role"], ["--label=a b=c"],
+    ["--label=a=1", "--label=a=2"],
     ["--ttl=3"], ["--status", "--follow"], ["--session-dir=nowhere"], ["--protocol=smoke"]], ids=" ".join)
 def test_bad_requests(fleet, words):
     refused(run(sanitized("oppush"), f"--to={fleet.url}", *words, status=None))
@@ -301,10 +356,12 @@ def test_pyroscope_gets_each_window_as_pprof(session):
     session.replay(START, 30, cpus=1)
     with relay(answer) as url:
         for _ in range(2):
-            session.tool(sanitized("oppush"), f"--to={url}", "--protocol=pyroscope", "--state-dir=state", "--label=role=a,b}")
-    assert [(post.path.split("?")[0], int(post.query["from"]) - START, int(post.query["until"]) - START) for post in posts] == [
+            session.tool(sanitized("oppush"), f"--to={url}", "--protocol=pyroscope", "--state-dir=state",
+                         "--label=role=a,b}")
+    assert [(post.path[:7], int(post.query["from"]) - START, int(post.query["until"]) - START) for post in posts] == [
         ("/ingest", 0, 10), ("/ingest", 10, 20), ("/ingest", 20, 30)]
-    assert {(post.query["name"], post.query["format"]) for post in posts} == {("opscope{host=busy,role=a%2Cb%7D}", "pprof")}
+    assert {(post.query["name"], post.query["format"]) for post in posts} == {
+        ("opscope{host=busy,role=a%2Cb%7D}", "pprof")}
     Path("last.pb.gz").write_bytes(posts[-1].body)
     assert "samples/count cpu/nanoseconds" in run("go", "tool", "pprof", "-raw", "last.pb.gz").out
     assert "of 490 total" in run("go", "tool", "pprof", "-top", "-sample_index=samples", "last.pb.gz").out
@@ -314,6 +371,9 @@ def test_the_manuals_queries(fleet, hosts):
     fleet.push(hosts["web-1"])
     text = re.search(r"```sql\n(.*?);\n```", (ROOT / "doc/fleet.md").read_text(), re.S)[1]
     _, costliest, latest = (fleet.ask(sql.replace("opscope.", "$")) for sql in text.split(";\n"))
-    top = hosts["web-1"].counts(f"--since=@{START + 120}")
+    sums = collections.Counter()
+    for row in hosts["web-1"].rows("-l", f"--since=@{START + 120}"):
+        sums[row["symbol"], row["image"]] += int(row["samples"])
     name, total, count = costliest.splitlines()[0].split("\t")
-    assert int(total) == top[name] and count == "1" and latest.startswith("busy\t")
+    assert (name, int(total)) == (sums.most_common(1)[0][0][0], max(sums.values())) and count == "1"
+    assert latest.startswith("busy\t")

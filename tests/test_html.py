@@ -202,7 +202,8 @@ def test_a_comparison_is_red_and_blue(page, recorded):
     assert red > less_blue + 50 and blue > less_red + 50
     page.click("Profile")
     row, = [row for row in page.table() if row["Function"] == "thirty"]
-    assert (number(row["Before"]), number(row["Change"])) == approx((100, share(recorded.counts(), "thirty") - 100), abs=0.3)
+    assert number(row["Before"]) == approx(100, abs=0.3)
+    assert number(row["Change"]) == approx(share(recorded.counts(), "thirty") - 100, abs=0.3)
 
 
 @needs_x86
@@ -270,8 +271,10 @@ def test_trained_counts_are_in_the_code_view(page):
 
 
 def test_counters(page, waits):
-    Path("stalls.txt").write_text("cpi.frontend = minor-faults / minor-faults\ncpi.backend = 3 * task-clock / task-clock\n")
-    run("ocount", "--format=html", "-f", "page.html", "-e", "minor-faults,task-clock,task-clock", "--metrics-file=stalls.txt",
+    Path("stalls.txt").write_text("cpi.frontend = minor-faults / minor-faults\n"
+                                  "cpi.backend = 3 * task-clock / task-clock\n")
+    run("ocount", "--format=html", "-f", "page.html", "-e", "minor-faults,task-clock,task-clock",
+        "--metrics-file=stalls.txt",
         "--metrics=cpi.frontend,cpi.backend", waits, "signals")
     page.show("view=totals")
     total, = [number(row["Total"]) for row in page.table("totals") if row["Name"] == "minor-faults"]

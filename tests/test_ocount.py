@@ -142,8 +142,9 @@ def test_a_group_is_opened_while_threads_come_and_go(library_user):
             process.kill()
 
 
-@pytest.mark.parametrize("line", ["a", "seconds = 1", "a = ", "a = (1", "a = 1 +", "a = 1 2", "= 1", "a = a", "a = nonsense",
-                                  "a = " + "(" * 5000 + "1"], ids=lambda line: line[:12])
+@pytest.mark.parametrize("line",
+                         ["a", "seconds = 1", "a = ", "a = (1", "a = 1 +", "a = 1 2", "= 1", "a = a", "a = nonsense",
+                          "a = " + "(" * 5000 + "1"], ids=lambda line: line[:12])
 def test_a_wrong_line_is_reported_by_number(work, line):
     (work / "mine").write_text(f"# first\nb = 1\n{line}\n")
     refused(run("ocount", "--metrics-file=mine", "--metrics", "touch", "ran", status=1), "mine: line 3")

@@ -66,13 +66,16 @@ def test_the_loop(program, level):
 def test_the_counts_are_those_that_callgrind_makes(work):
     program = build(work / "branchy", "branchy.c", "-Wl,-q", "-no-pie")
     run("opfdo", program, "--train={} 1234", "--runs=0", "-o", "fast")
-    run("valgrind", "--tool=callgrind", "--dump-instr=yes", "--compress-pos=no", "--callgrind-out-file=out", program, "1234")
+    run("valgrind", "--tool=callgrind", "--dump-instr=yes", "--compress-pos=no", "--callgrind-out-file=out", program,
+        "1234")
     truth = collections.Counter()
-    for address, count in re.findall(r"^0x(\w+) \d+ (\d+)$", re.sub(r"calls=.*\n.*\n", "", Path("out").read_text()), re.M):
+    own_costs = re.sub(r"calls=.*\n.*\n", "", Path("out").read_text())
+    for address, count in re.findall(r"^0x(\w+) \d+ (\d+)$", own_costs, re.M):
         truth[address] += int(count)
     listing = run("opannotate", "--assembly", "--counts=fast.fdata", "-i", "spin,rare,drive").out
     rows = re.findall(r"^ *(\d*) [ \d.e-]*: +(\w+):\t(.*)", listing, re.M)
-    assert len(rows) > 20 and all(int(count or 0) == truth[address] for count, address, text in rows if "nop" not in text)
+    assert len(rows) > 20
+    assert all(int(count or 0) == truth[address] for count, address, text in rows if "nop" not in text)
 
 
 @needs_bolt
@@ -96,7 +99,8 @@ def test_counts_where_a_cold_part_jumps_back():
 def test_paths_stay_paths_and_neighbours_are_found(work):
     folder = work / "it's $HOME; a \"dir\""
     build(folder / "lib/libextra.so", "simple.c", "-shared", "-fPIC", "-DLIBRARY", "-DHOT=extra")
-    program = build(folder / "bin/-a b`id`", "branchy.c", "-Wl,-q,--no-as-needed,-rpath,$ORIGIN/../lib", f"-L{folder}/lib", "-lextra")
+    program = build(folder / "bin/-a b`id`", "branchy.c", "-Wl,-q,--no-as-needed,-rpath,$ORIGIN/../lib",
+                    f"-L{folder}/lib", "-lextra")
     run(OPFDO, program, "--train", "{} 10 && \"{}\" 20 && sh -c '{} 30'", "--runs=0", "-o", folder / "bin/* out")
     assert counts_on_lines(f"--counts={folder}/bin/* out.fdata")["EACH TURN"] == 60
 
@@ -188,7 +192,8 @@ def stepped(folder):
     session = Session(folder / "stepped")
     session.program = build(folder / "branchy", "branchy.c", *FOR_SAMPLING, "-static", compiler="clang")
     path = [int(word, 16) for word in run(build(folder / "step", "step.c"), session.program, "200").out.split()]
-    starts = [int(word, 16) for word in re.findall(r"^ +(\w+):\t", run("objdump", "-d", "--no-show-raw-insn", session.program).out, re.M)]
+    listing = run("objdump", "-d", "--no-show-raw-insn", session.program).out
+    starts = [int(word, 16) for word in re.findall(r"^ +(\w+):\t", listing, re.M)]
     following = dict(zip(starts, starts[1:]))
     taken = [(source, to) for source, to in zip(path, path[1:]) if to not in (source, following.get(source))]
     Path("perf.data").write_bytes(synthetic.recording(session.program, [path[-1]], taken[-2000:][::-1]))
@@ -214,7 +219,8 @@ def test_clang_applies_the_sample_profile(work, record):
     if record is stepped:
         assert int(samples) == 200 and " rare:20\n" in text and re.search(r"^rare:\d+:20$", text, re.M)
     run("llvm-profdata", "merge", "--sample", "branchy.prof", "-o", "branchy.profdata")
-    said = run("clang", "-O2", "-g", *FOR_SAMPLING[:3], "-c", WORKLOADS / "branchy.c", "-fprofile-sample-use=branchy.prof",
+    said = run("clang", "-O2", "-g", *FOR_SAMPLING[:3], "-c", WORKLOADS / "branchy.c",
+               "-fprofile-sample-use=branchy.prof",
                "-Rpass-analysis=sample-profile").err
     assert re.search(rf"branchy.c:{line_of('EACH TURN')}:.*Applied {samples} samples", said) and "warning" not in said
 
@@ -240,7 +246,8 @@ def test_bolt_accepts_the_profile(work, record):
         assert sum(map(int, re.findall(r"^1 spin \w+ (\d+)", text, re.M))) == session.counts()["spin"]
     Path("branchy.fdata").write_text(text)
     said = run(BOLT, session.program, "-data=branchy.fdata", "-o", "fast", "-print-cfg", "-print-only=spin,rare.*").out
-    assert "stale" not in said and len([cfg for cfg in said.split("Binary Function")[1:] if re.search(r"Exec Count +: [1-9]", cfg)]) == 2
+    assert "stale" not in said
+    assert len([cfg for cfg in said.split("Binary Function")[1:] if re.search(r"Exec Count +: [1-9]", cfg)]) == 2
     if record is stepped:
         assert "Exec Count  : 20\n" in said
         assert counts_on_lines("--counts=branchy.fdata", session.program) == {"EACH TURN": 200, "EACH TENTH": 20}

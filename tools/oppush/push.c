@@ -29,21 +29,20 @@ static struct op_error *push_round(struct job *job, uint64_t *sent)
 	OP_TRY(op_round_plan(&round, &job->queue));
 	if (!round.end)
 		return NULL;
-	uint64_t missed = op_queue_backlog(&job->queue).removed;
+	const struct op_window *first = &round.windows.at[round.first];
 
-	receipt.missed += missed;
+	receipt.missed += round.missed;
 	OP_TRY(job->is_pyroscope ? pyroscope_send(job, &round, receipt)
-				 : op_sender_send(&job->sender, &job->queue, &round, missed));
+				 : op_sender_send(&job->sender, &job->queue, &round));
 	const struct op_window *last = &round.windows.at[round.end - 1];
 
-	*sent = last->last_sequence + 1 -
-		OP_MAX(round.next, round.windows.at[round.first].first_sequence);
-	if (missed)
+	*sent = last->last_sequence + 1 - OP_MAX(round.before.next, first->first_sequence);
+	if (round.missed)
 		op_say(stderr,
 		       "oppush: warning: %" PRIu64
-		       " windows before %s were removed before they were sent; push more often, or "
-		       "raise max-size and retain",
-		       missed, op_time_text(round.windows.at[round.first].start_wall_ns).text);
+		       " windows before %s were removed, damaged or too old before they were sent; "
+		       "push more often, or raise max-size and retain",
+		       round.missed, op_time_text(first->start_wall_ns).text);
 	if (job->verbose)
 		op_say(stderr, "oppush: sent %" PRIu64 " windows, up to %s", *sent,
 		       op_time_text(last->start_wall_ns + last->length_ns).text);

@@ -8,14 +8,14 @@
 #include <errno.h>
 #include <unistd.h>
 
+#define PROGRESS_LINE "%" PRIu64 " %" PRIu64 " %" PRIu64 "\n"
 #define STATE_REMEDY "give a directory of your own with --state-dir"
 
-/* Its lines are a boot and its next window; after one with the end of the last, and how many were
- * missed. */
+/* Its lines are a session, a boot and its next window; after one with the end of the last, and how
+ * many were missed. */
 static char *state_path(const struct job *job)
 {
-	OP_AUTO_FREE char *key = op_format("%s %" PRIu64 " %s", job->server.http.url, job->queue.id,
-					   job->sender.host ? job->sender.host : "");
+	OP_AUTO_FREE char *key = op_format("%s %s", job->server.http.url, job->queue.session.path);
 
 	return op_format("%s/pyroscope-%016" PRIx64, job->state_dir,
 			 op_fleet_hash(key, strlen(key)));
@@ -41,7 +41,7 @@ struct op_error *pyroscope_ask(struct job *job, struct op_receipt *receipt)
 		if (is_first)
 			*receipt = (struct op_receipt){ a, b };
 		else
-			OP_PUSH(job->queue.sent, { a, b });
+			OP_PUSH(job->queue.sent, { a, b, strtoull(line, &line, 10) });
 	}
 	return NULL;
 }
@@ -52,12 +52,14 @@ static struct op_error *keep_place(const struct job *job, const struct op_round 
 	OP_AUTO_FREE char *path = state_path(job);
 	OP_AUTO_FREE struct op_buffer text = { 0 };
 
-	op_put_format(&text, "%" PRIu64 " %" PRIu64 "\n%" PRIu64 " %" PRIu64 "\n",
-		      window->start_wall_ns + window->length_ns, missed, round->boot,
+	op_put_format(&text, "%" PRIu64 " %" PRIu64 "\n", window->start_wall_ns + window->length_ns,
+		      missed);
+	op_put_format(&text, PROGRESS_LINE, round->before.session, round->before.boot,
 		      window->last_sequence + 1);
 	OP_EACH (progress, job->queue.sent)
-		if (progress->boot != round->boot)
-			op_put_format(&text, "%" PRIu64 " %" PRIu64 "\n", progress->boot,
+		if (progress->boot != round->before.boot ||
+		    progress->session != round->before.session)
+			op_put_format(&text, PROGRESS_LINE, progress->session, progress->boot,
 				      progress->next);
 	return op_remedy(op_replace_file(path, op_buffer_cursor(&text), 0600), STATE_REMEDY);
 }
@@ -150,8 +152,8 @@ struct op_error *pyroscope_send(struct job *job, struct op_round *round, struct 
 		context->host = "";
 	for (size_t i = round->first; i < round->end; i++) {
 		const struct op_window *window = &round->windows.at[i];
-		uint64_t merged = window->first_sequence < round->next
-					  ? window->last_sequence + 1 - round->next
+		uint64_t merged = window->first_sequence < round->before.next
+					  ? window->last_sequence + 1 - round->before.next
 					  : 0;
 
 		if (merged)
