@@ -31,6 +31,12 @@ struct op_event_info {
 	uint8_t precise; /* the kernel's precise_ip */
 };
 
+/* The name of what the kernel really sampled. */
+static inline const char *op_sampled_event(const struct op_event_info *event)
+{
+	return *event->stand_in ? event->stand_in : event->name;
+}
+
 /* Its samples are microseconds, and not independent draws. */
 static inline bool op_is_off_cpu(const struct op_event_info *event)
 {

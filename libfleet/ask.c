@@ -103,6 +103,11 @@ static struct op_error *describe(struct asking *asking)
 		 span_ns = OP_MIN(purview->until_ns, op_cell_number(row[10])) - from_ns;
 	const struct op_query *query = profile->query;
 
+	if (from_ns + span_ns > op_clock_ns(CLOCK_REALTIME) + OP_HOUR)
+		op_note(query->notes,
+			"warning: a host's clock is ahead, and it has sent samples dated %s; leave "
+			"them out with --until=now",
+			op_time_text(from_ns + span_ns).text);
 	/* Each interval of a page has stacks of its own, so a fleet's page has few. */
 	asking->step_ns = profile->interval_ns =
 		query->interval_ns

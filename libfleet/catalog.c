@@ -50,14 +50,22 @@ static uint32_t add_symbol(struct op_catalog *catalog, const char *name, uint32_
 }
 
 /* Hosts may differ in how they sample an event, and it is one event all the same. */
-static uint32_t number_event(struct op_profile *profile, struct op_event_info event)
+static uint32_t number_event(struct op_profile *profile, struct op_event_info event, bool is_first)
 {
 	OP_EACH (known, profile->events) {
 		struct op_event_info *info = &known->info;
+		bool is_namesake = !strcmp(info->name, event.name);
 
-		if (strcmp(info->name, event.name) != 0 || strcmp(info->unit, event.unit) != 0 ||
-		    info->unit_mask != event.unit_mask)
+		/* A timer is a timer, whether it was asked for or stood in for cycles. */
+		if (!(is_namesake ||
+		      (is_first && !strcmp(op_sampled_event(info), op_sampled_event(&event)))) ||
+		    strcmp(info->unit, event.unit) != 0 || info->unit_mask != event.unit_mask)
 			continue;
+		if (!is_namesake && *info->stand_in) {
+			info->name = info->stand_in;
+			info->description = event.description;
+			info->stand_in = "";
+		}
 		info->count = info->count == event.count ? info->count : 0;
 		info->period = info->period == event.period ? info->period : 0;
 		info->frequency = info->frequency == event.frequency ? info->frequency : 0;
@@ -76,6 +84,11 @@ static void keep_event(struct op_catalog *catalog, struct op_found_event event)
 	event.info.name = op_strings_add(strings, event.info.name);
 	event.info.unit = op_strings_add(strings, event.info.unit);
 	event.info.stand_in = op_strings_add(strings, event.info.stand_in);
+	event.info.description = op_strings_add(strings, event.info.description);
+	/* The first event is a report's default, so of several firsts, CPU time leads. */
+	event.position = 2 * event.position +
+			 (op_is_off_cpu(&event.info) || (strcmp(event.info.unit, "ns") != 0 &&
+							 strcmp(event.info.unit, "cycles") != 0));
 	OP_PUSH(catalog->events, event);
 }
 
@@ -185,7 +198,7 @@ struct op_error *op_catalog_fetch(struct op_catalog *catalog, struct op_server *
 	OP_SORT(catalog->events, op_compare_first_u64);
 	OP_EACH (event, catalog->events)
 		op_catalog_name(catalog, event->id)->number =
-			number_event(catalog->profile, event->info);
+			number_event(catalog->profile, event->info, !event->position);
 	OP_EACH (stack, catalog->stacks)
 		add_nodes(catalog, stack);
 	return NULL;

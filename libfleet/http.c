@@ -6,6 +6,7 @@
 #include <curl/curl.h>
 #include <errno.h>
 #include <strings.h>
+#include <unistd.h>
 
 #define ZLIB_CONST
 #include <zlib.h>
@@ -123,6 +124,10 @@ struct op_error *op_http_open(struct op_http *http, const struct op_address *add
 		curl_easy_setopt(curl, CURLOPT_USERNAME, http->user ? http->user : "default");
 		curl_easy_setopt(curl, CURLOPT_PASSWORD, http->password ? http->password : "");
 	}
+	if (authority && access(authority, R_OK))
+		return op_remedy(
+			op_fail_errno("cannot read %s", authority),
+			"name the PEM file of the authority that signed the server's certificate");
 	if (authority)
 		curl_easy_setopt(curl, CURLOPT_CAINFO, authority);
 	curl_easy_setopt(curl, CURLOPT_USERAGENT, "opscope/" PACKAGE_VERSION);
@@ -214,7 +219,8 @@ struct op_error *op_http_refusal(const struct op_http *http, long status, const 
 	text[OP_MIN(strcspn(text, "\r\n"), MOST_QUOTED)] = '\0';
 	if (status == 401 || status == 403)
 		return op_remedy(op_fail_as(EACCES, "%s refuses the login: %s", http->url, text),
-				 CREDENTIALS_SHAPE);
+				 http->user || http->password ? "check the user's name and password"
+							      : CREDENTIALS_SHAPE);
 	if (status == 200)
 		return op_remedy(
 			op_fail_as(EAGAIN, "%s failed as it answered: %s", http->url, text),

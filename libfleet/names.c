@@ -26,17 +26,17 @@ struct op_error *op_look_up(struct op_server *server, const struct op_lookup *lo
 char *op_event_entry(const struct op_event_info *event, size_t position)
 {
 	return op_format("%" PRIu64 " %" PRIu64 " %" PRIu64 " %" PRIu64 " %d %d %zu" SEPARATOR
-			 "%s" SEPARATOR "%s" SEPARATOR "%s",
+			 "%s" SEPARATOR "%s" SEPARATOR "%s" SEPARATOR "%s",
 			 event->count, event->period, event->frequency, event->unit_mask,
 			 event->kernel, event->user, position, event->unit, event->stand_in,
-			 event->name);
+			 event->name, event->description);
 }
 
 bool op_parse_event_entry(char *text, struct op_event_info *event, uint64_t *position)
 {
 	char *numbers = strsep(&text, SEPARATOR);
 
-	*event = (struct op_event_info){ .description = "of the fleet" };
+	*event = (struct op_event_info){ 0 };
 	event->count = strtoull(numbers, &numbers, 10);
 	event->period = strtoull(numbers, &numbers, 10);
 	event->frequency = strtoull(numbers, &numbers, 10);
@@ -46,6 +46,7 @@ bool op_parse_event_entry(char *text, struct op_event_info *event, uint64_t *pos
 	*position = strtoull(numbers, &numbers, 10);
 	event->unit = strsep(&text, SEPARATOR);
 	event->stand_in = strsep(&text, SEPARATOR);
-	event->name = text;
+	event->name = strsep(&text, SEPARATOR);
+	event->description = text;
 	return text;
 }

@@ -125,8 +125,10 @@ struct op_error *op_server_create(struct op_server *server, const char *cluster,
 				 "give --cluster as it was, or another ?database=NAME in the URL");
 	OP_TRY(cluster ? check_cluster(server, cluster) : NULL);
 	OP_TRY(op_server_ask(server, &version, 1, "SELECT hex(version())"));
+	if (!version.cells.len)
+		return op_remedy(op_fail("%s does not say its version", server->http.url),
+				 "check that the URL is that of ClickHouse's HTTP interface");
 	server->expires_by_itself =
-		version.cells.len &&
 		op_cell_number(op_cell_text(*version.cells.at)) >= FIRST_VERSION_WITH_TTL;
 	server->local = cluster ? "_local" : "";
 	server->ttl_days = ttl_days ? ttl_days : exists ? server->ttl_days : DEFAULT_TTL_DAYS;

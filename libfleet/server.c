@@ -59,6 +59,10 @@ static struct op_error *explain(const struct op_server *server, long status, con
 		return op_remedy(op_wrap(err, "opscope's tables are missing"),
 				 "create them with oppush --init, on each server");
 	}
+	if (code == 279)
+		return op_remedy(
+			op_wrap(err, "a shard cannot be reached, or has no tables"),
+			"see that each server of the cluster runs, and has had oppush --init");
 	if (code == 164 || code == 497 || code == 291) {
 		err->errnum = EACCES;
 		return op_remedy(err, "give the user the right to do that in the database %s",

@@ -105,9 +105,7 @@ static void put_heading(xmlTextWriter *xml, const struct op_report *report, uint
 	const struct op_event_info *info =
 		event < profile->events.len ? &profile->events.at[event].info : NULL;
 	OP_AUTO_FREE char *title = op_format("%s: %s, from %s, for %s", profile->machine.host,
-					     !info	       ? "no samples"
-					     : *info->stand_in ? info->stand_in
-							       : info->name,
+					     info ? op_sampled_event(info) : "no samples",
 					     op_time_text(profile->coverage.span.from_wall_ns).text,
 					     op_duration_text(profile->coverage.span.until_wall_ns -
 							      profile->coverage.span.from_wall_ns)

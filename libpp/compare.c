@@ -55,6 +55,23 @@ static char *name_of(struct op_profile *profile, const struct op_line_key *key,
 	return op_buffer_text(&name);
 }
 
+/* One of the same name, or failing that, one for which the same was sampled. */
+static uint32_t counterpart(const struct op_event_info *event, const struct op_profile *profile,
+			    const bool *is_matched)
+{
+	uint32_t found = (uint32_t)profile->events.len;
+
+	for (uint32_t i = 0; i < profile->events.len; i++) {
+		const struct op_event_info *other = &profile->events.at[i].info;
+
+		if (!is_matched[i] && !strcmp(event->name, other->name))
+			return i;
+		if (!is_matched[i] && !strcmp(op_sampled_event(event), op_sampled_event(other)))
+			found = i;
+	}
+	return found;
+}
+
 struct op_error *op_match_events(const struct op_profile *older, const struct op_profile *newer,
 				 uint32_t *newer_event)
 {
@@ -62,12 +79,8 @@ struct op_error *op_match_events(const struct op_profile *older, const struct op
 	const char *lone = NULL;
 
 	for (size_t i = 0; i < older->events.len; i++) {
-		uint32_t j = 0;
+		uint32_t j = counterpart(&older->events.at[i].info, newer, is_matched);
 
-		while (j < newer->events.len &&
-		       (is_matched[j] ||
-			strcmp(older->events.at[i].info.name, newer->events.at[j].info.name) != 0))
-			j++;
 		if (j == newer->events.len)
 			lone = older->events.at[i].info.name;
 		else

@@ -1,8 +1,5 @@
-/* Reads the selected rows of each segment into one profile, renumbering what they refer to. */
-#include "libdb/reader.h"
-#include "libpp/period.h"
-#include "libpp/select.h"
-#include "libpp/sources.h"
+/* Reads the selected rows of each segment into one profile. */
+#include "libpp/numbers.h"
 #include "libpp/timeline.h"
 #include "libutil/file.h"
 
@@ -11,42 +8,7 @@
 #define UNSET UINT32_MAX
 #define MOST_TRIES 20
 
-struct local_image {
-	uint32_t number;
-	op_term_set matches;
-	bool is_matched;
-};
-
-struct local_context {
-	op_term_set refused;
-	bool is_checked;
-};
-
-struct named {
-	const char *key; /* interned */
-	uint32_t number;
-};
-
-struct loader {
-	struct op_profile *profile;
-	struct op_source *source;
-	struct op_holdings holdings;
-	struct op_period period;
-	OP_VEC(struct named) named;
-	struct op_index named_index, context_index, node_index, row_index;
-
-	/* From the numbers of the current segment to the profile's. */
-	uint32_t events[OP_MOST_EVENTS];
-	op_term_set events_refused[OP_MOST_EVENTS];
-	OP_VEC(struct local_image) images;
-	OP_VEC(struct local_context) contexts;
-	OP_VEC(uint32_t) nodes, path;
-	OP_VEC(uint32_t) intervals; /* of each window: UNSET if it is not selected */
-	const char *host, *set;
-	size_t segments;
-};
-
-static void loader_deinit(struct loader *loader)
+static void loader_deinit(struct op_loader *loader)
 {
 	op_holdings_deinit(&loader->holdings);
 	free(loader->named.at);
@@ -62,129 +24,8 @@ static void loader_deinit(struct loader *loader)
 	op_period_deinit(&loader->period);
 }
 
-/* The number that was first given with this key, which is freed. */
-static uint32_t first_with_key(struct loader *loader, char *key, size_t number)
-{
-	struct named named = { op_strings_add(&loader->profile->strings, key), (uint32_t)number };
-	uint32_t at = OP_INTERN(loader->named_index, loader->named, &named, sizeof(const char *));
-
-	free(key);
-	return loader->named.at[at].number;
-}
-
-static uint32_t number_event(struct loader *loader, struct op_event_info event)
-{
-	struct op_profile *profile = loader->profile;
-
-	if (profile->query->merge & OP_MERGE_UNIT_MASK)
-		event.unit_mask = 0;
-	uint32_t number =
-		first_with_key(loader,
-			       op_format("event %s %s %" PRIu64 " %" PRIu64 " %" PRIu64 " %d%d%d",
-					 event.name, event.stand_in, event.count, event.frequency,
-					 event.unit_mask, event.kernel, event.user, event.precise),
-			       profile->events.len);
-
-	if (number == profile->events.len)
-		OP_PUSH(profile->events, { .info = event });
-	return number;
-}
-
-static uint32_t add_image(struct loader *loader, const struct op_image_info *info)
-{
-	struct op_profile *profile = loader->profile;
-	char identity[2 * OP_HASH_SIZE + 1], id[2 * OP_BUILD_ID_MAX + 1];
-	OP_AUTO_FREE char *file =
-		op_format("%u %s %s %s %s", info->kind, info->kept,
-			  op_hex(identity, info->identity, OP_HASH_SIZE),
-			  op_hex(id, info->build_id.bytes, info->build_id.size), info->path);
-	size_t next = profile->images.len;
-	uint32_t number = first_with_key(
-		loader, op_format("entry %" PRIu64 " %s", info->base_ns, file), next);
-
-	if (number != next) {
-		struct op_image_info *known = &profile->images.at[number].info;
-
-		known->modified_wall_ns = OP_MAX(known->modified_wall_ns, info->modified_wall_ns);
-		if (*info->debug_path)
-			known->debug_path = info->debug_path;
-		return number;
-	}
-	/* Each BPF program is an image of its own, but reports show them as one. */
-	char *shown = info->kind == OP_IMAGE_MODULE ? op_format("module %s", info->path)
-						    : op_format("shown %s", file);
-
-	uint32_t shown_as = first_with_key(loader, shown, next);
-
-	/* A build whose copy failed is still the same build. */
-	if (info->kind == OP_IMAGE_ELF && shown_as == next &&
-	    strspn(identity, "0") < strlen(identity)) {
-		uint32_t alike = first_with_key(
-			loader, op_format("build %s %s", identity, info->path), next);
-
-		if (alike != next && (!*info->kept || !*profile->images.at[alike].info.kept))
-			shown_as = profile->images.at[alike].shown_as;
-	} else if (shown_as != next) {
-		shown_as = profile->images.at[shown_as].shown_as;
-	}
-	OP_PUSH(profile->images,
-		{ *info, loader->source, .shown_as = shown_as,
-		  .opened_as = first_with_key(loader, op_format("opened %s", file), next) });
-	return number;
-}
-
-static uint32_t number_image(struct loader *loader, const struct op_segment *segment,
-			     uint32_t local)
-{
-	static const struct op_image_info damaged = { OP_IMAGE_DAMAGED, "[damaged]", "", "", "",
-						      .owner_uid = 0 };
-
-	if (local >= segment->tables.images.len ||
-	    segment->tables.images.at[local].kind == OP_IMAGE_DAMAGED)
-		return add_image(loader, &damaged);
-	if (!loader->images.at[local].number)
-		loader->images.at[local].number =
-			add_image(loader, &segment->tables.images.at[local]) + 1;
-	return loader->images.at[local].number - 1;
-}
-
-/* The place of a row's data, or NULL. */
-static const struct op_node *data_of(const struct op_tables *tables, uint32_t node)
-{
-	const struct op_node *access = node ? &tables->nodes.at[node - 1] : NULL;
-
-	return access && access->parent && access->image < tables->images.len &&
-			       tables->images.at[access->image].kind == OP_IMAGE_ACCESS
-		       ? &tables->nodes.at[access->parent - 1]
-		       : NULL;
-}
-
-static uint32_t number_node(struct loader *loader, const struct op_segment *segment, uint32_t local)
-{
-	const struct op_node *nodes = segment->tables.nodes.at,
-			     *data = data_of(&segment->tables, local);
-
-	local = data ? data->parent : local;
-
-	for (; local && !loader->nodes.at[local]; local = nodes[local - 1].parent)
-		OP_PUSH(loader->path, local);
-	uint32_t number = loader->nodes.at[local];
-
-	while (loader->path.len) {
-		local = loader->path.at[--loader->path.len];
-		struct op_node node = { nodes[local - 1].offset,
-					number_image(loader, segment, nodes[local - 1].image),
-					number };
-
-		number = OP_INTERN(loader->node_index, loader->profile->nodes, &node, sizeof node) +
-			 1;
-		loader->nodes.at[local] = number;
-	}
-	return number;
-}
-
 /* True if any is selected. */
-static bool select_windows(struct loader *loader, const struct op_segment *segment)
+static bool select_windows(struct op_loader *loader, const struct op_segment *segment)
 {
 	bool any = !loader->profile->coverage.is_limited;
 
@@ -200,7 +41,7 @@ static bool select_windows(struct loader *loader, const struct op_segment *segme
 }
 
 /* Returns the first that is selected, or the count of them. */
-static size_t select_events(struct loader *loader, const struct op_header *header)
+static size_t select_events(struct op_loader *loader, const struct op_header *header)
 {
 	const struct op_query *query = loader->profile->query;
 	size_t first = header->event_count;
@@ -215,14 +56,16 @@ static size_t select_events(struct loader *loader, const struct op_header *heade
 		if (op_is_branch_event(&header->events[i]) && !query->with_branches &&
 		    !op_list_has(&query->spec.terms[OP_TAG_EVENT].values, OP_BRANCH_EVENT))
 			loader->events_refused[i] = 1U << OP_TAG_EVENT;
-		loader->events[i] =
-			loader->events_refused[i] ? UNSET : number_event(loader, header->events[i]);
+		loader->events[i] = loader->events_refused[i]
+					    ? UNSET
+					    : op_number_event(loader, header->events[i]);
 		first = loader->events_refused[i] ? first : OP_MIN(first, i);
 	}
 	return first;
 }
 
-static void add_windows(struct loader *loader, const struct op_segment *segment, size_t first_event)
+static void add_windows(struct op_loader *loader, const struct op_segment *segment,
+			size_t first_event)
 {
 	struct op_profile *profile = loader->profile;
 
@@ -249,12 +92,12 @@ static bool wants_segment(void *loader, const struct op_outline *outline)
 {
 	/* One whose tables are lost is read, so that the damage is told. */
 	return !outline->end_wall_ns ||
-	       op_period_wants_segment(&((struct loader *)loader)->period, outline);
+	       op_period_wants_segment(&((struct op_loader *)loader)->period, outline);
 }
 
 static bool begin_segment(void *context, const struct op_segment *segment)
 {
-	struct loader *loader = context;
+	struct op_loader *loader = context;
 	struct op_profile *profile = loader->profile;
 	const struct op_header *header = &segment->header;
 
@@ -276,7 +119,7 @@ static bool begin_segment(void *context, const struct op_segment *segment)
 	return true;
 }
 
-static op_term_set matches_of(struct loader *loader, const struct op_segment *segment,
+static op_term_set matches_of(struct op_loader *loader, const struct op_segment *segment,
 			      uint32_t local)
 {
 	struct local_image *image = &loader->images.at[local];
@@ -300,7 +143,7 @@ static uint32_t owner_of(const struct op_segment *segment, const struct op_group
 		       : group->image;
 }
 
-static bool is_selected(struct loader *loader, const struct op_segment *segment,
+static bool is_selected(struct op_loader *loader, const struct op_segment *segment,
 			const struct op_group *group, uint32_t owner)
 {
 	const struct op_query *query = loader->profile->query;
@@ -332,7 +175,7 @@ static bool is_selected(struct loader *loader, const struct op_segment *segment,
 	return !refused;
 }
 
-static uint32_t number_context(struct loader *loader, const struct op_segment *segment,
+static uint32_t number_context(struct op_loader *loader, const struct op_segment *segment,
 			       const struct op_group *group, uint32_t owner, uint32_t interval)
 {
 	struct op_profile *profile = loader->profile;
@@ -344,7 +187,7 @@ static uint32_t number_context(struct loader *loader, const struct op_segment *s
 		owner = stored->application;
 	else if (merge & OP_MERGE_LIB)
 		owner = group->image;
-	uint32_t application = number_image(loader, segment, owner);
+	uint32_t application = op_number_image(loader, segment, owner);
 	struct op_profile_context context = {
 		.host = loader->host,
 		.cgroup = op_strings_add(&profile->strings,
@@ -361,7 +204,7 @@ static uint32_t number_context(struct loader *loader, const struct op_segment *s
 }
 
 /* UNSET if it is outside the period. Where a window's block was lost, so was its time. */
-static uint32_t interval_of(const struct loader *loader, const struct op_segment *segment,
+static uint32_t interval_of(const struct op_loader *loader, const struct op_segment *segment,
 			    const struct op_group *group)
 {
 	const struct op_profile *profile = loader->profile;
@@ -373,7 +216,7 @@ static uint32_t interval_of(const struct loader *loader, const struct op_segment
 	return window == SIZE_MAX ? UNSET : loader->intervals.at[window];
 }
 
-static void add_row(struct loader *loader, const struct op_profile_row *key,
+static void add_row(struct op_loader *loader, const struct op_profile_row *key,
 		    const struct op_row *row)
 {
 	struct op_profile *profile = loader->profile;
@@ -385,7 +228,7 @@ static void add_row(struct loader *loader, const struct op_profile_row *key,
 }
 
 /* One place stands for each symbol, or the rows of a long timeline would not fit in memory. */
-static void add_rows_by_symbol(struct loader *loader, struct op_profile_row key,
+static void add_rows_by_symbol(struct op_loader *loader, struct op_profile_row key,
 			       const struct op_group *group)
 {
 	struct op_profile *profile = loader->profile;
@@ -406,24 +249,24 @@ static void add_rows_by_symbol(struct loader *loader, struct op_profile_row key,
 	}
 }
 
-static void add_rows_by_data(struct loader *loader, struct op_profile_row key,
+static void add_rows_by_data(struct op_loader *loader, struct op_profile_row key,
 			     const struct op_segment *segment, const struct op_group *group)
 {
 	static const struct op_image_info none = { OP_IMAGE_UNNAMED, "[no address]", "", "", "",
 						   .owner_uid = 0 };
-	uint32_t nowhere = add_image(loader, &none);
+	uint32_t nowhere = op_number_info(loader, &none);
 
 	for (const struct op_row *row = group->rows; row < group->rows + group->row_count; row++) {
-		const struct op_node *data = data_of(&segment->tables, row->caller);
+		const struct op_node *data = op_data_of(&segment->tables, row->caller);
 
-		key.image = data ? number_image(loader, segment, data->image) : nowhere;
+		key.image = data ? op_number_image(loader, segment, data->image) : nowhere;
 		key.offset = data ? data->offset : 0;
 		key.caller = data ? (uint32_t)segment->tables.nodes.at[row->caller - 1].offset : 0;
 		add_row(loader, &key, row);
 	}
 }
 
-static void add_group(struct loader *loader, const struct op_segment *segment,
+static void add_group(struct op_loader *loader, const struct op_segment *segment,
 		      const struct op_group *group)
 {
 	const struct op_query *query = loader->profile->query;
@@ -433,7 +276,7 @@ static void add_group(struct loader *loader, const struct op_segment *segment,
 		return;
 	if (query->tap.group)
 		query->tap.group(query->tap.context, group);
-	struct op_profile_row key = { .image = number_image(loader, segment, group->image) };
+	struct op_profile_row key = { .image = op_number_image(loader, segment, group->image) };
 
 	key.context = number_context(loader, segment, group, owner, interval);
 	if (query->is_by_data) {
@@ -447,7 +290,7 @@ static void add_group(struct loader *loader, const struct op_segment *segment,
 	for (const struct op_row *row = group->rows; row < group->rows + group->row_count; row++) {
 		key.offset = query->depth == OP_DEPTH_IMAGES ? 0 : row->offset;
 		key.caller = query->depth == OP_DEPTH_STACKS
-				     ? number_node(loader, segment, row->caller)
+				     ? op_number_node(loader, segment, row->caller)
 				     : 0;
 		add_row(loader, &key, row);
 	}
@@ -464,7 +307,7 @@ static const struct op_image_info *image_in(const void *context, uint32_t number
 static void take_group(void *context, const struct op_segment *segment,
 		       const struct op_group *group)
 {
-	struct loader *loader = context;
+	struct op_loader *loader = context;
 	const struct op_query *query = loader->profile->query;
 
 	if (segment->tables.images.at[group->image].kind != OP_IMAGE_WAIT ||
@@ -491,17 +334,17 @@ static void take_group(void *context, const struct op_segment *segment,
 static void take_event(void *context, const struct op_segment *segment,
 		       struct op_trace_event *event)
 {
-	struct loader *loader = context;
+	struct op_loader *loader = context;
 	const struct op_tap *tap = &loader->profile->query->tap;
 
-	event->stack = number_node(loader, segment, (uint32_t)event->stack);
-	event->place = number_node(loader, segment, (uint32_t)event->place);
+	event->stack = op_number_node(loader, segment, (uint32_t)event->stack);
+	event->place = op_number_node(loader, segment, (uint32_t)event->place);
 	tap->event(tap->context, loader->profile, segment, event);
 }
 
 static void end_segment(void *context, const struct op_segment *segment)
 {
-	const struct loader *loader = context;
+	const struct op_loader *loader = context;
 	const struct op_tap *tap = &loader->profile->query->tap;
 
 	struct op_segment selected = { segment->header, segment->tables, { 0 } };
@@ -516,7 +359,7 @@ static void end_segment(void *context, const struct op_segment *segment)
 }
 
 /* The error's errnum is ESTALE if what was read may be only a part. */
-static struct op_error *read_set(struct loader *loader, const char *set)
+static struct op_error *read_set(struct op_loader *loader, const char *set)
 {
 	const struct op_session *session = &loader->source->session;
 	struct op_profile *profile = loader->profile;
@@ -549,7 +392,7 @@ static struct op_error *read_set(struct loader *loader, const char *set)
 
 static struct op_error *load(struct op_profile *profile)
 {
-	OP_AUTO(loader_deinit) struct loader loader = { .profile = profile };
+	OP_AUTO(loader_deinit) struct op_loader loader = { .profile = profile };
 
 	OP_TRY(op_sources_open(profile));
 	OP_TRY(op_period_init(&loader.period, profile));

@@ -73,7 +73,7 @@ static struct op_error *add_values(struct op_term *term, enum op_tag tag, const 
 		return op_remedy(op_fail("it has no value"), "write %s:VALUE, with no space",
 				 tags[tag]);
 	if (tag == OP_TAG_LABEL && !strchr(text, '='))
-		return op_remedy(op_fail("it is no label"), "write label:KEY=VALUE");
+		return op_remedy(op_fail("it has no value"), "write label:KEY=VALUE");
 	/* Paths and events may hold commas themselves. */
 	if (strcmp(parts.at[0], text) != 0 &&
 	    (tag <= OP_TAG_LIB_IMAGE_EXCLUDE || tag == OP_TAG_EVENT))

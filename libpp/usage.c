@@ -185,9 +185,7 @@ struct op_error *op_usage_from_profile(struct op_usage *usage, struct op_profile
 		if (!event && other->samples && !op_is_branch_event(&other->info) &&
 		    !op_is_off_cpu(&other->info))
 			event = other;
-	usage->event = !event		       ? ""
-		       : *event->info.stand_in ? event->info.stand_in
-					       : event->info.name;
+	usage->event = event ? op_sampled_event(&event->info) : "";
 	OP_EACH (row, profile->rows) {
 		const struct op_event_info *own =
 			&profile->events.at[profile->contexts.at[row->context].event].info;

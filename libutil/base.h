@@ -30,7 +30,7 @@ static inline uint64_t op_distance(uint64_t a, uint64_t b)
 }
 
 /* Calls `release(&variable)` when the variable leaves its scope. */
-#define OP_AUTO(release) __attribute__((cleanup(release)))
+#define OP_AUTO(release) __attribute__((cleanup(release), unused))
 #define OP_AUTO_FREE OP_AUTO(op_free_at)
 #define OP_AUTO_CLOSE OP_AUTO(op_close_at)
 

@@ -110,7 +110,7 @@ static inline struct op_cursor op_take_sized(struct op_cursor *in)
 /* A NUL-terminated string, borrowed; "" on overrun. */
 static inline const char *op_take_cstring(struct op_cursor *in)
 {
-	const uint8_t *end = in->left ? memchr(in->at, 0, in->left) : NULL;
+	const uint8_t *end = in->at && in->left ? memchr(in->at, 0, in->left) : NULL;
 	const uint8_t *text = op_take(in, end ? (uint64_t)(end - in->at) + 1 : UINT64_MAX);
 
 	return text ? (const char *)text : "";

@@ -1,33 +1,9 @@
-#include "opreport/request.h"
+#include "opreport/flags.h"
 
 #include "libfleet/ask.h"
 #include "libutil/when.h"
 
 #include <unistd.h>
-
-const struct op_tool opreport_tool = {
-	.name = "opreport",
-	.synopsis =
-		"[FLAG]... [IMAGE | TAG:VALUE]...\n"
-		"Tags: image image-exclude lib-image lib-image-exclude event count unit-mask\n"
-		"      cpu tgid tid cgroup host label session session-exclude archive since until",
-	.examples =
-		"  opreport                             which programs used the CPU\n"
-		"  opreport --symbols -t 1 ./server     the hot functions of one of them\n"
-		"  opreport --timeline --since=1h       when the machine was busy\n"
-		"  opreport -l --since=03:00 --until=03:10\n"
-		"  opreport --format=html -o report.html\n"
-		"  opreport --group-by=cgroup           by systemd unit or container\n"
-		"  opreport --tree -t 1                 by call path; record with stacks first\n"
-		"  opreport -l { session:previous } { }  what changed since the last operf\n",
-};
-
-struct flags {
-	int symbols, details, call_graph, xml, debug_info, addresses, accumulated, inlines;
-	int whole_paths, no_header, global_percent, reverse, sessions, no_source;
-	char **search_dirs, **base_dirs, **pipeline;
-	char **data, **timeline, **tree, **color, **format, **group_by, **sort, **output_file;
-};
 
 enum format {
 	TEXT,
@@ -263,18 +239,8 @@ static struct op_error *check_fleet(const struct flags *flags, enum format forma
 	return flags->sessions ? op_cli_conflict("--sessions", "--from") : NULL;
 }
 
-#ifndef HAVE_FLEET
-static struct op_error *refuse_fleet(struct op_profile *profile)
-{
-	(void)profile;
-	return op_remedy(op_fail("this opscope was built without libcurl, so it takes no --from"),
-			 "install libcurl's development package, and build it again");
-}
-#define op_fleet_load refuse_fleet
-#endif
-
-static struct op_error *interpret(struct request *request, const struct flags *flags,
-				  const struct op_list *words)
+struct op_error *request_interpret(struct request *request, const struct flags *flags,
+				   const struct op_list *words)
 {
 	static const char *const groupings[] = { "application", "cgroup", "host", NULL };
 	struct op_report *report = &request->report;
@@ -330,77 +296,6 @@ static struct op_error *interpret(struct request *request, const struct flags *f
 	OP_TRY(check_combinations(flags, format, request));
 	choose_writer(request, format);
 	return NULL;
-}
-
-struct op_error *request_parse(struct request *request, int argc, char **argv)
-{
-	struct flags flags = { 0 };
-	struct poptOption own[] = {
-		OP_SWITCH("symbols", 'l', flags.symbols, "a line for each function"),
-		OP_SWITCH("details", 'd', flags.details, "and for each sampled address"),
-		OP_SWITCH("inlines", '\0', flags.inlines, "count inlined functions as functions"),
-		OP_SWITCH("callgraph", 'c', flags.call_graph,
-			  "each function's callers and callees"),
-		OP_VALUE("tree", '\0', flags.tree, "[=callers]",
-			 "the call tree; with =callers, bottom-up"),
-		OP_VALUE("timeline", '\0', flags.timeline, "[=INTERVAL]",
-			 "the load and the top names over time"),
-		OP_VALUE("data", '\0', flags.data, "[=mapping]",
-			 "by the variable or mapping that was touched"),
-		OP_SWITCH("sessions", '\0', flags.sessions, "list what is stored"),
-		OP_VALUE("group-by", '\0', flags.group_by, "KEY",
-			 "put each cgroup's, or host's, samples apart"),
-
-		OP_VALUE("format", '\0', flags.format, "FORMAT",
-			 "text, xml, csv, json, folded, pprof, callgrind, svg or html"),
-		OP_SWITCH("xml", 'X', flags.xml, "the same as --format=xml"),
-		OP_VALUE("output-file", 'o', flags.output_file, "FILE", "write the report here"),
-		OP_VALUE("color", '\0', flags.color, "[=WHEN]",
-			 "colour hot functions: auto, always or never"),
-		OP_SWITCH("debug-info", 'g', flags.debug_info, "show source files and lines"),
-		OP_SWITCH("show-address", 'w', flags.addresses, "show each function's address"),
-		OP_SWITCH("accumulated", 'a', flags.accumulated, "show running totals"),
-		OP_SWITCH("long-filenames", 'f', flags.whole_paths, "show whole paths"),
-		OP_SWITCH("no-header", 'n', flags.no_header, "leave the headings out"),
-		OP_SWITCH("global-percent", '%', flags.global_percent,
-			  "make nested shares of the grand total"),
-		OP_VALUE("sort", 's', flags.sort, "LIST",
-			 "sample, image, app-name, symbol, debug or vma"),
-		OP_SWITCH("reverse-sort", 'r', flags.reverse, "reverse the order"),
-		OP_SWITCH("no-source", '\0', flags.no_source, "leave source text out of the HTML"),
-		OP_VALUE("search-dirs", '\0', flags.search_dirs, "LIST",
-			 "look for its source files here"),
-		OP_VALUE("base-dirs", '\0', flags.base_dirs, "LIST",
-			 "take these off their paths first"),
-		OP_VALUE("pipeline", '\0', flags.pipeline, "[=CPU]",
-			 "the CPU that its loops are modelled on"),
-		POPT_TABLEEND
-	};
-	const struct poptOption options[] = {
-		{ NULL, '\0', POPT_ARG_INCLUDE_TABLE, own, 0, "What to show:", NULL },
-		{ NULL, '\0', POPT_ARG_INCLUDE_TABLE, request->args.symbol_options, 0,
-		  "Which samples:", NULL },
-		{ NULL, '\0', POPT_ARG_INCLUDE_TABLE, request->args.session_options, 0, NULL,
-		  NULL },
-		POPT_TABLEEND
-	};
-	OP_AUTO_LIST struct op_list words = { 0 };
-
-	request->command_line = op_cli_command_line(&opreport_tool, argc, argv);
-	request->args.load_fleet = op_fleet_load;
-	op_query_options(&request->args);
-	op_cli_default_value(argc, argv, "--tree", "--tree=callees");
-	op_cli_default_value(argc, argv, "--timeline", "--timeline=auto");
-	op_cli_default_value(argc, argv, "--data", "--data=variable");
-	op_cli_default_value(argc, argv, "--color", "--color=always");
-	op_cli_default_value(argc, argv, "--pipeline", "--pipeline=auto");
-
-	struct op_error *err = op_cli_parse(&opreport_tool, argc, argv, options, &words);
-
-	if (!err)
-		err = interpret(request, &flags, &words);
-	op_cli_free_values(own);
-	return err;
 }
 
 void request_deinit(struct request *request)

@@ -14,7 +14,8 @@ from browser import start_browser
 from clickhouse import PASSWORD, SERVER, Server, free_port
 from conftest import public_folder
 from relay import forward, relay
-from support import MB, ROOT, STRANGER, Session, disk_use, needs, needs_root, refused, run, sanitized, wait_until
+from support import (BUILD, MB, ROOT, STRANGER, Session, disk_use, needs, needs_root, refused, run, sanitized,
+                     wait_until)
 from test_html import Page, number
 
 pytestmark = [pytest.mark.skipif(not SERVER, reason="needs the package clickhouse-server"),
@@ -273,6 +274,27 @@ def test_waits_and_the_order_of_events(fleet, session, waits):
     assert fleet.counts("event:off-cpu") == session.counts("event:off-cpu") and fleet.stacks() == session.stacks()
 
 
+@needs_root
+def test_a_timer_is_one_event_whatever_it_stands_in_for(fleet, work):
+    sessions = {name: Session(work / name) for name in ("plain", "timer", "faults")}
+    for (name, session), flags in zip(sessions.items(), ([], ["--event=cpu-clock"], ["--event=page-faults:1"])):
+        session.operf(*flags, BUILD / "examples/fft", "0.2")
+        fleet.push(session, f"--host={name}")
+    if "stands in" not in sessions["plain"].report().out:
+        pytest.skip("this machine has a cycle counter, so nothing stands in")
+    assert sum(fleet.stacks().values()) == sessions["plain"].total() + sessions["timer"].total()
+    assert "butterflies" in fleet.report("-l", "{", "host:plain", "}", "{", "host:timer", "}").out
+
+
+def test_clocks_that_are_far_out(fleet, session, work):
+    session.replay(START - 40 * 86400, 20, cpus=1)
+    assert "of the last 30 days" in fleet.push(session).err
+    session.replay(START + 5 * 86400, 20, cpus=1)
+    assert "this history until" in fleet.push(session).out
+    assert "clock is ahead" in fleet.report("--since=5m").err
+    assert "of the fleet" not in fleet.report().out
+
+
 def test_the_time_to_live(servers, session):
     fleet = Fleet(servers[0])
     for days in (50, 10, 0):
@@ -330,6 +352,8 @@ def test_a_wrong_server(fleet, hosts):
     refused(run("opreport", f"--from=http://127.0.0.1:{free_port()}", status=None), "8123")
     refused(run("opreport", f"--from=http://127.0.0.1:{server.tcp}", status=None))
     refused(fleet.report(status=None), "run oppush")
+    with relay(lambda request: (200, b"")) as url:
+        refused(run("oppush", f"--to={url}", "--init", status=None), "ClickHouse")
     refused(run("oppush", f"--to={server.url}/?database=other", "--init", "--cluster=none", status=None),
             "remote_servers")
     fleet.ask("INSERT INTO $meta VALUES (2, 0, 30, 0, 0)")
@@ -341,7 +365,7 @@ def test_a_wrong_server(fleet, hosts):
 @pytest.mark.parametrize("words", [
     ["--to=localhost:8123"], ["--to=file:///dev/null"], ["--label=role"], ["--label=a b=c"],
     ["--label=a=1", "--label=a=2"],
-    ["--ttl=3"], ["--status", "--follow"], ["--session-dir=nowhere"], ["--protocol=smoke"]], ids=" ".join)
+    ["--label=host=a"], ["--ca-file=missing"], ["--ttl=3"], ["--status", "--follow"], ["--session-dir=nowhere"], ["--protocol=smoke"]], ids=" ".join)
 def test_bad_requests(fleet, words):
     refused(run(sanitized("oppush"), f"--to={fleet.url}", *words, status=None))
 

@@ -4,6 +4,7 @@
 
 #define APART __attribute__((noinline))
 
+void never_called(void), also_never_called(void), spin(long turns), drive(long turns);
 static volatile long sum;
 
 APART void never_called(void)

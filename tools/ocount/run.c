@@ -283,7 +283,7 @@ struct op_error *job_run(const struct job *job, int *status)
 {
 	OP_AUTO(run_deinit)
 	struct run run = { job, OP_WATCH_NONE, .is_paused = job->starts_paused,
-			   .output = { stdout, job->format, job->target, 0, NULL } };
+			   .output = { stdout, job->format, .target = job->target } };
 	struct op_error *err = count(&run);
 
 	*status = run.watch.status;

@@ -97,15 +97,15 @@ struct op_error *bolt_optimize(const char *bolt, const struct job *job, const ch
 	/* Each level adds to those before it. BOLT always drops no-ops and shortens branches. */
 	static const char *const levels[] = {
 		"-update-debug-sections -reorder-blocks=ext-tsp -reorder-functions=cdsort",
-		"-split-functions -split-all-cold -split-eh "
-		"-peepholes=double-jumps,useless-branches -align-blocks",
+		("-split-functions -split-all-cold -split-eh "
+		 "-peepholes=double-jumps,useless-branches -align-blocks"),
 		"-icf -inline-small-functions -indirect-call-promotion=all -simplify-rodata-loads",
 	};
 	OP_AUTO_LIST struct op_list words = { 0 };
 
 	begin_words(&words, bolt, input, output);
 	OP_PUSH(words, op_format("-data=%s", counts));
-	for (size_t i = 0; i < job->level; i++)
+	for (size_t i = 0; i < job->level && i < OP_LEN(levels); i++)
 		op_list_split(&words, levels[i], ' ');
 	return run_bolt(job, &words);
 }

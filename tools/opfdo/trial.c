@@ -131,7 +131,8 @@ static double t_value(uint64_t freedom)
 	static const double exact[] = { 12.706, 4.303, 3.182, 2.776, 2.571, 2.447, 2.365 };
 	double n = (double)freedom;
 
-	return freedom <= OP_LEN(exact) ? exact[freedom - 1] : 1.96 + 2.37 / n + 3.2 / (n * n);
+	return freedom && freedom <= OP_LEN(exact) ? exact[freedom - 1]
+						   : 1.96 + 2.37 / n + 3.2 / (n * n);
 }
 
 static double percent_change(double log_ratio)

@@ -38,6 +38,8 @@ static struct op_error *add_label(struct op_list *labels, const char *typed)
 				 "give KEY=VALUE, with letters, digits and _ in the key; at most "
 				 "%d, of %d bytes each",
 				 MOST_LABELS, MOST_LABEL_BYTES);
+	if (!strcmp(key, "host"))
+		return op_remedy(op_fail("the host is not a label"), "give it with --host");
 	OP_EACH (label, *labels)
 		if (op_starts_with(*label, key) && (*label)[strlen(key)] == '=')
 			return op_remedy(op_fail("the label %s is given twice", key),
@@ -130,8 +132,10 @@ static struct op_error *run(const struct flags *flags, struct job *job)
 	if (flags->init) {
 		OP_TRY(op_server_create(&job->server, op_last_value(flags->cluster),
 					(ttl_ns + OP_DAY - 1) / OP_DAY));
-		op_say(stdout, "The tables are ready in the database %s, and keep %" PRIu64 " days",
-		       job->server.database, job->server.ttl_days);
+		op_say(stdout,
+		       "The tables are ready in the database %s, and keep %" PRIu64 " day%s",
+		       job->server.database, job->server.ttl_days,
+		       job->server.ttl_days == 1 ? "" : "s");
 		return NULL;
 	}
 	if (flags->expire) {

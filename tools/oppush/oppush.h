@@ -14,6 +14,7 @@ struct job {
 	struct op_server server; /* for Pyroscope, only its HTTP */
 	struct op_sender sender;
 	struct op_queue queue;
+	struct op_receipt receipt; /* the server's latest */
 };
 
 /* In pyroscope.c, for a server that cannot say what it has. As `op_sender_ask` and

@@ -11,8 +11,10 @@
 #define LONGEST_PAUSE_NS (10 * OP_MINUTE)
 #define SETTLING_NS (2 * OP_SECOND) /* for a window that has ended to reach the disk */
 
-static struct op_error *ask(struct job *job, bool locks, struct op_receipt *receipt)
+static struct op_error *ask(struct job *job, bool locks)
 {
+	struct op_receipt *receipt = &job->receipt;
+
 	OP_TRY(op_queue_survey(&job->queue, locks));
 	return job->is_pyroscope ? pyroscope_ask(job, receipt)
 				 : op_sender_ask(&job->sender, &job->queue, receipt);
@@ -22,17 +24,16 @@ static struct op_error *ask(struct job *job, bool locks, struct op_receipt *rece
 static struct op_error *push_round(struct job *job, uint64_t *sent)
 {
 	OP_AUTO(op_round_deinit) struct op_round round = { 0 };
-	struct op_receipt receipt;
 
 	*sent = 0;
-	OP_TRY(ask(job, true, &receipt));
+	OP_TRY(ask(job, true));
 	OP_TRY(op_round_plan(&round, &job->queue));
 	if (!round.end)
 		return NULL;
 	const struct op_window *first = &round.windows.at[round.first];
 
-	receipt.missed += round.missed;
-	OP_TRY(job->is_pyroscope ? pyroscope_send(job, &round, receipt)
+	job->receipt.missed += round.missed;
+	OP_TRY(job->is_pyroscope ? pyroscope_send(job, &round, job->receipt)
 				 : op_sender_send(&job->sender, &job->queue, &round));
 	const struct op_window *last = &round.windows.at[round.end - 1];
 
@@ -107,7 +108,13 @@ struct op_error *push_once(struct job *job)
 
 	OP_TRY(push_all(job, false, &total));
 	expire(job);
-	op_say(stdout, "Sent %" PRIu64 " windows", total);
+	op_say(stdout, "Sent %" PRIu64 " window%s; the server has %s%s", total,
+	       total == 1 ? "" : "s",
+	       job->receipt.until_wall_ns ? "this history until " : "none of this history",
+	       job->receipt.until_wall_ns ? op_time_text(job->receipt.until_wall_ns).text : "");
+	if (!job->receipt.until_wall_ns && !job->is_pyroscope)
+		op_say(stderr, "note: only closed windows of the last %" PRIu64 " days are sent",
+		       job->server.ttl_days);
 	return NULL;
 }
 
@@ -134,9 +141,8 @@ struct op_error *follow(struct job *job)
 
 struct op_error *show_status(struct job *job)
 {
-	struct op_receipt receipt;
-
-	OP_TRY(ask(job, false, &receipt));
+	OP_TRY(ask(job, false));
+	struct op_receipt receipt = job->receipt;
 	struct op_backlog backlog = op_queue_backlog(&job->queue);
 	uint64_t end_ns =
 		job->queue.outlines.len
