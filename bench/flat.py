@@ -40,6 +40,18 @@ def slowdown(work: Path) -> None:
          "1 or less, within noise", mean - noise <= 1)
 
 
+def run_long(work: Path) -> None:
+    """Both record the same ten minutes."""
+    data = work / "long.data"
+    daemon = Daemon(work / "long", "--event=cpu-clock", "--frequency=4000")
+    perf_record(work, data, 10 * SECONDS, "-F", "4000")
+    daemon.shut_down()
+    ours = measure([tool("opreport"), daemon.flag, "--symbols"], 5)
+    peer = measure(perf(work, "report", "--stdio", "-i", data), 3)
+    show_ratio("opreport --symbols, ten times as long", ours.wall, peer.wall, "s", 50)
+    data.unlink()
+
+
 def run(work: Path) -> None:
     session, data = work / "flat", work / "flat.data"
     with busy_machine():
@@ -55,10 +67,10 @@ def run(work: Path) -> None:
     peer = measure(perf(work, "report", "--stdio", "-i", data), 5)
 
     show_ratio("sample data on disk", tree_size(session / "samples") / 1e6,
-               data.stat().st_size / 1e6, "MB", 30)
-    show_ratio("opreport --symbols", ours.wall, peer.wall, "s", 5)
+               data.stat().st_size / 1e6, "MB", 100)
+    show_ratio("opreport --symbols", ours.wall, peer.wall, "s", 10)
     show_ratio("CPU to record, stop and report", daemon.cpu + ours.cpu, peer_cpu + peer.cpu, "s", 2)
-    show_limit("daemon CPU for a sample, steady state", 1e6 * cpu / samples, "us", 0.4)
+    show_limit("daemon CPU for a sample, steady state", 1e6 * cpu / samples, "us", 0.1)
     show_limit("daemon's private memory", daemon.peak_bytes / 2 ** 20, "MB", 32)
     show_limit("lost at 4 kHz", lost, "samples", 0)
 

@@ -15,7 +15,7 @@ import reports
 import stacks
 import tracing
 
-GROUPS = {"flat": flat.run, "names": names.run, "stacks": stacks.run, "reports": reports.run,
+GROUPS = {"flat": flat.run, "long": flat.run_long, "names": names.run, "stacks": stacks.run, "reports": reports.run,
           "history": history.run, "service": history.run_service, "counting": counting.run,
           "tracing": tracing.run, "pages": pages.run, "feedback": feedback.run, "fleet": fleet.run}
 

@@ -36,10 +36,10 @@ def run(work: Path) -> None:
     whole = whole_share(daemon.flag)
 
     show_ratio("sample data on disk", tree_size(session / "samples") / 1e6,
-               data.stat().st_size / 1e6, "MB", 300)
+               data.stat().st_size / 1e6, "MB", 1000)
     data.unlink()
     show_ratio("CPU to record, stop and print all stacks", daemon.cpu + ours.cpu,
-               peer_cpu + peer.cpu, "s", 5)
+               peer_cpu + peer.cpu, "s", 20)
     show("stacks that reach their thread's entry", f"{whole:.2f}%", "at least 99%", whole >= 99)
     show_limit("lost at 4 kHz", lost, "samples", 0)
     show_limit("daemon's and helper's private memory", daemon.peak_bytes / 2 ** 20, "MB", 64)

@@ -195,7 +195,7 @@ struct op_error *op_catalog_fetch(struct op_catalog *catalog, struct op_server *
 			"names", ", kind, hex(name), hex(linkage), hex(image), image_kind, unnamed",
 			"1", 7, take_name, catalog },
 		ids));
-	OP_SORT(catalog->events, op_compare_first_u64);
+	OP_SORT_BY_KEY(catalog->events);
 	OP_EACH (event, catalog->events)
 		op_catalog_name(catalog, event->id)->number =
 			number_event(catalog->profile, event->info, !event->position);

@@ -6,7 +6,7 @@
 struct op_error *op_look_up(struct op_server *server, const struct op_lookup *lookup,
 			    struct op_ids ids)
 {
-	OP_SORT(ids, op_compare_first_u64);
+	OP_SORT_BY_KEY(ids);
 	for (size_t first = 0; first < ids.len; first += IDS_A_QUERY) {
 		OP_AUTO_FREE struct op_buffer list = { 0 };
 		OP_AUTO_ANSWER struct op_answer answer = { 0 };

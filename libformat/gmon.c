@@ -89,7 +89,7 @@ struct op_error *op_make_gmon(struct op_profile *profile, uint32_t image, double
 	    EM_386)
 		word = 4;
 	op_put(out, (char[20]){ "gmon\1" }, 20);
-	OP_SORT(hits, op_compare_first_u64);
+	OP_SORT_BY_KEY(hits);
 	OP_EACH (hit, hits) {
 		bins[hit->address % RECORD_BYTES / BIN_BYTES] += hit->samples;
 		if (hit + 1 == hits.at + hits.len ||

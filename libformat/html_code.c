@@ -138,7 +138,7 @@ static void add_source_line(json_t *lines, const struct op_source_file *source, 
 /* `places` hold a file's number above a line's. */
 static void add_source(struct coder *coder, uint64_t *places, size_t count)
 {
-	qsort(places, count, sizeof *places, op_compare_first_u64);
+	op_sort_by_first_u64(places, count, sizeof *places);
 	for (size_t i = 0; i < count; i++) {
 		uint32_t file = (uint32_t)(places[i] >> 32), line = (uint32_t)places[i];
 		bool bridges = i + 1 < count && places[i + 1] - places[i] <= MOST_LINES_BRIDGED;

@@ -56,7 +56,7 @@ struct op_error *op_write_symbols(const struct op_report *report)
 	op_table_sort(&symbols, &report->sort);
 	if (report->details) {
 		op_table_build(&addresses, profile, &columns, symbols.by | OP_BY_ADDRESS);
-		OP_SORT(addresses.lines, op_compare_first_u64);
+		OP_SORT_BY_KEY(addresses.lines);
 		op_table_nest(&addresses, &symbols);
 	}
 	OP_AUTO_FREE struct op_cell *sums = op_alloc(columns.len, sizeof *sums);

@@ -150,7 +150,7 @@ static json_t *lane_of(struct lane *lane, struct op_texts *texts)
 		json_t *table = op_columns_json("step length count label style");
 		uint64_t last_ns = 0;
 
-		OP_SORT(lane->tracks[track], op_compare_first_u64);
+		OP_SORT_BY_KEY(lane->tracks[track]);
 		OP_EACH (slice, lane->tracks[track]) {
 			op_column_add(table, "step", op_json_number(slice->from_ns - last_ns));
 			op_column_add(table, "length",

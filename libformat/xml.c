@@ -426,7 +426,7 @@ static struct op_error *build(struct document *doc)
 	if (report->details) {
 		op_table_build(&doc->addresses, doc->profile, &doc->columns,
 			       symbols->by | OP_BY_ADDRESS);
-		OP_SORT(doc->addresses.lines, op_compare_first_u64);
+		OP_SORT_BY_KEY(doc->addresses.lines);
 		op_table_nest(&doc->addresses, symbols);
 	}
 	for (size_t i = LEVELS; i--;)

@@ -98,5 +98,5 @@ void op_eh_frame_ranges(const struct op_elf_file *file, struct op_ranges *ranges
 		if (!entry.overrun && size)
 			OP_PUSH(*ranges, { start, start + size });
 	}
-	OP_SORT(*ranges, op_compare_first_u64);
+	OP_SORT_BY_KEY(*ranges);
 }

@@ -169,7 +169,7 @@ void op_jit_log_parse(struct op_jit_log *log, struct op_cursor bytes)
 	}
 	finish_stream(log, &streams[0], false);
 	finish_stream(log, &streams[1], true);
-	OP_SORT(log->functions, op_compare_first_u64);
+	OP_SORT_BY_KEY(log->functions);
 	OP_EACH (function, log->functions) {
 		size_t outer = (size_t)(function - log->functions.at);
 

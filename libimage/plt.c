@@ -68,7 +68,7 @@ static void read_slots(const struct op_symbols *symbols, struct slots *slots)
 				OP_PUSH(*slots, { relocation.r_offset, name });
 		}
 	}
-	OP_SORT(*slots, op_compare_first_u64);
+	OP_SORT_BY_KEY(*slots);
 }
 
 static const char *slot_name(const struct slots *slots, uint64_t elf_vaddr)
@@ -160,5 +160,5 @@ void op_symbols_add_stubs(struct op_symbols *symbols)
 		}
 	}
 
-	OP_SORT(symbols->stubs, op_compare_first_u64);
+	OP_SORT_BY_KEY(symbols->stubs);
 }

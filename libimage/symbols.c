@@ -129,7 +129,7 @@ void op_variables_load(struct op_variables *variables, const struct op_elf_file 
 	}
 	add_variables(variables, code);
 	add_variables(variables, extra);
-	OP_SORT(variables->entries, op_compare_first_u64);
+	OP_SORT_BY_KEY(variables->entries);
 }
 
 struct op_symbol op_variables_find(const struct op_variables *variables, uint64_t offset,
@@ -225,12 +225,9 @@ static void add_go_functions(struct op_symbols *symbols)
 }
 
 /* Of aliases, the one with the fewest leading underscores and then the longest, as perf picks. */
-static int compare_entries(const void *first, const void *second)
+static int compare_aliases(const struct op_symbol_entry *a, const struct op_symbol_entry *b)
 {
-	const struct op_symbol_entry *a = first, *b = second;
 
-	if (a->start != b->start)
-		return OP_COMPARE(a->start, b->start);
 	if (a->rank != b->rank)
 		return OP_COMPARE(b->rank, a->rank);
 	if (strspn(a->name, "_") != strspn(b->name, "_"))
@@ -245,10 +242,13 @@ static void settle(struct op_symbols *symbols)
 	struct op_symbol_entry *entries = symbols->entries.at;
 	size_t kept = 0;
 
-	OP_SORT(symbols->entries, compare_entries);
+	OP_SORT_BY_KEY(symbols->entries);
 	OP_EACH (entry, symbols->entries) {
-		if (kept && entries[kept - 1].start == entry->start)
+		if (entry + 1 < entries + symbols->entries.len && entry[1].start == entry->start) {
+			if (compare_aliases(entry, entry + 1) <= 0)
+				entry[1] = *entry; /* the best so far moves along */
 			continue;
+		}
 		uint32_t outer = (uint32_t)kept;
 
 		while (outer &&

@@ -15,7 +15,7 @@ struct op_error *op_annotation_init(struct op_annotation *annotation, struct op_
 		       OP_BY_IMAGE | OP_BY_SYMBOL | OP_BY_ADDRESS);
 	op_table_sort(&annotation->images, &(struct op_sort){ 0 });
 	op_table_sort(&annotation->functions, &(struct op_sort){ 0 });
-	OP_SORT(annotation->addresses.lines, op_compare_first_u64);
+	OP_SORT_BY_KEY(annotation->addresses.lines);
 	op_table_nest(&annotation->functions, &annotation->images);
 	op_table_nest(&annotation->addresses, &annotation->functions);
 	op_table_hide_below(&annotation->functions, options->threshold);
@@ -236,7 +236,7 @@ struct op_error *op_annotation_find_lines(struct op_annotation *annotation)
 		wanted += is_listed;
 		found += !total->hidden;
 	}
-	OP_SORT(annotation->lines.lines, op_compare_first_u64);
+	OP_SORT_BY_KEY(annotation->lines.lines);
 	op_table_nest(&annotation->lines, &annotation->file_totals);
 	OP_SORT(annotation->marks, compare_marks);
 	explain_images(annotation);

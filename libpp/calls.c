@@ -143,14 +143,6 @@ struct ranked {
 	uint32_t node;
 };
 
-static int lightest_first(const void *first, const void *second)
-{
-	const struct ranked *a = first, *b = second;
-
-	return a->weight != b->weight ? OP_COMPARE(a->weight, b->weight)
-				      : OP_COMPARE(b->node, a->node);
-}
-
 static void link_nodes(struct op_tree *tree)
 {
 	OP_AUTO_FREE OP_VEC(struct ranked) order = { 0 };
@@ -160,7 +152,7 @@ static void link_nodes(struct op_tree *tree)
 		       tree->at[i].total.weight);
 		OP_PUSH(order, { tree->at[i].total.weight, (uint32_t)i });
 	}
-	OP_SORT(order, lightest_first);
+	OP_SORT_BY_KEY(order);
 	OP_EACH (entry, order) {
 		struct op_tree_node *parent = &tree->at[tree->at[entry->node].parent];
 

@@ -22,7 +22,7 @@ static void explain_gaps(const struct op_coverage *coverage, const struct op_not
 	uint64_t rest_ns = 0;
 
 	qsort(gaps, count, sizeof *gaps, longest_first);
-	qsort(gaps, listed, sizeof *gaps, op_compare_first_u64);
+	op_sort_by_first_u64(gaps, listed, sizeof *gaps);
 	for (size_t i = 0; i < listed; i++)
 		op_note(notes, "Gap: %s to %s (%s)", op_time_text(gaps[i].from_wall_ns).text,
 			op_time_text(gaps[i].until_wall_ns).text,

@@ -239,7 +239,7 @@ void op_period_finish(struct op_period *period, struct op_profile *profile)
 {
 	struct op_coverage *coverage = &profile->coverage;
 
-	OP_SORT(period->stretches, op_compare_first_u64);
+	OP_SORT_BY_KEY(period->stretches);
 	OP_EACH (stretch, period->stretches) {
 		if (stretch == period->stretches.at)
 			coverage->span.from_wall_ns = stretch->from_wall_ns;

@@ -194,7 +194,7 @@ void op_jit_poll(struct op_jit *jit)
 		follow(jit, &jit->map, op_open_beneath(jit->tmp, op_base_name(path)), path);
 	copy_growth(jit, &jit->map, now_ns);
 	copy_growth(jit, &jit->dump, now_ns);
-	OP_SORT(jit->changes, op_compare_first_u64);
+	OP_SORT_BY_KEY(jit->changes);
 	jit->polled_ns = jit->files->import ? UINT64_MAX : now_ns;
 }
 

@@ -90,8 +90,3 @@ void *op_grow(void *items, size_t *cap, size_t wanted, size_t size)
 	*cap = wanted;
 	return items;
 }
-
-int op_compare_first_u64(const void *a, const void *b)
-{
-	return OP_COMPARE(*(const uint64_t *)a, *(const uint64_t *)b);
-}

@@ -108,4 +108,6 @@ static inline size_t op_count_up_to(const void *items, size_t count, size_t size
 	return low;
 }
 #define OP_COUNT_UP_TO(vec, key) op_count_up_to((vec).at, (vec).len, sizeof *(vec).at, key)
-int op_compare_first_u64(const void *a, const void *b); /* Sorts such an array. */
+/* Sorts such an array. Items with equal keys keep their order. */
+void op_sort_by_first_u64(void *items, size_t count, size_t size);
+#define OP_SORT_BY_KEY(vec) op_sort_by_first_u64((vec).at, (vec).len, sizeof *(vec).at)

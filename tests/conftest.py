@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from machine import Machine
 from support import BUILD, ROOT, Session, build, build_split, run
 
 
@@ -45,6 +46,17 @@ def work(monkeypatch):
 @pytest.fixture
 def session(work):
     return Session(work / "session")
+
+
+@pytest.fixture
+def machine(work):
+    machine = Machine(work)
+    if not machine.is_ready:
+        pytest.skip("needs overlayfs")
+    yield machine
+    machine.run("opctl", "--shutdown", status=None)
+    machine.stop_service()
+    machine.holder.communicate()
 
 
 @pytest.fixture

@@ -40,12 +40,12 @@ def sanitized(tool):
     return path if path.exists() else tool
 
 
-def run(*command, status=0, user=None, env=None, **options):
+def run(*command, status=0, user=None, env=None, timeout=120, **options):
     """Runs a command, checks its exit status unless that is None, and returns the result."""
     if user is not None:
         options.update(user=user, group=user, extra_groups=options.get("extra_groups", []))
     options.setdefault("stdin", None if "input" in options else subprocess.DEVNULL)
-    done = subprocess.run([os.fspath(word) for word in command], capture_output=True, timeout=120,
+    done = subprocess.run([os.fspath(word) for word in command], capture_output=True, timeout=timeout,
                           env={**os.environ, **(env or {})}, **options)
     done.out = done.stdout.decode(errors="surrogateescape")
     done.err = done.stderr.decode(errors="replace")

@@ -365,7 +365,8 @@ def test_a_wrong_server(fleet, hosts):
 @pytest.mark.parametrize("words", [
     ["--to=localhost:8123"], ["--to=file:///dev/null"], ["--label=role"], ["--label=a b=c"],
     ["--label=a=1", "--label=a=2"],
-    ["--label=host=a"], ["--ca-file=missing"], ["--ttl=3"], ["--status", "--follow"], ["--session-dir=nowhere"], ["--protocol=smoke"]], ids=" ".join)
+    ["--label=host=a"], ["--ca-file=missing"], ["--ttl=3"], ["--status", "--follow"], ["--session-dir=nowhere"],
+    ["--protocol=smoke"]], ids=" ".join)
 def test_bad_requests(fleet, words):
     refused(run(sanitized("oppush"), f"--to={fleet.url}", *words, status=None))
 

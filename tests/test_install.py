@@ -1,9 +1,10 @@
 """make install, and the manual."""
 import re
+import tarfile
 
 import pytest
 
-from support import BUILD, ROOT, run
+from support import BUILD, ROOT, needs, run
 
 TOOLS = sorted(page.stem for page in (ROOT / "doc/man").glob("*.1"))
 
@@ -20,6 +21,15 @@ def test_install_and_uninstall(work):
     (work / "moved").rename(work / "stage area")
     run(*make, "uninstall")
     assert [path for path in (work / "stage area").rglob("*") if not path.is_dir()] == []
+
+
+@needs("clang")
+def test_the_tarball_has_every_file_and_builds_under_clang():
+    run("make", "-s", "-C", BUILD.parent, "distcheck", "DISTCHECK_CONFIGURE_FLAGS=CC=clang --enable-werror",
+        timeout=600)
+    with tarfile.open(max(BUILD.glob("opscope-*.tar.gz"))) as tarball:
+        packed = {name.partition("/")[2] for name in tarball.getnames()}
+    assert "configure" in packed and set(run("git", "-C", ROOT, "ls-files", status=None).out.splitlines()) <= packed
 
 
 @pytest.mark.parametrize("tool", TOOLS)

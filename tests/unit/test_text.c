@@ -172,6 +172,34 @@ static void demangling(void **state)
 	assert_string_equal(bomb, op_buffer_text(&name));
 }
 
+static void sorting_by_key_is_stable(void **state)
+{
+	uint64_t seed = 1;
+
+	(void)state;
+	for (size_t count = 0; count < 600; count += 1 + count / 4) {
+		struct keyed {
+			uint64_t key, place;
+		};
+		OP_AUTO_FREE OP_VEC(struct keyed) items = { 0 };
+		uint64_t mask = random_next(&seed) & random_next(&seed) &
+				(count % 2 ? 0xff : ~0ULL),
+			 sum = 0;
+
+		for (size_t i = 0; i < count; i++) {
+			OP_PUSH(items, { random_next(&seed) & mask, i });
+			sum += items.at[i].key * (i + 1);
+		}
+		OP_SORT_BY_KEY(items);
+		OP_EACH (item, items) {
+			assert_true(item == items.at || item[-1].key < item->key ||
+				    (item[-1].key == item->key && item[-1].place < item->place));
+			sum -= item->key * (item->place + 1);
+		}
+		assert_int_equal(sum, 0);
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -181,6 +209,7 @@ int main(void)
 		cmocka_unit_test(cgroup_terms),
 		cmocka_unit_test(damaged_specifications_and_settings_are_explained),
 		cmocka_unit_test(demangling),
+		cmocka_unit_test(sorting_by_key_is_stable),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -51,7 +51,7 @@ static struct op_error *write_window(struct op_writer *writer, const struct op_s
 static struct op_error *write_segment(struct sample_copier *copier, const char *set,
 				      const struct op_segment *segment)
 {
-	OP_SORT(copier->groups, op_compare_first_u64);
+	OP_SORT_BY_KEY(copier->groups);
 
 	const struct copied_group *next = copier->groups.at,
 				  *end = next ? next + copier->groups.len : NULL;

@@ -36,7 +36,7 @@ static void read_functions(struct prologues *prologues)
 					  is_generated(elf_strptr(prologues->elf, header.sh_link,
 								  symbol.st_name)) });
 	}
-	OP_SORT(prologues->functions, op_compare_first_u64);
+	OP_SORT_BY_KEY(prologues->functions);
 }
 
 /* Whether the instruction that ends here copies the stack pointer to the frame pointer. */

@@ -164,7 +164,8 @@ static struct op_error *apply_element(const xmlNode *node, bool is_at_top, unsig
 		return NULL;
 	}
 	if (!is_group)
-		return select_event(selection, within, given.values[NAME], on);
+		return select_event(selection, within, given.values[NAME] ? given.values[NAME] : "",
+				    on);
 	bool is_all = given.values[NAME] && !strcasecmp(given.values[NAME], "all");
 
 	OP_TRY(is_all ? NULL : find_group(given.values[NAME], &group));

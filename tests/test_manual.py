@@ -1,0 +1,67 @@
+"""The manual's examples, run as they are printed, and its links."""
+import re
+import shutil
+import time
+
+import pytest
+
+from support import BUILD, ROOT, needs_root, run
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "doc").glob("*.md"))]
+
+
+def examples(page):
+    """Those in scripts/ are left out: one of them is running this."""
+    blocks = re.findall(r"```sh\n(.*?)```", (ROOT / page).read_text(), re.S)
+    return [line for block in blocks for line in block.splitlines() if line and not line.startswith("scripts/")]
+
+
+def follow(machine, work, page):
+    """Runs each line at 03:01 on a machine of its own, and returns what each printed."""
+    shutil.copy(ROOT / "doc/examples/bank.c", work)
+    (work / "Makefile").write_text("bank: bank.c; $(CC) -O2 -g -pthread $< -o $@\n")
+    run("make", "-s")
+    (work / "bank").rename("server")
+    east = (181 - int(time.time()) // 60) % 1440
+    environment = {"TZ": f"ZZZ-{east // 60}:{east % 60:02}"}
+    said = {}
+    for line in examples(page):
+        if "systemctl enable" in line or ("--history" in line and not machine.service):
+            machine.start_service()
+            run(BUILD / "examples/fft", "0.5")
+        if "systemctl" not in line:
+            typed = line.replace("sudo ", "").replace("optop", "optop --count=1 --delay=0.5")
+            said[line] = machine.run("sh", "-ec", typed, env=environment).out
+    return lambda words: next(out for line, out in said.items() if words in line)
+
+
+@needs_root
+def test_the_readme(machine, work):
+    said = follow(machine, work, "README.md")
+    assert "butterflies" in said("--since=03:00") and "check_signature" in said("opreport --symbols  ")
+    assert "check_signature total:" in said("opannotate") and "ledger_lock" in said("optrace")
+
+
+@needs_root
+def test_the_tutorial(machine, work):
+    said = follow(machine, work, "doc/tutorial.md")
+    assert float(re.search(r"^\d+ +([\d.]+) .*check_signature", said("opreport --symbols"), re.M)[1]) > 75
+    assert re.search(r"ledger_lock.*teller", said("optrace --report"), re.S)
+    assert re.search(r"\+\d.*count_notes", said("session:previous"))
+    assert "check_signature" in (work / "bank.html").read_text() and "check_signature" in said("mark:rush")
+
+
+@needs_root
+def test_the_recipes(machine, work):
+    said = follow(machine, work, "doc/recipes.md")
+    assert "fft" in said("--timeline") and re.search(r"\+\+\+.*check_signature", said("until:mark"))
+    assert "cc1" in said("make -j8") and "check_signature" in run("opreport", "-l", "archive:incident").out
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\(([^)#]+)#?([^)]*)\)", page.read_text()):
+        assert (page.parent / path).exists()
+        headings = re.findall(r"^#+ (.*)", (page.parent / path).read_text(), re.M) if anchor else [""]
+        assert anchor in [re.sub(r"[^\w-]", "", heading.lower().replace(" ", "-")) for heading in headings]
+    assert page.name == "README.md" or f"(doc/{page.name})" in (ROOT / "README.md").read_text()
