@@ -68,6 +68,7 @@ struct op_place_args {
 	int history;
 };
 
+#define OP_REPORT_PLACES "./opscope_data, " OP_DAEMON_SESSION_DIR " or the service's"
 #define OP_PLACE_OPTIONS(args, fallback)                                                           \
 	OP_VALUE("session-dir", '\0', (args).session_dir, "DIR", "default: " fallback),            \
 		OP_SWITCH("history", '\0', (args).history, "use the service's directory")

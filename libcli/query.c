@@ -15,7 +15,7 @@ void op_query_options(struct op_query_args *args)
 		OP_VALUE("since", '\0', args->since, "TIME",
 			 "from 03:00, 'yesterday 03:00', 10m, mark:TEXT..."),
 		OP_VALUE("until", '\0', args->until, "TIME", "and up to this time"),
-		OP_PLACE_OPTIONS(args->place, "./opscope_data, else " OP_DAEMON_SESSION_DIR),
+		OP_PLACE_OPTIONS(args->place, OP_REPORT_PLACES),
 		args->load_fleet ? (struct poptOption)OP_VALUE("from", '\0', args->from, "URL",
 							       "ask the fleet's server; see oppush")
 				 : (struct poptOption)OP_ALIAS("from", POPT_ARG_ARGV, args->from),

@@ -122,7 +122,7 @@ static struct op_error *parse_window(const char *text, uint64_t *window_ns)
 	return op_remedy(op_fail("--window does not take '%s'", text), "give 1 to 3600 seconds");
 }
 
-struct op_error *op_setup_readers(const struct op_settings *settings, struct op_readers *readers)
+static struct op_error *readers_of(const struct op_settings *settings, struct op_readers *readers)
 {
 	const char *name = settings->values[OP_SET_READ_GROUP];
 	const struct group *group = name ? getgrnam(name) : NULL;
@@ -273,7 +273,7 @@ struct op_error *op_setup_init(struct op_setup *setup, const struct op_settings 
 				    .recording = { .only_images = &setup->only_images,
 						   .vmlinux = values[OP_SET_VMLINUX] } };
 	op_machine_describe(&setup->recording.header.machine);
-	OP_TRY(op_setup_readers(settings, &setup->readers));
+	OP_TRY(readers_of(settings, &setup->readers));
 	OP_TRY(op_setup_limits(settings, &setup->limits));
 	OP_TRY(parse_window(values[OP_SET_WINDOW], &setup->recording.window_ns));
 	OP_TRY(number_of(settings, OP_SET_BUFFER_SIZE, 0, MOST_BUFFER_SAMPLES,

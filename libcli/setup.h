@@ -32,7 +32,6 @@ void op_setup_explain(const struct op_setup *setup, const struct op_notes *notes
  * line. */
 struct op_error *op_setup_load(const char *session_dir, struct op_settings *settings);
 struct op_error *op_setup_limits(const struct op_settings *settings, struct op_limits *limits);
-struct op_error *op_setup_readers(const struct op_settings *settings, struct op_readers *readers);
 /* Applies the readers to the session and the files at its top. */
 struct op_error *op_setup_share(struct op_session *session, struct op_readers readers);
 /* The words for --separate that give these flags. The caller frees it. */

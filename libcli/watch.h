@@ -1,6 +1,6 @@
 /*
- * What operf and ocount wait for: the end of their command or, with none, a signal. The command is
- * forked first and waits, so that measuring covers its whole life.
+ * What operf, ocount and optrace wait for: the end of their command or, with none, a signal. The
+ * command is forked first and waits, so that measuring covers its whole life.
  */
 #pragma once
 

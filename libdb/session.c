@@ -227,7 +227,7 @@ struct op_error *op_session_remove_set(const struct op_session *session, const c
 	return op_wrap(op_remove_at_once(session->samples, set), "%s/samples", session->path);
 }
 
-bool op_session_has_set(const struct op_session *session, const char *set)
+static bool has_samples(const struct op_session *session, const char *set)
 {
 	OP_AUTO_LIST struct op_list names = { 0 };
 
@@ -253,13 +253,13 @@ struct op_error *op_session_check_new_name(const struct op_session *session, con
 struct op_error *op_session_save(const struct op_session *session, const char *name, bool *saved)
 {
 	OP_TRY(op_session_check_new_name(session, name));
-	*saved = op_session_has_set(session, OP_CURRENT);
+	*saved = has_samples(session, OP_CURRENT);
 	return *saved ? rename_set(session, OP_CURRENT, name) : NULL;
 }
 
 struct op_error *op_session_make_previous(const struct op_session *session)
 {
-	if (!op_session_has_set(session, OP_CURRENT))
+	if (!has_samples(session, OP_CURRENT))
 		return NULL;
 	OP_TRY(op_session_remove_set(session, OP_PREVIOUS));
 	return rename_set(session, OP_CURRENT, OP_PREVIOUS);
@@ -277,6 +277,6 @@ void op_session_list_sets(const struct op_session *session, struct op_list *name
 
 	op_failed(op_list_dir(session->samples, ".", &all));
 	OP_EACH (name, all)
-		if (**name != '.' && op_session_has_set(session, *name))
+		if (**name != '.' && has_samples(session, *name))
 			op_list_add(names, *name);
 }

@@ -65,5 +65,4 @@ struct op_error *op_session_make_previous(const struct op_session *session);
 struct op_error *op_session_promote(const struct op_session *session, const char *set);
 
 struct op_error *op_session_check_new_name(const struct op_session *session, const char *name);
-bool op_session_has_set(const struct op_session *session, const char *set); /* That is not empty. */
 void op_session_list_sets(const struct op_session *session, struct op_list *names);

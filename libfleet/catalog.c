@@ -2,6 +2,8 @@
 
 #include "libfleet/ask.h"
 
+enum { RANK_STAND_IN, RANK_CPU_TIME, RANK_OTHER, RANKS_A_POSITION };
+
 struct op_name *op_catalog_name(struct op_catalog *catalog, uint64_t id)
 {
 	uint32_t number = OP_INTERN(catalog->name_index, catalog->names,
@@ -50,22 +52,19 @@ static uint32_t add_symbol(struct op_catalog *catalog, const char *name, uint32_
 }
 
 /* Hosts may differ in how they sample an event, and it is one event all the same. */
-static uint32_t number_event(struct op_profile *profile, struct op_event_info event, bool is_first)
+static uint32_t number_event(struct op_profile *profile, struct op_event_info event,
+			     bool is_main_cpu_time)
 {
 	OP_EACH (known, profile->events) {
 		struct op_event_info *info = &known->info;
 		bool is_namesake = !strcmp(info->name, event.name);
 
 		/* A timer is a timer, whether it was asked for or stood in for cycles. */
-		if (!(is_namesake ||
-		      (is_first && !strcmp(op_sampled_event(info), op_sampled_event(&event)))) ||
+		if (!(is_namesake || (is_main_cpu_time &&
+				      !strcmp(op_sampled_event(info), op_sampled_event(&event)))) ||
 		    strcmp(info->unit, event.unit) != 0 || info->unit_mask != event.unit_mask)
 			continue;
-		if (!is_namesake && *info->stand_in) {
-			info->name = info->stand_in;
-			info->description = event.description;
-			info->stand_in = "";
-		}
+
 		info->count = info->count == event.count ? info->count : 0;
 		info->period = info->period == event.period ? info->period : 0;
 		info->frequency = info->frequency == event.frequency ? info->frequency : 0;
@@ -77,7 +76,7 @@ static uint32_t number_event(struct op_profile *profile, struct op_event_info ev
 	return (uint32_t)profile->events.len - 1;
 }
 
-static void keep_event(struct op_catalog *catalog, struct op_found_event event)
+static void keep_event(struct op_catalog *catalog, struct op_found_event event, uint64_t position)
 {
 	struct op_strings *strings = &catalog->profile->strings;
 
@@ -85,10 +84,13 @@ static void keep_event(struct op_catalog *catalog, struct op_found_event event)
 	event.info.unit = op_strings_add(strings, event.info.unit);
 	event.info.stand_in = op_strings_add(strings, event.info.stand_in);
 	event.info.description = op_strings_add(strings, event.info.description);
-	/* The first event is a report's default, so of several firsts, CPU time leads. */
-	event.position = 2 * event.position +
-			 (op_is_off_cpu(&event.info) || (strcmp(event.info.unit, "ns") != 0 &&
-							 strcmp(event.info.unit, "cycles") != 0));
+	bool is_cpu_time = !op_is_off_cpu(&event.info) &&
+			   (!strcmp(event.info.unit, "ns") || !strcmp(event.info.unit, "cycles"));
+
+	/* The first event is a report's default, and the first of its kind gives the name. */
+	event.rank = position * RANKS_A_POSITION + (!is_cpu_time	   ? RANK_OTHER
+						    : *event.info.stand_in ? RANK_STAND_IN
+									   : RANK_CPU_TIME);
 	OP_PUSH(catalog->events, event);
 }
 
@@ -96,7 +98,7 @@ static void take_name(void *context, char **row)
 {
 	struct op_catalog *catalog = context;
 	struct op_name *name = op_catalog_name(catalog, op_cell_number(row[0]));
-	uint64_t kind = op_cell_number(row[1]), unnamed = op_cell_number(row[6]);
+	uint64_t kind = op_cell_number(row[1]), unnamed = op_cell_number(row[6]), position;
 	char *text = op_cell_text(row[2]), *linkage = op_cell_text(row[3]);
 	struct op_found_event event = { .id = name->id };
 
@@ -106,9 +108,9 @@ static void take_name(void *context, char **row)
 	name->number = UINT32_MAX;
 	if (kind == OP_NAME_CGROUP)
 		name->text = op_strings_add(&catalog->profile->strings, text);
-	if (kind == OP_NAME_EVENT && op_parse_event_entry(linkage, &event.info, &event.position) &&
+	if (kind == OP_NAME_EVENT && op_parse_event_entry(linkage, &event.info, &position) &&
 	    !op_select_event(&catalog->profile->query->spec, &event.info))
-		keep_event(catalog, event);
+		keep_event(catalog, event, position);
 	if (kind == OP_NAME_APPLICATION || kind == OP_NAME_SYMBOL)
 		name->number = number_image(catalog, op_cell_text(row[4]),
 					    (uint32_t)op_cell_number(row[5]));
@@ -198,7 +200,7 @@ struct op_error *op_catalog_fetch(struct op_catalog *catalog, struct op_server *
 	OP_SORT_BY_KEY(catalog->events);
 	OP_EACH (event, catalog->events)
 		op_catalog_name(catalog, event->id)->number =
-			number_event(catalog->profile, event->info, !event->position);
+			number_event(catalog->profile, event->info, event->rank < RANK_OTHER);
 	OP_EACH (stack, catalog->stacks)
 		add_nodes(catalog, stack);
 	return NULL;

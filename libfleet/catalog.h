@@ -18,7 +18,7 @@ struct op_stack {
 };
 
 struct op_found_event {
-	uint64_t position, id;
+	uint64_t rank, id;
 	struct op_event_info info;
 };
 

@@ -123,7 +123,7 @@ static void keep_instruction(void *context, const struct op_instruction *instruc
 	OP_PUSH(routine->instructions, kept);
 }
 
-void op_routine_disassemble(struct op_routine *routine, const struct op_binary *binary)
+static void disassemble_routine(struct op_routine *routine, const struct op_binary *binary)
 {
 	struct op_place place = { 0 };
 
@@ -138,7 +138,7 @@ const struct op_instruction *op_routine_instruction(struct op_routine *routine,
 						    const struct op_binary *binary,
 						    uint64_t elf_vaddr)
 {
-	op_routine_disassemble(routine, binary);
+	disassemble_routine(routine, binary);
 	size_t count = OP_COUNT_UP_TO(routine->instructions, elf_vaddr);
 
 	return count && routine->instructions.at[count - 1].address == elf_vaddr

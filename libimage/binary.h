@@ -33,7 +33,6 @@ void op_binary_close(struct op_binary *binary);
 struct op_error *op_binary_list_routines(struct op_binary *binary); /* Fails if it is stripped. */
 /* NULL if there is none. Of aliases it is always the same one. */
 struct op_routine *op_binary_routine_at(const struct op_binary *binary, uint64_t elf_vaddr);
-void op_routine_disassemble(struct op_routine *routine, const struct op_binary *binary);
 /* The instruction that starts there, or NULL. */
 const struct op_instruction *op_routine_instruction(struct op_routine *routine,
 						    const struct op_binary *binary,

@@ -227,7 +227,6 @@ static void add_go_functions(struct op_symbols *symbols)
 /* Of aliases, the one with the fewest leading underscores and then the longest, as perf picks. */
 static int compare_aliases(const struct op_symbol_entry *a, const struct op_symbol_entry *b)
 {
-
 	if (a->rank != b->rank)
 		return OP_COMPARE(b->rank, a->rank);
 	if (strspn(a->name, "_") != strspn(b->name, "_"))

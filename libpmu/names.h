@@ -30,7 +30,8 @@ struct op_native_cpu {
 };
 struct op_native_cpu op_native_cpu(void);
 void op_native_cpu_types(struct op_list *names); /* All that it knows, of this architecture. */
-/* Has libpfm4 describe another CPU, such as "skx" or "i386/skylake". It must not be in use. */
+/* Has libpfm4 describe another CPU, such as "skx" or "i386/skylake". It must not be in use.
+ * Like libpfm4's own state, this holds for the whole process from then on. */
 struct op_error *op_native_pretend(const char *cpu_type);
 void op_native_names(op_event_visitor *visit, void *context);
 /* The entry of a directory that equals `name` in any letter case, or NULL. The caller frees it. */

@@ -152,7 +152,7 @@ static void link_nodes(struct op_tree *tree)
 		       tree->at[i].total.weight);
 		OP_PUSH(order, { tree->at[i].total.weight, (uint32_t)i });
 	}
-	OP_SORT_BY_KEY(order);
+	OP_SORT_BY_KEY(order); /* equals stay last first, and the linking reverses them */
 	OP_EACH (entry, order) {
 		struct op_tree_node *parent = &tree->at[tree->at[entry->node].parent];
 

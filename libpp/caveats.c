@@ -7,7 +7,11 @@
 void op_profile_explain_basis(const struct op_profile *profile, const struct op_notes *notes)
 {
 	OP_EACH (event, profile->events)
-		if (*event->info.stand_in)
+		if (*event->info.stand_in && !event->info.period) /* a fleet's hosts differ */
+			op_note(notes,
+				"note: there was no hardware counter, so %s stands in for %s",
+				event->info.stand_in, event->info.name);
+		else if (*event->info.stand_in)
 			op_note(notes,
 				"note: there was no hardware counter, so %s stands in for %s, with "
 				"a sample every %" PRIu64 " %s",

@@ -55,37 +55,32 @@ static char *name_of(struct op_profile *profile, const struct op_line_key *key,
 	return op_buffer_text(&name);
 }
 
-/* One of the same name, or failing that, one for which the same was sampled. */
-static uint32_t counterpart(const struct op_event_info *event, const struct op_profile *profile,
-			    const bool *is_matched)
+static bool is_same_event(const struct op_event_info *a, const struct op_event_info *b,
+			  bool by_name)
 {
-	uint32_t found = (uint32_t)profile->events.len;
-
-	for (uint32_t i = 0; i < profile->events.len; i++) {
-		const struct op_event_info *other = &profile->events.at[i].info;
-
-		if (!is_matched[i] && !strcmp(event->name, other->name))
-			return i;
-		if (!is_matched[i] && !strcmp(op_sampled_event(event), op_sampled_event(other)))
-			found = i;
-	}
-	return found;
+	return by_name ? !strcmp(a->name, b->name)
+		       : !strcmp(op_sampled_event(a), op_sampled_event(b));
 }
 
+/* First by name, and then the rest by what was really sampled. */
 struct op_error *op_match_events(const struct op_profile *older, const struct op_profile *newer,
 				 uint32_t *newer_event)
 {
 	OP_AUTO_FREE bool *is_matched = op_alloc(newer->events.len, sizeof *is_matched);
 	const char *lone = NULL;
 
-	for (size_t i = 0; i < older->events.len; i++) {
-		uint32_t j = counterpart(&older->events.at[i].info, newer, is_matched);
-
-		if (j == newer->events.len)
-			lone = older->events.at[i].info.name;
-		else
-			is_matched[newer_event[i] = j] = true;
-	}
+	for (size_t i = 0; i < older->events.len; i++)
+		newer_event[i] = UINT32_MAX;
+	for (int pass = 0; pass < 2; pass++)
+		for (size_t i = 0; i < older->events.len; i++)
+			for (uint32_t j = 0; j < newer->events.len && newer_event[i] == UINT32_MAX;
+			     j++)
+				if (!is_matched[j] &&
+				    is_same_event(&older->events.at[i].info,
+						  &newer->events.at[j].info, !pass))
+					is_matched[newer_event[i] = j] = true;
+	for (size_t i = 0; i < older->events.len; i++)
+		lone = newer_event[i] == UINT32_MAX ? older->events.at[i].info.name : lone;
 	for (size_t j = 0; j < newer->events.len; j++)
 		lone = is_matched[j] ? lone : newer->events.at[j].info.name;
 	return lone ? op_remedy(op_fail("only one side of the comparison has the event %s", lone),

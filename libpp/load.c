@@ -1,11 +1,10 @@
 /* Reads the selected rows of each segment into one profile. */
-#include "libpp/numbers.h"
+#include "libpp/loader.h"
 #include "libpp/timeline.h"
 #include "libutil/file.h"
 
 #include <errno.h>
 
-#define UNSET UINT32_MAX
 #define MOST_TRIES 20
 
 static void loader_deinit(struct op_loader *loader)

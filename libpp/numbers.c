@@ -1,4 +1,4 @@
-#include "libpp/numbers.h"
+#include "libpp/loader.h"
 
 /* The number that was first given with this key, which is freed. */
 static uint32_t first_with_key(struct op_loader *loader, char *key, size_t number)

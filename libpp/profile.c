@@ -133,6 +133,8 @@ char *op_profile_event_description(const struct op_profile *profile, uint32_t nu
 
 	if (!*event->stand_in)
 		return op_format("%s%s", event->description, scope);
+	if (!event->period)
+		return op_format("no hardware counter: %s stands in%s", event->stand_in, scope);
 	return op_format("no hardware counter: %s stands in, every %" PRIu64 " %s%s",
 			 event->stand_in, event->period, event->unit, scope);
 }

@@ -14,7 +14,7 @@ struct op_source_file {
 	OP_VEC(size_t) line_starts; /* and, last, the end of the text */
 };
 
-/* `image` is one whose debug information holds `recorded_path`. */
+/* `image` is one whose debug information holds `recorded_path`. Deinit even if it fails. */
 struct op_error *op_source_file_read(struct op_source_file *file, const char *recorded_path,
 				     const struct op_profile_image *image,
 				     const struct op_source_search *search);
@@ -25,5 +25,5 @@ static inline size_t op_source_line_count(const struct op_source_file *file)
 	return file->line_starts.len ? file->line_starts.len - 1 : 0;
 }
 
-/* Counted from 1, and without its LF. */
+/* Counted from 1, and without its LF. It is borrowed from the file. */
 struct op_cursor op_source_line(const struct op_source_file *file, size_t number);

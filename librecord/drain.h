@@ -28,7 +28,7 @@ struct op_batch {
 
 struct op_drain;
 
-/* The notebook may be NULL. Its notes become records too. */
+/* It borrows both. The notebook may be NULL. Its notes become records too. */
 struct op_drain *op_drain_new(struct op_sampler *sampler, struct op_notebook *notebook,
 			      uint64_t queue_bytes);
 void op_drain_free(struct op_drain *drain); /* After all runs are released. Accepts NULL. */

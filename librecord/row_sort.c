@@ -1,3 +1,5 @@
+/* Not libutil's sort: a row has two keys, and this runs for every sample, so it allocates nothing.
+ */
 #include "librecord/row_sort.h"
 
 #define DIGIT_BITS 9

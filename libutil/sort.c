@@ -3,11 +3,24 @@
 
 #define DIGIT_BITS 8
 #define DIGITS (1U << DIGIT_BITS)
+#define WORTH_A_RADIX_SORT 48
 
 struct keyed {
 	uint64_t key;
 	size_t position;
 };
+
+static void insert_each(struct keyed *keys, size_t count)
+{
+	for (size_t i = 1; i < count; i++) {
+		struct keyed next = keys[i];
+		size_t at = i;
+
+		for (; at && keys[at - 1].key > next.key; at--)
+			keys[at] = keys[at - 1];
+		keys[at] = next;
+	}
+}
 
 static void sort_by_digit(const struct keyed *in, struct keyed *out, size_t count, unsigned shift)
 {
@@ -38,7 +51,9 @@ void op_sort_by_first_u64(void *items, size_t count, size_t size)
 	}
 	if (is_sorted)
 		return;
-	for (unsigned shift = 0; shift < 64; shift += DIGIT_BITS) {
+	if (count < WORTH_A_RADIX_SORT)
+		insert_each(in, count);
+	for (unsigned shift = 0; count >= WORTH_A_RADIX_SORT && shift < 64; shift += DIGIT_BITS) {
 		if (!((differing >> shift) % DIGITS))
 			continue;
 		struct keyed *sorted = out;

@@ -137,6 +137,7 @@ int main(int argc, char **argv)
 					     "colour hot lines: auto, always or never"),
 				    OP_VALUE("output-dir", 'o', flags.output_dir, "DIR",
 					     "write each source file under DIR"),
+				    OP_ALIAS("output-directory", POPT_ARG_ARGV, flags.output_dir),
 				    OP_VALUE("search-dirs", 'd', flags.search_dirs, "LIST",
 					     "look for source files here"),
 				    OP_VALUE("base-dirs", 'b', flags.base_dirs, "LIST",

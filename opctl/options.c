@@ -158,6 +158,59 @@ static struct op_error *interpret(struct command *command, struct args *args,
 	return take_action(command, args);
 }
 
+static struct poptOption *settings_table(struct args *args)
+{
+	const struct poptOption settings[] = {
+		OP_VALUE("event", 'e', args->values[OP_SET_EVENT], "SPEC",
+			 "NAME[:COUNT[:MASK[:KERNEL[:USER]]]]; also --events"),
+		OP_ALIAS("events", POPT_ARG_ARGV, args->values[OP_SET_EVENT]),
+		OP_VALUE("frequency", 'F', args->values[OP_SET_FREQUENCY], "HZ",
+			 "samples a second, for events with no count"),
+		OP_VALUE("separate", 'p', args->values[OP_SET_SEPARATE], "LIST",
+			 "none, lib, kernel, thread, cpu or all"),
+		OP_VALUE("callgraph", 'c', args->values[OP_SET_CALLGRAPH], "DEPTH",
+			 "record stacks of up to DEPTH frames; 0 is off"),
+		OP_VALUE("unwind", '\0', args->values[OP_SET_UNWIND], "HOW",
+			 "dwarf, or fp for frame pointers"),
+		OP_VALUE("stack-size", '\0', args->values[OP_SET_STACK_SIZE], "SIZE",
+			 "how much stack to unwind from (32K)"),
+		OP_VALUE("image", 'i', args->values[OP_SET_IMAGE], "LIST",
+			 "record only these binaries, or all"),
+		OP_VALUE("vmlinux", '\0', args->values[OP_SET_VMLINUX], "FILE",
+			 "the kernel's image, for annotating it"),
+		OP_SWITCH("no-vmlinux", '\0', args->no_vmlinux,
+			  "forget it; kernel functions are still named"),
+		OP_VALUE("kernel-range", '\0', args->values[OP_SET_KERNEL_RANGE], "START,END",
+			 "name only this part of the kernel (hex)"),
+		OP_VALUE("buffer-size", '\0', args->values[OP_SET_BUFFER_SIZE], "N",
+			 "samples in the daemon's queue; 0 chooses"),
+		OP_VALUE("cpu-buffer-size", '\0', args->values[OP_SET_CPU_BUFFER_SIZE], "N",
+			 "samples in each CPU's ring; 0 chooses"),
+		OP_VALUE("buffer-watershed", '\0', args->values[OP_SET_BUFFER_WATERSHED], "N",
+			 "empty a ring when it has room for only N"),
+		OP_VALUE("read-group", '\0', args->values[OP_SET_READ_GROUP], "GROUP",
+			 "let this group read the session, or none"),
+		OP_VALUE("window", '\0', args->values[OP_SET_WINDOW], "SECONDS",
+			 "the resolution in time (10)"),
+		OP_VALUE("max-size", '\0', args->values[OP_SET_MAX_SIZE], "SIZE",
+			 "bound the directory (1G), or none"),
+		OP_VALUE("retain", '\0', args->values[OP_SET_RETAIN], "TIME",
+			 "remove older samples (14d), or none"),
+		OP_VALUE("precise", '\0', args->values[OP_SET_PRECISE], "N",
+			 "insist on this precision, from 0 to 3"),
+		OP_VALUE("data-addresses", '\0', args->values[OP_SET_DATA_ADDRESSES], "[=no]",
+			 "record what data each sample touched"),
+		OP_VALUE("branches", '\0', args->values[OP_SET_BRANCHES], "[=no]",
+			 "record the last taken branches, for opfdo"),
+		OP_ALIAS("xen", POPT_ARG_ARGV, args->unsupported),
+		OP_ALIAS("active-domains", POPT_ARG_ARGV, args->unsupported),
+		OP_ALIAS("s390hwsampbufsize", POPT_ARG_ARGV, args->unsupported),
+		POPT_TABLEEND
+	};
+
+	return op_memdup(settings, sizeof settings);
+}
+
 struct op_error *command_parse(struct command *command, int argc, char **argv)
 {
 	struct args args = { 0 };
@@ -186,53 +239,7 @@ struct op_error *command_parse(struct command *command, int argc, char **argv)
 			  "list what this machine can sample"),
 		POPT_TABLEEND
 	};
-	struct poptOption settings[] = {
-		OP_VALUE("event", 'e', args.values[OP_SET_EVENT], "SPEC",
-			 "NAME[:COUNT[:MASK[:KERNEL[:USER]]]]; also --events"),
-		OP_ALIAS("events", POPT_ARG_ARGV, args.values[OP_SET_EVENT]),
-		OP_VALUE("frequency", '\0', args.values[OP_SET_FREQUENCY], "HZ",
-			 "samples a second, for events with no count"),
-		OP_VALUE("separate", 'p', args.values[OP_SET_SEPARATE], "LIST",
-			 "none, lib, kernel, thread, cpu or all"),
-		OP_VALUE("callgraph", 'c', args.values[OP_SET_CALLGRAPH], "DEPTH",
-			 "record stacks of up to DEPTH frames; 0 is off"),
-		OP_VALUE("unwind", '\0', args.values[OP_SET_UNWIND], "HOW",
-			 "dwarf, or fp for frame pointers"),
-		OP_VALUE("stack-size", '\0', args.values[OP_SET_STACK_SIZE], "SIZE",
-			 "how much stack to unwind from (32K)"),
-		OP_VALUE("image", 'i', args.values[OP_SET_IMAGE], "LIST",
-			 "record only these binaries, or all"),
-		OP_VALUE("vmlinux", '\0', args.values[OP_SET_VMLINUX], "FILE",
-			 "the kernel's image, for annotating it"),
-		OP_SWITCH("no-vmlinux", '\0', args.no_vmlinux,
-			  "forget it; kernel functions are still named"),
-		OP_VALUE("kernel-range", '\0', args.values[OP_SET_KERNEL_RANGE], "START,END",
-			 "name only this part of the kernel (hex)"),
-		OP_VALUE("buffer-size", '\0', args.values[OP_SET_BUFFER_SIZE], "N",
-			 "samples in the daemon's queue; 0 chooses"),
-		OP_VALUE("cpu-buffer-size", '\0', args.values[OP_SET_CPU_BUFFER_SIZE], "N",
-			 "samples in each CPU's ring; 0 chooses"),
-		OP_VALUE("buffer-watershed", '\0', args.values[OP_SET_BUFFER_WATERSHED], "N",
-			 "empty a ring when it has room for only N"),
-		OP_VALUE("read-group", '\0', args.values[OP_SET_READ_GROUP], "GROUP",
-			 "let this group read the session, or none"),
-		OP_VALUE("window", '\0', args.values[OP_SET_WINDOW], "SECONDS",
-			 "the resolution of the history (10)"),
-		OP_VALUE("max-size", '\0', args.values[OP_SET_MAX_SIZE], "SIZE",
-			 "bound the directory (1G), or none"),
-		OP_VALUE("retain", '\0', args.values[OP_SET_RETAIN], "TIME",
-			 "remove older samples (14d), or none"),
-		OP_VALUE("precise", '\0', args.values[OP_SET_PRECISE], "N",
-			 "insist on this precision, from 0 to 3"),
-		OP_VALUE("data-addresses", '\0', args.values[OP_SET_DATA_ADDRESSES], "[=no]",
-			 "record what data each sample touched"),
-		OP_VALUE("branches", '\0', args.values[OP_SET_BRANCHES], "[=no]",
-			 "record the last taken branches, for opfdo"),
-		OP_ALIAS("xen", POPT_ARG_ARGV, args.unsupported),
-		OP_ALIAS("active-domains", POPT_ARG_ARGV, args.unsupported),
-		OP_ALIAS("s390hwsampbufsize", POPT_ARG_ARGV, args.unsupported),
-		POPT_TABLEEND
-	};
+	OP_AUTO_FREE struct poptOption *settings = settings_table(&args);
 	struct poptOption others[] = {
 		OP_PLACE_OPTIONS(args.place, OP_DAEMON_SESSION_DIR),
 		OP_VALUE("verbose", 'V', args.verbose, "[=LIST]",

@@ -286,6 +286,18 @@ def test_a_timer_is_one_event_whatever_it_stands_in_for(fleet, work):
     assert "butterflies" in fleet.report("-l", "{", "host:plain", "}", "{", "host:timer", "}").out
 
 
+@needs_root
+def test_a_timer_beside_its_stand_in_counts_apart(fleet, work, has_cycles):
+    if has_cycles:
+        pytest.skip("this machine has a cycle counter, so nothing stands in")
+    both, timer = Session(work / "both"), Session(work / "timer")
+    for session, events in ((both, "cycles,cpu-clock"), (timer, "cpu-clock:700000")):
+        session.operf(f"--event={events}", BUILD / "examples/fft", "0.2")
+        fleet.push(session)
+    assert sum(fleet.stacks().values()) == sum(both.stacks().values()) + timer.total()
+    assert "cpu-clock stands in)" in fleet.report().out
+
+
 def test_clocks_that_are_far_out(fleet, session, work):
     session.replay(START - 40 * 86400, 20, cpus=1)
     assert "of the last 30 days" in fleet.push(session).err

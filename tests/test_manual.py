@@ -1,12 +1,14 @@
 """The manual's examples, run as they are printed, and its links."""
+import os
 import re
 import shutil
 import time
 
 import pytest
 
-from support import BUILD, ROOT, needs_root, run
+from support import BUILD, ROOT, SUDOER, needs_root, run
 
+AS_USER = f"env -u SUDO_UID -u SUDO_GID setpriv --reuid={SUDOER} --regid={SUDOER} --clear-groups"
 PAGES = [ROOT / "README.md", *sorted((ROOT / "doc").glob("*.md"))]
 
 
@@ -22,15 +24,18 @@ def follow(machine, work, page):
     (work / "Makefile").write_text("bank: bank.c; $(CC) -O2 -g -pthread $< -o $@\n")
     run("make", "-s")
     (work / "bank").rename("server")
+    shutil.chown(work, SUDOER)
     east = (181 - int(time.time()) // 60) % 1440
-    environment = {"TZ": f"ZZZ-{east // 60}:{east % 60:02}"}
+    environment = {"TZ": f"ZZZ-{east // 60}:{east % 60:02}", "SUDO_UID": str(SUDOER), "SUDO_GID": str(SUDOER)}
     said = {}
     for line in examples(page):
         if "systemctl enable" in line or ("--history" in line and not machine.service):
             machine.start_service()
             run(BUILD / "examples/fft", "0.5")
         if "systemctl" not in line:
-            typed = line.replace("sudo ", "").replace("optop", "optop --count=1 --delay=0.5")
+            typed = line.replace("optop", "optop --count=1 --delay=0.5")
+            typed = " && ".join(part[5:] if part.startswith("sudo ") else f"{AS_USER} {part}"
+                                for part in typed.split(" && "))
             said[line] = machine.run("sh", "-ec", typed, env=environment).out
     return lambda words: next(out for line, out in said.items() if words in line)
 
@@ -56,6 +61,14 @@ def test_the_recipes(machine, work):
     said = follow(machine, work, "doc/recipes.md")
     assert "fft" in said("--timeline") and re.search(r"\+\+\+.*check_signature", said("until:mark"))
     assert "cc1" in said("make -j8") and "check_signature" in run("opreport", "-l", "archive:incident").out
+
+
+def test_one_idea_has_one_flag(recorded, work):
+    recorded.tool("opgprof", "--output-file=profile", recorded.program)
+    recorded.tool("oparchive", "--output-dir=archive")
+    recorded.tool("opannotate", "--source", "--output-directory=source", recorded.program)
+    run("ocount", "-o", "counts", f"--pid={os.getpid()}", "--event=task-clock", "--time-interval=100:1")
+    assert {path.name for path in work.iterdir()} == {"profile", "archive", "source", "counts"}
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -182,9 +182,7 @@ static void sorting_by_key_is_stable(void **state)
 			uint64_t key, place;
 		};
 		OP_AUTO_FREE OP_VEC(struct keyed) items = { 0 };
-		uint64_t mask = random_next(&seed) & random_next(&seed) &
-				(count % 2 ? 0xff : ~0ULL),
-			 sum = 0;
+		uint64_t mask = random_next(&seed) & (count % 2 ? 0xff : ~0ULL), sum = 0;
 
 		for (size_t i = 0; i < count; i++) {
 			OP_PUSH(items, { random_next(&seed) & mask, i });

@@ -201,6 +201,7 @@ struct op_error *job_parse(struct job *job, int argc, char **argv)
 			 "count these CPUs, such as 0,2-3; needs root"),
 		OP_VALUE("process-list", 'p', flags.processes, "PIDS",
 			 "count these processes and their new children"),
+		OP_ALIAS("pid", POPT_ARG_ARGV, flags.processes),
 		OP_VALUE("thread-list", 'r', flags.threads, "TIDS", "count just these threads"),
 		OP_VALUE("events", 'e', flags.events, "LIST",
 			 "NAME[:MASK[:KERNEL[:USER]]], with groups as {a,b}"),
@@ -228,6 +229,8 @@ struct op_error *job_parse(struct job *job, int argc, char **argv)
 			  "OProfile's lines of EVENT,COUNT,PERCENT"),
 		OP_VALUE("output-file", 'f', flags.output_file, "FILE",
 			 "write here, apart from the command's output"),
+		{ NULL, 'o', POPT_ARG_ARGV | POPT_ARGFLAG_DOC_HIDDEN, &flags.output_file, 0, NULL,
+		  NULL },
 		OP_SWITCH("verbose", 'V', flags.verbose, "say how each event is encoded"),
 		POPT_TABLEEND
 	};

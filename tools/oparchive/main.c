@@ -82,8 +82,8 @@ int main(int argc, char **argv)
 	char **output = NULL;
 	int list_files = 0;
 	const struct poptOption options[] = {
-		{ "output-directory", 'o', POPT_ARG_ARGV, &output, 0, "make the archive here",
-		  "DIR" },
+		OP_VALUE("output-directory", 'o', output, "DIR", "make the archive here"),
+		OP_ALIAS("output-dir", POPT_ARG_ARGV, output),
 		{ "list-files", 'l', POPT_ARG_NONE, &list_files, 0,
 		  "only list what would be copied", NULL },
 		{ "exclude-dependent", 'x', POPT_ARG_NONE, &args.exclude_dependent, 0,

@@ -185,7 +185,7 @@ int main(int argc, char **argv)
 			 "a stored profile as llvm, bolt or order"),
 		OP_VALUE("since", '\0', args.since, "TIME", "of that, from this time"),
 		OP_VALUE("until", '\0', args.until, "TIME", "and up to this one"),
-		OP_PLACE_OPTIONS(args.place, "./opscope_data, else " OP_DAEMON_SESSION_DIR),
+		OP_PLACE_OPTIONS(args.place, OP_REPORT_PLACES),
 		POPT_TABLEEND
 	};
 	OP_AUTO_LIST struct op_list words = { 0 };

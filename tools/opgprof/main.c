@@ -84,7 +84,8 @@ int main(int argc, char **argv)
 	OP_AUTO(op_query_args_deinit) struct op_query_args args = { 0 };
 	char **output = NULL;
 	const struct poptOption options[] = {
-		{ "output-filename", 'o', POPT_ARG_ARGV, &output, 0, "default: gmon.out", "FILE" },
+		OP_VALUE("output-filename", 'o', output, "FILE", "default: gmon.out"),
+		OP_ALIAS("output-file", POPT_ARG_ARGV, output),
 		{ "threshold", 't', POPT_ARG_ARGV, &args.threshold, 0,
 		  "leave out functions with a smaller share", "PERCENT" },
 		{ NULL, '\0', POPT_ARG_INCLUDE_TABLE, args.session_options, 0, NULL, NULL },

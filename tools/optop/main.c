@@ -160,6 +160,7 @@ int main(int argc, char **argv)
 	const struct poptOption options[] = {
 		OP_VALUE("pid", 'p', flags.pid, "PID", "sample only this process"),
 		OP_VALUE("delay", 'd', flags.delay, "SECONDS", "between two updates (2)"),
+		OP_ALIAS("interval", POPT_ARG_ARGV, flags.delay),
 		OP_VALUE("span", '\0', flags.span, "SECONDS", "how far back each looks (5)"),
 		OP_VALUE("count", 'n', flags.count, "N", "end after so many"),
 		OP_VALUE("sort", 's', flags.sort, "KEY", "self, total, name or image"),

@@ -1,11 +1,15 @@
-/* Internal to libpp: each segment numbers its events, images and nodes, and the profile has numbers
- * of its own. */
+/*
+ * Internal to libpp: load.c selects a segment's rows, and numbers.c turns the segment's numbers for
+ * events, images and nodes into the profile's.
+ */
 #pragma once
 
 #include "libdb/reader.h"
 #include "libpp/period.h"
 #include "libpp/select.h"
 #include "libpp/sources.h"
+
+#define UNSET UINT32_MAX
 
 struct local_image {
 	uint32_t number;
