@@ -30,6 +30,37 @@ static bool reaches(const struct op_pair *pair, size_t events, double threshold)
 	return false;
 }
 
+static uint64_t samples_of(const struct op_profile *profile)
+{
+	uint64_t samples = 0;
+
+	OP_EACH (event, profile->events)
+		samples += event->samples;
+	return samples;
+}
+
+static void explain(const struct op_report *report, bool any_marked)
+{
+	const struct op_profile *newer = report->profile;
+	bool has_waits = false;
+
+	OP_EACH (event, newer->events)
+		has_waits |= op_is_off_cpu(&event->info);
+	if (newer->events.len == 1)
+		op_note(newer->query->notes,
+			"note: the changes are of shares; the total went from %" PRIu64
+			" to %" PRIu64 " %s",
+			samples_of(report->older), samples_of(newer),
+			has_waits ? "microseconds" : "samples");
+	if (any_marked || !has_waits)
+		op_note(newer->query->notes,
+			any_marked ? "note: * marks a change that is larger than sampling noise"
+				   : "note: no change is larger than sampling noise");
+	if (has_waits)
+		op_note(newer->query->notes,
+			"note: changes in waiting are not tested against noise");
+}
+
 struct op_error *op_write_comparison(const struct op_report *report)
 {
 	OP_AUTO(op_comparison_deinit) struct op_comparison comparison = { 0 };
@@ -65,8 +96,6 @@ struct op_error *op_write_comparison(const struct op_report *report)
 		}
 		op_put_symbol_names(&layout, pair->profile, &pair->key, pair->key.symbol, "");
 	}
-	op_note(report->profile->query->notes,
-		any_marked ? "note: * marks a change that is larger than sampling noise"
-			   : "note: no change is larger than sampling noise");
+	explain(report, any_marked);
 	return NULL;
 }

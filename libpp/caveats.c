@@ -175,7 +175,8 @@ static char *remedy_for_unnamed(struct op_profile *profile, const struct unnamed
 	case OP_UNNAMED_NO_JIT_MAP:
 		return op_strdup(
 			"generated code that is in no JIT map; run node with --perf-basic-prof, "
-			"java with -XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit");
+			"java with -XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit, or while "
+			"it runs, jcmd PID Compiler.perfmap; names.md has other runtimes");
 	case OP_UNNAMED_REUSED:
 		return op_strdup("the JIT's map does not say when an address changed hands; a "
 				 "jitdump would");

@@ -268,7 +268,8 @@ struct op_error *op_period_explain_empty(const struct op_period *period,
 					   period->stretches.len ? "no sample was taken"
 								 : "nothing was recorded",
 					   from, until),
-				   "the session holds %s to %s; opreport --timeline shows when",
+				   "the session holds %s to %s; opreport --timeline shows when, "
+				   "and --sessions lists saved ones, for session:NAME",
 				   op_time_text(period->held_from_wall_ns).text,
 				   op_time_text(period->held_until_wall_ns).text));
 }

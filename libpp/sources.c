@@ -114,7 +114,10 @@ static struct op_error *add_source(struct op_profile *profile, const char *sessi
 	if (err && err->errnum == ENOENT)
 		err = op_wrap(err, "no sample files found");
 	if (err && archive)
-		return op_remedy(err, "give the directory that oparchive made");
+		return op_remedy(err, err->errnum == EACCES
+					      ? "an archive is private to its owner; unpack it "
+						"yourself, or use sudo"
+					      : "give the directory that oparchive made, unpacked");
 	OP_TRY(op_sources_hint_at_history(profile, err));
 	profile->coverage.is_history |= op_is_history_dir(session_dir);
 	source->search = (struct op_search){ .images_dir = source->session.images,

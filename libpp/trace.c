@@ -274,6 +274,10 @@ struct op_error *op_trace_read(struct op_trace *trace, const char *session_dir,
 				      .tap = { .context = trace, .event = take_event } },
 				    .filter = filter,
 				    .sink = sink };
+	if (filter->set) {
+		trace->query.spec.terms[OP_TAG_SESSION].text = op_format("session:%s", filter->set);
+		op_list_add(&trace->query.spec.terms[OP_TAG_SESSION].values, filter->set);
+	}
 	struct op_error *err = op_profile_load(&trace->query, &profile);
 
 	trace->profile = profile;
@@ -284,7 +288,9 @@ struct op_error *op_trace_read(struct op_trace *trace, const char *session_dir,
 					 profile->damage.at[0]),
 				 "restore it from a copy, or record it again");
 	if (op_failed(err) || !trace->host)
-		return op_remedy(op_fail("there is no trace in %s", session_dir),
+		return op_remedy(op_fail("there is no trace %s%sin %s",
+					 filter->set ? filter->set : "", filter->set ? " " : "",
+					 session_dir),
 				 "record one with optrace COMMAND, or give its --session-dir");
 	lose_states(trace, trace->end_ns);
 	OP_EACH (thread, trace->threads)
@@ -312,6 +318,7 @@ void op_trace_explain(const struct op_trace *trace, const struct op_notes *notes
 
 void op_trace_deinit(struct op_trace *trace)
 {
+	op_spec_deinit(&trace->query.spec);
 	OP_EACH (thread, trace->threads)
 		free(*thread);
 	free(trace->threads.at);

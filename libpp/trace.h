@@ -21,6 +21,7 @@ struct op_trace_bound {
 
 /* Zeroed lets everything through. */
 struct op_trace_filter {
+	const char *set;	/* NULL for the current one */
 	struct op_list threads; /* IDs, and globs for names */
 	unsigned groups;	/* a bit for each */
 	struct op_trace_bound since, until;

@@ -23,6 +23,11 @@ def test_install_and_uninstall(work):
     assert [path for path in (work / "stage area").rglob("*") if not path.is_dir()] == []
 
 
+def test_a_private_installation_stays_under_its_prefix(work):
+    planned = run("make", "-n", "-C", BUILD.parent, f"prefix={work}", "install").out
+    assert f"{work}/share/doc/opscope/opscope.conf" in planned and "/etc/" not in planned
+
+
 @needs("clang")
 def test_the_tarball_has_every_file_and_builds_under_clang():
     run("make", "-s", "-C", BUILD.parent, "distcheck", "DISTCHECK_CONFIGURE_FLAGS=CC=clang --enable-werror",

@@ -25,6 +25,15 @@ def test_a_sleep_and_a_computation_add_up_to_the_wall_clock(session, waits):
     assert all(stack[-1] in (ASLEEP, READY) for stack in off)
 
 
+def test_a_comparison_gives_the_totals_and_claims_no_test(session):
+    totals = []
+    for command in (["sleep", "0.5"], ["sleep", "0.1"]):
+        session.operf("--event=off-cpu", *command)
+        totals.append(session.total())
+    notes = session.report("-l", "{", "session:previous", "}", "{", "}").err
+    assert "from {} to {} microseconds".format(*totals) in notes and "no change" not in notes
+
+
 def test_waiting_for_a_cpu_is_not_sleep(session, waits):
     session.operf("--event=off-cpu", waits, "compete")
     stacks = session.stacks()

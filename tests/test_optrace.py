@@ -43,6 +43,13 @@ def test_a_threads_time_by_state(waits):
                                                          + events(f"--thread={thread['tid']}")}
 
 
+def test_the_trace_before_the_last(waits):
+    run("optrace", waits, "nap")
+    refused(run(OPTRACE, "--report", "--session=previous", status=None))
+    run("optrace", "true")
+    assert "napper" in by_name(report("--session=previous")["threads"]).keys() - by_name(report()["threads"])
+
+
 def test_a_contended_lock_has_its_name_time_and_caller(waits):
     truth = truths(run("optrace", waits, "lock"))
     locks = report()["locks"]

@@ -22,7 +22,7 @@ static const struct op_tool tool = {
 struct flags {
 	int report, list, paused, verbose;
 	char **groups, **pid, **functions, **configs, **max_size, **stack_size;
-	char **format, **threads, **since, **until, **top, **output_file;
+	char **format, **threads, **since, **until, **top, **output_file, **set;
 	struct op_place_args place;
 };
 
@@ -75,6 +75,7 @@ static struct op_error *run_recording(const struct flags *flags, struct job *job
 					    { "--since", flags->since },
 					    { "--until", flags->until },
 					    { "--top", flags->top },
+					    { "--session", flags->set },
 					    { "--output-file", flags->output_file },
 					    { 0 } },
 			  "is for reading a trace",
@@ -119,7 +120,7 @@ static struct op_error *run_reading(const struct flags *flags, const struct job 
 					    { 0 } },
 			  "is for recording",
 			  "record first, and then run optrace --report or --list by itself; -d "
-			  "names the directory"));
+			  "names the directory, and --session=previous the trace before"));
 	OP_TRY(groups_of(flags->groups, &output->filter.groups));
 	op_split_values(flags->threads, &output->filter.threads);
 	if (flags->format)
@@ -134,6 +135,7 @@ static struct op_error *run_reading(const struct flags *flags, const struct job 
 		OP_TRY(op_cli_number("top", op_last_value(flags->top), 1, UINT32_MAX,
 				     &output->top));
 	output->format = format;
+	output->filter.set = op_last_value(flags->set);
 	output->session_dir = job->session_dir;
 	output->file = op_last_value(flags->output_file);
 	OP_TRY(op_cli_open_output(output->file));
@@ -167,6 +169,8 @@ int main(int argc, char **argv)
 			 "text, json, xml, html, or chrome for Perfetto"),
 		OP_VALUE("thread", 't', flags.threads, "LIST", "only these threads, by ID or name"),
 		OP_ALIAS("tid", POPT_ARG_ARGV, flags.threads),
+		OP_VALUE("session", '\0', flags.set, "NAME",
+			 "previous, for the trace before the last"),
 		OP_VALUE("since", '\0', flags.since, "TIME",
 			 "seconds from the start, mark:TEXT or a time of day"),
 		OP_VALUE("until", '\0', flags.until, "TIME", "likewise"),
