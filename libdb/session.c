@@ -98,9 +98,7 @@ static struct op_error *create(struct op_session *session, const char *path)
 	session->dir = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 	if (session->dir < 0 || faccessat(session->dir, ".", W_OK, AT_EACCESS))
 		return op_remedy(op_fail_errno("cannot write to the session directory %s", path),
-				 errno == EACCES
-					 ? "if sudo made it, use sudo again; or " OTHER_DIRECTORY
-					 : OTHER_DIRECTORY);
+				 "if sudo made it, use sudo again; or " OTHER_DIRECTORY);
 	OP_TRY(check_private(session->dir, path));
 	OP_TRY(op_wrap(make_folder(session->dir, "samples", 0700, &session->samples), "%s", path));
 	OP_TRY(op_wrap(make_folder(session->dir, "images", 0700, &session->images), "%s", path));
