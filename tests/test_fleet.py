@@ -217,8 +217,9 @@ def test_windows_that_are_merged_with_some_that_were_sent(fleet, session, record
     work, push = f"{recorded.program} 1.1", f"oppush --session-dir={session.path} --to={fleet.url}"
     session.operf("-g", "--window=1", "sh", "-c", f"{work}; {push}; {work}; {push}; {work}")
     assert 0 < fleet.total() < session.total()
-    limit = disk_use(session.path) + 8 * MB
-    starts = itertools.count(int(time.time()), 200)
+    session.replay(int(time.time()) + 1, 10)  # so that its binaries are counted
+    limit = (disk_use(session.path) + 4 * MB) * 8 // 7  # an eighth is kept free
+    starts = itertools.count(int(time.time()) + 20, 200)
     wait_until(lambda: session.replay(next(starts), 200, max_size=limit) and "Merged" in session.report("split").err)
     assert "removed" not in fleet.push(session).err
     assert fleet.counts() == session.counts() and fleet.stacks("split") == session.stacks("split")

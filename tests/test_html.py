@@ -311,6 +311,6 @@ def test_a_trace_has_lanes_that_zoom(page, waits):
 
 @pytest.mark.parametrize("words", [
     ["--no-source"], ["--format=svg", "--timeline"], ["--format=html", "--tree"], ["--format=html", "--timeline=soon"],
-    ["--format=html", "--group-by=cgroup"], ["--format=html", "-o", "missing/page.html"]], ids=" ".join)
+    ["--format=svg", "--group-by=cgroup"], ["--format=html", "-o", "missing/page.html"]], ids=" ".join)
 def test_bad_requests(recorded, words):
     refused(recorded.report(*words, status=None))

@@ -314,4 +314,5 @@ def test_silent_clients_block_nobody(session):
 
 def test_the_daemon_links_no_parser_of_binaries(tools):
     libraries = subprocess.check_output(["ldd", tools / "opscoped"], text=True)
-    assert not re.search(r"libbfd|libdw|libelf|libopcodes", libraries)
+    assert not re.search(r"libbfd|libdw|libopcodes", libraries)
+    assert "libelf" not in run("readelf", "--dynamic", tools / "opscoped").out  # libbpf has it, for our own programs

@@ -62,12 +62,14 @@ static void record(const char *folder, const struct op_buffer rings[RINGS])
 
 	assert_ok(op_session_create(&session, folder));
 	assert_ok(op_session_remove_set(&session, OP_CURRENT));
-	assert_ok(op_recorder_open(
-		&(struct op_recording){ &session,
-					OP_CURRENT,
-					{ .separate = OP_SEPARATE_LIB, .event_count = 1 },
-					.import = &import },
-		&recorder));
+	assert_ok(
+		op_recorder_open(&(struct op_recording){ &session,
+							 OP_CURRENT,
+							 { .separate = OP_SEPARATE_LIB,
+							   .event_count = 1,
+							   .events = { { .name = "cpu-clock" } } },
+							 .import = &import },
+				 &recorder));
 	op_recorder_begin(recorder, 0, 0);
 	for (size_t i = 0; i < RINGS; i++)
 		op_order_add(&order,
