@@ -1,9 +1,9 @@
 #include "libfleet/http.h"
 
+#include "libfleet/curl.h"
 #include "libutil/file.h"
 
 #include <ctype.h>
-#include <curl/curl.h>
 #include <errno.h>
 #include <strings.h>
 #include <unistd.h>
@@ -51,12 +51,12 @@ static struct op_error *read_credentials(struct op_http *http, const char *path)
 					    : op_fail("%s has no user and no password", path);
 }
 
-static char *part_of(CURLU *parsed, CURLUPart part)
+static char *part_of(const struct op_http *http, CURLU *parsed, CURLUPart part)
 {
 	char *text = NULL,
-	     *copy = curl_url_get(parsed, part, &text, 0) ? op_strdup("") : op_strdup(text);
+	     *copy = http->curl->url_get(parsed, part, &text, 0) ? op_strdup("") : op_strdup(text);
 
-	curl_free(text);
+	http->curl->free(text);
 	return copy;
 }
 
@@ -64,17 +64,17 @@ static char *part_of(CURLU *parsed, CURLUPart part)
 static struct op_error *take_url(struct op_http *http, const char *typed, bool *is_exposed)
 {
 	OP_AUTO_FREE char *copy = op_strdup(typed);
-	CURLU *parsed = curl_url();
+	CURLU *parsed = http->curl->url();
 	bool is_url = parsed && strstr(copy, "://") &&
-		      !curl_url_set(parsed, CURLUPART_URL, op_trim(copy), 0);
-	OP_AUTO_FREE char *scheme = part_of(parsed, CURLUPART_SCHEME);
-	OP_AUTO_FREE char *host = part_of(parsed, CURLUPART_HOST);
+		      !http->curl->url_set(parsed, CURLUPART_URL, op_trim(copy), 0);
+	OP_AUTO_FREE char *scheme = part_of(http, parsed, CURLUPART_SCHEME);
+	OP_AUTO_FREE char *host = part_of(http, parsed, CURLUPART_HOST);
 
-	http->query = part_of(parsed, CURLUPART_QUERY);
-	curl_url_set(parsed, CURLUPART_QUERY, NULL, 0);
-	curl_url_set(parsed, CURLUPART_FRAGMENT, NULL, 0);
-	http->url = part_of(parsed, CURLUPART_URL);
-	curl_url_cleanup(parsed);
+	http->query = part_of(http, parsed, CURLUPART_QUERY);
+	http->curl->url_set(parsed, CURLUPART_QUERY, NULL, 0);
+	http->curl->url_set(parsed, CURLUPART_FRAGMENT, NULL, 0);
+	http->url = part_of(http, parsed, CURLUPART_URL);
+	http->curl->url_cleanup(parsed);
 	if (strchr(typed, '@') || strcasestr(typed, "password=") || strcasestr(typed, "user="))
 		return op_remedy(op_fail("the URL has credentials in it, which others can see in "
 					 "the list of processes"),
@@ -106,6 +106,7 @@ struct op_error *op_http_open(struct op_http *http, const struct op_address *add
 		   *authority = setting(address->ca_file, "OPSCOPE_CA_FILE");
 	bool is_exposed = false;
 
+	OP_TRY(op_curl_load(&http->curl));
 	OP_TRY(take_url(http, address->url, &is_exposed));
 	if (file) {
 		OP_TRY(op_remedy(read_credentials(http, file), CREDENTIALS_SHAPE));
@@ -116,32 +117,36 @@ struct op_error *op_http_open(struct op_http *http, const struct op_address *add
 	if (http->password && is_exposed)
 		op_note(notes,
 			"warning: the password goes over the network unencrypted; use https");
-	CURL *curl = http->handle = curl_easy_init();
+	CURL *handle = http->handle = http->curl->easy_init();
 
-	if (!curl)
+	if (!handle)
 		op_out_of_memory();
 	if (http->user || http->password) {
-		curl_easy_setopt(curl, CURLOPT_USERNAME, http->user ? http->user : "default");
-		curl_easy_setopt(curl, CURLOPT_PASSWORD, http->password ? http->password : "");
+		http->curl->easy_setopt(handle, CURLOPT_USERNAME,
+					http->user ? http->user : "default");
+		http->curl->easy_setopt(handle, CURLOPT_PASSWORD,
+					http->password ? http->password : "");
 	}
 	if (authority && access(authority, R_OK))
 		return op_remedy(
 			op_fail_errno("cannot read %s", authority),
 			"name the PEM file of the authority that signed the server's certificate");
 	if (authority)
-		curl_easy_setopt(curl, CURLOPT_CAINFO, authority);
-	curl_easy_setopt(curl, CURLOPT_USERAGENT, "opscope/" PACKAGE_VERSION);
-	curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, take_reply);
-	curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, 15L);
-	curl_easy_setopt(curl, CURLOPT_LOW_SPEED_LIMIT, 1L);
-	curl_easy_setopt(curl, CURLOPT_LOW_SPEED_TIME, 600L);
-	curl_easy_setopt(curl, CURLOPT_TCP_KEEPALIVE, 1L);
+		http->curl->easy_setopt(handle, CURLOPT_CAINFO, authority);
+	http->curl->easy_setopt(handle, CURLOPT_USERAGENT, "opscope/" PACKAGE_VERSION);
+	http->curl->easy_setopt(handle, CURLOPT_WRITEFUNCTION, take_reply);
+	http->curl->easy_setopt(handle, CURLOPT_CONNECTTIMEOUT, 15L);
+	http->curl->easy_setopt(handle, CURLOPT_LOW_SPEED_LIMIT, 1L);
+	http->curl->easy_setopt(handle, CURLOPT_LOW_SPEED_TIME, 600L);
+	http->curl->easy_setopt(handle, CURLOPT_TCP_KEEPALIVE, 1L);
 	return NULL;
 }
 
 void op_http_close(struct op_http *http)
 {
-	curl_easy_cleanup(http->handle);
+	if (http->handle)
+		http->curl->easy_cleanup(http->handle);
+	free(http->curl);
 	free(http->url);
 	free(http->query);
 	free(http->user);
@@ -169,9 +174,10 @@ static struct op_error *explain_failure(const struct op_http *http, CURLcode cod
 {
 	bool is_untrusted =
 		code == CURLE_PEER_FAILED_VERIFICATION || code == CURLE_SSL_CACERT_BADFILE;
-	struct op_error *err = op_fail_as(
-		is_untrusted || code == CURLE_WRITE_ERROR ? EPROTO : EAGAIN,
-		"no answer from %s: %s", http->url, *detail ? detail : curl_easy_strerror(code));
+	struct op_error *err =
+		op_fail_as(is_untrusted || code == CURLE_WRITE_ERROR ? EPROTO : EAGAIN,
+			   "no answer from %s: %s", http->url,
+			   *detail ? detail : http->curl->easy_strerror(code));
 
 	return op_remedy(err, is_untrusted
 				      ? "use the name that its certificate has; for an authority "
@@ -189,23 +195,24 @@ struct op_error *op_http_post(struct op_http *http, struct op_post *post)
 	struct op_cursor body = post->compresses ? op_buffer_cursor(&packed) : post->body;
 	OP_AUTO_FREE char *url = op_format("%s%s", http->url, post->path);
 	OP_AUTO_FREE char *type = op_format("Content-Type: %s", post->type);
-	struct curl_slist *headers = curl_slist_append(curl_slist_append(NULL, type), "Expect:");
+	struct curl_slist *headers =
+		http->curl->slist_append(http->curl->slist_append(NULL, type), "Expect:");
 	char detail[CURL_ERROR_SIZE] = "";
-	CURL *curl = http->handle;
+	CURL *handle = http->handle;
 
 	if (post->compresses)
-		headers = curl_slist_append(headers, "Content-Encoding: gzip");
-	curl_easy_setopt(curl, CURLOPT_URL, url);
-	curl_easy_setopt(curl, CURLOPT_HTTPHEADER, headers);
-	curl_easy_setopt(curl, CURLOPT_POSTFIELDS, body.at);
-	curl_easy_setopt(curl, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)body.left);
-	curl_easy_setopt(curl, CURLOPT_WRITEDATA, &post->reply);
-	curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, detail);
-	CURLcode code = curl_easy_perform(curl);
+		headers = http->curl->slist_append(headers, "Content-Encoding: gzip");
+	http->curl->easy_setopt(handle, CURLOPT_URL, url);
+	http->curl->easy_setopt(handle, CURLOPT_HTTPHEADER, headers);
+	http->curl->easy_setopt(handle, CURLOPT_POSTFIELDS, body.at);
+	http->curl->easy_setopt(handle, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)body.left);
+	http->curl->easy_setopt(handle, CURLOPT_WRITEDATA, &post->reply);
+	http->curl->easy_setopt(handle, CURLOPT_ERRORBUFFER, detail);
+	CURLcode code = http->curl->easy_perform(handle);
 
-	curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &post->status);
-	curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, NULL);
-	curl_slist_free_all(headers);
+	http->curl->easy_getinfo(handle, CURLINFO_RESPONSE_CODE, &post->status);
+	http->curl->easy_setopt(handle, CURLOPT_ERRORBUFFER, NULL);
+	http->curl->slist_free_all(headers);
 	return code ? explain_failure(http, code, detail) : NULL;
 }
 

@@ -16,6 +16,7 @@ struct op_http {
 	char *url;   /* without its query */
 	char *query; /* "" for none */
 	char *user, *password;
+	struct op_curl *curl;
 	void *handle;
 };
 

@@ -6,6 +6,7 @@
 #include <errno.h>
 
 #define MOST_TRIES 20
+#define ROWS_AT_ONCE 32
 
 static void loader_deinit(struct op_loader *loader)
 {
@@ -265,6 +266,25 @@ static void add_rows_by_data(struct op_loader *loader, struct op_profile_row key
 	}
 }
 
+static void add_rows(struct op_loader *loader, struct op_profile_row key,
+		     const struct op_segment *segment, const struct op_row *rows, size_t count)
+{
+	const struct op_query *query = loader->profile->query;
+	struct op_profile_row keys[ROWS_AT_ONCE];
+
+	for (size_t i = 0; i < count; i++) {
+		keys[i] = key;
+		keys[i].offset = query->depth == OP_DEPTH_IMAGES ? 0 : rows[i].offset;
+		if (query->depth == OP_DEPTH_STACKS)
+			keys[i].caller = op_number_node(loader, segment, rows[i].caller);
+	}
+	for (size_t i = 0; i < count; i++)
+		op_index_prefetch(&loader->row_index, &keys[i],
+				  offsetof(struct op_profile_row, samples));
+	for (size_t i = 0; i < count; i++)
+		add_row(loader, &keys[i], &rows[i]);
+}
+
 static void add_group(struct op_loader *loader, const struct op_segment *segment,
 		      const struct op_group *group)
 {
@@ -286,13 +306,9 @@ static void add_group(struct op_loader *loader, const struct op_segment *segment
 		add_rows_by_symbol(loader, key, group);
 		return;
 	}
-	for (const struct op_row *row = group->rows; row < group->rows + group->row_count; row++) {
-		key.offset = query->depth == OP_DEPTH_IMAGES ? 0 : row->offset;
-		key.caller = query->depth == OP_DEPTH_STACKS
-				     ? op_number_node(loader, segment, row->caller)
-				     : 0;
-		add_row(loader, &key, row);
-	}
+	for (size_t i = 0; i < group->row_count; i += ROWS_AT_ONCE)
+		add_rows(loader, key, segment, group->rows + i,
+			 OP_MIN(group->row_count - i, ROWS_AT_ONCE));
 }
 
 static const struct op_image_info *image_in(const void *context, uint32_t number)

@@ -47,6 +47,13 @@ op_index_find(struct op_index *index, const void *items, size_t count, size_t it
 	}
 }
 
+/* For a key that will be looked for soon: in a large index, that is mostly a wait for memory. */
+static inline void op_index_prefetch(const struct op_index *index, const void *key, size_t key_size)
+{
+	if (index->slots)
+		__builtin_prefetch(&index->slots[op_hash_key(key, key_size) & (index->cap - 1)]);
+}
+
 /* The number of `*item` in `vec`, to which it is added if its key is new. */
 #define OP_INTERN(index, vec, item, key_size)                                                      \
 	({                                                                                         \
