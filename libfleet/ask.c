@@ -135,8 +135,7 @@ static struct op_error *cover(struct asking *asking)
 		"sum(intDiv(lasts, 1000) * cpus), max(khz) FROM $batches ARRAY JOIN starts AS "
 		"begins, lengths AS lasts WHERE %s AND %s GROUP BY step ORDER BY step",
 		asking->zone_ns, asking->step_ns, asking->purview.batches, overlaps));
-	OP_EACH_ROW(row, answer)
-	{
+	OP_EACH_ROW (row, answer) {
 		struct op_stretch span = { op_cell_number(row[1]), op_cell_number(row[2]) };
 
 		OP_PUSH(period.stretches, span);
@@ -307,15 +306,15 @@ struct op_error *op_fleet_load(struct op_profile *profile)
 	OP_TRY(ask_all_sums(&asking));
 	OP_TRY(cover(&asking));
 	for (size_t i = 0; i < OP_LEN(asking.sums); i++)
-		OP_EACH_ROW(row, asking.sums[i])
-	note_ids(&asking, row);
+		OP_EACH_ROW (row, asking.sums[i])
+			note_ids(&asking, row);
 	OP_TRY(op_catalog_fetch(&asking.catalog, &asking.server));
 	for (size_t i = 0; i < OP_LEN(asking.sums); i++)
-		OP_EACH_ROW(row, asking.sums[i])
-	add_row(&asking, row);
-	OP_EACH_ROW(row, asking.losses)
-	if (event_of(&asking, row[0]))
-		event_of(&asking, row[0])->counts.lost += op_cell_number(row[1]);
+		OP_EACH_ROW (row, asking.sums[i])
+			add_row(&asking, row);
+	OP_EACH_ROW (row, asking.losses)
+		if (event_of(&asking, row[0]))
+			event_of(&asking, row[0])->counts.lost += op_cell_number(row[1]);
 	if (profile->rows.len)
 		return NULL;
 	if (!asking.holdings.samples)

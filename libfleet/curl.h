@@ -8,11 +8,11 @@
 
 #include <curl/curl.h>
 
-#define OP_CURL_FUNCTIONS(X)                                                                       \
-	X(easy_cleanup)                                                                            \
-	X(easy_getinfo)                                                                            \
-	X(easy_init) X(easy_perform) X(easy_setopt) X(easy_strerror) X(free) X(slist_append)       \
-		X(slist_free_all) X(url) X(url_cleanup) X(url_get) X(url_set)
+// clang-format off
+#define OP_CURL_FUNCTIONS(X) \
+	X(easy_cleanup) X(easy_getinfo) X(easy_init) X(easy_perform) X(easy_setopt) X(easy_strerror) \
+	X(free) X(slist_append) X(slist_free_all) X(url) X(url_cleanup) X(url_get) X(url_set)
+// clang-format on
 
 struct op_curl {
 #define OP_CURL_MEMBER(name) __typeof__(curl_##name) *(name);

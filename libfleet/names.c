@@ -17,8 +17,8 @@ struct op_error *op_look_up(struct op_server *server, const struct op_lookup *lo
 				     "SELECT id%s FROM $%s WHERE id IN (%s) AND %s",
 				     lookup->columns, lookup->table, op_buffer_text(&list),
 				     lookup->condition));
-		OP_EACH_ROW(row, answer)
-		lookup->visit(lookup->context, row);
+		OP_EACH_ROW (row, answer)
+			lookup->visit(lookup->context, row);
 	}
 	return NULL;
 }

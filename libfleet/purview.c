@@ -119,9 +119,9 @@ static struct op_error *put_cgroups(struct op_buffer *sql, struct op_server *ser
 			     "SELECT DISTINCT id, hex(name) FROM $names WHERE kind = %d",
 			     OP_NAME_CGROUP));
 	op_put_format(sql, " AND cgroup IN (0");
-	OP_EACH_ROW(row, answer)
-	if (op_term_has_cgroup(term, op_cell_text(row[1])) && ++count)
-		op_put_format(sql, ",%s", row[0]);
+	OP_EACH_ROW (row, answer)
+		if (op_term_has_cgroup(term, op_cell_text(row[1])) && ++count)
+			op_put_format(sql, ",%s", row[0]);
 	op_put_format(sql, ")");
 	if (!count || count > MOST_CGROUPS)
 		return op_remedy(

@@ -62,8 +62,7 @@ struct op_error *op_sender_ask(struct op_sender *sender, struct op_queue *queue,
 			     "WHERE session IN (0%s) GROUP BY session, boot",
 			     op_buffer_text(&sessions)));
 	*receipt = (struct op_receipt){ 0 };
-	OP_EACH_ROW(row, answer)
-	{
+	OP_EACH_ROW (row, answer) {
 		OP_PUSH(queue->sent,
 			{ op_cell_number(row[4]), op_cell_number(row[0]), op_cell_number(row[1]) });
 		receipt->until_wall_ns = op_cell_number(row[1]) > furthest ? op_cell_number(row[2])
@@ -94,8 +93,7 @@ static struct op_error *take_back(struct packing *packing, struct op_round *roun
 		"SELECT batch, first_window, last_window FROM $batches WHERE session = %" PRIu64
 		" AND boot = %" PRIu64 " AND last_window >= %" PRIu64 " ORDER BY last_window DESC",
 		round->before.session, round->before.boot, windows->first_sequence));
-	OP_EACH_ROW(row, answer)
-	{
+	OP_EACH_ROW (row, answer) {
 		if (op_cell_number(row[2]) < windows[round->first].first_sequence)
 			break;
 		OP_PUSH(packing->replaced, op_cell_number(row[0]));
