@@ -90,8 +90,10 @@ static struct op_error *run(const struct args *args)
 	OP_AUTO_CLOSE int signals = catch_signals();
 	struct op_error *err = start(&daemon, args);
 
-	if (args->ready_fd >= 0) {
-		op_control_send(args->ready_fd, err, "");
+	bool has_failed = err;
+
+	if (args->ready_fd >= 0 && !has_failed) {
+		op_control_send(args->ready_fd, NULL, "");
 		close(args->ready_fd);
 	}
 	while (!err && !daemon.ending &&
@@ -108,6 +110,9 @@ static struct op_error *run(const struct args *args)
 	op_setup_deinit(&daemon.setup);
 	op_settings_deinit(&daemon.settings);
 	op_session_close(&daemon.session);
+	/* Only now, so that the next try finds the session unlocked. */
+	if (args->ready_fd >= 0 && has_failed)
+		op_control_send(args->ready_fd, err, "");
 	return err;
 }
 

@@ -58,7 +58,7 @@ def refused(done, *phrases):
     """Checks for a non-zero exit, and a message with a cause and a remedy."""
     assert done.returncode > 0 and "error: " in done.err and "hint: " in done.err, done.err
     for phrase in phrases:
-        assert phrase in done.err
+        assert phrase in done.err, done.err
 
 
 def build(output, source, *flags, compiler="gcc"):
