@@ -222,7 +222,6 @@ struct op_error *op_round_load(struct op_round *round, const struct op_queue *qu
 {
 	const struct op_window *first = &round->windows.at[round->first],
 			       *last = &round->windows.at[round->end - 1];
-	struct op_term *set = &round->query.spec.terms[OP_TAG_SESSION];
 
 	round->query =
 		(struct op_query){ queue->session_dir,
@@ -234,8 +233,7 @@ struct op_error *op_round_load(struct op_round *round, const struct op_queue *qu
 				   .notes = queue->notes,
 				   .windows = { round->header.session_uuid, first->first_sequence,
 						last->last_sequence } };
-	set->text = op_format("session:%s", queue->set);
-	op_list_add(&set->values, queue->set);
+	op_spec_choose_set(&round->query.spec, queue->set);
 	OP_TRY(op_profile_load(&round->query, &round->profile));
 	OP_EACH (line, round->profile->damage)
 		op_note(queue->notes, "warning: %s", *line);

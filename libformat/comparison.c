@@ -30,15 +30,6 @@ static bool reaches(const struct op_pair *pair, size_t events, double threshold)
 	return false;
 }
 
-static uint64_t samples_of(const struct op_profile *profile)
-{
-	uint64_t samples = 0;
-
-	OP_EACH (event, profile->events)
-		samples += event->samples;
-	return samples;
-}
-
 static void explain(const struct op_report *report, bool any_marked)
 {
 	const struct op_profile *newer = report->profile;
@@ -50,7 +41,7 @@ static void explain(const struct op_report *report, bool any_marked)
 		op_note(newer->query->notes,
 			"note: the changes are of shares; the total went from %" PRIu64
 			" to %" PRIu64 " %s",
-			samples_of(report->older), samples_of(newer),
+			report->older->events.at->samples, newer->events.at->samples,
 			has_waits ? "microseconds" : "samples");
 	if (any_marked || !has_waits)
 		op_note(newer->query->notes,

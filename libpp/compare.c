@@ -55,11 +55,21 @@ static char *name_of(struct op_profile *profile, const struct op_line_key *key,
 	return op_buffer_text(&name);
 }
 
-static bool is_same_event(const struct op_event_info *a, const struct op_event_info *b,
-			  bool by_name)
+/* The first such event that is not matched yet, which it then is; or UINT32_MAX. */
+static uint32_t match(const struct op_event_info *event, const struct op_profile *profile,
+		      bool *is_matched, bool by_name)
 {
-	return by_name ? !strcmp(a->name, b->name)
-		       : !strcmp(op_sampled_event(a), op_sampled_event(b));
+	for (uint32_t i = 0; i < profile->events.len; i++) {
+		const struct op_event_info *other = &profile->events.at[i].info;
+		bool is_same = by_name ? !strcmp(event->name, other->name)
+				       : !strcmp(op_sampled_event(event), op_sampled_event(other));
+
+		if (is_same && !is_matched[i]) {
+			is_matched[i] = true;
+			return i;
+		}
+	}
+	return UINT32_MAX;
 }
 
 /* First by name, and then the rest by what was really sampled. */
@@ -70,17 +80,13 @@ struct op_error *op_match_events(const struct op_profile *older, const struct op
 	const char *lone = NULL;
 
 	for (size_t i = 0; i < older->events.len; i++)
-		newer_event[i] = UINT32_MAX;
-	for (int pass = 0; pass < 2; pass++)
-		for (size_t i = 0; i < older->events.len; i++)
-			for (uint32_t j = 0; j < newer->events.len && newer_event[i] == UINT32_MAX;
-			     j++)
-				if (!is_matched[j] &&
-				    is_same_event(&older->events.at[i].info,
-						  &newer->events.at[j].info, !pass))
-					is_matched[newer_event[i] = j] = true;
-	for (size_t i = 0; i < older->events.len; i++)
-		lone = newer_event[i] == UINT32_MAX ? older->events.at[i].info.name : lone;
+		newer_event[i] = match(&older->events.at[i].info, newer, is_matched, true);
+	for (size_t i = 0; i < older->events.len; i++) {
+		if (newer_event[i] == UINT32_MAX)
+			newer_event[i] = match(&older->events.at[i].info, newer, is_matched, false);
+		if (newer_event[i] == UINT32_MAX)
+			lone = older->events.at[i].info.name;
+	}
 	for (size_t j = 0; j < newer->events.len; j++)
 		lone = is_matched[j] ? lone : newer->events.at[j].info.name;
 	return lone ? op_remedy(op_fail("only one side of the comparison has the event %s", lone),

@@ -181,6 +181,12 @@ struct op_error *op_spec_parse(const struct op_list *words, struct op_spec *spec
 			       : NULL;
 }
 
+void op_spec_choose_set(struct op_spec *spec, const char *set)
+{
+	spec->terms[OP_TAG_SESSION].text = op_format("session:%s", set);
+	op_list_add(&spec->terms[OP_TAG_SESSION].values, set);
+}
+
 void op_spec_deinit(struct op_spec *spec)
 {
 	for (size_t i = 0; i < OP_TAG_KINDS; i++) {

@@ -42,6 +42,8 @@ struct op_spec {
 /* `older` is filled in, and `*compares` set, for the form COMMON { OLD } { NEW }. */
 struct op_error *op_spec_parse(const struct op_list *words, struct op_spec *spec,
 			       struct op_spec *older, bool *compares);
+/* Gives it the term session:SET, with the name taken as it is. It must have no such term. */
+void op_spec_choose_set(struct op_spec *spec, const char *set);
 void op_spec_deinit(struct op_spec *spec);
 
 /* All are true for a term that is absent. */

@@ -274,10 +274,8 @@ struct op_error *op_trace_read(struct op_trace *trace, const char *session_dir,
 				      .tap = { .context = trace, .event = take_event } },
 				    .filter = filter,
 				    .sink = sink };
-	if (filter->set) {
-		trace->query.spec.terms[OP_TAG_SESSION].text = op_format("session:%s", filter->set);
-		op_list_add(&trace->query.spec.terms[OP_TAG_SESSION].values, filter->set);
-	}
+	if (filter->set)
+		op_spec_choose_set(&trace->query.spec, filter->set);
 	struct op_error *err = op_profile_load(&trace->query, &profile);
 
 	trace->profile = profile;
