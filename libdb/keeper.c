@@ -189,6 +189,7 @@ void op_keeper_begin_segment(struct op_keeper *keeper)
 		return;
 	LOCK(keeper);
 	keeper->segment_bytes = 0;
+	keeper->refused_ns = 0; /* a seal lets go of copies, so room is worth asking for again */
 	keeper->useful_seals -= keeper->useful_seals > 0;
 	keeper->has_refused &= keeper->useful_seals > 0;
 }

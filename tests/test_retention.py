@@ -1,8 +1,8 @@
 """--max-size and --retain: history gets coarser, then shorter, and the daemon stays flat."""
 import concurrent.futures
+import itertools
 import os
 import re
-import shutil
 import time
 from pathlib import Path
 
@@ -111,19 +111,31 @@ def test_what_was_stored_under_no_limit_stays_until_both_are_set(work):
 
 @needs_root
 def test_endless_new_binaries_stay_within_the_limit(session, work):
-    template = build(work / "template", "simple.c").read_bytes()
+    build_id = os.urandom(20)
+    template = build(work / "template", "simple.c", f"-Wl,--build-id=0x{build_id.hex()}").read_bytes()
     session.ctl("--event=cpu-clock:u", "--window=1", "--max-size=16M", f"--image={work}/run/*", "--start")
     (work / "run").mkdir()
-    for number in range(50):
-        program = work / f"run/{number}"
-        program.write_bytes(template + os.urandom(MB // 2))
+    numbers = itertools.count()
+
+    def run_another():
+        program = work / f"run/{next(numbers)}"
+        program.write_bytes(template.replace(build_id, os.urandom(20)) + os.urandom(MB // 2))
         program.chmod(0o755)
         run(program, "0.15")
         assert disk_use(session.path) <= 16 * MB
-    session.ctl("--dump")
-    shutil.rmtree(work / "run")
-    wait_until(lambda: "no room under max-size" in session.log())
-    assert session.counts(work / "run/49")["hot"] > 20
+        return program
+
+    def is_another_named():
+        program = run_another()
+        session.ctl("--dump")
+        program.unlink()
+        return re.search(r" hot$", session.report("-l", program, status=None).out, re.M)
+
+    for _ in range(50):
+        run_another()
+    # Copies are refused for as long as it takes to make room, which depends on the disk.
+    wait_until(lambda: is_another_named() and "kept images that nothing refers to" in session.log())
+    assert "no room under max-size" in session.log()
     session.ctl("--verify")
 
 
