@@ -1,6 +1,7 @@
 #include "libdb/coarsen.h"
 
 #include "libdb/builder.h"
+#include "libutil/forks.h"
 
 #include <errno.h>
 
@@ -28,7 +29,8 @@ struct merge {
 	struct op_builder *builder;
 	OP_VEC(struct image_key) image_keys;
 	OP_VEC(struct summed_row) rows;
-	struct op_index image_index, cgroup_index, context_index, node_index, row_index;
+	struct op_index image_index, cgroup_index, context_index, row_index;
+	struct op_forks node_forks;
 
 	/* From the numbers of the segment that is being read to those of `out`; 0 until needed. */
 	OP_VEC(uint32_t) images, nodes, path;
@@ -42,7 +44,7 @@ static void merge_deinit(struct merge *merge)
 				 merge->image_index.slots,
 				 merge->cgroup_index.slots,
 				 merge->context_index.slots,
-				 merge->node_index.slots,
+				 merge->node_forks.slots,
 				 merge->row_index.slots,
 				 merge->images.at,
 				 merge->nodes.at,
@@ -137,7 +139,9 @@ static uint32_t number_image(struct merge *merge, const struct op_segment *segme
 
 static uint32_t add_node(struct merge *merge, struct op_node node)
 {
-	return OP_INTERN(merge->node_index, merge->out.tables.nodes, &node, sizeof node) + 1;
+	return OP_INTERN_CHILD(merge->node_forks, merge->out.tables.nodes, &node, sizeof node,
+			       node.parent) +
+	       1;
 }
 
 static uint32_t number_node(struct merge *merge, const struct op_segment *segment, uint32_t local)

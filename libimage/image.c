@@ -203,12 +203,15 @@ uint64_t op_image_address(struct op_image *image, struct op_place place)
 										      : 0;
 }
 
-struct op_symbol op_image_symbol_at(struct op_image *image, uint64_t address)
+/* Gives `alike` in the file's own addresses. */
+static struct op_symbol find_symbol(struct op_image *image, uint64_t address,
+				    struct op_range *alike)
 {
+	*alike = (struct op_range){ 0, UINT64_MAX };
 	open_files(image);
 	if (image->code && !image->list.len) {
 		struct op_symbol symbol =
-			op_symbols_find(symbols_of(image), address + image->kernel_text);
+			op_symbols_find(symbols_of(image), address + image->kernel_text, alike);
 
 		if (symbol.start < symbol.end) {
 			symbol.start -= image->kernel_text;
@@ -216,14 +219,21 @@ struct op_symbol op_image_symbol_at(struct op_image *image, uint64_t address)
 		}
 		return symbol;
 	}
-	size_t count = OP_COUNT_UP_TO(image->list, address);
+	size_t count = OP_COUNT_AND_NARROW(image->list, address, alike);
 
-	if (count && address < image->list.at[count - 1].end)
+	if (count && op_is_before(address, image->list.at[count - 1].end, alike))
 		return (struct op_symbol){ image->list.at[count - 1].start,
 					   image->list.at[count - 1].end,
 					   image->list.at[count - 1].name, OP_NAMED };
 	return (struct op_symbol){ .unnamed = image->problem ? OP_UNNAMED_NO_FILE
 							     : OP_UNNAMED_NO_SYMBOL };
+}
+
+struct op_symbol op_image_symbol_at(struct op_image *image, uint64_t address)
+{
+	struct op_range unused;
+
+	return find_symbol(image, address, &unused);
 }
 
 struct op_symbol op_image_symbol(struct op_image *image, struct op_place place)
@@ -243,16 +253,30 @@ struct op_symbol op_image_symbol(struct op_image *image, struct op_place place)
 			: (struct op_symbol){ .unnamed = why };
 }
 
-uint64_t op_image_same_symbol_for(struct op_image *image, struct op_place place)
+struct op_symbol op_image_symbol_around(struct op_image *image, struct op_place place,
+					struct op_range *alike)
 {
+	uint32_t kind = image->info.kind;
+	struct op_range found;
+
+	*alike = (struct op_range){ place.offset, place.offset + 1 };
+	if (kind != OP_IMAGE_ELF && kind != OP_IMAGE_KERNEL && kind != OP_IMAGE_MODULE)
+		return op_image_symbol(image, place);
 	uint64_t address = op_image_address(image, place);
+	struct op_symbol symbol = find_symbol(image, address, &found);
+	uint64_t own = address + (image->list.len ? 0 : image->kernel_text);
+	uint64_t before = own - found.start, after = found.end - own;
 
-	if (image->info.kind != OP_IMAGE_ELF || !image->code)
-		return 1;
-	struct op_symbol symbol = op_image_symbol_at(image, address);
-	uint64_t end = OP_MIN(symbol.end, op_symbols_next_start(&image->symbols, address));
-
-	return end > address ? end - address : 1;
+	/* Offsets and addresses keep step only within a segment. */
+	if (before <= place.offset &&
+	    op_image_address(image, (struct op_place){ place.offset - before, 0 }) ==
+		    address - before)
+		alike->start = place.offset - before;
+	if (after && after <= UINT64_MAX - place.offset &&
+	    op_image_address(image, (struct op_place){ place.offset + after - 1, 0 }) ==
+		    address + after - 1)
+		alike->end = place.offset + after;
+	return symbol;
 }
 
 static bool has_dwarf(const struct op_elf_file *file)

@@ -46,6 +46,10 @@ struct op_place {
 	uint64_t offset, base_ns;
 };
 
+struct op_range {
+	uint64_t start, end;
+};
+
 /* Addresses are ELF addresses; for the kernel, offsets; for JIT code, run-time addresses. */
 struct op_symbol {
 	uint64_t start, end; /* equal if the extent is unknown */
@@ -54,8 +58,9 @@ struct op_symbol {
 };
 
 struct op_symbol op_image_symbol(struct op_image *image, struct op_place place);
-/* For how many bytes from this place on the symbol is certainly the same; at least one. */
-uint64_t op_image_same_symbol_for(struct op_image *image, struct op_place place);
+/* The same, with offsets around the place that certainly have that symbol too. */
+struct op_symbol op_image_symbol_around(struct op_image *image, struct op_place place,
+					struct op_range *alike);
 uint64_t op_image_address(struct op_image *image, struct op_place place);
 /*
  * The variable at the place of some data, in an ELF image. Its name is NULL if there is none.

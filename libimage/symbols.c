@@ -34,39 +34,51 @@ static bool is_table(const struct op_section *section)
 	return section->header.sh_type == SHT_SYMTAB || section->header.sh_type == SHT_DYNSYM;
 }
 
+/* Goes through every symbol table of a file, which may be NULL. */
+struct scan {
+	const struct op_elf_file *file;
+	struct op_section section;
+	struct table table;
+	size_t next;
+	GElf_Sym symbol;
+};
+
+static bool next_symbol(struct scan *scan)
+{
+	while (scan->next >= scan->table.count ||
+	       !gelf_getsym(scan->table.data, (int)scan->next++, &scan->symbol)) {
+		if (!scan->file || !op_elf_next_section(scan->file, &scan->section))
+			return false;
+		scan->table = is_table(&scan->section) ? table_of(scan->file, &scan->section)
+						       : (struct table){ 0 };
+		scan->next = 0;
+	}
+	return true;
+}
+
+static const char *name_of(const struct scan *scan)
+{
+	return name_in(&scan->table, &scan->symbol);
+}
+
 bool op_elf_symbol_value(const struct op_elf_file *file, const char *name, uint64_t *value)
 {
-	for (struct op_section section = { 0 }; op_elf_next_section(file, &section);) {
-		struct table table =
-			is_table(&section) ? table_of(file, &section) : (struct table){ 0 };
-		GElf_Sym symbol;
-
-		for (size_t i = 0; i < table.count && gelf_getsym(table.data, (int)i, &symbol);
-		     i++) {
-			*value = symbol.st_value;
-			if (!strcmp(name_in(&table, &symbol), name))
-				return true;
-		}
+	for (struct scan scan = { .file = file }; next_symbol(&scan);) {
+		*value = scan.symbol.st_value;
+		if (!strcmp(name_of(&scan), name))
+			return true;
 	}
 	return false;
 }
 
 void op_elf_each_function(const struct op_elf_file *file, op_function_visitor *visit, void *context)
 {
-	for (struct op_section section = { 0 }; op_elf_next_section(file, &section);) {
-		struct table table =
-			is_table(&section) ? table_of(file, &section) : (struct table){ 0 };
-		GElf_Sym symbol;
+	for (struct scan scan = { .file = file }; next_symbol(&scan);) {
+		unsigned type = GELF_ST_TYPE(scan.symbol.st_info);
 
-		for (size_t i = 0; i < table.count && gelf_getsym(table.data, (int)i, &symbol);
-		     i++) {
-			unsigned type = GELF_ST_TYPE(symbol.st_info);
-
-			if (symbol.st_shndx != SHN_UNDEF &&
-			    (type == STT_FUNC || type == STT_GNU_IFUNC))
-				visit(context, name_in(&table, &symbol), symbol.st_value,
-				      type == STT_GNU_IFUNC);
-		}
+		if (scan.symbol.st_shndx != SHN_UNDEF &&
+		    (type == STT_FUNC || type == STT_GNU_IFUNC))
+			visit(context, name_of(&scan), scan.symbol.st_value, type == STT_GNU_IFUNC);
 	}
 }
 
@@ -89,18 +101,14 @@ void op_elf_each_symbol(const struct op_elf_file *file, op_symbol_visitor *visit
 
 static void add_variables(struct op_variables *variables, const struct op_elf_file *file)
 {
-	for (struct op_section section = { 0 }; file && op_elf_next_section(file, &section);) {
-		struct table table =
-			is_table(&section) ? table_of(file, &section) : (struct table){ 0 };
-		GElf_Sym symbol;
+	for (struct scan scan = { .file = file }; next_symbol(&scan);) {
+		const GElf_Sym *symbol = &scan.symbol;
 
-		for (size_t i = 0; i < table.count && gelf_getsym(table.data, (int)i, &symbol); i++)
-			if (GELF_ST_TYPE(symbol.st_info) == STT_OBJECT && symbol.st_size &&
-			    symbol.st_shndx != SHN_UNDEF && symbol.st_shndx != SHN_ABS &&
-			    *name_in(&table, &symbol))
-				OP_PUSH(variables->entries,
-					{ symbol.st_value, symbol.st_value + symbol.st_size,
-					  name_in(&table, &symbol), OP_NAMED });
+		if (GELF_ST_TYPE(symbol->st_info) == STT_OBJECT && symbol->st_size &&
+		    symbol->st_shndx != SHN_UNDEF && symbol->st_shndx != SHN_ABS && *name_of(&scan))
+			OP_PUSH(variables->entries,
+				{ symbol->st_value, symbol->st_value + symbol->st_size,
+				  name_of(&scan), OP_NAMED });
 	}
 }
 
@@ -144,37 +152,33 @@ struct op_symbol op_variables_find(const struct op_variables *variables, uint64_
 		       : (struct op_symbol){ .unnamed = OP_UNNAMED_NO_SYMBOL };
 }
 
-static void add_table(struct op_symbols *symbols, const struct table *table,
-		      const struct op_ranges *code_sections)
+static void add_if_code(struct op_symbols *symbols, const struct scan *scan,
+			const struct op_ranges *code_sections)
 {
-	GElf_Sym symbol;
+	const GElf_Sym *symbol = &scan->symbol;
+	unsigned type = GELF_ST_TYPE(symbol->st_info), binding = GELF_ST_BIND(symbol->st_info);
 
-	for (size_t i = 0; i < table->count && gelf_getsym(table->data, (int)i, &symbol); i++) {
-		unsigned type = GELF_ST_TYPE(symbol.st_info),
-			 binding = GELF_ST_BIND(symbol.st_info);
+	if ((type != STT_FUNC && type != STT_GNU_IFUNC && type != STT_NOTYPE) ||
+	    symbol->st_shndx >= code_sections->len)
+		return;
+	const struct op_range *section = &code_sections->at[symbol->st_shndx];
+	const char *name = name_of(scan);
 
-		if ((type != STT_FUNC && type != STT_GNU_IFUNC && type != STT_NOTYPE) ||
-		    symbol.st_shndx >= code_sections->len)
-			continue;
-		const struct op_range *section = &code_sections->at[symbol.st_shndx];
-		const char *name = name_in(table, &symbol);
-
-		/* arm64 marks runs of code and data with $x and $d. */
-		if (symbol.st_value < section->start || symbol.st_value >= section->end || !*name ||
-		    (type == STT_NOTYPE && (*name == '$' || op_starts_with(name, ".L"))))
-			continue;
-		OP_PUSH(symbols->entries,
-			{ .start = symbol.st_value,
-			  .end = symbol.st_size && symbol.st_size < section->end - symbol.st_value
-					 ? symbol.st_value + symbol.st_size
-					 : section->end,
-			  .name = name,
-			  .is_sized = symbol.st_size,
-			  .rank = (symbol.st_size ? RANK_SIZED : 0) |
-				  (binding != STB_WEAK ? RANK_NOT_WEAK : 0) |
-				  (binding == STB_GLOBAL ? RANK_GLOBAL : 0) |
-				  (type != STT_NOTYPE ? RANK_FUNCTION : 0) });
-	}
+	/* arm64 marks runs of code and data with $x and $d. */
+	if (symbol->st_value < section->start || symbol->st_value >= section->end || !*name ||
+	    (type == STT_NOTYPE && (*name == '$' || op_starts_with(name, ".L"))))
+		return;
+	OP_PUSH(symbols->entries,
+		{ .start = symbol->st_value,
+		  .end = symbol->st_size && symbol->st_size < section->end - symbol->st_value
+				 ? symbol->st_value + symbol->st_size
+				 : section->end,
+		  .name = name,
+		  .is_sized = symbol->st_size,
+		  .rank = (symbol->st_size ? RANK_SIZED : 0) |
+			  (binding != STB_WEAK ? RANK_NOT_WEAK : 0) |
+			  (binding == STB_GLOBAL ? RANK_GLOBAL : 0) |
+			  (type != STT_NOTYPE ? RANK_FUNCTION : 0) });
 }
 
 /* Returns whether the file has a full symbol table. */
@@ -190,12 +194,8 @@ static bool add_file(struct op_symbols *symbols, const struct op_elf_file *file)
 					 section.header.sh_flags & SHF_EXECINSTR
 						 ? section.header.sh_addr + section.header.sh_size
 						 : 0 });
-	for (section = (struct op_section){ 0 }; op_elf_next_section(file, &section);) {
-		struct table table =
-			is_table(&section) ? table_of(file, &section) : (struct table){ 0 };
-
-		add_table(symbols, &table, &code_sections);
-	}
+	for (struct scan scan = { .file = file }; next_symbol(&scan);)
+		add_if_code(symbols, &scan, &code_sections);
 	return has_full_table;
 }
 
@@ -296,42 +296,33 @@ static uint64_t end_of_unsized(struct op_symbols *symbols, const struct op_symbo
 	return count < frames->len ? OP_MIN(entry->end, frames->at[count].start) : entry->end;
 }
 
-struct op_symbol op_symbols_find(struct op_symbols *symbols, uint64_t elf_vaddr)
+struct op_symbol op_symbols_find(struct op_symbols *symbols, uint64_t elf_vaddr,
+				 struct op_range *alike)
 {
-	size_t stubs = OP_COUNT_UP_TO(symbols->stubs, elf_vaddr);
+	size_t stubs = OP_COUNT_AND_NARROW(symbols->stubs, elf_vaddr, alike);
 	const struct op_symbol_entry *stub = stubs ? &symbols->stubs.at[stubs - 1] : NULL;
 
-	if (stub && elf_vaddr < stub->end)
+	if (stub && op_is_before(elf_vaddr, stub->end, alike))
 		return (struct op_symbol){ stub->start, stub->end, stub->name, OP_NAMED };
-	for (size_t number = OP_COUNT_UP_TO(symbols->entries, elf_vaddr); number;) {
+	for (size_t number = OP_COUNT_AND_NARROW(symbols->entries, elf_vaddr, alike); number;) {
 		struct op_symbol_entry *entry = &symbols->entries.at[number - 1];
 
 		if (!entry->is_sized) {
 			entry->end = end_of_unsized(symbols, entry);
 			entry->is_sized = true;
 		}
-		if (elf_vaddr < entry->end)
+		if (op_is_before(elf_vaddr, entry->end, alike))
 			return (struct op_symbol){ entry->start, entry->end, entry->name,
 						   OP_NAMED };
 		number = entry->enclosing;
 	}
 	const struct op_ranges *frames = frames_of(symbols);
-	size_t count = OP_COUNT_UP_TO(*frames, elf_vaddr);
+	size_t count = OP_COUNT_AND_NARROW(*frames, elf_vaddr, alike);
 
-	if (count && elf_vaddr < frames->at[count - 1].end)
+	if (count && op_is_before(elf_vaddr, frames->at[count - 1].end, alike))
 		return (struct op_symbol){ frames->at[count - 1].start, frames->at[count - 1].end,
 					   NULL, OP_UNNAMED_STRIPPED };
 	return (struct op_symbol){ .unnamed = OP_UNNAMED_NO_SYMBOL };
-}
-
-uint64_t op_symbols_next_start(const struct op_symbols *symbols, uint64_t elf_vaddr)
-{
-	size_t entry = OP_COUNT_UP_TO(symbols->entries, elf_vaddr),
-	       stub = OP_COUNT_UP_TO(symbols->stubs, elf_vaddr);
-	uint64_t next =
-		entry < symbols->entries.len ? symbols->entries.at[entry].start : UINT64_MAX;
-
-	return stub < symbols->stubs.len ? OP_MIN(next, symbols->stubs.at[stub].start) : next;
 }
 
 void op_symbols_deinit(struct op_symbols *symbols)

@@ -5,9 +5,32 @@
 #include "libimage/image.h"
 #include "libutil/intern.h"
 
-struct op_range {
-	uint64_t start, end;
-};
+/* Moves one end of a range that holds `address` to `boundary`, if that shortens it. */
+static inline void op_range_narrow(struct op_range *range, uint64_t address, uint64_t boundary)
+{
+	if (boundary <= address)
+		range->start = OP_MAX(range->start, boundary);
+	else
+		range->end = OP_MIN(range->end, boundary);
+}
+
+/* OP_COUNT_UP_TO, for items that begin as a range does. Narrows `alike` to where it holds. */
+#define OP_COUNT_AND_NARROW(vec, address, alike)                                                   \
+	({                                                                                         \
+		size_t count_ = OP_COUNT_UP_TO(vec, address);                                      \
+		if (count_)                                                                        \
+			op_range_narrow(alike, address, (vec).at[count_ - 1].start);               \
+		if (count_ < (vec).len)                                                            \
+			op_range_narrow(alike, address, (vec).at[count_].start);                   \
+		count_;                                                                            \
+	})
+
+/* Whether `address` is before `end`. Narrows `alike` likewise. */
+static inline bool op_is_before(uint64_t address, uint64_t end, struct op_range *alike)
+{
+	op_range_narrow(alike, address, end);
+	return address < end;
+}
 
 struct op_ranges {
 	struct op_range *at;
@@ -34,9 +57,9 @@ struct op_symbols {
 /* `extra`, which may be NULL, is another file with symbols for `code`. Both are borrowed. */
 void op_symbols_load(struct op_symbols *symbols, const struct op_elf_file *code,
 		     const struct op_elf_file *extra);
-struct op_symbol op_symbols_find(struct op_symbols *symbols, uint64_t elf_vaddr);
-/* Where the next symbol or stub begins, which may be inside the current one. */
-uint64_t op_symbols_next_start(const struct op_symbols *symbols, uint64_t elf_vaddr);
+/* Narrows `alike` to the addresses around this one that have the same answer. */
+struct op_symbol op_symbols_find(struct op_symbols *symbols, uint64_t elf_vaddr,
+				 struct op_range *alike);
 void op_symbols_deinit(struct op_symbols *symbols);
 void op_elf_each_function(const struct op_elf_file *file, op_function_visitor *visit,
 			  void *context);

@@ -1,5 +1,7 @@
 #include "libpp/calls.h"
 
+#include "libutil/forks.h"
+
 struct arc {
 	uint32_t caller, callee;
 	size_t last_row; /* plus one */
@@ -93,7 +95,7 @@ struct growing {
 	struct op_tree *tree;
 	struct op_profile *profile;
 	const struct op_tree_shape *shape;
-	struct op_index index;
+	struct op_forks forks;
 	struct op_map first_named; /* an interned name -> the first number with it */
 	uint32_t *same_symbol;	   /* plus one */
 };
@@ -128,8 +130,8 @@ static uint32_t child_of(struct growing *growing, uint32_t parent, uint32_t kind
 	}
 	struct op_tree_node node = { .parent = parent, .kind = kind, .what = what };
 
-	return OP_INTERN(growing->index, *growing->tree, &node,
-			 offsetof(struct op_tree_node, self));
+	return OP_INTERN_CHILD(growing->forks, *growing->tree, &node,
+			       offsetof(struct op_tree_node, self), parent + 1);
 }
 
 static void add_to(struct op_sum *sum, uint64_t samples, uint64_t weight)
@@ -220,7 +222,7 @@ void op_tree_build(struct op_tree *tree, struct op_profile *profile,
 		add_to(&tree->at[node].total, row->samples, row->weight);
 	}
 	link_nodes(tree);
-	free(growing.index.slots);
+	free(growing.forks.slots);
 	free(growing.same_symbol);
 	op_map_destroy(&growing.first_named, free);
 }

@@ -14,7 +14,7 @@ static void loader_deinit(struct op_loader *loader)
 	free(loader->named.at);
 	free(loader->named_index.slots);
 	free(loader->context_index.slots);
-	free(loader->node_index.slots);
+	free(loader->node_forks.slots);
 	free(loader->row_index.slots);
 	free(loader->images.at);
 	free(loader->contexts.at);
@@ -216,36 +216,43 @@ static uint32_t interval_of(const struct op_loader *loader, const struct op_segm
 	return window == SIZE_MAX ? UNSET : loader->intervals.at[window];
 }
 
-static void add_row(struct op_loader *loader, const struct op_profile_row *key,
-		    const struct op_row *row)
+static uint32_t number_row(struct op_loader *loader, const struct op_profile_row *key)
 {
-	struct op_profile *profile = loader->profile;
-	uint32_t number = OP_INTERN(loader->row_index, profile->rows, key,
-				    offsetof(struct op_profile_row, samples));
+	return OP_INTERN(loader->row_index, loader->profile->rows, key,
+			 offsetof(struct op_profile_row, samples));
+}
 
+static void add_to_row(struct op_profile *profile, uint32_t number, const struct op_row *row)
+{
 	profile->rows.at[number].samples += row->samples;
 	profile->rows.at[number].weight += row->weight;
 }
 
-/* One place stands for each symbol, or the rows of a long timeline would not fit in memory. */
+static void add_row(struct op_loader *loader, const struct op_profile_row *key,
+		    const struct op_row *row)
+{
+	add_to_row(loader->profile, number_row(loader, key), row);
+}
+
+/* A span remembers its row, so most of a long recording is summed with no hashing. */
 static void add_rows_by_symbol(struct op_loader *loader, struct op_profile_row key,
 			       const struct op_group *group)
 {
 	struct op_profile *profile = loader->profile;
-	uint32_t symbols[OP_MOST_INLINES + 1], image = key.image;
-	uint64_t until = 0;
+	uint32_t image = key.image;
 
 	for (const struct op_row *row = group->rows; row < group->rows + group->row_count; row++) {
-		if (row->offset >= until) {
-			op_profile_symbols_at(profile, image, row->offset, symbols);
-			key.image = profile->symbols.at[symbols[0]].found_in;
-			key.offset = profile->symbols.at[symbols[0]].found_at;
-			until = row->offset +
-				op_image_same_symbol_for(
-					op_profile_open_image(profile, image),
-					op_profile_place(profile, image, row->offset));
+		struct op_span *span = op_spans_find(&profile->spans, image, row->offset);
+
+		if (!span)
+			span = op_profile_span_at(profile, image, row->offset);
+		if (span->context != key.context + 1) {
+			key.image = profile->symbols.at[span->symbol].found_in;
+			key.offset = profile->symbols.at[span->symbol].found_at;
+			span->row = number_row(loader, &key);
+			span->context = key.context + 1;
 		}
-		add_row(loader, &key, row);
+		add_to_row(profile, span->row, row);
 	}
 }
 
@@ -275,8 +282,10 @@ static void add_rows(struct op_loader *loader, struct op_profile_row key,
 	for (size_t i = 0; i < count; i++) {
 		keys[i] = key;
 		keys[i].offset = query->depth == OP_DEPTH_IMAGES ? 0 : rows[i].offset;
-		if (query->depth == OP_DEPTH_STACKS)
-			keys[i].caller = op_number_node(loader, segment, rows[i].caller);
+		if (query->depth != OP_DEPTH_STACKS)
+			continue;
+		op_settle_place(loader->profile, &keys[i].image, &keys[i].offset);
+		keys[i].caller = op_number_node(loader, segment, rows[i].caller);
 	}
 	for (size_t i = 0; i < count; i++)
 		op_index_prefetch(&loader->row_index, &keys[i],
@@ -302,7 +311,9 @@ static void add_group(struct op_loader *loader, const struct op_segment *segment
 		add_rows_by_data(loader, key, segment, group);
 		return;
 	}
-	if (op_query_is_brief_timeline(query)) {
+	/* With every place, the rows of a long timeline would not fit in memory. */
+	if (op_query_is_brief_timeline(query) ||
+	    (query->ignores_places && query->depth == OP_DEPTH_SYMBOLS)) {
 		add_rows_by_symbol(loader, key, group);
 		return;
 	}

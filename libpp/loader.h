@@ -8,6 +8,7 @@
 #include "libpp/period.h"
 #include "libpp/select.h"
 #include "libpp/sources.h"
+#include "libutil/forks.h"
 
 #define UNSET UINT32_MAX
 
@@ -33,7 +34,8 @@ struct op_loader {
 	struct op_holdings holdings;
 	struct op_period period;
 	OP_VEC(struct named) named;
-	struct op_index named_index, context_index, node_index, row_index;
+	struct op_index named_index, context_index, row_index;
+	struct op_forks node_forks;
 
 	/* From the numbers of the current segment to the profile's. */
 	uint32_t events[OP_MOST_EVENTS];
@@ -52,5 +54,7 @@ uint32_t op_number_info(struct op_loader *loader, const struct op_image_info *in
 uint32_t op_number_image(struct op_loader *loader, const struct op_segment *segment,
 			 uint32_t local);
 uint32_t op_number_node(struct op_loader *loader, const struct op_segment *segment, uint32_t local);
+/* If the query ignores places, moves one of a stack's to where its symbol was first met. */
+void op_settle_place(struct op_profile *profile, uint32_t *image, uint64_t *offset);
 /* The place of a row's data, or NULL. */
 const struct op_node *op_data_of(const struct op_tables *tables, uint32_t node);

@@ -1,6 +1,8 @@
 /* Gives every row its symbol and, for stacks, its chain of named frames. */
 #include "libpp/profile.h"
 
+#include "libutil/forks.h"
+
 #define PROGRESS_STEP 256
 
 /* The symbols at one place. Looking up an inline chain is slow, and callers recur. */
@@ -13,7 +15,8 @@ struct naming {
 	struct op_profile *profile;
 	OP_VEC(struct site) sites;
 	OP_VEC(uint32_t) chains;
-	struct op_index site_index, frame_index;
+	struct op_index site_index;
+	struct op_forks frame_forks;
 };
 
 static void naming_deinit(struct naming *naming)
@@ -21,7 +24,7 @@ static void naming_deinit(struct naming *naming)
 	free(naming->sites.at);
 	free(naming->chains.at);
 	free(naming->site_index.slots);
-	free(naming->frame_index.slots);
+	free(naming->frame_forks.slots);
 }
 
 static uint32_t number_symbol(struct op_profile *profile, struct op_profile_symbol *symbol,
@@ -39,30 +42,50 @@ static uint32_t number_symbol(struct op_profile *profile, struct op_profile_symb
 			 offsetof(struct op_profile_symbol, is));
 }
 
-size_t op_profile_symbols_at(struct op_profile *profile, uint32_t image, uint64_t offset,
-			     uint32_t symbols[OP_MOST_INLINES + 1])
+static uint32_t find_symbol(struct op_profile *profile, uint32_t image, uint64_t offset,
+			    struct op_range *alike)
 {
 	struct op_profile_symbol symbol = { .found_in = image, .found_at = offset };
-	struct op_image *opened = op_profile_open_image(profile, image);
-	struct op_place place = op_profile_place(profile, image, offset);
 	uint32_t kind = profile->images.at[image].info.kind;
-	struct op_inline chain[OP_MOST_INLINES];
 
-	if (profile->is_named) {
-		symbols[0] = (uint32_t)offset;
-		return 1;
-	}
+	*alike = (struct op_range){ offset, offset + 1 };
+	if (profile->is_named)
+		return (uint32_t)offset;
 	if (kind == OP_IMAGE_TRUNCATED)
 		symbol.is.name = OP_TRUNCATED_PATH;
 	else if (kind == OP_IMAGE_WAIT)
 		symbol.is.name = offset == OP_WAIT_ASLEEP ? "[sleeping]" : "[waiting for a CPU]";
 	else
-		symbol.is = op_image_symbol(opened, place);
+		symbol.is = op_image_symbol_around(op_profile_open_image(profile, image),
+						   op_profile_place(profile, image, offset), alike);
 	/* A function that a JIT compiles again is still one function. */
-	symbols[0] =
-		number_symbol(profile, &symbol, kind != OP_IMAGE_ELF && kind != OP_IMAGE_KERNEL);
+	return number_symbol(profile, &symbol, kind != OP_IMAGE_ELF && kind != OP_IMAGE_KERNEL);
+}
 
-	size_t count = profile->query->inlines ? op_image_inlines(opened, place, chain) : 0;
+struct op_span *op_profile_span_at(struct op_profile *profile, uint32_t image, uint64_t offset)
+{
+	struct op_span *span = op_spans_find(&profile->spans, image, offset);
+	struct op_range alike;
+
+	if (span)
+		return span;
+	uint32_t symbol = find_symbol(profile, image, offset, &alike);
+
+	return op_spans_add(&profile->spans, image, offset, alike, symbol);
+}
+
+size_t op_profile_symbols_at(struct op_profile *profile, uint32_t image, uint64_t offset,
+			     uint32_t symbols[OP_MOST_INLINES + 1])
+{
+	symbols[0] = op_profile_span_at(profile, image, offset)->symbol;
+	if (profile->is_named || !profile->query->inlines)
+		return 1;
+	struct op_inline chain[OP_MOST_INLINES];
+	size_t count = op_image_inlines(op_profile_open_image(profile, image),
+					op_profile_place(profile, image, offset), chain);
+	struct op_profile_symbol symbol = { .is = profile->symbols.at[symbols[0]].is,
+					    .found_in = image,
+					    .found_at = offset };
 
 	for (size_t i = 0; i < count; i++) {
 		symbol.is_inlined = true;
@@ -91,17 +114,24 @@ static const struct site *site_at(struct naming *naming, uint32_t image, uint64_
 	return site;
 }
 
+static uint32_t add_frame(struct naming *naming, uint32_t parent, uint32_t symbol)
+{
+	struct op_frame_node frame = { parent, symbol };
+
+	return OP_INTERN_CHILD(naming->frame_forks, naming->profile->frames, &frame, sizeof frame,
+			       parent) +
+	       1;
+}
+
 static uint32_t add_frames(struct naming *naming, uint32_t parent, uint32_t image, uint64_t offset)
 {
+	if (!naming->profile->query->inlines)
+		return add_frame(naming, parent,
+				 op_profile_span_at(naming->profile, image, offset)->symbol);
 	const struct site *site = site_at(naming, image, offset);
 
-	for (size_t i = 0; i < site->count; i++) {
-		struct op_frame_node frame = { parent, naming->chains.at[site->first + i] };
-
-		parent = OP_INTERN(naming->frame_index, naming->profile->frames, &frame,
-				   sizeof frame) +
-			 1;
-	}
+	for (size_t i = 0; i < site->count; i++)
+		parent = add_frame(naming, parent, naming->chains.at[site->first + i]);
 	return parent;
 }
 
@@ -131,28 +161,18 @@ static void name_stacks(struct op_profile *profile)
 	}
 }
 
-/* Rows come in runs of rising offsets, so most are in the same function as the one before. */
 static void name_rows(struct op_profile *profile)
 {
-	uint32_t symbols[OP_MOST_INLINES + 1], image = UINT32_MAX;
-	uint64_t from = 0, until = 0;
-	size_t count = 1;
+	uint32_t symbols[OP_MOST_INLINES + 1];
 
-	OP_EACH (row, profile->rows) {
-		if (row->image != image || row->offset < from || row->offset >= until) {
-			if (row->image != image || profile->query->inlines)
-				op_progress(profile->query, "naming samples",
-					    (size_t)(row - profile->rows.at), profile->rows.len);
-			count = op_profile_symbols_at(profile, row->image, row->offset, symbols);
-			image = row->image;
-			from = row->offset;
-			until = from + (profile->query->inlines
-						? 1
-						: op_image_same_symbol_for(
-							  op_profile_open_image(profile, image),
-							  op_profile_place(profile, image, from)));
-		}
-		row->symbol = symbols[count - 1];
+	for (size_t i = 0; i < profile->rows.len; i++) {
+		struct op_profile_row *row = &profile->rows.at[i];
+
+		if (i % PROGRESS_STEP == 0 || row->image != row[-1].image)
+			op_progress(profile->query, "naming samples", i, profile->rows.len);
+		row->symbol =
+			symbols[op_profile_symbols_at(profile, row->image, row->offset, symbols) -
+				1];
 	}
 }
 

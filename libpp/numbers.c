@@ -95,6 +95,18 @@ const struct op_node *op_data_of(const struct op_tables *tables, uint32_t node)
 		       : NULL;
 }
 
+void op_settle_place(struct op_profile *profile, uint32_t *image, uint64_t *offset)
+{
+	/* Cuts share one symbol, and their offsets say why they were made. */
+	if (!profile->query->ignores_places ||
+	    profile->images.at[*image].info.kind == OP_IMAGE_TRUNCATED)
+		return;
+	uint32_t symbol = op_profile_span_at(profile, *image, *offset)->symbol;
+
+	*image = profile->symbols.at[symbol].found_in;
+	*offset = profile->symbols.at[symbol].found_at;
+}
+
 uint32_t op_number_node(struct op_loader *loader, const struct op_segment *segment, uint32_t local)
 {
 	const struct op_node *nodes = segment->tables.nodes.at,
@@ -112,7 +124,9 @@ uint32_t op_number_node(struct op_loader *loader, const struct op_segment *segme
 					op_number_image(loader, segment, nodes[local - 1].image),
 					number };
 
-		number = OP_INTERN(loader->node_index, loader->profile->nodes, &node, sizeof node) +
+		op_settle_place(loader->profile, &node.image, &node.offset);
+		number = OP_INTERN_CHILD(loader->node_forks, loader->profile->nodes, &node,
+					 sizeof node, number) +
 			 1;
 		loader->nodes.at[local] = number;
 	}

@@ -28,6 +28,7 @@ void op_profile_free(struct op_profile *profile)
 	free(profile->rows.at);
 	free(profile->symbols.at);
 	free(profile->symbol_index.slots);
+	op_spans_deinit(&profile->spans);
 	free(profile->frames.at);
 	free(profile->row_frames);
 	free(profile);

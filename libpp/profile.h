@@ -8,6 +8,7 @@
 #include "libdb/session.h"
 #include "libimage/demangle.h"
 #include "libimage/image.h"
+#include "libpp/spans.h"
 #include "libpp/spec.h"
 #include "libutil/intern.h"
 
@@ -61,6 +62,8 @@ struct op_query {
 	unsigned merge; /* enum op_merge */
 	bool exclude_dependent;
 	enum op_depth depth;
+	/* One place may then stand for all those in its symbol, which is quicker and smaller. */
+	bool ignores_places;
 	bool inlines;
 	bool needs_addresses; /* each body that a JIT gave a function is then a symbol of its own */
 	enum op_demangle demangle;
@@ -198,6 +201,7 @@ struct op_profile {
 
 	OP_VEC(struct op_profile_symbol) symbols;
 	struct op_index symbol_index;
+	struct op_spans spans;
 	OP_VEC(struct op_frame_node) frames; /* with OP_DEPTH_STACKS */
 	uint32_t *row_frames;		     /* each row's innermost */
 	struct op_strings strings;
@@ -286,5 +290,7 @@ void op_profile_explain_basis(const struct op_profile *profile, const struct op_
 /* The symbols at a place, outermost first: one, and with inlines perhaps more. Returns how many. */
 size_t op_profile_symbols_at(struct op_profile *profile, uint32_t image, uint64_t offset,
 			     uint32_t symbols[OP_MOST_INLINES + 1]);
+/* Internal: the outermost of those, quickly. Borrowed until the next call. */
+struct op_span *op_profile_span_at(struct op_profile *profile, uint32_t image, uint64_t offset);
 /* Internal: names the rows, and applies the symbol filters. */
 struct op_error *op_profile_name(struct op_profile *profile);

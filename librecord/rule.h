@@ -31,6 +31,14 @@ struct op_saved_register {
 	int32_t offset;
 };
 
+/* What most rules come to, if only the stack pointer, frame pointer and return address matter. */
+struct op_stride {
+	const struct op_arch *arch;    /* that it was worked out for; NULL if for none yet */
+	int32_t cfa, fp_at, return_at; /* from the base register; and from the frame's address */
+	uint8_t base;
+	bool is_possible, saves_fp;
+};
+
 struct op_rule {
 	uint8_t kind, cfa_step_count, saved_count;
 	/* A DWARF expression for the frame's address: most often one DW_OP_breg. */
@@ -39,6 +47,7 @@ struct op_rule {
 		int32_t number;
 	} cfa[OP_MOST_CFA_STEPS];
 	struct op_saved_register saved[OP_REGISTER_COUNT];
+	struct op_stride stride; /* the unwinder's own */
 };
 
 void op_put_rule(struct op_buffer *out, const struct op_rule *rule);

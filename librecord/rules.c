@@ -201,7 +201,7 @@ static struct span *fetch(struct op_rules *rules, struct op_object *object, uint
 	return op_resize(span, 1, size);
 }
 
-const struct op_rule *op_rules_find(struct op_rules *rules, const struct op_frame *frame)
+struct op_rule *op_rules_find(struct op_rules *rules, const struct op_frame *frame)
 {
 	struct op_object *object = frame->object;
 	uint64_t within = frame->offset % OP_RULE_SPAN, offset = frame->offset - within;

@@ -13,6 +13,6 @@ struct op_rules;
 struct op_rules *op_rules_new(int images_dir, const struct op_notes *notes);
 void op_rules_free(struct op_rules *rules);
 /* Borrowed until the next call. */
-const struct op_rule *op_rules_find(struct op_rules *rules, const struct op_frame *frame);
+struct op_rule *op_rules_find(struct op_rules *rules, const struct op_frame *frame);
 /* Fails if the helper is not installed beside this program. */
 struct op_error *op_rules_check_helper(void);

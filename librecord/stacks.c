@@ -118,7 +118,23 @@ static bool push_chain(struct op_stacks *stacks, bool with_user)
 	return !stacks->cut;
 }
 
-static void push_unwound(struct op_stacks *stacks)
+/* Most callers are in the same file as their callee. `near` is a copy of its mapping, or zeros. */
+static inline struct op_frame place_caller(const struct op_stacks *stacks, struct op_mapping *near,
+					   uint64_t address)
+{
+	if (address - near->start < near->end - near->start)
+		return (struct op_frame){ near->object, op_mapping_offset(near, address) };
+	struct op_frame frame = place_user(stacks, address);
+	const struct op_mapping *mapping = op_space_find(&stacks->process->space, address);
+
+	*near = frame.object && mapping && mapping->object == frame.object
+			? *mapping
+			: (struct op_mapping){ 0 };
+	return frame;
+}
+
+/* False if it must be done again, thoroughly. */
+static bool push_unwound(struct op_stacks *stacks, bool is_thorough)
 {
 	const struct op_record *record = stacks->record;
 	const struct op_sample *sample = &record->sample;
@@ -128,26 +144,31 @@ static void push_unwound(struct op_stacks *stacks)
 	if (!arch || !op_walk_begin(&walk, arch, record->layout->user_regs_mask, sample->user_regs,
 				    sample->user_stack)) {
 		stacks->cut = OP_CUT_NO_RULE;
-		return;
+		return true;
 	}
+	walk.is_thorough = is_thorough;
 	if (record->misc & OP_MISC_SHORTENED)
 		walk.beyond_copy = OP_CUT_OVERLOAD;
 	else if (!sample->user_stack.left ||
 		 sample->user_stack.at + sample->user_stack.left + 8 < sample->stack_field_end)
 		walk.beyond_copy = OP_CUT_NO_STACK;
 
-	struct op_frame frame = place_user(stacks, walk.pc);
+	struct op_mapping near = { 0 };
+	struct op_frame frame = place_caller(stacks, &near, walk.pc);
+	size_t first = stacks->count;
 
-	if (op_record_in_kernel(record) || !frame.object) {
-		if (!push(stacks, frame))
-			return;
-	}
+	if ((op_record_in_kernel(record) || !frame.object) && !push(stacks, frame))
+		return true;
 	while (op_walk_step(&walk, op_rules_find(stacks->rules, &frame))) {
-		frame = place_user(stacks, op_walk_address(&walk));
+		frame = place_caller(stacks, &near, op_walk_address(&walk));
 		if (!push(stacks, frame))
-			return;
+			return true;
 	}
-	stacks->cut = walk.cut;
+	if (walk.must_repeat)
+		stacks->count = first;
+	else
+		stacks->cut = walk.cut;
+	return !walk.must_repeat;
 }
 
 struct op_callers op_stacks_callers(struct op_stacks *stacks, struct op_process *process,
@@ -164,8 +185,8 @@ struct op_callers op_stacks_callers(struct op_stacks *stacks, struct op_process 
 	if (sample->user_stack.left)
 		process->in_exec = false;
 	if (push_chain(stacks, !unwinds && !process->in_exec) && unwinds &&
-	    sample->user_regs.left && !process->in_exec)
-		push_unwound(stacks);
+	    sample->user_regs.left && !process->in_exec && !push_unwound(stacks, false))
+		push_unwound(stacks, true);
 	if (stacks->cut)
 		stacks->frames[stacks->count++] = op_stacks_cut(stacks, stacks->cut);
 	return (struct op_callers){ stacks->frames + 1, stacks->count - 1, stacks->cut != 0 };

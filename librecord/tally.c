@@ -35,12 +35,13 @@ uint32_t op_tally_context(struct op_tally *tally, const struct op_context *conte
 uint32_t op_tally_callers(struct op_tally *tally, uint32_t parent, const struct op_frame *frames,
 			  size_t count)
 {
-
 	while (count--) {
 		struct op_node node = { frames[count].offset,
 					op_tally_image(tally, frames[count].object), parent };
 
-		parent = OP_INTERN(tally->node_index, tally->nodes, &node, sizeof node) + 1;
+		parent = OP_INTERN_CHILD(tally->node_forks, tally->nodes, &node, sizeof node,
+					 parent) +
+			 1;
 	}
 	return parent;
 }
@@ -140,7 +141,7 @@ void op_tally_deinit(struct op_tally *tally)
 	free(tally->groups.at);
 	free(tally->rows.at);
 	free(tally->context_index.slots);
-	free(tally->node_index.slots);
+	free(tally->node_forks.slots);
 	free(tally->group_index.slots);
 	free(tally->spare.at);
 }

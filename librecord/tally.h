@@ -7,7 +7,7 @@
 #pragma once
 
 #include "librecord/store.h"
-#include "libutil/intern.h"
+#include "libutil/forks.h"
 
 struct op_tally_group {
 	uint32_t context, image;
@@ -23,7 +23,8 @@ struct op_tally {
 	struct op_map cgroup_numbers;
 	OP_VEC(struct op_context) contexts;
 	OP_VEC(struct op_node) nodes;
-	struct op_index context_index, node_index;
+	struct op_index context_index;
+	struct op_forks node_forks;
 	size_t stored_cgroups, stored_contexts, stored_nodes;
 
 	OP_VEC(struct op_tally_group) groups;

@@ -37,12 +37,17 @@ static bool stop(struct op_walk *walk, enum op_cut why)
 	return false;
 }
 
-static inline bool load(struct op_walk *walk, uint64_t address, uint64_t *value)
+static inline bool peek(const struct op_walk *walk, uint64_t address, uint64_t *value)
 {
 	struct op_cursor at = op_cursor_from(walk->stack, address - walk->stack_address);
 
 	*value = walk->arch->word == 8 ? op_take_u64(&at) : op_take_u32(&at);
-	return !at.overrun ||
+	return !at.overrun;
+}
+
+static inline bool load(struct op_walk *walk, uint64_t address, uint64_t *value)
+{
+	return peek(walk, address, value) ||
 	       stop(walk, address - walk->stack_address < FARTHEST_ON_STACK ? walk->beyond_copy
 									    : OP_CUT_NO_STACK);
 }
@@ -202,7 +207,51 @@ static bool step_on_arm64(struct op_walk *walk, const struct op_rule *rule)
 	return stop(walk, OP_CUT_NO_RULE);
 }
 
-bool op_walk_step(struct op_walk *walk, const struct op_rule *rule)
+static struct op_stride stride_of(const struct op_rule *rule, const struct op_arch *arch)
+{
+	struct op_stride stride = { arch, rule->cfa->number,
+				    .base = (uint8_t)(rule->cfa->atom - DW_OP_breg0) };
+	bool is_plain = rule->kind == OP_RULE_STEP && rule->cfa_step_count == 1 &&
+			(stride.base == arch->sp || stride.base == arch->fp);
+	unsigned fp_count = 0, return_count = 0;
+
+	for (const struct op_saved_register *saved = rule->saved;
+	     saved < rule->saved + rule->saved_count; saved++) {
+		is_plain &=
+			saved->in_memory && saved->base == OP_BASE_CFA && saved->number != arch->sp;
+		fp_count += saved->number == arch->fp;
+		return_count += saved->number == arch->return_address;
+		stride.fp_at = saved->number == arch->fp ? saved->offset : stride.fp_at;
+		stride.return_at =
+			saved->number == arch->return_address ? saved->offset : stride.return_at;
+	}
+	stride.saves_fp = fp_count;
+	stride.is_possible = is_plain && fp_count <= 1 && return_count == 1;
+	return stride;
+}
+
+/* Only from a return address. It changes nothing if it fails, so that the whole rule can say why.
+ */
+static inline bool take_stride(struct op_walk *walk, const struct op_stride *stride)
+{
+	const struct op_arch *arch = walk->arch;
+	uint64_t cfa = walk->registers[stride->base] + (uint64_t)(int64_t)stride->cfa;
+	uint64_t fp = walk->registers[arch->fp], pc;
+
+	if (!is_known(walk, stride->base) || cfa <= walk->registers[arch->sp] ||
+	    !peek(walk, cfa + (uint64_t)(int64_t)stride->return_at, &pc) ||
+	    !(pc & arch->address_mask) ||
+	    (stride->saves_fp && !peek(walk, cfa + (uint64_t)(int64_t)stride->fp_at, &fp)))
+		return false;
+	walk->registers[arch->sp] = cfa;
+	walk->registers[arch->fp] = fp;
+	walk->known = (walk->known & 1ULL << arch->fp) | (uint64_t)stride->saves_fp << arch->fp |
+		      1ULL << arch->sp;
+	walk->pc = pc & arch->address_mask;
+	return walk->has_skipped = true;
+}
+
+static __attribute__((noinline)) bool step_slowly(struct op_walk *walk, const struct op_rule *rule)
 {
 	bool sp_is_vague = walk->sp_is_vague;
 
@@ -210,6 +259,9 @@ bool op_walk_step(struct op_walk *walk, const struct op_rule *rule)
 	switch (rule->kind) {
 	case OP_RULE_STEP:
 	case OP_RULE_SIGNAL:
+		walk->must_repeat = walk->has_skipped && !rule->stride.is_possible;
+		if (walk->must_repeat)
+			return stop(walk, OP_CUT_NO_RULE);
 		return sp_is_vague ? step_on_arm64(walk, rule) : step_by_rule(walk, rule);
 	case OP_RULE_NONE:
 		return step_by_frame_pointer(walk);
@@ -218,4 +270,13 @@ bool op_walk_step(struct op_walk *walk, const struct op_rule *rule)
 	default:
 		return stop(walk, rule->kind == OP_RULE_SWITCH ? OP_CUT_NO_STACK : OP_CUT_NO_RULE);
 	}
+}
+
+bool op_walk_step(struct op_walk *walk, struct op_rule *rule)
+{
+	if (rule->stride.arch != walk->arch)
+		rule->stride = stride_of(rule, walk->arch);
+	return (rule->stride.is_possible && !walk->is_thorough && !walk->pc_is_exact &&
+		!walk->sp_is_vague && take_stride(walk, &rule->stride)) ||
+	       step_slowly(walk, rule);
 }

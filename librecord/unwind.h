@@ -10,6 +10,11 @@ struct op_walk {
 	uint64_t pc;
 	bool pc_is_exact; /* it was interrupted there; otherwise it is a return address */
 	bool sp_is_vague; /* the stack pointer is only a lower bound */
+	/*
+	 * Unless it is set to be thorough, a walk does not restore the registers that few rules
+	 * use. If it then meets such a rule, it ends with `must_repeat`.
+	 */
+	bool is_thorough, has_skipped, must_repeat;
 	uint64_t registers[OP_REGISTER_COUNT + 1],
 		known; /* `known` is a mask; the last is the CFA */
 	struct op_cursor stack;
@@ -22,7 +27,7 @@ struct op_walk {
 bool op_walk_begin(struct op_walk *walk, const struct op_arch *arch, uint64_t mask,
 		   struct op_cursor regs, struct op_cursor stack);
 /* Moves to the caller, or returns false. OP_RULE_NONE follows the frame pointer. */
-bool op_walk_step(struct op_walk *walk, const struct op_rule *rule);
+bool op_walk_step(struct op_walk *walk, struct op_rule *rule);
 
 /* A return address may be past the end of its function; the byte before it never is. */
 static inline uint64_t op_walk_address(const struct op_walk *walk)

@@ -8,11 +8,12 @@ void op_index_grow(struct op_index *index, const void *items, size_t count, size
 		index->cap *= 2;
 	index->slots = op_alloc(index->cap, sizeof *index->slots);
 	for (size_t i = 0; i < count; i++) {
-		size_t at = op_hash_key((const char *)items + i * item_size, key_size);
+		uint64_t hash = op_hash_key((const char *)items + i * item_size, key_size);
+		size_t at = hash;
 
 		while (index->slots[at & (index->cap - 1)])
 			at++;
-		index->slots[at & (index->cap - 1)] = (uint32_t)i + 1;
+		index->slots[at & (index->cap - 1)] = op_index_tag(index, hash) | ((uint32_t)i + 1);
 	}
 }
 

@@ -9,7 +9,11 @@
 #include "libutil/map.h"
 
 struct op_index {
-	uint32_t *slots; /* an item's number plus one; the owner frees this */
+	/*
+	 * An item's number plus one, below `cap`. The higher bits are from its hash, which saves
+	 * reading most of the items that are not the one looked for. The owner frees this.
+	 */
+	uint32_t *slots;
 	size_t cap;
 };
 
@@ -24,9 +28,31 @@ static inline uint64_t op_hash_key(const void *key, size_t key_size)
 	return hash;
 }
 
+static inline uint32_t op_index_tag(const struct op_index *index, uint64_t hash)
+{
+	return (uint32_t)(hash >> 32) & ~(uint32_t)(index->cap - 1);
+}
+
 void op_index_grow(struct op_index *index, const void *items, size_t count, size_t item_size,
 		   size_t key_size);
 void op_index_clear(struct op_index *index);
+
+/* The slot of the item with this key, or the empty one where it belongs. */
+static inline __attribute__((always_inline)) uint32_t *
+op_index_slot(const struct op_index *index, const void *items, size_t item_size, const void *key,
+	      size_t key_size, uint64_t hash)
+{
+	uint32_t tag = op_index_tag(index, hash);
+
+	for (size_t at = hash;; at++) {
+		uint32_t *slot = &index->slots[at & (index->cap - 1)], number = *slot ^ tag;
+
+		if (!*slot ||
+		    (items && number < index->cap &&
+		     !memcmp((const char *)items + (number - 1) * item_size, key, key_size)))
+			return slot;
+	}
+}
 
 /* The number of the item with this key, or `count` after reserving that number for it. */
 static inline __attribute__((always_inline)) uint32_t
@@ -35,17 +61,27 @@ op_index_find(struct op_index *index, const void *items, size_t count, size_t it
 {
 	if (__builtin_expect(3 * count >= 2 * index->cap, 0))
 		op_index_grow(index, items, count, item_size, key_size);
-	for (size_t at = op_hash_key(key, key_size);; at++) {
-		uint32_t *slot = &index->slots[at & (index->cap - 1)];
+	uint64_t hash = op_hash_key(key, key_size);
+	uint32_t *slot = op_index_slot(index, items, item_size, key, key_size, hash);
 
-		if (!*slot) {
-			*slot = (uint32_t)count + 1;
-			return (uint32_t)count;
-		}
-		if (items && !memcmp((const char *)items + (*slot - 1) * item_size, key, key_size))
-			return *slot - 1;
-	}
+	if (!*slot)
+		*slot = op_index_tag(index, hash) | ((uint32_t)count + 1);
+	return (*slot & (uint32_t)(index->cap - 1)) - 1;
 }
+
+/* The number of the item with this key, or UINT32_MAX. */
+static inline uint32_t op_index_look_up(const struct op_index *index, const void *items,
+					size_t item_size, const void *key, size_t key_size)
+{
+	if (!index->slots)
+		return UINT32_MAX;
+	uint32_t *slot =
+		op_index_slot(index, items, item_size, key, key_size, op_hash_key(key, key_size));
+
+	return (*slot & (uint32_t)(index->cap - 1)) - 1;
+}
+#define OP_LOOK_UP(index, vec, key, key_size)                                                      \
+	op_index_look_up(&(index), (vec).at, sizeof *(vec).at, key, key_size)
 
 /* For a key that will be looked for soon: in a large index, that is mostly a wait for memory. */
 static inline void op_index_prefetch(const struct op_index *index, const void *key, size_t key_size)

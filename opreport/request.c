@@ -216,6 +216,8 @@ static void choose_writer(struct request *request, enum format format)
 	query->depth = format >= FOLDED || view >= OP_VIEW_CALL_GRAPH ? OP_DEPTH_STACKS
 		       : view == OP_VIEW_SUMMARY		      ? OP_DEPTH_IMAGES
 								      : OP_DEPTH_SYMBOLS;
+	query->ignores_places = !request->report.details && !query->inlines && format != PPROF &&
+				format != CALLGRIND && format != HTML;
 	query->keeps_filtered_rows = view == OP_VIEW_CALL_GRAPH && format <= XML;
 }
 
