@@ -5,6 +5,7 @@
 
 #include <errno.h>
 #include <setjmp.h>
+#include <stdarg.h>
 #include <stdio.h>
 
 struct call {
@@ -23,9 +24,13 @@ const char *opscope_error(void)
 	return last_error;
 }
 
-int own_refuse(int errnum, const char *message)
+int own_refuse(int errnum, const char *format, ...)
 {
-	snprintf(last_error, sizeof last_error, "%s", message);
+	va_list args;
+
+	va_start(args, format);
+	vsnprintf(last_error, sizeof last_error, format, args);
+	va_end(args);
 	return -errnum;
 }
 

@@ -18,7 +18,7 @@ int own_call(struct op_error *(*work)(void *context), void *context);
 void own_lock(pthread_mutex_t *lock);	   /* Only inside such a call, and at most two deep. */
 void own_unlock(void);			   /* The one that was taken last. */
 bool own_lock_soon(pthread_mutex_t *lock); /* Gives up after a moment. */
-int own_refuse(int errnum, const char *message);
+int own_refuse(int errnum, const char *format, ...) OP_PRINTF(2);
 /* One at a time, because libpfm4 is not thread-safe. */
 struct op_error *own_make_plan(struct op_plan *plan, const char *events);
 

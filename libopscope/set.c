@@ -79,85 +79,68 @@ const char *opscope_name(const opscope_set *set, int index)
 
 enum { ADDS = 1, RESETS = 2 };
 
-struct reading {
-	opscope_set *set;
-	uint64_t *values;
-	unsigned how;
-};
-
 /* It gives all of them or none. */
-static struct op_error *give_values(const struct reading *reading, const struct op_count *counts)
+static int give_values(const opscope_set *set, const struct op_count *counts, uint64_t *values,
+		       unsigned how)
 {
-	const struct op_plan *plan = &reading->set->plan;
-	bool is_plain = reading->set->is_plain;
+	const struct op_plan *plan = &set->plan;
+	bool is_plain = set->is_plain;
 
 	for (size_t i = 0; i < plan->events.len; i++) {
 		is_plain = is_plain && counts[i].running_ns == counts[i].enabled_ns;
 		if (counts[i].enabled_ns && !counts[i].running_ns)
-			return op_remedy(op_fail_as(EAGAIN, "%s never had its turn on a counter",
-						    plan->events.at[i].name),
-					 "count for longer, or fewer events");
+			return own_refuse(EAGAIN,
+					  "%s never had its turn on a counter; count for longer, "
+					  "or fewer events",
+					  plan->events.at[i].name);
 	}
 	for (size_t i = 0; i < plan->readouts.len; i++)
-		reading->values[i] = (reading->how & ADDS ? reading->values[i] : 0) +
-				     (is_plain && i < plan->events.len
-					      ? counts[i].value
-					      : whole_value(op_readout_value(
-							plan, &plan->readouts.at[i], counts, 0)));
-	return NULL;
+		values[i] = (how & ADDS ? values[i] : 0) +
+			    (is_plain && i < plan->events.len
+				     ? counts[i].value
+				     : whole_value(op_readout_value(plan, &plan->readouts.at[i],
+								    counts, 0)));
+	return 0;
 }
 
-/* With the lock held. */
-static inline struct op_error *take_reading(const struct reading *reading)
+/* It allocates nothing and cannot be cancelled, so it does without the cost of `own_call`. */
+static int take_reading(opscope_set *set, uint64_t *values, unsigned how)
 {
 	struct op_count now[OP_MOST_COUNTED], since[OP_MOST_COUNTED];
-	opscope_set *set = reading->set;
 
-	if (!own_counters_read(&set->own, now))
-		return op_fail_errno("cannot read the counters");
-	for (size_t i = 0; i < set->plan.events.len; i++)
-		since[i] = op_count_since(now[i], set->base[i]);
-	if (reading->values)
-		OP_TRY(give_values(reading, since));
-	if (reading->how & RESETS)
-		memcpy(set->base, now, set->plan.events.len * sizeof *now);
-	return NULL;
-}
-
-static struct op_error *lock_and_read(void *context)
-{
-	const struct reading *reading = context;
-
-	own_lock(&reading->set->lock);
-	struct op_error *err = take_reading(reading);
-
-	own_unlock();
-	return err;
-}
-
-static inline int locked_reading(opscope_set *set, uint64_t *values, unsigned how)
-{
 	if (!set)
 		return own_refuse(EINVAL, NO_SET);
 	/* Another of the parent's threads may have held the lock. */
 	if (set->own.forks != own_forks)
 		return own_refuse(ESRCH, "the set counts the parent of this process; open another");
-	return own_call(lock_and_read, &(struct reading){ set, values, how });
+	pthread_mutex_lock(&set->lock);
+	int code = own_counters_read(&set->own, now)
+			   ? 0
+			   : own_refuse(errno ? errno : EIO, "cannot read the counters: %m");
+
+	for (size_t i = 0; !code && i < set->plan.events.len; i++)
+		since[i] = op_count_since(now[i], set->base[i]);
+	if (!code && values)
+		code = give_values(set, since, values, how);
+	if (!code && how & RESETS)
+		memcpy(set->base, now, set->plan.events.len * sizeof *now);
+	pthread_mutex_unlock(&set->lock);
+	return code;
 }
 
 int opscope_read(opscope_set *set, uint64_t *values)
 {
-	return values ? locked_reading(set, values, 0) : own_refuse(EINVAL, NO_ROOM);
+	return values ? take_reading(set, values, 0) : own_refuse(EINVAL, NO_ROOM);
 }
 
 int opscope_accumulate(opscope_set *set, uint64_t *values)
 {
-	return values ? locked_reading(set, values, ADDS | RESETS) : own_refuse(EINVAL, NO_ROOM);
+	return values ? take_reading(set, values, ADDS | RESETS) : own_refuse(EINVAL, NO_ROOM);
 }
 
 int opscope_reset(opscope_set *set)
 {
-	return locked_reading(set, NULL, RESETS);
+	return take_reading(set, NULL, RESETS);
 }
 
 int opscope_start(opscope_set *set)
@@ -173,5 +156,5 @@ int opscope_stop(opscope_set *set, uint64_t *values)
 {
 	if (set && set->own.forks == own_forks)
 		op_counters_enable(&set->own.counters, false);
-	return locked_reading(set, values, 0);
+	return take_reading(set, values, 0);
 }

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #define ARM_USER_ACCESS 2 /* in config1 */
@@ -213,12 +214,14 @@ struct reading {
 };
 
 /* An inherited group cannot be read while a thread's copy is being made or taken apart. */
-static bool read_group(const struct op_counter_group *group, struct reading *into)
+static inline bool read_group(const struct op_counter_group *group, struct reading *into)
 {
-	for (int tries = 0; read(group->members.at->fd, into, sizeof *into) <= 0; tries++) {
+	/* Unlike read() and usleep(), these are no cancellation points. */
+	for (int tries = 0; syscall(SYS_read, group->members.at->fd, into, sizeof *into) <= 0;
+	     tries++) {
 		if (errno != ECHILD || tries == 200)
 			return false;
-		usleep(500);
+		syscall(SYS_nanosleep, &(struct timespec){ 0, 500000 }, NULL);
 	}
 	return true;
 }

@@ -254,12 +254,21 @@ static bool arm64_signal_rule(const struct frames *frames, uint64_t file_offset,
 	return true;
 }
 
-/* Most gaps in the information only align the next function, and are not worth reading symbols for.
+/*
+ * Most gaps in the information only align the next function, and are not worth reading symbols for.
+ * Returns how many bytes of such a gap are left, or 0.
  */
-static bool is_padding(struct frames *frames, uint64_t elf_vaddr)
+static uint64_t padding_at(struct frames *frames, uint64_t elf_vaddr)
 {
-	return has_rules(frames, (elf_vaddr | 15) + 1) &&
-	       has_rules(frames, (elf_vaddr & ~15ULL) - 1);
+	uint64_t aligned = (elf_vaddr | 15) + 1, end = (elf_vaddr | 3) + 1;
+
+	if (!has_rules(frames, aligned) || !has_rules(frames, (elf_vaddr & ~15ULL) - 1))
+		return 0;
+	if (has_rules(frames, aligned - 1)) /* the next function is not aligned after all */
+		return 1;
+	while (end < aligned && !has_rules(frames, end))
+		end += 4;
+	return end - elf_vaddr;
 }
 
 /* Returns for how many bytes the rule holds. */
@@ -278,15 +287,16 @@ static uint64_t rule_at(struct frames *frames, uint64_t file_offset, struct op_r
 
 	OP_AUTO_FREE Dwarf_Frame *frame = find_frame(frames, elf_vaddr);
 
-	if (!frame) {
-		rule->kind = elf_vaddr >= frames->entry && elf_vaddr < frames->entry_end
-				     ? OP_RULE_OUTERMOST
-			     : is_padding(frames, elf_vaddr) ||
-					     !prologue_has_run(&frames->prologues, elf_vaddr,
-							       has_rules, frames)
-				     ? OP_RULE_UNUSABLE
-				     : OP_RULE_NONE;
+	if (!frame && elf_vaddr >= frames->entry && elf_vaddr < frames->entry_end) {
+		rule->kind = OP_RULE_OUTERMOST;
 		return 1;
+	}
+	if (!frame) {
+		uint64_t padding = padding_at(frames, elf_vaddr);
+
+		if (padding || !prologue_has_run(&frames->prologues, elf_vaddr, has_rules, frames))
+			rule->kind = OP_RULE_UNUSABLE;
+		return padding && frames->entry - elf_vaddr >= padding ? padding : 1;
 	}
 	int return_column = dwarf_frame_info(frame, NULL, &until, &is_signal);
 
