@@ -3,6 +3,8 @@
 #include <dwarf.h>
 
 #define FARTHEST_ON_STACK (8 * OP_MIB)
+#define PREFETCHED_BYTES (8 * OP_KIB)
+#define CACHE_LINE 64
 
 static bool is_known(const struct op_walk *walk, unsigned number)
 {
@@ -15,6 +17,9 @@ bool op_walk_begin(struct op_walk *walk, const struct op_arch *arch, uint64_t ma
 	*walk = (struct op_walk){
 		.arch = arch, .pc_is_exact = true, .stack = stack, .beyond_copy = OP_CUT_STACK_SIZE
 	};
+	/* Each step needs the one before, so they would wait for memory one by one. */
+	for (size_t at = 0; at < stack.left && at < PREFETCHED_BYTES; at += CACHE_LINE)
+		__builtin_prefetch(stack.at + at, 0, 0);
 	for (unsigned bit = 0; bit < arch->perf_count; bit++) {
 		if (!(mask >> bit & 1))
 			continue;
