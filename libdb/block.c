@@ -14,6 +14,10 @@
 #define WORTH_COMPRESSING 128
 #define ZSTD_LEVEL 1 /* columns of varints gain from entropy coding, and little from matching */
 
+/* Not in zstd's stable API. Any setting gives a valid frame, so only the size is at stake. */
+#define LITERAL_MODE ZSTD_c_experimentalParam5
+#define HUFFMAN 1
+
 void op_codec_deinit(struct op_codec *codec)
 {
 	ZSTD_freeCCtx(codec->compressor);
@@ -29,7 +33,14 @@ static void put_compressed(struct op_codec *codec, struct op_buffer *out,
 		codec->compressor = ZSTD_createCCtx();
 	if (!codec->compressor)
 		abort();
-	ZSTD_CCtx_setParameter(codec->compressor, ZSTD_c_compressionLevel, ZSTD_LEVEL);
+	ZSTD_CCtx_reset(codec->compressor, ZSTD_reset_session_and_parameters);
+	/* The lowest level hardly looks for matches, and leaves out Huffman coding unless told. */
+	bool only_codes =
+		codec->skips_matches &&
+		!ZSTD_isError(ZSTD_CCtx_setParameter(codec->compressor, LITERAL_MODE, HUFFMAN));
+
+	ZSTD_CCtx_setParameter(codec->compressor, ZSTD_c_compressionLevel,
+			       only_codes ? ZSTD_minCLevel() : ZSTD_LEVEL);
 	ZSTD_CCtx_setPledgedSrcSize(codec->compressor, total);
 	OP_RESERVE(*out, out->len + ZSTD_compressBound(total) + 64 * part_count);
 	for (size_t i = 0; i < part_count; i++) {

@@ -25,6 +25,8 @@ enum op_block_type {
 struct op_codec {
 	void *compressor, *decompressor;
 	struct op_buffer payload;
+	bool skips_matches; /* for bytes with no pattern, where chance matches cost more than they
+			       save */
 };
 
 void op_codec_deinit(struct op_codec *codec);
