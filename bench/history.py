@@ -1,4 +1,5 @@
 """Long histories: reports and the recorder's memory as they grow, and the disk that the service takes."""
+import os
 import re
 import subprocess
 import time
@@ -52,10 +53,15 @@ def run_service(work: Path) -> None:
     session = work / "service"
     with busy_machine():
         daemon = Daemon(session, "--frequency=49", "--callgraph=256")
-        time.sleep(REAL_SECONDS)
+        time.sleep(REAL_SECONDS / 2)
+        cpu = daemon.cpu_so_far()
+        time.sleep(REAL_SECONDS / 2)
+        cpu = daemon.cpu_so_far() - cpu
         samples = daemon.count("Samples taken")
         daemon.shut_down()
     used = int(subprocess.check_output(["du", "-sB1", session / "samples"]).split()[0])
     show_limit(f"disk for each of {samples} samples", used / samples, "bytes", 32)
+    show_limit("daemon CPU in the second half, of the machine",
+               100 * cpu / (REAL_SECONDS / 2) / (os.cpu_count() or 1), "%", 0.1)
     print(f"     kept images, once: {tree_size(session / 'images') / 1e6:.1f} MB;"
           f" daemon CPU: {100 * daemon.cpu / REAL_SECONDS:.3f}% of one CPU")

@@ -217,6 +217,17 @@ static void answer_and_exit(const struct op_tool *tool, const struct poptOption 
 	exit(op_cli_finish(tool, NULL));
 }
 
+/* popt refuses a value for a switch. If there is an OP_SWITCH_VALUE for it, that takes it. */
+static bool take_switch_value(const struct poptOption *options, const char *word)
+{
+	for (; !is_end(options); options++)
+		if (options->longName && op_ends_with(options->longName, "=") &&
+		    op_starts_with(word, "--") && op_starts_with(word + 2, options->longName))
+			return !poptSaveString(options->arg, 0,
+					       word + 2 + strlen(options->longName));
+	return false;
+}
+
 struct op_error *op_cli_parse(const struct op_tool *tool, int argc, char **argv,
 			      const struct poptOption *options, struct op_list *words)
 {
@@ -228,6 +239,9 @@ struct op_error *op_cli_parse(const struct op_tool *tool, int argc, char **argv,
 					     tool->has_command ? POPT_CONTEXT_POSIXMEHARDER : 0);
 	int code = poptGetNextOpt(context);
 
+	while (code == POPT_ERROR_UNWANTEDARG &&
+	       take_switch_value(options, poptBadOption(context, 0)))
+		code = poptGetNextOpt(context);
 	if (code > 0)
 		answer_and_exit(tool, options, context, code);
 	if (code < -1)

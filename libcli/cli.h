@@ -34,6 +34,9 @@ struct op_tool {
 		name, '\0', (type) | POPT_ARGFLAG_DOC_HIDDEN, &(target), 0, NULL, NULL             \
 	}
 
+/* Lets a switch be given as --name=VALUE too, where the next word must never be taken for that. */
+#define OP_SWITCH_VALUE(name, target) OP_ALIAS(name "=", POPT_ARG_ARGV, target)
+
 /*
  * A flag's text goes to a `char **` given as POPT_ARG_ARGV, so that a repeated flag loses nothing.
  * These read such an array, which may be NULL.

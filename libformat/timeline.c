@@ -20,10 +20,24 @@ static void put_name(struct op_buffer *out, const char *name, bool is_whole)
 	op_put_format(out, "%.*s..", (int)length, name);
 }
 
+static const char *owner_name(const struct op_report *report, uint32_t number)
+{
+	struct op_profile *profile = report->profile;
+
+	if (!report->by_cgroup)
+		return op_profile_image_name(profile, number, report->whole_paths);
+	const char *group =
+		op_cgroup_name(op_profile_group(profile, &profile->contexts.at[number]));
+
+	return report->whole_paths || !*op_base_name(group) ? group : op_base_name(group);
+}
+
 static void put_leaders(const struct op_report *report, struct op_text_line *line,
 			const struct op_timeline_row *row, bool of_symbols)
 {
-	const struct op_leader *leaders = of_symbols ? row->symbols : row->applications;
+	const struct op_leader *leaders = of_symbols	      ? row->symbols
+					  : report->by_cgroup ? row->groups
+							      : row->applications;
 	OP_AUTO_FREE struct op_buffer text = { 0 };
 
 	for (size_t i = 0; i < SHOWN_LEADERS && leaders[i].weight; i++) {
@@ -34,8 +48,7 @@ static void put_leaders(const struct op_report *report, struct op_text_line *lin
 		op_put(&text, ", ", i ? 2 : 0);
 		put_name(&text,
 			 of_symbols ? op_profile_symbol_name(report->profile, leaders[i].number)
-				    : op_profile_image_name(report->profile, leaders[i].number,
-							    report->whole_paths),
+				    : owner_name(report, leaders[i].number),
 			 report->whole_paths);
 		op_put_format(&text, " %.0f%%", percent);
 	}
@@ -89,13 +102,37 @@ static void put_changes(const struct op_report *report, const struct op_interval
 
 static void put_heading(const struct op_report *report, struct op_text_line *line)
 {
-	op_put_header(report->out, "", report->profile, NULL);
+	const struct op_profile *profile = report->profile;
+	OP_AUTO_FREE char *owners = op_format(
+		"top %ss", report->by_cgroup ? op_profile_group_title(profile) : "application");
+
+	op_put_header(report->out, "", profile, NULL);
 	op_line_field(line, 21, "from");
 	op_line_field(line, 30, "load %");
-	op_line_field(line, 9, "samples");
-	op_line_field(line, 40, "top applications");
+	op_line_field(line, 9,
+		      op_samples_title(profile,
+				       profile->intervals.len ? profile->intervals.at->event : 0));
+	op_line_field(line, 40, owners);
 	op_line_field(line, 0, "top symbols");
 	op_line_end(line, report->out);
+}
+
+static void explain_long_rows(const struct op_profile *profile)
+{
+	uint64_t asked_ns = profile->query->interval_ns, longest_ns = 0;
+
+	/* An idle stretch is one window, however long. */
+	OP_EACH (context, profile->contexts) {
+		struct op_stretch span = profile->intervals.at[context->interval].span;
+
+		longest_ns = OP_MAX(longest_ns, span.until_wall_ns - span.from_wall_ns);
+	}
+	if (asked_ns && longest_ns >= 2 * asked_ns)
+		op_note(profile->query->notes,
+			"note: some rows are as long as %s, because a row cannot be shorter than "
+			"the "
+			"stored windows; --window sets those when recording",
+			op_duration_text(longest_ns).text);
 }
 
 struct op_error *op_write_timeline(const struct op_report *report)
@@ -118,5 +155,6 @@ struct op_error *op_write_timeline(const struct op_report *report)
 		if (interval->mark)
 			put_remark(report->out, op_format("mark:%s", interval->mark));
 	}
+	explain_long_rows(report->profile);
 	return NULL;
 }

@@ -201,7 +201,7 @@ static int step(struct op_error *(*move)(struct thread *thread, const char *name
 	op_notebook_write(&own_notebook, move == enter ? OP_NOTE_BEGIN : OP_NOTE_END, name);
 	pthread_once(&state.once, set_up);
 	if (state.code)
-		return own_refuse(-state.code, state.problem);
+		return own_refuse(-state.code, "%s", state.problem);
 	return state.path ? own_call(take_step, &(struct step){ move, name }) : 0;
 }
 

@@ -23,6 +23,9 @@ struct op_span *op_spans_add(struct op_spans *spans, uint32_t image, uint64_t of
 		return &spans->single;
 	}
 	uint32_t number = OP_INTERN(spans->index, spans->pages, &key, KEY_SIZE), at = spans->at;
+
+	if (!spans->pages.at) /* static analysers cannot tell */
+		__builtin_unreachable();
 	struct op_span_page *page = spans->page = &spans->pages.at[number];
 	uint64_t floor = at ? page->spans[at - 1].end : 0,
 		 ceiling = at < page->count ? page->spans[at].start : OP_SPAN_PAGE;

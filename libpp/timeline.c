@@ -101,28 +101,38 @@ static void rank(struct op_leader leaders[OP_MOST_LEADERS], struct op_leader ent
 	}
 }
 
+enum ranking { OF_APPLICATIONS, OF_SYMBOLS, OF_GROUPS, RANKINGS };
+
 static void find_leaders(const struct op_profile *profile, struct op_timeline_row *rows,
-			 bool of_symbols)
+			 enum ranking ranking)
 {
 	struct sum {
-		uint32_t interval, number;
-		uint64_t weight;
+		uint64_t interval, what;
+		struct op_leader leader;
 	};
 	OP_AUTO_FREE OP_VEC(struct sum) sums = { 0 };
 	OP_AUTO_FREE struct op_index index = { 0 };
 
 	OP_EACH (row, profile->rows) {
 		const struct op_profile_context *context = &profile->contexts.at[row->context];
+		const uint32_t numbers[] = { context->application, row->symbol, row->context };
 		struct sum key = { context->interval,
-				   of_symbols ? row->symbol : context->application, 0 };
-		uint32_t number = OP_INTERN(index, sums, &key, offsetof(struct sum, weight));
+				   ranking == OF_GROUPS
+					   ? (uintptr_t)op_profile_group(profile, context)
+					   : numbers[ranking],
+				   { numbers[ranking], 0 } };
+		uint32_t number = OP_INTERN(index, sums, &key, offsetof(struct sum, leader));
 
 		if (sums.at)
-			sums.at[number].weight += row->weight;
+			sums.at[number].leader.weight += row->weight;
 	}
-	OP_EACH (sum, sums)
-		rank(of_symbols ? rows[sum->interval].symbols : rows[sum->interval].applications,
-		     (struct op_leader){ sum->number, sum->weight });
+	OP_EACH (sum, sums) {
+		struct op_timeline_row *row = &rows[sum->interval];
+		struct op_leader *const leaders[] = { row->applications, row->symbols,
+						      row->groups };
+
+		rank(leaders[ranking], sum->leader);
+	}
 }
 
 struct op_timeline_row *op_timeline_rows(const struct op_profile *profile)
@@ -141,7 +151,7 @@ struct op_timeline_row *op_timeline_rows(const struct op_profile *profile)
 						&profile->events.at[rows[i].interval->event].info);
 	}
 	set_heights(profile, rows);
-	find_leaders(profile, rows, false);
-	find_leaders(profile, rows, true);
+	for (enum ranking ranking = 0; ranking < RANKINGS; ranking++)
+		find_leaders(profile, rows, ranking);
 	return rows;
 }

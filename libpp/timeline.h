@@ -6,7 +6,7 @@
 #define OP_MOST_LEADERS 3
 
 struct op_leader {
-	uint32_t number; /* of an image or a symbol */
+	uint32_t number; /* of an image, a symbol, or a context in the group */
 	uint64_t weight; /* 0 after the last */
 };
 
@@ -16,6 +16,7 @@ struct op_timeline_row {
 	double load;   /* percent of all the CPUs; negative if the event does not tell */
 	double height; /* from 0 to 1, which is the busiest row */
 	struct op_leader applications[OP_MOST_LEADERS], symbols[OP_MOST_LEADERS];
+	struct op_leader groups[OP_MOST_LEADERS]; /* see `op_profile_group` */
 };
 
 /* A row for each of `profile->intervals`. The caller frees the array. */

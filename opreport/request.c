@@ -135,9 +135,10 @@ static struct op_error *choose_overview(const struct flags *flags, enum format f
 		    { flags->inlines, "--inlines" }, { flags->call_graph, "--callgraph" },
 		    { flags->tree, "--tree" }, { flags->accumulated, "--accumulated" },
 		    { flags->debug_info, "--debug-info" }, { flags->addresses, "--show-address" },
-		    { flags->group_by, "--group-by" }, { flags->sort, "--sort" },
+		    { view && flags->group_by, "--group-by" }, { flags->sort, "--sort" },
 		    { flags->reverse, "--reverse-sort" }, { args->compares, "a comparison" },
 		    { format == XML || format > JSON, in_format });
+	REFUSE_WITH(format != TEXT, "a timeline in CSV or JSON", { flags->group_by, "--group-by" });
 	for (enum op_tag tag = 0; flags->sessions && tag < OP_TAG_KINDS; tag++)
 		if (query->spec.terms[tag].text && (tag < OP_TAG_SESSION || tag > OP_TAG_ARCHIVE))
 			return op_cli_conflict(query->spec.terms[tag].text, "--sessions");
@@ -237,7 +238,7 @@ static struct op_error *check_fleet(const struct flags *flags, enum format forma
 					 OP_FLEET_HAS_NO_CODE);
 	query->cgroups_apart |= !query->hosts_apart && (format == CSV || format == JSON ||
 							format == PPROF || format == HTML);
-	query->cgroups_apart &= !flags->timeline || format == HTML;
+	query->cgroups_apart &= !flags->timeline || format == HTML || format == TEXT;
 	return flags->sessions ? op_cli_conflict("--sessions", "--from") : NULL;
 }
 

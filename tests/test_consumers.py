@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from support import ROOT, Session, build, needs, needs_root, refused, run
+from support import MB, ROOT, Session, build, disk_use, needs, needs_root, refused, run
 from synthetic import recording
 
 MERGED = "--merge=cpu,tgid"
@@ -113,7 +113,8 @@ def test_archives_report_the_same_without_the_binaries(session, work):
     views = (["-gdf"], ["--format=folded"], ["--format=csv"])
     before = [sorted(session.report(*view).out.splitlines()) for view in views]
     assert f"{program}.dbg\n" in session.tool("oparchive", "--list-files").out
-    session.tool("oparchive", "-o", "whole")
+    said = session.tool("oparchive", "-o", "whole").err
+    assert float(re.search(r"whole takes ([\d.]+) MB", said)[1]) == pytest.approx(disk_use("whole") / MB, abs=0.1)
     session.tool("oparchive", "-x", "--output-directory=part", program)
     refused(session.tool("oparchive", "-o", "whole", status=1), "not empty")
     refused(session.tool("oparchive", "-o", "none", "nothing", status=1), "no sample")

@@ -113,6 +113,30 @@ def test_system_wide(session, work):
 
 
 @needs_root
+def test_system_wide_for_as_long_as_a_command_runs(session, work):
+    program = build(work / "simple", "simple.c")
+    with subprocess.Popen([program, "30"]) as other:
+        try:
+            session.operf("--system-wide", "sh", "-c", "sleep 1; exit 3", status=3)
+        finally:
+            other.kill()
+    session.expect_hot("hot", program)
+    before = session.total()
+    refused(session.operf("--system-wide", "./missing", status=127), "cannot run")
+    assert session.total() == before
+
+
+def test_a_depth_is_given_as_to_opctl(session, work):
+    program = build(work / "stacks", "stacks.c")
+    session.operf("--callgraph=2", "-F", "999", program, "callback")
+    assert {len([name for name in stack[1:] if name != "[truncated]"]) for stack in session.stacks()} <= {1, 2}
+    assert "too many frames" in session.report("--tree").err
+    assert session.operf("--callgraph", "echo", "--callgraph=2").out == "--callgraph=2\n"
+    refused(session.operf("--callgraph=deep", "true", status=1), "callgraph")
+    refused(session.operf("--append=1", "true", status=1), "--append")
+
+
+@needs_root
 def test_ordinary_user(work):
     if Path("/proc/sys/kernel/perf_event_paranoid").read_text() != "2\n":
         pytest.skip("needs kernel.perf_event_paranoid=2")
@@ -125,7 +149,7 @@ def test_ordinary_user(work):
     refused(run("operf", f"--pid={os.getpid()}", user=STRANGER, status=1), "own processes")
 
 
-@pytest.mark.parametrize("args,phrase", [([], "nothing to profile"), (["-s", "true"], "more than one"),
+@pytest.mark.parametrize("args,phrase", [([], "nothing to profile"), (["-p", "1", "true"], "more than one"),
                                          (["--pid=x"], "--pid"), (["--pid=4194303"], "no process")])
 def test_bad_targets(session, args, phrase):
     refused(session.operf(*args, status=1), phrase)

@@ -193,3 +193,10 @@ def test_a_session_of_format_1_opens_whole(work):
 def test_the_optional_parts_of_format_1_open_whole(work, name, words):
     run("tar", "-xf", ROOT / "tests/sessions/format-1-optional.tar.gz")
     assert Session(work / name).report("--format=csv", *words).out == (work / f"{name}.csv").read_bytes().decode()
+
+
+def test_stored_branch_records_open_whole(work):
+    run("tar", "-xf", ROOT / "tests/sessions/format-1-branches.tar.gz")
+    assert Session(work / "branches").stacks("event:branch-records") == {
+        ("tiny", "_start", "leaf"): 1, ("tiny", "leaf", "leaf", "_start"): 3,
+        ("tiny", "_start", "_start", "leaf"): 2}

@@ -105,6 +105,19 @@ def test_the_timeline_shows_the_spike(night):
     assert [int(row["samples"]) for row in table] == [10 * SAMPLES_A_MINUTE] * 3
 
 
+def test_rows_cannot_be_shorter_than_windows(night):
+    assert "as long as 10 s" in night.report("--timeline=2s").err
+    assert "as long as" not in night.report("--timeline=10s").err
+
+
+def test_a_timeline_by_cgroup_or_host(night):
+    cgroup = night.rows()[0]["cgroup"].rsplit("/")[-1] or "[unknown]"
+    for group, name in (("cgroup", cgroup), ("host", night.json()["machine"]["host"])):
+        text = night.report("--timeline=10m", f"--group-by={group}").out
+        assert f" top {group}s " in text and text.count(f" {name} 100% ") == 3
+    refused(night.report("--timeline", "--group-by=host", "--format=csv", status=1), "cannot be combined")
+
+
 def test_daylight_saving(session):
     session.replay(1792886400, 7200, cpus=1)  # 02:00 in summer time, to 03:00 in winter time
     text = session.report("--timeline=30m", env=BERLIN).out

@@ -6,7 +6,7 @@
 
 static const struct op_tool tool = {
 	.name = "operf",
-	.synopsis = "[FLAG]... COMMAND [ARGUMENT]... | --pid=PID | --system-wide",
+	.synopsis = "[FLAG]... COMMAND [ARGUMENT]... | --pid=PID | --system-wide [COMMAND]",
 	.examples = "  operf ./server --selftest && opreport --symbols\n"
 		    "  operf --callgraph make -j8 && opreport --tree -t 1\n"
 		    "  sudo operf --callgraph --pid=1234        until Ctrl-C\n",
@@ -22,10 +22,9 @@ struct flags {
 
 static struct op_error *choose_target(const struct flags *flags, struct job *job)
 {
-	if (flags->system_wide + !!flags->pid + !!job->command.len != 1)
-		return op_remedy(op_fail(flags->system_wide || flags->pid
-						 ? "there is more than one thing to profile"
-						 : "there is nothing to profile"),
+	if ((flags->system_wide || job->command.len) == !!flags->pid)
+		return op_remedy(op_fail(flags->pid ? "there is more than one thing to profile"
+						    : "there is nothing to profile"),
 				 "give one of a command, --pid=PID and --system-wide");
 	job->pid = flags->system_wide ? -1 : 0;
 	return flags->pid ? op_cli_process(op_last_value(flags->pid), &job->pid) : NULL;
@@ -54,8 +53,9 @@ static struct op_error *interpret(const struct flags *flags, struct job *job)
 		op_settings_set(&job->settings, OP_SET_CALLGRAPH, OP_TEXT_OF(OP_USUAL_DEPTH));
 	OP_TRY(op_cli_own_session_dir(&flags->place, &job->session_dir));
 	if (flags->paused && job->pid)
-		return op_remedy(op_fail("--paused needs a command, to call opscope_resume()"),
-				 "leave it out");
+		return op_remedy(
+			op_fail("--paused needs a command of its own, to call opscope_resume()"),
+			"leave it out");
 	op_settings_set(&job->settings, OP_SET_DATA_ADDRESSES, flags->data ? "yes" : NULL);
 	op_settings_set(&job->settings, OP_SET_BRANCHES, flags->branches ? "yes" : NULL);
 	job->starts_paused = flags->paused;
@@ -70,13 +70,15 @@ int main(int argc, char **argv)
 	const struct poptOption options[] = {
 		OP_VALUE("pid", 'p', flags.pid, "PID", "profile a running process, until Ctrl-C"),
 		OP_SWITCH("system-wide", 's', flags.system_wide,
-			  "profile the whole machine; needs root"),
+			  "profile the whole machine, while any command runs; needs root"),
 		OP_VALUE("events", 'e', flags.values[OP_SET_EVENT], "LIST",
 			 "NAME[:COUNT[:MASK[:KERNEL[:USER]]]]; also --event"),
 		OP_ALIAS("event", POPT_ARG_ARGV, flags.values[OP_SET_EVENT]),
 		OP_VALUE("frequency", 'F', flags.values[OP_SET_FREQUENCY], "HZ",
 			 "samples a second, for events with no count"),
-		OP_SWITCH("callgraph", 'g', flags.call_graph, "record call stacks"),
+		OP_SWITCH("callgraph", 'g', flags.call_graph,
+			  "record call stacks; =DEPTH limits them"),
+		OP_SWITCH_VALUE("callgraph", flags.values[OP_SET_CALLGRAPH]),
 		OP_VALUE("unwind", '\0', flags.values[OP_SET_UNWIND], "HOW",
 			 "dwarf, or fp for frame pointers; implies -g"),
 		OP_VALUE("stack-size", '\0', flags.values[OP_SET_STACK_SIZE], "SIZE",

@@ -5,8 +5,8 @@
 #include "libcli/setup.h"
 
 struct job {
-	struct op_list command;
-	int pid; /* of a running process, -1 for the machine, or 0 for the command */
+	struct op_list command; /* beside the machine, it only says for how long */
+	int pid;		/* of a running process, -1 for the machine, or 0 for the command */
 	const char *session_dir;
 	bool append, verbose, starts_paused;
 	struct op_settings settings;

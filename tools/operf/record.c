@@ -81,6 +81,15 @@ static struct op_error *open_session(const struct job *job, struct op_session *s
 	return op_session_share_with_invoker(session);
 }
 
+static struct op_error *begin(const struct job *job, struct op_session *session,
+			      struct op_live *live)
+{
+	if (!job->append)
+		OP_TRY(op_session_make_previous(session));
+	op_live_resume(live);
+	return NULL;
+}
+
 static struct op_error *record_watched(const struct job *job, struct op_watch *watch)
 {
 	OP_AUTO(op_setup_deinit) struct op_setup setup = { 0 };
@@ -101,22 +110,19 @@ static struct op_error *record_watched(const struct job *job, struct op_watch *w
 	setup.recording.verbose = job->verbose;
 	OP_TRY(op_live_open(&setup.sampling, &setup.recording, 0, &live));
 	op_setup_explain(&setup, &op_to_stderr);
-	if (job->pid) {
+	if (!job->command.len) {
 		printf("operf: Press Ctl-c or 'kill -SIGINT %d' to stop profiling\n", getpid());
 		fflush(stdout);
 	}
-	if (job->pid && !job->append)
-		err = op_session_make_previous(&session);
-	if (job->pid && !err)
-		op_live_resume(live);
+	if (!job->command.len)
+		err = begin(job, &session, live);
 	fputs("operf: Profiler started\n", stderr);
-	if (!job->pid)
+	if (job->command.len)
 		err = op_watch_release(watch, job->command.at[0]);
 	/* Only now is the command known to run. Nothing is written before recording begins. */
-	if (!err && !job->append && !job->pid)
-		err = op_session_make_previous(&session);
+	if (job->command.len && !err)
+		err = begin(job, &session, live);
 	if (!err) {
-		op_live_resume(live);
 		wait_for_end(job, live, watch);
 		fputs("\n", stderr);
 		err = op_live_flush(
