@@ -130,8 +130,7 @@ static void explain_long_rows(const struct op_profile *profile)
 	if (asked_ns && longest_ns >= 2 * asked_ns)
 		op_note(profile->query->notes,
 			"note: some rows are as long as %s, because a row cannot be shorter than "
-			"the "
-			"stored windows; --window sets those when recording",
+			"the stored windows; --window sets those when recording",
 			op_duration_text(longest_ns).text);
 }
 

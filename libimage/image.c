@@ -41,6 +41,14 @@ struct op_image *op_image_open(const struct op_image_info *info, struct op_searc
 	return image;
 }
 
+void op_image_update(struct op_image *image, const struct op_image_info *info)
+{
+	if (!image->code && strcmp(image->info.debug_path, info->debug_path) != 0)
+		image->has_looked_for_vmlinux = image->has_looked_for_dwarf = false;
+	image->info.debug_path = info->debug_path;
+	image->info.modified_wall_ns = info->modified_wall_ns;
+}
+
 void op_image_close(struct op_image *image)
 {
 	if (!image)

@@ -28,6 +28,8 @@ struct op_image;
 
 /* Never fails: what is wrong shows as unnamed symbols. `info`'s strings are borrowed. */
 struct op_image *op_image_open(const struct op_image_info *info, struct op_search *search);
+/* Takes in the vmlinux and the time of change that a later entry of the same image gives. */
+void op_image_update(struct op_image *image, const struct op_image_info *info);
 void op_image_close(struct op_image *image); /* Accepts NULL. */
 
 enum op_unnamed {

@@ -244,7 +244,7 @@ static void add_rows_by_symbol(struct op_loader *loader, struct op_profile_row k
 	for (const struct op_row *row = group->rows; row < group->rows + group->row_count; row++) {
 		struct op_span *span = op_spans_find(&profile->spans, image, row->offset);
 
-		if (!span)
+		if (!span) /* this would search too, but not inline */
 			span = op_profile_span_at(profile, image, row->offset);
 		if (span->context != key.context + 1) {
 			key.image = profile->symbols.at[span->symbol].found_in;

@@ -46,6 +46,8 @@ uint32_t op_number_info(struct op_loader *loader, const struct op_image_info *in
 		known->modified_wall_ns = OP_MAX(known->modified_wall_ns, info->modified_wall_ns);
 		if (*info->debug_path)
 			known->debug_path = info->debug_path;
+		if (profile->images.at[number].opened)
+			op_image_update(profile->images.at[number].opened, known);
 		return number;
 	}
 	/* Each BPF program is an image of its own, but reports show them as one. */

@@ -12,7 +12,7 @@
 struct op_span {
 	uint16_t start, end; /* within its page */
 	uint32_t symbol;
-	uint32_t context, row; /* for the loader; zeros at first */
+	uint32_t context, row; /* the loader's: a context plus one, or 0, and its row there */
 };
 
 struct op_span_page {
@@ -27,7 +27,7 @@ struct op_spans {
 	/* Offsets mostly rise, so a search goes on from the last one. */
 	struct op_span_page *page;
 	uint32_t at;
-	struct op_span single;
+	struct op_span single; /* for a span of one byte, which is not worth keeping */
 };
 
 void op_spans_turn_to(struct op_spans *spans, uint32_t image, uint64_t page_number);

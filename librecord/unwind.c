@@ -235,8 +235,7 @@ static struct op_stride stride_of(const struct op_rule *rule, const struct op_ar
 	return stride;
 }
 
-/* Only from a return address. It changes nothing if it fails, so that the whole rule can say why.
- */
+/* Only from a return address. If it fails it changes nothing, and the whole rule can say why. */
 static inline bool take_stride(struct op_walk *walk, const struct op_stride *stride)
 {
 	const struct op_arch *arch = walk->arch;

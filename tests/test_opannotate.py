@@ -84,7 +84,7 @@ def test_the_kernel_given_a_vmlinux(session, work):
     """The stand-in for a vmlinux has the running kernel's build ID, and no-ops for its text."""
     notes = Path("/sys/kernel/notes").read_bytes()
     build_id = notes.split(b"\x14\0\0\0\x03\0\0\0GNU\0")[1][:20].hex()
-    (work / "k.s").write_text(".globl _text\n_text: .skip 0x2800000, 0x90\n")
+    (work / "k.s").write_text('.globl _text\n.file 1 "k.s"\n.loc 1 7\n_text: nop\n.skip 0x2800000, 0x90\n')
     run("gcc", "-nostdlib", "-static", f"-Wl,--build-id=0x{build_id},-e_text", "k.s", "-o", "vmlinux")
     program = build(work / "calls", "calls.c")
     session.operf(program, "kernel")
@@ -93,6 +93,9 @@ def test_the_kernel_given_a_vmlinux(session, work):
     session.operf("--vmlinux=vmlinux", program, "kernel")
     text = session.annotate("-a", "-i", name).out
     assert margin_total(text) == session.counts()[name] and f" <{name}>:" in text and ":\tnop\n" in text
+    session.operf(program, "kernel")
+    session.operf("--append", "--vmlinux=vmlinux", program, "kernel")
+    assert re.search(rf" k.s:7 .* {name}$", session.report("--symbols", "--debug-info").out, re.M)
 
 
 @pytest.mark.parametrize("args,phrase", [([], "--source"), (["-a", "-o", "x"], "--output-dir"),

@@ -122,7 +122,8 @@ def test_system_wide_for_as_long_as_a_command_runs(session, work):
             other.kill()
     session.expect_hot("hot", program)
     before = session.total()
-    refused(session.operf("--system-wide", "./missing", status=127), "cannot run")
+    for name in ("./missing", "simple"):
+        refused(session.operf("--system-wide", name, status=127), "cannot run")
     assert session.total() == before
 
 

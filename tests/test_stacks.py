@@ -53,6 +53,12 @@ def test_whole(session, program, mode):
     expect_as_gdb(usual(session.stacks()), program, mode)
 
 
+@needs_x86
+def test_a_tiny_function_between_two_gaps(session, work):
+    session.operf(*STACKS, build(work / "packed", "packed.s"))
+    assert usual(session.stacks(), "tiny")[-2:] == ("main", "tiny")
+
+
 @needs("gdb", "clang")
 @pytest.mark.parametrize("compiler,flags", [
     ("gcc", "-fno-asynchronous-unwind-tables -fno-unwind-tables"), ("clang", "-pie"), ("gcc", "-no-pie"),

@@ -81,6 +81,16 @@ static struct op_error *open_session(const struct job *job, struct op_session *s
 	return op_session_share_with_invoker(session);
 }
 
+static bool is_runnable(const char *name)
+{
+	OP_AUTO_FREE char *path = op_program_path(name);
+	OP_AUTO_FREE char *here = op_absolute_path(name); /* what that gives if PATH has none */
+	struct stat info;
+
+	return (strchr(name, '/') || strcmp(path, here) != 0) && !access(path, X_OK) &&
+	       !stat(path, &info) && S_ISREG(info.st_mode);
+}
+
 static struct op_error *begin(const struct job *job, struct op_session *session,
 			      struct op_live *live)
 {
@@ -114,13 +124,16 @@ static struct op_error *record_watched(const struct job *job, struct op_watch *w
 		printf("operf: Press Ctl-c or 'kill -SIGINT %d' to stop profiling\n", getpid());
 		fflush(stdout);
 	}
-	if (!job->command.len)
+	/* Beginning displaces the last recording, so it waits for a command that may fail to run.
+	 */
+	bool begins_first = !job->command.len || (job->pid && is_runnable(job->command.at[0]));
+
+	if (begins_first)
 		err = begin(job, &session, live);
 	fputs("operf: Profiler started\n", stderr);
-	if (job->command.len)
-		err = op_watch_release(watch, job->command.at[0]);
-	/* Only now is the command known to run. Nothing is written before recording begins. */
 	if (job->command.len && !err)
+		err = op_watch_release(watch, job->command.at[0]);
+	if (!begins_first && !err) /* its first samples are still in the rings */
 		err = begin(job, &session, live);
 	if (!err) {
 		wait_for_end(job, live, watch);

@@ -260,14 +260,12 @@ static bool arm64_signal_rule(const struct frames *frames, uint64_t file_offset,
  */
 static uint64_t padding_at(struct frames *frames, uint64_t elf_vaddr)
 {
-	uint64_t aligned = (elf_vaddr | 15) + 1, end = (elf_vaddr | 3) + 1;
+	uint64_t aligned = (elf_vaddr | 15) + 1, end = elf_vaddr + 1;
 
 	if (!has_rules(frames, aligned) || !has_rules(frames, (elf_vaddr & ~15ULL) - 1))
 		return 0;
-	if (has_rules(frames, aligned - 1)) /* the next function is not aligned after all */
-		return 1;
 	while (end < aligned && !has_rules(frames, end))
-		end += 4;
+		end++;
 	return end - elf_vaddr;
 }
 
