@@ -43,6 +43,12 @@ static inline bool op_is_off_cpu(const struct op_event_info *event)
 	return !strcmp(event->name, OP_OFF_CPU);
 }
 
+static inline bool op_is_cpu_time(const struct op_event_info *event)
+{
+	return !op_is_off_cpu(event) &&
+	       (!strcmp(event->unit, "ns") || !strcmp(event->unit, "cycles"));
+}
+
 /*
  * No counter, but the last event of a recording with branch records. A sample is a taken branch:
  * its leaf is the target, its first node the source, and its second, if that is known, the target

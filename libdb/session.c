@@ -6,7 +6,6 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#define LOCK_FILE "lock"
 #define LONGEST_SET_NAME 200
 #define OTHER_DIRECTORY "choose another directory with --session-dir"
 
@@ -177,13 +176,13 @@ static int holder_of(int fd)
 
 struct op_error *op_session_lock(struct op_session *session)
 {
-	OP_AUTO_CLOSE int fd = openat(session->dir, LOCK_FILE,
+	OP_AUTO_CLOSE int fd = openat(session->dir, OP_LOCK_FILE,
 				      O_RDWR | O_CREAT | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC, 0600);
 	OP_AUTO_FREE char *pid = op_format("%d\n", getpid());
 	struct stat info;
 
 	if (fd < 0 || fstat(fd, &info))
-		return op_remedy(op_fail_errno("cannot open %s/" LOCK_FILE, session->path),
+		return op_remedy(op_fail_errno("cannot open %s/" OP_LOCK_FILE, session->path),
 				 OTHER_DIRECTORY);
 	if (fcntl(fd, F_SETLK, &(struct flock){ .l_type = F_WRLCK })) {
 		return op_remedy(op_fail_as(EBUSY, "process %d is already recording in %s",
@@ -199,7 +198,7 @@ struct op_error *op_session_lock(struct op_session *session)
 
 int op_session_lock_holder(const struct op_session *session)
 {
-	OP_AUTO_CLOSE int fd = op_open_regular(session->dir, LOCK_FILE, O_NOFOLLOW);
+	OP_AUTO_CLOSE int fd = op_open_regular(session->dir, OP_LOCK_FILE, O_NOFOLLOW);
 
 	return holder_of(fd);
 }
@@ -280,4 +279,11 @@ void op_session_list_sets(const struct op_session *session, struct op_list *name
 	OP_EACH (name, all)
 		if (**name != '.' && has_samples(session, *name))
 			op_list_add(names, *name);
+}
+
+/* No recorder has had it. */
+bool op_session_is_archive(const struct op_session *session)
+{
+	return op_ends_with(session->path, "/" OP_ARCHIVED_SESSION) && session->samples >= 0 &&
+	       faccessat(session->dir, OP_LOCK_FILE, F_OK, 0) && errno == ENOENT;
 }

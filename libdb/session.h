@@ -16,6 +16,8 @@
 #define OP_CURRENT "current"
 #define OP_PREVIOUS "previous"
 #define OP_LOG_FILE "log"
+#define OP_LOCK_FILE "lock"
+#define OP_ARCHIVED_SESSION "var/lib/opscope" /* where in an archive its session directory is */
 
 struct op_session {
 	char *path;			/* absolute */
@@ -52,6 +54,7 @@ struct op_error *op_session_share_file(const struct op_session *session, const c
 struct op_error *op_session_lock(struct op_session *session);
 /* The process that holds the lock, or 0. Not for the holder, which would lose it. */
 int op_session_lock_holder(const struct op_session *session);
+bool op_session_is_archive(const struct op_session *session); /* That is, inside one. */
 
 /* The rest needs the lock, and no writer in the middle of a segment. */
 struct op_error *op_session_make_set(const struct op_session *session, const char *set, int *dir);

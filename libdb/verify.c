@@ -15,6 +15,8 @@ struct check {
 	const char *set_path;
 	int set_dir;
 	struct op_strings missing;
+	bool is_archive; /* which has only the images that its samples need */
+	OP_VEC(bool) is_node_seen;
 };
 
 void op_verdict_deinit(struct op_verdict *verdict)
@@ -34,9 +36,11 @@ static bool see_outline(void *context, const struct op_outline *outline)
 	return true;
 }
 
-static void check_present(struct check *check, const struct op_segment *segment,
-			  const struct op_image_info *image)
+static void check_present(struct check *check, const struct op_segment *segment, size_t number)
 {
+	if (number >= segment->tables.images.len)
+		return;
+	const struct op_image_info *image = &segment->tables.images.at[number];
 	size_t before = check->missing.by_hash.len;
 
 	/* A JIT with no map has no log. And a segment that has just aged out needs no images. */
@@ -58,16 +62,29 @@ static bool see_segment(void *context, const struct op_segment *segment)
 
 	check->verdict->segments++;
 	check->verdict->windows += segment->windows.len;
-	OP_EACH (image, segment->tables.images)
-		check_present(check, segment, image);
+	for (size_t i = 0; !check->is_archive && i < segment->tables.images.len; i++)
+		check_present(check, segment, i);
+	check->is_node_seen.len = 0;
+	OP_EXTEND(check->is_node_seen, segment->tables.nodes.len + 1);
 	return true;
 }
 
 static void see_group(void *context, const struct op_segment *segment, const struct op_group *group)
 {
-	(void)segment;
-	for (size_t i = 0; i < group->row_count; i++)
-		((struct check *)context)->verdict->samples += group->rows[i].samples;
+	struct check *check = context;
+	const struct op_node *nodes = segment->tables.nodes.at;
+
+	if (check->is_archive)
+		check_present(check, segment, group->image);
+	for (const struct op_row *row = group->rows; row < group->rows + group->row_count; row++) {
+		check->verdict->samples += row->samples;
+		for (uint32_t node = row->caller;
+		     check->is_archive && node && !check->is_node_seen.at[node];
+		     node = nodes[node - 1].parent) {
+			check->is_node_seen.at[node] = true;
+			check_present(check, segment, nodes[node - 1].image);
+		}
+	}
 }
 
 static struct op_error *check_set(const struct op_session *session, const char *set,
@@ -76,7 +93,8 @@ static struct op_error *check_set(const struct op_session *session, const char *
 	OP_AUTO(op_strings_deinit) struct op_strings strings = { 0 };
 	OP_AUTO_FREE char *path = op_format("%s/samples/%s", session->path, set);
 	OP_AUTO_CLOSE int dir = op_open_dir(session->samples, set);
-	struct check check = { session, verdict, path, dir, .missing = { { 0 } } };
+	struct check check = { session, verdict, path, dir,
+			       .is_archive = op_session_is_archive(session) };
 
 	if (dir < 0)
 		return errno == ENOENT ? NULL : op_fail_errno("cannot read %s", path);
@@ -91,6 +109,7 @@ static struct op_error *check_set(const struct op_session *session, const char *
 				      &verdict->damage, see_outline, NULL });
 
 	op_strings_deinit(&check.missing);
+	free(check.is_node_seen.at);
 	return err;
 }
 

@@ -51,10 +51,26 @@ static void asking_deinit(struct asking *asking)
 	free(asking->row_index.slots);
 }
 
-static struct op_error *explain_empty(struct asking *asking)
+static struct op_error *list_labels(struct asking *asking, struct op_buffer *text)
 {
 	OP_AUTO_ANSWER struct op_answer answer = { 0 };
 
+	OP_TRY(op_server_ask(&asking->server, &answer, 1,
+			     "SELECT hex(label) FROM $batches ARRAY JOIN labels AS label GROUP BY "
+			     "label ORDER BY label LIMIT 12"));
+	op_put_format(text, answer.cells.len ? "; labels include" : "; none has a label");
+	OP_EACH_ROW (row, answer)
+		op_put_format(text, " '%s'", op_cell_text(row[0]));
+	return NULL;
+}
+
+static struct op_error *explain_empty(struct asking *asking)
+{
+	OP_AUTO_ANSWER struct op_answer answer = { 0 };
+	OP_AUTO_FREE struct op_buffer labels = { 0 };
+
+	if (asking->profile->query->spec.terms[OP_TAG_LABEL].text)
+		OP_TRY(list_labels(asking, &labels));
 	OP_TRY(op_server_ask(
 		&asking->server, &answer, 4,
 		"SELECT uniq(host), hex(any(host)), min(start_ns), max(end_ns) FROM $batches"));
@@ -65,9 +81,10 @@ static struct op_error *explain_empty(struct asking *asking)
 
 	if (!row || !op_cell_number(row[0]))
 		return op_remedy(err, "it is empty; run oppush on each host");
-	return op_remedy(err, "it holds %s to %s, of %s hosts such as %s",
+	return op_remedy(err, "it holds %s to %s, of %s hosts such as %s%s",
 			 op_time_text(op_cell_number(row[2])).text,
-			 op_time_text(op_cell_number(row[3])).text, row[0], op_cell_text(row[1]));
+			 op_time_text(op_cell_number(row[3])).text, row[0], op_cell_text(row[1]),
+			 op_buffer_text(&labels));
 }
 
 static struct op_error *describe(struct asking *asking)
@@ -112,7 +129,8 @@ static struct op_error *describe(struct asking *asking)
 	asking->step_ns = profile->interval_ns =
 		query->interval_ns
 			? query->interval_ns
-			: op_timeline_interval_for(span_ns, 10 * OP_SECOND,
+			: op_timeline_interval_for(span_ns,
+						   query->has_timeline ? 10 * OP_SECOND : OP_SECOND,
 						   !query->has_timeline ? MOST_COVERAGE_STEPS
 						   : query->depth == OP_DEPTH_STACKS ? 24
 										     : 60);
@@ -262,9 +280,12 @@ static void add_row(struct asking *asking, char **cells)
 	asking->holdings.satisfied |= ~refused;
 	if (event)
 		event->counts.samples += op_cell_number(cells[SUM_SAMPLES]);
-	if (refused || !event ||
-	    (query->has_timeline && query->depth != OP_DEPTH_STACKS && event != profile->events.at))
+	if (refused || !event)
 		return;
+	if (op_query_is_brief_timeline(query) && event != profile->events.at) {
+		profile->has_unshown_events = true;
+		return;
+	}
 	size_t step = OP_COUNT_UP_TO(asking->steps, op_cell_number(cells[SUM_STEP]));
 	struct op_profile_context context = {
 		op_strings_add(&profile->strings, op_cell_text(cells[SUM_HOST])),

@@ -76,7 +76,7 @@ static uint32_t number_event(struct op_profile *profile, struct op_event_info ev
 	return (uint32_t)profile->events.len - 1;
 }
 
-static void keep_event(struct op_catalog *catalog, struct op_found_event event, uint64_t position)
+static void keep_event(struct op_catalog *catalog, struct op_found_event event)
 {
 	struct op_strings *strings = &catalog->profile->strings;
 
@@ -84,13 +84,13 @@ static void keep_event(struct op_catalog *catalog, struct op_found_event event, 
 	event.info.unit = op_strings_add(strings, event.info.unit);
 	event.info.stand_in = op_strings_add(strings, event.info.stand_in);
 	event.info.description = op_strings_add(strings, event.info.description);
-	bool is_cpu_time = !op_is_off_cpu(&event.info) &&
-			   (!strcmp(event.info.unit, "ns") || !strcmp(event.info.unit, "cycles"));
+	bool is_cpu_time = op_is_cpu_time(&event.info);
 
 	/* The first event is a report's default, and the first of its kind gives the name. */
-	event.rank = position * RANKS_A_POSITION + (!is_cpu_time	   ? RANK_OTHER
-						    : *event.info.stand_in ? RANK_STAND_IN
-									   : RANK_CPU_TIME);
+	event.rank =
+		event.role.position * RANKS_A_POSITION + (!is_cpu_time		 ? RANK_OTHER
+							  : *event.info.stand_in ? RANK_STAND_IN
+										 : RANK_CPU_TIME);
 	OP_PUSH(catalog->events, event);
 }
 
@@ -98,7 +98,7 @@ static void take_name(void *context, char **row)
 {
 	struct op_catalog *catalog = context;
 	struct op_name *name = op_catalog_name(catalog, op_cell_number(row[0]));
-	uint64_t kind = op_cell_number(row[1]), unnamed = op_cell_number(row[6]), position;
+	uint64_t kind = op_cell_number(row[1]), unnamed = op_cell_number(row[6]);
 	char *text = op_cell_text(row[2]), *linkage = op_cell_text(row[3]);
 	struct op_found_event event = { .id = name->id };
 
@@ -108,9 +108,9 @@ static void take_name(void *context, char **row)
 	name->number = UINT32_MAX;
 	if (kind == OP_NAME_CGROUP)
 		name->text = op_strings_add(&catalog->profile->strings, text);
-	if (kind == OP_NAME_EVENT && op_parse_event_entry(linkage, &event.info, &position) &&
+	if (kind == OP_NAME_EVENT && op_parse_event_entry(linkage, &event.info, &event.role) &&
 	    !op_select_event(&catalog->profile->query->spec, &event.info))
-		keep_event(catalog, event, position);
+		keep_event(catalog, event);
 	if (kind == OP_NAME_APPLICATION || kind == OP_NAME_SYMBOL)
 		name->number = number_image(catalog, op_cell_text(row[4]),
 					    (uint32_t)op_cell_number(row[5]));
@@ -168,8 +168,9 @@ static void add_nodes(struct op_catalog *catalog, struct op_stack *stack)
 			op_catalog_symbol(catalog, catalog->frames.at[stack->first + i - 1]);
 		struct op_node node = { symbol, profile->symbols.at[symbol].image, stack->caller };
 
-		stack->caller =
-			OP_INTERN(catalog->node_index, profile->nodes, &node, sizeof node) + 1;
+		stack->caller = OP_INTERN_CHILD(catalog->node_forks, profile->nodes, &node,
+						sizeof node, stack->caller) +
+				1;
 	}
 }
 
@@ -200,7 +201,7 @@ struct op_error *op_catalog_fetch(struct op_catalog *catalog, struct op_server *
 	OP_SORT_BY_KEY(catalog->events);
 	OP_EACH (event, catalog->events)
 		op_catalog_name(catalog, event->id)->number =
-			number_event(catalog->profile, event->info, event->rank < RANK_OTHER);
+			number_event(catalog->profile, event->info, event->role.is_main);
 	OP_EACH (stack, catalog->stacks)
 		add_nodes(catalog, stack);
 	return NULL;
@@ -214,6 +215,6 @@ void op_catalog_deinit(struct op_catalog *catalog)
 	free(catalog->frames.at);
 	free(catalog->name_index.slots);
 	free(catalog->stack_index.slots);
-	free(catalog->node_index.slots);
+	free(catalog->node_forks.slots);
 	op_map_destroy(&catalog->image_of_path, free);
 }

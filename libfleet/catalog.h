@@ -3,6 +3,7 @@
 
 #include "libfleet/names.h"
 #include "libpp/select.h"
+#include "libutil/forks.h"
 
 struct op_name {
 	uint64_t id;
@@ -20,6 +21,7 @@ struct op_stack {
 struct op_found_event {
 	uint64_t rank, id;
 	struct op_event_info info;
+	struct op_event_role role;
 };
 
 /* Zeroed but for the profile. */
@@ -29,7 +31,8 @@ struct op_catalog {
 	OP_VEC(struct op_stack) stacks;
 	OP_VEC(struct op_found_event) events;
 	struct op_ids frames;
-	struct op_index name_index, stack_index, node_index;
+	struct op_index name_index, stack_index;
+	struct op_forks node_forks;
 	struct op_map image_of_path;
 };
 

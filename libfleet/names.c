@@ -23,16 +23,16 @@ struct op_error *op_look_up(struct op_server *server, const struct op_lookup *lo
 	return NULL;
 }
 
-char *op_event_entry(const struct op_event_info *event, size_t position)
+char *op_event_entry(const struct op_event_info *event, struct op_event_role role)
 {
-	return op_format("%" PRIu64 " %" PRIu64 " %" PRIu64 " %" PRIu64 " %d %d %zu" SEPARATOR
-			 "%s" SEPARATOR "%s" SEPARATOR "%s" SEPARATOR "%s",
+	return op_format("%" PRIu64 " %" PRIu64 " %" PRIu64 " %" PRIu64 " %d %d %" PRIu64
+			 " %d" SEPARATOR "%s" SEPARATOR "%s" SEPARATOR "%s" SEPARATOR "%s",
 			 event->count, event->period, event->frequency, event->unit_mask,
-			 event->kernel, event->user, position, event->unit, event->stand_in,
-			 event->name, event->description);
+			 event->kernel, event->user, role.position, role.is_main, event->unit,
+			 event->stand_in, event->name, event->description);
 }
 
-bool op_parse_event_entry(char *text, struct op_event_info *event, uint64_t *position)
+bool op_parse_event_entry(char *text, struct op_event_info *event, struct op_event_role *role)
 {
 	char *numbers = strsep(&text, SEPARATOR);
 
@@ -43,7 +43,8 @@ bool op_parse_event_entry(char *text, struct op_event_info *event, uint64_t *pos
 	event->unit_mask = strtoull(numbers, &numbers, 10);
 	event->kernel = strtoull(numbers, &numbers, 10);
 	event->user = strtoull(numbers, &numbers, 10);
-	*position = strtoull(numbers, &numbers, 10);
+	role->position = strtoull(numbers, &numbers, 10);
+	role->is_main = strtoull(numbers, &numbers, 10);
 	event->unit = strsep(&text, SEPARATOR);
 	event->stand_in = strsep(&text, SEPARATOR);
 	event->name = strsep(&text, SEPARATOR);

@@ -22,7 +22,12 @@ struct op_lookup {
 struct op_error *op_look_up(struct op_server *server, const struct op_lookup *lookup,
 			    struct op_ids ids);
 
-/* An event and its position among the host's, as the text of its entry; and back, borrowing from
- * the text. */
-char *op_event_entry(const struct op_event_info *event, size_t position);
-bool op_parse_event_entry(char *text, struct op_event_info *event, uint64_t *position);
+struct op_event_role {
+	uint64_t position; /* among the host's events */
+	bool is_main;	   /* its first of CPU time; those of all hosts are added up, whatever their
+			      names */
+};
+
+/* An event as the text of its entry; and back, borrowing from the text. */
+char *op_event_entry(const struct op_event_info *event, struct op_event_role role);
+bool op_parse_event_entry(char *text, struct op_event_info *event, struct op_event_role *role);

@@ -45,21 +45,25 @@ static void put_glob(struct op_buffer *sql, const char *glob)
 	op_put_sql_text(sql, op_buffer_text(&pattern));
 }
 
-/* A text that is written out matches itself, whatever is in it. */
-static void put_match(struct op_buffer *sql, const char *column, const char *glob)
+/* In either case of letters. A text that is written out matches itself, whatever is in it. */
+static void put_match(struct op_buffer *sql, const char *column, const char *typed)
 {
-	op_put_format(sql, " OR %s = ", column);
+	OP_AUTO_FREE char *glob = op_strdup(typed);
+
+	for (char *at = glob; *at; at++)
+		*at = (char)tolower((unsigned char)*at);
+	op_put_format(sql, " OR lower(%s) = ", column);
 	op_put_sql_text(sql, glob);
 	if (!strpbrk(glob, "*?["))
 		return;
-	op_put_format(sql, " OR match(%s, ", column);
+	op_put_format(sql, " OR match(lower(%s), ", column);
 	put_glob(sql, glob);
 	op_put_format(sql, ")");
 }
 
 static bool have_one_key(const char *a, const char *b)
 {
-	return !strncmp(a, b, strcspn(a, "=") + 1);
+	return !strncasecmp(a, b, strcspn(a, "=") + 1);
 }
 
 /* Labels with one key are alternatives. */
@@ -69,13 +73,8 @@ static char *hosts_condition(const struct op_spec *spec)
 	struct op_buffer sql = { 0 };
 
 	op_put_format(&sql, "(%d", !spec->terms[OP_TAG_HOST].text);
-	OP_EACH (host, spec->terms[OP_TAG_HOST].values) {
-		OP_AUTO_FREE char *small = op_strdup(*host);
-
-		for (char *at = small; *at; at++)
-			*at = (char)tolower((unsigned char)*at);
-		put_match(&sql, "lower(host)", small);
-	}
+	OP_EACH (host, spec->terms[OP_TAG_HOST].values)
+		put_match(&sql, "host", *host);
 	op_put_format(&sql, ")");
 	OP_EACH (label, *labels) {
 		op_put_format(&sql, " AND arrayExists(label -> 0");

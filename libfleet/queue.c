@@ -51,10 +51,26 @@ static bool is_pending(const struct op_queue *queue, const struct op_outline *ou
 	       outline->name.last >= progress_in(queue, outline).next;
 }
 
+static struct op_error *check_session(const struct op_session *session)
+{
+	bool is_bare = session->samples < 0 && faccessat(session->dir, OP_LOCK_FILE, F_OK, 0);
+
+	/* Its windows are numbered anew, so the server could not tell them from the originals. */
+	if (op_session_is_archive(session) ||
+	    (is_bare && !faccessat(session->dir, OP_ARCHIVED_SESSION, F_OK, 0)))
+		return op_remedy(
+			op_fail("%s is an archive, whose samples might count twice", session->path),
+			"send the session directory that it was made from");
+	return is_bare ? op_remedy(op_fail("nothing has been recorded in %s", session->path),
+				   "start recording there, or give another --session-dir")
+		       : NULL;
+}
+
 struct op_error *op_queue_survey(struct op_queue *queue, bool locks)
 {
 	op_queue_release(queue);
 	OP_TRY(op_session_open(&queue->session, queue->session_dir));
+	OP_TRY(check_session(&queue->session));
 	if (locks && queue->session.samples >= 0 && flock(queue->session.samples, LOCK_EX))
 		return op_fail_errno("cannot lock %s/samples", queue->session.path);
 	OP_AUTO_CLOSE int dir =
@@ -207,6 +223,10 @@ struct op_error *op_round_plan(struct op_round *round, const struct op_queue *qu
 		    (outline->is_journal || faccessat(dir, outline->name.text, F_OK, 0)))
 			return op_fail_as(ESTALE, "%s changed while it was being read",
 					  queue->session.path);
+		if (round->windows.len && round->header.event_count &&
+		    !strcmp(round->header.events->name, OP_TRACE_EVENT))
+			return op_remedy(op_fail("%s holds a trace", queue->session.path),
+					 "give the --session-dir of a profile");
 		if (!round->windows.len)
 			op_note(queue->notes, "warning: the segment %s is damaged, and is left out",
 				outline->name.text);

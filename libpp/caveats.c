@@ -3,6 +3,7 @@
 
 #define UNNAMED_WORTH_A_NOTE 0.01
 #define MOST_IMAGES_LISTED 8
+#define FRAMES_OF_A_SLEEP 16 /* about so many lie in the kernel and the C library */
 
 void op_profile_explain_basis(const struct op_profile *profile, const struct op_notes *notes)
 {
@@ -162,6 +163,9 @@ static char *remedy_for_unnamed(struct op_profile *profile, const struct unnamed
 
 	if (profile->is_named && unnamed->why == OP_UNNAMED_NO_FILE)
 		return op_strdup("oppush could not read it; opreport on the host says why");
+	if (profile->is_named && unnamed->why == OP_UNNAMED_STRIPPED && info->kind == OP_IMAGE_ELF)
+		return op_strdup("it is stripped; install its debug symbols on the hosts, for what "
+				 "they send later");
 	switch (unnamed->why) {
 	case OP_UNNAMED_NO_FILE:
 		return op_format(
@@ -266,12 +270,27 @@ static void explain_rebuilds(const struct op_profile *profile, const struct op_n
 	}
 }
 
+static void explain_events(const struct op_profile *profile, const struct op_notes *notes)
+{
+	if (profile->has_unshown_events)
+		op_note(notes, "note: this shows one event, %s; choose another with event:NAME",
+			profile->events.at->info.name);
+	OP_EACH (event, profile->events)
+		if (op_is_off_cpu(&event->info) && profile->stack_depth &&
+		    profile->stack_depth < FRAMES_OF_A_SLEEP)
+			op_note(notes,
+				"note: stacks of %u frames may end before the function that "
+				"waited; record with a larger --callgraph=DEPTH",
+				profile->stack_depth);
+}
+
 void op_profile_explain(struct op_profile *profile, const struct op_notes *notes)
 {
 	if (!op_profile_is_about_time(profile) && profile->coverage.grain)
 		op_profile_explain_span(profile, notes);
 	else if (!op_profile_is_about_time(profile) && profile->coverage.gaps.len)
 		op_note(notes, "note: the recording has gaps; opreport --timeline shows them");
+	explain_events(profile, notes);
 	explain_losses(profile, notes);
 	explain_rebuilds(profile, notes);
 	if (profile->query->depth == OP_DEPTH_STACKS)

@@ -47,15 +47,16 @@ static size_t select_events(struct op_loader *loader, const struct op_header *he
 	size_t first = header->event_count;
 
 	for (size_t i = 0; i < header->event_count; i++) {
-		loader->events_refused[i] =
-			op_query_is_brief_timeline(query) && first < i
-				? 1U << OP_TAG_EVENT
-				: op_select_event(&query->spec, &header->events[i]);
+		loader->events_refused[i] = op_select_event(&query->spec, &header->events[i]);
 		if (!op_term_has_name(&query->spec.terms[OP_TAG_HOST], header->machine.host))
 			loader->events_refused[i] |= 1U << OP_TAG_HOST;
 		if (op_is_branch_event(&header->events[i]) && !query->with_branches &&
 		    !op_list_has(&query->spec.terms[OP_TAG_EVENT].values, OP_BRANCH_EVENT))
 			loader->events_refused[i] = 1U << OP_TAG_EVENT;
+		if (op_query_is_brief_timeline(query) && first < i) {
+			loader->profile->has_unshown_events |= !loader->events_refused[i];
+			loader->events_refused[i] |= 1U << OP_TAG_EVENT;
+		}
 		loader->events[i] = loader->events_refused[i]
 					    ? UNSET
 					    : op_number_event(loader, header->events[i]);

@@ -182,6 +182,7 @@ struct op_profile {
 	struct op_machine machine; /* of the first segment */
 	bool cpus_were_forced;	   /* apart, by an event */
 	bool has_data_addresses;
+	bool has_unshown_events; /* selected ones that a timeline leaves out */
 	bool is_named; /* it came with its symbols and has no code: an offset is a symbol's number
 			*/
 	uint32_t stack_depth, stack_size;

@@ -3,8 +3,6 @@
 
 #include "libpp/profile.h"
 
-#define OP_ARCHIVED_SESSION "var/lib/opscope" /* where in an archive its session directory is */
-
 /* Fills in `profile->sources`, and asks any daemon that is writing to one to flush. */
 struct op_error *op_sources_open(struct op_profile *profile);
 void op_source_free(struct op_source *source);

@@ -59,13 +59,21 @@ static struct op_error *add_number(struct op_list *values, enum op_tag tag, cons
 	return NULL;
 }
 
+/* As oppush stores it. */
+static char *trim_label(char *label)
+{
+	const char *key = op_trim(strsep(&label, "="));
+
+	return label ? op_format("%s=%s", key, op_trim(label)) : op_strdup(key);
+}
+
 static struct op_error *add_values(struct op_term *term, enum op_tag tag, const char *text)
 {
 	OP_AUTO_LIST struct op_list parts = { 0 };
 
 	OP_AUTO_FREE char *whole = op_strdup(text);
 
-	if (tag < OP_TAG_SINCE)
+	if (tag < OP_TAG_SINCE && (tag != OP_TAG_ARCHIVE || access(text, F_OK)))
 		op_list_split(&parts, text, ',');
 	else if (*op_trim(whole))
 		op_list_add(&parts, op_trim(whole));
@@ -85,6 +93,8 @@ static struct op_error *add_values(struct op_term *term, enum op_tag tag, const 
 			add_path(&term->values, *part);
 		else if (tag == OP_TAG_EVENT && !strcasecmp(*part, "default"))
 			op_list_add(&term->values, "CPU_CLK_UNHALTED");
+		else if (tag == OP_TAG_LABEL)
+			OP_PUSH(term->values, trim_label(*part));
 		else
 			op_list_add(&term->values, *part);
 	}

@@ -257,6 +257,12 @@ struct op_error *request_interpret(struct request *request, const struct flags *
 	if (flags->group_by)
 		OP_TRY(op_cli_choose("group-by", op_last_value(flags->group_by), groupings,
 				     &by_cgroup));
+	OP_EACH (word, *words)
+		if (flags->timeline && op_parse_duration(*word, OP_SECOND, &(uint64_t){ 0 }) &&
+		    access(*word, F_OK))
+			return op_remedy(
+				op_fail("'%s' stands by itself, and looks like an interval", *word),
+				"write --timeline=%s", *word);
 	request->args.is_quiet = flags->sessions;
 	OP_TRY(op_query_make(&request->args, words));
 	request->specification = op_list_join(words, " ");

@@ -127,6 +127,15 @@ def test_archives_report_the_same_without_the_binaries(session, work):
     assert set(Session("unused").counts("archive:part", by="image")) == {str(program)}
     assert Session("unused").counts("archive:moved", "archive:part")["hot"] == 2 * hot
     assert "<hot>:" in run("opannotate", "-a", "archive:part").out
+    refused(Session(work / "part").report(status=1), f"'archive:{work}/part'")
+    os.rename("part", "a, b")
+    assert Session("unused").counts("archive:a, b")["hot"] == hot
+    inside = Session(work / "a, b/var/lib/opscope")
+    inside.ctl("--verify")
+    for copy in (inside.path / "images").iterdir():
+        copy.unlink()
+    said = inside.ctl("--verify", status=1).out
+    assert f"copy of {program}\n" in said and "libc.so" in said and "bin/other" not in said
 
 
 def test_an_archive_keeps_symbols_that_have_no_build_id(session, work):

@@ -99,12 +99,14 @@ def test_the_fleet_is_its_hosts_added_up(full, hosts, terms):
 def test_hosts_and_labels_are_data(full, hosts):
     totals = {name: session.total() for name, session in hosts.items()}
     assert full.counts("--group-by=host", by="host") == {name.replace("\t", "\\x09"): n for name, n in totals.items()}
-    for terms in (["host:WEB-[12]"], ["label:role=web", "label:zone=a"]):
+    for terms in (["host:WEB-[12]"], ["label:role=web", "label:zone=a"], ["label:Role = WEB"]):
         assert full.total(*terms) == totals["web-1"] + totals["web-2"]
     assert full.total(f"host:{ODD_HOST}") == full.total("label:role=it's, a {*") == totals[ODD_HOST]
     assert full.total("label:role=web", f"label:{HOSTS[ODD_HOST]}") == sum(totals.values())
     assert re.search(rf"^ *{totals['web-2']} +[\d.]+ web-2$", full.report("--group-by=host").out, re.M)
     refused(full.report("host:web", status=None), "3 hosts")
+    refused(full.report("label:role=cache", status=None), "'role=web' 'zone=a'")
+    assert re.search(r" top hosts .*\n.* web-1 \d+%", full.report("--timeline=1m", "--group-by=host").out)
     refused(full.report("event:abacus", status=None), "abacus")
     if len(full.servers) > 1:
         assert all(int(server.ask(f"SELECT count() FROM {full.database}.samples_local")) for server in full.servers)
@@ -297,6 +299,37 @@ def test_a_timer_beside_its_stand_in_counts_apart(fleet, work, has_cycles):
         fleet.push(session)
     assert sum(fleet.stacks().values()) == sum(both.stacks().values()) + timer.total()
     assert "cpu-clock stands in)" in fleet.report().out
+
+
+@needs_root
+def test_cpu_time_is_added_up_wherever_a_host_lists_it(fleet, work):
+    plain, waiting = Session(work / "plain"), Session(work / "waiting")
+    for session, flags in ((plain, []), (waiting, ["--event=off-cpu,cycles"])):
+        session.operf(*flags, BUILD / "examples/fft", "0.2")
+        fleet.push(session)
+    assert sum(int(row["samples"]) for row in fleet.rows("--timeline")) == plain.total() + waiting.total("event:cycles")
+    for report in (fleet, waiting):
+        assert "this shows one event" in report.report("--timeline").err
+    assert "one event" not in waiting.report("--timeline", "event:cycles").err
+
+
+def test_a_short_gap_is_shown(fleet, session):
+    for start in (START, START + 12):
+        session.replay(start - 5, 10, cpus=1)
+    fleet.push(session)
+    assert fleet.json()["span"]["gaps"] == session.json()["span"]["gaps"] != []
+
+
+def test_only_a_recorded_profile_is_sent(fleet, session, work):
+    session.replay(START, 20, cpus=1)
+    session.tool("oparchive", "-o", "packed")
+    (work / "empty").mkdir()
+    run("tar", "-xf", ROOT / "tests/sessions/format-1-waits.tar.gz")
+    for name, phrase in (("packed", "archive"), ("packed/var/lib/opscope", "archive"), ("empty", "nothing has been")):
+        for words in ([], ["--status"]):
+            refused(fleet.push(Session(work / name), *words, status=1), phrase)
+    refused(Fleet(*fleet.servers, ttl=10000).push(Session(work / "trace"), status=1), "holds a trace")
+    refused(fleet.report(status=1), "it is empty")
 
 
 def test_clocks_that_are_far_out(fleet, session, work):

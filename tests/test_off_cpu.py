@@ -25,6 +25,11 @@ def test_a_sleep_and_a_computation_add_up_to_the_wall_clock(session, waits):
     assert all(stack[-1] in (ASLEEP, READY) for stack in off)
 
 
+def test_stacks_too_short_to_find_the_sleeper_are_pointed_out(session):
+    session.operf("--event=off-cpu", "--callgraph=4", "sleep", "0.1")
+    assert "stacks of 4 frames" in session.report("--symbols").err
+
+
 def test_a_comparison_gives_the_totals_and_claims_no_test(session):
     totals = []
     for command in (["sleep", "0.5"], ["sleep", "0.1"]):

@@ -134,6 +134,7 @@ def test_a_depth_is_given_as_to_opctl(session, work):
     assert "too many frames" in session.report("--tree").err
     assert session.operf("--callgraph", "echo", "--callgraph=2").out == "--callgraph=2\n"
     refused(session.operf("--callgraph=deep", "true", status=1), "callgraph")
+    refused(session.operf("--callgraph", "8", "true", status=1), "--callgraph=8")
     refused(session.operf("--append=1", "true", status=1), "--append")
 
 

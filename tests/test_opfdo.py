@@ -65,7 +65,7 @@ def test_the_loop(program, level):
 @needs("valgrind")
 def test_the_counts_are_those_that_callgrind_makes(work):
     program = build(work / "branchy", "branchy.c", "-Wl,-q", "-no-pie")
-    run("opfdo", program, "--train={} 1234", "--runs=0", "-o", "fast")
+    run("opfdo", program, "--train=./{} 1234", "--runs=0", "-o", "fast")
     run("valgrind", "--tool=callgrind", "--dump-instr=yes", "--compress-pos=no", "--callgrind-out-file=out", program,
         "1234")
     truth = collections.Counter()

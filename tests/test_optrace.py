@@ -4,6 +4,7 @@ import os
 import shutil
 import signal
 import subprocess
+import time
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -325,6 +326,7 @@ def test_a_read_that_began_before_the_trace(bpf):
         tracer = subprocess.Popen(["optrace", f"--pid={head.pid}"], stderr=subprocess.DEVNULL,
                                   env={**os.environ, "OPSCOPE_BPF": bpf})
         wait_until(lambda: "found" in run("optrace", "--list", status=None).out)
+        time.sleep(0.2)
         head.communicate(b"12345")
         tracer.wait()
     read, = [row for row in report()["files"] if row["name"].startswith("pipe:")]

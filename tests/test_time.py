@@ -81,6 +81,7 @@ def test_two_periods_are_compared(night):
     (["--since=10m"], ["nothing was recorded"]),
     (["--since=mark:nothing"], ["no such bookmark"]),
     (["--timeline=often"], ["10s, 5m"]),
+    (["--timeline", "10m"], ["--timeline=10m"]),
     (["--timeline", "--tree"], ["cannot be combined"]),
     (["--sessions", "--since=1h"], ["cannot be combined"]),
     (["--history"], ["cannot be combined"]),

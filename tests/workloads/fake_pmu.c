@@ -44,6 +44,15 @@ static long look_up(const char *variable, const struct perf_event_attr *attr)
 	return found ? strtol(found + strlen(key), NULL, 10) : -1;
 }
 
+static long fake_reading(long fd, uint64_t *words, long got)
+{
+	if (got <= 0 || fd >= 1024 || !groups[fd].members)
+		return got;
+	memcpy(words + 3, groups[fd].counts, groups[fd].members * 8);
+	words[2] = words[2] * (uint64_t)groups[fd].percent / 100;
+	return got;
+}
+
 long syscall(long number, ...)
 {
 	long (*real)(long, ...) = dlsym(RTLD_NEXT, "syscall"), args[5];
@@ -54,6 +63,10 @@ long syscall(long number, ...)
 	for (int i = 0; i < 5; i++)
 		args[i] = va_arg(list, long);
 	va_end(list);
+	if (number ==
+	    SYS_read) // NOLINTNEXTLINE(performance-no-int-to-ptr): that is how it is passed
+		return fake_reading((int)(long)first, (void *)args[0],
+				    real(number, first, args[0], args[1]));
 	if (number != SYS_perf_event_open)
 		return real(number, first, args[0], args[1], args[2], args[3], args[4]);
 
@@ -114,13 +127,5 @@ int close(int fd)
 
 ssize_t read(int fd, void *buffer, size_t size)
 {
-	ssize_t got = syscall(SYS_read, (long)fd, buffer, size);
-
-	uint64_t *words = buffer;
-
-	if (got <= 0 || fd >= 1024 || !groups[fd].members)
-		return got;
-	memcpy(words + 3, groups[fd].counts, groups[fd].members * 8);
-	words[2] = words[2] * (uint64_t)groups[fd].percent / 100;
-	return got;
+	return syscall(SYS_read, (long)fd, buffer, size);
 }

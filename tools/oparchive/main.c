@@ -91,7 +91,7 @@ static struct op_error *archive(const struct op_query *query, const char *top)
 	OP_AUTO_FREE char *size = op_format_size(size_of_tree(top));
 
 	if (is_made)
-		op_note(query->notes, "note: %s takes %s; read it with opreport archive:%s", top,
+		op_note(query->notes, "note: %s takes %s; read it with opreport 'archive:%s'", top,
 			size, top);
 	if (!is_made && !op_failed(empty_out(top)) && is_new)
 		rmdir(top);

@@ -25,7 +25,12 @@ static struct op_error *choose_target(const struct flags *flags, struct job *job
 	if ((flags->system_wide || job->command.len) == !!flags->pid)
 		return op_remedy(op_fail(flags->pid ? "there is more than one thing to profile"
 						    : "there is nothing to profile"),
-				 "give one of a command, --pid=PID and --system-wide");
+				 "give a command, --system-wide or both; or --pid=PID alone");
+	if (flags->call_graph && job->command.len &&
+	    op_parse_u64(*job->command.at, &(uint64_t){ 0 }))
+		return op_remedy(op_fail("'%s' stands for the command, and looks like a depth",
+					 *job->command.at),
+				 "write --callgraph=%s", *job->command.at);
 	job->pid = flags->system_wide ? -1 : 0;
 	return flags->pid ? op_cli_process(op_last_value(flags->pid), &job->pid) : NULL;
 }
@@ -53,9 +58,9 @@ static struct op_error *interpret(const struct flags *flags, struct job *job)
 		op_settings_set(&job->settings, OP_SET_CALLGRAPH, OP_TEXT_OF(OP_USUAL_DEPTH));
 	OP_TRY(op_cli_own_session_dir(&flags->place, &job->session_dir));
 	if (flags->paused && job->pid)
-		return op_remedy(
-			op_fail("--paused needs a command of its own, to call opscope_resume()"),
-			"leave it out");
+		return op_remedy(op_fail("--paused needs a command, to call opscope_resume(), and "
+					 "no other target"),
+				 "leave it out");
 	op_settings_set(&job->settings, OP_SET_DATA_ADDRESSES, flags->data ? "yes" : NULL);
 	op_settings_set(&job->settings, OP_SET_BRANCHES, flags->branches ? "yes" : NULL);
 	job->starts_paused = flags->paused;

@@ -29,7 +29,13 @@ static struct op_error *take_commands(const char *flag, char **values, struct op
 		if (!strstr(*values, "{}"))
 			return op_remedy(op_fail("--%s='%s' never runs the binary", flag, *values),
 					 "write {} where the command names the binary");
-		op_list_add(commands, *values);
+		char *command = op_strdup(*values);
+
+		/* {} becomes a whole path, which ./ before it would spoil. */
+		for (char *at = command; (at = strstr(at, "./{}")); at++)
+			if (at == command || strchr(" \t;&|(", at[-1]))
+				memmove(at, at + 2, strlen(at + 2) + 1);
+		OP_PUSH(*commands, command);
 	}
 	return NULL;
 }
