@@ -1,4 +1,5 @@
-/* opscoped: records the whole machine into a session directory, as that directory's settings say.
+/*
+ * opscoped: records the whole machine into a session directory, as that directory's settings say.
  */
 #include "daemon/daemon.h"
 

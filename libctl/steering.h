@@ -10,7 +10,8 @@
 #define OP_REQUEST_PAUSE "pause"
 #define OP_REQUEST_RESUME "resume"
 
-/* What the tool does for each request. It has done so by the time that the program's call returns.
+/*
+ * What the tool does for each request. It has done so by the time that the program's call returns.
  */
 struct op_steered {
 	struct op_error *(*mark)(void *context, const char *text);

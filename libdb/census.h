@@ -9,7 +9,8 @@
 
 struct op_limits {
 	uint64_t bytes, age_ns; /* 0 for none */
-	/* A segment with no outline was stored under no limit, and stays until the user sets both.
+	/*
+	 * A segment with no outline was stored under no limit, and stays until the user sets both.
 	 */
 	bool are_defaults;
 };
@@ -18,7 +19,8 @@ struct op_limits {
 struct op_census_image {
 	const char *name;
 	uint64_t disk_bytes;
-	/* One more than the last sequence number that needs it: 0 if none does, or OP_NEEDED_EVER.
+	/*
+	 * One more than the last sequence number that needs it: 0 if none does, or OP_NEEDED_EVER.
 	 */
 	uint64_t needed_until;
 };

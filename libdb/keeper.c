@@ -23,7 +23,8 @@ struct op_keeper {
 	struct op_list damaged;
 
 	pthread_mutex_t lock; /* for the rest */
-	/* A count that has fallen to zero stays until the next census, which sees what took over.
+	/*
+	 * A count that has fallen to zero stays until the next census, which sees what took over.
 	 */
 	struct op_map pins;
 	uint64_t added_bytes, free_bytes; /* since the last census, and after it */

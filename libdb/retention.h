@@ -12,7 +12,8 @@ struct op_tidying {
 	const struct op_notes *notes; /* is told of each step */
 	uint64_t wanted_bytes;	      /* room to make, if that can be done at all */
 	struct op_list *damaged;      /* segments that cannot be merged; it is added to */
-	/* Whether the recorder has the image in hand. If not, and with `remove`, this removes it.
+	/*
+	 * Whether the recorder has the image in hand. If not, and with `remove`, this removes it.
 	 */
 	bool (*is_pinned)(void *context, const char *name, bool remove);
 	bool (*must_stop)(void *context);

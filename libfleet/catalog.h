@@ -36,7 +36,8 @@ struct op_catalog {
 	struct op_map image_of_path;
 };
 
-/* Both are noted when first asked for, and filled in by the fetch. Valid until the next is noted.
+/*
+ * Both are noted when first asked for, and filled in by the fetch. Valid until the next is noted.
  */
 struct op_name *op_catalog_name(struct op_catalog *catalog, uint64_t id);
 struct op_stack *op_catalog_stack(struct op_catalog *catalog, uint64_t id);

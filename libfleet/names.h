@@ -9,7 +9,8 @@ struct op_ids {
 	size_t len, cap;
 };
 
-/* Asks about each, a few thousand at a time: "SELECT id, `columns` FROM `table` WHERE `condition`".
+/*
+ * Asks about each, a few thousand at a time: "SELECT id, `columns` FROM `table` WHERE `condition`".
  */
 typedef void op_row_visitor(void *context, char **row);
 struct op_lookup {

@@ -1,4 +1,5 @@
-/* Internal to libformat: one piece of hostile text, in CSV or JSON. NULL and "" are an empty cell.
+/*
+ * Internal to libformat: one piece of hostile text, in CSV or JSON. NULL and "" are an empty cell.
  */
 #pragma once
 

@@ -45,7 +45,8 @@ static bool is_writable(const char *name)
 	return name && *name && *name != '[' && !strpbrk(name, " \t\r\n");
 }
 
-/* The line's entry, plus one; or 0. `*copies` is how many turns of an unrolled loop it stands for.
+/*
+ * The line's entry, plus one; or 0. `*copies` is how many turns of an unrolled loop it stands for.
  */
 static uint32_t line_at(struct entries *all, const struct op_binary *binary, uint64_t address,
 			uint32_t *copies)

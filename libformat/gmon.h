@@ -3,7 +3,8 @@
 
 #include "libpp/profile.h"
 
-/* `profile` needs OP_DEPTH_STACKS. Functions below `threshold` percent of the image are left out.
+/*
+ * `profile` needs OP_DEPTH_STACKS. Functions below `threshold` percent of the image are left out.
  */
 struct op_error *op_make_gmon(struct op_profile *profile, uint32_t image, double threshold,
 			      struct op_buffer *out);

@@ -1,7 +1,8 @@
 /* A line for each symbol and, with details, for each sampled address in it. */
 #include "libformat/text.h"
 
-/* `sums` runs on from line to line, for --accumulated. `parent` is NULL for shares of everything.
+/*
+ * `sums` runs on from line to line, for --accumulated. `parent` is NULL for shares of everything.
  */
 static void put_numbers(struct op_symbol_layout *layout, const struct op_table *table,
 			const struct op_line *line, const struct op_table *outer,

@@ -30,7 +30,8 @@ void op_line_number(struct op_text_line *line, size_t width, uint64_t number);
 void op_line_percent(struct op_text_line *line, size_t width, uint64_t part, uint64_t whole);
 void op_line_end(struct op_text_line *line, FILE *out);
 
-/* The layout of a line that names a symbol: for --symbols, --details, --callgraph and comparisons.
+/*
+ * The layout of a line that names a symbol: for --symbols, --details, --callgraph and comparisons.
  */
 struct op_symbol_layout {
 	const struct op_report *report;

@@ -1,4 +1,5 @@
-/* libdebuginfod is loaded only when it is wanted: with curl and TLS it takes longer than a report.
+/*
+ * libdebuginfod is loaded only when it is wanted: with curl and TLS it takes longer than a report.
  */
 #include "libimage/find.h"
 

@@ -19,7 +19,8 @@ struct op_elf_file *op_find_shared_debug(const struct op_image_info *info, struc
 char *op_place_under_root(const struct op_image_info *info, const struct op_elf_file *file,
 			  bool is_code);
 
-/* In debuginfod.c: asks the servers in DEBUGINFOD_URLS, if it is set. Returns a descriptor or -1.
+/*
+ * In debuginfod.c: asks the servers in DEBUGINFOD_URLS, if it is set. Returns a descriptor or -1.
  */
 int op_debuginfod_fetch(struct op_search *search, const struct op_build_id *id, bool executable,
 			const char *for_path);

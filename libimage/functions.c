@@ -12,7 +12,8 @@ struct hunt {
 	struct op_image *image;
 	bool is_indirect;
 
-	/* A function that ends in a jump returns from where it jumps to. These are ELF addresses.
+	/*
+	 * A function that ends in a jump returns from where it jumps to. These are ELF addresses.
 	 */
 	OP_VEC(uint64_t) bodies;
 	bool has_frame, is_in_epilogue, follows_sum;

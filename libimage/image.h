@@ -85,7 +85,8 @@ struct op_location {
 /* `near` is any place in the same function: it tells which of a JIT's functions is meant. */
 struct op_location op_image_location(struct op_image *image, struct op_place near,
 				     uint64_t address);
-/* Where the function that `place` is in begins, in its own file even if it opens with inlined code.
+/*
+ * Where the function that `place` is in begins, in its own file even if it opens with inlined code.
  */
 struct op_location op_image_entry_location(struct op_image *image, struct op_place place);
 bool op_image_has_lines(struct op_image *image);

@@ -57,7 +57,8 @@ static void read_slots(const struct op_symbols *symbols, struct slots *slots)
 			if (!has_addends)
 				relocation = (GElf_Rela){ plain.r_offset, plain.r_info, 0 };
 			unsigned type = (unsigned)GELF_R_TYPE(relocation.r_info);
-			/* x86-64 and i386 share these numbers. Most other relocations are of data.
+			/*
+			 * x86-64 and i386 share these numbers. Most other relocations are of data.
 			 */
 			bool is_data = type == R_X86_64_64 || type == R_X86_64_RELATIVE ||
 				       type == R_AARCH64_ABS64 || type == R_AARCH64_RELATIVE;
@@ -80,7 +81,8 @@ static const char *slot_name(const struct slots *slots, uint64_t elf_vaddr)
 		       : NULL;
 }
 
-/* Looks for "jmp *slot" among the stub's first bytes. On i386 the slot may be relative to the GOT.
+/*
+ * Looks for "jmp *slot" among the stub's first bytes. On i386 the slot may be relative to the GOT.
  */
 static const char *x86_target(const struct slots *slots, struct op_cursor stub, uint64_t start,
 			      bool is_64, uint64_t got)

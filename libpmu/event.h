@@ -78,7 +78,8 @@ int op_perf_event_open_in(struct perf_event_attr *attr, int pid, int cpu, int le
 /* On every type of core that it is for. Sets errno if not. */
 bool op_event_opens(const struct op_topology *topology, struct perf_event_attr attr,
 		    bool system_wide);
-/* Turns errno, after a failure to open, into a cause and a remedy. `verb` is "sample" or "count".
+/*
+ * Turns errno, after a failure to open, into a cause and a remedy. `verb` is "sample" or "count".
  */
 struct op_error *op_explain_open_failure(const char *event_name, bool system_wide,
 					 const char *verb);

@@ -185,7 +185,8 @@ static struct op_error *apply_unit_mask(struct op_event *event)
 	return NULL;
 }
 
-/* One that is a single event here can be sampled. If it works nowhere, its first meaning will do.
+/*
+ * One that is a single event here can be sampled. If it works nowhere, its first meaning will do.
  */
 static struct op_error *look_up_preset(struct op_event *event)
 {

@@ -38,7 +38,8 @@ struct op_plan {
 void op_plan_init(struct op_plan *plan, bool is_by_cpu);
 void op_plan_deinit(struct op_plan *plan);
 
-/* NAME[:MASK[:KERNEL[:USER]]],... An unknown name is an error; one that does not open here is not.
+/*
+ * NAME[:MASK[:KERNEL[:USER]]],... An unknown name is an error; one that does not open here is not.
  */
 struct op_error *op_plan_add_events(struct op_plan *plan, const char *list);
 /* A glob. It also stands for the names that start with it and a dot. */

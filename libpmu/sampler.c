@@ -265,7 +265,8 @@ static struct op_error *open_probe(struct op_sampler *sampler, struct op_channel
 	return NULL;
 }
 
-/* A tracepoint runs a program on every CPU, even if the event that was given it is never started.
+/*
+ * A tracepoint runs a program on every CPU, even if the event that was given it is never started.
  */
 static struct op_error *attach_program(const struct op_sampler *sampler, struct op_channel *channel,
 				       const struct op_probe *probe)

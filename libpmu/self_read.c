@@ -73,7 +73,8 @@ static bool read_page(const volatile struct perf_event_mmap_page *page, struct o
 
 		uint64_t since_ns = passed_ns(page);
 
-		/* The times may be as of its last start, which will do only while they are equal.
+		/*
+		 * The times may be as of its last start, which will do only while they are equal.
 		 */
 		*count = (struct op_count){ (uint64_t)page->offset, page->time_enabled + since_ns,
 					    page->time_running + since_ns, OP_COUNT_RAW };

@@ -79,7 +79,8 @@ static struct op_error *parse_fields(char **fields, size_t count, struct op_even
 	return NULL;
 }
 
-/* perf's letters: u and k choose between user and kernel code, and each p asks for more precision.
+/*
+ * perf's letters: u and k choose between user and kernel code, and each p asks for more precision.
  */
 static bool take_letters(const char *field, struct op_event *event)
 {

@@ -148,7 +148,8 @@ bool op_fits_beside_watchdog(int leader_fd, int cpu, uint32_t pmu)
 	return fd >= 0;
 }
 
-/* The kernel refuses a group that could never be on the counters. It checks an enabled leader too.
+/*
+ * The kernel refuses a group that could never be on the counters. It checks an enabled leader too.
  */
 static unsigned largest_group_of(uint64_t config)
 {

@@ -31,7 +31,8 @@ struct op_annotation {
 
 	OP_VEC(struct op_annotated_file) files;
 	struct op_index file_index;
-	/* After `op_annotation_find_lines`. A file's number is `key.other`, a line's `key.address`.
+	/*
+	 * After `op_annotation_find_lines`. A file's number is `key.other`, a line's `key.address`.
 	 */
 	struct op_table file_totals; /* by the rank of their image, and then hottest first */
 	struct op_table lines;	     /* nested in `file_totals`, in order */

@@ -35,7 +35,8 @@ struct op_bodies {
 
 void op_bodies_find(struct op_bodies *bodies, struct op_profile *profile);
 void op_bodies_deinit(struct op_bodies *bodies);
-/* The numbers of all, by their own samples or with those of their callees. The caller frees them.
+/*
+ * The numbers of all, by their own samples or with those of their callees. The caller frees them.
  */
 uint32_t *op_bodies_hottest_first(const struct op_bodies *bodies, bool by_total);
 

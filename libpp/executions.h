@@ -1,4 +1,5 @@
-/* A profile made from opfdo's counts of branches: a sample for each time that an instruction ran.
+/*
+ * A profile made from opfdo's counts of branches: a sample for each time that an instruction ran.
  */
 #pragma once
 

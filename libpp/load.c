@@ -6,7 +6,6 @@
 #include <errno.h>
 
 #define MOST_TRIES 20
-#define ROWS_AT_ONCE 32
 
 static void loader_deinit(struct op_loader *loader)
 {
@@ -217,84 +216,6 @@ static uint32_t interval_of(const struct op_loader *loader, const struct op_segm
 	return window == SIZE_MAX ? UNSET : loader->intervals.at[window];
 }
 
-static uint32_t number_row(struct op_loader *loader, const struct op_profile_row *key)
-{
-	return OP_INTERN(loader->row_index, loader->profile->rows, key,
-			 offsetof(struct op_profile_row, samples));
-}
-
-static void add_to_row(struct op_profile *profile, uint32_t number, const struct op_row *row)
-{
-	profile->rows.at[number].samples += row->samples;
-	profile->rows.at[number].weight += row->weight;
-}
-
-static void add_row(struct op_loader *loader, const struct op_profile_row *key,
-		    const struct op_row *row)
-{
-	add_to_row(loader->profile, number_row(loader, key), row);
-}
-
-/* A span remembers its row, so most of a long recording is summed with no hashing. */
-static void add_rows_by_symbol(struct op_loader *loader, struct op_profile_row key,
-			       const struct op_group *group)
-{
-	struct op_profile *profile = loader->profile;
-	uint32_t image = key.image;
-
-	for (const struct op_row *row = group->rows; row < group->rows + group->row_count; row++) {
-		struct op_span *span = op_spans_find(&profile->spans, image, row->offset);
-
-		if (!span) /* this would search too, but not inline */
-			span = op_profile_span_at(profile, image, row->offset);
-		if (span->context != key.context + 1) {
-			key.image = profile->symbols.at[span->symbol].found_in;
-			key.offset = profile->symbols.at[span->symbol].found_at;
-			span->row = number_row(loader, &key);
-			span->context = key.context + 1;
-		}
-		add_to_row(profile, span->row, row);
-	}
-}
-
-static void add_rows_by_data(struct op_loader *loader, struct op_profile_row key,
-			     const struct op_segment *segment, const struct op_group *group)
-{
-	static const struct op_image_info none = { OP_IMAGE_UNNAMED, "[no address]", "", "", "",
-						   .owner_uid = 0 };
-	uint32_t nowhere = op_number_info(loader, &none);
-
-	for (const struct op_row *row = group->rows; row < group->rows + group->row_count; row++) {
-		const struct op_node *data = op_data_of(&segment->tables, row->caller);
-
-		key.image = data ? op_number_image(loader, segment, data->image) : nowhere;
-		key.offset = data ? data->offset : 0;
-		key.caller = data ? (uint32_t)segment->tables.nodes.at[row->caller - 1].offset : 0;
-		add_row(loader, &key, row);
-	}
-}
-
-static void add_rows(struct op_loader *loader, struct op_profile_row key,
-		     const struct op_segment *segment, const struct op_row *rows, size_t count)
-{
-	const struct op_query *query = loader->profile->query;
-	struct op_profile_row keys[ROWS_AT_ONCE];
-
-	for (size_t i = 0; i < count; i++) {
-		keys[i] = key;
-		keys[i].offset = query->depth == OP_DEPTH_IMAGES ? 0 : rows[i].offset;
-		if (query->depth != OP_DEPTH_STACKS)
-			continue;
-		op_settle_place(loader->profile, &keys[i].image, &keys[i].offset);
-		keys[i].caller = op_number_node(loader, segment, rows[i].caller);
-	}
-	for (size_t i = 0; i < count; i++)
-		op_index_prefetch(&loader->row_index, &keys[i],
-				  offsetof(struct op_profile_row, samples));
-	for (size_t i = 0; i < count; i++)
-		add_row(loader, &keys[i], &rows[i]);
-}
-
 static void add_group(struct op_loader *loader, const struct op_segment *segment,
 		      const struct op_group *group)
 {
@@ -308,19 +229,7 @@ static void add_group(struct op_loader *loader, const struct op_segment *segment
 	struct op_profile_row key = { .image = op_number_image(loader, segment, group->image) };
 
 	key.context = number_context(loader, segment, group, owner, interval);
-	if (query->is_by_data) {
-		add_rows_by_data(loader, key, segment, group);
-		return;
-	}
-	/* With every place, the rows of a long timeline would not fit in memory. */
-	if (op_query_is_brief_timeline(query) ||
-	    (query->ignores_places && query->depth == OP_DEPTH_SYMBOLS)) {
-		add_rows_by_symbol(loader, key, group);
-		return;
-	}
-	for (size_t i = 0; i < group->row_count; i += ROWS_AT_ONCE)
-		add_rows(loader, key, segment, group->rows + i,
-			 OP_MIN(group->row_count - i, ROWS_AT_ONCE));
+	op_sum_rows(loader, key, segment, group);
 }
 
 static const struct op_image_info *image_in(const void *context, uint32_t number)

@@ -1,6 +1,6 @@
 /*
- * Internal to libpp: load.c selects a segment's rows, and numbers.c turns the segment's numbers for
- * events, images and nodes into the profile's.
+ * Internal to libpp: load.c selects a segment's rows, sum_rows.c adds them up, and numbers.c turns
+ * the segment's numbers for events, images and nodes into the profile's.
  */
 #pragma once
 
@@ -47,6 +47,10 @@ struct op_loader {
 	const char *host, *set;
 	size_t segments;
 };
+
+/* `key` has the profile's numbers for the group's image and context. */
+void op_sum_rows(struct op_loader *loader, struct op_profile_row key,
+		 const struct op_segment *segment, const struct op_group *group);
 
 /* Each returns the profile's number, and adds what the profile lacks. */
 uint32_t op_number_event(struct op_loader *loader, struct op_event_info event);

@@ -4,7 +4,8 @@
 #include "libpp/profile.h"
 
 struct op_period {
-	/* A bound's `text` is NULL unless it is a bookmark, which holds through steps of the clock.
+	/*
+	 * A bound's `text` is NULL unless it is a bookmark, which holds through steps of the clock.
 	 */
 	struct op_mark since, until;
 	bool is_of_one_session; /* that of `until` */

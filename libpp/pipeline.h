@@ -1,4 +1,5 @@
-/* What llvm-mca's model of a CPU predicts for the hottest loop of a function. Nothing is measured.
+/*
+ * What llvm-mca's model of a CPU predicts for the hottest loop of a function. Nothing is measured.
  */
 #pragma once
 

@@ -226,7 +226,8 @@ struct op_location op_profile_symbol_location(struct op_profile *profile, uint32
 struct op_location op_profile_location(struct op_profile *profile, uint32_t symbol,
 				       uint64_t address);
 bool op_is_runtime(const char *path); /* The C or C++ library, through which programs wait. */
-/* A stack's innermost frame outside the kernel and, if there is one, outside that library; or NULL.
+/*
+ * A stack's innermost frame outside the kernel and, if there is one, outside that library; or NULL.
  */
 const struct op_node *op_sleeper_of(const struct op_node *nodes, uint32_t number,
 				    const struct op_image_info *(*image_of)(const void *context,
@@ -253,7 +254,8 @@ uint64_t op_profile_event_count(const struct op_profile *profile, uint32_t event
 /* Its description, with any event that stood in for it. The caller frees it. */
 char *op_profile_event_description(const struct op_profile *profile, uint32_t event);
 
-/* All of a profile's rows, while it has only those that are kept: a writer takes a whole profile.
+/*
+ * All of a profile's rows, while it has only those that are kept: a writer takes a whole profile.
  */
 struct op_narrowing {
 	struct op_profile *profile;

@@ -80,7 +80,8 @@ struct op_sort {
 };
 
 void op_table_sort(struct op_table *table, const struct op_sort *sort);
-/* Groups the lines of `inner` under those of `outer`, which has fewer keys and is sorted already.
+/*
+ * Groups the lines of `inner` under those of `outer`, which has fewer keys and is sorted already.
  */
 void op_table_nest(struct op_table *inner, struct op_table *outer);
 /* Hides lines that are below this share of every column. */

@@ -1,4 +1,5 @@
-/* Turns a sample's data address into a place that a report can name. No address itself is stored.
+/*
+ * Turns a sample's data address into a place that a report can name. No address itself is stored.
  */
 #pragma once
 

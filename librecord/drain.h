@@ -18,7 +18,8 @@ struct op_gap {
 /* What one pass over the rings found. */
 struct op_batch {
 	OP_VEC(struct op_run) runs;
-	/* Every record up to this time has been seen. A mapping is written before its first sample.
+	/*
+	 * Every record up to this time has been seen. A mapping is written before its first sample.
 	 */
 	uint64_t horizon_ns;
 	uint64_t lost[OP_MOST_EVENTS];

@@ -296,7 +296,8 @@ static bool sweep_object(void *value, void *context)
 	struct stat info;
 	struct op_object *object = value;
 
-	/* A deleted file that has been copied would take up its space for as long as it was held.
+	/*
+	 * A deleted file that has been copied would take up its space for as long as it was held.
 	 */
 	if (object->fd >= 0 && (sweep->is_gone(sweep->context, object->holder_pid) ||
 				(__atomic_load_n(&object->is_kept, __ATOMIC_ACQUIRE) &&

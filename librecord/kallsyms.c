@@ -220,7 +220,8 @@ static void map_bpf_program(int fd, const struct table *table, struct op_space *
 	}
 }
 
-/* The list has no sizes, and unlisted code lies between BPF programs, so each is asked for its own.
+/*
+ * The list has no sizes, and unlisted code lies between BPF programs, so each is asked for its own.
  */
 static void map_bpf(const struct table *table, struct op_space *space)
 {

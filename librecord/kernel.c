@@ -52,7 +52,8 @@ void op_kernel_load(struct op_kernel *kernel)
 	kernel->loaded = true;
 	if (kernel->import)
 		return;
-	/* Reading all the symbols takes a tenth of a second, so it waits until a module needs it.
+	/*
+	 * Reading all the symbols takes a tenth of a second, so it waits until a module needs it.
 	 */
 	if (kernel->text || op_kallsyms_sketch(kernel->proc, &kernel->space))
 		op_kernel_doubt(kernel);
@@ -153,7 +154,8 @@ struct op_frame op_kernel_place(struct op_kernel *kernel, uint64_t address, uint
 		op_kernel_load(kernel);
 	struct op_mapping *mapping = op_space_find(&kernel->space, address);
 
-	/* No record tells of modules. Records come in batches, so this looks once in each at most.
+	/*
+	 * No record tells of modules. Records come in batches, so this looks once in each at most.
 	 */
 	if (!kernel->import && (!mapping || mapping->object != kernel->text) &&
 	    time_ns > kernel->checked_ns) {
@@ -181,7 +183,8 @@ static void map_imported(struct op_kernel *kernel, const struct op_mmap *map)
 	if (mapping.end < mapping.start)
 		mapping.end = UINT64_MAX;
 	if (is_text) {
-		/* The offset is the address of _text. Old versions of perf start the mapping at 0.
+		/*
+		 * The offset is the address of _text. Old versions of perf start the mapping at 0.
 		 */
 		if (map->file_offset > mapping.start)
 			mapping.start = map->file_offset;

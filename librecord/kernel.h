@@ -20,7 +20,8 @@ struct op_kernel {
 
 /* Starts anew, as after a pause. The first sample does this if nothing else has. */
 void op_kernel_load(struct op_kernel *kernel);
-/* After lost records: generated code is listed anew at the next sample outside the kernel's text.
+/*
+ * After lost records: generated code is listed anew at the next sample outside the kernel's text.
  */
 void op_kernel_doubt(struct op_kernel *kernel);
 void op_kernel_deinit(struct op_kernel *kernel);

@@ -8,7 +8,8 @@
 
 struct op_live;
 
-/* `queue_samples` sizes the queue behind the rings; 0 chooses. Starts paused, with nothing written.
+/*
+ * `queue_samples` sizes the queue behind the rings; 0 chooses. Starts paused, with nothing written.
  */
 struct op_error *op_live_open(const struct op_sampling *sampling,
 			      const struct op_recording *recording, uint64_t queue_samples,

@@ -121,7 +121,8 @@ int op_open_mapped(int own_root, const struct op_mapper *by, const struct op_mma
 	if (*root >= 0 && accept_if_mapped(op_open_beneath(*root, path), by, map, by_path, &fd))
 		return fd;
 	op_close_at(root);
-	/* Snapshots share inode numbers, so with no root to go by, the device must be the same too.
+	/*
+	 * Snapshots share inode numbers, so with no root to go by, the device must be the same too.
 	 */
 	if (accept_if_mapped(op_open_beneath(own_root, path), by, map, by_path, &fd) &&
 	    (fstat(fd, &info) || info.st_dev != map->device) && by->wall_ns)

@@ -10,7 +10,8 @@
 #define OP_MOST_DEPTH 4096
 #define OP_USUAL_DEPTH 1024
 
-/* Set in a sample's `misc` by whoever shortened its copy of the stack. The kernel leaves it free.
+/*
+ * Set in a sample's `misc` by whoever shortened its copy of the stack. The kernel leaves it free.
  */
 #define OP_MISC_SHORTENED (1 << 12)
 

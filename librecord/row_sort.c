@@ -1,4 +1,5 @@
-/* Not libutil's sort: a row has two keys, and this runs for every sample, so it allocates nothing.
+/*
+ * Not libutil's sort: a row has two keys, and this runs for every sample, so it allocates nothing.
  */
 #include "librecord/row_sort.h"
 

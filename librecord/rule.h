@@ -8,7 +8,8 @@
 
 #define OP_REGISTER_COUNT 33 /* DWARF numbers; enough for x86-64, i386 and arm64 */
 #define OP_MOST_CFA_STEPS 16
-/* Rules are asked for by the aligned span of a file, because a question costs as much as 40 rules.
+/*
+ * Rules are asked for by the aligned span of a file, because a question costs as much as 40 rules.
  */
 #define OP_RULE_SPAN 4096
 

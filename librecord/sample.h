@@ -1,4 +1,5 @@
-/* Internal to librecord: recorder.c keeps the windows, and sample.c places and counts each sample.
+/*
+ * Internal to librecord: recorder.c keeps the windows, and sample.c places and counts each sample.
  */
 #pragma once
 

@@ -128,7 +128,8 @@ void op_process_search(struct op_processes *all, struct op_process *process, uin
 	struct op_mapping *found = op_space_find(&space, address);
 	bool is_known = found && !found->object;
 
-	/* Code that was only moved was mapped before. Anything else may have come since the sample.
+	/*
+	 * Code that was only moved was mapped before. Anything else may have come since the sample.
 	 */
 	OP_EACH (mapping, process->space)
 		is_known |= found && is_same_object(mapping->object, found->object);

@@ -53,7 +53,8 @@ struct op_tracer {
 	uint64_t now_ns, resumed_ns, stored_ns, stored_bytes;
 };
 
-/* In trace_log.c. Adds the thread's IDs, unless it is NULL, and stores the event if it is wanted.
+/*
+ * In trace_log.c. Adds the thread's IDs, unless it is NULL, and stores the event if it is wanted.
  */
 void op_tracer_put(struct op_tracer *tracer, const struct op_traced_thread *thread,
 		   struct op_trace_event *event);

@@ -119,7 +119,8 @@ static void take_side_band(struct op_tracer *tracer, const struct op_record *rec
 	if (record->type == PERF_RECORD_FORK) {
 		const struct op_traced_thread *parent = live_thread(tracer, record->parent.tid);
 
-		/* One that started as /proc was being read is known already, and its files may be.
+		/*
+		 * One that started as /proc was being read is known already, and its files may be.
 		 */
 		thread = thread && thread->pid == record->pid
 				 ? thread

@@ -151,7 +151,8 @@ static bool step_by_rule(struct op_walk *walk, const struct op_rule *rule)
 	}
 	walk->known = known | 1ULL << arch->sp;
 
-	/* After an arm64 signal frame, the link register is just a register: the pc is saved apart.
+	/*
+	 * After an arm64 signal frame, the link register is just a register: the pc is saved apart.
 	 */
 	unsigned pc_from = arch->has_link_register && rule->kind == OP_RULE_SIGNAL
 				   ? arch->perf_pc
@@ -178,7 +179,8 @@ static bool step_by_frame_pointer(struct op_walk *walk)
 	if (!is_known(walk, arch->fp) || fp % arch->word || fp < registers[arch->sp] ||
 	    fp - registers[arch->sp] > FARTHEST_ON_STACK)
 		return stop(walk, OP_CUT_NO_RULE);
-	/* Just after "push %rbp", the frame's record is on top of the stack and not yet linked in.
+	/*
+	 * Just after "push %rbp", the frame's record is on top of the stack and not yet linked in.
 	 */
 	if (walk->pc_is_exact && !arch->has_link_register &&
 	    load(walk, registers[arch->sp], &top) && top == fp)

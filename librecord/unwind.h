@@ -1,4 +1,5 @@
-/* One step up a copy of a stack. This is arithmetic only: no file is read and nothing is guessed.
+/*
+ * One step up a copy of a stack. This is arithmetic only: no file is read and nothing is guessed.
  */
 #pragma once
 

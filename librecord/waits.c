@@ -251,7 +251,8 @@ static bool settle_thread(void *value, void *context)
 		free_thread(thread);
 		return true;
 	}
-	/* Records from before /proc was read are yet to come, and may show that it was elsewhere.
+	/*
+	 * Records from before /proc was read are yet to come, and may show that it was elsewhere.
 	 */
 	if (waits->now_ns >= thread->stack_from_ns)
 		count_until(waits, thread, waits->now_ns);

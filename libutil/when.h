@@ -4,7 +4,8 @@
 #include "libutil/clock.h"
 #include "libutil/error.h"
 
-/* "90s", "1h30m", "1.5 days". A number with no unit counts `bare_ns`, or is refused if that is 0.
+/*
+ * "90s", "1h30m", "1.5 days". A number with no unit counts `bare_ns`, or is refused if that is 0.
  */
 bool op_parse_duration(const char *text, uint64_t bare_ns, uint64_t *span_ns);
 

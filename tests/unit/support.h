@@ -15,7 +15,8 @@ void expect_error(struct op_error *err, const char *phrase);
 /* Seeded, so that a failure can be repeated. */
 uint64_t random_next(uint64_t *state);
 uint64_t random_below(uint64_t *state, uint64_t limit);
-/* Changes a few bytes, and sometimes cuts the end off. The result is in a block of its exact size.
+/*
+ * Changes a few bytes, and sometimes cuts the end off. The result is in a block of its exact size.
  */
 struct op_buffer mutated(uint64_t *state, struct op_cursor original);
 

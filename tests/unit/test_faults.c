@@ -19,7 +19,8 @@
 #define WINDOWS_EACH 3
 #define WINDOWS (SEGMENTS * WINDOWS_EACH)
 #define ROWS 1200
-/* Each window has one digit of the sum of all samples to itself, so the sum tells which are there.
+/*
+ * Each window has one digit of the sum of all samples to itself, so the sum tells which are there.
  */
 #define DIGIT_SHIFT(window) (20 + 2 * (window))
 

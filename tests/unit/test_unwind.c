@@ -52,7 +52,8 @@ static void x86_64_rules(void **state)
 
 static void arm64_rules(void **state)
 {
-	/* A JIT frame's record, with locals above it; then a C frame whose record is at its bottom.
+	/*
+	 * A JIT frame's record, with locals above it; then a C frame whose record is at its bottom.
 	 */
 	const uint64_t stack[] = { STACK + 32, 0x00ff000000000bbb, 1, 2, 0, 0xccc, 3, 4 };
 	struct op_rule leaf = { .kind = OP_RULE_STEP, 1, 0, { { DW_OP_breg31, 0 } }, { { 0 } } },

@@ -1,4 +1,5 @@
-/* Spends its time outside its own functions: in a PLT stub, the vDSO, the kernel or a BPF program.
+/*
+ * Spends its time outside its own functions: in a PLT stub, the vDSO, the kernel or a BPF program.
  */
 #include "spin.h"
 

@@ -124,7 +124,8 @@ static struct op_error *record_watched(const struct job *job, struct op_watch *w
 		printf("operf: Press Ctl-c or 'kill -SIGINT %d' to stop profiling\n", getpid());
 		fflush(stdout);
 	}
-	/* Beginning displaces the last recording, so it waits for a command that may fail to run.
+	/*
+	 * Beginning displaces the last recording, so it waits for a command that may fail to run.
 	 */
 	bool begins_first = !job->command.len || (job->pid && is_runnable(job->command.at[0]));
 

@@ -162,7 +162,8 @@ static void feed_sample(struct importer *importer, const struct op_record *recor
 	fprintf(stderr, "opimport: %" PRIu64 " samples\r", importer->samples);
 }
 
-/* Such a sample stands for one of each member, weighed by how far that has counted since the last.
+/*
+ * Such a sample stands for one of each member, weighed by how far that has counted since the last.
  */
 static void feed_group(struct importer *importer, const struct op_record *record)
 {

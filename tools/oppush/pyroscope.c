@@ -142,7 +142,8 @@ static struct op_error *post_window(struct job *job, const struct op_round *roun
 	return err;
 }
 
-/* What Pyroscope has cannot be taken back, so a window that was merged with some of it is left out.
+/*
+ * What Pyroscope has cannot be taken back, so a window that was merged with some of it is left out.
  */
 struct op_error *pyroscope_send(struct job *job, struct op_round *round, struct op_receipt receipt)
 {

@@ -181,7 +181,8 @@ static enum op_rule_kind reduce(const struct op_arch *arch, Dwarf_Frame *frame, 
 		if (dwarf_frame_register(frame, is_return ? return_column : number, room, &ops,
 					 &count))
 			return OP_RULE_UNUSABLE;
-		/* libdw calls some preserved registers undefined where the information is silent.
+		/*
+		 * libdw calls some preserved registers undefined where the information is silent.
 		 */
 		if (!count && is_return && ops)
 			return OP_RULE_OUTERMOST;

@@ -29,7 +29,8 @@ static bool has_daemon(const char *session_dir)
 	       op_session_lock_holder(&session);
 }
 
-/* The pipe ends when both we and the recorder have. A shell may have set a mode of its own by then.
+/*
+ * The pipe ends when both we and the recorder have. A shell may have set a mode of its own by then.
  */
 static _Noreturn void guard(int lifeline, const struct termios *before, const char *temporary_dir)
 {

@@ -78,7 +78,8 @@ struct job {
 	int signals; /* a signalfd */
 };
 
-/* In main.c. Waits until then, for a key if `with_keys`, or for a signal, whose number it returns.
+/*
+ * In main.c. Waits until then, for a key if `with_keys`, or for a signal, whose number it returns.
  */
 int job_wait(const struct job *job, uint64_t until_ns, bool with_keys);
 /* In screen.c. */

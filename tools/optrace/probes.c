@@ -27,7 +27,8 @@ static void turn_off(struct op_tracing *tracing, uint64_t kinds)
 		tracing->kinds[i] &= ~kinds;
 }
 
-/* If a tracepoint cannot be had, the kinds that it is `for_kinds` are turned off. Frees the filter.
+/*
+ * If a tracepoint cannot be had, the kinds that it is `for_kinds` are turned off. Frees the filter.
  */
 static void add_tracepoint(struct planning *planning, enum op_probe_role role, uint64_t for_kinds,
 			   const char *what, char *filter)
