@@ -108,8 +108,16 @@ def test_hosts_and_labels_are_data(full, hosts):
     refused(full.report("label:role=cache", status=None), "'role=web' 'zone=a'")
     assert re.search(r" top hosts .*\n.* web-1 \d+%", full.report("--timeline=1m", "--group-by=host").out)
     refused(full.report("event:abacus", status=None), "abacus")
-    if len(full.servers) > 1:
-        assert all(int(server.ask(f"SELECT count() FROM {full.database}.samples_local")) for server in full.servers)
+
+
+def test_sessions_are_spread_over_the_shards(servers, work):
+    fleet, sessions = Fleet(*servers), []
+    while not all(int(server.ask(f"SELECT count() FROM {fleet.database}.samples_local")) for server in servers):
+        assert len(sessions) < 30  # a session's random ID chooses its shard
+        sessions.append(Session(work / str(len(sessions))))
+        sessions[-1].replay(START, 20, cpus=1)
+        fleet.push(sessions[-1])
+    assert fleet.stacks() == added(sessions, Session.stacks)
 
 
 @needs("go")
