@@ -117,10 +117,12 @@ void op_line_field(struct op_text_line *line, size_t width, const char *text)
 
 void op_line_number(struct op_text_line *line, size_t width, uint64_t number)
 {
-	char text[24];
+	char text[24] = "", *at = text + sizeof text - 1;
 
-	snprintf(text, sizeof text, "%" PRIu64, number);
-	op_line_field(line, width, text);
+	do
+		*--at = (char)('0' + number % 10);
+	while (number /= 10);
+	op_line_field(line, width, at);
 }
 
 void op_line_percent(struct op_text_line *line, size_t width, uint64_t part, uint64_t whole)

@@ -7,7 +7,7 @@ enum { RANK_SIZED = 8, RANK_NOT_WEAK = 4, RANK_GLOBAL = 2, RANK_FUNCTION = 1 };
 struct table {
 	Elf_Data *data;
 	size_t count;
-	struct op_cursor names;
+	struct op_cursor names; /* cut to end in a NUL */
 };
 
 static struct table table_of(const struct op_elf_file *file, const struct op_section *section)
@@ -17,16 +17,18 @@ static struct table table_of(const struct op_elf_file *file, const struct op_sec
 	if (table.data && names && names->d_buf) {
 		table.count = table.data->d_size /
 			      (file->layout.is_64 ? sizeof(Elf64_Sym) : sizeof(Elf32_Sym));
-		table.names = op_cursor_over(names->d_buf, names->d_size);
+		const uint8_t *first = names->d_buf, *last = memrchr(first, 0, names->d_size);
+
+		table.names = op_cursor_over(first, last ? (size_t)(last - first) + 1 : 0);
 	}
 	return table;
 }
 
+/* It reads nothing: most names are never shown, and each would be a wait for memory. */
 static const char *name_in(const struct table *table, const GElf_Sym *symbol)
 {
-	struct op_cursor name = op_cursor_from(table->names, symbol->st_name);
-
-	return op_take_cstring(&name);
+	return symbol->st_name < table->names.left ? (const char *)table->names.at + symbol->st_name
+						   : "";
 }
 
 static bool is_table(const struct op_section *section)
@@ -165,8 +167,9 @@ static void add_if_code(struct op_symbols *symbols, const struct scan *scan,
 	const char *name = name_of(scan);
 
 	/* arm64 marks runs of code and data with $x and $d. */
-	if (symbol->st_value < section->start || symbol->st_value >= section->end || !*name ||
-	    (type == STT_NOTYPE && (*name == '$' || op_starts_with(name, ".L"))))
+	if (symbol->st_value < section->start || symbol->st_value >= section->end ||
+	    !symbol->st_name ||
+	    (type == STT_NOTYPE && (!*name || *name == '$' || op_starts_with(name, ".L"))))
 		return;
 	OP_PUSH(symbols->entries,
 		{ .start = symbol->st_value,
@@ -312,8 +315,9 @@ struct op_symbol op_symbols_find(struct op_symbols *symbols, uint64_t elf_vaddr,
 			entry->is_sized = true;
 		}
 		if (op_is_before(elf_vaddr, entry->end, alike))
-			return (struct op_symbol){ entry->start, entry->end, entry->name,
-						   OP_NAMED };
+			return (struct op_symbol){ entry->start, entry->end,
+						   *entry->name ? entry->name : NULL,
+						   *entry->name ? OP_NAMED : OP_UNNAMED_STRIPPED };
 		number = entry->enclosing;
 	}
 	const struct op_ranges *frames = frames_of(symbols);

@@ -19,7 +19,8 @@ struct op_span *op_spans_add(struct op_spans *spans, uint32_t image, uint64_t of
 
 	/* Such as a JIT's offset, which holds a time and is seldom seen again. */
 	if (alike.end - alike.start == 1) {
-		spans->single = (struct op_span){ .symbol = symbol };
+		spans->single = (struct op_span){ (uint16_t)(offset - base),
+						  (uint16_t)(offset - base + 1), symbol, 0, 0 };
 		return &spans->single;
 	}
 	uint32_t number = OP_INTERN(spans->index, spans->pages, &key, KEY_SIZE), at = spans->at;

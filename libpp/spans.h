@@ -54,6 +54,12 @@ static inline struct op_span *op_spans_find(struct op_spans *spans, uint32_t ima
 	return at < page->count && page->spans[at].start <= within ? &page->spans[at] : NULL;
 }
 
+/* How many bytes it has from an offset in it on. */
+static inline uint64_t op_span_rest(const struct op_span *span, uint64_t offset)
+{
+	return span->end - offset % OP_SPAN_PAGE;
+}
+
 /* Follows a search for that offset that found nothing. `alike` holds the offset. */
 struct op_span *op_spans_add(struct op_spans *spans, uint32_t image, uint64_t offset,
 			     struct op_range alike, uint32_t symbol);

@@ -28,7 +28,7 @@ static void add_rows_by_symbol(struct op_loader *loader, struct op_profile_row k
 	struct op_profile *profile = loader->profile;
 	uint32_t image = key.image;
 
-	for (const struct op_row *row = group->rows; row < group->rows + group->row_count; row++) {
+	for (const struct op_row *row = group->rows, *end = row + group->row_count; row < end;) {
 		struct op_span *span = op_spans_find(&profile->spans, image, row->offset);
 
 		if (!span) /* this would search too, but not inline */
@@ -39,7 +39,14 @@ static void add_rows_by_symbol(struct op_loader *loader, struct op_profile_row k
 			span->row = number_row(loader, &key);
 			span->context = key.context + 1;
 		}
-		add_to_row(profile, span->row, row);
+		uint64_t start = row->offset, size = op_span_rest(span, start);
+		struct op_row sum = *row;
+
+		while (++row < end && row->offset - start < size) {
+			sum.samples += row->samples;
+			sum.weight += row->weight;
+		}
+		add_to_row(profile, span->row, &sum);
 	}
 }
 

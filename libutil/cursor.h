@@ -82,6 +82,10 @@ static inline uint64_t op_take_varint(struct op_cursor *in)
 {
 	uint64_t value = 0;
 
+	if (__builtin_expect(in->left && *in->at < 0x80, 1)) {
+		in->left--;
+		return *in->at++;
+	}
 	for (unsigned shift = 0; shift < 64; shift += 7) {
 		uint8_t byte = op_take_u8(in);
 

@@ -268,6 +268,10 @@ static void put_escaped(struct op_buffer *out, const uint8_t *text, size_t size,
 	size_t plain = 0;
 
 	for (size_t at = 0; at < size;) {
+		if (text[at] >= ' ' && text[at] < 0x7f) {
+			at++;
+			continue;
+		}
 		uint32_t code;
 		size_t length = decode_utf8(text + at, size - at, &code);
 
