@@ -8,6 +8,7 @@
 #include "librecord/recorder.h"
 #include "libutil/file.h"
 
+#include <malloc.h>
 #include <semaphore.h>
 #include <stdio.h>
 
@@ -168,6 +169,7 @@ int main(int argc, char **argv)
 				    .import = &import,
 				    .notes = &notes };
 
+	mallopt(M_MMAP_THRESHOLD, 512 * OP_KIB); /* as the daemon has it */
 	for (int i = 6; i < argc; i++)
 		add_binary(&machine, argv[i]);
 	require(op_session_create(&session, argv[1]));
