@@ -17,8 +17,12 @@ def binaries() -> "list[Path]":
     return [tool("opreport"), *(Path(path).resolve() for path in libraries)]
 
 
-def replay(session: Path, seconds: int, max_size: str) -> Cost:
-    return measure([BUILD / "tests/replay", session, "64", str(START), str(seconds), max_size, *binaries()])
+def replay(session: Path, seconds: int, max_size: str) -> float:
+    """Returns its peak memory in MB. A child of Python's would seem to have had at least Python's own."""
+    peak = session.with_suffix(".peak")
+    measure(["/usr/bin/time", "-f%M", "-o", peak, BUILD / "tests/replay", session, "64", str(START), str(seconds),
+             max_size, *binaries()])
+    return int(peak.read_text()) / 1024
 
 
 def show_growth(figure: str, small: float, large: float, unit: str, most: float) -> None:
@@ -42,11 +46,11 @@ def run(work: Path) -> None:
     small, large = work / "small", work / "large"
     before, after = replay(small, SMALL_SECONDS, "1G"), replay(large, 10 * SMALL_SECONDS, "1G")
     print(f"     stored: {tree_size(small / 'samples') / 1e6:.1f} MB and {tree_size(large / 'samples') / 1e6:.1f} MB")
-    show_growth("recorder's memory", before.peak_kb / 1024, after.peak_kb / 1024, "MB", 1.1)
+    show_growth("recorder's memory", before, after, "MB", 1.1)
     for view in ("--symbols", "--tree", "--timeline"):
         compare_reports(small, large, view)
     bounded = replay(work / "bounded", 5 * SMALL_SECONDS, "64M")
-    print(f"     recorder's memory while it merges old history: {bounded.peak_kb / 1024:.1f} MB")
+    print(f"     recorder's memory while it merges old history: {bounded:.1f} MB")
 
 
 def run_service(work: Path) -> None:

@@ -130,7 +130,11 @@ def test_every_format_and_a_comparison(full, hosts):
     for view in (["--tree"], ["--callgraph"], ["--format=callgrind"], ["--format=svg"]):
         assert full.counts().most_common(1)[0][0] in full.report(*view).out
     compared = full.report("-l", "{", "host:web-1", "}", "{", "host:web-2", "}").out
-    assert re.search(rf"^{hosts['web-2'].rows('-l')[0]['samples']} ", compared, re.M)
+    lines = collections.Counter()  # a fleet adds up an image's functions that have one name
+    for row in hosts["web-2"].rows("-l"):
+        lines[row["application"], row["image"], row["symbol"]] += int(row["samples"])
+    (_, _, name), samples = lines.most_common(1)[0]
+    assert re.search(rf"^{samples} .* {re.escape(name)}$", compared, re.M)
     for interval in ("1m", "5m"):
         rows = full.rows(f"--timeline={interval}")
         assert sum(int(row["samples"]) for row in rows) == total and all(float(row["load"]) > 99 for row in rows)
