@@ -169,7 +169,7 @@ int main(int argc, char **argv)
 				    .import = &import,
 				    .notes = &notes };
 
-	mallopt(M_MMAP_THRESHOLD, 512 * OP_KIB); /* as the daemon has it */
+	mallopt(M_MMAP_THRESHOLD, OP_MMAP_THRESHOLD);
 	for (int i = 6; i < argc; i++)
 		add_binary(&machine, argv[i]);
 	require(op_session_create(&session, argv[1]));

@@ -135,7 +135,7 @@ int main(int argc, char **argv)
 		err = op_remedy(op_fail("unexpected word '%s'", words.at[0]),
 				"opscoped --help lists the flags");
 	/* Large blocks go back to the system when freed, so a busy moment is not kept for ever. */
-	mallopt(M_MMAP_THRESHOLD, 512 * OP_KIB);
+	mallopt(M_MMAP_THRESHOLD, OP_MMAP_THRESHOLD);
 	op_raise_limits();
 	if (!err)
 		err = run(&args);

@@ -287,3 +287,9 @@ bool op_session_is_archive(const struct op_session *session)
 	return op_ends_with(session->path, "/" OP_ARCHIVED_SESSION) && session->samples >= 0 &&
 	       faccessat(session->dir, OP_LOCK_FILE, F_OK, 0) && errno == ENOENT;
 }
+
+bool op_session_is_archive_top(const struct op_session *session)
+{
+	return session->samples < 0 &&
+	       !faccessat(session->dir, OP_ARCHIVED_SESSION "/samples", F_OK, 0);
+}

@@ -54,7 +54,8 @@ struct op_error *op_session_share_file(const struct op_session *session, const c
 struct op_error *op_session_lock(struct op_session *session);
 /* The process that holds the lock, or 0. Not for the holder, which would lose it. */
 int op_session_lock_holder(const struct op_session *session);
-bool op_session_is_archive(const struct op_session *session); /* That is, inside one. */
+bool op_session_is_archive(const struct op_session *session);	  /* That is, inside one. */
+bool op_session_is_archive_top(const struct op_session *session); /* Given in its place. */
 
 /* The rest needs the lock, and no writer in the middle of a segment. */
 struct op_error *op_session_make_set(const struct op_session *session, const char *set, int *dir);

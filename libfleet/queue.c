@@ -56,8 +56,7 @@ static struct op_error *check_session(const struct op_session *session)
 	bool is_bare = session->samples < 0 && faccessat(session->dir, OP_LOCK_FILE, F_OK, 0);
 
 	/* Its windows are numbered anew, so the server could not tell them from the originals. */
-	if (op_session_is_archive(session) ||
-	    (is_bare && !faccessat(session->dir, OP_ARCHIVED_SESSION, F_OK, 0)))
+	if (op_session_is_archive(session) || (is_bare && op_session_is_archive_top(session)))
 		return op_remedy(
 			op_fail("%s is an archive, whose samples might count twice", session->path),
 			"send the session directory that it was made from");

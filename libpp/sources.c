@@ -168,8 +168,7 @@ struct op_error *op_sources_explain_empty(const struct op_profile *profile)
 	if (profile->events.len && !strcmp(profile->events.at->info.name, OP_TRACE_EVENT))
 		return op_remedy(op_fail("no sample files found: %s holds a trace", session->path),
 				 "read it with optrace --report -d %s", session->path);
-	if (session->samples < 0 &&
-	    !faccessat(session->dir, OP_ARCHIVED_SESSION "/samples", F_OK, 0))
+	if (op_session_is_archive_top(session))
 		return op_remedy(op_fail("no sample files found: %s is an archive", session->path),
 				 "give it as the term 'archive:%s'", session->path);
 	op_session_list_sets(session, &all);

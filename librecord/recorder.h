@@ -9,6 +9,7 @@
 
 #define OP_MOST_DEPTH 4096
 #define OP_USUAL_DEPTH 1024
+#define OP_MMAP_THRESHOLD (512 * OP_KIB) /* the daemon's setting for malloc */
 
 /*
  * Set in a sample's `misc` by whoever shortened its copy of the stack. The kernel leaves it free.
