@@ -44,25 +44,32 @@ static void put_stretch(FILE *out, struct op_stretch span)
 
 struct op_error *op_write_timeline_csv(const struct op_report *report)
 {
-	OP_AUTO_FREE struct op_timeline_row *rows = op_timeline_rows(report->profile);
+	OP_AUTO_FREE struct op_timeline_row *rows =
+		op_timeline_rows(report->profile, report->by_cgroup);
 	struct op_profile *profile = report->profile;
 	FILE *out = report->out;
 
 	if (!report->no_header)
-		fputs("start,end,event,mark,application,symbol,load,samples,lost,weight\r\n", out);
+		fprintf(out,
+			"start,end,event,mark,application,symbol,load,samples,lost,weight%s%s\r\n",
+			report->by_cgroup ? "," : "",
+			report->by_cgroup ? op_profile_group_title(profile) : "");
 	for (const struct op_timeline_row *row = rows; row < rows + profile->intervals.len; row++) {
 		put_stretch(out, row->interval->span);
 		put_text(out, profile->events.at[row->interval->event].info.name);
 		put_text(out, row->interval->mark);
-		put_text(out, row->weight ? op_profile_image_name(profile,
-								  row->applications->number, true)
-					  : NULL);
-		put_text(out, row->weight ? op_profile_symbol_name(profile, row->symbols->number)
-					  : NULL);
+		put_text(out, op_timeline_leader_name(profile, row, OP_TOP_APPLICATIONS, 0, true));
+		put_text(out, op_timeline_leader_name(profile, row, OP_TOP_SYMBOLS, 0, true));
 		if (row->load >= 0)
 			fprintf(out, "%.3f", row->load);
-		fprintf(out, ",%" PRIu64 ",%" PRIu64 ",%" PRIu64 "\r\n", row->samples,
-			row->interval->lost, row->weight);
+		fprintf(out, ",%" PRIu64 ",%" PRIu64 ",%" PRIu64, row->samples, row->interval->lost,
+			row->weight);
+		if (report->by_cgroup) {
+			fputc(',', out);
+			op_put_csv_text(
+				out, op_timeline_leader_name(profile, row, OP_TOP_GROUPS, 0, true));
+		}
+		fputs("\r\n", out);
 	}
 	return NULL;
 }

@@ -129,46 +129,50 @@ struct op_error *op_write_json(const struct op_report *report)
 }
 
 static json_t *leaders_of(struct op_profile *profile, const struct op_timeline_row *row,
-			  bool of_symbols)
+			  enum op_ranking ranking)
 {
-	const struct op_leader *leaders = of_symbols ? row->symbols : row->applications;
+	const struct op_leader *leaders = row->leaders[ranking];
 	json_t *list = json_array();
 
 	for (size_t i = 0; i < OP_MOST_LEADERS && leaders[i].weight; i++)
 		json_array_append_new(
-			list,
-			json_pack("{so sf}", "name",
-				  op_json_text(of_symbols
-						       ? op_profile_symbol_name(profile,
-										leaders[i].number)
-						       : op_profile_image_name(
-								 profile, leaders[i].number, true)),
-				  "percent", op_percent(leaders[i].weight, row->weight)));
+			list, json_pack("{so sf}", "name",
+					op_json_text(op_timeline_leader_name(profile, row, ranking,
+									     i, true)),
+					"percent", op_percent(leaders[i].weight, row->weight)));
 	return list;
+}
+
+static json_t *interval_of(const struct op_report *report, const struct op_timeline_row *row)
+{
+	struct op_profile *profile = report->profile;
+	json_t *item =
+		joined(stretch_of(row->interval->span),
+		       json_pack("{so so sI sI sI so so so}", "event",
+				 op_json_text(profile->events.at[row->interval->event].info.name),
+				 "load", row->load < 0 ? json_null() : json_real(row->load),
+				 "samples", integer(row->samples), "lost",
+				 integer(row->interval->lost), "weight", integer(row->weight),
+				 "applications", leaders_of(profile, row, OP_TOP_APPLICATIONS),
+				 "symbols", leaders_of(profile, row, OP_TOP_SYMBOLS), "mark",
+				 op_json_text(row->interval->mark)));
+
+	if (report->by_cgroup)
+		json_object_set_new(item, profile->query->groups_by_host ? "hosts" : "cgroups",
+				    leaders_of(profile, row, OP_TOP_GROUPS));
+	return item;
 }
 
 struct op_error *op_write_timeline_json(const struct op_report *report)
 {
-	OP_AUTO_FREE struct op_timeline_row *rows = op_timeline_rows(report->profile);
-	struct op_profile *profile = report->profile;
+	OP_AUTO_FREE struct op_timeline_row *rows =
+		op_timeline_rows(report->profile, report->by_cgroup);
 	struct stream stream = { .out = report->out };
 
 	put_heading(report);
 	begin_list(&stream, "],\n\"intervals\": [");
-	for (const struct op_timeline_row *row = rows; row < rows + profile->intervals.len; row++)
-		put_item(
-			&stream,
-			joined(stretch_of(row->interval->span),
-			       json_pack(
-				       "{so so sI sI sI so so so}", "event",
-				       op_json_text(
-					       profile->events.at[row->interval->event].info.name),
-				       "load", row->load < 0 ? json_null() : json_real(row->load),
-				       "samples", integer(row->samples), "lost",
-				       integer(row->interval->lost), "weight", integer(row->weight),
-				       "applications", leaders_of(profile, row, false), "symbols",
-				       leaders_of(profile, row, true), "mark",
-				       op_json_text(row->interval->mark))));
+	for (size_t i = 0; i < report->profile->intervals.len; i++)
+		put_item(&stream, interval_of(report, &rows[i]));
 	fputs("]}\n", report->out);
 	return NULL;
 }

@@ -6,6 +6,7 @@
 #define BAR "####################"
 #define SHOWN_LEADERS 2
 #define LONGEST_NAME 28
+#define OWNERS_WIDTH 40
 
 static void put_name(struct op_buffer *out, const char *name, bool is_whole)
 {
@@ -20,24 +21,10 @@ static void put_name(struct op_buffer *out, const char *name, bool is_whole)
 	op_put_format(out, "%.*s..", (int)length, name);
 }
 
-static const char *owner_name(const struct op_report *report, uint32_t number)
-{
-	struct op_profile *profile = report->profile;
-
-	if (!report->by_cgroup)
-		return op_profile_image_name(profile, number, report->whole_paths);
-	const char *group =
-		op_cgroup_name(op_profile_group(profile, &profile->contexts.at[number]));
-
-	return report->whole_paths || !*op_base_name(group) ? group : op_base_name(group);
-}
-
 static void put_leaders(const struct op_report *report, struct op_text_line *line,
-			const struct op_timeline_row *row, bool of_symbols)
+			const struct op_timeline_row *row, enum op_ranking ranking, int width)
 {
-	const struct op_leader *leaders = of_symbols	      ? row->symbols
-					  : report->by_cgroup ? row->groups
-							      : row->applications;
+	const struct op_leader *leaders = row->leaders[ranking];
 	OP_AUTO_FREE struct op_buffer text = { 0 };
 
 	for (size_t i = 0; i < SHOWN_LEADERS && leaders[i].weight; i++) {
@@ -47,13 +34,13 @@ static void put_leaders(const struct op_report *report, struct op_text_line *lin
 			break;
 		op_put(&text, ", ", i ? 2 : 0);
 		put_name(&text,
-			 of_symbols ? op_profile_symbol_name(report->profile, leaders[i].number)
-				    : owner_name(report, leaders[i].number),
+			 op_timeline_leader_name(report->profile, row, ranking, i,
+						 report->whole_paths),
 			 report->whole_paths);
 		op_put_format(&text, " %.0f%%", percent);
 	}
 	if (text.len)
-		op_line_field(line, of_symbols ? 0 : 40, op_buffer_text(&text));
+		op_line_field(line, width, op_buffer_text(&text));
 }
 
 static void put_row(const struct op_report *report, struct op_text_line *line,
@@ -70,8 +57,9 @@ static void put_row(const struct op_report *report, struct op_text_line *line,
 	op_line_field(line, 7, load);
 	op_line_field(line, 0, bar);
 	op_line_number(line, 9, row->samples);
-	put_leaders(report, line, row, false);
-	put_leaders(report, line, row, true);
+	put_leaders(report, line, row, report->by_cgroup ? OP_TOP_GROUPS : OP_TOP_APPLICATIONS,
+		    OWNERS_WIDTH);
+	put_leaders(report, line, row, OP_TOP_SYMBOLS, 0);
 	op_line_end(line, report->out);
 }
 
@@ -112,7 +100,7 @@ static void put_heading(const struct op_report *report, struct op_text_line *lin
 	op_line_field(line, 9,
 		      op_samples_title(profile,
 				       profile->intervals.len ? profile->intervals.at->event : 0));
-	op_line_field(line, 40, owners);
+	op_line_field(line, OWNERS_WIDTH, owners);
 	op_line_field(line, 0, "top symbols");
 	op_line_end(line, report->out);
 }
@@ -136,7 +124,8 @@ static void explain_long_rows(const struct op_profile *profile)
 
 struct op_error *op_write_timeline(const struct op_report *report)
 {
-	OP_AUTO_FREE struct op_timeline_row *rows = op_timeline_rows(report->profile);
+	OP_AUTO_FREE struct op_timeline_row *rows =
+		op_timeline_rows(report->profile, report->by_cgroup);
 	OP_AUTO_FREE struct op_text_line line = { 0 };
 
 	if (!report->no_header)

@@ -101,10 +101,8 @@ static void rank(struct op_leader leaders[OP_MOST_LEADERS], struct op_leader ent
 	}
 }
 
-enum ranking { OF_APPLICATIONS, OF_SYMBOLS, OF_GROUPS, RANKINGS };
-
 static void find_leaders(const struct op_profile *profile, struct op_timeline_row *rows,
-			 enum ranking ranking)
+			 enum op_ranking ranking)
 {
 	struct sum {
 		uint64_t interval, what;
@@ -117,7 +115,7 @@ static void find_leaders(const struct op_profile *profile, struct op_timeline_ro
 		const struct op_profile_context *context = &profile->contexts.at[row->context];
 		const uint32_t numbers[] = { context->application, row->symbol, row->context };
 		struct sum key = { context->interval,
-				   ranking == OF_GROUPS
+				   ranking == OP_TOP_GROUPS
 					   ? (uintptr_t)op_profile_group(profile, context)
 					   : numbers[ranking],
 				   { numbers[ranking], 0 } };
@@ -126,16 +124,11 @@ static void find_leaders(const struct op_profile *profile, struct op_timeline_ro
 		if (sums.at)
 			sums.at[number].leader.weight += row->weight;
 	}
-	OP_EACH (sum, sums) {
-		struct op_timeline_row *row = &rows[sum->interval];
-		struct op_leader *const leaders[] = { row->applications, row->symbols,
-						      row->groups };
-
-		rank(leaders[ranking], sum->leader);
-	}
+	OP_EACH (sum, sums)
+		rank(rows[sum->interval].leaders[ranking], sum->leader);
 }
 
-struct op_timeline_row *op_timeline_rows(const struct op_profile *profile)
+struct op_timeline_row *op_timeline_rows(const struct op_profile *profile, bool by_group)
 {
 	struct op_timeline_row *rows = op_alloc(profile->intervals.len, sizeof *rows);
 
@@ -151,7 +144,26 @@ struct op_timeline_row *op_timeline_rows(const struct op_profile *profile)
 						&profile->events.at[rows[i].interval->event].info);
 	}
 	set_heights(profile, rows);
-	for (enum ranking ranking = 0; ranking < RANKINGS; ranking++)
-		find_leaders(profile, rows, ranking);
+	find_leaders(profile, rows, OP_TOP_APPLICATIONS);
+	find_leaders(profile, rows, OP_TOP_SYMBOLS);
+	if (by_group)
+		find_leaders(profile, rows, OP_TOP_GROUPS);
 	return rows;
+}
+
+const char *op_timeline_leader_name(struct op_profile *profile, const struct op_timeline_row *row,
+				    enum op_ranking ranking, size_t place, bool whole_paths)
+{
+	struct op_leader leader = row->leaders[ranking][place];
+
+	if (!leader.weight)
+		return NULL;
+	if (ranking == OP_TOP_APPLICATIONS)
+		return op_profile_image_name(profile, leader.number, whole_paths);
+	if (ranking == OP_TOP_SYMBOLS)
+		return op_profile_symbol_name(profile, leader.number);
+	const char *group =
+		op_cgroup_name(op_profile_group(profile, &profile->contexts.at[leader.number]));
+
+	return whole_paths || !*op_base_name(group) ? group : op_base_name(group);
 }

@@ -138,7 +138,6 @@ static struct op_error *choose_overview(const struct flags *flags, enum format f
 		    { view && flags->group_by, "--group-by" }, { flags->sort, "--sort" },
 		    { flags->reverse, "--reverse-sort" }, { args->compares, "a comparison" },
 		    { format == XML || format > JSON, in_format });
-	REFUSE_WITH(format != TEXT, "a timeline in CSV or JSON", { flags->group_by, "--group-by" });
 	for (enum op_tag tag = 0; flags->sessions && tag < OP_TAG_KINDS; tag++)
 		if (query->spec.terms[tag].text && (tag < OP_TAG_SESSION || tag > OP_TAG_ARCHIVE))
 			return op_cli_conflict(query->spec.terms[tag].text, "--sessions");
@@ -222,6 +221,12 @@ static void choose_writer(struct request *request, enum format format)
 	query->keeps_filtered_rows = view == OP_VIEW_CALL_GRAPH && format <= XML;
 }
 
+/* Such a row has a column for its host and one for its cgroup. */
+static bool has_flat_rows(const struct flags *flags, enum format format)
+{
+	return (format == CSV || format == JSON) && !flags->timeline;
+}
+
 static struct op_error *check_fleet(const struct flags *flags, enum format format,
 				    struct op_query *query)
 {
@@ -236,9 +241,8 @@ static struct op_error *check_fleet(const struct flags *flags, enum format forma
 		if (need_code[i].is_given)
 			return op_remedy(op_fail("%s needs the binaries", need_code[i].name),
 					 OP_FLEET_HAS_NO_CODE);
-	query->cgroups_apart |= !query->hosts_apart && (format == CSV || format == JSON ||
-							format == PPROF || format == HTML);
-	query->cgroups_apart &= !flags->timeline || format == HTML || format == TEXT;
+	query->cgroups_apart |= !query->hosts_apart &&
+				(has_flat_rows(flags, format) || format == PPROF || format == HTML);
 	return flags->sessions ? op_cli_conflict("--sessions", "--from") : NULL;
 }
 
@@ -275,8 +279,7 @@ struct op_error *request_interpret(struct request *request, const struct flags *
 	request->args.query.inlines = flags->inlines;
 	request->args.query.cgroups_apart = by_cgroup == 1;
 	request->args.query.hosts_apart = by_cgroup == 2;
-	/* A row of CSV or JSON has a column for each. */
-	request->args.query.groups_by_host = by_cgroup == 2 && format != CSV && format != JSON;
+	request->args.query.groups_by_host = by_cgroup == 2 && !has_flat_rows(flags, format);
 	if (request->args.from)
 		OP_TRY(check_fleet(flags, format, &request->args.query));
 	*report = (struct op_report){

@@ -107,6 +107,10 @@ def test_hosts_and_labels_are_data(full, hosts):
     refused(full.report("host:web", status=None), "3 hosts")
     refused(full.report("label:role=cache", status=None), "'role=web' 'zone=a'")
     assert re.search(r" top hosts .*\n.* web-1 \d+%", full.report("--timeline=1m", "--group-by=host").out)
+    by_host = collections.Counter()
+    for row in full.json("--timeline=1m", "--group-by=host", "host:web-*")["intervals"]:
+        by_host.update({host["name"]: round(host["percent"] * row["weight"] / 100) for host in row["hosts"]})
+    assert by_host == {name: sum(int(row["weight"]) for row in hosts[name].rows()) for name in ("web-1", "web-2")}
     refused(full.report("event:abacus", status=None), "abacus")
 
 

@@ -112,11 +112,15 @@ def test_rows_cannot_be_shorter_than_windows(night):
 
 
 def test_a_timeline_by_cgroup_or_host(night):
-    cgroup = night.rows()[0]["cgroup"].rsplit("/")[-1] or "[unknown]"
+    cgroup = night.rows()[0]["cgroup"] or "[unknown]"
     for group, name in (("cgroup", cgroup), ("host", night.json()["machine"]["host"])):
-        text = night.report("--timeline=10m", f"--group-by={group}").out
-        assert f" top {group}s " in text and text.count(f" {name} 100% ") == 3
-    refused(night.report("--timeline", "--group-by=host", "--format=csv", status=1), "cannot be combined")
+        words = "--timeline=10m", f"--group-by={group}"
+        text = night.report(*words).out
+        assert f" top {group}s " in text and text.count(f" {name.rsplit('/')[-1] or name} 100% ") == 3
+        assert [row[group] for row in night.rows(*words) if row["samples"] != "0"] == [name] * 3
+        assert [row[f"{group}s"] for row in timeline(night, *words) if row["samples"]] == \
+            [[{"name": name, "percent": 100}]] * 3
+        assert group not in night.rows("--timeline")[0] and f"{group}s" not in timeline(night, "--timeline")[0]
 
 
 def test_daylight_saving(session):
