@@ -1,5 +1,7 @@
 #include "libutil/file.h"
 
+#include "libutil/intern.h"
+
 #include <dirent.h>
 #include <errno.h>
 #include <limits.h>
@@ -206,12 +208,32 @@ struct op_error *op_remove_at_once(int dir, const char *path)
 	return fsync(dir) ? op_fail_errno("cannot remove %s", path) : op_remove_tree(dir, OP_TRASH);
 }
 
-static uint64_t disk_use(int dir, const char *path, unsigned depth)
+struct inode {
+	uint64_t device, number;
+};
+
+/* The files with several names that a walk has met. */
+struct linked {
+	OP_VEC(struct inode) inodes;
+	struct op_index index;
+};
+
+static bool was_met(struct linked *linked, const struct stat *info)
+{
+	struct inode inode = { info->st_dev, info->st_ino };
+	size_t before = linked->inodes.len;
+
+	return !S_ISDIR(info->st_mode) && info->st_nlink > 1 &&
+	       OP_INTERN(linked->index, linked->inodes, &inode, sizeof inode) < before;
+}
+
+static uint64_t walk_disk_use(int dir, const char *path, unsigned depth, struct linked *linked)
 {
 	OP_AUTO_LIST struct op_list names = { 0 };
 	struct stat info;
 
-	if (fstatat(dir, path, &info, AT_SYMLINK_NOFOLLOW) || (S_ISDIR(info.st_mode) && !depth))
+	if (fstatat(dir, path, &info, AT_SYMLINK_NOFOLLOW) || (S_ISDIR(info.st_mode) && !depth) ||
+	    was_met(linked, &info))
 		return 0;
 	/* Some file systems count a file's blocks only once they have written them. */
 	uint64_t size = (uint64_t)OP_MAX(info.st_size, info.st_blocks * 512);
@@ -220,7 +242,17 @@ static uint64_t disk_use(int dir, const char *path, unsigned depth)
 	if (fd >= 0)
 		op_failed(op_list_dir(fd, ".", &names));
 	OP_EACH (name, names)
-		size += disk_use(fd, *name, depth - 1);
+		size += walk_disk_use(fd, *name, depth - 1, linked);
+	return size;
+}
+
+static uint64_t disk_use(int dir, const char *path, unsigned depth)
+{
+	struct linked linked = { 0 };
+	uint64_t size = walk_disk_use(dir, path, depth, &linked);
+
+	free(linked.inodes.at);
+	free(linked.index.slots);
 	return size;
 }
 
@@ -256,21 +288,6 @@ char *op_absolute_path(const char *path)
 	OP_AUTO_FREE char *above = op_absolute_path(parent);
 
 	return op_format("%s/%s", strcmp(above, "/") ? above : "", base);
-}
-
-char *op_program_path(const char *command)
-{
-	OP_AUTO_LIST struct op_list folders = { 0 };
-
-	if (!strchr(command, '/') && getenv("PATH"))
-		op_list_split(&folders, getenv("PATH"), ':');
-	OP_EACH (folder, folders) {
-		OP_AUTO_FREE char *path = op_format("%s/%s", *folder, command);
-
-		if (!access(path, X_OK))
-			return op_absolute_path(path);
-	}
-	return op_absolute_path(command);
 }
 
 char *op_sibling_program(const char *name)

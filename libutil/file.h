@@ -52,8 +52,6 @@ uint64_t op_disk_use_without_folders(int dir);
 char *op_boot_id(void);
 /* With links resolved if the path exists. The caller frees it. */
 char *op_absolute_path(const char *path);
-/* The same of a command, as execvp will find it. */
-char *op_program_path(const char *command);
 /* The path of a program that is installed beside this one. The caller frees it. */
 char *op_sibling_program(const char *name);
 /* On open files and locked memory, as far as this process may. */

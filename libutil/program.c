@@ -10,6 +10,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#define USUAL_PATH "/bin:/usr/bin" /* what execvp searches if PATH is not set */
 #define NEWEST_LLVM 60
 #define MOST_LAST_WORDS 400
 
@@ -163,10 +164,35 @@ void op_run_deinit(struct op_run *run)
 /* Frees `path`. */
 static char *if_runnable(char *path)
 {
-	char *real = path && *path == '/' && !access(path, X_OK) ? op_absolute_path(path) : NULL;
+	struct stat info;
+	bool runs = !access(path, X_OK) && !stat(path, &info) && S_ISREG(info.st_mode);
+	char *real = runs ? op_absolute_path(path) : NULL;
 
 	free(path);
 	return real;
+}
+
+char *op_find_program(const char *command)
+{
+	const char *given = getenv("PATH");
+	OP_AUTO_FREE char *folders = op_strdup(given ? given : USUAL_PATH);
+	char *found = NULL;
+
+	if (strchr(command, '/'))
+		return if_runnable(op_strdup(command));
+	for (char *rest = folders; rest && !found;) {
+		const char *folder = strsep(&rest, ":");
+
+		found = if_runnable(op_format("%s/%s", *folder ? folder : ".", command));
+	}
+	return found;
+}
+
+char *op_program_path(const char *command)
+{
+	char *found = op_find_program(command);
+
+	return found ? found : op_absolute_path(command);
 }
 
 char *op_find_llvm(const char *name)
@@ -179,5 +205,5 @@ char *op_find_llvm(const char *name)
 		return if_runnable(op_format("%s/%s", given, name));
 	for (int version = NEWEST_LLVM; version && !found; version--)
 		found = if_runnable(op_format("/usr/lib/llvm-%d/bin/%s", version, name));
-	return found ? found : if_runnable(op_program_path(name));
+	return found ? found : op_find_program(name);
 }

@@ -45,6 +45,16 @@ def test_the_output_file_is_replaced_only_if_the_command_starts(work):
     assert re.fullmatch(r"\nfaults,\d+,100.00\n", (work / "out").read_text())
 
 
+def test_the_command_is_named_as_the_shell_finds_it(work):
+    for folder in ("first/job", "second"):
+        (work / folder).mkdir(parents=True)
+    (work / "second/job").write_text("#!/bin/sh\n")
+    (work / "second/job").chmod(0o755)
+    for path, cwd in ((f"{work}/first:{work}/second", work), (f"{work}/first:", work / "second")):
+        text = run("ocount", "job", env={"PATH": f"{path}:{os.environ['PATH']}"}, cwd=cwd).out
+        assert f" for {work}/second/job:\n" in text
+
+
 def test_layouts(library_user):
     text = run("ocount", "-e", "page-faults", library_user, "2000").out
     assert re.match(rf"\nEvents were actively counted for \d+ nanoseconds.\n"

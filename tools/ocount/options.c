@@ -2,6 +2,7 @@
 #include "tools/ocount/ocount.h"
 
 #include "libutil/file.h"
+#include "libutil/program.h"
 #include "libutil/when.h"
 
 #include <strings.h>

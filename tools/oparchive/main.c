@@ -6,7 +6,6 @@
 #include "libpp/sources.h"
 #include "libutil/file.h"
 
-#include <fts.h>
 #include <unistd.h>
 
 static const struct op_tool tool = {
@@ -55,22 +54,6 @@ static struct op_error *empty_out(const char *top)
 	return NULL;
 }
 
-/* Not `op_disk_use`, which would count a file again for its second name. */
-static uint64_t size_of_tree(const char *top)
-{
-	FTS *walk = fts_open((char *[]){ (char *)top, NULL },
-			     FTS_PHYSICAL | FTS_COMFOLLOW | FTS_NOCHDIR, NULL);
-	uint64_t bytes = 0;
-
-	for (const FTSENT *entry; walk && (entry = fts_read(walk));)
-		if (entry->fts_info == FTS_F || entry->fts_info == FTS_D)
-			bytes += (uint64_t)entry->fts_statp->st_blocks * 512 /
-				 (entry->fts_info == FTS_F ? entry->fts_statp->st_nlink : 1);
-	if (walk)
-		fts_close(walk);
-	return bytes;
-}
-
 static struct op_error *archive(const struct op_query *query, const char *top)
 {
 	OP_AUTO_LIST struct op_list names = { 0 };
@@ -87,8 +70,7 @@ static struct op_error *archive(const struct op_query *query, const char *top)
 		op_grant(dir, (struct op_readers){ op_invoking_user(), OP_NOBODY }, 7, 5);
 
 	struct op_error *err = fill(query, top, &is_made);
-
-	OP_AUTO_FREE char *size = op_format_size(size_of_tree(top));
+	OP_AUTO_FREE char *size = op_format_size(op_disk_use(dir, "."));
 
 	if (is_made)
 		op_note(query->notes, "note: %s takes %s; read it with opreport 'archive:%s'", top,

@@ -5,6 +5,7 @@
 #include "librecord/proc.h"
 #include "libutil/clock.h"
 #include "libutil/file.h"
+#include "libutil/program.h"
 
 #include <unistd.h>
 
@@ -81,16 +82,6 @@ static struct op_error *open_session(const struct job *job, struct op_session *s
 	return op_session_share_with_invoker(session);
 }
 
-static bool is_runnable(const char *name)
-{
-	OP_AUTO_FREE char *path = op_program_path(name);
-	OP_AUTO_FREE char *here = op_absolute_path(name); /* what that gives if PATH has none */
-	struct stat info;
-
-	return (strchr(name, '/') || strcmp(path, here) != 0) && !access(path, X_OK) &&
-	       !stat(path, &info) && S_ISREG(info.st_mode);
-}
-
 static struct op_error *begin(const struct job *job, struct op_session *session,
 			      struct op_live *live)
 {
@@ -124,10 +115,9 @@ static struct op_error *record_watched(const struct job *job, struct op_watch *w
 		printf("operf: Press Ctl-c or 'kill -SIGINT %d' to stop profiling\n", getpid());
 		fflush(stdout);
 	}
-	/*
-	 * Beginning displaces the last recording, so it waits for a command that may fail to run.
-	 */
-	bool begins_first = !job->command.len || (job->pid && is_runnable(job->command.at[0]));
+	/* Beginning displaces the last recording, so it waits for a command that may not run. */
+	OP_AUTO_FREE char *program = job->command.len ? op_find_program(job->command.at[0]) : NULL;
+	bool begins_first = !job->command.len || (job->pid && program);
 
 	if (begins_first)
 		err = begin(job, &session, live);

@@ -3,6 +3,7 @@
 
 #include "libimage/functions.h"
 #include "libutil/file.h"
+#include "libutil/program.h"
 
 #include <dlfcn.h>
 #include <unistd.h>
