@@ -24,6 +24,7 @@ void op_tracer_end_block(struct op_tracer *tracer)
 			&(struct op_trace_event){ tracer->stored_ns, .kind = OP_TRACE_LIMIT });
 	op_trace_put_block(&tracer->codec, &tracer->blocks, &tracer->encoder);
 	tracer->has_stopped = true;
+	__atomic_add_fetch(&tracing->events, 1, __ATOMIC_RELAXED);
 	__atomic_store_n(&tracing->is_full, true, __ATOMIC_RELAXED);
 }
 

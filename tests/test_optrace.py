@@ -181,6 +181,7 @@ def test_a_loss_is_counted_where_it_falls(waits):
 def test_a_size_limit_ends_the_trace_and_not_the_command(waits):
     done = run("optrace", "--max-size=256k", "sh", "-c", f"{waits} 500000; exit 7", status=7)
     assert "--max-size" in done.err and report()["ending"] == "limit"
+    assert f"optrace: {report()['event_count']} events" in done.err
     assert 128 << 10 < disk_use("opscope_trace/samples") <= 300 << 10  # with its tables and folders
 
 
