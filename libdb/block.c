@@ -27,7 +27,8 @@ void op_codec_deinit(struct op_codec *codec)
 }
 
 static void put_compressed(struct op_codec *codec, struct op_buffer *out,
-			   const struct op_buffer *parts, size_t part_count, size_t total)
+			   const struct op_buffer *parts, size_t part_count, size_t total,
+			   bool skips_matches)
 {
 	if (!codec->compressor)
 		codec->compressor = ZSTD_createCCtx();
@@ -36,7 +37,7 @@ static void put_compressed(struct op_codec *codec, struct op_buffer *out,
 	ZSTD_CCtx_reset(codec->compressor, ZSTD_reset_session_and_parameters);
 	/* The lowest level hardly looks for matches, and leaves out Huffman coding unless told. */
 	bool only_codes =
-		codec->skips_matches &&
+		skips_matches &&
 		!ZSTD_isError(ZSTD_CCtx_setParameter(codec->compressor, LITERAL_MODE, HUFFMAN));
 
 	ZSTD_CCtx_setParameter(codec->compressor, ZSTD_c_compressionLevel,
@@ -56,8 +57,8 @@ static void put_compressed(struct op_codec *codec, struct op_buffer *out,
 	}
 }
 
-void op_block_put(struct op_codec *codec, struct op_buffer *out, enum op_block_type type,
-		  const struct op_buffer *parts, size_t part_count)
+static void put_block(struct op_codec *codec, struct op_buffer *out, enum op_block_type type,
+		      const struct op_buffer *parts, size_t part_count, bool skips_matches)
 {
 	size_t start = out->len, total = 0;
 
@@ -71,7 +72,7 @@ void op_block_put(struct op_codec *codec, struct op_buffer *out, enum op_block_t
 	op_put_uint(out, total, 4);
 	op_put_uint(out, 0, 4);
 	if (total >= WORTH_COMPRESSING)
-		put_compressed(codec, out, parts, part_count, total);
+		put_compressed(codec, out, parts, part_count, total, skips_matches);
 	else
 		for (size_t i = 0; i < part_count; i++)
 			op_put(out, parts[i].at, parts[i].len);
@@ -84,6 +85,19 @@ void op_block_put(struct op_codec *codec, struct op_buffer *out, enum op_block_t
 	memcpy(block + HEADER_SIZE - sizeof stored, &stored, sizeof stored);
 	uint64_t checksum = XXH3_64bits(block + CHECKSUM_END, out->len - start - CHECKSUM_END);
 	memcpy(block + MAGIC_SIZE, &checksum, sizeof checksum);
+}
+
+void op_block_put(struct op_codec *codec, struct op_buffer *out, enum op_block_type type,
+		  const struct op_buffer *parts, size_t part_count)
+{
+	put_block(codec, out, type, parts, part_count, false);
+}
+
+void op_block_put_patternless(struct op_codec *codec, struct op_buffer *out,
+			      enum op_block_type type, const struct op_buffer *parts,
+			      size_t part_count)
+{
+	put_block(codec, out, type, parts, part_count, true);
 }
 
 static bool take_block(struct op_cursor in, struct op_block *block)

@@ -25,8 +25,6 @@ enum op_block_type {
 struct op_codec {
 	void *compressor, *decompressor;
 	struct op_buffer payload;
-	bool skips_matches; /* for bytes with no pattern, where chance matches cost more than they
-			       save */
 };
 
 void op_codec_deinit(struct op_codec *codec);
@@ -34,6 +32,10 @@ void op_codec_deinit(struct op_codec *codec);
 /* The payload is the parts end to end. Each is compressed by its own statistics. */
 void op_block_put(struct op_codec *codec, struct op_buffer *out, enum op_block_type type,
 		  const struct op_buffer *parts, size_t part_count);
+/* The same for bytes with no pattern, where chance matches cost more than they save. */
+void op_block_put_patternless(struct op_codec *codec, struct op_buffer *out,
+			      enum op_block_type type, const struct op_buffer *parts,
+			      size_t part_count);
 
 struct op_block {
 	uint8_t version, type;

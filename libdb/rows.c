@@ -61,11 +61,14 @@ void op_put_rows_block(struct op_codec *codec, struct op_buffer *out,
 
 	for (size_t i = 1; i < OP_LEN(parts); i++)
 		op_put_varint(&parts[0], parts[i].len);
-	codec->skips_matches = !columns->callers.len && !columns->weights.len &&
-			       columns->groups.len * 32 < columns->samples.len;
-	if (columns->groups.len)
+	/* Long runs of flat rows are only small numbers. */
+	bool is_patternless = !columns->callers.len && !columns->weights.len &&
+			      columns->groups.len * 32 < columns->samples.len;
+
+	if (columns->groups.len && is_patternless)
+		op_block_put_patternless(codec, out, OP_BLOCK_ROWS, parts, OP_LEN(parts));
+	else if (columns->groups.len)
 		op_block_put(codec, out, OP_BLOCK_ROWS, parts, OP_LEN(parts));
-	codec->skips_matches = false;
 	free(parts[0].at);
 	op_row_columns_deinit(columns);
 }

@@ -270,11 +270,17 @@ static void explain_rebuilds(const struct op_profile *profile, const struct op_n
 	}
 }
 
+void op_profile_explain_one_event(const struct op_profile *profile, uint32_t event,
+				  const struct op_notes *notes)
+{
+	op_note(notes, "note: this shows one event, %s; choose another with event:NAME",
+		profile->events.at[event].info.name);
+}
+
 static void explain_events(const struct op_profile *profile, const struct op_notes *notes)
 {
 	if (profile->has_unshown_events)
-		op_note(notes, "note: this shows one event, %s; choose another with event:NAME",
-			profile->events.at->info.name);
+		op_profile_explain_one_event(profile, 0, notes);
 	OP_EACH (event, profile->events)
 		if (op_is_off_cpu(&event->info) && profile->stack_depth &&
 		    profile->stack_depth < FRAMES_OF_A_SLEEP)

@@ -36,8 +36,7 @@ uint32_t op_columns_single_event(const struct op_profile *profile, const struct 
 		with_samples += profile->events.at[i].samples != 0;
 	}
 	if (with_samples > 1)
-		op_note(notes, "note: this shows one event, %s; choose another with event:NAME",
-			profile->events.at[first].info.name);
+		op_profile_explain_one_event(profile, first, notes);
 	return first;
 }
 

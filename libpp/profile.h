@@ -289,6 +289,9 @@ static inline bool op_profile_is_about_time(const struct op_profile *profile)
 }
 /* For a format with no heading: the events that were stood in for, and that span. */
 void op_profile_explain_basis(const struct op_profile *profile, const struct op_notes *notes);
+/* For a view that leaves out all the selected events but this one. */
+void op_profile_explain_one_event(const struct op_profile *profile, uint32_t event,
+				  const struct op_notes *notes);
 
 /* The symbols at a place, outermost first: one, and with inlines perhaps more. Returns how many. */
 size_t op_profile_symbols_at(struct op_profile *profile, uint32_t image, uint64_t offset,
