@@ -302,6 +302,7 @@ static uint64_t end_of_unsized(struct op_symbols *symbols, const struct op_symbo
 struct op_symbol op_symbols_find(struct op_symbols *symbols, uint64_t elf_vaddr,
 				 struct op_range *alike)
 {
+	*alike = (struct op_range){ 0, UINT64_MAX };
 	size_t stubs = OP_COUNT_AND_NARROW(symbols->stubs, elf_vaddr, alike);
 	const struct op_symbol_entry *stub = stubs ? &symbols->stubs.at[stubs - 1] : NULL;
 
@@ -323,9 +324,9 @@ struct op_symbol op_symbols_find(struct op_symbols *symbols, uint64_t elf_vaddr,
 	const struct op_ranges *frames = frames_of(symbols);
 	size_t count = OP_COUNT_AND_NARROW(*frames, elf_vaddr, alike);
 
+	/* One entry may cover several functions or stubs. The named ones are no part of this. */
 	if (count && op_is_before(elf_vaddr, frames->at[count - 1].end, alike))
-		return (struct op_symbol){ frames->at[count - 1].start, frames->at[count - 1].end,
-					   NULL, OP_UNNAMED_STRIPPED };
+		return (struct op_symbol){ alike->start, alike->end, NULL, OP_UNNAMED_STRIPPED };
 	return (struct op_symbol){ .unnamed = OP_UNNAMED_NO_SYMBOL };
 }
 

@@ -57,7 +57,7 @@ struct op_symbols {
 /* `extra`, which may be NULL, is another file with symbols for `code`. Both are borrowed. */
 void op_symbols_load(struct op_symbols *symbols, const struct op_elf_file *code,
 		     const struct op_elf_file *extra);
-/* Narrows `alike` to the addresses around this one that have the same answer. */
+/* Sets `alike` to the addresses around this one that have the same answer. */
 struct op_symbol op_symbols_find(struct op_symbols *symbols, uint64_t elf_vaddr,
 				 struct op_range *alike);
 void op_symbols_deinit(struct op_symbols *symbols);

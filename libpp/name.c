@@ -35,9 +35,11 @@ static uint32_t number_symbol(struct op_profile *profile, struct op_profile_symb
 		symbol->key = op_mix((uintptr_t)symbol->is.name, op_mix(0, symbol->is.start));
 	else if (by_name && symbol->is.name)
 		symbol->key = (uintptr_t)op_strings_add(&profile->strings, symbol->is.name);
+	else if (symbol->is.start <
+		 symbol->is.end) /* a stub may begin where a longer symbol does */
+		symbol->key = op_mix(symbol->is.end, op_mix(0, symbol->is.start));
 	else
-		symbol->key = symbol->is.start < symbol->is.end ? symbol->is.start
-								: UINT64_MAX - symbol->is.unnamed;
+		symbol->key = UINT64_MAX - symbol->is.unnamed;
 	return OP_INTERN(profile->symbol_index, profile->symbols, symbol,
 			 offsetof(struct op_profile_symbol, is));
 }

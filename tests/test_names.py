@@ -214,6 +214,35 @@ def test_plt(session, work, flags):
 
 
 @needs_x86
+@pytest.mark.parametrize("first_met", [0, 1])
+def test_unnamed_code_under_its_neighbours_unwind_entry(session, work, first_met):
+    (work / "pair.s").write_text("""
+        .globl first; .type first, @function; .cfi_startproc
+        first: .skip 32, 0x90; .size first, 32
+        second: .skip 32, 0x90; .cfi_endproc""")
+    run("gcc", "-shared", "-nostdlib", "-s", "-Wl,--build-id", "pair.s", "-o", "pair.so")
+    first = int(run("nm", "-D", "pair.so").out.split()[0], 16)
+    addresses = [[first + 4], [first + 40] * 9]
+    session.tool("opimport", "-", input=recording(work / "pair.so", addresses[first_met] + addresses[not first_met]))
+    assert session.counts() == {"first": 1, f"pair.so+{first + 32:#x}": 9}
+
+
+@needs_x86
+def test_a_stub_with_no_name_beside_one_that_has_one(session, work):
+    (work / "stubs.c").write_text("""
+        static int chosen(void) { return 1; }
+        static void *choose(void) { return chosen; }
+        static int indirect(void) __attribute__((ifunc("choose")));
+        int puts(const char *);
+        int both(void) { return puts("") + indirect(); }""")
+    run("gcc", "-shared", "-fPIC", "-s", "-fcf-protection", "-Wl,-z,ibtplt,--build-id", "stubs.c", "-o", "stubs.so")
+    listing = run("objdump", "-d", "-j", ".plt.sec", "stubs.so").out
+    stubs = {name == "puts": int(address, 16) for address, name in re.findall(r"^(\w+) <(.*)@plt>:", listing, re.M)}
+    session.tool("opimport", "-", input=recording(work / "stubs.so", [stubs[True]] + [stubs[False]] * 9))
+    assert session.counts() == {"puts@plt": 1, f"stubs.so+{stubs[False]:#x}": 9}
+
+
+@needs_x86
 def test_symbol_without_a_size(session, work):
     program = build(work / "unsized", "unsized.s")
     session.start()
