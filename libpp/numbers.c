@@ -1,5 +1,8 @@
 #include "libpp/loader.h"
 
+#include <fcntl.h>
+#include <sys/stat.h>
+
 /* The number that was first given with this key, which is freed. */
 static uint32_t first_with_key(struct op_loader *loader, char *key, size_t number)
 {
@@ -28,6 +31,17 @@ uint32_t op_number_event(struct op_loader *loader, struct op_event_info event)
 	return number;
 }
 
+/* A live session's JIT log grows while it is read, and an older reading would misname new code. */
+static uint64_t log_size(const struct op_loader *loader, const struct op_image_info *info)
+{
+	struct stat file;
+
+	return info->kind == OP_IMAGE_JIT && !fstatat(loader->source->search.images_dir, info->kept,
+						      &file, AT_SYMLINK_NOFOLLOW)
+		       ? (uint64_t)file.st_size
+		       : 0;
+}
+
 uint32_t op_number_info(struct op_loader *loader, const struct op_image_info *info)
 {
 	struct op_profile *profile = loader->profile;
@@ -36,9 +50,10 @@ uint32_t op_number_info(struct op_loader *loader, const struct op_image_info *in
 		op_format("%u %s %s %s %s", info->kind, info->kept,
 			  op_hex(identity, info->identity, OP_HASH_SIZE),
 			  op_hex(id, info->build_id.bytes, info->build_id.size), info->path);
+	OP_AUTO_FREE char *reading = op_format("%" PRIu64 " %s", log_size(loader, info), file);
 	size_t next = profile->images.len;
 	uint32_t number = first_with_key(
-		loader, op_format("entry %" PRIu64 " %s", info->base_ns, file), next);
+		loader, op_format("entry %" PRIu64 " %s", info->base_ns, reading), next);
 
 	if (number != next) {
 		struct op_image_info *known = &profile->images.at[number].info;
@@ -69,7 +84,7 @@ uint32_t op_number_info(struct op_loader *loader, const struct op_image_info *in
 	}
 	OP_PUSH(profile->images,
 		{ *info, loader->source, .shown_as = shown_as,
-		  .opened_as = first_with_key(loader, op_format("opened %s", file), next) });
+		  .opened_as = first_with_key(loader, op_format("opened %s", reading), next) });
 	return number;
 }
 

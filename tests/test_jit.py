@@ -1,7 +1,10 @@
 """Generated code, and real runtimes."""
+import collections
+import csv
 import os
 import re
 import shutil
+import signal
 import subprocess
 import sys
 import time
@@ -9,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from support import STRANGER, WORKLOADS, build, needs, needs_root, needs_x86, run, share
+from support import STRANGER, WORKLOADS, build, needs, needs_root, needs_x86, run, share, wait_until
 
 pytestmark = needs_root
 PRIVATE_TMP = ("unshare", "-m", "sh", "-c", 'exec 9<"$0"; mount -t tmpfs none /tmp && exec /proc/self/fd/9 "$@"')
@@ -49,6 +52,30 @@ def test_one_address_used_twice(session, jit, words):
     session.start()
     run_jit(session, jit, "reuse", *words.split())
     counts = session.counts(jit)
+    assert 44 < share(counts, "jit first") < 52 and 44 < share(counts, "jit second") < 52, counts
+
+
+@needs_x86
+@needs("strace")
+def test_an_address_reused_while_a_report_is_made(session, jit, work):
+    """The report is held between a saved session and the current one, which share the JIT's log."""
+    hold = ["strace", "-D", "-o", "calls", "-P", "journal", "-e", "inject=newfstatat:signal=STOP:when=2"]
+    report = ["opreport", f"--session-dir={session.path}", "-l", "--format=csv", "session:a,current", jit]
+    (work / "calls").touch()
+    session.start()
+    with subprocess.Popen([jit, "map", "stop", "reuse", "remove"], stdout=subprocess.DEVNULL) as program:
+        os.waitpid(program.pid, os.WUNTRACED)
+        session.ctl("--save=a")
+        with subprocess.Popen(hold + report, stdout=subprocess.PIPE, text=True) as reporter:
+            try:
+                wait_until(lambda: "stopped by" in (work / "calls").read_text())
+            finally:
+                program.send_signal(signal.SIGCONT)
+                program.wait()
+                session.ctl("--dump", status=None)
+                reporter.send_signal(signal.SIGCONT)
+            rows = list(csv.DictReader(reporter.stdout))
+    counts = collections.Counter({row["symbol"]: int(row["samples"]) for row in rows})
     assert 44 < share(counts, "jit first") < 52 and 44 < share(counts, "jit second") < 52, counts
 
 

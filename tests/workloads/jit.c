@@ -1,10 +1,11 @@
 /*
  * A small JIT for x86-64. Its words choose what it does: "map" or "dump" for how it tells of its
- * code, and any of "late", "buffered", "reuse", "again", "memfd", "remove" and "brief".
+ * code, and any of "late", "buffered", "stop", "reuse", "again", "memfd", "remove" and "brief".
  */
 #include "spin.h"
 
 #include <elf.h>
+#include <signal.h>
 #include <stdint.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -95,6 +96,8 @@ int main(int argc, char **argv)
 		announce(code, "jit first");
 	}
 	run_code(code);
+	if (has("stop"))
+		raise(SIGSTOP);
 	if (has("reuse")) {
 		announce(code, "jit second");
 		run_code(code);
