@@ -51,29 +51,55 @@ static uint32_t add_symbol(struct op_catalog *catalog, const char *name, uint32_
 	return number;
 }
 
-/* Hosts may differ in how they sample an event, and it is one event all the same. */
-static uint32_t number_event(struct op_profile *profile, struct op_event_info event,
-			     bool is_main_cpu_time)
+/* Of the hosts' events that make one of the profile's. */
+struct sum {
+	uint64_t repeat;
+	bool has_other_names;
+};
+
+/* No two events of one host may join the same sum, or its samples would count twice. */
+static bool joins(const struct op_found_event *event, const struct op_event_info *info,
+		  struct sum sum)
 {
-	OP_EACH (known, profile->events) {
-		struct op_event_info *info = &known->info;
-		bool is_namesake = !strcmp(info->name, event.name);
+	if (strcmp(info->unit, event->info.unit) != 0 || info->unit_mask != event->info.unit_mask ||
+	    sum.repeat != event->role.repeat)
+		return false;
+	/* A timer is a timer, whether it was asked for or stood in for cycles. */
+	if (event->role.is_main && !strcmp(op_sampled_event(info), op_sampled_event(&event->info)))
+		return true;
+	return !strcmp(info->name, event->info.name) && !sum.has_other_names;
+}
 
-		/* A timer is a timer, whether it was asked for or stood in for cycles. */
-		if (!(is_namesake || (is_main_cpu_time &&
-				      !strcmp(op_sampled_event(info), op_sampled_event(&event)))) ||
-		    strcmp(info->unit, event.unit) != 0 || info->unit_mask != event.unit_mask)
-			continue;
+/* Hosts may differ in how they sample an event, and it is one event all the same. */
+static void join(struct op_event_info *info, struct sum *sum, const struct op_event_info *event)
+{
+	sum->has_other_names |= strcmp(info->name, event->name) != 0;
+	info->count = info->count == event->count ? info->count : 0;
+	info->period = info->period == event->period ? info->period : 0;
+	info->frequency = info->frequency == event->frequency ? info->frequency : 0;
+	info->kernel |= event->kernel;
+	info->user |= event->user;
+}
 
-		info->count = info->count == event.count ? info->count : 0;
-		info->period = info->period == event.period ? info->period : 0;
-		info->frequency = info->frequency == event.frequency ? info->frequency : 0;
-		info->kernel |= event.kernel;
-		info->user |= event.user;
-		return (uint32_t)(known - profile->events.at);
+static void number_events(struct op_catalog *catalog)
+{
+	struct op_profile *profile = catalog->profile;
+	OP_AUTO_FREE struct sum *sums = op_alloc(catalog->events.len, sizeof *sums);
+
+	OP_SORT_BY_KEY(catalog->events);
+	OP_EACH (event, catalog->events) {
+		uint32_t number = 0;
+
+		while (number < profile->events.len &&
+		       !joins(event, &profile->events.at[number].info, sums[number]))
+			number++;
+		if (number == profile->events.len) {
+			OP_PUSH(profile->events, { .info = event->info });
+			sums[number].repeat = event->role.repeat;
+		}
+		join(&profile->events.at[number].info, &sums[number], &event->info);
+		op_catalog_name(catalog, event->id)->number = number;
 	}
-	OP_PUSH(profile->events, { .info = event });
-	return (uint32_t)profile->events.len - 1;
 }
 
 static void keep_event(struct op_catalog *catalog, struct op_found_event event)
@@ -198,10 +224,7 @@ struct op_error *op_catalog_fetch(struct op_catalog *catalog, struct op_server *
 			"names", ", kind, hex(name), hex(linkage), hex(image), image_kind, unnamed",
 			"1", 7, take_name, catalog },
 		ids));
-	OP_SORT_BY_KEY(catalog->events);
-	OP_EACH (event, catalog->events)
-		op_catalog_name(catalog, event->id)->number =
-			number_event(catalog->profile, event->info, event->role.is_main);
+	number_events(catalog);
 	OP_EACH (stack, catalog->stacks)
 		add_nodes(catalog, stack);
 	return NULL;

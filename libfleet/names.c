@@ -26,10 +26,11 @@ struct op_error *op_look_up(struct op_server *server, const struct op_lookup *lo
 char *op_event_entry(const struct op_event_info *event, struct op_event_role role)
 {
 	return op_format("%" PRIu64 " %" PRIu64 " %" PRIu64 " %" PRIu64 " %d %d %" PRIu64
-			 " %d" SEPARATOR "%s" SEPARATOR "%s" SEPARATOR "%s" SEPARATOR "%s",
+			 " %" PRIu64 " %d" SEPARATOR "%s" SEPARATOR "%s" SEPARATOR "%s" SEPARATOR
+			 "%s",
 			 event->count, event->period, event->frequency, event->unit_mask,
-			 event->kernel, event->user, role.position, role.is_main, event->unit,
-			 event->stand_in, event->name, event->description);
+			 event->kernel, event->user, role.position, role.repeat, role.is_main,
+			 event->unit, event->stand_in, event->name, event->description);
 }
 
 bool op_parse_event_entry(char *text, struct op_event_info *event, struct op_event_role *role)
@@ -44,6 +45,7 @@ bool op_parse_event_entry(char *text, struct op_event_info *event, struct op_eve
 	event->kernel = strtoull(numbers, &numbers, 10);
 	event->user = strtoull(numbers, &numbers, 10);
 	role->position = strtoull(numbers, &numbers, 10);
+	role->repeat = strtoull(numbers, &numbers, 10);
 	role->is_main = strtoull(numbers, &numbers, 10);
 	event->unit = strsep(&text, SEPARATOR);
 	event->stand_in = strsep(&text, SEPARATOR);

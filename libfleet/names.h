@@ -25,8 +25,9 @@ struct op_error *op_look_up(struct op_server *server, const struct op_lookup *lo
 
 struct op_event_role {
 	uint64_t position; /* among the host's events */
-	bool is_main;	   /* its first of CPU time; those of all hosts are added up, whatever their
-			      names */
+	uint64_t repeat;   /* how many earlier ones there have the same name */
+	/* Its first of CPU time. Those of all hosts are added up, whatever their names. */
+	bool is_main;
 };
 
 /* An event as the text of its entry; and back, borrowing from the text. */
