@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #define LONGEST_SET_NAME 200
+#define DISPLACED ".displaced"
 #define OTHER_DIRECTORY "choose another directory with --session-dir"
 
 bool op_is_history_dir(const char *path)
@@ -257,12 +258,37 @@ struct op_error *op_session_save(const struct op_session *session, const char *n
 	return *saved ? rename_set(session, OP_CURRENT, name) : NULL;
 }
 
+struct op_error *op_session_displace(const struct op_session *session, bool *has_moved)
+{
+	*has_moved = has_samples(session, OP_CURRENT);
+	if (!*has_moved)
+		return NULL;
+	OP_TRY(op_session_remove_set(session, DISPLACED));
+	if (!faccessat(session->samples, OP_PREVIOUS, F_OK, AT_SYMLINK_NOFOLLOW))
+		OP_TRY(rename_set(session, OP_PREVIOUS, DISPLACED));
+	return rename_set(session, OP_CURRENT, OP_PREVIOUS);
+}
+
+struct op_error *op_session_drop_displaced(const struct op_session *session)
+{
+	return op_session_remove_set(session, DISPLACED);
+}
+
+struct op_error *op_session_restore(const struct op_session *session, bool has_moved)
+{
+	OP_TRY(op_session_remove_set(session, OP_CURRENT));
+	if (!has_moved)
+		return NULL;
+	OP_TRY(rename_set(session, OP_PREVIOUS, OP_CURRENT));
+	return has_samples(session, DISPLACED) ? rename_set(session, DISPLACED, OP_PREVIOUS) : NULL;
+}
+
 struct op_error *op_session_make_previous(const struct op_session *session)
 {
-	if (!has_samples(session, OP_CURRENT))
-		return NULL;
-	OP_TRY(op_session_remove_set(session, OP_PREVIOUS));
-	return rename_set(session, OP_CURRENT, OP_PREVIOUS);
+	bool has_moved;
+
+	OP_TRY(op_session_displace(session, &has_moved));
+	return op_session_drop_displaced(session);
 }
 
 struct op_error *op_session_promote(const struct op_session *session, const char *set)

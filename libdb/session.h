@@ -65,6 +65,13 @@ struct op_error *op_session_save(const struct op_session *session, const char *n
 
 /* Renames the current set, if it holds anything, over the previous one. */
 struct op_error *op_session_make_previous(const struct op_session *session);
+/*
+ * The same in two steps, for a recording that may come to nothing. The first hides the older
+ * previous set. The second drops that, or removes the new current set and moves both back.
+ */
+struct op_error *op_session_displace(const struct op_session *session, bool *has_moved);
+struct op_error *op_session_drop_displaced(const struct op_session *session);
+struct op_error *op_session_restore(const struct op_session *session, bool has_moved);
 /* Makes `set` the current one, and keeps the current one as the previous. */
 struct op_error *op_session_promote(const struct op_session *session, const char *set);
 

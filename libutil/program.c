@@ -172,7 +172,7 @@ static char *if_runnable(char *path)
 	return real;
 }
 
-char *op_find_program(const char *command)
+static char *find_program(const char *command)
 {
 	const char *given = getenv("PATH");
 	OP_AUTO_FREE char *folders = op_strdup(given ? given : USUAL_PATH);
@@ -190,7 +190,7 @@ char *op_find_program(const char *command)
 
 char *op_program_path(const char *command)
 {
-	char *found = op_find_program(command);
+	char *found = find_program(command);
 
 	return found ? found : op_absolute_path(command);
 }
@@ -205,5 +205,5 @@ char *op_find_llvm(const char *name)
 		return if_runnable(op_format("%s/%s", given, name));
 	for (int version = NEWEST_LLVM; version && !found; version--)
 		found = if_runnable(op_format("/usr/lib/llvm-%d/bin/%s", version, name));
-	return found ? found : op_find_program(name);
+	return found ? found : find_program(name);
 }

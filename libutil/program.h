@@ -32,10 +32,8 @@ struct op_error *op_explain_run(struct op_run *run, const char *subject); /* Tha
 char *op_describe_status(int status); /* "exited with status 3". The caller frees it. */
 void op_run_deinit(struct op_run *run);
 
-/* The real path of what execvp would run, or NULL if it would fail. The caller frees it. */
-char *op_find_program(const char *command);
-char *
-op_program_path(const char *command); /* That, or else the absolute path of a file so named. */
+/* The real path of what execvp would run, or else of a file so named. The caller frees it. */
+char *op_program_path(const char *command);
 /*
  * The real path of one of LLVM's programs, or NULL: in $OPSCOPE_LLVM alone if that is set, or else
  * the newest in /usr/lib/llvm-N/bin, or else in PATH. The caller frees it.

@@ -121,10 +121,15 @@ def test_system_wide_for_as_long_as_a_command_runs(session, work):
         finally:
             other.kill()
     session.expect_hot("hot", program)
-    before = session.total()
-    for name in ("./missing", "simple"):
+    session.operf(program, "0.1")
+    (work / "script").write_text("#!/missing/interpreter\n")
+    (work / "script").chmod(0o755)
+    before = sorted(session.path.glob("samples/**/*"))
+    for name in ("./missing", "simple", "./script"):
         refused(session.operf("--system-wide", name, status=127), "cannot run")
-    assert session.total() == before
+        assert sorted(session.path.glob("samples/**/*")) == before
+    session.operf("--system-wide", "true")
+    assert sorted(os.listdir(session.path / "samples")) == ["current", "previous"]
 
 
 def test_a_depth_is_given_as_to_opctl(session, work):

@@ -5,11 +5,11 @@
 #include "librecord/proc.h"
 #include "libutil/clock.h"
 #include "libutil/file.h"
-#include "libutil/program.h"
 
 #include <unistd.h>
 
 #define TICK_NS (100 * OP_MS)
+#define STARTED "operf: Profiler started\n"
 
 /* The cursor goes back to the start of the line, so that the command's own output covers this. */
 static void show_progress(const struct op_live *live, uint64_t elapsed_ns)
@@ -82,21 +82,40 @@ static struct op_error *open_session(const struct job *job, struct op_session *s
 	return op_session_share_with_invoker(session);
 }
 
+/* The last recordings keep their places unless the command runs. */
 static struct op_error *begin(const struct job *job, struct op_session *session,
-			      struct op_live *live)
+			      struct op_live *live, struct op_watch *watch)
 {
+	/* A command that is the target starts its own events, and the rings hold its first samples.
+	 */
+	bool samples_first = job->pid, has_moved = false;
+
+	if (!samples_first) {
+		fputs(STARTED, stderr);
+		OP_TRY(op_watch_release(watch, job->command.at[0]));
+	}
 	if (!job->append)
-		OP_TRY(op_session_make_previous(session));
+		OP_TRY(op_session_displace(session, &has_moved));
 	op_live_resume(live);
-	return NULL;
+	if (samples_first)
+		fputs(STARTED, stderr);
+	struct op_error *err = samples_first && job->command.len
+				       ? op_watch_release(watch, job->command.at[0])
+				       : NULL;
+
+	if (!err)
+		return op_session_drop_displaced(session);
+	if (!job->append) {
+		op_failed(op_live_pause(live));
+		op_note_error(&op_to_stderr, op_session_restore(session, has_moved));
+	}
+	return err;
 }
 
 static struct op_error *record_watched(const struct job *job, struct op_watch *watch)
 {
 	OP_AUTO(op_setup_deinit) struct op_setup setup = { 0 };
 	OP_AUTO_SESSION struct op_session session = OP_SESSION_CLOSED;
-	struct op_error *err = NULL;
-
 	struct op_live *live;
 
 	OP_TRY(op_watch_begin(watch, &job->command));
@@ -115,17 +134,8 @@ static struct op_error *record_watched(const struct job *job, struct op_watch *w
 		printf("operf: Press Ctl-c or 'kill -SIGINT %d' to stop profiling\n", getpid());
 		fflush(stdout);
 	}
-	/* Beginning displaces the last recording, so it waits for a command that may not run. */
-	OP_AUTO_FREE char *program = job->command.len ? op_find_program(job->command.at[0]) : NULL;
-	bool begins_first = !job->command.len || (job->pid && program);
+	struct op_error *err = begin(job, &session, live, watch);
 
-	if (begins_first)
-		err = begin(job, &session, live);
-	fputs("operf: Profiler started\n", stderr);
-	if (job->command.len && !err)
-		err = op_watch_release(watch, job->command.at[0]);
-	if (!begins_first && !err) /* its first samples are still in the rings */
-		err = begin(job, &session, live);
 	if (!err) {
 		wait_for_end(job, live, watch);
 		fputs("\n", stderr);
