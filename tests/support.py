@@ -25,6 +25,7 @@ SAMPLES_A_MINUTE = 4 * 49 * 60  # in a replayed history
 BOLT = max(Path("/usr/lib").glob("llvm-*/bin/llvm-bolt"), default=None)
 
 needs_bolt = pytest.mark.skipif(not BOLT, reason="needs the package bolt-19")
+needs_quiet = pytest.mark.needs_quiet  # scripts/test then runs nothing beside it
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
 needs_x86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="the workload is x86-64 code")
 

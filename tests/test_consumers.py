@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from support import MB, ROOT, Session, build, disk_use, needs, needs_root, refused, run
+from support import MB, ROOT, Session, build, disk_use, needs, needs_quiet, needs_root, refused, run
 from synthetic import recording
 
 MERGED = "--merge=cpu,tgid"
@@ -138,6 +138,7 @@ def test_archives_report_the_same_without_the_binaries(session, work):
     assert f"copy of {program}\n" in said and "libc.so" in said and "bin/other" not in said
 
 
+@needs_quiet
 def test_an_archive_keeps_symbols_that_have_no_build_id(session, work):
     run("strip", build(work / "full/simple", "simple.c", "-Wl,--build-id=none"), "-o", "simple")
     session.operf("./simple")
@@ -172,6 +173,7 @@ def on_terminal(*command, env=None):
 
 
 @needs_root
+@needs_quiet
 def test_progress_after_a_second(session, work):
     session.start()
     run(build(work / "simple", "simple.c"))

@@ -20,9 +20,13 @@ from support import MB, SAMPLES_A_MINUTE, Session, build, disk_use, needs_root, 
 pytestmark = needs_root
 
 
+def await_death(session):
+    wait_until(lambda: "not running" in session.ctl("--status", status=None).out)
+
+
 def kill(session, pid):
     os.kill(pid, signal.SIGKILL)
-    wait_until(lambda: "not running" in session.ctl("--status", status=None).out)
+    await_death(session)
 
 
 def stop_and_start_until_killed(session):
@@ -44,8 +48,10 @@ def test_fifty_kills(session, work, seed):
     template.replay(int(time.time()) - 7200, 1800, max_size=8 * MB, programs=[program, noise])
     template.ctl("--event=cpu-clock:250000:0:0:1", f"--image={program},{noise}", "--window=1")
     whole, samples = disk_use(template.path), disk_use(template.path / "samples")
-    leftovers = collections.Counter()
-    for number in range(50):
+    leftovers, has_merged = collections.Counter(), False
+    for number in range(150):
+        if number >= 50 and leftovers and has_merged:  # where a kill lands is partly chance
+            break
         if number % 5 == 0:
             shutil.rmtree(session.path, ignore_errors=True)
             shutil.copytree(template.path, session.path)
@@ -59,23 +65,27 @@ def test_fifty_kills(session, work, seed):
             assert acknowledged > before
         steering = threading.Thread(target=stop_and_start_until_killed, args=[session])
         steering.start()
+        began = time.monotonic()
         unacknowledged = subprocess.Popen([noise, "0.05"])
         time.sleep(dice.uniform(0, 0.05))
-        kill(session, pid)
+        os.kill(pid, signal.SIGKILL)
+        lasted = time.monotonic() - began
+        await_death(session)
         steering.join()
         unacknowledged.wait()
         leftovers.update(path.name for path in session.path.glob("samples/current/.*"))
         assert session.total("--until=30m") == 30 * SAMPLES_A_MINUTE
         assert session.total("--since=30m", program, status=None) == acknowledged
         before, heard = heard, session.total("--since=30m", noise, status=None)
-        assert 0 <= heard - before <= 0.06 * 4000
+        assert 0 <= heard - before <= (lasted + 0.005) * 4000
         session.ctl("--verify")
+        has_merged |= "merged" in session.log()
     print("kills that left:", leftovers)
-    assert leftovers and "merged" in session.log()
+    assert leftovers and has_merged
 
 
 def test_a_kill_costs_one_window_at_most(session, work):
-    session.start("--window=1")
+    session.start("--window=1", f"--image={work}/simple")
     run(build(work / "simple", "simple.c"), "2.5")
     time.sleep((0.5 - time.time()) % 1)
     killed = time.time()
@@ -178,7 +188,8 @@ def test_garbled_clients_block_nobody(session):
 @needs_x86
 def test_verify_finds_a_flipped_byte_in_any_file(session, work):
     program, jit = build(work / "simple", "simple.c"), build(work / "jit", "jit.c")
-    session.start("--callgraph=16", f"--image={program},{jit}")
+    # Under a smaller limit, a large copy could have the journal sealed.
+    session.start("--callgraph=16", f"--image={program},{jit}", "--max-size=100G")
     run(jit, "map", "remove")
     session.ctl("--save=saved")
     run(program)

@@ -14,8 +14,8 @@ from browser import start_browser
 from clickhouse import PASSWORD, SERVER, Server, free_port
 from conftest import public_folder
 from relay import forward, relay
-from support import (BUILD, MB, ROOT, STRANGER, Session, disk_use, needs, needs_root, refused, run, sanitized,
-                     wait_until)
+from support import (BUILD, MB, ROOT, STRANGER, Session, disk_use, needs, needs_quiet, needs_root, refused, run,
+                     sanitized, wait_until)
 from test_html import Page, number
 
 pytestmark = [pytest.mark.skipif(not SERVER, reason="needs the package clickhouse-server"),
@@ -169,6 +169,7 @@ def test_each_stack_and_name_is_stored_once(fleet, hosts, session):
 
 
 @needs_root
+@needs_quiet
 def test_a_real_daemon_followed_by_a_member_of_the_read_group(fleet, session, recorded):
     session.start("--callgraph=64", "--window=1", f"--read-group={STRANGER}", "--frequency=500")
     with subprocess.Popen(["oppush", f"--session-dir={session.path}", f"--to={fleet.url}", "--follow", "--interval=1"],
@@ -265,7 +266,7 @@ def test_late_commits_of_an_open_slot_count_once(fleet, session, recorded):
     def hold_the_commit(request):
         return held.append(request) or (200, b"") if ".batches FORMAT" in request.sql else forward(servers, request)
 
-    servers, work = fleet.servers[0], f"{recorded.program} 1.1"
+    servers, work = fleet.servers[0], f"{recorded.program} 0.2; sleep 1.2"  # a window closes each second
     with relay(lambda request: (400, b"") if "SELECT 1 FROM" in request.sql else hold_the_commit(request)) as url:
         push = f"oppush --session-dir={session.path} --to={fleet.at(url)}"
         session.operf("--window=1", "sh", "-c", f"{work}; {push}; {work}; {push}; {work}")
@@ -306,15 +307,18 @@ def test_a_timer_is_one_event_whatever_it_stands_in_for(fleet, work):
 
 
 @needs_root
-def test_a_timer_beside_its_stand_in_counts_apart(fleet, work, has_cycles):
+@pytest.mark.parametrize("two,one", [("cycles,cpu-clock", "cpu-clock:700000"), ("cpu-clock,cycles", "cycles"),
+                                     ("cpu-clock:900000,cpu-clock:700000", "cycles")])
+def test_two_timers_of_one_host_count_apart(fleet, work, has_cycles, two, one):
     if has_cycles:
         pytest.skip("this machine has a cycle counter, so nothing stands in")
     both, timer = Session(work / "both"), Session(work / "timer")
-    for session, events in ((both, "cycles,cpu-clock"), (timer, "cpu-clock:700000")):
+    for session, events in ((both, two), (timer, one)):
         session.operf(f"--event={events}", BUILD / "examples/fft", "0.2")
         fleet.push(session)
     assert sum(fleet.stacks().values()) == sum(both.stacks().values()) + timer.total()
-    assert "cpu-clock stands in)" in fleet.report().out
+    assert "cpu-clock stands in" in fleet.report().out
+    assert fleet.total("event:cycles") == sum(session.total("event:cycles", status=None) for session in (both, timer))
 
 
 @needs_root

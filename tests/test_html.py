@@ -10,8 +10,8 @@ from pytest import approx
 from selenium.webdriver import ActionChains, Keys
 
 from browser import start_browser
-from support import (NIGHT, Session, build, needs, needs_bolt, needs_root, needs_x86, refused, run, sanitized, share,
-                     values, wait_until)
+from support import (NIGHT, Session, build, needs, needs_bolt, needs_quiet, needs_root, needs_x86, refused, run,
+                     sanitized, share, values, wait_until)
 
 pytestmark = [needs("chromium", "chromedriver"), pytest.mark.usefixtures("work", "in_utc")]
 MARKUP = "</script><img src=x onerror=alert(1)>\"'&amp;<!--"
@@ -100,7 +100,9 @@ def test_the_tables_agree_with_the_text_reports(page, recorded):
     for name in ("sixty", "thirty", "main"):
         assert page.functions("Total")[name] == approx(total_share(stacks, name), abs=0.01)
     assert "main" in [row["Function"] for row in page.table("callers")] and page.table()[0]["Function"] == "sixty"
-    assert re.search(r"cpu-clock.*Span.*Lost\s*0.00%.*Cut.*Unnamed", page.text("#facts"), re.S)
+    event, = recorded.json()["events"]
+    lost, = re.findall(r"cpu-clock.*Span.*Lost\s*([\d.]+)%.*Cut.*Unnamed", page.text("#facts"), re.S)
+    assert float(lost) == approx(100 * event["lost"] / (event["lost"] + event["samples"]), abs=0.01)
     page.find("#lines-by-3").click()
     assert [row["Function"] for row in page.table()] == sorted(row["Function"] for row in page.table())
 
@@ -182,6 +184,7 @@ def test_recursion_counts_once_and_a_frame_that_stays_keeps_its_total(page, sess
     run("gcc", "-g", "fib.c", "-o", "fib")
     session.operf("-g", "--event=cpu-clock:200000:0:0:1", "./fib")
     stacks = session.stacks()
+    outside = sum(count for stack, count in stacks.items() if "main" not in stack)  # the loader's begin alike
     page.open(session, "--threshold=30", state="view=code")
     assert sum(number(row[1]) for row in page.rows("#source .row:not(.head)") if row[1]) == approx(100, abs=2)
     page.click("Flame graph")
@@ -191,7 +194,7 @@ def test_recursion_counts_once_and_a_frame_that_stays_keeps_its_total(page, sess
         if name == "[folded]":
             break
         deeper = sum(count for stack, count in stacks.items() if len(stack) >= depth and stack[depth - 1] == name)
-        assert samples == approx(deeper, abs=3)  # the loader's stacks begin alike
+        assert samples == approx(deeper, abs=outside)
     assert name == "[folded]" and depth > 20
 
 
@@ -239,8 +242,9 @@ def test_a_flat_and_an_empty_profile(page, session, work, recorded):
 
 def test_the_svg_has_the_stacks(recorded):
     picture = ElementTree.fromstring(recorded.report("--format=svg").out)
-    widths = {group.find(f"{SVG}title").text.split(" (")[0]: float(group.find(f"{SVG}rect").get("width"))
-              for group in picture.iter(f"{SVG}g")}
+    widths = collections.Counter()
+    for group in picture.iter(f"{SVG}g"):
+        widths[group.find(f"{SVG}title").text.split(" (")[0]] += float(group.find(f"{SVG}rect").get("width"))
     assert 100 * widths["sixty"] / widths["all"] == approx(total_share(recorded.stacks(), "sixty"), abs=0.2)
     assert not list(picture.iter(f"{SVG}script"))
 
@@ -288,11 +292,16 @@ def test_counters(page, waits):
 @needs_root
 def test_the_heat_map_shows_the_busy_cpu(page, recorded):
     run("sh", "-c", f"taskset -c 0 {recorded.program} 1 & ocount -C 0 --format=html -f page.html -i 100:5; wait")
-    page.show("view=cpus").at("#heat", 0.6, 10).perform()
-    assert re.match(r"cpu 0: (100|9\d)", page.text("#tooltip")) and page.colour("#heat", 0.6, 10)[3] > 220
+    page.show("view=cpus")
+    busy = {}
+    for x in (0.2, 0.4, 0.6, 0.8):  # the host of a virtual machine may take some of an interval's ten ticks
+        page.at("#heat", x, 10).perform()
+        busy[x] = number(page.text("#tooltip").split("cpu 0: ")[1])
+    assert 90 <= max(busy.values()) <= 100 and page.colour("#heat", max(busy, key=busy.get), 10)[3] > 220
 
 
 @needs_root
+@needs_quiet
 def test_a_trace_has_lanes_that_zoom(page, waits):
     run("optrace", waits, "lock")
     run(sanitized("optrace"), "--report", "--format=html", "-o", "page.html")
