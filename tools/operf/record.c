@@ -82,26 +82,30 @@ static struct op_error *open_session(const struct job *job, struct op_session *s
 	return op_session_share_with_invoker(session);
 }
 
-/* The last recordings keep their places unless the command runs. */
-static struct op_error *begin(const struct job *job, struct op_session *session,
-			      struct op_live *live, struct op_watch *watch)
+/* The command's exec starts its own events, and the rings hold its first samples. */
+static struct op_error *begin_with_command(const struct job *job, struct op_session *session,
+					   struct op_live *live, struct op_watch *watch)
 {
-	/* A command that is the target starts its own events, and the rings hold its first samples.
-	 */
-	bool samples_first = job->pid, has_moved = false;
+	fputs(STARTED, stderr);
+	OP_TRY(op_watch_release(watch, job->command.at[0]));
+	if (!job->append)
+		OP_TRY(op_session_make_previous(session));
+	op_live_resume(live);
+	return NULL;
+}
 
-	if (!samples_first) {
-		fputs(STARTED, stderr);
-		OP_TRY(op_watch_release(watch, job->command.at[0]));
-	}
+/* For a process or the system. If a command then cannot be run, the last recordings go back. */
+static struct op_error *begin_at_once(const struct job *job, struct op_session *session,
+				      struct op_live *live, struct op_watch *watch)
+{
+	bool has_moved = false;
+
 	if (!job->append)
 		OP_TRY(op_session_displace(session, &has_moved));
 	op_live_resume(live);
-	if (samples_first)
-		fputs(STARTED, stderr);
-	struct op_error *err = samples_first && job->command.len
-				       ? op_watch_release(watch, job->command.at[0])
-				       : NULL;
+	fputs(STARTED, stderr);
+	struct op_error *err =
+		job->command.len ? op_watch_release(watch, job->command.at[0]) : NULL;
 
 	if (!err)
 		return op_session_drop_displaced(session);
@@ -134,7 +138,8 @@ static struct op_error *record_watched(const struct job *job, struct op_watch *w
 		printf("operf: Press Ctl-c or 'kill -SIGINT %d' to stop profiling\n", getpid());
 		fflush(stdout);
 	}
-	struct op_error *err = begin(job, &session, live, watch);
+	struct op_error *err = job->pid ? begin_at_once(job, &session, live, watch)
+					: begin_with_command(job, &session, live, watch);
 
 	if (!err) {
 		wait_for_end(job, live, watch);
