@@ -2,6 +2,7 @@
 
 #include "libdb/session.h"
 #include "libutil/file.h"
+#include "libutil/program.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -355,6 +356,9 @@ struct op_error *op_cli_open_output(const char *path)
 {
 	if (!names_a_file(path))
 		return NULL;
+	if (op_is_elf_file(path))
+		return op_remedy(op_fail("%s is a binary, and the output would replace it", path),
+				 "choose another file");
 	OP_AUTO_CLOSE int fd = open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0666);
 
 	if (fd < 0 || dup2(fd, STDOUT_FILENO) < 0)

@@ -1,6 +1,7 @@
 #include "libcli/watch.h"
 
 #include "libcli/cli.h"
+#include "libutil/program.h"
 
 #include <errno.h>
 #include <signal.h>
@@ -8,8 +9,6 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
-
-enum { CANNOT_RUN = 126, NOT_FOUND = 127 };
 
 static struct op_error *fork_child(struct op_watch *watch, const struct op_list *command,
 				   const sigset_t *mask)
@@ -30,10 +29,9 @@ static struct op_error *fork_child(struct op_watch *watch, const struct op_list 
 		return NULL;
 	if (read(pair[1], &go, 1) == 1) {
 		sigprocmask(SIG_SETMASK, mask, NULL);
-		execvp(argv[0], argv);
-		send(pair[1], &(int){ errno }, sizeof(int), MSG_NOSIGNAL);
+		send(pair[1], &(int){ op_exec(argv) }, sizeof(int), MSG_NOSIGNAL);
 	}
-	_exit(NOT_FOUND);
+	_exit(OP_NOT_FOUND);
 }
 
 struct op_error *op_watch_begin(struct op_watch *watch, const struct op_list *command)
@@ -59,6 +57,14 @@ struct op_error *op_watch_begin(struct op_watch *watch, const struct op_list *co
 	return NULL;
 }
 
+static const char *remedy_for_exec(int errnum, const char *name)
+{
+	if (errnum == ENOEXEC)
+		return "it is damaged, or built for another kind of machine; build it for this one";
+	return strchr(name, '/') ? "check its name and permissions, and a script's first line"
+				 : "check its name; a program in this directory needs ./ before it";
+}
+
 struct op_error *op_watch_release(struct op_watch *watch, const char *name)
 {
 	int errnum;
@@ -68,13 +74,9 @@ struct op_error *op_watch_release(struct op_watch *watch, const char *name)
 		op_close_at(&watch->socket);
 		return NULL;
 	}
-	watch->status = errnum == ENOENT ? NOT_FOUND : CANNOT_RUN;
+	watch->status = errnum == ENOENT ? OP_NOT_FOUND : OP_CANNOT_RUN;
 	errno = errnum;
-	return op_remedy(
-		op_fail_errno("cannot run %s", name),
-		strchr(name, '/')
-			? "check its name and permissions, and a script's first line"
-			: "check its name; a program in this directory needs ./ before it");
+	return op_remedy(op_fail_errno("cannot run %s", name), "%s", remedy_for_exec(errnum, name));
 }
 
 bool op_watch_continues(struct op_watch *watch, int timeout_ms, const struct op_steered *steered)
@@ -121,7 +123,7 @@ int op_watch_finish(const struct op_tool *tool, struct op_error *err, int status
 	sigset_t others;
 
 	if (op_cli_finish(tool, err))
-		return status == CANNOT_RUN || status == NOT_FOUND ? status : EXIT_FAILURE;
+		return status == OP_CANNOT_RUN || status == OP_NOT_FOUND ? status : EXIT_FAILURE;
 	if (!WIFSIGNALED(status))
 		return WEXITSTATUS(status);
 	/* A shell stops a loop only if its command died of the signal, so a status would not do. */

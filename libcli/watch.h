@@ -10,6 +10,8 @@
 #include <sys/resource.h>
 #include <sys/types.h>
 
+enum { OP_CANNOT_RUN = 126, OP_NOT_FOUND = 127 }; /* exit statuses, as in a shell */
+
 struct op_watch {
 	pid_t child; /* 0 if there is none */
 	int socket, signals;

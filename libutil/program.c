@@ -3,6 +3,7 @@
 #include "libutil/clock.h"
 #include "libutil/file.h"
 
+#include <elf.h>
 #include <errno.h>
 #include <signal.h>
 #include <spawn.h>
@@ -165,11 +166,10 @@ void op_run_deinit(struct op_run *run)
 static char *if_runnable(char *path)
 {
 	struct stat info;
-	bool runs = !access(path, X_OK) && !stat(path, &info) && S_ISREG(info.st_mode);
-	char *real = runs ? op_absolute_path(path) : NULL;
-
+	if (!access(path, X_OK) && !stat(path, &info) && S_ISREG(info.st_mode))
+		return path;
 	free(path);
-	return real;
+	return NULL;
 }
 
 static char *find_program(const char *command)
@@ -190,12 +190,31 @@ static char *find_program(const char *command)
 
 char *op_program_path(const char *command)
 {
-	char *found = find_program(command);
+	OP_AUTO_FREE char *found = find_program(command);
 
-	return found ? found : op_absolute_path(command);
+	return op_absolute_path(found ? found : command);
 }
 
-char *op_find_llvm(const char *name)
+bool op_is_elf_file(const char *path)
+{
+	OP_AUTO_CLOSE int fd = op_open_regular(AT_FDCWD, path, 0);
+	char magic[SELFMAG];
+
+	return fd >= 0 && op_read_at(fd, magic, sizeof magic, 0) && !memcmp(magic, ELFMAG, SELFMAG);
+}
+
+int op_exec(char *const *argv)
+{
+	OP_AUTO_FREE char *found = find_program(argv[0]);
+
+	if (found && op_is_elf_file(found))
+		execv(found, argv);
+	else
+		execvp(argv[0], argv);
+	return errno;
+}
+
+static char *find_llvm(const char *name)
 {
 	OP_AUTO_FREE char *given =
 		getenv("OPSCOPE_LLVM") ? op_absolute_path(getenv("OPSCOPE_LLVM")) : NULL;
@@ -206,4 +225,11 @@ char *op_find_llvm(const char *name)
 	for (int version = NEWEST_LLVM; version && !found; version--)
 		found = if_runnable(op_format("/usr/lib/llvm-%d/bin/%s", version, name));
 	return found ? found : find_program(name);
+}
+
+char *op_find_llvm(const char *name)
+{
+	OP_AUTO_FREE char *found = find_llvm(name);
+
+	return found ? op_absolute_path(found) : NULL;
 }

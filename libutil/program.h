@@ -34,6 +34,9 @@ void op_run_deinit(struct op_run *run);
 
 /* The real path of what execvp would run, or else of a file so named. The caller frees it. */
 char *op_program_path(const char *command);
+bool op_is_elf_file(const char *path);
+/* As execvp, but a binary that the kernel refuses is not given to sh as a script. Returns errno. */
+int op_exec(char *const *argv);
 /*
  * The real path of one of LLVM's programs, or NULL: in $OPSCOPE_LLVM alone if that is set, or else
  * the newest in /usr/lib/llvm-N/bin, or else in PATH. The caller frees it.
