@@ -42,6 +42,31 @@ static void put_stretch(FILE *out, struct op_stretch span)
 		op_iso_time_text(span.until_wall_ns).text);
 }
 
+/* Two cells, each after a comma. */
+static void put_leader(const struct op_report *report, const struct op_timeline_row *row,
+		       enum op_ranking ranking)
+{
+	const char *name = op_timeline_leader_name(report->profile, row, ranking, 0, true);
+
+	fputc(',', report->out);
+	put_text(report->out, name);
+	if (name)
+		fprintf(report->out, "%.6f",
+			op_percent(row->leaders[ranking][0].weight, row->weight));
+}
+
+static void put_timeline_header(const struct op_report *report)
+{
+	const char *group = op_profile_group_title(report->profile);
+
+	fputs("start,end,event,mark,load,samples,lost,weight,top_application,"
+	      "top_application_percent,top_symbol,top_symbol_percent",
+	      report->out);
+	if (report->by_cgroup)
+		fprintf(report->out, ",top_%s,top_%s_percent", group, group);
+	fputs("\r\n", report->out);
+}
+
 struct op_error *op_write_timeline_csv(const struct op_report *report)
 {
 	OP_AUTO_FREE struct op_timeline_row *rows =
@@ -50,25 +75,19 @@ struct op_error *op_write_timeline_csv(const struct op_report *report)
 	FILE *out = report->out;
 
 	if (!report->no_header)
-		fprintf(out,
-			"start,end,event,mark,application,symbol,load,samples,lost,weight%s%s\r\n",
-			report->by_cgroup ? "," : "",
-			report->by_cgroup ? op_profile_group_title(profile) : "");
+		put_timeline_header(report);
 	for (const struct op_timeline_row *row = rows; row < rows + profile->intervals.len; row++) {
 		put_stretch(out, row->interval->span);
 		put_text(out, profile->events.at[row->interval->event].info.name);
 		put_text(out, row->interval->mark);
-		put_text(out, op_timeline_leader_name(profile, row, OP_TOP_APPLICATIONS, 0, true));
-		put_text(out, op_timeline_leader_name(profile, row, OP_TOP_SYMBOLS, 0, true));
 		if (row->load >= 0)
 			fprintf(out, "%.3f", row->load);
 		fprintf(out, ",%" PRIu64 ",%" PRIu64 ",%" PRIu64, row->samples, row->interval->lost,
 			row->weight);
-		if (report->by_cgroup) {
-			fputc(',', out);
-			op_put_csv_text(
-				out, op_timeline_leader_name(profile, row, OP_TOP_GROUPS, 0, true));
-		}
+		put_leader(report, row, OP_TOP_APPLICATIONS);
+		put_leader(report, row, OP_TOP_SYMBOLS);
+		if (report->by_cgroup)
+			put_leader(report, row, OP_TOP_GROUPS);
 		fputs("\r\n", out);
 	}
 	return NULL;

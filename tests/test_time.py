@@ -104,6 +104,10 @@ def test_the_timeline_shows_the_spike(night):
     assert "\n-- gap of 10 min\n2026-01-10 03:30:00" in text
     table = list(csv.DictReader(io.StringIO(night.report("--timeline=10m", "--format=csv").out)))
     assert [int(row["samples"]) for row in table] == [10 * SAMPLES_A_MINUTE] * 3
+    for row, interval in zip(table, timeline(night, "--timeline=10m")):
+        for kind in ("application", "symbol"):
+            assert interval[f"{kind}s"][0] == {"name": row[f"top_{kind}"],
+                                               "percent": pytest.approx(float(row[f"top_{kind}_percent"]))}
 
 
 def test_rows_cannot_be_shorter_than_windows(night):
@@ -117,10 +121,12 @@ def test_a_timeline_by_cgroup_or_host(night):
         words = "--timeline=10m", f"--group-by={group}"
         text = night.report(*words).out
         assert f" top {group}s " in text and text.count(f" {name.rsplit('/')[-1] or name} 100% ") == 3
-        assert [row[group] for row in night.rows(*words) if row["samples"] != "0"] == [name] * 3
+        assert [(row[f"top_{group}"], float(row[f"top_{group}_percent"]))
+                for row in night.rows(*words) if row["samples"] != "0"] == [(name, 100)] * 3
         assert [row[f"{group}s"] for row in timeline(night, *words) if row["samples"]] == \
             [[{"name": name, "percent": 100}]] * 3
-        assert group not in night.rows("--timeline")[0] and f"{group}s" not in timeline(night, "--timeline")[0]
+        assert f"top_{group}" not in night.rows("--timeline")[0]
+        assert f"{group}s" not in timeline(night, "--timeline")[0]
 
 
 def test_daylight_saving(session):
