@@ -33,16 +33,12 @@ static bool reaches(const struct op_pair *pair, size_t events, double threshold)
 static void explain(const struct op_report *report, bool any_marked)
 {
 	const struct op_profile *newer = report->profile;
+	OP_AUTO_FREE char *totals = op_describe_totals(report->older, newer);
 	bool has_waits = false;
 
 	OP_EACH (event, newer->events)
 		has_waits |= op_is_off_cpu(&event->info);
-	if (newer->events.len == 1)
-		op_note(newer->query->notes,
-			"note: the changes are of shares; the total went from %" PRIu64
-			" to %" PRIu64 " %s",
-			report->older->events.at->samples, newer->events.at->samples,
-			has_waits ? "microseconds" : "samples");
+	op_note(newer->query->notes, "note: the changes are of shares; the total went %s", totals);
 	if (any_marked || !has_waits)
 		op_note(newer->query->notes,
 			any_marked ? "note: * marks a change that is larger than sampling noise"

@@ -1,6 +1,7 @@
 /* A profile as the data of a page. */
 #include "libformat/html.h"
 
+#include "libpp/compare.h"
 #include "libpp/timeline.h"
 #include "libutil/when.h"
 
@@ -107,13 +108,16 @@ static json_t *heading_of(const struct op_report *report)
 		op_profile_explain(report->older, &to_page);
 	}
 	OP_AUTO_FREE char *before = report->older ? describe_span(report->older) : NULL;
+	OP_AUTO_FREE char *totals =
+		report->older ? op_describe_totals(report->older, profile) : NULL;
 
-	return json_pack("{ss so so so so so sb sb sb sf sf so so so}", "kind", "profile", "host",
-			 op_json_text(machine->host), "machine", op_json_text(described), "span",
-			 op_json_text(span), "before", op_json_text(before), "command",
-			 op_json_text(report->command_line), "compares", !!report->older,
-			 "areCounts", !!profile->query->counts.len, "hasStacks",
-			 !!profile->stack_depth, "cut", op_profile_cut_percent(profile), "unnamed",
+	return json_pack("{ss so so so so so so sb sb sb sf sf so so so}", "kind", "profile",
+			 "host", op_json_text(machine->host), "machine", op_json_text(described),
+			 "span", op_json_text(span), "before", op_json_text(before), "totals",
+			 op_json_text(totals), "command", op_json_text(report->command_line),
+			 "compares", !!report->older, "areCounts", !!profile->query->counts.len,
+			 "hasStacks", !!profile->stack_depth, "cut",
+			 op_profile_cut_percent(profile), "unnamed",
 			 op_profile_unnamed_percent(profile), "notes", notes, "events",
 			 events_of(profile), "intervals", intervals_of(profile));
 }

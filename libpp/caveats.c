@@ -102,11 +102,15 @@ static char *remedy_for_cut(const struct op_profile *profile, enum op_cut cut)
 	}
 }
 
-/* Returns all the samples. */
-static uint64_t count_cuts(const struct op_profile *profile, uint64_t by_cut[OP_CUT_COUNT])
+struct cuts {
+	uint64_t samples, by_cut[OP_CUT_COUNT]; /* the first are the whole stacks */
+};
+
+/* For each event, since their samples may be of different units. The caller frees the array. */
+static struct cuts *count_cuts(const struct op_profile *profile)
 {
 	OP_AUTO_FREE uint8_t *cut_of_node = op_alloc(profile->nodes.len + 1, 1);
-	uint64_t samples = 0;
+	struct cuts *by_event = op_alloc(profile->events.len, sizeof *by_event);
 
 	for (size_t i = 0; i < profile->nodes.len; i++) {
 		const struct op_node *node = &profile->nodes.at[i];
@@ -118,37 +122,54 @@ static uint64_t count_cuts(const struct op_profile *profile, uint64_t by_cut[OP_
 					     : OP_CUT_NO_RULE;
 	}
 	OP_EACH (row, profile->rows) {
-		by_cut[cut_of_node[row->caller]] += row->samples;
-		samples += row->samples;
+		struct cuts *cuts = &by_event[profile->contexts.at[row->context].event];
+
+		cuts->by_cut[cut_of_node[row->caller]] += row->samples;
+		cuts->samples += row->samples;
 	}
-	return samples;
+	return by_event;
 }
 
 double op_profile_cut_percent(const struct op_profile *profile)
 {
-	uint64_t by_cut[OP_CUT_COUNT] = { 0 }, samples = count_cuts(profile, by_cut);
+	OP_AUTO_FREE struct cuts *by_event = count_cuts(profile);
+	double most = 0;
 
-	return op_percent(samples - by_cut[0], samples);
+	for (const struct cuts *cuts = by_event; cuts < by_event + profile->events.len; cuts++)
+		most = OP_MAX(most, op_percent(cuts->samples - cuts->by_cut[0], cuts->samples));
+	return most;
 }
 
-static void explain_cuts(const struct op_profile *profile, const struct op_notes *notes)
+static void explain_cuts_of(const struct op_profile *profile, const char *event,
+			    const struct cuts *cuts, const struct op_notes *notes)
 {
-	uint64_t by_cut[OP_CUT_COUNT] = { 0 }, samples = count_cuts(profile, by_cut);
+	uint64_t all_cut = cuts->samples - cuts->by_cut[0];
+	bool has_several = profile->events.len > 1;
 
-	if (by_cut[0] == samples)
+	if (!all_cut)
 		return;
 	op_note(notes,
-		"note: %.2f%% of the stacks (%" PRIu64 " of %" PRIu64
+		"note: %.2f%% of the stacks%s%s (%" PRIu64 " of %" PRIu64
 		") are cut, and hang under [truncated]:",
-		op_percent(samples - by_cut[0], samples), samples - by_cut[0], samples);
+		op_percent(all_cut, cuts->samples), has_several ? " of " : "",
+		has_several ? event : "", all_cut, cuts->samples);
 	if (profile->is_named)
 		op_note(notes, "  opreport --tree on a host says why");
 	for (enum op_cut cut = 1; cut < OP_CUT_COUNT && !profile->is_named; cut++) {
 		OP_AUTO_FREE char *remedy = remedy_for_cut(profile, cut);
 
-		if (by_cut[cut])
-			op_note(notes, "  %6.2f%%  %s", op_percent(by_cut[cut], samples), remedy);
+		if (cuts->by_cut[cut])
+			op_note(notes, "  %6.2f%%  %s",
+				op_percent(cuts->by_cut[cut], cuts->samples), remedy);
 	}
+}
+
+static void explain_cuts(const struct op_profile *profile, const struct op_notes *notes)
+{
+	OP_AUTO_FREE struct cuts *by_event = count_cuts(profile);
+
+	for (size_t i = 0; i < profile->events.len; i++)
+		explain_cuts_of(profile, profile->events.at[i].info.name, &by_event[i], notes);
 }
 
 struct unnamed {

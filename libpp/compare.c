@@ -165,6 +165,27 @@ struct op_error *op_compare(struct op_comparison *comparison, struct op_profile 
 	return NULL;
 }
 
+char *op_describe_totals(const struct op_profile *older, const struct op_profile *newer)
+{
+	OP_AUTO_FREE uint32_t *newer_event = op_alloc(older->events.len, sizeof *newer_event);
+	OP_AUTO_LIST struct op_list totals = { 0 };
+	bool has_several = newer->events.len > 1;
+
+	op_error_free(op_match_events(older, newer, newer_event));
+	for (size_t i = 0; i < older->events.len; i++) {
+		if (newer_event[i] == UINT32_MAX)
+			continue;
+		const struct op_profile_event *event = &newer->events.at[newer_event[i]];
+
+		OP_PUSH(totals,
+			op_format("from %" PRIu64 " to %" PRIu64 " %s%s%s",
+				  older->events.at[i].samples, event->samples,
+				  op_is_off_cpu(&event->info) ? "microseconds" : "samples",
+				  has_several ? " of " : "", has_several ? event->info.name : ""));
+	}
+	return op_list_join(&totals, ", and ");
+}
+
 static double share_of(const struct op_pair *pair)
 {
 	return pair->changes->newer.samples ? pair->changes->newer_percent

@@ -31,6 +31,9 @@ struct op_error *op_compare(struct op_comparison *comparison, struct op_profile 
 void op_comparison_sort(struct op_comparison *comparison, const struct op_sort *sort);
 void op_comparison_deinit(struct op_comparison *comparison);
 
+/* "from 90 to 70 samples", for each event that both have. The caller frees it. */
+char *op_describe_totals(const struct op_profile *older, const struct op_profile *newer);
+
 /* Which of the newer profile's events each of the older's is. Fails as `op_compare` does. */
 struct op_error *op_match_events(const struct op_profile *older, const struct op_profile *newer,
 				 uint32_t *newer_event);

@@ -203,6 +203,7 @@ def test_a_comparison_is_red_and_blue(page, recorded):
     page.open(recorded, *sides, state="direction=up")
     (red, _, less_blue, _), (less_red, _, blue, _) = page.colour("#flame", 0.5, 22), page.colour("#flame", 0.75, 22)
     assert red > less_blue + 50 and blue > less_red + 50
+    assert f"from {recorded.total('lib-image:libthirty.so')} to {recorded.total()} samples" in page.text("header")
     page.click("Profile")
     row, = [row for row in page.table() if row["Function"] == "thirty"]
     assert number(row["Before"]) == approx(100, abs=0.3)

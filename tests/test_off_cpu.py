@@ -1,6 +1,7 @@
 """Off-CPU profiles, against what the workload's own clocks saw."""
 import collections
 import os
+import re
 import time
 
 import pytest
@@ -37,6 +38,18 @@ def test_a_comparison_gives_the_totals_and_claims_no_test(session):
         totals.append(session.total())
     notes = session.report("-l", "{", "session:previous", "}", "{", "}").err
     assert "from {} to {} microseconds".format(*totals) in notes and "no change" not in notes
+
+
+def test_notes_keep_microseconds_and_samples_apart(session, waits):
+    totals = []
+    for _ in range(2):
+        session.operf("--event=off-cpu,cpu-clock", "--callgraph=2", waits, "nap")
+        totals.append({event: session.total(f"event:{event}") for event in ("off-cpu", "cpu-clock")})
+    compared = session.report("-l", "{", "session:previous", "}", "{", "}").err
+    cuts = session.report("--callgraph").err
+    for event, unit in (("off-cpu", "microseconds"), ("cpu-clock", "samples")):
+        assert f"from {totals[0][event]} to {totals[1][event]} {unit} of {event}" in compared
+        assert re.search(rf"of the stacks of {event} \(\d+ of {totals[1][event]}\) are cut", cuts)
 
 
 def test_waiting_for_a_cpu_is_not_sleep(session, waits):

@@ -24,6 +24,7 @@ function profileHeader(data) {
     ["Cut stacks", data.hasStacks ? percentText(data.cut) : "no stacks", data.cut >= 1],
     ["Unnamed", percentText(data.unnamed), data.unnamed >= 1],
   ];
+  if (data.totals) facts.splice(2, 0, ["Total", data.totals]);
   if (data.before) facts.splice(2, 0, ["Before", data.before]);
   if (data.folded)
     facts.push([

@@ -10,6 +10,7 @@ interface ProfileData {
   span: string | null;
   /** The span of a comparison's first side. */
   before: string | null;
+  totals: string | null;
   command: string | null;
   compares: boolean;
   /** Its samples are the times that each instruction ran. */
