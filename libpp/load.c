@@ -343,7 +343,8 @@ static struct op_error *load(struct op_profile *profile)
 	    (profile->intervals.len && !loader.holdings.samples))
 		return NULL;
 	if (loader.holdings.samples)
-		return op_holdings_explain(&loader.holdings, profile->query);
+		return op_sources_hint_at_previous(
+			profile, op_holdings_explain(&loader.holdings, profile->query));
 	return profile->coverage.is_limited && loader.period.has_refused && !profile->damage.len
 		       ? op_period_explain_empty(&loader.period, profile)
 		       : op_sources_explain_empty(profile);

@@ -100,6 +100,20 @@ struct op_error *op_sources_hint_at_history(const struct op_profile *profile, st
 	return op_hint_at_history(profile->query->session_dir, err);
 }
 
+struct op_error *op_sources_hint_at_previous(const struct op_profile *profile, struct op_error *err)
+{
+	OP_AUTO_LIST struct op_list all = { 0 };
+
+	op_session_list_sets(&profile->sources.at[0]->session, &all);
+	if (profile->query->spec.terms[OP_TAG_SESSION].text || !op_list_has(&all, OP_PREVIOUS) ||
+	    !err->remedy)
+		return err;
+	OP_AUTO_FREE char *remedy = op_strdup(err->remedy);
+
+	return op_remedy(err, "%s; for the recording before this one, add session:" OP_PREVIOUS,
+			 remedy);
+}
+
 static struct op_error *add_source(struct op_profile *profile, const char *session_dir,
 				   const char *archive)
 {

@@ -12,5 +12,8 @@ struct op_error *op_source_outline(const struct op_source *source, const char *s
 struct op_error *op_sources_outline(const struct op_profile *profile, struct op_outlines *outlines);
 /* Adds to the error's remedy that --history reads the service's samples, if that may help. */
 struct op_error *op_sources_hint_at_history(const struct op_profile *profile, struct op_error *err);
+/* Adds to the error's remedy that operf has kept the recording before this one, if it has. */
+struct op_error *op_sources_hint_at_previous(const struct op_profile *profile,
+					     struct op_error *err);
 /* Says that the sources hold no samples, and what they do hold. */
 struct op_error *op_sources_explain_empty(const struct op_profile *profile);

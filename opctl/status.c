@@ -80,6 +80,8 @@ struct op_error *print_status(const char *session_dir)
 	else
 		printf("Daemon not running\n");
 	op_say(stdout, "Session-dir: %s", session.path);
+	if (session.dir < 0)
+		puts("That directory does not exist; opctl --start would make it");
 	err = op_setup_load(session_dir, &settings);
 	if (!err)
 		err = print_settings(&settings);

@@ -60,6 +60,7 @@ def test_shares_line_and_number_of_samples(session, work):
 
 def test_states(session):
     assert session.ctl("--status").out.startswith("Daemon not running\nSession-dir: ")
+    assert "does not exist" in run("opctl", f"--session-dir={session.path}/typo", "--status").out
     refused(session.ctl("--dump", status=1), "no daemon")
     assert session.ctl("--start-daemon").out.endswith("Daemon started.\n")
     assert session.ctl("--status").out.startswith(f"Daemon paused: pid {session.pid()}\n")

@@ -62,6 +62,38 @@ def test_a_command_that_cannot_run_changes_nothing(session, work, command, statu
     assert sorted(session.path.glob("samples/**/*")) == before
 
 
+def test_a_binary_for_another_machine_is_not_run_as_a_script(session, work):
+    program = build(work / "simple", "simple.c")
+    session.operf(program)
+    before = sorted(session.path.glob("samples/**/*"))
+    whole = program.read_bytes()
+    for damaged in (whole[:18] + b"\xfe\xfe" + whole[20:], whole[:10]):
+        program.write_bytes(damaged)
+        refused(session.operf(program, status=126), "cannot run", "another kind of machine")
+        refused(run("ocount", program, status=126), "cannot run")
+    assert sorted(session.path.glob("samples/**/*")) == before
+    program.write_text("echo with no first line\n")
+    assert "with no first line" in session.operf(program).out
+
+
+def test_output_never_replaces_a_binary(session, work):
+    program = build(work / "simple", "simple.c")
+    whole = program.read_bytes()
+    session.operf(program)
+    refused(session.report("-o", program, program, status=1), "is a binary")
+    refused(run("ocount", "--output-file", program, "true", status=1), "is a binary")
+    assert program.read_bytes() == whole
+
+
+def test_hints_for_habits_from_elsewhere(session, work):
+    refused(session.operf("record", "true", status=127), "operf COMMAND records")
+    session.operf(build(work / "simple", "simple.c"))
+    session.operf("sh", "-c", "i=0; while [ $i -lt 50000 ]; do i=$((i + 1)); done")
+    refused(session.report("image:simple", status=1), "no sample matches", "session:previous")
+    assert "session:" not in session.report("session:current", "image:simple", status=1).err
+    assert "is a directory" in run("oparchive", f"--session-dir={session.path}", "-o", work / "a.tar.gz").err
+
+
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_signals_reach_the_command_and_data_is_kept(session, work, number):
     process = start_operf(session, build(work / "simple", "simple.c"), "60")

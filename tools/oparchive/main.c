@@ -54,6 +54,12 @@ static struct op_error *empty_out(const char *top)
 	return NULL;
 }
 
+static bool is_named_as_a_file(const char *top)
+{
+	return strstr(top, ".tar.") || op_ends_with(top, ".tar") || op_ends_with(top, ".tgz") ||
+	       op_ends_with(top, ".zip");
+}
+
 static struct op_error *archive(const struct op_query *query, const char *top)
 {
 	OP_AUTO_LIST struct op_list names = { 0 };
@@ -75,6 +81,8 @@ static struct op_error *archive(const struct op_query *query, const char *top)
 	if (is_made)
 		op_note(query->notes, "note: %s takes %s; read it with opreport 'archive:%s'", top,
 			size, top);
+	if (is_made && is_named_as_a_file(top))
+		op_note(query->notes, "note: it is a directory; pack it with tar to get one file");
 	if (!is_made && !op_failed(empty_out(top)) && is_new)
 		rmdir(top);
 	return err;

@@ -154,10 +154,20 @@ static struct op_error *record_watched(const struct job *job, struct op_watch *w
 	return err;
 }
 
+static bool is_verb_of_perf(const char *word)
+{
+	return !strcmp(word, "record") || !strcmp(word, "report") || !strcmp(word, "stat") ||
+	       !strcmp(word, "annotate");
+}
+
 struct op_error *record(const struct job *job, int *status)
 {
 	OP_AUTO(op_watch_end) struct op_watch watch = OP_WATCH_NONE;
 	struct op_error *err = record_watched(job, &watch);
+
+	if (err && watch.status == OP_NOT_FOUND && is_verb_of_perf(job->command.at[0]))
+		op_remedy(err, "there are no subcommands: operf COMMAND records, ocount counts, "
+			       "and opreport and opannotate report");
 
 	*status = watch.status;
 	return err;
