@@ -2,13 +2,16 @@
 #include "libopscope/internal.h"
 
 #include <errno.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 struct opscope_set {
 	pthread_mutex_t lock;
 	struct own_counters own;
 	struct op_plan plan;
 	struct op_count *base;
-	bool is_plain; /* each readout is the event of the same number */
+	bool is_plain;	/* each readout is the event of the same number */
+	int lone_group; /* for `read_lone_group`, or -1 */
 };
 
 #define NO_SET "the set is NULL"
@@ -40,6 +43,9 @@ static struct op_error *open_set(void *context)
 	set->base = op_alloc(plan->events.len, sizeof *set->base);
 	OP_TRY(own_counters_open(&set->own, plan));
 	own_counters_read(&set->own, set->base);
+	set->lone_group = set->is_plain && !set->own.counters.has_pages
+				  ? op_counters_lone_group(&set->own.counters)
+				  : -1;
 	return NULL;
 }
 
@@ -128,8 +134,27 @@ static int take_reading(opscope_set *set, uint64_t *values, unsigned how)
 	return code;
 }
 
+/* The usual read, in fewer steps. False if the counts need scaling, or anything is amiss. */
+static bool read_lone_group(opscope_set *set, uint64_t *values)
+{
+	struct op_reading got;
+
+	pthread_mutex_lock(&set->lock);
+	bool is_whole =
+		syscall(SYS_read, set->lone_group, &got, sizeof got) > 0 &&
+		got.enabled_ns - set->base->enabled_ns == got.running_ns - set->base->running_ns;
+
+	for (size_t i = 0; is_whole && i < set->plan.events.len; i++)
+		values[i] = got.values[i] - set->base[i].value;
+	pthread_mutex_unlock(&set->lock);
+	return is_whole;
+}
+
 int opscope_read(opscope_set *set, uint64_t *values)
 {
+	if (set && values && set->lone_group >= 0 && set->own.forks == own_forks &&
+	    read_lone_group(set, values))
+		return 0;
 	return values ? take_reading(set, values, 0) : own_refuse(EINVAL, NO_ROOM);
 }
 

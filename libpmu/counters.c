@@ -209,12 +209,20 @@ void op_counters_enable(const struct op_counters *counters, bool on)
 		      on ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0);
 }
 
-struct reading {
-	uint64_t count, enabled_ns, running_ns, values[OP_MOST_COUNTED];
-};
+int op_counters_lone_group(const struct op_counters *counters)
+{
+	const struct op_counter_group *group = counters->groups.at;
+
+	if (counters->groups.len != 1 || group->members.len != counters->event_count)
+		return -1;
+	OP_EACH (member, group->members)
+		if (member->event != member - group->members.at || member->is_for_one_type)
+			return -1;
+	return group->members.at->fd;
+}
 
 /* An inherited group cannot be read while a thread's copy is being made or taken apart. */
-static inline bool read_group(const struct op_counter_group *group, struct reading *into)
+static inline bool read_group(const struct op_counter_group *group, struct op_reading *into)
 {
 	/* Unlike read() and usleep(), these are no cancellation points. */
 	for (int tries = 0; syscall(SYS_read, group->members.at->fd, into, sizeof *into) <= 0;
@@ -229,7 +237,7 @@ static inline bool read_group(const struct op_counter_group *group, struct readi
 /* How long the task has been on one type of core. */
 static uint64_t time_on(const struct op_counters *counters, uint32_t pmu)
 {
-	struct reading got;
+	struct op_reading got;
 	uint64_t sum_ns = 0;
 
 	OP_EACH (group, counters->groups)
@@ -240,7 +248,7 @@ static uint64_t time_on(const struct op_counters *counters, uint32_t pmu)
 
 bool op_counters_read(const struct op_counters *counters, struct op_count *counts)
 {
-	struct reading got;
+	struct op_reading got;
 
 	for (size_t i = 0; i < counters->event_count; i++)
 		counts[i] = (struct op_count){ .state = OP_COUNT_ABSENT };

@@ -41,6 +41,14 @@ void op_counters_enable(const struct op_counters *counters, bool on);
 /* The totals so far, for each of the plan's events. Sets errno if it returns false. */
 bool op_counters_read(const struct op_counters *counters, struct op_count *counts);
 
+/* What the kernel gives for a group. */
+struct op_reading {
+	uint64_t count, enabled_ns, running_ns, values[OP_MOST_COUNTED];
+};
+
+/* The descriptor of which one reading is all the plan's events, in order; or -1. */
+int op_counters_lone_group(const struct op_counters *counters);
+
 /*
  * In self_read.c. Only for the thread that is counted, in the process that opened them. False if
  * the kernel does not allow it just now.

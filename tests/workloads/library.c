@@ -37,14 +37,13 @@ static void fault(size_t pages)
 	munmap(bytes, pages * PAGE);
 }
 
-static void *use_set(void *unused)
+static void count_faults_and_time(const char *events)
 {
-	uint64_t values[2], sums[2] = { 1000, 0 }, count;
-	double real, cpu, rate;
+	uint64_t values[2], sums[2] = { 1000, 0 };
 	opscope_set *set;
 
 	MUST(opscope_open("nonsense", &set) < 0 && strstr(opscope_error(), "nonsense"));
-	MUST(!opscope_open(" Page-Faults , task-clock", &set) && opscope_size(set) == 2);
+	MUST(!opscope_open(events, &set) && opscope_size(set) == 2);
 	MUST(!strcmp(opscope_name(set, 1), "task-clock") && !opscope_name(set, 2));
 	fault(50);
 	MUST(!opscope_start(set));
@@ -66,6 +65,15 @@ static void *use_set(void *unused)
 	NEAR(values[0], 70);
 	opscope_close(set);
 	MUST(opscope_read(NULL, values) == -EINVAL && opscope_num_counters() >= 0);
+}
+
+static void *use_set(void *unused)
+{
+	double real, cpu, rate;
+	uint64_t count;
+
+	count_faults_and_time(" Page-Faults , task-clock");
+	count_faults_and_time("{page-faults,task-clock}");
 
 	MUST(!opscope_rate("page-faults", &real, &cpu, &count, &rate) && !count);
 	fault(500);
@@ -122,7 +130,8 @@ static void fork_while_reading(void)
 	for (int i = 0; i < 20; i++) {
 		if (!fork()) {
 			alarm(5);
-			_exit(opscope_reset(set) != -ESRCH);
+			_exit(opscope_reset(set) != -ESRCH ||
+			      opscope_read(set, &(uint64_t){ 0 }) != -ESRCH);
 		}
 		MUST(wait(&status) > 0 && !status);
 	}
