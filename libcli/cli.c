@@ -352,13 +352,20 @@ struct op_error *op_cli_redirect(const char *path)
 	return NULL;
 }
 
+struct op_error *op_cli_spare_programs(const char *path)
+{
+	return op_is_program_file(path)
+		       ? op_remedy(
+				 op_fail("%s is a program, and the output would replace it", path),
+				 "choose another file")
+		       : NULL;
+}
+
 struct op_error *op_cli_open_output(const char *path)
 {
 	if (!names_a_file(path))
 		return NULL;
-	if (op_is_elf_file(path))
-		return op_remedy(op_fail("%s is a binary, and the output would replace it", path),
-				 "choose another file");
+	OP_TRY(op_cli_spare_programs(path));
 	OP_AUTO_CLOSE int fd = open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0666);
 
 	if (fd < 0 || dup2(fd, STDOUT_FILENO) < 0)

@@ -86,6 +86,8 @@ struct op_error *op_cli_session_dir(const struct op_place_args *args, const char
 /* The same for a tool that replaces the current samples, and so must keep out of the service's. */
 struct op_error *op_cli_own_session_dir(const struct op_place_args *args, const char **dir);
 
+/* Fails if writing a report to `path` would replace a program. */
+struct op_error *op_cli_spare_programs(const char *path);
 /* Sends standard output to a file, if `path` is neither NULL nor "-". */
 struct op_error *op_cli_redirect(const char *path);
 /* Its two steps, for a tool that may yet fail between them. */

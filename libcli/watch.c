@@ -118,6 +118,12 @@ void op_watch_end(struct op_watch *watch)
 	waitpid(watch->child, NULL, 0);
 }
 
+static bool is_a_crash(int number)
+{
+	return number == SIGSEGV || number == SIGBUS || number == SIGILL || number == SIGFPE ||
+	       number == SIGABRT || number == SIGKILL;
+}
+
 int op_watch_finish(const struct op_tool *tool, struct op_error *err, int status)
 {
 	sigset_t others;
@@ -126,6 +132,11 @@ int op_watch_finish(const struct op_tool *tool, struct op_error *err, int status
 		return status == OP_CANNOT_RUN || status == OP_NOT_FOUND ? status : EXIT_FAILURE;
 	if (!WIFSIGNALED(status))
 		return WEXITSTATUS(status);
+	if (is_a_crash(WTERMSIG(status))) {
+		OP_AUTO_FREE char *ending = op_describe_status(status);
+
+		op_say(stderr, "%s: warning: the command %s", tool->name, ending);
+	}
 	/* A shell stops a loop only if its command died of the signal, so a status would not do. */
 	setrlimit(RLIMIT_CORE, &(struct rlimit){ 0, 0 });
 	signal(WTERMSIG(status), SIG_DFL);

@@ -195,22 +195,26 @@ char *op_program_path(const char *command)
 	return op_absolute_path(found ? found : command);
 }
 
-bool op_is_elf_file(const char *path)
+static bool file_starts_with(const char *path, const char *magic)
 {
 	OP_AUTO_CLOSE int fd = op_open_regular(AT_FDCWD, path, 0);
-	char magic[SELFMAG];
+	char start[SELFMAG + 1] = "";
 
-	return fd >= 0 && op_read_at(fd, magic, sizeof magic, 0) && !memcmp(magic, ELFMAG, SELFMAG);
+	return fd >= 0 && op_read_at(fd, start, SELFMAG, 0) && op_starts_with(start, magic);
+}
+
+bool op_is_program_file(const char *path)
+{
+	return file_starts_with(path, ELFMAG) || file_starts_with(path, "#!");
 }
 
 int op_exec(char *const *argv)
 {
 	OP_AUTO_FREE char *found = find_program(argv[0]);
 
-	if (found && op_is_elf_file(found))
-		execv(found, argv);
-	else
-		execvp(argv[0], argv);
+	if (found && file_starts_with(found, ELFMAG) && execv(found, argv) && errno == ENOEXEC)
+		return ENOEXEC;
+	execvp(argv[0], argv);
 	return errno;
 }
 

@@ -34,7 +34,7 @@ void op_run_deinit(struct op_run *run);
 
 /* The real path of what execvp would run, or else of a file so named. The caller frees it. */
 char *op_program_path(const char *command);
-bool op_is_elf_file(const char *path);
+bool op_is_program_file(const char *path); /* An ELF file, or a script that starts with #!. */
 /* As execvp, but a binary that the kernel refuses is not given to sh as a script. Returns errno. */
 int op_exec(char *const *argv);
 /*

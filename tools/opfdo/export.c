@@ -1,6 +1,7 @@
 /* From a stored profile to what a compiler, a linker or BOLT reads. */
 #include "tools/opfdo/opfdo.h"
 
+#include "libcli/cli.h"
 #include "libformat/feedback.h"
 
 #define FEW_SAMPLES 1000
@@ -44,8 +45,10 @@ struct op_error *export_profile(const struct job *job, unsigned kind, struct op_
 
 	OP_TRY(op_binary_open(&binary, job->binary_path, &op_to_stderr));
 	OP_TRY(op_binary_list_routines(&binary));
-	if (job->output)
+	if (job->output) {
 		OP_TRY(check_output(job->output, &binary));
+		OP_TRY(op_cli_spare_programs(job->output));
+	}
 	OP_TRY(load_usage(&usage, query, &profile));
 	FILE *out = open_memstream(&text, &size);
 
