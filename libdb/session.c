@@ -45,7 +45,8 @@ static struct op_error *explain_unreadable(const char *path)
 	if (err->errnum == EACCES)
 		return op_remedy(err, "run as root or as the user who recorded it, or have root "
 				      "give your group to opctl --read-group");
-	return op_remedy(err, "record with opctl --start or operf, or give --session-dir");
+	return op_remedy(err, "record with opctl --start or operf, or give --session-dir the "
+			      "directory of a recording");
 }
 
 struct op_error *op_session_open(struct op_session *session, const char *path)

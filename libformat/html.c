@@ -65,6 +65,16 @@ static json_t *events_of(const struct op_profile *profile)
 	return events;
 }
 
+static json_t *cuts_of(const struct op_profile *profile)
+{
+	OP_AUTO_FREE double *percents = op_profile_cut_percents(profile);
+	json_t *cuts = json_array();
+
+	for (size_t i = 0; i < profile->events.len; i++)
+		json_array_append_new(cuts, json_real(percents[i]));
+	return cuts;
+}
+
 static json_t *intervals_of(const struct op_profile *profile)
 {
 	json_t *list = json_array();
@@ -111,13 +121,12 @@ static json_t *heading_of(const struct op_report *report)
 	OP_AUTO_FREE char *totals =
 		report->older ? op_describe_totals(report->older, profile) : NULL;
 
-	return json_pack("{ss so so so so so so sb sb sb sf sf so so so}", "kind", "profile",
+	return json_pack("{ss so so so so so so sb sb sb so sf so so so}", "kind", "profile",
 			 "host", op_json_text(machine->host), "machine", op_json_text(described),
 			 "span", op_json_text(span), "before", op_json_text(before), "totals",
 			 op_json_text(totals), "command", op_json_text(report->command_line),
 			 "compares", !!report->older, "areCounts", !!profile->query->counts.len,
-			 "hasStacks", !!profile->stack_depth, "cut",
-			 op_profile_cut_percent(profile), "unnamed",
+			 "hasStacks", !!profile->stack_depth, "cut", cuts_of(profile), "unnamed",
 			 op_profile_unnamed_percent(profile), "notes", notes, "events",
 			 events_of(profile), "intervals", intervals_of(profile));
 }

@@ -115,7 +115,7 @@ static void explain_long_rows(const struct op_profile *profile)
 
 		longest_ns = OP_MAX(longest_ns, span.until_wall_ns - span.from_wall_ns);
 	}
-	if (asked_ns && longest_ns >= 2 * asked_ns)
+	if (asked_ns && longest_ns >= asked_ns + asked_ns / 2)
 		op_note(profile->query->notes,
 			"note: some rows are as long as %s, because a row cannot be shorter than "
 			"the stored windows; --window sets those when recording",

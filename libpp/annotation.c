@@ -156,6 +156,8 @@ static char *what_it_lacks(struct op_annotation *annotation, const struct op_lin
 	const char *missing = NULL;
 	size_t missing_count = 0;
 
+	if (kind == OP_IMAGE_WAIT)
+		return op_strdup("a wait is on no line; opreport --tree shows who waited");
 	if (op_image_problem(opened))
 		return op_strdup(op_image_problem(opened));
 	if (!op_image_has_lines(opened))
@@ -189,11 +191,14 @@ static void explain_images(struct op_annotation *annotation)
 
 	OP_EACH (image, annotation->images.lines) {
 		OP_AUTO_FREE char *lack = image->hidden ? NULL : what_it_lacks(annotation, image);
+		bool is_wait =
+			annotation->profile->images.at[image->key.image].info.kind == OP_IMAGE_WAIT;
 
 		if (lack && count++ < MOST_NOTES)
-			op_note(notes, "note: %s (%" PRIu64 " samples): %s",
+			op_note(notes, "note: %s (%" PRIu64 " %s): %s",
 				op_profile_image_name(annotation->profile, image->key.image, true),
-				image->samples + image->other_samples, lack);
+				image->samples + image->other_samples,
+				is_wait ? "microseconds" : "samples", lack);
 	}
 	if (count > MOST_NOTES)
 		op_note(notes,

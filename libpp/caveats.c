@@ -130,14 +130,14 @@ static struct cuts *count_cuts(const struct op_profile *profile)
 	return by_event;
 }
 
-double op_profile_cut_percent(const struct op_profile *profile)
+double *op_profile_cut_percents(const struct op_profile *profile)
 {
-	OP_AUTO_FREE struct cuts *by_event = count_cuts(profile);
-	double most = 0;
+	OP_AUTO_FREE struct cuts *cuts = count_cuts(profile);
+	double *percents = op_alloc(profile->events.len, sizeof *percents);
 
-	for (const struct cuts *cuts = by_event; cuts < by_event + profile->events.len; cuts++)
-		most = OP_MAX(most, op_percent(cuts->samples - cuts->by_cut[0], cuts->samples));
-	return most;
+	for (size_t i = 0; i < profile->events.len; i++)
+		percents[i] = op_percent(cuts[i].samples - cuts[i].by_cut[0], cuts[i].samples);
+	return percents;
 }
 
 static void explain_cuts_of(const struct op_profile *profile, const char *event,

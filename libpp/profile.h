@@ -274,8 +274,9 @@ static inline double op_percent(uint64_t part, uint64_t whole)
 
 /* Notes what the reader must know: what was lost, throttled, cut, damaged or left unnamed. */
 void op_profile_explain(struct op_profile *profile, const struct op_notes *notes);
-/* Shares of the samples. The first needs stacks, and the second symbols. */
-double op_profile_cut_percent(const struct op_profile *profile);
+/* The share of each event's stacks that are cut. The caller frees the array. */
+double *op_profile_cut_percents(const struct op_profile *profile);
+/* The share of the samples; it needs symbols. */
 double op_profile_unnamed_percent(const struct op_profile *profile);
 /* An error if some of the session was damaged, for a tool to end with after reporting the rest. */
 struct op_error *op_profile_check_whole(const struct op_profile *profile);

@@ -105,8 +105,10 @@ struct op_error *op_sources_hint_at_previous(const struct op_profile *profile, s
 	OP_AUTO_LIST struct op_list all = { 0 };
 
 	op_session_list_sets(&profile->sources.at[0]->session, &all);
-	if (profile->query->spec.terms[OP_TAG_SESSION].text || !op_list_has(&all, OP_PREVIOUS) ||
-	    !err->remedy)
+	if (profile->query->spec.terms[OP_TAG_SESSION].text ||
+	    profile->query->spec.terms[OP_TAG_SESSION_EXCLUDE].text ||
+	    op_list_has(&profile->sources.at[0]->sets, OP_PREVIOUS) ||
+	    !op_list_has(&all, OP_PREVIOUS) || !err->remedy)
 		return err;
 	OP_AUTO_FREE char *remedy = op_strdup(err->remedy);
 

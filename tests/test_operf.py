@@ -76,13 +76,26 @@ def test_a_binary_for_another_machine_is_not_run_as_a_script(session, work):
     assert "with no first line" in session.operf(program).out
 
 
-def test_output_never_replaces_a_binary(session, work):
-    program = build(work / "simple", "simple.c")
-    whole = program.read_bytes()
+def test_the_search_for_a_command_passes_one_whose_loader_is_missing(work):
+    build(work / "echo", "simple.c", "-Wl,--dynamic-linker=/nowhere")
+    assert "hello" in run("env", f"PATH={work}:{os.environ['PATH']}", "ocount", "echo", "hello").out
+
+
+def test_a_crash_is_said_to_be_the_command_s(session):
+    done = session.operf("sh", "-c", "ulimit -c 0; kill -SEGV $$", status=-signal.SIGSEGV)
+    assert "the command was ended by signal 11" in done.err
+
+
+def test_output_never_replaces_a_program(session, work):
+    program, script = build(work / "simple", "simple.c"), work / "run.sh"
+    script.write_text("#!/bin/sh\n")
     session.operf(program)
-    refused(session.report("-o", program, program, status=1), "is a binary")
-    refused(run("ocount", "--output-file", program, "true", status=1), "is a binary")
-    assert program.read_bytes() == whole
+    for path in (build(work / "other", "simple.c"), script):
+        whole = path.read_bytes()
+        refused(session.report("-o", path, status=1), "is a program")
+        refused(run("ocount", "--output-file", path, "true", status=1), "is a program")
+        refused(session.tool("opfdo", "--export=order", "-o", path, program, status=1), "is a program")
+        assert path.read_bytes() == whole
 
 
 def test_hints_for_habits_from_elsewhere(session, work):
@@ -90,7 +103,8 @@ def test_hints_for_habits_from_elsewhere(session, work):
     session.operf(build(work / "simple", "simple.c"))
     session.operf("sh", "-c", "i=0; while [ $i -lt 50000 ]; do i=$((i + 1)); done")
     refused(session.report("image:simple", status=1), "no sample matches", "session:previous")
-    assert "session:" not in session.report("session:current", "image:simple", status=1).err
+    for term in ("session:current", "session-exclude:previous"):
+        assert "session:" not in session.report(term, "image:simple", status=1).err
     assert "is a directory" in run("oparchive", f"--session-dir={session.path}", "-o", work / "a.tar.gz").err
 
 

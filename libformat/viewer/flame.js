@@ -229,8 +229,8 @@ export function flameView(model, width) {
       legend(
         compares
           ? [
-              ["grew", "grew"],
-              ["shrank", "shrank"],
+              ["grew", "share grew"],
+              ["shrank", "share shrank"],
             ]
           : [
               ["program", "program"],

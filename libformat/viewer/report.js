@@ -16,12 +16,13 @@ const eventName = ({ name, standIn }) => (standIn ? `${standIn} for ${name}` : n
 /** @param {ProfileData} data */
 function profileHeader(data) {
   const lost = data.events.map((event) => percentText(event.lost)).join(", ");
+  const cut = data.cut.map((percent) => percentText(percent)).join(", ");
   /** @type {[string, string, boolean?][]} */
   const facts = [
     ["Events", data.events.map(eventName).join(", ") || "none"],
     ["Span", data.span ?? "of the training"],
     ["Lost", lost || "none", data.events.some((event) => event.lost > 0)],
-    ["Cut stacks", data.hasStacks ? percentText(data.cut) : "no stacks", data.cut >= 1],
+    ["Cut stacks", data.hasStacks ? cut : "no stacks", data.cut.some((percent) => percent >= 1)],
     ["Unnamed", percentText(data.unnamed), data.unnamed >= 1],
   ];
   if (data.totals) facts.splice(2, 0, ["Total", data.totals]);

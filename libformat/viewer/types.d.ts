@@ -18,7 +18,8 @@ interface ProfileData {
   /** Its cgroups are hosts. */
   byHost: boolean;
   hasStacks: boolean;
-  cut: number;
+  /** For each event. */
+  cut: number[];
   unnamed: number;
   notes: string[];
   events: ProfileEvent[];

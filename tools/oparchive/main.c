@@ -56,8 +56,8 @@ static struct op_error *empty_out(const char *top)
 
 static bool is_named_as_a_file(const char *top)
 {
-	return strstr(top, ".tar.") || op_ends_with(top, ".tar") || op_ends_with(top, ".tgz") ||
-	       op_ends_with(top, ".zip");
+	return strstr(op_base_name(top), ".tar.") || op_ends_with(top, ".tar") ||
+	       op_ends_with(top, ".tgz") || op_ends_with(top, ".zip");
 }
 
 static struct op_error *archive(const struct op_query *query, const char *top)

@@ -156,8 +156,7 @@ static struct op_error *record_watched(const struct job *job, struct op_watch *w
 
 static bool is_verb_of_perf(const char *word)
 {
-	return !strcmp(word, "record") || !strcmp(word, "report") || !strcmp(word, "stat") ||
-	       !strcmp(word, "annotate");
+	return !strcmp(word, "record") || !strcmp(word, "report") || !strcmp(word, "annotate");
 }
 
 struct op_error *record(const struct job *job, int *status)
@@ -166,7 +165,7 @@ struct op_error *record(const struct job *job, int *status)
 	struct op_error *err = record_watched(job, &watch);
 
 	if (err && watch.status == OP_NOT_FOUND && is_verb_of_perf(job->command.at[0]))
-		op_remedy(err, "there are no subcommands: operf COMMAND records, ocount counts, "
+		op_remedy(err, "there are no subcommands: operf COMMAND records, "
 			       "and opreport and opannotate report");
 
 	*status = watch.status;
