@@ -43,6 +43,11 @@ static inline bool op_is_off_cpu(const struct op_event_info *event)
 	return !strcmp(event->name, OP_OFF_CPU);
 }
 
+static inline const char *op_word_for_samples(const struct op_event_info *event)
+{
+	return op_is_off_cpu(event) ? "microseconds" : "samples";
+}
+
 static inline bool op_is_cpu_time(const struct op_event_info *event)
 {
 	return !op_is_off_cpu(event) &&

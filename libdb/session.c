@@ -25,10 +25,8 @@ bool op_has_history_besides(const char *path)
 
 struct op_error *op_hint_at_history(const char *path, struct op_error *err)
 {
-	OP_AUTO_FREE char *remedy = op_strdup(err ? err->remedy : NULL);
-
-	return remedy && op_has_history_besides(path)
-		       ? op_remedy(err, "%s; for the service, give --history", remedy)
+	return err && op_has_history_besides(path)
+		       ? op_add_to_remedy(err, "for the service, give --history")
 		       : err;
 }
 

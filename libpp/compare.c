@@ -180,8 +180,8 @@ char *op_describe_totals(const struct op_profile *older, const struct op_profile
 		OP_PUSH(totals,
 			op_format("from %" PRIu64 " to %" PRIu64 " %s%s%s",
 				  older->events.at[i].samples, event->samples,
-				  op_is_off_cpu(&event->info) ? "microseconds" : "samples",
-				  has_several ? " of " : "", has_several ? event->info.name : ""));
+				  op_word_for_samples(&event->info), has_several ? " of " : "",
+				  has_several ? event->info.name : ""));
 	}
 	return op_list_join(&totals, ", and ");
 }

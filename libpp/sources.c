@@ -102,18 +102,17 @@ struct op_error *op_sources_hint_at_history(const struct op_profile *profile, st
 
 struct op_error *op_sources_hint_at_previous(const struct op_profile *profile, struct op_error *err)
 {
+	const struct op_term *terms = profile->query->spec.terms;
+	const struct op_source *source = profile->sources.at[0];
 	OP_AUTO_LIST struct op_list all = { 0 };
 
-	op_session_list_sets(&profile->sources.at[0]->session, &all);
-	if (profile->query->spec.terms[OP_TAG_SESSION].text ||
-	    profile->query->spec.terms[OP_TAG_SESSION_EXCLUDE].text ||
-	    op_list_has(&profile->sources.at[0]->sets, OP_PREVIOUS) ||
-	    !op_list_has(&all, OP_PREVIOUS) || !err->remedy)
+	if (terms[OP_TAG_SESSION].text || terms[OP_TAG_SESSION_EXCLUDE].text ||
+	    op_list_has(&source->sets, OP_PREVIOUS))
 		return err;
-	OP_AUTO_FREE char *remedy = op_strdup(err->remedy);
-
-	return op_remedy(err, "%s; for the recording before this one, add session:" OP_PREVIOUS,
-			 remedy);
+	op_session_list_sets(&source->session, &all);
+	if (!op_list_has(&all, OP_PREVIOUS))
+		return err;
+	return op_add_to_remedy(err, "for the recording before this one, add session:" OP_PREVIOUS);
 }
 
 static struct op_error *add_source(struct op_profile *profile, const char *session_dir,

@@ -60,6 +60,13 @@ struct op_error *op_remedy(struct op_error *err, const char *format, ...)
 	return err;
 }
 
+struct op_error *op_add_to_remedy(struct op_error *err, const char *advice)
+{
+	OP_AUTO_FREE char *remedy = op_strdup(err ? err->remedy : NULL);
+
+	return remedy ? op_remedy(err, "%s; %s", remedy, advice) : err;
+}
+
 void op_error_free(struct op_error *err)
 {
 	if (!err)

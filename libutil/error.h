@@ -23,6 +23,9 @@ struct op_error *op_fail_errno(const char *format, ...) OP_PRINTF(1)
 struct op_error *op_wrap(struct op_error *err, const char *format, ...) OP_PRINTF(2);
 struct op_error *op_remedy(struct op_error *err, const char *format, ...) OP_PRINTF(2);
 
+/* Likewise. An error with no remedy is left without. */
+struct op_error *op_add_to_remedy(struct op_error *err, const char *advice);
+
 void op_error_free(struct op_error *err); /* Accepts NULL. */
 /* Frees an error that the caller has no use for. True if there was one. */
 bool op_failed(struct op_error *err);

@@ -138,8 +138,7 @@ char *snapshot_title(const struct snapshot *snapshot)
 	struct op_buffer title = { 0 };
 
 	op_put_format(&title, "optop %.19s  %" PRIu64 " %s of %s in %s", now.text, event->samples,
-		      op_is_off_cpu(&event->info) ? "microseconds" : "samples",
-		      op_sampled_event(&event->info),
+		      op_word_for_samples(&event->info), op_sampled_event(&event->info),
 		      op_duration_text(profile->coverage.recorded_ns).text);
 	if (event->counts.lost)
 		op_put_format(&title, ", %" PRIu64 " lost", event->counts.lost);
