@@ -162,9 +162,10 @@ int main(int argc, char **argv)
 				      .separate = OP_SEPARATE_LIB | OP_SEPARATE_KERNEL,
 				      .stack_depth = 2 * MOST_DEPTH,
 				      .event_count = 1,
-				      .events[0] = { "cpu-clock", "CPU time", "", "ns",
-						     .period = PERIOD_NS, .frequency = RATE,
-						     .kernel = true, .user = true } },
+				      .events[0] = { "cpu-clock", "CPU time", "", OP_EVENT_CPU,
+						     OP_UNIT_NANOSECONDS, .period = PERIOD_NS,
+						     .frequency = RATE, .kernel = true,
+						     .user = true } },
 				    .window_ns = 365 * OP_DAY,
 				    .import = &import,
 				    .notes = &notes };

@@ -1,8 +1,8 @@
 #include "libcli/query.h"
 
 #include "libcli/setup.h"
+#include "libfdo/executions.h"
 #include "libfleet/ask.h"
-#include "libpp/executions.h"
 #include "libutil/clock.h"
 #include "libutil/file.h"
 
@@ -119,22 +119,22 @@ static struct op_error *parse_flags(struct op_query_args *args)
 	unsigned demangle = OP_DEMANGLE_NORMAL;
 
 	OP_TRY(op_check_topics(args->verbose));
-	OP_TRY(parse_merge(args->merge, &query->merge));
+	OP_TRY(parse_merge(args->merge, &query->group.merge));
 	if (args->demangle)
 		OP_TRY(op_cli_choose("demangle", op_last_value(args->demangle), manners,
 				     &demangle));
 	if (args->threshold)
 		OP_TRY(parse_threshold(op_last_value(args->threshold), &args->least_percent));
-	query->demangle = demangle;
+	query->naming.demangle = demangle;
 	query->verbose = args->verbose;
-	query->exclude_dependent = args->exclude_dependent;
-	query->root = op_last_value(args->root);
-	split_symbols(args->include, &query->include_symbols);
-	split_symbols(args->exclude, &query->exclude_symbols);
-	op_split_values(args->image_path, &query->image_path);
-	OP_EACH (folder, query->image_path)
+	query->select.exclude_dependent = args->exclude_dependent;
+	query->naming.root = op_last_value(args->root);
+	split_symbols(args->include, &query->select.include_symbols);
+	split_symbols(args->exclude, &query->select.exclude_symbols);
+	op_split_values(args->image_path, &query->naming.image_path);
+	OP_EACH (folder, query->naming.image_path)
 		OP_TRY(check_directory("image-path", *folder));
-	return query->root ? check_directory("root", query->root) : NULL;
+	return query->naming.root ? check_directory("root", query->naming.root) : NULL;
 }
 
 /* One line, which begins after a second and is rubbed out when the work is over. */
@@ -158,7 +158,7 @@ struct op_query op_query_older(const struct op_query_args *args)
 {
 	struct op_query older = args->query;
 
-	older.spec = args->older;
+	older.select.spec = args->older;
 	return older;
 }
 
@@ -166,14 +166,14 @@ static struct op_error *choose_counts(struct op_query_args *args)
 {
 	struct op_query *query = &args->query;
 
-	if (query->session_dir || args->compares)
+	if (query->origin.session_dir || args->compares)
 		return op_cli_conflict("--counts", args->compares ? "a comparison" : "a session");
 	for (enum op_tag tag = OP_TAG_IMAGE + 1; tag < OP_TAG_KINDS; tag++)
-		if (query->spec.terms[tag].text)
-			return op_cli_conflict("--counts", query->spec.terms[tag].text);
+		if (query->select.spec.terms[tag].text)
+			return op_cli_conflict("--counts", query->select.spec.terms[tag].text);
 	for (char **path = args->counts; *path; path++)
-		op_list_add(&query->counts, *path);
-	query->load = op_load_executions;
+		op_list_add(&query->origin.counts, *path);
+	query->origin.load = op_load_executions;
 	return NULL;
 }
 
@@ -187,11 +187,11 @@ static struct op_error *choose_fleet(struct op_query_args *args)
 
 	if (!args->load_fleet)
 		return op_remedy(op_fail("only opreport takes --from"), OP_FLEET_HAS_NO_CODE);
-	if (query->session_dir || args->counts)
+	if (query->origin.session_dir || args->counts)
 		return op_cli_conflict("--from", args->counts ? "--counts" : "a session directory");
 	for (size_t i = 0; i < OP_LEN(refused); i++) {
-		const char *text = query->spec.terms[refused[i]].text
-					   ? query->spec.terms[refused[i]].text
+		const char *text = query->select.spec.terms[refused[i]].text
+					   ? query->select.spec.terms[refused[i]].text
 					   : args->older.terms[refused[i]].text;
 
 		if (text)
@@ -199,8 +199,8 @@ static struct op_error *choose_fleet(struct op_query_args *args)
 					 "select by host:, label:, cgroup:, image and time; or run "
 					 "opreport on the host");
 	}
-	query->source = op_last_value(args->from);
-	query->load = args->load_fleet;
+	query->origin.fleet_url = op_last_value(args->from);
+	query->origin.load = args->load_fleet;
 	return NULL;
 }
 
@@ -223,28 +223,28 @@ struct op_error *op_query_make(struct op_query_args *args, const struct op_list 
 		op_list_add(&terms, *word);
 	}
 	OP_TRY(parse_flags(args));
-	OP_TRY(op_spec_parse(&terms, &query->spec, &args->older, &args->compares));
+	OP_TRY(op_spec_parse(&terms, &query->select.spec, &args->older, &args->compares));
 	query->progress = isatty(STDERR_FILENO) ? show_progress : NULL;
 	query->progress_context = args;
 	args->next_progress_ns = op_now_ns() + OP_SECOND;
 	query->notes = &op_to_stderr;
-	query->now_wall_ns = op_clock_ns(CLOCK_REALTIME);
+	query->select.now_wall_ns = op_clock_ns(CLOCK_REALTIME);
 	op_raise_limits();
-	OP_TRY(op_cli_session_dir(&args->place, &query->session_dir));
+	OP_TRY(op_cli_session_dir(&args->place, &query->origin.session_dir));
 	if (args->from)
 		return choose_fleet(args);
-	if (query->spec.terms[OP_TAG_LABEL].text || args->older.terms[OP_TAG_LABEL].text)
+	if (query->select.spec.terms[OP_TAG_LABEL].text || args->older.terms[OP_TAG_LABEL].text)
 		return op_remedy(op_fail("only a fleet's samples have labels"),
 				 "give opreport --from=URL");
 	if (args->counts)
 		return choose_counts(args);
-	if (query->session_dir)
+	if (query->origin.session_dir)
 		return NULL;
-	query->session_dir = op_default_session_dir(
-		args->older.terms[OP_TAG_SESSION].text ? &args->older : &query->spec);
-	if (!args->is_quiet && (!query->spec.terms[OP_TAG_ARCHIVE].text ||
+	query->origin.session_dir = op_default_session_dir(
+		args->older.terms[OP_TAG_SESSION].text ? &args->older : &query->select.spec);
+	if (!args->is_quiet && (!query->select.spec.terms[OP_TAG_ARCHIVE].text ||
 				(args->compares && !args->older.terms[OP_TAG_ARCHIVE].text))) {
-		OP_AUTO_FREE char *path = op_absolute_path(query->session_dir);
+		OP_AUTO_FREE char *path = op_absolute_path(query->origin.session_dir);
 
 		op_say(stderr, "Using %s/samples/ for samples directory.", path);
 		if ((args->since || args->until) && op_has_history_besides(path))
@@ -257,12 +257,12 @@ void op_query_args_deinit(struct op_query_args *args)
 {
 	op_cli_free_values(args->session_options);
 	op_cli_free_values(args->symbol_options);
-	op_spec_deinit(&args->query.spec);
+	op_spec_deinit(&args->query.select.spec);
 	op_spec_deinit(&args->older);
-	op_list_deinit(&args->query.include_symbols);
-	op_list_deinit(&args->query.exclude_symbols);
-	op_list_deinit(&args->query.image_path);
-	op_list_deinit(&args->query.counts);
+	op_list_deinit(&args->query.select.include_symbols);
+	op_list_deinit(&args->query.select.exclude_symbols);
+	op_list_deinit(&args->query.naming.image_path);
+	op_list_deinit(&args->query.origin.counts);
 }
 
 struct op_error *op_query_refuse_comparison(const struct op_query_args *args)

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "libcli/cli.h"
-#include "libpp/profile.h"
+#include "libpp/model/profile.h"
 
 /* Zeroed, and then given to `op_query_options`. Do not move it after that. */
 struct op_query_args {

@@ -2,7 +2,7 @@
 
 #include "libcli/cli.h"
 #include "libctl/control.h"
-#include "librecord/rules.h"
+#include "librecord/unwind/rules.h"
 #include "libutil/file.h"
 
 #include "libutil/when.h"
@@ -253,7 +253,7 @@ static struct op_error *set_up_events(struct op_setup *setup, const struct op_se
 	OP_TRY(op_separate_parse(settings->values[OP_SET_SEPARATE], &setup->chosen_separate));
 	header->separate = setup->chosen_separate | (use.with_data ? OP_SEPARATE_DATA : 0);
 	OP_EACH (event, setup->events)
-		header->separate |= event->is_off_cpu ? OP_SEPARATE_WAITS : 0;
+		header->separate |= event->kind == OP_EVENT_WAIT ? OP_SEPARATE_WAITS : 0;
 	OP_EACH (event, setup->events)
 		if (event->forces_separation)
 			header->separate |=

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "libctl/settings.h"
-#include "libdb/census.h"
+#include "libdb/retention/census.h"
 #include "librecord/live.h"
 
 /* Do not move it once it is made: its parts point at each other, and at the settings. */

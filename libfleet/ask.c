@@ -2,8 +2,8 @@
 
 #include "libfleet/catalog.h"
 #include "libfleet/purview.h"
-#include "libpp/period.h"
-#include "libpp/timeline.h"
+#include "libpp/load/period.h"
+#include "libpp/views/timeline.h"
 #include "libutil/when.h"
 
 #include <stdio.h>
@@ -69,7 +69,7 @@ static struct op_error *explain_empty(struct asking *asking)
 	OP_AUTO_ANSWER struct op_answer answer = { 0 };
 	OP_AUTO_FREE struct op_buffer labels = { 0 };
 
-	if (asking->profile->query->spec.terms[OP_TAG_LABEL].text)
+	if (asking->profile->query->select.spec.terms[OP_TAG_LABEL].text)
 		OP_TRY(list_labels(asking, &labels));
 	OP_TRY(op_server_ask(
 		&asking->server, &answer, 4,
@@ -127,13 +127,13 @@ static struct op_error *describe(struct asking *asking)
 			op_time_text(from_ns + span_ns).text);
 	/* Each interval of a page has stacks of its own, so a fleet's page has few. */
 	asking->step_ns = profile->interval_ns =
-		query->interval_ns
-			? query->interval_ns
-			: op_timeline_interval_for(span_ns,
-						   query->has_timeline ? 10 * OP_SECOND : OP_SECOND,
-						   !query->has_timeline ? MOST_COVERAGE_STEPS
-						   : query->depth == OP_DEPTH_STACKS ? 24
-										     : 60);
+		query->group.interval_ns
+			? query->group.interval_ns
+			: op_timeline_interval_for(
+				  span_ns, query->group.has_timeline ? 10 * OP_SECOND : OP_SECOND,
+				  !query->group.has_timeline		  ? MOST_COVERAGE_STEPS
+				  : query->group.depth == OP_DEPTH_STACKS ? 24
+									  : 60);
 	asking->zone_ns = OP_DAY + OP_SEAMLESS_NS + (uint64_t)op_zone_offset_ns(from_ns);
 	return NULL;
 }
@@ -158,7 +158,7 @@ static struct op_error *cover(struct asking *asking)
 
 		OP_PUSH(period.stretches, span);
 		OP_PUSH(asking->steps, op_cell_number(row[0]));
-		if (profile->query->has_timeline)
+		if (profile->query->group.has_timeline)
 			OP_PUSH(profile->intervals,
 				{ span,
 				  .cpu_count =
@@ -179,7 +179,7 @@ static struct op_error *ask_sums(struct asking *asking, struct op_answer *answer
 				 const char *of_batches, const char *of_rows)
 {
 	const struct op_query *query = asking->profile->query;
-	bool by_stack = query->depth == OP_DEPTH_STACKS, by_step = query->has_timeline;
+	bool by_stack = query->group.depth == OP_DEPTH_STACKS, by_step = query->group.has_timeline;
 	OP_AUTO_FREE char *step = op_format("intDiv(start_ns + %" PRIu64 ", %" PRIu64 ")",
 					    asking->zone_ns, asking->step_ns);
 
@@ -188,11 +188,11 @@ static struct op_error *ask_sums(struct asking *asking, struct op_answer *answer
 		"SELECT event, application, symbol, %s, %s, %s, %s, sum(samples), sum(weight) FROM "
 		"$%s WHERE batch IN (SELECT batch FROM $batches%s WHERE %s AND %s) "
 		"AND %s AND %s GROUP BY event, application, symbol%s%s%s%s%s LIMIT %d",
-		by_stack ? "stack" : "0", query->cgroups_apart ? "cgroup" : "1",
-		query->hosts_apart ? "hex(host)" : "''", by_step ? step : "2", table,
+		by_stack ? "stack" : "0", query->group.cgroups_apart ? "cgroup" : "1",
+		query->group.hosts_apart ? "hex(host)" : "''", by_step ? step : "2", table,
 		asking->server.local, asking->purview.batches, of_batches, asking->purview.rows,
-		of_rows, by_stack ? ", stack" : "", query->cgroups_apart ? ", cgroup" : "",
-		query->hosts_apart ? ", host" : "", by_step ? ", " : "", by_step ? step : "",
+		of_rows, by_stack ? ", stack" : "", query->group.cgroups_apart ? ", cgroup" : "",
+		query->group.hosts_apart ? ", host" : "", by_step ? ", " : "", by_step ? step : "",
 		MOST_SUMS + 1));
 	return answer->cells.len / SUM_COLUMNS <= MOST_SUMS
 		       ? NULL
@@ -213,13 +213,13 @@ static struct op_error *ask_all_sums(struct asking *asking)
 	OP_AUTO_FREE char *is_cut = op_format("NOT (%s)", is_whole);
 	OP_AUTO_FREE char *lost_in =
 		op_purview_overlaps(purview, "begins", "lengths[indexOf(starts, begins)]");
-	bool has_totals = query->depth != OP_DEPTH_STACKS &&
-			  (!query->has_timeline || asking->step_ns % OP_SLOT_NS == 0);
+	bool has_totals = query->group.depth != OP_DEPTH_STACKS &&
+			  (!query->group.has_timeline || asking->step_ns % OP_SLOT_NS == 0);
 
 	if (has_totals)
 		OP_TRY(ask_sums(asking, &asking->sums[0], "totals", is_whole, "1"));
-	if (!has_totals || query->spec.terms[OP_TAG_SINCE].text ||
-	    query->spec.terms[OP_TAG_UNTIL].text)
+	if (!has_totals || query->select.spec.terms[OP_TAG_SINCE].text ||
+	    query->select.spec.terms[OP_TAG_UNTIL].text)
 		OP_TRY(ask_sums(asking, &asking->sums[1], "samples", has_totals ? is_cut : "1",
 				overlaps));
 	return op_server_ask(&asking->server, &asking->losses, 2,
@@ -235,9 +235,9 @@ static void note_ids(struct asking *asking, char **row)
 
 	for (size_t i = SUM_EVENT; i <= SUM_SYMBOL; i++)
 		op_catalog_name(&asking->catalog, op_cell_number(row[i]));
-	if (query->depth == OP_DEPTH_STACKS)
+	if (query->group.depth == OP_DEPTH_STACKS)
 		op_catalog_stack(&asking->catalog, op_cell_number(row[SUM_STACK]));
-	if (query->cgroups_apart)
+	if (query->group.cgroups_apart)
 		op_catalog_name(&asking->catalog, op_cell_number(row[SUM_CGROUP]));
 }
 
@@ -257,7 +257,7 @@ static void add_row(struct asking *asking, char **cells)
 	struct op_catalog *catalog = &asking->catalog;
 	struct op_profile_event *event = event_of(asking, cells[SUM_EVENT]);
 	const struct op_stack *stack =
-		query->depth == OP_DEPTH_STACKS
+		query->group.depth == OP_DEPTH_STACKS
 			? op_catalog_stack(catalog, op_cell_number(cells[SUM_STACK]))
 			: NULL;
 	uint32_t symbol = stack ? stack->leaf
@@ -266,15 +266,16 @@ static void add_row(struct asking *asking, char **cells)
 	uint32_t application =
 		op_catalog_application(catalog, op_cell_number(cells[SUM_APPLICATION]));
 	const char *cgroup =
-		query->cgroups_apart
+		query->group.cgroups_apart
 			? op_catalog_name(catalog, op_cell_number(cells[SUM_CGROUP]))->text
 			: NULL;
 	const char *paths[] = { profile->images.at[application].info.path,
 				profile->images.at[image].info.path };
-	op_term_set refused = (event ? 0 : 1U << OP_TAG_EVENT) |
-			      op_select_image(query, op_select_path_matches(&query->spec, paths[0]),
-					      op_select_path_matches(&query->spec, paths[1]),
-					      application != image);
+	op_term_set refused =
+		(event ? 0 : 1U << OP_TAG_EVENT) |
+		op_select_image(query, op_select_path_matches(&query->select.spec, paths[0]),
+				op_select_path_matches(&query->select.spec, paths[1]),
+				application != image);
 
 	asking->holdings.samples++;
 	asking->holdings.satisfied |= ~refused;
@@ -291,12 +292,13 @@ static void add_row(struct asking *asking, char **cells)
 		op_strings_add(&profile->strings, op_cell_text(cells[SUM_HOST])),
 		op_strings_add(&profile->strings, cgroup ? cgroup : ""),
 		(uint32_t)(event - profile->events.at),
-		query->merge & OP_MERGE_LIB && query->depth != OP_DEPTH_STACKS ? image
-									       : application,
+		query->group.merge & OP_MERGE_LIB && query->group.depth != OP_DEPTH_STACKS
+			? image
+			: application,
 		OP_MERGED,
 		OP_MERGED,
 		OP_MERGED,
-		query->has_timeline && step ? (uint32_t)step - 1 : 0
+		query->group.has_timeline && step ? (uint32_t)step - 1 : 0
 	};
 	struct op_profile_row key = { symbol,
 				      image,
@@ -319,7 +321,8 @@ struct op_error *op_fleet_load(struct op_profile *profile)
 	OP_AUTO(asking_deinit) struct asking asking = { profile, .catalog.profile = profile };
 
 	profile->is_named = true;
-	OP_TRY(op_server_open(&asking.server, &(struct op_address){ .url = query->source },
+	OP_TRY(op_server_open(&asking.server,
+			      &(struct op_address){ .url = query->origin.fleet_url },
 			      query->notes));
 	OP_TRY(op_server_check(&asking.server));
 	OP_TRY(op_purview_init(&asking.purview, &asking.server, query));

@@ -61,7 +61,7 @@ struct sum {
 static bool joins(const struct op_found_event *event, const struct op_event_info *info,
 		  struct sum sum)
 {
-	if (strcmp(info->unit, event->info.unit) != 0 || info->unit_mask != event->info.unit_mask ||
+	if (info->unit != event->info.unit || info->unit_mask != event->info.unit_mask ||
 	    sum.repeat != event->role.repeat)
 		return false;
 	/* A timer is a timer, whether it was asked for or stood in for cycles. */
@@ -107,10 +107,9 @@ static void keep_event(struct op_catalog *catalog, struct op_found_event event)
 	struct op_strings *strings = &catalog->profile->strings;
 
 	event.info.name = op_strings_add(strings, event.info.name);
-	event.info.unit = op_strings_add(strings, event.info.unit);
 	event.info.stand_in = op_strings_add(strings, event.info.stand_in);
 	event.info.description = op_strings_add(strings, event.info.description);
-	bool is_cpu_time = op_is_cpu_time(&event.info);
+	bool is_cpu_time = event.info.kind == OP_EVENT_CPU;
 
 	/* The first event is a report's default, and the first of its kind gives the name. */
 	event.rank =
@@ -135,7 +134,7 @@ static void take_name(void *context, char **row)
 	if (kind == OP_NAME_CGROUP)
 		name->text = op_strings_add(&catalog->profile->strings, text);
 	if (kind == OP_NAME_EVENT && op_parse_event_entry(linkage, &event.info, &event.role) &&
-	    !op_select_event(&catalog->profile->query->spec, &event.info))
+	    !op_select_event(&catalog->profile->query->select.spec, &event.info))
 		keep_event(catalog, event);
 	if (kind == OP_NAME_APPLICATION || kind == OP_NAME_SYMBOL)
 		name->number = number_image(catalog, op_cell_text(row[4]),

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "libfleet/names.h"
-#include "libpp/select.h"
+#include "libpp/query/select.h"
 #include "libutil/forks.h"
 
 struct op_name {

@@ -36,11 +36,11 @@ static uint64_t add_name(struct op_entries *entries, enum op_name_kind kind, con
 uint64_t op_event_id(struct op_entries *entries, const struct op_event_info *event, size_t position)
 {
 	const struct op_profile *profile = entries->profile;
-	struct op_event_role role = { position, 0, op_is_cpu_time(event) };
+	struct op_event_role role = { position, 0, event->kind == OP_EVENT_CPU };
 
 	for (size_t i = 0; i < position && i < profile->events.len; i++) {
 		role.repeat += !strcmp(profile->events.at[i].info.name, event->name);
-		role.is_main &= !op_is_cpu_time(&profile->events.at[i].info);
+		role.is_main &= profile->events.at[i].info.kind != OP_EVENT_CPU;
 	}
 	OP_AUTO_FREE char *entry = op_event_entry(event, role);
 

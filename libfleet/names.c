@@ -1,5 +1,7 @@
 #include "libfleet/names.h"
 
+#include "libdb/format/format1.h"
+
 #define IDS_A_QUERY 8000 /* ClickHouse takes 256 KB of SQL */
 #define SEPARATOR "\n"
 
@@ -25,12 +27,12 @@ struct op_error *op_look_up(struct op_server *server, const struct op_lookup *lo
 
 char *op_event_entry(const struct op_event_info *event, struct op_event_role role)
 {
-	return op_format("%" PRIu64 " %" PRIu64 " %" PRIu64 " %" PRIu64 " %d %d %" PRIu64
-			 " %" PRIu64 " %d" SEPARATOR "%s" SEPARATOR "%s" SEPARATOR "%s" SEPARATOR
-			 "%s",
-			 event->count, event->period, event->frequency, event->unit_mask,
-			 event->kernel, event->user, role.position, role.repeat, role.is_main,
-			 event->unit, event->stand_in, event->name, event->description);
+	return op_format(
+		"%" PRIu64 " %" PRIu64 " %" PRIu64 " %" PRIu64 " %d %d %" PRIu64 " %" PRIu64
+		" %d" SEPARATOR "%s" SEPARATOR "%s" SEPARATOR "%s" SEPARATOR "%s",
+		event->count, event->period, event->frequency, event->unit_mask, event->kernel,
+		event->user, role.position, role.repeat, role.is_main, op_unit_name(event->unit),
+		event->stand_in, event->name, event->description);
 }
 
 bool op_parse_event_entry(char *text, struct op_event_info *event, struct op_event_role *role)
@@ -47,9 +49,12 @@ bool op_parse_event_entry(char *text, struct op_event_info *event, struct op_eve
 	role->position = strtoull(numbers, &numbers, 10);
 	role->repeat = strtoull(numbers, &numbers, 10);
 	role->is_main = strtoull(numbers, &numbers, 10);
-	event->unit = strsep(&text, SEPARATOR);
+	const char *unit = strsep(&text, SEPARATOR);
+
 	event->stand_in = strsep(&text, SEPARATOR);
 	event->name = strsep(&text, SEPARATOR);
 	event->description = text;
+	if (text)
+		op_format1_type_event(event, unit);
 	return text;
 }

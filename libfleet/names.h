@@ -2,7 +2,7 @@
 #pragma once
 
 #include "libfleet/server.h"
-#include "libpp/profile.h"
+#include "libpp/model/profile.h"
 
 struct op_ids {
 	uint64_t *at;

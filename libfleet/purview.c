@@ -1,6 +1,6 @@
 #include "libfleet/purview.h"
 
-#include "libpp/period.h"
+#include "libpp/load/period.h"
 
 #include <ctype.h>
 
@@ -93,7 +93,7 @@ static struct op_error *find_period(struct op_purview *purview, struct op_server
 	OP_AUTO_ANSWER struct op_answer answer = { 0 };
 	OP_AUTO(op_outline_deinit) struct op_outline all = { 0 };
 
-	if (op_period_names_a_mark(&query->spec))
+	if (op_period_names_a_mark(&query->select.spec))
 		OP_TRY(op_server_ask(server, &answer, 2,
 				     "SELECT hex(mark), mark_ns FROM $batches ARRAY JOIN marks AS "
 				     "mark, mark_times AS mark_ns "
@@ -133,7 +133,7 @@ static struct op_error *put_cgroups(struct op_buffer *sql, struct op_server *ser
 struct op_error *op_purview_init(struct op_purview *purview, struct op_server *server,
 				 const struct op_query *query)
 {
-	OP_AUTO_FREE char *hosts = hosts_condition(&query->spec);
+	OP_AUTO_FREE char *hosts = hosts_condition(&query->select.spec);
 	struct op_buffer rows = { 0 };
 
 	OP_TRY(find_period(purview, server, query, hosts));
@@ -156,8 +156,8 @@ struct op_error *op_purview_init(struct op_purview *purview, struct op_server *s
 		server->local, days);
 	op_put_format(&rows, "%s", days);
 	struct op_error *err =
-		query->spec.terms[OP_TAG_CGROUP].text
-			? put_cgroups(&rows, server, &query->spec.terms[OP_TAG_CGROUP])
+		query->select.spec.terms[OP_TAG_CGROUP].text
+			? put_cgroups(&rows, server, &query->select.spec.terms[OP_TAG_CGROUP])
 			: NULL;
 
 	purview->rows = op_buffer_text(&rows);

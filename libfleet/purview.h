@@ -2,7 +2,7 @@
 #pragma once
 
 #include "libfleet/server.h"
-#include "libpp/profile.h"
+#include "libpp/model/profile.h"
 
 /* Zeroed is empty. */
 struct op_purview {

@@ -192,7 +192,7 @@ static void choose_windows(struct op_round *round, const struct op_queue *queue)
 		     slot_of(&at[end], OP_SLOT_NS) != slot_of(&at[end - 1], OP_SLOT_NS)))
 			break;
 		for (size_t i = 0; i < round->header.event_count; i++)
-			samples += op_is_off_cpu(&round->header.events[i])
+			samples += round->header.events[i].kind == OP_EVENT_WAIT
 					   ? 0
 					   : at[end].counts[i].samples;
 	}
@@ -223,7 +223,7 @@ struct op_error *op_round_plan(struct op_round *round, const struct op_queue *qu
 			return op_fail_as(ESTALE, "%s changed while it was being read",
 					  queue->session.path);
 		if (round->windows.len && round->header.event_count &&
-		    !strcmp(round->header.events->name, OP_TRACE_EVENT))
+		    round->header.events->kind == OP_EVENT_TRACE)
 			return op_remedy(op_fail("%s holds a trace", queue->session.path),
 					 "give the --session-dir of a profile");
 		if (!round->windows.len)
@@ -242,17 +242,18 @@ struct op_error *op_round_load(struct op_round *round, const struct op_queue *qu
 	const struct op_window *first = &round->windows.at[round->first],
 			       *last = &round->windows.at[round->end - 1];
 
-	round->query =
-		(struct op_query){ queue->session_dir,
-				   .interval_ns = OP_SECOND,
-				   .has_timeline = true,
-				   .merge = OP_MERGE_CPU | OP_MERGE_TID | OP_MERGE_TGID,
-				   .depth = OP_DEPTH_STACKS,
-				   .demangle = OP_DEMANGLE_NORMAL,
-				   .notes = queue->notes,
-				   .windows = { round->header.session_uuid, first->first_sequence,
-						last->last_sequence } };
-	op_spec_choose_set(&round->query.spec, queue->set);
+	round->query = (struct op_query){
+		.origin.session_dir = queue->session_dir,
+		.select.windows = { round->header.session_uuid, first->first_sequence,
+				    last->last_sequence },
+		.group = { .depth = OP_DEPTH_STACKS,
+			   .merge = OP_MERGE_CPU | OP_MERGE_TID | OP_MERGE_TGID,
+			   .has_timeline = true,
+			   .interval_ns = OP_SECOND },
+		.naming.demangle = OP_DEMANGLE_NORMAL,
+		.notes = queue->notes,
+	};
+	op_spec_choose_set(&round->query.select.spec, queue->set);
 	OP_TRY(op_profile_load(&round->query, &round->profile));
 	OP_EACH (line, round->profile->damage)
 		op_note(queue->notes, "warning: %s", *line);
@@ -266,7 +267,7 @@ struct op_error *op_round_load(struct op_round *round, const struct op_queue *qu
 void op_round_deinit(struct op_round *round)
 {
 	op_profile_free(round->profile);
-	op_spec_deinit(&round->query.spec);
+	op_spec_deinit(&round->query.select.spec);
 	op_strings_deinit(&round->strings);
 	free(round->windows.at);
 }

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "libpp/profile.h"
+#include "libpp/model/profile.h"
 
 struct op_progress {
 	uint64_t session, boot; /* hashes of their IDs */

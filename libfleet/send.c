@@ -258,7 +258,7 @@ static void put_windows(struct op_buffer *out, struct packing *packing, struct b
 			add_word(&arrays[MARK_TIMES], window->start_wall_ns + window->length_ns);
 		}
 		for (size_t i = 0; i < header->event_count; i++) {
-			uint64_t stored = op_is_branch_event(&header->events[i])
+			uint64_t stored = header->events[i].kind == OP_EVENT_BRANCH
 						  ? 0
 						  : window->counts[i].samples;
 			uint64_t lost =

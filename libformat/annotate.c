@@ -1,7 +1,7 @@
 /* Walks the source files or the functions of a profile, and tells a style what to list. */
 #include "libformat/listing.h"
 
-#include "libpp/bodies.h"
+#include "libpp/annotate/bodies.h"
 #include "libutil/file.h"
 
 #include <errno.h>
@@ -227,7 +227,7 @@ static bool list_function(struct op_listing *listing, const struct op_line *func
 	struct function_walk walk = { listing, function, first, first + function->child_count,
 				      .position = 0 };
 	struct op_disassembly how = { listing->request->disassembler_options,
-				      profile->query->demangle, note_sampled, &walk };
+				      profile->query->naming.demangle, note_sampled, &walk };
 
 	if (!op_code_format(&code))
 		return false;

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "libpp/annotation.h"
+#include "libpp/annotate/annotation.h"
 
 #include <stdio.h>
 

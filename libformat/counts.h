@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "libpmu/plan.h"
+#include "libpmu/counting/plan.h"
 
 #include <stdio.h>
 

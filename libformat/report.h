@@ -4,9 +4,9 @@
  */
 #pragma once
 
-#include "libpp/inventory.h"
-#include "libpp/source_file.h"
-#include "libpp/table.h"
+#include "libpp/annotate/source_file.h"
+#include "libpp/load/inventory.h"
+#include "libpp/views/table.h"
 
 #include <stdio.h>
 

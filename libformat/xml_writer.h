@@ -1,7 +1,7 @@
 /* Internal to libformat: libxml2's writer, for names that may hold any bytes. */
 #pragma once
 
-#include "libpp/profile.h"
+#include "libpp/model/profile.h"
 
 #include <libxml/xmlwriter.h>
 #include <stdio.h>

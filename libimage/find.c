@@ -1,6 +1,6 @@
 #include "libimage/find.h"
 
-#include "libdb/kept.h"
+#include "libdb/images/kept.h"
 #include "libutil/file.h"
 
 #include <errno.h>

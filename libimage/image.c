@@ -1,6 +1,6 @@
 #include "libimage/image.h"
 
-#include "libdb/kept.h"
+#include "libdb/images/kept.h"
 #include "libimage/dwarf.h"
 #include "libimage/find.h"
 #include "libimage/jit_log.h"

@@ -7,7 +7,8 @@
  */
 #pragma once
 
-#include "libdb/model.h"
+#include "libdb/format/model.h"
+#include "libutil/text.h"
 
 /* Where to look for files. It is shared by the images of one session, and outlives them. */
 struct op_search {

@@ -3,7 +3,7 @@
 
 #include "libctl/notebook.h"
 #include "libopscope/opscope.h"
-#include "libpmu/counters.h"
+#include "libpmu/counting/counters.h"
 
 #include <pthread.h>
 

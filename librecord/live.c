@@ -1,6 +1,6 @@
 #include "librecord/live.h"
 
-#include "librecord/drain.h"
+#include "librecord/source/drain.h"
 #include "libutil/clock.h"
 
 #include <errno.h>

@@ -1,6 +1,6 @@
 #include "librecord/recorder.h"
 
-#include "librecord/sample.h"
+#include "librecord/tally/sample.h"
 #include "libutil/clock.h"
 
 #define SEGMENT_NS OP_HOUR
@@ -17,12 +17,13 @@ void op_header_set_events(struct op_header *header, const struct op_events *even
 			.name = event->name,
 			.description = event->description,
 			.stand_in = event->stand_in,
+			.kind = event->kind,
 			.unit = event->unit,
 			.count = event->count,
-			.period = event->is_off_cpu  ? OP_OFF_CPU_PERIOD_NS
-				  : event->attr.freq ? 0
-						     : event->attr.sample_period,
-			.frequency = event->count || event->is_off_cpu ? 0 : event->rate,
+			.period = event->kind == OP_EVENT_WAIT ? OP_OFF_CPU_PERIOD_NS
+				  : event->attr.freq	       ? 0
+							       : event->attr.sample_period,
+			.frequency = event->count || event->kind == OP_EVENT_WAIT ? 0 : event->rate,
 			.unit_mask = event->unit_mask,
 			.kernel = event->kernel,
 			.user = event->user,
@@ -34,10 +35,14 @@ bool op_header_add_branches(struct op_header *header)
 {
 	if (header->event_count == OP_MOST_EVENTS)
 		return false;
-	header->events[header->event_count++] = (struct op_event_info){
-		OP_BRANCH_EVENT, "taken branches, at their targets", .unit = "branches",
-		.period = 1,	 .kernel = header->events->kernel,   .user = header->events->user
-	};
+	header->events[header->event_count++] =
+		(struct op_event_info){ OP_BRANCH_EVENT,
+					"taken branches, at their targets",
+					.kind = OP_EVENT_BRANCH,
+					.unit = OP_UNIT_BRANCHES,
+					.period = 1,
+					.kernel = header->events->kernel,
+					.user = header->events->user };
 	return true;
 }
 
@@ -66,7 +71,7 @@ struct op_error *op_recorder_open(const struct op_recording *how, struct op_reco
 		recorder->stacks = op_stacks_new(&recorder->processes, &how->header, how->notes);
 	for (uint32_t i = 0;
 	     i < how->header.event_count && how->header.separate & OP_SEPARATE_WAITS; i++) {
-		if (!op_is_off_cpu(&how->header.events[i]))
+		if (how->header.events[i].kind != OP_EVENT_WAIT)
 			continue;
 		recorder->wait_event = i;
 		recorder->waits = op_waits_new(&recorder->processes, recorder->stacks,

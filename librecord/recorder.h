@@ -4,17 +4,10 @@
  */
 #pragma once
 
-#include "libpmu/sampler.h"
-#include "librecord/tracer.h"
+#include "libpmu/sampling/sampler.h"
+#include "libtrace/record/tracer.h"
 
-#define OP_MOST_DEPTH 4096
-#define OP_USUAL_DEPTH 1024
 #define OP_MMAP_THRESHOLD (512 * OP_KIB) /* the daemon's setting for malloc */
-
-/*
- * Set in a sample's `misc` by whoever shortened its copy of the stack. The kernel leaves it free.
- */
-#define OP_MISC_SHORTENED (1 << 12)
 
 /* Everything that it points to is borrowed for the life of the recorder. */
 struct op_recording {

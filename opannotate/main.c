@@ -112,9 +112,9 @@ static struct op_error *run(const struct flags *flags, struct op_query_args *arg
 	op_split_values(flags->exclude_files, &request.options.exclude_files);
 	op_split_values(flags->search_dirs, &request.options.search.search_dirs);
 	op_split_values(flags->base_dirs, &request.options.search.base_dirs);
-	args->query.depth = OP_DEPTH_SYMBOLS;
-	args->query.needs_addresses = true;
-	args->query.counts_by_line = flags->source && !flags->assembly;
+	args->query.group.depth = OP_DEPTH_SYMBOLS;
+	args->query.naming.needs_addresses = true;
+	args->query.group.counts_by_line = flags->source && !flags->assembly;
 	OP_TRY(op_profile_load(&args->query, &request.profile));
 	OP_TRY(flags->pipeline ? op_write_pipelines(&request) : op_write_annotation(&request));
 	op_profile_explain(request.profile, args->query.notes);

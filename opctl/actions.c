@@ -2,7 +2,7 @@
 #include "opctl/opctl.h"
 
 #include "libctl/control.h"
-#include "libdb/writer.h"
+#include "libdb/segment/writer.h"
 #include "libutil/clock.h"
 #include "libutil/file.h"
 
@@ -71,7 +71,7 @@ static struct op_error *start_new_daemon(const struct command *command,
 {
 	op_setup_explain(setup, &op_to_stdout);
 	OP_EACH (event, setup->events)
-		if (event->is_off_cpu)
+		if (event->kind == OP_EVENT_WAIT)
 			op_say(stdout,
 			       "Timing every wait, with at most %" PRIu64
 			       " stacks a second on each CPU.",
@@ -80,7 +80,8 @@ static struct op_error *start_new_daemon(const struct command *command,
 			op_say(stdout,
 			       event->count ? "Sampling %s, once every %" PRIu64 " %s."
 					    : "Sampling %s, about %" PRIu64 " times a second%.0s.",
-			       event->name, event->count ? event->count : event->rate, event->unit);
+			       event->name, event->count ? event->count : event->rate,
+			       op_unit_name(event->unit));
 	op_say(stdout, "Using log file %s/" OP_LOG_FILE, session->path);
 	OP_TRY(launch_daemon(session, command->action == START_DAEMON, command->verbose));
 	puts("Daemon started.");

@@ -1,7 +1,7 @@
 /* What opctl shows of a session's disk: how full it is, and whether it is whole. */
 #include "opctl/opctl.h"
 
-#include "libdb/verify.h"
+#include "libdb/retention/verify.h"
 #include "libutil/file.h"
 #include "libutil/when.h"
 

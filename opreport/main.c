@@ -18,12 +18,12 @@ static struct op_error *list_sessions(struct request *request)
 	const struct op_place_args *place = &request->args.place;
 	struct op_query query = request->args.query;
 
-	if (place->session_dir || place->history || query.spec.terms[OP_TAG_ARCHIVE].text ||
-	    query.spec.terms[OP_TAG_SESSION].text) {
+	if (place->session_dir || place->history || query.select.spec.terms[OP_TAG_ARCHIVE].text ||
+	    query.select.spec.terms[OP_TAG_SESSION].text) {
 		OP_TRY(op_inventory_add(&inventory, &query));
 	} else {
 		for (size_t i = 0; i < OP_LEN(usual); i++)
-			if (!access(query.session_dir = usual[i], F_OK))
+			if (!access(query.origin.session_dir = usual[i], F_OK))
 				op_note_error(
 					query.notes,
 					op_wrap(op_inventory_add(&inventory, &query), "warning"));
@@ -51,7 +51,8 @@ static struct op_error *run(struct request *request)
 		OP_TRY(op_wrap(op_profile_load(&older_query, &older), "the first group"));
 	request->report.older = older;
 	OP_TRY(op_profile_load(query, &profile));
-	if (query->depth == OP_DEPTH_STACKS && !profile->stack_depth && !query->counts.len)
+	if (query->group.depth == OP_DEPTH_STACKS && !profile->stack_depth &&
+	    !query->origin.counts.len)
 		op_say(stderr, "note: the session has no call stacks; record with opctl "
 			       "--callgraph=DEPTH or operf --callgraph");
 	request->report.profile = profile;

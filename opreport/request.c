@@ -76,10 +76,10 @@ static struct op_error *refuse_with(bool applies, const char *what, const struct
 
 static struct op_error *choose_timeline(const char *interval, struct op_query *query)
 {
-	query->has_timeline = true;
+	query->group.has_timeline = true;
 	if (!interval || !strcmp(interval, "auto") ||
-	    (op_parse_duration(interval, OP_SECOND, &query->interval_ns) &&
-	     query->interval_ns >= OP_SECOND))
+	    (op_parse_duration(interval, OP_SECOND, &query->group.interval_ns) &&
+	     query->group.interval_ns >= OP_SECOND))
 		return NULL;
 	return op_remedy(op_fail("--timeline does not take '%s'", interval),
 			 "give the length of a row, such as 10s, 5m or 1h");
@@ -139,8 +139,9 @@ static struct op_error *choose_overview(const struct flags *flags, enum format f
 		    { flags->reverse, "--reverse-sort" }, { args->compares, "a comparison" },
 		    { format == XML || format > JSON, in_format });
 	for (enum op_tag tag = 0; flags->sessions && tag < OP_TAG_KINDS; tag++)
-		if (query->spec.terms[tag].text && (tag < OP_TAG_SESSION || tag > OP_TAG_ARCHIVE))
-			return op_cli_conflict(query->spec.terms[tag].text, "--sessions");
+		if (query->select.spec.terms[tag].text &&
+		    (tag < OP_TAG_SESSION || tag > OP_TAG_ARCHIVE))
+			return op_cli_conflict(query->select.spec.terms[tag].text, "--sessions");
 	if (interval)
 		OP_TRY(choose_timeline(interval, query));
 	if (flags->data)
@@ -149,8 +150,8 @@ static struct op_error *choose_overview(const struct flags *flags, enum format f
 	request->write = writers[view][format];
 	request->lists_sessions = flags->sessions;
 	request->names_events = format == TEXT && !flags->no_header;
-	query->is_by_data = flags->data;
-	query->depth = flags->data ? OP_DEPTH_IMAGES : OP_DEPTH_SYMBOLS;
+	query->group.is_by_data = flags->data;
+	query->group.depth = flags->data ? OP_DEPTH_IMAGES : OP_DEPTH_SYMBOLS;
 	return NULL;
 }
 
@@ -213,12 +214,12 @@ static void choose_writer(struct request *request, enum format format)
 			 : request->args.compares ? op_write_comparison
 						  : by_view[view];
 	request->names_events = format == XML || (format == TEXT && !request->report.no_header);
-	query->depth = format >= FOLDED || view >= OP_VIEW_CALL_GRAPH ? OP_DEPTH_STACKS
-		       : view == OP_VIEW_SUMMARY		      ? OP_DEPTH_IMAGES
-								      : OP_DEPTH_SYMBOLS;
-	query->ignores_places = !request->report.details && !query->inlines && format != PPROF &&
-				format != CALLGRIND && format != HTML;
-	query->keeps_filtered_rows = view == OP_VIEW_CALL_GRAPH && format <= XML;
+	query->group.depth = format >= FOLDED || view >= OP_VIEW_CALL_GRAPH ? OP_DEPTH_STACKS
+			     : view == OP_VIEW_SUMMARY			    ? OP_DEPTH_IMAGES
+									    : OP_DEPTH_SYMBOLS;
+	query->group.ignores_places = !request->report.details && !query->naming.inlines &&
+				      format != PPROF && format != CALLGRIND && format != HTML;
+	query->select.keeps_filtered_rows = view == OP_VIEW_CALL_GRAPH && format <= XML;
 }
 
 /* Such a row has a column for its host and one for its cgroup. */
@@ -241,8 +242,9 @@ static struct op_error *check_fleet(const struct flags *flags, enum format forma
 		if (need_code[i].is_given)
 			return op_remedy(op_fail("%s needs the binaries", need_code[i].name),
 					 OP_FLEET_HAS_NO_CODE);
-	query->cgroups_apart |= !query->hosts_apart &&
-				(has_flat_rows(flags, format) || format == PPROF || format == HTML);
+	query->group.cgroups_apart |=
+		!query->group.hosts_apart &&
+		(has_flat_rows(flags, format) || format == PPROF || format == HTML);
 	return flags->sessions ? op_cli_conflict("--sessions", "--from") : NULL;
 }
 
@@ -276,10 +278,10 @@ struct op_error *request_interpret(struct request *request, const struct flags *
 	     op_ends_with(request->output_file, ".svg")))
 		op_say(stderr, "note: this will be text; for a picture, add --format=%s",
 		       strrchr(request->output_file, '.') + 1);
-	request->args.query.inlines = flags->inlines;
-	request->args.query.cgroups_apart = by_cgroup == 1;
-	request->args.query.hosts_apart = by_cgroup == 2;
-	request->args.query.groups_by_host = by_cgroup == 2 && !has_flat_rows(flags, format);
+	request->args.query.naming.inlines = flags->inlines;
+	request->args.query.group.cgroups_apart = by_cgroup == 1;
+	request->args.query.group.hosts_apart = by_cgroup == 2;
+	request->args.query.group.groups_by_host = by_cgroup == 2 && !has_flat_rows(flags, format);
 	if (request->args.from)
 		OP_TRY(check_fleet(flags, format, &request->args.query));
 	*report = (struct op_report){
@@ -298,7 +300,7 @@ struct op_error *request_interpret(struct request *request, const struct flags *
 		.no_header = flags->no_header,
 		.global_percent = flags->global_percent,
 	};
-	request->args.query.needs_addresses = flags->details || format == CALLGRIND;
+	request->args.query.naming.needs_addresses = flags->details || format == CALLGRIND;
 	OP_TRY(op_cli_color(flags->color, !request->output_file, &report->color));
 	OP_TRY(choose_page(flags, format, request));
 	if ((flags->timeline && format != HTML) || flags->sessions || flags->data)

@@ -5,10 +5,10 @@
  */
 #include "tests/fuzz/targets.h"
 
-#include "libdb/coarsen.h"
-#include "libdb/segment.h"
-#include "libdb/verify.h"
-#include "libformat/trace.h"
+#include "libdb/retention/coarsen.h"
+#include "libdb/retention/verify.h"
+#include "libdb/segment/segment.h"
+#include "libtrace/write/output.h"
 #include "libutil/file.h"
 
 #include <unistd.h>
@@ -45,9 +45,9 @@ static void report(const char *session_dir, enum op_depth depth)
 {
 	OP_AUTO(op_profile_free_at) struct op_profile *profile = NULL;
 	const struct op_notes quiet = { 0 };
-	struct op_query query = { .session_dir = session_dir,
-				  .depth = depth,
-				  .has_timeline = depth == OP_DEPTH_SYMBOLS,
+	struct op_query query = { .origin.session_dir = session_dir,
+				  .group.depth = depth,
+				  .group.has_timeline = depth == OP_DEPTH_SYMBOLS,
 				  .notes = &quiet };
 
 	if (op_failed(op_profile_load(&query, &profile)))

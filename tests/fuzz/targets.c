@@ -3,8 +3,8 @@
 #include "libctl/settings.h"
 #include "libelfid/gopclntab.h"
 #include "libimage/jit_log.h"
-#include "libpp/spec.h"
-#include "librecord/perf_file.h"
+#include "libpp/query/spec.h"
+#include "librecord/source/perf_file.h"
 #include "libutil/file.h"
 #include "libutil/when.h"
 

@@ -1,7 +1,7 @@
 /* Event specifications, and the encodings behind names. */
 #include "tests/unit/support.h"
 
-#include "libpmu/names.h"
+#include "libpmu/events/names.h"
 
 static char *respell(const struct op_events *events)
 {

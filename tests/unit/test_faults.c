@@ -4,9 +4,9 @@
  */
 #include "tests/unit/support.h"
 
-#include "libdb/reader.h"
-#include "libdb/retention.h"
-#include "libdb/writer.h"
+#include "libdb/retention/retention.h"
+#include "libdb/segment/reader.h"
+#include "libdb/segment/writer.h"
 
 #include <errno.h>
 #include <stdio.h>

@@ -1,7 +1,7 @@
 /* BOLT's text profiles. */
 #include "tests/unit/support.h"
 
-#include "libpp/fdata.h"
+#include "libfdo/fdata.h"
 
 static struct op_buffer rewritten(const char *text, struct op_error **err)
 {

@@ -1,7 +1,7 @@
 /* Tables of formulas. */
 #include "tests/unit/support.h"
 
-#include "libpmu/plan.h"
+#include "libpmu/counting/plan.h"
 
 #include <math.h>
 #include <stdio.h>

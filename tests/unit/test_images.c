@@ -2,7 +2,7 @@
 #include "tests/unit/support.h"
 
 #include "libimage/jit_log.h"
-#include "librecord/kernel.h"
+#include "librecord/process/kernel.h"
 #include "libutil/clock.h"
 
 #define CORE                                                                                       \

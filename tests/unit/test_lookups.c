@@ -2,7 +2,7 @@
 #include "tests/unit/support.h"
 
 #include "libimage/binary.h"
-#include "libpp/spans.h"
+#include "libpp/model/spans.h"
 #include "libutil/forks.h"
 
 #include <dlfcn.h>

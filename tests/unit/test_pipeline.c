@@ -1,7 +1,7 @@
 /* Reading llvm-mca's report. */
 #include "tests/unit/support.h"
 
-#include "libpp/pipeline.h"
+#include "libpp/annotate/pipeline.h"
 
 #include <math.h>
 

@@ -1,10 +1,10 @@
 /* Records are replayed through the recorder and the store with no kernel, and then read back. */
 #include "tests/unit/support.h"
 
-#include "libpp/profile.h"
-#include "librecord/order.h"
+#include "libpp/model/profile.h"
+#include "librecord/capture/space.h"
 #include "librecord/recorder.h"
-#include "librecord/space.h"
+#include "librecord/source/order.h"
 
 #include <stdio.h>
 
@@ -83,7 +83,7 @@ static char *replay(const char *folder, const char *records)
 	OP_AUTO_LIST struct op_list lines = { 0 };
 	OP_AUTO_LIST struct op_list found = { 0 };
 	OP_AUTO(op_profile_free_at) struct op_profile *profile = NULL;
-	struct op_query query = { .session_dir = folder, .depth = OP_DEPTH_SYMBOLS };
+	struct op_query query = { .origin.session_dir = folder, .group.depth = OP_DEPTH_SYMBOLS };
 	struct op_buffer rings[RINGS] = { 0 };
 
 	op_list_split(&lines, records, ';');

@@ -1,8 +1,8 @@
 /* The store: what is written comes back, and damage never invents or doubles a sample. */
 #include "tests/unit/support.h"
 
-#include "libdb/segment.h"
-#include "libdb/writer.h"
+#include "libdb/segment/segment.h"
+#include "libdb/segment/writer.h"
 
 #include <signal.h>
 #include <sys/resource.h>

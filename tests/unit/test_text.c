@@ -3,7 +3,7 @@
 
 #include "libctl/settings.h"
 #include "libimage/demangle.h"
-#include "libpp/spec.h"
+#include "libpp/query/spec.h"
 
 #include <locale.h>
 

@@ -1,7 +1,7 @@
 /* The trace block: what is encoded comes back, and no bytes lead the decoder out of bounds. */
 #include "tests/unit/support.h"
 
-#include "libdb/trace.h"
+#include "libdb/format/trace.h"
 
 struct events {
 	struct op_trace_event *at;

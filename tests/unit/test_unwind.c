@@ -1,7 +1,7 @@
 /* Single steps over stacks that are plain arrays, for both architectures. */
 #include "tests/unit/support.h"
 
-#include "librecord/unwind.h"
+#include "librecord/unwind/unwind.h"
 
 #include <dwarf.h>
 #include <elf.h>

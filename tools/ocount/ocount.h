@@ -3,7 +3,7 @@
 
 #include "libcli/cli.h"
 #include "libformat/counts.h"
-#include "libpmu/counters.h"
+#include "libpmu/counting/counters.h"
 
 enum rows { ONE_ROW, BY_CPU, BY_CORE, BY_SOCKET, BY_THREAD };
 enum showing { COUNTS, OCCURRENCE, THRESHOLD };

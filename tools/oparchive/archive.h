@@ -1,8 +1,8 @@
 /* The two halves of an archive: the selected samples, and the files that name them. */
 #pragma once
 
-#include "libdb/writer.h"
-#include "libpp/profile.h"
+#include "libdb/segment/writer.h"
+#include "libpp/model/profile.h"
 
 /* In samples.c: writes what a profile selects, as it is loaded, with its windows. */
 struct sample_copier {

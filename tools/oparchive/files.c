@@ -2,8 +2,8 @@
 #include "tools/oparchive/archive.h"
 
 #include "libcli/cli.h"
-#include "libdb/kept.h"
-#include "libpp/sources.h"
+#include "libdb/images/kept.h"
+#include "libpp/load/sources.h"
 #include "libutil/file.h"
 
 #include <errno.h>

@@ -3,7 +3,7 @@
 #include "tools/oparchive/archive.h"
 
 #include "libcli/query.h"
-#include "libpp/sources.h"
+#include "libpp/load/sources.h"
 #include "libutil/file.h"
 
 #include <unistd.h>
@@ -24,7 +24,7 @@ static struct op_error *fill(const struct op_query *query, const char *top, bool
 	struct sample_copier copier = { .to = &session };
 	struct op_query tapped = *query;
 
-	tapped.with_branches = true;
+	tapped.select.with_branches = true;
 
 	if (top) {
 		OP_TRY(op_session_create(&session, session_dir));
@@ -115,7 +115,7 @@ int main(int argc, char **argv)
 		err = op_query_make(&args, &words);
 	if (!err)
 		err = op_query_refuse_comparison(&args);
-	args.query.depth = OP_DEPTH_STACKS;
+	args.query.group.depth = OP_DEPTH_STACKS;
 	if (!err)
 		err = list_files ? fill(&args.query, NULL, &(bool){ false })
 				 : archive(&args.query, op_last_value(output));

@@ -2,7 +2,7 @@
 #include "tools/operf/operf.h"
 
 #include "libcli/watch.h"
-#include "librecord/proc.h"
+#include "librecord/capture/proc.h"
 #include "libutil/clock.h"
 #include "libutil/file.h"
 

@@ -2,15 +2,15 @@
 #include "tools/opfdo/opfdo.h"
 
 #include "libcli/cli.h"
-#include "libformat/feedback.h"
+#include "libfdo/feedback.h"
 
 #define FEW_SAMPLES 1000
 
 struct op_error *load_usage(struct op_usage *usage, struct op_query *query,
 			    struct op_profile **profile)
 {
-	query->depth = OP_DEPTH_STACKS;
-	query->with_branches = true;
+	query->group.depth = OP_DEPTH_STACKS;
+	query->select.with_branches = true;
 	OP_TRY(op_profile_load(query, profile));
 	return op_usage_from_profile(usage, *profile);
 }

@@ -137,7 +137,7 @@ static struct op_error *train_with_branches(struct loop *loop)
 	OP_AUTO_FREE char *operf = op_sibling_program("operf");
 	OP_AUTO_FREE char *session = stage_file(&loop->stage, "session");
 	OP_AUTO(op_usage_deinit) struct op_usage usage = { .binary = &loop->binary };
-	struct op_query query = { session, .notes = &op_to_stderr };
+	struct op_query query = { .origin.session_dir = session, .notes = &op_to_stderr };
 	OP_AUTO(op_profile_free_at) struct op_profile *profile = NULL;
 
 	op_say(stderr, "Sampling branch records");

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "libcli/query.h"
-#include "libpp/fdata.h"
+#include "libfdo/fdata.h"
 #include "libutil/program.h"
 
 #define NO_LIMIT UINT64_MAX

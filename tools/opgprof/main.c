@@ -1,6 +1,6 @@
 /* opgprof: writes one image's samples as a gmon.out for gprof. */
 #include "libcli/query.h"
-#include "libformat/gmon.h"
+#include "libformat/export/gmon.h"
 #include "libutil/file.h"
 
 static const struct op_tool tool = {
@@ -12,7 +12,7 @@ static const struct op_tool tool = {
 /* The one that the terms name or, if they name none, the one application. */
 static struct op_error *choose_image(struct op_profile *profile, uint32_t *chosen)
 {
-	const struct op_term *terms = profile->query->spec.terms;
+	const struct op_term *terms = profile->query->select.spec.terms;
 	const struct op_term *naming =
 		terms[OP_TAG_LIB_IMAGE].text ? &terms[OP_TAG_LIB_IMAGE] : &terms[OP_TAG_IMAGE];
 
@@ -67,7 +67,7 @@ static struct op_error *run(struct op_query_args *args, const char *output)
 	uint32_t image;
 
 	OP_TRY(op_query_refuse_comparison(args));
-	args->query.depth = OP_DEPTH_STACKS;
+	args->query.group.depth = OP_DEPTH_STACKS;
 	OP_TRY(op_profile_load(&args->query, &profile));
 	OP_TRY(choose_image(profile, &image));
 	OP_TRY(op_make_gmon(profile, image, args->least_percent, &gmon));

@@ -1,6 +1,6 @@
 #include "tools/ophelp/catalog.h"
 
-#include "libpmu/names.h"
+#include "libpmu/events/names.h"
 
 static bool has_x86_layout(const struct perf_event_attr *attr)
 {

@@ -1,7 +1,7 @@
 /* The events of a CPU, each with what ophelp shows of it. */
 #pragma once
 
-#include "libpmu/plan.h"
+#include "libpmu/counting/plan.h"
 
 struct mask {
 	char *name, *description;

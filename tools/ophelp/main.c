@@ -2,7 +2,7 @@
 #include "tools/ophelp/catalog.h"
 
 #include "libcli/cli.h"
-#include "libpmu/names.h"
+#include "libpmu/events/names.h"
 
 #include <errno.h>
 

@@ -1,9 +1,9 @@
 #include "tools/opimport/import.h"
 
 #include "libcli/cli.h"
-#include "librecord/perf_file.h"
 #include "librecord/recorder.h"
-#include "librecord/rules.h"
+#include "librecord/source/perf_file.h"
+#include "librecord/unwind/rules.h"
 #include "libutil/clock.h"
 
 #include <fcntl.h>
@@ -39,6 +39,9 @@ static void describe_events(const struct op_perf_header *from, struct op_header 
 				attr->config <= PERF_COUNT_SW_TASK_CLOCK;
 		bool is_cycles = attr->type == PERF_TYPE_HARDWARE &&
 				 (uint32_t)attr->config == PERF_COUNT_HW_CPU_CYCLES;
+		enum op_unit unit = is_timer	? OP_UNIT_NANOSECONDS
+				    : is_cycles ? OP_UNIT_CYCLES
+						: OP_UNIT_EVENTS;
 
 		if ((*entry)->is_dummy)
 			continue;
@@ -46,9 +49,8 @@ static void describe_events(const struct op_perf_header *from, struct op_header 
 			.name = (*entry)->name,
 			.description = descriptions[attr->precise_ip],
 			.precise = attr->precise_ip,
-			.unit = is_timer    ? "ns"
-				: is_cycles ? "cycles"
-					    : "events",
+			.kind = op_kind_of_sampled(unit),
+			.unit = unit,
 			.count = attr->freq ? 0 : attr->sample_period,
 			.period = attr->freq ? 0 : attr->sample_period,
 			.frequency = attr->freq ? attr->sample_freq : 0,

@@ -1,7 +1,7 @@
 /* Feeds a perf recording to the recorder. */
 #pragma once
 
-#include "libdb/model.h"
+#include "libdb/format/model.h"
 #include "libdb/session.h"
 
 struct import_job {

@@ -101,8 +101,8 @@ static void rename_events(struct op_profile *profile)
 
 	OP_EACH (event, profile->events) {
 		OP_AUTO_FREE char *name = op_strdup(event->info.name);
-		bool is_cpu =
-			!has_cpu && !strcmp(event->info.unit, "ns") && !op_is_off_cpu(&event->info);
+		bool is_cpu = !has_cpu && event->info.kind == OP_EVENT_CPU &&
+			      event->info.unit == OP_UNIT_NANOSECONDS;
 
 		for (char *at = name; *at; at++)
 			*at = (char)(*at > 0 && isalnum(*at) ? tolower(*at) : '_');

@@ -1,7 +1,7 @@
 /* Reads one ELF file's call frame information with libdw, and reduces it to rules. */
 #pragma once
 
-#include "librecord/rule.h"
+#include "librecord/unwind/rule.h"
 
 struct frames;
 

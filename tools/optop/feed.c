@@ -1,7 +1,7 @@
 #include "tools/optop/optop.h"
 
 #include "libctl/settings.h"
-#include "libpmu/event.h"
+#include "libpmu/events/event.h"
 #include "libutil/file.h"
 
 #include <errno.h>

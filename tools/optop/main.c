@@ -99,7 +99,7 @@ static struct op_error *interpret(const struct flags *flags, struct job *job)
 	static const char *const orders[] = { "self", "total", "name", "image", NULL };
 	static const enum op_tag refused[] = { OP_TAG_SESSION, OP_TAG_SESSION_EXCLUDE,
 					       OP_TAG_ARCHIVE, OP_TAG_SINCE, OP_TAG_UNTIL };
-	const struct op_term *terms = job->args.query.spec.terms;
+	const struct op_term *terms = job->args.query.select.spec.terms;
 	unsigned order = BY_SELF;
 
 	OP_TRY(op_query_refuse_comparison(&job->args));

@@ -1,7 +1,7 @@
 #include "tools/optop/optop.h"
 
 #include "libformat/annotate.h"
-#include "libpp/calls.h"
+#include "libpp/views/calls.h"
 
 #define LEAST_CALLER_PERCENT 1 /* of the symbol's own */
 

@@ -1,6 +1,6 @@
 #include "tools/optop/optop.h"
 
-#include "libpp/columns.h"
+#include "libpp/views/columns.h"
 #include "libutil/when.h"
 
 #include <errno.h>
@@ -57,14 +57,14 @@ struct snapshot *snapshot_take(const struct op_query *query, const char *session
 {
 	static const struct op_notes silence = { 0 };
 	struct snapshot *snapshot = OP_NEW(struct snapshot);
-	struct op_term *since = &snapshot->query.spec.terms[OP_TAG_SINCE];
+	struct op_term *since = &snapshot->query.select.spec.terms[OP_TAG_SINCE];
 
 	snapshot->query = *query;
-	snapshot->query.session_dir = session_dir;
+	snapshot->query.origin.session_dir = session_dir;
 	snapshot->query.notes = &silence;
 	snapshot->query.progress = NULL;
-	snapshot->query.depth = OP_DEPTH_STACKS;
-	snapshot->query.now_wall_ns = op_clock_ns(CLOCK_REALTIME);
+	snapshot->query.group.depth = OP_DEPTH_STACKS;
+	snapshot->query.select.now_wall_ns = op_clock_ns(CLOCK_REALTIME);
 	*since = (struct op_term){ .text = op_format("since:%" PRIu64 "ms", span_ns / OP_MS) };
 	op_list_add(&since->values, strchr(since->text, ':') + 1);
 	struct op_error *err = op_profile_load(&snapshot->query, &snapshot->profile);
@@ -72,7 +72,7 @@ struct snapshot *snapshot_take(const struct op_query *query, const char *session
 	bool has_terms = false;
 
 	for (enum op_tag tag = 0; tag < OP_TAG_KINDS; tag++)
-		has_terms |= !!query->spec.terms[tag].text;
+		has_terms |= !!query->select.spec.terms[tag].text;
 	if (err && (has_terms || (err->errnum && err->errnum != ENOENT)))
 		snapshot->problem =
 			op_format("%s; %s", err->message, err->remedy ? err->remedy : "");
@@ -90,8 +90,8 @@ void snapshot_free(struct snapshot *snapshot)
 	if (!snapshot)
 		return;
 	op_profile_free(snapshot->profile);
-	free(snapshot->query.spec.terms[OP_TAG_SINCE].text);
-	op_list_deinit(&snapshot->query.spec.terms[OP_TAG_SINCE].values);
+	free(snapshot->query.select.spec.terms[OP_TAG_SINCE].text);
+	op_list_deinit(&snapshot->query.select.spec.terms[OP_TAG_SINCE].values);
 	free(snapshot->problem);
 	free(snapshot->applications.at);
 	free(snapshot->symbols.at);
@@ -130,7 +130,7 @@ struct entries snapshot_choose(const struct entries *all, const struct choice *c
 char *snapshot_title(const struct snapshot *snapshot)
 {
 	const struct op_profile *profile = snapshot->profile;
-	struct op_time_text now = op_time_text(snapshot->query.now_wall_ns);
+	struct op_time_text now = op_time_text(snapshot->query.select.now_wall_ns);
 
 	if (!profile)
 		return op_format("optop %.19s  %s", now.text, snapshot->problem);

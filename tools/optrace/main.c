@@ -2,7 +2,7 @@
 #include "tools/optrace/optrace.h"
 
 #include "libcli/watch.h"
-#include "libformat/trace.h"
+#include "libtrace/write/output.h"
 
 #define DEFAULT_TOP 20
 #define DEFAULT_SIZE (256 * OP_MIB)

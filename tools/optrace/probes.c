@@ -1,7 +1,7 @@
 /* From the events that are wanted to the probes that this user may have on this kernel. */
 #include "tools/optrace/optrace.h"
 
-#include "libpmu/names.h"
+#include "libpmu/events/names.h"
 
 #define KIND(name) (1ULL << OP_TRACE_##name)
 #define ON_FILES (UINT64_MAX << OP_TRACE_READ)

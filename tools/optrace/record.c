@@ -91,7 +91,7 @@ static struct op_error *set_up(struct run *run, const char *description)
 
 	OP_TRY(op_setup_init_for_probes(setup, has_locks, job->stack_size,
 					job->pid ? job->pid : run->watch.child));
-	*event = (struct op_event_info){ OP_TRACE_EVENT, description, .unit = "events",
+	*event = (struct op_event_info){ OP_TRACE_EVENT, description, .kind = OP_EVENT_TRACE,
 					 .user = true };
 	for (size_t i = 0; i < OP_GROUP_COUNT; i++)
 		event->unit_mask |= run->tracing.kinds[i];

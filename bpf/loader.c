@@ -1,0 +1,132 @@
+#include "bpf/loader.h"
+
+#include "libutil/text.h"
+
+#include <errno.h>
+
+#ifdef HAVE_BPF
+#include <bpf/bpf.h>
+#include <bpf/libbpf.h>
+#include <unistd.h>
+
+#define EMBED(name)                                                                                \
+	__asm__(".pushsection .rodata\n.balign 8\n" #name "_start: .incbin \"bpf/" #name           \
+		".o\"\n" #name "_end:\n.popsection");                                              \
+	extern __attribute__((visibility("hidden"))) const char name##_start[], name##_end[]
+
+EMBED(waits);
+EMBED(calls);
+
+struct op_error *op_bpf_load(struct op_bpf *bpf, enum op_bpf_program which)
+{
+	const char *start = which == OP_BPF_WAITS ? waits_start : calls_start;
+	const char *end = which == OP_BPF_WAITS ? waits_end : calls_end;
+
+	const char *choice = secure_getenv("OPSCOPE_BPF");
+
+	if (op_same_text(choice, "off"))
+		return op_fail("OPSCOPE_BPF is off");
+	if (!op_same_text(choice, "log"))
+		libbpf_set_print(NULL);
+	if (access("/sys/kernel/btf/vmlinux", R_OK))
+		return op_fail("this kernel has no BTF");
+	struct bpf_object *object =
+		bpf_object__open_mem(start, (uintptr_t)end - (uintptr_t)start, NULL);
+
+	if (libbpf_get_error(object))
+		return op_fail("libbpf cannot read the program");
+	int code = bpf_object__load(object);
+
+	if (code) {
+		bpf_object__close(object);
+		return op_fail("the kernel refuses the BPF program: %s", strerror(-code));
+	}
+	bpf->object = object;
+	op_bpf_update(bpf);
+	return NULL;
+}
+
+int op_bpf_program(const struct op_bpf *bpf, const char *function)
+{
+	return bpf_program__fd(bpf_object__find_program_by_name(bpf->object, function));
+}
+
+bool op_bpf_open_call(const struct op_bpf *bpf, uint32_t kernel_tid, struct op_bpf_call *call)
+{
+	return bpf->object &&
+	       !bpf_map_lookup_elem(bpf_object__find_map_fd_by_name(bpf->object, "begun"),
+				    &kernel_tid, call) &&
+	       call->start_ns;
+}
+
+static bool set_entry(const struct op_bpf *bpf, const char *map, uint32_t key, const void *value)
+{
+	return !bpf_map_update_elem(bpf_object__find_map_fd_by_name(bpf->object, map), &key, value,
+				    BPF_ANY);
+}
+
+void op_bpf_expect_end(const struct op_bpf *bpf, uint32_t kernel_tid,
+		       const struct op_bpf_call *call)
+{
+	if (bpf->object && !op_bpf_open_call(bpf, kernel_tid, &(struct op_bpf_call){ 0 }))
+		set_entry(bpf, "begun", kernel_tid, call);
+}
+
+void op_bpf_update(const struct op_bpf *bpf)
+{
+	if (bpf->object)
+		set_entry(bpf, "settings", 0, &bpf->settings);
+}
+
+bool op_bpf_send_to(const struct op_bpf *bpf, uint32_t cpu, int fd)
+{
+	return set_entry(bpf, "outputs", cpu, &fd);
+}
+
+void op_bpf_close(struct op_bpf *bpf)
+{
+	bpf_object__close(bpf->object);
+	bpf->object = NULL;
+}
+#else
+struct op_error *op_bpf_load(struct op_bpf *bpf, enum op_bpf_program which)
+{
+	(void)bpf, (void)which;
+	return op_fail("opscope was built without libbpf and clang");
+}
+
+int op_bpf_program(const struct op_bpf *bpf, const char *function)
+{
+	(void)bpf, (void)function;
+	return -1;
+}
+
+bool op_bpf_open_call(const struct op_bpf *bpf, uint32_t kernel_tid, struct op_bpf_call *call)
+{
+	(void)bpf, (void)kernel_tid, (void)call;
+	return false;
+}
+
+void op_bpf_expect_end(const struct op_bpf *bpf, uint32_t kernel_tid,
+		       const struct op_bpf_call *call)
+{
+	(void)bpf, (void)kernel_tid, (void)call;
+}
+
+void op_bpf_update(const struct op_bpf *bpf)
+{
+	(void)bpf;
+}
+
+bool op_bpf_send_to(const struct op_bpf *bpf, uint32_t cpu, int fd)
+{
+	(void)bpf, (void)cpu, (void)fd;
+	errno = ENOSYS;
+	return false;
+}
+
+void op_bpf_close(struct op_bpf *bpf)
+{
+	(void)bpf;
+}
+#endif

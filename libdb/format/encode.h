@@ -1,0 +1,55 @@
+/* Internal to libdb: the payload of each type of block, in both directions. */
+#pragma once
+
+#include "libdb/format/block.h"
+#include "libdb/format/model.h"
+#include "libutil/intern.h"
+
+static inline void op_put_numbers(struct op_buffer *out, const uint64_t *numbers, size_t count)
+{
+	for (size_t i = 0; i < count; i++)
+		op_put_varint(out, numbers[i]);
+}
+
+#define OP_PUT_NUMBERS(out, ...)                                                                   \
+	op_put_numbers(out, (const uint64_t[]){ __VA_ARGS__ },                                     \
+		       OP_LEN(((const uint64_t[]){ __VA_ARGS__ })))
+
+/* How many entries of each table are stored already. */
+struct op_table_sizes {
+	size_t images, cgroups, contexts, nodes;
+};
+
+void op_put_header_block(struct op_codec *codec, struct op_buffer *out,
+			 const struct op_header *header);
+/* Twice, because all else depends on it. */
+void op_put_header_blocks(struct op_codec *codec, struct op_buffer *out,
+			  const struct op_header *header);
+void op_put_outline_blocks(struct op_codec *codec, struct op_buffer *out,
+			   const struct op_segment *segment, uint64_t disk_bytes);
+void op_put_window_block(struct op_codec *codec, struct op_buffer *out,
+			 const struct op_window *window, size_t event_count);
+/* Stores entries that follow `*stored`, and adds them to it. */
+void op_put_table_blocks(struct op_codec *codec, struct op_buffer *out,
+			 const struct op_tables *fresh, struct op_table_sizes *stored);
+
+/* All return false for a damaged payload. */
+bool op_take_header(struct op_cursor in, struct op_strings *strings, struct op_header *header);
+bool op_take_window(struct op_cursor in, struct op_strings *strings, struct op_window *window);
+/* Entries that a lost block held are left as zeros, with empty strings. */
+bool op_take_tables(struct op_cursor in, struct op_strings *strings, struct op_tables *tables);
+bool op_take_nodes(struct op_cursor in, struct op_tables *tables);
+
+/* Collects groups, column by column, for one ROWS block. Zeroed is empty. */
+struct op_row_columns {
+	struct op_buffer groups, offsets, callers, samples, weights;
+};
+
+void op_columns_add(struct op_row_columns *columns, const struct op_group *group);
+/* Leaves the columns empty and their memory freed. Writes nothing if they were empty. */
+void op_put_rows_block(struct op_codec *codec, struct op_buffer *out,
+		       struct op_row_columns *columns);
+void op_row_columns_deinit(struct op_row_columns *columns);
+/* `rows` are the group's, which the visitor may mend. */
+typedef void op_group_visitor(void *context, const struct op_group *group, struct op_row *rows);
+bool op_take_rows(struct op_cursor in, op_group_visitor *visit, void *context);

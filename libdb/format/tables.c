@@ -1,0 +1,326 @@
+/* The header, window and table blocks. An entry starts with its size, so fields can be added. */
+#include "libdb/format/encode.h"
+
+#include "libdb/format/format1.h"
+
+#include <stdio.h>
+
+#define MOST_NAMED_ENTRIES (1U << 21)
+#define MOST_NODES (1U << 24)
+
+void op_tables_deinit(struct op_tables *tables)
+{
+	free(tables->images.at);
+	free(tables->cgroups.at);
+	free(tables->contexts.at);
+	free(tables->nodes.at);
+	*tables = (struct op_tables){ 0 };
+}
+
+void op_counts_add(struct op_counts *sum, const struct op_counts *more)
+{
+	sum->samples += more->samples;
+	sum->lost += more->lost;
+	sum->filtered += more->filtered;
+	sum->throttled += more->throttled;
+	sum->unmapped += more->unmapped;
+	sum->truncated += more->truncated;
+}
+
+static void put_entry(struct op_buffer *out, struct op_buffer *entry)
+{
+	op_put_sized(out, entry->at, entry->len);
+	entry->len = 0;
+}
+
+static uint32_t take_number(struct op_cursor *in)
+{
+	return (uint32_t)op_take_varint(in);
+}
+
+static const char *take_string(struct op_cursor *in, struct op_strings *strings)
+{
+	return op_strings_add(strings, op_take_cstring(in));
+}
+
+void op_put_header_block(struct op_codec *codec, struct op_buffer *out,
+			 const struct op_header *header)
+{
+	OP_AUTO_FREE struct op_buffer payload = { 0 };
+	OP_AUTO_FREE struct op_buffer entry = { 0 };
+	const struct op_machine *machine = &header->machine;
+
+	op_put(&payload, header->session_uuid, sizeof header->session_uuid);
+	op_put_cstring(&payload, machine->boot_id);
+	op_put_cstring(&payload, machine->host);
+	op_put_cstring(&payload, machine->arch);
+	op_put_cstring(&payload, machine->kernel_release);
+	op_put_cstring(&payload, machine->cpu_model);
+	OP_PUT_NUMBERS(&payload, machine->cpu_khz, machine->cpu_count, header->first_sequence,
+		       header->separate, header->stack_depth, header->stack_size,
+		       header->event_count);
+	for (size_t i = 0; i < header->event_count; i++) {
+		const struct op_event_info *event = &header->events[i];
+
+		op_put_cstring(&entry, event->name);
+		op_put_cstring(&entry, event->description);
+		op_put_cstring(&entry, event->stand_in);
+		op_put_cstring(&entry, op_unit_name(event->unit));
+		OP_PUT_NUMBERS(&entry, event->count, event->period, event->frequency,
+			       event->unit_mask, event->kernel, event->user, event->precise);
+		put_entry(&payload, &entry);
+	}
+	op_put_varint(&payload, header->grain);
+	op_block_put(codec, out, OP_BLOCK_HEADER, &payload, 1);
+}
+
+void op_put_header_blocks(struct op_codec *codec, struct op_buffer *out,
+			  const struct op_header *header)
+{
+	op_put_header_block(codec, out, header);
+	op_put_header_block(codec, out, header);
+}
+
+static bool take_event(struct op_cursor in, struct op_strings *strings, struct op_event_info *event)
+{
+	event->name = take_string(&in, strings);
+	event->description = take_string(&in, strings);
+	event->stand_in = take_string(&in, strings);
+	op_format1_type_event(event, op_take_cstring(&in));
+	event->count = op_take_varint(&in);
+	event->period = op_take_varint(&in);
+	event->frequency = op_take_varint(&in);
+	event->unit_mask = op_take_varint(&in);
+	event->kernel = op_take_varint(&in);
+	event->user = op_take_varint(&in);
+	event->precise = in.left ? (uint8_t)op_take_varint(&in) : 0;
+	return !in.overrun;
+}
+
+bool op_take_header(struct op_cursor in, struct op_strings *strings, struct op_header *header)
+{
+	struct op_machine *machine = &header->machine;
+
+	op_take_into(&in, header->session_uuid, sizeof header->session_uuid);
+	snprintf(machine->boot_id, sizeof machine->boot_id, "%s", op_take_cstring(&in));
+	snprintf(machine->host, sizeof machine->host, "%s", op_take_cstring(&in));
+	snprintf(machine->arch, sizeof machine->arch, "%s", op_take_cstring(&in));
+	snprintf(machine->kernel_release, sizeof machine->kernel_release, "%s",
+		 op_take_cstring(&in));
+	snprintf(machine->cpu_model, sizeof machine->cpu_model, "%s", op_take_cstring(&in));
+	machine->cpu_khz = take_number(&in);
+	machine->cpu_count = take_number(&in);
+	header->first_sequence = op_take_varint(&in);
+	header->separate = take_number(&in);
+	header->stack_depth = take_number(&in);
+	header->stack_size = take_number(&in);
+	header->event_count = take_number(&in);
+	for (size_t i = 0; i < header->event_count; i++)
+		if (i == OP_MOST_EVENTS ||
+		    !take_event(op_take_sized(&in), strings, &header->events[i]))
+			return false;
+	header->predates_limits = !in.left;
+	header->grain = in.left ? take_number(&in) : OP_GRAIN_RECORDED;
+	return !in.overrun;
+}
+
+void op_put_window_block(struct op_codec *codec, struct op_buffer *out,
+			 const struct op_window *window, size_t event_count)
+{
+	OP_AUTO_FREE struct op_buffer payload = { 0 };
+	OP_AUTO_FREE struct op_buffer entry = { 0 };
+
+	OP_PUT_NUMBERS(&payload, window->first_sequence, window->last_sequence, window->start_ns,
+		       window->length_ns, window->start_wall_ns, window->lost_side_band,
+		       event_count);
+	for (size_t i = 0; i < event_count; i++) {
+		const struct op_counts *counts = &window->counts[i];
+
+		OP_PUT_NUMBERS(&entry, counts->samples, counts->lost, counts->filtered,
+			       counts->throttled, counts->unmapped, counts->truncated);
+		put_entry(&payload, &entry);
+	}
+	if (window->mark)
+		op_put_cstring(&payload, window->mark);
+	op_block_put(codec, out, OP_BLOCK_WINDOW, &payload, 1);
+}
+
+bool op_take_window(struct op_cursor in, struct op_strings *strings, struct op_window *window)
+{
+	*window = (struct op_window){ .first_sequence = op_take_varint(&in) };
+	window->last_sequence = op_take_varint(&in);
+	window->start_ns = op_take_varint(&in);
+	window->length_ns = op_take_varint(&in);
+	window->start_wall_ns = op_take_varint(&in);
+	window->lost_side_band = op_take_varint(&in);
+	for (uint64_t i = 0, events = op_take_varint(&in); i < events && i < OP_MOST_EVENTS; i++) {
+		struct op_cursor entry = op_take_sized(&in);
+		struct op_counts *counts = &window->counts[i];
+
+		counts->samples = op_take_varint(&entry);
+		counts->lost = op_take_varint(&entry);
+		counts->filtered = op_take_varint(&entry);
+		counts->throttled = op_take_varint(&entry);
+		counts->unmapped = op_take_varint(&entry);
+		counts->truncated = op_take_varint(&entry);
+	}
+	window->mark = in.left && *in.at ? take_string(&in, strings) : NULL;
+	return !in.overrun;
+}
+
+static void put_image(struct op_buffer *entry, const struct op_image_info *image)
+{
+	OP_PUT_NUMBERS(entry, image->kind, image->owner_uid, image->modified_wall_ns,
+		       image->base_ns);
+	op_put_cstring(entry, image->path);
+	op_put_cstring(entry, image->kept);
+	op_put_cstring(entry, image->problem);
+	op_put_cstring(entry, image->debug_path);
+	op_put_sized(entry, image->build_id.bytes, image->build_id.size);
+	op_put(entry, image->identity, sizeof image->identity);
+}
+
+static struct op_image_info take_image(struct op_cursor in, struct op_strings *strings)
+{
+	struct op_image_info image = { .kind = take_number(&in) };
+
+	image.owner_uid = take_number(&in);
+	image.modified_wall_ns = op_take_varint(&in);
+	image.base_ns = op_take_varint(&in);
+	image.path = take_string(&in, strings);
+	image.kept = take_string(&in, strings);
+	image.problem = take_string(&in, strings);
+	image.debug_path = take_string(&in, strings);
+
+	struct op_cursor id = op_take_sized(&in);
+
+	image.build_id.size = (uint8_t)OP_MIN(id.left, OP_BUILD_ID_MAX);
+	op_take_into(&id, image.build_id.bytes, image.build_id.size);
+	op_take_into(&in, image.identity, sizeof image.identity);
+	if (in.overrun || strchr(image.kept, '/'))
+		image.kind = OP_IMAGE_DAMAGED;
+	return image;
+}
+
+static void put_named_tables(struct op_codec *codec, struct op_buffer *out,
+			     const struct op_tables *fresh, const struct op_table_sizes *stored)
+{
+	OP_AUTO_FREE struct op_buffer payload = { 0 };
+	OP_AUTO_FREE struct op_buffer entry = { 0 };
+
+	OP_PUT_NUMBERS(&payload, stored->images, fresh->images.len);
+	OP_EACH (image, fresh->images) {
+		put_image(&entry, image);
+		put_entry(&payload, &entry);
+	}
+	OP_PUT_NUMBERS(&payload, stored->cgroups, fresh->cgroups.len);
+	OP_EACH (cgroup, fresh->cgroups)
+		op_put_cstring(&payload, *cgroup);
+	OP_PUT_NUMBERS(&payload, stored->contexts, fresh->contexts.len);
+	OP_EACH (context, fresh->contexts) {
+		/* Adding one makes OP_MERGED zero. */
+		OP_PUT_NUMBERS(&entry, context->event, context->application, context->cgroup,
+			       context->cpu + 1, context->tgid + 1, context->tid + 1);
+		put_entry(&payload, &entry);
+	}
+	/* Twice, because the rows of later windows depend on these too. */
+	op_block_put(codec, out, OP_BLOCK_TABLES, &payload, 1);
+	op_block_put(codec, out, OP_BLOCK_SPARE_TABLES, &payload, 1);
+}
+
+/* Reads where a run of entries starts and ends. It must follow those already there. */
+static bool take_range(struct op_cursor *in, size_t have, size_t most, size_t *first, size_t *end)
+{
+	*first = op_take_varint(in);
+	uint64_t count = op_take_varint(in);
+
+	*end = *first + count;
+	return !in->overrun && count <= in->left && *first >= have && *first <= most &&
+	       *end <= most;
+}
+
+bool op_take_tables(struct op_cursor in, struct op_strings *strings, struct op_tables *tables)
+{
+	size_t first, end;
+
+	if (!take_range(&in, tables->images.len, MOST_NAMED_ENTRIES, &first, &end))
+		return false;
+	for (size_t i = tables->images.len; i < end; i++)
+		OP_PUSH(tables->images,
+			take_image(i < first ? (struct op_cursor){ 0 } : op_take_sized(&in),
+				   strings));
+	if (!take_range(&in, tables->cgroups.len, MOST_NAMED_ENTRIES, &first, &end))
+		return false;
+	for (size_t i = tables->cgroups.len; i < end; i++)
+		OP_PUSH(tables->cgroups, i < first ? "" : take_string(&in, strings));
+	if (!take_range(&in, tables->contexts.len, MOST_NAMED_ENTRIES, &first, &end))
+		return false;
+	for (size_t i = tables->contexts.len; i < end; i++) {
+		struct op_cursor entry = i < first ? (struct op_cursor){ 0 } : op_take_sized(&in);
+		struct op_context context = { .event = take_number(&entry) };
+
+		context.application = take_number(&entry);
+		context.cgroup = take_number(&entry);
+		context.cpu = take_number(&entry) - 1;
+		context.tgid = take_number(&entry) - 1;
+		context.tid = take_number(&entry) - 1;
+		if (entry.overrun)
+			context.event = UINT32_MAX;
+		OP_PUSH(tables->contexts, context);
+	}
+	return !in.overrun;
+}
+
+static void put_nodes(struct op_codec *codec, struct op_buffer *out, const struct op_tables *fresh,
+		      size_t stored)
+{
+	struct op_buffer parts[4] = { 0 }; /* sizes, parents, images, offsets */
+	size_t number = stored;
+
+	OP_EACH (node, fresh->nodes) {
+		op_put_varint(&parts[1], ++number - node->parent);
+		op_put_varint(&parts[2], node->image);
+		op_put_varint(&parts[3], node->offset);
+	}
+	OP_PUT_NUMBERS(&parts[0], stored, fresh->nodes.len, parts[1].len, parts[2].len);
+	op_block_put(codec, out, OP_BLOCK_NODES, parts, OP_LEN(parts));
+	for (size_t i = 0; i < OP_LEN(parts); i++)
+		free(parts[i].at);
+}
+
+bool op_take_nodes(struct op_cursor in, struct op_tables *tables)
+{
+	size_t first, end;
+
+	if (!take_range(&in, tables->nodes.len, MOST_NODES, &first, &end))
+		return false;
+	uint64_t parents_size = op_take_varint(&in), images_size = op_take_varint(&in);
+	struct op_cursor parents = op_take_part(&in, parents_size);
+	struct op_cursor images = op_take_part(&in, images_size);
+
+	while (tables->nodes.len < first)
+		OP_PUSH(tables->nodes, { .image = UINT32_MAX });
+	for (size_t number = first + 1; number <= end; number++) {
+		uint64_t back = op_take_varint(&parents);
+		struct op_node node = { op_take_varint(&in), take_number(&images),
+					(uint32_t)(number - back) };
+
+		if (!back || back > number || in.overrun || images.overrun)
+			return false;
+		OP_PUSH(tables->nodes, node);
+	}
+	return true;
+}
+
+void op_put_table_blocks(struct op_codec *codec, struct op_buffer *out,
+			 const struct op_tables *fresh, struct op_table_sizes *stored)
+{
+	if (fresh->images.len || fresh->cgroups.len || fresh->contexts.len)
+		put_named_tables(codec, out, fresh, stored);
+	if (fresh->nodes.len)
+		put_nodes(codec, out, fresh, stored->nodes);
+	stored->images += fresh->images.len;
+	stored->cgroups += fresh->cgroups.len;
+	stored->contexts += fresh->contexts.len;
+	stored->nodes += fresh->nodes.len;
+}

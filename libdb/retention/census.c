@@ -1,0 +1,160 @@
+#include "libdb/retention/census.h"
+
+#include "libutil/file.h"
+
+#include <errno.h>
+
+#define LONGEST_FORECAST_NS (100.0 * 365 * OP_DAY)
+
+struct needs {
+	struct op_map until_by_family;
+	bool is_saved, spares_unstored;
+};
+
+/* Copies of one build share the first part of their names, and one may have the other's symbols. */
+static uint64_t family_of(const char *name)
+{
+	return op_hash_bytes(name, strcspn(name, "-"));
+}
+
+static bool is_spared(const struct needs *needs, const struct op_outline *outline)
+{
+	return needs->is_saved || (needs->spares_unstored && outline->is_unstored);
+}
+
+static void see_kept(void *context, const struct op_outline *outline, const char *name)
+{
+	struct needs *needs = context;
+	uint64_t *until = op_map_get(&needs->until_by_family, family_of(name));
+
+	if (!until)
+		op_map_put(&needs->until_by_family, family_of(name), until = OP_NEW(uint64_t));
+	*until =
+		is_spared(needs, outline) ? OP_NEEDED_EVER : OP_MAX(*until, outline->name.last + 1);
+}
+
+static struct op_error *count_set(struct op_census *census, const struct op_session *session,
+				  const char *set, struct needs *needs)
+{
+	OP_AUTO(op_outlines_deinit) struct op_outlines saved = { 0 };
+	OP_AUTO_CLOSE int dir = op_open_dir(session->samples, set);
+	size_t left = 0;
+
+	if (dir < 0)
+		return errno == ENOENT || errno == ENOTDIR || errno == ELOOP
+			       ? NULL
+			       : op_fail_errno("cannot open it");
+	needs->is_saved = strcmp(set, OP_CURRENT) != 0;
+	struct op_outlines *outlines = needs->is_saved ? &saved : &census->current;
+
+	outlines->see_kept = see_kept;
+	outlines->context = needs;
+	struct op_error *err = op_outlines_read(dir, outlines);
+
+	census->has_unread_files |= outlines->has_unread_files;
+	outlines->see_kept = NULL;
+	outlines->context = NULL;
+	census->total_bytes += op_disk_use_without_folders(dir);
+	OP_EACH (outline, *outlines) {
+		census->total_bytes += outline->is_journal ? 0 : outline->disk_bytes;
+		if (is_spared(needs, outline)) {
+			census->saved_bytes += outline->disk_bytes;
+			op_outline_deinit(outline);
+		} else {
+			outlines->at[left++] = *outline;
+		}
+	}
+	outlines->len = left;
+	return err;
+}
+
+static struct op_error *count_all(struct op_census *census, const struct op_session *session,
+				  struct needs *needs)
+{
+	OP_AUTO_LIST struct op_list sets = { 0 };
+	OP_AUTO_LIST struct op_list names = { 0 };
+
+	OP_TRY(op_list_dir(session->samples, ".", &sets));
+	OP_EACH (set, sets)
+		if (**set != '.')
+			OP_TRY(op_wrap(count_set(census, session, *set, needs), "samples/%s",
+				       *set));
+	OP_TRY(op_list_dir(session->images, ".", &names));
+	OP_EACH (name, names) {
+		const uint64_t *until = op_map_get(&needs->until_by_family, family_of(*name));
+		struct op_census_image image = { op_strings_add(&census->current.strings, *name),
+						 op_disk_use(session->images, *name),
+						 until ? *until : 0 };
+
+		census->image_bytes += image.disk_bytes;
+		census->saved_bytes += image.needed_until == OP_NEEDED_EVER ? image.disk_bytes : 0;
+		OP_PUSH(census->images, image);
+	}
+	census->total_bytes += census->image_bytes + op_disk_use_without_folders(session->dir);
+	return NULL;
+}
+
+struct op_error *op_census_take(struct op_census *census, const struct op_session *session,
+				const struct op_limits *limits)
+{
+	struct needs needs = { .spares_unstored = limits->are_defaults };
+	struct op_error *err = count_all(census, session, &needs);
+
+	op_map_destroy(&needs.until_by_family, free);
+	return op_wrap(err, "%s", session->path);
+}
+
+void op_census_deinit(struct op_census *census)
+{
+	op_outlines_deinit(&census->current);
+	free(census->images.at);
+}
+
+static uint64_t room_for_samples(const struct op_census *census, const struct op_limits *limits)
+{
+	uint64_t goal = op_census_goal(census, limits), others = census->total_bytes;
+
+	OP_EACH (outline, census->current)
+		others -= OP_MIN(others, outline->disk_bytes);
+	return OP_MAX(goal - OP_MIN(goal, others), limits->bytes / 8);
+}
+
+uint64_t op_census_grain_share(const struct op_census *census, const struct op_limits *limits)
+{
+	return room_for_samples(census, limits) / OP_GRAIN_COUNT;
+}
+
+struct op_forecast op_census_forecast(const struct op_census *census,
+				      const struct op_limits *limits)
+{
+	double bytes[OP_GRAIN_COUNT] = { 0 }, spans_ns[OP_GRAIN_COUNT] = { 0 };
+	double share = (double)op_census_grain_share(census, limits), ns_a_byte = 0, all_ns = 0;
+	double left = (double)room_for_samples(census, limits);
+	struct op_forecast forecast = { 0 };
+
+	OP_EACH (outline, census->current) {
+		size_t grain = OP_MIN(outline->name.grain, OP_GRAIN_HOURS);
+
+		bytes[grain] += (double)outline->disk_bytes;
+		spans_ns[grain] += (double)outline->recorded_ns;
+	}
+	if (census->current.len && census->current.at[census->current.len - 1].closed_wall_ns -
+						   census->current.at->start_wall_ns <
+					   OP_MINUTE)
+		return forecast; /* a start is no guide */
+	forecast.is_least = bytes[OP_GRAIN_HOURS] <= 0;
+	for (size_t grain = 0; grain < OP_GRAIN_COUNT; grain++) {
+		double room = grain == OP_GRAIN_HOURS ? OP_MAX(left, share)
+			      : forecast.is_least     ? share
+						      : bytes[grain];
+
+		if (bytes[grain] > 0)
+			ns_a_byte = spans_ns[grain] / bytes[grain];
+		all_ns = OP_MIN(all_ns + room * ns_a_byte, LONGEST_FORECAST_NS);
+		left -= room;
+		if (grain == OP_GRAIN_RECORDED)
+			forecast.as_recorded_ns = (uint64_t)all_ns;
+	}
+	forecast.in_all_ns = (uint64_t)all_ns;
+	return forecast;
+}

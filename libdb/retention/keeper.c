@@ -1,0 +1,317 @@
+#include "libdb/retention/keeper.h"
+
+#include "libdb/retention/retention.h"
+#include "libutil/worker.h"
+
+#include <errno.h>
+#include <malloc.h>
+#include <pthread.h>
+#include <unistd.h>
+
+#define REFUSAL_HOLDS_NS (10 * OP_SECOND)
+#define LONGEST_WAIT_SECONDS 2
+#define LARGE_COPY_BYTES (64 * OP_KIB) /* beside a piece of a JIT's map */
+
+struct op_keeper {
+	const struct op_session *session;
+	const struct op_notes *notes;
+	struct op_limits limits;
+	struct op_worker *worker;
+	unsigned waiters; /* atomic: those who want it to stop tidying */
+
+	pthread_mutex_t tidying; /* for the directory, and for `damaged` */
+	struct op_list damaged;
+
+	pthread_mutex_t lock; /* for the rest */
+	/*
+	 * A count that has fallen to zero stays until the next census, which sees what took over.
+	 */
+	struct op_map pins;
+	uint64_t added_bytes, free_bytes; /* since the last census, and after it */
+	uint64_t segment_bytes;
+	/* The recorder lets go of its copies over a few seals, so a refusal is worth that many. */
+	unsigned useful_seals;
+	bool has_refused;
+	uint64_t woken_ns, refused_ns, refused_bytes, wanted_bytes;
+	uint64_t passes_begun, passes_ended;
+	pthread_cond_t has_ended;
+	bool is_woken;
+	bool is_slow; /* somebody has waited for this pass in vain */
+	char *problem;
+};
+
+static void unlock_at(struct op_keeper **keeper)
+{
+	pthread_mutex_unlock(&(*keeper)->lock);
+}
+
+/* Holds `lock` to the end of the scope. */
+#define LOCK(keeper)                                                                               \
+	OP_AUTO(unlock_at)                                                                         \
+	__attribute__((unused)) struct op_keeper *locked_ =                                        \
+		(pthread_mutex_lock(&(keeper)->lock), keeper)
+
+static uint64_t key_of(const char *name)
+{
+	return op_hash_bytes(name, strlen(name));
+}
+
+void op_keeper_pin(struct op_keeper *keeper, const char *name)
+{
+	if (!keeper)
+		return;
+	LOCK(keeper);
+	size_t *count = op_map_get(&keeper->pins, key_of(name));
+
+	if (!count)
+		op_map_put(&keeper->pins, key_of(name), count = OP_NEW(size_t));
+	++*count;
+}
+
+void op_keeper_unpin(struct op_keeper *keeper, const char *name)
+{
+	if (!keeper)
+		return;
+	LOCK(keeper);
+	--*(size_t *)op_map_get(&keeper->pins, key_of(name));
+}
+
+static bool is_pinned(void *context, const char *name, bool remove)
+{
+	struct op_keeper *keeper = context;
+	LOCK(keeper);
+
+	return op_map_get(&keeper->pins, key_of(name)) ||
+	       (remove && unlinkat(keeper->session->images, name, 0) && errno != ENOENT);
+}
+
+static bool drop_if_unpinned(void *count, void *unused)
+{
+	(void)unused;
+	if (*(size_t *)count)
+		return false;
+	free(count);
+	return true;
+}
+
+static bool must_stop(void *keeper)
+{
+	return __atomic_load_n(&((struct op_keeper *)keeper)->waiters, __ATOMIC_RELAXED);
+}
+
+/* Returns what has been added so far, all of which the census will see. */
+static uint64_t begin_pass(struct op_keeper *keeper, struct op_tidying *tidying)
+{
+	LOCK(keeper);
+	op_map_sweep(&keeper->pins, drop_if_unpinned, NULL);
+	tidying->wanted_bytes = keeper->wanted_bytes;
+	keeper->wanted_bytes = 0;
+	keeper->is_woken = false;
+	keeper->passes_begun++;
+	return keeper->added_bytes;
+}
+
+static void remember_problem(struct op_keeper *keeper, struct op_error *err)
+{
+	OP_AUTO_FREE char *before = keeper->problem;
+
+	keeper->problem = err ? op_format("cannot keep to the limits: %s", err->message) : NULL;
+	if (err && !(before && !strcmp(before, keeper->problem)))
+		op_note(keeper->notes, "warning: %s", keeper->problem);
+	op_error_free(err);
+}
+
+static void run_pass(void *argument)
+{
+	struct op_keeper *keeper = argument;
+	struct op_tidying tidying = {
+		keeper->session,	 &keeper->limits, keeper->notes, 0,
+		&keeper->damaged,	 is_pinned,	  must_stop,	 keeper,
+		.free_bytes = UINT64_MAX
+	};
+
+	pthread_mutex_lock(&keeper->tidying);
+	uint64_t seen_bytes = begin_pass(keeper, &tidying);
+	struct op_error *err = op_tidy(&tidying);
+
+	pthread_mutex_unlock(&keeper->tidying);
+	malloc_trim(0);
+	LOCK(keeper);
+	remember_problem(keeper, err);
+	if (tidying.free_bytes != UINT64_MAX) {
+		keeper->added_bytes -= seen_bytes;
+		keeper->free_bytes = tidying.free_bytes;
+	}
+	keeper->passes_ended++;
+	keeper->is_slow = false;
+	pthread_cond_broadcast(&keeper->has_ended);
+}
+
+/* With `lock` held. */
+static void wake(struct op_keeper *keeper)
+{
+	if (!keeper->is_woken)
+		op_worker_add(keeper->worker, run_pass, keeper);
+	keeper->is_woken = true;
+	keeper->woken_ns = op_now_ns();
+}
+
+void op_keeper_wake(struct op_keeper *keeper)
+{
+	if (!keeper)
+		return;
+	LOCK(keeper);
+	wake(keeper);
+}
+
+void op_keeper_wait(struct op_keeper *keeper)
+{
+	if (keeper)
+		op_worker_wait(keeper->worker);
+}
+
+static bool is_long(const struct op_keeper *keeper, uint64_t span_ns)
+{
+	return keeper->limits.age_ns && span_ns >= keeper->limits.age_ns / 8;
+}
+
+bool op_keeper_wants_seal(struct op_keeper *keeper, uint64_t age_ns)
+{
+	if (!keeper)
+		return false;
+	LOCK(keeper);
+	return is_long(keeper, age_ns) || (keeper->has_refused && keeper->useful_seals) ||
+	       (keeper->limits.bytes && keeper->segment_bytes >= keeper->limits.bytes / 32);
+}
+
+void op_keeper_begin_segment(struct op_keeper *keeper)
+{
+	if (!keeper)
+		return;
+	LOCK(keeper);
+	keeper->segment_bytes = 0;
+	keeper->refused_ns = 0; /* a seal lets go of copies, so room is worth asking for again */
+	keeper->useful_seals -= keeper->useful_seals > 0;
+	keeper->has_refused &= keeper->useful_seals > 0;
+}
+
+void op_keeper_tick(struct op_keeper *keeper)
+{
+	if (!keeper)
+		return;
+	LOCK(keeper);
+	uint64_t idle_ns = op_now_ns() - keeper->woken_ns;
+
+	if (idle_ns >= (keeper->problem ? OP_MINUTE : OP_HOUR) || is_long(keeper, idle_ns))
+		wake(keeper);
+}
+
+void op_keeper_count(struct op_keeper *keeper, uint64_t added_bytes)
+{
+	if (!keeper)
+		return;
+	LOCK(keeper);
+	keeper->added_bytes += added_bytes;
+	keeper->segment_bytes += added_bytes;
+}
+
+static bool fits(const struct op_keeper *keeper, uint64_t bytes, uint64_t credit)
+{
+	return keeper->added_bytes + bytes <= keeper->free_bytes + credit;
+}
+
+/* With `lock` held. Windows queue up behind the caller, so it does not wait for a long pass. */
+static void ask_for_room(struct op_keeper *keeper, uint64_t bytes)
+{
+	uint64_t pass = keeper->passes_begun + 1;
+	struct timespec end;
+
+	clock_gettime(CLOCK_MONOTONIC, &end);
+	end.tv_sec += LONGEST_WAIT_SECONDS;
+	keeper->wanted_bytes = OP_MAX(keeper->wanted_bytes, bytes);
+	wake(keeper);
+	while (!fits(keeper, bytes, 0) && keeper->passes_ended < pass && !keeper->is_slow)
+		if (pthread_cond_timedwait(&keeper->has_ended, &keeper->lock, &end))
+			keeper->is_slow = true;
+	keeper->refused_bytes = bytes;
+	keeper->refused_ns = keeper->is_slow || fits(keeper, bytes, 0) ? 0 : op_now_ns();
+}
+
+struct op_error *op_keeper_admit(struct op_keeper *keeper, uint64_t bytes)
+{
+	if (!keeper || !keeper->limits.bytes)
+		return NULL;
+	LOCK(keeper);
+	if (!fits(keeper, bytes, 0) &&
+	    (bytes < keeper->refused_bytes || op_now_ns() >= keeper->refused_ns + REFUSAL_HOLDS_NS))
+		ask_for_room(keeper, bytes);
+	/* While it is behind with its work, or cannot do it, names matter more than the limit. */
+	if (!fits(keeper, bytes,
+		  keeper->is_slow || keeper->problem ? keeper->limits.bytes / 4 : 0)) {
+		keeper->has_refused |= bytes < keeper->limits.bytes / 2;
+		return op_fail_as(ENOSPC, "%s",
+				  keeper->problem
+					  ? keeper->problem
+					  : "there was no room for a copy under --max-size");
+	}
+	keeper->useful_seals = bytes >= LARGE_COPY_BYTES ? 3 : keeper->useful_seals;
+	keeper->added_bytes += bytes;
+	keeper->segment_bytes += bytes;
+	return NULL;
+}
+
+void op_keeper_hold(struct op_keeper *keeper)
+{
+	if (!keeper)
+		return;
+	__atomic_add_fetch(&keeper->waiters, 1, __ATOMIC_RELAXED);
+	pthread_mutex_lock(&keeper->tidying);
+	__atomic_sub_fetch(&keeper->waiters, 1, __ATOMIC_RELAXED);
+}
+
+void op_keeper_release(struct op_keeper *keeper)
+{
+	if (keeper)
+		pthread_mutex_unlock(&keeper->tidying);
+	op_keeper_wake(keeper);
+}
+
+char *op_keeper_problem(struct op_keeper *keeper)
+{
+	if (!keeper)
+		return NULL;
+	LOCK(keeper);
+	return op_strdup(keeper->problem);
+}
+
+struct op_keeper *op_keeper_start(const struct op_session *session, struct op_limits limits,
+				  const struct op_notes *notes)
+{
+	struct op_keeper *keeper = OP_NEW(struct op_keeper);
+
+	*keeper = (struct op_keeper){ session,
+				      notes,
+				      limits,
+				      op_worker_start("op-keeper"),
+				      .tidying = PTHREAD_MUTEX_INITIALIZER,
+				      .lock = PTHREAD_MUTEX_INITIALIZER };
+	pthread_condattr_t monotonic;
+
+	pthread_condattr_init(&monotonic);
+	pthread_condattr_setclock(&monotonic, CLOCK_MONOTONIC);
+	pthread_cond_init(&keeper->has_ended, &monotonic);
+	op_keeper_wake(keeper);
+	return keeper;
+}
+
+void op_keeper_stop(struct op_keeper *keeper)
+{
+	if (!keeper)
+		return;
+	__atomic_add_fetch(&keeper->waiters, 1, __ATOMIC_RELAXED);
+	op_worker_finish(keeper->worker);
+	op_map_destroy(&keeper->pins, free);
+	op_list_deinit(&keeper->damaged);
+	free(keeper->problem);
+	free(keeper);
+}

@@ -1,0 +1,33 @@
+/*
+ * Holds a session directory to its limits while a recorder writes to it, on a thread of its own.
+ * Every call is thread-safe, and accepts NULL for a session that has no limits.
+ */
+#pragma once
+
+#include "libdb/retention/census.h"
+
+/* The session is locked, and like the notes is borrowed. */
+struct op_keeper *op_keeper_start(const struct op_session *session, struct op_limits limits,
+				  const struct op_notes *notes);
+void op_keeper_stop(struct op_keeper *keeper); /* Ends after the step that it is in. */
+
+/* These three never wait. The first has it tidy soon; the second, if it has not done so lately. */
+void op_keeper_wake(struct op_keeper *keeper);
+void op_keeper_tick(struct op_keeper *keeper);
+void op_keeper_count(struct op_keeper *keeper, uint64_t added_bytes);
+void op_keeper_wait(struct op_keeper *keeper); /* For the tidying that has been asked for. */
+/* Counts a file that is about to be written. It may wait two seconds for room to be made. */
+struct op_error *op_keeper_admit(struct op_keeper *keeper, uint64_t bytes);
+/* Whether the open segment has grown large or old beside the limits. Only sealed ones can go. */
+bool op_keeper_wants_seal(struct op_keeper *keeper, uint64_t age_ns);
+void op_keeper_begin_segment(struct op_keeper *keeper);
+
+/* A file in images/ is not removed while it is pinned, though no stored sample refers to it. */
+void op_keeper_pin(struct op_keeper *keeper, const char *name);
+void op_keeper_unpin(struct op_keeper *keeper, const char *name);
+
+/* Between these two it touches nothing, so that sets can be renamed and removed. */
+void op_keeper_hold(struct op_keeper *keeper);
+void op_keeper_release(struct op_keeper *keeper);
+/* Why the last tidying failed, or NULL. The caller frees it. */
+char *op_keeper_problem(struct op_keeper *keeper);

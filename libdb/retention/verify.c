@@ -1,0 +1,150 @@
+#include "libdb/retention/verify.h"
+
+#include "libdb/images/kept.h"
+#include "libdb/segment/segment.h"
+#include "libutil/file.h"
+
+#include <errno.h>
+#include <unistd.h>
+
+#define MOST_TRIES 20
+
+struct check {
+	const struct op_session *session;
+	struct op_verdict *verdict;
+	const char *set_path;
+	int set_dir;
+	struct op_strings missing;
+	bool is_archive; /* which has only the images that its samples need */
+	OP_VEC(bool) is_node_seen;
+};
+
+void op_verdict_deinit(struct op_verdict *verdict)
+{
+	op_list_deinit(&verdict->damage);
+	op_list_deinit(&verdict->remarks);
+}
+
+static bool see_outline(void *context, const struct op_outline *outline)
+{
+	struct check *check = context;
+
+	if (outline->is_damaged)
+		OP_PUSH(check->verdict->damage,
+			op_format("%s/%s/" OP_OUTLINE_FILE " is damaged: no sample is lost",
+				  check->set_path, outline->name.text));
+	return true;
+}
+
+static void check_present(struct check *check, const struct op_segment *segment, size_t number)
+{
+	if (number >= segment->tables.images.len)
+		return;
+	const struct op_image_info *image = &segment->tables.images.at[number];
+	size_t before = check->missing.by_hash.len;
+
+	/* A JIT with no map has no log. And a segment that has just aged out needs no images. */
+	if (!*image->kept || image->kind == OP_IMAGE_JIT ||
+	    !faccessat(check->session->images, image->kept, F_OK, 0) ||
+	    (faccessat(check->set_dir, op_segment_name_of(segment).text, F_OK, 0) &&
+	     op_session_lock_holder(check->session)))
+		return;
+	op_strings_add(&check->missing, image->kept);
+	if (check->missing.by_hash.len > before)
+		OP_PUSH(check->verdict->damage,
+			op_format("%s/images/%s is missing: it was the copy of %s",
+				  check->session->path, image->kept, image->path));
+}
+
+static bool see_segment(void *context, const struct op_segment *segment)
+{
+	struct check *check = context;
+
+	check->verdict->segments++;
+	check->verdict->windows += segment->windows.len;
+	for (size_t i = 0; !check->is_archive && i < segment->tables.images.len; i++)
+		check_present(check, segment, i);
+	check->is_node_seen.len = 0;
+	OP_EXTEND(check->is_node_seen, segment->tables.nodes.len + 1);
+	return true;
+}
+
+static void see_group(void *context, const struct op_segment *segment, const struct op_group *group)
+{
+	struct check *check = context;
+	const struct op_node *nodes = segment->tables.nodes.at;
+
+	if (check->is_archive)
+		check_present(check, segment, group->image);
+	for (const struct op_row *row = group->rows; row < group->rows + group->row_count; row++) {
+		check->verdict->samples += row->samples;
+		for (uint32_t node = row->caller;
+		     check->is_archive && node && !check->is_node_seen.at[node];
+		     node = nodes[node - 1].parent) {
+			check->is_node_seen.at[node] = true;
+			check_present(check, segment, nodes[node - 1].image);
+		}
+	}
+}
+
+static struct op_error *check_set(const struct op_session *session, const char *set,
+				  struct op_verdict *verdict)
+{
+	OP_AUTO(op_strings_deinit) struct op_strings strings = { 0 };
+	OP_AUTO_FREE char *path = op_format("%s/samples/%s", session->path, set);
+	OP_AUTO_CLOSE int dir = op_open_dir(session->samples, set);
+	struct check check = { session, verdict, path, dir,
+			       .is_archive = op_session_is_archive(session) };
+
+	if (dir < 0)
+		return errno == ENOENT ? NULL : op_fail_errno("cannot read %s", path);
+	if (!faccessat(dir, OP_DAMAGED_JOURNAL, F_OK, 0))
+		OP_PUSH(verdict->remarks, op_format("%s/" OP_DAMAGED_JOURNAL
+						    " was damaged, and what could be read of "
+						    "it was sealed; it may be removed",
+						    path));
+	struct op_error *err = op_samples_read(
+		dir, path,
+		&(struct op_reading){ see_segment, see_group, &check, true, &strings, NULL,
+				      &verdict->damage, see_outline, NULL });
+
+	op_strings_deinit(&check.missing);
+	free(check.is_node_seen.at);
+	return err;
+}
+
+static struct op_error *check_all(const struct op_session *session, struct op_verdict *verdict)
+{
+	OP_AUTO_LIST struct op_list sets = { 0 };
+	OP_AUTO_LIST struct op_list names = { 0 };
+
+	op_session_list_sets(session, &sets);
+	OP_EACH (set, sets)
+		OP_TRY(check_set(session, *set, verdict));
+	op_failed(op_list_dir(session->images, ".", &names));
+	OP_EACH (name, names) {
+		struct op_error *err = **name == '.' ? NULL : op_kept_check(session->images, *name);
+
+		verdict->images += **name != '.';
+		if (err && err->errnum != ENOENT)
+			OP_PUSH(*(err->errnum == EACCES ? &verdict->remarks : &verdict->damage),
+				op_format("%s/images/%s %s: %s", session->path, *name,
+					  err->errnum == EACCES ? "was not checked" : "is damaged",
+					  err->message));
+		op_error_free(err);
+	}
+	return NULL;
+}
+
+struct op_error *op_verify(const struct op_session *session, struct op_verdict *verdict)
+{
+	for (int tries = 1;; tries++) {
+		struct op_error *err = check_all(session, verdict);
+
+		if (!err || err->errnum != ESTALE || tries == MOST_TRIES)
+			return err;
+		op_error_free(err);
+		op_verdict_deinit(verdict);
+		*verdict = (struct op_verdict){ 0 };
+	}
+}

@@ -1,0 +1,185 @@
+#include "libdb/segment/segment.h"
+
+#include "libutil/file.h"
+
+#include <errno.h>
+
+static void note_damage(const struct op_reading *reading, const char *dir, const char *name,
+			uint64_t missing, bool is_gone)
+{
+	const char *how = is_gone ? "is missing or empty" : "is damaged";
+
+	OP_PUSH(*reading->damage, missing ? op_format("%s/%s %s: %" PRIu64 " samples are left out",
+						      dir, name, how, missing)
+					  : op_format("%s/%s %s", dir, name, how));
+}
+
+static uint64_t samples_in_windows(const struct op_segment *segment)
+{
+	uint64_t samples = 0;
+
+	OP_EACH (window, segment->windows)
+		for (size_t i = 0; i < segment->header.event_count; i++)
+			samples += window->counts[i].samples;
+	return samples;
+}
+
+/* Without its list, the sample files are whatever else the directory holds. */
+static void guess_files(int dir, struct op_segment_file *file, struct op_strings *strings)
+{
+	OP_AUTO_LIST struct op_list names = { 0 };
+
+	file->files.len = 0;
+	op_failed(op_list_dir(dir, ".", &names));
+	OP_EACH (name, names)
+		if (strcmp(*name, OP_TABLES_FILE) != 0 && strcmp(*name, OP_OUTLINE_FILE) != 0)
+			OP_PUSH(file->files, { op_strings_add(strings, *name), 0 });
+}
+
+/* A sealed segment, in memory, so that it is seen whole even if it is removed meanwhile. */
+struct loaded {
+	struct op_segment_file file;
+	OP_VEC(struct op_buffer) rows; /* of each of its files */
+};
+
+static void loaded_deinit(struct loaded *loaded)
+{
+	op_segment_file_deinit(&loaded->file);
+	OP_EACH (bytes, loaded->rows)
+		free(bytes->at);
+	free(loaded->rows.at);
+}
+
+static struct op_error *load(int set_dir, const struct op_segment_name *name,
+			     const struct op_reading *reading, struct loaded *loaded)
+{
+	OP_AUTO_CLOSE int dir = op_open_dir(set_dir, name->text);
+	struct op_segment_file *file = &loaded->file;
+
+	OP_TRY(op_read_or_empty(dir, OP_TABLES_FILE, &file->bytes, NULL));
+	OP_TRY(op_segment_file_decode(file, reading->strings, reading->with_stacks));
+	if (!file->has_file_list)
+		guess_files(dir, file, reading->strings);
+	OP_EXTEND(loaded->rows, file->files.len);
+	for (size_t i = 0; i < file->files.len; i++)
+		OP_TRY(op_read_or_empty(dir, file->files.at[i].name, &loaded->rows.at[i], NULL));
+	return op_segment_check_present(set_dir, name);
+}
+
+struct op_error *op_segment_read(int set_dir, const char *set_path,
+				 const struct op_segment_name *name,
+				 const struct op_reading *reading)
+{
+	OP_AUTO(loaded_deinit) struct loaded loaded = { 0 };
+	OP_AUTO_FREE char *path = op_format("%s/%s", set_path, name->text);
+	struct op_segment_file *file = &loaded.file;
+
+	OP_TRY(load(set_dir, name, reading, &loaded));
+	if (file->damaged || file->torn || !file->has_header || !file->has_file_list)
+		note_damage(reading, path, OP_TABLES_FILE, 0, !file->bytes.len);
+	if (!file->has_header || !reading->segment(reading->context, &file->segment))
+		return NULL;
+	uint64_t listed = 0, expected = samples_in_windows(&file->segment);
+
+	OP_EACH (entry, file->files)
+		listed += entry->samples;
+	/* its journal was damaged before it was sealed */
+	if (file->has_file_list && listed < expected)
+		note_damage(reading, set_path, name->text, expected - listed, false);
+	for (size_t i = 0; i < loaded.rows.len; i++) {
+		const struct op_sample_file *entry = &file->files.at[i];
+		uint64_t found = op_segment_visit_rows(file, op_buffer_cursor(&loaded.rows.at[i]),
+						       false, reading);
+
+		if (found < entry->samples)
+			note_damage(reading, path, entry->name, entry->samples - found,
+				    !loaded.rows.at[i].len);
+	}
+	if (!op_segment_visit_trace(file, reading))
+		note_damage(reading, path, OP_TABLES_FILE, 0, false);
+	if (reading->segment_end)
+		reading->segment_end(reading->context, &file->segment);
+	return NULL;
+}
+
+static struct op_error *read_if_wanted(int set_dir, const char *set_path,
+				       const struct op_segment_name *name,
+				       const struct op_reading *reading)
+{
+	OP_AUTO(op_outlines_deinit) struct op_outlines outline = { 0 };
+
+	if (reading->wants)
+		OP_TRY(op_outlines_add(set_dir, name, &outline));
+	return outline.len && !reading->wants(reading->context, outline.at)
+		       ? NULL
+		       : op_segment_read(set_dir, set_path, name, reading);
+}
+
+/*
+ * A segment that is gone when its turn comes has been merged, or has aged out. Reading goes on
+ * from a new list, unless that would leave a hole or count something twice.
+ */
+static struct op_error *read_segments(int set_dir, const char *set_path,
+				      struct op_segment_names *names,
+				      const struct op_reading *reading)
+{
+	uint64_t unread = 0;
+
+	OP_TRY(op_wrap(op_segments_list(set_dir, names, NULL), "%s", set_path));
+	for (size_t at = 0; at < names->len;) {
+		struct op_segment_name name = names->at[at++];
+		struct op_error *err = op_wrap(read_if_wanted(set_dir, set_path, &name, reading),
+					       "%s/%s", set_path, name.text);
+
+		if (!err) {
+			unread = name.last + 1;
+			continue;
+		}
+		if (err->errnum != ESTALE || op_failed(op_segments_list(set_dir, names, NULL)))
+			return err;
+		for (at = 0; at < names->len && names->at[at].last < unread;)
+			at++;
+		if (unread && (at == names->len || names->at[at].first != name.first))
+			return err;
+		op_error_free(err);
+	}
+	return NULL;
+}
+
+static void read_journal(struct op_segment_file *journal, const char *set_path,
+			 const struct op_reading *reading)
+{
+	uint64_t expected = 0, found = 0;
+
+	if (journal->has_header && reading->segment(reading->context, &journal->segment)) {
+		found = op_segment_visit_rows(journal, op_buffer_cursor(&journal->bytes), true,
+					      reading);
+		expected = samples_in_windows(&journal->segment);
+		journal->damaged += !op_segment_visit_trace(journal, reading);
+		if (reading->segment_end)
+			reading->segment_end(reading->context, &journal->segment);
+	}
+	if (journal->damaged || found < expected)
+		note_damage(reading, set_path, OP_JOURNAL, found < expected ? expected - found : 0,
+			    false);
+}
+
+/*
+ * The journal is read before the directory is listed. If it is sealed in between, its segment is
+ * in the list and is read in its place. The other order could miss both.
+ */
+struct op_error *op_samples_read(int set_dir, const char *set_path,
+				 const struct op_reading *reading)
+{
+	OP_AUTO(op_segment_file_deinit) struct op_segment_file journal = { 0 };
+	OP_AUTO_FREE struct op_segment_names names = { 0 };
+
+	OP_TRY(op_wrap(op_read_or_empty(set_dir, OP_JOURNAL, &journal.bytes, NULL), "%s",
+		       set_path));
+	OP_TRY(op_segment_file_decode(&journal, reading->strings, reading->with_stacks));
+	OP_TRY(read_segments(set_dir, set_path, &names, reading));
+	if (!journal.has_header ||
+	    !op_segments_reach(&names, journal.segment.header.first_sequence))
+		read_journal(&journal, set_path, reading);
+	return NULL;
+}

@@ -1,0 +1,55 @@
+/* Internal to libdb: what reading and sealing share. */
+#pragma once
+
+#include "libdb/format/encode.h"
+#include "libdb/segment/reader.h"
+
+#define OP_JOURNAL "journal"
+#define OP_DAMAGED_JOURNAL "journal.damaged"
+#define OP_MERGING ".merging"
+#define OP_TABLES_FILE "tables"
+#define OP_OUTLINE_FILE "outline"
+#define OP_MOST_FILE_BYTES OP_GIB
+
+struct op_sample_file {
+	const char *name;
+	uint64_t samples;
+};
+
+/* A journal, or a sealed segment's tables file. */
+struct op_segment_file {
+	struct op_buffer bytes;
+	struct op_codec codec;
+	struct op_segment segment;
+	OP_VEC(struct op_sample_file) files;
+	size_t committed; /* the bytes up to the end of its last window */
+	bool has_header, has_file_list, has_nodes, torn;
+	unsigned damaged;
+};
+
+/* Decodes all but the rows of `file->bytes`. Fails only for a newer format. */
+struct op_error *op_segment_file_decode(struct op_segment_file *file, struct op_strings *strings,
+					bool with_stacks);
+void op_segment_file_deinit(struct op_segment_file *file);
+
+/*
+ * Visits the groups in `bytes` that refer only to entries that the segment has. In a journal they
+ * also need their window, which is what commits them. Returns how many samples it visited.
+ */
+uint64_t op_segment_visit_rows(struct op_segment_file *file, struct op_cursor bytes,
+			       bool is_journal, const struct op_reading *reading);
+
+/* False if a block of events was damaged. */
+bool op_segment_visit_trace(struct op_segment_file *file, const struct op_reading *reading);
+
+/* A file that is missing, too large or on a failing disk reads as empty. The last sets the flag, if
+ * any. */
+struct op_error *op_read_or_empty(int dir, const char *name, struct op_buffer *bytes,
+				  bool *disk_failed);
+/* Removal starts with a rename, so a segment that is still present was read whole. Else ESTALE. */
+struct op_error *op_segment_check_present(int set_dir, const struct op_segment_name *name);
+struct op_error *op_segment_read(int set_dir, const char *set_path,
+				 const struct op_segment_name *name,
+				 const struct op_reading *reading);
+/* Turns the journal, if there is one, into a segment. */
+struct op_error *op_seal_journal(int set_dir);

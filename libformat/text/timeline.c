@@ -1,0 +1,148 @@
+/* --timeline as text: a row for each interval, with the bookmarks and gaps between them. */
+#include "libpp/views/timeline.h"
+#include "libformat/text/text.h"
+#include "libutil/when.h"
+
+#define BAR "####################"
+#define SHOWN_LEADERS 2
+#define LONGEST_NAME 28
+#define OWNERS_WIDTH 40
+
+static void put_name(struct op_buffer *out, const char *name, bool is_whole)
+{
+	size_t length = strlen(name);
+
+	if (is_whole || length <= LONGEST_NAME) {
+		op_put(out, name, length);
+		return;
+	}
+	for (length = LONGEST_NAME - 2; length && (name[length] & 0xc0) == 0x80;)
+		length--; /* not in the middle of a character */
+	op_put_format(out, "%.*s..", (int)length, name);
+}
+
+static void put_leaders(const struct op_report *report, struct op_text_line *line,
+			const struct op_timeline_row *row, enum op_ranking ranking, int width)
+{
+	const struct op_leader *leaders = row->leaders[ranking];
+	OP_AUTO_FREE struct op_buffer text = { 0 };
+
+	for (size_t i = 0; i < SHOWN_LEADERS && leaders[i].weight; i++) {
+		double percent = op_percent(leaders[i].weight, row->weight);
+
+		if (i && percent < OP_MAX(report->threshold, 0.5))
+			break;
+		op_put(&text, ", ", i ? 2 : 0);
+		put_name(&text,
+			 op_timeline_leader_name(report->profile, row, ranking, i,
+						 report->whole_paths),
+			 report->whole_paths);
+		op_put_format(&text, " %.0f%%", percent);
+	}
+	if (text.len)
+		op_line_field(line, width, op_buffer_text(&text));
+}
+
+static void put_row(const struct op_report *report, struct op_text_line *line,
+		    const struct op_timeline_row *row)
+{
+	struct op_time_text time = op_time_text(row->interval->span.from_wall_ns + OP_SEAMLESS_NS);
+	int width = (int)strlen(BAR), filled = (int)(row->height * width + 0.5);
+	OP_AUTO_FREE char *load =
+		row->load < 0 ? op_strdup("    -") : op_format("%5.1f", row->load);
+	OP_AUTO_FREE char *bar = op_format("|%-*.*s|", width, filled, BAR);
+
+	*strrchr(time.text, ' ') = '\0';
+	op_line_field(line, 21, time.text);
+	op_line_field(line, 7, load);
+	op_line_field(line, 0, bar);
+	op_line_number(line, 9, row->samples);
+	put_leaders(report, line, row, report->by_cgroup ? OP_TOP_GROUPS : OP_TOP_APPLICATIONS,
+		    OWNERS_WIDTH);
+	put_leaders(report, line, row, OP_TOP_SYMBOLS, 0);
+	op_line_end(line, report->out);
+}
+
+static void put_remark(FILE *out, char *owned)
+{
+	op_put_owned_line(out, "-- ", owned);
+}
+
+static void put_changes(const struct op_report *report, const struct op_interval *before,
+			const struct op_interval *next)
+{
+	uint64_t end_ns = before->span.until_wall_ns, start_ns = next->span.from_wall_ns;
+	uint64_t distance_ns = op_distance(end_ns, start_ns);
+
+	if (distance_ns >= OP_SEAMLESS_NS)
+		put_remark(report->out,
+			   op_format(start_ns > end_ns ? "gap of %s" : "the clock goes back by %s",
+				     op_duration_text(distance_ns).text));
+	if (op_zone_offset_ns(before->span.from_wall_ns) != op_zone_offset_ns(start_ns))
+		put_remark(report->out, op_format("local time is now %s",
+						  strrchr(op_time_text(start_ns).text, ' ') + 1));
+	if (before->event != next->event)
+		put_remark(report->out,
+			   op_format("the event is now %s:%" PRIu64,
+				     report->profile->events.at[next->event].info.name,
+				     op_profile_event_count(report->profile, next->event)));
+}
+
+static void put_heading(const struct op_report *report, struct op_text_line *line)
+{
+	const struct op_profile *profile = report->profile;
+	OP_AUTO_FREE char *owners = op_format(
+		"top %ss", report->by_cgroup ? op_profile_group_title(profile) : "application");
+
+	op_put_header(report->out, "", profile, NULL);
+	op_line_field(line, 21, "from");
+	op_line_field(line, 30, "load %");
+	op_line_field(line, 9,
+		      op_samples_title(profile,
+				       profile->intervals.len ? profile->intervals.at->event : 0));
+	op_line_field(line, OWNERS_WIDTH, owners);
+	op_line_field(line, 0, "top symbols");
+	op_line_end(line, report->out);
+}
+
+static void explain_long_rows(const struct op_profile *profile)
+{
+	uint64_t asked_ns = profile->query->group.interval_ns, longest_ns = 0;
+
+	/* An idle stretch is one window, however long. */
+	OP_EACH (context, profile->contexts) {
+		struct op_stretch span = profile->intervals.at[context->interval].span;
+
+		longest_ns = OP_MAX(longest_ns, span.until_wall_ns - span.from_wall_ns);
+	}
+	if (asked_ns && longest_ns >= asked_ns + asked_ns / 2)
+		op_note(profile->query->notes,
+			"note: some rows are as long as %s, because a row cannot be shorter than "
+			"the stored windows; --window sets those when recording",
+			op_duration_text(longest_ns).text);
+}
+
+struct op_error *op_write_timeline(const struct op_report *report)
+{
+	OP_AUTO_FREE struct op_timeline_row *rows =
+		op_timeline_rows(report->profile, report->by_cgroup);
+	OP_AUTO_FREE struct op_text_line line = { 0 };
+
+	if (!report->no_header)
+		put_heading(report, &line);
+	for (size_t i = 0; i < report->profile->intervals.len; i++) {
+		const struct op_interval *interval = rows[i].interval;
+
+		if (i)
+			put_changes(report, rows[i - 1].interval, interval);
+		if (interval->span.until_wall_ns > interval->span.from_wall_ns || rows[i].samples)
+			put_row(report, &line, &rows[i]);
+		if (interval->lost)
+			put_remark(report->out,
+				   op_format("%" PRIu64 " samples were lost", interval->lost));
+		if (interval->mark)
+			put_remark(report->out, op_format("mark:%s", interval->mark));
+	}
+	explain_long_rows(report->profile);
+	return NULL;
+}

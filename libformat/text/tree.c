@@ -1,0 +1,50 @@
+/* The stacks as an indented tree, from the top down or from the bottom up. */
+#include "libformat/text/text.h"
+#include "libpp/views/calls.h"
+
+static void put_node(const struct op_report *report, struct op_text_line *line,
+		     const struct op_tree_node *node, size_t depth, uint64_t whole)
+{
+	op_line_number(line, 9, node->total.samples);
+	op_line_percent(line, 9, node->total.weight, whole);
+	op_line_number(line, 9, node->self.samples);
+	op_line_percent(line, 9, node->self.weight, whole);
+	op_line_field(
+		line, 25,
+		node->kind == OP_NODE_SYMBOL
+			? op_profile_image_name(report->profile,
+						report->profile->symbols.at[node->what].image,
+						report->whole_paths)
+		: node->kind == OP_NODE_CGROUP
+			? (report->profile->query->group.groups_by_host ? "[host]" : "[cgroup]")
+			: "[application]");
+	line->padding += 2 * (depth - 1);
+	op_line_field(line, 0, op_tree_node_name(report->profile, node, report->whole_paths));
+	op_line_end(line, report->out);
+}
+
+struct op_error *op_write_tree(const struct op_report *report)
+{
+	struct op_profile *profile = report->profile;
+	struct op_tree_shape shape = { op_columns_single_event(profile, profile->query->notes),
+				       report->view == OP_VIEW_CALLERS_TREE, report->by_cgroup,
+				       false };
+	OP_AUTO_FREE struct op_tree tree = { 0 };
+	OP_AUTO_FREE struct op_text_line line = { 0 };
+	size_t depth = 0;
+	bool shown = true;
+
+	op_tree_build(&tree, profile, &shape);
+	if (!report->no_header) {
+		op_put_header(report->out, "", profile, NULL);
+		fprintf(report->out, "total    %%        self     %%        image name             "
+				     "  symbol name\n");
+	}
+	for (uint32_t node = 0; (node = op_tree_next(&tree, node, shown, &depth));) {
+		shown = op_percent(tree.at[node].total.weight, tree.at->total.weight) >=
+			report->threshold;
+		if (shown)
+			put_node(report, &line, &tree.at[node], depth, tree.at->total.weight);
+	}
+	return NULL;
+}

@@ -1,0 +1,561 @@
+#include "libpmu/sampling/sampler.h"
+
+#include "libutil/file.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <sys/epoll.h>
+#include <sys/ioctl.h>
+#include <time.h>
+#include <unistd.h>
+
+#if defined(__x86_64__)
+#define USER_REGS 0xff01ffULL /* ax to ip, and r8 to r15 */
+#elif defined(__aarch64__)
+#define USER_REGS 0x1ffffffffULL /* x0 to x30, sp and pc */
+#else
+#error "opscope records on x86-64 and arm64"
+#endif
+
+#define SIDE_BAND_RING_SIZE OP_MIB /* over a second of 1000 new processes a second */
+#define ALL_RINGS_LIMIT (512 * OP_MIB)
+#define PROBE_RING_SIZE (8 * OP_MIB)
+#define UNKNOWN_RATE 50000
+#define MOST_SHRINKS 10
+#define MEM_LOADS_AUX 0x8203
+
+struct tasks {
+	int *at;
+	size_t len, cap;
+};
+
+static void set_common(const struct op_sampler *sampler, struct perf_event_attr *attr,
+		       bool follows_task, bool is_held)
+{
+	attr->disabled = 1;
+	attr->inherit = follows_task && sampler->how.pid >= 0;
+	attr->enable_on_exec = follows_task && sampler->how.from_exec && !is_held;
+	attr->use_clockid = attr->sample_id_all = attr->watermark = 1;
+	attr->clockid = CLOCK_MONOTONIC;
+	attr->sample_type |= PERF_SAMPLE_TID | PERF_SAMPLE_TIME;
+	attr->read_format =
+		PERF_FORMAT_TOTAL_TIME_ENABLED | (sampler->with_lost_count ? OP_FORMAT_LOST : 0);
+}
+
+static void ask_for_stack(const struct op_sampling *how, struct perf_event_attr *attr)
+{
+	if (how->unwind != OP_UNWIND_NONE) {
+		attr->sample_type |= PERF_SAMPLE_CALLCHAIN;
+		attr->exclude_callchain_kernel |= attr->exclude_kernel;
+	}
+	if (how->unwind == OP_UNWIND_CFI) {
+		attr->sample_type |= PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
+		attr->exclude_callchain_user = 1;
+		attr->sample_regs_user = USER_REGS;
+		attr->sample_stack_user = OP_MIN(how->stack_size & ~7U, UINT16_MAX & ~7U);
+	}
+}
+
+static struct perf_event_attr attr_for(const struct op_sampler *sampler,
+				       const struct op_event *event)
+{
+	const struct op_sampling *how = &sampler->how;
+	struct perf_event_attr attr = event ? event->attr
+					    : (struct perf_event_attr){
+						      .type = PERF_TYPE_SOFTWARE,
+						      .config = PERF_COUNT_SW_DUMMY,
+						      .exclude_kernel = 1,
+						      .exclude_hv = 1,
+					      };
+
+	set_common(sampler, &attr, true, event && how->starts_held);
+	if (!event) {
+		attr.mmap = attr.mmap2 = attr.comm = attr.comm_exec = attr.task = attr.ksymbol = 1;
+		attr.mmap_data = how->with_data;
+#ifdef PERF_ATTR_SIZE_VER7
+		attr.cgroup = sampler->with_cgroups;
+#endif
+		return attr;
+	}
+	/* Asking for the period makes a software event with a fixed one fire every time. */
+	attr.sample_type |= PERF_SAMPLE_IP | (attr.freq ? PERF_SAMPLE_PERIOD : 0) |
+			    (sampler->with_cgroups ? OP_SAMPLE_CGROUP : 0);
+	if (how->with_data)
+		attr.sample_type |=
+			PERF_SAMPLE_ADDR | (op_event_gives_data(event) && !op_is_fault(&attr)
+						    ? PERF_SAMPLE_WEIGHT | PERF_SAMPLE_DATA_SRC
+						    : 0);
+	ask_for_stack(how, &attr);
+	return attr;
+}
+
+static struct perf_event_attr attr_for_probe(const struct op_sampler *sampler,
+					     const struct op_probe *probe)
+{
+	struct perf_event_attr attr = probe->attr;
+
+	set_common(sampler, &attr, !probe->is_cpu_wide, sampler->how.starts_held);
+	attr.sample_period = 1;
+	attr.sample_type |= PERF_SAMPLE_IDENTIFIER;
+	/* No exec would start one that follows no task. */
+	attr.disabled = !probe->is_cpu_wide || !sampler->how.from_exec || sampler->how.starts_held;
+	if (probe->with_stack) {
+		attr.sample_type |= PERF_SAMPLE_IP;
+		attr.exclude_callchain_kernel = 1;
+		ask_for_stack(&sampler->how, &attr);
+	}
+	return attr;
+}
+
+/* Sets the channel's longest record and the wake-up mark, and returns the size of its ring. */
+static uint64_t plan_ring(const struct op_sampler *sampler, const struct op_event *event,
+			  struct op_channel *channel, struct perf_event_attr *attr)
+{
+	const struct op_sampling *how = &sampler->how;
+	uint64_t usual = (how->with_data ? 72 : 48) + (attr->branch_sample_type ? 1024 : 0) +
+			 (how->unwind ? 512 : 0) + attr->sample_stack_user;
+	uint64_t wanted = SIDE_BAND_RING_SIZE, size = (uint64_t)getpagesize();
+
+	channel->longest_record = event ? usual + (how->unwind ? 2 * OP_KIB : 64) : PATH_MAX + 256;
+	if (event && how->ring_samples) {
+		wanted = how->ring_samples * usual;
+	} else if (event) {
+		/* A second of flat samples, or 100 ms of stack copies; and 120 samples at least. */
+		uint64_t samples = (event->rate ? event->rate : UNKNOWN_RATE) /
+				   (attr->sample_stack_user ? 10 : 1);
+		uint64_t share = ALL_RINGS_LIMIT / how->events->len /
+				 (uint64_t)sysconf(_SC_NPROCESSORS_CONF);
+
+		wanted = OP_MAX(samples, 120) * usual;
+		wanted = OP_MAX(wanted, 256 * OP_KIB);
+		wanted = OP_MIN(wanted, OP_MIN(share / 2, 32 * OP_MIB));
+	}
+	while (size < wanted >> sampler->shrink || size < 2 * channel->longest_record)
+		size *= 2;
+	if (!event)
+		attr->wakeup_watermark = 1;
+	else if (how->watershed && how->watershed * usual < size)
+		attr->wakeup_watermark = (uint32_t)(size - how->watershed * usual);
+	else
+		attr->wakeup_watermark =
+			(uint32_t)(size / (event->rate && size >= event->rate * usual ? 2 : 4));
+	return size;
+}
+
+static uint64_t plan_probe_ring(const struct op_sampler *sampler, struct op_channel *channel,
+				struct perf_event_attr *attr)
+{
+	uint64_t wanted = channel->use == OP_FOR_PROBES ? PROBE_RING_SIZE : 4 * PROBE_RING_SIZE;
+	uint64_t share = ALL_RINGS_LIMIT / 2 / (uint64_t)sysconf(_SC_NPROCESSORS_CONF),
+		 size = (uint64_t)getpagesize();
+
+	channel->longest_record = sizeof(struct op_bpf_file) + 2 * OP_KIB + attr->sample_stack_user;
+	while (2 * size <= OP_MIN(wanted, share) >> sampler->shrink ||
+	       size < 2 * channel->longest_record)
+		size *= 2;
+	attr->wakeup_watermark = (uint32_t)(size / 8);
+	return size;
+}
+
+static void close_channel(struct op_channel *channel)
+{
+	op_ring_unmap(&channel->ring);
+	OP_EACH (fd, channel->fds)
+		close(*fd);
+	OP_EACH (fd, channel->silent)
+		close(*fd);
+	channel->fds.len = channel->silent.len = 0;
+	channel->lost_in_records = channel->lost_reported = 0;
+	channel->checked_head = channel->checked_enabled_ns = 0;
+}
+
+/* From Sapphire Rapids on, a load's source is sampled only behind the event mem-loads-aux. */
+static int open_behind_aux(struct op_channel *channel, struct perf_event_attr *attr, int task)
+{
+	struct perf_event_attr aux = { .type = attr->type,
+				       .config = MEM_LOADS_AUX,
+				       .inherit = attr->inherit,
+				       .exclude_kernel = attr->exclude_kernel,
+				       .exclude_hv = attr->exclude_hv,
+				       .use_clockid = 1,
+				       .clockid = attr->clockid };
+	int leader = op_perf_event_open(&aux, task, (int)channel->stream.cpu);
+
+	if (leader < 0)
+		return -1;
+	OP_PUSH(channel->silent, leader);
+	return op_perf_event_open_in(attr, task, (int)channel->stream.cpu, leader);
+}
+
+/* Takes over `fd`. The first of a channel gets the ring, and the others write to it too. */
+static struct op_error *join_ring(const struct op_sampler *sampler, struct op_channel *channel,
+				  int fd, uint64_t size, struct op_layout layout)
+{
+	OP_PUSH(channel->fds, fd);
+	if (channel->fds.len > 1)
+		return ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, *channel->fds.at)
+			       ? op_fail_errno("cannot share a ring between threads")
+			       : NULL;
+	channel->stream.first = layout;
+	if (!op_ring_map(&channel->ring, fd, size)) {
+		struct op_error *err =
+			op_fail_errno("cannot map a ring of %" PRIu64 " KB", size / OP_KIB);
+
+		err->errnum = ENOMEM;
+		return op_remedy(err, "raise the limit on locked memory (ulimit -l) or "
+				      "kernel.perf_event_mlock_kb, or end other profilers");
+	}
+	if (epoll_ctl(channel->use == OP_FOR_SIDE_BAND ? sampler->side_band_poll
+						       : sampler->sample_poll,
+		      EPOLL_CTL_ADD, fd, &(struct epoll_event){ .events = EPOLLIN | EPOLLET }))
+		return op_fail_errno("cannot watch a ring");
+	return NULL;
+}
+
+static struct op_error *open_event(struct op_sampler *sampler, struct op_channel *channel, int task)
+{
+	const struct op_event *event =
+		channel->use == OP_FOR_SIDE_BAND
+			? NULL
+			: &sampler->how.events->at[channel->stream.first.event];
+	struct perf_event_attr attr = attr_for(sampler, event);
+	uint64_t size = plan_ring(sampler, event, channel, &attr);
+
+	if (!op_aim_at_cpu(&sampler->topology, &attr, channel->stream.cpu))
+		return NULL;
+	int fd = op_perf_event_open(&attr, task, (int)channel->stream.cpu);
+
+	if (fd < 0 && errno == ENODATA)
+		fd = open_behind_aux(channel, &attr, task);
+	if (fd < 0 && errno == ESRCH) /* the thread has just ended */
+		return NULL;
+	if (fd < 0)
+		return op_explain_open_failure(event ? event->name : "dummy", task < 0, "sample");
+	OP_TRY(join_ring(sampler, channel, fd, size,
+			 op_layout_of(&attr, channel->stream.first.event)));
+	if (event && event->kind == OP_EVENT_WAIT && !sampler->unbounded &&
+	    ioctl(fd, PERF_EVENT_IOC_SET_BPF, op_bpf_program(&sampler->wait_probes.bpf, "choose")))
+		return op_fail_errno("cannot attach the BPF filter");
+	return NULL;
+}
+
+static struct op_error *open_probe(struct op_sampler *sampler, struct op_channel *channel,
+				   const struct op_probe *probe, int task)
+{
+	const struct op_probes *probes = sampler->how.probes;
+	struct op_layout *layout = &sampler->probe_layouts[probe - probes->at];
+	struct perf_event_attr attr = attr_for_probe(sampler, probe);
+	uint64_t size = plan_probe_ring(sampler, channel, &attr), id;
+	int fd = op_perf_event_open(&attr, task, (int)channel->stream.cpu);
+
+	if (fd < 0 && errno == ESRCH)
+		return NULL;
+	if (fd < 0 && probe->path && errno != EMFILE)
+		return op_remedy(op_fail_errno("cannot put a probe on %s", probe->name),
+				 "run as root; if the kernel cannot step over its first "
+				 "instruction, choose a caller");
+	if (fd < 0)
+		return op_explain_open_failure(probe->name, task < 0, "trace");
+	OP_TRY(join_ring(sampler, channel, fd, size, *layout));
+	if (ioctl(fd, PERF_EVENT_IOC_ID, &id) ||
+	    !op_probe_attach(probes, probe, fd, channel->stream.cpu))
+		return op_fail_errno("cannot set %s up", probe->name);
+
+	op_map_put(&channel->stream.layout_by_id, id, layout);
+	return NULL;
+}
+
+/*
+ * A tracepoint runs a program on every CPU, even if the event that was given it is never started.
+ */
+static struct op_error *attach_program(const struct op_sampler *sampler, struct op_channel *channel,
+				       const struct op_probe *probe)
+{
+	struct perf_event_attr attr = probe->attr;
+
+	attr.disabled = 1;
+	int fd = op_perf_event_open(&attr, 0, -1);
+
+	if (fd >= 0)
+		OP_PUSH(channel->silent, fd);
+	return fd >= 0 && op_probe_attach(sampler->how.probes, probe, fd, 0)
+		       ? NULL
+		       : op_explain_open_failure(probe->name, false, "trace");
+}
+
+static bool is_for(const struct op_channel *channel, const struct op_probe *probe)
+{
+	return channel->use == (probe->with_stack ? OP_FOR_STACK_PROBES : OP_FOR_PROBES);
+}
+
+/* What follows no task is opened with a task of -1, also where others are watched. */
+static struct op_error *open_channel(struct op_sampler *sampler, struct op_channel *channel,
+				     int task)
+{
+	if (channel->use < OP_FOR_PROBES)
+		return (task < 0) == (sampler->how.pid < 0) ? open_event(sampler, channel, task)
+							    : NULL;
+	OP_EACH (probe, *sampler->how.probes)
+		if (!probe->program && is_for(channel, probe) &&
+		    (task < 0) == (probe->is_cpu_wide || sampler->how.pid < 0))
+			OP_TRY(open_probe(sampler, channel, probe, task));
+	return NULL;
+}
+
+static void add_channel(struct op_sampler *sampler, enum op_channel_use use, uint32_t event,
+			uint32_t cpu)
+{
+	struct op_channel *channel = OP_NEW(struct op_channel);
+
+	channel->use = use;
+	channel->stream = (struct op_stream){ .first.event = event, .cpu = cpu };
+	OP_PUSH(sampler->channels, channel);
+}
+
+static void add_channels(struct op_sampler *sampler, uint32_t cpu)
+{
+	OP_EACH (channel, sampler->channels)
+		if ((*channel)->stream.cpu == cpu)
+			return;
+	add_channel(sampler, OP_FOR_SIDE_BAND, 0, cpu);
+	for (uint32_t i = 0; i < sampler->how.events->len; i++)
+		add_channel(sampler, OP_FOR_SAMPLES, i, cpu);
+	for (enum op_channel_use use = OP_FOR_PROBES;
+	     sampler->how.probes && use <= OP_FOR_STACK_PROBES; use++) {
+		bool is_needed = false;
+
+		OP_EACH (probe, *sampler->how.probes)
+			is_needed |= is_for(&(struct op_channel){ .use = use }, probe);
+		if (is_needed)
+			add_channel(sampler, use, 0, cpu);
+	}
+}
+
+static struct op_error *prepare_probes(struct op_sampler *sampler)
+{
+	OP_EACH (event, *sampler->how.events) {
+		if (event->kind != OP_EVENT_WAIT)
+			continue;
+		OP_TRY(op_remedy(op_probes_add_for_waits(&sampler->wait_probes, event->rate,
+							 &sampler->unbounded),
+				 OP_OFF_CPU " needs a kernel with the scheduler's tracepoints"));
+		sampler->how.probes = &sampler->wait_probes;
+	}
+	const struct op_probes *probes = sampler->how.probes;
+
+	sampler->probe_layouts = op_alloc(probes ? probes->len : 0, sizeof *sampler->probe_layouts);
+	for (size_t i = 0; probes && i < probes->len; i++) {
+		struct perf_event_attr attr = attr_for_probe(sampler, &probes->at[i]);
+
+		sampler->probe_layouts[i] = op_layout_of(&attr, 0);
+		sampler->probe_layouts[i].probe = &probes->at[i];
+	}
+	return NULL;
+}
+
+/*
+ * The threads are listed once. One that starts later inherits the events of the thread that makes
+ * it, and opening it as well would count it twice.
+ */
+static void list_tasks(int pid, struct tasks *tasks)
+{
+	OP_AUTO_FREE char *path = op_format("/proc/%d/task", pid);
+	OP_AUTO_LIST struct op_list names = { 0 };
+
+	OP_PUSH(*tasks, -1);
+	if (pid >= 0)
+		op_failed(op_list_dir(AT_FDCWD, path, &names));
+	OP_EACH (name, names)
+		OP_PUSH(*tasks, (int)strtol(*name, NULL, 10));
+}
+
+static struct op_error *open_all(struct op_sampler *sampler)
+{
+	OP_AUTO_FREE struct tasks tasks = { 0 };
+
+	list_tasks(sampler->how.pid, &tasks);
+	OP_EACH (task, tasks)
+		OP_EACH (channel, sampler->channels)
+			OP_TRY(open_channel(sampler, *channel, *task));
+	if (!sampler->channels.len || !sampler->channels.at[0]->fds.len)
+		return op_remedy(op_fail("there is no process %d", sampler->how.pid),
+				 "give the ID of a running process");
+	for (size_t i = 0; sampler->how.probes && i < sampler->how.probes->len; i++)
+		if (sampler->how.probes->at[i].program)
+			OP_TRY(attach_program(sampler, sampler->channels.at[0],
+					      &sampler->how.probes->at[i]));
+	return NULL;
+}
+
+static bool kernel_accepts(uint64_t sample_type, uint64_t read_format)
+{
+	struct perf_event_attr attr = { .type = PERF_TYPE_SOFTWARE,
+					.config = PERF_COUNT_SW_DUMMY,
+					.sample_type = sample_type,
+					.read_format = read_format,
+					.disabled = 1,
+					.exclude_kernel = 1,
+					.exclude_hv = 1 };
+	OP_AUTO_CLOSE int fd = op_perf_event_open(&attr, 0, -1);
+
+	return fd >= 0;
+}
+
+/* On a version 1 hierarchy of its own, the perf_event controller knows no systemd units. */
+static bool samples_can_name_cgroups(void)
+{
+	OP_AUTO_FREE char *own = op_read_text("/proc/self/cgroup");
+
+	return own && !strstr(own, "perf_event") &&
+	       (op_starts_with(own, "0::") || strstr(own, "\n0::")) &&
+	       kernel_accepts(OP_SAMPLE_CGROUP, 0);
+}
+
+struct op_error *op_sampler_open(const struct op_sampling *how, struct op_sampler **out)
+{
+	struct op_sampler *sampler = OP_NEW(struct op_sampler);
+	OP_AUTO_FREE struct op_cpus cpus = { 0 };
+
+	sampler->how = *how;
+	op_topology_read(&sampler->topology);
+	sampler->sample_poll = epoll_create1(EPOLL_CLOEXEC);
+	sampler->side_band_poll = epoll_create1(EPOLL_CLOEXEC);
+	sampler->with_cgroups = samples_can_name_cgroups();
+	sampler->with_lost_count = kernel_accepts(0, OP_FORMAT_LOST);
+	struct op_error *err = prepare_probes(sampler);
+
+	op_cpus_online(&cpus);
+	OP_EACH (cpu, cpus)
+		add_channels(sampler, *cpu);
+	while (!err && (err = open_all(sampler)) && err->errnum == ENOMEM &&
+	       sampler->shrink < MOST_SHRINKS) {
+		op_error_free(err);
+		err = NULL;
+		OP_EACH (channel, sampler->channels)
+			close_channel(*channel);
+		sampler->shrink++;
+	}
+	if (err)
+		op_sampler_close(sampler);
+	*out = err ? NULL : sampler;
+	return err;
+}
+
+static void enable_channel(const struct op_channel *channel, bool on)
+{
+	OP_EACH (fd, channel->fds)
+		ioctl(*fd, on ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0);
+}
+
+void op_sampler_enable_side_band(struct op_sampler *sampler, bool on)
+{
+	OP_EACH (channel, sampler->channels)
+		if ((*channel)->use == OP_FOR_SIDE_BAND)
+			enable_channel(*channel, on);
+}
+
+void op_sampler_enable_samples(struct op_sampler *sampler, bool on)
+{
+	OP_EACH (channel, sampler->channels)
+		if ((*channel)->use != OP_FOR_SIDE_BAND)
+			enable_channel(*channel, on);
+	sampler->enabled = on;
+}
+
+struct reading {
+	uint64_t count, enabled_ns, lost;
+};
+
+static struct reading read_event(int fd)
+{
+	struct reading reading = { 0 };
+
+	return read(fd, &reading, sizeof reading) > 0 ? reading : (struct reading){ 0 };
+}
+
+/* An event whose CPU went offline stays silent for good, and its enabled time stands still. */
+static bool has_died(struct op_channel *channel)
+{
+	if (!channel->fds.len)
+		return true;
+	if (channel->ring.head != channel->checked_head) {
+		channel->checked_head = channel->ring.head;
+		channel->checked_enabled_ns = 0;
+		return false;
+	}
+	uint64_t before = channel->checked_enabled_ns ? channel->checked_enabled_ns
+						      : read_event(*channel->fds.at).enabled_ns;
+
+	channel->checked_enabled_ns = read_event(*channel->fds.at).enabled_ns;
+	return channel->checked_enabled_ns == before;
+}
+
+bool op_sampler_follow_cpus(struct op_sampler *sampler)
+{
+	OP_AUTO_FREE struct op_cpus cpus = { 0 };
+	bool opened = false;
+
+	if (sampler->how.pid >= 0 || !sampler->enabled)
+		return false;
+	op_cpus_online(&cpus);
+	/* A PMU lists only those of its CPUs that are online. */
+	if (sampler->topology.core_types > 1) {
+		op_topology_deinit(&sampler->topology);
+		op_topology_read(&sampler->topology);
+	}
+	OP_EACH (cpu, cpus)
+		add_channels(sampler, *cpu);
+	for (size_t i = 0; i < sampler->channels.len; i++) {
+		struct op_channel *channel = sampler->channels.at[i];
+
+		if (channel->is_retired || !has_died(channel))
+			continue;
+		close_channel(channel);
+		channel->is_retired = channel->stream.layout_by_id.len;
+		if (channel->is_retired) {
+			add_channel(sampler, channel->use, 0, channel->stream.cpu);
+			continue;
+		}
+		if (op_failed(open_channel(sampler, channel, -1)))
+			close_channel(channel);
+		enable_channel(channel, true);
+		opened |= channel->use == OP_FOR_SIDE_BAND && channel->fds.len;
+	}
+	return opened;
+}
+
+uint64_t op_channel_take_lost(struct op_channel *channel, bool ask_kernel)
+{
+	uint64_t total = 0;
+
+	if (ask_kernel)
+		OP_EACH (fd, channel->fds)
+			total += read_event(*fd).lost;
+	total = OP_MAX(total, channel->lost_in_records);
+
+	uint64_t fresh = total > channel->lost_reported ? total - channel->lost_reported : 0;
+
+	channel->lost_reported += fresh;
+	return fresh;
+}
+
+void op_sampler_close(struct op_sampler *sampler)
+{
+	if (!sampler)
+		return;
+	OP_EACH (channel, sampler->channels) {
+		close_channel(*channel);
+		free((*channel)->fds.at);
+		free((*channel)->silent.at);
+		free((*channel)->stream.layout_by_id.slots);
+		free(*channel);
+	}
+	free(sampler->channels.at);
+	free(sampler->probe_layouts);
+	op_probes_deinit(&sampler->wait_probes);
+	op_error_free(sampler->unbounded);
+	op_topology_deinit(&sampler->topology);
+	op_close_at(&sampler->sample_poll);
+	op_close_at(&sampler->side_band_poll);
+	free(sampler);
+}

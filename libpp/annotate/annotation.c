@@ -1,0 +1,258 @@
+#include "libpp/annotate/annotation.h"
+
+#include <fnmatch.h>
+
+#define MOST_NOTES 10
+
+struct op_error *op_annotation_init(struct op_annotation *annotation, struct op_profile *profile,
+				    const struct op_columns *columns,
+				    const struct op_annotation_options *options)
+{
+	*annotation = (struct op_annotation){ .profile = profile, .options = options };
+	op_table_build(&annotation->images, profile, columns, OP_BY_IMAGE);
+	op_table_build(&annotation->functions, profile, columns, OP_BY_IMAGE | OP_BY_SYMBOL);
+	op_table_build(&annotation->addresses, profile, columns,
+		       OP_BY_IMAGE | OP_BY_SYMBOL | OP_BY_ADDRESS);
+	op_table_sort(&annotation->images, &(struct op_sort){ 0 });
+	op_table_sort(&annotation->functions, &(struct op_sort){ 0 });
+	OP_SORT_BY_KEY(annotation->addresses.lines);
+	op_table_nest(&annotation->functions, &annotation->images);
+	op_table_nest(&annotation->addresses, &annotation->functions);
+	op_table_hide_below(&annotation->functions, options->threshold);
+	return op_table_require_shown(&annotation->functions, options->threshold);
+}
+
+void op_annotation_deinit(struct op_annotation *annotation)
+{
+	op_table_deinit(&annotation->images);
+	op_table_deinit(&annotation->functions);
+	op_table_deinit(&annotation->addresses);
+	op_table_deinit(&annotation->file_totals);
+	op_table_deinit(&annotation->lines);
+	OP_EACH (file, annotation->files)
+		op_source_file_deinit(&file->source);
+	free(annotation->files.at);
+	free(annotation->file_index.slots);
+	free(annotation->marks.at);
+}
+
+uint32_t op_annotation_file(struct op_annotation *annotation, const char *path, uint32_t image)
+{
+	/* A header that is reached by way of several directories is still one file. */
+	OP_AUTO_FREE char *direct =
+		*path == '/' && strstr(path, "/../") ? realpath(path, NULL) : NULL;
+	struct op_annotated_file file = { .path = op_strings_add(&annotation->profile->strings,
+								 direct ? direct : path),
+					  .image = image };
+
+	return OP_INTERN(annotation->file_index, annotation->files, &file, sizeof file.path);
+}
+
+bool op_annotation_is_newer(const struct op_annotation *annotation,
+			    const struct op_annotated_file *file)
+{
+	uint64_t built_ns = annotation->profile->images.at[file->image].info.modified_wall_ns;
+
+	return built_ns && file->source.modified_wall_ns > built_ns;
+}
+
+const struct op_source_file *op_annotation_source(struct op_annotation *annotation, uint32_t number)
+{
+	struct op_annotated_file *file = &annotation->files.at[number];
+	const struct op_profile_image *image = &annotation->profile->images.at[file->image];
+
+	if (!file->has_been_read) {
+		file->has_been_read = true;
+		op_failed(op_source_file_read(&file->source, file->path, image,
+					      &annotation->options->search));
+		if (op_annotation_is_newer(annotation, file))
+			op_note(annotation->profile->query->notes,
+				"warning: %s is newer than the build of %s that was recorded, so "
+				"its lines may have moved",
+				file->source.path, image->info.path);
+	}
+	return file->source.path ? &file->source : NULL;
+}
+
+/* A pattern may match the whole path, any tail of it, or one directory in it. */
+static bool lists_file(const struct op_list *patterns, const char *path)
+{
+	OP_EACH (pattern, *patterns) {
+		if (!strcmp(*pattern, path) || !fnmatch(*pattern, path, FNM_LEADING_DIR))
+			return true;
+		for (const char *slash = path; (slash = strchr(slash, '/'));)
+			if (!fnmatch(*pattern + (op_starts_with(*pattern, "./") ? 2 : 0), ++slash,
+				     FNM_LEADING_DIR))
+				return true;
+	}
+	return false;
+}
+
+static bool is_wanted(const struct op_annotation_options *options, const char *path)
+{
+	return (!options->include_files.len || lists_file(&options->include_files, path)) &&
+	       !lists_file(&options->exclude_files, path);
+}
+
+static void add_cells(struct op_table *to, const struct op_line_key *key,
+		      const struct op_table *from, const struct op_line *line)
+{
+	OP_EACH_CELL (cell, from, line)
+		op_table_add(to, key, cell->column, cell->samples, cell->weight);
+}
+
+static void add_function(struct op_annotation *annotation, const struct op_line *function)
+{
+	struct op_profile *profile = annotation->profile;
+	struct op_location entry = op_profile_symbol_location(profile, function->key.symbol);
+	const char *path = NULL;
+	uint32_t file = 0;
+
+	OP_EACH_CHILD (sampled, &annotation->addresses, function) {
+		struct op_location location =
+			op_profile_location(profile, function->key.symbol, sampled->key.address);
+
+		if (!location.file)
+			continue;
+		if (location.file != path)
+			file = op_annotation_file(annotation, path = location.file,
+						  function->key.image);
+		add_cells(&annotation->file_totals, &(struct op_line_key){ .other = file },
+			  &annotation->addresses, sampled);
+		add_cells(&annotation->lines,
+			  &(struct op_line_key){ .address = location.line, .other = file },
+			  &annotation->addresses, sampled);
+	}
+	if (entry.file)
+		OP_PUSH(annotation->marks,
+			{ op_annotation_file(annotation, entry.file, function->key.image),
+			  entry.line, function });
+}
+
+static int compare_marks(const void *first, const void *second)
+{
+	const struct op_function_mark *a = first, *b = second;
+
+	return a->file != b->file   ? OP_COMPARE(a->file, b->file)
+	       : a->line != b->line ? OP_COMPARE(a->line, b->line)
+				    : OP_COMPARE(a->function, b->function);
+}
+
+static int compare_files(const void *first, const void *second)
+{
+	const struct op_line *a = first, *b = second;
+
+	if (a->parent != b->parent)
+		return OP_COMPARE(a->parent, b->parent);
+	return a->weight != b->weight ? OP_COMPARE(b->weight, a->weight)
+				      : OP_COMPARE(a->key.other, b->key.other);
+}
+
+/* Returns what keeps an image from being shown in full, or NULL. The caller frees it. */
+static char *what_it_lacks(struct op_annotation *annotation, const struct op_line *image)
+{
+	struct op_image *opened = op_profile_open_image(annotation->profile, image->key.image);
+	uint32_t kind = annotation->profile->images.at[image->key.image].info.kind;
+	const char *missing = NULL;
+	size_t missing_count = 0;
+
+	if (kind == OP_IMAGE_WAIT)
+		return op_strdup("a wait is on no line; opreport --tree shows who waited");
+	if (op_image_problem(opened))
+		return op_strdup(op_image_problem(opened));
+	if (!op_image_has_lines(opened))
+		return op_strdup(kind == OP_IMAGE_KERNEL
+					 ? "no line information; record with --vmlinux=FILE, or "
+					   "install the kernel's debug package"
+				 : kind == OP_IMAGE_ELF ? "no line information; build it with -g, "
+							  "or install its debug package"
+							: "no line information");
+	OP_EACH (total, annotation->file_totals.lines) {
+		const struct op_annotated_file *file = &annotation->files.at[total->key.other];
+
+		if (file->image == image->key.image && file->has_been_read && !file->source.path &&
+		    !missing_count++)
+			missing = file->path;
+	}
+	if (missing_count > 1)
+		return op_format("%zu source files were not found, such as %s; give their "
+				 "directory with --search-dirs",
+				 missing_count, missing);
+	return missing ? op_format("the source file %s was not found; give its directory with "
+				   "--search-dirs",
+				   missing)
+		       : NULL;
+}
+
+static void explain_images(struct op_annotation *annotation)
+{
+	const struct op_notes *notes = annotation->profile->query->notes;
+	size_t count = 0;
+
+	OP_EACH (image, annotation->images.lines) {
+		OP_AUTO_FREE char *lack = image->hidden ? NULL : what_it_lacks(annotation, image);
+		bool is_wait =
+			annotation->profile->images.at[image->key.image].info.kind == OP_IMAGE_WAIT;
+
+		if (lack && count++ < MOST_NOTES)
+			op_note(notes, "note: %s (%" PRIu64 " %s): %s",
+				op_profile_image_name(annotation->profile, image->key.image, true),
+				image->samples + image->other_samples,
+				is_wait ? "microseconds" : "samples", lack);
+	}
+	if (count > MOST_NOTES)
+		op_note(notes,
+			"note: %zu images with fewer samples lack source too; name one to see why",
+			count - MOST_NOTES);
+}
+
+struct op_error *op_annotation_find_lines(struct op_annotation *annotation)
+{
+	struct op_table blank = { .profile = annotation->profile,
+				  .columns = annotation->images.columns,
+				  .by = OP_BY_OTHER };
+	OP_AUTO_FREE uint32_t *rank = op_alloc(annotation->profile->images.len, sizeof *rank);
+	size_t wanted = 0, found = 0;
+
+	annotation->file_totals = annotation->lines = blank;
+	OP_EACH (image, annotation->images.lines) {
+		rank[image->key.image] = (uint32_t)(image - annotation->images.lines.at);
+		image->hidden = true;
+		OP_EACH_CHILD (function, &annotation->functions, image) {
+			op_progress(annotation->profile->query, "finding source lines",
+				    (size_t)(function - annotation->functions.lines.at),
+				    annotation->functions.lines.len);
+			image->hidden &= function->hidden;
+			if (!function->hidden)
+				add_function(annotation, function);
+		}
+	}
+	op_progress(annotation->profile->query, "", 0, 0);
+	op_table_finish(&annotation->file_totals);
+	op_table_finish(&annotation->lines);
+	OP_EACH (total, annotation->file_totals.lines)
+		total->parent = rank[annotation->files.at[total->key.other].image];
+	OP_SORT(annotation->file_totals.lines, compare_files);
+	OP_EACH (total, annotation->file_totals.lines) {
+		bool is_listed =
+			is_wanted(annotation->options, annotation->files.at[total->key.other].path);
+
+		total->hidden = !is_listed || !op_annotation_source(annotation, total->key.other);
+		wanted += is_listed;
+		found += !total->hidden;
+	}
+	OP_SORT_BY_KEY(annotation->lines.lines);
+	op_table_nest(&annotation->lines, &annotation->file_totals);
+	OP_SORT(annotation->marks, compare_marks);
+	explain_images(annotation);
+	if (annotation->file_totals.lines.len && !wanted)
+		return op_remedy(
+			op_fail("the patterns of %s leave no file",
+				annotation->options->include_files.len ? "--include-file"
+								       : "--exclude-file"),
+			"the hottest file is %s",
+			annotation->files.at[annotation->file_totals.lines.at->key.other].path);
+	return found ? NULL
+		     : op_remedy(op_fail("no source was found for any sample"),
+				 "see the notes above, or use --assembly");
+}

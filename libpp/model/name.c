@@ -1,0 +1,235 @@
+/* Gives every row its symbol and, for stacks, its chain of named frames. */
+#include "libpp/model/profile.h"
+
+#include "libutil/forks.h"
+
+#define PROGRESS_STEP 256
+
+/* The symbols at one place. Looking up an inline chain is slow, and callers recur. */
+struct site {
+	uint64_t offset, image;
+	uint32_t first, count;
+};
+
+struct naming {
+	struct op_profile *profile;
+	OP_VEC(struct site) sites;
+	OP_VEC(uint32_t) chains;
+	struct op_index site_index;
+	struct op_forks frame_forks;
+};
+
+static void naming_deinit(struct naming *naming)
+{
+	free(naming->sites.at);
+	free(naming->chains.at);
+	free(naming->site_index.slots);
+	free(naming->frame_forks.slots);
+}
+
+static uint32_t number_symbol(struct op_profile *profile, struct op_profile_symbol *symbol,
+			      bool by_name)
+{
+	symbol->image = profile->images.at[symbol->found_in].shown_as;
+	if (by_name && symbol->is.name && profile->query->naming.needs_addresses &&
+	    !symbol->is_inlined)
+		symbol->key = op_mix((uintptr_t)symbol->is.name, op_mix(0, symbol->is.start));
+	else if (by_name && symbol->is.name)
+		symbol->key = (uintptr_t)op_strings_add(&profile->strings, symbol->is.name);
+	else if (symbol->is.start <
+		 symbol->is.end) /* a stub may begin where a longer symbol does */
+		symbol->key = op_mix(symbol->is.end, op_mix(0, symbol->is.start));
+	else
+		symbol->key = UINT64_MAX - symbol->is.unnamed;
+	return OP_INTERN(profile->symbol_index, profile->symbols, symbol,
+			 offsetof(struct op_profile_symbol, is));
+}
+
+static uint32_t find_symbol(struct op_profile *profile, uint32_t image, uint64_t offset,
+			    struct op_range *alike)
+{
+	struct op_profile_symbol symbol = { .found_in = image, .found_at = offset };
+	uint32_t kind = profile->images.at[image].info.kind;
+
+	*alike = (struct op_range){ offset, offset + 1 };
+	if (profile->is_named)
+		return (uint32_t)offset;
+	if (kind == OP_IMAGE_TRUNCATED)
+		symbol.is.name = OP_TRUNCATED_PATH;
+	else if (kind == OP_IMAGE_WAIT)
+		symbol.is.name = offset == OP_WAIT_ASLEEP ? "[sleeping]" : "[waiting for a CPU]";
+	else
+		symbol.is = op_image_symbol_around(op_profile_open_image(profile, image),
+						   op_profile_place(profile, image, offset), alike);
+	/* A function that a JIT compiles again is still one function. */
+	return number_symbol(profile, &symbol, kind != OP_IMAGE_ELF && kind != OP_IMAGE_KERNEL);
+}
+
+struct op_span *op_profile_span_at(struct op_profile *profile, uint32_t image, uint64_t offset)
+{
+	struct op_span *span = op_spans_find(&profile->spans, image, offset);
+	struct op_range alike;
+
+	if (span)
+		return span;
+	uint32_t symbol = find_symbol(profile, image, offset, &alike);
+
+	return op_spans_add(&profile->spans, image, offset, alike, symbol);
+}
+
+size_t op_profile_symbols_at(struct op_profile *profile, uint32_t image, uint64_t offset,
+			     uint32_t symbols[OP_MOST_INLINES + 1])
+{
+	symbols[0] = op_profile_span_at(profile, image, offset)->symbol;
+	if (profile->is_named || !profile->query->naming.inlines)
+		return 1;
+	struct op_inline chain[OP_MOST_INLINES];
+	size_t count = op_image_inlines(op_profile_open_image(profile, image),
+					op_profile_place(profile, image, offset), chain);
+	struct op_profile_symbol symbol = { .is = profile->symbols.at[symbols[0]].is,
+					    .found_in = image,
+					    .found_at = offset };
+
+	for (size_t i = 0; i < count; i++) {
+		symbol.is_inlined = true;
+		symbol.is.name = chain[i].name;
+		symbol.is.unnamed = OP_NAMED;
+		symbol.declared = chain[i].declared;
+		symbols[count - i] = number_symbol(profile, &symbol, true);
+	}
+	return count + 1;
+}
+
+static const struct site *site_at(struct naming *naming, uint32_t image, uint64_t offset)
+{
+	struct site key = { .offset = offset, .image = image };
+	uint32_t number =
+		OP_INTERN(naming->site_index, naming->sites, &key, offsetof(struct site, first));
+	struct site *site = &naming->sites.at[number];
+
+	if (!site->count) {
+		OP_RESERVE(naming->chains, naming->chains.len + OP_MOST_INLINES + 1);
+		site->first = (uint32_t)naming->chains.len;
+		site->count = (uint32_t)op_profile_symbols_at(naming->profile, image, offset,
+							      naming->chains.at + site->first);
+		naming->chains.len += site->count;
+	}
+	return site;
+}
+
+static uint32_t add_frame(struct naming *naming, uint32_t parent, uint32_t symbol)
+{
+	struct op_frame_node frame = { parent, symbol };
+
+	return OP_INTERN_CHILD(naming->frame_forks, naming->profile->frames, &frame, sizeof frame,
+			       parent) +
+	       1;
+}
+
+static uint32_t add_frames(struct naming *naming, uint32_t parent, uint32_t image, uint64_t offset)
+{
+	if (!naming->profile->query->naming.inlines)
+		return add_frame(naming, parent,
+				 op_profile_span_at(naming->profile, image, offset)->symbol);
+	const struct site *site = site_at(naming, image, offset);
+
+	for (size_t i = 0; i < site->count; i++)
+		parent = add_frame(naming, parent, naming->chains.at[site->first + i]);
+	return parent;
+}
+
+static void name_stacks(struct op_profile *profile)
+{
+	OP_AUTO(naming_deinit) struct naming naming = { .profile = profile };
+	OP_AUTO_FREE uint32_t *frame_of_node =
+		op_alloc(profile->nodes.len + 1, sizeof *frame_of_node);
+
+	for (size_t i = 0; i < profile->nodes.len; i++) {
+		const struct op_node *node = &profile->nodes.at[i];
+
+		if (i % PROGRESS_STEP == 0)
+			op_progress(profile->query, "naming callers", i, profile->nodes.len);
+		frame_of_node[i + 1] =
+			add_frames(&naming, frame_of_node[node->parent], node->image, node->offset);
+	}
+	profile->row_frames = op_alloc(profile->rows.len, sizeof *profile->row_frames);
+	for (size_t i = 0; i < profile->rows.len; i++) {
+		struct op_profile_row *row = &profile->rows.at[i];
+
+		if (i % PROGRESS_STEP == 0)
+			op_progress(profile->query, "naming samples", i, profile->rows.len);
+		profile->row_frames[i] =
+			add_frames(&naming, frame_of_node[row->caller], row->image, row->offset);
+		row->symbol = profile->frames.at[profile->row_frames[i] - 1].symbol;
+	}
+}
+
+static void name_rows(struct op_profile *profile)
+{
+	uint32_t symbols[OP_MOST_INLINES + 1];
+
+	for (size_t i = 0; i < profile->rows.len; i++) {
+		struct op_profile_row *row = &profile->rows.at[i];
+
+		if (i % PROGRESS_STEP == 0 || row->image != row[-1].image)
+			op_progress(profile->query, "naming samples", i, profile->rows.len);
+		row->symbol =
+			symbols[op_profile_symbols_at(profile, row->image, row->offset, symbols) -
+				1];
+	}
+}
+
+/* A C++ function may be given without its parameters. */
+static bool lists_symbol(struct op_profile *profile, const struct op_list *list, uint32_t symbol)
+{
+	const char *shown = op_profile_symbol_name(profile, symbol),
+		   *raw = profile->symbols.at[symbol].is.name;
+
+	OP_EACH (name, *list)
+		if ((op_starts_with(shown, *name) && strchr("(", shown[strlen(*name)])) ||
+		    (raw && !strcmp(raw, *name)))
+			return true;
+	return false;
+}
+
+bool op_profile_wants_symbol(struct op_profile *profile, uint32_t symbol)
+{
+	const struct op_query *query = profile->query;
+
+	return (!query->select.include_symbols.len ||
+		lists_symbol(profile, &query->select.include_symbols, symbol)) &&
+	       (!query->select.exclude_symbols.len ||
+		!lists_symbol(profile, &query->select.exclude_symbols, symbol));
+}
+
+struct op_error *op_profile_explain_filters(const struct op_profile *profile)
+{
+	return op_remedy(op_fail("no symbol is left by %s",
+				 profile->query->select.include_symbols.len ? "--include-symbols"
+									    : "--exclude-symbols"),
+			 "give exact names, as opreport --symbols shows them");
+}
+
+struct op_error *op_profile_name(struct op_profile *profile)
+{
+	const struct op_query *query = profile->query;
+	size_t kept = 0;
+
+	if (query->group.depth == OP_DEPTH_STACKS)
+		name_stacks(profile);
+	else if (!profile->is_named)
+		name_rows(profile);
+	op_progress(query, "", 0, 0);
+	if (query->select.keeps_filtered_rows ||
+	    (!query->select.include_symbols.len && !query->select.exclude_symbols.len))
+		return NULL;
+	for (size_t i = 0; i < profile->rows.len; i++) {
+		if (!op_profile_wants_symbol(profile, profile->rows.at[i].symbol))
+			continue;
+		if (profile->row_frames)
+			profile->row_frames[kept] = profile->row_frames[i];
+		profile->rows.at[kept++] = profile->rows.at[i];
+	}
+	profile->rows.len = kept;
+	return kept ? NULL : op_profile_explain_filters(profile);
+}

@@ -1,0 +1,120 @@
+/*
+ * A query is the question that a report asks. It says where the samples come from, which of them
+ * are selected, how they are grouped into rows, and how their frames are named. `op_profile_load`
+ * answers it with a profile, which borrows the query for as long as it lives.
+ *
+ * In each part, a member that is zero asks for the default.
+ */
+#pragma once
+
+#include "libdb/segment/reader.h"
+#include "libimage/demangle.h"
+#include "libpp/query/spec.h"
+
+struct op_profile;
+
+/* Where the samples come from. */
+struct op_query_origin {
+	const char *session_dir;
+	/* Unless it is NULL, this function fills in the profile, and no session is read. */
+	struct op_error *(*load)(struct op_profile *profile);
+	const char *fleet_url; /* The server that libfleet's `load` asks. */
+	struct op_list counts; /* The files of branch counts that libfdo's `load` reads. */
+};
+
+/* Which samples are selected. */
+struct op_selection {
+	struct op_spec spec;  /* The terms that the user typed. */
+	uint64_t now_wall_ns; /* The time that "10m" and "03:00" count back from. */
+	/*
+	 * If the UUID is set, only the windows with these sequence numbers are read. Each becomes
+	 * an interval of its own, and no daemon is asked to flush.
+	 */
+	struct {
+		const uint8_t *session_uuid;
+		uint64_t first, last;
+	} windows;
+	bool takes_all_sets;	/* With no session: term, read the saved sets too. */
+	bool with_branches;	/* Select branch records even if no event: term names them. */
+	bool exclude_dependent; /* Leave out the libraries and kernel code under an application. */
+	struct op_list include_symbols, exclude_symbols;
+	/* Keep the rows that those two lists refuse, because a call graph needs their stacks. */
+	bool keeps_filtered_rows;
+};
+
+/* The labels that --merge can add together, as bits. */
+enum op_merge {
+	OP_MERGE_CPU = 1,
+	OP_MERGE_TID = 2,
+	OP_MERGE_TGID = 4,
+	OP_MERGE_LIB = 8,
+	OP_MERGE_UNIT_MASK = 16
+};
+
+/* How much of each sample a report needs. A lesser depth loads more quickly. */
+enum op_depth { OP_DEPTH_IMAGES, OP_DEPTH_SYMBOLS, OP_DEPTH_STACKS };
+
+/* How the selected samples are summed into rows. */
+struct op_grouping {
+	enum op_depth depth;
+	unsigned merge; /* A set of enum op_merge. */
+	/* One address may stand for all those in its symbol, which is quicker and smaller. */
+	bool ignores_places;
+	/* Rows are keyed by the data that was touched, not by code. It needs OP_DEPTH_IMAGES. */
+	bool is_by_data;
+	bool has_timeline;    /* Rows are kept apart by interval of time. */
+	uint64_t interval_ns; /* The length of those intervals; 0 chooses one. */
+	/* Whether a fleet's rows are kept apart by these labels. A session's rows always are. */
+	bool hosts_apart, cgroups_apart;
+	bool groups_by_host; /* Views that would group by cgroup group by host instead. */
+	bool counts_by_line; /* Of `origin.counts`, keep only each line's most-run instruction. */
+};
+
+/* How frames are symbolized. */
+struct op_naming {
+	bool inlines; /* Inlined functions become frames of their own. */
+	/* Each body that a JIT compiled for a function is a symbol of its own, with its address. */
+	bool needs_addresses;
+	enum op_demangle demangle;
+	struct op_list image_path; /* More folders in which to look for binaries. */
+	const char *root;	   /* A folder to take for / when looking for binaries. */
+};
+
+/* Callbacks that see the selected data as it is stored: a segment's groups, then the segment. */
+struct op_tap {
+	void (*group)(void *context, const struct op_group *group);
+	/* The segment lists only the selected windows. */
+	void (*segment)(void *context, const char *set, const struct op_segment *segment);
+	void *context;
+	/* Sees a trace's events, whose nodes are the profile's. It needs OP_DEPTH_STACKS. */
+	void (*event)(void *context, struct op_profile *profile, const struct op_segment *segment,
+		      const struct op_trace_event *event);
+};
+
+struct op_query {
+	struct op_query_origin origin;
+	struct op_selection select;
+	struct op_grouping group;
+	struct op_naming naming;
+
+	/* How the caller follows the work. */
+	struct op_tap tap;
+	const struct op_notes *notes;
+	bool verbose;
+	/* Called often during long work, and with a `total` of 0 at its end. It may be NULL. */
+	void (*progress)(void *context, const char *what, size_t done, size_t total);
+	void *progress_context;
+};
+
+/* A timeline without stacks shows one event, and keeps its rows by symbol but not by offset. */
+static inline bool op_query_is_brief_timeline(const struct op_query *query)
+{
+	return query->group.has_timeline && query->group.depth != OP_DEPTH_STACKS;
+}
+
+static inline void op_progress(const struct op_query *query, const char *what, size_t done,
+			       size_t total)
+{
+	if (query->progress)
+		query->progress(query->progress_context, what, done, total);
+}

@@ -1,0 +1,147 @@
+#include "libpp/query/select.h"
+
+#define BIT(tag) (1U << (tag))
+#define MOST_LISTED 12
+
+op_term_set op_select_path_matches(const struct op_spec *spec, const char *path)
+{
+	op_term_set matches = 0;
+
+	for (enum op_tag tag = OP_TAG_IMAGE; tag <= OP_TAG_LIB_IMAGE_EXCLUDE; tag++)
+		matches |= op_term_has_path(&spec->terms[tag], path) ? BIT(tag) : 0;
+	return matches;
+}
+
+static op_term_set unless(bool accepted, enum op_tag tag)
+{
+	return accepted ? 0 : BIT(tag);
+}
+
+op_term_set op_select_event(const struct op_spec *spec, const struct op_event_info *event)
+{
+	const struct op_term *terms = spec->terms;
+	bool named = op_term_has_name(&terms[OP_TAG_EVENT], event->name) ||
+		     (*event->stand_in && op_term_has_name(&terms[OP_TAG_EVENT], event->stand_in));
+
+	named |= (*event->stand_in || event->unit == OP_UNIT_CYCLES) &&
+		 op_term_has_name(&terms[OP_TAG_EVENT], "cycles");
+	return unless(named, OP_TAG_EVENT) |
+	       unless(op_term_has_number(&terms[OP_TAG_COUNT],
+					 event->count ? event->count : event->period, true),
+		      OP_TAG_COUNT) |
+	       unless(op_term_has_number(&terms[OP_TAG_UNIT_MASK], event->unit_mask, true),
+		      OP_TAG_UNIT_MASK);
+}
+
+op_term_set op_select_context(const struct op_spec *spec, const struct op_context *context,
+			      const char *cgroup)
+{
+	const struct op_term *terms = spec->terms;
+
+	return unless(op_term_has_number(&terms[OP_TAG_CPU], context->cpu,
+					 context->cpu != OP_MERGED),
+		      OP_TAG_CPU) |
+	       unless(op_term_has_number(&terms[OP_TAG_TGID], context->tgid,
+					 context->tgid != OP_MERGED),
+		      OP_TAG_TGID) |
+	       unless(op_term_has_number(&terms[OP_TAG_TID], context->tid,
+					 context->tid != OP_MERGED),
+		      OP_TAG_TID) |
+	       unless(op_term_has_cgroup(&terms[OP_TAG_CGROUP], cgroup), OP_TAG_CGROUP);
+}
+
+op_term_set op_select_image(const struct op_query *query, op_term_set application_matches,
+			    op_term_set image_matches, bool is_dependent)
+{
+	const struct op_term *terms = query->select.spec.terms;
+	op_term_set either = application_matches | image_matches,
+		    as_library = is_dependent ? image_matches : 0;
+
+	return unless(!terms[OP_TAG_IMAGE].text || either & BIT(OP_TAG_IMAGE), OP_TAG_IMAGE) |
+	       unless(!terms[OP_TAG_LIB_IMAGE].text || as_library & BIT(OP_TAG_LIB_IMAGE),
+		      OP_TAG_LIB_IMAGE) |
+	       (either & BIT(OP_TAG_IMAGE_EXCLUDE)) | (as_library & BIT(OP_TAG_LIB_IMAGE_EXCLUDE)) |
+	       (query->select.exclude_dependent && is_dependent ? BIT(OP_TERM_DEPENDENT) : 0);
+}
+
+static void hold(struct op_list *list, const char *text)
+{
+	if (*text && list->len <= MOST_LISTED && !op_list_has(list, text))
+		op_list_add(list, text);
+}
+
+static void hold_number(struct op_list *list, uint64_t number, bool is_known)
+{
+	OP_AUTO_FREE char *text = op_format("%" PRIu64, number);
+
+	if (is_known)
+		hold(list, text);
+}
+
+void op_holdings_add(struct op_holdings *holdings, const struct op_event_info *event,
+		     const struct op_context *context, const char *cgroup, const char *application,
+		     const char *image)
+{
+	struct op_list *held = holdings->held;
+
+	hold(&held[OP_TAG_IMAGE], application);
+	if (strcmp(application, image) != 0)
+		hold(&held[OP_TAG_LIB_IMAGE], image);
+	hold(&held[OP_TAG_EVENT], event->name);
+	hold(&held[OP_TAG_CGROUP], cgroup);
+	hold_number(&held[OP_TAG_COUNT], event->count ? event->count : event->period, true);
+	hold_number(&held[OP_TAG_UNIT_MASK], event->unit_mask, true);
+	hold_number(&held[OP_TAG_CPU], context->cpu, context->cpu != OP_MERGED);
+	hold_number(&held[OP_TAG_TGID], context->tgid, context->tgid != OP_MERGED);
+	hold_number(&held[OP_TAG_TID], context->tid, context->tid != OP_MERGED);
+}
+
+static struct op_error *explain_term(const struct op_holdings *holdings, enum op_tag tag,
+				     const char *text)
+{
+	struct op_error *err = op_fail("no sample files found: no sample matches '%s'", text);
+	struct op_list held =
+		holdings->held[tag == OP_TAG_IMAGE_EXCLUDE || tag == OP_TAG_LIB_IMAGE_EXCLUDE
+				       ? tag - 1
+				       : tag];
+	bool has_more = held.len > MOST_LISTED;
+
+	held.len -= has_more;
+	OP_AUTO_FREE char *names = op_list_join(&held, ", ");
+
+	if (held.len)
+		return op_remedy(err, "the session holds: %s%s", names,
+				 has_more ? " and more" : "");
+	if (tag == OP_TAG_CPU)
+		return op_remedy(err, "CPUs are not apart in this report; record with "
+				      "--separate=cpu (operf: --separate-cpu)");
+	if (tag == OP_TAG_TGID || tag == OP_TAG_TID)
+		return op_remedy(err, "threads are not apart in this report; record with "
+				      "--separate=thread (operf: --separate-thread)");
+	return op_remedy(err, "the session holds nothing of the kind; leave the term out");
+}
+
+struct op_error *op_holdings_explain(const struct op_holdings *holdings,
+				     const struct op_query *query)
+{
+	for (enum op_tag tag = 0; tag < OP_TAG_SESSION; tag++)
+		if (query->select.spec.terms[tag].text && !(holdings->satisfied & BIT(tag)))
+			return explain_term(holdings, tag, query->select.spec.terms[tag].text);
+	if (holdings->lone_refusals & BIT(OP_TERM_DEPENDENT))
+		return op_remedy(op_fail("no sample files found: --exclude-dependent leaves out "
+					 "all that the terms select"),
+				 "leave it out");
+	for (enum op_tag tag = 0; tag < OP_TAG_SESSION; tag++)
+		if (holdings->lone_refusals & BIT(tag))
+			return op_wrap(
+				explain_term(holdings, tag, query->select.spec.terms[tag].text),
+				"within what the other terms select");
+	return op_remedy(op_fail("no sample files found: no sample matches all the terms"),
+			 "leave some out; with none, opreport shows what the session holds");
+}
+
+void op_holdings_deinit(struct op_holdings *holdings)
+{
+	for (size_t i = 0; i < OP_TAG_KINDS; i++)
+		op_list_deinit(&holdings->held[i]);
+}

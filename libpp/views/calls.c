@@ -1,0 +1,239 @@
+#include "libpp/views/calls.h"
+
+#include "libutil/forks.h"
+
+struct arc {
+	uint32_t caller, callee;
+	size_t last_row; /* plus one */
+};
+
+static struct op_line_key key_for(const struct op_profile *profile, struct op_line_key key,
+				  uint32_t symbol, uint32_t other)
+{
+	key.image = profile->symbols.at[symbol].image;
+	key.symbol = symbol;
+	key.other = other;
+	return key;
+}
+
+void op_call_graph_build(struct op_call_graph *graph, struct op_profile *profile,
+			 const struct op_columns *columns, unsigned by)
+{
+	const struct op_frame_node *frames = profile->frames.at;
+	OP_AUTO_FREE uint32_t *arc_into = op_alloc(profile->frames.len + 1, sizeof *arc_into);
+	OP_AUTO_FREE OP_VEC(struct arc) arcs = { 0 };
+	OP_AUTO_FREE struct op_index index = { 0 };
+
+	graph->functions = graph->callers = graph->callees =
+		(struct op_table){ .profile = profile, .columns = columns, .by = by };
+	for (size_t i = 0; i < profile->frames.len; i++)
+		if (frames[i].parent)
+			arc_into[i + 1] =
+				OP_INTERN(index, arcs,
+					  (&(struct arc){ frames[frames[i].parent - 1].symbol,
+							  frames[i].symbol, 0 }),
+					  offsetof(struct arc, last_row));
+	for (size_t i = 0; i < profile->rows.len; i++) {
+		const struct op_profile_row *row = &profile->rows.at[i];
+		struct op_line_key key = op_table_key(&graph->functions, row);
+		uint32_t column = columns->of_context[row->context];
+
+		op_table_add(&graph->functions, &key, column, row->samples, row->weight);
+		for (uint32_t frame = profile->row_frames[i]; arcs.at && frames[frame - 1].parent;
+		     frame = frames[frame - 1].parent) {
+			struct arc *arc = &arcs.at[arc_into[frame]];
+
+			if (arc->last_row == i + 1)
+				continue;
+			arc->last_row = i + 1;
+			key = key_for(profile, key, arc->caller, arc->callee);
+			op_table_add(&graph->callees, &key, column, row->samples, row->weight);
+		}
+	}
+	OP_EACH (cell, graph->callees.cells) {
+		struct op_line_key down = graph->callees.lines.at[cell->line].key;
+		struct op_line_key up = key_for(profile, down, down.other, down.symbol),
+				   own = key_for(profile, down, down.symbol, 0);
+
+		op_table_add(&graph->callers, &up, cell->column, cell->samples, cell->weight);
+		op_table_add(&graph->functions, &own, cell->column, 0, 0);
+	}
+	op_table_finish(&graph->functions);
+	op_table_finish(&graph->callers);
+	op_table_finish(&graph->callees);
+}
+
+struct op_error *op_call_graph_arrange(struct op_call_graph *graph)
+{
+	bool any_shown = false;
+	OP_EACH (line, graph->functions.lines) {
+		line->hidden |=
+			!op_profile_wants_symbol(graph->functions.profile, line->key.symbol);
+		any_shown |= !line->hidden;
+	}
+	if (!any_shown)
+		return op_profile_explain_filters(graph->functions.profile);
+	op_table_sort(&graph->callers, &(struct op_sort){ .reverse = true });
+	op_table_sort(&graph->callees, &(struct op_sort){ 0 });
+
+	op_table_nest(&graph->callers, &graph->functions);
+	graph->caller_runs = op_memdup(graph->functions.lines.at,
+				       graph->functions.lines.len * sizeof *graph->caller_runs);
+	op_table_nest(&graph->callees, &graph->functions);
+	return NULL;
+}
+
+void op_call_graph_deinit(struct op_call_graph *graph)
+{
+	op_table_deinit(&graph->functions);
+	op_table_deinit(&graph->callers);
+	op_table_deinit(&graph->callees);
+	free(graph->caller_runs);
+}
+
+struct growing {
+	struct op_tree *tree;
+	struct op_profile *profile;
+	const struct op_tree_shape *shape;
+	struct op_forks forks;
+	struct op_map first_named; /* an interned name -> the first number with it */
+	uint32_t *same_symbol;	   /* plus one */
+};
+
+const char *op_tree_node_name(struct op_profile *profile, const struct op_tree_node *node,
+			      bool whole_path)
+{
+	if (node->kind == OP_NODE_CGROUP)
+		return op_cgroup_name(op_profile_group(profile, &profile->contexts.at[node->what]));
+	return node->kind == OP_NODE_SYMBOL
+		       ? op_profile_symbol_name(profile, (uint32_t)node->what)
+		       : op_profile_image_name(profile, (uint32_t)node->what, whole_path);
+}
+
+static uint32_t first_of_name(struct growing *growing, uint32_t kind, uint32_t what)
+{
+	const char *name = op_tree_node_name(
+		growing->profile, &(struct op_tree_node){ .kind = kind, .what = what }, false);
+	uint64_t key = (uintptr_t)op_strings_add(&growing->profile->strings, name) + kind;
+
+	if (!op_map_get(&growing->first_named, key))
+		op_map_put(&growing->first_named, key, op_memdup(&what, sizeof what));
+	return *(uint32_t *)op_map_get(&growing->first_named, key);
+}
+
+static uint32_t child_of(struct growing *growing, uint32_t parent, uint32_t kind, uint32_t what)
+{
+	if (kind == OP_NODE_SYMBOL && growing->shape->by_name) {
+		if (!growing->same_symbol[what])
+			growing->same_symbol[what] = first_of_name(growing, kind, what) + 1;
+		what = growing->same_symbol[what] - 1;
+	}
+	struct op_tree_node node = { .parent = parent, .kind = kind, .what = what };
+
+	return OP_INTERN_CHILD(growing->forks, *growing->tree, &node,
+			       offsetof(struct op_tree_node, self), parent + 1);
+}
+
+static void add_to(struct op_sum *sum, uint64_t samples, uint64_t weight)
+{
+	sum->samples += samples;
+	sum->weight += weight;
+}
+
+struct ranked {
+	uint64_t weight;
+	uint32_t node;
+};
+
+static void link_nodes(struct op_tree *tree)
+{
+	OP_AUTO_FREE OP_VEC(struct ranked) order = { 0 };
+
+	for (size_t i = tree->len; i-- > 1;) {
+		add_to(&tree->at[tree->at[i].parent].total, tree->at[i].total.samples,
+		       tree->at[i].total.weight);
+		OP_PUSH(order, { tree->at[i].total.weight, (uint32_t)i });
+	}
+	OP_SORT_BY_KEY(order); /* equals stay last first, and the linking reverses them */
+	OP_EACH (entry, order) {
+		struct op_tree_node *parent = &tree->at[tree->at[entry->node].parent];
+
+		tree->at[entry->node].next_sibling = parent->first_child;
+		parent->first_child = entry->node;
+	}
+}
+
+/* Where each named frame was last put, and under which top node. Most stacks share their start. */
+struct placed {
+	uint32_t top, node;
+};
+
+static uint32_t descend(struct growing *growing, struct placed *placed, uint32_t *path,
+			uint32_t top, uint32_t frame)
+{
+	const struct op_frame_node *frames = growing->profile->frames.at;
+	size_t depth = 0;
+
+	for (; frame && placed[frame].top != top; frame = frames[frame - 1].parent)
+		path[depth++] = frame;
+	uint32_t node = frame ? placed[frame].node : top;
+
+	while (depth--) {
+		node = child_of(growing, node, OP_NODE_SYMBOL, frames[path[depth] - 1].symbol);
+		placed[path[depth]] = (struct placed){ top, node };
+	}
+	return node;
+}
+
+void op_tree_build(struct op_tree *tree, struct op_profile *profile,
+		   const struct op_tree_shape *shape)
+{
+	struct growing growing = { tree, profile, shape,
+				   .same_symbol =
+					   op_alloc(profile->symbols.len, sizeof(uint32_t)) };
+	OP_AUTO_FREE struct placed *placed = op_alloc(profile->frames.len + 1, sizeof *placed);
+	OP_AUTO_FREE uint32_t *path = op_alloc(profile->frames.len, sizeof *path);
+
+	child_of(&growing, UINT32_MAX, OP_NODE_CGROUP, 0);
+	for (size_t i = 0; i < profile->rows.len; i++) {
+		const struct op_profile_row *row = &profile->rows.at[i];
+		const struct op_profile_context *context = &profile->contexts.at[row->context];
+		uint32_t node = 0, leaf = 0;
+
+		if (context->event != shape->event)
+			continue;
+		uint32_t application = shape->by_name ? first_of_name(&growing, OP_NODE_APPLICATION,
+								      context->application)
+						      : context->application;
+
+		if (shape->by_cgroup)
+			node = child_of(&growing, node, OP_NODE_CGROUP,
+					first_of_name(&growing, OP_NODE_CGROUP, row->context));
+		for (uint32_t frame = profile->row_frames[i]; shape->bottom_up && frame;
+		     frame = profile->frames.at[frame - 1].parent) {
+			node = child_of(&growing, node, OP_NODE_SYMBOL,
+					profile->frames.at[frame - 1].symbol);
+			leaf = leaf ? leaf : node;
+		}
+		node = child_of(&growing, node, OP_NODE_APPLICATION, application);
+		if (!shape->bottom_up)
+			leaf = node = descend(&growing, placed, path, node, profile->row_frames[i]);
+		add_to(&tree->at[leaf].self, row->samples, row->weight);
+		add_to(&tree->at[node].total, row->samples, row->weight);
+	}
+	link_nodes(tree);
+	free(growing.forks.slots);
+	free(growing.same_symbol);
+	op_map_destroy(&growing.first_named, free);
+}
+
+uint32_t op_tree_next(const struct op_tree *tree, uint32_t node, bool enter, size_t *depth)
+{
+	if (enter && tree->at[node].first_child) {
+		++*depth;
+		return tree->at[node].first_child;
+	}
+	for (; node && !tree->at[node].next_sibling; node = tree->at[node].parent)
+		--*depth;
+	return node ? tree->at[node].next_sibling : 0;
+}

@@ -1,0 +1,327 @@
+/* What a reader must be told before believing a report. */
+#include "libpp/model/profile.h"
+
+#define UNNAMED_WORTH_A_NOTE 0.01
+#define MOST_IMAGES_LISTED 8
+#define FRAMES_OF_A_SLEEP 16 /* about so many lie in the kernel and the C library */
+
+void op_profile_explain_basis(const struct op_profile *profile, const struct op_notes *notes)
+{
+	OP_EACH (event, profile->events)
+		if (*event->info.stand_in && !event->info.period) /* a fleet's hosts differ */
+			op_note(notes,
+				"note: there was no hardware counter, so %s stands in for %s",
+				event->info.stand_in, event->info.name);
+		else if (*event->info.stand_in)
+			op_note(notes,
+				"note: there was no hardware counter, so %s stands in for %s, with "
+				"a sample every %" PRIu64 " %s",
+				event->info.stand_in, event->info.name, event->info.period,
+				op_unit_name(event->info.unit));
+	if (op_profile_is_about_time(profile))
+		op_profile_explain_span(profile, notes);
+}
+
+static void explain_losses(const struct op_profile *profile, const struct op_notes *notes)
+{
+	OP_EACH (event, profile->events) {
+		const struct op_counts *counts = &event->counts;
+		uint64_t taken = counts->samples + counts->lost + counts->filtered;
+
+		if (counts->lost && event->info.kind == OP_EVENT_WAIT)
+			op_note(notes, "warning: records of switches were lost, or the disk was "
+				       "full, so some off-CPU time is missing");
+		else if (counts->lost)
+			op_note(notes,
+				"warning: %" PRIu64 " of %" PRIu64
+				" %s samples (%.2f%%) were lost; a lower rate or larger buffers "
+				"would avoid that, unless the disk was full",
+				counts->lost, taken, event->info.name,
+				op_percent(counts->lost, taken));
+		if (counts->throttled)
+			op_note(notes,
+				"warning: the kernel throttled %s %" PRIu64
+				" times, and took no samples meanwhile; a lower rate would avoid "
+				"that",
+				event->info.name, counts->throttled);
+	}
+	if (profile->lost_side_band)
+		op_note(notes,
+			"warning: %" PRIu64 " records of processes and mappings were lost; samples "
+			"from that time may show as [unmapped]",
+			profile->lost_side_band);
+	OP_EACH (line, profile->damage)
+		op_note(notes, "warning: %s", *line);
+}
+
+struct op_error *op_profile_check_whole(const struct op_profile *profile)
+{
+	if (!profile->damage.len)
+		return NULL;
+	return op_remedy(
+		op_fail("the session is damaged, so the report lacks what could not be read"),
+		"restore the files named above from a backup, or choose a period without them; "
+		"opctl --verify lists all the damage");
+}
+
+static char *remedy_for_cut(const struct op_profile *profile, enum op_cut cut)
+{
+	switch (cut) {
+	case OP_CUT_STACK_SIZE:
+		return op_format("the stack was deeper than its copy of %u bytes; %s",
+				 profile->stack_size,
+				 profile->stack_size < 65000
+					 ? "record with a larger --stack-size, up to 64K"
+					 : "that is the most that --stack-size allows; build with "
+					   "frame pointers and use --unwind=fp");
+	case OP_CUT_DEPTH:
+		return op_format(
+			"there were too many frames; record with a larger --callgraph=DEPTH%s",
+			profile->stack_size ? "" : " and kernel.perf_event_max_stack");
+	case OP_CUT_OVERLOAD:
+		return op_strdup(
+			"the recorder shortened them to keep up; record with a lower --frequency");
+	case OP_CUT_AGED:
+		return op_strdup("old stacks were cut to the leaf to make room; a larger "
+				 "--max-size keeps them longer");
+	case OP_CUT_NOT_TAKEN:
+		return op_strdup("these waits have no copy of their stack: a new thread had yet to "
+				 "run, an old one's memory could not be read, or threads switched "
+				 "too often; for the last, record with a higher --frequency");
+	case OP_CUT_NO_STACK:
+		return op_strdup("the callers were on another stack, or beyond a page of a large "
+				 "local buffer that was never touched; build with frame pointers "
+				 "and use --unwind=fp");
+	default:
+		return op_strdup(
+			profile->stack_size
+				? "some code had neither unwind information nor a frame pointer, "
+				  "was a coroutine's entry, or could not be read; for the first, "
+				  "build with -fasynchronous-unwind-tables"
+				: "some code had no frame pointer; record with --unwind=dwarf");
+	}
+}
+
+struct cuts {
+	uint64_t samples, by_cut[OP_CUT_COUNT]; /* the first are the whole stacks */
+};
+
+/* For each event, since their samples may be of different units. The caller frees the array. */
+static struct cuts *count_cuts(const struct op_profile *profile)
+{
+	OP_AUTO_FREE uint8_t *cut_of_node = op_alloc(profile->nodes.len + 1, 1);
+	struct cuts *by_event = op_alloc(profile->events.len, sizeof *by_event);
+
+	for (size_t i = 0; i < profile->nodes.len; i++) {
+		const struct op_node *node = &profile->nodes.at[i];
+		bool is_cut = profile->images.at[node->image].info.kind == OP_IMAGE_TRUNCATED;
+
+		cut_of_node[i + 1] = !is_cut ? cut_of_node[node->parent]
+				     : node->offset < OP_CUT_COUNT && !profile->is_named
+					     ? (uint8_t)node->offset
+					     : OP_CUT_NO_RULE;
+	}
+	OP_EACH (row, profile->rows) {
+		struct cuts *cuts = &by_event[profile->contexts.at[row->context].event];
+
+		cuts->by_cut[cut_of_node[row->caller]] += row->samples;
+		cuts->samples += row->samples;
+	}
+	return by_event;
+}
+
+double *op_profile_cut_percents(const struct op_profile *profile)
+{
+	OP_AUTO_FREE struct cuts *cuts = count_cuts(profile);
+	double *percents = op_alloc(profile->events.len, sizeof *percents);
+
+	for (size_t i = 0; i < profile->events.len; i++)
+		percents[i] = op_percent(cuts[i].samples - cuts[i].by_cut[0], cuts[i].samples);
+	return percents;
+}
+
+static void explain_cuts_of(const struct op_profile *profile, const char *event,
+			    const struct cuts *cuts, const struct op_notes *notes)
+{
+	uint64_t all_cut = cuts->samples - cuts->by_cut[0];
+	bool has_several = profile->events.len > 1;
+
+	if (!all_cut)
+		return;
+	op_note(notes,
+		"note: %.2f%% of the stacks%s%s (%" PRIu64 " of %" PRIu64
+		") are cut, and hang under [truncated]:",
+		op_percent(all_cut, cuts->samples), has_several ? " of " : "",
+		has_several ? event : "", all_cut, cuts->samples);
+	if (profile->is_named)
+		op_note(notes, "  opreport --tree on a host says why");
+	for (enum op_cut cut = 1; cut < OP_CUT_COUNT && !profile->is_named; cut++) {
+		OP_AUTO_FREE char *remedy = remedy_for_cut(profile, cut);
+
+		if (cuts->by_cut[cut])
+			op_note(notes, "  %6.2f%%  %s",
+				op_percent(cuts->by_cut[cut], cuts->samples), remedy);
+	}
+}
+
+static void explain_cuts(const struct op_profile *profile, const struct op_notes *notes)
+{
+	OP_AUTO_FREE struct cuts *by_event = count_cuts(profile);
+
+	for (size_t i = 0; i < profile->events.len; i++)
+		explain_cuts_of(profile, profile->events.at[i].info.name, &by_event[i], notes);
+}
+
+struct unnamed {
+	uint32_t image, why;
+	uint64_t samples;
+};
+
+static char *remedy_for_unnamed(struct op_profile *profile, const struct unnamed *unnamed)
+{
+	const struct op_image_info *info = &profile->images.at[unnamed->image].info;
+	const char *problem = op_image_problem(op_profile_open_image(profile, unnamed->image));
+
+	if (profile->is_named && unnamed->why == OP_UNNAMED_NO_FILE)
+		return op_strdup("oppush could not read it; opreport on the host says why");
+	if (profile->is_named && unnamed->why == OP_UNNAMED_STRIPPED && info->kind == OP_IMAGE_ELF)
+		return op_strdup("it is stripped; install its debug symbols on the hosts, for what "
+				 "they send later");
+	switch (unnamed->why) {
+	case OP_UNNAMED_NO_FILE:
+		return op_format(
+			"%s%s", problem ? problem : "it could not be read",
+			info->kind == OP_IMAGE_ELF && (*info->kept || info->build_id.size)
+				? "; give a directory that holds that build with --image-path or "
+				  "--root"
+			: info->kind == OP_IMAGE_KERNEL && info->build_id.size
+				? "; give a directory that holds its vmlinux with --image-path"
+				: "");
+	case OP_UNNAMED_NO_JIT_MAP:
+		return op_strdup(
+			"generated code that is in no JIT map; run node with --perf-basic-prof, "
+			"java with -XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit, or while "
+			"it runs, jcmd PID Compiler.perfmap; names.md has other runtimes");
+	case OP_UNNAMED_REUSED:
+		return op_strdup("the JIT's map does not say when an address changed hands; a "
+				 "jitdump would");
+	case OP_UNNAMED_UNMAPPED:
+		return op_strdup("nothing was known to be mapped there: a guest, another PID "
+				 "namespace, or records were lost");
+	default:
+		return op_strdup(
+			info->kind != OP_IMAGE_ELF || *info->path != '/'
+				? "the kernel lists no symbol there"
+				: "it is stripped; install its debug symbols (a -dbg, -dbgsym or "
+				  "-debuginfo package), give --image-path, or set DEBUGINFOD_URLS");
+	}
+}
+
+static int most_samples_first(const void *a, const void *b)
+{
+	return OP_COMPARE(((const struct unnamed *)b)->samples,
+			  ((const struct unnamed *)a)->samples);
+}
+
+double op_profile_unnamed_percent(const struct op_profile *profile)
+{
+	uint64_t samples = 0, unnamed = 0;
+
+	OP_EACH (row, profile->rows) {
+		samples += row->samples;
+		unnamed += profile->symbols.at[row->symbol].is.unnamed ? row->samples : 0;
+	}
+	return op_percent(unnamed, samples);
+}
+
+static void explain_unnamed(struct op_profile *profile, const struct op_notes *notes)
+{
+	OP_AUTO_FREE OP_VEC(struct unnamed) list = { 0 };
+	OP_AUTO_FREE struct op_index index = { 0 };
+	uint64_t samples = 0, unnamed = 0;
+
+	OP_EACH (row, profile->rows) {
+		const struct op_profile_symbol *symbol = &profile->symbols.at[row->symbol];
+		struct unnamed key = { symbol->image,
+				       symbol->is.unnamed == OP_UNNAMED_NO_SYMBOL
+					       ? OP_UNNAMED_STRIPPED
+					       : symbol->is.unnamed,
+				       0 };
+
+		samples += row->samples;
+		if (key.why == OP_NAMED)
+			continue;
+		uint32_t number = OP_INTERN(index, list, &key, offsetof(struct unnamed, samples));
+
+		if (list.at)
+			list.at[number].samples += row->samples;
+		unnamed += row->samples;
+	}
+	if ((double)unnamed <= UNNAMED_WORTH_A_NOTE * (double)samples)
+		return;
+	op_note(notes, "note: %.1f%% of the samples are unnamed:", op_percent(unnamed, samples));
+	OP_SORT(list, most_samples_first);
+	for (size_t i = 0; list.at && i < list.len && i < MOST_IMAGES_LISTED &&
+			   (!i || op_percent(list.at[i].samples, samples) >= 0.05);
+	     i++) {
+		OP_AUTO_FREE char *remedy = remedy_for_unnamed(profile, &list.at[i]);
+
+		op_note(notes, "  %5.1f%%  %s: %s", op_percent(list.at[i].samples, samples),
+			op_profile_image_name(profile, list.at[i].image, true), remedy);
+	}
+}
+
+static void explain_rebuilds(const struct op_profile *profile, const struct op_notes *notes)
+{
+	OP_AUTO_FREE OP_VEC(const char *) paths = { 0 };
+	OP_AUTO_FREE struct op_index index = { 0 };
+
+	OP_EACH (image, profile->images) {
+		size_t before = paths.len;
+
+		if (image->info.kind != OP_IMAGE_ELF || *image->info.path != '/' ||
+		    image->shown_as != image - profile->images.at ||
+		    OP_INTERN(index, paths, &image->info.path, sizeof image->info.path) == before)
+			continue;
+		op_note(notes,
+			"note: more than one build ran as %s (and perhaps as others); each has "
+			"rows of its own",
+			image->info.path);
+		return;
+	}
+}
+
+void op_profile_explain_one_event(const struct op_profile *profile, uint32_t event,
+				  const struct op_notes *notes)
+{
+	op_note(notes, "note: this shows one event, %s; choose another with event:NAME",
+		profile->events.at[event].info.name);
+}
+
+static void explain_events(const struct op_profile *profile, const struct op_notes *notes)
+{
+	if (profile->has_unshown_events)
+		op_profile_explain_one_event(profile, 0, notes);
+	OP_EACH (event, profile->events)
+		if (event->info.kind == OP_EVENT_WAIT && profile->stack_depth &&
+		    profile->stack_depth < FRAMES_OF_A_SLEEP)
+			op_note(notes,
+				"note: stacks of %u frames may end before the function that "
+				"waited; record with a larger --callgraph=DEPTH",
+				profile->stack_depth);
+}
+
+void op_profile_explain(struct op_profile *profile, const struct op_notes *notes)
+{
+	if (!op_profile_is_about_time(profile) && profile->coverage.grain)
+		op_profile_explain_span(profile, notes);
+	else if (!op_profile_is_about_time(profile) && profile->coverage.gaps.len)
+		op_note(notes, "note: the recording has gaps; opreport --timeline shows them");
+	explain_events(profile, notes);
+	explain_losses(profile, notes);
+	explain_rebuilds(profile, notes);
+	if (profile->query->group.depth == OP_DEPTH_STACKS)
+		explain_cuts(profile, notes);
+	if (profile->query->group.depth != OP_DEPTH_IMAGES)
+		explain_unnamed(profile, notes);
+}

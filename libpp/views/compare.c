@@ -1,0 +1,242 @@
+#include "libpp/views/compare.h"
+
+#include <math.h>
+
+#define STANDARD_ERRORS 3
+
+static bool has_one_application(const struct op_table *table)
+{
+	OP_EACH (line, table->lines)
+		if (line->key.application != table->lines.at->key.application)
+			return false;
+	return true;
+}
+
+void op_put_lasting_image_name(struct op_buffer *name, struct op_profile *profile, uint32_t image)
+{
+	const char *base = op_profile_image_name(profile, image, false),
+		   *version = strstr(base, ".so.");
+	uint32_t kind = profile->images.at[image].info.kind;
+
+	/* A JIT's name holds its PID, and the kernel's depends on who recorded it. */
+	if (kind == OP_IMAGE_JIT || kind == OP_IMAGE_KERNEL)
+		op_put_format(name, "kind %u/", kind);
+	else
+		op_put_format(name, "%.*s/",
+			      (int)(version ? version + 3 - base : (ptrdiff_t)strlen(base)), base);
+}
+
+void op_put_lasting_symbol_name(struct op_buffer *name, struct op_profile *profile, uint32_t number)
+{
+	const struct op_profile_symbol *symbol = &profile->symbols.at[number];
+	char identity[2 * OP_HASH_SIZE + 1];
+
+	/* An address means the same function only within one build. */
+	if (symbol->is.unnamed == OP_UNNAMED_STRIPPED && !symbol->is.name)
+		op_put_format(name, "%s+%" PRIx64,
+			      op_hex(identity, profile->images.at[symbol->image].info.identity,
+				     OP_HASH_SIZE),
+			      symbol->is.start);
+	else
+		op_put_format(name, "%s", op_profile_symbol_name(profile, number));
+}
+
+static char *name_of(struct op_profile *profile, const struct op_line_key *key,
+		     bool applications_match)
+{
+	struct op_buffer name = { 0 };
+
+	if (!applications_match)
+		op_put_lasting_image_name(&name, profile, key->application);
+	if (key->image != key->application)
+		op_put_lasting_image_name(&name, profile, key->image);
+	op_put_lasting_symbol_name(&name, profile, key->symbol);
+	op_put_format(&name, "\n%s", key->cgroup ? key->cgroup : "");
+	return op_buffer_text(&name);
+}
+
+/* The first such event that is not matched yet, which it then is; or UINT32_MAX. */
+static uint32_t match(const struct op_event_info *event, const struct op_profile *profile,
+		      bool *is_matched, bool by_name)
+{
+	for (uint32_t i = 0; i < profile->events.len; i++) {
+		const struct op_event_info *other = &profile->events.at[i].info;
+		bool is_same = by_name ? !strcmp(event->name, other->name)
+				       : !strcmp(op_sampled_event(event), op_sampled_event(other));
+
+		if (is_same && !is_matched[i]) {
+			is_matched[i] = true;
+			return i;
+		}
+	}
+	return UINT32_MAX;
+}
+
+/* First by name, and then the rest by what was really sampled. */
+struct op_error *op_match_events(const struct op_profile *older, const struct op_profile *newer,
+				 uint32_t *newer_event)
+{
+	OP_AUTO_FREE bool *is_matched = op_alloc(newer->events.len, sizeof *is_matched);
+	const char *lone = NULL;
+
+	for (size_t i = 0; i < older->events.len; i++)
+		newer_event[i] = match(&older->events.at[i].info, newer, is_matched, true);
+	for (size_t i = 0; i < older->events.len; i++) {
+		if (newer_event[i] == UINT32_MAX)
+			newer_event[i] = match(&older->events.at[i].info, newer, is_matched, false);
+		if (newer_event[i] == UINT32_MAX)
+			lone = older->events.at[i].info.name;
+	}
+	for (size_t j = 0; j < newer->events.len; j++)
+		lone = is_matched[j] ? lone : newer->events.at[j].info.name;
+	return lone ? op_remedy(op_fail("only one side of the comparison has the event %s", lone),
+				"choose an event that both have, with event:NAME before the braces")
+		    : NULL;
+}
+
+static void add_side(struct op_comparison *comparison, struct op_index *index,
+		     const struct op_table *table, struct op_profile *newer,
+		     const uint32_t *newer_event, bool applications_match)
+{
+	OP_EACH (line, table->lines) {
+		OP_AUTO_FREE char *name = name_of(table->profile, &line->key, applications_match);
+		struct op_pair key = { op_strings_add(&newer->strings, name), table->profile,
+				       line->key, NULL };
+		uint32_t number = OP_INTERN(*index, *comparison, &key, sizeof key.name);
+		struct op_pair *pair = &comparison->at[number];
+
+		if (!pair->changes)
+			pair->changes = op_alloc(newer->events.len, sizeof *pair->changes);
+		OP_EACH_CELL (cell, table, line) {
+			uint32_t event = table->columns->at[cell->column].event;
+			struct op_cell *sum = newer_event ? &pair->changes[newer_event[event]].older
+							  : &pair->changes[event].newer;
+
+			sum->samples += cell->samples;
+			sum->weight += cell->weight;
+		}
+	}
+}
+
+/* The test for two proportions. */
+static void judge(struct op_change *change, const struct op_profile_event *older,
+		  const struct op_profile_event *newer)
+{
+	double older_count = (double)older->samples, newer_count = (double)newer->samples;
+
+	change->older_percent = op_percent(change->older.weight, older->weight);
+	change->newer_percent = op_percent(change->newer.weight, newer->weight);
+	if (!older->samples || !newer->samples || newer->info.kind == OP_EVENT_WAIT)
+		return;
+	double pooled =
+		(change->older_percent * older_count + change->newer_percent * newer_count) /
+		(older_count + newer_count);
+	double error = sqrt(pooled * (100 - pooled) * (1 / older_count + 1 / newer_count));
+
+	change->is_significant =
+		fabs(change->newer_percent - change->older_percent) > STANDARD_ERRORS * error;
+}
+
+struct op_error *op_compare(struct op_comparison *comparison, struct op_profile *older,
+			    struct op_profile *newer, unsigned by)
+{
+	OP_AUTO_FREE uint32_t *newer_event = op_alloc(older->events.len, sizeof *newer_event);
+	OP_AUTO(op_columns_deinit) struct op_columns older_columns = { 0 };
+	OP_AUTO(op_columns_deinit) struct op_columns newer_columns = { 0 };
+	OP_AUTO_TABLE struct op_table older_table = { 0 };
+	OP_AUTO_TABLE struct op_table newer_table = { 0 };
+	OP_AUTO_FREE struct op_index index = { 0 };
+
+	OP_TRY(op_match_events(older, newer, newer_event));
+	op_columns_init(&older_columns, older, 0);
+	op_columns_init(&newer_columns, newer, 0);
+	op_table_build(&older_table, older, &older_columns, by);
+	op_table_build(&newer_table, newer, &newer_columns, by);
+
+	bool applications_match =
+		has_one_application(&older_table) && has_one_application(&newer_table);
+
+	add_side(comparison, &index, &newer_table, newer, NULL, applications_match);
+	add_side(comparison, &index, &older_table, newer, newer_event, applications_match);
+	OP_EACH (pair, *comparison)
+		for (size_t i = 0; i < older->events.len; i++)
+			judge(&pair->changes[newer_event[i]], &older->events.at[i],
+			      &newer->events.at[newer_event[i]]);
+	return NULL;
+}
+
+char *op_describe_totals(const struct op_profile *older, const struct op_profile *newer)
+{
+	OP_AUTO_FREE uint32_t *newer_event = op_alloc(older->events.len, sizeof *newer_event);
+	OP_AUTO_LIST struct op_list totals = { 0 };
+	bool has_several = newer->events.len > 1;
+
+	op_error_free(op_match_events(older, newer, newer_event));
+	for (size_t i = 0; i < older->events.len; i++) {
+		if (newer_event[i] == UINT32_MAX)
+			continue;
+		const struct op_profile_event *event = &newer->events.at[newer_event[i]];
+
+		OP_PUSH(totals,
+			op_format("from %" PRIu64 " to %" PRIu64 " %s%s%s",
+				  older->events.at[i].samples, event->samples,
+				  op_word_for_samples(&event->info), has_several ? " of " : "",
+				  has_several ? event->info.name : ""));
+	}
+	return op_list_join(&totals, ", and ");
+}
+
+static double share_of(const struct op_pair *pair)
+{
+	return pair->changes->newer.samples ? pair->changes->newer_percent
+					    : pair->changes->older_percent;
+}
+
+static int compare_by(enum op_sort_key key, const struct op_pair *a, const struct op_pair *b)
+{
+	switch (key) {
+	case OP_SORT_SAMPLE:
+		return OP_COMPARE(share_of(b), share_of(a));
+	case OP_SORT_IMAGE:
+		return strcmp(op_profile_image_name(a->profile, a->key.image, false),
+			      op_profile_image_name(b->profile, b->key.image, false));
+	case OP_SORT_APPLICATION:
+		return strcmp(op_profile_image_name(a->profile, a->key.application, false),
+			      op_profile_image_name(b->profile, b->key.application, false));
+	case OP_SORT_SYMBOL:
+		return strcmp(op_profile_symbol_name(a->profile, a->key.symbol),
+			      op_profile_symbol_name(b->profile, b->key.symbol));
+	case OP_SORT_DEBUG:
+		return op_compare_locations(op_profile_symbol_location(a->profile, a->key.symbol),
+					    op_profile_symbol_location(b->profile, b->key.symbol),
+					    false);
+	default:
+		return OP_COMPARE(a->profile->symbols.at[a->key.symbol].is.start,
+				  b->profile->symbols.at[b->key.symbol].is.start);
+	}
+}
+
+static int compare_pairs(const void *first, const void *second, void *context)
+{
+	const struct op_sort *sort = context;
+	int order = 0;
+
+	for (size_t i = 0; i < sort->count && !order; i++)
+		order = compare_by(sort->keys[i], first, second);
+	for (enum op_sort_key key = 0; key <= OP_SORT_SYMBOL && !order; key++)
+		order = compare_by(key, first, second);
+	return sort->reverse ? -order : order;
+}
+
+void op_comparison_sort(struct op_comparison *comparison, const struct op_sort *sort)
+{
+	qsort_r(comparison->at, comparison->len, sizeof *comparison->at, compare_pairs,
+		(void *)sort);
+}
+
+void op_comparison_deinit(struct op_comparison *comparison)
+{
+	OP_EACH (pair, *comparison)
+		free(pair->changes);
+	free(comparison->at);
+}

@@ -1,0 +1,341 @@
+#include "librecord/capture/files.h"
+
+#include "librecord/capture/proc.h"
+#include "libutil/clock.h"
+#include "libutil/file.h"
+
+#include <elf.h>
+#include <fnmatch.h>
+#include <sys/auxv.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#define DELETED " (deleted)"
+#define MOST_REMEMBERED 4096
+#define MOST_EAGER_BACKLOG 16
+#define RETRY_NS (60 * OP_SECOND) /* after a file could not be kept */
+#define MOST_VDSO_BYTES (64 * OP_KIB)
+/* A program that was just built is soon overwritten, so it is kept before its first sample. */
+#define YOUNG_NS (3600 * OP_SECOND)
+#define YOUNG_MOST_BYTES (32 * OP_MIB)
+
+void op_files_init(struct op_files *files, const struct op_session *session, struct op_store *store,
+		   struct op_import *import)
+{
+	*files = (struct op_files){ .store = store,
+				    .keeper = session->keeper,
+				    .images_dir = session->images,
+				    .import = import,
+				    .own_root = open("/", O_PATH | O_CLOEXEC) };
+	struct rlimit limit = { 1024, 1024 };
+
+	getrlimit(RLIMIT_NOFILE, &limit);
+	files->most_held = limit.rlim_cur / 4;
+	op_audience_init(&files->audience, session->readers);
+}
+
+static void release(void *object)
+{
+	op_object_release(object);
+}
+
+void op_files_deinit(struct op_files *files)
+{
+	op_map_destroy(&files->by_key, release);
+	op_object_release(files->own_vdso);
+	op_close_at(&files->own_root);
+	free(files->audience.groups.at);
+}
+
+bool op_files_allow(const struct op_files *files, struct op_object *object)
+{
+	if (files->only_images && !object->passes_filter) {
+		object->passes_filter = -1;
+		OP_EACH (pattern, *files->only_images)
+			if (!strcmp(*pattern, object->path) ||
+			    !fnmatch(*pattern,
+				     strchr(*pattern, '/') ? object->path
+							   : op_base_name(object->path),
+				     0))
+				object->passes_filter = 1;
+	}
+	return object->passes_filter >= 0;
+}
+
+bool op_is_anonymous(const char *path)
+{
+	return *path != '/' || op_starts_with(path, "//anon") ||
+	       op_starts_with(path, "/dev/zero") || op_starts_with(path, "/anon_hugepage") ||
+	       op_starts_with(path, "/SYSV");
+}
+
+char *op_mapped_path(const struct op_mmap *map)
+{
+	return op_memdup(map->path,
+			 strlen(map->path) -
+				 (op_ends_with(map->path, DELETED) ? strlen(DELETED) : 0));
+}
+
+int op_files_open_growing(const struct op_files *files, const struct op_mapper *by,
+			  const struct op_mmap *map)
+{
+	OP_AUTO_CLOSE int root = -1;
+
+	return op_open_mapped(files->own_root, by, map, map->path, true, &root);
+}
+
+struct op_object *op_files_adopt(struct op_files *files, const char *path, int root, int *fd)
+{
+	struct op_object *object = op_object_new(OP_IMAGE_ELF, path);
+
+	fstat(*fd, &object->seen);
+	object->origin =
+		op_origin_of(&files->audience, root < 0 ? files->own_root : root, path, *fd);
+	object->fd = op_take_fd(fd);
+	return object;
+}
+
+static struct op_object *vdso_from(uint32_t tid, uint64_t start, uint64_t size)
+{
+	uint8_t bytes[MOST_VDSO_BYTES];
+
+	if (size > sizeof bytes || !op_proc_read_memory(tid, start, bytes, size))
+		return op_object_unnamed("[vdso]",
+					 "the process ended before its vDSO could be read");
+	struct op_object *object = op_object_new(OP_IMAGE_ELF, "[vdso]");
+
+	object->fd = op_memory_file(bytes, size);
+	object->origin.public = true;
+	/* the process could have changed its copy, so it is not root's */
+	if (tid != (uint32_t)getpid())
+		object->origin.owner_uid = OP_NOBODY;
+	fstat(object->fd, &object->seen);
+	return object;
+}
+
+struct op_object *op_files_own_vdso(struct op_files *files)
+{
+	uint64_t start = getauxval(AT_SYSINFO_EHDR);
+	Elf64_Ehdr header;
+
+	if (files->own_vdso)
+		return op_object_share(files->own_vdso);
+	if (!op_proc_read_memory((uint32_t)getpid(), start, &header, sizeof header))
+		header = (Elf64_Ehdr){ .e_shoff = UINT32_MAX };
+	files->own_vdso = vdso_from((uint32_t)getpid(), start,
+				    header.e_shoff + (uint64_t)header.e_shnum * header.e_shentsize);
+	return op_object_share(files->own_vdso);
+}
+
+static bool is_still(const struct op_object *object, int fd)
+{
+	struct stat now;
+
+	return fd >= 0 && !fstat(fd, &now) && op_same_file_state(&now, &object->seen) &&
+	       op_timespec_ns(now.st_ctim) == op_timespec_ns(object->seen.st_ctim);
+}
+
+static struct op_object *remember(struct op_files *files, uint64_t key, struct op_object *object)
+{
+	struct op_object *old = op_map_put(&files->by_key, key, object);
+
+	/* Older mappings may still need it, so it stays where the sweep will see it. */
+	while (old)
+		old = op_map_put(&files->by_key, key = op_mix(key, (uintptr_t)old), old);
+	return op_object_share(object);
+}
+
+static struct op_object *find_unnamed(struct op_files *files, uint64_t key, const char *path,
+				      const char *problem)
+{
+	struct op_object *object = op_map_get(&files->by_key, key);
+
+	if (object && object->kind == OP_IMAGE_UNNAMED && !strcmp(object->path, path))
+		return op_object_share(object);
+	return remember(files, key, op_object_unnamed(path, problem));
+}
+
+struct op_object *op_files_unnamed(struct op_files *files, const char *path, const char *problem)
+{
+	return find_unnamed(files, op_hash_bytes(path, strlen(path)), path, problem);
+}
+
+struct op_object *op_files_label(struct op_files *files, const char *path)
+{
+	return find_unnamed(files, ~op_hash_bytes(path, strlen(path)), path,
+			    "it was mapped as data");
+}
+
+static struct op_object *recall(const struct op_files *files, uint64_t key, const char *path)
+{
+	struct op_object *known = op_map_get(&files->by_key, key);
+	uint64_t failed_ns = known ? __atomic_load_n(&known->failed_ns, __ATOMIC_RELAXED) : 0;
+
+	return known && !strcmp(known->path, path) &&
+			       (!failed_ns || op_now_ns() < failed_ns + RETRY_NS)
+		       ? known
+		       : NULL;
+}
+
+static bool is_any(void *context, uint32_t pid)
+{
+	(void)context, (void)pid;
+	return true;
+}
+
+static bool is_worth_keeping_at_once(const struct op_files *files, const struct op_object *object,
+				     const struct op_mapper *by)
+{
+	return by->wall_ns && op_timespec_ns(object->seen.st_ctim) + YOUNG_NS > by->wall_ns &&
+	       (uint64_t)object->seen.st_size <= YOUNG_MOST_BYTES &&
+	       !op_starts_with(object->path, "/memfd:") &&
+	       op_store_backlog(files->store) < MOST_EAGER_BACKLOG;
+}
+
+/* The file was closed when the process that it was opened through ended. */
+static void reopen(struct op_files *files, struct op_object *object, uint32_t pid, uint32_t tid)
+{
+	struct op_mmap map = { .device = object->seen.st_dev, .inode = object->seen.st_ino };
+	OP_AUTO_CLOSE int root = -1;
+
+	object->fd = op_open_mapped(files->own_root, &(struct op_mapper){ .pid = pid, .tid = tid },
+				    &map, object->path, true, &root);
+	object->holder_pid = pid;
+}
+
+static void want(struct op_files *files, struct op_object *object, uint32_t pid, uint32_t tid,
+		 enum op_keep_when when)
+{
+	char magic[SELFMAG];
+
+	if (object->kind == OP_IMAGE_ELF && object->fd < 0 && !files->import)
+		reopen(files, object, pid, tid);
+	OP_AUTO_CLOSE int fd =
+		object->kind == OP_IMAGE_ELF ? op_object_open(object, files->images_dir) : -1;
+
+	object->is_code_buffer = fd >= 0 && op_read_at(fd, magic, sizeof magic, 0) &&
+				 memcmp(magic, ELFMAG, SELFMAG) != 0;
+	if (object->is_code_buffer || (fd < 0 && op_starts_with(object->path, "/memfd:")))
+		object->is_code_buffer = object->wanted = true;
+	op_store_keep(files->store, object, when);
+}
+
+void op_files_want(struct op_files *files, struct op_object *object, uint32_t pid, uint32_t tid)
+{
+	want(files, object, pid, tid, OP_KEEP_IN_TURN);
+}
+
+static struct op_object *find_live(struct op_files *files, const struct op_mapper *by,
+				   const struct op_mmap *map, const char *path)
+{
+	uint64_t name_key = op_mix(op_hash_bytes(path, strlen(path)), map->inode);
+	struct op_object *known = recall(files, op_mix(name_key, map->device), path);
+
+	/* Where stat shows another device than the mapping does, the file must be opened to be
+	 * known. */
+	if (known && is_still(known, known->fd) &&
+	    (!by->wall_ns || op_timespec_ns(known->seen.st_ctim) <= by->wall_ns))
+		return op_object_share(known);
+	if (files->held++ > files->most_held) /* each can be opened again at its first sample */
+		op_files_sweep(files, is_any, NULL);
+
+	OP_AUTO_CLOSE int root = -1;
+	OP_AUTO_CLOSE int fd = op_open_mapped(files->own_root, by, map, path, false, &root);
+	struct stat info;
+
+	if (fd < 0 || fstat(fd, &info))
+		return op_files_unnamed(
+			files, path,
+			geteuid() ? "the file was gone or changed before it could be opened; root "
+				    "can read a deleted file, so record with sudo"
+				  : "the file was gone, changed or out of reach before it could be "
+				    "opened");
+	known = recall(files, op_mix(name_key, info.st_dev), path);
+	if (known && is_still(known, fd)) {
+		files->held -= known->fd >= 0;
+		op_close_at(&known->fd);
+		known->fd = op_take_fd(&fd);
+		known->holder_pid = by->pid;
+		return op_object_share(known);
+	}
+	struct op_object *object = op_files_adopt(files, path, root, &fd);
+
+	object->holder_pid = by->pid;
+	if (is_worth_keeping_at_once(files, object, by) && op_files_allow(files, object))
+		want(files, object, by->pid, by->tid, OP_KEEP_AT_ONCE);
+	return remember(files, op_mix(name_key, info.st_dev), object);
+}
+
+struct op_object *op_files_find(struct op_files *files, const struct op_mapper *by,
+				const struct op_mmap *map)
+{
+	bool is_vdso = !strcmp(map->path, "[vdso]");
+
+	if (!is_vdso && op_is_anonymous(map->path))
+		return NULL;
+	OP_AUTO_FREE char *path = op_mapped_path(map);
+
+	if (files->import)
+		return op_files_find_imported(files, by, path, map);
+	if (is_vdso) /* all 64-bit processes have the same one */
+		return map->start >> 32 ? op_files_own_vdso(files)
+					: vdso_from(by->tid, map->start, map->size);
+	return find_live(files, by, map, path);
+}
+
+struct sweep {
+	bool (*is_gone)(void *context, uint32_t pid);
+	void *context;
+	bool crowded;
+	size_t held;
+};
+
+static bool sweep_object(void *value, void *context)
+{
+	struct sweep *sweep = context;
+	struct stat info;
+	struct op_object *object = value;
+
+	/*
+	 * A deleted file that has been copied would take up its space for as long as it was held.
+	 */
+	if (object->fd >= 0 && (sweep->is_gone(sweep->context, object->holder_pid) ||
+				(__atomic_load_n(&object->is_kept, __ATOMIC_ACQUIRE) &&
+				 !fstat(object->fd, &info) && !info.st_nlink)))
+		op_close_at(&object->fd);
+	sweep->held += object->fd >= 0;
+	/* One that is identified is worth remembering, so that it need not be hashed again. */
+	bool drop = __atomic_load_n(&object->references, __ATOMIC_ACQUIRE) == 1 && object->fd < 0 &&
+		    (sweep->crowded || !object->wanted);
+
+	if (drop)
+		op_object_release(object);
+	return drop;
+}
+
+void op_files_sweep(struct op_files *files, bool (*is_gone)(void *context, uint32_t pid),
+		    void *context)
+{
+	struct sweep sweep = { is_gone, context, files->by_key.len > MOST_REMEMBERED, 0 };
+
+	op_map_sweep(&files->by_key, sweep_object, &sweep);
+	files->held = sweep.held;
+}
+
+static bool end_segment_for(void *value, void *unused)
+{
+	struct op_object *object = value;
+	bool drop = __atomic_load_n(&object->references, __ATOMIC_ACQUIRE) == 1;
+
+	(void)unused;
+	op_object_retry(object);
+	if (drop)
+		op_object_release(object);
+	return drop;
+}
+
+void op_files_end_segment(struct op_files *files)
+{
+	if (files->keeper)
+		op_map_sweep(&files->by_key, end_segment_for, NULL);
+}

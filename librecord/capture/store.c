@@ -1,0 +1,297 @@
+#include "librecord/capture/store.h"
+
+#include "librecord/capture/kallsyms.h"
+#include "libutil/clock.h"
+#include "libutil/file.h"
+
+#include <errno.h>
+#include <malloc.h>
+#include <unistd.h>
+
+#define LOG_STEP (4 * OP_MIB)
+
+struct op_store {
+	struct op_worker *worker, *quick_worker;
+	struct op_writer *writer;
+	const struct op_session *session;
+	struct op_codec codec;
+	struct op_list unsynced_logs;
+	bool has_new_images; /* atomic */
+	size_t event_count;  /* of those that count toward the totals */
+	const struct op_notes *notes;
+	size_t backlog;	    /* atomic */
+	char *last_problem; /* NULL if the last write worked */
+	struct op_error *failure;
+	struct op_counts totals;
+};
+
+struct job {
+	struct op_store *store;
+	union {
+		struct {
+			struct op_object *object;
+			int fd;
+			struct op_buffer symbols;
+			bool is_quick;
+		} keep;
+		struct op_log_piece piece;
+		struct op_closed_window window;
+		struct {
+			bool takes_failure;
+			op_store_done *done;
+			void *context;
+		} then;
+	};
+};
+
+static void add(void (*run)(void *job), struct job job)
+{
+	op_worker_add(job.store->worker, run, op_memdup(&job, sizeof job));
+}
+
+struct op_error *op_store_open(const struct op_session *session, const char *set,
+			       const struct op_header *header, const struct op_notes *notes,
+			       struct op_store **out)
+{
+	struct op_writer *writer;
+
+	OP_TRY(op_writer_open(session, set, header, &writer));
+	*out = OP_NEW(struct op_store);
+	**out = (struct op_store){ .worker = op_worker_start("op-store"),
+				   .quick_worker = op_worker_start("op-copy"),
+				   .writer = writer,
+				   .session = session,
+				   .event_count = header->event_count -
+						  (header->event_count &&
+						   header->events[header->event_count - 1].kind ==
+							   OP_EVENT_BRANCH),
+				   .notes = notes };
+	return NULL;
+}
+
+struct op_error *op_store_close(struct op_store *store)
+{
+	op_worker_finish(store->worker);
+	op_worker_finish(store->quick_worker);
+	op_writer_free(store->writer);
+	op_codec_deinit(&store->codec);
+	op_list_deinit(&store->unsynced_logs);
+
+	struct op_error *failure = store->failure;
+
+	free(store->last_problem);
+	free(store);
+	return failure;
+}
+
+static void remember(struct op_store *store, struct op_error *err)
+{
+	if (err && !store->last_problem)
+		op_note(store->notes, "warning: %s", err->message);
+	if (!err && store->last_problem)
+		op_note(store->notes, "samples can be written again");
+	free(store->last_problem);
+	store->last_problem = err ? op_strdup(err->message) : NULL;
+	if (err) {
+		op_error_free(store->failure);
+		store->failure = err;
+	}
+}
+
+static struct op_error *keep_elf(const struct op_store *store, struct op_object *object,
+				 int path_fd)
+{
+	OP_AUTO_CLOSE int fd = path_fd < 0 ? -1 : op_reopen(path_fd);
+
+	if (fd < 0)
+		return path_fd < 0 ? op_fail("the file was gone before it could be opened")
+				   : op_fail_errno("the file could not be read");
+	return op_keep_elf(store->session, fd, &object->seen, &object->origin, &object->kept);
+}
+
+static struct op_error *keep_symbols(const struct op_store *store, struct op_object *object,
+				     struct op_buffer *symbols)
+{
+	if (op_keep_known_symbols(store->session, &object->kept))
+		return NULL;
+	if (object->kind == OP_IMAGE_KERNEL && !symbols->len)
+		op_kallsyms_list_text("/proc", symbols);
+	return op_keep_symbols(store->session, symbols->at, symbols->len, &object->kept);
+}
+
+static bool is_the_disks_fault(const struct op_error *err)
+{
+	return err->errnum == ENOSPC || err->errnum == EDQUOT || err->errnum == EROFS ||
+	       err->errnum == EIO;
+}
+
+static void run_keep(void *argument)
+{
+	OP_AUTO_FREE struct job *job = argument;
+	OP_AUTO_FREE struct op_buffer symbols = job->keep.symbols;
+	OP_AUTO_CLOSE int fd = job->keep.fd;
+	struct op_object *object = job->keep.object;
+
+	struct op_error *err = object->kind == OP_IMAGE_ELF
+				       ? keep_elf(job->store, object, fd)
+				       : keep_symbols(job->store, object, &symbols);
+
+	free(object->problem);
+	object->problem = err ? op_strdup(err->message) : NULL;
+	if (err) {
+		__atomic_store_n(&object->failed_ns, op_now_ns(), __ATOMIC_RELAXED);
+		__atomic_store_n(&object->may_retry, is_the_disks_fault(err), __ATOMIC_RELEASE);
+	} else {
+		object->pinned_by = job->store->session->keeper;
+		__atomic_store_n(&object->is_kept, true, __ATOMIC_RELEASE);
+		__atomic_store_n(&job->store->has_new_images, true, __ATOMIC_RELEASE);
+	}
+	__atomic_sub_fetch(&job->store->backlog, job->keep.is_quick, __ATOMIC_RELAXED);
+	op_error_free(err);
+	op_object_release(object);
+}
+
+size_t op_store_backlog(const struct op_store *store)
+{
+	return __atomic_load_n(&store->backlog, __ATOMIC_RELAXED);
+}
+
+void op_store_keep(struct op_store *store, struct op_object *object, enum op_keep_when when)
+{
+	if (object->wanted)
+		return;
+	struct job job = { store,
+			   .keep = { op_object_share(object), fcntl(object->fd, F_DUPFD_CLOEXEC, 0),
+				     object->symbols, when == OP_KEEP_AT_ONCE } };
+
+	object->wanted = true;
+	__atomic_add_fetch(&store->backlog, job.keep.is_quick, __ATOMIC_RELAXED);
+	op_worker_add(job.keep.is_quick ? store->quick_worker : store->worker, run_keep,
+		      op_memdup(&job, sizeof job));
+	object->symbols = (struct op_buffer){ 0 };
+}
+
+static void run_append_log(void *argument)
+{
+	OP_AUTO_FREE struct job *job = argument;
+	OP_AUTO_FREE struct op_buffer bytes = { 0 };
+	OP_AUTO_CLOSE int fd = job->piece.fd;
+	struct op_log_piece *piece = &job->piece;
+	struct op_store *store = job->store;
+
+	if (!op_list_has(&store->unsynced_logs, piece->log->kept.name))
+		op_list_add(&store->unsynced_logs, piece->log->kept.name);
+
+	for (uint64_t done = 0, step; done < piece->size && !piece->log->problem;
+	     done += step, bytes.len = 0) {
+		step = OP_MIN(piece->size - done, LOG_STEP);
+		op_put_uint(&bytes, done ? piece->flags & ~OP_JIT_RESTART : piece->flags, 1);
+		op_put_uint(&bytes, piece->earliest_ns, 8);
+		op_put_uint(&bytes, piece->latest_ns, 8);
+		op_put_uint(&bytes, step, 4);
+		OP_EXTEND(bytes, bytes.len + step);
+		if (!op_read_at(fd, bytes.at + bytes.len - step, step, piece->offset + done) ||
+		    op_failed(op_keep_piece(store->session, piece->log->kept.name, &piece->origin,
+					    &store->codec, &bytes))) {
+			__atomic_store_n(&piece->log->failed_ns, op_now_ns(), __ATOMIC_RELAXED);
+			piece->log->problem = op_strdup("a part of its map could not be copied");
+			op_keep_log_end(store->session, piece->log->kept.name);
+		}
+	}
+	op_object_release(piece->log);
+}
+
+void op_store_append_log(struct op_store *store, const struct op_log_piece *piece)
+{
+	op_object_share(piece->log);
+	add(run_append_log, (struct job){ store, .piece = *piece });
+}
+
+/* What a window refers to reaches the disk before the window does. */
+static void settle_images(struct op_store *store)
+{
+	op_worker_wait(store->quick_worker);
+	OP_EACH (name, store->unsynced_logs) {
+		OP_AUTO_CLOSE int fd = op_open_regular(store->session->images, *name, O_NOFOLLOW);
+
+		fdatasync(fd);
+	}
+	if (__atomic_exchange_n(&store->has_new_images, false, __ATOMIC_ACQUIRE) ||
+	    store->unsynced_logs.len)
+		fsync(store->session->images);
+	op_list_deinit(&store->unsynced_logs);
+}
+
+static void run_window(void *argument)
+{
+	OP_AUTO_FREE struct job *job = argument;
+	struct op_closed_window *closed = &job->window;
+	struct op_commit *commit = &closed->commit;
+	struct op_counts sum = { 0 };
+
+	settle_images(job->store);
+	OP_EACH (object, closed->objects)
+		OP_PUSH(commit->fresh.images, op_object_describe(*object));
+	for (size_t i = 0; i < job->store->event_count; i++)
+		op_counts_add(&sum, &commit->window.counts[i]);
+
+	struct op_error *err = op_writer_append(job->store->writer, commit);
+
+	if (err)
+		sum = (struct op_counts){ .lost = sum.lost + sum.samples,
+					  .filtered = sum.filtered };
+	op_counts_add(&job->store->totals, &sum);
+	remember(job->store, err);
+	OP_EACH (object, closed->objects)
+		op_object_release(*object);
+	OP_EACH (cgroup, commit->fresh.cgroups)
+		free((char *)*cgroup);
+	op_tables_deinit(&commit->fresh);
+	free((char *)commit->window.mark);
+	free(commit->groups.at);
+	free(commit->trace.at);
+	free(closed->objects.at);
+	free(closed->rows);
+}
+
+void op_store_window(struct op_store *store, struct op_closed_window *window)
+{
+	add(run_window, (struct job){ store, .window = *window });
+}
+
+static void run_seal(void *argument)
+{
+	struct op_store *store = argument;
+
+	struct op_error *err = op_writer_seal(store->writer);
+
+	if (err) /* success proves nothing: there may have been nothing to write */
+		remember(store, err);
+	malloc_trim(0);
+}
+
+void op_store_seal(struct op_store *store)
+{
+	op_worker_add(store->worker, run_seal, store);
+}
+
+static void run_then(void *argument)
+{
+	OP_AUTO_FREE struct job *job = argument;
+	struct op_error *failure = job->store->failure;
+
+	if (job->then.takes_failure)
+		job->store->failure = NULL;
+	else
+		failure = NULL;
+	if (!failure && job->store->last_problem)
+		failure = op_remedy(op_fail("%s", job->store->last_problem),
+				    "make the session's disk writable, with some room; until then "
+				    "samples are counted as lost");
+	job->then.done(job->then.context, failure, &job->store->totals);
+}
+
+void op_store_then(struct op_store *store, bool takes_failure, op_store_done *done, void *context)
+{
+	add(run_then, (struct job){ store, .then = { takes_failure, done, context } });
+}

@@ -1,0 +1,153 @@
+#include "librecord/process/data.h"
+
+#include "librecord/capture/proc.h"
+#include "libutil/clock.h"
+#include "libutil/file.h"
+
+#define STACK_PATH "[stack]"
+#define STACK_GROWTH                                                                               \
+	(8 * OP_MIB) /* the fault that grows a stack is sampled before its mapping is told of */
+#define MOST_PARTS 8 /* of one ELF file, in a row */
+
+void op_data_map(struct op_processes *all, struct op_process *process, const struct op_mmap *map,
+		 uint64_t since_ns)
+{
+	bool is_nameless = op_is_anonymous(map->path) && *map->path != '[';
+	OP_AUTO_FREE char *path = is_nameless ? op_strdup(OP_ANONYMOUS_PATH) : op_mapped_path(map);
+	struct op_mapping mapping = { map->start, map->start + map->size, .since_ns = since_ns,
+				      .object = op_files_label(all->files, path) };
+
+	op_space_map(&process->data, &mapping);
+	op_object_release(mapping.object);
+}
+
+void op_data_read_anew(struct op_processes *all, struct op_process *process)
+{
+	OP_AUTO_FREE char *maps = op_read_text("/proc/%u/maps", op_proc_live_thread(process->pid));
+	uint64_t now_ns = op_now_ns();
+	struct op_mmap map;
+	char *rest = maps;
+
+	op_space_deinit(&process->data);
+	for (char *line; (line = op_next_line(&rest));)
+		if (op_proc_parse_mapping(line, &map))
+			op_data_map(all, process, &map, now_ns);
+}
+
+static bool is_file(const struct op_mapping *mapping)
+{
+	return *mapping->object->path == '/';
+}
+
+/* The code of the file that a run of its mappings belongs to, searching from one of them in one
+ * direction. */
+static struct op_mapping *code_beside(const struct op_process *process,
+				      const struct op_mapping *part, int step)
+{
+	const struct op_space *data = &process->data;
+	const struct op_object *label = part->object;
+
+	for (int i = 0; i < MOST_PARTS && part >= data->at && part < data->at + data->len &&
+			part->object == label;
+	     i++, part += step) {
+		struct op_mapping *code = op_space_find(&process->space, part->start);
+
+		if (code && code->object && code->object->kind == OP_IMAGE_ELF &&
+		    !code->may_be_copy && !strcmp(code->object->path, label->path))
+			return code;
+	}
+	return NULL;
+}
+
+/* A program's zeroed variables are in anonymous memory that directly follows its file. */
+static struct op_mapping *code_of(const struct op_process *process,
+				  const struct op_mapping *mapping)
+{
+	if (!is_file(mapping) && mapping > process->data.at && mapping[-1].end == mapping->start)
+		mapping--;
+	if (!is_file(mapping))
+		return NULL;
+	struct op_mapping *code = code_beside(process, mapping, -1);
+
+	return code ? code : code_beside(process, mapping, 1);
+}
+
+static const struct op_mapping *find_data(const struct op_process *process, uint64_t address,
+					  uint64_t time_ns)
+{
+	const struct op_mapping *found =
+		op_space_overlap(&process->data, address, address + STACK_GROWTH);
+
+	return found && (found->start <= address || !strcmp(found->object->path, STACK_PATH)) &&
+			       found->since_ns <= time_ns
+		       ? found
+		       : NULL;
+}
+
+static enum op_source_level level_of(uint64_t source)
+{
+	/* By the kernel's level numbers, and by the bits that older kernels set instead. */
+	static const uint8_t by_number[16] = { [1] = OP_FROM_L1,
+					       OP_FROM_L2,
+					       OP_FROM_L3,
+					       OP_FROM_L4,
+					       [9] = OP_FROM_FAR_MEMORY,
+					       OP_FROM_IO,
+					       OP_FROM_CACHE,
+					       OP_FROM_FILL_BUFFER,
+					       OP_FROM_RAM,
+					       OP_FROM_FAR_MEMORY };
+	static const uint8_t by_bit[] = {
+		OP_FROM_L1,	      OP_FROM_FILL_BUFFER, OP_FROM_L2,	       OP_FROM_L3,
+		OP_FROM_RAM,	      OP_FROM_REMOTE_RAM,  OP_FROM_REMOTE_RAM, OP_FROM_REMOTE_CACHE,
+		OP_FROM_REMOTE_CACHE, OP_FROM_IO,	   OP_FROM_IO
+	};
+	enum op_source_level level = by_number[source >> PERF_MEM_LVLNUM_SHIFT & 15];
+	uint64_t bits = (source >> PERF_MEM_LVL_SHIFT) / PERF_MEM_LVL_L1;
+
+	if (level && source >> PERF_MEM_REMOTE_SHIFT & 1)
+		return level <= OP_FROM_CACHE ? OP_FROM_REMOTE_CACHE
+		       : level == OP_FROM_RAM ? OP_FROM_REMOTE_RAM
+					      : level;
+	for (size_t i = 0; !level && i < OP_LEN(by_bit); i++)
+		level = bits >> i & 1 ? by_bit[i] : OP_FROM_UNKNOWN;
+	return level;
+}
+
+struct op_frame op_data_frame(struct op_processes *all, struct op_process *process, uint32_t tid,
+			      uint64_t address, uint64_t time_ns, bool *is_anonymous)
+{
+	const struct op_mapping *mapping =
+		address >> 63 ? NULL : find_data(process, address, time_ns);
+	const struct op_mapping *code = mapping ? code_of(process, mapping) : NULL;
+
+	*is_anonymous = mapping && !is_file(mapping);
+	if (code && code->since_ns <= time_ns) {
+		if (!code->object->wanted)
+			op_files_want(all->files, code->object, process->pid, tid);
+		if (!code->object->is_code_buffer)
+			return (struct op_frame){ code->object, op_mapping_offset(code, address) };
+	}
+	return (struct op_frame){ mapping ? mapping->object : NULL, 0 };
+}
+
+uint32_t op_data_node(struct op_processes *all, struct op_tally *tally, struct op_process *process,
+		      const struct op_record *record, uint32_t caller)
+{
+	const struct op_sample *sample = &record->sample;
+	bool is_anonymous, is_miss = (sample->data_source >> PERF_MEM_LVL_SHIFT &
+				      (PERF_MEM_LVL_HIT | PERF_MEM_LVL_MISS)) == PERF_MEM_LVL_MISS;
+	struct op_frame place = op_data_frame(all, process, record->tid, sample->data_address,
+					      record->time_ns, &is_anonymous);
+	struct op_object *kernel =
+		sample->data_address >> 63 ? op_files_label(all->files, "[kernel]") : NULL;
+	struct op_frame frames[] = {
+		{ all->access, OP_ACCESS(level_of(sample->data_source), is_miss, is_anonymous,
+					 OP_MIN(sample->latency, OP_MOST_LATENCY)) },
+		place.object ? place : (struct op_frame){ kernel ? kernel : all->unmapped, 0 },
+	};
+
+	caller = op_tally_callers(tally, caller, frames, OP_LEN(frames));
+	op_object_release(kernel);
+	return caller;
+}

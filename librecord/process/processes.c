@@ -1,0 +1,341 @@
+#include "librecord/process/processes.h"
+
+#include "librecord/capture/proc.h"
+#include "librecord/process/data.h"
+#include "libutil/clock.h"
+#include "libutil/file.h"
+
+#include <stdio.h>
+
+/* A process is sampled after its EXIT record too, while the kernel frees its memory. */
+#define GRACE_NS (OP_SECOND / 2)
+#define SEARCH_INTERVAL_NS OP_SECOND
+#define SWEEP_INTERVAL_NS (5 * OP_SECOND)
+#define START_TIME_STEP_NS (20 * OP_MS) /* /proc gives a start time in clock ticks */
+
+void op_processes_init(struct op_processes *all, struct op_files *files, struct op_kernel *kernel)
+{
+	*all = (struct op_processes){ .files = files,
+				      .kernel = kernel,
+				      .doubts = 1,
+				      .access = op_object_new(OP_IMAGE_ACCESS, "[access]"),
+				      .wall_offset_ns = op_wall_offset_ns(),
+				      .unmapped = op_object_unnamed(
+					      OP_UNMAPPED_PATH,
+					      "nothing was known to be mapped at the address") };
+}
+
+void op_process_set_application(struct op_process *process, struct op_object *application,
+				uint64_t since_ns)
+{
+	op_object_share(application);
+	op_object_release(process->application);
+	process->application = application;
+	process->application_since_ns = since_ns;
+	process->last.segment = 0;
+}
+
+static void forget_program(struct op_process *process)
+{
+	op_jit_free(process->jit);
+	process->jit = NULL;
+	op_space_deinit(&process->space);
+	op_space_deinit(&process->data);
+	op_process_set_application(process, NULL, 0);
+	free(process->cgroup);
+	process->cgroup = NULL;
+}
+
+static void free_process(void *process)
+{
+	if (process)
+		forget_program(process);
+	free(process);
+}
+
+void op_processes_deinit(struct op_processes *all)
+{
+	op_map_destroy(&all->by_pid, free_process);
+	op_object_release(all->unmapped);
+	op_object_release(all->access);
+}
+
+static struct op_process *add_process(struct op_processes *all, uint32_t pid)
+{
+	struct op_process *process = OP_NEW(struct op_process);
+
+	process->pid = pid;
+	free_process(op_map_put(&all->by_pid, pid, process));
+	return process;
+}
+
+static struct op_process *get_process(struct op_processes *all, uint32_t pid)
+{
+	struct op_process *process = op_map_get(&all->by_pid, pid);
+
+	return process ? process : add_process(all, pid);
+}
+
+struct op_process *op_processes_meet(struct op_processes *all, uint32_t pid)
+{
+	struct op_process *process = get_process(all, pid);
+
+	if (!pid) /* the idle task, or one outside this PID namespace */
+		op_process_set_application(process, op_kernel_text(all->kernel), 0);
+	else if (!all->files->import)
+		op_process_read_anew(all, process);
+	process->trusted_in = all->doubts;
+	return process;
+}
+
+void op_processes_doubt(struct op_processes *all, uint64_t until_ns)
+{
+	all->doubts++;
+	all->doubt_until_ns = until_ns;
+}
+
+void op_processes_scan(struct op_processes *all, int pid)
+{
+	OP_AUTO_LIST struct op_list names = { 0 };
+	uint64_t number;
+
+	if (pid >= 0)
+		op_processes_meet(all, (uint32_t)pid);
+	else
+		op_failed(op_list_dir(AT_FDCWD, "/proc", &names));
+	OP_EACH (name, names)
+		if (op_parse_u64(*name, &number))
+			op_processes_meet(all, (uint32_t)number);
+}
+
+/* A FORK always makes a new process, so a reused PID inherits nothing from its last holder. */
+static struct op_process *apply_fork(struct op_processes *all, const struct op_record *record)
+{
+	struct op_process *child = op_map_get(&all->by_pid, record->pid);
+
+	/* it has been read from /proc since */
+	if (child && child->read_ns > record->time_ns && !child->exited_ns &&
+	    child->born_ns <= record->time_ns &&
+	    record->time_ns - child->born_ns < START_TIME_STEP_NS)
+		return child;
+	child = add_process(all, record->pid);
+	const struct op_process *parent = op_map_get(&all->by_pid, record->parent.pid);
+
+	child->born_ns = record->time_ns;
+	child->parent_pid = record->parent.pid;
+	/* perf makes up a FORK for each process that was already running, and flags it so. */
+	if (!parent || record->misc & PERF_RECORD_MISC_FORK_EXEC ||
+	    (all->files->import && !record->time_ns))
+		return child;
+	if (record->time_ns < parent->read_ns) /* what is known of the parent is of a later time */
+		return child;
+	op_space_copy(&child->space, &parent->space);
+	op_space_copy(&child->data, &parent->data);
+	op_process_set_application(child, parent->application, parent->application_since_ns);
+	memcpy(child->comm, parent->comm, sizeof child->comm);
+	child->trusted_in = parent->trusted_in;
+	child->cgroup = op_strdup(parent->cgroup);
+	return child;
+}
+
+static void apply_comm(struct op_processes *all, struct op_process *process,
+		       const struct op_record *record)
+{
+	if (record->pid == record->tid)
+		snprintf(process->comm, sizeof process->comm, "%s", record->comm);
+	if (!(record->misc & PERF_RECORD_MISC_COMM_EXEC))
+		return;
+	forget_program(process);
+	process->trusted_in = all->doubts;
+	process->born_ns = record->time_ns;
+	process->exited_ns = 0; /* an exec by another thread ends the leader first */
+	process->in_exec = true;
+}
+
+static struct op_jit *jit_of(struct op_processes *all, struct op_process *process, uint32_t tid)
+{
+	if (!process->jit)
+		process->jit = op_jit_new(all->files, process->pid, tid, process->born_ns);
+	return process->jit;
+}
+
+struct op_mapping op_process_resolve(struct op_processes *all, struct op_process *process,
+				     const struct op_mapper *by, const struct op_mmap *map)
+{
+	struct op_mapping mapping = { map->start, map->start + map->size,
+				      .file_offset = map->file_offset };
+
+	if (op_jit_is_dump(map->path))
+		op_jit_follow_dump(jit_of(all, process, by->tid), by, map);
+	else
+		mapping.object = op_files_find(all->files, by, map);
+	if (!all->files->import &&
+	    (mapping.object ? op_starts_with(map->path, "/memfd:") : *map->path != '['))
+		jit_of(all, process, by->tid);
+	return mapping;
+}
+
+static void apply_mmap(struct op_processes *all, struct op_process *process,
+		       const struct op_record *record)
+{
+	struct op_mapper by = { record->pid, record->tid, process->parent_pid,
+				record->time_ns + all->wall_offset_ns, all->left_wall_ns };
+	struct op_mapping mapping = op_process_resolve(all, process, &by, &record->mmap);
+	const struct op_mapping *beneath =
+		op_space_overlap(&process->space, mapping.start, mapping.end);
+
+	/* Programs move their text onto huge pages this way. Or a library was closed: see later. */
+	if (!mapping.object && beneath && beneath->object) {
+		mapping.object = op_object_share(beneath->object);
+		mapping.file_offset = op_mapping_offset(beneath, mapping.start);
+		mapping.may_be_copy = true;
+	}
+	if (!process->application && mapping.object && (process->in_exec || all->files->import))
+		op_process_set_application(process, mapping.object, 0);
+	op_space_map(&process->space, &mapping);
+	op_object_release(mapping.object);
+}
+
+struct op_process *op_processes_apply(struct op_processes *all, const struct op_record *record)
+{
+	struct op_process *process;
+
+	if (record->type == PERF_RECORD_FORK) {
+		if (record->pid == record->parent.pid || !record->pid ||
+		    (record->pid != record->tid))
+			return NULL;
+		process = apply_fork(all, record);
+	} else if (record->type == PERF_RECORD_EXIT) {
+		process = op_map_get(&all->by_pid, record->pid);
+		if (!process || (record->pid != record->tid && !process->exited_ns))
+			return NULL;
+		process->exited_ns = record->time_ns;
+		if (process->jit)
+			op_jit_poll(process->jit);
+		return process;
+	} else if (!record->pid) {
+		return NULL;
+	} else {
+		process = get_process(all, record->pid);
+		if (record->type == PERF_RECORD_COMM)
+			apply_comm(all, process, record);
+		else if (record->mmap.executable)
+			apply_mmap(all, process, record);
+		if (record->type != PERF_RECORD_COMM && all->with_data)
+			op_data_map(all, process, &record->mmap, 0);
+	}
+	if (record->time_ns < all->doubt_until_ns)
+		process->trusted_in = 0;
+	return process;
+}
+
+struct op_frame op_process_place(struct op_processes *all, struct op_process *process,
+				 const struct op_record *sample, uint64_t address)
+{
+	struct op_mapping *mapping = op_space_find(&process->space, address);
+
+	/* mremap moves code without a record. */
+	if (!mapping && address == sample->sample.address && process->pid && !all->files->import &&
+	    sample->time_ns > process->searched_ns + SEARCH_INTERVAL_NS) {
+		process->searched_ns = sample->time_ns;
+		op_process_search(all, process, sample->tid, address);
+		mapping = op_space_find(&process->space, address);
+	}
+	if (!mapping || sample->time_ns < mapping->since_ns)
+		return (struct op_frame){ 0 };
+	if (mapping->may_be_copy)
+		op_process_check_copy(all, process, sample->tid, mapping, address);
+	if (mapping->object && !mapping->object->wanted)
+		op_files_want(all->files, mapping->object, process->pid, sample->tid);
+	if (mapping->object && !mapping->object->is_code_buffer)
+		return (struct op_frame){ mapping->object, op_mapping_offset(mapping, address) };
+
+	struct op_frame frame =
+		op_jit_place(jit_of(all, process, sample->tid), address, sample->time_ns);
+
+	all->saw_jit_map |= op_jit_has_map(process->jit);
+	return frame;
+}
+
+struct reaping {
+	const struct op_processes *all;
+	uint64_t now_ns;
+};
+
+static bool reap_process(void *value, void *context)
+{
+	const struct reaping *reaping = context;
+	struct op_process *process = value;
+
+	if (!process->exited_ns && process->trusted_in != reaping->all->doubts)
+		process->exited_ns = reaping->now_ns; /* its EXIT may be among the lost records */
+	if (!process->exited_ns || process->exited_ns + GRACE_NS > reaping->now_ns)
+		return false;
+	if (op_proc_is_alive(process->pid)) {
+		/* or when another thread exits */
+		process->exited_ns = reaping->now_ns + 8 * GRACE_NS;
+		return false;
+	}
+	free_process(process);
+	return true;
+}
+
+static bool is_gone(void *context, uint32_t pid)
+{
+	return !op_map_get(&((struct op_processes *)context)->by_pid, pid);
+}
+
+void op_processes_reap(struct op_processes *all, uint64_t now_ns)
+{
+	size_t before = all->by_pid.len;
+
+	op_map_sweep(&all->by_pid, reap_process, &(struct reaping){ all, now_ns });
+	if (all->by_pid.len == before && now_ns < all->swept_ns + SWEEP_INTERVAL_NS)
+		return;
+	all->swept_ns = now_ns;
+	op_files_sweep(all->files, is_gone, all);
+}
+
+void op_processes_forget(struct op_processes *all)
+{
+	op_map_destroy(&all->by_pid, free_process);
+	op_files_sweep(all->files, is_gone, all);
+}
+
+static bool poll_jit(void *value, void *context)
+{
+	const struct op_process *process = value;
+
+	(void)context;
+	if (process->jit)
+		op_jit_poll(process->jit);
+	return false;
+}
+
+void op_processes_poll_jits(struct op_processes *all)
+{
+	op_map_sweep(&all->by_pid, poll_jit, NULL);
+}
+
+struct pids {
+	uint32_t *at;
+	size_t len, cap;
+};
+
+static bool list_pid(void *value, void *pids)
+{
+	const struct op_process *process = value;
+
+	if (process->pid)
+		OP_PUSH(*(struct pids *)pids, process->pid);
+	return false;
+}
+
+void op_processes_each_thread(struct op_processes *all, op_thread_visitor *visit, void *context)
+{
+	OP_AUTO_FREE struct pids pids = { 0 }; /* a visitor may add processes */
+
+	op_map_sweep(&all->by_pid, list_pid, &pids);
+	OP_EACH (pid, pids)
+		op_proc_each_thread(*pid, visit, context);
+}

@@ -1,0 +1,165 @@
+/* What records cannot tell of a process, read from /proc. */
+#include "librecord/process/processes.h"
+
+#include "librecord/capture/proc.h"
+#include "librecord/process/data.h"
+#include "libutil/clock.h"
+#include "libutil/file.h"
+
+#include <stdio.h>
+#include <unistd.h>
+
+#define COMPARED_BYTES 256
+
+/*
+ * If anonymous code lies where the text of the file last seen at offset 0 belongs, it is likely
+ * a copy of that text.
+ */
+static void suspect_copy(struct op_processes *all, const struct op_mapper *by,
+			 const struct op_mmap *base, struct op_mapping *mapping)
+{
+	struct op_object *object = base->path ? op_files_find(all->files, by, base) : NULL;
+	OP_AUTO_CLOSE int fd = object ? op_object_open(object, all->files->images_dir) : -1;
+	struct op_elf elf = { 0 };
+
+	if (fd >= 0)
+		op_failed(op_elf_read(fd, &elf));
+	uint64_t start = mapping->start - base->start + elf.segments[0].elf_vaddr -
+			 elf.segments[0].file_offset;
+
+	for (size_t i = 0; i < elf.segment_count && !mapping->object; i++) {
+		const struct op_elf_segment *text = &elf.segments[i];
+
+		if (!text->executable || start >= text->elf_vaddr + text->file_size ||
+		    start + mapping->end - mapping->start <= text->elf_vaddr)
+			continue;
+		mapping->object = op_object_share(object);
+		mapping->file_offset = start - text->elf_vaddr + text->file_offset;
+		mapping->may_be_copy = true;
+	}
+	op_object_release(object);
+}
+
+/* Returns a reference to the main program's object, or NULL. */
+static struct op_object *read_maps(struct op_processes *all, struct op_process *process,
+				   uint32_t tid, struct op_space *space)
+{
+	OP_AUTO_FREE char *maps = op_read_text("/proc/%u/maps", tid);
+	OP_AUTO_CLOSE int exe = op_proc_open_exe(tid);
+	struct op_mapper by = { .pid = process->pid, .tid = tid };
+	struct op_object *application = NULL;
+	struct op_mmap map, base = { 0 };
+	struct stat program = { 0 };
+	char *rest = maps;
+
+	fstat(exe, &program);
+	for (char *line; (line = op_next_line(&rest));) {
+		if (!op_proc_parse_mapping(line, &map))
+			continue;
+		if (map.inode && !application && map.inode == program.st_ino)
+			application = op_files_find(all->files, &by, &map);
+		if (map.inode && !map.file_offset && !op_starts_with(map.path, "/anon_hugepage"))
+			base = map;
+		if (!map.executable)
+			continue;
+		struct op_mapping mapping = op_process_resolve(all, process, &by, &map);
+
+		if (!mapping.object && *map.path != '[')
+			suspect_copy(all, &by, &base, &mapping);
+		op_space_map(space, &mapping);
+		op_object_release(mapping.object);
+	}
+	return application;
+}
+
+static bool is_same_object(const struct op_object *a, const struct op_object *b)
+{
+	return a == b ||
+	       (a && b && a->kind == OP_IMAGE_ELF && op_same_file_state(&a->seen, &b->seen));
+}
+
+/* What it maps now says nothing of earlier samples, unless it was known to map that before too. */
+void op_process_read_anew(struct op_processes *all, struct op_process *process)
+{
+	struct op_space space = { 0 };
+	struct op_task_status status;
+	bool exists = op_proc_status(process->pid, &status);
+
+	if (exists) {
+		snprintf(process->comm, sizeof process->comm, "%s", status.comm);
+		process->born_ns = OP_MAX(process->born_ns, status.start_ns);
+	}
+	struct op_object *application =
+		!exists ? NULL
+		: status.is_kernel_thread
+			? op_object_share(op_kernel_text(all->kernel))
+			: read_maps(all, process, op_proc_live_thread(process->pid), &space);
+	uint64_t now_ns = op_now_ns();
+
+	OP_EACH (mapping, space) {
+		const struct op_mapping *old = op_space_find(&process->space, mapping->start);
+		bool unchanged = old && is_same_object(old->object, mapping->object) &&
+				 (!old->object ||
+				  op_mapping_offset(old, mapping->start) == mapping->file_offset);
+
+		mapping->since_ns = unchanged ? old->since_ns : now_ns;
+	}
+	if (all->with_data)
+		op_data_read_anew(all, process);
+	op_space_deinit(&process->space);
+	process->space = space;
+	process->read_ns = now_ns;
+	if (!application) {
+		op_process_set_application(process, all->unmapped, 0);
+		process->exited_ns = now_ns;
+	} else if (!is_same_object(application, process->application)) {
+		op_process_set_application(process, application,
+					   status.is_kernel_thread ? 0 : now_ns);
+	}
+	process->in_exec = false;
+	op_object_release(application);
+}
+
+void op_process_search(struct op_processes *all, struct op_process *process, uint32_t tid,
+		       uint64_t address)
+{
+	OP_AUTO(op_space_deinit) struct op_space space = { 0 };
+	struct op_object *application = read_maps(all, process, tid, &space);
+	struct op_mapping *found = op_space_find(&space, address);
+	bool is_known = found && !found->object;
+
+	/*
+	 * Code that was only moved was mapped before. Anything else may have come since the sample.
+	 */
+	OP_EACH (mapping, process->space)
+		is_known |= found && is_same_object(mapping->object, found->object);
+	if (found && !is_known)
+		found->since_ns = op_now_ns();
+
+	if (found && application && is_same_object(application, process->application) &&
+	    !op_space_overlap(&process->space, found->start, found->end))
+		op_space_map(&process->space, found);
+	op_object_release(application);
+}
+
+void op_process_check_copy(struct op_processes *all, struct op_process *process, uint32_t tid,
+			   struct op_mapping *mapping, uint64_t address)
+{
+	uint8_t in_memory[COMPARED_BYTES], in_file[COMPARED_BYTES];
+	uint64_t from = address & ~(uint64_t)(COMPARED_BYTES - 1);
+	OP_AUTO_CLOSE int fd = op_object_open(mapping->object, all->files->images_dir);
+	bool is_copy;
+
+	if (!all->files->import && fd >= 0 &&
+	    op_proc_read_memory(tid, from, in_memory, sizeof in_memory))
+		is_copy =
+			op_read_at(fd, in_file, sizeof in_file, op_mapping_offset(mapping, from)) &&
+			!memcmp(in_memory, in_file, sizeof in_file);
+	else /* unlike a library, the main program cannot have been closed to make room */
+		is_copy = mapping->object == process->application;
+	mapping->may_be_copy = false;
+	if (!is_copy) {
+		op_object_release(mapping->object);
+		mapping->object = NULL;
+	}
+}

@@ -1,0 +1,270 @@
+#include "librecord/source/drain.h"
+
+#include "librecord/recorder.h"
+#include "libutil/clock.h"
+
+#include <pthread.h>
+
+#define CHUNK_SIZE (256 * OP_KIB)
+#define MOST_NOTE_BYTES (16 * OP_MIB) /* in a pass */
+#define MOST_RECORD_BYTES (64 * OP_KIB)
+
+/* Chunks are reused, because fresh memory would cost a page fault for every few samples. */
+struct chunk {
+	struct op_drain *drain;
+	struct chunk *next_free;
+	unsigned references; /* atomic: one for each run in it, and one while it is being filled */
+	size_t used;
+	uint8_t bytes[CHUNK_SIZE];
+};
+
+struct op_drain {
+	struct op_sampler *sampler;
+	struct op_notebook *notebook;
+	size_t most_chunks;
+	pthread_mutex_t lock; /* for the next two */
+	struct chunk *free_chunks;
+	size_t busy_chunks;
+	size_t load; /* `busy_chunks` when the current chunk was taken, or the pass began */
+	struct chunk *current;
+	size_t run_start;
+	uint64_t last_horizon_ns;
+	uint8_t scratch[MOST_RECORD_BYTES];
+};
+
+struct op_drain *op_drain_new(struct op_sampler *sampler, struct op_notebook *notebook,
+			      uint64_t queue_bytes)
+{
+	struct op_drain *drain = OP_NEW(struct op_drain);
+
+	drain->sampler = sampler;
+	drain->notebook = notebook;
+	drain->most_chunks = OP_MAX(queue_bytes / CHUNK_SIZE, 8);
+	pthread_mutex_init(&drain->lock, NULL);
+	return drain;
+}
+
+static void release_chunk(void *owner)
+{
+	struct chunk *chunk = owner;
+
+	if (!chunk || __atomic_sub_fetch(&chunk->references, 1, __ATOMIC_ACQ_REL))
+		return;
+	pthread_mutex_lock(&chunk->drain->lock);
+	chunk->next_free = chunk->drain->free_chunks;
+	chunk->drain->free_chunks = chunk;
+	chunk->drain->busy_chunks--;
+	pthread_mutex_unlock(&chunk->drain->lock);
+}
+
+void op_drain_free(struct op_drain *drain)
+{
+	if (!drain)
+		return;
+	release_chunk(drain->current);
+	for (struct chunk *chunk; (chunk = drain->free_chunks); free(chunk))
+		drain->free_chunks = chunk->next_free;
+	free(drain);
+}
+
+static void end_run(struct op_drain *drain, const struct op_channel *channel,
+		    struct op_batch *batch)
+{
+	struct chunk *chunk = drain->current;
+
+	if (!chunk || chunk->used == drain->run_start)
+		return;
+	__atomic_add_fetch(&chunk->references, 1, __ATOMIC_RELAXED);
+	OP_PUSH(batch->runs,
+		{ op_cursor_over(chunk->bytes + drain->run_start, chunk->used - drain->run_start),
+		  &channel->stream, release_chunk, chunk });
+	drain->run_start = chunk->used;
+}
+
+static void take_chunk(struct op_drain *drain)
+{
+	release_chunk(drain->current);
+	pthread_mutex_lock(&drain->lock);
+	struct chunk *chunk = drain->free_chunks;
+
+	if (chunk)
+		drain->free_chunks = chunk->next_free;
+	drain->load = ++drain->busy_chunks;
+	pthread_mutex_unlock(&drain->lock);
+	if (!chunk)
+		chunk = op_resize(NULL, 1, sizeof *chunk);
+	chunk->drain = drain;
+	chunk->references = 1;
+	chunk->used = drain->run_start = 0;
+	drain->current = chunk;
+}
+
+/* Room for a record, or NULL if the queue is full. The side band and probes may go over the limit
+ * by half. */
+static uint8_t *reserve(struct op_drain *drain, const struct op_channel *channel,
+			struct op_batch *batch, size_t size)
+{
+	if (!drain->current || drain->current->used + size > CHUNK_SIZE) {
+		if (drain->load >=
+		    drain->most_chunks +
+			    (channel->use == OP_FOR_SIDE_BAND || channel->use == OP_FOR_PROBES
+				     ? drain->most_chunks / 2
+				     : 0))
+			return NULL;
+		end_run(drain, channel, batch);
+		take_chunk(drain);
+	}
+	drain->current->used += size;
+	return drain->current->bytes + drain->current->used - size;
+}
+
+static size_t stack_allowance(const struct op_drain *drain)
+{
+	size_t eighths = 8 * drain->load / drain->most_chunks;
+
+	return eighths < 5 ? MOST_RECORD_BYTES : eighths < 6 ? 4 * OP_KIB : eighths < 7 ? 512 : 8;
+}
+
+/* The kernel fills only a part of the room that it takes for the stack. This copies that part. */
+static bool copy_trimmed(struct op_drain *drain, const struct op_channel *channel,
+			 struct op_batch *batch, struct op_cursor bytes,
+			 const struct op_sample *sample)
+{
+	uint64_t filled = sample->user_stack.left, kept = OP_MIN(filled, stack_allowance(drain));
+	size_t before = (size_t)(sample->stack_field - bytes.at),
+	       old_room = (size_t)(sample->stack_field_end - sample->stack_field) - 16;
+	size_t after = bytes.left - (size_t)(sample->stack_field_end - bytes.at);
+	/* A word to spare shows, as it did before, that the stack ended before the room did. */
+	uint64_t room = OP_MIN((kept + 15) & ~7ULL, old_room);
+	struct perf_event_header header;
+	uint8_t *to = reserve(drain, channel, batch, before + 16 + room + after);
+
+	if (!to)
+		return false;
+	memcpy(&header, bytes.at, sizeof header);
+	header.size = (uint16_t)(before + 16 + room + after);
+	header.misc |= kept < filled ? OP_MISC_SHORTENED : 0;
+	memcpy(to, bytes.at, before);
+	memcpy(to, &header, sizeof header);
+	memcpy(to + before, &room, 8);
+	memcpy(to + before + 8, sample->user_stack.at, kept);
+	memcpy(to + before + 8 + room, &kept, 8);
+	memcpy(to + before + 16 + room, sample->stack_field_end, after);
+	return true;
+}
+
+static bool copy_record(struct op_drain *drain, struct op_channel *channel, struct op_batch *batch,
+			struct op_cursor bytes)
+{
+	uint32_t type = ((const struct perf_event_header *)bytes.at)->type;
+	struct op_record record;
+
+	if (type == PERF_RECORD_LOST) {
+		if (op_decode_record(&channel->stream, bytes, &record))
+			channel->lost_in_records += record.lost;
+		return true;
+	}
+	if (type == PERF_RECORD_SAMPLE &&
+	    channel->stream.first.sample_type & PERF_SAMPLE_STACK_USER &&
+	    op_decode_record(&channel->stream, bytes, &record) &&
+	    record.sample.stack_field_end - record.sample.stack_field > 16)
+		return copy_trimmed(drain, channel, batch, bytes, &record.sample);
+
+	uint8_t *to = reserve(drain, channel, batch, bytes.left);
+
+	if (to)
+		memcpy(to, bytes.at, bytes.left);
+	return to || (type != PERF_RECORD_SAMPLE && channel->use == OP_FOR_SAMPLES);
+}
+
+/* `from_ns` stays as it is if the record is empty. */
+static void time_of(const struct op_channel *channel, struct op_cursor bytes, uint64_t *from_ns)
+{
+	struct op_record record;
+
+	if (bytes.left && op_decode_record(&channel->stream, bytes, &record))
+		*from_ns = record.time_ns;
+}
+
+static void empty_ring(struct op_drain *drain, struct op_channel *channel, struct op_batch *batch)
+{
+	uint64_t dropped = 0, whole_until_ns = drain->last_horizon_ns;
+	struct op_cursor bytes = { 0 };
+
+	op_ring_begin(&channel->ring);
+	while (op_ring_next(&channel->ring, drain->scratch, &bytes)) {
+		if (!copy_record(drain, channel, batch, bytes) && !dropped++)
+			time_of(channel, bytes, &whole_until_ns);
+		batch->has_side_band |= channel->use == OP_FOR_SIDE_BAND;
+	}
+	if (!dropped && channel->use != OP_FOR_SAMPLES)
+		time_of(channel, bytes, &whole_until_ns);
+	end_run(drain, channel, batch);
+
+	bool was_full = op_ring_end(&channel->ring) < channel->longest_record;
+	bool can_ask = drain->sampler->with_lost_count;
+	uint64_t lost = dropped + op_channel_take_lost(channel, was_full && can_ask);
+	struct op_gap *gap =
+		channel->use == OP_FOR_SIDE_BAND ? &batch->side_band_gap : &batch->probe_gap;
+
+	if (channel->use == OP_FOR_SAMPLES)
+		batch->lost[channel->stream.first.event] += lost;
+	else if (lost || (was_full && !can_ask))
+		*gap = (struct op_gap){ gap->lost + lost,
+					gap->until_ns ? OP_MIN(gap->from_ns, whole_until_ns)
+						      : whole_until_ns,
+					op_now_ns(), gap->has_dropped || dropped };
+}
+
+static void put_record_header(struct op_buffer *out, uint32_t type, size_t size)
+{
+	op_put(out,
+	       &(struct perf_event_header){ type, PERF_RECORD_MISC_USER, (uint16_t)(size + 8) }, 8);
+}
+
+/* In the kernel's layout, so that they are put in order with the rest. */
+static void empty_notebook(struct op_drain *drain, struct op_batch *batch)
+{
+	static const struct op_probe probe = { .role = OP_PROBE_NOTE };
+	static const struct op_stream stream = { { PERF_SAMPLE_TID | PERF_SAMPLE_TIME |
+							   PERF_SAMPLE_RAW,
+						   .sample_id_all = true, .probe = &probe },
+						 .cpu = OP_NO_CPU };
+	struct op_buffer records = { 0 };
+	struct op_user_note note = { .time_ns = batch->horizon_ns };
+
+	while (records.len < MOST_NOTE_BYTES && drain->load < drain->most_chunks &&
+	       op_notebook_take(drain->notebook, &note)) {
+		size_t size = sizeof note.kind + strlen(note.text) + 1;
+
+		note.time_ns = note.time_ns > batch->horizon_ns ? OP_MIN(note.time_ns, op_now_ns())
+								: note.time_ns;
+		put_record_header(&records, PERF_RECORD_SAMPLE, 20 + size);
+		op_put(&records, &note, offsetof(struct op_user_note, kind));
+		op_put_uint(&records, size, 4);
+		op_put(&records, &note.kind, size);
+	}
+	uint64_t lost = op_notebook_take_lost(drain->notebook);
+
+	if (lost) {
+		put_record_header(&records, PERF_RECORD_LOST, 32);
+		op_put(&records,
+		       (uint64_t[]){ 0, lost, 0, OP_MIN(note.time_ns, batch->horizon_ns) }, 32);
+	}
+	if (records.len)
+		OP_PUSH(batch->runs, { op_buffer_cursor(&records), &stream, free, records.at });
+}
+
+void op_drain_pass(struct op_drain *drain, struct op_batch *batch)
+{
+	*batch = (struct op_batch){ .horizon_ns = op_now_ns() };
+	pthread_mutex_lock(&drain->lock);
+	drain->load = drain->busy_chunks;
+	pthread_mutex_unlock(&drain->lock);
+	OP_EACH (channel, drain->sampler->channels)
+		if ((*channel)->ring.control)
+			empty_ring(drain, *channel, batch);
+	if (drain->notebook && drain->notebook->pages)
+		empty_notebook(drain, batch);
+	drain->last_horizon_ns = batch->horizon_ns;
+}

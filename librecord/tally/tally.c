@@ -1,0 +1,147 @@
+#include "librecord/tally/tally.h"
+
+#include "librecord/tally/row_sort.h"
+
+#define MOST_UNMERGED_ROWS 131072
+
+void op_tally_number_image(struct op_tally *tally, struct op_object *object)
+{
+	object->numbered_in = tally->segments + 1;
+	object->number = tally->image_count++;
+	OP_PUSH(tally->fresh_objects, op_object_share(object));
+}
+
+uint32_t op_tally_cgroup(struct op_tally *tally, const char *path)
+{
+	for (uint64_t key = op_hash_bytes(path, strlen(path));; key++) {
+		uint32_t *number = op_map_get(&tally->cgroup_numbers, key);
+
+		if (!number) {
+			number = OP_NEW(uint32_t);
+			*number = (uint32_t)tally->cgroups.len;
+			op_list_add(&tally->cgroups, path);
+			op_map_put(&tally->cgroup_numbers, key, number);
+		}
+		if (!strcmp(tally->cgroups.at[*number], path))
+			return *number;
+	}
+}
+
+uint32_t op_tally_context(struct op_tally *tally, const struct op_context *context)
+{
+	return OP_INTERN(tally->context_index, tally->contexts, context, sizeof *context);
+}
+
+uint32_t op_tally_callers(struct op_tally *tally, uint32_t parent, const struct op_frame *frames,
+			  size_t count)
+{
+	while (count--) {
+		struct op_node node = { frames[count].offset,
+					op_tally_image(tally, frames[count].object), parent };
+
+		parent = OP_INTERN_CHILD(tally->node_forks, tally->nodes, &node, sizeof node,
+					 parent) +
+			 1;
+	}
+	return parent;
+}
+
+/* Leaves the rows in order of group, offset and caller, each of those once. */
+static void merge_rows(struct op_tally *tally)
+{
+	OP_AUTO_FREE size_t *next = op_alloc(tally->groups.len + 1, sizeof *next);
+	struct op_row *rows = tally->rows.at;
+
+	OP_RESERVE(tally->spare, tally->rows.len);
+	OP_EACH (row, tally->rows)
+		next[row->group + 1]++;
+	for (size_t i = 0; i < tally->groups.len; i++)
+		next[i + 1] += next[i];
+	OP_EACH (row, tally->rows)
+		tally->spare.at[next[row->group]++] = *row;
+	tally->rows.len = 0;
+	for (size_t i = 0, start = 0; i < tally->groups.len; start = next[i++]) {
+		struct op_row *group = tally->spare.at + start;
+		size_t count =
+			op_rows_sort_and_merge(group, rows + tally->rows.len, next[i] - start);
+
+		memcpy(rows + tally->rows.len, group, count * sizeof *group);
+		tally->rows.len += count;
+	}
+	tally->merged_rows = tally->rows.len;
+}
+
+void op_tally_count(struct op_tally *tally, uint32_t context, uint32_t image, uint64_t offset,
+		    uint32_t caller, uint64_t samples, uint64_t weight)
+{
+	struct op_tally_group group = { context, image };
+
+	uint32_t number = OP_INTERN(tally->group_index, tally->groups, &group, sizeof group);
+
+	OP_PUSH(tally->rows, { offset, caller, number, samples, weight });
+	if (tally->rows.len == MOST_UNMERGED_ROWS)
+		merge_rows(tally);
+}
+
+static void hand_over_rows(struct op_tally *tally, struct op_closed_window *closed)
+{
+	merge_rows(tally);
+	closed->rows = op_memdup(tally->rows.at, tally->rows.len * sizeof *closed->rows);
+	OP_EACH (group, tally->groups)
+		OP_PUSH(closed->commit.groups,
+			{ .context = group->context, .image = group->image });
+	for (size_t i = tally->rows.len; i--;) {
+		struct op_group *group = &closed->commit.groups.at[closed->rows[i].group];
+
+		group->rows = &closed->rows[i];
+		group->row_count++;
+	}
+	closed->row_count = tally->rows.len;
+	tally->rows.len = tally->groups.len = tally->merged_rows = 0;
+	op_index_clear(&tally->group_index);
+}
+
+void op_tally_close_window(struct op_tally *tally, struct op_closed_window *closed)
+{
+	struct op_tables *fresh = &closed->commit.fresh;
+
+	*closed = (struct op_closed_window){ .commit.window = tally->window };
+	tally->window = (struct op_window){ 0 };
+	OP_EACH (object, tally->fresh_objects)
+		OP_PUSH(closed->objects, *object);
+	tally->fresh_objects.len = 0;
+	while (tally->stored_cgroups < tally->cgroups.len)
+		OP_PUSH(fresh->cgroups, op_strdup(tally->cgroups.at[tally->stored_cgroups++]));
+	while (tally->stored_contexts < tally->contexts.len)
+		OP_PUSH(fresh->contexts, tally->contexts.at[tally->stored_contexts++]);
+	OP_RESERVE(fresh->nodes, tally->nodes.len - tally->stored_nodes);
+	while (tally->stored_nodes < tally->nodes.len)
+		OP_PUSH(fresh->nodes, tally->nodes.at[tally->stored_nodes++]);
+	if (tally->rows.len)
+		hand_over_rows(tally, closed);
+}
+
+void op_tally_end_segment(struct op_tally *tally)
+{
+	struct op_tally next = { .window = tally->window, .segments = tally->segments + 1 };
+
+	op_tally_deinit(tally);
+	*tally = next;
+}
+
+void op_tally_deinit(struct op_tally *tally)
+{
+	OP_EACH (object, tally->fresh_objects)
+		op_object_release(*object);
+	free(tally->fresh_objects.at);
+	op_list_deinit(&tally->cgroups);
+	op_map_destroy(&tally->cgroup_numbers, free);
+	free(tally->contexts.at);
+	free(tally->nodes.at);
+	free(tally->groups.at);
+	free(tally->rows.at);
+	free(tally->context_index.slots);
+	free(tally->node_forks.slots);
+	free(tally->group_index.slots);
+	free(tally->spare.at);
+}

@@ -1,0 +1,330 @@
+#include "librecord/tally/waits.h"
+
+#include "libpmu/sampling/probe.h"
+
+#define SITE_LIFE_NS OP_SECOND
+#define RESCAN_INTERVAL_NS OP_SECOND
+
+/* Only those that were seen to start, or found alive: another may be on its way out for good. */
+struct thread {
+	uint32_t pid, tid, kernel_tid, cpu;
+	uint64_t cgroup_id, signature;
+	uint64_t since_ns, spare_ns; /* the second is less than a period, and is carried over */
+	uint64_t stack_from_ns;	     /* a wait that ends before then had another stack */
+	struct op_held *stack;
+	enum op_wait wait;
+	bool is_off, is_gone, has_copy;
+};
+
+struct op_waits {
+	struct op_processes *processes;
+	struct op_stacks *stacks;
+	size_t stack_size;
+	void (*count)(void *context, const struct op_waited *waited);
+	void *context;
+
+	struct op_object *leaf;
+	struct op_held *no_stack;
+	struct op_map threads, by_kernel_tid, by_signature;
+	bool is_on, sees_kernel_tids;
+	uint64_t now_ns, scanned_ns, rescan_ns; /* the last is 0 unless records were lost */
+};
+
+struct op_waits *op_waits_new(struct op_processes *processes, struct op_stacks *stacks,
+			      size_t stack_size,
+			      void (*count)(void *context, const struct op_waited *waited),
+			      void *context)
+{
+	struct op_waits *waits = OP_NEW(struct op_waits);
+	struct op_frame cut = op_stacks_cut(stacks, OP_CUT_NOT_TAKEN);
+
+	*waits = (struct op_waits){ processes,
+				    stacks,
+				    stack_size,
+				    count,
+				    context,
+				    op_object_new(OP_IMAGE_WAIT, OP_WAIT_PATH),
+				    op_hold(cut, (struct op_callers){ .truncated = true }),
+				    .sees_kernel_tids = op_sees_kernel_tids() };
+	return waits;
+}
+
+static void free_thread(void *thread)
+{
+	op_held_release(((struct thread *)thread)->stack);
+	free(thread);
+}
+
+static void release_stack(void *stack)
+{
+	op_held_release(stack);
+}
+
+static void forget_all(struct op_waits *waits)
+{
+	free(waits->by_kernel_tid.slots);
+	waits->by_kernel_tid = (struct op_map){ 0 };
+	op_map_destroy(&waits->threads, free_thread);
+	op_map_destroy(&waits->by_signature, release_stack);
+}
+
+void op_waits_free(struct op_waits *waits)
+{
+	if (!waits)
+		return;
+	forget_all(waits);
+	op_held_release(waits->no_stack);
+	op_object_release(waits->leaf);
+	free(waits);
+}
+
+static void set_stack(struct thread *thread, struct op_held *owned)
+{
+	op_held_release(thread->stack);
+	thread->stack = owned;
+}
+
+static struct thread *add_thread(struct op_waits *waits, uint32_t pid, uint32_t tid,
+				 uint64_t now_ns)
+{
+	struct thread *thread = op_map_get(&waits->threads, tid);
+
+	if (!thread)
+		op_map_put(&waits->threads, tid, thread = OP_NEW(struct thread));
+	set_stack(thread, NULL);
+	*thread = (struct thread){ pid, tid, .since_ns = now_ns };
+	return thread;
+}
+
+/* A kernel thread sleeps when it has nothing to do, and has no stack that tells why it waits. */
+static void count_until(const struct op_waits *waits, struct thread *thread, uint64_t now_ns)
+{
+	if (!thread->is_off || now_ns <= thread->since_ns)
+		return;
+	const struct op_object *application =
+		op_processes_sampled(waits->processes, thread->pid)->application;
+	bool is_kernel = application && application->kind == OP_IMAGE_KERNEL;
+	uint64_t span_ns = now_ns - thread->since_ns + thread->spare_ns;
+
+	thread->since_ns = now_ns;
+	thread->spare_ns = span_ns % OP_OFF_CPU_PERIOD_NS;
+	if (span_ns < OP_OFF_CPU_PERIOD_NS || (is_kernel && thread->wait == OP_WAIT_ASLEEP))
+		return;
+	waits->count(waits->context,
+		     &(struct op_waited){ thread->pid,
+					  thread->tid,
+					  thread->cpu,
+					  thread->cgroup_id,
+					  now_ns,
+					  span_ns / OP_OFF_CPU_PERIOD_NS,
+					  { waits->leaf, thread->wait },
+					  is_kernel ? NULL
+					  : thread->stack && now_ns >= thread->stack_from_ns
+						  ? thread->stack
+						  : waits->no_stack });
+}
+
+/* Kernels differ in whether the site or the copy comes first, so they are matched at the switch. */
+static void choose_stack(struct op_waits *waits, struct thread *thread)
+{
+	if (!thread->has_copy)
+		set_stack(thread,
+			  op_held_share(op_map_get(&waits->by_signature, thread->signature)));
+	else if (thread->signature)
+		op_held_release(op_map_put(&waits->by_signature, thread->signature,
+					   op_held_share(thread->stack)));
+	thread->signature = thread->stack_from_ns = 0;
+	thread->has_copy = false;
+}
+
+static void take_switch(struct op_waits *waits, struct thread *thread,
+			const struct op_record *record)
+{
+	thread->cpu = record->cpu;
+	if (record->misc & PERF_RECORD_MISC_SWITCH_OUT) {
+		choose_stack(waits, thread);
+		thread->is_off = true;
+		thread->since_ns = record->time_ns;
+		thread->wait = record->misc & PERF_RECORD_MISC_SWITCH_OUT_PREEMPT ? OP_WAIT_FOR_CPU
+										  : OP_WAIT_ASLEEP;
+		return;
+	}
+	count_until(waits, thread, record->time_ns);
+	set_stack(thread, NULL);
+	thread->is_off = thread->has_copy = false;
+}
+
+static void take_site(struct op_waits *waits, struct thread *thread, const struct op_record *record)
+{
+	struct op_bpf_site site;
+	struct op_cursor raw = record->sample.raw;
+
+	op_take_into(&raw, &site, sizeof site);
+	if (!waits->sees_kernel_tids && !thread->kernel_tid)
+		op_map_put(&waits->by_kernel_tid, thread->kernel_tid = site.kernel_tid, thread);
+	thread->signature = site.signature;
+}
+
+static void take_stack(struct op_waits *waits, struct thread *thread,
+		       const struct op_record *record)
+{
+	set_stack(thread, op_hold_sample(waits->stacks, waits->processes, record));
+	thread->stack->used_ns = record->time_ns;
+	thread->has_copy = true;
+	thread->cgroup_id = record->sample.cgroup_id;
+}
+
+static void take_waking(struct op_waits *waits, const struct op_record *record)
+{
+	uint64_t kernel_tid = op_probe_field(record, 0, 0);
+	struct thread *thread = op_map_get(
+		waits->sees_kernel_tids ? &waits->threads : &waits->by_kernel_tid, kernel_tid);
+
+	if (!thread || thread->wait != OP_WAIT_ASLEEP ||
+	    (!waits->sees_kernel_tids && thread->kernel_tid != kernel_tid))
+		return;
+	count_until(waits, thread, record->time_ns);
+	thread->wait = OP_WAIT_FOR_CPU;
+}
+
+/* A thread that runs a program takes the ID of the first, and no record ends its own. */
+static bool end_if_in(void *value, void *pid)
+{
+	struct thread *thread = value;
+
+	if (thread->pid == *(uint32_t *)pid) {
+		thread->is_gone = true;
+		thread->is_off = false;
+	}
+	return false;
+}
+
+static void take_side_band(struct op_waits *waits, struct thread *thread,
+			   const struct op_record *record)
+{
+	if (record->type == PERF_RECORD_FORK) {
+		thread = add_thread(waits, record->pid, record->tid, record->time_ns);
+		thread->is_off = true;
+		thread->wait = OP_WAIT_FOR_CPU;
+		thread->cpu = record->cpu;
+	} else if (record->type == PERF_RECORD_COMM && record->misc & PERF_RECORD_MISC_COMM_EXEC) {
+		if (!thread || thread->is_gone)
+			op_map_sweep(&waits->threads, end_if_in, &(uint32_t){ record->pid });
+		add_thread(waits, record->pid, record->tid, record->time_ns);
+	} else if (record->type == PERF_RECORD_EXIT && thread) {
+		thread->is_gone = true;
+		thread->is_off = false;
+	}
+}
+
+void op_waits_feed(struct op_waits *waits, const struct op_record *record)
+{
+	const struct op_probe *probe = record->layout->probe;
+	struct thread *thread = op_map_get(&waits->threads, record->tid);
+
+	if (!waits->is_on || waits->rescan_ns)
+		return;
+	if (probe && probe->role == OP_PROBE_WAKING)
+		take_waking(waits, record);
+	else if (!probe && record->type != PERF_RECORD_SAMPLE && record->tid)
+		take_side_band(waits, thread, record);
+	else if (!thread || thread->is_gone)
+		return;
+	else if (op_is_switch(record))
+		take_switch(waits, thread, record);
+	else if (record->type == PERF_RECORD_SAMPLE)
+		(probe ? take_site : take_stack)(waits, thread, record);
+}
+
+static bool is_gone(void *thread, void *unused)
+{
+	(void)unused;
+	return ((struct thread *)thread)->is_gone || !((struct thread *)thread)->kernel_tid;
+}
+
+static bool settle_thread(void *value, void *context)
+{
+	struct op_waits *waits = context;
+	struct thread *thread = value;
+
+	if (thread->is_gone) {
+		free_thread(thread);
+		return true;
+	}
+	/*
+	 * Records from before /proc was read are yet to come, and may show that it was elsewhere.
+	 */
+	if (waits->now_ns >= thread->stack_from_ns)
+		count_until(waits, thread, waits->now_ns);
+	return false;
+}
+
+void op_waits_settle(struct op_waits *waits, uint64_t now_ns)
+{
+	waits->now_ns = now_ns;
+	op_map_sweep(&waits->by_kernel_tid, is_gone, NULL);
+	op_map_sweep(&waits->threads, settle_thread, waits);
+}
+
+/* Reading a stack has its binaries copied. */
+static bool is_shown(struct op_processes *processes, uint32_t pid)
+{
+	struct op_object *application = op_processes_sampled(processes, pid)->application;
+
+	return application && op_files_allow(processes->files, application);
+}
+
+static void add_found(void *context, const struct op_thread_status *found)
+{
+	struct op_waits *waits = context;
+	struct thread *thread = add_thread(waits, found->pid, found->tid, waits->now_ns);
+	struct op_blocked blocked;
+
+	thread->is_off = found->state != 'R';
+	thread->cpu = found->cpu;
+	if (thread->is_off && !found->is_kernel_thread && is_shown(waits->processes, found->pid) &&
+	    op_read_blocked(waits->stacks, waits->processes, found->pid, found->tid,
+			    waits->stack_size, &blocked)) {
+		thread->stack = blocked.stack;
+		thread->stack_from_ns = blocked.read_ns;
+	}
+}
+
+void op_waits_watch(struct op_waits *waits, bool on, uint64_t now_ns)
+{
+	if (on == waits->is_on)
+		return;
+	op_waits_settle(waits, now_ns);
+	forget_all(waits);
+	waits->is_on = on;
+	waits->rescan_ns = 0;
+	waits->scanned_ns = now_ns;
+	if (on)
+		op_processes_each_thread(waits->processes, add_found, waits);
+}
+
+void op_waits_lose(struct op_waits *waits, uint64_t now_ns, uint64_t until_ns)
+{
+	op_waits_settle(waits, now_ns);
+	forget_all(waits);
+	waits->rescan_ns = OP_MAX(until_ns, waits->scanned_ns + RESCAN_INTERVAL_NS);
+}
+
+static bool drop_if_old(void *value, void *now_ns)
+{
+	struct op_held *stack = value;
+
+	if (stack->used_ns + SITE_LIFE_NS > *(uint64_t *)now_ns)
+		return false;
+	op_held_release(stack);
+	return true;
+}
+
+void op_waits_advance(struct op_waits *waits, uint64_t now_ns)
+{
+	op_map_sweep(&waits->by_signature, drop_if_old, &now_ns);
+	if (waits->is_on && waits->rescan_ns && now_ns >= waits->rescan_ns) {
+		waits->is_on = false;
+		op_waits_watch(waits, true, now_ns);
+	}
+}

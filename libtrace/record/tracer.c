@@ -1,0 +1,413 @@
+/* Follows the traced threads, and makes the events that take no time. */
+#include "libtrace/record/traced.h"
+
+#include "librecord/process/data.h"
+
+#include <stdio.h>
+
+#define STATE_UNINTERRUPTIBLE 2
+
+struct op_tracer *op_tracer_new(struct op_tracing *tracing, struct op_processes *processes,
+				struct op_stacks *stacks, size_t stack_size, struct op_tally *tally,
+				const struct op_notes *notes)
+{
+	struct op_tracer *tracer = OP_NEW(struct op_tracer);
+
+	*tracer = (struct op_tracer){ tracing,
+				      processes,
+				      stacks,
+				      stack_size,
+				      tally,
+				      notes,
+				      .sees_kernel_tids = op_sees_kernel_tids() };
+	op_calls_init(tracer);
+	return tracer;
+}
+
+static void forget_program(struct op_traced_thread *thread, bool with_files)
+{
+	op_calls_forget(thread, with_files);
+	op_spans_forget(&thread->functions);
+	op_spans_forget(&thread->regions);
+}
+
+static void free_thread(void *thread)
+{
+	forget_program(thread, true);
+	free(thread);
+}
+
+void op_tracer_free(struct op_tracer *tracer)
+{
+	if (!tracer)
+		return;
+	op_map_destroy(&tracer->threads, free_thread);
+	free(tracer->by_kernel_tid.slots);
+	op_trace_encoder_deinit(&tracer->encoder);
+	op_codec_deinit(&tracer->codec);
+	free(tracer->blocks.at);
+	free(tracer);
+}
+
+static struct op_traced_thread *live_thread(const struct op_tracer *tracer, uint32_t tid)
+{
+	struct op_traced_thread *thread = op_map_get(&tracer->threads, tid);
+
+	return thread && !thread->is_gone ? thread : NULL;
+}
+
+static struct op_traced_thread *thread_by_kernel_tid(const struct op_tracer *tracer,
+						     uint32_t kernel_tid)
+{
+	if (tracer->sees_kernel_tids)
+		return live_thread(tracer, kernel_tid);
+	struct op_traced_thread *thread = op_map_get(&tracer->by_kernel_tid, kernel_tid);
+
+	return thread && !thread->is_gone && thread->kernel_tid == kernel_tid ? thread : NULL;
+}
+
+static struct op_traced_thread *add_thread(struct op_tracer *tracer, uint32_t pid, uint32_t tid)
+{
+	struct op_traced_thread *thread = op_map_get(&tracer->threads, tid);
+
+	if (!thread)
+		op_map_put(&tracer->threads, tid, thread = OP_NEW(struct op_traced_thread));
+	forget_program(thread, true);
+	*thread = (struct op_traced_thread){ .pid = pid, .tid = tid };
+	return thread;
+}
+
+/* Reports need a thread's name even if the event that would bring it is off. */
+static void put_named(struct op_tracer *tracer, struct op_traced_thread *thread, const char *comm,
+		      struct op_trace_event event)
+{
+	snprintf(thread->comm, sizeof thread->comm, "%s", comm);
+	event.text = thread->comm;
+	event.kind = op_tracing_has(tracer->tracing, event.kind) ? event.kind : OP_TRACE_NAME;
+	op_tracer_put(tracer, thread, &event);
+}
+
+static void give_up(struct op_tracer *tracer, struct op_traced_thread *thread, uint64_t now_ns)
+{
+	op_calls_give_up(tracer, thread, now_ns);
+	op_spans_give_up(tracer, thread, now_ns);
+}
+
+static void end_thread(struct op_tracer *tracer, struct op_traced_thread *thread, uint64_t now_ns)
+{
+	give_up(tracer, thread, now_ns);
+	op_tracer_put(tracer, thread, &(struct op_trace_event){ now_ns, .kind = OP_TRACE_EXIT });
+	thread->is_gone = true;
+}
+
+/* A thread that runs a program takes the ID of the first, and no record ends its own. */
+static void end_threads_of(struct op_tracer *tracer, uint32_t pid, uint64_t now_ns)
+{
+	for (size_t i = 0; i < tracer->threads.cap; i++) {
+		struct op_traced_thread *thread = tracer->threads.slots[i].value;
+
+		if (thread && thread->pid == pid && !thread->is_gone)
+			end_thread(tracer, thread, now_ns);
+	}
+}
+
+static void take_side_band(struct op_tracer *tracer, const struct op_record *record)
+{
+	struct op_traced_thread *thread = live_thread(tracer, record->tid);
+	struct op_trace_event event = { .time_ns = record->time_ns };
+
+	if (record->type == PERF_RECORD_FORK) {
+		const struct op_traced_thread *parent = live_thread(tracer, record->parent.tid);
+
+		/*
+		 * One that started as /proc was being read is known already, and its files may be.
+		 */
+		thread = thread && thread->pid == record->pid
+				 ? thread
+				 : add_thread(tracer, record->pid, record->tid);
+		thread->cpu = record->cpu;
+		event.kind = OP_TRACE_START;
+		event.subject = record->parent.tid;
+		put_named(tracer, thread, parent && parent != thread ? parent->comm : "", event);
+	} else if (record->type == PERF_RECORD_COMM) {
+		if (!thread && record->misc & PERF_RECORD_MISC_COMM_EXEC)
+			end_threads_of(tracer, record->pid, record->time_ns);
+		thread = thread ? thread : add_thread(tracer, record->pid, record->tid);
+		thread->cpu = record->cpu;
+		event.kind =
+			record->misc & PERF_RECORD_MISC_COMM_EXEC ? OP_TRACE_EXEC : OP_TRACE_NAME;
+		if (event.kind == OP_TRACE_EXEC)
+			give_up(tracer, thread, record->time_ns);
+		put_named(tracer, thread, record->comm, event);
+	} else if (record->type == PERF_RECORD_EXIT && thread) {
+		thread->cpu = record->cpu;
+		end_thread(tracer, thread, record->time_ns);
+	}
+}
+
+static void take_switch(struct op_tracer *tracer, struct op_traced_thread *thread,
+			const struct op_record *record)
+{
+	struct op_trace_event event = { record->time_ns, .kind = OP_TRACE_RUN };
+
+	if (record->misc & PERF_RECORD_MISC_SWITCH_OUT) {
+		event.kind = record->misc & PERF_RECORD_MISC_SWITCH_OUT_PREEMPT ? OP_TRACE_PREEMPT
+										: OP_TRACE_BLOCK;
+		event.flags = event.kind == OP_TRACE_BLOCK && thread->is_uninterruptible
+				      ? OP_TRACE_UNINTERRUPTIBLE
+				      : 0;
+	}
+	thread->is_uninterruptible = false;
+	op_tracer_put(tracer, thread, &event);
+}
+
+/* The record is the waker's. */
+static void take_waking(struct op_tracer *tracer, const struct op_record *record)
+{
+	struct op_traced_thread *thread =
+		thread_by_kernel_tid(tracer, (uint32_t)op_probe_field(record, 0, 0));
+	bool by_interrupt = op_probe_in_interrupt(record);
+
+	if (!thread)
+		return;
+	op_tracer_put(
+		tracer, thread,
+		&(struct op_trace_event){ record->time_ns, OP_TRACE_WAKE,
+					  .subject = by_interrupt ? 0 : record->tid,
+					  .flags = by_interrupt ? OP_TRACE_BY_INTERRUPT : 0 });
+}
+
+static void take_kill(struct op_tracer *tracer, const struct op_traced_thread *thread,
+		      const struct op_record *record)
+{
+	uint32_t target = (uint32_t)op_probe_field(record, 1, 0);
+	const struct op_traced_thread *known = thread_by_kernel_tid(tracer, target);
+
+	if (!op_probe_in_interrupt(record)) /* or the thread only happened to be running */
+		op_tracer_put(tracer, thread,
+			      &(struct op_trace_event){ record->time_ns, OP_TRACE_KILL,
+							.subject = op_probe_field(record, 0, 0),
+							.result = known ? known->tid
+								  : tracer->sees_kernel_tids
+									  ? target
+									  : 0 });
+}
+
+static uint32_t node_of(struct op_tracer *tracer, struct op_frame frame)
+{
+	return frame.object ? op_tally_callers(tracer->tally, 0, &frame, 1) : 0;
+}
+
+static void take_fault(struct op_tracer *tracer, const struct op_traced_thread *thread,
+		       const struct op_record *record)
+{
+	struct op_process *process = op_processes_sampled(tracer->processes, record->pid);
+	struct op_trace_event event = { record->time_ns,
+					record->layout->probe->role == OP_PROBE_MAJOR_FAULT
+						? OP_TRACE_MAJOR_FAULT
+						: OP_TRACE_MINOR_FAULT,
+					.subject = record->sample.data_address };
+	bool is_anonymous;
+
+	event.place = node_of(tracer, op_data_frame(tracer->processes, process, record->tid,
+						    event.subject, record->time_ns, &is_anonymous));
+	event.subject = event.subject >> 63 ? 0 : event.subject; /* no kernel address is stored */
+	event.flags = is_anonymous ? OP_TRACE_ANONYMOUS : 0;
+	if (!op_record_in_kernel(record))
+		event.stack = node_of(tracer, op_process_place(tracer->processes, process, record,
+							       record->sample.address));
+	op_tracer_put(tracer, thread, &event);
+}
+
+static void take_own(struct op_tracer *tracer, struct op_traced_thread *thread,
+		     const struct op_record *record)
+{
+	switch (record->layout->probe->role) {
+	case OP_PROBE_SWITCH:
+		take_switch(tracer, thread, record);
+		break;
+	case OP_PROBE_BLOCKING:
+		thread->is_uninterruptible = op_probe_field(record, 0, 0) & STATE_UNINTERRUPTIBLE;
+		break;
+	case OP_PROBE_SIGNAL_SENT:
+		take_kill(tracer, thread, record);
+		break;
+	case OP_PROBE_SIGNAL_TAKEN:
+		op_tracer_put(tracer, thread,
+			      &(struct op_trace_event){ record->time_ns, OP_TRACE_SIGNAL,
+							.subject = op_probe_field(record, 0, 0) });
+		break;
+	case OP_PROBE_MINOR_FAULT:
+	case OP_PROBE_MAJOR_FAULT:
+		take_fault(tracer, thread, record);
+		break;
+	case OP_PROBE_FUNCTION_ENTRY:
+	case OP_PROBE_FUNCTION_EXIT:
+	case OP_PROBE_FUNCTION_JUMP:
+	case OP_PROBE_NOTE:
+		op_spans_feed(tracer, thread, record);
+		break;
+	default:
+		op_calls_feed(tracer, thread, record);
+	}
+}
+
+static bool forget_regions(void *thread, void *unused)
+{
+	(void)unused;
+	op_spans_forget(&((struct op_traced_thread *)thread)->regions);
+	return false;
+}
+
+static void put_loss(struct op_tracer *tracer, uint64_t count, uint64_t now_ns, uint64_t until_ns)
+{
+	__atomic_add_fetch(&tracer->tracing->lost, tracer->has_stopped ? 0 : count,
+			   __ATOMIC_RELAXED);
+	op_tracer_put(tracer, NULL,
+		      &(struct op_trace_event){
+			      now_ns, OP_TRACE_LOST, .subject = count,
+			      .result = (int64_t)(until_ns - OP_MIN(now_ns, until_ns)) });
+}
+
+/* A program in a PID namespace of its own gives IDs that mean nothing here. */
+static void take_note(struct op_tracer *tracer, struct op_traced_thread *thread,
+		      const struct op_record *record)
+{
+	struct op_cursor raw = record->sample.raw;
+
+	if (record->type == PERF_RECORD_LOST) {
+		op_map_sweep(&tracer->threads, forget_regions, NULL);
+		put_loss(tracer, record->lost, record->time_ns, 0);
+	} else if (thread && thread->pid == record->pid) {
+		take_own(tracer, thread, record);
+	} else if (op_take_u32(&raw) == OP_NOTE_MARK) {
+		op_tracer_mark(tracer, op_take_cstring(&raw), record->time_ns);
+	}
+}
+
+void op_tracer_feed(struct op_tracer *tracer, const struct op_record *record)
+{
+	const struct op_probe *probe = record->layout->probe;
+	struct op_traced_thread *thread = live_thread(tracer, record->tid);
+
+	if (!probe) {
+		take_side_band(tracer, record);
+	} else if (probe->role == OP_PROBE_NOTE) {
+		take_note(tracer, op_map_get(&tracer->threads, record->tid), record);
+	} else if (record->type != PERF_RECORD_SAMPLE && !op_is_switch(record)) {
+		return;
+	} else if (probe->role == OP_PROBE_WAKING) {
+		take_waking(tracer, record);
+	} else {
+		/* Its start may be among records that were lost. */
+		if (!thread && !probe->is_cpu_wide && tracer->gap_until_ns &&
+		    !op_map_get(&tracer->threads, record->tid))
+			thread = add_thread(tracer, record->pid, record->tid);
+		if (!thread)
+			return;
+		thread->cpu = record->cpu;
+		if (!tracer->sees_kernel_tids && !thread->kernel_tid &&
+		    probe->attr.type == PERF_TYPE_TRACEPOINT) {
+			thread->kernel_tid =
+				(uint32_t)op_probe_field(record, OP_FIELD_KERNEL_TID, 0);
+			op_map_put(&tracer->by_kernel_tid, thread->kernel_tid, thread);
+		}
+		take_own(tracer, thread, record);
+	}
+}
+
+static void add_found(void *context, const struct op_thread_status *found)
+{
+	struct op_tracer *tracer = context;
+	struct op_traced_thread *thread = live_thread(tracer, found->tid);
+
+	thread = thread ? thread : add_thread(tracer, found->pid, found->tid);
+	thread->cpu = found->cpu;
+	put_named(tracer, thread, found->comm,
+		  (struct op_trace_event){
+			  tracer->now_ns, OP_TRACE_FOUND,
+			  .flags = found->state == 'R'
+					   ? 0
+					   : OP_TRACE_ASLEEP |
+						     (found->state == 'D' ? OP_TRACE_UNINTERRUPTIBLE
+									  : 0) });
+	if (found->state != 'R')
+		op_calls_find(tracer, thread);
+}
+
+static bool give_up_on(void *thread, void *tracer)
+{
+	give_up(tracer, thread, ((struct op_tracer *)tracer)->now_ns);
+	return false;
+}
+
+void op_tracer_watch(struct op_tracer *tracer, enum op_trace_kind change, uint64_t now_ns)
+{
+	bool on = change == OP_TRACE_RESUME;
+
+	if (on == tracer->is_on && change != OP_TRACE_STOP)
+		return;
+	tracer->now_ns = OP_MAX(tracer->now_ns, now_ns);
+	op_map_sweep(&tracer->threads, give_up_on, tracer);
+	tracer->is_on = true;
+	op_tracer_put(tracer, NULL, &(struct op_trace_event){ now_ns, .kind = change });
+	tracer->is_on = on;
+	tracer->resumed_ns = now_ns;
+	tracer->has_stopped |= change == OP_TRACE_STOP;
+	if (on)
+		op_processes_each_thread(tracer->processes, add_found, tracer);
+}
+
+static bool forget_begun(void *value, void *has_dropped)
+{
+	struct op_traced_thread *thread = value;
+
+	op_calls_forget(thread, *(bool *)has_dropped);
+	op_spans_forget(&thread->functions);
+	return false;
+}
+
+void op_tracer_lose(struct op_tracer *tracer, uint64_t count, uint64_t now_ns, uint64_t until_ns,
+		    bool has_dropped)
+{
+	op_map_sweep(&tracer->threads, forget_begun, &has_dropped);
+	tracer->gap_until_ns = OP_MAX(tracer->gap_until_ns, until_ns);
+	tracer->tracing->probes.bpf.settings.epoch += has_dropped;
+	op_bpf_update(&tracer->tracing->probes.bpf);
+	put_loss(tracer, count, now_ns, until_ns);
+}
+
+void op_tracer_mark(struct op_tracer *tracer, const char *text, uint64_t now_ns)
+{
+	op_tracer_put(tracer, NULL,
+		      &(struct op_trace_event){ now_ns, OP_TRACE_MARK, .text = text });
+}
+
+static bool is_unlisted(void *value, void *unused)
+{
+	const struct op_traced_thread *thread = value;
+
+	(void)unused;
+	return thread->is_gone || !thread->kernel_tid;
+}
+
+static bool free_if_gone(void *thread, void *unused)
+{
+	(void)unused;
+	if (!((struct op_traced_thread *)thread)->is_gone)
+		return false;
+	free_thread(thread);
+	return true;
+}
+
+struct op_buffer op_tracer_close_window(struct op_tracer *tracer)
+{
+	if (tracer->encoder.count)
+		op_tracer_end_block(tracer);
+	struct op_buffer blocks = tracer->blocks;
+
+	tracer->blocks = (struct op_buffer){ 0 };
+	op_map_sweep(&tracer->by_kernel_tid, is_unlisted, NULL);
+	op_map_sweep(&tracer->threads, free_if_gone, NULL);
+	return blocks;
+}

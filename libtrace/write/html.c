@@ -1,0 +1,203 @@
+/* A trace as the data of a page: its summary, and for each thread some tracks of slices. */
+#include "libformat/html/page.h"
+#include "libtrace/write/output.h"
+
+#define MOST_SLICES 300000 /* past that, short neighbours are merged */
+
+/* The viewer knows these numbers. */
+enum track { STATES, WAITS, CALLS, MOMENTS, TRACKS };
+
+struct slice {
+	uint64_t from_ns, until_ns, count;
+	uint64_t longest_ns; /* of those that it stands for, whose label and style it has */
+	const char *label, *style;
+};
+
+struct lane {
+	const struct op_trace_thread *thread; /* NULL for the trace's own events */
+	OP_VEC(struct slice) tracks[TRACKS];
+};
+
+struct lanes {
+	OP_VEC(struct lane) all;
+	struct op_index index;
+	size_t slices, most_slices;
+	uint64_t grain_ns;
+};
+
+static bool absorbs(struct slice *last, const struct slice *next, uint64_t grain_ns)
+{
+	uint64_t from_ns = OP_MIN(last->from_ns, next->from_ns),
+		 until_ns = OP_MAX(last->until_ns, next->until_ns);
+	uint64_t count = last->count + next->count;
+
+	if (until_ns - from_ns >= grain_ns)
+		return false;
+	if (next->longest_ns > last->longest_ns)
+		*last = *next;
+	last->from_ns = from_ns;
+	last->until_ns = until_ns;
+	last->count = count;
+	return true;
+}
+
+static void coarsen(struct lanes *lanes, uint64_t length_ns)
+{
+	while (lanes->slices > lanes->most_slices / 4 * 3 && lanes->grain_ns < length_ns / 100) {
+		lanes->grain_ns = OP_MAX(2 * lanes->grain_ns, 1000);
+		OP_EACH (lane, lanes->all) {
+			for (enum track track = 0; track < TRACKS; track++) {
+				struct slice *at = lane->tracks[track].at;
+				size_t kept = 0;
+
+				OP_EACH (slice, lane->tracks[track])
+					if (!kept ||
+					    !absorbs(&at[kept - 1], slice, lanes->grain_ns))
+						at[kept++] = *slice;
+				lanes->slices -= lane->tracks[track].len - kept;
+				lane->tracks[track].len = kept;
+			}
+		}
+	}
+	/* With very many threads, there may be no neighbours to merge. */
+	lanes->most_slices = OP_MAX(lanes->most_slices, lanes->slices + MOST_SLICES / 4);
+}
+
+static void add_slice(struct lanes *lanes, const struct op_trace_thread *thread, enum track track,
+		      struct slice slice)
+{
+	struct lane key = { .thread = thread };
+	uint32_t number = OP_INTERN(lanes->index, lanes->all, &key, sizeof(void *));
+	struct lane *lane = &lanes->all.at[number];
+	size_t count = lane->tracks[track].len;
+
+	slice.count = 1;
+	slice.longest_ns = slice.until_ns - slice.from_ns;
+	if (count && thread && absorbs(&lane->tracks[track].at[count - 1], &slice, lanes->grain_ns))
+		return;
+	OP_PUSH(lane->tracks[track], slice);
+	if (++lanes->slices > lanes->most_slices)
+		coarsen(lanes, slice.until_ns);
+}
+
+/* Counts of bytes and addresses are left out, so that labels recur. */
+static const char *label_of(struct op_trace *trace, const struct op_trace_event *event)
+{
+	static const char *const keys[] = { "kind",	"name", "file",	 "variable", "signal",
+					    "function", "by",	"error", "callers" };
+	json_auto_t *arguments = op_trace_arguments(trace, event);
+	OP_AUTO_FREE struct op_buffer text = { 0 };
+
+	if (event->kind != OP_TRACE_FUTEX && event->kind != OP_TRACE_CALL &&
+	    event->kind != OP_TRACE_REGION)
+		op_put_format(&text, "%s", op_trace_kinds[event->kind].name);
+	for (size_t i = 0; i < OP_LEN(keys); i++) {
+		const char *value = json_string_value(json_object_get(arguments, keys[i]));
+
+		if (value)
+			op_put_format(&text, "%s%s",
+				      !text.len			    ? ""
+				      : !strcmp(keys[i], "by")	    ? " by "
+				      : !strcmp(keys[i], "callers") ? ", in "
+								    : " ",
+				      value);
+	}
+	if (event->flags & OP_TRACE_UNFINISHED)
+		op_put_format(&text, " (unfinished)");
+	return op_strings_add(&trace->profile->strings, op_buffer_text(&text));
+}
+
+static void take_event(void *lanes, struct op_trace *trace, const struct op_trace_thread *thread,
+		       const struct op_trace_event *event)
+{
+	enum op_trace_kind kind = event->kind;
+
+	if (op_trace_is_told_by_slices(kind) || kind == OP_TRACE_NAME || kind == OP_TRACE_FOUND)
+		return;
+	struct op_stretch span = op_trace_extent(trace, thread, event);
+
+	add_slice(lanes, thread,
+		  !op_trace_kinds[kind].has_duration		     ? MOMENTS
+		  : kind == OP_TRACE_CALL || kind == OP_TRACE_REGION ? CALLS
+								     : WAITS,
+		  (struct slice){ span.from_wall_ns, span.until_wall_ns,
+				  .label = label_of(trace, event),
+				  .style = kind == OP_TRACE_LOST
+						   ? "lost"
+						   : op_trace_groups[op_trace_group_of(event)] });
+}
+
+static void take_state(void *lanes, struct op_trace *trace, const struct op_trace_thread *thread,
+		       uint64_t from_ns, uint64_t until_ns)
+{
+	static const char *const styles[OP_STATE_COUNT] = { "unknown", "running", "waiting",
+							    "sleeping", "uninterruptible" };
+
+	(void)trace;
+	if (thread->state)
+		add_slice(lanes, thread, STATES,
+			  (struct slice){ from_ns, until_ns,
+					  .label = op_trace_state_name(thread->state),
+					  .style = styles[thread->state] });
+}
+
+/* Empties the lane. */
+static json_t *lane_of(struct lane *lane, struct op_texts *texts)
+{
+	json_t *tracks = json_array();
+
+	for (enum track track = 0; track < TRACKS; track++) {
+		json_t *table = op_columns_json("step length count label style");
+		uint64_t last_ns = 0;
+
+		OP_SORT_BY_KEY(lane->tracks[track]);
+		OP_EACH (slice, lane->tracks[track]) {
+			op_column_add(table, "step", op_json_number(slice->from_ns - last_ns));
+			op_column_add(table, "length",
+				      op_json_number(slice->until_ns - slice->from_ns));
+			op_column_add(table, "count", op_json_number(slice->count));
+			op_column_add(table, "label", op_text_number(texts, slice->label));
+			op_column_add(table, "style", op_text_number(texts, slice->style));
+			last_ns = slice->from_ns;
+		}
+		json_array_append_new(tracks, table);
+		op_free_at(&lane->tracks[track]);
+		lane->tracks[track].at = NULL;
+	}
+	return json_pack("{so si si so}", "name",
+			 op_json_text(lane->thread ? lane->thread->name : NULL), "pid",
+			 lane->thread ? lane->thread->pid : 0, "tid",
+			 lane->thread ? lane->thread->tid : 0, "tracks", tracks);
+}
+
+static void lanes_deinit(struct lanes *lanes)
+{
+	OP_EACH (lane, lanes->all)
+		for (enum track track = 0; track < TRACKS; track++)
+			free(lane->tracks[track].at);
+	free(lanes->all.at);
+	free(lanes->index.slots);
+}
+
+struct op_error *op_write_trace_html(const struct op_trace_output *output, json_t *summary)
+{
+	OP_AUTO(op_trace_deinit) struct op_trace trace = { 0 };
+	OP_AUTO(lanes_deinit) struct lanes lanes = { .most_slices = MOST_SLICES };
+	struct op_texts texts = { 0 };
+
+	OP_TRY(op_trace_read(&trace, output->session_dir, &output->filter,
+			     (struct op_trace_sink){ take_event, take_state, &lanes },
+			     &(struct op_notes){ 0 }));
+	OP_AUTO_FREE char *machine = op_describe_machine(&trace.profile->machine);
+	json_auto_t *data = json_pack("{ss so sO so so so s[]}", "kind", "trace", "machine",
+				      op_json_text(machine), "summary", summary, "from",
+				      op_json_number(trace.since_ns), "until",
+				      op_json_number(OP_MIN(trace.until_ns, trace.end_ns)), "grain",
+				      op_json_number(lanes.grain_ns), "lanes");
+
+	OP_EACH (lane, lanes.all)
+		op_column_add(data, "lanes", lane_of(lane, &texts));
+	json_object_set_new(data, "texts", op_texts_finish(&texts));
+	op_page_write(output->out, "opscope trace", data);
+	return NULL;
+}
