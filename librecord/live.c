@@ -1,5 +1,6 @@
 #include "librecord/live.h"
 
+#include "bpf/probes.h"
 #include "librecord/source/drain.h"
 #include "libutil/clock.h"
 
@@ -29,6 +30,7 @@
 #define PRIORITY (-10) /* so that a machine with hundreds of busy threads loses no samples */
 
 struct op_live {
+	struct op_wait_probes *waits; /* NULL unless an event is off-CPU */
 	struct op_sampler *sampler;
 	struct op_drain *drain;
 	pthread_mutex_t drain_lock; /* for those two, and so that batches are queued in order */
@@ -290,13 +292,18 @@ struct op_error *op_live_open(const struct op_sampling *sampling,
 {
 	struct op_recorder *recorder;
 	struct op_sampler *sampler;
+	struct op_sampling with_waits = *sampling;
+	struct op_wait_probes *waits;
 
 	OP_TRY(check_file_limit(sampling, recording));
-	OP_TRY(op_sampler_open(sampling, &sampler));
-	struct op_error *err = op_recorder_open(recording, &recorder);
+	OP_TRY(op_wait_probes_new(&with_waits, &waits));
+	struct op_error *err = op_sampler_open(&with_waits, &sampler);
 
+	if (!err)
+		err = op_recorder_open(recording, &recorder);
 	if (err) {
 		op_sampler_close(sampler);
+		op_wait_probes_free(waits);
 		return err;
 	}
 	if (sampler->shrink && sampling->pid < 0)
@@ -304,11 +311,11 @@ struct op_error *op_live_open(const struct op_sampling *sampling,
 			"warning: the rings are %u times smaller than planned, so samples may be "
 			"lost; raise the limit on locked memory (ulimit -l)",
 			1U << sampler->shrink);
-	if (sampler->unbounded)
+	if (waits && waits->bpf_error)
 		op_note(recording->notes,
 			"warning: every switch will copy a stack, which slows a machine that "
 			"switches often: %s",
-			sampler->unbounded->message);
+			waits->bpf_error->message);
 	if (sampling->from_exec)
 		op_recorder_load_kernel(recorder);
 	bool copies_stacks = sampling->unwind == OP_UNWIND_CFI;
@@ -323,6 +330,7 @@ struct op_error *op_live_open(const struct op_sampling *sampling,
 		queue_bytes = queue_samples * (copies_stacks ? sampling->stack_size : 64);
 	*live = (struct op_live){ .opened_ns = op_now_ns(),
 				  .window_ns = op_recording_window_ns(recording),
+				  .waits = waits,
 				  .sampler = sampler,
 				  .recorder = recorder,
 				  .drain = op_drain_new(sampler, notebook, queue_bytes),
@@ -423,6 +431,7 @@ struct op_error *op_live_close(struct op_live *live)
 	op_order_deinit(&live->order);
 	op_drain_free(live->drain);
 	op_sampler_close(live->sampler);
+	op_wait_probes_free(live->waits);
 	close(live->wake_fd);
 	free(live);
 	return err;

@@ -1,7 +1,6 @@
 #include "libpmu/sampling/probe.h"
 
 #include "libpmu/events/names.h"
-#include "libutil/clock.h"
 #include "libutil/file.h"
 
 #include <sys/ioctl.h>
@@ -98,9 +97,7 @@ struct op_error *op_probes_add(struct op_probes *probes, enum op_probe_role role
 	if (!source->software)
 		OP_TRY(read_format(&probe, source));
 	probe.name = op_strdup(source->name);
-	if (probes->bpf.object && (role == OP_PROBE_CALL_ENTRY || role == OP_PROBE_CALL_EXIT))
-		probe.program = role == OP_PROBE_CALL_ENTRY ? "on_entry" : "on_exit";
-	probe.filter = probe.program ? NULL : op_strdup(filter);
+	probe.filter = op_strdup(filter);
 	OP_PUSH(*probes, probe);
 	return NULL;
 }
@@ -138,34 +135,11 @@ bool op_sees_kernel_tids(void)
 	return stat("/proc/self/ns/pid", &info) || info.st_ino == FIRST_PID_NAMESPACE;
 }
 
-struct op_error *op_probes_add_for_waits(struct op_probes *probes, uint64_t stacks_a_second,
-					 struct op_error **unbounded)
-{
-	probes->bpf.settings.interval_ns = OP_SECOND / stacks_a_second;
-#if defined(__x86_64__)
-	probes->bpf.settings.sp_word = 19;
-	probes->bpf.settings.pc_word = 16;
-#else
-	probes->bpf.settings.sp_word = 31;
-	probes->bpf.settings.pc_word = 32;
-#endif
-	*unbounded = op_bpf_load(&probes->bpf, OP_BPF_WAITS);
-	OP_TRY(op_probes_add(probes, OP_PROBE_SWITCH, NULL));
-	if (!*unbounded)
-		OP_TRY(op_probes_add(probes, OP_PROBE_SITE, NULL));
-	return *unbounded && !op_sees_kernel_tids() ? NULL
-						    : op_probes_add(probes, OP_PROBE_WAKING, NULL);
-}
-
-bool op_probe_attach(const struct op_probes *probes, const struct op_probe *probe, int fd,
-		     uint32_t cpu)
+bool op_probe_attach(const struct op_probe *probe, int fd, uint32_t cpu)
 {
 	if (probe->filter && ioctl(fd, PERF_EVENT_IOC_SET_FILTER, probe->filter))
 		return false;
-	if (probe->role == OP_PROBE_SITE || probe->role == OP_PROBE_FILE)
-		return op_bpf_send_to(&probes->bpf, cpu, fd);
-	return !probe->program ||
-	       !ioctl(fd, PERF_EVENT_IOC_SET_BPF, op_bpf_program(&probes->bpf, probe->program));
+	return op_run_open_hook(&probe->hook, fd, cpu);
 }
 
 void op_probes_deinit(struct op_probes *probes)
@@ -176,6 +150,5 @@ void op_probes_deinit(struct op_probes *probes)
 		free(probe->path);
 	}
 	free(probes->at);
-	op_bpf_close(&probes->bpf);
 	*probes = (struct op_probes){ 0 };
 }

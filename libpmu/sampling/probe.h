@@ -4,8 +4,23 @@
  */
 #pragma once
 
-#include "bpf/loader.h"
 #include "libpmu/sampling/record.h"
+#include "libutil/error.h"
+
+/* The most raw data, in bytes, that one record of a probe may carry. */
+#define OP_LONGEST_PROBE_DATA 2560
+
+/* Lets a higher layer finish each descriptor that the sampler opens, as by attaching a program. */
+struct op_open_hook {
+	/* Returns false, with errno set, if it fails. NULL means that there is no hook. */
+	bool (*run)(const void *context, int fd, uint32_t cpu);
+	const void *context;
+};
+
+static inline bool op_run_open_hook(const struct op_open_hook *hook, int fd, uint32_t cpu)
+{
+	return !hook->run || hook->run(hook->context, fd, cpu);
+}
 
 /* With the fields of each tracepoint, in the order of `op_probe_field`. */
 enum op_probe_role {
@@ -37,9 +52,10 @@ struct op_probe {
 	char *name, *filter, *path;  /* the last two may be NULL */
 	bool is_cpu_wide;	     /* it fires for tasks that are not watched, too */
 	bool with_stack;
-	/* A BPF function that runs there for all tasks, in place of any records of its own; or
-	 * NULL. */
-	const char *program;
+	struct op_open_hook hook;
+	/* It writes no records. It is opened once, and never enabled, only so that its hook runs.
+	 */
+	bool is_hook_only;
 	struct {
 		uint16_t offset, size;
 	} fields[OP_FIELD_COUNT];
@@ -49,7 +65,6 @@ struct op_probe {
 struct op_probes {
 	struct op_probe *at;
 	size_t len, cap;
-	struct op_bpf bpf;
 };
 
 /* Any but those of functions and notes. A tracepoint may have a filter, in the kernel's syntax. */
@@ -57,12 +72,8 @@ struct op_error *op_probes_add(struct op_probes *probes, enum op_probe_role role
 			       const char *filter);
 struct op_error *op_probes_add_function(struct op_probes *probes, enum op_probe_role role,
 					const char *name, const char *path, uint64_t file_offset);
-/* Those that time each thread's waits. `*unbounded` is why every stack will be copied, or NULL. */
-struct op_error *op_probes_add_for_waits(struct op_probes *probes, uint64_t stacks_a_second,
-					 struct op_error **unbounded);
 /* Does for a new descriptor what its attributes cannot say. Sets errno if it fails. */
-bool op_probe_attach(const struct op_probes *probes, const struct op_probe *probe, int fd,
-		     uint32_t cpu);
+bool op_probe_attach(const struct op_probe *probe, int fd, uint32_t cpu);
 void op_probes_deinit(struct op_probes *probes);
 
 /* Tracepoints give thread IDs as the first PID namespace sees them. */

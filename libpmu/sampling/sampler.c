@@ -149,7 +149,7 @@ static uint64_t plan_probe_ring(const struct op_sampler *sampler, struct op_chan
 	uint64_t share = ALL_RINGS_LIMIT / 2 / (uint64_t)sysconf(_SC_NPROCESSORS_CONF),
 		 size = (uint64_t)getpagesize();
 
-	channel->longest_record = sizeof(struct op_bpf_file) + 2 * OP_KIB + attr->sample_stack_user;
+	channel->longest_record = OP_LONGEST_PROBE_DATA + 2 * OP_KIB + attr->sample_stack_user;
 	while (2 * size <= OP_MIN(wanted, share) >> sampler->shrink ||
 	       size < 2 * channel->longest_record)
 		size *= 2;
@@ -233,8 +233,8 @@ static struct op_error *open_event(struct op_sampler *sampler, struct op_channel
 		return op_explain_open_failure(event ? event->name : "dummy", task < 0, "sample");
 	OP_TRY(join_ring(sampler, channel, fd, size,
 			 op_layout_of(&attr, channel->stream.first.event)));
-	if (event && event->kind == OP_EVENT_WAIT && !sampler->unbounded &&
-	    ioctl(fd, PERF_EVENT_IOC_SET_BPF, op_bpf_program(&sampler->wait_probes.bpf, "choose")))
+	if (event && event->kind == OP_EVENT_WAIT &&
+	    !op_run_open_hook(&sampler->how.off_cpu_hook, fd, channel->stream.cpu))
 		return op_fail_errno("cannot attach the BPF filter");
 	return NULL;
 }
@@ -257,8 +257,7 @@ static struct op_error *open_probe(struct op_sampler *sampler, struct op_channel
 	if (fd < 0)
 		return op_explain_open_failure(probe->name, task < 0, "trace");
 	OP_TRY(join_ring(sampler, channel, fd, size, *layout));
-	if (ioctl(fd, PERF_EVENT_IOC_ID, &id) ||
-	    !op_probe_attach(probes, probe, fd, channel->stream.cpu))
+	if (ioctl(fd, PERF_EVENT_IOC_ID, &id) || !op_probe_attach(probe, fd, channel->stream.cpu))
 		return op_fail_errno("cannot set %s up", probe->name);
 
 	op_map_put(&channel->stream.layout_by_id, id, layout);
@@ -268,8 +267,7 @@ static struct op_error *open_probe(struct op_sampler *sampler, struct op_channel
 /*
  * A tracepoint runs a program on every CPU, even if the event that was given it is never started.
  */
-static struct op_error *attach_program(const struct op_sampler *sampler, struct op_channel *channel,
-				       const struct op_probe *probe)
+static struct op_error *open_for_hook(struct op_channel *channel, const struct op_probe *probe)
 {
 	struct perf_event_attr attr = probe->attr;
 
@@ -278,7 +276,7 @@ static struct op_error *attach_program(const struct op_sampler *sampler, struct 
 
 	if (fd >= 0)
 		OP_PUSH(channel->silent, fd);
-	return fd >= 0 && op_probe_attach(sampler->how.probes, probe, fd, 0)
+	return fd >= 0 && op_probe_attach(probe, fd, 0)
 		       ? NULL
 		       : op_explain_open_failure(probe->name, false, "trace");
 }
@@ -296,7 +294,7 @@ static struct op_error *open_channel(struct op_sampler *sampler, struct op_chann
 		return (task < 0) == (sampler->how.pid < 0) ? open_event(sampler, channel, task)
 							    : NULL;
 	OP_EACH (probe, *sampler->how.probes)
-		if (!probe->program && is_for(channel, probe) &&
+		if (!probe->is_hook_only && is_for(channel, probe) &&
 		    (task < 0) == (probe->is_cpu_wide || sampler->how.pid < 0))
 			OP_TRY(open_probe(sampler, channel, probe, task));
 	return NULL;
@@ -331,16 +329,8 @@ static void add_channels(struct op_sampler *sampler, uint32_t cpu)
 	}
 }
 
-static struct op_error *prepare_probes(struct op_sampler *sampler)
+static void make_probe_layouts(struct op_sampler *sampler)
 {
-	OP_EACH (event, *sampler->how.events) {
-		if (event->kind != OP_EVENT_WAIT)
-			continue;
-		OP_TRY(op_remedy(op_probes_add_for_waits(&sampler->wait_probes, event->rate,
-							 &sampler->unbounded),
-				 OP_OFF_CPU " needs a kernel with the scheduler's tracepoints"));
-		sampler->how.probes = &sampler->wait_probes;
-	}
 	const struct op_probes *probes = sampler->how.probes;
 
 	sampler->probe_layouts = op_alloc(probes ? probes->len : 0, sizeof *sampler->probe_layouts);
@@ -350,7 +340,6 @@ static struct op_error *prepare_probes(struct op_sampler *sampler)
 		sampler->probe_layouts[i] = op_layout_of(&attr, 0);
 		sampler->probe_layouts[i].probe = &probes->at[i];
 	}
-	return NULL;
 }
 
 /*
@@ -381,9 +370,8 @@ static struct op_error *open_all(struct op_sampler *sampler)
 		return op_remedy(op_fail("there is no process %d", sampler->how.pid),
 				 "give the ID of a running process");
 	for (size_t i = 0; sampler->how.probes && i < sampler->how.probes->len; i++)
-		if (sampler->how.probes->at[i].program)
-			OP_TRY(attach_program(sampler, sampler->channels.at[0],
-					      &sampler->how.probes->at[i]));
+		if (sampler->how.probes->at[i].is_hook_only)
+			OP_TRY(open_for_hook(sampler->channels.at[0], &sampler->how.probes->at[i]));
 	return NULL;
 }
 
@@ -422,15 +410,15 @@ struct op_error *op_sampler_open(const struct op_sampling *how, struct op_sample
 	sampler->side_band_poll = epoll_create1(EPOLL_CLOEXEC);
 	sampler->with_cgroups = samples_can_name_cgroups();
 	sampler->with_lost_count = kernel_accepts(0, OP_FORMAT_LOST);
-	struct op_error *err = prepare_probes(sampler);
-
+	make_probe_layouts(sampler);
 	op_cpus_online(&cpus);
 	OP_EACH (cpu, cpus)
 		add_channels(sampler, *cpu);
-	while (!err && (err = open_all(sampler)) && err->errnum == ENOMEM &&
+	struct op_error *err;
+
+	while ((err = open_all(sampler)) && err->errnum == ENOMEM &&
 	       sampler->shrink < MOST_SHRINKS) {
 		op_error_free(err);
-		err = NULL;
 		OP_EACH (channel, sampler->channels)
 			close_channel(*channel);
 		sampler->shrink++;
@@ -552,8 +540,6 @@ void op_sampler_close(struct op_sampler *sampler)
 	}
 	free(sampler->channels.at);
 	free(sampler->probe_layouts);
-	op_probes_deinit(&sampler->wait_probes);
-	op_error_free(sampler->unbounded);
 	op_topology_deinit(&sampler->topology);
 	op_close_at(&sampler->sample_poll);
 	op_close_at(&sampler->side_band_poll);

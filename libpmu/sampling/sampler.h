@@ -18,12 +18,13 @@ enum op_unwind { OP_UNWIND_NONE, OP_UNWIND_CFI, OP_UNWIND_FRAME_POINTER };
 #define OP_MOST_STACK_SIZE (64 * OP_KIB) /* the kernel trims the copy to fit a record's 16 bits */
 
 struct op_sampling {
-	const struct op_events *events; /* prepared; borrowed for as long as the sampler lives */
-	const struct op_probes *probes; /* likewise; may be NULL */
-	int pid;			/* -1 for the whole machine */
-	bool from_exec;			/* `pid` is waiting, and is sampled once it execs */
-	bool starts_held;		/* but the exec starts only the side band */
-	bool with_data;			/* addresses, and the mappings that they fall in */
+	const struct op_events *events;	  /* prepared; borrowed for as long as the sampler lives */
+	const struct op_probes *probes;	  /* likewise; may be NULL */
+	struct op_open_hook off_cpu_hook; /* It runs on each descriptor of an off-CPU event. */
+	int pid;			  /* -1 for the whole machine */
+	bool from_exec;			  /* `pid` is waiting, and is sampled once it execs */
+	bool starts_held;		  /* but the exec starts only the side band */
+	bool with_data;			  /* addresses, and the mappings that they fall in */
 	enum op_unwind unwind;
 	uint32_t stack_size;
 	uint64_t ring_samples; /* what a ring holds; 0 to size it from the rate */
@@ -49,8 +50,6 @@ struct op_channel {
 struct op_sampler {
 	struct op_sampling how;
 	struct op_topology topology;
-	struct op_probes wait_probes;
-	struct op_error *unbounded; /* why an off-CPU profile copies every stack, or NULL */
 	struct op_layout *probe_layouts;
 
 	/* a channel stays in place until the sampler closes */

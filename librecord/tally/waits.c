@@ -1,5 +1,6 @@
 #include "librecord/tally/waits.h"
 
+#include "bpf/programs/shared.h"
 #include "libpmu/sampling/probe.h"
 
 #define SITE_LIFE_NS OP_SECOND

@@ -222,7 +222,7 @@ void op_calls_give_up(struct op_tracer *tracer, struct op_traced_thread *thread,
 	uint32_t kernel_tid = tracer->sees_kernel_tids ? thread->tid : thread->kernel_tid;
 	struct op_bpf_call call;
 
-	if (!thread->is_gone && op_bpf_open_call(&tracer->tracing->probes.bpf, kernel_tid, &call) &&
+	if (!thread->is_gone && op_bpf_open_call(&tracer->tracing->bpf, kernel_tid, &call) &&
 	    call.start_ns < now_ns)
 		begin_on_files(tracer, thread, &call);
 	if (thread->call.is_open)
@@ -271,8 +271,8 @@ static void find_on_files(struct op_tracer *tracer, struct op_traced_thread *thr
 		find_file(thread, call.arguments[OP_MAX(known->reads, known->writes) - 1]);
 	call.start_ns = 1;
 	if (tracer->sees_kernel_tids)
-		op_bpf_expect_end(&tracer->tracing->probes.bpf, thread->tid, &call);
-	else if (tracer->tracing->probes.bpf.object) /* its end would go unseen */
+		op_bpf_expect_end(&tracer->tracing->bpf, thread->tid, &call);
+	else if (tracer->tracing->bpf.object) /* its end would go unseen */
 		op_calls_forget(thread, false);
 }
 

@@ -372,8 +372,8 @@ void op_tracer_lose(struct op_tracer *tracer, uint64_t count, uint64_t now_ns, u
 {
 	op_map_sweep(&tracer->threads, forget_begun, &has_dropped);
 	tracer->gap_until_ns = OP_MAX(tracer->gap_until_ns, until_ns);
-	tracer->tracing->probes.bpf.settings.epoch += has_dropped;
-	op_bpf_update(&tracer->tracing->probes.bpf);
+	tracer->tracing->bpf.settings.epoch += has_dropped;
+	op_bpf_update(&tracer->tracing->bpf);
 	put_loss(tracer, count, now_ns, until_ns);
 }
 

@@ -1,6 +1,7 @@
 /* Turns the records of probes into the events of a trace. It belongs to the recorder's thread. */
 #pragma once
 
+#include "bpf/loader.h"
 #include "libctl/notebook.h"
 #include "libdb/format/trace.h"
 #include "libpmu/sampling/probe.h"
@@ -10,6 +11,7 @@
 struct op_tracing {
 	uint64_t kinds[OP_GROUP_COUNT]; /* for each group, a bit for each kind that is on */
 	struct op_probes probes;
+	struct op_bpf bpf; /* The program that times calls and names their files, if it loaded. */
 	struct op_notebook notebook;
 	uint64_t most_bytes;
 

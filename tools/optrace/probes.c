@@ -1,6 +1,7 @@
 /* From the events that are wanted to the probes that this user may have on this kernel. */
 #include "tools/optrace/optrace.h"
 
+#include "bpf/probes.h"
 #include "libpmu/events/names.h"
 
 #define KIND(name) (1ULL << OP_TRACE_##name)
@@ -27,8 +28,18 @@ static void turn_off(struct op_tracing *tracing, uint64_t kinds)
 		tracing->kinds[i] &= ~kinds;
 }
 
+/* The BPF program, if it is loaded, records system calls in place of their tracepoints. */
+static struct op_error *add_probe(struct op_tracing *tracing, enum op_probe_role role,
+				  const char *filter)
+{
+	if (tracing->bpf.object && (role == OP_PROBE_CALL_ENTRY || role == OP_PROBE_CALL_EXIT))
+		return op_probes_add_call_program(&tracing->probes, role, &tracing->bpf);
+	return op_probes_add(&tracing->probes, role, filter);
+}
+
 /*
- * If a tracepoint cannot be had, the kinds that it is `for_kinds` are turned off. Frees the filter.
+ * Adds a tracepoint if any of the kinds of event in `for_kinds` is wanted. If the tracepoint is not
+ * available, those kinds are turned off, and `what` names them in a note. Frees `filter`.
  */
 static void add_tracepoint(struct planning *planning, enum op_probe_role role, uint64_t for_kinds,
 			   const char *what, char *filter)
@@ -37,9 +48,8 @@ static void add_tracepoint(struct planning *planning, enum op_probe_role role, u
 
 	if (!wants(planning->tracing, for_kinds))
 		return;
-	struct op_error *err = planning->is_privileged
-				       ? op_probes_add(&planning->tracing->probes, role, filter)
-				       : NULL;
+	struct op_error *err =
+		planning->is_privileged ? add_probe(planning->tracing, role, filter) : NULL;
 
 	if (!planning->is_privileged)
 		op_list_add(&planning->refused, what);
@@ -61,23 +71,23 @@ static char *calls_filter(const struct op_tracing *tracing)
 
 static struct op_error *load_bpf(struct planning *planning)
 {
-	struct op_probes *probes = &planning->tracing->probes;
+	struct op_bpf *bpf = &planning->tracing->bpf;
 
 	if (!planning->is_privileged || !wants(planning->tracing, ON_FILES))
 		return NULL;
 	for (const struct op_traced_call *call = op_traced_calls; call->kind; call++)
 		if (op_tracing_has(planning->tracing, call->kind))
-			probes->bpf.settings.fd_arguments[call->number] =
+			bpf->settings.fd_arguments[call->number] =
 				(uint8_t)((1U << call->reads | 1U << call->writes |
 					   1U << call->other) >>
 					  1);
-	struct op_error *err = op_bpf_load(&probes->bpf, OP_BPF_CALLS);
+	struct op_error *err = op_bpf_load(bpf, OP_BPF_CALLS);
 
 	if (err)
 		OP_PUSH(*planning->missing,
 			op_format("files are not named, nor pipes told from them: %s",
 				  err->message));
-	return op_failed(err) ? NULL : op_probes_add(probes, OP_PROBE_FILE, NULL);
+	return op_failed(err) ? NULL : op_probes_add_call_output(&planning->tracing->probes, bpf);
 }
 
 static void add_tracepoints(struct planning *planning)

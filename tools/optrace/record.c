@@ -25,6 +25,7 @@ static void run_deinit(struct run *run)
 	op_session_close(&run->session);
 	op_setup_deinit(&run->setup);
 	op_probes_deinit(&run->tracing.probes);
+	op_bpf_close(&run->tracing.bpf);
 	op_notebook_close(&run->tracing.notebook);
 	op_list_deinit(&run->missing);
 	op_watch_end(&run->watch);
