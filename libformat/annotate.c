@@ -1,5 +1,5 @@
 /* Walks the source files or the functions of a profile, and tells a style what to list. */
-#include "libformat/listing.h"
+#include "libformat/annotate.h"
 
 #include "libpp/annotate/bodies.h"
 #include "libutil/file.h"
@@ -7,7 +7,6 @@
 #include <errno.h>
 #include <unistd.h>
 
-#define OWN_MARK "/* \n * Command line: "
 #define MOST_LEADING_LINES 4 /* of source, before the line that some code belongs to */
 
 static void add_cells(struct op_cell *cells, const struct op_table *table,
@@ -79,18 +78,19 @@ static void list_file(struct op_listing *listing, const struct op_line *total)
 }
 
 /* Only an earlier annotation is ever replaced, so no source file can be. */
-static struct op_error *create_output(const char *top, const char *recorded_path, FILE **out)
+static struct op_error *create_output(const char *top, const char *recorded_path,
+				      const char *signature, FILE **out)
 {
 	OP_AUTO_FREE char *name = NULL;
 	OP_AUTO_CLOSE int dir = op_make_parent_beneath(top, recorded_path, &name);
-	char start[sizeof OWN_MARK - 1];
+	size_t size = strlen(signature);
+	OP_AUTO_FREE char *start = op_alloc(size, 1);
 
 	if (dir < 0)
 		return op_fail_errno("cannot create its directory");
 	OP_AUTO_CLOSE int fd = op_open_regular(dir, name, O_NOFOLLOW);
 
-	if (fd >= 0 && op_read_at(fd, start, sizeof start, 0) &&
-	    !memcmp(start, OWN_MARK, sizeof start))
+	if (fd >= 0 && op_read_at(fd, start, size, 0) && !memcmp(start, signature, size))
 		unlinkat(dir, name, 0);
 	op_close_at(&fd);
 	fd = openat(dir, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
@@ -104,7 +104,7 @@ static struct op_error *list_file_apart(struct op_listing *listing, const struct
 {
 	const char *path = listing->annotation.files.at[total->key.other].path,
 		   *top = listing->request->output_dir;
-	struct op_error *err = create_output(top, path, &listing->out);
+	struct op_error *err = create_output(top, path, listing->style->signature, &listing->out);
 
 	if (!err) {
 		listing->style->begin(listing);
@@ -277,9 +277,7 @@ static struct op_error *list_assembly(struct op_listing *listing)
 struct op_error *op_write_annotation(const struct op_annotate *request)
 {
 	struct op_profile *profile = request->profile;
-	struct op_listing listing = { request,
-				      .style = request->xml ? &op_xml_listing : &op_text_listing,
-				      .out = request->out };
+	struct op_listing listing = { request, .style = request->style, .out = request->out };
 
 	op_columns_init(&listing.columns, profile,
 			op_columns_readable_axes(profile, profile->query->notes));

@@ -1,7 +1,8 @@
 /*
- * ocount's output. It is a stream of blocks, one for each interval or for the whole run, and each
- * block is a list of records of one shape. Every format but HTML writes a block as soon as it has
- * it.
+ * ocount's output is a stream of blocks. A block holds the counts of one interval or of the whole
+ * run, or else a bookmark or the resources that the command used. Each number in it is a record.
+ * A style, which the tool chooses, turns blocks into bytes; each subfolder's counts_*.h declares
+ * its styles. Every style but HTML writes a block as soon as it receives it.
  */
 #pragma once
 
@@ -11,63 +12,61 @@
 
 enum op_record_kind {
 	OP_COUNTED_EVENT,
-	OP_COUNTED_METRIC,
-	OP_COUNTED_UTILIZATION,
-	OP_COUNTED_RESOURCE,
-	OP_COUNTED_MARK,
+	OP_COUNTED_METRIC,	/* A formula over events, such as IPC. */
+	OP_COUNTED_UTILIZATION, /* The percentage of the time that a core or CPU was busy. */
+	OP_COUNTED_RESOURCE,	/* A resource that the command used, such as memory. */
+	OP_COUNTED_MARK, /* A bookmark. Its text is the record's name, and it has no value. */
 	OP_COUNTED_KINDS,
 };
 
+/* The name of each kind in CSV, JSON, XML and HTML. */
+extern const char *const op_record_kinds[OP_COUNTED_KINDS];
+
+/* One record. It borrows its strings. */
 struct op_counted {
 	enum op_record_kind kind;
-	const char *scope; /* "cpu", "core", "socket" or "thread"; NULL for the whole */
-	char id[24];
+	const char *scope; /* "cpu", "core", "socket" or "thread"; NULL for the whole target. */
+	char id[24];	   /* Which CPU, core, socket or thread; empty for the whole target. */
 	const char *name, *unit;
 	uint64_t unit_mask;
-	enum op_mode mode;  /* 0 where it does not apply */
-	const char *source; /* of a utilisation: "counters" or "scheduler" */
-	bool is_flag;	    /* the number is 1 or 0, for yes or no */
+	enum op_mode mode;  /* User mode, kernel mode or both; 0 where modes do not apply. */
+	const char *source; /* What measured a utilization: "counters" or "scheduler". */
+	bool is_flag;	    /* The value is 1 for yes or 0 for no. */
 	struct op_value value;
 };
 
 struct op_count_block {
-	uint64_t end_wall_ns, counted_ns;
-	bool is_interval;
-	OP_VEC(struct op_counted) records;
+	uint64_t end_wall_ns;
+	uint64_t counted_ns;		   /* How long the counters ran, without pauses. */
+	bool is_interval;		   /* The block covers one interval, not the whole run. */
+	OP_VEC(struct op_counted) records; /* There is at least one. */
 };
 
-enum op_count_format {
-	OP_COUNTS_TEXT,
-	OP_COUNTS_CSV,
-	OP_COUNTS_JSON,
-	OP_COUNTS_XML,
-	OP_COUNTS_HTML,
-	OP_COUNTS_BRIEF
-};
-
+/* The tool sets the first three members, and zeroes the rest. */
 struct op_count_output {
 	FILE *out;
-	enum op_count_format format;
-	const char *target; /* in words: "the whole system" */
-	/* The writer's own. */
-	size_t written;
-	void *xml, *page;
+	const struct op_count_style *style;
+	const char *target; /* What is counted, in words, such as "the whole system". */
+
+	size_t written; /* The style may count its records here. */
+	void *state;	/* The style may set it in `begin`, and release it in `end`. */
 };
 
+struct op_count_style {
+	bool is_structured; /* A program parses the output, so no message may be mixed into it. */
+	void (*begin)(struct op_count_output *output); /* It may be NULL. */
+	void (*put)(struct op_count_output *output, const struct op_count_block *block);
+	void (*end)(struct op_count_output *output); /* It may be NULL. */
+};
+
+/* Writes what comes before the first block. */
 void op_counts_begin(struct op_count_output *output);
+/* Hands the block to the style, and flushes the stream. */
 void op_counts_put(struct op_count_output *output, const struct op_count_block *block);
+/* Completes the output, and releases the style's state. The stream stays open. */
 void op_counts_end(struct op_count_output *output);
 
-/* Internal, in counts_text.c. */
-void op_counts_put_text(const struct op_count_output *output, const struct op_count_block *block);
-void op_counts_put_brief(const struct op_count_output *output, const struct op_count_block *block);
-
-/* Internal, in counts_html.c. */
-void op_counts_begin_page(struct op_count_output *output);
-void op_counts_put_page(struct op_count_output *output, const struct op_count_block *block);
-void op_counts_end_page(struct op_count_output *output);
-extern const char *const op_record_kinds[OP_COUNTED_KINDS];
-
+/* Returns whether the number is an integer that fits a uint64_t. */
 static inline bool op_is_whole(long double number)
 {
 	return number >= 0 && number <= (long double)UINT64_MAX &&

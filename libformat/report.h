@@ -1,6 +1,15 @@
 /*
- * Writes a profile in each of opreport's formats. Every function here takes the same request, and
- * leaves it to the caller to check the stream for errors. Names are made safe for the format.
+ * A report is what opreport prints: one view of a profile, in one output format. A writer is the
+ * function that produces the bytes. Every writer takes the same `struct op_report`, and makes the
+ * profile's names safe for its format.
+ *
+ * To add an output format to opreport:
+ *  1. Write its writer in a new C file in export/, or in html/ if a browser shows the output.
+ *     export/folded.c is a short example. The Makefile finds the new file.
+ *  2. Declare the writer in that folder's writers.h.
+ *  3. Add a row to the table in opreport/formats.c. --format, its help and the checks of the other
+ *     flags all read that table.
+ *  4. Describe the format in doc/man/opreport.1, and add its name to packaging/completion.bash.
  */
 #pragma once
 
@@ -10,56 +19,61 @@
 
 #include <stdio.h>
 
+/* What a report lists. --timeline, --data and --sessions have writers of their own instead. */
 enum op_view {
-	OP_VIEW_SUMMARY,
-	OP_VIEW_SYMBOLS,
-	OP_VIEW_CALL_GRAPH,
-	OP_VIEW_TREE,
-	OP_VIEW_CALLERS_TREE
+	OP_VIEW_SUMMARY,     /* Applications and their images. */
+	OP_VIEW_SYMBOLS,     /* Functions. */
+	OP_VIEW_CALL_GRAPH,  /* Functions, each with its callers and callees. */
+	OP_VIEW_TREE,	     /* The call tree, top-down. */
+	OP_VIEW_CALLERS_TREE /* The call tree, bottom-up. */
 };
 
+/* The request to a writer, which borrows everything in it. A zero member asks for the default. */
 struct op_report {
 	struct op_profile *profile;
-	struct op_profile *older;	      /* to compare with, or NULL */
-	const struct op_inventory *inventory; /* for a list of sessions, which has no profile */
+	struct op_profile *older;	      /* The baseline of a comparison, or NULL. */
+	const struct op_inventory *inventory; /* --sessions lists this, and has no profile. */
 	FILE *out;
-	const char *command_line, *specification;
-	const char *merge; /* as it was typed, or NULL */
+
+	/* Some formats quote what the user typed. */
+	const char *command_line;
+	const char *specification; /* The words that select samples, such as "event:cycles". */
+	const char *merge;	   /* The value of --merge, or NULL. */
 
 	enum op_view view;
 	struct op_sort sort;
-	double threshold;
-	bool by_cgroup, by_mapping;
-	bool details, debug_info, addresses, accumulated;
-	bool whole_paths, no_header, global_percent, color;
+	double threshold;    /* Lines with a smaller percentage are left out. */
+	bool by_cgroup;	     /* Group by cgroup, or by host if the query has `groups_by_host`. */
+	bool by_mapping;     /* --data lists mappings instead of variables. */
+	bool details;	     /* List the sampled addresses of each function. */
+	bool debug_info;     /* Show source files and line numbers. */
+	bool addresses;	     /* Show the address of each line. */
+	bool accumulated;    /* Show running totals. */
+	bool global_percent; /* A nested line shows its share of the total, not of its parent. */
+	bool whole_paths, no_header, color;
 
-	/* For HTML. */
-	bool no_source;
-	struct op_source_search search;
-	const char *pipeline_cpu; /* NULL chooses */
+	/* Only the HTML page reads these. */
+	bool no_source;			/* Leave the text of source files out. */
+	struct op_source_search search; /* Where to look for source files. */
+	const char *pipeline_cpu;	/* The CPU that llvm-mca models; NULL picks a default. */
 };
 
+/* Writes the report to `report->out`. The caller checks that stream for write errors. */
 typedef struct op_error *op_report_writer(const struct op_report *report);
 
-op_report_writer op_write_summary;
-op_report_writer op_write_symbols;
-op_report_writer op_write_call_graph;
-op_report_writer op_write_tree;
-op_report_writer op_write_xml;
-op_report_writer op_write_csv;
-op_report_writer op_write_json;
-op_report_writer op_write_folded;
-op_report_writer op_write_pprof;
-op_report_writer op_write_callgrind;
-op_report_writer op_write_html, op_write_svg;
-op_report_writer op_write_comparison;
-op_report_writer op_write_timeline, op_write_timeline_csv, op_write_timeline_json;
-op_report_writer op_write_data, op_write_data_csv, op_write_data_json;
-op_report_writer op_write_inventory, op_write_inventory_csv, op_write_inventory_json;
-
-/* The keys that every table of symbols has. */
+/* Returns the set of `enum op_by` by which the report's table of symbols is keyed. */
 static inline unsigned op_report_symbol_keys(const struct op_report *report)
 {
 	return (report->by_cgroup ? OP_BY_CGROUP : 0) | OP_BY_APPLICATION | OP_BY_IMAGE |
 	       OP_BY_SYMBOL;
+}
+
+/* Returns the word for an event's numbers: "samples", "usec" off-CPU, or "count" of executions. */
+static inline const char *op_samples_title(const struct op_profile *profile, uint32_t event)
+{
+	if (profile->query->origin.counts.len)
+		return "count";
+	return event < profile->events.len && profile->events.at[event].info.kind == OP_EVENT_WAIT
+		       ? "usec"
+		       : "samples";
 }

@@ -1,5 +1,7 @@
 #include "libformat/xml_writer.h"
 
+#include "libutil/text.h"
+
 /* A failure shows in the stream's error flag, so libxml2 need not print one of its own. */
 static int write_bytes(void *out, const char *bytes, int size)
 {

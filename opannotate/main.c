@@ -1,6 +1,7 @@
 /* opannotate: which source lines and instructions the samples fell on. */
 #include "libcli/query.h"
-#include "libformat/annotate.h"
+#include "libformat/export/writers.h"
+#include "libformat/text/writers.h"
 
 static const struct op_tool tool = {
 	.name = "opannotate",
@@ -17,7 +18,10 @@ struct flags {
 	char **objdump_params, **context, **color, **pipeline;
 };
 
-/* The disassembler is built in, so of objdump's flags only those for it, -M, have a meaning. */
+/*
+ * The disassembler is built in, so -M, which passes options to it, is the only objdump flag that
+ * applies.
+ */
 static void parse_objdump_params(char **values, struct op_list *options)
 {
 	static const char *const prefixes[] = { "-M", "--disassembler-options=",
@@ -89,7 +93,7 @@ static struct op_error *run(const struct flags *flags, struct op_query_args *arg
 		.command_line = command_line,
 		.source = flags->source,
 		.assembly = flags->assembly,
-		.xml = flags->xml,
+		.style = flags->xml ? &op_xml_listing : &op_text_listing,
 		.output_dir = op_last_value(flags->output_dir),
 		.pipeline_cpu = op_same_text(op_last_value(flags->pipeline), "auto")
 					? NULL

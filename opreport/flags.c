@@ -1,6 +1,7 @@
 #include "opreport/flags.h"
 
 #include "libfleet/ask.h"
+#include "opreport/formats.h"
 
 const struct op_tool opreport_tool = {
 	.name = "opreport",
@@ -32,6 +33,7 @@ static struct op_error *refuse_fleet(struct op_profile *profile)
 struct op_error *request_parse(struct request *request, int argc, char **argv)
 {
 	struct flags flags = { 0 };
+	OP_AUTO_FREE char *format_names = format_help();
 	struct poptOption own[] = {
 		OP_SWITCH("symbols", 'l', flags.symbols, "a line for each function"),
 		OP_SWITCH("details", 'd', flags.details, "and for each sampled address"),
@@ -48,8 +50,7 @@ struct op_error *request_parse(struct request *request, int argc, char **argv)
 		OP_VALUE("group-by", '\0', flags.group_by, "KEY",
 			 "put each cgroup's, or host's, samples apart"),
 
-		OP_VALUE("format", '\0', flags.format, "FORMAT",
-			 "text, xml, csv, json, folded, pprof, callgrind, svg or html"),
+		OP_VALUE("format", '\0', flags.format, "FORMAT", format_names),
 		OP_SWITCH("xml", 'X', flags.xml, "the same as --format=xml"),
 		OP_VALUE("output-file", 'o', flags.output_file, "FILE", "write the report here"),
 		OP_VALUE("color", '\0', flags.color, "[=WHEN]",

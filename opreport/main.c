@@ -9,7 +9,7 @@ static void say_of_older(void *unused, const char *text)
 	op_note(&op_to_stderr, "in the first group: %s", text);
 }
 
-/* With no directory given, those of operf, opctl and the service. */
+/* If no directory is given, this lists the directories of operf, opctl and the service. */
 static struct op_error *list_sessions(struct request *request)
 {
 	static const char *const usual[] = { OP_LOCAL_SESSION_DIR, OP_DAEMON_SESSION_DIR,

@@ -1,24 +1,11 @@
+/* Turns opreport's flags into a request, and refuses the combinations that have no meaning. */
 #include "opreport/flags.h"
 
 #include "libfleet/ask.h"
 #include "libutil/when.h"
+#include "opreport/formats.h"
 
 #include <unistd.h>
-
-enum format {
-	TEXT,
-	XML,
-	CSV,
-	JSON,
-	FOLDED,
-	PPROF,
-	CALLGRIND,
-	SVG,
-	HTML
-}; /* those from FOLDED on hold stacks */
-
-static const char *const format_names[] = { "text",  "xml",	  "csv", "json", "folded",
-					    "pprof", "callgrind", "svg", "html", NULL };
 
 static struct op_error *parse_sort(char **values, struct op_sort *sort)
 {
@@ -37,14 +24,15 @@ static struct op_error *parse_sort(char **values, struct op_sort *sort)
 	return NULL;
 }
 
-static struct op_error *choose_view(const struct flags *flags, enum format format,
+static struct op_error *choose_view(const struct flags *flags, const struct format *format,
 				    struct request *request)
 {
 	static const char *const directions[] = { "callees", "callers", NULL };
 	struct op_report *report = &request->report;
 	unsigned bottom_up;
 
-	report->view = flags->symbols || flags->details || flags->inlines || format == XML
+	report->view = flags->symbols || flags->details || flags->inlines ||
+				       format->least_depth == OP_DEPTH_SYMBOLS
 			       ? OP_VIEW_SYMBOLS
 			       : OP_VIEW_SUMMARY;
 	if (flags->call_graph)
@@ -85,18 +73,20 @@ static struct op_error *choose_timeline(const char *interval, struct op_query *q
 			 "give the length of a row, such as 10s, 5m or 1h");
 }
 
-static struct op_error *choose_page(const struct flags *flags, enum format format,
+/* Handles the flags that only the HTML page takes, and the flags that no picture takes. */
+static struct op_error *choose_page(const struct flags *flags, const struct format *format,
 				    struct request *request)
 {
 	struct op_report *report = &request->report;
 	const char *cpu = op_last_value(flags->pipeline);
+	OP_AUTO_FREE char *in_format = op_format("--format=%s", format->name);
 
-	REFUSE_WITH(format != HTML, "any format but --format=html",
+	REFUSE_WITH(!(format->takes & TAKES_SOURCE), "any format but --format=html",
 		    { flags->no_source, "--no-source" }, { flags->search_dirs, "--search-dirs" },
 		    { flags->base_dirs, "--base-dirs" }, { cpu, "--pipeline" });
-	REFUSE_WITH(format >= SVG, format == SVG ? "--format=svg" : "--format=html",
-		    { flags->group_by && format == SVG, "--group-by" }, { flags->sort, "--sort" },
-		    { flags->reverse, "--reverse-sort" });
+	REFUSE_WITH(format->is_picture, in_format,
+		    { flags->group_by && !(format->takes & TAKES_GROUP_BY), "--group-by" },
+		    { flags->sort, "--sort" }, { flags->reverse, "--reverse-sort" });
 	if (flags->base_dirs && !flags->search_dirs)
 		return op_remedy(op_fail("--base-dirs needs --search-dirs"),
 				 "say where the files are now with --search-dirs");
@@ -105,27 +95,24 @@ static struct op_error *choose_page(const struct flags *flags, enum format forma
 		op_same_text(cpu, "auto") ? NULL : op_strdup(cpu);
 	op_split_values(flags->search_dirs, &report->search.search_dirs);
 	op_split_values(flags->base_dirs, &report->search.base_dirs);
-	return format == HTML
+	return format->needs_timeline
 		       ? choose_timeline(op_last_value(flags->timeline), &request->args.query)
 		       : NULL;
 }
 
-/* --timeline, --sessions and --data, which share none of the other views' flags. */
-static struct op_error *choose_overview(const struct flags *flags, enum format format,
+/* Handles --timeline, --sessions and --data, which take few of the other views' flags. */
+static struct op_error *choose_overview(const struct flags *flags, const struct format *format,
 					struct request *request)
 {
-	static op_report_writer *const writers[][JSON + 1] = {
-		{ op_write_timeline, NULL, op_write_timeline_csv, op_write_timeline_json },
-		{ op_write_inventory, NULL, op_write_inventory_csv, op_write_inventory_json },
-		{ op_write_data, NULL, op_write_data_csv, op_write_data_json },
-	};
+	op_report_writer *const writers[] = { format->write_timeline, format->write_sessions,
+					      format->write_data };
 	static const char *const views[] = { "--timeline", "--sessions", "--data" };
 	static const char *const groupings[] = { "variable", "mapping", NULL };
 	unsigned view = flags->data ? 2 : !!flags->sessions, by_mapping = 0;
 	const struct op_query_args *args = &request->args;
 	struct op_query *query = &request->args.query;
 	const char *interval = op_last_value(flags->timeline);
-	OP_AUTO_FREE char *in_format = op_format("--format=%s", format_names[format]);
+	OP_AUTO_FREE char *in_format = op_format("--format=%s", format->name);
 
 	REFUSE_WITH(true, views[view], { view && flags->timeline, "--timeline" },
 		    { flags->data && flags->sessions, "--sessions" },
@@ -137,7 +124,7 @@ static struct op_error *choose_overview(const struct flags *flags, enum format f
 		    { flags->debug_info, "--debug-info" }, { flags->addresses, "--show-address" },
 		    { view && flags->group_by, "--group-by" }, { flags->sort, "--sort" },
 		    { flags->reverse, "--reverse-sort" }, { args->compares, "a comparison" },
-		    { format == XML || format > JSON, in_format });
+		    { !writers[view], in_format });
 	for (enum op_tag tag = 0; flags->sessions && tag < OP_TAG_KINDS; tag++)
 		if (query->select.spec.terms[tag].text &&
 		    (tag < OP_TAG_SESSION || tag > OP_TAG_ARCHIVE))
@@ -147,15 +134,39 @@ static struct op_error *choose_overview(const struct flags *flags, enum format f
 	if (flags->data)
 		OP_TRY(op_cli_choose("data", op_last_value(flags->data), groupings, &by_mapping));
 	request->report.by_mapping = by_mapping;
-	request->write = writers[view][format];
+	request->write = writers[view];
 	request->lists_sessions = flags->sessions;
-	request->names_events = format == TEXT && !flags->no_header;
 	query->group.is_by_data = flags->data;
 	query->group.depth = flags->data ? OP_DEPTH_IMAGES : OP_DEPTH_SYMBOLS;
 	return NULL;
 }
 
-static struct op_error *check_combinations(const struct flags *flags, enum format format,
+static struct op_error *check_format_takes(const struct flags *flags, const struct format *format,
+					   bool by_cgroup)
+{
+	const struct {
+		enum format_flag bit;
+		struct flag_use use;
+	} optional[] = {
+		{ TAKES_DETAILS, { flags->details, "--details" } },
+		{ TAKES_TREE, { flags->tree, "--tree" } },
+		{ TAKES_ACCUMULATED, { flags->accumulated, "--accumulated" } },
+		{ TAKES_GLOBAL_PERCENT, { flags->global_percent, "--global-percent" } },
+		{ TAKES_SHOW_ADDRESS, { flags->addresses, "--show-address" } },
+		{ TAKES_CALLGRAPH, { flags->call_graph, "--callgraph" } },
+		{ TAKES_DEBUG_INFO, { flags->debug_info, "--debug-info" } },
+		{ TAKES_GROUP_BY, { by_cgroup, "--group-by" } },
+	};
+	OP_AUTO_FREE char *in_format = op_format("--format=%s", format->name);
+
+	for (size_t i = 0; i < OP_LEN(optional); i++)
+		if (optional[i].use.is_given && !(format->takes & optional[i].bit))
+			return op_cli_conflict(optional[i].use.name,
+					       format->own_flag ? format->own_flag : in_format);
+	return NULL;
+}
+
+static struct op_error *check_combinations(const struct flags *flags, const struct format *format,
 					   const struct request *request)
 {
 	const struct flag_use details = { flags->details, "--details" },
@@ -165,11 +176,11 @@ static struct op_error *check_combinations(const struct flags *flags, enum forma
 			      global = { flags->global_percent, "--global-percent" },
 			      debug_info = { flags->debug_info, "--debug-info" },
 			      addresses = { flags->addresses, "--show-address" },
-			      by_cgroup = { request->report.by_cgroup, "--group-by" },
 			      included = { request->args.include, "--include-symbols" },
 			      excluded = { request->args.exclude, "--exclude-symbols" };
-	OP_AUTO_FREE char *in_format = op_format("--format=%s", format_names[format]);
-	bool is_summary = request->report.view == OP_VIEW_SUMMARY && format < FOLDED;
+	OP_AUTO_FREE char *in_format = op_format("--format=%s", format->name);
+	bool is_summary =
+		request->report.view == OP_VIEW_SUMMARY && format->least_depth == OP_DEPTH_IMAGES;
 	const struct flag_use need_symbols[] = { accumulated, debug_info, addresses, included,
 						 excluded };
 
@@ -179,56 +190,48 @@ static struct op_error *check_combinations(const struct flags *flags, enum forma
 					 "add --symbols");
 	REFUSE_WITH(flags->call_graph, "--callgraph", details, tree, accumulated);
 	REFUSE_WITH(flags->tree, "--tree", details, accumulated, debug_info, addresses);
-	REFUSE_WITH(request->report.view == OP_VIEW_SYMBOLS && !flags->details && format == TEXT,
-		    "--symbols", global);
-	REFUSE_WITH(format == XML, "--xml", accumulated, global, tree, by_cgroup);
-	REFUSE_WITH(format > XML, in_format, details, tree, accumulated, global, addresses);
-	REFUSE_WITH(format == CSV || format == JSON, in_format, call_graph, debug_info);
+	OP_TRY(check_format_takes(flags, format, request->report.by_cgroup));
+	REFUSE_WITH(request->report.view == OP_VIEW_SYMBOLS && !flags->details, "--symbols",
+		    global);
 	REFUSE_WITH(request->args.compares, "a comparison", details, call_graph, tree, accumulated,
-		    { format != TEXT && format < SVG, in_format });
+		    { !format->write_comparison, in_format });
 	if (request->args.compares && is_summary)
 		return op_remedy(op_fail("a comparison is of symbols"), "add --symbols");
-	if (format == PPROF && !request->output_file && isatty(STDOUT_FILENO))
-		return op_remedy(op_fail("--format=pprof is binary, and the output is a terminal"),
-				 "add -o profile.pb.gz");
-	if (format >= SVG && !request->output_file && isatty(STDOUT_FILENO))
+	if (request->output_file || !isatty(STDOUT_FILENO))
+		return NULL;
+	if (format->binary_file)
+		return op_remedy(op_fail("%s is binary, and the output is a terminal", in_format),
+				 "add -o %s", format->binary_file);
+	if (format->is_picture)
 		return op_remedy(
 			op_fail("%s is for a browser, and the output is a terminal", in_format),
-			"add -o report.%s", format_names[format]);
+			"add -o report.%s", format->name);
 	return NULL;
 }
 
-static void choose_writer(struct request *request, enum format format)
+/* Chooses the writer, and makes the query load only as much as that writer needs. */
+static void choose_writer(struct request *request, const struct format *format)
 {
-	static op_report_writer *const by_format[] = {
-		NULL,		op_write_xml,	    op_write_csv, op_write_json, op_write_folded,
-		op_write_pprof, op_write_callgrind, op_write_svg, op_write_html
-	};
-	static op_report_writer *const by_view[] = { op_write_summary, op_write_symbols,
-						     op_write_call_graph, op_write_tree,
-						     op_write_tree };
 	struct op_query *query = &request->args.query;
 	enum op_view view = request->report.view;
+	enum op_depth depth = view >= OP_VIEW_CALL_GRAPH ? OP_DEPTH_STACKS
+			      : view == OP_VIEW_SYMBOLS	 ? OP_DEPTH_SYMBOLS
+							 : OP_DEPTH_IMAGES;
 
-	request->write = format != TEXT		  ? by_format[format]
-			 : request->args.compares ? op_write_comparison
-						  : by_view[view];
-	request->names_events = format == XML || (format == TEXT && !request->report.no_header);
-	query->group.depth = format >= FOLDED || view >= OP_VIEW_CALL_GRAPH ? OP_DEPTH_STACKS
-			     : view == OP_VIEW_SUMMARY			    ? OP_DEPTH_IMAGES
-									    : OP_DEPTH_SYMBOLS;
-	query->group.ignores_places = !request->report.details && !query->naming.inlines &&
-				      format != PPROF && format != CALLGRIND && format != HTML;
-	query->select.keeps_filtered_rows = view == OP_VIEW_CALL_GRAPH && format <= XML;
+	request->write = request->args.compares ? format->write_comparison : format->write;
+	query->group.depth = OP_MAX(depth, format->least_depth);
+	query->group.ignores_places =
+		!request->report.details && !query->naming.inlines && !format->needs_offsets;
+	query->select.keeps_filtered_rows =
+		view == OP_VIEW_CALL_GRAPH && format->least_depth != OP_DEPTH_STACKS;
 }
 
-/* Such a row has a column for its host and one for its cgroup. */
-static bool has_flat_rows(const struct flags *flags, enum format format)
+static bool has_flat_rows(const struct flags *flags, const struct format *format)
 {
-	return (format == CSV || format == JSON) && !flags->timeline;
+	return format->has_flat_rows && !flags->timeline;
 }
 
-static struct op_error *check_fleet(const struct flags *flags, enum format format,
+static struct op_error *check_fleet(const struct flags *flags, const struct format *format,
 				    struct op_query *query)
 {
 	const struct flag_use need_code[] = { { flags->details, "--details" },
@@ -242,9 +245,8 @@ static struct op_error *check_fleet(const struct flags *flags, enum format forma
 		if (need_code[i].is_given)
 			return op_remedy(op_fail("%s needs the binaries", need_code[i].name),
 					 OP_FLEET_HAS_NO_CODE);
-	query->group.cgroups_apart |=
-		!query->group.hosts_apart &&
-		(has_flat_rows(flags, format) || format == PPROF || format == HTML);
+	query->group.cgroups_apart |= !query->group.hosts_apart &&
+				      (has_flat_rows(flags, format) || format->needs_cgroups);
 	return flags->sessions ? op_cli_conflict("--sessions", "--from") : NULL;
 }
 
@@ -253,12 +255,12 @@ struct op_error *request_interpret(struct request *request, const struct flags *
 {
 	static const char *const groupings[] = { "application", "cgroup", "host", NULL };
 	struct op_report *report = &request->report;
-	unsigned format = flags->xml ? XML : TEXT, by_cgroup = 0;
+	const struct format *format = formats;
+	unsigned by_cgroup = 0;
 
-	if (flags->format)
-		OP_TRY(op_cli_choose("format", op_last_value(flags->format), format_names,
-				     &format));
-	if (flags->xml && format != XML)
+	if (flags->format || flags->xml)
+		OP_TRY(format_find(flags->format ? op_last_value(flags->format) : "xml", &format));
+	if (flags->xml && !op_same_text(format->own_flag, "--xml"))
 		return op_cli_conflict("--xml", "another --format");
 	if (flags->group_by)
 		OP_TRY(op_cli_choose("group-by", op_last_value(flags->group_by), groupings,
@@ -300,10 +302,12 @@ struct op_error *request_interpret(struct request *request, const struct flags *
 		.no_header = flags->no_header,
 		.global_percent = flags->global_percent,
 	};
-	request->args.query.naming.needs_addresses = flags->details || format == CALLGRIND;
+	request->args.query.naming.needs_addresses = flags->details || format->needs_addresses;
+	request->names_events = format->heading == HEADING_ALWAYS ||
+				(format->heading == HEADING_UNLESS_NO_HEADER && !flags->no_header);
 	OP_TRY(op_cli_color(flags->color, !request->output_file, &report->color));
 	OP_TRY(choose_page(flags, format, request));
-	if ((flags->timeline && format != HTML) || flags->sessions || flags->data)
+	if ((flags->timeline && !format->needs_timeline) || flags->sessions || flags->data)
 		return choose_overview(flags, format, request);
 	OP_TRY(parse_sort(flags->sort, &report->sort));
 	OP_TRY(choose_view(flags, format, request));

@@ -1,6 +1,6 @@
 /* Annotation as XML. Its schema is doc/opannotate.xsd. */
-#include "libformat/listing.h"
-#include "libformat/xml_writer.h"
+#include "libformat/export/writers.h"
+#include "libformat/export/xml_caveats.h"
 
 static void put_count(const struct op_listing *listing, uint32_t column, struct op_cell cell)
 {
@@ -135,6 +135,13 @@ static void end(struct op_listing *listing)
 	op_xml_finish(listing->state);
 }
 
-const struct op_listing_style op_xml_listing = { begin,	      begin_file,  begin_function,
-						 source_line, instruction, gap,
-						 end_part,    end };
+const struct op_listing_style op_xml_listing = {
+	.begin = begin,
+	.begin_file = begin_file,
+	.begin_function = begin_function,
+	.source_line = source_line,
+	.instruction = instruction,
+	.gap = gap,
+	.end_part = end_part,
+	.end = end,
+};

@@ -1,5 +1,5 @@
 /* The format of KCachegrind and callgrind_annotate. Costs, and the counts of calls, are samples. */
-#include "libformat/report.h"
+#include "libformat/export/writers.h"
 #include "libpp/views/calls.h"
 
 #include <ctype.h>

@@ -1,6 +1,7 @@
 /* CSV as in RFC 4180. */
-#include "libformat/cells.h"
 #include "libformat/export/rows.h"
+#include "libformat/export/writers.h"
+#include "libformat/values.h"
 #include "libpp/views/data.h"
 #include "libpp/views/timeline.h"
 #include "libutil/when.h"

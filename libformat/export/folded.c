@@ -1,5 +1,5 @@
 /* Folded stacks, as flame graph tools read them: "application;root;...;leaf COUNT". */
-#include "libformat/report.h"
+#include "libformat/export/writers.h"
 #include "libpp/views/calls.h"
 
 static char *folded_name(struct op_profile *profile, const struct op_tree_node *node)

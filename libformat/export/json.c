@@ -1,6 +1,7 @@
 /* JSON: the machine, the events, any notes, and the same rows as CSV. */
-#include "libformat/cells.h"
 #include "libformat/export/rows.h"
+#include "libformat/export/writers.h"
+#include "libformat/values.h"
 #include "libpp/views/data.h"
 #include "libpp/views/timeline.h"
 #include "libutil/when.h"

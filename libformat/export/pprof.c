@@ -3,7 +3,7 @@
  * written as soon as it is made.
  */
 #include "libformat/export/pprof.pb-c.h"
-#include "libformat/report.h"
+#include "libformat/export/writers.h"
 
 #define ZLIB_CONST
 #include <zlib.h>

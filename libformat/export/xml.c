@@ -1,6 +1,7 @@
 /* OProfile's XML, schema 3.1. */
-#include "libformat/text/text.h"
-#include "libformat/xml_writer.h"
+#include "libformat/export/writers.h"
+#include "libformat/export/xml_caveats.h"
+#include "libformat/values.h"
 #include "libpp/views/calls.h"
 
 #include <ctype.h>

@@ -1,6 +1,4 @@
-/* Counts as the data of a page: a series for each thing that is counted, with a value for each
- * interval. */
-#include "libformat/counts.h"
+#include "libformat/html/counts_html.h"
 
 #include "libformat/html/page.h"
 #include "libutil/when.h"
@@ -45,22 +43,22 @@ static void add_value(json_t *series, const struct op_counted *record, size_t in
 		json_real_set(counted, OP_MIN(json_real_value(counted), record->value.share));
 }
 
-void op_counts_begin_page(struct op_count_output *output)
+static void begin_page(struct op_count_output *output)
 {
 	struct op_machine machine;
 
 	op_machine_describe(&machine);
 	OP_AUTO_FREE char *described = op_describe_machine(&machine);
 
-	output->page =
+	output->state =
 		json_pack("{ss so so so s[] s[] s{} s[]}", "kind", "counters", "host",
 			  op_json_text(machine.host), "machine", op_json_text(described), "target",
 			  op_json_text(output->target), "intervals", "marks", "series", "notes");
 }
 
-void op_counts_put_page(struct op_count_output *output, const struct op_count_block *block)
+static void put_page(struct op_count_output *output, const struct op_count_block *block)
 {
-	json_t *page = output->page, *intervals = json_object_get(page, "intervals");
+	json_t *page = output->state, *intervals = json_object_get(page, "intervals");
 	bool is_interval = false;
 
 	OP_EACH (record, block->records) {
@@ -92,8 +90,12 @@ void op_counts_put_page(struct op_count_output *output, const struct op_count_bl
 						   "give a longer --time-interval"));
 }
 
-void op_counts_end_page(struct op_count_output *output)
+static void end_page(struct op_count_output *output)
 {
-	op_page_write(output->out, "opscope counters", output->page);
-	json_decref(output->page);
+	op_page_write(output->out, "opscope counters", output->state);
+	json_decref(output->state);
 }
+
+const struct op_count_style op_html_counts = {
+	.is_structured = true, begin_page, put_page, end_page
+};

@@ -1,6 +1,7 @@
 /* A profile as the data of a page. */
-#include "libformat/html/html.h"
-
+#include "libformat/html/html_code.h"
+#include "libformat/html/page.h"
+#include "libformat/html/writers.h"
 #include "libpp/views/compare.h"
 #include "libpp/views/timeline.h"
 #include "libutil/when.h"

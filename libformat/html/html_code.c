@@ -1,4 +1,6 @@
-#include "libformat/html/html.h"
+#include "libformat/html/html_code.h"
+
+#include "libformat/html/page.h"
 #include "libpp/annotate/annotation.h"
 #include "libpp/annotate/pipeline.h"
 

@@ -1,7 +1,7 @@
 /* Internal to libformat: the one HTML file that holds the viewer, from viewer/, and its data. */
 #pragma once
 
-#include "libformat/cells.h"
+#include "libformat/values.h"
 #include "libpmu/events/machine.h"
 #include "libutil/text.h"
 

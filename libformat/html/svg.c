@@ -1,5 +1,5 @@
 /* A flame graph alone, as a picture with no script. Each frame's title has its numbers. */
-#include "libformat/text/text.h"
+#include "libformat/html/writers.h"
 #include "libformat/xml_writer.h"
 #include "libpp/views/calls.h"
 #include "libpp/views/digest.h"

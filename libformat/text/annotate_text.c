@@ -1,8 +1,9 @@
 /* Annotation in OProfile's layout: counts, a colon and the line, with all else in C comments. */
-#include "libformat/listing.h"
 #include "libformat/text/text.h"
+#include "libformat/text/writers.h"
 
 #define COLUMN_WIDTH 14
+#define SIGNATURE "/* \n * Command line: "
 
 static void put_safely(FILE *out, const char *text)
 {
@@ -75,7 +76,7 @@ static void begin(struct op_listing *listing)
 	const struct op_annotate *request = listing->request;
 	const struct op_annotation_options *options = &request->options;
 
-	fputs("/* \n * Command line: ", listing->out);
+	fputs(SIGNATURE, listing->out);
 	put_safely(listing->out, request->command_line);
 	fprintf(listing->out,
 		"\n * \n * Interpretation of command line:\n * Output annotated %s with samples\n",
@@ -164,6 +165,14 @@ static void nothing(struct op_listing *listing)
 	(void)listing;
 }
 
-const struct op_listing_style op_text_listing = { begin,       begin_file,  begin_function,
-						  source_line, instruction, gap,
-						  nothing,     nothing };
+const struct op_listing_style op_text_listing = {
+	.signature = SIGNATURE,
+	.begin = begin,
+	.begin_file = begin_file,
+	.begin_function = begin_function,
+	.source_line = source_line,
+	.instruction = instruction,
+	.gap = gap,
+	.end_part = nothing,
+	.end = nothing,
+};

@@ -1,5 +1,6 @@
 /* A block for each symbol: its callers above it, and its callees below. */
 #include "libformat/text/text.h"
+#include "libformat/text/writers.h"
 #include "libpp/views/calls.h"
 
 #define RULE "-------------------------------------------------------------------------------\n"

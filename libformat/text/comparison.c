@@ -1,5 +1,6 @@
 /* A line for each symbol, with the change in its share from an older profile to a newer. */
 #include "libformat/text/text.h"
+#include "libformat/text/writers.h"
 #include "libpp/views/compare.h"
 
 static void put_change(struct op_text_line *line, const struct op_change *change)

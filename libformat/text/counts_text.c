@@ -1,5 +1,4 @@
-/* Counts in OProfile's two layouts, with metrics, utilisation and resources after the long one. */
-#include "libformat/counts.h"
+#include "libformat/text/counts_text.h"
 
 #include "libutil/when.h"
 
@@ -148,7 +147,7 @@ static void put_time(FILE *out, const char *prefix, uint64_t wall_ns)
 		(unsigned)(wall_ns / (100 * OP_MS) % 10));
 }
 
-void op_counts_put_text(const struct op_count_output *output, const struct op_count_block *block)
+static void put_long(struct op_count_output *output, const struct op_count_block *block)
 {
 	OP_AUTO_FREE char *target = op_printable(output->target);
 	const struct op_counted *first = block->records.at;
@@ -182,7 +181,7 @@ void op_counts_put_text(const struct op_count_output *output, const struct op_co
 	put_utilization(output->out, block);
 }
 
-void op_counts_put_brief(const struct op_count_output *output, const struct op_count_block *block)
+static void put_brief(struct op_count_output *output, const struct op_count_block *block)
 {
 	FILE *out = output->out;
 
@@ -210,3 +209,6 @@ void op_counts_put_brief(const struct op_count_output *output, const struct op_c
 				100 * record->value.share);
 	}
 }
+
+const struct op_count_style op_text_counts = { .put = put_long };
+const struct op_count_style op_brief_counts = { .put = put_brief };

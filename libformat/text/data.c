@@ -1,6 +1,7 @@
 /* --data as text: a line for each variable or mapping. */
 #include "libpp/views/data.h"
 #include "libformat/text/text.h"
+#include "libformat/text/writers.h"
 
 struct layout {
 	const struct op_report *report;

@@ -1,5 +1,6 @@
 /* --sessions as text. */
 #include "libformat/text/text.h"
+#include "libformat/text/writers.h"
 #include "libutil/when.h"
 
 static void put_details(FILE *out, const struct op_stored_set *set)

@@ -1,7 +1,7 @@
 /* opannotate --pipeline: the model of each hot function's hottest loop, as text. */
 #include "libpp/annotate/pipeline.h"
-#include "libformat/annotate.h"
 #include "libformat/text/text.h"
+#include "libformat/text/writers.h"
 
 #define MOST_LOOPS 10
 #define LEAST_PERCENT 1.0 /* unless a threshold or symbols are given */

@@ -1,5 +1,6 @@
 /* The default report: a line for each application, and its images indented below it. */
 #include "libformat/text/text.h"
+#include "libformat/text/writers.h"
 
 #define LABEL_WIDTH 17
 

@@ -1,5 +1,6 @@
 /* A line for each symbol and, with details, for each sampled address in it. */
 #include "libformat/text/text.h"
+#include "libformat/text/writers.h"
 
 /*
  * `sums` runs on from line to line, for --accumulated. `parent` is NULL for shares of everything.

@@ -1,5 +1,7 @@
 #include "libformat/text/text.h"
 
+#include "libformat/values.h"
+
 const char *op_percent_text(char text[16], double percent)
 {
 	if (percent <= 0)
@@ -15,12 +17,6 @@ const char *op_percent_text(char text[16], double percent)
 const char *op_heat_color(double percent)
 {
 	return percent >= 5 ? "\033[1;31m" : percent >= 0.5 ? "\033[33m" : NULL;
-}
-
-const char *op_address_text(char text[17], uint64_t address)
-{
-	snprintf(text, 17, "%0*" PRIx64, address >> 32 ? 16 : 8, address);
-	return text;
 }
 
 void op_put_owned_line(FILE *out, const char *prefix, char *owned)
@@ -92,15 +88,6 @@ void op_put_header(FILE *out, const char *prefix, const struct op_profile *profi
 	if (columns && (columns->by_cpu || columns->by_thread))
 		OP_EACH (column, *columns)
 			op_put_owned_line(out, prefix, describe_column(profile, column));
-}
-
-const char *op_samples_title(const struct op_profile *profile, uint32_t event)
-{
-	if (profile->query->origin.counts.len)
-		return "count";
-	return event < profile->events.len && profile->events.at[event].info.kind == OP_EVENT_WAIT
-		       ? "usec"
-		       : "samples";
 }
 
 void op_line_field(struct op_text_line *line, size_t width, const char *text)

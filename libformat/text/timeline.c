@@ -1,6 +1,7 @@
 /* --timeline as text: a row for each interval, with the bookmarks and gaps between them. */
 #include "libpp/views/timeline.h"
 #include "libformat/text/text.h"
+#include "libformat/text/writers.h"
 #include "libutil/when.h"
 
 #define BAR "####################"

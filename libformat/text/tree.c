@@ -1,5 +1,6 @@
 /* The stacks as an indented tree, from the top down or from the bottom up. */
 #include "libformat/text/text.h"
+#include "libformat/text/writers.h"
 #include "libpp/views/calls.h"
 
 static void put_node(const struct op_report *report, struct op_text_line *line,

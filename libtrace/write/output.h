@@ -1,7 +1,7 @@
 /* optrace's output. doc/tracing.md has the fields. */
 #pragma once
 
-#include "libformat/cells.h"
+#include "libformat/values.h"
 #include "libformat/xml_writer.h"
 #include "libtrace/read/summary.h"
 #include "libutil/when.h"

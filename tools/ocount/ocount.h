@@ -20,7 +20,7 @@ struct job {
 	uint64_t interval_ns, most_intervals; /* 0 for none */
 	enum showing showing;
 	uint64_t threshold;
-	enum op_count_format format;
+	const struct op_count_style *style;
 	char *output_file;
 };
 

@@ -1,6 +1,9 @@
 /* From ocount's command line to a job. */
 #include "tools/ocount/ocount.h"
 
+#include "libformat/export/counts_export.h"
+#include "libformat/html/counts_html.h"
+#include "libformat/text/counts_text.h"
 #include "libutil/file.h"
 #include "libutil/program.h"
 #include "libutil/when.h"
@@ -156,7 +159,10 @@ static struct op_error *parse_mode(const char *text, struct job *job)
 static struct op_error *interpret(const struct flags *flags, struct job *job)
 {
 	static const char *const formats[] = { "text", "csv", "json", "xml", "html", NULL };
-	unsigned format = OP_COUNTS_TEXT;
+	static const struct op_count_style *const styles[] = { &op_text_counts, &op_csv_counts,
+							       &op_json_counts, &op_xml_counts,
+							       &op_html_counts };
+	unsigned format = 0;
 
 	OP_TRY(choose_target(flags, job));
 	OP_TRY(choose_rows(flags, job));
@@ -166,15 +172,16 @@ static struct op_error *interpret(const struct flags *flags, struct job *job)
 		OP_TRY(parse_mode(op_last_value(flags->mode), job));
 	if (flags->format)
 		OP_TRY(op_cli_choose("format", op_last_value(flags->format), formats, &format));
-	if (flags->brief && format != OP_COUNTS_TEXT)
+	bool is_page = styles[format] == &op_html_counts;
+
+	if (flags->brief && styles[format] != &op_text_counts)
 		return op_cli_conflict("--brief-format", "another --format");
-	if (format == OP_COUNTS_HTML && flags->mode)
+	if (is_page && flags->mode)
 		return op_cli_conflict("--mode", "--format=html");
-	if (format == OP_COUNTS_HTML && !flags->output_file &&
-	    (job->command.len || isatty(STDOUT_FILENO)))
+	if (is_page && !flags->output_file && (job->command.len || isatty(STDOUT_FILENO)))
 		return op_remedy(op_fail("--format=html needs a file of its own"),
 				 "add -f counts.html");
-	if (format == OP_COUNTS_HTML && !job->interval_ns)
+	if (is_page && !job->interval_ns)
 		job->interval_ns = PAGE_INTERVAL_NS;
 	if (flags->paused && !job->command.len)
 		return op_remedy(op_fail("--paused needs a command, to call opscope_resume()"),
@@ -184,10 +191,10 @@ static struct op_error *interpret(const struct flags *flags, struct job *job)
 	for (char **path = flags->tables; path && *path; path++)
 		op_list_add(&job->tables, *path);
 	op_split_values(flags->metrics, &job->metrics);
-	job->format = flags->brief ? OP_COUNTS_BRIEF : format;
+	job->style = flags->brief ? &op_brief_counts : styles[format];
 	job->output_file = op_strdup(op_last_value(flags->output_file));
 	job->splits_modes = flags->by_mode;
-	job->with_utilization = flags->utilization || (format == OP_COUNTS_HTML && job->cpus.len);
+	job->with_utilization = flags->utilization || (is_page && job->cpus.len);
 	job->starts_paused = flags->paused;
 	job->verbose = flags->verbose;
 	return NULL;

@@ -251,7 +251,7 @@ static struct op_error *count(struct run *run)
 	OP_TRY(tally_open(&run->tally, &run->plan, job, job->rows, run->watch.child));
 	if (job->with_utilization)
 		OP_TRY(utilization_open(&run->utilization, job));
-	if (!job->command.len && job->format >= OP_COUNTS_CSV && job->format <= OP_COUNTS_HTML)
+	if (!job->command.len && job->style->is_structured)
 		fprintf(stderr, STOP_HINT, getpid());
 	else if (!job->command.len)
 		printf(STOP_HINT, getpid());
@@ -283,7 +283,7 @@ struct op_error *job_run(const struct job *job, int *status)
 {
 	OP_AUTO(run_deinit)
 	struct run run = { job, OP_WATCH_NONE, .is_paused = job->starts_paused,
-			   .output = { stdout, job->format, .target = job->target } };
+			   .output = { stdout, job->style, .target = job->target } };
 	struct op_error *err = count(&run);
 
 	*status = run.watch.status;

@@ -1,7 +1,7 @@
 /* Posts each window as pprof to Pyroscope's /ingest, and keeps its place in a file. */
 #include "tools/oppush/oppush.h"
 
-#include "libformat/report.h"
+#include "libformat/export/writers.h"
 #include "libutil/file.h"
 
 #include <ctype.h>

@@ -1,6 +1,6 @@
 #include "tools/optop/optop.h"
 
-#include "libformat/annotate.h"
+#include "libformat/text/writers.h"
 #include "libpp/views/calls.h"
 
 #define LEAST_CALLER_PERCENT 1 /* of the symbol's own */
@@ -72,9 +72,13 @@ void page_of_code(struct snapshot *snapshot, const struct entry *entry, struct o
 	struct op_notes page = { add_line, lines };
 	OP_AUTO_FREE char *text = NULL;
 	size_t size;
-	struct op_annotate request = { snapshot->profile, .out = open_memstream(&text, &size),
-				       "optop",		  .source = true,
-				       .assembly = true,  .context = OP_ALL_LINES };
+	struct op_annotate request = { snapshot->profile,
+				       .out = open_memstream(&text, &size),
+				       "optop",
+				       &op_text_listing,
+				       .source = true,
+				       .assembly = true,
+				       .context = OP_ALL_LINES };
 
 	if (!request.out)
 		op_out_of_memory();

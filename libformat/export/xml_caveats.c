@@ -1,5 +1,4 @@
-/* Apart from xml_writer.c, so that a tool with no profile need not link what names one. */
-#include "libformat/xml_writer.h"
+#include "libformat/export/xml_caveats.h"
 
 static void put_comment(void *xml, const char *note)
 {

@@ -1,4 +1,4 @@
-#include "libformat/cells.h"
+#include "libformat/values.h"
 
 #include "libutil/text.h"
 
@@ -26,4 +26,10 @@ json_t *op_json_text(const char *raw)
 	OP_AUTO_FREE char *text = raw && *raw ? op_printable(raw) : NULL;
 
 	return text ? json_string(text) : json_null();
+}
+
+const char *op_address_text(char text[17], uint64_t address)
+{
+	snprintf(text, 17, "%0*" PRIx64, address >> 32 ? 16 : 8, address);
+	return text;
 }
