@@ -5,6 +5,7 @@
 #include "librecord/unwind/rules.h"
 #include "libutil/file.h"
 
+#include "libpmu/sampling/prepare.h"
 #include "libutil/when.h"
 
 #include <ctype.h>

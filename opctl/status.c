@@ -2,6 +2,7 @@
 #include "opctl/opctl.h"
 
 #include "libctl/control.h"
+#include "libpmu/sampling/prepare.h"
 #include "libutil/file.h"
 
 #include <errno.h>

@@ -136,7 +136,7 @@ static struct op_error *push_found(const struct making *making, struct op_event 
 /* Looks the event up, which gives it its proper name even if it then does not open. */
 static struct op_error *push_event(const struct making *making, struct op_event *event)
 {
-	struct op_error *err = op_event_look_up(event);
+	struct op_error *err = op_event_or_preset_look_up(event);
 
 	if (!err && !event->description)
 		err = making->is_built_in ? op_fail("unknown")
@@ -431,4 +431,38 @@ const struct op_definition *op_plan_choose(struct op_plan *plan, const char *nam
 		*text = op_formula_text(plan, &formula);
 	drop_events_from(plan, events);
 	return works ? making.chosen : NULL;
+}
+
+/* A preset that works nowhere here stands for its first definition, which then explains why. */
+static struct op_error *look_up_preset(struct op_event *event)
+{
+	OP_AUTO(op_plan_deinit) struct op_plan plan = { 0 };
+
+	op_plan_init(&plan, false);
+	const struct op_definition *first =
+		op_formulas_next(op_plan_formulas(&plan), event->name, &(size_t){ 0 });
+	const struct op_definition *chosen =
+		first ? op_plan_choose(&plan, event->name, NULL) : NULL;
+
+	if (!first)
+		return NULL;
+	chosen = chosen ? chosen : first;
+	if (chosen->formula.len > 1)
+		return op_remedy(
+			op_fail("%s is derived from several events, so it cannot be sampled",
+				first->name),
+			"count it with ocount, or sample a part of it: %s", chosen->text);
+	free(event->name);
+	event->name = op_strdup(chosen->text);
+	OP_TRY(op_event_or_preset_look_up(event));
+	if (!event->description)
+		return op_remedy(op_fail("this CPU has no event for %s", first->name),
+				 "ophelp lists what works here");
+	op_event_found(event, first->name, first->description);
+	return NULL;
+}
+
+struct op_error *op_event_or_preset_look_up(struct op_event *event)
+{
+	return op_is_preset(event->name) ? look_up_preset(event) : op_event_look_up(event);
 }

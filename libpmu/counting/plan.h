@@ -51,6 +51,12 @@ const struct op_formulas *op_plan_formulas(struct op_plan *plan); /* With the bu
  */
 const struct op_definition *op_plan_choose(struct op_plan *plan, const char *name, char **text);
 
+/*
+ * Does what `op_event_look_up` does, and also accepts a preset that is a single event on this CPU.
+ * A preset that is derived from several events is an error.
+ */
+struct op_error *op_event_or_preset_look_up(struct op_event *event);
+
 enum op_count_state {
 	OP_COUNT_RAW,
 	OP_COUNT_SCALED, /* the value has been made up for the time without a counter */

@@ -1,413 +1,220 @@
-/* Checks events against the running kernel, and chooses their periods. */
-#include "libpmu/events/names.h"
+#include "libpmu/events/event.h"
 
-#include "libutil/clock.h"
-
-#include <errno.h>
+#include <ctype.h>
 #include <strings.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
-#define SHORTEST_TIMER_NS 10000 /* the kernel lengthens a shorter period without saying so */
-#define ASSUMED_KHZ 2000000	/* where the machine does not tell its clock rate */
-/* What a sample costs the interrupted thread, at worst: that is in a virtual machine. */
-#define SAMPLE_COST_NS 8000
-#define WARN_ABOVE_PERCENT 5
-#define LISTS_EVENTS "ophelp and opctl --list-events show the events that work here"
+#define SYNTAX "write NAME[:COUNT[:MASK[:KERNEL[:USER]]]], as in cycles:1000000"
+#define COUNTED_SYNTAX                                                                             \
+	"write NAME[:MASK[:KERNEL[:USER]]], as in instructions:0:0:1 or instructions:u"
+#define LONGEST_LIST 4096
 
-int op_perf_event_open_in(struct perf_event_attr *attr, int pid, int cpu, int leader_fd)
-{
-	attr->size = sizeof *attr;
-	return (int)syscall(SYS_perf_event_open, attr, pid, cpu, leader_fd, PERF_FLAG_FD_CLOEXEC);
-}
-
-int op_perf_event_open(struct perf_event_attr *attr, int pid, int cpu)
-{
-	return op_perf_event_open_in(attr, pid, cpu, -1);
-}
-
-bool op_is_lacking(int errnum)
-{
-	return errnum == ENOENT || errnum == EOPNOTSUPP || errnum == ENODEV || errnum == EINVAL ||
-	       errnum == ENXIO;
-}
-
-struct op_error *op_explain_open_failure(const char *event_name, bool system_wide, const char *verb)
-{
-	if (op_is_lacking(errno))
-		return op_remedy(op_fail("this machine cannot %s the event %s: its CPU lacks the "
-					 "counter, or a hypervisor hides it",
-					 verb, event_name),
-				 LISTS_EVENTS);
-	struct op_error *err = op_fail_errno("cannot %s the event %s", verb, event_name);
-
-	if (err->errnum == EMFILE || err->errnum == ENFILE)
-		return op_remedy(err, "raise the limit on open files (ulimit -n)");
-	if (err->errnum == ENOSYS)
-		return op_remedy(err, "use a kernel built with CONFIG_PERF_EVENTS");
-	if (err->errnum != EACCES && err->errnum != EPERM)
-		return err;
-	if (system_wide)
-		return op_remedy(
-			err,
-			"run as root (in a container: with CAP_PERFMON or CAP_SYS_ADMIN), or %s",
-			strcmp(verb, "count") ? "profile one command with operf"
-					      : "count one command");
-	return op_remedy(err,
-			 "run as root; an ordinary user can %s only that user's own processes, and "
-			 "only with kernel.perf_event_paranoid at 2 or less (it is %" PRId64 ")",
-			 verb, op_kernel_setting("perf_event_paranoid", 2));
-}
-
-static bool opens_on(struct perf_event_attr attr, bool system_wide, int cpu)
-{
-	attr.disabled = 1;
-	OP_AUTO_CLOSE int fd = op_perf_event_open(&attr, system_wide ? -1 : 0, cpu);
-
-	return fd >= 0;
-}
-
-bool op_event_opens(const struct op_topology *topology, struct perf_event_attr attr,
-		    bool system_wide)
-{
-	OP_AUTO_FREE struct op_cpus cpus = { 0 };
-	bool is_for_each = op_is_for_each_core_type(topology, &attr), has_tried = false;
-
-	OP_EACH (pmu, topology->pmus) {
-		struct perf_event_attr aimed = attr;
-
-		if (!pmu->cpus.len || !(is_for_each ? pmu->is_core : pmu->type == attr.type))
-			continue;
-		op_aim_at_cpu(topology, &aimed, *pmu->cpus.at);
-		if (!opens_on(aimed, system_wide, (int)*pmu->cpus.at))
-			return false;
-		has_tried = true;
-	}
-	if (system_wide && !has_tried)
-		op_cpus_online(&cpus);
-	return has_tried || opens_on(attr, system_wide, cpus.len ? (int)*cpus.at : -1);
-}
-
-bool op_may_sample_kernel(void)
-{
-	return opens_on((struct perf_event_attr){ .type = PERF_TYPE_SOFTWARE }, false, -1);
-}
-
-bool op_is_fault(const struct perf_event_attr *attr)
-{
-	return attr->type == PERF_TYPE_SOFTWARE && (attr->config == PERF_COUNT_SW_PAGE_FAULTS ||
-						    attr->config == PERF_COUNT_SW_PAGE_FAULTS_MIN ||
-						    attr->config == PERF_COUNT_SW_PAGE_FAULTS_MAJ);
-}
-
-static bool is_cycles(const struct perf_event_attr *attr)
-{
-	return attr->type == PERF_TYPE_HARDWARE && attr->config == PERF_COUNT_HW_CPU_CYCLES;
-}
-
-bool op_is_timer(const struct perf_event_attr *attr)
-{
-	return attr->type == PERF_TYPE_SOFTWARE && attr->config <= PERF_COUNT_SW_TASK_CLOCK;
-}
-
-/* With PEBS only memory events have an address, and none of the generic ones is such. */
-bool op_event_gives_data(const struct op_event *event)
-{
-	const struct perf_event_attr *attr = &event->attr;
-
-	return op_is_fault(attr) || !strncasecmp(event->name, "ibs_op", 6) ||
-	       (attr->precise_ip &&
-		(attr->type != PERF_TYPE_HARDWARE || op_same_text(op_precise_mechanism(), "IBS")));
-}
-
-/* Whether the kernel would sample it for this very process. */
-static bool can_sample(struct perf_event_attr attr)
-{
-	attr.sample_period = 1000000;
-	attr.exclude_kernel = attr.exclude_hv = !op_may_sample_kernel();
-	return opens_on(attr, false, -1);
-}
-
-struct suggestions {
-	const char *typed;
-	struct {
-		unsigned distance;
-		char *name;
-	} best[3];
+struct parsing {
+	struct op_events *events;
+	bool is_counted;
+	uint32_t group;
 };
 
-static void consider(void *context, const char *kind, const char *name, const char *description)
+/* Splits at each `separator` outside /.../ and {...}, keeping empty parts. */
+static bool split_outside(const char *text, char separator, struct op_list *parts)
 {
-	struct suggestions *found = context;
-	unsigned distance = op_edit_distance(found->typed, name);
-	size_t at = OP_LEN(found->best) - 1;
+	bool in_terms = false, in_group = false;
 
-	(void)kind, (void)description;
-	if (strlen(found->typed) > 3 && strcasestr(name, found->typed))
-		distance = OP_MIN(distance, 3);
-	if (found->best[at].name && found->best[at].distance <= distance)
-		return;
-	free(found->best[at].name);
-	for (; at && (!found->best[at - 1].name || found->best[at - 1].distance > distance); at--)
-		found->best[at] = found->best[at - 1];
-	found->best[at].distance = distance;
-	found->best[at].name = op_strdup(name);
-}
-
-struct op_error *op_explain_unknown_event(const char *name)
-{
-	struct suggestions found = { .typed = name };
-	OP_AUTO_LIST struct op_list nearest = { 0 };
-
-	op_event_names(consider, &found);
-	for (size_t i = 0; i < OP_LEN(found.best); i++)
-		OP_PUSH(nearest, found.best[i].name);
-	OP_AUTO_FREE char *names = op_list_join(&nearest, ", ");
-
-	return op_remedy(
-		op_fail_as(ENOENT, "unknown event '%s'; the nearest names are %s", name, names),
-		"%s%s",
-		strchr(name, ':') ? "a count is a whole number, as in cycles:100000, and "
-				    "tracepoints need root; "
-				  : "",
-		LISTS_EVENTS);
-}
-
-static uint64_t hz_of(const struct op_machine *machine)
-{
-	return (machine->cpu_khz ? machine->cpu_khz : ASSUMED_KHZ) * (uint64_t)1000;
-}
-
-uint64_t op_event_least_count(const struct op_event *event, const struct op_machine *machine)
-{
-	uint64_t most = OP_SECOND / SHORTEST_TIMER_NS;
-
-	if (is_cycles(&event->attr))
-		return (hz_of(machine) + most - 1) / most;
-	return op_is_timer(&event->attr) ? SHORTEST_TIMER_NS : 1;
-}
-
-static struct op_error *set_rate(struct op_event *event, const struct op_event_use *use)
-{
-	struct perf_event_attr *attr = &event->attr;
-	uint64_t frequency = use->frequency ? use->frequency : OP_DEFAULT_FREQUENCY;
-	uint64_t hz = hz_of(use->machine);
-	uint64_t most = (uint64_t)op_kernel_setting("perf_event_max_sample_rate", 100000);
-	/* How many of the event a busy CPU makes in a second, where that is known. */
-	uint64_t speed = event->stand_in || is_cycles(attr) ? hz
-			 : op_is_timer(attr)		    ? OP_SECOND
-							    : 0;
-
-	if (op_is_timer(attr))
-		most = OP_MIN(most, OP_SECOND / SHORTEST_TIMER_NS);
-	most = OP_MAX(most, 1);
-	event->rate = event->count ? (speed + event->count - 1) / event->count : frequency;
-	if (event->rate > most && !event->count)
-		return op_remedy(op_fail("%" PRIu64
-					 " samples a second is beyond the kernel's limit",
-					 frequency),
-				 "give a --frequency of at most %" PRIu64, most);
-	/* A hardware counter that fires too often is throttled, and the report says so. */
-	if (event->rate > (op_is_timer(attr) ? most : OP_SECOND / SHORTEST_TIMER_NS))
-		return op_remedy(op_fail("event %s: a count of %" PRIu64 " asks for %" PRIu64
-					 " samples a second, beyond the kernel's limit of %" PRIu64,
-					 event->name, event->count, event->rate, most),
-				 "give a count of at least %" PRIu64, (speed + most - 1) / most);
-	if (!event->count && !op_is_timer(attr)) {
-		attr->freq = 1;
-		attr->sample_freq = frequency;
-	} else if (!event->count) {
-		attr->sample_period = OP_SECOND / frequency;
-	} else if (event->stand_in) {
-		__uint128_t period_ns = (__uint128_t)event->count * 1000000000U / speed;
-
-		attr->sample_period = (uint64_t)OP_MIN(period_ns, INT64_MAX);
-	} else {
-		attr->sample_period = event->count;
-	}
-	return NULL;
-}
-
-static struct op_error *refuse_precision(const struct op_event *event, unsigned level,
-					 bool is_hardware)
-{
-	return op_remedy(op_fail("%s cannot be sampled at precise level %u: %s", event->name, level,
-				 !is_hardware ? "precision is for events that a hardware counter "
-						"counts, and no hardware counter counts it here"
-				 : op_precise_mechanism()
-					 ? "the kernel refuses that level for it"
-					 : "this machine has neither PEBS nor IBS"),
-			 "leave the level out, to get the highest that works");
-}
-
-static struct op_error *set_precision(struct op_event *event, const struct op_event_use *use,
-				      const struct op_topology *topology)
-{
-	bool is_hardware = op_is_core_event(topology, &event->attr),
-	     insists = event->precise || use->insists;
-	const char *mechanism = is_hardware ? op_precise_mechanism() : NULL;
-	unsigned wanted = event->precise			      ? event->precise
-			  : use->insists			      ? use->precise
-			  : use->with_data || is_cycles(&event->attr) ? 3
-								      : 0;
-
-	for (unsigned level = mechanism ? wanted : 0; level; level = insists ? 0 : level - 1) {
-		OP_AUTO_FREE char *plain = op_strdup(event->description);
-
-		event->attr.precise_ip = level & 3;
-		if (!op_event_opens(topology, event->attr, use->system_wide))
+	for (const char *at = text;; at++) {
+		if (*at == '/')
+			in_terms = !in_terms;
+		if (*at == '{' || *at == '}') {
+			if (in_group == (*at == '{'))
+				return false;
+			in_group = !in_group;
+		}
+		if (*at && (*at != separator || in_terms || in_group))
 			continue;
-		free(event->description);
-		event->description =
-			op_format("%s; precise level %u, by %s", plain, level, mechanism);
-		return NULL;
+		OP_AUTO_FREE char *part = op_memdup(text, (size_t)(at - text));
+
+		op_list_add(parts, op_trim(part));
+		text = at + 1;
+		if (!*at)
+			return !in_terms && !in_group;
 	}
-	event->attr.precise_ip = 0;
-	return insists && wanted ? refuse_precision(event, wanted, is_hardware) : NULL;
 }
 
-/* The event itself only copies stacks. The sampler adds the probes that time the waits. */
-static struct op_error *prepare_off_cpu(struct op_event *event, const struct op_event_use *use)
+static bool ends_name(const char *field)
 {
-	OP_AUTO_CLOSE int tracepoints = op_open_tracepoints();
+	uint64_t number;
 
-	if (!op_may_sample_kernel() || tracepoints < 0)
-		return op_remedy(
-			op_fail(OP_OFF_CPU " needs privilege: threads are switched in the kernel"),
-			"run as root; without it, optrace still gives each thread's time by state");
-	if (event->count > 0 && event->count != OP_OFF_CPU_PERIOD_NS)
-		return op_remedy(op_fail(OP_OFF_CPU " takes no count: it times every wait"),
-				 "leave it out; --frequency limits the copies of stacks");
-	if (!event->user)
-		return op_remedy(op_fail(OP_OFF_CPU " cannot leave user code out"),
-				 "give " OP_OFF_CPU ", or " OP_OFF_CPU ":u for no kernel frames");
-	event->unit = OP_UNIT_NANOSECONDS;
-	event->rate = OP_MIN(use->frequency ? use->frequency : OP_DEFAULT_FREQUENCY,
-			     OP_SECOND / SHORTEST_TIMER_NS);
-	event->attr.sample_period = 1;
-	event->attr.exclude_callchain_kernel = !event->kernel;
+	/* Unit masks such as 4K start with a digit, so a number is a field with nothing else. */
+	return op_parse_u64(field, &number) || !field[strspn(field, "0123456789+-.")];
+}
+
+static struct op_error *parse_switch(const char *field, const char *what, bool *value)
+{
+	if (*field && strcmp(field, "0") != 0 && strcmp(field, "1") != 0)
+		return op_remedy(op_fail("%s must be 0 or 1, not '%s'", what, field), SYNTAX);
+	if (*field)
+		*value = *field == '1';
 	return NULL;
 }
 
-static bool ask_for_branches(struct perf_event_attr *attr, const struct op_event_use *use,
-			     const struct op_topology *topology)
+static struct op_error *parse_fields(char **fields, size_t count, struct op_event *event)
 {
-	struct perf_event_attr wanted = *attr;
+	if (count > 4)
+		return op_remedy(op_fail("too many fields"), SYNTAX);
+	if (count > 0 && *fields[0] &&
+	    (!op_parse_u64(fields[0], &event->count) || !event->count || event->count > INT64_MAX))
+		return op_remedy(op_fail("the count must be a whole number above zero and below "
+					 "2^63, not %s",
+					 fields[0]),
+				 "give the events for each sample, or no count for about 1000 "
+				 "samples a second");
+	if (count > 1 && *fields[1] && !op_parse_u64(fields[1], &event->unit_mask)) {
+		event->unit_mask = 0;
+		event->mask_name = op_strdup(fields[1]);
+	}
+	OP_TRY(parse_switch(count > 2 ? fields[2] : "", "KERNEL", &event->kernel));
+	OP_TRY(parse_switch(count > 3 ? fields[3] : "", "USER", &event->user));
+	if (!event->kernel && !event->user)
+		return op_remedy(op_fail("neither kernel nor user code is chosen"),
+				 "set KERNEL or USER to 1");
+	return NULL;
+}
 
-	wanted.sample_type |= PERF_SAMPLE_BRANCH_STACK;
-	wanted.branch_sample_type = PERF_SAMPLE_BRANCH_ANY | PERF_SAMPLE_BRANCH_USER;
-	if (!op_is_core_event(topology, attr) ||
-	    !op_event_opens(topology, wanted, use->system_wide))
+/*
+ * perf's letters: u and k choose between user and kernel code, and each p asks for more precision.
+ */
+static bool take_letters(const char *field, struct op_event *event)
+{
+	unsigned precise = 0;
+
+	for (const char *at = field; *at; at++)
+		precise += tolower((unsigned char)*at) == 'p';
+	if (field[strspn(field, "ukpUKP")] || precise > 3 || strlen(field) > precise + 2)
 		return false;
-	*attr = wanted;
+	event->kernel = strpbrk(field, "kK") || !strpbrk(field, "uU");
+	event->user = strpbrk(field, "uU") || !strpbrk(field, "kK");
+	event->precise = (uint8_t)precise;
 	return true;
 }
 
-/* Clears `use->with_branches` if this event gives them. */
-static struct op_error *prepare(struct op_event *event, struct op_event_use *use,
-				const struct op_topology *topology)
+static struct op_error *parse_event(const char *text, const struct parsing *how)
 {
-	struct perf_event_attr *attr = &event->attr;
+	OP_AUTO_LIST struct op_list fields = { 0 };
+	OP_AUTO_LIST struct op_list numbers = { 0 };
+	struct op_event event = { .kernel = true, .user = true, .group = how->group };
+	size_t name_end = 1;
 
-	OP_TRY(op_event_look_up(event));
-	if (!event->description)
-		return op_explain_unknown_event(event->name);
-	if (event->kind == OP_EVENT_WAIT)
-		return prepare_off_cpu(event, use);
-	if (is_cycles(attr) && !can_sample(*attr) && op_is_lacking(errno)) {
-		attr->type = PERF_TYPE_SOFTWARE;
-		attr->config = PERF_COUNT_SW_CPU_CLOCK;
-		event->stand_in = "cpu-clock";
-	}
-	event->unit = op_is_timer(attr) ? OP_UNIT_NANOSECONDS
-		      : is_cycles(attr) ? OP_UNIT_CYCLES
-					: OP_UNIT_EVENTS;
-	event->kind = op_kind_of_sampled(event->unit);
-	attr->exclude_idle = op_is_timer(attr);
-	attr->exclude_kernel = attr->exclude_hv = !event->kernel;
-	attr->exclude_user = !event->user;
-	OP_TRY(set_rate(event, use));
-	if (!op_event_opens(topology, *attr, use->system_wide))
-		return op_explain_open_failure(event->name, use->system_wide, "sample");
-	use->with_branches = use->with_branches && !ask_for_branches(attr, use, topology);
-	return set_precision(event, use, topology);
+	if (!split_outside(text, ':', &fields) || !fields.len || !*fields.at[0])
+		return op_remedy(op_fail("the name is missing"), SYNTAX);
+	if (!how->is_counted && how->events->len == OP_MOST_EVENTS)
+		return op_fail("at most %d events can be sampled at once", OP_MOST_EVENTS);
+	while (name_end < fields.len && !ends_name(fields.at[name_end]))
+		name_end++;
+	struct op_list name = { fields.at, name_end, 0 };
+
+	name.len -= name_end > 1 && take_letters(fields.at[name_end - 1], &event);
+	event.name = op_list_join(&name, ":");
+	OP_PUSH(*how->events, event);
+	if (how->is_counted)
+		op_list_add(&numbers, ""); /* for the count */
+	if (how->is_counted && name.len > 1 && fields.len - name_end == 2)
+		op_list_add(&numbers, ""); /* and for a mask that was given by its name */
+	for (size_t i = name_end; i < fields.len; i++)
+		op_list_add(&numbers, fields.at[i]);
+	return parse_fields(numbers.at, numbers.len, &how->events->at[how->events->len - 1]);
 }
 
-struct op_error *op_events_prepare(struct op_events *events, const struct op_event_use *use)
+/* What follows the closing brace applies to each member. */
+static struct op_error *parse_group(char *text, const struct parsing *how)
 {
-	OP_AUTO(op_topology_deinit) struct op_topology topology = { 0 };
+	OP_AUTO_LIST struct op_list members = { 0 };
+	char *close = strchr(text, '}');
 
-	struct op_event_use unmet = *use;
+	*close = '\0';
+	split_outside(text + 1, ',', &members);
+	OP_EACH (member, members) {
+		OP_AUTO_FREE char *whole = op_format("%s%s", *member, close + 1);
 
-	op_topology_read(&topology);
-	OP_EACH (event, *events) {
-		OP_TRY(prepare(event, &unmet, &topology));
-		for (const struct op_event *other = events->at; other < event; other++)
-			if (!strcmp(other->name, event->name) &&
-			    (event->kind == OP_EVENT_WAIT ||
-			     (other->count == event->count &&
-			      !memcmp(&other->attr, &event->attr, sizeof event->attr))))
-				return op_remedy(
-					op_fail("the event %s is given twice", event->name),
-					"give it once");
+		OP_TRY(op_wrap(parse_event(whole, how), "event '%s'", whole));
 	}
-	if (unmet.with_branches)
-		return op_remedy(
-			op_fail("there are no branch records here for %s", events->at->name),
-			"leave --branches out; it needs a hardware event, on a CPU with LBR or "
-			"BRBE, which few virtual machines have");
 	return NULL;
 }
 
-void op_events_explain(const struct op_events *events, const struct op_notes *notes)
+static struct op_error *parse_list(const char *list, struct parsing how)
 {
-	uint64_t rate = 0;
+	uint32_t groups = 0;
+	OP_AUTO_LIST struct op_list items = { 0 };
 
-	OP_EACH (event, *events) {
-		rate += event->kind == OP_EVENT_WAIT ? 0 : event->rate;
-		if (event->stand_in)
-			op_note(notes,
-				"No hardware cycle counter here: %s stands in for %s, with a "
-				"sample every %llu ns of CPU time, idle left out.",
-				event->stand_in, event->name, event->attr.sample_period);
+	if (strlen(list) > LONGEST_LIST)
+		return op_fail("an event list may be at most %d bytes long", LONGEST_LIST);
+	if (!split_outside(list, ',', &items))
+		return op_remedy(op_fail("event '%s': a brace or slash is not closed", list),
+				 SYNTAX);
+	OP_EACH (item, items) {
+		if (item != items.at && isdigit((unsigned char)**item) && strcspn(*item, ":") == 3)
+			return op_remedy(op_fail("event '%s': a comma starts the next event", list),
+					 "write the count without commas");
+		how.group = **item == '{' ? ++groups : 0;
+		if (how.group)
+			OP_TRY(parse_group(*item, &how));
+		else if (**item || item == items.at)
+			OP_TRY(op_wrap(parse_event(*item, &how), "event '%s'", *item));
 	}
-	uint64_t percent = rate * SAMPLE_COST_NS * 100 / OP_SECOND;
-
-	if (percent >= WARN_ABOVE_PERCENT)
-		op_note(notes,
-			"warning: %" PRIu64
-			" samples a second may slow a busy CPU by up to %" PRIu64
-			"%%; a larger count or a lower --frequency costs less.",
-			rate, percent);
+	return NULL;
 }
 
-struct listing {
-	op_event_visitor *visit;
-	void *context;
-};
-
-static void list_if_usable(void *context, const char *kind, const char *name,
-			   const char *description)
+struct op_error *op_events_parse(const char *list, struct op_events *events)
 {
-	const struct listing *listing = context;
-	OP_AUTO(op_events_deinit) struct op_events one = { 0 };
-
-	/* Closing a tracepoint takes tens of milliseconds, and all that are listed do open. */
-	if (!strcmp(kind, "Tracepoints")) {
-		listing->visit(listing->context, kind, name, description);
-		return;
-	}
-	OP_PUSH(one, { .name = op_strdup(name) });
-	if (op_failed(op_event_look_up(one.at)) || !one.at->description)
-		return;
-	if (one.at->kind == OP_EVENT_WAIT ? op_may_sample_kernel() : can_sample(one.at->attr))
-		listing->visit(listing->context, kind, name, description);
-	else if (is_cycles(&one.at->attr))
-		listing->visit(listing->context, "Aliases", name,
-			       "CPU cycles; no counter here, so cpu-clock stands in");
+	return parse_list(list, (struct parsing){ .events = events });
 }
 
-void op_events_list(op_event_visitor *visit, void *context)
+struct op_error *op_events_parse_counted(const char *list, struct op_events *events)
 {
-	op_event_names(list_if_usable, &(struct listing){ visit, context });
+	return op_remedy(parse_list(list, (struct parsing){ .events = events, .is_counted = true }),
+			 COUNTED_SYNTAX);
+}
+
+char *op_event_spec(const struct op_event *event)
+{
+	OP_AUTO_FREE char *count = event->count ? op_format("%" PRIu64, event->count) : NULL;
+	OP_AUTO_FREE char *mask = op_format("%" PRIu64, event->unit_mask);
+
+	return op_format("%s%.*s:%s:%s:%d:%d", event->name, event->precise ? event->precise + 1 : 0,
+			 ":ppp", count ? count : "", event->mask_name ? event->mask_name : mask,
+			 event->kernel, event->user);
+}
+
+void op_event_found(struct op_event *event, const char *proper_name, const char *description)
+{
+	char *name = op_strdup(proper_name);
+
+	free(event->name);
+	free(event->description);
+	event->name = name;
+	event->description = op_strdup(description);
+}
+
+struct op_event op_event_copy(const struct op_event *event)
+{
+	struct op_event copy = *event;
+
+	copy.name = op_strdup(event->name);
+	copy.mask_name = op_strdup(event->mask_name);
+	copy.description = op_strdup(event->description);
+	copy.scale_unit = op_strdup(event->scale_unit);
+	return copy;
+}
+
+void op_event_deinit(struct op_event *event)
+{
+	free(event->name);
+	free(event->mask_name);
+	free(event->description);
+	free(event->scale_unit);
+}
+
+void op_events_deinit(struct op_events *events)
+{
+	OP_EACH (event, *events)
+		op_event_deinit(event);
+	free(events->at);
+	*events = (struct op_events){ 0 };
 }

@@ -1,9 +1,11 @@
-/* Aliases, the kernel's generic events and raw codes, and the order in which names are tried. */
 #include "libpmu/events/names.h"
 
-#include "libpmu/counting/plan.h"
+#include "libpmu/events/native.h"
+#include "libpmu/events/sysfs.h"
+#include "libpmu/events/tracepoint.h"
 
 #include <ctype.h>
+#include <errno.h>
 #include <stdio.h>
 #include <strings.h>
 
@@ -110,16 +112,6 @@ char *op_generic_event_name(uint32_t type, uint64_t config)
 	return NULL;
 }
 
-void op_event_found(struct op_event *event, const char *proper_name, const char *description)
-{
-	char *name = op_strdup(proper_name);
-
-	free(event->name);
-	free(event->description);
-	event->name = name;
-	event->description = op_strdup(description);
-}
-
 static void look_up_generic(const char *name, struct op_event *event)
 {
 	struct generic_entry entry;
@@ -185,43 +177,10 @@ static struct op_error *apply_unit_mask(struct op_event *event)
 	return NULL;
 }
 
-/*
- * One that is a single event here can be sampled. If it works nowhere, its first meaning will do.
- */
-static struct op_error *look_up_preset(struct op_event *event)
-{
-	OP_AUTO(op_plan_deinit) struct op_plan plan = { 0 };
-
-	op_plan_init(&plan, false);
-	const struct op_definition *first =
-		op_formulas_next(op_plan_formulas(&plan), event->name, &(size_t){ 0 });
-	const struct op_definition *chosen =
-		first ? op_plan_choose(&plan, event->name, NULL) : NULL;
-
-	if (!first)
-		return NULL;
-	chosen = chosen ? chosen : first;
-	if (chosen->formula.len > 1)
-		return op_remedy(
-			op_fail("%s is derived from several events, so it cannot be sampled",
-				first->name),
-			"count it with ocount, or sample a part of it: %s", chosen->text);
-	free(event->name);
-	event->name = op_strdup(chosen->text);
-	OP_TRY(op_event_look_up(event));
-	if (!event->description)
-		return op_remedy(op_fail("this CPU has no event for %s", first->name),
-				 "ophelp lists what works here");
-	op_event_found(event, first->name, first->description);
-	return NULL;
-}
-
 struct op_error *op_event_look_up(struct op_event *event)
 {
 	OP_AUTO_FREE char *pmus = op_sysfs_pmus();
 
-	if (op_is_preset(event->name))
-		return look_up_preset(event);
 	if (!strcasecmp(event->name, OP_OFF_CPU) || !strcasecmp(event->name, "offcpu") ||
 	    !strcasecmp(event->name, "off_cpu")) {
 		look_up_generic("context-switches", event);
@@ -264,4 +223,49 @@ void op_event_names(op_event_visitor *visit, void *context)
 	op_sysfs_names(pmus, visit, context);
 	op_native_names(visit, context);
 	op_tracepoint_names(visit, context);
+}
+
+struct suggestions {
+	const char *typed;
+	struct {
+		unsigned distance;
+		char *name;
+	} best[3];
+};
+
+static void consider(void *context, const char *kind, const char *name, const char *description)
+{
+	struct suggestions *found = context;
+	unsigned distance = op_edit_distance(found->typed, name);
+	size_t at = OP_LEN(found->best) - 1;
+
+	(void)kind, (void)description;
+	if (strlen(found->typed) > 3 && strcasestr(name, found->typed))
+		distance = OP_MIN(distance, 3);
+	if (found->best[at].name && found->best[at].distance <= distance)
+		return;
+	free(found->best[at].name);
+	for (; at && (!found->best[at - 1].name || found->best[at - 1].distance > distance); at--)
+		found->best[at] = found->best[at - 1];
+	found->best[at].distance = distance;
+	found->best[at].name = op_strdup(name);
+}
+
+struct op_error *op_explain_unknown_event(const char *name)
+{
+	struct suggestions found = { .typed = name };
+	OP_AUTO_LIST struct op_list nearest = { 0 };
+
+	op_event_names(consider, &found);
+	for (size_t i = 0; i < OP_LEN(found.best); i++)
+		OP_PUSH(nearest, found.best[i].name);
+	OP_AUTO_FREE char *names = op_list_join(&nearest, ", ");
+
+	return op_remedy(
+		op_fail_as(ENOENT, "unknown event '%s'; the nearest names are %s", name, names),
+		"%s%s",
+		strchr(name, ':') ? "a count is a whole number, as in cycles:100000, and "
+				    "tracepoints need root; "
+				  : "",
+		OP_HOW_TO_LIST_EVENTS);
 }

@@ -1,5 +1,4 @@
-/* The CPU vendor's own event names, from libpfm4. */
-#include "libpmu/events/names.h"
+#include "libpmu/events/native.h"
 
 #include <ctype.h>
 #include <errno.h>

@@ -1,5 +1,4 @@
-/* Events that the kernel describes in sysfs: PMU/NAME/ and PMU/TERM=VALUE,.../. */
-#include "libpmu/events/names.h"
+#include "libpmu/events/sysfs.h"
 
 #include "libutil/file.h"
 

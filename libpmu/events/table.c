@@ -1,6 +1,7 @@
 #include "libpmu/events/table.h"
 
 #include "libpmu/events/names.h"
+#include "libpmu/events/native.h"
 #include "libutil/file.h"
 
 #include <ctype.h>
@@ -197,12 +198,23 @@ static bool is_a_cpu_type(const char *glob)
 	return !fnmatch(glob, "generic", FNM_CASEFOLD);
 }
 
+static bool is_built_in(const char *name)
+{
+	OP_AUTO(op_formulas_deinit) struct op_formulas formulas = { 0 };
+
+	op_formulas_add_built_in(&formulas);
+	return op_formulas_next(&formulas, name, &(size_t){ 0 });
+}
+
 static bool is_an_event(const char *name)
 {
 	OP_AUTO(op_events_deinit) struct op_events one = { 0 };
 
-	return !op_failed(op_events_parse_counted(name, &one)) &&
-	       !op_failed(op_event_look_up(one.at)) && one.at->description;
+	if (op_failed(op_events_parse_counted(name, &one)))
+		return false;
+	if (op_is_preset(one.at->name))
+		return is_built_in(one.at->name);
+	return !op_failed(op_event_look_up(one.at)) && one.at->description;
 }
 
 static void doubt_words(struct op_formulas *formulas, const struct op_list *words,

@@ -1,6 +1,6 @@
 #include "libpmu/events/topology.h"
 
-#include "libpmu/events/event.h"
+#include "libpmu/events/open.h"
 #include "libutil/file.h"
 
 #include <unistd.h>
@@ -119,6 +119,27 @@ bool op_aim_at_cpu(const struct op_topology *topology, struct perf_event_attr *a
 		}
 	}
 	return true;
+}
+
+bool op_event_opens(const struct op_topology *topology, struct perf_event_attr attr,
+		    bool system_wide)
+{
+	OP_AUTO_FREE struct op_cpus cpus = { 0 };
+	bool is_for_each = op_is_for_each_core_type(topology, &attr), has_tried = false;
+
+	OP_EACH (pmu, topology->pmus) {
+		struct perf_event_attr aimed = attr;
+
+		if (!pmu->cpus.len || !(is_for_each ? pmu->is_core : pmu->type == attr.type))
+			continue;
+		op_aim_at_cpu(topology, &aimed, *pmu->cpus.at);
+		if (!op_opens_on_cpu(aimed, system_wide, (int)*pmu->cpus.at))
+			return false;
+		has_tried = true;
+	}
+	if (system_wide && !has_tried)
+		op_cpus_online(&cpus);
+	return has_tried || op_opens_on_cpu(attr, system_wide, cpus.len ? (int)*cpus.at : -1);
 }
 
 const char *op_precise_mechanism(void)

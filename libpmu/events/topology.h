@@ -42,6 +42,10 @@ bool op_is_core_event(const struct op_topology *topology, const struct perf_even
 /* Fits an event to the PMU of one CPU. False if that CPU does not count it. */
 bool op_aim_at_cpu(const struct op_topology *topology, struct perf_event_attr *attr, uint32_t cpu);
 
+/* Tells whether the event opens on every type of core that it is for. Sets errno if it does not. */
+bool op_event_opens(const struct op_topology *topology, struct perf_event_attr attr,
+		    bool system_wide);
+
 /* "PEBS" or "IBS", or NULL. Other PMUs accept a request for precision, and ignore it. */
 const char *op_precise_mechanism(void);
 /* For a group on the calling thread. `pmu` is a hybrid CPU's type of core, or 0. */

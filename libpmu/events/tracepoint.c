@@ -1,6 +1,6 @@
-/* Tracepoints, named SYSTEM:EVENT. */
-#include "libpmu/events/names.h"
+#include "libpmu/events/tracepoint.h"
 
+#include "libpmu/events/sysfs.h"
 #include "libutil/file.h"
 
 #include <sys/syscall.h>

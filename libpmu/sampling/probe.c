@@ -1,6 +1,6 @@
 #include "libpmu/sampling/probe.h"
 
-#include "libpmu/events/names.h"
+#include "libpmu/events/tracepoint.h"
 #include "libutil/file.h"
 
 #include <sys/ioctl.h>

@@ -1,5 +1,6 @@
 #include "libpmu/sampling/sampler.h"
 
+#include "libpmu/sampling/prepare.h"
 #include "libutil/file.h"
 
 #include <errno.h>

@@ -2,6 +2,7 @@
 #include "tests/unit/support.h"
 
 #include "libpmu/events/names.h"
+#include "libpmu/events/sysfs.h"
 
 static char *respell(const struct op_events *events)
 {

@@ -1,6 +1,8 @@
 #include "tools/ophelp/catalog.h"
 
 #include "libpmu/events/names.h"
+#include "libpmu/events/native.h"
+#include "libpmu/sampling/prepare.h"
 
 static bool has_x86_layout(const struct perf_event_attr *attr)
 {
@@ -64,10 +66,10 @@ static void add_event(void *context, const char *kind, const char *name, const c
 	if (is_tracepoint ? !catalog->word || !has_word(catalog->word, name, description)
 			  : catalog->is_pretended && !strcmp(kind, "PMU events"))
 		return;
-	bool is_found =
-		!is_tracepoint &&
-		!op_failed(is_native ? op_native_look_up(&event) : op_event_look_up(&event)) &&
-		event.description;
+	bool is_found = !is_tracepoint &&
+			!op_failed(is_native ? op_native_look_up(&event)
+					     : op_event_or_preset_look_up(&event)) &&
+			event.description;
 
 	if (mask && is_found)
 		add_mask(catalog, &catalog->entries.at[catalog->entries.len - 1], mask + 1,

@@ -3,7 +3,7 @@
 
 #include "libcli/cli.h"
 #include "libformat/xml_writer.h"
-#include "libpmu/events/names.h"
+#include "libpmu/events/native.h"
 
 static char *title_of(const struct catalog *catalog)
 {

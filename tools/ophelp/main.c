@@ -3,6 +3,8 @@
 
 #include "libcli/cli.h"
 #include "libpmu/events/names.h"
+#include "libpmu/events/native.h"
+#include "libpmu/sampling/prepare.h"
 
 #include <errno.h>
 
@@ -24,7 +26,7 @@ struct flags {
 
 static struct op_error *look_up(struct op_event *event)
 {
-	OP_TRY(op_event_look_up(event));
+	OP_TRY(op_event_or_preset_look_up(event));
 	return event->description ? NULL : op_explain_unknown_event(event->name);
 }
 
@@ -112,7 +114,7 @@ static struct op_error *print_code(struct catalog *catalog, const struct flags *
 				   const char *word)
 {
 	OP_AUTO(op_event_deinit) struct op_event event = { .name = op_strdup(word) };
-	struct op_error *err = op_event_look_up(&event);
+	struct op_error *err = op_event_or_preset_look_up(&event);
 
 	if (err && err->errnum == ENODATA) /* it needs a mask, which is no part of its code */
 		printf("%" PRIu64 "\n", op_native_code(word));

@@ -2,7 +2,7 @@
 #include "tools/optrace/optrace.h"
 
 #include "bpf/probes.h"
-#include "libpmu/events/names.h"
+#include "libpmu/events/tracepoint.h"
 
 #define KIND(name) (1ULL << OP_TRACE_##name)
 #define ON_FILES (UINT64_MAX << OP_TRACE_READ)
