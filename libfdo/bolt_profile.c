@@ -1,3 +1,4 @@
+/* Writes a usage as a .fdata profile for BOLT. */
 #include "libfdo/fdata.h"
 #include "libfdo/feedback.h"
 

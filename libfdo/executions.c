@@ -4,12 +4,13 @@
 #include "libpmu/events/machine.h"
 #include "libutil/file.h"
 
-/* Of one instruction: how often control came to it and left it by a counted edge. */
+/* How often control entered one instruction, and left it, by the edges that were counted. */
 struct traffic {
 	uint64_t in, out;
 	bool starts_block;
 };
 
+/* `all` has an entry for each instruction, and a spare one for addresses outside the routine. */
 static struct traffic *traffic_at(struct traffic *all, const struct op_routine *routine,
 				  uint64_t address)
 {
@@ -24,8 +25,8 @@ static const struct op_flow_count *first_from(const struct op_flows *flows, uint
 }
 
 /*
- * A block ran as often as it was entered or left, whichever is known to be more. One that no edge
- * tells of, such as one after padding, ran as often as control fell into it.
+ * A basic block ran as often as it was entered or left, whichever count is greater. A block with no
+ * counted edge, such as one after padding, ran as often as control fell through into it.
  */
 static void count_routine(struct op_usage *usage, const struct op_routine *routine,
 			  const struct op_flows *arrivals)
@@ -33,7 +34,7 @@ static void count_routine(struct op_usage *usage, const struct op_routine *routi
 	const struct op_instruction *code = routine->instructions.at;
 	size_t count = routine->instructions.len;
 	OP_AUTO_FREE struct traffic *all = op_alloc(count + 1, sizeof *all);
-	uint64_t fell = 0;
+	uint64_t fall_through = 0;
 
 	for (const struct op_flow_count *flow = first_from(arrivals, routine->start);
 	     flow < arrivals->at + arrivals->len && flow->from < routine->end; flow++)
@@ -55,15 +56,15 @@ static void count_routine(struct op_usage *usage, const struct op_routine *routi
 
 		for (end = first + 1; end < count && !all[end].starts_block; end++)
 			out += all[end].out;
-		uint64_t runs = all[first].in || out ? OP_MAX(all[first].in, out) : fell;
+		uint64_t runs = all[first].in || out ? OP_MAX(all[first].in, out) : fall_through;
 
 		for (size_t i = first; runs && i < end; i++)
 			op_flows_add(&usage->runs, code[i].address, 0, runs);
-		fell = code[end - 1].flow || out ? 0 : runs;
+		fall_through = code[end - 1].flow || out ? 0 : runs;
 	}
 }
 
-/* BOLT gives a jump into the middle of another function as one to its start. */
+/* BOLT reports a jump into the middle of another function as a jump to that function's start. */
 static uint64_t real_target(const struct op_usage *usage, const struct op_flow_count *edge)
 {
 	struct op_routine *source =
@@ -80,8 +81,11 @@ static void count_runs(struct op_usage *usage)
 {
 	struct op_flows arrivals = { 0 };
 
-	/* What comes from outside into the middle of a function is every pass there, so it is
-	 * sorted after the rest, to replace them. */
+	/*
+	 * An arrival has the target address in `from`. An edge from outside the binary into the
+	 * middle of a function already counts every pass through that address. Its `to` is 1, so
+	 * that it sorts last and replaces the other arrivals there.
+	 */
 	OP_EACH (edge, usage->edges) {
 		const struct op_routine *target = op_binary_routine_at(usage->binary, edge->to);
 
@@ -96,7 +100,10 @@ static void count_runs(struct op_usage *usage)
 	free(arrivals.index.slots);
 }
 
-/* A line ran as often as its most-run instruction, in each function that has a copy of it. */
+/*
+ * Adds a row for each instruction. With `counts_by_line`, it keeps only the most executed
+ * instruction of each source line, in each function that has a copy of the line.
+ */
 static void add_rows(struct op_profile *profile, const struct op_usage *usage)
 {
 	struct line_key {
@@ -128,6 +135,7 @@ static void add_rows(struct op_profile *profile, const struct op_usage *usage)
 	}
 }
 
+/* Gives the profile its only image, event and context. */
 static void describe(struct op_profile *profile, const struct op_binary *binary)
 {
 	OP_AUTO_FREE char *path = op_absolute_path(binary->info.path);

@@ -5,7 +5,8 @@
 #include <ctype.h>
 #include <errno.h>
 
-#define ORIGIN "opscope:" /* then the identity, a colon, and the path in hex */
+/* The name that identifies the binary is this prefix, its identity, a colon and its path in hex. */
+#define ORIGIN "opscope:"
 #define SAMPLES_HEADING "no_lbr"
 
 static void add_line(struct op_fdata *fdata, struct op_fdata_line line)
@@ -20,7 +21,7 @@ static void add_line(struct op_fdata *fdata, struct op_fdata_line line)
 		OP_MIN(fdata->lines.at[number].count + line.count, INT64_MAX);
 }
 
-/* In place. A backslash protects a space or itself. */
+/* Cuts the next word out of `*rest`, in place. A backslash escapes the character after it. */
 static char *take_word(char **rest)
 {
 	char *word = *rest + strspn(*rest, " \t"), *to = word, *at = word;
@@ -57,6 +58,7 @@ static struct op_error *take_origin(struct op_fdata *fdata, char *text)
 	return NULL;
 }
 
+/* Parses one place, and returns whether it is valid. A name that is no symbol goes to `*other`. */
 static bool take_end(struct op_fdata *fdata, char **rest, struct op_fdata_end *end, char **other)
 {
 	uint64_t kind;

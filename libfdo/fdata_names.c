@@ -1,4 +1,7 @@
-/* Between BOLT's names and a binary's addresses. A local symbol is NAME/N, or NAME/SOURCE/N. */
+/*
+ * Converts between BOLT's function names and a binary's addresses. BOLT calls a local symbol NAME/N
+ * or NAME/SOURCE/N, where N tells apart the symbols that share a name.
+ */
 #include "libfdo/fdata.h"
 
 #include "libutil/file.h"
@@ -50,7 +53,7 @@ struct finder {
 	struct op_binary *binary;
 	struct op_strings names;
 	struct op_map by_name;
-	bool is_sure; /* of the build */
+	bool build_matches; /* The identity matched, so an unknown name is no error. */
 };
 
 static void finder_deinit(struct finder *finder)
@@ -66,7 +69,10 @@ static struct op_error *refuse_build(const struct op_binary *binary, struct op_e
 		"give the binary that was trained, or train this one");
 }
 
-/* BOLT also names stubs, and code that has no symbol. */
+/*
+ * Finds a place's address, or gives 0. BOLT's own names for PLT stubs and for code without a symbol
+ * have no address here.
+ */
 static struct op_error *find_end(struct finder *finder, struct op_fdata_end end, uint64_t *address)
 {
 	*address = 0;
@@ -77,16 +83,17 @@ static struct op_error *find_end(struct finder *finder, struct op_fdata_end end,
 		op_map_get(&finder->by_name, (uintptr_t)op_strings_add(&finder->names, end.name));
 
 	if (!named)
-		return finder->is_sure ? NULL
-				       : refuse_build(finder->binary,
-						      op_fail("it has no function %s", end.name));
+		return finder->build_matches
+			       ? NULL
+			       : refuse_build(finder->binary,
+					      op_fail("it has no function %s", end.name));
 	struct op_routine *routine = op_binary_routine_at(finder->binary, named->start);
 
-	if (!routine) /* its extent is unknown */
+	if (!routine) /* The symbol's size is unknown. */
 		return NULL;
 	if (op_routine_instruction(routine, finder->binary, named->start + end.offset))
 		*address = named->start + end.offset;
-	else if (routine->instructions.len && !finder->is_sure)
+	else if (routine->instructions.len && !finder->build_matches)
 		return refuse_build(finder->binary, op_fail("no instruction starts at %s+%#" PRIx64,
 							    end.name, end.offset));
 	return NULL;
@@ -94,7 +101,8 @@ static struct op_error *find_end(struct finder *finder, struct op_fdata_end end,
 
 struct op_error *op_fdata_to_usage(const struct op_fdata *fdata, struct op_usage *usage)
 {
-	OP_AUTO(finder_deinit) struct finder finder = { usage->binary, .is_sure = fdata->identity };
+	OP_AUTO(finder_deinit)
+	struct finder finder = { usage->binary, .build_matches = fdata->identity };
 	char identity[2 * OP_HASH_SIZE + 1];
 
 	if (fdata->identity &&

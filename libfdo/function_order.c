@@ -1,18 +1,22 @@
 /*
- * Call-chain clustering (Ottoni and Maher, 2017): from the hottest function down, each one's
- * cluster is put after that of its most frequent caller. The clusters then go by samples for each
- * byte.
+ * Orders functions for the linker by call-chain clustering (Ottoni and Maher, 2017). From the
+ * hottest function down, each function's cluster is appended to the cluster of its most frequent
+ * caller. The clusters are then sorted by density, which is samples per byte.
  */
 #include "libfdo/feedback.h"
 
 #define MOST_CLUSTER_BYTES OP_MIB
-#define MOST_DILUTION 8 /* of the hotter cluster's density, by a merge */
+/* A merge may lower the density of the caller's cluster by at most this factor. */
+#define MOST_DILUTION 8
 
 struct function {
-	const struct op_routine *routine; /* NULL if it was not seen */
-	uint64_t heat, calls;		  /* the second from `caller` */
-	struct function *caller, *next, *leader;
-	/* Of the cluster that it leads. */
+	const struct op_routine *routine; /* NULL if the profile never saw the function. */
+	uint64_t heat;			  /* Its samples, or its executed instructions. */
+	uint64_t calls;			  /* The calls from `caller`. */
+	struct function *caller;	  /* Its most frequent caller, or NULL. */
+	struct function *next;		  /* The next function in its cluster. */
+	struct function *leader; /* The union-find link towards its cluster's first function. */
+	/* In a cluster's first function, these describe the whole cluster. */
 	struct function *last;
 	uint64_t cluster_heat, bytes;
 };
@@ -123,8 +127,8 @@ struct op_error *op_write_function_order(FILE *out, const struct op_usage *usage
 			OP_AUTO_FREE char *name =
 				op_printable(op_strings_add(&written, at->routine->name));
 
-			if (written.by_hash.len >
-			    known) /* a name stands for all its local functions */
+			/* Local functions may share a name, and one line orders them all. */
+			if (written.by_hash.len > known)
 				fprintf(out, "%s\n", name);
 		}
 	}

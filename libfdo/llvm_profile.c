@@ -1,17 +1,21 @@
 /*
- * LLVM's text sample profile. A function is "NAME:TOTAL:ENTRIES". Under it, indented, each line is
- * "OFFSET[.DISCRIMINATOR]: COUNT [CALLEE:COUNT]...", or "OFFSET[.DISCRIMINATOR]: NAME:TOTAL" for an
- * inlined call, with lines of its own. An offset counts from the line of the function's
- * declaration.
+ * Writes LLVM's text sample profile. A function starts with "NAME:TOTAL:ENTRIES". Each indented
+ * line below it is "OFFSET[.DISCRIMINATOR]: COUNT [CALLEE:COUNT]...". An inlined call is
+ * "OFFSET[.DISCRIMINATOR]: NAME:TOTAL", with indented lines of its own. An offset is a number of
+ * source lines from the function's declaration.
  */
 #include "libfdo/feedback.h"
 
-/* A function, a line of its parent, a call inlined there, or a function that a line calls. */
+/*
+ * A node of the profile's tree: a function, a source line, an inlined call, or a line's callee.
+ * Entries are numbered from 1, and 0 means none.
+ */
 struct entry {
-	uint32_t parent;  /* plus one */
-	uint32_t place;	  /* the offset, and the discriminator in the low 16 bits */
-	const char *name; /* NULL for a line */
-	uint64_t count, entries;
+	uint32_t parent;
+	uint32_t place;	  /* The line offset << 16 | the discriminator. */
+	const char *name; /* NULL for a source line. */
+	uint64_t count;
+	uint64_t entries; /* How often a function was entered. */
 	uint32_t first_child, next_sibling;
 };
 
@@ -22,9 +26,11 @@ struct entries {
 	struct op_strings names;
 };
 
-/* clang packs three numbers into a discriminator: that of the block, and then how often it was
- * copied. */
-static uint32_t take_part(uint32_t *packed)
+/*
+ * Removes and returns the next of the three components that clang packs into a discriminator. The
+ * first is the base discriminator, and the second is the duplication factor.
+ */
+static uint32_t take_component(uint32_t *packed)
 {
 	uint32_t bits = *packed;
 
@@ -40,13 +46,15 @@ static uint32_t number_entry(struct entries *all, uint32_t parent, uint32_t plac
 	return OP_INTERN(all->index, *all, &key, offsetof(struct entry, count)) + 1;
 }
 
+/* The format cannot quote white space, and gives a leading "[" a meaning of its own. */
 static bool is_writable(const char *name)
 {
 	return name && *name && *name != '[' && !strpbrk(name, " \t\r\n");
 }
 
 /*
- * The line's entry, plus one; or 0. `*copies` is how many turns of an unrolled loop it stands for.
+ * Returns the entry of the address's source line, or 0. `*copies` becomes the duplication factor:
+ * the number of loop iterations that one execution of unrolled code stands for.
  */
 static uint32_t line_at(struct entries *all, const struct op_binary *binary, uint64_t address,
 			uint32_t *copies)
@@ -61,13 +69,13 @@ static uint32_t line_at(struct entries *all, const struct op_binary *binary, uin
 	for (size_t i = 0; i < count; i++) {
 		number = number_entry(all, number, place, scopes[i].name);
 		place = (scopes[i].line - scopes[i].first_line) << 16 |
-			take_part(&scopes[i].discriminator);
-		*copies = take_part(&scopes[i].discriminator);
+			take_component(&scopes[i].discriminator);
+		*copies = take_component(&scopes[i].discriminator);
 	}
 	return count ? number_entry(all, number, place, NULL) : 0;
 }
 
-/* A line has the count of its most-counted instruction. */
+/* A line's count is the greatest count of its instructions. */
 static void add_count(struct entries *all, const struct op_binary *binary, uint64_t address,
 		      uint64_t count)
 {
@@ -78,7 +86,9 @@ static void add_count(struct entries *all, const struct op_binary *binary, uint6
 			OP_MAX(all->at[line - 1].count, count * OP_MAX(copies, 1));
 }
 
-/* The function's own entry, plus one, if it starts there and has lines; or 0. */
+/*
+ * Returns the entry of the function that starts at the address; 0 if none with line numbers does.
+ */
 static uint32_t function_at(struct entries *all, const struct op_binary *binary, uint64_t address)
 {
 	const struct op_routine *routine = op_binary_routine_at(binary, address);
@@ -123,7 +133,7 @@ static int compare_entries(const void *first, const void *second, void *all)
 				    : strcmp(a->name ? a->name : "", b->name ? b->name : "");
 }
 
-/* Sums the totals, and links the entries in order. Returns the first function. */
+/* Sums the totals and links siblings in output order. Returns the first function's entry. */
 static uint32_t arrange(struct entries *all)
 {
 	OP_AUTO_FREE uint32_t *order = op_alloc(all->len, sizeof *order);
@@ -177,7 +187,7 @@ struct op_error *op_write_sample_profile(FILE *out, const struct op_usage *usage
 
 	OP_EACH (flow, *counts)
 		add_count(&all, usage->binary, flow->from, flow->count);
-	/* Branch records show that a line did not run. That no timer fell on it shows nothing. */
+	/* Only branch records can show that a line did not run, so only they give counts of 0. */
 	OP_EACH (routine, usage->binary->routines)
 		OP_EACH (instruction, routine->instructions)
 			if (usage->runs.len)

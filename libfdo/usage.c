@@ -32,14 +32,15 @@ void op_usage_deinit(struct op_usage *usage)
 	}
 }
 
+/* The state while a profile's rows are added to a usage. */
 struct gathering {
 	struct op_usage *usage;
 	const struct op_profile *profile;
-	bool *is_ours;		   /* by image */
-	struct op_flows stretches; /* that ran straight through */
+	bool *is_ours;		/* For each image, whether it is the usage's binary. */
+	struct op_flows ranges; /* Code that ran from one taken branch to the next. */
 };
 
-/* 0 unless it is in one of our routines. */
+/* Returns the ELF address of a file offset, or 0 if it is in no function of the usage's binary. */
 static uint64_t address_of(const struct gathering *gathering, uint32_t image, uint64_t offset)
 {
 	const struct op_binary *binary = gathering->usage->binary;
@@ -79,6 +80,10 @@ static void add_sample(struct gathering *gathering, const struct op_profile_row 
 	}
 }
 
+/*
+ * The row of a branch record is at the branch's target. Its first node is the branch's source, and
+ * its second node, if it has one, is the target of the previous branch.
+ */
 static void add_branch(struct gathering *gathering, const struct op_profile_row *row)
 {
 	struct op_usage *usage = gathering->usage;
@@ -93,7 +98,7 @@ static void add_branch(struct gathering *gathering, const struct op_profile_row 
 		from ? op_routine_instruction(source, usage->binary, from) : NULL;
 	bool is_call = to && to == target->start;
 
-	/* Old history has lost its sources. */
+	/* Downsampling removes the stacks of old rows, and with them the sources of branches. */
 	if (!row->caller ||
 	    gathering->profile->images.at[gathering->profile->nodes.at[row->caller - 1].image]
 			    .info.kind == OP_IMAGE_TRUNCATED)
@@ -105,7 +110,7 @@ static void add_branch(struct gathering *gathering, const struct op_profile_row 
 	if (branch && is_call)
 		op_flows_add(&usage->calls, source->start, to, row->samples);
 	if (branch && since >= source->start && since <= from)
-		op_flows_add(&gathering->stretches, since, from, row->samples);
+		op_flows_add(&gathering->ranges, since, from, row->samples);
 }
 
 static bool is_target(const struct op_flows *targets, uint64_t address)
@@ -115,26 +120,29 @@ static bool is_target(const struct op_flows *targets, uint64_t address)
 	return count && targets->at[count - 1].from == address;
 }
 
-/* A stretch that passes a jump is not what ran: an interrupt or a lost record lies in it. */
-static void follow_stretch(struct op_usage *usage, const struct op_flow_count *stretch,
-			   const struct op_flows *targets)
+/*
+ * Counts the instructions and fall-through edges of a range. A range that crosses an unconditional
+ * jump cannot have run: an interrupt or a lost record lies within it, so it is skipped.
+ */
+static void count_range(struct op_usage *usage, const struct op_flow_count *range,
+			const struct op_flows *targets)
 {
-	struct op_routine *routine = op_binary_routine_at(usage->binary, stretch->to);
+	struct op_routine *routine = op_binary_routine_at(usage->binary, range->to);
 	const struct op_instruction *first =
-		op_routine_instruction(routine, usage->binary, stretch->from);
+		op_routine_instruction(routine, usage->binary, range->from);
 
-	for (const struct op_instruction *at = first; at && at->address < stretch->to; at++)
+	for (const struct op_instruction *at = first; at && at->address < range->to; at++)
 		if (at->flow > OP_MAY_JUMP)
 			return;
 	for (const struct op_instruction *at = first; at;
-	     at = at->address < stretch->to ? at + 1 : NULL) {
-		op_flows_add(&usage->runs, at->address, 0, stretch->count);
-		if (at->address < stretch->to && (at->flow || is_target(targets, at[1].address)))
-			op_flows_add(&usage->edges, at->address, at[1].address, stretch->count);
+	     at = at->address < range->to ? at + 1 : NULL) {
+		op_flows_add(&usage->runs, at->address, 0, range->count);
+		if (at->address < range->to && (at->flow || is_target(targets, at[1].address)))
+			op_flows_add(&usage->edges, at->address, at[1].address, range->count);
 	}
 }
 
-static void follow_stretches(struct gathering *gathering)
+static void count_ranges(struct gathering *gathering)
 {
 	struct op_usage *usage = gathering->usage;
 	struct op_flows targets = { 0 };
@@ -143,8 +151,8 @@ static void follow_stretches(struct gathering *gathering)
 		OP_EACH (instruction, routine->instructions)
 			op_flows_add(&targets, instruction->target, 0, 0);
 	op_flows_sort(&targets);
-	OP_EACH (stretch, gathering->stretches)
-		follow_stretch(usage, stretch, &targets);
+	OP_EACH (range, gathering->ranges)
+		count_range(usage, range, &targets);
 	free(targets.at);
 	free(targets.index.slots);
 }
@@ -195,9 +203,9 @@ struct op_error *op_usage_from_profile(struct op_usage *usage, struct op_profile
 		else if (event && !strcmp(own->name, event->info.name))
 			add_sample(&gathering, row);
 	}
-	follow_stretches(&gathering);
-	free(gathering.stretches.at);
-	free(gathering.stretches.index.slots);
+	count_ranges(&gathering);
+	free(gathering.ranges.at);
+	free(gathering.ranges.index.slots);
 	op_flows_sort(&usage->samples);
 	op_flows_sort(&usage->calls);
 	op_flows_sort(&usage->edges);

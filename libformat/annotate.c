@@ -7,7 +7,8 @@
 #include <errno.h>
 #include <unistd.h>
 
-#define MOST_LEADING_LINES 4 /* of source, before the line that some code belongs to */
+/* In assembly, at most this many source lines precede an instruction, counting its own line. */
+#define MOST_LEADING_LINES 4
 
 static void add_cells(struct op_cell *cells, const struct op_table *table,
 		      const struct op_line *line)
@@ -18,23 +19,27 @@ static void add_cells(struct op_cell *cells, const struct op_table *table,
 	}
 }
 
-/* Decides which of a run of lines --context keeps. `sampled` holds positions, in order. */
-struct window {
-	OP_VEC(uint64_t) sampled;
-	bool in_gap;
+/*
+ * Decides which lines --context keeps. A position is a line number in a source file, or an
+ * instruction's index in a function.
+ */
+struct context_filter {
+	OP_VEC(uint64_t) sampled; /* The positions that have samples, in ascending order. */
+	bool in_gap;		  /* The previous position was left out. */
 };
 
-static bool shows(struct op_listing *listing, struct window *window, uint64_t position)
+/* Returns whether to list the position, and tells the style where a gap begins. */
+static bool shows(struct op_listing *listing, struct context_filter *filter, uint64_t position)
 {
 	uint32_t context = listing->request->context;
-	size_t count = OP_COUNT_UP_TO(window->sampled, position + context);
+	size_t count = OP_COUNT_UP_TO(filter->sampled, position + context);
 	bool shown =
-		context == OP_ALL_LINES || (count && window->sampled.at &&
-					    window->sampled.at[count - 1] + context >= position);
+		context == OP_ALL_LINES || (count && filter->sampled.at &&
+					    filter->sampled.at[count - 1] + context >= position);
 
-	if (!shown && !window->in_gap)
+	if (!shown && !filter->in_gap)
 		listing->style->gap(listing);
-	window->in_gap = !shown;
+	filter->in_gap = !shown;
 	return shown;
 }
 
@@ -48,10 +53,10 @@ static void list_file(struct op_listing *listing, const struct op_line *total)
 	const struct op_function_mark *mark = annotation->marks.at,
 				      *marks_end = mark ? mark + annotation->marks.len : NULL;
 	OP_AUTO_FREE struct op_cell *cells = op_alloc(listing->columns.len, sizeof *cells);
-	OP_AUTO_FREE struct window window = { 0 };
+	OP_AUTO_FREE struct context_filter filter = { 0 };
 
 	OP_EACH_CHILD (line, &annotation->lines, total)
-		OP_PUSH(window.sampled, line->key.address);
+		OP_PUSH(filter.sampled, line->key.address);
 	while (mark != marks_end && mark->file < file)
 		mark++;
 	listing->style->begin_file(listing, total);
@@ -65,8 +70,8 @@ static void list_file(struct op_listing *listing, const struct op_line *total)
 		for (; mark != marks_end && mark->file == file && mark->line == number; mark++)
 			row.mark_count++;
 		if (row.mark_count)
-			window.in_gap = false;
-		if (row.mark_count || shows(listing, &window, number))
+			filter.in_gap = false;
+		if (row.mark_count || shows(listing, &filter, number))
 			listing->style->source_line(listing, &row);
 	}
 	listing->style->end_part(listing);
@@ -77,7 +82,9 @@ static void list_file(struct op_listing *listing, const struct op_line *total)
 			source->path, next->key.address);
 }
 
-/* Only an earlier annotation is ever replaced, so no source file can be. */
+/*
+ * Replaces an existing file only if it starts with `signature`, so no source file is overwritten.
+ */
 static struct op_error *create_output(const char *top, const char *recorded_path,
 				      const char *signature, FILE **out)
 {
@@ -140,15 +147,16 @@ static struct op_error *list_source(struct op_listing *listing)
 
 struct function_walk {
 	struct op_listing *listing;
-	const struct op_line *function, *next, *end;
+	const struct op_line *function;
+	const struct op_line *next, *end; /* The sampled addresses that are still to come. */
 	struct op_cell *cells;
-	struct window window;
+	struct context_filter filter;
 	uint64_t position;
-	struct op_location shown; /* the last line of source that was listed */
-	struct op_map highest;	  /* by file: the highest line listed so far */
+	struct op_location shown; /* The source line that was listed last. */
+	struct op_map highest;	  /* Maps a file to its highest line listed so far. */
 };
 
-/* Whether any sample lies in the instruction; adds them to `cells` if that is given. */
+/* Moves past the instruction's samples and returns whether it had any. `cells` may be NULL. */
 static bool take_samples(struct function_walk *walk, const struct op_instruction *instruction,
 			 struct op_cell *cells)
 {
@@ -167,11 +175,11 @@ static void note_sampled(void *context, const struct op_instruction *instruction
 	struct function_walk *walk = context;
 
 	if (take_samples(walk, instruction, NULL))
-		OP_PUSH(walk->window.sampled, walk->position);
+		OP_PUSH(walk->filter.sampled, walk->position);
 	walk->position++;
 }
 
-/* Lists the line, after those just above it that have not been seen. */
+/* Lists a source line, after the few lines above it that have not been listed yet. */
 static void list_source_for(struct function_walk *walk, struct op_location location)
 {
 	struct op_listing *listing = walk->listing;
@@ -203,7 +211,7 @@ static void list_instruction(void *context, const struct op_instruction *instruc
 
 	memset(walk->cells, 0, listing->columns.len * sizeof *walk->cells);
 	take_samples(walk, instruction, walk->cells);
-	if (!shows(listing, &walk->window, walk->position++))
+	if (!shows(listing, &walk->filter, walk->position++))
 		return;
 	if (listing->request->source)
 		location = op_profile_location(listing->annotation.profile,
@@ -214,6 +222,7 @@ static void list_instruction(void *context, const struct op_instruction *instruc
 	listing->style->instruction(listing, instruction, walk->cells, location);
 }
 
+/* Returns false if the function's code cannot be disassembled. */
 static bool list_function(struct op_listing *listing, const struct op_line *function,
 			  bool *has_begun)
 {
@@ -244,7 +253,7 @@ static bool list_function(struct op_listing *listing, const struct op_line *func
 	op_disassemble(image, place, &how);
 	listing->style->end_part(listing);
 	free(walk.cells);
-	free(walk.window.sampled.at);
+	free(walk.filter.sampled.at);
 	op_map_destroy(&walk.highest, free);
 	return true;
 }

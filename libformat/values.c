@@ -10,7 +10,8 @@ void op_put_csv_text(FILE *out, const char *raw)
 
 	if (needs_quotes)
 		fputc('"', out);
-	if (*first && strchr("=+-@", *first)) /* a spreadsheet would run it as a formula */
+	/* Without an apostrophe, a spreadsheet would run such a field as a formula. */
+	if (*first && strchr("=+-@", *first))
 		fputc('\'', out);
 	for (const char *at = text; *at; at++) {
 		if (*at == '"')

@@ -2,7 +2,7 @@
 
 #include "libutil/text.h"
 
-/* A failure shows in the stream's error flag, so libxml2 need not print one of its own. */
+/* This always reports success, or libxml2 would print an error. The caller checks the stream. */
 static int write_bytes(void *out, const char *bytes, int size)
 {
 	fwrite(bytes, 1, (size_t)size, out);

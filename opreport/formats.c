@@ -16,8 +16,7 @@ static struct op_error *write_text(const struct op_report *report)
 	return by_view[report->view](report);
 }
 
-/* A format of whole stacks shows callers anyway, so it accepts the flags that ask for more detail.
- */
+/* A format of whole stacks accepts these two flags, although they do not change its output. */
 #define STACK_FLAGS (TAKES_CALLGRAPH | TAKES_DEBUG_INFO)
 
 const struct format formats[] = { { .name = "text",

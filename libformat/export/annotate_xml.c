@@ -1,4 +1,4 @@
-/* Annotation as XML. Its schema is doc/opannotate.xsd. */
+/* The XML style of a listing. Its schema is doc/opannotate.xsd. */
 #include "libformat/export/writers.h"
 #include "libformat/export/xml_caveats.h"
 

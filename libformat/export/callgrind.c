@@ -1,4 +1,7 @@
-/* The format of KCachegrind and callgrind_annotate. Costs, and the counts of calls, are samples. */
+/*
+ * Writes the callgrind format, which KCachegrind and callgrind_annotate read. Both the costs and
+ * the call counts are numbers of samples.
+ */
 #include "libformat/export/writers.h"
 #include "libpp/views/calls.h"
 
@@ -10,7 +13,7 @@ struct writer {
 	struct op_profile *profile;
 	FILE *out;
 	struct op_columns columns;
-	/* A name is written once, and after that only its number. */
+	/* The format spells each name out once, and afterwards refers to it by number. */
 	OP_VEC(const char *) names[NAME_KINDS];
 	struct op_index indexes[NAME_KINDS];
 };
@@ -79,6 +82,7 @@ static void put_head(const struct writer *writer, const struct op_report *report
 	fputc('\n', writer->out);
 }
 
+/* `function` and `own` are the same line, nested over its callees and over its addresses. */
 static void put_block(struct writer *writer, const struct op_call_graph *graph,
 		      const struct op_table *addresses, const struct op_line *function,
 		      const struct op_line *own)

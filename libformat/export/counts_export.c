@@ -12,7 +12,7 @@ static const struct field {
 	       { "mode", false },	    { "value", true },	 { "unit", false },
 	       { "percent_counted", true }, { "source", false }, { "problem", false } };
 
-/* In the order of `fields`, with NULL or "" for one that does not apply. */
+/* Lists the record's values in the order of `fields`. A field that does not apply is NULL or "". */
 static void describe(const struct op_count_block *block, const struct op_counted *record,
 		     struct op_list *cells)
 {

@@ -1,4 +1,4 @@
-/* CSV as in RFC 4180. */
+/* Writes opreport's reports as CSV, as RFC 4180 defines it. */
 #include "libformat/export/rows.h"
 #include "libformat/export/writers.h"
 #include "libformat/values.h"
@@ -43,7 +43,7 @@ static void put_stretch(FILE *out, struct op_stretch span)
 		op_iso_time_text(span.until_wall_ns).text);
 }
 
-/* Two cells, each after a comma. */
+/* Writes the top name of a ranking and its percentage, each after a comma. */
 static void put_leader(const struct op_report *report, const struct op_timeline_row *row,
 		       enum op_ranking ranking)
 {

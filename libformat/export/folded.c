@@ -1,4 +1,4 @@
-/* Folded stacks, as flame graph tools read them: "application;root;...;leaf COUNT". */
+/* Writes folded stacks, which flame graph tools read: "application;root;...;leaf COUNT". */
 #include "libformat/export/writers.h"
 #include "libpp/views/calls.h"
 
@@ -19,7 +19,7 @@ struct op_error *op_write_folded(const struct op_report *report)
 	OP_AUTO_FREE struct op_tree tree = { 0 };
 	OP_AUTO_FREE struct op_buffer line = { 0 };
 
-	OP_AUTO_LIST struct op_list names = { 0 }; /* by symbol, as they are needed */
+	OP_AUTO_LIST struct op_list names = { 0 }; /* It caches each symbol's folded name. */
 	size_t depth = 0;
 
 	op_tree_build(&tree, profile, &shape);

@@ -5,7 +5,8 @@
 #include <elf.h>
 
 #define BIN_BYTES 2
-#define RECORD_BYTES 1024 /* of code; gprof takes many records if they do not overlap in part */
+/* A histogram record covers this much code. gprof needs their ranges to be equal or disjoint. */
+#define RECORD_BYTES 1024
 #define BINS (RECORD_BYTES / BIN_BYTES)
 enum { TAG_HISTOGRAM, TAG_ARC };
 
@@ -13,7 +14,10 @@ struct hit {
 	uint64_t address, samples;
 };
 
-/* A bin holds 16 bits, but gprof adds up records of the same range, so no count is cut. */
+/*
+ * A bin holds only 16 bits, so this repeats the record until the bins are empty. gprof adds up
+ * records of the same range. `word` is the size of an address in bytes.
+ */
 static void put_histograms(struct op_buffer *out, size_t word, uint64_t start, uint64_t bins[BINS])
 {
 	for (bool more = true; more;) {
@@ -22,7 +26,7 @@ static void put_histograms(struct op_buffer *out, size_t word, uint64_t start, u
 		op_put_uint(out, start, word);
 		op_put_uint(out, start + RECORD_BYTES, word);
 		op_put_uint(out, BINS, 4);
-		op_put_uint(out, 1, 4); /* each count is one of the unit that follows */
+		op_put_uint(out, 1, 4); /* The rate: one count is one of the unit named next. */
 		op_put(out, (char[15]){ "samples" }, 15);
 		op_put(out, "1", 1);
 		for (size_t i = 0; i < BINS; i++) {
@@ -43,8 +47,11 @@ static void put_arc(struct op_buffer *out, size_t word, uint64_t from, uint64_t 
 	op_put_uint(out, OP_MIN(samples, UINT32_MAX), 4);
 }
 
-/* gprof splits a bin between the functions that share it, so the bin must be wholly in this one. */
-static uint64_t inside(const struct op_symbol *symbol, uint64_t address)
+/*
+ * Returns the start of the nearest bin that lies wholly within the symbol, because gprof splits a
+ * shared bin's samples between the functions.
+ */
+static uint64_t bin_within(const struct op_symbol *symbol, uint64_t address)
 {
 	uint64_t bin = address / BIN_BYTES * BIN_BYTES;
 
@@ -76,8 +83,8 @@ struct op_error *op_make_gmon(struct op_profile *profile, uint32_t image, double
 	op_table_build(&addresses, profile, &columns, OP_BY_IMAGE | OP_BY_SYMBOL | OP_BY_ADDRESS);
 	OP_EACH (line, addresses.lines)
 		if (is_listed(profile, line->key.symbol, image) && is_shown[line->key.symbol])
-			OP_PUSH(hits, { inside(&profile->symbols.at[line->key.symbol].is,
-					       line->key.address),
+			OP_PUSH(hits, { bin_within(&profile->symbols.at[line->key.symbol].is,
+						   line->key.address),
 					op_table_cell(&addresses, line, event).samples });
 	if (!hits.len)
 		return op_remedy(op_fail("no named function of %s has samples%s",
@@ -96,8 +103,8 @@ struct op_error *op_make_gmon(struct op_profile *profile, uint32_t image, double
 		    hit[1].address / RECORD_BYTES != hit->address / RECORD_BYTES)
 			put_histograms(out, word, hit->address / RECORD_BYTES * RECORD_BYTES, bins);
 	}
-	put_arc(out, word, hits.at->address, hits.at->address,
-		0); /* gprof refuses a file with none */
+	/* gprof refuses a file that has no arc, so an empty one is always written. */
+	put_arc(out, word, hits.at->address, hits.at->address, 0);
 	OP_EACH (arc, graph.callees.lines)
 		if (is_listed(profile, arc->key.symbol, image) &&
 		    is_listed(profile, arc->key.other, image))

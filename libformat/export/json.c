@@ -1,4 +1,4 @@
-/* JSON: the machine, the events, any notes, and the same rows as CSV. */
+/* Writes opreport's reports as JSON: the machine, the events, any notes, and then the rows. */
 #include "libformat/export/rows.h"
 #include "libformat/export/writers.h"
 #include "libformat/values.h"
@@ -6,6 +6,7 @@
 #include "libpp/views/timeline.h"
 #include "libutil/when.h"
 
+/* A JSON array that is being written. `count` is the number of its items so far. */
 struct stream {
 	FILE *out;
 	size_t count;
@@ -21,7 +22,7 @@ static json_int_t integer(uint64_t value)
 	return (json_int_t)OP_MIN(value, INT64_MAX);
 }
 
-/* Items are written one by one, so memory does not grow with the report. */
+/* Writes the item and releases it at once, so that the whole document is never in memory. */
 static void put_item(struct stream *stream, json_t *item)
 {
 	fputs(stream->count++ ? ",\n" : "\n", stream->out);
@@ -60,7 +61,7 @@ static json_t *stretch_of(struct op_stretch span)
 			 op_iso_time_text(span.until_wall_ns).text);
 }
 
-/* Takes over both. */
+/* Moves the members of `more` into `object`, releases `more`, and returns `object`. */
 static json_t *joined(json_t *object, json_t *more)
 {
 	json_object_update_new(object, more);
@@ -86,7 +87,7 @@ static json_t *span_of(const struct op_coverage *coverage)
 				"grain", grain_of(coverage->grain), "gaps", gaps));
 }
 
-/* All that comes before the rows. */
+/* Writes everything before the rows, and leaves the array of notes open. */
 static void put_heading(const struct op_report *report)
 {
 	struct op_profile *profile = report->profile;

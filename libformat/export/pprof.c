@@ -1,6 +1,6 @@
 /*
- * pprof's gzipped protocol buffer. Messages that follow each other read as one, so each part is
- * written as soon as it is made.
+ * Writes pprof's gzipped protocol buffer. Concatenated messages parse as one merged message, so
+ * each string, location and sample is written as soon as it is made.
  */
 #include "libformat/export/pprof.pb-c.h"
 #include "libformat/export/writers.h"
@@ -8,7 +8,7 @@
 #define ZLIB_CONST
 #include <zlib.h>
 
-/* Each image gets a range of addresses of this size, since no real one is stored. */
+/* No run-time address is stored, so each image gets a made-up range with this many bits. */
 #define MAPPING_BITS 48
 #define GZIP_WINDOW (15 + 16)
 
@@ -24,12 +24,13 @@ struct writer {
 	struct op_profile *profile;
 	FILE *out;
 	z_stream gzip;
-	struct op_buffer packed;
+	struct op_buffer packed; /* Encoded messages that are not compressed yet. */
 	OP_VEC(const char *) strings;
 	OP_VEC(struct place) places;
 	OP_VEC(struct function) functions;
 	OP_VEC(int64_t) comments;
 	struct op_index string_index, place_index, function_index;
+	/* The arrays hold pprof's IDs; 0 means that the item has not been written yet. */
 	uint64_t *mapping_of_image, mapping_count, *location_of_node;
 };
 
@@ -90,7 +91,7 @@ static uint64_t mapping_id(struct writer *writer, uint32_t image)
 	mapping.filename = string_id(writer, info->path);
 	mapping.build_id =
 		string_id(writer, op_hex(hex, info->build_id.bytes, info->build_id.size));
-	/* All four, or pprof would look for more in whatever file has that path now. */
+	/* Unless all four are set, pprof symbolizes again from whatever file now has this path. */
 	mapping.has_functions = mapping.has_filenames = mapping.has_line_numbers =
 		mapping.has_inline_frames = true;
 	PUT_ONE(writer, mapping, &mapping);
@@ -113,7 +114,7 @@ static uint64_t function_id(struct writer *writer, const char *name, const char 
 	return function.id;
 }
 
-/* A location's lines go from the innermost inlined function out to the real one. */
+/* A location's lines go from the innermost inlined function out to the one that has a symbol. */
 static void put_location(struct writer *writer, uint64_t id, uint32_t image, uint64_t offset)
 {
 	struct op_profile *profile = writer->profile;
@@ -193,7 +194,7 @@ static void make_labels(struct writer *writer, struct labels *labels,
 	add_label(writer, labels, "host", context->host);
 	add_label(writer, labels, "cgroup", context->cgroup);
 	for (size_t i = 0; i < OP_LEN(ids); i++) {
-		/* pprof drops a numeric label of 0 */
+		/* The IDs are strings, because pprof drops a numeric label whose value is 0. */
 		OP_AUTO_FREE char *text = op_format("%u", ids[i]);
 
 		add_label(writer, labels, keys[i], ids[i] == OP_MERGED ? "" : text);
@@ -259,7 +260,7 @@ static void add_comment(void *context, const char *note)
 	OP_PUSH(writer->comments, string_id(writer, note));
 }
 
-/* Each event has two values: its samples, and its weight. */
+/* Declares two sample values for each event: its number of samples, and its weight. */
 static void put_head(struct writer *writer)
 {
 	struct op_profile *profile = writer->profile;

@@ -1,4 +1,4 @@
-/* OProfile's XML, schema 3.1. */
+/* Writes opreport's XML, in OProfile's schema 3.1. doc/opreport.xsd defines it. */
 #include "libformat/export/writers.h"
 #include "libformat/export/xml_caveats.h"
 #include "libformat/values.h"
@@ -6,10 +6,13 @@
 
 #include <ctype.h>
 
-/* The nested elements. `binary` stands where `process` and `thread` would. */
+/* The levels of nesting. Without threads, one <binary> replaces <process> and <thread>. */
 enum level { PROCESS, THREAD, MODULE, LEVELS };
 
-/* The places where one symbol is listed. Their details are numbered on from one to the next. */
+/*
+ * The lines on which one symbol appears, under different processes or threads. Their sampled
+ * addresses share one numbering, and `details` is the next free number.
+ */
 struct instances {
 	const struct op_line **at;
 	size_t len, cap, details;
@@ -22,11 +25,11 @@ struct document {
 	struct op_columns columns;
 	bool by_thread;
 	struct op_table levels[LEVELS];
-	struct op_call_graph graph; /* its `functions` are the symbols, also without a call graph */
+	struct op_call_graph graph; /* `graph.functions` holds the symbols in every view. */
 	struct op_table addresses;
-	uint32_t *id_of_symbol; /* plus one */
+	uint32_t *id_of_symbol; /* Each symbol's ID in the XML plus one, or 0 if it has none yet. */
 	OP_VEC(uint32_t) symbol_of_id;
-	OP_VEC(struct instances) instances; /* by ID */
+	OP_VEC(struct instances) instances; /* The index is the symbol's ID. */
 };
 
 static void document_deinit(struct document *doc)
@@ -43,7 +46,10 @@ static void document_deinit(struct document *doc)
 	free(doc->symbol_of_id.at);
 }
 
-/* The schema wants an XML name here: letters, digits and a few marks, starting with a letter. */
+/*
+ * The schema requires an XML name, so "_" replaces each character but letters, digits and `marks`,
+ * and precedes a value that does not start with a letter.
+ */
 static void put_name_attribute(xmlTextWriter *xml, const char *attribute, const char *value,
 			       const char *marks)
 {
@@ -87,6 +93,7 @@ static void put_options(const struct document *doc)
 	op_xml_close(doc->xml);
 }
 
+/* A class is the schema's term for a column. */
 static bool has_classes(const struct document *doc)
 {
 	return doc->columns.len > 1 || doc->columns.by_cpu;
@@ -144,7 +151,7 @@ static void put_head(const struct document *doc)
 	put_setup(doc);
 }
 
-/* The schema requires a count in some places, even if it is zero. */
+/* `even_zero` is for the elements in which the schema requires a count. */
 static void put_counts(const struct document *doc, const struct op_table *table,
 		       const struct op_line *line, bool even_zero)
 {
@@ -192,7 +199,10 @@ static void put_neighbour(struct document *doc, const struct op_table *table,
 		op_xml_close(doc->xml);
 }
 
-/* A list holds either bare symbols, all of the application's own, or modules. */
+/*
+ * Writes a function's callers or callees. The list holds bare symbols if they all belong to the
+ * application's own image; otherwise each symbol is wrapped in a <module>.
+ */
 static void put_neighbours(struct document *doc, const struct op_table *table,
 			   const struct op_line *function)
 {
@@ -380,7 +390,7 @@ static void hide_empty(struct op_table *outer, const struct op_table *inner)
 	}
 }
 
-/* In text each thread has columns of its own, and the threshold is a share of those. */
+/* Applies the threshold within each thread, to match the text report's column for each thread. */
 static void hide_within_threads(struct document *doc)
 {
 	OP_EACH (line, doc->graph.functions.lines) {

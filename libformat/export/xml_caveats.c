@@ -6,8 +6,8 @@ static void put_comment(void *xml, const char *note)
 	OP_AUTO_FREE struct op_buffer text = { 0 };
 
 	op_put(&text, " ", 1);
-	for (const char *at = printable; *at;
-	     at++) /* a comment may not hold two hyphens in a row */
+	/* An XML comment may not contain two hyphens in a row. */
+	for (const char *at = printable; *at; at++)
 		op_put(&text, *at == '-' && at[1] == '-' ? "- " : at,
 		       *at == '-' && at[1] == '-' ? 2 : 1);
 	op_put(&text, " ", 1);

@@ -5,6 +5,7 @@
 
 #define MOST_VALUES 2000000
 
+/* Returns the record's series, and adds it to `all` if it is new. `all` keeps the reference. */
 static json_t *series_for(json_t *all, const struct op_counted *record)
 {
 	OP_AUTO_FREE char *name = op_readout_label(record->name, record->unit_mask,
@@ -30,7 +31,7 @@ static void add_value(json_t *series, const struct op_counted *record, size_t in
 	json_t *values = json_object_get(series, "values"),
 	       *counted = json_object_get(series, "counted");
 
-	if (json_array_size(values) > interval) /* it was asked for twice */
+	if (json_array_size(values) > interval) /* The user named the same event twice. */
 		return;
 	while (json_array_size(values) < interval)
 		json_array_append_new(values, json_null());
@@ -63,10 +64,10 @@ static void put_page(struct op_count_output *output, const struct op_count_block
 
 	OP_EACH (record, block->records) {
 		if (record->kind == OP_COUNTED_MARK) {
-			op_column_add(page, "marks",
-				      json_pack("{so so}", "name", op_json_text(record->name),
-						"time",
-						op_json_number(block->end_wall_ns / OP_MS)));
+			op_json_table_add(page, "marks",
+					  json_pack("{so so}", "name", op_json_text(record->name),
+						    "time",
+						    op_json_number(block->end_wall_ns / OP_MS)));
 		} else if (record->kind == OP_COUNTED_RESOURCE) {
 			add_value(series_for(json_object_get(page, "series"), record), record, 0);
 		} else if (output->written < MOST_VALUES) {
@@ -84,10 +85,11 @@ static void put_page(struct op_count_output *output, const struct op_count_block
 			  json_integer(op_zone_offset_ns(block->end_wall_ns) / (int64_t)OP_MS)));
 	output->written += block->records.len;
 	if (output->written >= MOST_VALUES)
-		op_column_add(page, "notes",
-			      json_string("warning: a page holds " OP_TEXT_OF(
-				      MOST_VALUES) " values, and later intervals were left out; "
-						   "give a longer --time-interval"));
+		op_json_table_add(
+			page, "notes",
+			json_string("warning: a page holds " OP_TEXT_OF(
+				MOST_VALUES) " values, and later intervals were left out; "
+					     "give a longer --time-interval"));
 }
 
 static void end_page(struct op_count_output *output)

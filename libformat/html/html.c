@@ -1,4 +1,4 @@
-/* A profile as the data of a page. */
+/* Writes a profile's HTML page. Its data is `ProfileData` in viewer/types.d.ts. */
 #include "libformat/html/html_code.h"
 #include "libformat/html/page.h"
 #include "libformat/html/writers.h"
@@ -6,7 +6,10 @@
 #include "libpp/views/timeline.h"
 #include "libutil/when.h"
 
-/* Past any of these, the smallest stacks are folded. */
+/*
+ * While the page exceeds one of the first three limits, its smallest frames are folded together.
+ * The threshold of folding stops rising once it reaches MOST_FOLDED_SHARE.
+ */
 #define MOST_BYTES 5000000
 #define MOST_NODES 1000000
 #define MOST_ROWS 500000
@@ -135,29 +138,30 @@ static json_t *heading_of(const struct op_report *report)
 
 static json_t *contexts_of(const struct op_digest *digest)
 {
-	json_t *table = op_columns_json("cgroup event application cpu pid tid interval older");
-	struct op_texts cgroups = { 0 };
+	json_t *table = op_json_table("cgroup event application cpu pid tid interval older");
+	struct op_string_table cgroups = { 0 };
 
 	OP_EACH (context, digest->contexts) {
-		op_column_add(table, "cgroup", op_text_number(&cgroups, context->cgroup));
-		op_column_add(table, "event", json_integer(context->event));
-		op_column_add(table, "application", json_integer(context->application));
-		op_column_add(table, "cpu", id_of(context->cpu));
-		op_column_add(table, "pid", id_of(context->tgid));
-		op_column_add(table, "tid", id_of(context->tid));
-		op_column_add(table, "interval", id_of(context->interval));
-		op_column_add(table, "older", op_json_number(context->is_older));
+		op_json_table_add(table, "cgroup",
+				  op_string_table_index(&cgroups, context->cgroup));
+		op_json_table_add(table, "event", json_integer(context->event));
+		op_json_table_add(table, "application", json_integer(context->application));
+		op_json_table_add(table, "cpu", id_of(context->cpu));
+		op_json_table_add(table, "pid", id_of(context->tgid));
+		op_json_table_add(table, "tid", id_of(context->tid));
+		op_json_table_add(table, "interval", id_of(context->interval));
+		op_json_table_add(table, "older", op_json_number(context->is_older));
 	}
-	json_object_set_new(table, "cgroups", op_texts_finish(&cgroups));
+	json_object_set_new(table, "cgroups", op_string_table_finish(&cgroups));
 	return table;
 }
 
-/* A function that folding left on no stack keeps its number, but loses its name. */
+/* A function that is on no stack after folding keeps its index, but its name is left out. */
 static json_t *functions_of(const struct op_digest *digest)
 {
 	OP_AUTO_FREE bool *is_used = op_alloc(digest->functions.len, sizeof *is_used);
-	json_t *table = op_columns_json("name image kind");
-	struct op_texts images = { 0 };
+	json_t *table = op_json_table("name image kind");
+	struct op_string_table images = { 0 };
 
 	OP_EACH (node, digest->nodes)
 		is_used[node->function] = true;
@@ -165,18 +169,22 @@ static json_t *functions_of(const struct op_digest *digest)
 		OP_AUTO_FREE char *name = op_printable(
 			is_used[function - digest->functions.at] ? function->name : "");
 
-		op_column_add(table, "name", json_string(name));
-		op_column_add(table, "image", op_text_number(&images, function->image));
-		op_column_add(table, "kind", json_integer(function->kind));
+		op_json_table_add(table, "name", json_string(name));
+		op_json_table_add(table, "image", op_string_table_index(&images, function->image));
+		op_json_table_add(table, "kind", json_integer(function->kind));
 	}
-	json_object_set_new(table, "images", op_texts_finish(&images));
+	json_object_set_new(table, "images", op_string_table_finish(&images));
 	return table;
 }
 
+/*
+ * Delta-encodes the tree. A node's parent is `rise` levels above the previous node, and a row's
+ * node is `step` after the previous row's node.
+ */
 static json_t *stacks_of(const struct op_digest *digest)
 {
-	json_t *nodes = op_columns_json("rise function"),
-	       *rows = op_columns_json("step context samples weight");
+	json_t *nodes = op_json_table("rise function"),
+	       *rows = op_json_table("step context samples weight");
 	uint32_t last = 0;
 
 	for (uint32_t i = 0; i < digest->nodes.len; i++) {
@@ -185,14 +193,14 @@ static json_t *stacks_of(const struct op_digest *digest)
 		for (uint32_t above = i - !!i; above != digest->nodes.at[i].parent;
 		     above = digest->nodes.at[above].parent)
 			rise++;
-		op_column_add(nodes, "rise", json_integer(rise));
-		op_column_add(nodes, "function", json_integer(digest->nodes.at[i].function));
+		op_json_table_add(nodes, "rise", json_integer(rise));
+		op_json_table_add(nodes, "function", json_integer(digest->nodes.at[i].function));
 	}
 	OP_EACH (row, digest->rows) {
-		op_column_add(rows, "step", json_integer(row->node - last));
-		op_column_add(rows, "context", json_integer(row->context));
-		op_column_add(rows, "samples", op_json_number(row->samples));
-		op_column_add(rows, "weight", op_json_number(row->weight));
+		op_json_table_add(rows, "step", json_integer(row->node - last));
+		op_json_table_add(rows, "context", json_integer(row->context));
+		op_json_table_add(rows, "samples", op_json_number(row->samples));
+		op_json_table_add(rows, "weight", op_json_number(row->weight));
 		last = row->node;
 	}
 	return json_pack("{so so so sf sf}", "functions", functions_of(digest), "nodes", nodes,

@@ -2,8 +2,10 @@
 
 #include <zlib.h>
 
-#define MOST_PLAIN_BYTES (256 * OP_KIB) /* more data than this is compressed */
+/* Larger data is compressed with zlib, and encoded in base64. */
+#define MOST_PLAIN_BYTES (256 * OP_KIB)
 
+/* Defines a string that holds a file of the build directory. */
 #define EMBED(name, path)                                                                          \
 	__asm__(".pushsection .rodata\n" #name ": .incbin \"" path "\"\n.byte 0\n.popsection");    \
 	extern __attribute__((visibility("hidden")))                                               \
@@ -35,7 +37,7 @@ static int put_dumped(const char *bytes, size_t size, void *out)
 	return 0;
 }
 
-/* With no "<" in it, nothing can end the element. */
+/* The output never contains "<", so no name in the data can close the <script> element. */
 static void put_data(struct op_buffer *page, const json_t *data)
 {
 	OP_AUTO_FREE struct op_buffer text = { 0 };
@@ -94,7 +96,7 @@ char *op_describe_machine(const struct op_machine *machine)
 			 machine->arch, machine->kernel_release);
 }
 
-json_t *op_columns_json(const char *names)
+json_t *op_json_table(const char *names)
 {
 	OP_AUTO_LIST struct op_list list = { 0 };
 	json_t *table = json_object();
@@ -105,7 +107,7 @@ json_t *op_columns_json(const char *names)
 	return table;
 }
 
-void op_column_add(json_t *table, const char *name, json_t *value)
+void op_json_table_add(json_t *table, const char *name, json_t *value)
 {
 	json_array_append_new(json_object_get(table, name), value);
 }
@@ -115,12 +117,12 @@ void op_note_to_json(void *array, const char *text)
 	json_array_append_new(array, op_json_text(text));
 }
 
-json_t *op_text_number(struct op_texts *texts, const char *raw)
+json_t *op_string_table_index(struct op_string_table *texts, const char *raw)
 {
 	OP_AUTO_FREE char *text = op_printable(raw ? raw : "");
 
 	if (!texts->list)
-		*texts = (struct op_texts){ json_array(), json_object() };
+		*texts = (struct op_string_table){ json_array(), json_object() };
 	if (!json_object_get(texts->numbers, text)) {
 		json_object_set_new(texts->numbers, text,
 				    op_json_number(json_array_size(texts->list)));
@@ -129,11 +131,11 @@ json_t *op_text_number(struct op_texts *texts, const char *raw)
 	return json_incref(json_object_get(texts->numbers, text));
 }
 
-json_t *op_texts_finish(struct op_texts *texts)
+json_t *op_string_table_finish(struct op_string_table *texts)
 {
 	json_t *list = texts->list ? texts->list : json_array();
 
 	json_decref(texts->numbers);
-	*texts = (struct op_texts){ 0 };
+	*texts = (struct op_string_table){ 0 };
 	return list;
 }

@@ -1,4 +1,4 @@
-/* A flame graph alone, as a picture with no script. Each frame's title has its numbers. */
+/* Writes a flame graph as static SVG, with no script. Each frame's tooltip has its numbers. */
 #include "libformat/html/writers.h"
 #include "libformat/xml_writer.h"
 #include "libpp/views/calls.h"
@@ -7,19 +7,23 @@
 
 #include <math.h>
 
+/* These sizes are in pixels. */
 #define WIDTH 1200
 #define MARGIN 10
 #define TOP 58
 #define ROW 17
-#define LETTER 7.0 /* the width of one */
+#define LETTER 7.0 /* The width of one character. */
 #define LEAST_WIDTH 0.3
 
 struct frame {
-	uint64_t samples, weight, older;
-	double left, width, next_left;
+	uint64_t samples, weight; /* They include the frame's callees. */
+	uint64_t older;		  /* The weight in the baseline of a comparison. */
+	double left, width;
+	double next_left; /* Where the frame's next child starts. */
 	uint32_t depth;
 };
 
+/* The legend's name and the colour for each `enum op_frame_kind`. */
 static const char *const kinds[][2] = { { "other", "#c9ccd1" },	  { "application", "#dfe3e8" },
 					{ "program", "#f0b95a" }, { "library", "#8fcdf0" },
 					{ "kernel", "#e0a9c8" },  { "JIT", "#6cc7ab" } };
@@ -57,12 +61,13 @@ static void put_label(xmlTextWriter *xml, double x, double y, double width, cons
 	op_xml_close(xml);
 }
 
+/* Returns the change in the frame's share since the baseline, in percentage points. */
 static double change_of(const struct frame *frame, const struct frame *root)
 {
 	return op_percent(frame->weight, root->weight) - op_percent(frame->older, root->older);
 }
 
-/* Returns the depth of the deepest frame that is wide enough to draw. */
+/* Sums and places the frames. Returns the greatest depth of a frame that is wide enough to draw. */
 static uint32_t lay_out(struct frame *frames, const struct op_digest *digest, uint32_t event,
 			double least_width)
 {

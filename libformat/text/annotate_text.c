@@ -1,15 +1,18 @@
-/* Annotation in OProfile's layout: counts, a colon and the line, with all else in C comments. */
+/*
+ * The text style of a listing, in OProfile's layout. Each line has its counts, a colon and its
+ * code. Headings and totals are C comments.
+ */
 #include "libformat/text/text.h"
 #include "libformat/text/writers.h"
 
 #define COLUMN_WIDTH 14
 #define SIGNATURE "/* \n * Command line: "
 
-static void put_safely(FILE *out, const char *text)
+static void put_in_comment(FILE *out, const char *text)
 {
 	OP_AUTO_FREE char *printable = op_printable(text);
 
-	/* Most of this text stands in comments, which it must not end. */
+	/* A backslash keeps the text from closing the C comment around it. */
 	for (const char *at = printable; *at; at++) {
 		if (*at == '/' && at != printable && at[-1] == '*')
 			fputc('\\', out);
@@ -33,7 +36,7 @@ static void put_totals(const struct op_listing *listing, const struct op_table *
 		put_cell(listing, i, op_table_cell(table, line, i));
 }
 
-/* Returns whether it turned a colour on. */
+/* Writes the counts and the colon before a line. Returns whether it switched a colour on. */
 static bool put_margin(const struct op_listing *listing, const struct op_cell *cells)
 {
 	double most = 0;
@@ -64,8 +67,8 @@ static bool put_margin(const struct op_listing *listing, const struct op_cell *c
 static void put_function_total(const struct op_listing *listing, const struct op_line *function)
 {
 	fputs(" /* ", listing->out);
-	put_safely(listing->out,
-		   op_profile_symbol_name(listing->annotation.profile, function->key.symbol));
+	put_in_comment(listing->out,
+		       op_profile_symbol_name(listing->annotation.profile, function->key.symbol));
 	fputs(" total: ", listing->out);
 	put_totals(listing, &listing->annotation.functions, function);
 	fputs(" */", listing->out);
@@ -77,7 +80,7 @@ static void begin(struct op_listing *listing)
 	const struct op_annotation_options *options = &request->options;
 
 	fputs(SIGNATURE, listing->out);
-	put_safely(listing->out, request->command_line);
+	put_in_comment(listing->out, request->command_line);
 	fprintf(listing->out,
 		"\n * \n * Interpretation of command line:\n * Output annotated %s with samples\n",
 		request->assembly ? "assembly listing" : "source file");
@@ -93,7 +96,7 @@ static void begin(struct op_listing *listing)
 static void begin_file(struct op_listing *listing, const struct op_line *total)
 {
 	fputs("/* \n * Total samples for file : \"", listing->out);
-	put_safely(listing->out, listing->annotation.files.at[total->key.other].path);
+	put_in_comment(listing->out, listing->annotation.files.at[total->key.other].path);
 	fputs("\"\n * \n * ", listing->out);
 	put_totals(listing, &listing->annotation.file_totals, total);
 	fputs("\n */\n\n\n", listing->out);
@@ -102,7 +105,7 @@ static void begin_file(struct op_listing *listing, const struct op_line *total)
 static void put_plain(const struct op_listing *listing, char *owned)
 {
 	put_margin(listing, NULL);
-	put_safely(listing->out, owned ? owned : "");
+	put_in_comment(listing->out, owned ? owned : "");
 	fputc('\n', listing->out);
 	free(owned);
 }
@@ -122,7 +125,7 @@ static void begin_function(struct op_listing *listing, const struct op_line *fun
 	put_plain(listing, NULL);
 	fprintf(listing->out, "%016" PRIx64 " <",
 		profile->symbols.at[function->key.symbol].is.start + code->bias);
-	put_safely(listing->out, op_profile_symbol_name(profile, function->key.symbol));
+	put_in_comment(listing->out, op_profile_symbol_name(profile, function->key.symbol));
 	fputs(">:", listing->out);
 	put_function_total(listing, function);
 	fputc('\n', listing->out);

@@ -1,4 +1,4 @@
-/* A block for each symbol: its callers above it, and its callees below. */
+/* Writes --callgraph as text: a block for each symbol, with its callers above and callees below. */
 #include "libformat/text/text.h"
 #include "libformat/text/writers.h"
 #include "libpp/views/calls.h"
@@ -7,20 +7,20 @@
 
 struct graph_layout {
 	struct op_symbol_layout symbols;
-	uint64_t *wholes; /* what the shares in the current list are of, by column */
+	uint64_t *totals; /* For each column, the weight that is 100% in the current list. */
 };
 
-static void add_to_wholes(struct graph_layout *layout, const struct op_table *table,
+static void add_to_totals(struct graph_layout *layout, const struct op_table *table,
 			  const struct op_line *line)
 {
 	OP_EACH_CELL (cell, table, line)
-		layout->wholes[cell->column] += cell->weight;
+		layout->totals[cell->column] += cell->weight;
 }
 
 static void start_list(struct graph_layout *layout, bool is_of_everything)
 {
 	for (size_t i = 0; i < layout->symbols.columns->len; i++)
-		layout->wholes[i] = is_of_everything ? layout->symbols.columns->at[i].weight : 0;
+		layout->totals[i] = is_of_everything ? layout->symbols.columns->at[i].weight : 0;
 }
 
 static void put_line(struct graph_layout *layout, const char *indent, const struct op_table *table,
@@ -35,7 +35,7 @@ static void put_line(struct graph_layout *layout, const char *indent, const stru
 		op_line_number(&symbols->line, 9, cell.samples);
 		op_line_percent(&symbols->line, 9, cell.weight,
 				symbols->report->global_percent ? symbols->columns->at[i].weight
-								: layout->wholes[i]);
+								: layout->totals[i]);
 	}
 	op_put_symbol_names(symbols, table->profile, &line->key, symbol, suffix);
 }
@@ -49,7 +49,7 @@ static void put_block(struct graph_layout *layout, const struct op_call_graph *g
 
 	start_list(layout, false);
 	OP_EACH_CHILD (caller, &graph->callers, with_callers)
-		add_to_wholes(layout, &graph->callers, caller);
+		add_to_totals(layout, &graph->callers, caller);
 	OP_EACH_CHILD (caller, &graph->callers, with_callers)
 		put_line(layout, "  ", &graph->callers, caller, caller->key.other, "");
 
@@ -57,9 +57,9 @@ static void put_block(struct graph_layout *layout, const struct op_call_graph *g
 	put_line(layout, "", &graph->functions, function, function->key.symbol, "");
 
 	start_list(layout, false);
-	add_to_wholes(layout, &graph->functions, function);
+	add_to_totals(layout, &graph->functions, function);
 	OP_EACH_CHILD (callee, &graph->callees, function)
-		add_to_wholes(layout, &graph->callees, callee);
+		add_to_totals(layout, &graph->callees, callee);
 	OP_EACH_CHILD (callee, &graph->callees, function) {
 		if (!has_put_self && callee->weight <= function->weight) {
 			put_line(layout, "  ", &graph->functions, function, function->key.symbol,
@@ -83,7 +83,7 @@ struct op_error *op_write_call_graph(const struct op_report *report)
 			op_columns_readable_axes(report->profile, report->profile->query->notes));
 	op_call_graph_build(&graph, report->profile, &columns, op_report_symbol_keys(report));
 	op_table_sort(&graph.functions, &report->sort);
-	/* Shares are of what the symbol filters leave. */
+	/* Percentages count only the symbols that the filters select. */
 	OP_EACH (function, graph.functions.lines)
 		if (!op_profile_wants_symbol(report->profile, function->key.symbol))
 			OP_EACH_CELL (cell, &graph.functions, function)
@@ -92,7 +92,7 @@ struct op_error *op_write_call_graph(const struct op_report *report)
 	OP_TRY(op_table_require_shown(&graph.functions, report->threshold));
 	OP_TRY(op_call_graph_arrange(&graph));
 
-	struct graph_layout layout = { .wholes = op_alloc(columns.len, sizeof *layout.wholes) };
+	struct graph_layout layout = { .totals = op_alloc(columns.len, sizeof *layout.totals) };
 
 	op_symbol_layout_init(&layout.symbols, report, &graph.functions);
 	op_put_symbol_heading(&layout.symbols);
@@ -101,6 +101,6 @@ struct op_error *op_write_call_graph(const struct op_report *report)
 		if (!function->hidden)
 			put_block(&layout, &graph, function);
 	op_symbol_layout_deinit(&layout.symbols);
-	free(layout.wholes);
+	free(layout.totals);
 	return NULL;
 }

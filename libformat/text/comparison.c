@@ -1,4 +1,4 @@
-/* A line for each symbol, with the change in its share from an older profile to a newer. */
+/* Writes a comparison as text: a line for each symbol, with the change in its share. */
 #include "libformat/text/text.h"
 #include "libformat/text/writers.h"
 #include "libpp/views/compare.h"

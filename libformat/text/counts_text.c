@@ -24,7 +24,7 @@ static char *name_of(const struct op_counted *record, bool is_brief)
 	return op_readout_label(name, record->unit_mask, record->mode);
 }
 
-/* Enough for two digits of a small number. */
+/* Returns enough decimal places for two significant digits, and at least `least`. */
 static int decimals_for(long double number, int least)
 {
 	int decimals = 0;
@@ -52,7 +52,7 @@ static char *number_of(const struct op_counted *record)
 				    record->kind == OP_COUNTED_METRIC ? decimals_for(number, 3) : 3,
 				    (double)number);
 
-	/* Scripts read the columns of a count by the spaces between them. */
+	/* An event's count gets no unit, because scripts split its line at spaces. */
 	return *unit && !(is_count && record->kind == OP_COUNTED_EVENT)
 		       ? op_format("%s %s", digits, unit)
 		       : op_strdup(digits);
@@ -99,7 +99,7 @@ static void put_table(FILE *out, const struct op_count_block *block, enum op_rec
 	}
 }
 
-/* Each core or thread has three records in a row: busy, user and kernel. */
+/* Each core or hardware thread has three consecutive records: busy, user and kernel. */
 static void put_utilization(FILE *out, const struct op_count_block *block)
 {
 	bool is_first = true;
@@ -185,7 +185,8 @@ static void put_brief(struct op_count_output *output, const struct op_count_bloc
 {
 	FILE *out = output->out;
 
-	if (block->records.at->kind == OP_COUNTED_RESOURCE) /* this layout has no place for them */
+	/* The brief layout has no place for resources. */
+	if (block->records.at->kind == OP_COUNTED_RESOURCE)
 		return;
 	if (block->is_interval)
 		put_time(out, "t:", block->end_wall_ns);

@@ -1,11 +1,12 @@
-/* --data as text: a line for each variable or mapping. */
+/* Writes --data as text, with a line for each variable or mapping that was accessed. */
 #include "libpp/views/data.h"
 #include "libformat/text/text.h"
 #include "libformat/text/writers.h"
 
 struct layout {
 	const struct op_report *report;
-	bool shows_hardware, shows_applications;
+	bool shows_hardware; /* Some line has a latency or a data source, which a PMU reports. */
+	bool shows_applications;
 };
 
 static void put_fields(const struct layout *layout, const char *const fields[7])

@@ -1,4 +1,4 @@
-/* --sessions as text. */
+/* Writes --sessions as text, with a line for each stored session. */
 #include "libformat/text/text.h"
 #include "libformat/text/writers.h"
 #include "libutil/when.h"

@@ -1,12 +1,13 @@
-/* opannotate --pipeline: the model of each hot function's hottest loop, as text. */
+/* Writes opannotate --pipeline: llvm-mca's model of the hottest loop in each hot function. */
 #include "libpp/annotate/pipeline.h"
 #include "libformat/text/text.h"
 #include "libformat/text/writers.h"
 
 #define MOST_LOOPS 10
-#define LEAST_PERCENT 1.0 /* unless a threshold or symbols are given */
+#define LEAST_PERCENT 1.0 /* The threshold, unless the user gives one or names symbols. */
 #define BAR_WIDTH 30
 
+/* Writes a bar chart, in which a value of `full` fills the bar. */
 static void put_figures(FILE *out, const char *title, const struct op_figures *figures, double full,
 			const char *unit)
 {

@@ -1,4 +1,4 @@
-/* The default report: a line for each application, and its images indented below it. */
+/* Writes the default report: a line for each application, with its images indented below it. */
 #include "libformat/text/text.h"
 #include "libformat/text/writers.h"
 
@@ -7,7 +7,7 @@
 struct summary {
 	const struct op_report *report;
 	struct op_columns columns;
-	struct op_table levels[3];
+	struct op_table levels[3]; /* Cgroups if they were requested, applications, and images. */
 	size_t level_count;
 };
 
@@ -49,6 +49,7 @@ static void put_heading(const struct summary *summary, const char *indent)
 	fputc('\n', out);
 }
 
+/* Returns the weight that is 100% for a line: its parent's, or else the whole column's. */
 static uint64_t whole_for(const struct summary *summary, size_t level, const struct op_line *line,
 			  uint32_t column)
 {

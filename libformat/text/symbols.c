@@ -1,9 +1,10 @@
-/* A line for each symbol and, with details, for each sampled address in it. */
+/* Writes --symbols as text, with a line for each symbol. --details adds each sampled address. */
 #include "libformat/text/text.h"
 #include "libformat/text/writers.h"
 
 /*
- * `sums` runs on from line to line, for --accumulated. `parent` is NULL for shares of everything.
+ * `sums` holds the running totals for --accumulated. Percentages are of `parent`, which is a line
+ * of `outer`, or of the whole column if `parent` is NULL.
  */
 static void put_numbers(struct op_symbol_layout *layout, const struct op_table *table,
 			const struct op_line *line, const struct op_table *outer,

@@ -136,7 +136,10 @@ void op_symbol_layout_init(struct op_symbol_layout *layout, const struct op_repo
 		layout->shows_applications |=
 			line->key.application != table->lines.at->key.application;
 	}
-	/* With libraries on their own, the two columns would be the same. */
+	/*
+	 * If every image is its own application, the two fields would be equal, so only one is
+	 * shown.
+	 */
 	bool any_dependent = false;
 
 	OP_EACH (line, table->lines)

@@ -1,4 +1,4 @@
-/* --timeline as text: a row for each interval, with the bookmarks and gaps between them. */
+/* Writes --timeline as text: a row for each interval, with bookmarks and gaps between the rows. */
 #include "libpp/views/timeline.h"
 #include "libformat/text/text.h"
 #include "libformat/text/writers.h"
@@ -18,10 +18,11 @@ static void put_name(struct op_buffer *out, const char *name, bool is_whole)
 		return;
 	}
 	for (length = LONGEST_NAME - 2; length && (name[length] & 0xc0) == 0x80;)
-		length--; /* not in the middle of a character */
+		length--; /* Do not cut a UTF-8 character in two. */
 	op_put_format(out, "%.*s..", (int)length, name);
 }
 
+/* Appends a field with the interval's hottest applications, cgroups or symbols. */
 static void put_leaders(const struct op_report *report, struct op_text_line *line,
 			const struct op_timeline_row *row, enum op_ranking ranking, int width)
 {
@@ -110,7 +111,7 @@ static void explain_long_rows(const struct op_profile *profile)
 {
 	uint64_t asked_ns = profile->query->group.interval_ns, longest_ns = 0;
 
-	/* An idle stretch is one window, however long. */
+	/* Only intervals with samples count, because an idle period of any length is one window. */
 	OP_EACH (context, profile->contexts) {
 		struct op_stretch span = profile->intervals.at[context->interval].span;
 

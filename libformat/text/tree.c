@@ -1,4 +1,4 @@
-/* The stacks as an indented tree, from the top down or from the bottom up. */
+/* Writes --tree: the call stacks as an indented tree, top-down or bottom-up. */
 #include "libformat/text/text.h"
 #include "libformat/text/writers.h"
 #include "libpp/views/calls.h"

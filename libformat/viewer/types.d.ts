@@ -1,5 +1,5 @@
-// What html.c, html_code.c, counts_html.c and trace_html.c put into a page. Large tables are objects
-// of columns. An empty text is null. Shares are percentages, and times of day are milliseconds.
+// What html.c, html_code.c, counts_html.c and libtrace's html.c put into a page. Large tables are
+// objects of columns. An empty text is null. Shares are percentages, and times of day are milliseconds.
 
 type PageData = ProfileData | CountersData | TraceData;
 

@@ -1,9 +1,10 @@
 /*
- * Chrome's Trace Event JSON, for Perfetto and speedscope. Each thread has one slice for its life,
- * whose own time is the time that it ran. Its calls and regions nest in that, and its waits in
- * those.
+ * Writes Chrome's Trace Event JSON, which Perfetto and speedscope read. Each thread has one slice
+ * for its whole life, whose self time is the time that the thread ran. Calls and regions nest in
+ * that slice, and waits nest in them.
  */
-#include "libtrace/write/output.h"
+#include "libtrace/write/fields.h"
+#include "libtrace/write/formats.h"
 
 struct writer {
 	const struct op_trace_output *output;
@@ -25,10 +26,10 @@ static void put_time(FILE *out, const char *key, uint64_t ns)
 }
 
 struct item {
-	char phase;
+	char phase; /* 'X' is a slice, 'i' an instant, and 'M' metadata. */
 	const char *name, *category;
 	uint64_t start_ns, duration_ns;
-	json_t *arguments; /* taken over; may be NULL */
+	json_t *arguments; /* `put_item` releases it. It may be NULL. */
 };
 
 static void put_item(struct writer *writer, const struct op_trace_thread *thread, struct item item)
@@ -53,23 +54,6 @@ static void put_item(struct writer *writer, const struct op_trace_thread *thread
 	fputc('}', out);
 }
 
-bool op_trace_is_told_by_slices(enum op_trace_kind kind)
-{
-	return kind == OP_TRACE_RUN || kind == OP_TRACE_BLOCK || kind == OP_TRACE_PREEMPT ||
-	       kind == OP_TRACE_REGION_BEGIN;
-}
-
-struct op_stretch op_trace_extent(const struct op_trace *trace,
-				  const struct op_trace_thread *thread,
-				  const struct op_trace_event *event)
-{
-	uint64_t start_ns = OP_MAX(event->time_ns - event->duration_ns,
-				   OP_MAX(trace->since_ns, thread ? thread->first_ns : 0));
-
-	return (struct op_stretch){ start_ns,
-				    OP_MAX(OP_MIN(event->time_ns, trace->until_ns), start_ns) };
-}
-
 static void put_event(void *writer, struct op_trace *trace, const struct op_trace_thread *thread,
 		      const struct op_trace_event *event)
 {
@@ -78,7 +62,7 @@ static void put_event(void *writer, struct op_trace *trace, const struct op_trac
 		kind == OP_TRACE_CALL || kind == OP_TRACE_REGION || kind == OP_TRACE_MARK;
 	struct op_stretch span = op_trace_extent(trace, thread, event);
 
-	if (!op_trace_is_told_by_slices(kind))
+	if (!op_trace_only_begins_slice(kind))
 		put_item(writer, thread,
 			 (struct item){ op_trace_kinds[kind].has_duration ? 'X' : 'i',
 					is_own_name		 ? event->text
@@ -123,7 +107,7 @@ struct op_error *op_write_trace_chrome(const struct op_trace_output *output)
 	OP_TRY(op_trace_read(&trace, output->session_dir, &output->filter,
 			     (struct op_trace_sink){ put_event, put_state, &writer },
 			     output->notes));
-	json_auto_t *facts = op_trace_facts(&trace);
+	json_auto_t *metadata = op_trace_metadata(&trace);
 
 	OP_EACH (thread, trace.threads)
 		if ((*thread)->was_selected)
@@ -131,7 +115,7 @@ struct op_error *op_write_trace_chrome(const struct op_trace_output *output)
 	if (!writer.has_begun)
 		begin_item(&writer);
 	fputs("],\n\"otherData\": ", output->out);
-	json_dumpf(facts, output->out, 0);
+	json_dumpf(metadata, output->out, 0);
 	fputs("}\n", output->out);
 	op_trace_explain(&trace, output->notes);
 	return op_profile_check_whole(trace.profile);

@@ -1,5 +1,4 @@
-/* What every format says of a trace and of its events. */
-#include "libtrace/write/output.h"
+#include "libtrace/write/fields.h"
 
 #include <errno.h>
 
@@ -133,7 +132,7 @@ static void add_note(void *notes, const char *text)
 	json_array_append_new(notes, json_pack("{so}", "text", op_json_text(text)));
 }
 
-json_t *op_trace_facts(const struct op_trace *trace)
+json_t *op_trace_metadata(const struct op_trace *trace)
 {
 	json_t *notes = json_array();
 
@@ -175,4 +174,21 @@ void op_put_json_as_xml(xmlTextWriter *xml, const char *element, json_t *object)
 		}
 	}
 	op_xml_close(xml);
+}
+
+bool op_trace_only_begins_slice(enum op_trace_kind kind)
+{
+	return kind == OP_TRACE_RUN || kind == OP_TRACE_BLOCK || kind == OP_TRACE_PREEMPT ||
+	       kind == OP_TRACE_REGION_BEGIN;
+}
+
+struct op_stretch op_trace_extent(const struct op_trace *trace,
+				  const struct op_trace_thread *thread,
+				  const struct op_trace_event *event)
+{
+	uint64_t start_ns = OP_MAX(event->time_ns - event->duration_ns,
+				   OP_MAX(trace->since_ns, thread ? thread->first_ns : 0));
+
+	return (struct op_stretch){ start_ns,
+				    OP_MAX(OP_MIN(event->time_ns, trace->until_ns), start_ns) };
 }

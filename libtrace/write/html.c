@@ -1,20 +1,26 @@
-/* A trace as the data of a page: its summary, and for each thread some tracks of slices. */
+/*
+ * Writes a trace's HTML page, whose data is `TraceData` in libformat/viewer/types.d.ts. The page
+ * has the summary and a timeline. Each thread has a lane there, and a lane has four tracks of
+ * slices.
+ */
 #include "libformat/html/page.h"
-#include "libtrace/write/output.h"
+#include "libtrace/write/fields.h"
+#include "libtrace/write/formats.h"
 
-#define MOST_SLICES 300000 /* past that, short neighbours are merged */
+#define MOST_SLICES 300000 /* Beyond this number, short neighbouring slices are merged. */
 
-/* The viewer knows these numbers. */
+/* The viewer's script relies on this order. */
 enum track { STATES, WAITS, CALLS, MOMENTS, TRACKS };
 
 struct slice {
-	uint64_t from_ns, until_ns, count;
-	uint64_t longest_ns; /* of those that it stands for, whose label and style it has */
+	uint64_t from_ns, until_ns;
+	uint64_t count;	     /* How many slices were merged into this one. */
+	uint64_t longest_ns; /* The length of the longest, which gives the label and the style. */
 	const char *label, *style;
 };
 
 struct lane {
-	const struct op_trace_thread *thread; /* NULL for the trace's own events */
+	const struct op_trace_thread *thread; /* NULL for the events that belong to no thread. */
 	OP_VEC(struct slice) tracks[TRACKS];
 };
 
@@ -22,10 +28,13 @@ struct lanes {
 	OP_VEC(struct lane) all;
 	struct op_index index;
 	size_t slices, most_slices;
-	uint64_t grain_ns;
+	uint64_t grain_ns; /* Neighbours are merged if together they span less than this. */
 };
 
-static bool absorbs(struct slice *last, const struct slice *next, uint64_t grain_ns)
+/*
+ * Merges `next` into `last` if together they span less than the grain, and returns whether it did.
+ */
+static bool try_merge(struct slice *last, const struct slice *next, uint64_t grain_ns)
 {
 	uint64_t from_ns = OP_MIN(last->from_ns, next->from_ns),
 		 until_ns = OP_MAX(last->until_ns, next->until_ns);
@@ -41,7 +50,8 @@ static bool absorbs(struct slice *last, const struct slice *next, uint64_t grain
 	return true;
 }
 
-static void coarsen(struct lanes *lanes, uint64_t length_ns)
+/* Doubles the grain until enough slices have merged, or until it reaches 1% of `length_ns`. */
+static void downsample(struct lanes *lanes, uint64_t length_ns)
 {
 	while (lanes->slices > lanes->most_slices / 4 * 3 && lanes->grain_ns < length_ns / 100) {
 		lanes->grain_ns = OP_MAX(2 * lanes->grain_ns, 1000);
@@ -52,14 +62,14 @@ static void coarsen(struct lanes *lanes, uint64_t length_ns)
 
 				OP_EACH (slice, lane->tracks[track])
 					if (!kept ||
-					    !absorbs(&at[kept - 1], slice, lanes->grain_ns))
+					    !try_merge(&at[kept - 1], slice, lanes->grain_ns))
 						at[kept++] = *slice;
 				lanes->slices -= lane->tracks[track].len - kept;
 				lane->tracks[track].len = kept;
 			}
 		}
 	}
-	/* With very many threads, there may be no neighbours to merge. */
+	/* With very many threads, there may be no neighbours to merge, so the limit must rise. */
 	lanes->most_slices = OP_MAX(lanes->most_slices, lanes->slices + MOST_SLICES / 4);
 }
 
@@ -73,14 +83,15 @@ static void add_slice(struct lanes *lanes, const struct op_trace_thread *thread,
 
 	slice.count = 1;
 	slice.longest_ns = slice.until_ns - slice.from_ns;
-	if (count && thread && absorbs(&lane->tracks[track].at[count - 1], &slice, lanes->grain_ns))
+	if (count && thread &&
+	    try_merge(&lane->tracks[track].at[count - 1], &slice, lanes->grain_ns))
 		return;
 	OP_PUSH(lane->tracks[track], slice);
 	if (++lanes->slices > lanes->most_slices)
-		coarsen(lanes, slice.until_ns);
+		downsample(lanes, slice.until_ns);
 }
 
-/* Counts of bytes and addresses are left out, so that labels recur. */
+/* A label omits byte counts and addresses, so that many slices can share it. */
 static const char *label_of(struct op_trace *trace, const struct op_trace_event *event)
 {
 	static const char *const keys[] = { "kind",	"name", "file",	 "variable", "signal",
@@ -112,7 +123,7 @@ static void take_event(void *lanes, struct op_trace *trace, const struct op_trac
 {
 	enum op_trace_kind kind = event->kind;
 
-	if (op_trace_is_told_by_slices(kind) || kind == OP_TRACE_NAME || kind == OP_TRACE_FOUND)
+	if (op_trace_only_begins_slice(kind) || kind == OP_TRACE_NAME || kind == OP_TRACE_FOUND)
 		return;
 	struct op_stretch span = op_trace_extent(trace, thread, event);
 
@@ -141,23 +152,25 @@ static void take_state(void *lanes, struct op_trace *trace, const struct op_trac
 					  .style = styles[thread->state] });
 }
 
-/* Empties the lane. */
-static json_t *lane_of(struct lane *lane, struct op_texts *texts)
+/* Converts the lane to JSON, and frees its slices. */
+static json_t *lane_of(struct lane *lane, struct op_string_table *texts)
 {
 	json_t *tracks = json_array();
 
 	for (enum track track = 0; track < TRACKS; track++) {
-		json_t *table = op_columns_json("step length count label style");
+		json_t *table = op_json_table("step length count label style");
 		uint64_t last_ns = 0;
 
 		OP_SORT_BY_KEY(lane->tracks[track]);
 		OP_EACH (slice, lane->tracks[track]) {
-			op_column_add(table, "step", op_json_number(slice->from_ns - last_ns));
-			op_column_add(table, "length",
-				      op_json_number(slice->until_ns - slice->from_ns));
-			op_column_add(table, "count", op_json_number(slice->count));
-			op_column_add(table, "label", op_text_number(texts, slice->label));
-			op_column_add(table, "style", op_text_number(texts, slice->style));
+			op_json_table_add(table, "step", op_json_number(slice->from_ns - last_ns));
+			op_json_table_add(table, "length",
+					  op_json_number(slice->until_ns - slice->from_ns));
+			op_json_table_add(table, "count", op_json_number(slice->count));
+			op_json_table_add(table, "label",
+					  op_string_table_index(texts, slice->label));
+			op_json_table_add(table, "style",
+					  op_string_table_index(texts, slice->style));
 			last_ns = slice->from_ns;
 		}
 		json_array_append_new(tracks, table);
@@ -183,7 +196,7 @@ struct op_error *op_write_trace_html(const struct op_trace_output *output, json_
 {
 	OP_AUTO(op_trace_deinit) struct op_trace trace = { 0 };
 	OP_AUTO(lanes_deinit) struct lanes lanes = { .most_slices = MOST_SLICES };
-	struct op_texts texts = { 0 };
+	struct op_string_table texts = { 0 };
 
 	OP_TRY(op_trace_read(&trace, output->session_dir, &output->filter,
 			     (struct op_trace_sink){ take_event, take_state, &lanes },
@@ -196,8 +209,8 @@ struct op_error *op_write_trace_html(const struct op_trace_output *output, json_
 				      op_json_number(lanes.grain_ns), "lanes");
 
 	OP_EACH (lane, lanes.all)
-		op_column_add(data, "lanes", lane_of(lane, &texts));
-	json_object_set_new(data, "texts", op_texts_finish(&texts));
+		op_json_table_add(data, "lanes", lane_of(lane, &texts));
+	json_object_set_new(data, "texts", op_string_table_finish(&texts));
 	op_page_write(output->out, "opscope trace", data);
 	return NULL;
 }

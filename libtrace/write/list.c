@@ -1,4 +1,5 @@
-/* A trace's events, one by one. Memory does not grow with their number. */
+/* Writes optrace --list. Each event is written as it is read, so no list of them is kept. */
+#include "libtrace/write/fields.h"
 #include "libtrace/write/output.h"
 
 struct listing {
@@ -111,15 +112,15 @@ struct op_error *op_write_trace_list(const struct op_trace_output *output)
 	struct op_error *err =
 		op_trace_read(&trace, output->session_dir, &output->filter,
 			      (struct op_trace_sink){ put_event, NULL, &listing }, output->notes);
-	json_auto_t *facts = err ? NULL : op_trace_facts(&trace);
+	json_auto_t *metadata = err ? NULL : op_trace_metadata(&trace);
 
 	if (!err)
 		begin(&listing);
-	if (facts && listing.xml) {
-		op_put_json_as_xml(listing.xml, "trace", facts);
-	} else if (facts && output->format == OP_TRACE_AS_JSON) {
+	if (metadata && listing.xml) {
+		op_put_json_as_xml(listing.xml, "trace", metadata);
+	} else if (metadata && output->format == OP_TRACE_AS_JSON) {
 		fputs("],\n\"trace\": ", output->out);
-		json_dumpf(facts, output->out, 0);
+		json_dumpf(metadata, output->out, 0);
 		fputs("}\n", output->out);
 	}
 	if (listing.xml)

@@ -1,9 +1,10 @@
-/* A trace's summary as JSON, and as the same tree in XML. */
-#include "libtrace/write/output.h"
+/* Writes optrace --report. The summary is built as a JSON tree, which XML and HTML use too. */
+#include "libtrace/write/fields.h"
+#include "libtrace/write/formats.h"
 
 #define NUMBER(from, field) #field, op_json_number((from)->field)
 
-/* Takes over `object`. */
+/* Adds the durations to `object`, and returns it. */
 static json_t *with_durations(json_t *object, const struct op_durations *is)
 {
 	json_object_update_new(object,
@@ -79,7 +80,7 @@ static json_t *files_of(const struct op_trace_summary *summary)
 	return list;
 }
 
-static json_t *timed(const struct op_trace_total *total)
+static json_t *histogram_of(const struct op_trace_total *total)
 {
 	json_t *buckets = json_array();
 
@@ -102,7 +103,7 @@ static json_t *totals_of(const struct op_trace_summary *summary, enum op_total_k
 
 	OP_EACH (total, summary->totals[kind])
 		json_array_append_new(list, kind < OP_TOTAL_SIGNAL
-						    ? timed(total)
+						    ? histogram_of(total)
 						    : json_pack("{so so so}",
 								is_signal ? "name" : "function",
 								op_json_text(total->name),
@@ -119,7 +120,7 @@ static json_t *tree_of(const struct op_trace_summary *summary)
 							  "signals", "faults" };
 	json_t *tree = json_pack("{si}", "schema", 1), *marks = json_array();
 
-	json_object_update_new(tree, op_trace_facts(&summary->trace));
+	json_object_update_new(tree, op_trace_metadata(&summary->trace));
 	json_object_set_new(tree, "threads", threads_of(&summary->trace));
 	json_object_set_new(tree, "locks", locks_of(summary));
 	json_object_set_new(tree, "files", files_of(summary));

@@ -1,7 +1,7 @@
-/* A trace's summary as tables of text. A name comes last in its line, as it may be long. */
-#include "libtrace/write/output.h"
-
+/* Writes a trace's summary as tables of text. A name may be long, so it comes last in its line. */
 #include "libformat/text/text.h"
+#include "libtrace/write/fields.h"
+#include "libtrace/write/formats.h"
 
 #define MOST_CALLERS 3
 #define BAR_WIDTH 40
