@@ -30,7 +30,7 @@ static struct op_error *refuse_fleet(struct op_profile *profile)
 #define op_fleet_load refuse_fleet
 #endif
 
-struct op_error *request_parse(struct request *request, int argc, char **argv)
+struct op_error *flags_parse(struct request *request, int argc, char **argv)
 {
 	struct flags flags = { 0 };
 	OP_AUTO_FREE char *format_names = format_help();

@@ -1,20 +1,9 @@
-/* opreport's flags as the user typed them. flags.c parses them, and request.c interprets them. */
+/* Parses opreport's command line. flags.c lists the flags, with their help. */
 #pragma once
 
 #include "opreport/request.h"
 
-/*
- * An int is nonzero if its flag was given. A `char **` lists each value that its flag was given and
- * ends with NULL; it is itself NULL if the flag is absent.
- */
-struct flags {
-	int symbols, details, call_graph, xml, debug_info, addresses, accumulated, inlines;
-	int whole_paths, no_header, global_percent, reverse, sessions, no_source;
-	char **search_dirs, **base_dirs, **pipeline;
-	char **data, **timeline, **tree, **color, **format, **group_by, **sort, **output_file;
-};
+extern const struct op_tool opreport_tool;
 
-/* Fills in the request, or refuses flags that conflict. `words` are the arguments that are not
- * flags. */
-struct op_error *request_interpret(struct request *request, const struct flags *flags,
-				   const struct op_list *words);
+/* Fills in a zeroed request. The caller calls `request_deinit`, even after an error. */
+struct op_error *flags_parse(struct request *request, int argc, char **argv);

@@ -1,5 +1,5 @@
 /* opreport: which programs and functions the samples fell in. */
-#include "opreport/request.h"
+#include "opreport/flags.h"
 
 #include <unistd.h>
 
@@ -73,7 +73,7 @@ static struct op_error *run(struct request *request)
 int main(int argc, char **argv)
 {
 	OP_AUTO(request_deinit) struct request request = { 0 };
-	struct op_error *err = request_parse(&request, argc, argv);
+	struct op_error *err = flags_parse(&request, argc, argv);
 
 	if (!err)
 		err = request.lists_sessions ? list_sessions(&request) : run(&request);

@@ -1,5 +1,4 @@
-/* Turns opreport's flags into a request, and refuses the combinations that have no meaning. */
-#include "opreport/flags.h"
+#include "opreport/request.h"
 
 #include "libfleet/ask.h"
 #include "libutil/when.h"
