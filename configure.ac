@@ -42,6 +42,7 @@ AS_IF([test "$demangle" != yes], [OP_LACKS([libiberty], [libiberty-dev], [binuti
 OP_NEEDS([bfd], [bfd_init], [bfd.h], [binutils-dev], [binutils-devel])
 OP_NEEDS([opcodes], [disassembler], [dis-asm.h], [binutils-dev], [binutils-devel])
 OP_NEEDS([popt], [poptGetContext], [popt.h], [libpopt-dev], [popt-devel])
+OP_NEEDS([inih], [ini_parse_stream], [ini.h], [libinih-dev], [inih-devel])
 OP_NEEDS([xml2], [xmlNewTextWriter], [libxml/xmlwriter.h], [libxml2-dev], [libxml2-devel])
 OP_NEEDS([elf], [elf_begin], [gelf.h], [libelf-dev], [elfutils-libelf-devel])
 OP_NEEDS([dw], [dwarf_begin_elf], [elfutils/libdw.h], [libdw-dev], [elfutils-devel])

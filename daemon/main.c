@@ -65,7 +65,7 @@ static struct op_error *start(struct daemon *daemon, const struct args *args)
 	setup->recording.set = OP_CURRENT;
 	setup->recording.notes = &daemon->log.notes;
 	setup->recording.verbose = args->verbose;
-	OP_TRY(op_live_open(&setup->sampling, &setup->recording, setup->queue_samples,
+	OP_TRY(op_live_open(&setup->sampling, &setup->recording, setup->config.queue_samples,
 			    &daemon->live));
 	op_note(&daemon->log.notes, "opscoped " PACKAGE_VERSION " started, pid %d", getpid());
 	op_setup_explain(setup, &daemon->log.notes);

@@ -1,12 +1,12 @@
 #include "libcli/cli.h"
 
+#include "libconfig/types.h"
 #include "libdb/session.h"
 #include "libutil/file.h"
 #include "libutil/program.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <strings.h>
 #include <unistd.h>
 
 enum { ASKS_HELP = 1, ASKS_USAGE, ASKS_VERSION };
@@ -218,14 +218,18 @@ static void answer_and_exit(const struct op_tool *tool, const struct poptOption 
 	exit(op_cli_finish(tool, NULL));
 }
 
-/* popt refuses a value for a switch. If there is an OP_SWITCH_VALUE for it, that takes it. */
+/* popt refuses --name=VALUE for a switch. A hidden row named "name=" takes the value instead. */
 static bool take_switch_value(const struct poptOption *options, const char *word)
 {
-	for (; !is_end(options); options++)
+	for (; !is_end(options); options++) {
+		if ((options->argInfo & POPT_ARG_MASK) == POPT_ARG_INCLUDE_TABLE &&
+		    take_switch_value(options->arg, word))
+			return true;
 		if (options->longName && op_ends_with(options->longName, "=") &&
 		    op_starts_with(word, "--") && op_starts_with(word + 2, options->longName))
 			return !poptSaveString(options->arg, 0,
 					       word + 2 + strlen(options->longName));
+	}
 	return false;
 }
 
@@ -270,27 +274,27 @@ char *op_cli_command_line(const struct op_tool *tool, int argc, char **argv)
 struct op_error *op_cli_choose(const char *flag, const char *value, const char *const *choices,
 			       unsigned *chosen)
 {
-	OP_AUTO_FREE char *copy = op_strdup(value);
-	OP_AUTO_LIST struct op_list all = { 0 };
-	const char *trimmed = op_trim(copy);
-
-	for (*chosen = 0; choices[*chosen]; ++*chosen) {
-		if (!strcasecmp(trimmed, choices[*chosen]))
-			return NULL;
-		op_list_add(&all, choices[*chosen]);
-	}
-	OP_AUTO_FREE char *names = op_list_join(&all, ", ");
-
-	return op_remedy(op_fail("--%s does not take '%s'", flag, value), "give one of: %s", names);
+	return op_flag_choice(flag, value, choices, chosen);
 }
 
 struct op_error *op_cli_number(const char *flag, const char *value, uint64_t least, uint64_t most,
 			       uint64_t *number)
 {
-	if (op_parse_u64(value, number) && *number >= least && *number <= most)
-		return NULL;
-	return op_remedy(op_fail("--%s does not take '%s'", flag, value),
-			 "give a whole number from %" PRIu64 " to %" PRIu64, least, most);
+	return op_flag_number(flag, value, least, most, number);
+}
+
+struct op_error *op_check_topics(char **values)
+{
+	static const char *const topics[] = { "all",   "debug",	 "record",  "convert", "misc",
+					      "sfile", "arcs",	 "samples", "module",  "ext",
+					      "bfd",   "level1", "stats",   "xml",     NULL };
+	OP_AUTO_LIST struct op_list list = { 0 };
+	unsigned chosen;
+
+	op_split_values(values, &list);
+	OP_EACH (topic, list)
+		OP_TRY(op_cli_choose("verbose", *topic, topics, &chosen));
+	return NULL;
 }
 
 struct op_error *op_cli_process(const char *value, int *pid)

@@ -28,14 +28,17 @@ struct op_tool {
 		name, letter, POPT_ARG_ARGV, &(target), 0, help, value                             \
 	}
 
+/* A row that includes another table. The help prints `heading` above it, unless that is NULL. */
+#define OP_INCLUDE(table, heading)                                                                 \
+	{                                                                                          \
+		NULL, '\0', POPT_ARG_INCLUDE_TABLE, table, 0, heading, NULL                        \
+	}
+
 /* Another name for a flag, which the help leaves out. */
 #define OP_ALIAS(name, type, target)                                                               \
 	{                                                                                          \
 		name, '\0', (type) | POPT_ARGFLAG_DOC_HIDDEN, &(target), 0, NULL, NULL             \
 	}
-
-/* Lets a switch be given as --name=VALUE too, where the next word must never be taken for that. */
-#define OP_SWITCH_VALUE(name, target) OP_ALIAS(name "=", POPT_ARG_ARGV, target)
 
 /*
  * A flag's text goes to a `char **` given as POPT_ARG_ARGV, so that a repeated flag loses nothing.
@@ -61,6 +64,8 @@ struct op_error *op_cli_choose(const char *flag, const char *value, const char *
 			       unsigned *chosen);
 struct op_error *op_cli_number(const char *flag, const char *value, uint64_t least, uint64_t most,
 			       uint64_t *number);
+/* Checks the values of --verbose. It accepts OProfile's log topics, which all mean the same. */
+struct op_error *op_check_topics(char **values);
 /* For --pid: the running process that has this ID, or a thread with it. */
 struct op_error *op_cli_process(const char *value, int *pid);
 struct op_error *op_cli_conflict(const char *flag, const char *other);

@@ -1,6 +1,5 @@
 #include "libcli/query.h"
 
-#include "libcli/setup.h"
 #include "libfdo/executions.h"
 #include "libfleet/ask.h"
 #include "libutil/clock.h"

@@ -23,26 +23,17 @@ static struct op_error *ask(const struct op_session *session, const char *reques
 	return op_control_ask(session->dir, request, DAEMON_TIMEOUT_MS, reply);
 }
 
-/* The stored settings with the given ones over them. Nothing is created. */
-static struct op_error *merge_settings(const struct command *command, struct op_settings *settings,
-				       bool *changed)
+/* Sets what the flags give, and makes the user who ran sudo a reader of the session. */
+static void apply_flags(const struct command *command, struct op_settings *settings)
 {
 	uint32_t user = op_is_history_dir(command->session_dir) ? OP_NOBODY : op_invoking_user();
 	OP_AUTO_FREE char *uid = op_format("%u", user);
 
-	OP_TRY(op_setup_load(command->session_dir, settings));
-	*changed = false;
-	for (enum op_setting i = 0; i < OP_SETTING_COUNT; i++) {
-		const char *old = settings->values[i], *fresh = command->given.values[i];
-
-		if (!command->is_given[i])
-			continue;
-		*changed |= i != OP_SET_READ_GROUP && !op_same_text(old, fresh);
-		op_settings_set(settings, i, fresh);
-	}
+	for (enum op_setting_id id = 0; id < OP_SETTING_COUNT; id++)
+		if (command->is_given[id])
+			op_settings_set(settings, id, command->given.values[id]);
 	if (user != OP_NOBODY)
 		op_settings_set(settings, OP_SET_READ_USER, uid);
-	return NULL;
 }
 
 static void spell_events_properly(struct op_settings *settings, const struct op_events *events)
@@ -101,21 +92,18 @@ static struct op_error *use_running_daemon(const struct command *command,
 /* --init, --setup and the two starts. */
 static struct op_error *configure(const struct command *command)
 {
-	OP_AUTO(op_settings_deinit) struct op_settings settings = { 0 };
+	OP_AUTO(op_settings_deinit) struct op_settings stored = { 0 };
 	OP_AUTO(op_setup_deinit) struct op_setup setup = { 0 };
 	OP_AUTO_SESSION struct op_session session = OP_SESSION_CLOSED;
-	bool changed, starts = command->action == START || command->action == START_DAEMON;
+	bool starts = command->action == START || command->action == START_DAEMON;
 
-	OP_TRY(merge_settings(command, &settings, &changed));
+	OP_TRY(op_setup_load(command->session_dir, &stored));
+	OP_AUTO(op_settings_deinit) struct op_settings settings = op_settings_copy(&stored);
+
+	apply_flags(command, &settings);
 	OP_TRY(op_setup_init(&setup, &settings, -1));
-	if (command->is_given[OP_SET_EVENT]) {
-		OP_AUTO(op_settings_deinit) struct op_settings stored = { 0 };
-		struct command respelled = *command;
-
+	if (command->is_given[OP_SET_EVENT])
 		spell_events_properly(&settings, &setup.events);
-		respelled.given.values[OP_SET_EVENT] = settings.values[OP_SET_EVENT];
-		OP_TRY(merge_settings(&respelled, &stored, &changed));
-	}
 	OP_TRY(op_session_create(&session, command->session_dir));
 
 	bool was_running = daemon_runs(&session);
@@ -123,7 +111,7 @@ static struct op_error *configure(const struct command *command)
 	if (was_running)
 		OP_TRY(use_running_daemon(command, &session));
 	OP_TRY(store_settings(&session, &settings, &setup));
-	if (was_running && changed)
+	if (was_running && !op_settings_record_alike(&stored, &settings))
 		puts("The daemon keeps its old settings. The new ones take effect when it is next "
 		     "started: opctl --shutdown, then opctl --start.");
 	if (!was_running && starts)

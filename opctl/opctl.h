@@ -29,7 +29,7 @@ struct command {
 	enum action action;
 	char *session_dir, *save_name, *mark;
 	bool verbose;
-	/* A setting that is given with no value is to be removed. */
+	/* A setting that is given, and unset in `given`, goes back to its default. */
 	bool is_given[OP_SETTING_COUNT], has_settings;
 	struct op_settings given;
 };

@@ -1,11 +1,8 @@
 /* From opctl's command line to a command. */
 #include "opctl/opctl.h"
 
+#include "libcli/setting_flags.h"
 #include "libctl/control.h"
-#include "libutil/file.h"
-
-#include <strings.h>
-#include <unistd.h>
 
 const struct op_tool opctl_tool = {
 	.name = "opctl",
@@ -26,66 +23,32 @@ static const char *const action_flags[ACTION_COUNT] = {
 
 struct args {
 	int actions[ACTION_COUNT];
-	char **values[OP_SETTING_COUNT];
+	struct op_setting_flags settings;
 	char **save, **mark, **verbose, **unsupported;
 	struct op_place_args place;
 	int no_vmlinux;
 };
 
-/* The daemon runs elsewhere, and sees paths with their links resolved. */
-static char *resolve_images(char **values)
-{
-	OP_AUTO_LIST struct op_list given = { 0 };
-	OP_AUTO_FREE struct op_buffer joined = { 0 };
-
-	op_split_values(values, &given);
-	OP_EACH (image, given) {
-		bool is_path = strchr(*image, '/')
-				       ? !strchr("*?", **image)
-				       : strcasecmp(*image, "all") != 0 && !access(*image, X_OK);
-		OP_AUTO_FREE char *path = is_path ? op_absolute_path(*image) : op_strdup(*image);
-
-		op_put(&joined, ",", image != given.at);
-		for (const char *at = path; *at; at++)
-			op_put(&joined, *at == ',' ? "\\," : at, *at == ',' ? 2 : 1);
-	}
-	return op_strdup(op_buffer_text(&joined));
-}
-
-static char *value_of(enum op_setting setting, char **values)
-{
-	const char *last = op_last_value(values);
-
-	switch (setting) {
-	case OP_SET_EVENT:
-	case OP_SET_SEPARATE:
-		return op_join_values(values);
-	case OP_SET_IMAGE:
-		return resolve_images(values);
-	case OP_SET_CALLGRAPH:
-		return strcasecmp(last, "none") != 0 && strcasecmp(last, "default") != 0
-			       ? op_strdup(last)
-			       : NULL;
-	case OP_SET_VMLINUX:
-		return op_absolute_path(last);
-	default:
-		return op_setting_is_default(setting, last) ? NULL : op_strdup(last);
-	}
-}
-
 static struct op_error *take_settings(struct command *command, const struct args *args)
 {
-	if (args->no_vmlinux && args->values[OP_SET_VMLINUX])
+	if (args->no_vmlinux && args->settings.values[OP_SET_VMLINUX])
 		return op_cli_conflict("--no-vmlinux", "--vmlinux");
-	for (enum op_setting i = 0; i < OP_SETTING_COUNT; i++) {
-		OP_AUTO_FREE char *value = args->values[i] ? value_of(i, args->values[i]) : NULL;
+	command->has_settings = command->is_given[OP_SET_VMLINUX] = args->no_vmlinux;
+	for (enum op_setting_id id = 0; id < OP_SETTING_COUNT; id++) {
+		OP_AUTO_FREE char *text = op_setting_flags_value(&args->settings, id);
 
-		command->is_given[i] = args->values[i] || (i == OP_SET_VMLINUX && args->no_vmlinux);
-		command->has_settings |= command->is_given[i];
-		op_settings_set(&command->given, i, value ? op_trim(value) : NULL);
-		if (value && strpbrk(command->given.values[i], "\r\n"))
-			return op_remedy(op_fail("--%s holds a line break", op_setting_key(i)),
-					 "give it on one line");
+		if (!text)
+			continue;
+		const char *value = op_trim(text);
+
+		if (strpbrk(value, "\r\n"))
+			return op_remedy(
+				op_fail("--%s holds a line break", op_setting_table[id].key),
+				"give it on one line");
+		command->has_settings = command->is_given[id] = true;
+		/* For --event, "default" and "none" are looked up as the names of events. */
+		if (id == OP_SET_EVENT || !op_setting_asks_default(id, value))
+			op_settings_set(&command->given, id, value);
 	}
 	return NULL;
 }
@@ -158,59 +121,6 @@ static struct op_error *interpret(struct command *command, struct args *args,
 	return take_action(command, args);
 }
 
-static struct poptOption *settings_table(struct args *args)
-{
-	const struct poptOption settings[] = {
-		OP_VALUE("event", 'e', args->values[OP_SET_EVENT], "SPEC",
-			 "NAME[:COUNT[:MASK[:KERNEL[:USER]]]]; also --events"),
-		OP_ALIAS("events", POPT_ARG_ARGV, args->values[OP_SET_EVENT]),
-		OP_VALUE("frequency", 'F', args->values[OP_SET_FREQUENCY], "HZ",
-			 "samples a second, for events with no count"),
-		OP_VALUE("separate", 'p', args->values[OP_SET_SEPARATE], "LIST",
-			 "none, lib, kernel, thread, cpu or all"),
-		OP_VALUE("callgraph", 'c', args->values[OP_SET_CALLGRAPH], "DEPTH",
-			 "record stacks of up to DEPTH frames; 0 is off"),
-		OP_VALUE("unwind", '\0', args->values[OP_SET_UNWIND], "HOW",
-			 "dwarf, or fp for frame pointers"),
-		OP_VALUE("stack-size", '\0', args->values[OP_SET_STACK_SIZE], "SIZE",
-			 "how much stack to unwind from (32K)"),
-		OP_VALUE("image", 'i', args->values[OP_SET_IMAGE], "LIST",
-			 "record only these binaries, or all"),
-		OP_VALUE("vmlinux", '\0', args->values[OP_SET_VMLINUX], "FILE",
-			 "the kernel's image, for annotating it"),
-		OP_SWITCH("no-vmlinux", '\0', args->no_vmlinux,
-			  "forget it; kernel functions are still named"),
-		OP_VALUE("kernel-range", '\0', args->values[OP_SET_KERNEL_RANGE], "START,END",
-			 "name only this part of the kernel (hex)"),
-		OP_VALUE("buffer-size", '\0', args->values[OP_SET_BUFFER_SIZE], "N",
-			 "samples in the daemon's queue; 0 chooses"),
-		OP_VALUE("cpu-buffer-size", '\0', args->values[OP_SET_CPU_BUFFER_SIZE], "N",
-			 "samples in each CPU's ring; 0 chooses"),
-		OP_VALUE("buffer-watershed", '\0', args->values[OP_SET_BUFFER_WATERSHED], "N",
-			 "empty a ring when it has room for only N"),
-		OP_VALUE("read-group", '\0', args->values[OP_SET_READ_GROUP], "GROUP",
-			 "let this group read the session, or none"),
-		OP_VALUE("window", '\0', args->values[OP_SET_WINDOW], "SECONDS",
-			 "the resolution in time (10)"),
-		OP_VALUE("max-size", '\0', args->values[OP_SET_MAX_SIZE], "SIZE",
-			 "bound the directory (1G), or none"),
-		OP_VALUE("retain", '\0', args->values[OP_SET_RETAIN], "TIME",
-			 "remove older samples (14d), or none"),
-		OP_VALUE("precise", '\0', args->values[OP_SET_PRECISE], "N",
-			 "insist on this precision, from 0 to 3"),
-		OP_VALUE("data-addresses", '\0', args->values[OP_SET_DATA_ADDRESSES], "[=no]",
-			 "record what data each sample touched"),
-		OP_VALUE("branches", '\0', args->values[OP_SET_BRANCHES], "[=no]",
-			 "record the last taken branches, for opfdo"),
-		OP_ALIAS("xen", POPT_ARG_ARGV, args->unsupported),
-		OP_ALIAS("active-domains", POPT_ARG_ARGV, args->unsupported),
-		OP_ALIAS("s390hwsampbufsize", POPT_ARG_ARGV, args->unsupported),
-		POPT_TABLEEND
-	};
-
-	return op_memdup(settings, sizeof settings);
-}
-
 struct op_error *command_parse(struct command *command, int argc, char **argv)
 {
 	struct args args = { 0 };
@@ -239,36 +149,41 @@ struct op_error *command_parse(struct command *command, int argc, char **argv)
 			  "list what this machine can sample"),
 		POPT_TABLEEND
 	};
-	OP_AUTO_FREE struct poptOption *settings = settings_table(&args);
+	struct poptOption settings[] = {
+		OP_INCLUDE(args.settings.options, NULL),
+		OP_SWITCH("no-vmlinux", '\0', args.no_vmlinux,
+			  "forget --vmlinux; kernel functions are still named"),
+		OP_ALIAS("xen", POPT_ARG_ARGV, args.unsupported),
+		OP_ALIAS("active-domains", POPT_ARG_ARGV, args.unsupported),
+		OP_ALIAS("s390hwsampbufsize", POPT_ARG_ARGV, args.unsupported),
+		POPT_TABLEEND,
+	};
 	struct poptOption others[] = {
 		OP_PLACE_OPTIONS(args.place, OP_DAEMON_SESSION_DIR),
 		OP_VALUE("verbose", 'V', args.verbose, "[=LIST]",
 			 "log each window; only with a start"),
 		POPT_TABLEEND,
 	};
-	const struct poptOption options[] = { { NULL, '\0', POPT_ARG_INCLUDE_TABLE, actions, 0,
-						"Actions, one in each call:", NULL },
-					      { NULL, '\0', POPT_ARG_INCLUDE_TABLE, settings, 0,
-						"Settings, kept in the session directory:", NULL },
-					      { NULL, '\0', POPT_ARG_INCLUDE_TABLE, others, 0,
-						"Other flags:", NULL },
-					      POPT_TABLEEND };
+	const struct poptOption options[] = {
+		OP_INCLUDE(actions, "Actions, one in each call:"),
+		OP_INCLUDE(settings, "Settings, kept in the session directory:"),
+		OP_INCLUDE(others, "Other flags:"),
+		POPT_TABLEEND,
+	};
 	OP_AUTO_LIST struct op_list words = { 0 };
 
-	if (argc == 1) {
-		op_cli_print_help(&opctl_tool, options, stderr);
-		return NULL;
-	}
+	op_setting_flags_init(&args.settings, OP_FOR_OPCTL, argc, argv);
 	op_cli_default_value(argc, argv, "--verbose", "--verbose=all");
-	op_cli_default_value(argc, argv, "--data-addresses", "--data-addresses=yes");
-	op_cli_default_value(argc, argv, "--branches", "--branches=yes");
 	op_cli_default_value(argc, argv, "-V", "--verbose=all");
 
 	struct op_error *err = op_cli_parse(&opctl_tool, argc, argv, options, &words);
 
-	if (!err)
+	if (argc == 1)
+		op_cli_print_help(&opctl_tool, options, stderr);
+	else if (!err)
 		err = interpret(command, &args, &words);
 	op_cli_free_values(options);
+	op_setting_flags_deinit(&args.settings);
 	return err;
 }
 

@@ -1,6 +1,7 @@
 /* What opctl shows: the state of a session, and the events of this machine. */
 #include "opctl/opctl.h"
 
+#include "libconfig/describe.h"
 #include "libctl/control.h"
 #include "libpmu/sampling/prepare.h"
 #include "libutil/file.h"
@@ -9,52 +10,13 @@
 
 #define STATUS_TIMEOUT_MS 10000
 
-static const char *or_else(const struct op_settings *settings, enum op_setting setting,
-			   const char *fallback)
-{
-	return settings->values[setting] ? settings->values[setting] : fallback;
-}
-
 static struct op_error *print_settings(const struct op_settings *settings)
 {
-	static const struct {
-		enum op_setting setting;
-		const char *label;
-	} optional[] = {
-		{ OP_SET_FREQUENCY, "Frequency" },
-		{ OP_SET_UNWIND, "Unwinding" },
-		{ OP_SET_STACK_SIZE, "Stack size" },
-		{ OP_SET_KERNEL_RANGE, "Kernel range" },
-		{ OP_SET_BUFFER_SIZE, "Buffer size" },
-		{ OP_SET_BUFFER_WATERSHED, "CPU buffer watershed" },
-		{ OP_SET_CPU_BUFFER_SIZE, "CPU buffer size" },
-		{ OP_SET_READ_GROUP, "Read group" },
-		{ OP_SET_WINDOW, "Window" },
-		{ OP_SET_PRECISE, "Precise level" },
-		{ OP_SET_DATA_ADDRESSES, "Data addresses" },
-		{ OP_SET_BRANCHES, "Branch records" },
-	};
-	OP_AUTO(op_events_deinit) struct op_events events = { 0 };
-	unsigned separate;
+	OP_AUTO_LIST struct op_list lines = { 0 };
 
-	OP_TRY(op_events_parse(or_else(settings, OP_SET_EVENT, "default"), &events));
-	OP_TRY(op_separate_parse(settings->values[OP_SET_SEPARATE], &separate));
-	OP_EACH (event, events) {
-		OP_AUTO_FREE char *spec = op_event_spec(event);
-
-		op_say(stdout, "Event %td: %s", event - events.at, spec);
-	}
-	OP_AUTO_FREE char *separate_text = op_separate_text(separate);
-
-	op_say(stdout, "Separate options: %s",
-	       settings->values[OP_SET_SEPARATE] ? separate_text : "default");
-	op_say(stdout, "vmlinux file: %s", or_else(settings, OP_SET_VMLINUX, "none"));
-	op_say(stdout, "Image filter: %s", or_else(settings, OP_SET_IMAGE, "none"));
-	op_say(stdout, "Call-graph depth: %s", or_else(settings, OP_SET_CALLGRAPH, "0"));
-	for (size_t i = 0; i < OP_LEN(optional); i++)
-		if (strcmp(or_else(settings, optional[i].setting, "0"), "0") != 0)
-			op_say(stdout, "%s: %s", optional[i].label,
-			       settings->values[optional[i].setting]);
+	OP_TRY(op_settings_describe(settings, &lines));
+	OP_EACH (line, lines)
+		op_say(stdout, "%s", *line);
 	return NULL;
 }
 

@@ -1,6 +1,7 @@
 /* What opctl shows of a session's disk: how full it is, and whether it is whole. */
 #include "opctl/opctl.h"
 
+#include "libconfig/describe.h"
 #include "libdb/retention/verify.h"
 #include "libutil/file.h"
 #include "libutil/when.h"
@@ -38,14 +39,15 @@ struct op_error *print_storage(const struct op_session *session, const struct op
 {
 	OP_AUTO(op_census_deinit) struct op_census census = { 0 };
 	const struct op_outlines *stored = &census.current;
-	struct op_limits limits;
+	OP_AUTO(op_config_deinit) struct op_config config = { 0 };
+	OP_AUTO_FREE char *limits_text = NULL;
 
 	print_disk_use(session);
-	OP_TRY(op_setup_limits(settings, &limits));
-	OP_AUTO_FREE char *size = op_format_size(limits.bytes);
+	OP_TRY(op_settings_describe_limits(settings, &config, &limits_text));
+	op_say(stdout, "Limits: %s", limits_text);
 
-	printf("Limits: max-size %s, retain %s\n", limits.bytes ? size : "none",
-	       limits.age_ns ? op_duration_text(limits.age_ns).text : "none");
+	struct op_limits limits = op_setup_limits(&config);
+
 	if (session->samples >= 0 && session->images >= 0)
 		OP_TRY(op_census_take(&census, session, &limits));
 	if (stored->len)

@@ -1,7 +1,7 @@
 /* Numbers, escapes, varints, specifications and demangling. */
 #include "tests/unit/support.h"
 
-#include "libctl/settings.h"
+#include "libconfig/syntax.h"
 #include "libimage/demangle.h"
 #include "libpp/query/spec.h"
 
@@ -126,7 +126,7 @@ static void damaged_specifications_and_settings_are_explained(void **state)
 
 		assert_true(!err || err->remedy);
 		op_error_free(err);
-		err = op_settings_parse(&settings, rest, true);
+		err = op_settings_from_text(&settings, rest ? rest : "");
 		assert_true(!err || op_starts_with(err->message, "line "));
 		op_error_free(err);
 	}

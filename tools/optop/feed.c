@@ -1,6 +1,6 @@
 #include "tools/optop/optop.h"
 
-#include "libctl/settings.h"
+#include "libconfig/file.h"
 #include "libpmu/events/event.h"
 #include "libutil/file.h"
 

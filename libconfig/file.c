@@ -1,0 +1,76 @@
+#include "libconfig/file.h"
+
+#include "libconfig/syntax.h"
+#include "libdb/session.h"
+#include "libutil/file.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <unistd.h>
+
+static struct op_error *read_settings(struct op_settings *settings, int dir, const char *path,
+				      int open_flags)
+{
+	OP_AUTO_CLOSE int fd = op_open_regular(dir, path, open_flags);
+	OP_AUTO_FREE struct op_buffer text = { 0 };
+
+	if (fd < 0)
+		return errno == ENOENT ? NULL : op_fail_errno("cannot open it");
+	OP_TRY(op_read_fd(fd, OP_MIB, &text));
+	if (memchr(op_buffer_text(&text), 0, text.len))
+		return op_fail("it is not UTF-8 text");
+	return op_settings_from_text(settings, op_buffer_text(&text));
+}
+
+struct op_error *op_settings_load(struct op_settings *settings, int session_dir)
+{
+	struct op_error *err = read_settings(settings, session_dir, OP_CONFIG_FILE, O_NOFOLLOW);
+
+	settings->file = "the session's " OP_CONFIG_FILE " file";
+	return op_remedy(op_wrap(err, "%s", settings->file),
+			 "correct the file, or remove it to get the defaults");
+}
+
+struct op_error *op_settings_load_service(struct op_settings *settings)
+{
+	struct op_error *err = read_settings(settings, AT_FDCWD, OP_SERVICE_CONFIG, 0);
+
+	settings->file = OP_SERVICE_CONFIG;
+	if (!settings->values[OP_SET_FREQUENCY])
+		op_settings_set(settings, OP_SET_FREQUENCY, "49");
+	if (!settings->values[OP_SET_CALLGRAPH])
+		op_settings_set(settings, OP_SET_CALLGRAPH, "256");
+	return op_remedy(op_wrap(err, "%s", settings->file),
+			 "correct the file; its keys are the settings that opctl --help lists");
+}
+
+static bool is_stored(const struct op_settings *settings, int session_dir)
+{
+	OP_AUTO(op_settings_deinit) struct op_settings stored = { 0 };
+
+	return !faccessat(session_dir, OP_CONFIG_FILE, F_OK, 0) &&
+	       !op_failed(op_settings_load(&stored, session_dir)) &&
+	       op_settings_equal(&stored, settings);
+}
+
+struct op_error *op_settings_store(const struct op_settings *settings, int session_dir)
+{
+	/* Skipping the write keeps the user's comments, and lets a daemon start on a full disk. */
+	if (is_stored(settings, session_dir))
+		return NULL;
+	OP_AUTO_FREE char *temporary = op_format("." OP_CONFIG_FILE ".%d", getpid());
+	OP_AUTO_FREE char *text = op_settings_to_text(settings);
+
+	unlinkat(session_dir, temporary, 0);
+
+	OP_AUTO_CLOSE int fd =
+		openat(session_dir, temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+
+	if (fd >= 0 && op_write_all(fd, text, strlen(text)) && !fsync(fd) &&
+	    !renameat(session_dir, temporary, session_dir, OP_CONFIG_FILE))
+		return NULL;
+	struct op_error *err = op_fail_errno("cannot store the settings");
+
+	unlinkat(session_dir, temporary, 0);
+	return op_remedy(err, "free some space, or choose another --session-dir");
+}

@@ -1,0 +1,79 @@
+#include "libconfig/settings.h"
+
+#include <strings.h>
+
+void op_settings_set(struct op_settings *settings, enum op_setting_id id, const char *value)
+{
+	char *copy = op_strdup(value);
+
+	free(settings->values[id]);
+	settings->values[id] = copy;
+	settings->lines[id] = 0;
+}
+
+struct op_settings op_settings_copy(const struct op_settings *settings)
+{
+	struct op_settings copy = *settings;
+
+	for (enum op_setting_id id = 0; id < OP_SETTING_COUNT; id++)
+		copy.values[id] = op_strdup(settings->values[id]);
+	return copy;
+}
+
+void op_settings_deinit(struct op_settings *settings)
+{
+	for (enum op_setting_id id = 0; id < OP_SETTING_COUNT; id++)
+		op_settings_set(settings, id, NULL);
+}
+
+bool op_setting_asks_default(enum op_setting_id id, const char *value)
+{
+	return !strcasecmp(value, "default") ||
+	       (!op_setting_table[id].takes_none && !strcasecmp(value, "none"));
+}
+
+bool op_settings_equal(const struct op_settings *a, const struct op_settings *b)
+{
+	for (enum op_setting_id id = 0; id < OP_SETTING_COUNT; id++)
+		if (!op_same_text(a->values[id], b->values[id]))
+			return false;
+	return true;
+}
+
+bool op_settings_record_alike(const struct op_settings *a, const struct op_settings *b)
+{
+	for (enum op_setting_id id = 0; id < OP_SETTING_COUNT; id++)
+		if (!op_setting_table[id].applies_at_once &&
+		    !op_same_text(a->values[id], b->values[id]))
+			return false;
+	return true;
+}
+
+struct op_error *op_config_parse_one(struct op_config *config, const struct op_settings *settings,
+				     enum op_setting_id id)
+{
+	const struct op_setting *setting = &op_setting_table[id];
+	const char *text = settings->values[id] ? settings->values[id] : setting->default_text;
+	struct op_error *err =
+		text ? setting->type->parse(setting, text, op_config_field(config, id)) : NULL;
+
+	config->is_given[id] = settings->values[id];
+	return settings->lines[id]
+		       ? op_wrap(err, "%s: line %u", settings->file, settings->lines[id])
+		       : err;
+}
+
+struct op_error *op_config_parse(struct op_config *config, const struct op_settings *settings)
+{
+	for (enum op_setting_id id = 0; id < OP_SETTING_COUNT; id++)
+		OP_TRY(op_config_parse_one(config, settings, id));
+	return NULL;
+}
+
+void op_config_deinit(struct op_config *config)
+{
+	for (enum op_setting_id id = 0; id < OP_SETTING_COUNT; id++)
+		if (op_setting_table[id].type->release)
+			op_setting_table[id].type->release(op_config_field(config, id));
+	*config = (struct op_config){ 0 };
+}

@@ -1,0 +1,32 @@
+/* The kinds of value that a setting can have. Each comment starts with the C type of the field. */
+#pragma once
+
+#include "libconfig/setting.h"
+
+/*
+ * uint64_t: a whole number, a size in bytes, and a duration in nanoseconds, each within the
+ * setting's range. If the setting takes "none", then none, 0, off, unlimited and forever give 0.
+ */
+extern const struct op_setting_type op_type_number, op_type_size, op_type_duration;
+/* unsigned: the position of a word among the setting's choices. */
+extern const struct op_setting_type op_type_choice;
+/* bool: yes or no, on or off, true or false, 1 or 0. */
+extern const struct op_setting_type op_type_switch;
+/* char *: a name, and the path of a file. */
+extern const struct op_setting_type op_type_name, op_type_path;
+/* struct op_list: the paths or globs of binaries. "all" gives an empty list. */
+extern const struct op_setting_type op_type_images;
+/* struct op_events: event specifications, not yet looked up on this machine. */
+extern const struct op_setting_type op_type_events;
+/* unsigned: flags of enum op_separate. */
+extern const struct op_setting_type op_type_separate;
+/* uint64_t[2]: a start address and a higher end address, in hex. */
+extern const struct op_setting_type op_type_address_range;
+
+/* Parsers for the value of any flag. `flag` is the name that an error gives, without its dashes. */
+
+/* Finds the position of `value`, in any letter case, among `choices`, which end with NULL. */
+struct op_error *op_flag_choice(const char *flag, const char *value, const char *const *choices,
+				unsigned *chosen);
+struct op_error *op_flag_number(const char *flag, const char *value, uint64_t least, uint64_t most,
+				uint64_t *number);

@@ -1,0 +1,92 @@
+"""The settings: their files as people and earlier releases write them, and their documentation."""
+import os
+import re
+
+import pytest
+
+from support import BUILD, ROOT, needs_root, refused, run
+
+OLD_HEADING = b"# Written by opctl. The daemon reads this when it starts.\n"  # as release 0.1.0 wrote it
+EDITS = b'frequency = 99  # busy host\nmax-size = "2G"\n'
+ODD_PATHS = [b"/opt/a #1/b ;c", b'"quoted"', b"'a' # b", b"/a:b=c\xc2\xa0\xff", b"/" + b"long/" * 4000 + b"name"]
+
+
+def table():
+    """Each key of libconfig's table, with its default or an empty string."""
+    return dict(line.split("\t") for line in run(BUILD / "tests/test_settings", "--print-table").out.splitlines())
+
+
+def manual_entries():
+    """The text of each entry of opctl(1), by the names of the flags or the key in its heading."""
+    page = (ROOT / "doc/man/opctl.1").read_text().replace("\\-", "-")
+    entries = re.findall(r"^\.TP\n(.*?)\n(.*?)(?=^\.(?:TP|SH|PP))", page, re.M | re.S)
+    return {name: re.sub(r"^\.[BIR]+ ", "", text, flags=re.M).replace("\n", " ")
+            for heading, text in entries for name in re.findall(r"(?:--|^\.B (?=\w))([a-z-]+)", heading)}
+
+
+def shown_image(session):
+    return re.search(r"^Image filter: (.*)", session.ctl("--status").out, re.M)[1]
+
+
+def test_the_manual_gives_every_key_and_its_default():
+    entries, defaults = manual_entries(), table()
+    assert "frequency" in defaults and set(defaults) <= set(entries)
+    stated = {key: "".join(re.findall(r"The default is ([^ ,]+) ?[.,](?: |$)", entries[key])) for key in defaults}
+    assert stated == defaults
+
+
+def test_the_packaged_file_shows_the_services_defaults():
+    shown = dict(re.findall(r"^#(\S+) = (.*)", (ROOT / "packaging/opscope.conf").read_text(), re.M))
+    defaults = {**table(), "frequency": "49", "callgraph": "256"}
+    assert shown and shown == {key: defaults[key] or "none" for key in shown}
+
+
+@needs_root
+@pytest.mark.parametrize("heading", ["none", "old", "new"])
+def test_comments_and_quotes_in_a_sessions_file(session, heading):
+    session.ctl("--window=5")
+    config = session.path / "config"
+    text = {"none": b"", "old": OLD_HEADING + b"window=5\n", "new": config.read_bytes()}[heading] + EDITS
+    config.write_bytes(text)
+    session.ctl("--start-daemon")
+    status = session.ctl("--status").out
+    assert "Frequency: 99\n" in status and "max-size 2.0 GB" in status and "until it is restarted" not in status
+    assert config.read_bytes() == text  # No setting changed, so the comment is kept.
+
+
+@needs_root
+def test_comments_and_quotes_in_the_services_file(machine):
+    machine.path("/etc/opscope.conf").write_bytes((ROOT / "packaging/opscope.conf").read_bytes() + EDITS)
+    status = machine.run("opctl", "--history", "--status").out
+    assert "Frequency: 99\n" in status and "max-size 2.0 GB" in status
+
+
+@needs_root
+@pytest.mark.parametrize("path", ODD_PATHS, ids=range(len(ODD_PATHS)))
+def test_a_path_keeps_its_bytes(session, path):
+    expected = path.decode(errors="backslashreplace")
+    session.ctl(f"--image={os.fsdecode(path)}")
+    assert shown_image(session) == expected
+    (session.path / "config").write_bytes(OLD_HEADING + b"image=" + path + b"\n" + EDITS)
+    assert shown_image(session) == expected
+    session.ctl("--window=5")  # This rewrites the old file.
+    assert shown_image(session) == expected and "Frequency: 99\n" in session.ctl("--status").out
+
+
+@needs_root
+def test_a_flag_repairs_a_bad_line(session):
+    session.ctl("--init")
+    (session.path / "config").write_text("window = 5\nfrequency = fast\n")
+    refused(session.ctl("--init", status=1), "config file: line 2: --frequency does not take 'fast'")
+    session.ctl("--frequency=50")
+    assert "Frequency: 50\nWindow: 5\n" in session.ctl("--status").out
+
+
+@needs_root
+def test_default_removes_any_setting(session):
+    session.ctl("--init")
+    untouched = (session.path / "config").read_text()
+    keys = set(table()) - {"event", "read-user"}  # "default" is the name of an event, and read-user is no flag.
+    (session.path / "config").write_text("".join(f"{key} = 1\n" for key in keys))
+    session.ctl(*(f"--{key}=default" for key in keys))
+    assert (session.path / "config").read_text() == untouched
