@@ -54,13 +54,11 @@ static uint64_t private_memory(void)
 static bool has_stale_settings(const struct daemon *daemon)
 {
 	OP_AUTO(op_settings_deinit) struct op_settings stored = { 0 };
+	bool is_service = op_is_history_dir(daemon->session.path);
 
-	/* opctl applies none of the service's settings, so there every change needs a restart. */
-	if (op_is_history_dir(daemon->session.path))
-		return op_failed(op_settings_load_service(&stored)) ||
-		       !op_settings_equal(&stored, &daemon->settings);
-	return op_failed(op_settings_load(&stored, daemon->session.dir)) ||
-	       !op_settings_record_alike(&stored, &daemon->settings);
+	return op_failed(is_service ? op_settings_load_service(&stored)
+				    : op_settings_load(&stored, daemon->session.dir)) ||
+	       op_settings_need_restart(&stored, &daemon->settings, is_service);
 }
 
 /* The first line is the state, and the rest is for people. */

@@ -5,11 +5,11 @@ static struct op_error *format_value(const struct op_settings *settings, enum op
 				     struct op_config *config, char **text)
 {
 	const struct op_setting *setting = &op_setting_table[id];
+	const char *value = op_settings_value(settings, id);
 
 	OP_TRY(op_config_parse_one(config, settings, id));
 	*text = setting->type->format ? setting->type->format(op_config_field(config, id))
-				      : op_strdup(settings->values[id] ? settings->values[id]
-								       : setting->default_text);
+				      : op_strdup(value ? value : setting->default_text);
 	return NULL;
 }
 
@@ -18,7 +18,7 @@ static struct op_error *describe_always(const struct op_settings *settings, enum
 {
 	const struct op_setting *setting = &op_setting_table[id];
 	OP_AUTO(op_config_deinit) struct op_config config = { 0 };
-	const char *value = settings->values[id];
+	const char *value = op_settings_value(settings, id);
 	OP_AUTO_FREE char *text = NULL;
 
 	if (value && setting->type->format)
@@ -43,7 +43,7 @@ struct op_error *op_settings_describe(const struct op_settings *settings, struct
 			OP_TRY(describe_always(settings, id, lines));
 	for (enum op_setting_id id = 0; id < OP_SETTING_COUNT; id++) {
 		const struct op_setting *setting = &op_setting_table[id];
-		const char *value = settings->values[id];
+		const char *value = op_settings_value(settings, id);
 
 		if (setting->status.when == OP_SHOWN_IF_SET && value && strcmp(value, "0") != 0)
 			OP_PUSH(*lines, op_format("%s: %s", setting->status.label, value));

@@ -1,5 +1,6 @@
 #include "libconfig/file.h"
 
+#include "libconfig/presets.h"
 #include "libconfig/syntax.h"
 #include "libdb/session.h"
 #include "libutil/file.h"
@@ -36,10 +37,8 @@ struct op_error *op_settings_load_service(struct op_settings *settings)
 	struct op_error *err = read_settings(settings, AT_FDCWD, OP_SERVICE_CONFIG, 0);
 
 	settings->file = OP_SERVICE_CONFIG;
-	if (!settings->values[OP_SET_FREQUENCY])
-		op_settings_set(settings, OP_SET_FREQUENCY, "49");
-	if (!settings->values[OP_SET_CALLGRAPH])
-		op_settings_set(settings, OP_SET_CALLGRAPH, "256");
+	if (!settings->values[OP_SET_PRESET])
+		op_settings_set(settings, OP_SET_PRESET, OP_SERVICE_PRESET);
 	return op_remedy(op_wrap(err, "%s", settings->file),
 			 "correct the file; its keys are the settings that opctl --help lists");
 }

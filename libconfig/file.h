@@ -11,7 +11,7 @@
 
 /* Reads a session's settings. A missing file is no error. */
 struct op_error *op_settings_load(struct op_settings *settings, int session_dir);
-/* Reads the service's settings, and adds the service's defaults. A missing file is no error. */
+/* Reads the service's settings, with its preset by default. A missing file is no error. */
 struct op_error *op_settings_load_service(struct op_settings *settings);
 /* Replaces a session's file atomically, unless the file already holds these settings. */
 struct op_error *op_settings_store(const struct op_settings *settings, int session_dir);

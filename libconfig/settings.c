@@ -1,5 +1,7 @@
 #include "libconfig/settings.h"
 
+#include "libconfig/presets.h"
+
 #include <strings.h>
 
 void op_settings_set(struct op_settings *settings, enum op_setting_id id, const char *value)
@@ -26,6 +28,13 @@ void op_settings_deinit(struct op_settings *settings)
 		op_settings_set(settings, id, NULL);
 }
 
+const char *op_settings_value(const struct op_settings *settings, enum op_setting_id id)
+{
+	const struct op_preset *preset = op_preset_find(settings->values[OP_SET_PRESET]);
+
+	return settings->values[id] || !preset ? settings->values[id] : preset->values[id];
+}
+
 bool op_setting_asks_default(enum op_setting_id id, const char *value)
 {
 	return !strcasecmp(value, "default") ||
@@ -40,20 +49,22 @@ bool op_settings_equal(const struct op_settings *a, const struct op_settings *b)
 	return true;
 }
 
-bool op_settings_record_alike(const struct op_settings *a, const struct op_settings *b)
+bool op_settings_need_restart(const struct op_settings *a, const struct op_settings *b,
+			      bool is_service)
 {
 	for (enum op_setting_id id = 0; id < OP_SETTING_COUNT; id++)
-		if (!op_setting_table[id].applies_at_once &&
-		    !op_same_text(a->values[id], b->values[id]))
-			return false;
-	return true;
+		if ((is_service || !op_setting_table[id].applies_at_once) &&
+		    !op_same_text(op_settings_value(a, id), op_settings_value(b, id)))
+			return true;
+	return false;
 }
 
 struct op_error *op_config_parse_one(struct op_config *config, const struct op_settings *settings,
 				     enum op_setting_id id)
 {
 	const struct op_setting *setting = &op_setting_table[id];
-	const char *text = settings->values[id] ? settings->values[id] : setting->default_text;
+	const char *value = op_settings_value(settings, id);
+	const char *text = value ? value : setting->default_text;
 	struct op_error *err =
 		text ? setting->type->parse(setting, text, op_config_field(config, id)) : NULL;
 

@@ -21,12 +21,18 @@ void op_settings_set(struct op_settings *settings, enum op_setting_id id, const 
 struct op_settings op_settings_copy(const struct op_settings *settings);
 void op_settings_deinit(struct op_settings *settings);
 
+/* The user's text for a setting, or else the preset's; NULL if the default applies. Borrowed. */
+const char *op_settings_value(const struct op_settings *settings, enum op_setting_id id);
 /* Whether a typed value asks for the default: "default" does, and for most settings "none". */
 bool op_setting_asks_default(enum op_setting_id id, const char *value);
 /* Whether both have the same text for every setting. */
 bool op_settings_equal(const struct op_settings *a, const struct op_settings *b);
-/* The same, except that it ignores the settings that opctl applies without a restart. */
-bool op_settings_record_alike(const struct op_settings *a, const struct op_settings *b);
+/*
+ * Whether a daemon that started with one of these must restart to get the other. opctl applies a
+ * few settings at once, but never to the service.
+ */
+bool op_settings_need_restart(const struct op_settings *a, const struct op_settings *b,
+			      bool is_service);
 
 /*
  * Parses every setting into a zeroed `config`, which the caller releases even after an error. An

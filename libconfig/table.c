@@ -1,5 +1,6 @@
 #include "libconfig/table.h"
 
+#include "libconfig/presets.h"
 #include "libconfig/types.h"
 #include "libdb/access.h"
 #include "libdb/format/model.h"
@@ -15,6 +16,15 @@
 #define OPERF(...) .flags[OP_FOR_OPERF] = { .is_offered = true, __VA_ARGS__ }
 
 const struct op_setting op_setting_table[OP_SETTING_COUNT] = {
+	[OP_SET_PRESET] = {
+		.key = "preset",
+		.value_name = "NAME",
+		.help = "service, for the service's defaults; or none",
+		PARSED_AS(preset, preset),
+		.takes_none = true,
+		OPCTL(.none = "default"),
+		.status = { OP_SHOWN_IF_SET, "Preset" },
+	},
 	[OP_SET_EVENT] = {
 		.key = "event",
 		.alias = "events",
@@ -74,7 +84,7 @@ const struct op_setting op_setting_table[OP_SETTING_COUNT] = {
 		.default_text = "0",
 		.most = OP_MOST_DEPTH,
 		.takes_none = true,
-		OPCTL(.letter = 'c', .none = "default"),
+		OPCTL(.letter = 'c', .none = "0"),
 		OPERF(.letter = 'g', .bare = OP_TEXT_OF(OP_USUAL_DEPTH),
 		      .help = "record call stacks; =DEPTH limits them"),
 		.status = { OP_SHOWN_ALWAYS, "Call-graph depth", "0" },

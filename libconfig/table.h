@@ -12,6 +12,7 @@
 
 /* The help, a stored file and --status list the settings in this order. */
 enum op_setting_id {
+	OP_SET_PRESET,
 	OP_SET_EVENT,
 	OP_SET_FREQUENCY,
 	OP_SET_SEPARATE,
@@ -38,10 +39,12 @@ enum op_setting_id {
 enum op_unwind_choice { OP_CHOOSE_DWARF, OP_CHOOSE_FRAME_POINTERS };
 
 /*
- * The value of every setting, with the defaults filled in. The struct owns its strings and lists.
- * Each value is within its range, but nothing has been checked against this machine.
+ * The value of every setting, with the preset and the defaults filled in. The struct owns its
+ * strings and lists. Each value is within its range, but nothing has been checked against this
+ * machine.
  */
 struct op_config {
+	const struct op_preset *preset; /* NULL for none. */
 	struct op_events events;
 	uint64_t frequency;	  /* Samples a second on a busy CPU, for events with no count. */
 	unsigned separate;	  /* enum op_separate */
@@ -63,7 +66,7 @@ struct op_config {
 	uint64_t precise;   /* perf's precise_ip level. It applies only if it was given. */
 	bool data_addresses, branches;
 
-	/* Whether the user set each setting. */
+	/* Whether the user set each setting, rather than the preset or the default. */
 	bool is_given[OP_SETTING_COUNT];
 };
 

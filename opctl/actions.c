@@ -111,7 +111,7 @@ static struct op_error *configure(const struct command *command)
 	if (was_running)
 		OP_TRY(use_running_daemon(command, &session));
 	OP_TRY(store_settings(&session, &settings, &setup));
-	if (was_running && !op_settings_record_alike(&stored, &settings))
+	if (was_running && op_settings_need_restart(&stored, &settings, false))
 		puts("The daemon keeps its old settings. The new ones take effect when it is next "
 		     "started: opctl --shutdown, then opctl --start.");
 	if (!was_running && starts)

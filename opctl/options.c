@@ -10,7 +10,8 @@ const struct op_tool opctl_tool = {
 	.examples = "  sudo opctl --start                         sample cycles about 1000 times a "
 		    "second\n"
 		    "  sudo opctl --event=SPU_CYCLES:100000 --start\n"
-		    "  sudo opctl --frequency=49 --callgraph=128 --start\n"
+		    "  sudo opctl --preset=service --start        record as the always-on service "
+		    "does\n"
 		    "  sudo opctl --shutdown && opreport --symbols\n",
 	.h_is_no_help = true,
 };

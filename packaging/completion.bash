@@ -31,6 +31,7 @@ _opscope_choices() {
 	--demangle=) echo none normal smart ;;
 	--groups=) echo sched lock io ipc fault user all none ;;
 	--export=) echo llvm bolt order ;;
+	--preset=) echo service none ;;
 	--unwind=) echo dwarf fp ;;
 	--color=) echo auto always never ;;
 	--group-by=) echo cgroup host ;;

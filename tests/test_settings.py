@@ -4,16 +4,24 @@ import re
 
 import pytest
 
-from support import BUILD, ROOT, needs_root, refused, run
+from support import BUILD, ROOT, Session, build, needs_root, refused, run
 
 OLD_HEADING = b"# Written by opctl. The daemon reads this when it starts.\n"  # as release 0.1.0 wrote it
 EDITS = b'frequency = 99  # busy host\nmax-size = "2G"\n'
 ODD_PATHS = [b"/opt/a #1/b ;c", b'"quoted"', b"'a' # b", b"/a:b=c\xc2\xa0\xff", b"/" + b"long/" * 4000 + b"name"]
 
 
+def table_rows():
+    return [line.split("\t") for line in run(BUILD / "tests/test_settings", "--print-table").out.splitlines()]
+
+
 def table():
     """Each key of libconfig's table, with its default or an empty string."""
-    return dict(line.split("\t") for line in run(BUILD / "tests/test_settings", "--print-table").out.splitlines())
+    return {key: default for key, default, _ in table_rows()}
+
+
+def service_preset():
+    return {key: value for key, _, value in table_rows() if value}
 
 
 def manual_entries():
@@ -37,8 +45,9 @@ def test_the_manual_gives_every_key_and_its_default():
 
 def test_the_packaged_file_shows_the_services_defaults():
     shown = dict(re.findall(r"^#(\S+) = (.*)", (ROOT / "packaging/opscope.conf").read_text(), re.M))
-    defaults = {**table(), "frequency": "49", "callgraph": "256"}
-    assert shown and shown == {key: defaults[key] or "none" for key in shown}
+    defaults = {**table(), **service_preset(), "preset": "service"}
+    assert set(service_preset()) <= set(shown)
+    assert shown == {key: defaults[key] or "none" for key in shown}
 
 
 @needs_root
@@ -90,3 +99,56 @@ def test_default_removes_any_setting(session):
     (session.path / "config").write_text("".join(f"{key} = 1\n" for key in keys))
     session.ctl(*(f"--{key}=default" for key in keys))
     assert (session.path / "config").read_text() == untouched
+
+
+def shown_settings(status):
+    return re.findall(r"^(?:Event|Separate|vmlinux|Image|Call-graph|Preset|Frequency|Limits).*", status, re.M)
+
+
+def test_the_manual_lists_the_service_preset():
+    assert "frequency" in service_preset()
+    assert dict(re.findall(r"([a-z-]+)=([^ ,.]+)", manual_entries()["preset"])) == service_preset()
+
+
+@needs_root
+def test_the_preset_gives_a_session_the_services_settings(machine, session, work):
+    program = build(work / "simple", "simple.c")
+    assert " 49 times a second" in session.ctl("--preset=Service", "--event=cpu-clock", "--start").out
+    run(program, "1")
+    assert any(stack[-2:] == ("main", "hot") for stack in session.stacks(program))
+
+    other = Session(work / "other")
+    other.ctl("--preset=service")
+    assert (other.path / "config").read_text().splitlines()[1:] == ["preset=service"]
+    shown = shown_settings(other.ctl("--status").out)
+    assert shown == shown_settings(machine.run("opctl", "--history", "--status").out)
+    assert shown[-4:] == ["Call-graph depth: 256", "Preset: service", "Frequency: 49",
+                          "Limits: max-size 1.0 GB, retain 14 d"]
+
+
+@needs_root
+@pytest.mark.parametrize("calls, depth, frequency", [
+    (["--frequency=99", "--preset=service"], "256", ["99"]),
+    (["--preset=service", "--callgraph=0"], "0", ["49"]),
+    (["--callgraph=none", "--preset=service"], "0", ["49"]),
+    (["--preset=service", "--callgraph=8", "--callgraph=default"], "256", ["49"]),
+    (["--preset=service", "--frequency=99", "--preset=none"], "0", ["99"]),
+    (["--preset=service", "--preset=none"], "0", [])])
+def test_explicit_settings_win_over_the_preset(session, calls, depth, frequency):
+    for flag in calls:
+        session.ctl(flag)
+    status = session.ctl("--status").out
+    assert f"Call-graph depth: {depth}\n" in status and re.findall(r"^Frequency: (.*)", status, re.M) == frequency
+    assert ("preset" in (session.path / "config").read_text()) == ("--preset=none" not in calls)
+
+
+@needs_root
+def test_an_unknown_preset_is_refused(session):
+    refused(session.ctl("--preset=server", status=1), "--preset does not take 'server'", "service, none")
+
+
+@needs_root
+@pytest.mark.parametrize("line, depth", [("preset = default", 256), ("preset = none", 0), ("callgraph = 8", 8)])
+def test_the_services_file_can_leave_its_preset(machine, line, depth):
+    machine.path("/etc/opscope.conf").write_text(line)
+    assert f"Call-graph depth: {depth}\n" in machine.run("opctl", "--history", "--status").out

@@ -1,11 +1,12 @@
 /*
  * The table of settings, their parsers and the syntax of their files. With --print-table, this
- * program prints each key and default instead, for the tests of the documentation.
+ * program prints the table instead, for the tests of the documentation.
  */
 #include "tests/unit/support.h"
 
 #include "libconfig/describe.h"
 #include "libconfig/file.h"
+#include "libconfig/presets.h"
 #include "libconfig/syntax.h"
 #include "libdb/format/model.h"
 #include "libutil/clock.h"
@@ -47,6 +48,22 @@ static void defaults_fill_the_struct(void **state)
 	assert_int_equal(config.max_bytes, OP_GIB);
 	assert_int_equal(config.retain_ns, 14 * OP_DAY);
 	assert_false(config.stack_depth || config.images.len || config.is_given[OP_SET_RETAIN]);
+}
+
+static void a_preset_lies_between_the_defaults_and_the_user(void **state)
+{
+	struct op_settings plain = { .values[OP_SET_PRESET] = "service" }, changed = plain,
+			   spelled_out = plain;
+	AUTO_CONFIG config = { 0 };
+
+	(void)state;
+	changed.values[OP_SET_FREQUENCY] = "99";
+	spelled_out.values[OP_SET_FREQUENCY] = "49";
+	assert_ok(op_config_parse(&config, &changed));
+	assert_true(config.frequency == 99 && config.stack_depth == 256);
+	assert_true(config.max_bytes == OP_GIB && !config.is_given[OP_SET_CALLGRAPH]);
+	assert_true(op_settings_need_restart(&plain, &changed, false));
+	assert_false(op_settings_need_restart(&plain, &spelled_out, false));
 }
 
 static void each_type_is_parsed(void **state)
@@ -232,14 +249,17 @@ static void damaged_text_is_read_or_explained(void **state)
 	}
 }
 
-/* Prints a line of tab-separated columns for each setting. */
+/* Prints each setting's key, default and value in the service's preset, with tabs between. */
 static int print_table(void)
 {
+	const struct op_preset *service = op_preset_find(OP_SERVICE_PRESET);
+
 	for (enum op_setting_id id = 0; id < OP_SETTING_COUNT; id++) {
 		const struct op_setting *setting = &op_setting_table[id];
 
-		printf("%s\t%s\n", setting->key,
-		       setting->default_text ? setting->default_text : "");
+		printf("%s\t%s\t%s\n", setting->key,
+		       setting->default_text ? setting->default_text : "",
+		       service->values[id] ? service->values[id] : "");
 	}
 	return EXIT_SUCCESS;
 }
@@ -249,6 +269,7 @@ int main(int argc, char **argv)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(every_row_is_complete),
 		cmocka_unit_test(defaults_fill_the_struct),
+		cmocka_unit_test(a_preset_lies_between_the_defaults_and_the_user),
 		cmocka_unit_test(each_type_is_parsed),
 		cmocka_unit_test(lines_give_their_values),
 		cmocka_unit_test(the_first_bad_line_is_named),
