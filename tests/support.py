@@ -15,6 +15,8 @@ import pytest
 
 ROOT = Path(__file__).resolve().parent.parent
 BUILD = Path(os.environ.get("OPSCOPE_BUILD", ROOT / "build/out"))
+# scripts/test points this elsewhere when it has not brought the sanitized build up to date.
+SANITIZED = Path(os.environ.get("OPSCOPE_SANITIZED", BUILD / "sanitized"))
 SHARED = ROOT.parent / "shared"
 WORKLOADS = ROOT / "tests/workloads"
 SUDOER, STRANGER = 61001, 61002  # users that need no account
@@ -37,7 +39,7 @@ def needs(*programs):
 
 def sanitized(tool):
     """Its build with ASan and UBSan, if there is one."""
-    path = BUILD / "sanitized/bin" / tool
+    path = SANITIZED / "bin" / tool
     return path if path.exists() else tool
 
 

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from support import BUILD, ROOT, STRANGER, Session, build, counted, needs, needs_root, run
+from support import BUILD, ROOT, SANITIZED, STRANGER, Session, build, counted, needs, needs_root, run
 
 
 @pytest.fixture
@@ -65,9 +65,9 @@ def test_a_child_is_refused_its_parents_set(library_user):
 
 
 def test_sets_and_regions_under_the_sanitizers(work):
-    if not (BUILD / "sanitized").exists():
+    if not SANITIZED.exists():
         pytest.skip("needs make sanitized")
-    program = build(work / "a", "library.c", f"-I{ROOT}/libopscope", BUILD / "sanitized/lib/libopscope.a", "-lpfm",
+    program = build(work / "a", "library.c", f"-I{ROOT}/libopscope", SANITIZED / "lib/libopscope.a", "-lpfm",
                     "-fsanitize=address,undefined", "-DSLACK=1000")
     run(program, "sets")
     run(program, "regions", env={"OPSCOPE_OUTPUT": "out.json"})

@@ -1,7 +1,7 @@
 """Runs the cmocka programs, as built normally and with the sanitizers."""
 import pytest
 
-from support import BUILD, ROOT, run
+from support import BUILD, ROOT, SANITIZED, run
 
 NAMES = sorted(source.stem for source in (ROOT / "tests/unit").glob("test_*.c"))
 
@@ -13,7 +13,7 @@ def test_unit(name):
 
 @pytest.mark.parametrize("name", NAMES)
 def test_unit_sanitized(name):
-    program = BUILD / "sanitized/tests" / name
+    program = SANITIZED / "tests" / name
     if not program.exists():
         pytest.skip("needs make sanitized")
     assert "[  PASSED  ]" in run(program).err
@@ -22,7 +22,7 @@ def test_unit_sanitized(name):
 @pytest.mark.parametrize("target", sorted((ROOT / "tests/fuzz/cases").iterdir()), ids=lambda path: path.name)
 def test_fuzz_cases(target):
     """The seeds of make fuzz, and each input with which it once found a fault."""
-    programs = [BUILD / "sanitized/tests/fuzz", BUILD / "tests/fuzz"]
+    programs = [SANITIZED / "tests/fuzz", BUILD / "tests/fuzz"]
     cases = list(target.iterdir())
     done = run(next(filter(lambda path: path.exists(), programs)), *cases, env={"FUZZ_TARGET": target.name})
     assert cases and done.out == f"{len(cases)} cases\n"
