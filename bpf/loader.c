@@ -9,6 +9,7 @@
 #include <bpf/libbpf.h>
 #include <unistd.h>
 
+/* Embeds the compiled object bpf/NAME.o between the symbols NAME_start and NAME_end. */
 #define EMBED(name)                                                                                \
 	__asm__(".pushsection .rodata\n.balign 8\n" #name "_start: .incbin \"bpf/" #name           \
 		".o\"\n" #name "_end:\n.popsection");                                              \
@@ -88,7 +89,7 @@ void op_bpf_close(struct op_bpf *bpf)
 	bpf_object__close(bpf->object);
 	bpf->object = NULL;
 }
-#else
+#else /* In a build without BPF, loading fails and the rest does nothing. */
 struct op_error *op_bpf_load(struct op_bpf *bpf, enum op_bpf_program which)
 {
 	(void)bpf, (void)which;

@@ -1,30 +1,43 @@
 /*
- * The BPF programs in bpf/. Each needs libbpf and clang at build time, and a kernel that describes
- * its types (BTF). Their users do without them, and say so. Nothing outlives the process.
+ * Loads the BPF programs of bpf/programs, which are embedded in the binary, and reads and writes
+ * their maps. They need libbpf and clang at build time, and a kernel that describes its types
+ * (BTF). A caller that cannot load one carries on without it, and tells the user what is lost.
+ * Nothing stays in the kernel after the process ends.
+ *
+ * A kernel TID is a thread's ID in the initial PID namespace.
  */
 #pragma once
 
 #include "bpf/programs/shared.h"
 #include "libutil/error.h"
 
+/* These are programs/waits.c and programs/calls.c. */
 enum op_bpf_program { OP_BPF_WAITS, OP_BPF_CALLS };
 
-/* Zeroed is none. */
+/* One program. A zeroed structure has none loaded. */
 struct op_bpf {
-	struct bpf_object *object;
+	struct bpf_object *object; /* It is NULL unless the program is loaded. */
 
-	struct op_bpf_settings settings;
+	struct op_bpf_settings settings; /* The owner fills these in before loading. */
 };
 
-/* With the settings that are in `bpf`. */
+/*
+ * Loads a program and gives it `bpf->settings`. OPSCOPE_BPF=off makes this fail, and
+ * OPSCOPE_BPF=log lets libbpf print its messages.
+ */
 struct op_error *op_bpf_load(struct op_bpf *bpf, enum op_bpf_program which);
-int op_bpf_program(const struct op_bpf *bpf, const char *function); /* Its descriptor. */
-/* False unless the thread is in a call now. */
+/* Returns the descriptor of a function of the loaded program. `bpf` owns the descriptor. */
+int op_bpf_program(const struct op_bpf *bpf, const char *function);
+/* Gets the system call that a thread is in now. Returns false if OP_BPF_CALLS knows of none. */
 bool op_bpf_open_call(const struct op_bpf *bpf, uint32_t kernel_tid, struct op_bpf_call *call);
-/* Has the end of a call reported that began unseen. */
+/*
+ * Tells OP_BPF_CALLS of a call that began before tracing did, so that the call's end is reported.
+ */
 void op_bpf_expect_end(const struct op_bpf *bpf, uint32_t kernel_tid,
 		       const struct op_bpf_call *call);
-void op_bpf_update(const struct op_bpf *bpf); /* After a change of its settings. */
-/* Sends its records on one CPU to an event. Sets errno if it fails. */
+/* Passes changed settings on to the program, if one is loaded. */
+void op_bpf_update(const struct op_bpf *bpf);
+/* Sends the program's records on one CPU to the bpf-output event `fd`. A failure sets errno. */
 bool op_bpf_send_to(const struct op_bpf *bpf, uint32_t cpu, int fd);
+/* Unloads the program, if one is loaded. */
 void op_bpf_close(struct op_bpf *bpf);

@@ -169,7 +169,7 @@ static void finish_hash(const XXH3_state_t *state, uint8_t hash[OP_HASH_SIZE])
 struct op_error *op_elf_identity(int fd, const struct op_elf *elf, uint8_t identity[OP_HASH_SIZE])
 {
 	XXH3_state_t state = { 0 };
-	/* strip rewrites the header, which may be loaded */
+	/* The ELF header is left out: strip rewrites it, and it may be in an executable segment. */
 	uint64_t hashed_to = sizeof(Elf64_Ehdr);
 
 	XXH3_128bits_reset(&state);

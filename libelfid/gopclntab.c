@@ -130,11 +130,7 @@ bool op_go_frame_size(const struct op_go_table *table, const struct op_go_functi
 	return false;
 }
 
-/*
- * The header's own copy of the text address is zero where it awaits a relocation, and in the newest
- * releases. The runtime's module record has it too: that starts with the table's address and six
- * slices, and soon lists the first function's address and then the text's.
- */
+/* Reads the pointer at an address: from its relative relocation if it has one, or from the file. */
 static uint64_t relocated_word(struct op_cursor file, const struct op_elf *elf, uint64_t elf_vaddr)
 {
 	uint64_t relocation[2] = { elf_vaddr, elf->machine == EM_AARCH64 ? R_AARCH64_RELATIVE
@@ -149,6 +145,12 @@ static uint64_t relocated_word(struct op_cursor file, const struct op_elf *elf, 
 	return op_take_u64(&in);
 }
 
+/*
+ * Finds the address of the text, or returns 0. The table's header has a field for it, which is zero
+ * where it awaits a relocation, and in the newest releases. The runtime's moduledata has the
+ * address too. That record starts with the table's address, and is recognised by its fields minpc
+ * and text being equal.
+ */
 static uint64_t find_text_start(struct op_cursor file, const struct op_elf *elf,
 				uint64_t table_vaddr)
 {

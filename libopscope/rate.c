@@ -1,4 +1,4 @@
-/* One call for the times, a count and its rate. */
+/* opscope_rate, opscope_flops and opscope_ipc. Each thread has a meter for each list of events. */
 #include "libopscope/internal.h"
 
 #include "libutil/clock.h"
@@ -66,7 +66,7 @@ struct search {
 	struct meter *meter;
 };
 
-/* A new one has no set yet. */
+/* Finds the thread's meter for the events, or adds a meter that has no set yet. */
 static struct op_error *find_meter(void *context)
 {
 	struct search *search = context;
@@ -96,7 +96,7 @@ static int start_meter(struct meter *meter, int size)
 	return code;
 }
 
-/* Each step is scaled by itself, as the share of the time on a counter may change. */
+/* Each interval is scaled by itself, because an event's share of time on a counter may change. */
 static int advance_meter(struct meter *meter)
 {
 	struct reading now = read_clocks();
@@ -108,12 +108,14 @@ static int advance_meter(struct meter *meter)
 		meter->before = meter->last;
 		meter->last = now;
 	}
-	/* With no turn on a counter since the last call, that call's answer stands. */
+	/* If the event was never on a counter since the last call, that call's answer stands. */
 	return code == -EAGAIN && meter->last.real_ns != meter->first.real_ns ? 0 : code;
 }
 
-/* With two events, the rate is the first against the second; with one, against `unit_ns` of CPU
- * time. */
+/*
+ * With two events, the rate is the first's count divided by the second's. With one, it is the count
+ * for each `unit_ns` of CPU time.
+ */
 static int measure(const char *events, int size, double unit_ns, double *real_seconds,
 		   double *cpu_seconds, uint64_t *count, double *rate)
 {

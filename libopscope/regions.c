@@ -15,8 +15,8 @@ static struct {
 	pthread_key_t key;
 	char *path; /* NULL if no summary is wanted */
 	struct op_plan plan;
-	char problem[OWN_LONGEST_ERROR]; /* with the events; or, if there is a `code`, with the file
-					  */
+	/* What is wrong with the output file if `code` is set, or else with the events; or "". */
+	char problem[OWN_LONGEST_ERROR];
 	int code, first_pid;
 	pthread_mutex_t lock; /* for the list, and for opening and closing counters */
 	struct thread *threads, **end;
@@ -76,7 +76,7 @@ static struct op_error *make_plan(void *plan)
 		       "OPSCOPE_EVENTS");
 }
 
-/* There will be nobody to tell at the end. */
+/* Checks now that the file can be written, because an error at exit could not be reported. */
 static struct op_error *try_file(void *path)
 {
 	state.path = *(char *)path == '/' ? op_strdup(path) : op_absolute_path(path);

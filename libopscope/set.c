@@ -85,7 +85,7 @@ const char *opscope_name(const opscope_set *set, int index)
 
 enum { ADDS = 1, RESETS = 2 };
 
-/* It gives all of them or none. */
+/* Stores the value of every readout, or of none if it fails. */
 static int give_values(const opscope_set *set, const struct op_count *counts, uint64_t *values,
 		       unsigned how)
 {
@@ -134,7 +134,7 @@ static int take_reading(opscope_set *set, uint64_t *values, unsigned how)
 	return code;
 }
 
-/* The usual read, in fewer steps. False if the counts need scaling, or anything is amiss. */
+/* The fast path of opscope_read. Returns false if the counts need scaling, or the read fails. */
 static bool read_lone_group(opscope_set *set, uint64_t *values)
 {
 	struct op_reading got;

@@ -7,7 +7,7 @@
 
 struct op_notebook own_notebook;
 
-/* Now, because the program may give up the rights that it takes. */
+/* This runs at start-up, because the program may later drop the privileges that it needs. */
 __attribute__((constructor)) static void find_notebook(void)
 {
 	int saved = errno;

@@ -1,5 +1,4 @@
-/* The regions as JSON. It has only strings and whole numbers, so the program's locale cannot spoil
- * it. */
+/* Writes the regions as JSON, with only strings and whole numbers, which no locale can spoil. */
 #include "libopscope/regions.h"
 
 #include <unistd.h>

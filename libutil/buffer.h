@@ -1,4 +1,8 @@
-/* A growing run of bytes: the writing side of cursor.h. Zeroed is empty; free `at`. */
+/*
+ * A growable array of bytes, for building text and binary data. Each op_put_* function appends what
+ * the op_take_* function of the same name in cursor.h reads. A zeroed buffer is empty, and its
+ * owner frees `at`.
+ */
 #pragma once
 
 #include "libutil/cursor.h"
@@ -11,14 +15,19 @@ struct op_buffer {
 };
 
 void op_put(struct op_buffer *out, const void *bytes, size_t size);
+/* Appends the low `size` bytes of a number, from 1 to 8, in little-endian order. */
 void op_put_uint(struct op_buffer *out, uint64_t value, size_t size);
+/* Appends `size` as a varint, and then the bytes. */
 void op_put_sized(struct op_buffer *out, const void *bytes, size_t size);
-void op_put_cstring(struct op_buffer *out, const char *text); /* With its NUL; NULL is "". */
+/* Appends a string with its NUL. NULL is written as the empty string. */
+void op_put_cstring(struct op_buffer *out, const char *text);
+/* These two append text as printf and vprintf format it, without a NUL. */
 void op_put_format(struct op_buffer *out, const char *format, ...) OP_PRINTF(2);
 void op_put_arguments(struct op_buffer *out, const char *format, va_list args);
-/* The contents as a string, valid until the buffer next changes. */
+/* Returns `at` as a string, after putting a NUL behind the contents. A change invalidates it. */
 char *op_buffer_text(struct op_buffer *buffer);
 
+/* Appends a number in unsigned LEB128. */
 static inline void op_put_varint(struct op_buffer *out, uint64_t value)
 {
 	OP_RESERVE(*out, out->len + 10);
@@ -30,11 +39,13 @@ static inline void op_put_varint(struct op_buffer *out, uint64_t value)
 	out->len = (size_t)(at - out->at);
 }
 
+/* Appends a difference, which may have wrapped below zero, as a zigzag varint. */
 static inline void op_put_delta(struct op_buffer *out, uint64_t difference)
 {
 	op_put_varint(out, (difference << 1) ^ -(difference >> 63));
 }
 
+/* Returns a cursor over the contents, which is valid until the buffer next changes. */
 static inline struct op_cursor op_buffer_cursor(const struct op_buffer *buffer)
 {
 	return op_cursor_over(buffer->at, buffer->len);

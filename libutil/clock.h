@@ -1,4 +1,7 @@
-/* Time in nanoseconds. `*_ns` is CLOCK_MONOTONIC, and `*_wall_ns` counts from 1970. */
+/*
+ * Clocks, in nanoseconds. A time named `*_ns` is on CLOCK_MONOTONIC, and one named `*_wall_ns` is
+ * wall-clock time since 1970.
+ */
 #pragma once
 
 #include <stdint.h>
@@ -28,12 +31,13 @@ static inline uint64_t op_now_ns(void)
 	return op_clock_ns(CLOCK_MONOTONIC);
 }
 
-/* What to add to a monotonic time to get wall-clock time, as the clock is set now. */
+/* Returns what to add to a monotonic time to get wall-clock time, as the clock is set now. */
 static inline uint64_t op_wall_offset_ns(void)
 {
 	return op_clock_ns(CLOCK_REALTIME) - op_now_ns();
 }
 
+/* A signal may end the sleep early. */
 static inline void op_sleep_ns(uint64_t span_ns)
 {
 	nanosleep(&(struct timespec){ (time_t)(span_ns / OP_SECOND), (long)(span_ns % OP_SECOND) },

@@ -1,7 +1,8 @@
 /*
- * The one way to read bytes that come from outside. Failure sticks: a read past the end returns
- * zero and sets `overrun`, so a decoder reads like its format and checks once. Numbers are
- * little-endian, as are both supported architectures.
+ * A cursor reads borrowed bytes with bounds checks, and all bytes that come from outside are read
+ * through one. Failure sticks: a read past the end returns zero and sets `overrun`, so a decoder
+ * reads like its format and checks once. Numbers are little-endian, as are both supported
+ * architectures.
  */
 #pragma once
 
@@ -11,7 +12,7 @@ _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "only little-endian ho
 
 struct op_cursor {
 	const uint8_t *at;
-	size_t left;
+	size_t left; /* How many bytes remain, from `at` on. */
 	bool overrun;
 };
 
@@ -20,7 +21,7 @@ static inline struct op_cursor op_cursor_over(const void *bytes, size_t size)
 	return (struct op_cursor){ bytes, size, false };
 }
 
-/* The next `size` bytes, borrowed, or NULL. */
+/* Takes the next `size` bytes and returns their address, or NULL if too few remain. */
 static inline const uint8_t *op_take(struct op_cursor *in, uint64_t size)
 {
 	const uint8_t *bytes = in->at;
@@ -36,7 +37,7 @@ static inline const uint8_t *op_take(struct op_cursor *in, uint64_t size)
 	return bytes;
 }
 
-/* A number of 1 to 8 bytes. */
+/* Takes an unsigned number of 1 to 8 bytes. */
 static inline uint64_t op_take_uint(struct op_cursor *in, size_t size)
 {
 	const uint8_t *bytes = op_take(in, size);
@@ -52,6 +53,7 @@ static inline uint64_t op_take_uint(struct op_cursor *in, size_t size)
 #define op_take_u32(in) ((uint32_t)op_take_uint(in, 4))
 #define op_take_u64(in) op_take_uint(in, 8)
 
+/* Copies the next `size` bytes to `out`, or zeroes `out` if too few remain. */
 static inline void op_take_into(struct op_cursor *in, void *out, size_t size)
 {
 	const uint8_t *bytes = op_take(in, size);
@@ -62,7 +64,7 @@ static inline void op_take_into(struct op_cursor *in, void *out, size_t size)
 		memset(out, 0, size);
 }
 
-/* A cursor over the next `size` bytes. */
+/* Takes the next `size` bytes as a cursor of their own, which inherits an overrun. */
 static inline struct op_cursor op_take_part(struct op_cursor *in, uint64_t size)
 {
 	const uint8_t *bytes = op_take(in, size);
@@ -70,14 +72,14 @@ static inline struct op_cursor op_take_part(struct op_cursor *in, uint64_t size)
 	return (struct op_cursor){ bytes, in->overrun ? 0 : size, in->overrun };
 }
 
-/* A cursor over what follows the first `offset` bytes of `whole`. */
+/* Returns a cursor over what follows the first `offset` bytes of `whole`. */
 static inline struct op_cursor op_cursor_from(struct op_cursor whole, uint64_t offset)
 {
 	op_take(&whole, offset);
 	return whole;
 }
 
-/* Unsigned LEB128. */
+/* Takes a varint: a number in unsigned LEB128. */
 static inline uint64_t op_take_varint(struct op_cursor *in)
 {
 	uint64_t value = 0;
@@ -97,7 +99,7 @@ static inline uint64_t op_take_varint(struct op_cursor *in)
 	return 0;
 }
 
-/* Zigzag: the difference of two unsigned numbers, which wraps when it is added back. */
+/* Takes a zigzag varint. A negative difference wraps, so adding it to its base gives the value. */
 static inline uint64_t op_take_delta(struct op_cursor *in)
 {
 	uint64_t value = op_take_varint(in);
@@ -105,13 +107,13 @@ static inline uint64_t op_take_delta(struct op_cursor *in)
 	return (value >> 1) ^ -(value & 1);
 }
 
-/* A varint length and that many bytes. */
+/* Takes a length, as a varint, and returns a cursor over that many bytes. */
 static inline struct op_cursor op_take_sized(struct op_cursor *in)
 {
 	return op_take_part(in, op_take_varint(in));
 }
 
-/* A NUL-terminated string, borrowed; "" on overrun. */
+/* Takes a NUL-terminated string, which is borrowed. Returns "" after an overrun. */
 static inline const char *op_take_cstring(struct op_cursor *in)
 {
 	const uint8_t *end = in->at && in->left ? memchr(in->at, 0, in->left) : NULL;

@@ -1,4 +1,4 @@
-/* Lengths of time, and times as text. */
+/* Parses durations, and formats durations and times, for when.h. */
 #include "libutil/when.h"
 
 #include "libutil/text.h"
@@ -38,7 +38,7 @@ static uint64_t take_unit(const char **at)
 	return 0;
 }
 
-/* "2", "1.5", "1,5" or "an"; negative if there is none. */
+/* Takes an amount such as "2", "1.5", "1,5" or "an". Returns -1 if there is none. */
 static double take_amount(const char **at)
 {
 	double amount = 0, scale = 1;

@@ -212,7 +212,7 @@ struct inode {
 	uint64_t device, number;
 };
 
-/* The files with several names that a walk has met. */
+/* The files with several hard links that a walk has already counted. */
 struct linked {
 	OP_VEC(struct inode) inodes;
 	struct op_index index;

@@ -1,22 +1,28 @@
 /*
- * Interning for the nodes of a tree, whose keys include their parents. Stacks are long and seldom
- * fork, so most nodes come straight after their parent, and are found there. Only the others are
- * hashed, which keeps the table small enough for the CPU's caches. Zeroed is empty.
+ * Interning (intern.h) for the nodes of a trie, such as a tree of call stacks. A node's key
+ * includes its parent. Stacks are long and seldom branch, so most nodes are stored straight after
+ * their parent, and are found there. Only the other nodes are hashed, which keeps the table small
+ * enough for the CPU's caches.
  */
 #pragma once
 
 #include "libutil/intern.h"
 
+/* The hash table of those other nodes. A zeroed one is empty, and its owner frees `slots`. */
 struct op_forks {
 	struct op_fork {
-		uint32_t hash, number; /* no item that is hashed has the number 0 */
-	} * slots;		       /* the owner frees this */
+		uint32_t hash, number; /* A `number` of 0 marks an empty slot. */
+	} * slots;		       /* Node 0 is never hashed. */
 	size_t len, cap;
 };
 
+/* Doubles the table. Only `op_forks_find` needs to call it. */
 void op_forks_grow(struct op_forks *forks);
 
-/* As `op_index_find`. `after_parent` is the number that follows the parent's, or 0 for a root. */
+/*
+ * Returns the number of the node with this key, or `count` if the caller must now append the node.
+ * `after_parent` is the parent's number plus one, or 0 for a root.
+ */
 static inline __attribute__((always_inline)) uint32_t
 op_forks_find(struct op_forks *forks, const void *items, size_t count, size_t item_size,
 	      const void *key, size_t key_size, uint32_t after_parent)
@@ -42,7 +48,9 @@ op_forks_find(struct op_forks *forks, const void *items, size_t count, size_t it
 	}
 }
 
-/* As OP_INTERN. */
+/*
+ * Gives the number of the node `*item` in `vec`, to which the node is appended if its key is new.
+ */
 #define OP_INTERN_CHILD(forks, vec, item, key_size, after_parent)                                  \
 	({                                                                                         \
 		uint32_t number_ = op_forks_find(&(forks), (vec).at, (vec).len, sizeof *(vec).at,  \

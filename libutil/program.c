@@ -29,7 +29,7 @@ void op_block_endings(bool blocks)
 	sigset_t set;
 
 	sigemptyset(&set);
-	sigaddset(&set, SIGCHLD); /* so that it can be waited for */
+	sigaddset(&set, SIGCHLD); /* `wait_for` takes it with sigtimedwait. */
 	for (size_t i = 0; i < OP_LEN(endings); i++)
 		if (!blocks || !is_ignored(endings[i]))
 			sigaddset(&set, endings[i]);
@@ -69,7 +69,7 @@ static int spawn(pid_t *child, const struct op_run *run, const int streams[3])
 	return code;
 }
 
-/* 0, or an errno that says why it was not waited for to its end. */
+/* Waits for the child. Returns 0, or an errno that says why it was killed or not waited for. */
 static int wait_for(struct op_run *run, pid_t child, const int streams[3], uint64_t start_ns)
 {
 	sigset_t changes;
@@ -162,7 +162,7 @@ void op_run_deinit(struct op_run *run)
 	free(run->err.at);
 }
 
-/* Frees `path`. */
+/* Returns `path` if it names an executable file. Otherwise frees it and returns NULL. */
 static char *if_runnable(char *path)
 {
 	struct stat info;

@@ -1,44 +1,61 @@
-/* Runs other programs to their end, with no shell. */
+/*
+ * Finds other programs, and runs them to completion with their output captured. No shell is used.
+ */
 #pragma once
 
 #include "libutil/error.h"
 #include "libutil/text.h"
 
-/* Zeroed but for what is given. */
+/* One run of a program. The caller sets up to three fields, and zeroes the rest. */
 struct op_run {
-	const char *const *argv; /* ends with NULL; the first is looked for in PATH */
-	struct op_cursor input;
+	const char *const *argv; /* It ends with NULL. The first word is looked for in PATH. */
+	struct op_cursor input;	 /* The program's standard input. */
 	/*
-	 * Unless this is 0, the program gets a session of its own, with no terminal, which is
-	 * killed after that long or when one of `op_block_endings`' signals is pending.
+	 * A time limit, or 0 for none. With a limit, the program runs in a new session, with no
+	 * terminal. Its process group is killed when the time is up, or when a signal that
+	 * `op_block_endings` has blocked is pending.
 	 */
 	uint64_t limit_ns;
 
-	struct op_buffer out, err; /* at most OP_MOST_OUTPUT bytes each */
-	int status;		   /* as from wait() */
-	uint64_t real_ns;
+	/* The results: standard output and standard error, of at most OP_MOST_OUTPUT bytes each. */
+	struct op_buffer out, err;
+	int status;	  /* The status that wait() gave. */
+	uint64_t real_ns; /* The elapsed time. */
 };
 
 #define OP_MOST_OUTPUT OP_GIB
 #define OP_AUTO_RUN OP_AUTO(op_run_deinit)
 
-/* Holds the signals that end a tool back, so that it can tidy up; or lets them through. */
+/* Blocks or unblocks the signals that terminate a tool, so that the tool can clean up first. */
 void op_block_endings(bool blocks);
-/* Fails only if it could not be run, said too much, or was killed here: with ETIMEDOUT or EINTR. */
+/*
+ * Runs the program, whose own exit status is never an error. It is an error if the program cannot
+ * be started, prints too much, or is killed for the time limit (ETIMEDOUT) or a signal (EINTR).
+ */
 struct op_error *op_run(struct op_run *run);
-/* Also fails, with the program's last words, unless its status is 0. */
+/* Does the same, and also returns the error of `op_explain_run` unless the status is 0. */
 struct op_error *op_run_to_success(struct op_run *run);
-struct op_error *op_explain_run(struct op_run *run, const char *subject); /* That error. */
-char *op_describe_status(int status); /* "exited with status 3". The caller frees it. */
+/* Returns an error that says how `subject` ended, and quotes the end of its standard error. */
+struct op_error *op_explain_run(struct op_run *run, const char *subject);
+/* Returns a phrase such as "exited with status 3". The caller frees it. */
+char *op_describe_status(int status);
 void op_run_deinit(struct op_run *run);
 
-/* The real path of what execvp would run, or else of a file so named. The caller frees it. */
+/*
+ * Returns the real path of what execvp would run or, failing that, of the file `command`. The
+ * caller frees it.
+ */
 char *op_program_path(const char *command);
-bool op_is_program_file(const char *path); /* An ELF file, or a script that starts with #!. */
-/* As execvp, but a binary that the kernel refuses is not given to sh as a script. Returns errno. */
+/* Tells whether the file is an ELF file, or a script that starts with #!. */
+bool op_is_program_file(const char *path);
+/*
+ * Works as execvp does, but does not hand an ELF file that the kernel refuses to sh as a script. If
+ * it returns, the result is the errno.
+ */
 int op_exec(char *const *argv);
 /*
- * The real path of one of LLVM's programs, or NULL: in $OPSCOPE_LLVM alone if that is set, or else
- * the newest in /usr/lib/llvm-N/bin, or else in PATH. The caller frees it.
+ * Returns the real path of one of LLVM's programs, or NULL. If OPSCOPE_LLVM is set, only that
+ * directory is searched. Otherwise the newest /usr/lib/llvm-N/bin comes first, and then PATH. The
+ * caller frees the path.
  */
 char *op_find_llvm(const char *name);

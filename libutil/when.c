@@ -1,4 +1,8 @@
-/* Reads a point in time. It never guesses: what could mean two times is refused. */
+/*
+ * Parses a point in time. Text that could mean two different times is refused.
+ *
+ * A face is what a local clock and calendar show, as seconds since 1970 as if that were UTC.
+ */
 #include "libutil/when.h"
 
 #include "libutil/text.h"
@@ -31,7 +35,7 @@ static void set(struct parts *parts, int *field, int value)
 	*field = value;
 }
 
-/* Up to `most` digits; NONE if there is none. */
+/* Takes a number of up to `most` digits, or returns NONE if there is no digit. */
 static int take_number(const char **at, int most)
 {
 	int value = NONE;
@@ -59,7 +63,7 @@ static uint64_t take_fraction(const char **at)
 	return fraction_ns;
 }
 
-/* 3, 3:00, 03:00:05.5 or 030005. */
+/* Takes a time of day, such as 3, 3:00, 03:00:05.5 or 030005. */
 static void take_clock(const char **at, struct parts *parts)
 {
 	int *const fields[] = { &parts->minute, &parts->second };
@@ -74,7 +78,7 @@ static void take_clock(const char **at, struct parts *parts)
 		parts->fraction_ns = take_fraction(at);
 }
 
-/* 2026-12-25, 25.12.2026, 12/25/2026 or 12/25. With dots, the day always comes first. */
+/* Takes 2026-12-25, 25.12.2026, 12/25/2026 or 12/25. With dots, the day comes before the month. */
 static void take_numeric_date(const char **at, struct parts *parts)
 {
 	bool year_first = strspn(*at, DIGITS) == 4;
@@ -219,8 +223,10 @@ static struct tm local_at(time_t time)
 	return local;
 }
 
-/* `face` is what a clock shows, counted as if it were in UTC. Sets the first and last time that
- * it does so, which differ as daylight saving ends. False if it never does. */
+/*
+ * Finds the first and the last instant that have this face, which differ only as daylight saving
+ * ends. Returns false if the clocks never show the face.
+ */
 static bool find_instants(const struct parts *parts, time_t face, time_t found[2])
 {
 	static const long days[] = { -1, 1, -182, 182 };
@@ -255,7 +261,7 @@ static time_t face_at(const struct parts *parts, uint64_t wall_ns)
 	return time + (parts->has_offset ? parts->offset : local_at(time).tm_gmtoff);
 }
 
-/* The face for a time with no date. */
+/* Chooses the day for a time that has no date, and returns its face. */
 static time_t choose_day(const struct parts *parts, uint64_t now_wall_ns, uint64_t after_wall_ns)
 {
 	bool is_bare = parts->days_ago == NONE && parts->weekday == NONE;
@@ -320,7 +326,7 @@ static struct op_error *parse_calendar(const char *text, uint64_t now_wall_ns,
 	if (!exists && *parts.zone)
 		return op_remedy(op_fail("'%s' is not this machine's time zone", parts.zone),
 				 "give an offset such as +01:00, or UTC");
-	/* A day begins when it begins, even where the clocks change at midnight. */
+	/* A date with no time of day is accepted even where the clocks skip or repeat midnight. */
 	if (!exists && parts.hour != NONE)
 		return op_remedy(op_fail("the clocks skipped that time, as daylight saving began"),
 				 "give a time before or after the change, or add an offset");

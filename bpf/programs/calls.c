@@ -1,12 +1,17 @@
 /*
- * Times calls on descriptors, and names the file behind one as a call begins: a moment later it may
- * be another. Both programs return 1, as 0 would hide the call from everyone who traces it.
+ * Times system calls on descriptors, and names the file behind a descriptor as the call begins,
+ * because the descriptor may be closed or reused a moment later. Both functions return 1, since 0
+ * would hide the call from every other user of the tracepoint.
  */
 #include "kernel.h"
 
+/* A path is followed through this many components and mount points at most. */
 #define MOST_PARTS 48
-#define NAME_LIFE_BITS                                                                             \
-	23 /* 8 ms, which bounds the harm of a renamed folder or a reused thread ID */
+/*
+ * A file is reported again after 2^23 ns, or 8 ms. That bounds how long a renamed directory or a
+ * reused thread ID can leave a name wrong.
+ */
+#define NAME_LIFE_BITS 23
 
 struct qstr {
 	__u64 hash_len;
@@ -61,10 +66,12 @@ struct task_struct___before_6_2 {
 	void *perf_event_ctxp[2];
 } RELOCATED;
 
+/* The record of the tracepoint raw_syscalls/sys_exit. */
 struct call_exit {
 	__u64 common, number, result;
 };
 
+/* Maps a thread's ID to its latest system call. */
 struct {
 	__uint(type, BPF_MAP_TYPE_LRU_HASH);
 	__uint(max_entries, 65536);
@@ -72,6 +79,7 @@ struct {
 	__type(value, struct op_bpf_call);
 } begun SEC(".maps");
 
+/* The record of the tracepoint raw_syscalls/sys_enter. */
 struct call_entry {
 	__u64 common, number, arguments[6];
 };
@@ -83,7 +91,10 @@ struct {
 	__type(value, struct op_bpf_file);
 } scratch SEC(".maps");
 
-/* What was last said of a thread's descriptor, as a hash. Those that share a slot say it again. */
+/*
+ * `what` is a hash of the file that was last reported for one descriptor of one thread. When two
+ * descriptors share a slot, their files are merely reported more often.
+ */
 struct told {
 	__u64 what, epoch;
 };
@@ -96,10 +107,13 @@ struct {
 	__type(value, struct told);
 } said SEC(".maps");
 
-/* This runs for every task on the machine, and one that is traced has events. */
+/*
+ * Returns the current task's table of descriptors, or NULL if the task is not traced. The program
+ * runs for every task on the machine, and skips those that have no perf events.
+ */
 static __always_inline struct fdtable *table_if_traced(void)
 {
-	/* From Linux 5.11 on its fields can be read without a call each. */
+	/* From Linux 5.11 on, the task's fields can be read without a helper call for each. */
 	int is_direct = bpf_core_enum_value_exists(enum bpf_func_id___wanted,
 						   BPF_FUNC_get_current_task_btf___wanted);
 	struct task_struct *task =
@@ -122,6 +136,7 @@ static __always_inline void add_name(struct op_bpf_file *out, struct dentry *den
 	out->size = size + (added & 511);
 }
 
+/* Walks from the file up to the root, across mount points, and adds each component's name. */
 static __always_inline void put_path(struct op_bpf_file *out, struct file *file)
 {
 	struct dentry *dentry = BPF_CORE_READ(file, f_path.dentry);
@@ -155,6 +170,7 @@ static __always_inline void put_path(struct op_bpf_file *out, struct file *file)
 	out->is_cut = 1;
 }
 
+/* Writes an op_bpf_file record, unless this file was already reported in this epoch. */
 static __noinline void name_file(void *context, struct fdtable *table, __u32 fd, __u32 tid,
 				 __u64 epoch)
 {
@@ -192,6 +208,7 @@ static __noinline void name_file(void *context, struct fdtable *table, __u32 fd,
 	last->epoch = epoch;
 }
 
+/* Returns a bit for each argument of the system call that is a descriptor. */
 static __always_inline __u8 files_of(const struct op_bpf_settings *how, __u64 number)
 {
 	return how && number < OP_MOST_CALLS ? how->fd_arguments[number] : 0;

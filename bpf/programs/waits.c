@@ -1,11 +1,15 @@
 /*
- * Decides, as a thread leaves its CPU, whether the kernel should copy its stack. Each CPU has a
- * budget of copies, and half of it is kept for places that have not been copied lately.
+ * Decides, as a thread leaves its CPU, whether the kernel should copy its stack for the off-CPU
+ * profile. Each CPU has a budget of copies, a token bucket that gains one in each `interval_ns`.
+ * Half of the bucket is kept for stacks that have not been copied lately.
  */
 #include "kernel.h"
 
-#define BURST 48 /* copies; twice this many fit in a ring */
+/* Half of the bucket, in copies. A ring has room for the whole bucket. */
+#define BURST 48
+/* A stack that was copied within this time does not get the reserved half. */
 #define FRESH_NS 100000000
+/* How many words at the top of the user stack go into a signature. */
 #define SCANNED_WORDS 48
 
 struct mm_struct {
@@ -18,8 +22,8 @@ struct task_struct {
 } RELOCATED;
 
 struct cpu {
-	__u64 paid_ns; /* when the copies so far will have been paid for */
-	__u64 words[SCANNED_WORDS];
+	__u64 paid_ns;		    /* When the bucket will be full again. */
+	__u64 words[SCANNED_WORDS]; /* Scratch space for the top of the user stack. */
 };
 
 struct {
@@ -29,6 +33,7 @@ struct {
 	__type(value, struct cpu);
 } cpus SEC(".maps");
 
+/* Maps a signature to the time when its stack was last copied. */
 struct {
 	__uint(type, BPF_MAP_TYPE_LRU_HASH);
 	__uint(max_entries, 16384);
@@ -36,7 +41,10 @@ struct {
 	__type(value, __u64);
 } copied_ns SEC(".maps");
 
-/* Of the thread, its user registers, and the main program's return addresses near the top. */
+/*
+ * Hashes the thread's ID, its user stack pointer and program counter, and those words near the top
+ * of its stack that point into the main program's code. The result is never 0.
+ */
 static __always_inline __u64 signature_of(const struct op_bpf_settings *how, struct cpu *cpu)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
@@ -49,7 +57,7 @@ static __always_inline __u64 signature_of(const struct op_bpf_settings *how, str
 
 	__u64 hash = mix(mix(mix(0, bpf_get_current_pid_tgid()), sp), pc);
 
-	/* With no branch, which the verifier would follow both ways. */
+	/* The loop's body has no branch, because the verifier would follow each one both ways. */
 	for (int i = 0; i < SCANNED_WORDS; i++) {
 		__u64 offset = cpu->words[i] - start, is_code = ((offset - size) & ~offset) >> 63;
 
@@ -59,6 +67,7 @@ static __always_inline __u64 signature_of(const struct op_bpf_settings *how, str
 	return hash | 1;
 }
 
+/* Runs at each context switch. Returning 1 lets the kernel write a sample, and 0 drops it. */
 SEC("perf_event")
 int choose(void *context)
 {
@@ -78,7 +87,10 @@ int choose(void *context)
 
 		const __u64 *last_ns = bpf_map_lookup_elem(&copied_ns, &signature);
 
-		/* A thread that is preempted is at a new place every time. */
+		/*
+		 * A preempted thread is at a new place every time, so only sleepers get the
+		 * reserve.
+		 */
 		if (BPF_CORE_READ(task, __state) && (!last_ns || now_ns - *last_ns > FRESH_NS))
 			allowed *= 2;
 	}

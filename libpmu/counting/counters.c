@@ -6,7 +6,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#define ARM_USER_ACCESS 2 /* in config1 */
+#define ARM_USER_ACCESS 2 /* This bit of config1 lets user code read the counter. */
 
 static bool can_join(const struct op_counter_group *group, const struct op_counter_group *wanted,
 		     const struct op_counting *how, bool is_hybrid)
@@ -28,7 +28,10 @@ static int open_member(struct perf_event_attr attr, const struct op_counting *ho
 	attr.read_format =
 		PERF_FORMAT_GROUP | PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING;
 	attr.inherit = how->with_offspring;
-	/* The kernel's check that a group fits leaves out a leader that is stopped. */
+	/*
+	 * The kernel's check that a group fits leaves out a disabled leader, and a thread's own
+	 * groups are filled until that check fails.
+	 */
 	attr.disabled = leader < 0 && !how->is_for_self;
 	attr.enable_on_exec = leader < 0 && how->from_exec;
 	return op_perf_event_open_in(&attr, how->tid, group->cpu, leader);
@@ -48,6 +51,7 @@ static struct op_error *explain(const struct op_event *event, const struct op_co
 	return op_explain_open_failure(event->name, how->tid < 0, "count");
 }
 
+/* Opens an event in an existing group if it may join one and fits, or else in a new group. */
 static struct op_error *add_counter(struct op_counters *counters, const struct op_plan *plan,
 				    const struct op_counting *how, uint32_t index,
 				    struct perf_event_attr attr, int cpu)
@@ -90,6 +94,7 @@ static struct op_error *add_counter(struct op_counters *counters, const struct o
 	return NULL;
 }
 
+/* On a hybrid processor, a task's generic event needs a counter for each core type. */
 static struct op_error *add_event(struct op_counters *counters, const struct op_plan *plan,
 				  const struct op_counting *how, uint32_t index)
 {
@@ -201,7 +206,10 @@ void op_counters_close(struct op_counters *counters)
 	*counters = (struct op_counters){ 0 };
 }
 
-/* The clocks come last. They run for less than the events do, or those would seem to take turns. */
+/*
+ * The clocks start last and stop first. If they ran for longer than the events, the events would
+ * seem to have been multiplexed.
+ */
 void op_counters_enable(const struct op_counters *counters, bool on)
 {
 	for (size_t i = 0, count = counters->groups.len; i < count; i++)
@@ -221,10 +229,10 @@ int op_counters_lone_group(const struct op_counters *counters)
 	return group->members.at->fd;
 }
 
-/* An inherited group cannot be read while a thread's copy is being made or taken apart. */
+/* Reading an inherited group fails while a thread's copy is made or removed, so this retries. */
 static inline bool read_group(const struct op_counter_group *group, struct op_reading *into)
 {
-	/* Unlike read() and usleep(), these are no cancellation points. */
+	/* Unlike read() and usleep(), raw system calls are not cancellation points. */
 	for (int tries = 0; syscall(SYS_read, group->members.at->fd, into, sizeof *into) <= 0;
 	     tries++) {
 		if (errno != ECHILD || tries == 200)
@@ -234,7 +242,7 @@ static inline bool read_group(const struct op_counter_group *group, struct op_re
 	return true;
 }
 
-/* How long the task has been on one type of core. */
+/* Returns how long the task has run on the cores of one PMU. */
 static uint64_t time_on(const struct op_counters *counters, uint32_t pmu)
 {
 	struct op_reading got;
@@ -263,7 +271,10 @@ bool op_counters_read(const struct op_counters *counters, struct op_count *count
 			const struct op_counter *member = &group->members.at[i];
 			struct op_count *count = &counts[member->event];
 
-			/* Each type of core runs for a part of the task's one time. */
+			/*
+			 * The running times of the core types add up, but they share one enabled
+			 * time.
+			 */
 			*count = (struct op_count){ count->value + got.values[i],
 						    member->is_for_one_type
 							    ? OP_MAX(on_type_ns, got.running_ns)

@@ -7,20 +7,22 @@
 #include <fnmatch.h>
 
 #define MOST_DEPTH 16
-#define MOST_TRIES 20000 /* definitions with alternatives that use each other multiply */
+#define MOST_TRIES 20000 /* It bounds the search, which nested alternatives multiply. */
 
-/* Why a formula does not work. */
+/* These errnums say why a formula does not work: a name is not known, or an event does not open. */
 enum { UNKNOWN = ENOENT, UNCOUNTABLE = ENODEV };
 
+/* The state while names are expanded into one formula over the plan's events. */
 struct making {
 	struct op_plan *plan;
 	struct op_formula *formula;
 	enum op_mode mode;
 	uint32_t group;
-	unsigned depth, tries;
-	bool is_built_in; /* the definition at hand, so that no time goes on suggesting names */
+	unsigned depth, tries; /* How many definitions are nested now, and were tried in all. */
+	/* The current definition is built in, so its unknown names need no costly suggestions. */
+	bool is_built_in;
 
-	const struct op_definition *chosen;
+	const struct op_definition *chosen; /* The definition that last worked. */
 };
 
 void op_plan_init(struct op_plan *plan, bool is_by_cpu)
@@ -44,7 +46,7 @@ void op_plan_deinit(struct op_plan *plan)
 	op_formulas_deinit(&plan->formulas);
 }
 
-/* Only when they are needed, because choosing the CPU's lines starts libpfm4. */
+/* The built-in tables are added late, because matching their "cpu" lines starts libpfm4. */
 const struct op_formulas *op_plan_formulas(struct op_plan *plan)
 {
 	if (!plan->has_built_in)
@@ -113,6 +115,7 @@ static struct op_error *check_countable(const struct making *making, struct op_e
 	return op_explain_open_failure(event->name, plan->is_by_cpu, "count");
 }
 
+/* Adds the event to the formula, and to the plan unless an equal one is there already. */
 static struct op_error *push_found(const struct making *making, struct op_event *event)
 {
 	struct op_plan *plan = making->plan;
@@ -210,12 +213,13 @@ static struct op_error *push_definition(struct making *making,
 	return err;
 }
 
+/* Tells whether the error means only that this machine lacks an event. */
 static bool is_a_lack(const struct op_error *err)
 {
 	return err && (err->errnum == UNKNOWN || err->errnum == UNCOUNTABLE);
 }
 
-/* The event may be another CPU's, or misspelt. */
+/* Warns that a user's definition was skipped for an unknown event, which may be misspelt. */
 static void doubt_unknown(struct op_formulas *formulas, const struct op_definition *skipped,
 			  const struct op_error *err)
 {
@@ -228,7 +232,10 @@ static void doubt_unknown(struct op_formulas *formulas, const struct op_definiti
 		op_list_add(&formulas->doubts, text);
 }
 
-/* The first definition that works. An unknown event in a user's last one is that user's mistake. */
+/*
+ * Expands the first definition of `name` that works. If none does, an unknown event is the user's
+ * mistake when the last definition is the user's, and otherwise something that this CPU lacks.
+ */
 static struct op_error *push_alternatives(struct making *making, const char *name)
 {
 	const struct op_definition *definition, *last = NULL;
@@ -264,6 +271,7 @@ static struct op_error *push_alternatives(struct making *making, const char *nam
 	return op_fail_as(UNCOUNTABLE, "this CPU lacks the events for it");
 }
 
+/* Adds the number of issue slots in a cycle, which top-down metrics need. */
 static struct op_error *push_slots(const struct making *making)
 {
 	OP_AUTO_FREE char *pmus = op_sysfs_pmus();
@@ -327,6 +335,7 @@ static struct op_error *add_readout(struct op_plan *plan, struct op_readout read
 	return NULL;
 }
 
+/* Adds a readout for a preset or metric. */
 static struct op_error *add_defined(struct op_plan *plan, const char *name, enum op_mode mode,
 				    uint32_t group)
 {
@@ -433,7 +442,9 @@ const struct op_definition *op_plan_choose(struct op_plan *plan, const char *nam
 	return works ? making.chosen : NULL;
 }
 
-/* A preset that works nowhere here stands for its first definition, which then explains why. */
+/*
+ * If no definition of the preset works here, the first is used, so that its failure is explained.
+ */
 static struct op_error *look_up_preset(struct op_event *event)
 {
 	OP_AUTO(op_plan_deinit) struct op_plan plan = { 0 };

@@ -1,6 +1,12 @@
 /*
- * What to count, and what to make of the counts. A user asks for readouts: events, presets and
- * metrics. Each is a formula over the plan's events, which are opened once however many need them.
+ * A plan says which events to count, and what to compute from their counts.
+ *
+ * A readout is one figure that the user asked for: an event, a preset or a metric (events/table.h).
+ * Each readout is a formula over the plan's events, and an event is opened once however many
+ * readouts need it. counters.h opens the events, and `op_readout_value` evaluates a readout.
+ *
+ * When there are more events than hardware counters, the kernel multiplexes them: each is enabled
+ * all the time, but runs on a counter for only a part of it.
  */
 #pragma once
 
@@ -8,46 +14,53 @@
 #include "libpmu/events/table.h"
 #include "libpmu/events/topology.h"
 
+/* The most events that one plan can have. */
 #define OP_MOST_COUNTED 128
 
+/* Which code is counted. The values are bits. */
 enum op_mode { OP_MODE_USER = 1, OP_MODE_KERNEL = 2, OP_MODE_BOTH = 3 };
 
+/* The plan owns a readout's strings and formula. */
 struct op_readout {
 	char *name, *unit;
-	uint64_t unit_mask;
+	uint64_t unit_mask; /* As the user gave it for an event, or 0. */
 	enum op_mode mode;
-	bool is_metric;
-	char *problem; /* why it cannot be counted here, or NULL */
+	bool is_metric; /* False for an event or a preset. */
+	char *problem;	/* Why the readout cannot be counted here, or NULL. */
 	struct op_formula formula;
 };
 
-/* Zeroed, and then given to `op_plan_init`. The user's tables go into `formulas` before that. */
+/* The owner zeroes a plan, reads the user's tables into `formulas`, and calls `op_plan_init`. */
 struct op_plan {
 	struct op_formulas formulas;
 	struct op_topology topology;
-	struct op_events events; /* those that open here */
+	struct op_events events; /* The events that the readouts need. All of them open here. */
 	OP_VEC(struct op_readout) readouts;
-	bool is_by_cpu; /* CPUs will be counted, and not tasks */
-	bool may_count_kernel;
-	bool splits_modes;  /* the owner may set this: each readout is then made twice */
-	bool opens_nothing; /* and this: an event then works if its name is known */
-	bool has_built_in;
-	uint32_t group_count;
+	bool is_by_cpu;	       /* CPUs will be counted, and not tasks. */
+	bool may_count_kernel; /* Without this privilege, only user code is counted. */
+	/* Set by the owner, to get separate readouts for user and kernel code. */
+	bool splits_modes;
+	bool opens_nothing;   /* Set by the owner, to accept any known event without trying it. */
+	bool has_built_in;    /* The built-in tables have been added to `formulas`. */
+	uint32_t group_count; /* How many groups, {a,b}, the user has given so far. */
 };
 
 void op_plan_init(struct op_plan *plan, bool is_by_cpu);
 void op_plan_deinit(struct op_plan *plan);
 
 /*
- * NAME[:MASK[:KERNEL[:USER]]],... An unknown name is an error; one that does not open here is not.
+ * Adds a readout for each NAME[:MASK[:KERNEL[:USER]]] of a comma-separated list. An unknown name is
+ * an error. An event that does not open here gets a readout with a `problem`.
  */
 struct op_error *op_plan_add_events(struct op_plan *plan, const char *list);
-/* A glob. It also stands for the names that start with it and a dot. */
+/* Adds a readout for each metric that matches the glob `name`, or `name` followed by ".*". */
 struct op_error *op_plan_add_metrics(struct op_plan *plan, const char *name);
-const struct op_formulas *op_plan_formulas(struct op_plan *plan); /* With the built-in ones. */
+/* Returns the plan's tables, after adding the built-in ones if it has not yet done so. */
+const struct op_formulas *op_plan_formulas(struct op_plan *plan);
 /*
- * The definition of a preset or metric that works here, or NULL. Unless `text` is NULL, it gets
- * that in terms of events alone, which the caller frees.
+ * Returns the first definition of a preset or metric that works here, borrowed, or NULL. If there
+ * is one and `text` is not NULL, `*text` gets its formula in terms of events alone, which the
+ * caller frees.
  */
 const struct op_definition *op_plan_choose(struct op_plan *plan, const char *name, char **text);
 
@@ -58,13 +71,13 @@ const struct op_definition *op_plan_choose(struct op_plan *plan, const char *nam
 struct op_error *op_event_or_preset_look_up(struct op_event *event);
 
 enum op_count_state {
-	OP_COUNT_RAW,
-	OP_COUNT_SCALED, /* the value has been made up for the time without a counter */
-	OP_COUNT_ABSENT, /* the event is not for those CPUs */
-	OP_COUNT_UNREAD,
+	OP_COUNT_RAW,	 /* The value is as the kernel gave it. */
+	OP_COUNT_SCALED, /* The value has already been scaled up for multiplexing. */
+	OP_COUNT_ABSENT, /* The CPUs that were counted do not have the event. */
+	OP_COUNT_UNREAD, /* The kernel would not give the count. */
 };
 
-/* One event's count. */
+/* One event's count, with the times for which it was enabled and was running on a counter. */
 struct op_count {
 	uint64_t value, enabled_ns, running_ns;
 	enum op_count_state state;
@@ -83,7 +96,7 @@ static inline struct op_count op_count_since(struct op_count now, struct op_coun
 				  now.running_ns - before.running_ns, now.state };
 }
 
-/* What it would have counted with a counter to itself. */
+/* Estimates what the event would have counted without multiplexing. */
 static inline uint64_t op_count_scaled(struct op_count count)
 {
 	if (count.state || !count.running_ns || count.running_ns >= count.enabled_ns)
@@ -91,16 +104,20 @@ static inline uint64_t op_count_scaled(struct op_count count)
 	return (uint64_t)((__uint128_t)count.value * count.enabled_ns / count.running_ns);
 }
 
+/* The result of a readout. */
 struct op_value {
 	long double number;
-	double share;	     /* of the time that its least counted event was counted, 0 to 1 */
-	const char *problem; /* why there is no number, or NULL */
+	double share; /* The least share of the time, 0 to 1, that any of its events was running. */
+	const char *problem; /* Why there is no number, or NULL. It is borrowed. */
 };
 
-/* `counts` has one for each of the plan's events. */
+/*
+ * Evaluates a readout. `counts` has an item for each of the plan's events, and `seconds` is the
+ * value of that word in a formula.
+ */
 struct op_value op_readout_value(const struct op_plan *plan, const struct op_readout *readout,
 				 const struct op_count *counts, double seconds);
-/* With as few parentheses as it needs. The caller frees it. */
+/* Returns a plan's formula as text, with only the parentheses it needs. The caller frees it. */
 char *op_formula_text(const struct op_plan *plan, const struct op_formula *formula);
-/* NAME[:MASK][:u or :k]. The caller frees it. */
+/* Returns NAME[:MASK], with :u or :k if only one mode is counted. The caller frees it. */
 char *op_readout_label(const char *name, uint64_t unit_mask, enum op_mode mode);

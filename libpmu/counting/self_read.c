@@ -1,4 +1,7 @@
-/* Reads the calling thread's hardware counters with no system call. */
+/*
+ * Reads the calling thread's hardware counters with no system call: by rdpmc on x86-64, and from
+ * system registers on arm64. <linux/perf_event.h> describes the protocol.
+ */
 #include "libpmu/counting/counters.h"
 
 #if defined(__x86_64__)
@@ -12,6 +15,7 @@ static uint64_t read_register(uint32_t number)
 	return __builtin_ia32_rdpmc((int)number);
 }
 #else
+/* An mrs instruction names its register, so each of the 31 counters needs a case of its own. */
 #define READ(name)                                                                                 \
 	__asm__ volatile("mrs %0, " name : "=r"(value));                                           \
 	break
@@ -45,7 +49,7 @@ static uint64_t read_ticks(void)
 }
 #endif
 
-/* Since the kernel last wrote the page's times; 0 where it does not tell. */
+/* Returns the time since the kernel last wrote the page's times, or 0 if the page cannot tell. */
 static uint64_t passed_ns(const volatile struct perf_event_mmap_page *page)
 {
 	if (!page->cap_user_time)
@@ -60,8 +64,10 @@ static uint64_t passed_ns(const volatile struct perf_event_mmap_page *page)
 	       (uint64_t)((__uint128_t)ticks * page->time_mult >> page->time_shift);
 }
 
-/* The kernel changes `lock` whenever it moves the event, which may be between any two of these
- * loads. */
+/*
+ * `lock` is a sequence count. The kernel changes it whenever it reschedules the event, which may
+ * happen between any two of these loads.
+ */
 static bool read_page(const volatile struct perf_event_mmap_page *page, struct op_count *count)
 {
 	uint32_t lock;
@@ -74,7 +80,8 @@ static bool read_page(const volatile struct perf_event_mmap_page *page, struct o
 		uint64_t since_ns = passed_ns(page);
 
 		/*
-		 * The times may be as of its last start, which will do only while they are equal.
+		 * The times may date from when the event was last scheduled in. That is good enough
+		 * only while they are equal, so that no scaling is needed.
 		 */
 		*count = (struct op_count){ (uint64_t)page->offset, page->time_enabled + since_ns,
 					    page->time_running + since_ns, OP_COUNT_RAW };
@@ -82,11 +89,11 @@ static bool read_page(const volatile struct perf_event_mmap_page *page, struct o
 		    count->enabled_ns != count->running_ns)
 			return false;
 #ifdef __x86_64__
-		if ((index - 1) >> 29 & 1) /* the top-down register holds shares, not a count */
+		if ((index - 1) >> 29 & 1) /* The top-down register holds shares, not a count. */
 			return false;
 #else
-		if (index >
-		    32) /* the fixed instruction counter, which older assemblers do not know */
+		/* Older assemblers do not know the fixed instruction counter's register. */
+		if (index > 32)
 			return false;
 #endif
 		count->value += (uint64_t)((int64_t)(read_register(index - 1) << unused_bits) >>

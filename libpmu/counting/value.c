@@ -1,4 +1,4 @@
-/* From counts to what a readout shows. */
+/* Evaluates the readouts of plan.h, and prints their formulas. */
 #include "libpmu/counting/plan.h"
 
 static long double apply(enum op_step_kind kind, long double left, long double right)
@@ -15,6 +15,7 @@ static long double apply(enum op_step_kind kind, long double left, long double r
 	}
 }
 
+/* Returns the scaled count, and records in `value` any problem and the share of time counted. */
 static long double take_count(struct op_count count, double scale, struct op_value *value)
 {
 	if (count.state == OP_COUNT_ABSENT)
@@ -55,6 +56,7 @@ struct op_value op_readout_value(const struct op_plan *plan, const struct op_rea
 	return value;
 }
 
+/* Returns a step's precedence. An operand has the highest. */
 static int rank_of(enum op_step_kind kind)
 {
 	return kind == OP_STEP_ADD || kind == OP_STEP_SUBTRACT	    ? 1
@@ -73,7 +75,10 @@ static char *operand_of(const struct op_plan *plan, const struct op_event *event
 	return op_format(strchr(label, '/') ? "[%s]" : "%s", label);
 }
 
-/* Of the part that ends before `*end`, which moves to its start. */
+/*
+ * Returns the text of the subexpression that ends before `*end`, and moves `*end` to its start. The
+ * text is in parentheses if its precedence is below `least_rank`.
+ */
 static char *text_before(const struct op_plan *plan, const struct op_step **end, int least_rank)
 {
 	const struct op_step *step = --*end;

@@ -10,11 +10,14 @@
 
 struct parsing {
 	struct op_events *events;
-	bool is_counted;
-	uint32_t group;
+	bool is_counted; /* The specifications have no COUNT field. */
+	uint32_t group;	 /* The number of the {a,b} that is being parsed, or 0. */
 };
 
-/* Splits at each `separator` outside /.../ and {...}, keeping empty parts. */
+/*
+ * Splits at each `separator` outside /.../ and {...}, and keeps empty parts. Returns false if the
+ * slashes or braces are unbalanced.
+ */
 static bool split_outside(const char *text, char separator, struct op_list *parts)
 {
 	bool in_terms = false, in_group = false;
@@ -38,6 +41,7 @@ static bool split_outside(const char *text, char separator, struct op_list *part
 	}
 }
 
+/* A name may contain colons, so it runs up to the first field that is a number or is empty. */
 static bool ends_name(const char *field)
 {
 	uint64_t number;
@@ -79,7 +83,8 @@ static struct op_error *parse_fields(char **fields, size_t count, struct op_even
 }
 
 /*
- * perf's letters: u and k choose between user and kernel code, and each p asks for more precision.
+ * Applies perf's modifiers, or returns false if the field is something else. u and k choose user
+ * and kernel code, and each p raises the precise level.
  */
 static bool take_letters(const char *field, struct op_event *event)
 {
@@ -114,9 +119,9 @@ static struct op_error *parse_event(const char *text, const struct parsing *how)
 	event.name = op_list_join(&name, ":");
 	OP_PUSH(*how->events, event);
 	if (how->is_counted)
-		op_list_add(&numbers, ""); /* for the count */
+		op_list_add(&numbers, ""); /* It stands for the missing COUNT. */
 	if (how->is_counted && name.len > 1 && fields.len - name_end == 2)
-		op_list_add(&numbers, ""); /* and for a mask that was given by its name */
+		op_list_add(&numbers, ""); /* The MASK was given as a part of the name. */
 	for (size_t i = name_end; i < fields.len; i++)
 		op_list_add(&numbers, fields.at[i]);
 	return parse_fields(numbers.at, numbers.len, &how->events->at[how->events->len - 1]);

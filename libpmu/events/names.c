@@ -15,10 +15,12 @@ static const char alias_table[] =
 #include "events/aliases.inc"
 	;
 
+/* One line of events/aliases.txt. */
 struct alias {
 	char name[32], target[32], flags[16], description[96];
 };
 
+/* A generic event is one that the kernel defines for every CPU. */
 struct generic {
 	const char *name, *description;
 	uint32_t type;
@@ -53,7 +55,7 @@ static const struct generic generics[] = {
 	{ "emulation-faults", "Instructions emulated by the kernel", SOFTWARE(EMULATION_FAULTS) },
 };
 
-/* In the order of the kernel's PERF_COUNT_HW_CACHE_* numbers. */
+/* These are in the order of the kernel's PERF_COUNT_HW_CACHE_* numbers. */
 static const char *const caches[] = { "L1-dcache", "L1-icache", "LLC", "dTLB",
 				      "iTLB",	   "branch",	"node" };
 static const char *const cache_titles[] = { "level 1 data cache", "level 1 instruction cache",
@@ -65,12 +67,13 @@ static const char *const cache_results[2][3] = {
 	{ "load-misses", "store-misses", "prefetch-misses" },
 };
 
+/* A generic event, with room for the strings that are composed for a cache event. */
 struct generic_entry {
 	char name[40], description[80];
 	struct generic is;
 };
 
-/* The generic events by number, the cache events after those in the table. */
+/* Gets a generic event by its position: the cache events follow `generics`. False past the end. */
 static bool generic_at(size_t number, struct generic_entry *entry)
 {
 	if (number < OP_LEN(generics)) {
@@ -142,7 +145,7 @@ static void look_up_alias(struct op_event *event)
 	}
 }
 
-/* rNNNN or 0xNNNN, in hex. */
+/* A raw code is rNNNN or 0xNNNN, in hexadecimal. */
 static void look_up_raw(struct op_event *event)
 {
 	const char *digits = event->name + (!strncasecmp(event->name, "0x", 2) ? 2 : 1);
@@ -225,6 +228,7 @@ void op_event_names(op_event_visitor *visit, void *context)
 	op_tracepoint_names(visit, context);
 }
 
+/* The known names that are nearest to what was typed, by edit distance, with the best first. */
 struct suggestions {
 	const char *typed;
 	struct {

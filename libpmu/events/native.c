@@ -5,7 +5,10 @@
 #include <perfmon/pfmlib.h>
 #include <strings.h>
 
-/* As in <perfmon/pfmlib_perf_event.h>, whose copy of the kernel's header clashes with it. */
+/*
+ * This is pfm_perf_encode_arg_t. <perfmon/pfmlib_perf_event.h> cannot be included, because its own
+ * copy of the kernel's definitions clashes with <linux/perf_event.h>.
+ */
 struct perf_encoding {
 	struct perf_event_attr *attr;
 	char **full_name;
@@ -13,7 +16,7 @@ struct perf_encoding {
 	int index, cpu, flags, padding;
 };
 
-/* libpfm4 does not forget this machine's CPU when it is told of another. */
+/* The PMU that `op_native_pretend` chose, or 0. libpfm4 still lists this machine's own too. */
 static pfm_pmu_t pretended;
 
 static bool is_core(pfm_pmu_t id, pfm_pmu_info_t *pmu)
@@ -27,7 +30,7 @@ static bool is_in_use(pfm_pmu_t id, pfm_pmu_info_t *pmu)
 	return is_core(id, pmu) && pmu->is_present && (!pretended || id == pretended);
 }
 
-/* The caller frees it. */
+/* Returns the name, as PMU::NAME if another CPU is pretended. The caller frees it. */
 static char *qualified(const char *name)
 {
 	pfm_pmu_info_t pmu;
@@ -92,7 +95,7 @@ struct op_native_cpu op_native_cpu(void)
 	struct op_native_cpu found = { "generic", "generic", 0 };
 	pfm_pmu_info_t pmu;
 
-	/* Intel's architectural events are present beside a known model's. */
+	/* Intel's architectural PMU is present beside a known model's, and the model wins. */
 	for (pfm_pmu_t id = PFM_PMU_NONE; id < PFM_PMU_MAX && pfm_initialize() == PFM_SUCCESS; id++)
 		if (is_in_use(id, &pmu) && (!found.counters || id != PFM_PMU_INTEL_X86_ARCH))
 			found = (struct op_native_cpu){ pmu.name, pmu.desc,
@@ -110,7 +113,10 @@ void op_native_cpu_types(struct op_list *names)
 			op_list_add(names, pmu.name);
 }
 
-/* OProfile writes ivybridge, core_2 and family10 for Ivy Bridge, Core 2 and Fam10h. */
+/*
+ * Drops punctuation and spaces, and shortens "family" to "fam". OProfile's ivybridge and family10
+ * then match libpfm4's "Ivy Bridge" and "Fam10h". The caller frees the result.
+ */
 static char *squeezed(const char *name)
 {
 	char *text = op_strdup(name), *to = text;

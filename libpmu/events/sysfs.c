@@ -24,7 +24,10 @@ static char *read_entry(const char *pmu, const char *folder, const char *name)
 	return entry ? op_read_text("%s/%s", path, entry) : NULL;
 }
 
-/* A format is "config1:0-7,32-35": the bits that take the value, lowest first. */
+/*
+ * Puts a term's value into the bits that a format such as "config1:0-7,32-35" lists, lowest first.
+ * Returns false if the format is malformed or the value does not fit.
+ */
 static bool place_bits(const char *format, uint64_t value, struct perf_event_attr *attr)
 {
 	OP_AUTO_FREE struct op_cpus bits = { 0 };
@@ -42,6 +45,7 @@ static bool place_bits(const char *format, uint64_t value, struct perf_event_att
 	return !value;
 }
 
+/* Applies a list of TERM[=VALUE]. With `allow_events`, an item may be one of the PMU's events. */
 static struct op_error *apply_terms(const char *pmu, const char *text, bool allow_events,
 				    struct perf_event_attr *attr)
 {
@@ -113,7 +117,7 @@ struct op_error *op_sysfs_look_up_bare(const char *pmus, struct op_event *event)
 	OP_AUTO_LIST struct op_list devices = { 0 };
 
 	op_failed(op_list_dir(AT_FDCWD, pmus, &devices));
-	/* From the end, which puts cpu_core ahead of cpu_atom. */
+	/* The search goes backwards, so that cpu_core is preferred to cpu_atom. */
 	for (size_t i = devices.len; i-- && !strchr(event->name, '.');) {
 		OP_AUTO_FREE char *pmu = op_format("%s/%s", pmus, devices.at[i]);
 		OP_AUTO_FREE char *terms = read_entry(pmu, "events", event->name);
@@ -140,7 +144,7 @@ void op_sysfs_names(const char *pmus, op_event_visitor *visit, void *context)
 		OP_EACH (event, events) {
 			OP_AUTO_FREE char *name = op_format("%s/%s/", *pmu, *event);
 
-			if (!strchr(*event, '.')) /* NAME.scale and NAME.unit are no events */
+			if (!strchr(*event, '.')) /* NAME.scale and NAME.unit are not events. */
 				visit(context, "PMU events", name, "");
 		}
 	}

@@ -19,6 +19,7 @@ static const char built_in[] =
 #include "events/metrics.inc"
 	;
 
+/* A recursive-descent parser for one formula. */
 struct parser {
 	const char *at;
 	struct op_definition *into;
@@ -37,7 +38,7 @@ static struct op_error *expected(struct parser *parser, const char *what)
 			    : op_fail("%s is missing at the end", what);
 }
 
-/* A hyphen before a letter is a part of it, as in page-faults. */
+/* A hyphen before a letter belongs to the name, as in page-faults, and is no minus sign. */
 static size_t length_of_name(const char *at)
 {
 	size_t length = 0;
@@ -59,7 +60,7 @@ static void push_name(struct parser *parser, const char *name, size_t length)
 	OP_PUSH(parser->into->names, op_memdup(name, length));
 }
 
-/* Not by strtod alone: a program that links the library may have a locale with a decimal comma. */
+/* This avoids strtod, because a program that links libopscope may use a decimal comma. */
 static double take_number(const char **at)
 {
 	double value = 0, scale = 1;
@@ -115,7 +116,7 @@ static struct op_error *parse_operand(struct parser *parser)
 	return NULL;
 }
 
-/* A sum of products, or a product of operands. */
+/* Parses a sum of products if `operators` is "+-", and otherwise a product of operands. */
 static struct op_error *parse_chain(struct parser *parser, const char *operators)
 {
 	for (char pending = 0;; pending = *parser->at++) {
@@ -165,7 +166,7 @@ static struct op_error *parse_definition(char *line, struct op_definition *defin
 	return peek(&parser) ? expected(&parser, "one of + - * /") : NULL;
 }
 
-/* Whether the line is `keyword` and a list of words. */
+/* If the line is `keyword` and a list of words, this adds them to `words` and returns true. */
 static bool take_directive(char *line, const char *keyword, struct op_list *words)
 {
 	size_t length = strlen(keyword);
@@ -217,6 +218,7 @@ static bool is_an_event(const char *name)
 	return !op_failed(op_event_look_up(one.at)) && one.at->description;
 }
 
+/* Warns of each word in a user's line that is not known. `what` says what the words should name. */
 static void doubt_words(struct op_formulas *formulas, const struct op_list *words,
 			const char *origin, bool (*is_known)(const char *word), const char *what)
 {
@@ -227,6 +229,7 @@ static void doubt_words(struct op_formulas *formulas, const struct op_list *word
 					  what));
 }
 
+/* `*applies` says whether the last "cpu" line named this CPU, so that the lines after it count. */
 static struct op_error *parse_line(struct op_formulas *formulas, char *line, const char *origin,
 				   bool *applies)
 {
@@ -293,7 +296,7 @@ void op_formulas_add_built_in(struct op_formulas *formulas)
 {
 	OP_AUTO_FREE char *text = op_strdup(built_in);
 
-	op_failed(op_formulas_parse(formulas, NULL, text)); /* a test parses them too */
+	op_failed(op_formulas_parse(formulas, NULL, text)); /* A test checks that they parse. */
 }
 
 const struct op_definition *op_formulas_next(const struct op_formulas *formulas, const char *name,

@@ -1,6 +1,10 @@
 /*
- * Tables of formulas over events: the built-in ones in events/, and users' own. doc/counting.md
- * has their syntax. A name may be defined several times, and the first that works here is used.
+ * Tables of definitions, each of which gives a name to a formula over events. The built-in tables
+ * are in events/, users may add their own, and doc/counting.md has the syntax.
+ *
+ * A preset is a definition with one of PAPI's standard names, such as PAPI_TOT_INS. A metric is any
+ * other, such as ipc. A name may be defined several times, and a plan (counting/plan.h) uses the
+ * first definition that works on this machine.
  */
 #pragma once
 
@@ -11,49 +15,58 @@
 
 enum op_step_kind {
 	OP_STEP_NUMBER,
-	OP_STEP_NAME,	 /* in a table: an event, or another definition */
-	OP_STEP_EVENT,	 /* once that has been looked up */
-	OP_STEP_SECONDS, /* likewise */
+	OP_STEP_NAME,	 /* Only in a table: the name of an event, or of another definition. */
+	OP_STEP_EVENT,	 /* Only in a plan: the count of an event that has been looked up. */
+	OP_STEP_SECONDS, /* Only in a plan: the time for which the events were counted. */
 	OP_STEP_ADD = '+',
 	OP_STEP_SUBTRACT = '-',
 	OP_STEP_MULTIPLY = '*',
 	OP_STEP_DIVIDE = '/',
 };
 
+/* One operand or operator of a formula. */
 struct op_step {
 	enum op_step_kind kind;
-	uint32_t index; /* into a definition's names, or a plan's events */
-	double number;
+	/* For a name, into the definition's `names`; for an event, into the plan's. */
+	uint32_t index;
+	double number; /* The value of an OP_STEP_NUMBER. */
 };
 
 #define OP_MOST_STEPS 400
 
-/* In postfix order. */
+/* A growable array of steps, in postfix order. Its owner frees `at`. */
 struct op_formula {
 	struct op_step *at;
 	size_t len, cap;
 };
 
+/* One line, NAME [UNIT] = FORMULA [# DESCRIPTION]. It owns all that it points to. */
 struct op_definition {
-	char *name, *unit, *description, *text;
-	char *origin; /* "FILE: line N", or NULL if it is built in */
+	char *name, *unit, *description, *text; /* `text` is the formula as it was written. */
+	char *origin; /* It is "FILE: line N", or NULL if the definition is built in. */
 	struct op_formula formula;
-	struct op_list names;
+	struct op_list names; /* The names that the formula uses. */
 };
 
-/* Zeroed is empty. It holds only the lines that are for this CPU. */
+/* All the tables that have been read, without the lines for other CPUs. A zeroed one is empty. */
 struct op_formulas {
 	OP_VEC(struct op_definition) definitions;
-	OP_VEC(struct op_list) groups; /* of events that only count together */
-	struct op_list doubts; /* about users' lines that may be wrong, or for another CPU */
+	/* The "together" lines: each lists events that can be counted only as one group. */
+	OP_VEC(struct op_list) groups;
+	/* Warnings about users' lines that may be misspelt, or may be meant for another CPU. */
+	struct op_list doubts;
 };
 
-/* `file` is for messages, and is NULL for a built-in table. `text` is changed. */
+/* Adds a table, and overwrites `text`. `file` is for messages, and is NULL for a built-in table. */
 struct op_error *op_formulas_parse(struct op_formulas *formulas, const char *file, char *text);
+/* Adds the table in a user's file. */
 struct op_error *op_formulas_read(struct op_formulas *formulas, const char *path);
-/* After the user's tables, which thus come first. */
+/* Adds the built-in tables. Call it last, so that users' definitions take precedence. */
 void op_formulas_add_built_in(struct op_formulas *formulas);
-/* The first definition of a name, in any letter case, from `*from` on. Moves `*from` past it. */
+/*
+ * Finds the next definition of a name, in any letter case, from position `*from` on, and moves
+ * `*from` past it. The result is borrowed, or NULL.
+ */
 const struct op_definition *op_formulas_next(const struct op_formulas *formulas, const char *name,
 					     size_t *from);
 void op_formulas_deinit(struct op_formulas *formulas);

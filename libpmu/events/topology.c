@@ -5,7 +5,7 @@
 
 #include <unistd.h>
 
-#define PMU_TYPE_SHIFT 32 /* in the config of a generic event */
+#define PMU_TYPE_SHIFT 32 /* Where a generic event's config holds the PMU's type. */
 #define MOST_COUNTERS 32
 
 const char *op_sysfs(void)
@@ -20,7 +20,7 @@ char *op_sysfs_pmus(void)
 	return op_format("%s/bus/event_source/devices", op_sysfs());
 }
 
-/* Takes over `text`, which may be NULL or a list. */
+/* Returns the number at the start of `text`, which may be NULL, and frees `text`. */
 static uint32_t first_number(char *text, uint32_t fallback)
 {
 	OP_AUTO_FREE char *owned = text;
@@ -29,7 +29,7 @@ static uint32_t first_number(char *text, uint32_t fallback)
 						       : fallback;
 }
 
-/* A core's own ID repeats across sockets and dies, so it goes by its first thread. */
+/* The kernel's core IDs repeat across sockets and dies, so a core is known by its first CPU. */
 struct op_cpu_place op_cpu_place(uint32_t cpu)
 {
 	OP_AUTO_FREE char *folder =
@@ -84,7 +84,7 @@ bool op_is_for_each_core_type(const struct op_topology *topology,
 	return topology->core_types > 1 && is_generic(attr);
 }
 
-/* Arm's kernel finds a CPU's PMU by itself, and before 6.6 refuses to be told. */
+/* On Arm the kernel finds a CPU's PMU by itself, and before Linux 6.6 it refuses an aimed event. */
 bool op_can_aim_at(const struct op_pmu *pmu)
 {
 	return !op_starts_with(pmu->name, "arm");
@@ -108,7 +108,7 @@ bool op_aim_at_cpu(const struct op_topology *topology, struct perf_event_attr *a
 	OP_EACH (pmu, topology->pmus) {
 		bool has_cpu = op_cpus_have(&pmu->cpus, cpu);
 
-		/* With one type of core, its list may lack a CPU that has come online since. */
+		/* With one core type, the PMU's list may lack a CPU that came online later. */
 		if (pmu->type == attr->type)
 			return has_cpu || (pmu->is_core && topology->core_types == 1);
 
@@ -170,7 +170,8 @@ bool op_fits_beside_watchdog(int leader_fd, int cpu, uint32_t pmu)
 }
 
 /*
- * The kernel refuses a group that could never be on the counters. It checks an enabled leader too.
+ * Finds the largest group of one event that opens. The kernel refuses a group that could never fit
+ * on the counters. The leader is enabled, because that check leaves out a disabled one.
  */
 static unsigned largest_group_of(uint64_t config)
 {

@@ -6,10 +6,10 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-/* From <linux/mount.h>, which clashes with some versions of the C library's headers. */
+/* These come from <linux/mount.h>, which clashes with some versions of the C library's headers. */
 enum { FS_CLOEXEC = 1, FS_COMMAND_CREATE = 6 };
 
-/* With no tracefs mounted, this makes a mount in a namespace of its own, which nobody sees. */
+/* If tracefs is not mounted, this makes a detached mount, which no other process sees. */
 int op_open_tracepoints(void)
 {
 	int dir = op_open_dir(AT_FDCWD, "/sys/kernel/tracing/events");

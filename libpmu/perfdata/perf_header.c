@@ -7,6 +7,7 @@
 #define MOST_EVENTS_WITH_DUMMIES 256
 #define MISC_BUILD_ID_SIZE (1 << 15)
 
+/* These numbers are from perf's file format, which no installed header describes. */
 enum {
 	FEATURE_BUILD_ID = 2,
 	FEATURE_HOST,
@@ -83,7 +84,7 @@ static void take_build_id(struct op_perf_header *header, struct op_cursor record
 	op_take(&record, 4);
 	uint16_t misc = op_take_u16(&record), mode = misc & PERF_RECORD_MISC_CPUMODE_MASK;
 
-	op_take(&record, 6); /* its size, and a process */
+	op_take(&record, 6); /* the record's size, and a PID */
 	op_take_into(&record, id.bytes, sizeof id.bytes);
 	uint8_t size = (uint8_t)op_take_u32(&record);
 	const char *path = op_take_cstring(&record);
@@ -135,7 +136,7 @@ void op_perf_header_add_feature(struct op_perf_header *header, uint64_t feature,
 		snprintf(machine->cpu_model, sizeof machine->cpu_model, "%s", take_string(&in));
 		break;
 	case FEATURE_CPU_COUNT:
-		op_take(&in, 4); /* those that are present; then come those online */
+		op_take(&in, 4); /* The count of present CPUs comes before that of online ones. */
 		machine->cpu_count = op_take_u32(&in) % (OP_MOST_CPUS + 1);
 		break;
 	case FEATURE_EVENT_NAMES:
@@ -145,8 +146,8 @@ void op_perf_header_add_feature(struct op_perf_header *header, uint64_t feature,
 		header->is_in_pieces |= in.left > 0 && !header->is_piped;
 		break;
 	case FEATURE_CLOCK:
-		op_take(&in,
-			8); /* a version and the clock's number; then one moment on both clocks */
+		/* After a version and the clock's ID comes one moment, as read on both clocks. */
+		op_take(&in, 8);
 		header->wall_offset_ns = op_take_u64(&in);
 		header->wall_offset_ns -= op_take_u64(&in);
 		break;

@@ -8,9 +8,9 @@
 #include <errno.h>
 #include <strings.h>
 
-#define SHORTEST_TIMER_NS 10000 /* the kernel lengthens a shorter period without saying so */
-#define ASSUMED_KHZ 2000000	/* where the machine does not tell its clock rate */
-/* What a sample costs the interrupted thread, at worst: that is in a virtual machine. */
+#define SHORTEST_TIMER_NS 10000 /* The kernel silently lengthens a shorter period. */
+#define ASSUMED_KHZ 2000000	/* It is used if the machine does not tell its clock rate. */
+/* The most that a sample costs the interrupted thread, which is in a virtual machine. */
 #define SAMPLE_COST_NS 8000
 #define WARN_ABOVE_PERCENT 5
 
@@ -19,7 +19,7 @@ static bool is_cycles(const struct perf_event_attr *attr)
 	return attr->type == PERF_TYPE_HARDWARE && attr->config == PERF_COUNT_HW_CPU_CYCLES;
 }
 
-/* With PEBS only memory events have an address, and none of the generic ones is such. */
+/* With PEBS, only memory events have a data address, and no generic hardware event is one. */
 bool op_event_gives_data(const struct op_event *event)
 {
 	const struct perf_event_attr *attr = &event->attr;
@@ -29,7 +29,7 @@ bool op_event_gives_data(const struct op_event *event)
 		(attr->type != PERF_TYPE_HARDWARE || op_same_text(op_precise_mechanism(), "IBS")));
 }
 
-/* Whether the kernel would sample it for this very process. */
+/* Tells whether the kernel would sample the event for the calling thread. */
 static bool can_sample(struct perf_event_attr attr)
 {
 	attr.sample_period = 1000000;
@@ -51,13 +51,16 @@ uint64_t op_event_least_count(const struct op_event *event, const struct op_mach
 	return op_is_timer(&event->attr) ? SHORTEST_TIMER_NS : 1;
 }
 
+/*
+ * Sets the event's `rate` and its period or frequency, and checks them against the kernel's limit.
+ */
 static struct op_error *set_rate(struct op_event *event, const struct op_event_use *use)
 {
 	struct perf_event_attr *attr = &event->attr;
 	uint64_t frequency = use->frequency ? use->frequency : OP_DEFAULT_FREQUENCY;
 	uint64_t hz = hz_of(use->machine);
 	uint64_t most = (uint64_t)op_kernel_setting("perf_event_max_sample_rate", 100000);
-	/* How many of the event a busy CPU makes in a second, where that is known. */
+	/* How often the event occurs in a second on a busy CPU, or 0 if that is not known. */
 	uint64_t speed = event->stand_in || is_cycles(attr) ? hz
 			 : op_is_timer(attr)		    ? OP_SECOND
 							    : 0;
@@ -104,6 +107,7 @@ static struct op_error *refuse_precision(const struct op_event *event, unsigned 
 			 "leave the level out, to get the highest that works");
 }
 
+/* Tries the wanted precise level and, unless the user asked for that level, each lower one. */
 static struct op_error *set_precision(struct op_event *event, const struct op_event_use *use,
 				      const struct op_topology *topology)
 {
@@ -130,7 +134,7 @@ static struct op_error *set_precision(struct op_event *event, const struct op_ev
 	return insists && wanted ? refuse_precision(event, wanted, is_hardware) : NULL;
 }
 
-/* The event itself only copies stacks. The sampler adds the probes that time the waits. */
+/* The event itself only copies stacks. bpf/probes.h adds the probes that time the waits. */
 static struct op_error *prepare_off_cpu(struct op_event *event, const struct op_event_use *use)
 {
 	OP_AUTO_CLOSE int tracepoints = op_open_tracepoints();
@@ -167,7 +171,7 @@ static bool ask_for_branches(struct perf_event_attr *attr, const struct op_event
 	return true;
 }
 
-/* Clears `use->with_branches` if this event gives them. */
+/* Prepares one event. Clears `use->with_branches` if this event will record the branches. */
 static struct op_error *prepare(struct op_event *event, struct op_event_use *use,
 				const struct op_topology *topology)
 {
@@ -256,7 +260,9 @@ static void list_if_usable(void *context, const char *kind, const char *name,
 	const struct listing *listing = context;
 	OP_AUTO(op_events_deinit) struct op_events one = { 0 };
 
-	/* Closing a tracepoint takes tens of milliseconds, and all that are listed do open. */
+	/*
+	 * Tracepoints are not tried: all of them open, and closing one takes tens of milliseconds.
+	 */
 	if (!strcmp(kind, "Tracepoints")) {
 		listing->visit(listing->context, kind, name, description);
 		return;

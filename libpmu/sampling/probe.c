@@ -6,12 +6,13 @@
 #include <sys/ioctl.h>
 #include <traceevent/event-parse.h>
 
-#define FIRST_PID_NAMESPACE 0xeffffffc /* its inode */
+#define FIRST_PID_NAMESPACE 0xeffffffc /* The inode of the initial PID namespace. */
 
+/* The kernel's event behind each role. */
 static const struct source {
-	const char *name; /* a tracepoint's is SYSTEM/EVENT */
+	const char *name; /* A tracepoint's name is SYSTEM/EVENT. */
 	const char *fields[OP_FIELD_KERNEL_TID];
-	uint64_t software, sample_type;
+	uint64_t software, sample_type; /* Both are 0 for a tracepoint. */
 } sources[] = {
 	[OP_PROBE_SWITCH] = { "context switches", .software = PERF_COUNT_SW_DUMMY },
 	[OP_PROBE_BLOCKING] = { "sched/sched_switch", .fields = { "prev_state" } },
@@ -52,6 +53,7 @@ static struct op_error *find_fields(struct op_probe *probe, const struct source 
 	return NULL;
 }
 
+/* Gets a tracepoint's ID and the places of its fields from its format file in tracefs. */
 static struct op_error *read_format(struct op_probe *probe, const struct source *source)
 {
 	OP_AUTO_CLOSE int dir = op_open_tracepoints();
@@ -66,7 +68,7 @@ static struct op_error *read_format(struct op_probe *probe, const struct source 
 
 	if (!parser)
 		op_out_of_memory();
-	/* It may fail on the part that says how to print the event, after the fields. */
+	/* The result is ignored: parsing may fail on the print format, which follows the fields. */
 	tep_set_loglevel(TEP_LOG_NONE);
 	tep_parse_format(parser, &event, format, strlen(format), "opscope");
 	struct op_error *err =
@@ -103,8 +105,9 @@ struct op_error *op_probes_add(struct op_probes *probes, enum op_probe_role role
 }
 
 /*
- * One that tracefs defines would outlive a killed tool, and these do not. But they cannot follow a
- * task: a fork would read the path anew from the task's own memory, and fail.
+ * The uprobe is made through the uprobe PMU, because one that is defined in tracefs would outlive a
+ * killed tool. Such a uprobe cannot be inherited: at a fork the kernel would read `path` again,
+ * from the traced task's memory, and fail. So it is opened on CPUs.
  */
 struct op_error *op_probes_add_function(struct op_probes *probes, enum op_probe_role role,
 					const char *name, const char *path, uint64_t file_offset)

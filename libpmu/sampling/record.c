@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 #include <sys/sysmacros.h>
 
+/* The oldest supported kernel's headers lack these four. */
 #define MISC_MMAP_BUILD_ID (1 << 14)
 #define BRANCH_HW_INDEX (1ULL << 17)
 #define BRANCH_COUNTERS (1ULL << 19)
@@ -28,6 +29,7 @@ struct op_layout op_layout_of(const struct perf_event_attr *attr, uint32_t event
 	};
 }
 
+/* Each bit of `fields` stands for one 64-bit word of a record. */
 static uint64_t words_in(uint64_t fields)
 {
 	return (uint64_t)__builtin_popcountll(fields);
@@ -52,6 +54,7 @@ static struct op_cursor take_counts(struct op_cursor *in, uint64_t format)
 	return take_words(in, members, each);
 }
 
+/* Takes the fields of a sample that vary in size. */
 static void take_payload(struct op_cursor *in, const struct op_layout *layout,
 			 struct op_sample *sample)
 {
@@ -94,7 +97,7 @@ static inline void take_id_fields(struct op_cursor *in, uint64_t type, struct op
 	}
 	if (type & PERF_SAMPLE_TIME)
 		record->time_ns = op_take_u64(in);
-	if (type & PERF_SAMPLE_ADDR) /* only a sample has it */
+	if (type & PERF_SAMPLE_ADDR) /* Only a sample has this field. */
 		record->sample.data_address = op_take_u64(in);
 	if (type & PERF_SAMPLE_ID)
 		op_take(in, 8);
@@ -122,7 +125,7 @@ static bool decode_sample(struct op_cursor in, struct op_record *record)
 	sample->stack_field = NULL;
 	sample->user_is_32_bit = false;
 	if (type & PAYLOAD_FIELDS) {
-		struct op_cursor payload = in; /* a copy, so that `in` can stay in registers */
+		struct op_cursor payload = in; /* A copy lets `in` stay in registers. */
 
 		take_payload(&payload, layout, sample);
 		in = payload;
@@ -197,7 +200,7 @@ static void decode_body(struct op_cursor *in, struct op_record *record)
 	case PERF_RECORD_KSYMBOL:
 		record->ksymbol.start = op_take_u64(in);
 		record->ksymbol.size = op_take_u32(in);
-		op_take(in, 2); /* its kind */
+		op_take(in, 2); /* the kind of symbol */
 		record->ksymbol.removed = op_take_u16(in) & PERF_RECORD_KSYMBOL_FLAGS_UNREGISTER;
 		record->ksymbol.name = op_take_cstring(in);
 		break;
@@ -210,7 +213,10 @@ static void decode_body(struct op_cursor *in, struct op_record *record)
 	}
 }
 
-/* The events of one stream all keep the ID at the same place, so the first layout finds it. */
+/*
+ * Finds a record's layout by its event's ID. All events of a stream keep the ID in the same place,
+ * so the first layout says where it is. Returns NULL for a sample with an unknown ID.
+ */
 static const struct op_layout *find_layout(const struct op_stream *stream, uint32_t record_type,
 					   struct op_cursor body)
 {

@@ -1,25 +1,36 @@
-/* The reading end of one perf_event ring buffer. Not thread-safe. */
+/*
+ * The reading end of a ring: the buffer, mapped from a perf event, into which the kernel writes
+ * records. A pass over it is `op_ring_begin`, then `op_ring_next` until that returns false, then
+ * `op_ring_end`. Not thread-safe.
+ */
 #pragma once
 
 #include "libpmu/sampling/record.h"
 
 struct op_ring {
-	struct perf_event_mmap_page *control; /* NULL when not mapped */
+	struct perf_event_mmap_page *control; /* It is NULL while the ring is not mapped. */
 	const uint8_t *data;
+	/*
+	 * All are in bytes. `head` is how much had been written when the pass began, and `tail` is
+	 * how much has been read. Both only grow, and are taken modulo `size`.
+	 */
 	uint64_t size, head, tail;
 };
 
-/* `size` is a power of two, and a page or more. Sets errno if it fails. */
+/* Maps an event's ring. `size` is a power of two, and a page or more. A failure sets errno. */
 bool op_ring_map(struct op_ring *ring, int fd, uint64_t size);
 void op_ring_unmap(struct op_ring *ring);
 
-/* Looks at what the kernel has written by now. */
+/* Starts a pass over the records that the kernel has written by now. */
 static inline void op_ring_begin(struct op_ring *ring)
 {
 	ring->head = __atomic_load_n(&ring->control->data_head, __ATOMIC_ACQUIRE);
 }
 
-/* The next record. One that wraps around the end is put together in `scratch`, of 64 KiB. */
+/*
+ * Gets the next record, which is borrowed from the ring until the pass ends. A record that wraps
+ * around the ring's end is put together in `scratch`, which must hold 64 KiB.
+ */
 static inline bool op_ring_next(struct op_ring *ring, uint8_t *scratch, struct op_cursor *record)
 {
 	if (ring->tail == ring->head)
@@ -41,7 +52,7 @@ static inline bool op_ring_next(struct op_ring *ring, uint8_t *scratch, struct o
 }
 
 /*
- * Gives the space back to the kernel. Returns the least room that the kernel can have had since
- * the last time: it has lost nothing if that was enough for any record.
+ * Gives the space that was read back to the kernel. Returns the least free space that the ring can
+ * have had since the previous pass. If the longest record fits in that, no record was lost.
  */
 uint64_t op_ring_end(struct op_ring *ring);

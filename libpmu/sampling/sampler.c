@@ -18,11 +18,13 @@
 #error "opscope records on x86-64 and arm64"
 #endif
 
-#define SIDE_BAND_RING_SIZE OP_MIB /* over a second of 1000 new processes a second */
+#define SIDE_BAND_RING_SIZE OP_MIB /* It holds over a second of 1000 new processes a second. */
 #define ALL_RINGS_LIMIT (512 * OP_MIB)
 #define PROBE_RING_SIZE (8 * OP_MIB)
+/* The samples a second that are assumed of an event whose rate is not known. */
 #define UNKNOWN_RATE 50000
 #define MOST_SHRINKS 10
+/* The raw code of Intel's event mem-loads-aux. */
 #define MEM_LOADS_AUX 0x8203
 
 struct tasks {
@@ -30,6 +32,9 @@ struct tasks {
 	size_t len, cap;
 };
 
+/*
+ * `follows_task` is false for a CPU-wide probe. `is_held` keeps the exec from enabling the event.
+ */
 static void set_common(const struct op_sampler *sampler, struct perf_event_attr *attr,
 		       bool follows_task, bool is_held)
 {
@@ -57,6 +62,7 @@ static void ask_for_stack(const struct op_sampling *how, struct perf_event_attr 
 	}
 }
 
+/* Returns the attributes of a sampled event, or those of the side band if `event` is NULL. */
 static struct perf_event_attr attr_for(const struct op_sampler *sampler,
 				       const struct op_event *event)
 {
@@ -78,7 +84,7 @@ static struct perf_event_attr attr_for(const struct op_sampler *sampler,
 #endif
 		return attr;
 	}
-	/* Asking for the period makes a software event with a fixed one fire every time. */
+	/* A software event with a fixed period would fire every time if it carried the period. */
 	attr.sample_type |= PERF_SAMPLE_IP | (attr.freq ? PERF_SAMPLE_PERIOD : 0) |
 			    (sampler->with_cgroups ? OP_SAMPLE_CGROUP : 0);
 	if (how->with_data)
@@ -98,7 +104,7 @@ static struct perf_event_attr attr_for_probe(const struct op_sampler *sampler,
 	set_common(sampler, &attr, !probe->is_cpu_wide, sampler->how.starts_held);
 	attr.sample_period = 1;
 	attr.sample_type |= PERF_SAMPLE_IDENTIFIER;
-	/* No exec would start one that follows no task. */
+	/* An exec cannot enable a CPU-wide probe, so that kind starts enabled instead. */
 	attr.disabled = !probe->is_cpu_wide || !sampler->how.from_exec || sampler->how.starts_held;
 	if (probe->with_stack) {
 		attr.sample_type |= PERF_SAMPLE_IP;
@@ -121,7 +127,7 @@ static uint64_t plan_ring(const struct op_sampler *sampler, const struct op_even
 	if (event && how->ring_samples) {
 		wanted = how->ring_samples * usual;
 	} else if (event) {
-		/* A second of flat samples, or 100 ms of stack copies; and 120 samples at least. */
+		/* A ring holds 1 s of samples, or 100 ms with stack copies, and at least 120. */
 		uint64_t samples = (event->rate ? event->rate : UNKNOWN_RATE) /
 				   (attr->sample_stack_user ? 10 : 1);
 		uint64_t share = ALL_RINGS_LIMIT / how->events->len /
@@ -143,6 +149,7 @@ static uint64_t plan_ring(const struct op_sampler *sampler, const struct op_even
 	return size;
 }
 
+/* Does what `plan_ring` does, for a ring of probes. */
 static uint64_t plan_probe_ring(const struct op_sampler *sampler, struct op_channel *channel,
 				struct perf_event_attr *attr)
 {
@@ -170,7 +177,7 @@ static void close_channel(struct op_channel *channel)
 	channel->checked_head = channel->checked_enabled_ns = 0;
 }
 
-/* From Sapphire Rapids on, a load's source is sampled only behind the event mem-loads-aux. */
+/* From Sapphire Rapids on, loads can be sampled only in a group that mem-loads-aux leads. */
 static int open_behind_aux(struct op_channel *channel, struct perf_event_attr *attr, int task)
 {
 	struct perf_event_attr aux = { .type = attr->type,
@@ -188,7 +195,7 @@ static int open_behind_aux(struct op_channel *channel, struct perf_event_attr *a
 	return op_perf_event_open_in(attr, task, (int)channel->stream.cpu, leader);
 }
 
-/* Takes over `fd`. The first of a channel gets the ring, and the others write to it too. */
+/* Gives `fd` to the channel. The first descriptor gets the ring, and later ones write to it too. */
 static struct op_error *join_ring(const struct op_sampler *sampler, struct op_channel *channel,
 				  int fd, uint64_t size, struct op_layout layout)
 {
@@ -228,7 +235,7 @@ static struct op_error *open_event(struct op_sampler *sampler, struct op_channel
 
 	if (fd < 0 && errno == ENODATA)
 		fd = open_behind_aux(channel, &attr, task);
-	if (fd < 0 && errno == ESRCH) /* the thread has just ended */
+	if (fd < 0 && errno == ESRCH) /* The thread has just ended. */
 		return NULL;
 	if (fd < 0)
 		return op_explain_open_failure(event ? event->name : "dummy", task < 0, "sample");
@@ -266,7 +273,8 @@ static struct op_error *open_probe(struct op_sampler *sampler, struct op_channel
 }
 
 /*
- * A tracepoint runs a program on every CPU, even if the event that was given it is never started.
+ * Opens a hook-only probe. One disabled descriptor is enough, because a tracepoint runs a program
+ * that is attached to it on every CPU and for every task.
  */
 static struct op_error *open_for_hook(struct op_channel *channel, const struct op_probe *probe)
 {
@@ -287,7 +295,10 @@ static bool is_for(const struct op_channel *channel, const struct op_probe *prob
 	return channel->use == (probe->with_stack ? OP_FOR_STACK_PROBES : OP_FOR_PROBES);
 }
 
-/* What follows no task is opened with a task of -1, also where others are watched. */
+/*
+ * Opens the channel's events for one thread. A `task` of -1 opens those that are CPU-wide: all of
+ * them in a system-wide recording, and otherwise only some probes.
+ */
 static struct op_error *open_channel(struct op_sampler *sampler, struct op_channel *channel,
 				     int task)
 {
@@ -344,8 +355,8 @@ static void make_probe_layouts(struct op_sampler *sampler)
 }
 
 /*
- * The threads are listed once. One that starts later inherits the events of the thread that makes
- * it, and opening it as well would count it twice.
+ * Lists -1, for the CPU-wide events, and then the process's threads. They are listed only once: a
+ * thread that starts later inherits its creator's events, and opening it too would count it twice.
  */
 static void list_tasks(int pid, struct tasks *tasks)
 {
@@ -390,7 +401,10 @@ static bool kernel_accepts(uint64_t sample_type, uint64_t read_format)
 	return fd >= 0;
 }
 
-/* On a version 1 hierarchy of its own, the perf_event controller knows no systemd units. */
+/*
+ * A sample's cgroup is that of the perf_event controller. If the controller is on a cgroup v1
+ * hierarchy, its cgroups are not systemd's units, and are of no use.
+ */
 static bool samples_can_name_cgroups(void)
 {
 	OP_AUTO_FREE char *own = op_read_text("/proc/self/cgroup");
@@ -451,6 +465,7 @@ void op_sampler_enable_samples(struct op_sampler *sampler, bool on)
 	sampler->enabled = on;
 }
 
+/* What read() gives for an event. `lost` stays 0 unless the sampler is `with_lost_count`. */
 struct reading {
 	uint64_t count, enabled_ns, lost;
 };

@@ -1,10 +1,11 @@
 /*
- * Opens a set of events on every CPU, for the whole machine or for one process and its offspring.
+ * The sampler opens a set of events on every CPU, for the whole machine or for one process and its
+ * descendants, and maps the rings (ring.h) that they write to.
  *
  * Each CPU has one ring for each event, and one more for the side band: the records that tell of
  * forks, execs and mappings. So a sample need not name its CPU or event, a flood of samples cannot
- * cost a mapping, and a new mapping can wake the reader while samples wait. Probes have up to
- * two rings more. Not thread-safe.
+ * push out a mapping, and a new mapping can wake the reader while samples wait. A CPU's probes
+ * (probe.h) share one more ring, and those that copy stacks share another. Not thread-safe.
  */
 #pragma once
 
@@ -12,65 +13,90 @@
 #include "libpmu/sampling/probe.h"
 #include "libpmu/sampling/ring.h"
 
+/*
+ * How a sample's user stack is found: not at all; by copying the stack, to be unwound with the
+ * binaries' call frame information; or by the kernel, which follows frame pointers.
+ */
 enum op_unwind { OP_UNWIND_NONE, OP_UNWIND_CFI, OP_UNWIND_FRAME_POINTER };
 
 #define OP_DEFAULT_STACK_SIZE (32 * OP_KIB)
-#define OP_MOST_STACK_SIZE (64 * OP_KIB) /* the kernel trims the copy to fit a record's 16 bits */
+/* A record's size has 16 bits, so the kernel trims a stack copy of this size a little. */
+#define OP_MOST_STACK_SIZE (64 * OP_KIB)
 
+/* What to sample. The sampler borrows the events and the probes until it is closed. */
 struct op_sampling {
-	const struct op_events *events;	  /* prepared; borrowed for as long as the sampler lives */
-	const struct op_probes *probes;	  /* likewise; may be NULL */
+	const struct op_events *events;	  /* They have been prepared (prepare.h). */
+	const struct op_probes *probes;	  /* It is NULL if there are none. */
 	struct op_open_hook off_cpu_hook; /* It runs on each descriptor of an off-CPU event. */
-	int pid;			  /* -1 for the whole machine */
-	bool from_exec;			  /* `pid` is waiting, and is sampled once it execs */
-	bool starts_held;		  /* but the exec starts only the side band */
-	bool with_data;			  /* addresses, and the mappings that they fall in */
+	int pid;			  /* The process to sample, or -1 for the whole machine. */
+	bool from_exec;	  /* `pid` has not yet called exec, and is sampled from when it does. */
+	bool starts_held; /* That exec starts only the side band, and samples stay paused. */
+	bool with_data;	  /* Samples carry data addresses, and data mappings are reported. */
 	enum op_unwind unwind;
-	uint32_t stack_size;
-	uint64_t ring_samples; /* what a ring holds; 0 to size it from the rate */
-	uint64_t watershed; /* wake the reader when a ring has room for only this many; 0: auto */
+	uint32_t stack_size;   /* How many bytes of the stack OP_UNWIND_CFI copies. */
+	uint64_t ring_samples; /* How many samples a ring holds; 0 to size it from the rate. */
+	/* The reader is woken when a ring has room for only this many samples; 0 chooses. */
+	uint64_t watershed;
 };
 
 enum op_channel_use { OP_FOR_SIDE_BAND, OP_FOR_SAMPLES, OP_FOR_PROBES, OP_FOR_STACK_PROBES };
 
-/* One ring and the descriptors that write to it. */
+/* A channel is one ring, with the descriptors that write to it. */
 struct op_channel {
 	struct op_ring ring;
 	struct op_stream stream;
 	enum op_channel_use use;
-	bool is_retired; /* its CPU has a new one, but records in the queue may still refer to it */
-	uint64_t longest_record;
+	/* A new channel has replaced this one, whose layouts queued records may still use. */
+	bool is_retired;
+	uint64_t longest_record; /* An upper bound, in bytes. */
+	/*
+	 * The reader adds the kernel's LOST records up in the first. The second is how many lost
+	 * records `op_channel_take_lost` has returned.
+	 */
 	uint64_t lost_in_records, lost_reported;
+	/* The ring's head and the event's enabled time when its CPU was last checked. */
 	uint64_t checked_head, checked_enabled_ns;
-	OP_VEC(int) fds;    /* the first owns the ring; none while the CPU is offline */
-	OP_VEC(int) silent; /* others: the leaders of their groups, and those that only hold a BPF
-			       program */
+	OP_VEC(int) fds; /* The first owns the ring. There are none while the CPU is offline. */
+	/* Descriptors that write nothing: auxiliary group leaders, and hook-only probes. */
+	OP_VEC(int) silent;
 };
 
 struct op_sampler {
 	struct op_sampling how;
 	struct op_topology topology;
-	struct op_layout *probe_layouts;
+	struct op_layout *probe_layouts; /* There is one for each probe. */
 
-	/* a channel stays in place until the sampler closes */
+	/* A channel keeps its address until the sampler is closed. */
 	OP_VEC(struct op_channel *)
 	channels;
-	/* epoll descriptors, ready when a ring wants reading */
+	/* These epoll descriptors become readable when a ring needs reading. */
 	int sample_poll, side_band_poll;
+	/*
+	 * Whether samples are enabled, whether they carry a cgroup ID, and whether the kernel can
+	 * be asked how many records it has lost.
+	 */
 	bool enabled, with_cgroups, with_lost_count;
-	unsigned shrink; /* how often the rings were halved to fit the limit on locked memory */
+	unsigned shrink; /* How often the rings were halved to fit the limit on locked memory. */
 };
 
-/* Nothing is recorded before the two calls below, or the exec. */
+/*
+ * Opens the events, disabled: nothing is recorded until the exec, or the two calls below. The
+ * caller closes `*out`, which is NULL after a failure.
+ */
 struct op_error *op_sampler_open(const struct op_sampling *how, struct op_sampler **out);
 void op_sampler_enable_side_band(struct op_sampler *sampler, bool on);
+/* Starts or stops the events and the probes. */
 void op_sampler_enable_samples(struct op_sampler *sampler, bool on);
 void op_sampler_close(struct op_sampler *sampler); /* Accepts NULL. */
 
 /*
- * Opens CPUs that have come online, which also happens after a suspend. The rings must have just
- * been read. True if there were any: their side band has a gap.
+ * In a system-wide recording, opens the events on CPUs that have come online, as they also do after
+ * a suspend. The rings must have just been read. Returns true if there were such CPUs, whose side
+ * band then has a gap.
  */
 bool op_sampler_follow_cpus(struct op_sampler *sampler);
-/* Records lost since the last call. The kernel's LOST record comes late, so it can be asked. */
+/*
+ * Returns how many records were lost since the last call. The kernel writes its LOST record only
+ * once the ring has room again, so `ask_kernel` reads the count from the descriptors too.
+ */
 uint64_t op_channel_take_lost(struct op_channel *channel, bool ask_kernel);

@@ -1,4 +1,4 @@
-/* From the events that are wanted to the probes that this user may have on this kernel. */
+/* Chooses the probes for the wanted kinds of event, among those that this user and kernel allow. */
 #include "tools/optrace/optrace.h"
 
 #include "bpf/probes.h"
@@ -11,7 +11,7 @@ struct planning {
 	struct op_tracing *tracing;
 	struct op_list *missing;
 	bool is_privileged;
-	struct op_list refused; /* for lack of that */
+	struct op_list refused; /* What is not traced for lack of privilege. */
 };
 
 static bool wants(const struct op_tracing *tracing, uint64_t kinds)
@@ -94,7 +94,7 @@ static void add_tracepoints(struct planning *planning)
 {
 	const struct op_tracing *tracing = planning->tracing;
 
-	/* In a PID namespace, this one also tells which thread a wake-up is for. */
+	/* In a PID namespace, this tracepoint also tells which thread a wake-up is for. */
 	add_tracepoint(planning, OP_PROBE_BLOCKING, KIND(BLOCK) | KIND(WAKE), "the kinds of sleep",
 		       op_format("prev_state & %d", op_sees_kernel_tids() ? 2 : 3));
 	add_tracepoint(planning, OP_PROBE_WAKING, KIND(WAKE), "wake-ups", NULL);
