@@ -10,8 +10,8 @@ struct opscope_set {
 	struct own_counters own;
 	struct op_plan plan;
 	struct op_count *base;
-	bool is_plain;	/* each readout is the event of the same number */
-	int lone_group; /* for `read_lone_group`, or -1 */
+	bool is_plain;	  /* each readout is the event of the same number */
+	int single_group; /* for `read_single_group`, or -1 */
 };
 
 #define NO_SET "the set is NULL"
@@ -43,9 +43,9 @@ static struct op_error *open_set(void *context)
 	set->base = op_alloc(plan->events.len, sizeof *set->base);
 	OP_TRY(own_counters_open(&set->own, plan));
 	own_counters_read(&set->own, set->base);
-	set->lone_group = set->is_plain && !set->own.counters.has_pages
-				  ? op_counters_lone_group(&set->own.counters)
-				  : -1;
+	set->single_group = set->is_plain && !set->own.counters.has_pages
+				    ? op_counters_single_group(&set->own.counters)
+				    : -1;
 	return NULL;
 }
 
@@ -135,13 +135,13 @@ static int take_reading(opscope_set *set, uint64_t *values, unsigned how)
 }
 
 /* The fast path of opscope_read. Returns false if the counts need scaling, or the read fails. */
-static bool read_lone_group(opscope_set *set, uint64_t *values)
+static bool read_single_group(opscope_set *set, uint64_t *values)
 {
 	struct op_reading got;
 
 	pthread_mutex_lock(&set->lock);
 	bool is_whole =
-		syscall(SYS_read, set->lone_group, &got, sizeof got) > 0 &&
+		syscall(SYS_read, set->single_group, &got, sizeof got) > 0 &&
 		got.enabled_ns - set->base->enabled_ns == got.running_ns - set->base->running_ns;
 
 	for (size_t i = 0; is_whole && i < set->plan.events.len; i++)
@@ -152,8 +152,8 @@ static bool read_lone_group(opscope_set *set, uint64_t *values)
 
 int opscope_read(opscope_set *set, uint64_t *values)
 {
-	if (set && values && set->lone_group >= 0 && set->own.forks == own_forks &&
-	    read_lone_group(set, values))
+	if (set && values && set->single_group >= 0 && set->own.forks == own_forks &&
+	    read_single_group(set, values))
 		return 0;
 	return values ? take_reading(set, values, 0) : own_refuse(EINVAL, NO_ROOM);
 }

@@ -1,18 +1,18 @@
 #include "libutil/forks.h"
 
-void op_forks_grow(struct op_forks *forks)
+void op_forks_grow(struct op_forks *index)
 {
-	OP_AUTO_FREE struct op_forks old = *forks;
+	OP_AUTO_FREE struct op_forks old = *index;
 
-	forks->cap = OP_MAX(2 * old.cap, 64);
-	forks->slots = op_alloc(forks->cap, sizeof *forks->slots);
+	index->cap = OP_MAX(2 * old.cap, 64);
+	index->slots = op_alloc(index->cap, sizeof *index->slots);
 	for (size_t i = 0; i < old.cap; i++) {
 		size_t at = old.slots[i].hash;
 
 		if (!old.slots[i].number)
 			continue;
-		while (forks->slots[at & (forks->cap - 1)].number)
+		while (index->slots[at & (index->cap - 1)].number)
 			at++;
-		forks->slots[at & (forks->cap - 1)] = old.slots[i];
+		index->slots[at & (index->cap - 1)] = old.slots[i];
 	}
 }

@@ -17,29 +17,29 @@ struct op_forks {
 };
 
 /* Doubles the table. Only `op_forks_find` needs to call it. */
-void op_forks_grow(struct op_forks *forks);
+void op_forks_grow(struct op_forks *index);
 
 /*
  * Returns the number of the node with this key, or `count` if the caller must now append the node.
  * `after_parent` is the parent's number plus one, or 0 for a root.
  */
 static inline __attribute__((always_inline)) uint32_t
-op_forks_find(struct op_forks *forks, const void *items, size_t count, size_t item_size,
+op_forks_find(struct op_forks *index, const void *items, size_t count, size_t item_size,
 	      const void *key, size_t key_size, uint32_t after_parent)
 {
 	if (!items || after_parent == count ||
 	    !memcmp((const char *)items + after_parent * item_size, key, key_size))
 		return after_parent;
-	if (__builtin_expect(3 * forks->len >= 2 * forks->cap, 0))
-		op_forks_grow(forks);
+	if (__builtin_expect(3 * index->len >= 2 * index->cap, 0))
+		op_forks_grow(index);
 	uint32_t hash = (uint32_t)op_hash_key(key, key_size);
 
 	for (size_t at = hash;; at++) {
-		struct op_fork *slot = &forks->slots[at & (forks->cap - 1)];
+		struct op_fork *slot = &index->slots[at & (index->cap - 1)];
 
 		if (!slot->number) {
 			*slot = (struct op_fork){ hash, (uint32_t)count };
-			forks->len++;
+			index->len++;
 			return (uint32_t)count;
 		}
 		if (slot->hash == hash &&
@@ -51,9 +51,9 @@ op_forks_find(struct op_forks *forks, const void *items, size_t count, size_t it
 /*
  * Gives the number of the node `*item` in `vec`, to which the node is appended if its key is new.
  */
-#define OP_INTERN_CHILD(forks, vec, item, key_size, after_parent)                                  \
+#define OP_INTERN_CHILD(index, vec, item, key_size, after_parent)                                  \
 	({                                                                                         \
-		uint32_t number_ = op_forks_find(&(forks), (vec).at, (vec).len, sizeof *(vec).at,  \
+		uint32_t number_ = op_forks_find(&(index), (vec).at, (vec).len, sizeof *(vec).at,  \
 						 item, key_size, after_parent);                    \
 		if (number_ == (vec).len)                                                          \
 			OP_PUSH(vec, *(item));                                                     \

@@ -13,9 +13,9 @@
 
 #define USUAL_PATH "/bin:/usr/bin" /* what execvp searches if PATH is not set */
 #define NEWEST_LLVM 60
-#define MOST_LAST_WORDS 400
+#define MOST_QUOTED_BYTES 400
 
-static const int endings[] = { SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGPIPE };
+static const int exit_signals[] = { SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGPIPE };
 
 static bool is_ignored(int number)
 {
@@ -30,19 +30,19 @@ void op_block_endings(bool blocks)
 
 	sigemptyset(&set);
 	sigaddset(&set, SIGCHLD); /* `wait_for` takes it with sigtimedwait. */
-	for (size_t i = 0; i < OP_LEN(endings); i++)
-		if (!blocks || !is_ignored(endings[i]))
-			sigaddset(&set, endings[i]);
+	for (size_t i = 0; i < OP_LEN(exit_signals); i++)
+		if (!blocks || !is_ignored(exit_signals[i]))
+			sigaddset(&set, exit_signals[i]);
 	sigprocmask(blocks ? SIG_BLOCK : SIG_UNBLOCK, &set, NULL);
 }
 
-static bool is_ending(void)
+static bool has_exit_signal(void)
 {
 	sigset_t pending;
 
 	sigpending(&pending);
-	for (size_t i = 0; i < OP_LEN(endings); i++)
-		if (sigismember(&pending, endings[i]))
+	for (size_t i = 0; i < OP_LEN(exit_signals); i++)
+		if (sigismember(&pending, exit_signals[i]))
 			return true;
 	return false;
 }
@@ -83,7 +83,7 @@ static int wait_for(struct op_run *run, pid_t child, const int streams[3], uint6
 			return errno;
 		if (got)
 			continue;
-		if (is_ending())
+		if (has_exit_signal())
 			reason = EINTR;
 		else if (op_now_ns() - start_ns > run->limit_ns)
 			reason = ETIMEDOUT;
@@ -148,7 +148,7 @@ struct op_error *op_explain_run(struct op_run *run, const char *subject)
 	OP_AUTO_FREE char *all = op_strdup(op_buffer_text(&run->err));
 	char *said = op_trim(all);
 
-	char *cut = said + strlen(said) - OP_MIN(strlen(said), MOST_LAST_WORDS);
+	char *cut = said + strlen(said) - OP_MIN(strlen(said), MOST_QUOTED_BYTES);
 
 	said = cut > said && strchr(cut, '\n') ? strchr(cut, '\n') + 1 : cut;
 	for (char *at = said; (at = strpbrk(at, "\n\t"));)

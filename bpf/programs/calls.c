@@ -95,7 +95,7 @@ struct {
  * `what` is a hash of the file that was last reported for one descriptor of one thread. When two
  * descriptors share a slot, their files are merely reported more often.
  */
-struct told {
+struct reported {
 	__u64 what, epoch;
 };
 
@@ -104,8 +104,8 @@ struct {
 	__uint(type, BPF_MAP_TYPE_ARRAY);
 	__uint(max_entries, SLOTS);
 	__type(key, __u32);
-	__type(value, struct told);
-} said SEC(".maps");
+	__type(value, struct reported);
+} reported SEC(".maps");
 
 /*
  * Returns the current task's table of descriptors, or NULL if the task is not traced. The program
@@ -186,7 +186,7 @@ static __noinline void name_file(void *context, struct fdtable *table, __u32 fd,
 	what = mix(what, BPF_CORE_READ(dentry, d_name.hash_len));
 	what = mix(what, BPF_CORE_READ(dentry, d_parent, d_name.hash_len));
 	__u32 slot = whose % SLOTS;
-	struct told *last = bpf_map_lookup_elem(&said, &slot);
+	struct reported *last = bpf_map_lookup_elem(&reported, &slot);
 
 	if (!last || (last->what == what && last->epoch == epoch))
 		return;

@@ -217,7 +217,7 @@ void op_counters_enable(const struct op_counters *counters, bool on)
 		      on ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0);
 }
 
-int op_counters_lone_group(const struct op_counters *counters)
+int op_counters_single_group(const struct op_counters *counters)
 {
 	const struct op_counter_group *group = counters->groups.at;
 

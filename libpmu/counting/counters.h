@@ -60,7 +60,7 @@ struct op_reading {
 };
 
 /* If one read() gives all the plan's events in order, returns the descriptor to read; else -1. */
-int op_counters_lone_group(const struct op_counters *counters);
+int op_counters_single_group(const struct op_counters *counters);
 
 /*
  * Does what `op_counters_read` does, with no system call. Only the counted thread may call it, and

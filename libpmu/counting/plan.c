@@ -13,7 +13,7 @@
 enum { UNKNOWN = ENOENT, UNCOUNTABLE = ENODEV };
 
 /* The state while names are expanded into one formula over the plan's events. */
-struct making {
+struct expansion {
 	struct op_plan *plan;
 	struct op_formula *formula;
 	enum op_mode mode;
@@ -69,14 +69,14 @@ static bool happens_only_in_kernel(const struct perf_event_attr *attr)
 }
 
 /* Some events, such as Intel's top-down ones, open only behind the leader of their group. */
-static bool opens(const struct making *making, struct perf_event_attr attr)
+static bool opens(const struct expansion *expansion, struct perf_event_attr attr)
 {
-	const struct op_plan *plan = making->plan;
+	const struct op_plan *plan = expansion->plan;
 
 	if (plan->opens_nothing || op_event_opens(&plan->topology, attr, plan->is_by_cpu))
 		return true;
 	OP_EACH (event, plan->events) {
-		if (!making->group || event->group != making->group)
+		if (!expansion->group || event->group != expansion->group)
 			continue;
 		int errnum = errno;
 		OP_AUTO_CLOSE int leader = op_perf_event_open(&event->attr, 0, -1);
@@ -89,10 +89,10 @@ static bool opens(const struct making *making, struct perf_event_attr attr)
 	return false;
 }
 
-static struct op_error *check_countable(const struct making *making, struct op_event *event)
+static struct op_error *check_countable(const struct expansion *expansion, struct op_event *event)
 {
-	const struct op_plan *plan = making->plan;
-	enum op_mode mode = making->mode;
+	const struct op_plan *plan = expansion->plan;
+	enum op_mode mode = expansion->mode;
 	struct perf_event_attr *attr = &event->attr;
 	bool hides_kernel = !plan->may_count_kernel;
 
@@ -108,20 +108,20 @@ static struct op_error *check_countable(const struct making *making, struct op_e
 				  event->name);
 	attr->exclude_kernel = attr->exclude_hv = hides_kernel || !(mode & OP_MODE_KERNEL);
 	attr->exclude_user = !(mode & OP_MODE_USER);
-	if (opens(making, *attr))
+	if (opens(expansion, *attr))
 		return NULL;
-	if (op_is_lacking(errno))
+	if (op_means_no_counter(errno))
 		return op_fail_as(UNCOUNTABLE, "this machine has no counter for %s", event->name);
 	return op_explain_open_failure(event->name, plan->is_by_cpu, "count");
 }
 
 /* Adds the event to the formula, and to the plan unless an equal one is there already. */
-static struct op_error *push_found(const struct making *making, struct op_event *event)
+static struct op_error *push_found(const struct expansion *expansion, struct op_event *event)
 {
-	struct op_plan *plan = making->plan;
+	struct op_plan *plan = expansion->plan;
 	size_t at = 0;
 
-	event->group = making->group;
+	event->group = expansion->group;
 	while (at < plan->events.len &&
 	       (memcmp(&plan->events.at[at].attr, &event->attr, sizeof event->attr) != 0 ||
 		(event->group && plan->events.at[at].group != event->group)))
@@ -130,30 +130,30 @@ static struct op_error *push_found(const struct making *making, struct op_event 
 		return op_remedy(
 			op_fail("at most %d events can be counted at once", OP_MOST_COUNTED),
 			"ask for fewer");
-	OP_PUSH(*making->formula, { OP_STEP_EVENT, (uint32_t)at, 0 });
+	OP_PUSH(*expansion->formula, { OP_STEP_EVENT, (uint32_t)at, 0 });
 	if (at == plan->events.len)
 		OP_PUSH(plan->events, op_event_copy(event));
 	return NULL;
 }
 
 /* Looks the event up, which gives it its proper name even if it then does not open. */
-static struct op_error *push_event(const struct making *making, struct op_event *event)
+static struct op_error *push_event(const struct expansion *expansion, struct op_event *event)
 {
 	struct op_error *err = op_event_or_preset_look_up(event);
 
 	if (!err && !event->description)
-		err = making->is_built_in ? op_fail("unknown")
-					  : op_explain_unknown_event(event->name);
+		err = expansion->is_built_in ? op_fail("unknown")
+					     : op_explain_unknown_event(event->name);
 	if (err)
 		err->errnum = UNKNOWN;
-	OP_TRY(err ? err : check_countable(making, event));
-	return push_found(making, event);
+	OP_TRY(err ? err : check_countable(expansion, event));
+	return push_found(expansion, event);
 }
 
-static struct op_error *push_named_event(const struct making *making, const char *name)
+static struct op_error *push_named_event(const struct expansion *expansion, const char *name)
 {
 	OP_AUTO(op_events_deinit) struct op_events parsed = { 0 };
-	struct making inner = *making;
+	struct expansion inner = *expansion;
 
 	OP_TRY(op_events_parse_counted(name, &parsed));
 	if (parsed.len != 1)
@@ -162,7 +162,7 @@ static struct op_error *push_named_event(const struct making *making, const char
 	inner.mode &=
 		(parsed.at->user ? OP_MODE_USER : 0) | (parsed.at->kernel ? OP_MODE_KERNEL : 0);
 	if (!inner.mode) {
-		OP_PUSH(*making->formula, { .kind = OP_STEP_NUMBER });
+		OP_PUSH(*expansion->formula, { .kind = OP_STEP_NUMBER });
 		return NULL;
 	}
 
@@ -170,43 +170,43 @@ static struct op_error *push_named_event(const struct making *making, const char
 }
 
 /* An event that only counts in a group brings the whole group with it. */
-static struct op_error *push_member(const struct making *making, const struct op_list *group,
+static struct op_error *push_member(const struct expansion *expansion, const struct op_list *group,
 				    const char *name)
 {
 	OP_AUTO_FREE struct op_formula others = { 0 };
-	struct making inner = *making;
+	struct expansion inner = *expansion;
 
-	inner.group = UINT32_MAX - (uint32_t)(group - making->plan->formulas.groups.at) * 4 -
-		      making->mode;
+	inner.group = UINT32_MAX - (uint32_t)(group - expansion->plan->formulas.groups.at) * 4 -
+		      expansion->mode;
 	OP_EACH (member, *group) {
-		inner.formula = strcmp(*member, name) ? &others : making->formula;
+		inner.formula = strcmp(*member, name) ? &others : expansion->formula;
 
 		OP_TRY(push_named_event(&inner, *member));
 	}
 	return NULL;
 }
 
-static struct op_error *push_name(struct making *making, const char *name);
+static struct op_error *push_name(struct expansion *expansion, const char *name);
 
-static struct op_error *push_definition(struct making *making,
+static struct op_error *push_definition(struct expansion *expansion,
 					const struct op_definition *definition)
 {
-	if (making->depth == MOST_DEPTH || ++making->tries > MOST_TRIES)
+	if (expansion->depth == MOST_DEPTH || ++expansion->tries > MOST_TRIES)
 		return op_remedy(op_fail("%s is defined in terms of itself, or too deeply",
 					 definition->name),
 				 "definitions may use each other up to %d deep", MOST_DEPTH);
 	struct op_error *err = NULL;
 
-	making->depth++;
+	expansion->depth++;
 	OP_EACH (step, definition->formula) {
-		making->is_built_in = !definition->origin;
+		expansion->is_built_in = !definition->origin;
 		if (step->kind != OP_STEP_NAME)
-			OP_PUSH(*making->formula, *step);
-		else if ((err = push_name(making, definition->names.at[step->index])))
+			OP_PUSH(*expansion->formula, *step);
+		else if ((err = push_name(expansion, definition->names.at[step->index])))
 			break;
 	}
-	making->depth--;
-	if (!err && making->formula->len > OP_MOST_STEPS)
+	expansion->depth--;
+	if (!err && expansion->formula->len > OP_MOST_STEPS)
 		err = op_remedy(
 			op_fail("%s has more than %d parts", definition->name, OP_MOST_STEPS),
 			"make it simpler");
@@ -214,14 +214,14 @@ static struct op_error *push_definition(struct making *making,
 }
 
 /* Tells whether the error means only that this machine lacks an event. */
-static bool is_a_lack(const struct op_error *err)
+static bool is_unavailable(const struct op_error *err)
 {
 	return err && (err->errnum == UNKNOWN || err->errnum == UNCOUNTABLE);
 }
 
 /* Warns that a user's definition was skipped for an unknown event, which may be misspelt. */
-static void doubt_unknown(struct op_formulas *formulas, const struct op_definition *skipped,
-			  const struct op_error *err)
+static void warn_of_skipped(struct op_formulas *formulas, const struct op_definition *skipped,
+			    const struct op_error *err)
 {
 	if (!skipped || !skipped->origin || err->errnum != UNKNOWN)
 		return;
@@ -236,23 +236,23 @@ static void doubt_unknown(struct op_formulas *formulas, const struct op_definiti
  * Expands the first definition of `name` that works. If none does, an unknown event is the user's
  * mistake when the last definition is the user's, and otherwise something that this CPU lacks.
  */
-static struct op_error *push_alternatives(struct making *making, const char *name)
+static struct op_error *push_alternatives(struct expansion *expansion, const char *name)
 {
 	const struct op_definition *definition, *last = NULL;
-	size_t steps = making->formula->len, events = making->plan->events.len, from = 0;
+	size_t steps = expansion->formula->len, events = expansion->plan->events.len, from = 0;
 	struct op_error *err = NULL;
 
-	while ((!last || is_a_lack(err)) &&
-	       (definition = op_formulas_next(&making->plan->formulas, name, &from))) {
+	while ((!last || is_unavailable(err)) &&
+	       (definition = op_formulas_next(&expansion->plan->formulas, name, &from))) {
 		if (err)
-			doubt_unknown(&making->plan->formulas, last, err);
+			warn_of_skipped(&expansion->plan->formulas, last, err);
 		op_error_free(err);
-		err = push_definition(making, last = definition);
+		err = push_definition(expansion, last = definition);
 		if (!err)
-			making->chosen = definition;
+			expansion->chosen = definition;
 		if (err) {
-			making->formula->len = steps;
-			drop_events_from(making->plan, events);
+			expansion->formula->len = steps;
+			drop_events_from(expansion->plan, events);
 		}
 	}
 	if (!err || !last || err->errnum == UNCOUNTABLE)
@@ -272,17 +272,17 @@ static struct op_error *push_alternatives(struct making *making, const char *nam
 }
 
 /* Adds the number of issue slots in a cycle, which top-down metrics need. */
-static struct op_error *push_slots(const struct making *making)
+static struct op_error *push_slots(const struct expansion *expansion)
 {
 	OP_AUTO_FREE char *pmus = op_sysfs_pmus();
 
-	OP_EACH (pmu, making->plan->topology.pmus) {
+	OP_EACH (pmu, expansion->plan->topology.pmus) {
 		OP_AUTO_FREE char *text = op_read_text("%s/%s/caps/slots", pmus, pmu->name);
 		uint64_t slots;
 
 		if (text && op_parse_u64(text, &slots) && slots &&
-		    making->plan->topology.core_types == 1) {
-			OP_PUSH(*making->formula, { OP_STEP_NUMBER, 0, (double)slots });
+		    expansion->plan->topology.core_types == 1) {
+			OP_PUSH(*expansion->formula, { OP_STEP_NUMBER, 0, (double)slots });
 			return NULL;
 		}
 	}
@@ -299,24 +299,24 @@ static double false_stalls(void)
 	return text && op_parse_u64(text, &id) && id >= 0x410fd490 && id < 0x410fd493;
 }
 
-static struct op_error *push_name(struct making *making, const char *name)
+static struct op_error *push_name(struct expansion *expansion, const char *name)
 {
 	if (!strcasecmp(name, "false_stalls_per_cycle")) {
-		OP_PUSH(*making->formula, { OP_STEP_NUMBER, 0, false_stalls() });
+		OP_PUSH(*expansion->formula, { OP_STEP_NUMBER, 0, false_stalls() });
 		return NULL;
 	}
 	if (!strcasecmp(name, "seconds")) {
-		OP_PUSH(*making->formula, { .kind = OP_STEP_SECONDS });
+		OP_PUSH(*expansion->formula, { .kind = OP_STEP_SECONDS });
 		return NULL;
 	}
 	if (!strcasecmp(name, "slots_per_cycle"))
-		return push_slots(making);
-	if (op_formulas_next(&making->plan->formulas, name, &(size_t){ 0 }))
-		return push_alternatives(making, name);
-	OP_EACH (group, making->plan->formulas.groups)
+		return push_slots(expansion);
+	if (op_formulas_next(&expansion->plan->formulas, name, &(size_t){ 0 }))
+		return push_alternatives(expansion, name);
+	OP_EACH (group, expansion->plan->formulas.groups)
 		if (op_list_has(group, name))
-			return push_member(making, group, name);
-	return push_named_event(making, name);
+			return push_member(expansion, group, name);
+	return push_named_event(expansion, name);
 }
 
 /* A readout that cannot be counted is kept, with the reason. Frees or returns `err`. */
@@ -343,7 +343,7 @@ static struct op_error *add_defined(struct op_plan *plan, const char *name, enum
 	struct op_readout readout = { first->name, first->unit, .mode = mode,
 				      .is_metric = !op_is_preset(name) };
 	struct op_error *err = push_alternatives(
-		&(struct making){
+		&(struct expansion){
 			.plan = plan, .formula = &readout.formula, .mode = mode, .group = group },
 		name);
 
@@ -356,7 +356,7 @@ static struct op_error *add_event(struct op_plan *plan, const struct op_event *t
 	OP_AUTO(op_event_deinit) struct op_event event = op_event_copy(typed);
 	struct op_readout readout = { .unit_mask = typed->unit_mask, .mode = mode };
 	struct op_error *err = push_event(
-		&(struct making){
+		&(struct expansion){
 			.plan = plan, .formula = &readout.formula, .mode = mode, .group = group },
 		&event);
 
@@ -430,16 +430,16 @@ struct op_error *op_plan_add_metrics(struct op_plan *plan, const char *name)
 const struct op_definition *op_plan_choose(struct op_plan *plan, const char *name, char **text)
 {
 	OP_AUTO_FREE struct op_formula formula = { 0 };
-	struct making making = { .plan = plan, .formula = &formula, .mode = OP_MODE_BOTH };
+	struct expansion expansion = { .plan = plan, .formula = &formula, .mode = OP_MODE_BOTH };
 	size_t events = plan->events.len;
 
 	op_plan_formulas(plan);
-	bool works = !op_failed(push_alternatives(&making, name));
+	bool works = !op_failed(push_alternatives(&expansion, name));
 
 	if (works && text)
 		*text = op_formula_text(plan, &formula);
 	drop_events_from(plan, events);
-	return works ? making.chosen : NULL;
+	return works ? expansion.chosen : NULL;
 }
 
 /*

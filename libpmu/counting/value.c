@@ -57,7 +57,7 @@ struct op_value op_readout_value(const struct op_plan *plan, const struct op_rea
 }
 
 /* Returns a step's precedence. An operand has the highest. */
-static int rank_of(enum op_step_kind kind)
+static int precedence_of(enum op_step_kind kind)
 {
 	return kind == OP_STEP_ADD || kind == OP_STEP_SUBTRACT	    ? 1
 	       : kind == OP_STEP_MULTIPLY || kind == OP_STEP_DIVIDE ? 2
@@ -77,23 +77,26 @@ static char *operand_of(const struct op_plan *plan, const struct op_event *event
 
 /*
  * Returns the text of the subexpression that ends before `*end`, and moves `*end` to its start. The
- * text is in parentheses if its precedence is below `least_rank`.
+ * text is in parentheses if its precedence is below `least_precedence`.
  */
-static char *text_before(const struct op_plan *plan, const struct op_step **end, int least_rank)
+static char *text_before(const struct op_plan *plan, const struct op_step **end,
+			 int least_precedence)
 {
 	const struct op_step *step = --*end;
-	int rank = rank_of(step->kind);
+	int precedence = precedence_of(step->kind);
 
 	if (step->kind == OP_STEP_EVENT)
 		return operand_of(plan, &plan->events.at[step->index]);
-	if (rank == 3)
+	if (precedence == 3)
 		return step->kind == OP_STEP_NUMBER ? op_format("%.15g", step->number)
 						    : op_strdup("seconds");
 	OP_AUTO_FREE char *right = text_before(
-		plan, end, rank + (step->kind == OP_STEP_SUBTRACT || step->kind == OP_STEP_DIVIDE));
-	OP_AUTO_FREE char *left = text_before(plan, end, rank);
+		plan, end,
+		precedence + (step->kind == OP_STEP_SUBTRACT || step->kind == OP_STEP_DIVIDE));
+	OP_AUTO_FREE char *left = text_before(plan, end, precedence);
 
-	return op_format(rank < least_rank ? "(%s %c %s)" : "%s %c %s", left, step->kind, right);
+	return op_format(precedence < least_precedence ? "(%s %c %s)" : "%s %c %s", left,
+			 step->kind, right);
 }
 
 char *op_formula_text(const struct op_plan *plan, const struct op_formula *formula)

@@ -117,7 +117,7 @@ void op_native_cpu_types(struct op_list *names)
  * Drops punctuation and spaces, and shortens "family" to "fam". OProfile's ivybridge and family10
  * then match libpfm4's "Ivy Bridge" and "Fam10h". The caller frees the result.
  */
-static char *squeezed(const char *name)
+static char *normalized(const char *name)
 {
 	char *text = op_strdup(name), *to = text;
 
@@ -133,8 +133,8 @@ static char *squeezed(const char *name)
 static bool describes(const pfm_pmu_info_t *pmu, const char *word)
 {
 	OP_AUTO_FREE char *both = op_format("%s %s", pmu->desc, pmu->name);
-	OP_AUTO_FREE char *text = squeezed(both);
-	OP_AUTO_FREE char *wanted = squeezed(strcasecmp(word, "core_2") ? word : "Intel Core");
+	OP_AUTO_FREE char *text = normalized(both);
+	OP_AUTO_FREE char *wanted = normalized(strcasecmp(word, "core_2") ? word : "Intel Core");
 
 	return strlen(wanted) > 3 && strcasestr(text, wanted) && !strcasestr(text, "deprecated");
 }

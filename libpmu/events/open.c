@@ -17,7 +17,7 @@ int op_perf_event_open(struct perf_event_attr *attr, int pid, int cpu)
 	return op_perf_event_open_in(attr, pid, cpu, -1);
 }
 
-bool op_is_lacking(int errnum)
+bool op_means_no_counter(int errnum)
 {
 	return errnum == ENOENT || errnum == EOPNOTSUPP || errnum == ENODEV || errnum == EINVAL ||
 	       errnum == ENXIO;
@@ -25,7 +25,7 @@ bool op_is_lacking(int errnum)
 
 struct op_error *op_explain_open_failure(const char *event_name, bool system_wide, const char *verb)
 {
-	if (op_is_lacking(errno))
+	if (op_means_no_counter(errno))
 		return op_remedy(op_fail("this machine cannot %s the event %s: its CPU lacks the "
 					 "counter, or a hypervisor hides it",
 					 verb, event_name),

@@ -24,7 +24,7 @@ bool op_may_sample_kernel(void);
 struct op_error *op_explain_open_failure(const char *event_name, bool system_wide,
 					 const char *verb);
 /* Tells whether the errno of a failed open means that the machine has no such counter. */
-bool op_is_lacking(int errnum);
+bool op_means_no_counter(int errnum);
 
 bool op_is_timer(const struct perf_event_attr *attr); /* True for cpu-clock and task-clock. */
 bool op_is_fault(const struct perf_event_attr *attr); /* True for the three page-fault events. */

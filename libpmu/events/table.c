@@ -219,8 +219,9 @@ static bool is_an_event(const char *name)
 }
 
 /* Warns of each word in a user's line that is not known. `what` says what the words should name. */
-static void doubt_words(struct op_formulas *formulas, const struct op_list *words,
-			const char *origin, bool (*is_known)(const char *word), const char *what)
+static void warn_of_unknown(struct op_formulas *formulas, const struct op_list *words,
+			    const char *origin, bool (*is_known)(const char *word),
+			    const char *what)
 {
 	OP_EACH (word, *words)
 		if (origin && formulas->doubts.len < MOST_DOUBTS && !is_known(*word))
@@ -242,9 +243,9 @@ static struct op_error *parse_line(struct op_formulas *formulas, char *line, con
 	line = op_trim(line);
 	if (take_directive(line, "cpu", &words)) {
 		*applies = names_this_cpu(&words);
-		doubt_words(formulas, &words, origin, is_a_cpu_type, "type of CPU");
+		warn_of_unknown(formulas, &words, origin, is_a_cpu_type, "type of CPU");
 	} else if (take_directive(line, "together", &words) && *applies) {
-		doubt_words(formulas, &words, origin, is_an_event, "event");
+		warn_of_unknown(formulas, &words, origin, is_an_event, "event");
 		OP_PUSH(formulas->groups, words);
 		words = (struct op_list){ 0 };
 	} else if (*line && !words.len) {

@@ -182,7 +182,7 @@ static struct op_error *prepare(struct op_event *event, struct op_event_use *use
 		return op_explain_unknown_event(event->name);
 	if (event->kind == OP_EVENT_WAIT)
 		return prepare_off_cpu(event, use);
-	if (is_cycles(attr) && !can_sample(*attr) && op_is_lacking(errno)) {
+	if (is_cycles(attr) && !can_sample(*attr) && op_means_no_counter(errno)) {
 		attr->type = PERF_TYPE_SOFTWARE;
 		attr->config = PERF_COUNT_SW_CPU_CLOCK;
 		event->stand_in = "cpu-clock";

@@ -170,9 +170,9 @@ static void close_channel(struct op_channel *channel)
 	op_ring_unmap(&channel->ring);
 	OP_EACH (fd, channel->fds)
 		close(*fd);
-	OP_EACH (fd, channel->silent)
+	OP_EACH (fd, channel->helper_fds)
 		close(*fd);
-	channel->fds.len = channel->silent.len = 0;
+	channel->fds.len = channel->helper_fds.len = 0;
 	channel->lost_in_records = channel->lost_reported = 0;
 	channel->checked_head = channel->checked_enabled_ns = 0;
 }
@@ -191,7 +191,7 @@ static int open_behind_aux(struct op_channel *channel, struct perf_event_attr *a
 
 	if (leader < 0)
 		return -1;
-	OP_PUSH(channel->silent, leader);
+	OP_PUSH(channel->helper_fds, leader);
 	return op_perf_event_open_in(attr, task, (int)channel->stream.cpu, leader);
 }
 
@@ -284,7 +284,7 @@ static struct op_error *open_for_hook(struct op_channel *channel, const struct o
 	int fd = op_perf_event_open(&attr, 0, -1);
 
 	if (fd >= 0)
-		OP_PUSH(channel->silent, fd);
+		OP_PUSH(channel->helper_fds, fd);
 	return fd >= 0 && op_probe_attach(probe, fd, 0)
 		       ? NULL
 		       : op_explain_open_failure(probe->name, false, "trace");
@@ -550,7 +550,7 @@ void op_sampler_close(struct op_sampler *sampler)
 	OP_EACH (channel, sampler->channels) {
 		close_channel(*channel);
 		free((*channel)->fds.at);
-		free((*channel)->silent.at);
+		free((*channel)->helper_fds.at);
 		free((*channel)->stream.layout_by_id.slots);
 		free(*channel);
 	}

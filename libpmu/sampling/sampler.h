@@ -58,7 +58,7 @@ struct op_channel {
 	uint64_t checked_head, checked_enabled_ns;
 	OP_VEC(int) fds; /* The first owns the ring. There are none while the CPU is offline. */
 	/* Descriptors that write nothing: auxiliary group leaders, and hook-only probes. */
-	OP_VEC(int) silent;
+	OP_VEC(int) helper_fds;
 };
 
 struct op_sampler {
