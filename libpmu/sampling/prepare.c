@@ -10,7 +10,7 @@
 
 #define SHORTEST_TIMER_NS 10000 /* The kernel silently lengthens a shorter period. */
 #define ASSUMED_KHZ 2000000	/* It is used if the machine does not tell its clock rate. */
-/* The most that a sample costs the interrupted thread, which is in a virtual machine. */
+/* What a sample costs the interrupted thread in the worst case, a virtual machine. */
 #define SAMPLE_COST_NS 8000
 #define WARN_ABOVE_PERCENT 5
 

@@ -80,8 +80,9 @@ struct op_sampler {
 };
 
 /*
- * Opens the events, disabled: nothing is recorded until the exec, or the two calls below. The
- * caller closes `*out`, which is NULL after a failure.
+ * Opens the events, which the exec or the two calls below then enable. Only a CPU-wide probe that
+ * would have to wait for the exec starts at once. The caller closes `*out`, which is NULL after a
+ * failure.
  */
 struct op_error *op_sampler_open(const struct op_sampling *how, struct op_sampler **out);
 void op_sampler_enable_side_band(struct op_sampler *sampler, bool on);

@@ -9,7 +9,7 @@
 
 struct planning {
 	struct op_tracing *tracing;
-	struct op_list *missing;
+	struct op_list *missing; /* Notes for the user on what is not traced, and why. */
 	bool is_privileged;
 	struct op_list refused; /* What is not traced for lack of privilege. */
 };
