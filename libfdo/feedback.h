@@ -8,7 +8,8 @@
 
 #include <stdio.h>
 
-/* Writes the input of clang's -fprofile-sample-use. It fails if no sampled code has line numbers.
+/*
+ * Writes the input of clang's -fprofile-sample-use. It fails if no sampled code has line numbers.
  */
 struct op_error *op_write_sample_profile(FILE *out, const struct op_usage *usage);
 /* Writes the input of lld's --symbol-ordering-file. */

@@ -28,8 +28,7 @@ struct flags {
 	char **data, **timeline, **tree, **color, **format, **group_by, **sort, **output_file;
 };
 
-/* Fills in the request, or refuses flags that conflict. `words` are the arguments that are not
- * flags. */
+/* Fills in the request, or refuses flags that conflict. `words` are the other arguments. */
 struct op_error *request_interpret(struct request *request, const struct flags *flags,
 				   const struct op_list *words);
 void request_deinit(struct request *request);

@@ -136,10 +136,7 @@ void op_symbol_layout_init(struct op_symbol_layout *layout, const struct op_repo
 		layout->shows_applications |=
 			line->key.application != table->lines.at->key.application;
 	}
-	/*
-	 * If every image is its own application, the two fields would be equal, so only one is
-	 * shown.
-	 */
+	/* If every image is its own application, the application field would only repeat it. */
 	bool any_dependent = false;
 
 	OP_EACH (line, table->lines)

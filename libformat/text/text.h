@@ -24,8 +24,7 @@ void op_put_header(FILE *out, const char *prefix, const struct op_profile *profi
  */
 struct op_text_line {
 	struct op_buffer text;
-	size_t padding; /* The spaces after the last field, written only if another field follows.
-			 */
+	size_t padding; /* The spaces after the last field, written only if a field follows. */
 };
 
 /* Each of these appends a field. Text is made printable. */

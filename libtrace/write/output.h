@@ -34,6 +34,7 @@ struct op_trace_output {
 
 /* Lists the selected events in order of time. The format must be text, JSON or XML. */
 struct op_error *op_write_trace_list(const struct op_trace_output *output);
-/* Writes the summary in any format. Chrome's format has no summary, and holds the events instead.
+/*
+ * Writes the summary in any format. Chrome's format has no summary, and holds the events instead.
  */
 struct op_error *op_write_trace_report(const struct op_trace_output *output);
