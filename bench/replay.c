@@ -5,6 +5,7 @@
  *
  *   replay DIRECTORY CPUS START-SECONDS LENGTH-SECONDS MAX-SIZE BINARY...
  */
+#include "libdb/retention/retention.h"
 #include "librecord/recorder.h"
 #include "libutil/file.h"
 
@@ -20,7 +21,9 @@
 #define FIRST_PID 5000000 /* above any real one */
 
 struct machine {
-	struct op_recorder *recorder;
+	struct op_record_source source; /* Each read delivers one window. */
+	const struct op_sink *sink;
+	uint64_t now_ns, length_ns;
 	uint64_t cpus, random, samples, spike_ns;
 	size_t count;
 	struct op_mmap maps[MOST_BINARIES];
@@ -69,8 +72,8 @@ static void start_programs(struct machine *machine)
 {
 	for (uint32_t program = 0; program < machine->count; program++)
 		for (size_t i = 0; i < machine->count; i++)
-			op_recorder_feed(
-				machine->recorder,
+			machine->sink->record(
+				machine->sink->context,
 				&(struct op_record){
 					.type = PERF_RECORD_MMAP2,
 					.pid = FIRST_PID + program,
@@ -105,8 +108,8 @@ static void take_sample(struct machine *machine, uint64_t time_ns, uint32_t cpu)
 	uint64_t leaf = *frame += next_random(machine) % 16 * 3;
 
 	*--frame = PERF_CONTEXT_USER;
-	op_recorder_feed(
-		machine->recorder,
+	machine->sink->record(
+		machine->sink->context,
 		&(struct op_record){
 			time_ns, PERF_RECORD_SAMPLE, FIRST_PID + (uint32_t)program,
 			FIRST_PID + (uint32_t)program, cpu, PERF_RECORD_MISC_USER, &layout,
@@ -124,17 +127,30 @@ static void on_disk(void *done, struct op_error *err, struct op_counts *totals)
 	sem_post(done);
 }
 
+static struct op_error *read_window(struct op_record_source *source, const struct op_sink *sink)
+{
+	struct machine *machine = (struct machine *)source;
+
+	machine->sink = sink;
+	if (!machine->now_ns)
+		start_programs(machine);
+	for (uint64_t tick = 0; tick < (uint64_t)RATE * WINDOW_SECONDS; tick++)
+		for (uint32_t cpu = 0; cpu < machine->cpus; cpu++)
+			take_sample(machine, machine->now_ns + tick * PERIOD_NS, cpu);
+	machine->now_ns += WINDOW_SECONDS * OP_SECOND;
+	sink->advance(sink->context, machine->now_ns);
+	source->is_over = machine->now_ns >= machine->length_ns;
+	return NULL;
+}
+
 /* It waits for the disk, which a real machine would give ten seconds. */
-static void run_window(struct machine *machine, uint64_t start_ns)
+static void run_window(struct op_recorder *recorder, struct machine *machine)
 {
 	sem_t done;
 
-	for (uint64_t tick = 0; tick < (uint64_t)RATE * WINDOW_SECONDS; tick++)
-		for (uint32_t cpu = 0; cpu < machine->cpus; cpu++)
-			take_sample(machine, start_ns + tick * PERIOD_NS, cpu);
+	require(op_recorder_read(recorder, &machine->source));
 	sem_init(&done, 0, 0);
-	op_recorder_advance(machine->recorder, start_ns + WINDOW_SECONDS * OP_SECOND);
-	op_recorder_flush(machine->recorder, OP_FLUSH_WINDOW, on_disk, &done);
+	op_recorder_flush(recorder, OP_FLUSH_WINDOW, on_disk, &done);
 	sem_wait(&done);
 }
 
@@ -148,10 +164,13 @@ int main(int argc, char **argv)
 {
 	require(argc > 6 && argc <= 6 + MOST_BINARIES ? NULL : op_fail("see bench/replay.c"));
 	OP_AUTO_SESSION struct op_session session = OP_SESSION_CLOSED;
+	struct op_recorder *recorder;
 	struct op_import import = { .foreign = true };
 	const struct op_notes notes = { say, NULL };
 	uint64_t length_ns = number_from(argv[4]) * OP_SECOND;
-	struct machine machine = { .cpus = number_from(argv[2]),
+	struct machine machine = { .source.read = read_window,
+				   .length_ns = length_ns,
+				   .cpus = number_from(argv[2]),
 				   .random = number_from(argv[3]) << 24,
 				   .spike_ns = length_ns / 2 / OP_MINUTE * OP_MINUTE };
 	struct op_recording how = { &session,
@@ -176,15 +195,14 @@ int main(int argc, char **argv)
 	require(op_session_create(&session, argv[1]));
 	require(op_session_lock(&session));
 	session.keeper = op_keeper_start(
-		&session, (struct op_limits){ .bytes = number_from(argv[5]) }, &notes);
-	require(op_recorder_open(&how, &machine.recorder));
-	op_recorder_begin(machine.recorder, 0, number_from(argv[3]) * OP_SECOND);
-	start_programs(&machine);
-	for (uint64_t at_ns = 0; at_ns < length_ns; at_ns += WINDOW_SECONDS * OP_SECOND) {
-		run_window(&machine, at_ns);
+		&session, (struct op_limits){ .bytes = number_from(argv[5]) }, op_tidy, &notes);
+	require(op_recorder_open(&how, &recorder));
+	op_recorder_begin(recorder, 0, number_from(argv[3]) * OP_SECOND);
+	while (!machine.source.is_over) {
+		run_window(recorder, &machine);
 		op_keeper_wait(session.keeper);
 	}
-	require(op_recorder_close(machine.recorder));
+	require(op_recorder_close(recorder));
 	op_keeper_wake(session.keeper);
 	op_keeper_wait(session.keeper);
 	op_keeper_stop(session.keeper);

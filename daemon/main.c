@@ -4,6 +4,7 @@
 #include "daemon/daemon.h"
 
 #include "libcli/cli.h"
+#include "libdb/retention/retention.h"
 #include "libutil/clock.h"
 #include "libutil/file.h"
 
@@ -60,7 +61,7 @@ static struct op_error *start(struct daemon *daemon, const struct args *args)
 	OP_TRY(op_setup_share(session, setup->readers));
 	if (chdir("/"))
 		return op_fail_errno("cannot change to /");
-	session->keeper = op_keeper_start(session, setup->limits, &daemon->log.notes);
+	session->keeper = op_keeper_start(session, setup->limits, op_tidy, &daemon->log.notes);
 	setup->recording.session = session;
 	setup->recording.set = OP_CURRENT;
 	setup->recording.notes = &daemon->log.notes;

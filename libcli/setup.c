@@ -43,7 +43,7 @@ static struct op_error *set_up_stacks(struct op_setup *setup)
 	bool by_frame_pointer = setup->config.unwind == OP_CHOOSE_FRAME_POINTERS;
 	uint64_t depth = setup->config.stack_depth;
 
-	if (!depth && header->separate & OP_SEPARATE_WAITS)
+	if (!depth && op_header_has_kind(header, OP_EVENT_WAIT))
 		depth = OP_USUAL_DEPTH;
 	header->stack_depth = (uint32_t)depth;
 	header->stack_size = setup->sampling.stack_size =
@@ -93,8 +93,6 @@ static struct op_error *set_up_events(struct op_setup *setup, int pid)
 		return op_remedy(op_fail("--branches takes the place of an event"),
 				 "give one event fewer");
 	header->separate = config->separate | (use.with_data ? OP_SEPARATE_DATA : 0);
-	OP_EACH (event, setup->events)
-		header->separate |= event->kind == OP_EVENT_WAIT ? OP_SEPARATE_WAITS : 0;
 	OP_EACH (event, setup->events)
 		if (event->forces_separation)
 			header->separate |=

@@ -55,7 +55,8 @@ static uint64_t address_of(const struct gathering *gathering, uint32_t image, ui
 
 static uint64_t node_address(const struct gathering *gathering, uint32_t number)
 {
-	const struct op_node *node = number ? &gathering->profile->nodes.at[number - 1] : NULL;
+	const struct op_profile_node *node =
+		number ? &gathering->profile->nodes.at[number - 1] : NULL;
 
 	return node ? address_of(gathering, node->image, node->offset) : 0;
 }
@@ -98,10 +99,8 @@ static void add_branch(struct gathering *gathering, const struct op_profile_row 
 		from ? op_routine_instruction(source, usage->binary, from) : NULL;
 	bool is_call = to && to == target->start;
 
-	/* Downsampling removes the stacks of old rows, and with them the sources of branches. */
-	if (!row->caller ||
-	    gathering->profile->images.at[gathering->profile->nodes.at[row->caller - 1].image]
-			    .info.kind == OP_IMAGE_TRUNCATED)
+	/* Format 1 dropped the sources of branches when it downsampled them. */
+	if (!row->caller || gathering->profile->contexts.at[row->context].cut)
 		return;
 
 	if (branch ? branch->flow != OP_RETURNS && (branch->flow || is_call || !to)

@@ -2,8 +2,8 @@
 
 #include "libfleet/catalog.h"
 #include "libfleet/purview.h"
+#include "libpp/load/intervals.h"
 #include "libpp/load/period.h"
-#include "libpp/views/timeline.h"
 #include "libutil/when.h"
 
 #include <stdio.h>
@@ -295,10 +295,10 @@ static void add_row(struct asking *asking, char **cells)
 		query->group.merge & OP_MERGE_LIB && query->group.depth != OP_DEPTH_STACKS
 			? image
 			: application,
-		OP_MERGED,
-		OP_MERGED,
-		OP_MERGED,
-		query->group.has_timeline && step ? (uint32_t)step - 1 : 0
+		OP_MERGED, OP_MERGED, OP_MERGED,
+		query->group.has_timeline && step ? (uint32_t)step - 1 : 0,
+		/* The server does not keep why a stack was cut. */
+		.cut = stack && stack->is_cut ? OP_CUT_NO_RULE : OP_WHOLE
 	};
 	struct op_profile_row key = { symbol,
 				      image,

@@ -1,7 +1,5 @@
 #include "libfleet/catalog.h"
 
-#include "libfleet/ask.h"
-
 enum { RANK_STAND_IN, RANK_CPU_TIME, RANK_OTHER, RANKS_A_POSITION };
 
 struct op_name *op_catalog_name(struct op_catalog *catalog, uint64_t id)
@@ -28,13 +26,17 @@ static uint32_t number_image(struct op_catalog *catalog, const char *text, uint3
 
 	if (!number) {
 		op_map_put(&catalog->image_of_path, (uintptr_t)path, number = OP_NEW(uint32_t));
+		enum op_image_role role = kind == OP_SCHEMA_CUT_MARKER	  ? OP_CUT_MARKER
+					  : kind == OP_SCHEMA_WAIT_MARKER ? OP_WAIT_MARKER
+									  : OP_NATIVE_CODE;
+
 		*number = (uint32_t)profile->images.len;
-		OP_PUSH(profile->images,
-			{ { kind, path, "", OP_FLEET_HAS_NO_CODE, "", .owner_uid = 0 },
-			  NULL,
-			  *number,
-			  *number,
-			  NULL });
+		OP_PUSH(profile->images, { { role ? OP_IMAGE_UNNAMED : kind, path, "",
+					     OP_FLEET_HAS_NO_CODE, "", .owner_uid = 0 },
+					   NULL,
+					   *number,
+					   *number,
+					   .role = role });
 	}
 	return *number;
 }
@@ -191,7 +193,10 @@ static void add_nodes(struct op_catalog *catalog, struct op_stack *stack)
 	for (size_t i = stack->depth; i > 1; i--) {
 		uint32_t symbol =
 			op_catalog_symbol(catalog, catalog->frames.at[stack->first + i - 1]);
-		struct op_node node = { symbol, profile->symbols.at[symbol].image, stack->caller };
+		stack->is_cut |=
+			profile->images.at[profile->symbols.at[symbol].image].role == OP_CUT_MARKER;
+		struct op_profile_node node = { symbol, profile->symbols.at[symbol].image,
+						stack->caller };
 
 		stack->caller = OP_INTERN_CHILD(catalog->node_forks, profile->nodes, &node,
 						sizeof node, stack->caller) +

@@ -16,6 +16,7 @@ struct op_stack {
 	uint64_t id;
 	size_t first, depth;   /* in `frames`, from the leaf */
 	uint32_t caller, leaf; /* a node, and a symbol */
+	bool is_cut;
 };
 
 struct op_found_event {

@@ -1,6 +1,7 @@
 #include "libfleet/entries.h"
 
 #include "libfleet/names.h"
+#include "libfleet/queue.h"
 
 #define MOST_KNOWN 1000000
 
@@ -17,9 +18,17 @@ static uint64_t finish(struct op_dictionary *dictionary, size_t start)
 	return entry.id;
 }
 
+static unsigned image_kind_of(const struct op_profile_image *image)
+{
+	return image->role == OP_CUT_MARKER    ? OP_SCHEMA_CUT_MARKER
+	       : image->role == OP_WAIT_MARKER ? OP_SCHEMA_WAIT_MARKER
+					       : image->info.kind;
+}
+
 /* A JIT's image is named for its process, which would make every run's symbols new. */
 static uint64_t add_name(struct op_entries *entries, enum op_name_kind kind, const char *name,
-			 const char *linkage, const struct op_image_info *image, unsigned unnamed)
+			 const char *linkage, const struct op_profile_image *image,
+			 unsigned unnamed)
 {
 	struct op_buffer *out = &entries->names.bytes;
 	size_t start = out->len;
@@ -27,8 +36,10 @@ static uint64_t add_name(struct op_entries *entries, enum op_name_kind kind, con
 	op_put_uint(out, kind, 1);
 	op_put_row_text(out, name);
 	op_put_row_text(out, linkage);
-	op_put_row_text(out, !image ? "" : image->kind == OP_IMAGE_JIT ? "[jit]" : image->path);
-	op_put_uint(out, image ? image->kind : 0, 1);
+	op_put_row_text(out, !image				? ""
+			     : image->info.kind == OP_IMAGE_JIT ? "[jit]"
+								: image->info.path);
+	op_put_uint(out, image ? image_kind_of(image) : 0, 1);
 	op_put_uint(out, unnamed, 1);
 	return finish(&entries->names, start);
 }
@@ -54,9 +65,9 @@ uint64_t op_cgroup_id(struct op_entries *entries, const char *cgroup)
 
 uint64_t op_application_id(struct op_entries *entries, uint32_t image)
 {
-	const struct op_image_info *info = &entries->profile->images.at[image].info;
+	const struct op_profile_image *entry = &entries->profile->images.at[image];
 
-	return add_name(entries, OP_NAME_APPLICATION, op_base_name(info->path), "", info, 0);
+	return add_name(entries, OP_NAME_APPLICATION, op_base_name(entry->info.path), "", entry, 0);
 }
 
 /* An address means the same function only within one build. */
@@ -64,7 +75,7 @@ uint64_t op_symbol_id(struct op_entries *entries, uint32_t number)
 {
 	struct op_profile *profile = entries->profile;
 	const struct op_profile_symbol *symbol = &profile->symbols.at[number];
-	const struct op_image_info *image = &profile->images.at[symbol->image].info;
+	const struct op_profile_image *image = &profile->images.at[symbol->image];
 	char identity[2 * OP_HASH_SIZE + 1];
 
 	OP_EXTEND(entries->of_symbol, profile->symbols.len);
@@ -72,7 +83,7 @@ uint64_t op_symbol_id(struct op_entries *entries, uint32_t number)
 		return entries->of_symbol.at[number];
 	const char *name = op_profile_symbol_name(profile, number);
 	const char *linkage = symbol->is.unnamed == OP_UNNAMED_STRIPPED
-				      ? op_hex(identity, image->identity, OP_HASH_SIZE)
+				      ? op_hex(identity, image->info.identity, OP_HASH_SIZE)
 			      : symbol->is.name && strcmp(symbol->is.name, name) != 0
 				      ? symbol->is.name
 				      : "";
@@ -104,43 +115,44 @@ static void note_known(void *context, char **row)
 }
 
 static struct op_error *send_missing(const struct op_dictionary *dictionary, const char *table,
-				     struct op_sender *sender)
+				     struct op_server *server, struct op_known_entries *known)
 {
 	OP_AUTO_FREE char *is_fresh =
-		op_format("day > toDate(%" PRIu64 ")", sender->known_day - OP_NAME_REFRESH_DAYS);
+		op_format("day > toDate(%" PRIu64 ")", known->day - OP_NAME_REFRESH_DAYS);
 	OP_AUTO_FREE struct op_ids doubted = { 0 };
 	OP_AUTO_FREE struct op_buffer rows = { 0 };
 
 	OP_EACH (entry, dictionary->entries)
-		if (!op_map_get(&sender->known, entry->id))
+		if (!op_map_get(&known->ids, entry->id))
 			OP_PUSH(doubted, entry->id);
-	OP_TRY(op_look_up(sender->server,
-			  &(struct op_lookup){ table, "", is_fresh, 1, note_known, &sender->known },
+	OP_TRY(op_look_up(server,
+			  &(struct op_lookup){ table, "", is_fresh, 1, note_known, &known->ids },
 			  doubted));
 	OP_EACH (entry, dictionary->entries) {
-		if (op_map_get(&sender->known, entry->id))
+		if (op_map_get(&known->ids, entry->id))
 			continue;
 		op_put_uint(&rows, entry->id, 8);
-		op_put_uint(&rows, sender->known_day, 2);
+		op_put_uint(&rows, known->day, 2);
 		op_put(&rows, dictionary->bytes.at + entry->start, entry->size);
 	}
-	OP_TRY(op_server_insert(sender->server, table, &rows));
+	OP_TRY(op_server_insert(server, table, &rows));
 	OP_EACH (id, doubted)
-		op_map_put(&sender->known, *id, sender);
+		op_map_put(&known->ids, *id, known);
 	return NULL;
 }
 
-struct op_error *op_entries_send(const struct op_entries *entries, struct op_sender *sender)
+struct op_error *op_entries_send(const struct op_entries *entries, struct op_server *server,
+				 struct op_known_entries *known)
 {
 	uint64_t today = op_clock_ns(CLOCK_REALTIME) / OP_DAY;
 
-	if (sender->known_day != today || sender->known.len > MOST_KNOWN) {
-		free(sender->known.slots);
-		sender->known = (struct op_map){ 0 };
-		sender->known_day = today;
+	if (known->day != today || known->ids.len > MOST_KNOWN) {
+		free(known->ids.slots);
+		known->ids = (struct op_map){ 0 };
+		known->day = today;
 	}
-	OP_TRY(send_missing(&entries->names, "names", sender));
-	return send_missing(&entries->stacks, "stacks", sender);
+	OP_TRY(send_missing(&entries->names, "names", server, known));
+	return send_missing(&entries->stacks, "stacks", server, known);
 }
 
 void op_entries_deinit(struct op_entries *entries)

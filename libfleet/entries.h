@@ -2,7 +2,6 @@
 #pragma once
 
 #include "libfleet/names.h"
-#include "libfleet/send.h"
 
 /* Its RowBinary, from after its ID and day, is in the dictionary's bytes. */
 struct op_entry {
@@ -14,6 +13,12 @@ struct op_dictionary {
 	OP_VEC(struct op_entry) entries;
 	struct op_index index;
 	struct op_buffer bytes;
+};
+
+/* The entries that the server is known to have. It only saves asking. Zeroed is empty. */
+struct op_known_entries {
+	struct op_map ids;
+	uint64_t day; /* When they were last asked about; 0 makes them be asked about again. */
 };
 
 /* Zeroed but for the profile. */
@@ -30,7 +35,8 @@ uint64_t op_application_id(struct op_entries *entries, uint32_t image);
 uint64_t op_symbol_id(struct op_entries *entries, uint32_t symbol);
 uint64_t op_stack_id(struct op_entries *entries, uint32_t frame);
 /* Those that the server lacks, or has had for a week. */
-struct op_error *op_entries_send(const struct op_entries *entries, struct op_sender *sender);
+struct op_error *op_entries_send(const struct op_entries *entries, struct op_server *server,
+				 struct op_known_entries *known);
 void op_entries_deinit(struct op_entries *entries);
 
 static inline void op_put_row_text(struct op_buffer *out, const char *text)

@@ -23,6 +23,9 @@ struct op_lookup {
 struct op_error *op_look_up(struct op_server *server, const struct op_lookup *lookup,
 			    struct op_ids ids);
 
+/* The column image_kind holds an enum op_image_kind, or for a marker one of these. */
+enum { OP_SCHEMA_CUT_MARKER = 6, OP_SCHEMA_WAIT_MARKER = 8 };
+
 struct op_event_role {
 	uint64_t position; /* among the host's events */
 	uint64_t repeat;   /* how many earlier ones there have the same name */

@@ -120,6 +120,7 @@ struct op_backlog op_queue_backlog(const struct op_queue *queue)
 struct listing {
 	struct op_round *round;
 	const struct op_outline *wanted;
+	const char *unsent; /* What that segment holds that cannot be pushed, or NULL. */
 };
 
 static bool wants_segment(void *context, const struct op_outline *outline)
@@ -129,13 +130,14 @@ static bool wants_segment(void *context, const struct op_outline *outline)
 
 static bool take_windows(void *context, const struct op_segment *segment)
 {
-	const struct listing *listing = context;
+	struct listing *listing = context;
 
 	if (op_segment_name_of(segment).first != listing->wanted->name.first ||
 	    memcmp(segment->header.session_uuid, listing->wanted->session_uuid,
 		   sizeof segment->header.session_uuid) != 0)
 		return false;
 	listing->round->header = segment->header;
+	listing->unsent = op_segment_would_drop(segment, OP_FOR_PUSHING);
 	listing->round->windows.len = 0;
 	OP_EACH (window, segment->windows)
 		OP_PUSH(listing->round->windows, *window);
@@ -207,8 +209,8 @@ struct op_error *op_round_plan(struct op_round *round, const struct op_queue *qu
 {
 	OP_EACH (outline, queue->outlines) {
 		OP_AUTO_LIST struct op_list damage = { 0 };
-		struct op_reading reading = { take_windows,
-					      .context = &(struct listing){ round, outline },
+		struct listing listing = { round, outline, NULL };
+		struct op_reading reading = { take_windows, .context = &listing,
 					      .strings = &round->strings, .damage = &damage,
 					      .wants = wants_segment };
 
@@ -229,6 +231,9 @@ struct op_error *op_round_plan(struct op_round *round, const struct op_queue *qu
 		if (!round->windows.len)
 			op_note(queue->notes, "warning: the segment %s is damaged, and is left out",
 				outline->name.text);
+		if (listing.unsent)
+			op_note(queue->notes, "warning: the segment %s holds %s, which is not sent",
+				outline->name.text, listing.unsent);
 		round->before = progress_in(queue, outline);
 		choose_windows(round, queue);
 		if (round->first < round->windows.len)

@@ -1,4 +1,4 @@
-#include "libfleet/entries.h"
+#include "libfleet/send.h"
 
 #include "libfleet/names.h"
 
@@ -71,7 +71,7 @@ struct op_error *op_sender_ask(struct op_sender *sender, struct op_queue *queue,
 		furthest = OP_MAX(furthest, op_cell_number(row[1]));
 	}
 	if (furthest < sender->known_next) /* the server has lost something */
-		sender->known_day = 0;
+		sender->known.day = 0;
 	return NULL;
 }
 
@@ -132,26 +132,6 @@ static void add_sum(struct sums *sums, struct sum key, const struct op_profile_r
 	sums->at[number].weight += row->weight;
 }
 
-static const struct op_image_info *image_of(const void *profile, uint32_t number)
-{
-	return &((const struct op_profile *)profile)->images.at[number].info;
-}
-
-/* As a report without stacks has it. */
-static uint32_t flat_symbol_of(struct op_profile *profile, const struct op_profile_row *row)
-{
-	uint32_t symbols[OP_MOST_INLINES + 1] = { row->symbol };
-	const struct op_node *sleeper =
-		profile->images.at[row->image].info.kind == OP_IMAGE_WAIT &&
-				row->offset == OP_WAIT_ASLEEP
-			? op_sleeper_of(profile->nodes.at, row->caller, image_of, profile)
-			: NULL;
-
-	if (sleeper)
-		op_profile_symbols_at(profile, sleeper->image, sleeper->offset, symbols);
-	return symbols[0];
-}
-
 static void sum_up(struct packing *packing)
 {
 	struct op_entries *entries = &packing->entries;
@@ -171,7 +151,7 @@ static void sum_up(struct packing *packing)
 
 		packing->found[key.window][profile->contexts.at[row->context].event %
 					   OP_MOST_EVENTS] += row->samples;
-		key.symbol = op_symbol_id(entries, flat_symbol_of(entries->profile, row));
+		key.symbol = op_symbol_id(entries, op_profile_flat_symbol(entries->profile, row));
 		key.stack = op_stack_id(entries, profile->row_frames[row - profile->rows.at]);
 		add_sum(&packing->samples, key, row);
 		key.window = packing->batch_of[key.window].first;
@@ -341,7 +321,7 @@ struct op_error *op_sender_send(struct op_sender *sender, const struct op_queue 
 	sum_up(&packing);
 	for (size_t i = round->first; i < round->end; i = packing.batch_of[i].end)
 		put_batch(&batches, &packing, packing.batch_of[i]);
-	OP_TRY(op_entries_send(&packing.entries, sender));
+	OP_TRY(op_entries_send(&packing.entries, sender->server, &sender->known));
 	OP_TRY(send_sums(&packing, &packing.samples, false));
 	OP_TRY(send_sums(&packing, &packing.totals, true));
 	OP_TRY(op_server_insert(sender->server, "batches", &batches));
@@ -351,5 +331,5 @@ struct op_error *op_sender_send(struct op_sender *sender, const struct op_queue 
 
 void op_sender_deinit(struct op_sender *sender)
 {
-	free(sender->known.slots);
+	free(sender->known.ids.slots);
 }

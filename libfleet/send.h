@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "libfleet/entries.h"
 #include "libfleet/queue.h"
 #include "libfleet/server.h"
 
@@ -14,8 +15,8 @@ struct op_sender {
 	const char *host;	      /* NULL for the recorded one */
 	const struct op_list *labels; /* KEY=VALUE */
 
-	struct op_map known; /* IDs that the dictionaries have; it only saves asking */
-	uint64_t known_day, known_next;
+	struct op_known_entries known;
+	uint64_t known_next; /* The window after the last one that this process sent. */
 };
 
 struct op_receipt {

@@ -2,7 +2,8 @@
 #pragma once
 
 #include "libimage/elf_file.h"
-#include "libimage/image.h"
+#include "libimage/place.h"
+#include "libimage/search.h"
 
 struct op_dwarf;
 

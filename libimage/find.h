@@ -2,7 +2,7 @@
 #pragma once
 
 #include "libimage/elf_file.h"
-#include "libimage/image.h"
+#include "libimage/search.h"
 
 /* The caller closes what these return. All return NULL if nothing fits. */
 struct op_elf_file *op_find_code(const struct op_image_info *info, struct op_search *search);

@@ -7,23 +7,8 @@
  */
 #pragma once
 
-#include "libdb/format/model.h"
-#include "libutil/text.h"
-
-/* Where to look for files. It is shared by the images of one session, and outlives them. */
-struct op_search {
-	int images_dir;			  /* may be -1 */
-	const struct op_list *image_path; /* more directories; may be NULL */
-	const char *root;		  /* a prefix for recorded paths; may be NULL */
-	const struct op_notes *notes;
-
-	/* Filled in on demand. */
-	struct op_list kept_names, indexed_paths;
-	bool has_kept_names, has_index;
-	struct op_debuginfod *debuginfod;
-};
-
-void op_search_deinit(struct op_search *search);
+#include "libimage/place.h"
+#include "libimage/search.h"
 
 struct op_image;
 
@@ -32,33 +17,6 @@ struct op_image *op_image_open(const struct op_image_info *info, struct op_searc
 /* Takes in the vmlinux and the time of change that a later entry of the same image gives. */
 void op_image_update(struct op_image *image, const struct op_image_info *info);
 void op_image_close(struct op_image *image); /* Accepts NULL. */
-
-enum op_unnamed {
-	OP_NAMED,
-	OP_UNNAMED_STRIPPED, /* the function's extent is known from unwind information */
-	OP_UNNAMED_NO_SYMBOL,
-	OP_UNNAMED_NO_FILE,
-	OP_UNNAMED_NO_JIT_MAP,
-	OP_UNNAMED_REUSED, /* JIT code, sampled just as its address changed hands */
-	OP_UNNAMED_UNMAPPED,
-	OP_UNNAMED_COUNT,
-};
-
-/* A place in an image. `base_ns` is that of its table entry, and matters only for JIT code. */
-struct op_place {
-	uint64_t offset, base_ns;
-};
-
-struct op_range {
-	uint64_t start, end;
-};
-
-/* Addresses are ELF addresses; for the kernel, offsets; for JIT code, run-time addresses. */
-struct op_symbol {
-	uint64_t start, end; /* equal if the extent is unknown */
-	const char *name;    /* as in the file; NULL if unnamed */
-	enum op_unnamed unnamed;
-};
 
 struct op_symbol op_image_symbol(struct op_image *image, struct op_place place);
 /* The same, with offsets around the place that certainly have that symbol too. */
@@ -71,17 +29,9 @@ uint64_t op_image_address(struct op_image *image, struct op_place place);
  */
 struct op_symbol op_image_variable(struct op_image *image, uint64_t offset, bool *is_inside);
 uint64_t op_image_data_address(const struct op_image *image, uint64_t offset); /* After that. */
-/* Visits every symbol of a function, aliases too. An indirect one's code only chooses another. */
-typedef void op_function_visitor(void *context, const char *name, uint64_t elf_vaddr,
-				 bool is_indirect);
 void op_image_each_function(struct op_image *image, op_function_visitor *visit, void *context);
 /* Why there is no file to read, or NULL. */
 const char *op_image_problem(struct op_image *image);
-
-struct op_location {
-	const char *file; /* NULL if unknown */
-	uint32_t line;
-};
 
 /* `near` is any place in the same function: it tells which of a JIT's functions is meant. */
 struct op_location op_image_location(struct op_image *image, struct op_place near,
@@ -91,20 +41,6 @@ struct op_location op_image_location(struct op_image *image, struct op_place nea
  */
 struct op_location op_image_entry_location(struct op_image *image, struct op_place place);
 bool op_image_has_lines(struct op_image *image);
-
-#define OP_MOST_INLINES 64
-
-struct op_inline {
-	const char *name;
-	struct op_location declared, called_from;
-};
-
-/* A function at some address, and the line of it that is meant there. */
-struct op_scope {
-	const char *name; /* for linking; NULL if the debug information has none */
-	uint32_t first_line, line;
-	uint32_t discriminator; /* among the blocks of that line, as the compiler wrote it */
-};
 
 /* In an ELF image: the function, and then those inlined in it. Returns how many; 0 with no line. */
 size_t op_image_scopes(struct op_image *image, uint64_t elf_vaddr,

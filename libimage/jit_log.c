@@ -1,5 +1,7 @@
 #include "libimage/jit_log.h"
 
+#include "libutil/text.h"
+
 #include <ctype.h>
 
 #define DUMP_MAGIC 0x4a695444

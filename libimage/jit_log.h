@@ -1,7 +1,9 @@
 /* Internal to libimage: which function a JIT had at an address at a given time. */
 #pragma once
 
-#include "libimage/image.h"
+#include "libdb/format/frame.h"
+#include "libimage/place.h"
+#include "libutil/buffer.h"
 #include "libutil/intern.h"
 
 struct op_jit_function {

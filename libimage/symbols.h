@@ -2,8 +2,9 @@
 #pragma once
 
 #include "libimage/elf_file.h"
-#include "libimage/image.h"
+#include "libimage/place.h"
 #include "libutil/intern.h"
+#include "libutil/text.h"
 
 /* Moves one end of a range that holds `address` to `boundary`, if that shortens it. */
 static inline void op_range_narrow(struct op_range *range, uint64_t address, uint64_t boundary)

@@ -1,7 +1,7 @@
 #include "librecord/live.h"
 
 #include "bpf/probes.h"
-#include "librecord/source/drain.h"
+#include "librecord/source/rings.h"
 #include "libutil/clock.h"
 
 #include <errno.h>
@@ -22,7 +22,6 @@
 #define SLOWEST_MS 1000
 #define JIT_MS 50
 #define NOTEBOOK_MS 20 /* nothing tells when it fills */
-#define CPU_CHECK_NS (2 * OP_SECOND)
 #define FLAT_QUEUE_BYTES (8 * OP_MIB)
 #define STACK_QUEUE_BYTES (28 * OP_MIB)
 #define TRACE_QUEUE_BYTES (128 * OP_MIB)
@@ -32,25 +31,17 @@
 struct op_live {
 	struct op_wait_probes *waits; /* NULL unless an event is off-CPU */
 	struct op_sampler *sampler;
-	struct op_drain *drain;
+	struct op_rings *rings;
 	pthread_mutex_t drain_lock; /* for those two, and so that batches are queued in order */
 	struct op_worker *drainer, *worker;
 	int wake_fd;
 	bool closing;		 /* atomic */
 	uint64_t haste_until_ns; /* atomic: until then, a JIT's map is being watched */
 	uint64_t samples;	 /* atomic */
-	uint64_t opened_ns, cpus_checked_ns, window_ns;
+	uint64_t opened_ns, window_ns;
 	bool is_sampling, has_notebook;
 
-	/* The recorder's thread only. */
-	struct op_recorder *recorder;
-	struct op_order order;
-	uint64_t fed_samples;
-};
-
-struct batch_job {
-	struct op_live *live;
-	struct op_batch batch;
+	struct op_recorder *recorder; /* It belongs to the thread of `worker`. */
 };
 
 /* Something that the controlling thread waits for. */
@@ -64,69 +55,29 @@ struct request {
 	sem_t done;
 };
 
-static void feed(void *context, const struct op_record *record)
-{
-	struct op_live *live = context;
-
-	live->fed_samples += record->type == PERF_RECORD_SAMPLE && !record->layout->probe;
-	op_recorder_feed(live->recorder, record);
-}
-
-static void enter_gap(struct op_live *live, const struct op_batch *batch, bool of_side_band)
-{
-	const struct op_gap *gap = of_side_band ? &batch->side_band_gap : &batch->probe_gap;
-
-	if (!gap->until_ns)
-		return;
-	op_order_release(&live->order, OP_MIN(gap->from_ns, batch->horizon_ns), feed, live);
-	if (of_side_band)
-		op_recorder_lose_side_band(live->recorder, gap->lost, gap->until_ns);
-	else
-		op_recorder_lose_probes(live->recorder, gap->lost, gap->until_ns, gap->has_dropped);
-}
-
 static void record_batch(void *argument)
 {
-	OP_AUTO_FREE struct batch_job *job = argument;
-	struct op_live *live = job->live;
-	const struct op_batch *batch = &job->batch;
+	struct op_live *live = argument;
 
-	OP_EACH (run, batch->runs)
-		op_order_add(&live->order, run);
-	free(batch->runs.at);
-	bool is_side_band_first = batch->side_band_gap.from_ns <= batch->probe_gap.from_ns;
+	op_failed(op_recorder_read(live->recorder,
+				   op_rings_source(live->rings))); /* Rings cannot fail. */
+	if (op_recorder_wants_haste(live->recorder)) {
+		uint64_t now_ns = op_now_ns();
 
-	enter_gap(live, batch, is_side_band_first);
-	enter_gap(live, batch, !is_side_band_first);
-	op_order_release(&live->order, batch->horizon_ns, feed, live);
-	for (uint32_t event = 0; event < OP_MOST_EVENTS; event++)
-		op_recorder_lose_samples(live->recorder, event, batch->lost[event]);
-
-	if (op_recorder_advance(live->recorder, batch->horizon_ns) &&
-	    __atomic_exchange_n(&live->haste_until_ns, batch->horizon_ns + SLOWEST_MS * OP_MS,
-				__ATOMIC_RELAXED) < batch->horizon_ns)
-		eventfd_write(live->wake_fd, 1);
-	__atomic_store_n(&live->samples, live->fed_samples, __ATOMIC_RELAXED);
+		if (__atomic_exchange_n(&live->haste_until_ns, now_ns + SLOWEST_MS * OP_MS,
+					__ATOMIC_RELAXED) < now_ns)
+			eventfd_write(live->wake_fd, 1);
+	}
+	__atomic_store_n(&live->samples, op_recorder_samples_read(live->recorder),
+			 __ATOMIC_RELAXED);
 }
 
-/* With the lock held. True if there was any side band. */
-static bool pass(struct op_live *live)
+/* Needs the lock. Returns whether the rings held any side-band record. */
+static bool pass(struct op_live *live, bool is_last)
 {
-	struct batch_job *job = OP_NEW(struct batch_job);
-	struct op_batch *batch = &job->batch;
+	bool has_side_band = op_rings_poll(live->rings, is_last);
 
-	job->live = live;
-	op_drain_pass(live->drain, batch);
-	if (batch->horizon_ns > live->cpus_checked_ns + CPU_CHECK_NS) {
-		if (op_sampler_follow_cpus(live->sampler)) {
-			batch->side_band_gap.from_ns = 0;
-			batch->side_band_gap.until_ns = op_now_ns();
-		}
-		live->cpus_checked_ns = batch->horizon_ns;
-	}
-	bool has_side_band = batch->has_side_band;
-
-	op_worker_add(live->worker, record_batch, job);
+	op_worker_add(live->worker, record_batch, live);
 	return has_side_band;
 }
 
@@ -165,7 +116,7 @@ static void drain_until_closed(void *argument)
 		pthread_mutex_lock(&live->drain_lock);
 		bool is_sampling = live->is_sampling;
 
-		if (is_sampling && pass(live))
+		if (is_sampling && pass(live, false))
 			side_band_ns = op_now_ns();
 		pthread_mutex_unlock(&live->drain_lock);
 
@@ -261,10 +212,10 @@ void op_live_hold(struct op_live *live, bool is_held)
 	bool has_probes = live->sampler->how.probes && live->is_sampling;
 
 	if (has_probes && !is_held)
-		pass(live);
+		pass(live, false);
 	op_sampler_enable_samples(live->sampler, !is_held);
 	if (has_probes && is_held)
-		pass(live);
+		pass(live, false);
 	if (has_probes)
 		op_worker_add(live->worker, run_watch, op_memdup(&job, sizeof job));
 	pthread_mutex_unlock(&live->drain_lock);
@@ -319,11 +270,11 @@ struct op_error *op_live_open(const struct op_sampling *sampling,
 	if (sampling->from_exec)
 		op_recorder_load_kernel(recorder);
 	bool copies_stacks = sampling->unwind == OP_UNWIND_CFI;
-	uint64_t queue_bytes = (recording->tracing ? TRACE_QUEUE_BYTES
-				: copies_stacks	   ? STACK_QUEUE_BYTES
-						   : FLAT_QUEUE_BYTES) *
+	uint64_t queue_bytes = (recording->observer ? TRACE_QUEUE_BYTES
+				: copies_stacks	    ? STACK_QUEUE_BYTES
+						    : FLAT_QUEUE_BYTES) *
 			       (1 + recording->header.machine.cpu_count / 16);
-	struct op_notebook *notebook = recording->tracing ? &recording->tracing->notebook : NULL;
+	struct op_notebook *notebook = recording->notebook;
 	struct op_live *live = OP_NEW(struct op_live);
 
 	if (queue_samples)
@@ -333,7 +284,7 @@ struct op_error *op_live_open(const struct op_sampling *sampling,
 				  .waits = waits,
 				  .sampler = sampler,
 				  .recorder = recorder,
-				  .drain = op_drain_new(sampler, notebook, queue_bytes),
+				  .rings = op_rings_new(sampler, notebook, queue_bytes),
 				  .has_notebook = notebook && notebook->pages,
 				  .wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
 				  .drain_lock = PTHREAD_MUTEX_INITIALIZER,
@@ -362,8 +313,6 @@ static void run_flush(void *argument)
 {
 	struct request *request = argument;
 
-	if (request->how == OP_FLUSH_LAST)
-		op_order_release(&request->live->order, UINT64_MAX, feed, request->live);
 	if (request->mark)
 		op_recorder_mark(request->live->recorder, request->mark);
 	op_recorder_flush(request->live->recorder, request->how, finish_flush, request);
@@ -380,7 +329,7 @@ static struct op_error *flush(struct request request)
 		op_sampler_enable_side_band(live->sampler, false);
 	}
 	if (live->is_sampling)
-		pass(live);
+		pass(live, request.how == OP_FLUSH_LAST);
 	live->is_sampling &= request.how != OP_FLUSH_LAST;
 	op_worker_add(live->worker, run_flush, &request);
 	pthread_mutex_unlock(&live->drain_lock);
@@ -428,8 +377,7 @@ struct op_error *op_live_close(struct op_live *live)
 	op_worker_finish(live->drainer);
 	op_worker_finish(live->worker);
 	op_failed(op_recorder_close(live->recorder)); /* the pause has written everything */
-	op_order_deinit(&live->order);
-	op_drain_free(live->drain);
+	op_rings_free(live->rings);
 	op_sampler_close(live->sampler);
 	op_wait_probes_free(live->waits);
 	close(live->wake_fd);

@@ -1,6 +1,5 @@
 #include "librecord/recorder.h"
 
-#include "librecord/tally/sample.h"
 #include "libutil/clock.h"
 
 #define SEGMENT_NS OP_HOUR
@@ -8,6 +7,26 @@
 #define SEGMENT_MOST_ROWS 2000000     /* sealing holds them in memory, a few bytes each */
 #define TRACE_BYTES_A_ROW 8	      /* for that limit */
 #define REAP_INTERVAL_NS (OP_SECOND / 2)
+
+struct op_recorder {
+	struct op_recording how;
+	struct op_store *store;
+	struct op_files files;
+	struct op_kernel kernel;
+	struct op_processes processes;
+	struct op_cgroups cgroups;
+	struct op_stacks *stacks; /* NULL for a flat profile. */
+	struct op_tally tally;
+	struct op_counter *counter;
+	struct op_waits *waits; /* NULL unless the event `wait_event` is an off-CPU profile. */
+	uint32_t wait_event;
+	void *observing; /* The state of `how.observer`, or NULL. */
+
+	bool is_open; /* Whether a window is. */
+	uint64_t now_ns, window_end_ns, wall_offset_ns;
+	uint64_t segment_start_ns, segment_rows, reaped_ns;
+	uint64_t samples_read;
+};
 
 void op_header_set_events(struct op_header *header, const struct op_events *events)
 {
@@ -69,18 +88,18 @@ struct op_error *op_recorder_open(const struct op_recording *how, struct op_reco
 	recorder->processes.with_data = how->header.separate & OP_SEPARATE_DATA;
 	if (how->header.stack_depth)
 		recorder->stacks = op_stacks_new(&recorder->processes, &how->header, how->notes);
-	for (uint32_t i = 0;
-	     i < how->header.event_count && how->header.separate & OP_SEPARATE_WAITS; i++) {
-		if (how->header.events[i].kind != OP_EVENT_WAIT)
-			continue;
-		recorder->wait_event = i;
-		recorder->waits = op_waits_new(&recorder->processes, recorder->stacks,
-					       how->header.stack_size, op_count_wait, recorder);
-	}
-	if (how->tracing)
-		recorder->tracer =
-			op_tracer_new(how->tracing, &recorder->processes, recorder->stacks,
-				      how->header.stack_size, &recorder->tally, how->notes);
+	const struct op_counting parts = { &recorder->how.header, &recorder->processes,
+					   &recorder->cgroups, recorder->stacks, &recorder->tally };
+
+	recorder->counter = op_counter_new(&parts);
+	recorder->wait_event = op_header_find_kind(&how->header, OP_EVENT_WAIT);
+	if (recorder->wait_event < how->header.event_count)
+		recorder->waits =
+			op_waits_new(&recorder->processes, recorder->stacks, how->header.stack_size,
+				     op_count_wait, recorder->counter);
+	if (how->observer)
+		recorder->observing =
+			how->observer->start(how->observer->settings, &parts, how->notes);
 	*out = recorder;
 	return NULL;
 }
@@ -124,10 +143,11 @@ static void close_window(struct op_recorder *recorder, uint64_t end_ns, bool sea
 	struct op_tally *tally = &recorder->tally;
 	struct op_closed_window closed;
 
-	struct op_buffer trace = recorder->tracer ? op_tracer_close_window(recorder->tracer)
-						  : (struct op_buffer){ 0 };
+	struct op_buffer trace = recorder->observing
+					 ? recorder->how.observer->close_window(recorder->observing)
+					 : (struct op_buffer){ 0 };
 
-	op_count_waiting(recorder, true);
+	op_count_deferred(recorder->counter, true);
 	if (recorder->waits)
 		op_waits_settle(recorder->waits, end_ns);
 	op_processes_poll_jits(&recorder->processes);
@@ -188,13 +208,13 @@ void op_recorder_begin(struct op_recorder *recorder, uint64_t now_ns, uint64_t w
 	open_window(recorder, now_ns);
 }
 
-/* Those of probes, and those that tell of threads. */
+/* Hands probe and thread records to the off-CPU profiler and the observer. */
 static void pass_on(struct op_recorder *recorder, const struct op_record *record)
 {
 	if (recorder->waits)
 		op_waits_feed(recorder->waits, record);
-	if (recorder->tracer)
-		op_tracer_feed(recorder->tracer, record);
+	if (recorder->observing)
+		recorder->how.observer->record(recorder->observing, record);
 }
 
 static void take_side_band(struct op_recorder *recorder, const struct op_record *record)
@@ -213,7 +233,7 @@ static void take_side_band(struct op_recorder *recorder, const struct op_record 
 	case PERF_RECORD_FORK:
 	case PERF_RECORD_EXIT:
 		op_processes_apply(&recorder->processes, record);
-		op_count_waiting(recorder, false);
+		op_count_deferred(recorder->counter, false);
 		pass_on(recorder, record);
 		break;
 	case PERF_RECORD_KSYMBOL:
@@ -234,30 +254,44 @@ static void take_side_band(struct op_recorder *recorder, const struct op_record 
 	}
 }
 
-void op_recorder_feed(void *untyped, const struct op_record *record)
+/* An off-CPU event's samples only carry stacks for the waits. */
+static void take_sample(struct op_recorder *recorder, const struct op_record *record)
+{
+	recorder->samples_read++;
+	if (!recorder->waits || record->layout->event != recorder->wait_event) {
+		op_count_sample(recorder->counter, record);
+		return;
+	}
+	struct op_object *application =
+		op_processes_sampled(&recorder->processes, record->pid)->application;
+
+	if (!application || op_files_allow(&recorder->files, application))
+		op_waits_feed(recorder->waits, record);
+}
+
+static void take_record(void *untyped, const struct op_record *record)
 {
 	struct op_recorder *recorder = untyped;
 
 	recorder->now_ns = OP_MAX(recorder->now_ns, record->time_ns);
-	if (recorder->is_open && (recorder->now_ns >= recorder->window_end_ns ||
-				  op_tally_is_window_full(&recorder->tally) ||
-				  (recorder->tracer && op_tracer_is_window_full(recorder->tracer))))
+	if (recorder->is_open &&
+	    (recorder->now_ns >= recorder->window_end_ns ||
+	     op_tally_is_window_full(&recorder->tally) ||
+	     (recorder->observing && recorder->how.observer->is_window_full(recorder->observing))))
 		next_window(recorder, recorder->now_ns);
 	if (record->layout->probe)
 		pass_on(recorder, record);
 	else if (record->type == PERF_RECORD_SAMPLE)
-		op_take_sample(recorder, record);
+		take_sample(recorder, record);
 	else
 		take_side_band(recorder, record);
 }
 
-bool op_recorder_advance(struct op_recorder *recorder, uint64_t now_ns)
+static void advance(void *untyped, uint64_t now_ns)
 {
-	bool saw_jit_map = recorder->processes.saw_jit_map;
+	struct op_recorder *recorder = untyped;
 
 	recorder->now_ns = OP_MAX(recorder->now_ns, now_ns);
-
-	recorder->processes.saw_jit_map = false;
 	if (recorder->is_open && now_ns >= recorder->window_end_ns)
 		next_window(recorder, now_ns);
 	if (!recorder->how.import)
@@ -269,41 +303,57 @@ bool op_recorder_advance(struct op_recorder *recorder, uint64_t now_ns)
 		if (recorder->waits)
 			op_waits_advance(recorder->waits, now_ns);
 	}
-	return saw_jit_map;
 }
 
-void op_recorder_lose_samples(struct op_recorder *recorder, uint32_t event, uint64_t lost)
+static void take_loss(void *untyped, const struct op_loss *loss)
 {
-	if (!recorder->waits ||
-	    event != recorder->wait_event) /* there it is a stack, and no time */
-		recorder->tally.window.counts[event].lost += lost;
-}
+	struct op_recorder *recorder = untyped;
+	struct op_window *window = &recorder->tally.window;
 
-void op_recorder_lose_probes(struct op_recorder *recorder, uint64_t lost, uint64_t until_ns,
-			     bool has_dropped)
-{
-	if (recorder->waits) {
-		recorder->tally.window.counts[recorder->wait_event].lost += lost;
-		op_waits_lose(recorder->waits, recorder->now_ns, until_ns);
+	if (loss->kind == OP_LOST_SAMPLES) {
+		/* A lost off-CPU record loses a stack, but its time is still counted. */
+		if (!recorder->waits || loss->event != recorder->wait_event)
+			window->counts[loss->event].lost += loss->count;
+		return;
 	}
-	if (recorder->tracer)
-		op_tracer_lose(recorder->tracer, lost, recorder->now_ns, until_ns, has_dropped);
+	if (loss->kind == OP_LOST_SIDE_BAND) {
+		window->lost_side_band += loss->count;
+		op_processes_doubt(&recorder->processes, loss->until_ns);
+		op_kernel_doubt(&recorder->kernel);
+	}
+	if (recorder->waits) {
+		window->counts[recorder->wait_event].lost += loss->count;
+		op_waits_lose(recorder->waits, recorder->now_ns, loss->until_ns);
+	}
+	if (recorder->observing)
+		recorder->how.observer->loss(recorder->observing, loss, recorder->now_ns);
+}
+
+struct op_error *op_recorder_read(struct op_recorder *recorder, struct op_record_source *source)
+{
+	return source->read(source, &(struct op_sink){ recorder, take_record, take_loss, advance });
+}
+
+uint64_t op_recorder_samples_read(const struct op_recorder *recorder)
+{
+	return recorder->samples_read;
+}
+
+bool op_recorder_wants_haste(struct op_recorder *recorder)
+{
+	bool saw_jit_map = recorder->processes.saw_jit_map;
+
+	recorder->processes.saw_jit_map = false;
+	return saw_jit_map;
 }
 
 void op_recorder_watch(struct op_recorder *recorder, bool on, uint64_t now_ns)
 {
 	if (recorder->waits)
 		op_waits_watch(recorder->waits, on, now_ns);
-	if (recorder->tracer)
-		op_tracer_watch(recorder->tracer, on ? OP_TRACE_RESUME : OP_TRACE_PAUSE, now_ns);
-}
-
-void op_recorder_lose_side_band(struct op_recorder *recorder, uint64_t lost, uint64_t until_ns)
-{
-	recorder->tally.window.lost_side_band += lost;
-	op_processes_doubt(&recorder->processes, until_ns);
-	op_kernel_doubt(&recorder->kernel);
-	op_recorder_lose_probes(recorder, lost, until_ns, false);
+	if (recorder->observing)
+		recorder->how.observer->watch(recorder->observing,
+					      on ? OP_WATCH_RESUME : OP_WATCH_PAUSE, now_ns);
 }
 
 void op_recorder_scan(struct op_recorder *recorder, int pid)
@@ -326,8 +376,8 @@ void op_recorder_mark(struct op_recorder *recorder, const char *text)
 	if (!recorder->is_open)
 		op_recorder_begin(recorder, op_now_ns(), op_wall_offset_ns());
 	recorder->tally.window.mark = op_strdup(text);
-	if (recorder->tracer)
-		op_tracer_mark(recorder->tracer, text, recorder->now_ns);
+	if (recorder->observing)
+		recorder->how.observer->mark(recorder->observing, text, recorder->now_ns);
 }
 
 void op_recorder_flush(struct op_recorder *recorder, enum op_flush how, op_store_done *done,
@@ -336,8 +386,9 @@ void op_recorder_flush(struct op_recorder *recorder, enum op_flush how, op_store
 	if (recorder->is_open) {
 		if (how == OP_FLUSH_LAST && recorder->waits)
 			op_waits_watch(recorder->waits, false, recorder->now_ns);
-		if (how == OP_FLUSH_LAST && recorder->tracer)
-			op_tracer_watch(recorder->tracer, OP_TRACE_STOP, recorder->now_ns);
+		if (how == OP_FLUSH_LAST && recorder->observing)
+			recorder->how.observer->watch(recorder->observing, OP_WATCH_STOP,
+						      recorder->now_ns);
 		close_window(recorder, recorder->now_ns, how != OP_FLUSH_WINDOW);
 		/* nothing will tell when processes end, so let go of their files */
 		if (how == OP_FLUSH_LAST)
@@ -353,15 +404,14 @@ struct op_error *op_recorder_close(struct op_recorder *recorder)
 {
 	op_recorder_flush(recorder, OP_FLUSH_LAST, NULL, NULL);
 	op_waits_free(recorder->waits);
-	op_tracer_free(recorder->tracer);
+	if (recorder->observing)
+		recorder->how.observer->finish(recorder->observing);
 	op_stacks_free(recorder->stacks);
 	op_processes_deinit(&recorder->processes);
 
 	struct op_error *err = op_store_close(recorder->store);
 
-	OP_EACH (sample, recorder->waiting)
-		op_object_release(sample->leaf.object);
-	free(recorder->waiting.at);
+	op_counter_free(recorder->counter);
 	op_tally_deinit(&recorder->tally);
 	op_cgroups_deinit(&recorder->cgroups);
 	op_kernel_deinit(&recorder->kernel);

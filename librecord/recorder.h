@@ -4,8 +4,9 @@
  */
 #pragma once
 
+#include "libctl/notebook.h"
 #include "libpmu/sampling/sampler.h"
-#include "libtrace/record/tracer.h"
+#include "librecord/observer.h"
 
 #define OP_MMAP_THRESHOLD (512 * OP_KIB) /* the daemon's setting for malloc */
 
@@ -18,8 +19,9 @@ struct op_recording {
 	uint64_t window_ns;		   /* 0 for the default */
 	const char *vmlinux;
 	uint64_t kernel_range[2];
-	struct op_import *import;     /* NULL for records that this machine is making now */
-	struct op_tracing *tracing;   /* NULL unless it is a trace */
+	struct op_import *import;	    /* NULL for records that this machine is making now */
+	const struct op_observer *observer; /* It may be NULL. */
+	struct op_notebook *notebook; /* Where traced programs write their own events, or NULL. */
 	const struct op_notes *notes; /* called from several threads */
 	bool verbose;
 };
@@ -41,17 +43,16 @@ struct op_error *op_recorder_close(struct op_recorder *recorder);
 
 /* Opens a window. Adding `wall_offset_ns` to a record's time gives the wall-clock time. */
 void op_recorder_begin(struct op_recorder *recorder, uint64_t now_ns, uint64_t wall_offset_ns);
-/* Takes the next record in time order. `recorder` is untyped to suit `op_order_release`. */
-void op_recorder_feed(void *recorder, const struct op_record *record);
-/* Says that all records up to `now_ns` have been fed. True if the next should come soon. */
-bool op_recorder_advance(struct op_recorder *recorder, uint64_t now_ns);
+/* Takes whatever the source delivers in one read. */
+struct op_error *op_recorder_read(struct op_recorder *recorder, struct op_record_source *source);
+/* How many samples the sources have delivered so far. */
+uint64_t op_recorder_samples_read(const struct op_recorder *recorder);
+/*
+ * Whether a sample since the last call fell in code that has a growing perf map. The lines of such
+ * a map are timed by how often it is looked at, so the next read should come soon.
+ */
+bool op_recorder_wants_haste(struct op_recorder *recorder);
 
-void op_recorder_lose_samples(struct op_recorder *recorder, uint32_t event, uint64_t count);
-/* `count` side-band records between the last that was fed and `until_ns` are missing. */
-void op_recorder_lose_side_band(struct op_recorder *recorder, uint64_t count, uint64_t until_ns);
-/* The same for the records of probes. `has_dropped` if some had left the rings by then. */
-void op_recorder_lose_probes(struct op_recorder *recorder, uint64_t count, uint64_t until_ns,
-			     bool has_dropped);
 /* The probes' records start or stop coming. All that are earlier have been fed. */
 void op_recorder_watch(struct op_recorder *recorder, bool on, uint64_t now_ns);
 /* Call it before sampling starts or resumes: it may take longer than a process's files can wait. */

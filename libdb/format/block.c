@@ -11,6 +11,7 @@
 /* Never zero, so that a block can be told from one that was cut and padded. */
 #define END_MARK '\n'
 #define FLAG_ZSTD 1
+#define FLAG_REQUIRED 2
 #define WORTH_COMPRESSING 128
 #define ZSTD_LEVEL 1 /* columns of varints gain from entropy coding, and little from matching */
 
@@ -68,7 +69,10 @@ static void put_block(struct op_codec *codec, struct op_buffer *out, enum op_blo
 	op_put_uint(out, 0, 8);
 	op_put_uint(out, OP_FORMAT_VERSION, 1);
 	op_put_uint(out, type, 1);
-	op_put_uint(out, total >= WORTH_COMPRESSING ? FLAG_ZSTD : 0, 2);
+	op_put_uint(out,
+		    (total >= WORTH_COMPRESSING ? FLAG_ZSTD : 0) |
+			    (op_block_rules(type)->may_skip ? 0 : FLAG_REQUIRED),
+		    2);
 	op_put_uint(out, total, 4);
 	op_put_uint(out, 0, 4);
 	if (total >= WORTH_COMPRESSING)
@@ -107,7 +111,10 @@ static bool take_block(struct op_cursor in, struct op_block *block)
 
 	block->version = op_take_u8(&in);
 	block->type = op_take_u8(&in);
-	block->compressed = op_take_u16(&in) & FLAG_ZSTD;
+	uint64_t flags = op_take_u16(&in);
+
+	block->compressed = flags & FLAG_ZSTD;
+	block->is_required = flags & FLAG_REQUIRED;
 	block->payload_size = op_take_u32(&in);
 	block->stored = op_take_part(&in, op_take_u32(&in));
 	block->stored.overrun |= !op_take(&in, 1);

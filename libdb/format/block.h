@@ -1,25 +1,15 @@
-/* The checksummed, compressed block that every file in the store is made of. See doc/format.md. */
+/*
+ * Every file in the store is a run of blocks. A block has a type, a checksum and a payload, which
+ * may be compressed. doc/format.md gives the bytes, and block_types.h lists the types.
+ */
 #pragma once
 
+#include "libdb/format/block_types.h"
 #include "libutil/buffer.h"
 #include "libutil/error.h"
 
-#define OP_FORMAT_VERSION 1
+#define OP_FORMAT_VERSION 2
 #define OP_MOST_BLOCK_BYTES (64 * OP_MIB)
-
-enum op_block_type {
-	OP_BLOCK_HEADER = 1,
-	OP_BLOCK_TABLES,
-	OP_BLOCK_NODES,
-	OP_BLOCK_ROWS,
-	OP_BLOCK_WINDOW,
-	OP_BLOCK_FILES,
-	OP_BLOCK_SPARE_TABLES,
-	OP_BLOCK_OUTLINE,
-	OP_BLOCK_KEPT,
-	OP_BLOCK_JIT_PIECE,
-	OP_BLOCK_TRACE,
-};
 
 /* Keeps zstd's state from one block to the next. Zeroed is ready. */
 struct op_codec {
@@ -40,6 +30,7 @@ void op_block_put_patternless(struct op_codec *codec, struct op_buffer *out,
 struct op_block {
 	uint8_t version, type;
 	bool compressed;
+	bool is_required; /* A reader that does not know the type must refuse the segment. */
 	uint32_t payload_size;
 	struct op_cursor stored, whole;
 };

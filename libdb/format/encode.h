@@ -1,4 +1,4 @@
-/* Internal to libdb: the payload of each type of block, in both directions. */
+/* Internal to libdb: encodes and decodes the payloads of the blocks that make up a segment. */
 #pragma once
 
 #include "libdb/format/block.h"
@@ -17,28 +17,39 @@ static inline void op_put_numbers(struct op_buffer *out, const uint64_t *numbers
 
 /* How many entries of each table are stored already. */
 struct op_table_sizes {
-	size_t images, cgroups, contexts, nodes;
+	size_t images, texts, contexts, functions, nodes;
 };
 
 void op_put_header_block(struct op_codec *codec, struct op_buffer *out,
 			 const struct op_header *header);
-/* Twice, because all else depends on it. */
+/* Stores the header twice, because all else depends on it. */
 void op_put_header_blocks(struct op_codec *codec, struct op_buffer *out,
 			  const struct op_header *header);
-void op_put_outline_blocks(struct op_codec *codec, struct op_buffer *out,
-			   const struct op_segment *segment, uint64_t disk_bytes);
 void op_put_window_block(struct op_codec *codec, struct op_buffer *out,
 			 const struct op_window *window, size_t event_count);
-/* Stores entries that follow `*stored`, and adds them to it. */
+/* Stores the entries that follow the `*stored` ones, and counts them there. */
 void op_put_table_blocks(struct op_codec *codec, struct op_buffer *out,
 			 const struct op_tables *fresh, struct op_table_sizes *stored);
 
-/* All return false for a damaged payload. */
-bool op_take_header(struct op_cursor in, struct op_strings *strings, struct op_header *header);
+/*
+ * The decoders return false for a damaged payload, and add the strings that they read to `strings`.
+ * `version` is the block's format.
+ */
+bool op_take_header(struct op_cursor in, unsigned version, struct op_strings *strings,
+		    struct op_segment *segment);
 bool op_take_window(struct op_cursor in, struct op_strings *strings, struct op_window *window);
 /* Entries that a lost block held are left as zeros, with empty strings. */
-bool op_take_tables(struct op_cursor in, struct op_strings *strings, struct op_tables *tables);
-bool op_take_nodes(struct op_cursor in, struct op_tables *tables);
+bool op_take_tables(struct op_cursor in, unsigned version, struct op_strings *strings,
+		    struct op_segment *segment);
+bool op_take_nodes(struct op_cursor in, struct op_segment *segment);
+
+static inline struct op_code_id op_take_code_id(struct op_cursor *in)
+{
+	uint32_t stored = (uint32_t)op_take_varint(in);
+
+	return (struct op_code_id){ stored & ((1U << OP_CODE_NUMBER_BITS) - 1),
+				    stored >> OP_CODE_NUMBER_BITS };
+}
 
 /* Collects groups, column by column, for one ROWS block. Zeroed is empty. */
 struct op_row_columns {
@@ -50,6 +61,6 @@ void op_columns_add(struct op_row_columns *columns, const struct op_group *group
 void op_put_rows_block(struct op_codec *codec, struct op_buffer *out,
 		       struct op_row_columns *columns);
 void op_row_columns_deinit(struct op_row_columns *columns);
-/* `rows` are the group's, which the visitor may mend. */
+/* `rows` are the group's rows again, which the visitor may change. */
 typedef void op_group_visitor(void *context, const struct op_group *group, struct op_row *rows);
 bool op_take_rows(struct op_cursor in, op_group_visitor *visit, void *context);

@@ -24,7 +24,7 @@ void op_columns_add(struct op_row_columns *columns, const struct op_group *group
 		has_callers |= group->rows[i].caller != 0;
 	op_put_varint(&columns->groups, group->window);
 	op_put_varint(&columns->groups, group->context);
-	op_put_varint(&columns->groups, group->image);
+	op_put_varint(&columns->groups, op_code_id_bits(group->code));
 	op_put_varint(&columns->groups, group->row_count << 1 | has_callers);
 	op_put_varint(&columns->groups, period);
 	for (const struct op_row *row = group->rows; row < group->rows + group->row_count; row++) {
@@ -90,7 +90,7 @@ bool op_take_rows(struct op_cursor in, op_group_visitor *visit, void *context)
 		struct op_group group = { .window = (uint32_t)op_take_varint(&groups) };
 
 		group.context = (uint32_t)op_take_varint(&groups);
-		group.image = (uint32_t)op_take_varint(&groups);
+		group.code = op_take_code_id(&groups);
 		uint64_t shape = op_take_varint(&groups), period = op_take_varint(&groups);
 		struct op_row row = { 0 };
 

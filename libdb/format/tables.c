@@ -8,25 +8,6 @@
 #define MOST_NAMED_ENTRIES (1U << 21)
 #define MOST_NODES (1U << 24)
 
-void op_tables_deinit(struct op_tables *tables)
-{
-	free(tables->images.at);
-	free(tables->cgroups.at);
-	free(tables->contexts.at);
-	free(tables->nodes.at);
-	*tables = (struct op_tables){ 0 };
-}
-
-void op_counts_add(struct op_counts *sum, const struct op_counts *more)
-{
-	sum->samples += more->samples;
-	sum->lost += more->lost;
-	sum->filtered += more->filtered;
-	sum->throttled += more->throttled;
-	sum->unmapped += more->unmapped;
-	sum->truncated += more->truncated;
-}
-
 static void put_entry(struct op_buffer *out, struct op_buffer *entry)
 {
 	op_put_sized(out, entry->at, entry->len);
@@ -65,9 +46,9 @@ void op_put_header_block(struct op_codec *codec, struct op_buffer *out,
 		op_put_cstring(&entry, event->name);
 		op_put_cstring(&entry, event->description);
 		op_put_cstring(&entry, event->stand_in);
-		op_put_cstring(&entry, op_unit_name(event->unit));
-		OP_PUT_NUMBERS(&entry, event->count, event->period, event->frequency,
-			       event->unit_mask, event->kernel, event->user, event->precise);
+		OP_PUT_NUMBERS(&entry, event->kind, event->unit, event->count, event->period,
+			       event->frequency, event->unit_mask, event->kernel, event->user,
+			       event->precise);
 		put_entry(&payload, &entry);
 	}
 	op_put_varint(&payload, header->grain);
@@ -81,12 +62,18 @@ void op_put_header_blocks(struct op_codec *codec, struct op_buffer *out,
 	op_put_header_block(codec, out, header);
 }
 
-static bool take_event(struct op_cursor in, struct op_strings *strings, struct op_event_info *event)
+static bool take_event(struct op_cursor in, unsigned version, struct op_strings *strings,
+		       struct op_event_info *event)
 {
 	event->name = take_string(&in, strings);
 	event->description = take_string(&in, strings);
 	event->stand_in = take_string(&in, strings);
-	op_format1_type_event(event, op_take_cstring(&in));
+	if (version == 1) {
+		op_format1_type_event(event, op_take_cstring(&in));
+	} else {
+		event->kind = take_number(&in);
+		event->unit = take_number(&in);
+	}
 	event->count = op_take_varint(&in);
 	event->period = op_take_varint(&in);
 	event->frequency = op_take_varint(&in);
@@ -97,8 +84,20 @@ static bool take_event(struct op_cursor in, struct op_strings *strings, struct o
 	return !in.overrun;
 }
 
-bool op_take_header(struct op_cursor in, struct op_strings *strings, struct op_header *header)
+/* Such an event's samples can still be shown as plain counts. */
+static void forget_unknown_type(struct op_segment *segment, struct op_event_info *event)
 {
+	if (event->kind < OP_EVENT_KINDS && event->unit < OP_UNITS)
+		return;
+	event->kind = OP_EVENT_COUNT;
+	event->unit = OP_UNIT_EVENTS;
+	segment->has_unknown = true;
+}
+
+bool op_take_header(struct op_cursor in, unsigned version, struct op_strings *strings,
+		    struct op_segment *segment)
+{
+	struct op_header *header = &segment->header;
 	struct op_machine *machine = &header->machine;
 
 	op_take_into(&in, header->session_uuid, sizeof header->session_uuid);
@@ -115,10 +114,12 @@ bool op_take_header(struct op_cursor in, struct op_strings *strings, struct op_h
 	header->stack_depth = take_number(&in);
 	header->stack_size = take_number(&in);
 	header->event_count = take_number(&in);
-	for (size_t i = 0; i < header->event_count; i++)
+	for (size_t i = 0; i < header->event_count; i++) {
 		if (i == OP_MOST_EVENTS ||
-		    !take_event(op_take_sized(&in), strings, &header->events[i]))
+		    !take_event(op_take_sized(&in), version, strings, &header->events[i]))
 			return false;
+		forget_unknown_type(segment, &header->events[i]);
+	}
 	header->predates_limits = !in.left;
 	header->grain = in.left ? take_number(&in) : OP_GRAIN_RECORDED;
 	return !in.overrun;
@@ -213,17 +214,21 @@ static void put_named_tables(struct op_codec *codec, struct op_buffer *out,
 		put_image(&entry, image);
 		put_entry(&payload, &entry);
 	}
-	OP_PUT_NUMBERS(&payload, stored->cgroups, fresh->cgroups.len);
-	OP_EACH (cgroup, fresh->cgroups)
-		op_put_cstring(&payload, *cgroup);
+	OP_PUT_NUMBERS(&payload, stored->texts, fresh->texts.len);
+	OP_EACH (text, fresh->texts)
+		op_put_cstring(&payload, *text);
 	OP_PUT_NUMBERS(&payload, stored->contexts, fresh->contexts.len);
 	OP_EACH (context, fresh->contexts) {
-		/* Adding one makes OP_MERGED zero. */
-		OP_PUT_NUMBERS(&entry, context->event, context->application, context->cgroup,
-			       context->cpu + 1, context->tgid + 1, context->tid + 1);
+		op_put_context(&entry, context);
 		put_entry(&payload, &entry);
 	}
-	/* Twice, because the rows of later windows depend on these too. */
+	OP_PUT_NUMBERS(&payload, stored->functions, fresh->functions.len);
+	OP_EACH (function, fresh->functions) {
+		op_put_cstring(&entry, function->name);
+		op_put_cstring(&entry, function->file);
+		put_entry(&payload, &entry);
+	}
+	/* The tables are stored twice, because the rows of later windows depend on them too. */
 	op_block_put(codec, out, OP_BLOCK_TABLES, &payload, 1);
 	op_block_put(codec, out, OP_BLOCK_SPARE_TABLES, &payload, 1);
 }
@@ -239,47 +244,78 @@ static bool take_range(struct op_cursor *in, size_t have, size_t most, size_t *f
 	       *end <= most;
 }
 
-bool op_take_tables(struct op_cursor in, struct op_strings *strings, struct op_tables *tables)
+/* The bytes of entry `number`, which are none if it was in a lost block before `first`. */
+static struct op_cursor take_entry(struct op_cursor *in, size_t number, size_t first)
 {
+	return number < first ? (struct op_cursor){ 0 } : op_take_sized(in);
+}
+
+static bool take_contexts(struct op_cursor *in, unsigned version, struct op_segment *segment)
+{
+	struct op_tables *tables = &segment->tables;
+	size_t first, end;
+
+	if (!take_range(in, tables->contexts.len, MOST_NAMED_ENTRIES, &first, &end))
+		return false;
+	for (size_t i = tables->contexts.len; i < end; i++) {
+		struct op_cursor entry = take_entry(in, i, first);
+		struct op_context context;
+
+		if (version == 1 ? !op_format1_take_context(entry, &context)
+				 : !op_take_context(entry, &context, &segment->has_unknown))
+			context.event = UINT32_MAX;
+		OP_PUSH(tables->contexts, context);
+	}
+	return true;
+}
+
+static bool take_functions(struct op_cursor *in, struct op_strings *strings,
+			   struct op_tables *tables)
+{
+	size_t first, end;
+
+	if (!take_range(in, tables->functions.len, MOST_NAMED_ENTRIES, &first, &end))
+		return false;
+	for (size_t i = tables->functions.len; i < end; i++) {
+		struct op_cursor entry = take_entry(in, i, first);
+		const char *name = take_string(&entry, strings);
+
+		OP_PUSH(tables->functions, { name, take_string(&entry, strings) });
+	}
+	return true;
+}
+
+bool op_take_tables(struct op_cursor in, unsigned version, struct op_strings *strings,
+		    struct op_segment *segment)
+{
+	struct op_tables *tables = &segment->tables;
 	size_t first, end;
 
 	if (!take_range(&in, tables->images.len, MOST_NAMED_ENTRIES, &first, &end))
 		return false;
 	for (size_t i = tables->images.len; i < end; i++)
-		OP_PUSH(tables->images,
-			take_image(i < first ? (struct op_cursor){ 0 } : op_take_sized(&in),
-				   strings));
-	if (!take_range(&in, tables->cgroups.len, MOST_NAMED_ENTRIES, &first, &end))
+		OP_PUSH(tables->images, take_image(take_entry(&in, i, first), strings));
+	if (!take_range(&in, tables->texts.len, MOST_NAMED_ENTRIES, &first, &end))
 		return false;
-	for (size_t i = tables->cgroups.len; i < end; i++)
-		OP_PUSH(tables->cgroups, i < first ? "" : take_string(&in, strings));
-	if (!take_range(&in, tables->contexts.len, MOST_NAMED_ENTRIES, &first, &end))
+	for (size_t i = tables->texts.len; i < end; i++)
+		OP_PUSH(tables->texts,
+			op_strings_add(strings, i < first ? "" : op_take_cstring(&in)));
+	if (!take_contexts(&in, version, segment) ||
+	    (version > 1 && !take_functions(&in, strings, tables)))
 		return false;
-	for (size_t i = tables->contexts.len; i < end; i++) {
-		struct op_cursor entry = i < first ? (struct op_cursor){ 0 } : op_take_sized(&in);
-		struct op_context context = { .event = take_number(&entry) };
-
-		context.application = take_number(&entry);
-		context.cgroup = take_number(&entry);
-		context.cpu = take_number(&entry) - 1;
-		context.tgid = take_number(&entry) - 1;
-		context.tid = take_number(&entry) - 1;
-		if (entry.overrun)
-			context.event = UINT32_MAX;
-		OP_PUSH(tables->contexts, context);
-	}
+	segment->has_unknown |= in.left != 0; /* A later release has added a table. */
 	return !in.overrun;
 }
 
 static void put_nodes(struct op_codec *codec, struct op_buffer *out, const struct op_tables *fresh,
 		      size_t stored)
 {
-	struct op_buffer parts[4] = { 0 }; /* sizes, parents, images, offsets */
+	struct op_buffer parts[4] = { 0 }; /* sizes, parents, code IDs, offsets */
 	size_t number = stored;
 
 	OP_EACH (node, fresh->nodes) {
 		op_put_varint(&parts[1], ++number - node->parent);
-		op_put_varint(&parts[2], node->image);
+		op_put_varint(&parts[2], op_code_id_bits(node->code));
 		op_put_varint(&parts[3], node->offset);
 	}
 	OP_PUT_NUMBERS(&parts[0], stored, fresh->nodes.len, parts[1].len, parts[2].len);
@@ -288,25 +324,28 @@ static void put_nodes(struct op_codec *codec, struct op_buffer *out, const struc
 		free(parts[i].at);
 }
 
-bool op_take_nodes(struct op_cursor in, struct op_tables *tables)
+bool op_take_nodes(struct op_cursor in, struct op_segment *segment)
 {
+	struct op_tables *tables = &segment->tables;
 	size_t first, end;
 
 	if (!take_range(&in, tables->nodes.len, MOST_NODES, &first, &end))
 		return false;
-	uint64_t parents_size = op_take_varint(&in), images_size = op_take_varint(&in);
+	uint64_t parents_size = op_take_varint(&in), codes_size = op_take_varint(&in);
 	struct op_cursor parents = op_take_part(&in, parents_size);
-	struct op_cursor images = op_take_part(&in, images_size);
+	struct op_cursor codes = op_take_part(&in, codes_size);
 
 	while (tables->nodes.len < first)
-		OP_PUSH(tables->nodes, { .image = UINT32_MAX });
+		OP_PUSH(tables->nodes, { .code.type = OP_FRAME_LOST });
 	for (size_t number = first + 1; number <= end; number++) {
 		uint64_t back = op_take_varint(&parents);
-		struct op_node node = { op_take_varint(&in), take_number(&images),
+		struct op_node node = { op_take_varint(&in), op_take_code_id(&codes),
 					(uint32_t)(number - back) };
 
-		if (!back || back > number || in.overrun || images.overrun)
+		if (!back || back > number || in.overrun || codes.overrun)
 			return false;
+		segment->has_unknown |=
+			node.code.type >= OP_FRAME_TYPES && node.code.type != OP_FRAME_LOST;
 		OP_PUSH(tables->nodes, node);
 	}
 	return true;
@@ -315,12 +354,13 @@ bool op_take_nodes(struct op_cursor in, struct op_tables *tables)
 void op_put_table_blocks(struct op_codec *codec, struct op_buffer *out,
 			 const struct op_tables *fresh, struct op_table_sizes *stored)
 {
-	if (fresh->images.len || fresh->cgroups.len || fresh->contexts.len)
+	if (fresh->images.len || fresh->texts.len || fresh->contexts.len || fresh->functions.len)
 		put_named_tables(codec, out, fresh, stored);
 	if (fresh->nodes.len)
 		put_nodes(codec, out, fresh, stored->nodes);
 	stored->images += fresh->images.len;
-	stored->cgroups += fresh->cgroups.len;
+	stored->texts += fresh->texts.len;
+	stored->functions += fresh->functions.len;
 	stored->contexts += fresh->contexts.len;
 	stored->nodes += fresh->nodes.len;
 }

@@ -1,6 +1,6 @@
 #include "libdb/format/trace.h"
 
-#define TEXT OP_TRACE_FIELDS /* the last column holds a text's number, from 1 */
+#define TEXT 9 /* The column of a text's number, from 1. Later fields come after it. */
 #define COLUMNS (OP_TRACE_FIELDS + 1)
 #define FIRST_COLUMN 4 /* after the kinds, changes, times and texts */
 #define IN(group) (1U << OP_GROUP_##group)
@@ -80,7 +80,7 @@ void op_trace_encode(struct op_trace_encoder *encoder, const struct op_trace_eve
 		 changes = 0;
 
 	for (size_t i = 0; i < COLUMNS; i++) {
-		uint64_t value = i == TEXT ? text : event->fields[i];
+		uint64_t value = i == TEXT ? text : event->fields[i - (i > TEXT)];
 
 		if (value == last[i])
 			continue;
@@ -126,7 +126,7 @@ void op_trace_put_block(struct op_codec *codec, struct op_buffer *out,
 	op_trace_encoder_deinit(encoder);
 }
 
-/* Later releases may add columns. */
+/* A column after the text's may be missing, and later releases may add more. */
 static bool take_parts(struct op_cursor in, struct op_cursor parts[FIRST_COLUMN + COLUMNS])
 {
 	uint64_t count = op_take_varint(&in);
@@ -135,8 +135,8 @@ static bool take_parts(struct op_cursor in, struct op_cursor parts[FIRST_COLUMN 
 	for (uint64_t i = 0; i < count && !in.overrun; i++)
 		op_take_varint(&in);
 	for (size_t i = 0; i < FIRST_COLUMN + COLUMNS; i++)
-		parts[i] = op_take_part(&in, op_take_varint(&sizes));
-	return count >= FIRST_COLUMN + COLUMNS && !in.overrun;
+		parts[i] = op_take_part(&in, i < count ? op_take_varint(&sizes) : 0);
+	return count > FIRST_COLUMN + TEXT && !in.overrun;
 }
 
 bool op_trace_take(struct op_cursor payload, op_trace_visitor *visit, void *context)
@@ -164,7 +164,8 @@ bool op_trace_take(struct op_cursor payload, op_trace_visitor *visit, void *cont
 		}
 		if (is_damaged || last[TEXT] > texts.len)
 			return false;
-		memcpy(event.fields, last, sizeof event.fields);
+		for (size_t i = 0; i < OP_TRACE_FIELDS; i++)
+			event.fields[i] = last[i + (i >= TEXT)];
 		event.text = last[TEXT] && texts.at ? texts.at[last[TEXT] - 1] : NULL;
 		if (op_trace_kinds[kind].name)
 			visit(context, &event);

@@ -88,7 +88,7 @@ extern const struct op_trace_kind_info op_trace_kinds[OP_TRACE_KINDS];
 extern const char *const op_trace_groups[OP_GROUP_COUNT + 1]; /* ends with NULL */
 
 #define OP_FIRST_RESTART_CODE 512 /* from this error on, a call was interrupted, to begin again */
-#define OP_TRACE_FIELDS 9
+#define OP_TRACE_FIELDS 10
 
 /* One that takes time is stored when it ends. */
 struct op_trace_event {
@@ -100,8 +100,10 @@ struct op_trace_event {
 			uint64_t duration_ns, pid, tid, cpu, subject;
 			int64_t result;
 			uint64_t flags;
-			uint64_t stack,
-				place; /* nodes: the innermost frame, and some data's; or 0 */
+			uint64_t stack; /* The node of the innermost frame, or 0. */
+			uint64_t
+				place; /* A node that stands for the data that was touched, or 0. */
+			uint64_t cut;  /* enum op_cut, for the stack */
 		};
 		uint64_t fields[OP_TRACE_FIELDS];
 	};

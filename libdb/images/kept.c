@@ -1,6 +1,6 @@
 #include "libdb/images/kept.h"
 
-#include "libdb/retention/keeper.h"
+#include "libdb/keeper.h"
 #include "libutil/clock.h"
 #include "libutil/file.h"
 

@@ -1,19 +1,8 @@
 /* What a session directory holds, and how much of it the limits on size and age can take away. */
 #pragma once
 
+#include "libdb/keeper.h"
 #include "libdb/segment/outline.h"
-#include "libdb/session.h"
-
-#define OP_DEFAULT_MOST_BYTES OP_GIB
-#define OP_DEFAULT_MOST_AGE_NS (14 * OP_DAY)
-
-struct op_limits {
-	uint64_t bytes, age_ns; /* 0 for none */
-	/*
-	 * A segment with no outline was stored under no limit, and stays until the user sets both.
-	 */
-	bool are_defaults;
-};
 
 /* A file in images/. */
 struct op_census_image {

@@ -1,6 +1,7 @@
 #include "libdb/retention/coarsen.h"
 
 #include "libdb/segment/builder.h"
+#include "libdb/segment/reader.h"
 #include "libutil/forks.h"
 
 #include <errno.h>
@@ -11,7 +12,9 @@
 #define MOST_NAMED_ENTRIES 20000
 
 struct summed_row {
-	uint32_t window, context, image, caller; /* with the offset, the key */
+	uint32_t window, context;
+	struct op_code_id code;
+	uint32_t caller; /* With the offset, these are the key. */
 	uint64_t offset;
 	uint64_t samples, weight;
 };
@@ -25,11 +28,13 @@ struct image_key {
 struct merge {
 	uint32_t grain;
 	struct op_strings strings;
+	const struct op_segment *in; /* The one that is being read. */
+	const char *unmergeable;     /* What that one holds that merging would drop, or NULL. */
 	struct op_segment out;
 	struct op_builder *builder;
 	OP_VEC(struct image_key) image_keys;
 	OP_VEC(struct summed_row) rows;
-	struct op_index image_index, cgroup_index, context_index, row_index;
+	struct op_index image_index, text_index, context_index, function_index, row_index;
 	struct op_forks node_forks;
 
 	/* From the numbers of the segment that is being read to those of `out`; 0 until needed. */
@@ -38,17 +43,12 @@ struct merge {
 
 static void merge_deinit(struct merge *merge)
 {
-	void *const blocks[] = { merge->out.windows.at,
-				 merge->image_keys.at,
-				 merge->rows.at,
-				 merge->image_index.slots,
-				 merge->cgroup_index.slots,
-				 merge->context_index.slots,
-				 merge->node_forks.slots,
-				 merge->row_index.slots,
-				 merge->images.at,
-				 merge->nodes.at,
-				 merge->path.at };
+	void *const blocks[] = {
+		merge->out.windows.at,	    merge->image_keys.at,    merge->rows.at,
+		merge->image_index.slots,   merge->text_index.slots, merge->function_index.slots,
+		merge->context_index.slots, merge->node_forks.slots, merge->row_index.slots,
+		merge->images.at,	    merge->nodes.at,	     merge->path.at
+	};
 
 	for (size_t i = 0; i < OP_LEN(blocks); i++)
 		free(blocks[i]);
@@ -89,12 +89,14 @@ static bool begin_segment(void *context, const struct op_segment *segment)
 {
 	struct merge *merge = context;
 
+	merge->in = segment;
+	merge->unmergeable = op_segment_would_drop(segment, OP_FOR_MERGING);
 	if (!merge->out.windows.len) {
 		merge->out.header = segment->header;
 		merge->out.header.grain = merge->grain;
 		merge->out.header.predates_limits = false;
 	}
-	if (segment->header.event_count != merge->out.header.event_count)
+	if (merge->unmergeable || segment->header.event_count != merge->out.header.event_count)
 		return false;
 	OP_EACH (window, segment->windows)
 		add_window(merge, window);
@@ -123,18 +125,26 @@ static uint32_t add_image(struct merge *merge, const struct op_image_info *image
 	return number;
 }
 
-static uint32_t add_made_up_image(struct merge *merge, enum op_image_kind kind, const char *path)
+static uint32_t number_image(struct merge *merge, uint32_t local)
 {
-	return add_image(merge, &(struct op_image_info){ kind, path, "", "", "", .owner_uid = 0 });
+	if (!merge->images.at[local])
+		merge->images.at[local] = add_image(merge, &merge->in->tables.images.at[local]) + 1;
+	return merge->images.at[local] - 1;
 }
 
-static uint32_t number_image(struct merge *merge, const struct op_segment *segment, uint32_t local)
+static struct op_code_id number_code(struct merge *merge, struct op_code_id local)
 {
-	if (local >= segment->tables.images.len)
-		return add_made_up_image(merge, OP_IMAGE_DAMAGED, "");
-	if (!merge->images.at[local])
-		merge->images.at[local] = add_image(merge, &segment->tables.images.at[local]) + 1;
-	return merge->images.at[local] - 1;
+	const struct op_tables *tables = &merge->in->tables;
+
+	if (!op_code_id_fits(tables, local))
+		return (struct op_code_id){ .type = OP_FRAME_LOST };
+	if (local.type == OP_FRAME_NATIVE)
+		local.number = number_image(merge, local.number);
+	else if (local.type == OP_FRAME_SCRIPT)
+		local.number = OP_INTERN(merge->function_index, merge->out.tables.functions,
+					 &tables->functions.at[local.number],
+					 sizeof(struct op_function_info));
+	return local;
 }
 
 static uint32_t add_node(struct merge *merge, struct op_node node)
@@ -144,9 +154,9 @@ static uint32_t add_node(struct merge *merge, struct op_node node)
 	       1;
 }
 
-static uint32_t number_node(struct merge *merge, const struct op_segment *segment, uint32_t local)
+static uint32_t number_node(struct merge *merge, uint32_t local)
 {
-	const struct op_node *nodes = segment->tables.nodes.at;
+	const struct op_node *nodes = merge->in->tables.nodes.at;
 
 	for (; local && !merge->nodes.at[local]; local = nodes[local - 1].parent)
 		OP_PUSH(merge->path, local);
@@ -154,25 +164,29 @@ static uint32_t number_node(struct merge *merge, const struct op_segment *segmen
 
 	while (merge->path.len) {
 		local = merge->path.at[--merge->path.len];
-		number = merge->nodes.at[local] = add_node(
-			merge,
-			(struct op_node){ nodes[local - 1].offset,
-					  number_image(merge, segment, nodes[local - 1].image),
-					  number });
+		number = merge->nodes.at[local] =
+			add_node(merge, (struct op_node){ nodes[local - 1].offset,
+							  number_code(merge, nodes[local - 1].code),
+							  number });
 	}
 	return number;
 }
 
-static uint32_t number_context(struct merge *merge, const struct op_segment *segment,
-			       uint32_t local)
+static uint32_t number_label(void *state, enum op_label_table table, uint32_t local)
 {
-	struct op_tables *tables = &merge->out.tables;
-	struct op_context context = segment->tables.contexts.at[local];
-	const char *cgroup = segment->tables.cgroups.at[context.cgroup];
+	struct merge *merge = state;
 
-	context.application = number_image(merge, segment, context.application);
-	context.cgroup = OP_INTERN(merge->cgroup_index, tables->cgroups, &cgroup, sizeof cgroup);
-	return OP_INTERN(merge->context_index, tables->contexts, &context, sizeof context);
+	return table == OP_TABLE_IMAGES
+		       ? number_image(merge, local)
+		       : OP_INTERN(merge->text_index, merge->out.tables.texts,
+				   &merge->in->tables.texts.at[local], sizeof(const char *));
+}
+
+static uint32_t number_context(struct merge *merge, struct op_context context)
+{
+	op_context_renumber(&context, number_label, merge);
+	return OP_INTERN(merge->context_index, merge->out.tables.contexts, &context,
+			 sizeof context);
 }
 
 static int in_stored_order(const void *untyped_a, const void *untyped_b)
@@ -181,9 +195,10 @@ static int in_stored_order(const void *untyped_a, const void *untyped_b)
 
 	return a->window != b->window	  ? OP_COMPARE(a->window, b->window)
 	       : a->context != b->context ? OP_COMPARE(a->context, b->context)
-	       : a->image != b->image	  ? OP_COMPARE(a->image, b->image)
-	       : a->offset != b->offset	  ? OP_COMPARE(a->offset, b->offset)
-					  : OP_COMPARE(a->caller, b->caller);
+	       : op_code_id_bits(a->code) != op_code_id_bits(b->code)
+		       ? OP_COMPARE(op_code_id_bits(a->code), op_code_id_bits(b->code))
+	       : a->offset != b->offset ? OP_COMPARE(a->offset, b->offset)
+					: OP_COMPARE(a->caller, b->caller);
 }
 
 static void hand_over_rows(struct merge *merge)
@@ -197,35 +212,46 @@ static void hand_over_rows(struct merge *merge)
 		    !memcmp(row, row + 1, offsetof(struct summed_row, caller)))
 			continue;
 		op_builder_add(merge->builder, &(struct op_group){ row->window, row->context,
-								   row->image, rows.len, rows.at });
+								   row->code, rows.len, rows.at });
 		rows.len = 0;
 	}
 	merge->rows.len = 0;
 	op_index_clear(&merge->row_index);
 }
 
-static void add_group(void *context, const struct op_segment *segment, const struct op_group *group)
+/* A branch's nodes are its source, which is part of the sample and no caller. */
+static bool drops_callers(const struct merge *merge, const struct op_context *context)
 {
-	struct merge *merge = context;
+	const struct op_header *header = &merge->in->header;
+
+	return merge->grain >= OP_GRAIN_LEAVES && header->stack_depth &&
+	       header->events[context->event].kind != OP_EVENT_BRANCH;
+}
+
+static void add_group(void *state, const struct op_segment *segment, const struct op_group *group)
+{
+	struct merge *merge = state;
+	struct op_context context = segment->tables.contexts.at[group->context];
+	bool keeps_one_frame = drops_callers(merge, &context);
 	size_t upto =
 		OP_COUNT_UP_TO(merge->out.windows, segment->header.first_sequence + group->window);
+
+	context.cut = keeps_one_frame ? OP_CUT_AGED : context.cut;
 	struct summed_row key = {
 		.window = (uint32_t)(merge->out.windows.at[OP_MAX(upto, 1) - 1].first_sequence -
 				     merge->out.header.first_sequence),
-		.context = number_context(merge, segment, group->context)
+		.context = number_context(merge, context)
 	};
 
-	key.image = number_image(merge, segment, group->image);
-	if (merge->grain >= OP_GRAIN_LEAVES && segment->header.stack_depth)
-		key.caller = add_node(merge,
-				      (struct op_node){ OP_CUT_AGED,
-							add_made_up_image(merge, OP_IMAGE_TRUNCATED,
-									  OP_TRUNCATED_PATH),
-							0 });
 	for (const struct op_row *row = group->rows; row < group->rows + group->row_count; row++) {
-		key.offset = row->offset;
-		if (merge->grain < OP_GRAIN_LEAVES)
-			key.caller = number_node(merge, segment, row->caller);
+		struct op_node leaf = { row->offset, group->code, row->caller };
+
+		/* A wait's own leaf is in the scheduler, which tells nothing. */
+		if (keeps_one_frame && context.wait)
+			leaf = op_waiting_frame(&segment->tables, leaf);
+		key.code = number_code(merge, leaf.code);
+		key.offset = leaf.offset;
+		key.caller = keeps_one_frame ? 0 : number_node(merge, leaf.parent);
 		uint32_t number = OP_INTERN(merge->row_index, merge->rows, &key,
 					    offsetof(struct summed_row, samples));
 
@@ -259,7 +285,7 @@ struct op_error *op_coarsen(int set_dir, const struct op_segment_names *names, s
 	const struct op_reading reading = { .segment = begin_segment,
 					    .group = add_group,
 					    .context = &merge,
-					    .with_stacks = merge.grain < OP_GRAIN_LEAVES,
+					    .with_stacks = true,
 					    .strings = &merge.strings,
 					    .damage = &damage };
 
@@ -269,6 +295,9 @@ struct op_error *op_coarsen(int set_dir, const struct op_segment_names *names, s
 	     ++*used) {
 		OP_TRY(op_segment_read(set_dir, "", &names->at[*used], &reading));
 		*made = op_segment_name_of(&merge.out);
+		if (merge.unmergeable)
+			return op_fail_as(EBADMSG, "the segment %s holds %s", names->at[*used].text,
+					  merge.unmergeable);
 		if (damage.len || !merge.out.windows.len || made->first != names->at->first ||
 		    made->last != names->at[*used].last)
 			return op_fail_as(EBADMSG, "the segment %s is damaged",

@@ -1,7 +1,7 @@
 #include "libdb/retention/retention.h"
 
 #include "libdb/retention/coarsen.h"
-#include "libdb/segment/segment.h"
+#include "libdb/segment/file.h"
 #include "libutil/file.h"
 #include "libutil/when.h"
 

@@ -1,7 +1,8 @@
 #include "libdb/retention/verify.h"
 
 #include "libdb/images/kept.h"
-#include "libdb/segment/segment.h"
+#include "libdb/segment/file.h"
+#include "libdb/segment/reader.h"
 #include "libutil/file.h"
 
 #include <errno.h>
@@ -36,15 +37,14 @@ static bool see_outline(void *context, const struct op_outline *outline)
 	return true;
 }
 
-static void check_present(struct check *check, const struct op_segment *segment, size_t number)
+static void check_present(struct check *check, const struct op_segment *segment,
+			  struct op_code_id code)
 {
-	if (number >= segment->tables.images.len)
-		return;
-	const struct op_image_info *image = &segment->tables.images.at[number];
+	const struct op_image_info *image = op_image_of(&segment->tables, code);
 	size_t before = check->missing.by_hash.len;
 
 	/* A JIT with no map has no log. And a segment that has just aged out needs no images. */
-	if (!*image->kept || image->kind == OP_IMAGE_JIT ||
+	if (!image || !*image->kept || image->kind == OP_IMAGE_JIT ||
 	    !faccessat(check->session->images, image->kept, F_OK, 0) ||
 	    (faccessat(check->set_dir, op_segment_name_of(segment).text, F_OK, 0) &&
 	     op_session_lock_holder(check->session)))
@@ -62,8 +62,8 @@ static bool see_segment(void *context, const struct op_segment *segment)
 
 	check->verdict->segments++;
 	check->verdict->windows += segment->windows.len;
-	for (size_t i = 0; !check->is_archive && i < segment->tables.images.len; i++)
-		check_present(check, segment, i);
+	for (uint32_t i = 0; !check->is_archive && i < segment->tables.images.len; i++)
+		check_present(check, segment, op_native_code_id(i));
 	check->is_node_seen.len = 0;
 	OP_EXTEND(check->is_node_seen, segment->tables.nodes.len + 1);
 	return true;
@@ -73,16 +73,19 @@ static void see_group(void *context, const struct op_segment *segment, const str
 {
 	struct check *check = context;
 	const struct op_node *nodes = segment->tables.nodes.at;
+	uint32_t data_image = segment->tables.contexts.at[group->context].data_image;
 
 	if (check->is_archive)
-		check_present(check, segment, group->image);
+		check_present(check, segment, group->code);
+	if (check->is_archive && data_image)
+		check_present(check, segment, op_native_code_id(data_image - 1));
 	for (const struct op_row *row = group->rows; row < group->rows + group->row_count; row++) {
 		check->verdict->samples += row->samples;
 		for (uint32_t node = row->caller;
 		     check->is_archive && node && !check->is_node_seen.at[node];
 		     node = nodes[node - 1].parent) {
 			check->is_node_seen.at[node] = true;
-			check_present(check, segment, nodes[node - 1].image);
+			check_present(check, segment, nodes[node - 1].code);
 		}
 	}
 }

@@ -1,5 +1,6 @@
 #include "libdb/segment/builder.h"
 
+#include "libdb/segment/outline.h"
 #include "libutil/file.h"
 
 #include <ctype.h>
@@ -8,6 +9,9 @@
 
 #define BLOCK_TARGET (16 * OP_KIB) /* of offsets; it bounds what one flipped byte can cost */
 
+#define NO_IMAGE UINT32_MAX /* The rows whose leaf is not native share a file. */
+
+/* One sample file. */
 struct output {
 	uint32_t image, event, cpu, unused; /* the key */
 	uint64_t samples;
@@ -65,7 +69,9 @@ static uint32_t first_alike(struct op_builder *builder, uint32_t entry)
 void op_builder_add(struct op_builder *builder, const struct op_group *group)
 {
 	const struct op_context *of = &builder->segment->tables.contexts.at[group->context];
-	struct output key = { .image = first_alike(builder, group->image),
+	struct output key = { .image = group->code.type == OP_FRAME_NATIVE
+					       ? first_alike(builder, group->code.number)
+					       : NO_IMAGE,
 			      .event = of->event,
 			      .cpu = of->cpu };
 	uint32_t number =
@@ -92,8 +98,12 @@ static char *name_output(const struct op_segment *segment, const struct output *
 {
 	struct op_buffer name = { 0 };
 
-	op_put_format(&name, "%u-", output->image);
-	put_name_part(&name, op_base_name(segment->tables.images.at[output->image].path));
+	if (output->image == NO_IMAGE) {
+		op_put_format(&name, "other");
+	} else {
+		op_put_format(&name, "%u-", output->image);
+		put_name_part(&name, op_base_name(segment->tables.images.at[output->image].path));
+	}
 	op_put_format(&name, ".%u-", output->event);
 	put_name_part(&name, segment->header.events[output->event].name);
 	if (output->cpu != OP_MERGED)

@@ -1,7 +1,7 @@
 /* Internal to libdb: makes a segment's directory. It is written aside, synced, and then renamed. */
 #pragma once
 
-#include "libdb/segment/segment.h"
+#include "libdb/segment/file.h"
 
 struct op_builder;
 

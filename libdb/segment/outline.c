@@ -1,5 +1,6 @@
-#include "libdb/segment/segment.h"
+#include "libdb/segment/outline.h"
 
+#include "libdb/segment/file.h"
 #include "libutil/file.h"
 
 #include <errno.h>
@@ -143,7 +144,7 @@ struct op_error *op_outlines_add(int set_dir, const struct op_segment_name *name
 		OP_TRY(op_read_or_empty(dir, OP_TABLES_FILE, &file.bytes,
 					&outlines->has_unread_files));
 		OP_TRY(op_segment_check_present(set_dir, name));
-		OP_TRY(op_segment_file_decode(&file, &strings, false));
+		OP_TRY(op_segment_file_decode(&file, &strings, OP_AS_STORED));
 		work_out(&file, op_disk_use(dir, "."), outlines, &outline);
 	}
 	OP_PUSH(*outlines, outline);
@@ -158,7 +159,7 @@ static struct op_error *read_all(int set_dir, struct op_outlines *outlines)
 	OP_AUTO_FREE struct op_segment_names names = { 0 };
 
 	OP_TRY(op_read_or_empty(set_dir, OP_JOURNAL, &journal.bytes, &outlines->has_unread_files));
-	OP_TRY(op_segment_file_decode(&journal, &strings, false));
+	OP_TRY(op_segment_file_decode(&journal, &strings, OP_AS_STORED));
 	OP_TRY(op_segments_list(set_dir, &names, NULL));
 	OP_EACH (name, names)
 		OP_TRY(op_outlines_add(set_dir, name, outlines));

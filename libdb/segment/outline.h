@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "libdb/format/block.h"
 #include "libdb/segment/listing.h"
 #include "libutil/intern.h"
 
@@ -28,6 +29,9 @@ struct op_outline {
 };
 
 void op_outline_deinit(struct op_outline *outline);
+/* Encodes the contents of a segment's outline file. */
+void op_put_outline_blocks(struct op_codec *codec, struct op_buffer *out,
+			   const struct op_segment *segment, uint64_t disk_bytes);
 
 /* The outlines of a set, in order, with the journal's last. Zeroed is empty. */
 struct op_outlines {

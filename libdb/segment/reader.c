@@ -1,8 +1,14 @@
-#include "libdb/segment/segment.h"
+#include "libdb/segment/reader.h"
 
+#include "libdb/segment/file.h"
 #include "libutil/file.h"
 
 #include <errno.h>
+
+static enum op_decoding decoding_for(const struct op_reading *reading)
+{
+	return reading->with_stacks ? OP_WITH_STACKS : OP_FLAT;
+}
 
 static void note_damage(const struct op_reading *reading, const char *dir, const char *name,
 			uint64_t missing, bool is_gone)
@@ -57,7 +63,7 @@ static struct op_error *load(int set_dir, const struct op_segment_name *name,
 	struct op_segment_file *file = &loaded->file;
 
 	OP_TRY(op_read_or_empty(dir, OP_TABLES_FILE, &file->bytes, NULL));
-	OP_TRY(op_segment_file_decode(file, reading->strings, reading->with_stacks));
+	OP_TRY(op_segment_file_decode(file, reading->strings, decoding_for(reading)));
 	if (!file->has_file_list)
 		guess_files(dir, file, reading->strings);
 	OP_EXTEND(loaded->rows, file->files.len);
@@ -176,7 +182,7 @@ struct op_error *op_samples_read(int set_dir, const char *set_path,
 
 	OP_TRY(op_wrap(op_read_or_empty(set_dir, OP_JOURNAL, &journal.bytes, NULL), "%s",
 		       set_path));
-	OP_TRY(op_segment_file_decode(&journal, reading->strings, reading->with_stacks));
+	OP_TRY(op_segment_file_decode(&journal, reading->strings, decoding_for(reading)));
 	OP_TRY(read_segments(set_dir, set_path, &names, reading));
 	if (!journal.has_header ||
 	    !op_segments_reach(&names, journal.segment.header.first_sequence))

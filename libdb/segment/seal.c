@@ -1,4 +1,5 @@
-/* Turns the journal into a segment. */
+#include "libdb/segment/seal.h"
+
 #include "libdb/segment/builder.h"
 
 #include "libutil/file.h"
@@ -30,6 +31,7 @@ static struct op_error *write_segment(int set_dir, struct op_segment_file *journ
 
 	op_segment_visit_rows(journal, walk.in, true,
 			      &(struct op_reading){ .group = add_group, .context = builder });
+	/* All other blocks are carried as they are, also those of an earlier or a later format. */
 	while (op_block_next(&walk, &block))
 		if (block.type != OP_BLOCK_ROWS)
 			op_put(&tables, block.whole.at, block.whole.left);
@@ -48,7 +50,7 @@ struct op_error *op_seal_journal(int set_dir)
 	if (fd < 0)
 		return errno == ENOENT ? NULL : op_fail_errno("cannot open the journal");
 	OP_TRY(op_wrap(op_read_fd(fd, OP_MOST_FILE_BYTES, &journal.bytes), "the journal"));
-	OP_TRY(op_segment_file_decode(&journal, &strings, false));
+	OP_TRY(op_segment_file_decode(&journal, &strings, OP_AS_STORED));
 	if (journal.has_header && journal.segment.windows.len)
 		OP_TRY(op_wrap(write_segment(set_dir, &journal), "cannot seal the journal"));
 	if (journal.damaged ? renameat(set_dir, OP_JOURNAL, set_dir, OP_DAMAGED_JOURNAL)

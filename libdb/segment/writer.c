@@ -1,7 +1,9 @@
 #include "libdb/segment/writer.h"
 
-#include "libdb/retention/keeper.h"
-#include "libdb/segment/segment.h"
+#include "libdb/keeper.h"
+#include "libdb/segment/file.h"
+#include "libdb/segment/outline.h"
+#include "libdb/segment/seal.h"
 #include "libutil/file.h"
 
 #include <sys/random.h>

@@ -156,7 +156,7 @@ static char *what_it_lacks(struct op_annotation *annotation, const struct op_lin
 	const char *missing = NULL;
 	size_t missing_count = 0;
 
-	if (kind == OP_IMAGE_WAIT)
+	if (annotation->profile->images.at[image->key.image].role == OP_WAIT_MARKER)
 		return op_strdup("a wait is on no line; opreport --tree shows who waited");
 	if (op_image_problem(opened))
 		return op_strdup(op_image_problem(opened));
@@ -192,7 +192,7 @@ static void explain_images(struct op_annotation *annotation)
 	OP_EACH (image, annotation->images.lines) {
 		OP_AUTO_FREE char *lack = image->hidden ? NULL : what_it_lacks(annotation, image);
 		bool is_wait =
-			annotation->profile->images.at[image->key.image].info.kind == OP_IMAGE_WAIT;
+			annotation->profile->images.at[image->key.image].role == OP_WAIT_MARKER;
 
 		if (lack && count++ < MOST_NOTES)
 			op_note(notes, "note: %s (%" PRIu64 " %s): %s",

@@ -57,7 +57,7 @@ void op_bodies_find(struct op_bodies *bodies, struct op_profile *profile)
 		below[row->caller] += share;
 	}
 	for (size_t i = profile->nodes.len; i; i--) {
-		const struct op_node *node = &profile->nodes.at[i - 1];
+		const struct op_profile_node *node = &profile->nodes.at[i - 1];
 		uint32_t spot = bodies->spot_of_node[i] =
 			number_spot(bodies, &indexes, node->image, node->offset);
 
@@ -138,12 +138,12 @@ const char *op_why_no_code(struct op_profile *profile, uint32_t image)
 {
 	const char *problem = op_image_problem(op_profile_open_image(profile, image));
 
+	if (!profile->is_named && profile->images.at[image].role == OP_WAIT_MARKER)
+		return "a wait is in no instruction";
 	switch (profile->is_named ? OP_IMAGE_UNNAMED : profile->images.at[image].info.kind) {
 	case OP_IMAGE_KERNEL:
 		return "record with --vmlinux=FILE, or give the vmlinux's directory with "
 		       "--image-path";
-	case OP_IMAGE_WAIT:
-		return "a wait is in no instruction";
 	case OP_IMAGE_JIT:
 		return "only a jitdump holds generated code; a perf map has just the names";
 	case OP_IMAGE_ELF:

@@ -1,30 +1,44 @@
 /* Reads the selected rows of each segment into one profile. */
-#include "libpp/load/loader.h"
-#include "libpp/views/timeline.h"
+#include "libpp/load/filter.h"
+#include "libpp/load/intervals.h"
+#include "libpp/load/period.h"
+#include "libpp/load/sources.h"
+#include "libpp/load/sum_rows.h"
 #include "libutil/file.h"
 
 #include <errno.h>
 
 #define MOST_TRIES 20
+#define UNSET UINT32_MAX
 
-static void loader_deinit(struct op_loader *loader)
+struct loader {
+	struct op_profile *profile;
+	struct op_period period;
+	struct op_filter filter;
+	struct op_numbering *numbering;
+	struct op_row_sums sums;
+	struct op_index context_index;
+	size_t segments; /* How many have been read. */
+
+	/* What is being read. */
+	struct op_source *source;
+	const char *set, *host;
+	uint32_t events[OP_MOST_EVENTS]; /* The profile's number for each selected event. */
+	OP_VEC(uint32_t) intervals;	 /* That of each window, or UNSET if it is not selected. */
+};
+
+static void loader_deinit(struct loader *loader)
 {
-	op_holdings_deinit(&loader->holdings);
-	free(loader->named.at);
-	free(loader->named_index.slots);
-	free(loader->context_index.slots);
-	free(loader->node_forks.slots);
-	free(loader->row_index.slots);
-	free(loader->images.at);
-	free(loader->contexts.at);
-	free(loader->nodes.at);
-	free(loader->path.at);
-	free(loader->intervals.at);
 	op_period_deinit(&loader->period);
+	op_filter_deinit(&loader->filter);
+	op_numbering_free(loader->numbering);
+	free(loader->sums.index.slots);
+	free(loader->context_index.slots);
+	free(loader->intervals.at);
 }
 
 /* True if any is selected. */
-static bool select_windows(struct op_loader *loader, const struct op_segment *segment)
+static bool select_windows(struct loader *loader, const struct op_segment *segment)
 {
 	bool any = !loader->profile->coverage.is_limited;
 
@@ -39,34 +53,7 @@ static bool select_windows(struct op_loader *loader, const struct op_segment *se
 	return any;
 }
 
-/* Returns the first that is selected, or the count of them. */
-static size_t select_events(struct op_loader *loader, const struct op_header *header)
-{
-	const struct op_query *query = loader->profile->query;
-	size_t first = header->event_count;
-
-	for (size_t i = 0; i < header->event_count; i++) {
-		loader->events_refused[i] =
-			op_select_event(&query->select.spec, &header->events[i]);
-		if (!op_term_has_name(&query->select.spec.terms[OP_TAG_HOST], header->machine.host))
-			loader->events_refused[i] |= 1U << OP_TAG_HOST;
-		if (header->events[i].kind == OP_EVENT_BRANCH && !query->select.with_branches &&
-		    !op_list_has(&query->select.spec.terms[OP_TAG_EVENT].values, OP_BRANCH_EVENT))
-			loader->events_refused[i] = 1U << OP_TAG_EVENT;
-		if (op_query_is_brief_timeline(query) && first < i) {
-			loader->profile->has_unshown_events |= !loader->events_refused[i];
-			loader->events_refused[i] |= 1U << OP_TAG_EVENT;
-		}
-		loader->events[i] = loader->events_refused[i]
-					    ? UNSET
-					    : op_number_event(loader, header->events[i]);
-		first = loader->events_refused[i] ? first : OP_MIN(first, i);
-	}
-	return first;
-}
-
-static void add_windows(struct op_loader *loader, const struct op_segment *segment,
-			size_t first_event)
+static void add_windows(struct loader *loader, const struct op_segment *segment, size_t first_event)
 {
 	struct op_profile *profile = loader->profile;
 
@@ -78,7 +65,7 @@ static void add_windows(struct op_loader *loader, const struct op_segment *segme
 			continue;
 		profile->lost_side_band += window->lost_side_band;
 		for (size_t i = first_event; i < segment->header.event_count; i++)
-			if (!loader->events_refused[i])
+			if (!loader->filter.events_refused[i])
 				op_counts_add(&profile->events.at[loader->events[i]].counts,
 					      &window->counts[i]);
 		if (profile->query->group.has_timeline &&
@@ -94,12 +81,12 @@ static bool wants_segment(void *loader, const struct op_outline *outline)
 {
 	/* One whose tables are lost is read, so that the damage is told. */
 	return !outline->end_wall_ns ||
-	       op_period_wants_segment(&((struct op_loader *)loader)->period, outline);
+	       op_period_wants_segment(&((struct loader *)loader)->period, outline);
 }
 
 static bool begin_segment(void *context, const struct op_segment *segment)
 {
-	struct op_loader *loader = context;
+	struct loader *loader = context;
 	struct op_profile *profile = loader->profile;
 	const struct op_header *header = &segment->header;
 
@@ -113,101 +100,62 @@ static bool begin_segment(void *context, const struct op_segment *segment)
 	profile->has_data_addresses |= !!(header->separate & OP_SEPARATE_DATA);
 	profile->stack_depth = OP_MAX(profile->stack_depth, header->stack_depth);
 	profile->stack_size = OP_MAX(profile->stack_size, header->stack_size);
-	add_windows(loader, segment, select_events(loader, header));
-	loader->images.len = loader->contexts.len = loader->nodes.len = 0;
-	OP_EXTEND(loader->images, segment->tables.images.len);
-	OP_EXTEND(loader->contexts, segment->tables.contexts.len);
-	OP_EXTEND(loader->nodes, segment->tables.nodes.len + 1);
+	size_t first_event = op_filter_begin(&loader->filter, segment);
+
+	op_numbering_begin(loader->numbering, loader->source, segment);
+	for (size_t i = first_event; i < header->event_count; i++)
+		if (!loader->filter.events_refused[i])
+			loader->events[i] = op_number_event(loader->numbering, header->events[i]);
+	add_windows(loader, segment, first_event);
 	return true;
 }
 
-static op_term_set matches_of(struct op_loader *loader, const struct op_segment *segment,
-			      uint32_t local)
+/* What a leaf is selected and shown under: its application, or itself. */
+static struct op_code_id owner_of(const struct op_segment *segment, const struct op_context *labels,
+				  struct op_code_id leaf)
 {
-	struct local_image *image = &loader->images.at[local];
+	const struct op_image_info *image = op_image_of(&segment->tables, leaf);
+	bool is_kernel =
+		image && (image->kind == OP_IMAGE_KERNEL || image->kind == OP_IMAGE_MODULE);
 
-	if (!image->is_matched)
-		image->matches = op_select_path_matches(&loader->profile->query->select.spec,
-							segment->tables.images.at[local].path);
-	image->is_matched = true;
-	return image->matches;
+	return segment->header.separate & (is_kernel ? OP_SEPARATE_KERNEL : OP_SEPARATE_LIB)
+		       ? op_native_code_id(labels->application)
+		       : leaf;
 }
 
-/* The image that the group is selected and shown under. */
-static uint32_t owner_of(const struct op_segment *segment, const struct op_group *group)
-{
-	uint32_t kind = segment->tables.images.at[group->image].kind;
-	uint32_t needed = kind == OP_IMAGE_KERNEL || kind == OP_IMAGE_MODULE ? OP_SEPARATE_KERNEL
-									     : OP_SEPARATE_LIB;
-
-	return segment->header.separate & needed
-		       ? segment->tables.contexts.at[group->context].application
-		       : group->image;
-}
-
-static bool is_selected(struct op_loader *loader, const struct op_segment *segment,
-			const struct op_group *group, uint32_t owner)
-{
-	const struct op_query *query = loader->profile->query;
-	const struct op_tables *tables = &segment->tables;
-	const struct op_context *context = &tables->contexts.at[group->context];
-	const char *cgroup = tables->cgroups.at[context->cgroup];
-	const char *application = tables->images.at[owner].path,
-		   *image = tables->images.at[group->image].path;
-	struct local_context *local = &loader->contexts.at[group->context];
-
-	if (!local->is_checked)
-		*local = (struct local_context){
-			op_select_context(&query->select.spec, context, cgroup), true
-		};
-	op_term_set refused =
-		local->refused | loader->events_refused[context->event] |
-		op_select_image(query, matches_of(loader, segment, owner),
-				matches_of(loader, segment, group->image), application != image);
-
-	loader->holdings.samples++;
-	loader->holdings.satisfied |= ~refused;
-	if (!(refused & (refused - 1)))
-		loader->holdings.lone_refusals |= refused;
-	if (refused >> OP_TAG_HOST & 1 &&
-	    !op_list_has(&loader->holdings.held[OP_TAG_HOST], loader->host))
-		op_list_add(&loader->holdings.held[OP_TAG_HOST], loader->host);
-	if (refused && !loader->profile->rows.len)
-		op_holdings_add(&loader->holdings, &segment->header.events[context->event], context,
-				cgroup, application, image);
-	return !refused;
-}
-
-static uint32_t number_context(struct op_loader *loader, const struct op_segment *segment,
-			       const struct op_group *group, uint32_t owner, uint32_t interval)
+/* Keeps the labels that the query asks for, so that rows which differ in others add up. */
+static uint32_t number_context(struct loader *loader, const struct op_segment *segment,
+			       const struct op_context *labels, struct op_code_id leaf,
+			       uint32_t interval)
 {
 	struct op_profile *profile = loader->profile;
-	const struct op_context *stored = &segment->tables.contexts.at[group->context];
-	unsigned merge = profile->query->group.merge;
+	const struct op_grouping *by = &profile->query->group;
+	bool has_stacks = by->depth == OP_DEPTH_STACKS;
 	/* A stack always starts from its program. */
-	if (profile->query->group.depth == OP_DEPTH_STACKS || profile->query->group.has_timeline ||
-	    profile->query->group.is_by_data)
-		owner = stored->application;
-	else if (merge & OP_MERGE_LIB)
-		owner = group->image;
-	uint32_t application = op_number_image(loader, segment, owner);
+	struct op_code_id owner = has_stacks || by->has_timeline || by->is_by_data
+					  ? op_native_code_id(labels->application)
+				  : by->merge & OP_MERGE_LIB ? leaf
+							     : owner_of(segment, labels, leaf);
+	uint32_t application = op_number_code(loader->numbering, owner);
 	struct op_profile_context context = {
 		.host = loader->host,
-		.cgroup = op_strings_add(&profile->strings,
-					 segment->tables.cgroups.at[stored->cgroup]),
-		.event = loader->events[stored->event],
+		.cgroup = segment->tables.texts.at[labels->cgroup],
+		.event = loader->events[labels->event],
 		.application = profile->images.at[application].shown_as,
-		.cpu = merge & OP_MERGE_CPU ? OP_MERGED : stored->cpu,
-		.tgid = merge & OP_MERGE_TGID ? OP_MERGED : stored->tgid,
-		.tid = merge & (OP_MERGE_TGID | OP_MERGE_TID) ? OP_MERGED : stored->tid,
+		.cpu = by->merge & OP_MERGE_CPU ? OP_MERGED : labels->cpu,
+		.tgid = by->merge & OP_MERGE_TGID ? OP_MERGED : labels->tgid,
+		.tid = by->merge & (OP_MERGE_TGID | OP_MERGE_TID) ? OP_MERGED : labels->tid,
 		.interval = interval,
+		.wait = has_stacks ? labels->wait : OP_NOT_WAITING,
+		.cut = has_stacks ? labels->cut : OP_WHOLE,
+		.access = by->is_by_data ? labels->access : (struct op_access){ 0 },
 	};
 
 	return OP_INTERN(loader->context_index, profile->contexts, &context, sizeof context);
 }
 
 /* UNSET if it is outside the period. Where a window's block was lost, so was its time. */
-static uint32_t interval_of(const struct op_loader *loader, const struct op_segment *segment,
+static uint32_t interval_of(const struct loader *loader, const struct op_segment *segment,
 			    const struct op_group *group)
 {
 	const struct op_profile *profile = loader->profile;
@@ -219,77 +167,78 @@ static uint32_t interval_of(const struct op_loader *loader, const struct op_segm
 	return window == SIZE_MAX ? UNSET : loader->intervals.at[window];
 }
 
-static void add_group(struct op_loader *loader, const struct op_segment *segment,
-		      const struct op_group *group)
+/* `leaf` is the code that the rows are shown in. */
+static void add_group(struct loader *loader, const struct op_segment *segment,
+		      const struct op_group *group, struct op_code_id leaf)
 {
-	const struct op_query *query = loader->profile->query;
-	uint32_t owner = owner_of(segment, group), interval = interval_of(loader, segment, group);
+	const struct op_tap *tap = &loader->profile->query->tap;
+	const struct op_context *labels = &segment->tables.contexts.at[group->context];
+	uint32_t interval = interval_of(loader, segment, group);
 
-	if (interval == UNSET || !is_selected(loader, segment, group, owner))
+	if (interval == UNSET || !op_filter_selects(&loader->filter, segment, group->context,
+						    owner_of(segment, labels, leaf), leaf))
 		return;
-	if (query->tap.group)
-		query->tap.group(query->tap.context, group);
-	struct op_profile_row key = { .image = op_number_image(loader, segment, group->image) };
+	if (tap->group)
+		tap->group(tap->context, group);
+	struct op_profile_row key = { .image = op_number_code(loader->numbering, leaf) };
 
-	key.context = number_context(loader, segment, group, owner, interval);
-	op_sum_rows(loader, key, segment, group);
+	key.context = number_context(loader, segment, labels, leaf, interval);
+	op_sum_rows(&loader->sums, key, labels, group);
 }
 
-static const struct op_image_info *image_in(const void *context, uint32_t number)
+/* With no stacks to show, a sleep goes to the function that slept, and other waits to a marker. */
+static void add_flat_wait(struct loader *loader, const struct op_segment *segment,
+			  const struct op_group *group, const struct op_row *row)
 {
-	const struct op_tables *tables = context;
+	enum op_wait wait = segment->tables.contexts.at[group->context].wait;
+	struct op_node frame = { .code.type = OP_FRAME_NONE };
 
-	return number < tables->images.len ? &tables->images.at[number] : NULL;
+	if (wait == OP_WAIT_ASLEEP)
+		frame = op_waiting_frame(&segment->tables,
+					 (struct op_node){ row->offset, group->code, row->caller });
+	struct op_row moved = { frame.code.type == OP_FRAME_NONE ? wait - 1 : frame.offset, 0, 0,
+				row->samples, row->weight };
+
+	add_group(loader, segment,
+		  &(struct op_group){ group->window, group->context, frame.code, 1, &moved },
+		  frame.code);
 }
 
-/* With no stacks to show, a sleep goes to the function that slept. */
 static void take_group(void *context, const struct op_segment *segment,
 		       const struct op_group *group)
 {
-	struct op_loader *loader = context;
-	const struct op_query *query = loader->profile->query;
+	struct loader *loader = context;
 
-	if (segment->tables.images.at[group->image].kind != OP_IMAGE_WAIT ||
-	    query->group.depth == OP_DEPTH_STACKS || query->tap.group ||
-	    !(segment->header.separate & OP_SEPARATE_WAITS)) {
-		add_group(loader, segment, group);
-		return;
-	}
-	for (const struct op_row *row = group->rows; row < group->rows + group->row_count; row++) {
-		const struct op_node *user =
-			row->offset == OP_WAIT_ASLEEP
-				? op_sleeper_of(segment->tables.nodes.at, row->caller, image_in,
-						&segment->tables)
-				: NULL;
-		struct op_row moved = { user ? user->offset : row->offset, 0, 0, row->samples,
-					row->weight };
-
-		add_group(loader, segment,
-			  &(struct op_group){ group->window, group->context,
-					      user ? user->image : group->image, 1, &moved });
-	}
+	if (!segment->tables.contexts.at[group->context].wait)
+		add_group(loader, segment, group, group->code);
+	else if (loader->profile->query->group.depth == OP_DEPTH_STACKS)
+		add_group(loader, segment, group, (struct op_code_id){ .type = OP_FRAME_NONE });
+	else
+		for (size_t i = 0; i < group->row_count; i++)
+			add_flat_wait(loader, segment, group, &group->rows[i]);
 }
 
 static void take_event(void *context, const struct op_segment *segment,
 		       struct op_trace_event *event)
 {
-	struct op_loader *loader = context;
+	struct loader *loader = context;
 	const struct op_tap *tap = &loader->profile->query->tap;
 
-	event->stack = op_number_node(loader, segment, (uint32_t)event->stack);
-	event->place = op_number_node(loader, segment, (uint32_t)event->place);
+	event->stack = op_number_node(loader->numbering, (uint32_t)event->stack,
+				      (enum op_cut)OP_MIN(event->cut, OP_CUT_COUNT));
+	event->place = op_number_node(loader->numbering, (uint32_t)event->place, OP_WHOLE);
 	tap->event(tap->context, loader->profile, segment, event);
 }
 
 static void end_segment(void *context, const struct op_segment *segment)
 {
-	const struct op_loader *loader = context;
+	const struct loader *loader = context;
 	const struct op_tap *tap = &loader->profile->query->tap;
-
-	struct op_segment selected = { segment->header, segment->tables, { 0 } };
+	struct op_segment selected = *segment;
 
 	if (!tap->segment)
 		return;
+	memset(&selected.windows, 0, sizeof selected.windows);
 	for (size_t i = 0; i < loader->intervals.len; i++)
 		if (loader->intervals.at[i] != UNSET)
 			OP_PUSH(selected.windows, segment->windows.at[i]);
@@ -298,7 +247,7 @@ static void end_segment(void *context, const struct op_segment *segment)
 }
 
 /* The error's errnum is ESTALE if what was read may be only a part. */
-static struct op_error *read_set(struct op_loader *loader, const char *set)
+static struct op_error *read_set(struct loader *loader, const char *set)
 {
 	const struct op_session *session = &loader->source->session;
 	struct op_profile *profile = loader->profile;
@@ -307,8 +256,7 @@ static struct op_error *read_set(struct op_loader *loader, const char *set)
 	struct op_reading reading = { begin_segment,
 				      take_group,
 				      loader,
-				      profile->query->group.depth == OP_DEPTH_STACKS ||
-					      profile->query->group.is_by_data,
+				      profile->query->group.depth == OP_DEPTH_STACKS,
 				      &profile->strings,
 				      end_segment,
 				      &profile->damage,
@@ -331,7 +279,12 @@ static struct op_error *read_set(struct op_loader *loader, const char *set)
 
 static struct op_error *load(struct op_profile *profile)
 {
-	OP_AUTO(loader_deinit) struct op_loader loader = { .profile = profile };
+	struct op_numbering *numbering = op_numbering_new(profile);
+	OP_AUTO(loader_deinit)
+	struct loader loader = { .profile = profile,
+				 .filter.profile = profile,
+				 .numbering = numbering,
+				 .sums = { .profile = profile, .numbering = numbering } };
 
 	OP_TRY(op_sources_open(profile));
 	OP_TRY(op_period_init(&loader.period, profile));
@@ -343,11 +296,11 @@ static struct op_error *load(struct op_profile *profile)
 	}
 	op_period_finish(&loader.period, profile);
 	if (profile->rows.len || profile->query->tap.event ||
-	    (profile->intervals.len && !loader.holdings.samples))
+	    (profile->intervals.len && !loader.filter.holdings.samples))
 		return NULL;
-	if (loader.holdings.samples)
+	if (loader.filter.holdings.samples)
 		return op_sources_hint_at_previous(
-			profile, op_holdings_explain(&loader.holdings, profile->query));
+			profile, op_holdings_explain(&loader.filter.holdings, profile->query));
 	return profile->coverage.is_limited && loader.period.has_refused && !profile->damage.len
 		       ? op_period_explain_empty(&loader.period, profile)
 		       : op_sources_explain_empty(profile);

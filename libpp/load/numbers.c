@@ -1,26 +1,84 @@
-#include "libpp/load/loader.h"
+#include "libpp/load/numbers.h"
+
+#include "libutil/forks.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>
 
-/* The number that was first given with this key, which is freed. */
-static uint32_t first_with_key(struct op_loader *loader, char *key, size_t number)
-{
-	struct named named = { op_strings_add(&loader->profile->strings, key), (uint32_t)number };
-	uint32_t at = OP_INTERN(loader->named_index, loader->named, &named, sizeof(const char *));
+struct named {
+	const char *key; /* Interned. */
+	uint32_t number;
+};
 
-	free(key);
-	return loader->named.at[at].number;
+struct op_numbering {
+	struct op_profile *profile;
+	OP_VEC(struct named) named;
+	struct op_index named_index;
+	struct op_forks node_forks;
+
+	struct op_source *source;
+	const struct op_tables *tables;
+	/* The profile's numbers by the segment's, plus one for an image. Each is 0 until needed. */
+	OP_VEC(uint32_t) images, functions;
+	OP_VEC(uint32_t)
+		nodes[OP_CUT_COUNT]; /* A node is another one under each marker of a cut. */
+	uint32_t wait_marker;
+	OP_VEC(uint32_t) path; /* Scratch space: local nodes that are yet to be numbered. */
+};
+
+struct op_numbering *op_numbering_new(struct op_profile *profile)
+{
+	struct op_numbering *numbering = OP_NEW(struct op_numbering);
+
+	numbering->profile = profile;
+	return numbering;
 }
 
-uint32_t op_number_event(struct op_loader *loader, struct op_event_info event)
+void op_numbering_free(struct op_numbering *numbering)
 {
-	struct op_profile *profile = loader->profile;
+	free(numbering->named.at);
+	free(numbering->named_index.slots);
+	free(numbering->node_forks.slots);
+	free(numbering->images.at);
+	free(numbering->functions.at);
+	for (size_t cut = 0; cut < OP_CUT_COUNT; cut++)
+		free(numbering->nodes[cut].at);
+	free(numbering->path.at);
+	free(numbering);
+}
+
+void op_numbering_begin(struct op_numbering *numbering, struct op_source *source,
+			const struct op_segment *segment)
+{
+	numbering->source = source;
+	numbering->tables = &segment->tables;
+	numbering->images.len = numbering->functions.len = 0;
+	OP_EXTEND(numbering->images, segment->tables.images.len);
+	OP_EXTEND(numbering->functions, segment->tables.functions.len);
+	for (size_t cut = 0; cut < OP_CUT_COUNT; cut++)
+		numbering->nodes[cut].len = 0;
+}
+
+/* The number that was first given with this key, which is freed. */
+static uint32_t first_with_key(struct op_numbering *numbering, char *key, size_t number)
+{
+	struct named named = { op_strings_add(&numbering->profile->strings, key),
+			       (uint32_t)number };
+	uint32_t at =
+		OP_INTERN(numbering->named_index, numbering->named, &named, sizeof(const char *));
+
+	free(key);
+	return numbering->named.at[at].number;
+}
+
+uint32_t op_number_event(struct op_numbering *numbering, struct op_event_info event)
+{
+	struct op_profile *profile = numbering->profile;
 
 	if (profile->query->group.merge & OP_MERGE_UNIT_MASK)
 		event.unit_mask = 0;
 	uint32_t number =
-		first_with_key(loader,
+		first_with_key(numbering,
 			       op_format("event %s %s %" PRIu64 " %" PRIu64 " %" PRIu64 " %d%d%d",
 					 event.name, event.stand_in, event.count, event.frequency,
 					 event.unit_mask, event.kernel, event.user, event.precise),
@@ -32,28 +90,28 @@ uint32_t op_number_event(struct op_loader *loader, struct op_event_info event)
 }
 
 /* A live session's JIT log grows while it is read, and an older reading would misname new code. */
-static uint64_t log_size(const struct op_loader *loader, const struct op_image_info *info)
+static uint64_t log_size(const struct op_numbering *numbering, const struct op_image_info *info)
 {
 	struct stat file;
 
-	return info->kind == OP_IMAGE_JIT && !fstatat(loader->source->search.images_dir, info->kept,
-						      &file, AT_SYMLINK_NOFOLLOW)
+	return info->kind == OP_IMAGE_JIT && !fstatat(numbering->source->search.images_dir,
+						      info->kept, &file, AT_SYMLINK_NOFOLLOW)
 		       ? (uint64_t)file.st_size
 		       : 0;
 }
 
-uint32_t op_number_info(struct op_loader *loader, const struct op_image_info *info)
+uint32_t op_number_info(struct op_numbering *numbering, const struct op_image_info *info)
 {
-	struct op_profile *profile = loader->profile;
+	struct op_profile *profile = numbering->profile;
 	char identity[2 * OP_HASH_SIZE + 1], id[2 * OP_BUILD_ID_MAX + 1];
 	OP_AUTO_FREE char *file =
 		op_format("%u %s %s %s %s", info->kind, info->kept,
 			  op_hex(identity, info->identity, OP_HASH_SIZE),
 			  op_hex(id, info->build_id.bytes, info->build_id.size), info->path);
-	OP_AUTO_FREE char *reading = op_format("%" PRIu64 " %s", log_size(loader, info), file);
+	OP_AUTO_FREE char *reading = op_format("%" PRIu64 " %s", log_size(numbering, info), file);
 	size_t next = profile->images.len;
 	uint32_t number = first_with_key(
-		loader, op_format("entry %" PRIu64 " %s", info->base_ns, reading), next);
+		numbering, op_format("entry %" PRIu64 " %s", info->base_ns, reading), next);
 
 	if (number != next) {
 		struct op_image_info *known = &profile->images.at[number].info;
@@ -69,13 +127,13 @@ uint32_t op_number_info(struct op_loader *loader, const struct op_image_info *in
 	char *shown = info->kind == OP_IMAGE_MODULE ? op_format("module %s", info->path)
 						    : op_format("shown %s", file);
 
-	uint32_t shown_as = first_with_key(loader, shown, next);
+	uint32_t shown_as = first_with_key(numbering, shown, next);
 
 	/* A build whose copy failed is still the same build. */
 	if (info->kind == OP_IMAGE_ELF && shown_as == next &&
 	    strspn(identity, "0") < strlen(identity)) {
 		uint32_t alike = first_with_key(
-			loader, op_format("build %s %s", identity, info->path), next);
+			numbering, op_format("build %s %s", identity, info->path), next);
 
 		if (alike != next && (!*info->kept || !*profile->images.at[alike].info.kept))
 			shown_as = profile->images.at[alike].shown_as;
@@ -83,40 +141,72 @@ uint32_t op_number_info(struct op_loader *loader, const struct op_image_info *in
 		shown_as = profile->images.at[shown_as].shown_as;
 	}
 	OP_PUSH(profile->images,
-		{ *info, loader->source, .shown_as = shown_as,
-		  .opened_as = first_with_key(loader, op_format("opened %s", reading), next) });
+		{ *info, numbering->source, .shown_as = shown_as,
+		  .opened_as = first_with_key(numbering, op_format("opened %s", reading), next) });
 	return number;
 }
 
-uint32_t op_number_image(struct op_loader *loader, const struct op_segment *segment, uint32_t local)
+/* An entry that is no native code. Those with one role and path are shown as one image. */
+static uint32_t number_role(struct op_numbering *numbering, enum op_image_role role,
+			    const char *path, const char *function)
+{
+	struct op_profile *profile = numbering->profile;
+	size_t next = profile->images.len;
+	uint32_t number = first_with_key(
+		numbering, op_format("role %u %zu %s %s", role, strlen(path), path, function),
+		next);
+
+	if (number != next)
+		return number;
+	uint32_t first = first_with_key(numbering, op_format("path %u %s", role, path), next);
+
+	OP_PUSH(profile->images,
+		{ { OP_IMAGE_UNNAMED, path, "",
+		    role == OP_SCRIPT_FUNCTION ? "a script has no machine code" : "", "",
+		    .owner_uid = 0 },
+		  numbering->source,
+		  first,
+		  first,
+		  NULL,
+		  role,
+		  function });
+	return number;
+}
+
+uint32_t op_number_code(struct op_numbering *numbering, struct op_code_id code)
 {
 	static const struct op_image_info damaged = { OP_IMAGE_DAMAGED, "[damaged]", "", "", "",
 						      .owner_uid = 0 };
+	const struct op_tables *tables = numbering->tables;
+	const struct op_image_info *image = op_image_of(tables, code);
 
-	if (local >= segment->tables.images.len ||
-	    segment->tables.images.at[local].kind == OP_IMAGE_DAMAGED)
-		return op_number_info(loader, &damaged);
-	if (!loader->images.at[local].number)
-		loader->images.at[local].number =
-			op_number_info(loader, &segment->tables.images.at[local]) + 1;
-	return loader->images.at[local].number - 1;
-}
+	if (image && image->kind != OP_IMAGE_DAMAGED) {
+		uint32_t *known = &numbering->images.at[code.number];
 
-const struct op_node *op_data_of(const struct op_tables *tables, uint32_t node)
-{
-	const struct op_node *access = node ? &tables->nodes.at[node - 1] : NULL;
+		*known = *known ? *known : op_number_info(numbering, image) + 1;
+		return *known - 1;
+	}
+	if (code.type == OP_FRAME_NONE) {
+		if (!numbering->wait_marker)
+			numbering->wait_marker =
+				number_role(numbering, OP_WAIT_MARKER, OP_WAIT_PATH, "") + 1;
+		return numbering->wait_marker - 1;
+	}
+	if (image || !op_code_id_fits(tables, code) || !*tables->functions.at[code.number].name)
+		return op_number_info(numbering, &damaged);
+	const struct op_function_info *function = &tables->functions.at[code.number];
+	uint32_t *known = &numbering->functions.at[code.number];
 
-	return access && access->parent && access->image < tables->images.len &&
-			       tables->images.at[access->image].kind == OP_IMAGE_ACCESS
-		       ? &tables->nodes.at[access->parent - 1]
-		       : NULL;
+	*known = *known ? *known
+			: number_role(numbering, OP_SCRIPT_FUNCTION, function->file,
+				      function->name) +
+				  1;
+	return *known - 1;
 }
 
 void op_settle_place(struct op_profile *profile, uint32_t *image, uint64_t *offset)
 {
-	/* Cuts share one symbol, and their offsets say why they were made. */
-	if (!profile->query->group.ignores_places ||
-	    profile->images.at[*image].info.kind == OP_IMAGE_TRUNCATED)
+	if (!profile->query->group.ignores_places)
 		return;
 	uint32_t symbol = op_profile_span_at(profile, *image, *offset)->symbol;
 
@@ -124,28 +214,50 @@ void op_settle_place(struct op_profile *profile, uint32_t *image, uint64_t *offs
 	*offset = profile->symbols.at[symbol].found_at;
 }
 
-uint32_t op_number_node(struct op_loader *loader, const struct op_segment *segment, uint32_t local)
+static uint32_t add_node(struct op_numbering *numbering, struct op_profile_node node)
 {
-	const struct op_node *nodes = segment->tables.nodes.at,
-			     *data = op_data_of(&segment->tables, local);
+	return OP_INTERN_CHILD(numbering->node_forks, numbering->profile->nodes, &node, sizeof node,
+			       node.parent) +
+	       1;
+}
 
-	local = data ? data->parent : local;
+uint32_t op_number_frame(struct op_numbering *numbering, struct op_code_id code, uint64_t offset,
+			 uint32_t parent)
+{
+	struct op_profile_node node = { offset, op_number_code(numbering, code), parent };
 
-	for (; local && !loader->nodes.at[local]; local = nodes[local - 1].parent)
-		OP_PUSH(loader->path, local);
-	uint32_t number = loader->nodes.at[local];
+	op_settle_place(numbering->profile, &node.image, &node.offset);
+	return add_node(numbering, node);
+}
 
-	while (loader->path.len) {
-		local = loader->path.at[--loader->path.len];
-		struct op_node node = { nodes[local - 1].offset,
-					op_number_image(loader, segment, nodes[local - 1].image),
-					number };
+/* The profile's nodes by the segment's, for the stacks that were cut for one reason. */
+static uint32_t *numbers_under(struct op_numbering *numbering, enum op_cut cut)
+{
+	if (numbering->nodes[cut].len)
+		return numbering->nodes[cut].at;
+	OP_EXTEND(numbering->nodes[cut], numbering->tables->nodes.len + 1);
+	if (cut)
+		numbering->nodes[cut].at[0] = add_node(
+			numbering,
+			(struct op_profile_node){
+				cut, number_role(numbering, OP_CUT_MARKER, OP_TRUNCATED_PATH, ""),
+				0 });
+	return numbering->nodes[cut].at;
+}
 
-		op_settle_place(loader->profile, &node.image, &node.offset);
-		number = OP_INTERN_CHILD(loader->node_forks, loader->profile->nodes, &node,
-					 sizeof node, number) +
-			 1;
-		loader->nodes.at[local] = number;
+uint32_t op_number_node(struct op_numbering *numbering, uint32_t local, enum op_cut cut)
+{
+	const struct op_node *nodes = numbering->tables->nodes.at;
+	uint32_t *numbers = numbers_under(numbering, cut < OP_CUT_COUNT ? cut : OP_CUT_NO_RULE);
+
+	for (; local && !numbers[local]; local = nodes[local - 1].parent)
+		OP_PUSH(numbering->path, local);
+	uint32_t number = numbers[local];
+
+	while (numbering->path.len) {
+		local = numbering->path.at[--numbering->path.len];
+		number = numbers[local] = op_number_frame(numbering, nodes[local - 1].code,
+							  nodes[local - 1].offset, number);
 	}
 	return number;
 }

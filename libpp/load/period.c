@@ -1,7 +1,7 @@
 #include "libpp/load/period.h"
 
+#include "libpp/load/intervals.h"
 #include "libpp/load/sources.h"
-#include "libpp/views/timeline.h"
 #include "libutil/when.h"
 
 #include <errno.h>

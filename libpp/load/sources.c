@@ -33,15 +33,6 @@ const char *op_default_session_dir(const struct op_spec *spec)
 		       : OP_HISTORY_SESSION_DIR;
 }
 
-void op_source_free(struct op_source *source)
-{
-	op_search_deinit(&source->search);
-	op_session_close(&source->session);
-	op_list_deinit(&source->sets);
-	free(source->archive);
-	free(source);
-}
-
 static bool names_set(const struct op_term *term, const char *set)
 {
 	OP_EACH (value, term->values)

@@ -5,7 +5,6 @@
 
 /* Fills in `profile->sources`, and asks any daemon that is writing to one to flush. */
 struct op_error *op_sources_open(struct op_profile *profile);
-void op_source_free(struct op_source *source);
 /* Both add to `outlines`: those of one set, and of all the chosen sets. */
 struct op_error *op_source_outline(const struct op_source *source, const char *set,
 				   struct op_outlines *outlines);

@@ -49,18 +49,29 @@ static uint32_t find_symbol(struct op_profile *profile, uint32_t image, uint64_t
 			    struct op_range *alike)
 {
 	struct op_profile_symbol symbol = { .found_in = image, .found_at = offset };
-	uint32_t kind = profile->images.at[image].info.kind;
+	const struct op_profile_image *entry = &profile->images.at[image];
+	uint32_t kind = entry->info.kind;
 
 	*alike = (struct op_range){ offset, offset + 1 };
 	if (profile->is_named)
 		return (uint32_t)offset;
-	if (kind == OP_IMAGE_TRUNCATED)
-		symbol.is.name = OP_TRUNCATED_PATH;
-	else if (kind == OP_IMAGE_WAIT)
-		symbol.is.name = offset == OP_WAIT_ASLEEP ? "[sleeping]" : "[waiting for a CPU]";
-	else
+	switch (entry->role) {
+	case OP_NATIVE_CODE:
 		symbol.is = op_image_symbol_around(op_profile_open_image(profile, image),
 						   op_profile_place(profile, image, offset), alike);
+		break;
+	case OP_SCRIPT_FUNCTION:
+		symbol.is.name = entry->function;
+		symbol.declared.file = entry->info.path;
+		break;
+	case OP_CUT_MARKER:
+		symbol.is.name = OP_TRUNCATED_PATH;
+		break;
+	case OP_WAIT_MARKER:
+		symbol.is.name =
+			offset + 1 == OP_WAIT_ASLEEP ? "[sleeping]" : "[waiting for a CPU]";
+		break;
+	}
 	/* A function that a JIT compiles again is still one function. */
 	return number_symbol(profile, &symbol, kind != OP_IMAGE_ELF && kind != OP_IMAGE_KERNEL);
 }
@@ -145,7 +156,7 @@ static void name_stacks(struct op_profile *profile)
 		op_alloc(profile->nodes.len + 1, sizeof *frame_of_node);
 
 	for (size_t i = 0; i < profile->nodes.len; i++) {
-		const struct op_node *node = &profile->nodes.at[i];
+		const struct op_profile_node *node = &profile->nodes.at[i];
 
 		if (i % PROGRESS_STEP == 0)
 			op_progress(profile->query, "naming callers", i, profile->nodes.len);

@@ -1,9 +1,18 @@
 /* Questions about a loaded profile. */
-#include "libpp/load/sources.h"
+#include "libpp/model/profile.h"
 
 #include "libutil/clock.h"
 
 #include <unistd.h>
+
+static void free_source(struct op_source *source)
+{
+	op_search_deinit(&source->search);
+	op_session_close(&source->session);
+	op_list_deinit(&source->sets);
+	free(source->archive);
+	free(source);
+}
 
 void op_profile_free(struct op_profile *profile)
 {
@@ -14,7 +23,7 @@ void op_profile_free(struct op_profile *profile)
 	OP_EACH (image, profile->images)
 		op_image_close(image->opened);
 	OP_EACH (source, profile->sources)
-		op_source_free(*source);
+		free_source(*source);
 	op_list_deinit(&profile->damage);
 	op_strings_deinit(&profile->strings);
 	free(profile->sources.at);
@@ -95,6 +104,8 @@ struct op_location op_profile_location(struct op_profile *profile, uint32_t numb
 {
 	const struct op_profile_symbol *symbol = &profile->symbols.at[number];
 
+	if (profile->images.at[symbol->found_in].role == OP_SCRIPT_FUNCTION)
+		return (struct op_location){ symbol->declared.file, (uint32_t)address };
 	return op_image_location(op_profile_open_image(profile, symbol->found_in),
 				 op_profile_place(profile, symbol->found_in, symbol->found_at),
 				 address);
@@ -140,17 +151,6 @@ char *op_profile_event_description(const struct op_profile *profile, uint32_t nu
 			 event->stand_in, event->period, op_unit_name(event->unit), scope);
 }
 
-bool op_is_runtime(const char *path)
-{
-	static const char *const prefixes[] = { "libc.so",   "libc-2", "libpthread",
-						"libstdc++", "libc++", "ld-musl" };
-
-	for (size_t i = 0; i < OP_LEN(prefixes); i++)
-		if (op_starts_with(op_base_name(path), prefixes[i]))
-			return true;
-	return false;
-}
-
 struct op_narrowing op_profile_narrow(struct op_profile *profile)
 {
 	struct op_narrowing whole = { profile, profile->rows, profile->row_frames };
@@ -174,24 +174,23 @@ void op_profile_widen(struct op_narrowing *whole)
 	whole->profile->row_frames = whole->row_frames;
 }
 
-const struct op_node *op_sleeper_of(const struct op_node *nodes, uint32_t number,
-				    const struct op_image_info *(*image_of)(const void *context,
-									    uint32_t image),
-				    const void *context)
+uint32_t op_profile_flat_symbol(struct op_profile *profile, const struct op_profile_row *row)
 {
-	const struct op_node *in_runtime = NULL;
+	enum op_wait_rank best_rank = OP_RANK_KERNEL;
+	uint32_t symbol = row->symbol;
 
-	for (; number; number = nodes[number - 1].parent) {
-		const struct op_node *node = &nodes[number - 1];
-		const struct op_image_info *image = image_of(context, node->image);
+	if (profile->contexts.at[row->context].wait != OP_WAIT_ASLEEP)
+		return symbol;
+	for (uint32_t number = row->caller; number && best_rank < OP_RANK_PROGRAM;
+	     number = profile->nodes.at[number - 1].parent) {
+		const struct op_profile_node *node = &profile->nodes.at[number - 1];
+		const struct op_profile_image *image = &profile->images.at[node->image];
+		enum op_wait_rank rank = op_wait_rank_of(&image->info);
 
-		if (!image || image->kind == OP_IMAGE_TRUNCATED)
-			break;
-		if (image->kind == OP_IMAGE_KERNEL || image->kind == OP_IMAGE_MODULE)
-			continue;
-		if (!op_is_runtime(image->path))
-			return node;
-		in_runtime = in_runtime ? in_runtime : node;
+		if (rank > best_rank && image->role != OP_CUT_MARKER) {
+			best_rank = rank;
+			symbol = op_profile_span_at(profile, node->image, node->offset)->symbol;
+		}
 	}
-	return in_runtime;
+	return symbol;
 }

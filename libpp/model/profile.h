@@ -25,20 +25,50 @@ struct op_source {
 	struct op_list sets;
 };
 
+/*
+ * What an entry of a profile's table of images stands for. Views treat all of them alike, as
+ * something with a path in which an offset has a symbol.
+ *
+ * A marker is how a view shows a label that belongs in a picture of a stack: [truncated] at the
+ * root of a cut stack, and [sleeping] or [waiting for a CPU] at the leaf of a wait. Markers are
+ * made when a profile is loaded, and are never stored. Code that needs the fact reads the label.
+ */
+enum op_image_role {
+	OP_NATIVE_CODE,
+	OP_SCRIPT_FUNCTION, /* The path is its source file, and an offset is a line. */
+	OP_CUT_MARKER,	    /* The offset is the enum op_cut. */
+	OP_WAIT_MARKER,	    /* The offset is the enum op_wait, less one. */
+};
+
+#define OP_TRUNCATED_PATH "[truncated]"
+#define OP_WAIT_PATH "[off-cpu]"
+
 struct op_profile_image {
 	struct op_image_info info;
 	struct op_source *source;
-	uint32_t shown_as;  /* the image that reports count it under: a JIT has several entries */
-	uint32_t opened_as; /* the entry that owns `opened` */
+	/* The entry that reports count it under. A JIT or a script's file has several entries. */
+	uint32_t shown_as;
+	uint32_t opened_as; /* The entry that owns `opened`. */
 	struct op_image *opened;
+	enum op_image_role role;
+	const char *function; /* The name of an OP_SCRIPT_FUNCTION. */
 };
 
+/* A caller. Nodes are numbered from 1, and a parent comes before its children. */
+struct op_profile_node {
+	uint64_t offset;
+	uint32_t image, parent;
+};
+
+/* The labels that the query keeps apart. It is hashed as bytes, so it must have no padding. */
 struct op_profile_context {
 	const char *host, *cgroup;
 	uint32_t event;
-	uint32_t application; /* an image: the row's own, where it is not shown under a program */
-	uint32_t cpu, tgid, tid; /* or OP_MERGED */
-	uint32_t interval;	 /* of a timeline */
+	uint32_t application; /* An image: the row's own, where it is not shown under a program. */
+	uint32_t cpu, tgid, tid; /* Each may be OP_MERGED. */
+	uint32_t interval;	 /* Its number in a timeline. */
+	uint32_t wait, cut;	 /* enum op_wait and enum op_cut; set only with OP_DEPTH_STACKS. */
+	struct op_access access; /* Set only in a profile by data. */
 };
 
 struct op_profile_symbol {
@@ -96,6 +126,11 @@ struct op_interval {
 	const char *mark; /* the bookmark at its end, or NULL */
 };
 
+/* What a report says when it needs the code of a profile that `is_named`. */
+#define OP_FLEET_HAS_NO_CODE                                                                       \
+	"the fleet's server has names only; pack a host's profile with oparchive, and read it "    \
+	"with archive:DIR"
+
 struct op_profile {
 	const struct op_query *query;
 	struct op_machine machine; /* of the first segment */
@@ -116,7 +151,7 @@ struct op_profile {
 	OP_VEC(struct op_profile_event) events;
 	OP_VEC(struct op_profile_image) images;
 	OP_VEC(struct op_profile_context) contexts;
-	OP_VEC(struct op_node) nodes;
+	OP_VEC(struct op_profile_node) nodes;
 	struct op_profile_rows rows;
 
 	OP_VEC(struct op_profile_symbol) symbols;
@@ -144,14 +179,11 @@ const char *op_profile_symbol_name(struct op_profile *profile, uint32_t symbol);
 struct op_location op_profile_symbol_location(struct op_profile *profile, uint32_t symbol);
 struct op_location op_profile_location(struct op_profile *profile, uint32_t symbol,
 				       uint64_t address);
-bool op_is_runtime(const char *path); /* The C or C++ library, through which programs wait. */
 /*
- * A stack's innermost frame outside the kernel and, if there is one, outside that library; or NULL.
+ * The symbol that a report without stacks would give the row: its own, or for a sleep that of the
+ * function that slept. The profile needs OP_DEPTH_STACKS.
  */
-const struct op_node *op_sleeper_of(const struct op_node *nodes, uint32_t number,
-				    const struct op_image_info *(*image_of)(const void *context,
-									    uint32_t image),
-				    const void *context);
+uint32_t op_profile_flat_symbol(struct op_profile *profile, const struct op_profile_row *row);
 /* The cgroup or the host, whichever is grouped by; and which that is. */
 static inline const char *op_profile_group(const struct op_profile *profile,
 					   const struct op_profile_context *context)

@@ -80,13 +80,16 @@ struct op_naming {
 	const char *root;	   /* A folder to take for / when looking for binaries. */
 };
 
-/* Callbacks that see the selected data as it is stored: a segment's groups, then the segment. */
+/*
+ * Callbacks that see the selected data as it is stored: a segment's groups, and then the segment.
+ * They need OP_DEPTH_STACKS.
+ */
 struct op_tap {
 	void (*group)(void *context, const struct op_group *group);
 	/* The segment lists only the selected windows. */
 	void (*segment)(void *context, const char *set, const struct op_segment *segment);
 	void *context;
-	/* Sees a trace's events, whose nodes are the profile's. It needs OP_DEPTH_STACKS. */
+	/* Sees a trace's events, whose nodes are the profile's. */
 	void (*event)(void *context, struct op_profile *profile, const struct op_segment *segment,
 		      const struct op_trace_event *event);
 };

@@ -109,22 +109,14 @@ struct cuts {
 /* For each event, since their samples may be of different units. The caller frees the array. */
 static struct cuts *count_cuts(const struct op_profile *profile)
 {
-	OP_AUTO_FREE uint8_t *cut_of_node = op_alloc(profile->nodes.len + 1, 1);
 	struct cuts *by_event = op_alloc(profile->events.len, sizeof *by_event);
 
-	for (size_t i = 0; i < profile->nodes.len; i++) {
-		const struct op_node *node = &profile->nodes.at[i];
-		bool is_cut = profile->images.at[node->image].info.kind == OP_IMAGE_TRUNCATED;
-
-		cut_of_node[i + 1] = !is_cut ? cut_of_node[node->parent]
-				     : node->offset < OP_CUT_COUNT && !profile->is_named
-					     ? (uint8_t)node->offset
-					     : OP_CUT_NO_RULE;
-	}
 	OP_EACH (row, profile->rows) {
-		struct cuts *cuts = &by_event[profile->contexts.at[row->context].event];
+		const struct op_profile_context *context = &profile->contexts.at[row->context];
+		struct cuts *cuts = &by_event[context->event];
 
-		cuts->by_cut[cut_of_node[row->caller]] += row->samples;
+		cuts->by_cut[context->cut < OP_CUT_COUNT ? context->cut : OP_CUT_NO_RULE] +=
+			row->samples;
 		cuts->samples += row->samples;
 	}
 	return by_event;

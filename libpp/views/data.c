@@ -1,5 +1,7 @@
 #include "libpp/views/data.h"
 
+#define LEVELS 16 /* A source is a level, plus this for a miss. */
+
 const char *op_data_source_name(unsigned source)
 {
 #define LEVEL(level, name) [level] = { name, name " miss" }
@@ -16,7 +18,7 @@ const char *op_data_source_name(unsigned source)
 		LEVEL(OP_FROM_FAR_MEMORY, "far memory"),
 		LEVEL(OP_FROM_IO, "I/O"),
 	};
-	unsigned level = OP_ACCESS_LEVEL(source);
+	unsigned level = source % LEVELS;
 
 	return level < OP_FROM_COUNT ? names[level][source != level] : NULL;
 }
@@ -44,8 +46,7 @@ static struct op_data_line key_of(struct op_profile *profile, const struct op_pr
 		variable = op_image_variable(op_profile_open_image(profile, row->image),
 					     row->offset, &is_inside);
 	/* Anonymous memory may follow a file by chance. */
-	if (OP_ACCESS_IS_ANONYMOUS(row->caller) &&
-	    (!is_inside || variable.unnamed == OP_UNNAMED_NO_FILE))
+	if (context->access.is_anonymous && (!is_inside || variable.unnamed == OP_UNNAMED_NO_FILE))
 		key.mapping = OP_ANONYMOUS_PATH;
 	key.mapping = op_strings_add(&profile->strings, key.mapping);
 	if (variable.name && !by_mapping) {
@@ -83,12 +84,13 @@ struct op_error *op_data_lines(struct op_data_lines *lines, struct op_profile *p
 		uint32_t number =
 			OP_INTERN(index, *lines, &key, offsetof(struct op_data_line, samples));
 		struct op_data_line *line = &lines->at[number];
+		struct op_access access = profile->contexts.at[row->context].access;
 
 		line->samples += row->samples;
 		line->weight += row->weight;
-		line->timed_samples += OP_ACCESS_LATENCY(row->caller) ? row->samples : 0;
-		line->latency_sum += OP_ACCESS_LATENCY(row->caller) * row->samples;
-		line->by_source[OP_ACCESS_SOURCE(row->caller)] += row->samples;
+		line->timed_samples += access.latency ? row->samples : 0;
+		line->latency_sum += (uint64_t)access.latency * row->samples;
+		line->by_source[access.level % LEVELS + LEVELS * access.is_miss] += row->samples;
 	}
 	OP_EACH (line, *lines) {
 		line->percent = op_percent(line->weight, profile->events.at[line->event].weight);

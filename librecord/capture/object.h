@@ -7,7 +7,7 @@
 
 #include "libdb/format/model.h"
 #include "libdb/images/kept.h"
-#include "libdb/retention/keeper.h"
+#include "libdb/keeper.h"
 #include "libutil/buffer.h"
 
 struct op_object {

@@ -244,8 +244,8 @@ static void run_window(void *argument)
 	remember(job->store, err);
 	OP_EACH (object, closed->objects)
 		op_object_release(*object);
-	OP_EACH (cgroup, commit->fresh.cgroups)
-		free((char *)*cgroup);
+	OP_EACH (text, commit->fresh.texts)
+		free((char *)*text);
 	op_tables_deinit(&commit->fresh);
 	free((char *)commit->window.mark);
 	free(commit->groups.at);

@@ -1,38 +1,9 @@
 #include "librecord/process/data.h"
 
-#include "librecord/capture/proc.h"
-#include "libutil/clock.h"
-#include "libutil/file.h"
-
 #define STACK_PATH "[stack]"
 #define STACK_GROWTH                                                                               \
 	(8 * OP_MIB) /* the fault that grows a stack is sampled before its mapping is told of */
 #define MOST_PARTS 8 /* of one ELF file, in a row */
-
-void op_data_map(struct op_processes *all, struct op_process *process, const struct op_mmap *map,
-		 uint64_t since_ns)
-{
-	bool is_nameless = op_is_anonymous(map->path) && *map->path != '[';
-	OP_AUTO_FREE char *path = is_nameless ? op_strdup(OP_ANONYMOUS_PATH) : op_mapped_path(map);
-	struct op_mapping mapping = { map->start, map->start + map->size, .since_ns = since_ns,
-				      .object = op_files_label(all->files, path) };
-
-	op_space_map(&process->data, &mapping);
-	op_object_release(mapping.object);
-}
-
-void op_data_read_anew(struct op_processes *all, struct op_process *process)
-{
-	OP_AUTO_FREE char *maps = op_read_text("/proc/%u/maps", op_proc_live_thread(process->pid));
-	uint64_t now_ns = op_now_ns();
-	struct op_mmap map;
-	char *rest = maps;
-
-	op_space_deinit(&process->data);
-	for (char *line; (line = op_next_line(&rest));)
-		if (op_proc_parse_mapping(line, &map))
-			op_data_map(all, process, &map, now_ns);
-}
 
 static bool is_file(const struct op_mapping *mapping)
 {
@@ -131,23 +102,22 @@ struct op_frame op_data_frame(struct op_processes *all, struct op_process *proce
 	return (struct op_frame){ mapping ? mapping->object : NULL, 0 };
 }
 
-uint32_t op_data_node(struct op_processes *all, struct op_tally *tally, struct op_process *process,
-		      const struct op_record *record, uint32_t caller)
+struct op_data op_data_of_sample(struct op_processes *all, struct op_process *process,
+				 const struct op_record *record)
 {
 	const struct op_sample *sample = &record->sample;
-	bool is_anonymous, is_miss = (sample->data_source >> PERF_MEM_LVL_SHIFT &
-				      (PERF_MEM_LVL_HIT | PERF_MEM_LVL_MISS)) == PERF_MEM_LVL_MISS;
-	struct op_frame place = op_data_frame(all, process, record->tid, sample->data_address,
-					      record->time_ns, &is_anonymous);
-	struct op_object *kernel =
-		sample->data_address >> 63 ? op_files_label(all->files, "[kernel]") : NULL;
-	struct op_frame frames[] = {
-		{ all->access, OP_ACCESS(level_of(sample->data_source), is_miss, is_anonymous,
-					 OP_MIN(sample->latency, OP_MOST_LATENCY)) },
-		place.object ? place : (struct op_frame){ kernel ? kernel : all->unmapped, 0 },
-	};
+	struct op_data data = { .access = { .latency = OP_MIN(sample->latency, OP_MOST_LATENCY),
+					    .level = level_of(sample->data_source),
+					    .is_miss = (sample->data_source >> PERF_MEM_LVL_SHIFT &
+							(PERF_MEM_LVL_HIT | PERF_MEM_LVL_MISS)) ==
+						       PERF_MEM_LVL_MISS } };
 
-	caller = op_tally_callers(tally, caller, frames, OP_LEN(frames));
-	op_object_release(kernel);
-	return caller;
+	data.place = op_data_frame(all, process, record->tid, sample->data_address, record->time_ns,
+				   &data.access.is_anonymous);
+	if (sample->data_address >> 63)
+		data.place.object = op_files_label(all->files, "[kernel]");
+	else
+		data.place.object =
+			op_object_share(data.place.object ? data.place.object : all->unmapped);
+	return data;
 }

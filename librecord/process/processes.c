@@ -1,7 +1,6 @@
 #include "librecord/process/processes.h"
 
 #include "librecord/capture/proc.h"
-#include "librecord/process/data.h"
 #include "libutil/clock.h"
 #include "libutil/file.h"
 
@@ -18,7 +17,6 @@ void op_processes_init(struct op_processes *all, struct op_files *files, struct 
 	*all = (struct op_processes){ .files = files,
 				      .kernel = kernel,
 				      .doubts = 1,
-				      .access = op_object_new(OP_IMAGE_ACCESS, "[access]"),
 				      .wall_offset_ns = op_wall_offset_ns(),
 				      .unmapped = op_object_unnamed(
 					      OP_UNMAPPED_PATH,
@@ -57,7 +55,6 @@ void op_processes_deinit(struct op_processes *all)
 {
 	op_map_destroy(&all->by_pid, free_process);
 	op_object_release(all->unmapped);
-	op_object_release(all->access);
 }
 
 static struct op_process *add_process(struct op_processes *all, uint32_t pid)
@@ -222,7 +219,7 @@ struct op_process *op_processes_apply(struct op_processes *all, const struct op_
 		else if (record->mmap.executable)
 			apply_mmap(all, process, record);
 		if (record->type != PERF_RECORD_COMM && all->with_data)
-			op_data_map(all, process, &record->mmap, 0);
+			op_process_map_data(all, process, &record->mmap, 0);
 	}
 	if (record->time_ns < all->doubt_until_ns)
 		process->trusted_in = 0;

@@ -24,10 +24,13 @@ struct op_process {
 	char comm[32];
 	bool in_exec; /* its user registers may still be the previous program's */
 
-	/* The recorder's: the context of its last sample, which is usually that of the next. */
+	/* For the counter: the labels of the last sample, which are usually those of the next. */
 	struct op_last_context {
-		uint64_t segment, cgroup_id;
-		uint32_t event, cpu, tid, number;
+		uint64_t segment; /* The segment that the numbers are of, from 1; or 0. */
+		uint64_t cgroup_id;
+		struct op_context
+			labels; /* Only those that come from the process and the thread. */
+		uint32_t number;
 	} last;
 };
 
@@ -36,7 +39,6 @@ struct op_processes {
 	struct op_files *files;
 	struct op_kernel *kernel;
 	struct op_object *unmapped; /* also the application of a process that nothing is known of */
-	struct op_object *access;   /* see OP_IMAGE_ACCESS */
 	bool with_data;
 	uint64_t doubts, doubt_until_ns, swept_ns;
 	uint64_t wall_offset_ns; /* the owner keeps this current */
@@ -83,6 +85,9 @@ struct op_frame op_process_place(struct op_processes *all, struct op_process *pr
 				 const struct op_record *sample, uint64_t address);
 
 /* Internal, in scan.c. */
+/* Adds a mapping to `process->data`. A sample from before `since_ns` may be of something else. */
+void op_process_map_data(struct op_processes *all, struct op_process *process,
+			 const struct op_mmap *map, uint64_t since_ns);
 void op_process_read_anew(struct op_processes *all, struct op_process *process);
 void op_process_search(struct op_processes *all, struct op_process *process, uint32_t tid,
 		       uint64_t address);

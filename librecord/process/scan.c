@@ -2,7 +2,6 @@
 #include "librecord/process/processes.h"
 
 #include "librecord/capture/proc.h"
-#include "librecord/process/data.h"
 #include "libutil/clock.h"
 #include "libutil/file.h"
 
@@ -79,6 +78,31 @@ static bool is_same_object(const struct op_object *a, const struct op_object *b)
 }
 
 /* What it maps now says nothing of earlier samples, unless it was known to map that before too. */
+void op_process_map_data(struct op_processes *all, struct op_process *process,
+			 const struct op_mmap *map, uint64_t since_ns)
+{
+	bool is_nameless = op_is_anonymous(map->path) && *map->path != '[';
+	OP_AUTO_FREE char *path = is_nameless ? op_strdup(OP_ANONYMOUS_PATH) : op_mapped_path(map);
+	struct op_mapping mapping = { map->start, map->start + map->size, .since_ns = since_ns,
+				      .object = op_files_label(all->files, path) };
+
+	op_space_map(&process->data, &mapping);
+	op_object_release(mapping.object);
+}
+
+static void read_data_anew(struct op_processes *all, struct op_process *process)
+{
+	OP_AUTO_FREE char *maps = op_read_text("/proc/%u/maps", op_proc_live_thread(process->pid));
+	uint64_t now_ns = op_now_ns();
+	struct op_mmap map;
+	char *rest = maps;
+
+	op_space_deinit(&process->data);
+	for (char *line; (line = op_next_line(&rest));)
+		if (op_proc_parse_mapping(line, &map))
+			op_process_map_data(all, process, &map, now_ns);
+}
+
 void op_process_read_anew(struct op_processes *all, struct op_process *process)
 {
 	struct op_space space = { 0 };
@@ -105,7 +129,7 @@ void op_process_read_anew(struct op_processes *all, struct op_process *process)
 		mapping->since_ns = unchanged ? old->since_ns : now_ns;
 	}
 	if (all->with_data)
-		op_data_read_anew(all, process);
+		read_data_anew(all, process);
 	op_space_deinit(&process->space);
 	process->space = space;
 	process->read_ns = now_ns;

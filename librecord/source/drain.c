@@ -1,6 +1,5 @@
 #include "librecord/source/drain.h"
 
-#include "librecord/recorder.h"
 #include "libutil/clock.h"
 
 #include <pthread.h>

@@ -1,6 +1,7 @@
 #include "librecord/source/perf_file.h"
 
 #include "librecord/source/order.h"
+#include "librecord/source/perf_fixups.h"
 #include "libutil/file.h"
 
 #include <errno.h>
@@ -26,21 +27,27 @@ enum {
 };
 
 struct chunk {
-	struct reader *reader;
+	struct op_perf_reader *reader;
 	size_t references, used, parsed;
 	uint8_t bytes[CHUNK_SIZE];
 };
 
-struct reader {
+struct op_perf_reader {
 	struct op_perf_header *header;
-	struct op_perf_reading *reading;
+	struct op_perf_file *file;
+	int fd, spooled; /* The second is our copy of a file that came through a pipe, or -1. */
+	uint64_t left;	 /* The bytes of records that are yet to be read; UINT64_MAX if unknown. */
+	bool has_ended, lacks_features;
+	const struct op_sink *sink; /* NULL until the first read. */
+	uint64_t ready_ns;	    /* The records up to this time await the first read. */
+	struct op_perf_fixups fixups;
 	struct op_order order;
 	struct op_error *failure;
 	struct chunk *plain, *expanded; /* being filled: from the file, and from zstd */
 	ZSTD_DStream *zstd;
 	uint64_t held_bytes, to_skip;
-	uint64_t first_time_ns, latest_ns, last_round_ns;
-	bool has_sample, has_begun;
+	uint64_t latest_ns, last_round_ns;
+	bool has_begun; /* The header is complete. */
 };
 
 static void release_chunk(void *owner)
@@ -54,7 +61,7 @@ static void release_chunk(void *owner)
 }
 
 /* Makes room, carrying over the start of a record that is not whole yet. */
-static struct chunk *with_room(struct reader *reader, struct chunk **slot)
+static struct chunk *with_room(struct op_perf_reader *reader, struct chunk **slot)
 {
 	struct chunk *old = *slot;
 
@@ -73,21 +80,26 @@ static struct chunk *with_room(struct reader *reader, struct chunk **slot)
 	return chunk;
 }
 
-static void release_until(struct reader *reader, uint64_t until_ns)
+static void deliver(void *context, const struct op_record *record)
 {
-	const struct op_perf_reading *reading = reader->reading;
+	struct op_perf_reader *reader = context;
 
-	if (!reader->has_sample || reader->failure)
-		return;
-	if (!reader->has_begun)
-		reader->failure =
-			reading->begin(reading->context, reader->header, reader->first_time_ns);
-	reader->has_begun = true;
-	if (!reader->failure)
-		op_order_release(&reader->order, until_ns, reading->deliver, reading->context);
+	op_perf_fixups_pass(&reader->fixups, reader->header, record, reader->sink);
 }
 
-static void end_run(struct reader *reader, struct chunk *chunk, size_t *start)
+static void release_until(struct op_perf_reader *reader, uint64_t until_ns)
+{
+	if (!reader->file->has_samples || reader->failure)
+		return;
+	reader->has_begun = true;
+	reader->ready_ns = OP_MAX(reader->ready_ns, until_ns);
+	if (!reader->sink)
+		return;
+	op_order_release(&reader->order, reader->ready_ns, deliver, reader);
+	reader->ready_ns = 0;
+}
+
+static void end_run(struct op_perf_reader *reader, struct chunk *chunk, size_t *start)
 {
 	if (chunk->parsed > *start) {
 		chunk->references++;
@@ -99,20 +111,20 @@ static void end_run(struct reader *reader, struct chunk *chunk, size_t *start)
 	*start = chunk->parsed;
 }
 
-static void parse_chunk(struct reader *reader, struct chunk *chunk);
+static void parse_chunk(struct op_perf_reader *reader, struct chunk *chunk);
 
-static void expand(struct reader *reader, struct op_cursor compressed)
+static void expand(struct op_perf_reader *reader, struct op_cursor compressed)
 {
 	ZSTD_inBuffer in = { compressed.at, compressed.left, 0 };
 
 	if (!reader->zstd)
 		reader->zstd = ZSTD_createDStream();
 	for (bool is_full = false;
-	     (in.pos < in.size || is_full) && !reader->reading->is_cut_short && !reader->failure;) {
+	     (in.pos < in.size || is_full) && !reader->file->is_cut_short && !reader->failure;) {
 		struct chunk *chunk = with_room(reader, &reader->expanded);
 		ZSTD_outBuffer out = { chunk->bytes, CHUNK_SIZE, chunk->used };
 
-		reader->reading->is_cut_short =
+		reader->file->is_cut_short =
 			!reader->zstd ||
 			ZSTD_isError(ZSTD_decompressStream(reader->zstd, &out, &in));
 		chunk->used = out.pos;
@@ -121,7 +133,7 @@ static void expand(struct reader *reader, struct op_cursor compressed)
 	}
 }
 
-static void take_own_record(struct reader *reader, uint32_t type, struct op_cursor record)
+static void take_own_record(struct op_perf_reader *reader, uint32_t type, struct op_cursor record)
 {
 	struct op_cursor body = op_cursor_from(record, sizeof(struct perf_event_header));
 
@@ -138,7 +150,7 @@ static void take_own_record(struct reader *reader, uint32_t type, struct op_curs
 }
 
 /* Whether the record can follow one of `*run_ns` in a run. Notes its time. */
-static bool is_in_order(struct reader *reader, struct op_cursor bytes, uint64_t *run_ns)
+static bool is_in_order(struct op_perf_reader *reader, struct op_cursor bytes, uint64_t *run_ns)
 {
 	struct op_record record;
 
@@ -147,19 +159,20 @@ static bool is_in_order(struct reader *reader, struct op_cursor bytes, uint64_t 
 	bool in_order = record.time_ns >= *run_ns;
 
 	*run_ns = record.time_ns;
-	reader->has_sample |= record.type == PERF_RECORD_SAMPLE;
+	reader->file->has_samples |= record.type == PERF_RECORD_SAMPLE;
 	reader->latest_ns = OP_MAX(reader->latest_ns, record.time_ns);
-	if (record.time_ns && (!reader->first_time_ns || record.time_ns < reader->first_time_ns))
-		reader->first_time_ns = record.time_ns;
+	if (record.time_ns &&
+	    (!reader->file->first_time_ns || record.time_ns < reader->file->first_time_ns))
+		reader->file->first_time_ns = record.time_ns;
 	return in_order;
 }
 
-static void parse_chunk(struct reader *reader, struct chunk *chunk)
+static void parse_chunk(struct op_perf_reader *reader, struct chunk *chunk)
 {
 	size_t run_start = chunk->parsed;
 	uint64_t run_ns = 0;
 
-	while (!reader->failure && !reader->reading->is_cut_short) {
+	while (!reader->failure && !reader->file->is_cut_short) {
 		struct op_cursor in = op_cursor_over(chunk->bytes + chunk->parsed,
 						     chunk->used - chunk->parsed),
 				 head = in;
@@ -174,7 +187,7 @@ static void parse_chunk(struct reader *reader, struct chunk *chunk)
 		if (head.overrun || size > in.left)
 			break;
 		if (size < sizeof(struct perf_event_header)) {
-			reader->reading->is_cut_short = true;
+			reader->file->is_cut_short = true;
 		} else if (type < FIRST_OWN_RECORD && reader->header->sampled_events) {
 			if (!is_in_order(reader, op_cursor_over(in.at, size), &run_ns))
 				end_run(reader, chunk, &run_start);
@@ -188,35 +201,35 @@ static void parse_chunk(struct reader *reader, struct chunk *chunk)
 	}
 	end_run(reader, chunk, &run_start);
 	if (reader->held_bytes > MOST_HELD_BYTES) {
-		reader->has_sample = true;
+		reader->file->has_samples = true;
 		release_until(reader, UINT64_MAX);
 	}
 }
 
-static struct op_error *read_records(struct reader *reader, int fd, uint64_t size)
+/* Reads one more chunk of the records, or finds that they have ended. */
+static struct op_error *read_chunk(struct op_perf_reader *reader)
 {
-	struct op_perf_reading *reading = reader->reading;
-	uint64_t left = size;
+	struct op_perf_file *file = reader->file;
+	struct chunk *chunk = with_room(reader, &reader->plain);
+	ssize_t got = TEMP_FAILURE_RETRY(read(reader->fd, chunk->bytes + chunk->used,
+					      OP_MIN(CHUNK_SIZE - chunk->used, reader->left)));
 
-	while (left && !reader->failure && !reading->is_cut_short) {
-		struct chunk *chunk = with_room(reader, &reader->plain);
-		ssize_t got = read(fd, chunk->bytes + chunk->used,
-				   OP_MIN(CHUNK_SIZE - chunk->used, left));
-
-		if (got < 0 && errno != EINTR)
-			return op_fail_errno("cannot read it");
-		if (!got)
-			break;
-		got = OP_MAX(got, 0);
-		chunk->used += (size_t)got;
-		left -= (uint64_t)got;
-		reading->bytes_read += (uint64_t)got;
-		parse_chunk(reader, chunk);
+	if (got < 0)
+		return op_fail_errno("cannot read it");
+	chunk->used += (size_t)got;
+	reader->left -= reader->left == UINT64_MAX ? 0 : (uint64_t)got;
+	file->bytes_read += (uint64_t)got;
+	parse_chunk(reader, chunk);
+	reader->has_ended = !got || file->is_cut_short || reader->failure;
+	if (reader->has_ended) {
+		file->is_cut_short |= (reader->left && reader->left != UINT64_MAX) ||
+				      chunk->parsed != chunk->used || reader->lacks_features;
+		release_until(reader, UINT64_MAX);
 	}
-	reading->is_cut_short |= (left && size != UINT64_MAX) ||
-				 (reader->plain && reader->plain->parsed != reader->plain->used);
-	release_until(reader, UINT64_MAX);
-	return NULL;
+	struct op_error *failure = reader->failure;
+
+	reader->failure = NULL;
+	return failure;
 }
 
 /* Reads the section that the next offset and size in `table` describe. */
@@ -269,7 +282,7 @@ static bool read_features(int fd, struct op_cursor bits, uint64_t table_offset,
 	return true;
 }
 
-static struct op_error *read_file(struct reader *reader, int fd)
+static struct op_error *read_file_header(struct op_perf_reader *reader, int fd)
 {
 	uint8_t bytes[FILE_HEADER_SIZE];
 	struct op_cursor in = op_cursor_from(op_cursor_over(bytes, sizeof bytes), PIPE_HEADER_SIZE);
@@ -280,7 +293,7 @@ static struct op_error *read_file(struct reader *reader, int fd)
 	uint64_t offset = op_take_u64(&in), size = op_take_u64(&in);
 
 	op_take(&in, 16); /* a section that is no longer used */
-	reader->reading->was_killed = !size;
+	reader->file->was_killed = !size;
 	bool has_features = !size || read_features(fd, in, offset + size, reader->header);
 
 	if (reader->header->is_in_pieces)
@@ -288,15 +301,16 @@ static struct op_error *read_file(struct reader *reader, int fd)
 				 "join the parts first: perf inject -i DIRECTORY -o perf.data");
 	if (lseek(fd, (off_t)offset, SEEK_SET) < 0)
 		return op_fail("its header is damaged");
-	OP_TRY(read_records(reader, fd, size ? size : UINT64_MAX));
-	reader->reading->is_cut_short |= !has_features;
+	reader->fd = fd;
+	reader->left = size ? size : UINT64_MAX;
+	reader->lacks_features = !has_features;
 	return NULL;
 }
 
 /* A file's header points at its end, so one that comes through a pipe is first read into memory. */
-static struct op_error *read_spooled(struct reader *reader, int fd, const uint8_t *start)
+static struct op_error *read_spooled(struct op_perf_reader *reader, int fd, const uint8_t *start)
 {
-	OP_AUTO_CLOSE int copy = op_memory_file(start, PIPE_HEADER_SIZE);
+	int copy = reader->spooled = op_memory_file(start, PIPE_HEADER_SIZE);
 	OP_AUTO_FREE uint8_t *chunk = op_alloc(CHUNK_SIZE, 1);
 	uint64_t total = 0;
 
@@ -305,10 +319,10 @@ static struct op_error *read_spooled(struct reader *reader, int fd, const uint8_
 			return op_remedy(
 				op_fail("a whole file in a pipe must fit in 2 GB of memory"),
 				"give the file's name instead");
-	return read_file(reader, copy);
+	return read_file_header(reader, copy);
 }
 
-static struct op_error *read_any(struct reader *reader, int fd)
+static struct op_error *read_start(struct op_perf_reader *reader, int fd)
 {
 	uint8_t start[PIPE_HEADER_SIZE] = { 0 };
 	struct op_cursor size = op_cursor_over(start + 8, 8);
@@ -326,22 +340,53 @@ static struct op_error *read_any(struct reader *reader, int fd)
 		return op_remedy(op_fail("it is not a perf recording"), NOT_PERF_DATA);
 	reader->header->is_piped = op_take_u64(&size) == PIPE_HEADER_SIZE;
 	if (reader->header->is_piped)
-		return read_records(reader, fd, UINT64_MAX);
-	return lseek(fd, 0, SEEK_CUR) < 0 ? read_spooled(reader, fd, start) : read_file(reader, fd);
+		return NULL;
+	return lseek(fd, 0, SEEK_CUR) < 0 ? read_spooled(reader, fd, start)
+					  : read_file_header(reader, fd);
 }
 
-struct op_error *op_perf_file_read(int fd, struct op_perf_header *header,
-				   struct op_perf_reading *reading)
+static struct op_error *read_some(struct op_record_source *source, const struct op_sink *sink)
 {
-	struct reader reader = { .header = header, .reading = reading };
-	struct op_error *err = read_any(&reader, fd);
+	struct op_perf_file *file = (struct op_perf_file *)source;
+	struct op_perf_reader *reader = file->reader;
 
-	reading->damaged_records = reader.order.damaged;
-	op_order_deinit(&reader.order);
-	release_chunk(reader.plain);
-	release_chunk(reader.expanded);
-	ZSTD_freeDStream(reader.zstd);
-	if (err)
-		op_error_free(reader.failure);
-	return err ? err : reader.failure;
+	reader->sink = sink;
+	release_until(reader, 0);
+	struct op_error *err = reader->has_ended ? NULL : read_chunk(reader);
+
+	file->damaged_records = reader->order.damaged;
+	source->is_over = reader->has_ended;
+	if (source->is_over)
+		op_perf_fixups_finish(&reader->fixups, sink);
+	return err;
+}
+
+struct op_error *op_perf_file_open(struct op_perf_file *file, int fd)
+{
+	struct op_perf_reader *reader = OP_NEW(struct op_perf_reader);
+
+	*reader = (struct op_perf_reader){ &file->header, file, fd, .spooled = -1,
+					   .left = UINT64_MAX };
+	*file = (struct op_perf_file){ .source.read = read_some, .reader = reader };
+	OP_TRY(read_start(reader, fd));
+	while (!reader->has_begun && !reader->has_ended)
+		OP_TRY(read_chunk(reader));
+	file->source.is_over = !file->has_samples;
+	return NULL;
+}
+
+void op_perf_file_close(struct op_perf_file *file)
+{
+	struct op_perf_reader *reader = file->reader;
+
+	if (!reader)
+		return;
+	op_order_deinit(&reader->order);
+	op_perf_fixups_deinit(&reader->fixups);
+	release_chunk(reader->plain);
+	release_chunk(reader->expanded);
+	ZSTD_freeDStream(reader->zstd);
+	op_close_at(&reader->spooled);
+	free(reader);
+	op_perf_header_deinit(&file->header);
 }

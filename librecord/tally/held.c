@@ -11,7 +11,7 @@ struct op_held *op_hold(struct op_frame leaf, struct op_callers callers)
 	struct op_held *held = op_alloc(1, sizeof *held + (callers.count + 1) * sizeof leaf);
 
 	held->references = 1;
-	held->truncated = callers.truncated;
+	held->cut = callers.cut;
 	if (leaf.object)
 		held->frames[held->count++] = leaf;
 	for (size_t i = 0; i < callers.count; i++)
@@ -51,13 +51,20 @@ void op_held_release(struct op_held *held)
 	free(held);
 }
 
+uint32_t op_held_caller(struct op_held *held, struct op_tally *tally)
+{
+	if (held && held->count && held->numbered_in != tally->segments + 1) {
+		held->numbered_in = tally->segments + 1;
+		held->caller = op_tally_callers(tally, 0, held->frames + 1, held->count - 1);
+	}
+	return held ? held->caller : 0;
+}
+
 uint32_t op_held_node(struct op_held *held, struct op_tally *tally)
 {
-	if (held && held->numbered_in != tally->segments + 1) {
-		held->numbered_in = tally->segments + 1;
-		held->node = op_tally_callers(tally, 0, held->frames, held->count);
-	}
-	return held ? held->node : 0;
+	return held && held->count
+		       ? op_tally_callers(tally, op_held_caller(held, tally), held->frames, 1)
+		       : 0;
 }
 
 static void copy_stack(uint32_t tid, uint64_t from, size_t most, struct op_buffer *copy)

@@ -4,13 +4,15 @@
 #include "librecord/tally/tally.h"
 #include "librecord/unwind/stacks.h"
 
+/* A stack that is held. It is shared, and holds a reference to the object of each frame. */
 struct op_held {
 	unsigned references;
-	bool truncated;
-	uint32_t node;
-	uint64_t numbered_in, used_ns; /* the second is the holder's */
+	enum op_cut cut;
+	uint32_t caller;      /* The node of all the frames but the first, */
+	uint64_t numbered_in; /* in the tables of the segment that this counts, from 1. */
+	uint64_t used_ns;     /* For the holder's own use. */
 	size_t count;
-	struct op_frame frames[]; /* innermost first */
+	struct op_frame frames[]; /* The innermost comes first. */
 };
 
 /* The `leaf` comes first, unless its object is NULL. */
@@ -18,9 +20,11 @@ struct op_held *op_hold(struct op_frame leaf, struct op_callers callers);
 /* A sample's callers; and its own address too, if that is in user code. */
 struct op_held *op_hold_sample(struct op_stacks *stacks, struct op_processes *all,
 			       const struct op_record *record);
-/* These three accept NULL. The node is that of the innermost frame, or 0. */
+/* These four accept NULL. */
 struct op_held *op_held_share(struct op_held *held);
 void op_held_release(struct op_held *held);
+/* The node of the innermost frame's caller, and that of the frame itself. Either may be 0. */
+uint32_t op_held_caller(struct op_held *held, struct op_tally *tally);
 uint32_t op_held_node(struct op_held *held, struct op_tally *tally);
 
 /* What /proc tells of a thread that is blocked. It may have been elsewhere before `read_ns`. */

@@ -11,33 +11,40 @@ void op_tally_number_image(struct op_tally *tally, struct op_object *object)
 	OP_PUSH(tally->fresh_objects, op_object_share(object));
 }
 
-uint32_t op_tally_cgroup(struct op_tally *tally, const char *path)
+uint32_t op_tally_text(struct op_tally *tally, const char *text)
 {
-	for (uint64_t key = op_hash_bytes(path, strlen(path));; key++) {
-		uint32_t *number = op_map_get(&tally->cgroup_numbers, key);
+	for (uint64_t key = op_hash_bytes(text, strlen(text));; key++) {
+		uint32_t *number = op_map_get(&tally->text_numbers, key);
 
 		if (!number) {
 			number = OP_NEW(uint32_t);
-			*number = (uint32_t)tally->cgroups.len;
-			op_list_add(&tally->cgroups, path);
-			op_map_put(&tally->cgroup_numbers, key, number);
+			*number = (uint32_t)tally->texts.len;
+			op_list_add(&tally->texts, text);
+			op_map_put(&tally->text_numbers, key, number);
 		}
-		if (!strcmp(tally->cgroups.at[*number], path))
+		if (!strcmp(tally->texts.at[*number], text))
 			return *number;
 	}
 }
 
 uint32_t op_tally_context(struct op_tally *tally, const struct op_context *context)
 {
-	return OP_INTERN(tally->context_index, tally->contexts, context, sizeof *context);
+	size_t known = tally->contexts.len;
+	uint32_t number =
+		OP_INTERN(tally->context_index, tally->contexts, context, sizeof *context);
+
+	tally->data_contexts += number == known && context->data_image;
+	return number;
 }
 
 uint32_t op_tally_callers(struct op_tally *tally, uint32_t parent, const struct op_frame *frames,
 			  size_t count)
 {
 	while (count--) {
-		struct op_node node = { frames[count].offset,
-					op_tally_image(tally, frames[count].object), parent };
+		struct op_node node = {
+			frames[count].offset,
+			op_native_code_id(op_tally_image(tally, frames[count].object)), parent
+		};
 
 		parent = OP_INTERN_CHILD(tally->node_forks, tally->nodes, &node, sizeof node,
 					 parent) +
@@ -71,10 +78,10 @@ static void merge_rows(struct op_tally *tally)
 	tally->merged_rows = tally->rows.len;
 }
 
-void op_tally_count(struct op_tally *tally, uint32_t context, uint32_t image, uint64_t offset,
-		    uint32_t caller, uint64_t samples, uint64_t weight)
+void op_tally_count(struct op_tally *tally, uint32_t context, struct op_code_id code,
+		    uint64_t offset, uint32_t caller, uint64_t samples, uint64_t weight)
 {
-	struct op_tally_group group = { context, image };
+	struct op_tally_group group = { context, code };
 
 	uint32_t number = OP_INTERN(tally->group_index, tally->groups, &group, sizeof group);
 
@@ -88,8 +95,7 @@ static void hand_over_rows(struct op_tally *tally, struct op_closed_window *clos
 	merge_rows(tally);
 	closed->rows = op_memdup(tally->rows.at, tally->rows.len * sizeof *closed->rows);
 	OP_EACH (group, tally->groups)
-		OP_PUSH(closed->commit.groups,
-			{ .context = group->context, .image = group->image });
+		OP_PUSH(closed->commit.groups, { .context = group->context, .code = group->code });
 	for (size_t i = tally->rows.len; i--;) {
 		struct op_group *group = &closed->commit.groups.at[closed->rows[i].group];
 
@@ -110,8 +116,8 @@ void op_tally_close_window(struct op_tally *tally, struct op_closed_window *clos
 	OP_EACH (object, tally->fresh_objects)
 		OP_PUSH(closed->objects, *object);
 	tally->fresh_objects.len = 0;
-	while (tally->stored_cgroups < tally->cgroups.len)
-		OP_PUSH(fresh->cgroups, op_strdup(tally->cgroups.at[tally->stored_cgroups++]));
+	while (tally->stored_texts < tally->texts.len)
+		OP_PUSH(fresh->texts, op_strdup(tally->texts.at[tally->stored_texts++]));
 	while (tally->stored_contexts < tally->contexts.len)
 		OP_PUSH(fresh->contexts, tally->contexts.at[tally->stored_contexts++]);
 	OP_RESERVE(fresh->nodes, tally->nodes.len - tally->stored_nodes);
@@ -134,8 +140,8 @@ void op_tally_deinit(struct op_tally *tally)
 	OP_EACH (object, tally->fresh_objects)
 		op_object_release(*object);
 	free(tally->fresh_objects.at);
-	op_list_deinit(&tally->cgroups);
-	op_map_destroy(&tally->cgroup_numbers, free);
+	op_list_deinit(&tally->texts);
+	op_map_destroy(&tally->text_numbers, free);
 	free(tally->contexts.at);
 	free(tally->nodes.at);
 	free(tally->groups.at);

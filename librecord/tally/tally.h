@@ -10,7 +10,8 @@
 #include "libutil/forks.h"
 
 struct op_tally_group {
-	uint32_t context, image;
+	uint32_t context;
+	struct op_code_id code;
 };
 
 struct op_tally {
@@ -19,13 +20,14 @@ struct op_tally {
 	uint64_t segments; /* how many have ended */
 	uint32_t image_count;
 	OP_VEC(struct op_object *) fresh_objects;
-	struct op_list cgroups;
-	struct op_map cgroup_numbers;
+	struct op_list texts;
+	struct op_map text_numbers;
 	OP_VEC(struct op_context) contexts;
 	OP_VEC(struct op_node) nodes;
+	size_t data_contexts; /* Those with a data address. Nearly every sample may need its own. */
 	struct op_index context_index;
 	struct op_forks node_forks;
-	size_t stored_cgroups, stored_contexts, stored_nodes;
+	size_t stored_texts, stored_contexts, stored_nodes;
 
 	OP_VEC(struct op_tally_group) groups;
 	OP_VEC(struct op_row) rows, spare;
@@ -43,14 +45,14 @@ static inline uint32_t op_tally_image(struct op_tally *tally, struct op_object *
 	return object->number;
 }
 
-uint32_t op_tally_cgroup(struct op_tally *tally, const char *path);
+uint32_t op_tally_text(struct op_tally *tally, const char *text);
 uint32_t op_tally_context(struct op_tally *tally, const struct op_context *context);
 /* The node for a chain of callers, innermost first, under `parent`. */
 uint32_t op_tally_callers(struct op_tally *tally, uint32_t parent, const struct op_frame *frames,
 			  size_t count);
 
-void op_tally_count(struct op_tally *tally, uint32_t context, uint32_t image, uint64_t offset,
-		    uint32_t caller, uint64_t samples, uint64_t weight);
+void op_tally_count(struct op_tally *tally, uint32_t context, struct op_code_id code,
+		    uint64_t offset, uint32_t caller, uint64_t samples, uint64_t weight);
 
 /* These bound the recorder's memory, by ending windows and segments early. */
 static inline bool op_tally_is_window_full(const struct op_tally *tally)
@@ -60,7 +62,8 @@ static inline bool op_tally_is_window_full(const struct op_tally *tally)
 
 static inline bool op_tally_is_segment_full(const struct op_tally *tally)
 {
-	return tally->nodes.len >= 440000 || tally->contexts.len + tally->image_count >= 40000;
+	return tally->nodes.len + 2 * tally->data_contexts >= 440000 ||
+	       tally->contexts.len - tally->data_contexts + tally->image_count >= 40000;
 }
 
 /* Hands the window over, and starts an empty one. */

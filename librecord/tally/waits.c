@@ -24,7 +24,6 @@ struct op_waits {
 	void (*count)(void *context, const struct op_waited *waited);
 	void *context;
 
-	struct op_object *leaf;
 	struct op_held *no_stack;
 	struct op_map threads, by_kernel_tid, by_signature;
 	bool is_on, sees_kernel_tids;
@@ -37,15 +36,14 @@ struct op_waits *op_waits_new(struct op_processes *processes, struct op_stacks *
 			      void *context)
 {
 	struct op_waits *waits = OP_NEW(struct op_waits);
-	struct op_frame cut = op_stacks_cut(stacks, OP_CUT_NOT_TAKEN);
 
 	*waits = (struct op_waits){ processes,
 				    stacks,
 				    stack_size,
 				    count,
 				    context,
-				    op_object_new(OP_IMAGE_WAIT, OP_WAIT_PATH),
-				    op_hold(cut, (struct op_callers){ .truncated = true }),
+				    op_hold((struct op_frame){ 0 },
+					    (struct op_callers){ .cut = OP_CUT_NOT_TAKEN }),
 				    .sees_kernel_tids = op_sees_kernel_tids() };
 	return waits;
 }
@@ -75,7 +73,6 @@ void op_waits_free(struct op_waits *waits)
 		return;
 	forget_all(waits);
 	op_held_release(waits->no_stack);
-	op_object_release(waits->leaf);
 	free(waits);
 }
 
@@ -93,7 +90,7 @@ static struct thread *add_thread(struct op_waits *waits, uint32_t pid, uint32_t 
 	if (!thread)
 		op_map_put(&waits->threads, tid, thread = OP_NEW(struct thread));
 	set_stack(thread, NULL);
-	*thread = (struct thread){ pid, tid, .since_ns = now_ns };
+	*thread = (struct thread){ pid, tid, .since_ns = now_ns, .wait = OP_WAIT_ASLEEP };
 	return thread;
 }
 
@@ -112,13 +109,8 @@ static void count_until(const struct op_waits *waits, struct thread *thread, uin
 	if (span_ns < OP_OFF_CPU_PERIOD_NS || (is_kernel && thread->wait == OP_WAIT_ASLEEP))
 		return;
 	waits->count(waits->context,
-		     &(struct op_waited){ thread->pid,
-					  thread->tid,
-					  thread->cpu,
-					  thread->cgroup_id,
-					  now_ns,
-					  span_ns / OP_OFF_CPU_PERIOD_NS,
-					  { waits->leaf, thread->wait },
+		     &(struct op_waited){ thread->pid, thread->tid, thread->cpu, thread->cgroup_id,
+					  now_ns, span_ns / OP_OFF_CPU_PERIOD_NS, thread->wait,
 					  is_kernel ? NULL
 					  : thread->stack && now_ns >= thread->stack_from_ns
 						  ? thread->stack

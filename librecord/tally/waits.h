@@ -10,7 +10,7 @@
 struct op_waited {
 	uint32_t pid, tid, cpu;
 	uint64_t cgroup_id, until_ns, periods; /* of OP_OFF_CPU_PERIOD_NS */
-	struct op_frame leaf;
+	enum op_wait wait;
 	struct op_held *stack; /* may be NULL */
 };
 

@@ -1,6 +1,6 @@
 #include "librecord/unwind/stacks.h"
 
-#include "librecord/recorder.h"
+#include "libpmu/events/machine.h"
 #include "librecord/unwind/rules.h"
 #include "librecord/unwind/unwind.h"
 
@@ -11,7 +11,6 @@
 struct op_stacks {
 	struct op_processes *processes;
 	struct op_rules *rules;
-	struct op_object *truncated;
 	const struct op_arch *arch, *arch_32; /* either may be NULL */
 	size_t depth, chain_limit;
 
@@ -20,7 +19,7 @@ struct op_stacks {
 	const struct op_record *record;
 	size_t count;
 	enum op_cut cut;
-	struct op_frame frames[OP_MOST_DEPTH + 1];
+	struct op_frame frames[OP_MOST_DEPTH];
 };
 
 struct op_stacks *op_stacks_new(struct op_processes *processes, const struct op_header *header,
@@ -31,7 +30,6 @@ struct op_stacks *op_stacks_new(struct op_processes *processes, const struct op_
 
 	stacks->processes = processes;
 	stacks->rules = op_rules_new(processes->files->images_dir, notes);
-	stacks->truncated = op_object_new(OP_IMAGE_TRUNCATED, OP_TRUNCATED_PATH);
 	stacks->depth = OP_MIN(header->stack_depth, OP_MOST_DEPTH);
 	stacks->chain_limit =
 		processes->files->import
@@ -50,13 +48,7 @@ void op_stacks_free(struct op_stacks *stacks)
 	if (!stacks)
 		return;
 	op_rules_free(stacks->rules);
-	op_object_release(stacks->truncated);
 	free(stacks);
-}
-
-struct op_frame op_stacks_cut(const struct op_stacks *stacks, enum op_cut why)
-{
-	return (struct op_frame){ stacks->truncated, why };
 }
 
 /* An address that nothing is mapped at is no caller, and whatever follows it is no better. */
@@ -180,14 +172,12 @@ struct op_callers op_stacks_callers(struct op_stacks *stacks, struct op_process 
 	stacks->process = process;
 	stacks->record = record;
 	stacks->count = 1;
-	stacks->cut = 0;
+	stacks->cut = OP_WHOLE;
 	/* Until an exec is over, the user registers are those of a program that is gone. */
 	if (sample->user_stack.left)
 		process->in_exec = false;
 	if (push_chain(stacks, !unwinds && !process->in_exec) && unwinds &&
 	    sample->user_regs.left && !process->in_exec && !push_unwound(stacks, false))
 		push_unwound(stacks, true);
-	if (stacks->cut)
-		stacks->frames[stacks->count++] = op_stacks_cut(stacks, stacks->cut);
-	return (struct op_callers){ stacks->frames + 1, stacks->count - 1, stacks->cut != 0 };
+	return (struct op_callers){ stacks->frames + 1, stacks->count - 1, stacks->cut };
 }

@@ -8,12 +8,11 @@ struct op_stacks;
 struct op_callers {
 	const struct op_frame *frames; /* innermost first; borrowed until the next sample */
 	size_t count;
-	bool truncated; /* the last frame is then the [truncated] root */
+	enum op_cut cut; /* Why the outermost frames are missing, if they are. */
 };
 
 struct op_stacks *op_stacks_new(struct op_processes *processes, const struct op_header *header,
 				const struct op_notes *notes);
-void op_stacks_free(struct op_stacks *stacks);					/* Accepts NULL. */
-struct op_frame op_stacks_cut(const struct op_stacks *stacks, enum op_cut why); /* Such a root. */
+void op_stacks_free(struct op_stacks *stacks); /* Accepts NULL. */
 struct op_callers op_stacks_callers(struct op_stacks *stacks, struct op_process *process,
 				    const struct op_record *record);

@@ -38,7 +38,7 @@ static struct op_trace_site name_site(struct op_trace *trace, uint32_t number)
 	uint32_t symbols[OP_MOST_INLINES + 1];
 
 	for (size_t depth = 0; number && depth < MOST_FRAMES && chain.len < MOST_CALLERS; depth++) {
-		struct op_node node = profile->nodes.at[number - 1];
+		struct op_profile_node node = profile->nodes.at[number - 1];
 
 		op_profile_symbols_at(profile, node.image, node.offset, symbols);
 		const char *name = op_profile_symbol_name(profile, symbols[0]);
@@ -90,7 +90,7 @@ const char *op_trace_data_name(struct op_trace *trace, const struct op_trace_eve
 	*is_variable = false;
 	if (!event->place)
 		return NULL;
-	struct op_node node = profile->nodes.at[event->place - 1];
+	struct op_profile_node node = profile->nodes.at[event->place - 1];
 	struct op_image *image = op_profile_open_image(profile, node.image);
 
 	if (profile->images.at[node.image].info.kind == OP_IMAGE_ELF)

@@ -137,6 +137,7 @@ static void end_call(struct op_tracer *tracer, struct op_traced_thread *thread, 
 		event.subject = call->address;
 		event.flags = flags | call->flags;
 		event.stack = op_held_node(call->stack, tracer->tally);
+		event.cut = call->stack ? call->stack->cut : OP_WHOLE;
 		event.place = op_held_node(call->place, tracer->tally);
 		op_tracer_put(tracer, thread, &event);
 	}

@@ -53,7 +53,7 @@ void op_tracer_put(struct op_tracer *tracer, const struct op_traced_thread *thre
 		op_tracer_end_block(tracer);
 }
 
-bool op_tracer_is_window_full(const struct op_tracer *tracer)
+bool op_tracer_is_window_full(const void *tracer)
 {
-	return tracer->blocks.len >= WINDOW_BYTES;
+	return ((const struct op_tracer *)tracer)->blocks.len >= WINDOW_BYTES;
 }

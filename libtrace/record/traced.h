@@ -1,7 +1,7 @@
 /* Internal to the tracer: what it knows of each thread. */
 #pragma once
 
-#include "libtrace/record/tracer.h"
+#include "libtrace/record/tracing.h"
 
 /* A system call that has begun. */
 struct op_open_call {
@@ -59,6 +59,7 @@ struct op_tracer {
 void op_tracer_put(struct op_tracer *tracer, const struct op_traced_thread *thread,
 		   struct op_trace_event *event);
 void op_tracer_end_block(struct op_tracer *tracer);
+bool op_tracer_is_window_full(const void *tracer);
 
 /* In trace_calls.c. */
 void op_calls_init(struct op_tracer *tracer);

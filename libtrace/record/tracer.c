@@ -7,17 +7,15 @@
 
 #define STATE_UNINTERRUPTIBLE 2
 
-struct op_tracer *op_tracer_new(struct op_tracing *tracing, struct op_processes *processes,
-				struct op_stacks *stacks, size_t stack_size, struct op_tally *tally,
-				const struct op_notes *notes)
+static void *start(void *tracing, const struct op_counting *parts, const struct op_notes *notes)
 {
 	struct op_tracer *tracer = OP_NEW(struct op_tracer);
 
 	*tracer = (struct op_tracer){ tracing,
-				      processes,
-				      stacks,
-				      stack_size,
-				      tally,
+				      parts->processes,
+				      parts->stacks,
+				      parts->header->stack_size,
+				      parts->tally,
 				      notes,
 				      .sees_kernel_tids = op_sees_kernel_tids() };
 	op_calls_init(tracer);
@@ -37,10 +35,17 @@ static void free_thread(void *thread)
 	free(thread);
 }
 
-void op_tracer_free(struct op_tracer *tracer)
+/* A bookmark from no known thread. */
+static void put_mark(void *tracer, const char *text, uint64_t now_ns)
 {
-	if (!tracer)
-		return;
+	op_tracer_put(tracer, NULL,
+		      &(struct op_trace_event){ now_ns, OP_TRACE_MARK, .text = text });
+}
+
+static void finish(void *state)
+{
+	struct op_tracer *tracer = state;
+
 	op_map_destroy(&tracer->threads, free_thread);
 	free(tracer->by_kernel_tid.slots);
 	op_trace_encoder_deinit(&tracer->encoder);
@@ -281,12 +286,13 @@ static void take_note(struct op_tracer *tracer, struct op_traced_thread *thread,
 	} else if (thread && thread->pid == record->pid) {
 		take_own(tracer, thread, record);
 	} else if (op_take_u32(&raw) == OP_NOTE_MARK) {
-		op_tracer_mark(tracer, op_take_cstring(&raw), record->time_ns);
+		put_mark(tracer, op_take_cstring(&raw), record->time_ns);
 	}
 }
 
-void op_tracer_feed(struct op_tracer *tracer, const struct op_record *record)
+static void take_record(void *state, const struct op_record *record)
 {
+	struct op_tracer *tracer = state;
 	const struct op_probe *probe = record->layout->probe;
 	struct op_traced_thread *thread = live_thread(tracer, record->tid);
 
@@ -341,19 +347,23 @@ static bool give_up_on(void *thread, void *tracer)
 	return false;
 }
 
-void op_tracer_watch(struct op_tracer *tracer, enum op_trace_kind change, uint64_t now_ns)
+static void watch(void *state, enum op_watch_change change, uint64_t now_ns)
 {
-	bool on = change == OP_TRACE_RESUME;
+	static const enum op_trace_kind kinds[] = { [OP_WATCH_RESUME] = OP_TRACE_RESUME,
+						    [OP_WATCH_PAUSE] = OP_TRACE_PAUSE,
+						    [OP_WATCH_STOP] = OP_TRACE_STOP };
+	struct op_tracer *tracer = state;
+	bool on = change == OP_WATCH_RESUME;
 
-	if (on == tracer->is_on && change != OP_TRACE_STOP)
+	if (on == tracer->is_on && change != OP_WATCH_STOP)
 		return;
 	tracer->now_ns = OP_MAX(tracer->now_ns, now_ns);
 	op_map_sweep(&tracer->threads, give_up_on, tracer);
 	tracer->is_on = true;
-	op_tracer_put(tracer, NULL, &(struct op_trace_event){ now_ns, .kind = change });
+	op_tracer_put(tracer, NULL, &(struct op_trace_event){ now_ns, .kind = kinds[change] });
 	tracer->is_on = on;
 	tracer->resumed_ns = now_ns;
-	tracer->has_stopped |= change == OP_TRACE_STOP;
+	tracer->has_stopped |= change == OP_WATCH_STOP;
 	if (on)
 		op_processes_each_thread(tracer->processes, add_found, tracer);
 }
@@ -367,20 +377,17 @@ static bool forget_begun(void *value, void *has_dropped)
 	return false;
 }
 
-void op_tracer_lose(struct op_tracer *tracer, uint64_t count, uint64_t now_ns, uint64_t until_ns,
-		    bool has_dropped)
+/* If records were dropped after they left the rings, the files of descriptors are named anew. */
+static void take_loss(void *state, const struct op_loss *loss, uint64_t now_ns)
 {
+	struct op_tracer *tracer = state;
+	bool has_dropped = loss->has_dropped;
+
 	op_map_sweep(&tracer->threads, forget_begun, &has_dropped);
-	tracer->gap_until_ns = OP_MAX(tracer->gap_until_ns, until_ns);
+	tracer->gap_until_ns = OP_MAX(tracer->gap_until_ns, loss->until_ns);
 	tracer->tracing->bpf.settings.epoch += has_dropped;
 	op_bpf_update(&tracer->tracing->bpf);
-	put_loss(tracer, count, now_ns, until_ns);
-}
-
-void op_tracer_mark(struct op_tracer *tracer, const char *text, uint64_t now_ns)
-{
-	op_tracer_put(tracer, NULL,
-		      &(struct op_trace_event){ now_ns, OP_TRACE_MARK, .text = text });
+	put_loss(tracer, loss->count, now_ns, loss->until_ns);
 }
 
 static bool is_unlisted(void *value, void *unused)
@@ -400,8 +407,10 @@ static bool free_if_gone(void *thread, void *unused)
 	return true;
 }
 
-struct op_buffer op_tracer_close_window(struct op_tracer *tracer)
+static struct op_buffer close_window(void *state)
 {
+	struct op_tracer *tracer = state;
+
 	if (tracer->encoder.count)
 		op_tracer_end_block(tracer);
 	struct op_buffer blocks = tracer->blocks;
@@ -410,4 +419,11 @@ struct op_buffer op_tracer_close_window(struct op_tracer *tracer)
 	op_map_sweep(&tracer->by_kernel_tid, is_unlisted, NULL);
 	op_map_sweep(&tracer->threads, free_if_gone, NULL);
 	return blocks;
+}
+
+struct op_observer op_tracing_observer(struct op_tracing *tracing)
+{
+	return (struct op_observer){ tracing,	  start, finish,   take_record,
+				     take_loss,	  watch, put_mark, op_tracer_is_window_full,
+				     close_window };
 }

@@ -7,11 +7,28 @@
 
 #include "libdb/retention/coarsen.h"
 #include "libdb/retention/verify.h"
-#include "libdb/segment/segment.h"
+#include "libdb/segment/file.h"
+#include "libdb/segment/seal.h"
 #include "libtrace/write/output.h"
 #include "libutil/file.h"
 
 #include <unistd.h>
+
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+#define IS_FORMAT_2 0x80 /* In the byte that gives a block's type. */
+
+/* Changes the version of the block at the end of the journal, and mends its checksum. */
+static void make_format_1(struct op_buffer *journal, size_t start)
+{
+	uint8_t *block = journal->at + start;
+
+	block[12] = 1;
+	uint64_t checksum = XXH3_64bits(block + 12, journal->len - start - 12);
+
+	memcpy(block + 4, &checksum, sizeof checksum);
+}
 
 static void write_journal(int set_dir, struct op_cursor in)
 {
@@ -24,11 +41,14 @@ static void write_journal(int set_dir, struct op_cursor in)
 		uint64_t size = op_take_u16(&in);
 		struct op_cursor part = op_take_part(&in, OP_MIN(size, in.left));
 		struct op_buffer payload = { (uint8_t *)part.at, part.left, 0 };
+		size_t start = journal.len;
 
 		if (type)
-			op_block_put(&codec, &journal, type, &payload, 1);
+			op_block_put(&codec, &journal, type & ~IS_FORMAT_2, &payload, 1);
 		else
 			op_put(&journal, part.at, part.left);
+		if (type && !(type & IS_FORMAT_2))
+			make_format_1(&journal, start);
 	}
 	op_write_all(fd, journal.at, journal.len);
 }

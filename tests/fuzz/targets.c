@@ -59,22 +59,21 @@ static void fuzz_records(struct op_cursor in)
 			touch_record(NULL, &record);
 }
 
-static struct op_error *accept_header(void *unused, const struct op_perf_header *header,
-				      uint64_t first_time_ns)
+static void ignore_loss(void *unused, const struct op_loss *loss)
 {
-	(void)unused, (void)header, (void)first_time_ns;
-	return NULL;
+	(void)unused, (void)loss;
 }
 
 static void fuzz_perf_data(struct op_cursor in)
 {
-	OP_AUTO(op_perf_header_deinit) struct op_perf_header header = { 0 };
+	OP_AUTO(op_perf_file_close) struct op_perf_file file = { 0 };
 	OP_AUTO_CLOSE int fd = op_memory_file(in.at, in.left);
+	const struct op_sink sink = { .record = touch_record, .loss = ignore_loss };
 
 	lseek(fd, 0, SEEK_SET);
-	op_failed(op_perf_file_read(
-		fd, &header,
-		&(struct op_perf_reading){ .begin = accept_header, .deliver = touch_record }));
+	for (bool has_failed = op_failed(op_perf_file_open(&file, fd));
+	     !has_failed && !file.source.is_over;)
+		has_failed = op_failed(file.source.read(&file.source, &sink));
 }
 
 static void walk_go_table(struct op_cursor file, const struct op_elf *elf)

@@ -90,9 +90,9 @@ static struct op_error *append(struct op_writer *writer, uint32_t window)
 	}
 	if (window % WINDOWS_EACH == 0) {
 		OP_PUSH(commit.fresh.images, { OP_IMAGE_ELF, "/bin/program", .owner_uid = 0 });
-		OP_PUSH(commit.fresh.cgroups, "/");
+		OP_PUSH(commit.fresh.texts, "/");
 		OP_PUSH(commit.fresh.contexts, { .cpu = OP_MERGED });
-		OP_PUSH(commit.fresh.nodes, { 16, 0, 0 });
+		OP_PUSH(commit.fresh.nodes, { .offset = 16 });
 	}
 	OP_PUSH(commit.groups, { .row_count = ROWS, .rows = rows });
 	struct op_error *err = op_writer_append(writer, &commit);

@@ -2,15 +2,15 @@
 #include "tests/unit/support.h"
 
 #include "libimage/binary.h"
-#include "libpp/model/spans.h"
+#include "libpp/model/profile.h"
 #include "libutil/forks.h"
 
 #include <dlfcn.h>
 
 static void forks_number_as_an_index_does(void **state)
 {
-	OP_AUTO_FREE OP_VEC(struct op_node) quick = { 0 };
-	OP_AUTO_FREE OP_VEC(struct op_node) plain = { 0 };
+	OP_AUTO_FREE OP_VEC(struct op_profile_node) quick = { 0 };
+	OP_AUTO_FREE OP_VEC(struct op_profile_node) plain = { 0 };
 	OP_AUTO_FREE struct op_forks forks = { 0 };
 	OP_AUTO_FREE struct op_index index = { 0 };
 	uint64_t seed = 3;
@@ -22,16 +22,16 @@ static void forks_number_as_an_index_does(void **state)
 			parent = random_below(&seed, 2)
 					 ? 0
 					 : (uint32_t)random_below(&seed, plain.len + 1);
-		struct op_node node = { random_below(&seed, 4), 0, parent };
+		struct op_profile_node node = { random_below(&seed, 4), 0, parent };
 		uint32_t number = OP_INTERN_CHILD(forks, quick, &node, sizeof node, parent);
 
 		assert_int_equal(OP_INTERN(index, plain, &node, sizeof node), number);
 		assert_int_equal(OP_LOOK_UP(index, plain, &node, sizeof node), number);
 		parent = number + 1;
 	}
-	assert_int_equal(
-		OP_LOOK_UP(index, plain, &(struct op_node){ .offset = 4 }, sizeof *plain.at),
-		UINT32_MAX);
+	assert_int_equal(OP_LOOK_UP(index, plain, &(struct op_profile_node){ .offset = 4 },
+				    sizeof *plain.at),
+			 UINT32_MAX);
 	assert_true(forks.len > 1000 && forks.len < quick.len / 4);
 }
 

@@ -53,10 +53,29 @@ static void encode(const char *text, struct op_buffer rings[RINGS])
 	op_put(&rings[cpu], body.at, body.len);
 }
 
+/* A source that delivers all the records of some made-up rings in one read. */
+struct replay {
+	struct op_record_source source;
+	const struct op_buffer *rings;
+};
+
+static struct op_error *read_rings(struct op_record_source *source, const struct op_sink *sink)
+{
+	OP_AUTO(op_order_deinit) struct op_order order = { 0 };
+	const struct op_buffer *rings = ((struct replay *)source)->rings;
+
+	for (size_t i = 0; i < RINGS; i++)
+		op_order_add(&order,
+			     &(struct op_run){ op_buffer_cursor(&rings[i]), &stream, NULL, NULL });
+	op_order_release(&order, UINT64_MAX, sink->record, sink->context);
+	source->is_over = true;
+	return NULL;
+}
+
 static void record(const char *folder, const struct op_buffer rings[RINGS])
 {
 	OP_AUTO_SESSION struct op_session session = OP_SESSION_CLOSED;
-	OP_AUTO(op_order_deinit) struct op_order order = { 0 };
+	struct replay replay = { .source.read = read_rings, .rings = rings };
 	struct op_import import = { .foreign = true };
 	struct op_recorder *recorder;
 
@@ -71,10 +90,7 @@ static void record(const char *folder, const struct op_buffer rings[RINGS])
 							 .import = &import },
 				 &recorder));
 	op_recorder_begin(recorder, 0, 0);
-	for (size_t i = 0; i < RINGS; i++)
-		op_order_add(&order,
-			     &(struct op_run){ op_buffer_cursor(&rings[i]), &stream, NULL, NULL });
-	op_order_release(&order, UINT64_MAX, op_recorder_feed, recorder);
+	assert_ok(op_recorder_read(recorder, &replay.source));
 	assert_ok(op_recorder_close(recorder));
 }
 

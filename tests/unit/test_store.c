@@ -1,7 +1,8 @@
 /* The store: what is written comes back, and damage never invents or doubles a sample. */
 #include "tests/unit/support.h"
 
-#include "libdb/segment/segment.h"
+#include "libdb/segment/file.h"
+#include "libdb/segment/reader.h"
 #include "libdb/segment/writer.h"
 
 #include <signal.h>
@@ -40,11 +41,17 @@ static struct op_error *append_window(struct op_writer *writer, uint64_t *seed, 
 		rows[i].weight = number % 2 ? random_next(seed) >> 20 : rows[i].samples * 1000;
 	}
 	OP_PUSH(commit.fresh.images, { OP_IMAGE_ELF, path, .owner_uid = number });
-	OP_PUSH(commit.fresh.cgroups, "/");
-	OP_PUSH(commit.fresh.contexts, { 0, number, number, number % 2, OP_MERGED, OP_MERGED });
-	OP_PUSH(commit.fresh.nodes, { 16ULL * number, number, number });
-	OP_PUSH(commit.groups,
-		{ .context = number, .image = number, .row_count = ROWS, .rows = rows });
+	OP_PUSH(commit.fresh.texts, "/");
+	OP_PUSH(commit.fresh.contexts, { .application = number,
+					 .cgroup = number,
+					 .cpu = number % 2,
+					 .tgid = OP_MERGED,
+					 .tid = OP_MERGED });
+	OP_PUSH(commit.fresh.nodes, { 16ULL * number, op_native_code_id(number), number });
+	OP_PUSH(commit.groups, { .context = number,
+				 .code = op_native_code_id(number),
+				 .row_count = ROWS,
+				 .rows = rows });
 	add_rows(sums, commit.groups.at, path);
 	commit.window.counts[0].samples = sums->samples - before;
 	sums->lost++;
@@ -65,7 +72,7 @@ static bool see_segment(void *context, const struct op_segment *segment)
 
 static void see_group(void *context, const struct op_segment *segment, const struct op_group *group)
 {
-	add_rows(context, group, segment->tables.images.at[group->image].path);
+	add_rows(context, group, segment->tables.images.at[group->code.number].path);
 }
 
 static struct sums read_back(const struct op_session *session)

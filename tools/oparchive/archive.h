@@ -8,6 +8,7 @@
 struct sample_copier {
 	const struct op_session *to;
 	struct op_error *failure;
+	const char *left_out; /* What the session holds that an archive cannot, or NULL. */
 
 	/* The segment being read. */
 	OP_VEC(struct copied_group) groups;

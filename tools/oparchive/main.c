@@ -37,6 +37,9 @@ static struct op_error *fill(const struct op_query *query, const char *top, bool
 		op_error_free(copier.failure);
 	OP_TRY(err ? err : copier.failure);
 	OP_TRY(copy_files(profile, top));
+	if (copier.left_out)
+		op_note(query->notes, "warning: the session holds %s, which the archive leaves out",
+			copier.left_out);
 	OP_EACH (line, profile->damage)
 		op_note(query->notes, "warning: %s", *line);
 	*is_made = true;

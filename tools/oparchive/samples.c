@@ -70,6 +70,8 @@ static void end_segment(void *context, const char *set, const struct op_segment 
 {
 	struct sample_copier *copier = context;
 
+	copier->left_out = copier->left_out ? copier->left_out
+					    : op_segment_would_drop(segment, OP_FOR_ARCHIVING);
 	if (!copier->failure)
 		copier->failure = write_segment(copier, set, segment);
 	OP_EACH (copy, copier->groups)

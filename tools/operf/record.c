@@ -144,10 +144,10 @@ static struct op_error *record_watched(const struct job *job, struct op_watch *w
 	if (!err) {
 		wait_for_end(job, live, watch);
 		fputs("\n", stderr);
-		err = op_live_flush(
-			live, OP_FLUSH_LAST, report_totals,
-			&(struct ending){ job->starts_paused ? watch : NULL,
-					  setup.recording.header.separate & OP_SEPARATE_WAITS });
+		err = op_live_flush(live, OP_FLUSH_LAST, report_totals,
+				    &(struct ending){ job->starts_paused ? watch : NULL,
+						      op_header_has_kind(&setup.recording.header,
+									 OP_EVENT_WAIT) });
 		fputs("Profiling done.\n", stderr);
 	}
 	op_failed(op_live_close(live));

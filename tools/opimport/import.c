@@ -15,14 +15,11 @@
 struct importer {
 	const struct import_job *job;
 	struct op_session session;
-	struct op_perf_header header;
+	struct op_perf_file file;
 	struct op_import import;
 	bool has_our_kernel_release;
 	struct op_recorder *recorder;
-	struct op_map last_counts; /* by event ID, for samples that read a whole group */
-	uint64_t samples, told_ns;
-	uint64_t lost_in_rings,
-		lost_in_summary; /* perf ends with a total, which repeats the first */
+	uint64_t samples;
 };
 
 static void describe_events(const struct op_perf_header *from, struct op_header *to)
@@ -94,8 +91,8 @@ static uint64_t place_in_time(struct importer *importer, uint64_t first_time_ns)
 	if (!import->foreign && first_time_ns < op_now_ns() + CLOCK_SKEW_NS)
 		import->start_wall_ns = OP_MIN(import->start_wall_ns,
 					       first_time_ns + op_wall_offset_ns() + CLOCK_SKEW_NS);
-	if (importer->header.wall_offset_ns)
-		import->start_wall_ns = first_time_ns + importer->header.wall_offset_ns;
+	if (importer->file.header.wall_offset_ns)
+		import->start_wall_ns = first_time_ns + importer->file.header.wall_offset_ns;
 	/* A pipe has no date, but there perf does say which kernel it ran on. */
 	import->is_dated = S_ISREG(file.stx_mode) || importer->has_our_kernel_release;
 	return import->start_wall_ns - first_time_ns;
@@ -103,7 +100,7 @@ static uint64_t place_in_time(struct importer *importer, uint64_t first_time_ns)
 
 static void describe_origin(struct importer *importer, struct op_machine *machine)
 {
-	const struct op_perf_header *header = &importer->header;
+	const struct op_perf_header *header = &importer->file.header;
 	struct op_import *import = &importer->import;
 	const struct perf_event_attr *first = &header->events.at[0]->attr;
 	struct op_machine here;
@@ -128,10 +125,9 @@ static void describe_origin(struct importer *importer, struct op_machine *machin
 	}
 }
 
-static struct op_error *begin(void *context, const struct op_perf_header *header,
-			      uint64_t first_time_ns)
+static struct op_error *begin(struct importer *importer)
 {
-	struct importer *importer = context;
+	uint64_t first_time_ns = importer->file.first_time_ns;
 	struct op_session *session = &importer->session;
 	struct op_recording how = { .session = session,
 				    .set = importer->job->append ? OP_CURRENT : SET_ASIDE,
@@ -139,7 +135,7 @@ static struct op_error *begin(void *context, const struct op_perf_header *header
 				    .import = &importer->import,
 				    .notes = &op_to_stderr };
 
-	describe_events(header, &how.header);
+	describe_events(&importer->file.header, &how.header);
 	describe_origin(importer, &how.header.machine);
 	if (how.header.stack_size)
 		OP_TRY(op_rules_check_helper());
@@ -150,81 +146,45 @@ static struct op_error *begin(void *context, const struct op_perf_header *header
 	OP_TRY(op_recorder_open(&how, &importer->recorder));
 	op_recorder_begin(importer->recorder, first_time_ns,
 			  place_in_time(importer, first_time_ns));
-	importer->told_ns = op_now_ns();
 	return NULL;
 }
 
-static void feed_sample(struct importer *importer, const struct op_record *record)
+/* On a terminal, shows the count of samples once a second. */
+static struct op_error *read_all(struct importer *importer)
 {
-	op_recorder_feed(importer->recorder, record);
-	if (++importer->samples % 4096 || op_now_ns() < importer->told_ns + OP_SECOND ||
-	    !isatty(STDERR_FILENO))
-		return;
-	importer->told_ns = op_now_ns();
-	fprintf(stderr, "opimport: %" PRIu64 " samples\r", importer->samples);
-}
+	struct op_record_source *source = &importer->file.source;
 
-/*
- * Such a sample stands for one of each member, weighed by how far that has counted since the last.
- */
-static void feed_group(struct importer *importer, const struct op_record *record)
-{
-	uint64_t format = record->layout->read_format;
-	struct op_cursor in = record->sample.counts;
-	struct op_record member = *record;
-
-	while (in.left) {
-		uint64_t count = op_take_u64(&in), id = op_take_u64(&in);
-		const struct op_perf_event *event = op_map_get(&importer->header.event_by_id, id);
-
-		op_take(&in, format & OP_FORMAT_LOST ? 8 : 0);
-		if (!event || event->is_dummy)
+	for (uint64_t told_ns = op_now_ns(); !source->is_over;) {
+		OP_TRY(op_recorder_read(importer->recorder, source));
+		importer->samples = op_recorder_samples_read(importer->recorder);
+		if (op_now_ns() < told_ns + OP_SECOND || !isatty(STDERR_FILENO))
 			continue;
-		if (!op_map_get(&importer->last_counts, id))
-			op_map_put(&importer->last_counts, id, OP_NEW(uint64_t));
-		uint64_t *last = op_map_get(&importer->last_counts, id);
-		struct op_layout layout = *record->layout;
-
-		layout.event = event->layout.event;
-		member.layout = &layout;
-		member.sample.weight = count > *last ? count - *last : 0;
-		*last = count;
-		if (member.sample.weight)
-			feed_sample(importer, &member);
+		told_ns = op_now_ns();
+		fprintf(stderr, "opimport: %" PRIu64 " samples\r", importer->samples);
 	}
+	return NULL;
 }
 
-static void deliver(void *context, const struct op_record *record)
+static struct op_error *record(struct importer *importer)
 {
-	struct importer *importer = context;
-	const uint64_t reads_group = PERF_FORMAT_GROUP | PERF_FORMAT_ID;
-
-	if (record->type == PERF_RECORD_SAMPLE && record->sample.counts.left &&
-	    (record->layout->read_format & reads_group) == reads_group) {
-		feed_group(importer, record);
-	} else if (record->type == PERF_RECORD_SAMPLE) {
-		feed_sample(importer, record);
-	} else if (record->type == PERF_RECORD_LOST_SAMPLES && !record->time_ns) {
-		importer->lost_in_summary += record->lost;
-	} else {
-		importer->lost_in_rings += record->type == PERF_RECORD_LOST ? record->lost : 0;
-		op_recorder_feed(importer->recorder, record);
-	}
+	OP_TRY(op_perf_file_open(&importer->file, importer->job->fd));
+	if (!importer->file.has_samples)
+		return NULL;
+	OP_TRY(begin(importer));
+	return read_all(importer);
 }
 
-static struct op_error *finish(struct importer *importer, const struct op_perf_reading *reading)
+static struct op_error *finish(struct importer *importer)
 {
 	const struct import_job *job = importer->job;
+	const struct op_perf_file *file = &importer->file;
 	struct op_recorder *recorder = importer->recorder;
 
 	importer->recorder = NULL;
-	if (recorder && importer->lost_in_summary > importer->lost_in_rings)
-		op_recorder_lose_samples(recorder, 0,
-					 importer->lost_in_summary - importer->lost_in_rings);
 	if (recorder)
 		OP_TRY(op_recorder_close(recorder));
 	if (!importer->samples)
-		return op_remedy(op_fail(reading->is_cut_short || reading->damaged_records
+		return op_remedy(op_fail(file->is_cut_short || file->damaged_records
 						 ? "%s is damaged before its first sample"
 						 : "%s holds no samples",
 					 job->name),
@@ -233,21 +193,21 @@ static struct op_error *finish(struct importer *importer, const struct op_perf_r
 		OP_TRY(op_session_promote(&importer->session, SET_ASIDE));
 	op_say(stdout, "Imported %" PRIu64 " samples into %s", importer->samples,
 	       importer->session.path);
-	if (reading->was_killed)
+	if (file->was_killed)
 		op_say(stderr,
 		       "warning: perf did not finish %s, so it has no build IDs; all its whole "
 		       "records were imported",
 		       job->name);
-	if (reading->damaged_records)
+	if (file->damaged_records)
 		op_say(stderr, "warning: %" PRIu64 " damaged records in %s were skipped",
-		       reading->damaged_records, job->name);
-	if (reading->is_cut_short && !reading->was_killed && !importer->header.is_piped)
+		       file->damaged_records, job->name);
+	if (file->is_cut_short && !file->was_killed && !importer->file.header.is_piped)
 		return op_remedy(
 			op_fail("%s is cut short or damaged, within its first %" PRIu64
 				" bytes of records",
-				job->name, reading->bytes_read),
+				job->name, file->bytes_read),
 			"what came before was imported; copy the file again to get the rest");
-	if (reading->is_cut_short && !reading->was_killed)
+	if (file->is_cut_short && !file->was_killed)
 		op_say(stderr, "warning: %s is cut short; all its whole records were imported",
 		       job->name);
 	return NULL;
@@ -256,19 +216,16 @@ static struct op_error *finish(struct importer *importer, const struct op_perf_r
 struct op_error *import_recording(const struct import_job *job)
 {
 	struct importer importer = { .job = job, .session = OP_SESSION_CLOSED };
-	struct op_perf_reading reading = { begin, deliver, &importer, .was_killed = false };
-	struct op_error *err = op_wrap(op_perf_file_read(job->fd, &importer.header, &reading),
-				       "cannot import %s", job->name);
+	struct op_error *err = op_wrap(record(&importer), "cannot import %s", job->name);
 
 	if (!err)
-		err = finish(&importer, &reading);
+		err = finish(&importer);
 	if (importer.recorder)
 		op_failed(op_recorder_close(importer.recorder));
 	if (importer.session.lock >= 0)
 		op_failed(op_session_remove_set(&importer.session, SET_ASIDE));
-	op_map_destroy(&importer.last_counts, free);
 	op_map_destroy(&importer.import.build_ids, free);
-	op_perf_header_deinit(&importer.header);
+	op_perf_file_close(&importer.file);
 	op_session_close(&importer.session);
 	return err && !err->remedy ? op_remedy(err, "check it with perf report --header-only")
 				   : err;

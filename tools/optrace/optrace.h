@@ -2,7 +2,7 @@
 #pragma once
 
 #include "libcli/cli.h"
-#include "libtrace/record/tracer.h"
+#include "libtrace/record/tracing.h"
 
 /* For each group, a bit for each kind that is on. */
 struct selection {

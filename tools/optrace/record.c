@@ -13,6 +13,7 @@ struct run {
 	const struct job *job;
 	struct op_watch watch;
 	struct op_tracing tracing;
+	struct op_observer observer;
 	struct op_list missing;
 	struct op_setup setup;
 	struct op_session session;
@@ -105,7 +106,9 @@ static struct op_error *set_up(struct run *run, const char *description)
 	setup->recording.session = &run->session;
 	setup->recording.set = OP_CURRENT;
 	setup->recording.window_ns = OP_SECOND;
-	setup->recording.tracing = &run->tracing;
+	run->observer = op_tracing_observer(&run->tracing);
+	setup->recording.observer = &run->observer;
+	setup->recording.notebook = &run->tracing.notebook;
 	setup->recording.notes = &op_to_stderr;
 	OP_TRY(op_session_create(&run->session, job->session_dir));
 	OP_TRY(op_session_lock(&run->session));

@@ -4,11 +4,42 @@
  */
 #pragma once
 
-#include "libdb/retention/census.h"
+#include "libdb/session.h"
+#include "libutil/clock.h"
+
+#define OP_DEFAULT_MOST_BYTES OP_GIB
+#define OP_DEFAULT_MOST_AGE_NS (14 * OP_DAY)
+
+struct op_limits {
+	uint64_t bytes, age_ns; /* 0 for none */
+	/*
+	 * A segment with no outline was stored under no limit, and stays until the user sets both.
+	 */
+	bool are_defaults;
+};
+
+/* What the keeper gives to a pass of tidying, which removes and downsamples files. */
+struct op_tidying {
+	const struct op_session *session;
+	const struct op_limits *limits;
+	const struct op_notes *notes; /* is told of each step */
+	uint64_t wanted_bytes;	      /* room to make, if that can be done at all */
+	struct op_list *damaged;      /* segments that cannot be merged; it is added to */
+	/*
+	 * Whether the recorder has the image in hand. If not, and with `remove`, this removes it.
+	 */
+	bool (*is_pinned)(void *context, const char *name, bool remove);
+	bool (*must_stop)(void *context);
+	void *context;
+
+	uint64_t free_bytes; /* set: what may be added before the next tidying is due */
+};
+
+typedef struct op_error *op_tidier(struct op_tidying *tidying);
 
 /* The session is locked, and like the notes is borrowed. */
 struct op_keeper *op_keeper_start(const struct op_session *session, struct op_limits limits,
-				  const struct op_notes *notes);
+				  op_tidier *tidy, const struct op_notes *notes);
 void op_keeper_stop(struct op_keeper *keeper); /* Ends after the step that it is in. */
 
 /* These three never wait. The first has it tidy soon; the second, if it has not done so lately. */

@@ -1,4 +1,4 @@
-#include "libdb/segment/segment.h"
+#include "libdb/segment/file.h"
 
 #include "libutil/file.h"
 
@@ -55,14 +55,15 @@ static bool take_block(struct op_segment_file *file, const struct op_block *bloc
 
 	switch (block->type) {
 	case OP_BLOCK_HEADER:
+		file->version = block->version;
 		file->has_header =
-			file->has_header || op_take_header(in, strings, &segment->header);
+			file->has_header || op_take_header(in, block->version, strings, segment);
 		return file->has_header;
 	case OP_BLOCK_TABLES:
 	case OP_BLOCK_SPARE_TABLES:
-		return op_take_tables(in, strings, &segment->tables);
+		return op_take_tables(in, block->version, strings, segment);
 	case OP_BLOCK_NODES:
-		return op_take_nodes(in, &segment->tables);
+		return op_take_nodes(in, segment);
 	case OP_BLOCK_WINDOW:
 		if (!op_take_window(in, strings, &window))
 			return false;
@@ -83,37 +84,67 @@ static bool is_spare_of(const struct op_block *block, const struct op_block *bef
 	       !memcmp(block->stored.at, before->stored.at, block->stored.left);
 }
 
+/* Notes the block's type in the segment, or fails if this release must not read past it. */
+static struct op_error *admit_block(struct op_segment *segment, const struct op_block *block)
+{
+	bool is_known = op_block_rules(block->type)->contents;
+
+	if (block->version > OP_FORMAT_VERSION)
+		return op_remedy(op_fail("the samples are in format %u, and this release "
+					 "reads up to format %u",
+					 block->version, OP_FORMAT_VERSION),
+				 "use a newer opscope");
+	if (!is_known && block->is_required)
+		return op_remedy(op_fail("the samples have a block of type %u, which this release "
+					 "cannot read",
+					 block->type),
+				 "use a newer opscope");
+	if (is_known)
+		segment->block_types |= 1ULL << block->type;
+	segment->has_unknown |= !is_known;
+	return NULL;
+}
+
+/* Even a flat report charges a wait to one of its callers. */
+static bool needs_nodes(const struct op_segment_file *file, enum op_decoding how)
+{
+	const struct op_header *header = &file->segment.header;
+
+	if (how != OP_FLAT || !file->has_header)
+		return how == OP_WITH_STACKS;
+	return op_header_has_kind(header, OP_EVENT_WAIT) ||
+	       (file->version == 1 && op_format1_needs_nodes(header));
+}
+
 struct op_error *op_segment_file_decode(struct op_segment_file *file, struct op_strings *strings,
-					bool with_stacks)
+					enum op_decoding how)
 {
 	struct op_block_walk walk = { .in = op_buffer_cursor(&file->bytes) };
 	struct op_block block;
 
 	for (struct op_block before = { 0 }; op_block_next(&walk, &block); before = block) {
-		if (block.version > OP_FORMAT_VERSION)
-			return op_remedy(op_fail("the samples are in format %u, and this release "
-						 "reads up to format %u",
-						 block.version, OP_FORMAT_VERSION),
-					 "use a newer opscope");
-		/* Even a flat report needs to know where a thread slept. */
-		with_stacks |=
-			file->has_header && file->segment.header.separate & OP_SEPARATE_WAITS;
+		OP_TRY(admit_block(&file->segment, &block));
 		if (block.type == OP_BLOCK_WINDOW)
 			file->committed = file->bytes.len - walk.in.left;
 		if (block.type != OP_BLOCK_ROWS && block.type != OP_BLOCK_TRACE &&
-		    (block.type != OP_BLOCK_NODES || with_stacks) && !is_spare_of(&block, &before))
+		    (block.type != OP_BLOCK_NODES || needs_nodes(file, how)) &&
+		    !is_spare_of(&block, &before))
 			file->damaged += !take_block(file, &block, strings);
 	}
 	file->damaged += walk.damaged;
 	file->torn = walk.torn;
-	file->has_nodes = with_stacks;
-	if (with_stacks) /* it stands for callers whose block was lost */
-		OP_PUSH(file->segment.tables.nodes, { .image = UINT32_MAX });
+	file->has_nodes = needs_nodes(file, how);
+	if (file->has_nodes) /* This last node stands for the callers whose block was lost. */
+		OP_PUSH(file->segment.tables.nodes, { .code.type = OP_FRAME_LOST });
+	if (file->version == 1 && how != OP_AS_STORED)
+		file->conversion =
+			op_format1_convert_tables(&file->segment.tables, file->has_nodes);
 	return NULL;
 }
 
 void op_segment_file_deinit(struct op_segment_file *file)
 {
+	op_format1_free(file->conversion);
 	free(file->bytes.at);
 	op_codec_deinit(&file->codec);
 	op_tables_deinit(&file->segment.tables);
@@ -132,12 +163,20 @@ static bool is_in_range(const struct op_segment *segment, const struct op_group 
 {
 	const struct op_tables *tables = &segment->tables;
 
-	if (group->context >= tables->contexts.len || group->image >= tables->images.len)
+	if (group->context >= tables->contexts.len || !op_code_id_fits(tables, group->code))
 		return false;
 	const struct op_context *context = &tables->contexts.at[group->context];
 
 	return context->event < segment->header.event_count &&
-	       context->application < tables->images.len && context->cgroup < tables->cgroups.len;
+	       (!context->wait || segment->header.events[context->event].kind == OP_EVENT_WAIT) &&
+	       op_context_fits(context, tables->images.len, tables->texts.len);
+}
+
+static void hand_over(void *context, const struct op_group *group)
+{
+	const struct visit *visit = context;
+
+	visit->reading->group(visit->reading->context, &visit->file->segment, group);
 }
 
 static void visit_group(void *context, const struct op_group *group, struct op_row *rows)
@@ -154,7 +193,10 @@ static void visit_group(void *context, const struct op_group *group, struct op_r
 		if (visit->file->has_nodes)
 			rows[i].caller = OP_MIN(rows[i].caller, lost_node);
 	}
-	visit->reading->group(visit->reading->context, segment, group);
+	if (visit->file->conversion)
+		op_format1_convert_group(visit->file->conversion, group, rows, hand_over, visit);
+	else
+		hand_over(visit, group);
 }
 
 uint64_t op_segment_visit_rows(struct op_segment_file *file, struct op_cursor bytes,
@@ -177,6 +219,8 @@ static void visit_event(void *context, struct op_trace_event *event)
 
 	event->stack = OP_MIN(event->stack, segment->tables.nodes.len);
 	event->place = OP_MIN(event->place, segment->tables.nodes.len);
+	if (visit->file->conversion)
+		op_format1_convert_event(visit->file->conversion, event);
 	visit->reading->event(visit->reading->context, segment, event);
 }
 

@@ -1,8 +1,13 @@
-/* Internal to libdb: what reading and sealing share. */
+/*
+ * Internal to libdb: decodes the file that describes a segment. That is the journal while the
+ * segment is open, and its "tables" file once it is sealed.
+ */
 #pragma once
 
 #include "libdb/format/encode.h"
-#include "libdb/segment/reader.h"
+#include "libdb/format/format1.h"
+#include "libdb/segment/listing.h"
+#include "libdb/segment/reading.h"
 
 #define OP_JOURNAL "journal"
 #define OP_DAMAGED_JOURNAL "journal.damaged"
@@ -24,12 +29,20 @@ struct op_segment_file {
 	OP_VEC(struct op_sample_file) files;
 	size_t committed; /* the bytes up to the end of its last window */
 	bool has_header, has_file_list, has_nodes, torn;
-	unsigned damaged;
+	unsigned damaged;	       /* How many blocks or stretches of bytes were no good. */
+	unsigned version;	       /* The format of its header. */
+	struct op_format1 *conversion; /* NULL unless its rows must be converted. */
 };
 
-/* Decodes all but the rows of `file->bytes`. Fails only for a newer format. */
+enum op_decoding {
+	OP_AS_STORED, /* Neither decode the nodes nor convert an older format. */
+	OP_FLAT,      /* Decode the nodes only if the rows mean nothing without them. */
+	OP_WITH_STACKS,
+};
+
+/* Decodes all of `file->bytes` but the rows and the trace. Fails only for a newer format. */
 struct op_error *op_segment_file_decode(struct op_segment_file *file, struct op_strings *strings,
-					bool with_stacks);
+					enum op_decoding how);
 void op_segment_file_deinit(struct op_segment_file *file);
 
 /*
@@ -48,8 +61,3 @@ struct op_error *op_read_or_empty(int dir, const char *name, struct op_buffer *b
 				  bool *disk_failed);
 /* Removal starts with a rename, so a segment that is still present was read whole. Else ESTALE. */
 struct op_error *op_segment_check_present(int set_dir, const struct op_segment_name *name);
-struct op_error *op_segment_read(int set_dir, const char *set_path,
-				 const struct op_segment_name *name,
-				 const struct op_reading *reading);
-/* Turns the journal, if there is one, into a segment. */
-struct op_error *op_seal_journal(int set_dir);

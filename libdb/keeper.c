@@ -1,6 +1,6 @@
-#include "libdb/retention/keeper.h"
+#include "libdb/keeper.h"
 
-#include "libdb/retention/retention.h"
+#include "libutil/map.h"
 #include "libutil/worker.h"
 
 #include <errno.h>
@@ -16,6 +16,7 @@ struct op_keeper {
 	const struct op_session *session;
 	const struct op_notes *notes;
 	struct op_limits limits;
+	op_tidier *tidy;
 	struct op_worker *worker;
 	unsigned waiters; /* atomic: those who want it to stop tidying */
 
@@ -132,7 +133,7 @@ static void run_pass(void *argument)
 
 	pthread_mutex_lock(&keeper->tidying);
 	uint64_t seen_bytes = begin_pass(keeper, &tidying);
-	struct op_error *err = op_tidy(&tidying);
+	struct op_error *err = keeper->tidy(&tidying);
 
 	pthread_mutex_unlock(&keeper->tidying);
 	malloc_trim(0);
@@ -285,13 +286,14 @@ char *op_keeper_problem(struct op_keeper *keeper)
 }
 
 struct op_keeper *op_keeper_start(const struct op_session *session, struct op_limits limits,
-				  const struct op_notes *notes)
+				  op_tidier *tidy, const struct op_notes *notes)
 {
 	struct op_keeper *keeper = OP_NEW(struct op_keeper);
 
 	*keeper = (struct op_keeper){ session,
 				      notes,
 				      limits,
+				      tidy,
 				      op_worker_start("op-keeper"),
 				      .tidying = PTHREAD_MUTEX_INITIALIZER,
 				      .lock = PTHREAD_MUTEX_INITIALIZER };

@@ -1,0 +1,91 @@
+/*
+ * A context says under what circumstances samples were taken. It is an event and a set of labels.
+ * A label is a fact about a sample that is not a place in code, and it is never stored as a frame.
+ *
+ * To add a label, give `struct op_context` a member for which 0 means "none", and add its row to
+ * the table in labels.c. Storing, reading, merging and archiving all work from that table.
+ */
+#pragma once
+
+#include "libutil/buffer.h"
+
+#define OP_MERGED UINT32_MAX /* A CPU, process or thread that was not recorded apart. */
+
+/* Why a thread was off its CPU. The numbers are stored. */
+enum op_wait {
+	OP_NOT_WAITING,
+	OP_WAIT_ASLEEP,	 /* It was blocked. */
+	OP_WAIT_FOR_CPU, /* It was ready to run. */
+};
+
+/* Why a stack lacks its outermost frames. The numbers are stored. */
+enum op_cut {
+	OP_WHOLE,
+	OP_CUT_STACK_SIZE, /* The copy of the stack ended. */
+	OP_CUT_DEPTH,	   /* The stack had more frames than were asked for. */
+	OP_CUT_NO_RULE,	   /* Neither unwind information nor a frame pointer led further. */
+	OP_CUT_OVERLOAD,   /* The recorder shortened the copy to keep up. */
+	OP_CUT_NO_STACK,   /* The rest is on another stack, or the kernel could not copy it. */
+	OP_CUT_AGED,	   /* The callers were dropped later, to make room. */
+	OP_CUT_NOT_TAKEN,  /* No stack was copied for this wait. */
+	OP_CUT_COUNT,
+};
+
+/* The level of the memory hierarchy that served an access. The numbers are stored. */
+enum op_source_level {
+	OP_FROM_UNKNOWN,
+	OP_FROM_L1,
+	OP_FROM_FILL_BUFFER,
+	OP_FROM_L2,
+	OP_FROM_L3,
+	OP_FROM_L4,
+	OP_FROM_CACHE,
+	OP_FROM_REMOTE_CACHE,
+	OP_FROM_RAM,
+	OP_FROM_REMOTE_RAM,
+	OP_FROM_FAR_MEMORY,
+	OP_FROM_IO,
+	OP_FROM_COUNT,
+};
+
+#define OP_MOST_LATENCY ((1U << 26) - 1)
+
+/* How a sample's data address was accessed. Zeros where the event does not tell. */
+struct op_access {
+	uint32_t latency;  /* In cycles. */
+	uint8_t level;	   /* enum op_source_level */
+	bool is_miss;	   /* The data was looked for at that level, and not found. */
+	bool is_anonymous; /* No file backs the memory. */
+	uint8_t unused;
+};
+
+/* Contexts are hashed and compared as bytes, so this structure must have no padding. */
+struct op_context {
+	uint32_t event;		 /* Its position in the segment's header. */
+	uint32_t application;	 /* The image of the process's main program. */
+	uint32_t cgroup;	 /* The number of its path among the segment's texts. */
+	uint32_t cpu, tgid, tid; /* Each is OP_MERGED unless it was recorded apart. */
+	uint16_t wait;		 /* enum op_wait */
+	uint16_t cut;		 /* enum op_cut */
+	/*
+	 * The data that was touched: the number of an image plus one, or 0 if the sample had no
+	 * data address. In an ELF image, the offset is as far from the code as the data was, so it
+	 * may lie beyond the end of the file. No run-time address is stored.
+	 */
+	uint32_t data_image;
+	uint64_t data_offset;
+	struct op_access access;
+};
+
+/* The tables of a segment that a label's value can refer to. */
+enum op_label_table { OP_TABLE_IMAGES, OP_TABLE_TEXTS };
+
+void op_put_context(struct op_buffer *out, const struct op_context *context);
+/* Sets `*has_unknown` if a later release stored a label that this one does not know. */
+bool op_take_context(struct op_cursor in, struct op_context *context, bool *has_unknown);
+
+/* Replaces each label that refers to a table's entry by what `renumber` returns for it. */
+typedef uint32_t op_renumber(void *state, enum op_label_table table, uint32_t number);
+void op_context_renumber(struct op_context *context, op_renumber *renumber, void *state);
+/* Whether every such label is below the size of its table. */
+bool op_context_fits(const struct op_context *context, size_t image_count, size_t text_count);

@@ -1,0 +1,90 @@
+#include "libpp/load/filter.h"
+
+size_t op_filter_begin(struct op_filter *filter, const struct op_segment *segment)
+{
+	const struct op_query *query = filter->profile->query;
+	const struct op_spec *spec = &query->select.spec;
+	const struct op_header *header = &segment->header;
+	size_t first = header->event_count;
+
+	filter->images.len = filter->contexts.len = 0;
+	OP_EXTEND(filter->images, segment->tables.images.len);
+	for (size_t i = 0; i < header->event_count; i++) {
+		const struct op_event_info *event = &header->events[i];
+		op_term_set refused = op_select_event(spec, event);
+
+		if (!op_term_has_name(&spec->terms[OP_TAG_HOST], header->machine.host))
+			refused |= 1U << OP_TAG_HOST;
+		if (event->kind == OP_EVENT_BRANCH && !query->select.with_branches &&
+		    !op_list_has(&spec->terms[OP_TAG_EVENT].values, event->name))
+			refused = 1U << OP_TAG_EVENT;
+		if (op_query_is_brief_timeline(query) && first < i) {
+			filter->profile->has_unshown_events |= !refused;
+			refused |= 1U << OP_TAG_EVENT;
+		}
+		filter->events_refused[i] = refused;
+		first = refused ? first : OP_MIN(first, i);
+	}
+	return first;
+}
+
+static const char *path_of(const struct op_tables *tables, struct op_code_id code)
+{
+	return code.type == OP_FRAME_NATIVE   ? tables->images.at[code.number].path
+	       : code.type == OP_FRAME_SCRIPT ? tables->functions.at[code.number].file
+					      : OP_WAIT_PATH;
+}
+
+static op_term_set matches_of(struct op_filter *filter, struct op_code_id code, const char *path)
+{
+	struct op_verdict_cache once = { 0 };
+	struct op_verdict_cache *known =
+		code.type == OP_FRAME_NATIVE ? &filter->images.at[code.number] : &once;
+
+	if (!known->is_known)
+		*known = (struct op_verdict_cache){
+			op_select_path_matches(&filter->profile->query->select.spec, path), true
+		};
+	return known->terms;
+}
+
+bool op_filter_selects(struct op_filter *filter, const struct op_segment *segment, uint32_t context,
+		       struct op_code_id owner, struct op_code_id leaf)
+{
+	const struct op_query *query = filter->profile->query;
+	const struct op_tables *tables = &segment->tables;
+	const struct op_context *labels = &tables->contexts.at[context];
+	const char *cgroup = tables->texts.at[labels->cgroup], *host = segment->header.machine.host;
+	const char *application = path_of(tables, owner), *image = path_of(tables, leaf);
+	struct op_holdings *holdings = &filter->holdings;
+
+	OP_EXTEND(filter->contexts, tables->contexts.len);
+	struct op_verdict_cache *known = &filter->contexts.at[context];
+
+	if (!known->is_known)
+		*known = (struct op_verdict_cache){
+			op_select_context(&query->select.spec, labels, cgroup), true
+		};
+	op_term_set refused =
+		known->terms | filter->events_refused[labels->event] |
+		op_select_image(query, matches_of(filter, owner, application),
+				matches_of(filter, leaf, image), application != image);
+
+	holdings->samples++;
+	holdings->satisfied |= ~refused;
+	if (!(refused & (refused - 1)))
+		holdings->lone_refusals |= refused;
+	if (refused >> OP_TAG_HOST & 1 && !op_list_has(&holdings->held[OP_TAG_HOST], host))
+		op_list_add(&holdings->held[OP_TAG_HOST], host);
+	if (refused && !filter->profile->rows.len)
+		op_holdings_add(holdings, &segment->header.events[labels->event], labels, cgroup,
+				application, image);
+	return !refused;
+}
+
+void op_filter_deinit(struct op_filter *filter)
+{
+	op_holdings_deinit(&filter->holdings);
+	free(filter->images.at);
+	free(filter->contexts.at);
+}

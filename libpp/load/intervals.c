@@ -1,0 +1,45 @@
+#include "libpp/load/intervals.h"
+
+#include "libutil/when.h"
+
+uint64_t op_timeline_interval_for(uint64_t span_ns, uint64_t window_ns, uint64_t most)
+{
+	static const uint64_t seconds[] = { 1,	 2,    5,    10,   30,	  60,	 120,  300,
+					    600, 1800, 3600, 7200, 10800, 21600, 43200 };
+
+	for (size_t i = 0; i < OP_LEN(seconds); i++)
+		if (seconds[i] * OP_SECOND + OP_SEAMLESS_NS >= OP_MAX(span_ns / most, window_ns))
+			return seconds[i] * OP_SECOND;
+	return OP_DAY;
+}
+
+static uint64_t slot_of(const struct op_profile *profile, uint64_t wall_ns)
+{
+	wall_ns += OP_SEAMLESS_NS;
+	return (wall_ns + (uint64_t)op_zone_offset_ns(wall_ns)) / profile->interval_ns;
+}
+
+/* Intervals follow the order of recording, so a clock that goes back does not mix two of them. */
+uint32_t op_timeline_add(struct op_profile *profile, const struct op_header *header,
+			 const struct op_window *window, size_t event, uint32_t profile_event)
+{
+	size_t count = profile->intervals.len;
+	struct op_interval *last = count ? &profile->intervals.at[count - 1] : NULL;
+	uint64_t start_ns = window->start_wall_ns;
+
+	if (!last || last->mark || profile->query->select.windows.session_uuid ||
+	    last->event != profile_event ||
+	    op_distance(last->span.until_wall_ns, start_ns) >= OP_SEAMLESS_NS ||
+	    slot_of(profile, last->span.from_wall_ns) != slot_of(profile, start_ns) ||
+	    op_zone_offset_ns(last->span.from_wall_ns) != op_zone_offset_ns(start_ns)) {
+		OP_PUSH(profile->intervals, { .span.from_wall_ns = start_ns,
+					      .event = profile_event,
+					      .cpu_count = header->machine.cpu_count,
+					      .cpu_khz = header->machine.cpu_khz });
+		last = &profile->intervals.at[count++];
+	}
+	last->span.until_wall_ns = start_ns + window->length_ns;
+	last->lost += window->counts[event].lost;
+	last->mark = window->mark;
+	return (uint32_t)count - 1;
+}

@@ -1,0 +1,332 @@
+#include "librecord/tally/counter.h"
+
+#include "librecord/capture/proc.h"
+#include "librecord/process/data.h"
+
+#define MOST_DEFERRED 1024
+
+/* A sample whose addresses have become frames. */
+struct placed {
+	struct op_frame leaf; /* Its object is NULL for a wait that has no stack. */
+	uint64_t time_ns, samples, weight, cgroup_id;
+	uint32_t pid, tid, cpu, event;
+	uint32_t caller; /* A node of the tally. */
+	enum op_cut cut;
+	enum op_wait wait;
+	struct op_data data; /* Its object is NULL if the sample has no data address. */
+};
+
+struct op_counter {
+	const struct op_header *header;
+	struct op_processes *processes;
+	struct op_files *files;
+	struct op_cgroups *cgroups;
+	struct op_stacks *stacks;
+	struct op_tally *tally;
+	uint32_t wait_event;
+	OP_VEC(struct placed) deferred; /* Each holds a reference to its objects. */
+};
+
+struct op_counter *op_counter_new(const struct op_counting *parts)
+{
+	struct op_counter *counter = OP_NEW(struct op_counter);
+
+	*counter = (struct op_counter){ parts->header,
+					parts->processes,
+					parts->processes->files,
+					parts->cgroups,
+					parts->stacks,
+					parts->tally,
+					.wait_event =
+						op_header_find_kind(parts->header, OP_EVENT_WAIT) };
+	return counter;
+}
+
+static void release_objects(const struct placed *sample)
+{
+	op_object_release(sample->leaf.object);
+	op_object_release(sample->data.place.object);
+}
+
+void op_counter_free(struct op_counter *counter)
+{
+	OP_EACH (sample, counter->deferred)
+		release_objects(sample);
+	free(counter->deferred.at);
+	free(counter);
+}
+
+static const char *cgroup_of(struct op_counter *counter, struct op_process *process,
+			     const struct placed *sample)
+{
+	const char *path = sample->cgroup_id
+				   ? op_cgroups_path(counter->cgroups, sample->cgroup_id,
+						     sample->time_ns, !counter->files->import)
+				   : NULL;
+
+	if (path || counter->files->import)
+		return path ? path : "";
+	if (!process->cgroup)
+		process->cgroup = op_proc_cgroup(process->pid);
+	return process->cgroup ? process->cgroup : "";
+}
+
+/* The context with only the labels that come from the process and the thread. */
+static const struct op_last_context *task_context(struct op_counter *counter,
+						  struct op_process *process,
+						  struct op_object *application,
+						  const struct placed *sample)
+{
+	uint32_t separate = counter->header->separate;
+	uint32_t cpu = separate & OP_SEPARATE_CPU ? sample->cpu : OP_MERGED;
+	uint32_t tid = separate & OP_SEPARATE_THREAD ? sample->tid : OP_MERGED;
+	struct op_last_context *last = &process->last;
+	bool is_usual = process->application && application == process->application;
+
+	if (is_usual && last->segment == counter->tally->segments + 1 &&
+	    last->labels.event == sample->event && last->cgroup_id == sample->cgroup_id &&
+	    last->labels.cpu == cpu && last->labels.tid == tid)
+		return last;
+
+	if (!application->wanted)
+		op_files_want(counter->files, application, sample->pid, sample->tid);
+	last->segment = is_usual ? counter->tally->segments + 1 : 0;
+	last->cgroup_id = sample->cgroup_id;
+	last->labels = (struct op_context){
+		.event = sample->event,
+		.application = op_tally_image(counter->tally, application),
+		.cgroup = op_tally_text(counter->tally, cgroup_of(counter, process, sample)),
+		.cpu = cpu,
+		.tgid = tid == OP_MERGED ? OP_MERGED : sample->pid,
+		.tid = tid,
+	};
+	last->number = op_tally_context(counter->tally, &last->labels);
+	return last;
+}
+
+/* Adds the labels that belong to the one sample. Most samples have none. */
+static uint32_t context_of(struct op_counter *counter, const struct op_last_context *task,
+			   const struct placed *sample)
+{
+	if (!sample->cut && !sample->wait && !sample->data.place.object)
+		return task->number;
+	struct op_context labels = task->labels;
+
+	labels.cut = sample->cut;
+	labels.wait = sample->wait;
+	if (sample->data.place.object) {
+		labels.data_image = op_tally_image(counter->tally, sample->data.place.object) + 1;
+		labels.data_offset = sample->data.place.offset;
+		labels.access = sample->data.access;
+	}
+	return op_tally_context(counter->tally, &labels);
+}
+
+/* The user's choice of images selects a wait by its application alone. */
+static void count(struct op_counter *counter, struct op_process *process,
+		  struct op_object *application, const struct placed *sample)
+{
+	struct op_counts *counts = &counter->tally->window.counts[sample->event];
+	struct op_object *leaf = sample->leaf.object;
+
+	if (!op_files_allow(counter->files, application) &&
+	    (sample->wait || !op_files_allow(counter->files, leaf))) {
+		counts->filtered += sample->samples;
+		return;
+	}
+	counts->samples += sample->samples;
+	counts->unmapped += !sample->wait && leaf == counter->processes->unmapped;
+	counts->truncated += sample->cut ? sample->samples : 0;
+	struct op_code_id code = leaf ? op_native_code_id(op_tally_image(counter->tally, leaf))
+				      : (struct op_code_id){ .type = OP_FRAME_NONE };
+
+	op_tally_count(
+		counter->tally,
+		context_of(counter, task_context(counter, process, application, sample), sample),
+		code, sample->leaf.offset, sample->caller, sample->samples, sample->weight);
+}
+
+void op_count_wait(void *untyped, const struct op_waited *waited)
+{
+	struct op_counter *counter = untyped;
+	struct op_process *process = op_processes_sampled(counter->processes, waited->pid);
+	struct op_object *application =
+		process->application ? process->application : counter->processes->unmapped;
+	struct op_held *stack = waited->stack;
+	struct placed sample = {
+		.leaf = stack && stack->count ? stack->frames[0] : (struct op_frame){ 0 },
+		.time_ns = waited->until_ns,
+		.samples = waited->periods,
+		.weight = waited->periods * OP_OFF_CPU_PERIOD_NS,
+		.cgroup_id = waited->cgroup_id,
+		.pid = waited->pid,
+		.tid = waited->tid,
+		.cpu = waited->cpu,
+		.event = counter->wait_event,
+		.cut = stack ? stack->cut : OP_WHOLE,
+		.wait = waited->wait,
+	};
+
+	if (op_files_allow(counter->files, application))
+		sample.caller = op_held_caller(stack, counter->tally);
+	count(counter, process, application, &sample);
+}
+
+void op_count_deferred(struct op_counter *counter, bool all)
+{
+	size_t left = 0;
+
+	OP_EACH (sample, counter->deferred) {
+		struct op_process *process = op_processes_sampled(counter->processes, sample->pid);
+
+		if (!process->application && !all) {
+			counter->deferred.at[left++] = *sample;
+			continue;
+		}
+		count(counter, process,
+		      process->application ? process->application : counter->processes->unmapped,
+		      sample);
+		release_objects(sample);
+	}
+	counter->deferred.len = left;
+}
+
+static struct op_frame place_leaf(struct op_counter *counter, struct op_process *process,
+				  const struct op_record *record)
+{
+	unsigned mode = record->misc & PERF_RECORD_MISC_CPUMODE_MASK;
+	struct op_frame leaf = { 0 };
+
+	if (mode == PERF_RECORD_MISC_KERNEL) {
+		leaf = op_kernel_place(counter->processes->kernel, record->sample.address,
+				       record->time_ns);
+		if (leaf.object && !leaf.object->wanted)
+			op_store_keep(counter->files->store, leaf.object, OP_KEEP_IN_TURN);
+	} else if (mode == PERF_RECORD_MISC_USER) { /* a guest's address means nothing here */
+		process->in_exec = false;
+		leaf = op_process_place(counter->processes, process, record,
+					record->sample.address);
+	}
+	return leaf.object ? leaf : (struct op_frame){ counter->processes->unmapped, 0 };
+}
+
+/* Where that can be told before it is placed, its binaries are not copied and its stack is not
+ * read. */
+static bool is_plainly_filtered(struct op_counter *counter, struct op_process *process,
+				const struct op_record *record)
+{
+	uint64_t address = record->sample.address;
+
+	if (!counter->files->only_images || !process->application ||
+	    op_files_allow(counter->files, process->application))
+		return false;
+	const struct op_mapping *mapping = op_space_find(&process->space, address);
+	struct op_object *leaf =
+		op_record_in_kernel(record)
+			? op_kernel_place(counter->processes->kernel, address, record->time_ns)
+				  .object
+		: mapping ? mapping->object
+			  : NULL;
+
+	return leaf && !op_files_allow(counter->files, leaf);
+}
+
+static struct op_frame place_branch_end(struct op_counter *counter, struct op_process *process,
+					const struct op_record *record, uint64_t address)
+{
+	struct op_record end = *record;
+
+	end.misc = address >> 63 ? PERF_RECORD_MISC_KERNEL : PERF_RECORD_MISC_USER;
+	end.sample.address = address;
+	bool in_exec = process->in_exec;
+	struct op_frame frame = place_leaf(counter, process, &end);
+
+	process->in_exec = in_exec;
+	return frame;
+}
+
+/* Unless every kind of branch is recorded, others may have been taken between two. */
+static void take_branches(struct op_counter *counter, struct op_process *process,
+			  struct op_object *application, const struct op_record *record,
+			  struct placed branch)
+{
+	const struct op_header *header = counter->header;
+	uint64_t kinds = record->layout->branch_sample_type;
+
+	branch.event = header->event_count - 1;
+	branch.weight = 1;
+	branch.cut = OP_WHOLE;
+	branch.data = (struct op_data){ 0 };
+	if (header->events[branch.event].kind != OP_EVENT_BRANCH ||
+	    kinds & PERF_SAMPLE_BRANCH_CALL_STACK)
+		return;
+	for (struct op_cursor in = record->sample.branches; in.left;) {
+		struct op_cursor entry = op_take_part(&in, 24), older = op_cursor_from(in, 8);
+		uint64_t from = op_take_u64(&entry), to = op_take_u64(&entry),
+			 since = kinds & PERF_SAMPLE_BRANCH_ANY ? op_take_u64(&older) : 0;
+
+		if (!from || !to)
+			continue;
+		struct op_frame frames[] = { place_branch_end(counter, process, record, from),
+					     place_branch_end(counter, process, record,
+							      since ? since : from) };
+
+		branch.leaf = place_branch_end(counter, process, record, to);
+		branch.caller = op_tally_callers(counter->tally, 0, frames, since ? 2 : 1);
+		count(counter, process, application, &branch);
+	}
+}
+
+void op_count_sample(struct op_counter *counter, const struct op_record *record)
+{
+	struct op_process *process = op_processes_sampled(counter->processes, record->pid);
+
+	if (is_plainly_filtered(counter, process, record)) {
+		process->in_exec &= op_record_in_kernel(record);
+		counter->tally->window.counts[record->layout->event].filtered++;
+		return;
+	}
+	struct placed sample = {
+		.leaf = place_leaf(counter, process, record),
+		.time_ns = record->time_ns,
+		.samples = 1,
+		.weight = record->sample.weight,
+		.cgroup_id = record->sample.cgroup_id,
+		.pid = record->pid,
+		.tid = record->tid,
+		.cpu = record->cpu,
+		.event = record->layout->event,
+	};
+
+	if (counter->stacks) {
+		struct op_callers callers = op_stacks_callers(counter->stacks, process, record);
+
+		sample.caller = op_tally_callers(counter->tally, 0, callers.frames, callers.count);
+		sample.cut = callers.cut;
+	}
+	if (counter->processes->with_data && record->sample.data_address)
+		sample.data = op_data_of_sample(counter->processes, process, record);
+	bool is_known = process->application && record->time_ns >= process->application_since_ns;
+
+	if (record->sample.branches.left)
+		take_branches(counter, process,
+			      is_known ? process->application : counter->processes->unmapped,
+			      record, sample);
+	if (is_known) {
+		count(counter, process, process->application, &sample);
+	} else if (process->application) {
+		count(counter, process, counter->processes->unmapped, &sample);
+	} else if (process->in_exec && counter->deferred.len < MOST_DEFERRED) {
+		op_object_share(sample.leaf.object);
+		op_object_share(sample.data.place.object);
+		OP_PUSH(counter->deferred, sample);
+	} else { /* in an import, a process with a name and no mappings is a kernel thread */
+		count(counter, process,
+		      *process->comm && op_record_in_kernel(record)
+			      ? op_kernel_text(counter->processes->kernel)
+			      : counter->processes->unmapped,
+		      &sample);
+	}
+	if (sample.data.place.object)
+		op_object_release(sample.data.place.object);
+}
