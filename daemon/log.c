@@ -1,8 +1,8 @@
 #include "daemon/log.h"
 
 #include "libutil/file.h"
-
 #include "libutil/when.h"
+
 #include <unistd.h>
 
 #define MOST_LOG_BYTES OP_MIB

@@ -29,7 +29,10 @@ struct args {
 	int paused, verbose, ready_fd;
 };
 
-/* The signals that end it, as a descriptor. Threads that start later inherit the mask. */
+/*
+ * Returns a signalfd for the signals that end the daemon. Threads that start later inherit the
+ * mask.
+ */
 static int catch_signals(void)
 {
 	sigset_t ending;
@@ -75,7 +78,10 @@ static struct op_error *start(struct daemon *daemon, const struct args *args)
 	return NULL;
 }
 
-/* With its directory removed, nothing could find the daemon to end it. */
+/*
+ * Whether the session directory was removed. The daemon then ends, because opctl could not reach
+ * it.
+ */
 static bool is_orphaned(const struct op_session *session)
 {
 	struct stat info;
@@ -112,7 +118,7 @@ static struct op_error *run(const struct args *args)
 	op_setup_deinit(&daemon.setup);
 	op_settings_deinit(&daemon.settings);
 	op_session_close(&daemon.session);
-	/* Only now, so that the next try finds the session unlocked. */
+	/* A failure is reported last, so that opctl's next attempt finds the session unlocked. */
 	if (args->ready_fd >= 0 && has_failed)
 		op_control_send(args->ready_fd, err, "");
 	return err;
@@ -135,7 +141,10 @@ int main(int argc, char **argv)
 	if (!err && words.len)
 		err = op_remedy(op_fail("unexpected word '%s'", words.at[0]),
 				"opscoped --help lists the flags");
-	/* Large blocks go back to the system when freed, so a busy moment is not kept for ever. */
+	/*
+	 * malloc returns large blocks to the system when they are freed, so a peak does not stay
+	 * resident.
+	 */
 	mallopt(M_MMAP_THRESHOLD, OP_MMAP_THRESHOLD);
 	op_raise_limits();
 	if (!err)

@@ -1,3 +1,4 @@
+/* Answers the requests that opctl and the report tools send over the control socket. */
 #include "daemon/daemon.h"
 
 #include "libutil/clock.h"
@@ -42,7 +43,9 @@ static struct op_error *copy_totals(void *copy, struct op_counts *totals)
 	return NULL;
 }
 
-/* Without the rings, which the kernel owns and shares. */
+/*
+ * Returns the daemon's anonymous memory in bytes. That leaves out the rings, which the kernel owns.
+ */
 static uint64_t private_memory(void)
 {
 	OP_AUTO_FREE char *status = op_read_text("/proc/self/status");
@@ -61,7 +64,10 @@ static bool has_stale_settings(const struct daemon *daemon)
 	       op_settings_need_restart(&stored, &daemon->settings, is_service);
 }
 
-/* The first line is the state, and the rest is for people. */
+/*
+ * Returns the reply to a status request. Its first line is "running" or "paused", and opctl prints
+ * the other lines as they are.
+ */
 static char *describe(struct daemon *daemon)
 {
 	struct op_counts totals;

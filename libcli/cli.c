@@ -142,7 +142,9 @@ static void add_common(struct all_options *all, const struct op_tool *tool,
 	};
 }
 
-/* popt's own help wraps each description into a narrow strip. This gives each flag one line. */
+/*
+ * Prints one line for each flag. popt's own help would wrap each description into a narrow strip.
+ */
 static void print_options(const struct poptOption *options, FILE *out)
 {
 	for (; !is_end(options); options++) {
@@ -346,7 +348,7 @@ static bool names_a_file(const char *path)
 void op_cli_empty_output(const char *path)
 {
 	if (names_a_file(path) && ftruncate(STDOUT_FILENO, 0))
-		return; /* a pipe or a device has nothing to lose */
+		return; /* A pipe or a device has no contents to truncate. */
 }
 
 struct op_error *op_cli_redirect(const char *path)

@@ -64,7 +64,7 @@ static struct op_error *parse_merge(char **values, unsigned *merge)
 	return NULL;
 }
 
-/* "5", "0.5%" and "0,5" are all read. */
+/* Accepts "5", "0.5%" and "0,5". */
 static struct op_error *parse_threshold(const char *text, double *percent)
 {
 	OP_AUTO_FREE char *copy = op_strdup(text);
@@ -79,7 +79,7 @@ static struct op_error *parse_threshold(const char *text, double *percent)
 			 "give a percentage from 0 to 100");
 }
 
-/* A comma inside brackets belongs to a C++ name. */
+/* Splits lists of symbols at commas, except for a comma inside the brackets of a C++ name. */
 static void split_symbols(char **values, struct op_list *list)
 {
 	for (; values && *values; values++) {
@@ -136,7 +136,10 @@ static struct op_error *parse_flags(struct op_query_args *args)
 	return query->naming.root ? check_directory("root", query->naming.root) : NULL;
 }
 
-/* One line, which begins after a second and is rubbed out when the work is over. */
+/*
+ * Draws a progress line once the work has taken a second. A `total` of 0 erases the line, and
+ * SIZE_MAX means that the total is unknown.
+ */
 static void show_progress(void *context, const char *what, size_t done, size_t total)
 {
 	struct op_query_args *args = context;

@@ -52,7 +52,7 @@ struct op_error *op_watch_begin(struct op_watch *watch, const struct op_list *co
 		OP_TRY(op_steering_open(&watch->steering));
 		OP_TRY(fork_child(watch, command, &before));
 	}
-	signal(SIGCHLD, SIG_DFL); /* if it were ignored, the command's status would be lost */
+	signal(SIGCHLD, SIG_DFL); /* If SIGCHLD were ignored, the command's status would be lost. */
 	signal(SIGPIPE, SIG_IGN);
 	return NULL;
 }
@@ -70,7 +70,8 @@ struct op_error *op_watch_release(struct op_watch *watch, const char *name)
 	int errnum;
 
 	send(watch->socket, "", 1, MSG_NOSIGNAL);
-	if (read(watch->socket, &errnum, sizeof errnum) != sizeof errnum) { /* the exec closed it */
+	if (read(watch->socket, &errnum, sizeof errnum) != sizeof errnum) {
+		/* A successful exec closed the other end. */
 		op_close_at(&watch->socket);
 		return NULL;
 	}
@@ -90,8 +91,10 @@ bool op_watch_continues(struct op_watch *watch, int timeout_ms, const struct op_
 		return info.ssi_signo == SIGCHLD;
 	if (wait4(watch->child, &watch->status, WNOHANG, &watch->usage) == watch->child)
 		return false;
-	/* What the terminal sends has reached the command already, but for a hangup to a session's
-	 * leader. */
+	/*
+	 * A signal from the terminal has already reached the command. The exception is a hangup,
+	 * which only the session's leader gets.
+	 */
 	if (info.ssi_signo != SIGCHLD &&
 	    (info.ssi_code != SI_KERNEL || (info.ssi_signo == SIGHUP && getsid(0) == getpid())))
 		kill(watch->child, (int)info.ssi_signo);
@@ -137,7 +140,10 @@ int op_watch_finish(const struct op_tool *tool, struct op_error *err, int status
 
 		op_say(stderr, "%s: warning: the command %s", tool->name, ending);
 	}
-	/* A shell stops a loop only if its command died of the signal, so a status would not do. */
+	/*
+	 * A shell leaves a loop only if its command died of the signal; an exit status is not
+	 * enough.
+	 */
 	setrlimit(RLIMIT_CORE, &(struct rlimit){ 0, 0 });
 	signal(WTERMSIG(status), SIG_DFL);
 	sigfillset(&others);

@@ -12,10 +12,11 @@
 
 #define MOST_PACKET_BYTES 16384
 
+/* A reply is one of these bytes, its text or message, and a remedy. Both strings end with NUL. */
 #define REPLY_OK 'k'
 #define REPLY_ERROR 'e'
 
-/* By way of the descriptor, because a socket's address holds only about 100 bytes. */
+/* The path goes through /proc/self/fd, because a socket's address holds only about 100 bytes. */
 static struct sockaddr_un address_in(int session_dir)
 {
 	struct sockaddr_un address = { .sun_family = AF_UNIX };
@@ -54,7 +55,9 @@ struct op_error *op_control_receive(int fd, int timeout_ms, char **reply)
 {
 	uint8_t packet[MOST_PACKET_BYTES];
 
-	/* A program with a busy timer signal must not start the wait over each time. */
+	/*
+	 * The deadline is fixed, so that a frequent timer signal cannot restart the wait for ever.
+	 */
 	uint64_t end_ns = op_now_ns() + (uint64_t)timeout_ms * OP_MS;
 	int ready = 0;
 
@@ -175,7 +178,8 @@ bool op_control_serve(struct op_control_server *server, int stop_fd, int timeout
 	int client = waits[1].revents ? accept4(server->listener, NULL, NULL, SOCK_CLOEXEC) : -1;
 
 	if (client < 0 && waits[1].revents && errno == EMFILE)
-		poll(NULL, 0, 100); /* or it would spin until a descriptor is free */
+		/* The pause keeps the server from spinning until a descriptor is free. */
+		poll(NULL, 0, 100);
 	if (client >= 0 && server->client_count == OP_MOST_CLIENTS)
 		drop_client(server, 0);
 	if (client >= 0)

@@ -1,7 +1,8 @@
 /*
- * The daemon's control socket, in its session directory. A client connects, sends one request and
- * gets one reply, each a single packet. Whoever can read the session can connect, but the daemon
- * takes only OP_REQUEST_FLUSH from anyone but its own user.
+ * The control protocol, for both of its ends. The daemon listens on a Unix socket in its session
+ * directory. A client connects, sends one request and gets one reply, each a single packet. Whoever
+ * can read the session can connect, but only root and the daemon's own user may send a request
+ * other than OP_REQUEST_FLUSH.
  */
 #pragma once
 
@@ -11,7 +12,7 @@
 
 #define OP_CONTROL_SOCKET "control"
 
-/* A request is one of these words, and for "save" and "mark" a space and a name. */
+/* A request is one of these words. "save" and "mark" are followed by a space and a name. */
 #define OP_REQUEST_FLUSH "flush"
 #define OP_REQUEST_START "start"
 #define OP_REQUEST_STOP "stop"
@@ -21,38 +22,54 @@
 #define OP_REQUEST_STATUS "status"
 #define OP_REQUEST_SHUTDOWN "shutdown"
 
-#define OP_LONGEST_MARK 200
+#define OP_LONGEST_MARK 200 /* The most bytes in a bookmark's name. */
 
 /*
- * The caller frees `*reply`; `reply` may be NULL. The error's errnum is ESRCH if no daemon
- * listens, and ETIMEDOUT if it does not answer.
+ * Sends a request to a session's daemon, and waits for the reply. The caller frees `*reply`, and
+ * `reply` may be NULL. The error's errnum is ESRCH if no daemon listens, and ETIMEDOUT if the
+ * daemon does not answer in time.
  */
 struct op_error *op_control_ask(int session_dir, const char *request, int timeout_ms, char **reply);
 
-/* The same for a socket with an abstract name, in place of one in a directory. */
+/* Does the same with a socket in the abstract namespace, and discards the reply's text. */
 struct op_error *op_control_ask_at(const char *name, const char *request, int timeout_ms);
 
-/* Sends an error, or else the text, as one packet; and receives such a packet. */
+/* Sends a reply, which is `err` or, if that is NULL, `text`. The call never blocks. */
 void op_control_send(int fd, const struct op_error *err, const char *text);
+/* Waits for a reply, and returns the error that it holds or sets `*reply` as above. */
 struct op_error *op_control_receive(int fd, int timeout_ms, char **reply);
 
 #define OP_MOST_CLIENTS 32
 
 struct op_control_server {
-	int listener;
+	int listener; /* The listening socket, or -1. */
 	size_t client_count;
-	int clients[OP_MOST_CLIENTS]; /* oldest first; that one makes way for a new one */
+	/*
+	 * The connections that have sent no request yet, oldest first. When the array is full, a
+	 * new connection replaces the oldest.
+	 */
+	int clients[OP_MOST_CLIENTS];
 };
 
-/* Sets `*reply`, which the server frees, or returns an error for the client. */
+/*
+ * Answers one request: it sets `*reply`, which the server frees, or returns an error for the
+ * client. `privileged` says that the client is root or the server's own user.
+ */
 typedef struct op_error *op_request_handler(void *context, const char *request, bool privileged,
 					    char **reply);
 
-/* Replaces a stale socket, so the caller must hold the session's lock. */
+/*
+ * Listens in a session directory. Any socket there is replaced, so the caller must hold the
+ * session's lock.
+ */
 struct op_error *op_control_listen(struct op_control_server *server, int session_dir);
+/* Listens in the abstract namespace, for `op_control_ask_at`. */
 struct op_error *op_control_listen_at(struct op_control_server *server, const char *name);
-/* Serves what comes in one wait. Never waits for a client. False once
- * `stop_fd` is readable. */
+/*
+ * Waits up to `timeout_ms`, and then accepts one connection or answers one request. A silent client
+ * never blocks the server. Returns false once `stop_fd` is readable.
+ */
 bool op_control_serve(struct op_control_server *server, int stop_fd, int timeout_ms,
 		      op_request_handler *handle, void *context);
+/* Closes all connections, and removes the socket from `session_dir` unless that is -1. */
 void op_control_close(struct op_control_server *server, int session_dir);

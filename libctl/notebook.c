@@ -8,21 +8,22 @@
 #include <unistd.h>
 
 #define VARIABLE "OPSCOPE_TRACE"
-#define MAGIC                                                                                      \
-	0x3165746f6e706fULL /* a library and a tool of different releases share this layout        \
-			     */
+/* Identifies the layout below, which libopscope and optrace share even across releases. */
+#define MAGIC 0x3165746f6e706fULL
 #define SLOTS 16384
 #define SEALS (F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL)
 
 struct op_notebook_pages {
+	/* The counters hold how many notes were begun, read, and dropped for lack of room. */
 	uint64_t magic, begun, taken, lost;
 	struct slot {
-		uint64_t written; /* its note's number, from 1, once that is whole */
+		/* The number of the note, from 1. It is set once the note is complete. */
+		uint64_t written;
 		struct op_user_note note;
 	} slots[SLOTS];
 };
 
-/* All at once, or the trace would be full of its own page faults. */
+/* Populates the whole mapping now, so that the trace does not fill with the ring's page faults. */
 static struct op_notebook_pages *map_pages(int fd)
 {
 	void *pages = mmap(NULL, sizeof(struct op_notebook_pages), PROT_READ | PROT_WRITE,
@@ -47,7 +48,7 @@ struct op_error *op_notebook_create(struct op_notebook *book)
 	return NULL;
 }
 
-/* A writer may have been killed in the middle of its note. */
+/* Whether to skip the next note. Its writer may have been killed before finishing it. */
 static bool gives_up_on_next(struct op_notebook *book)
 {
 	if (__atomic_load_n(&book->pages->begun, __ATOMIC_RELAXED) <= book->taken)
@@ -66,17 +67,17 @@ bool op_notebook_take(struct op_notebook *book, struct op_user_note *note)
 	*note = slot->note;
 	note->text[sizeof note->text - 1] = '\0';
 	book->stuck_since_ns = 0;
-	book->told_lost -= !is_whole;
+	book->reported_lost -= !is_whole;
 	__atomic_store_n(&book->pages->taken, ++book->taken, __ATOMIC_RELEASE);
 	return is_whole;
 }
 
 uint64_t op_notebook_take_lost(struct op_notebook *book)
 {
-	uint64_t before = book->told_lost;
+	uint64_t before = book->reported_lost;
 
-	book->told_lost = __atomic_load_n(&book->pages->lost, __ATOMIC_RELAXED);
-	return book->told_lost - before;
+	book->reported_lost = __atomic_load_n(&book->pages->lost, __ATOMIC_RELAXED);
+	return book->reported_lost - before;
 }
 
 void op_notebook_close(struct op_notebook *book)
@@ -88,7 +89,7 @@ void op_notebook_close(struct op_notebook *book)
 	book->pages = NULL;
 }
 
-/* The tool may have ended, and the path may then be of anything. */
+/* optrace may have ended and its PID been reused, so the path may lead to any file. */
 void op_notebook_find(struct op_notebook *book)
 {
 	const char *path = secure_getenv(VARIABLE);

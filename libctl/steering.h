@@ -1,7 +1,8 @@
 /*
- * How a program reaches the operf or ocount that started it. That tool listens on an abstract
- * socket, and puts its name and a secret in the environment. So requests get through from a
- * grandchild that has closed its descriptors or changed its user, and not from a stranger.
+ * Steering is how a measured program pauses, resumes or bookmarks its own measurement. The tool
+ * that started the program (operf, ocount or optrace) listens on an abstract socket, and puts the
+ * socket's name and a secret in the environment. A request therefore gets through from a grandchild
+ * that has closed its descriptors or changed its user, but not from another process.
  */
 #pragma once
 
@@ -10,25 +11,28 @@
 #define OP_REQUEST_PAUSE "pause"
 #define OP_REQUEST_RESUME "resume"
 
-/*
- * What the tool does for each request. It has done so by the time that the program's call returns.
- */
+/* The tool's handlers for requests. The program's call returns only after its handler has. */
 struct op_steered {
-	struct op_error *(*mark)(void *context, const char *text);
-	void (*hold)(void *context, bool is_paused);
+	struct op_error *(*mark)(void *context, const char *text); /* Adds a bookmark. */
+	void (*hold)(void *context, bool is_paused); /* Pauses or resumes measuring. */
 	void *context;
 };
 
 struct op_steering {
 	struct op_control_server server;
-	char secret[33];
-	bool has_resumed;
+	char secret[33];  /* In hex. Every request must start with the secret. */
+	bool has_resumed; /* The program has asked to resume at least once. */
 };
 
-/* Sets the environment, for the children that are started after it. */
+/* Starts listening, and sets the environment for children that start later. */
 struct op_error *op_steering_open(struct op_steering *steering);
-/* As `op_control_serve`. */
+/*
+ * Serves at most one request, as `op_control_serve` does. Returns false once `stop_fd` is readable.
+ */
 bool op_steering_serve(struct op_steering *steering, int stop_fd, int timeout_ms,
 		       const struct op_steered *steered);
-/* The program's end. It is no error if no tool started it, or that one has ended. */
+/*
+ * Sends a request from the measured program. It is no error if no tool started the program, or if
+ * the tool has ended.
+ */
 struct op_error *op_steering_ask(const char *request);

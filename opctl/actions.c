@@ -1,4 +1,4 @@
-/* opctl's actions. Each checks all that it can before it changes the session. */
+/* Carries out opctl's actions. Each action checks all that it can before it changes the session. */
 #include "opctl/opctl.h"
 
 #include "libctl/control.h"
@@ -36,6 +36,7 @@ static void apply_flags(const struct command *command, struct op_settings *setti
 		op_settings_set(settings, OP_SET_READ_USER, uid);
 }
 
+/* Replaces the typed events by their full specifications, with each name in its proper case. */
 static void spell_events_properly(struct op_settings *settings, const struct op_events *events)
 {
 	OP_AUTO_LIST struct op_list specs = { 0 };
@@ -89,7 +90,7 @@ static struct op_error *use_running_daemon(const struct command *command,
 	return command->action == START ? ask(session, OP_REQUEST_START, NULL) : NULL;
 }
 
-/* --init, --setup and the two starts. */
+/* Carries out --init, --setup, --start and --start-daemon. */
 static struct op_error *configure(const struct command *command)
 {
 	OP_AUTO(op_settings_deinit) struct op_settings stored = { 0 };
@@ -150,7 +151,7 @@ static struct op_error *stop(const struct command *command)
 	return await_exit(&session);
 }
 
-/* --dump and --mark. */
+/* Carries out --dump and --mark, which both make the daemon end its current window. */
 static struct op_error *end_window(const struct command *command)
 {
 	OP_AUTO_FREE char *request = command->mark ? op_format(OP_REQUEST_MARK " %s", command->mark)
@@ -167,7 +168,9 @@ static struct op_error *end_window(const struct command *command)
 	return err && err->errnum == ESRCH ? op_hint_at_history(command->session_dir, err) : err;
 }
 
-/* --reset and --save: the daemon does them if there is one, because it is the only writer. */
+/*
+ * Carries out --reset and --save. A running daemon does the work, because a session has one writer.
+ */
 static struct op_error *change_samples(const struct command *command)
 {
 	OP_AUTO_SESSION struct op_session session = OP_SESSION_CLOSED;

@@ -1,3 +1,4 @@
+/* Starts the daemon in the background, and waits for its report that it is ready. */
 #include "opctl/opctl.h"
 
 #include "libctl/control.h"
@@ -10,7 +11,10 @@
 
 #define READY_FD 3
 
-/* It keeps nothing of its caller's: a pipe that it held would make `opctl --start | cat` hang. */
+/*
+ * Execs the daemon with none of the caller's descriptors. If the daemon kept a pipe open, `opctl
+ * --start | cat` would hang.
+ */
 static void become_daemon(char *const *argv, int ready)
 {
 	OP_AUTO_LIST struct op_list open_fds = { 0 };

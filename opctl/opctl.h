@@ -1,4 +1,7 @@
-/* What opctl was asked to do, and the parts that do it. */
+/*
+ * A command is one call of opctl: an action, and any settings. This header declares the parts of
+ * opctl that parse a command and carry it out.
+ */
 #pragma once
 
 #include "libcli/cli.h"
@@ -6,6 +9,7 @@
 
 #define DAEMON_TIMEOUT_MS 60000
 
+/* Each action has the flag of the same name. NO_ACTION means that opctl only printed its help. */
 enum action {
 	NO_ACTION,
 	INIT,
@@ -27,30 +31,36 @@ enum action {
 
 struct command {
 	enum action action;
-	char *session_dir, *save_name, *mark;
-	bool verbose;
-	/* A setting that is given, and unset in `given`, goes back to its default. */
+	char *session_dir;
+	char *save_name, *mark; /* The values of --save and --mark, or NULL. */
+	bool verbose;		/* The daemon is to log each window. */
+	/*
+	 * Which settings the flags name, and whether they name any. A setting that they name and
+	 * that is unset in `given` goes back to its default.
+	 */
 	bool is_given[OP_SETTING_COUNT], has_settings;
 	struct op_settings given;
 };
 
 extern const struct op_tool opctl_tool;
 
-/* In options.c. */
+/* Parses the command line into a zeroed command, which the caller releases even after an error. */
 struct op_error *command_parse(struct command *command, int argc, char **argv);
 void command_deinit(struct command *command);
 
-/* In launch.c: returns when the daemon is ready, or with the reason that it failed. */
+/* Starts opscoped in the background. Returns once the daemon is ready, or with its error. */
 struct op_error *launch_daemon(const struct op_session *session, bool paused, bool verbose);
 
-/* In status.c. */
+/* Prints the daemon's state, the settings and the storage, for --status. */
 struct op_error *print_status(const char *session_dir);
+/* Prints the events that this machine can sample, grouped by kind. */
 void print_events(void);
 
-/* In storage.c. */
+/* Prints the disk used, the limits, and how much history the limits will hold. */
 struct op_error *print_storage(const struct op_session *session,
 			       const struct op_settings *settings);
+/* Reads the whole session, prints each damaged file, and fails if there is any. */
 struct op_error *verify_session(const char *session_dir);
 
-/* In actions.c. */
+/* Carries out the command's action. */
 struct op_error *command_run(const struct command *command);

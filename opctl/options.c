@@ -1,4 +1,4 @@
-/* From opctl's command line to a command. */
+/* Parses opctl's command line into a command. */
 #include "opctl/opctl.h"
 
 #include "libcli/setting_flags.h"

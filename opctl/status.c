@@ -1,4 +1,4 @@
-/* What opctl shows: the state of a session, and the events of this machine. */
+/* Prints the state of a session for --status, and this machine's events for --list-events. */
 #include "opctl/opctl.h"
 
 #include "libconfig/describe.h"

@@ -1,4 +1,4 @@
-/* What opctl shows of a session's disk: how full it is, and whether it is whole. */
+/* Prints how much disk a session uses for --status, and checks its files for --verify. */
 #include "opctl/opctl.h"
 
 #include "libconfig/describe.h"

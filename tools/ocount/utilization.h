@@ -1,23 +1,27 @@
 /*
- * How busy each hardware thread was: its unhalted reference cycles against the time-stamp counter
- * or, without those, the scheduler's account. A core's figure is the mean of its threads'.
+ * Utilization is the share of time for which a CPU (a hardware thread) was busy. It is the ratio of
+ * unhalted reference cycles to the time-stamp counter or, without those counters, comes from
+ * /proc/stat. A core's utilization is the mean of its CPUs'.
  */
 #pragma once
 
 #include "tools/ocount/tally.h"
 
+/* One CPU's times from /proc/stat. */
 struct cpu_times {
-	uint64_t user, kernel, all; /* in clock ticks */
+	uint64_t user, kernel, all; /* In clock ticks. `all` includes idle time. */
 };
 
 struct utilization {
-	struct op_plan plan;
-	struct tally tally; /* has a row for each of the job's CPUs, if the counters are there */
-	OP_VEC(struct op_cpu_place) places;
-	OP_VEC(struct cpu_times) before; /* by CPU number */
+	struct op_plan plan; /* Holds the two counters. */
+	/* Has a row for each of the job's CPUs, or none without the counters. */
+	struct tally tally;
+	OP_VEC(struct op_cpu_place) places; /* The core and socket of each of the job's CPUs. */
+	OP_VEC(struct cpu_times) before;    /* The last reading, indexed by CPU number. */
 };
 
+/* Starts measuring the job's CPUs. `utilization` must be zeroed. */
 struct op_error *utilization_open(struct utilization *utilization, const struct job *job);
-void utilization_add(struct utilization *utilization,
-		     struct op_count_block *block); /* Since the last time. */
+/* Adds the utilization of each core and CPU since the last call to `block`. */
+void utilization_add(struct utilization *utilization, struct op_count_block *block);
 void utilization_close(struct utilization *utilization);

@@ -1,16 +1,22 @@
-/* What operf was asked to record. */
+/* A job is what one call of operf was asked to record. */
 #pragma once
 
 #include "libcli/cli.h"
 #include "libcli/setup.h"
 
 struct job {
-	struct op_list command; /* beside the machine, it only says for how long */
-	int pid;		/* of a running process, -1 for the machine, or 0 for the command */
+	/* The command to run. With --system-wide, it only sets how long to record. */
+	struct op_list command;
+	/* A running process to sample, -1 for the whole machine, or 0 for the command. */
+	int pid;
 	const char *session_dir;
+	/* These are --append, --verbose and --paused. */
 	bool append, verbose, starts_paused;
 	struct op_settings settings;
 };
 
-/* `*status` is the command's, as from waitpid; or an exit status if it could not be run. */
+/*
+ * Records the job. `*status` becomes the command's status from waitpid, or 126 or 127 if the
+ * command could not be run.
+ */
 struct op_error *record(const struct job *job, int *status);

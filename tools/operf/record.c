@@ -11,7 +11,9 @@
 #define TICK_NS (100 * OP_MS)
 #define STARTED "operf: Profiler started\n"
 
-/* The cursor goes back to the start of the line, so that the command's own output covers this. */
+/*
+ * Leaves the cursor at the start of the line, so that the command's output overwrites the progress.
+ */
 static void show_progress(const struct op_live *live, uint64_t elapsed_ns)
 {
 	if (isatty(STDERR_FILENO) && tcgetpgrp(STDERR_FILENO) == getpgrp())
@@ -42,8 +44,9 @@ static void wait_for_end(const struct job *job, struct op_live *live, struct op_
 }
 
 struct ending {
-	const struct op_watch *paused_watch;
-	bool has_waits; /* whose samples are microseconds, while losses are records */
+	const struct op_watch *paused_watch; /* NULL unless the command started paused. */
+	/* The profile is off-CPU, so samples count microseconds while losses count records. */
+	bool has_waits;
 };
 
 static struct op_error *report_totals(void *context, struct op_counts *totals)
@@ -82,7 +85,10 @@ static struct op_error *open_session(const struct job *job, struct op_session *s
 	return op_session_share_with_invoker(session);
 }
 
-/* The command's exec starts its own events, and the rings hold its first samples. */
+/*
+ * Starts recording a command. Its exec enables the events, and the rings hold its first samples
+ * until the recorder resumes.
+ */
 static struct op_error *begin_with_command(const struct job *job, struct op_session *session,
 					   struct op_live *live, struct op_watch *watch)
 {
@@ -94,7 +100,10 @@ static struct op_error *begin_with_command(const struct job *job, struct op_sess
 	return NULL;
 }
 
-/* For a process or the system. If a command then cannot be run, the last recordings go back. */
+/*
+ * Starts recording a running process or the whole machine. If the job's command then cannot be run,
+ * the earlier recordings are restored.
+ */
 static struct op_error *begin_at_once(const struct job *job, struct op_session *session,
 				      struct op_live *live, struct op_watch *watch)
 {

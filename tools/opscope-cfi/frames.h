@@ -1,11 +1,18 @@
-/* Reads one ELF file's call frame information with libdw, and reduces it to rules. */
+/*
+ * Reads one ELF file's call frame information (CFI) with libdw, and reduces it to the unwind rules
+ * of librecord/unwind/rule.h.
+ */
 #pragma once
 
 #include "librecord/unwind/rule.h"
 
 struct frames;
 
-struct frames *frames_open(int fd); /* Never NULL. The descriptor may be closed afterwards. */
+/* Opens the file's CFI. The result is never NULL, and the caller may close `fd` afterwards. */
+struct frames *frames_open(int fd);
 void frames_close(void *frames);
-/* Appends the answer for the span at this file offset. */
+/*
+ * Appends the encoded rules for one span, which is the OP_RULE_SPAN bytes of code that start at
+ * this file offset.
+ */
 void frames_answer(struct frames *frames, uint64_t span_offset, struct op_buffer *answer);

@@ -1,6 +1,7 @@
 /*
- * Whether code with no unwind information has set up a frame pointer. If it has not, that register
- * still leads to some older frame, and following it would silently leave callers out.
+ * Finds out whether code with no unwind information has set up a frame pointer, by searching for
+ * the instruction of a prologue that does so. Until that instruction has run, the register points
+ * at an older frame, and following it would silently leave callers out.
  */
 #pragma once
 
@@ -8,19 +9,22 @@
 
 #include <gelf.h>
 
-/* Zeroed, with the first three members set. */
+/* The state for one ELF file. The caller sets the first three members, and zeroes the others. */
 struct prologues {
 	Elf *elf;
 	const struct op_elf *layout;
-	struct op_cursor bytes;
+	struct op_cursor bytes; /* The whole file. */
 
-	bool has_functions;
-	OP_VEC(struct function_start) functions;
-	/* where no symbol helps: the last address asked about, and the answer */
+	bool has_functions; /* `functions` has been read from the symbol tables. */
+	OP_VEC(struct function_start) functions; /* Sorted by address. The caller frees `at`. */
+	/* Caches the last search in code that no symbol covers: its address, and its result. */
 	uint64_t scanned_to;
 	bool scanned_found;
 };
 
-/* `has_rules` tells which addresses have unwind information: a search goes back no further. */
+/*
+ * Whether the frame pointer is set up at this address. `has_rules` tells which addresses have
+ * unwind information, and a backward search stops at the first of those.
+ */
 bool prologue_has_run(struct prologues *prologues, uint64_t elf_vaddr,
 		      bool (*has_rules)(void *context, uint64_t elf_vaddr), void *context);

@@ -1,38 +1,57 @@
-/* optop's parts: where the samples come from, what they add up to, and the screen. */
+/*
+ * optop shows the hottest applications and symbols of the last few seconds. A feed supplies a
+ * session that is being recorded. At each update, a snapshot sums the feed's latest samples into
+ * entries, which are drawn on the screen or printed.
+ */
 #pragma once
 
 #include "libcli/query.h"
 
 #include <sys/types.h>
 
-/* In feed.c: a running daemon's session, or a temporary one that a recorder of our own fills. */
+/* A running daemon's session, or a temporary session that optop records with a child process. */
 struct feed {
 	char *session_dir;
-	int pid;	/* the one process that is sampled, or 0 */
-	pid_t recorder; /* 0 with a daemon */
-	int said;	/* a file with the recorder's messages */
-	pid_t guardian; /* it outlives us, to tidy up */
-	int lifeline;	/* a pipe to it */
-	bool has_ended;
+	int pid; /* The only process that is sampled, or 0 for the whole machine. */
+	/* The child that records, which is opscoped or operf; 0 if there is none. */
+	pid_t recorder;
+	int said; /* A memory file that collects the recorder's messages, or -1. */
+	/* A child that outlives optop, to restore the terminal and remove a temporary session. */
+	pid_t guardian;
+	int lifeline;	/* A pipe to the guardian, which cleans up when the pipe closes. */
+	bool has_ended; /* The process `pid` has ended, and the recording with it. */
 };
 
-/* `given_dir` may be NULL. */
+/*
+ * Attaches to the daemon in `given_dir`. If that is NULL, it attaches to opctl's daemon or to the
+ * service; and if `pid` is set or neither runs, it starts a recorder.
+ */
 struct op_error *feed_open(struct feed *feed, const char *given_dir, int pid);
 /* Fails if the daemon or the recorder has stopped, unless that is because the process ended. */
 struct op_error *feed_check(struct feed *feed);
-/* Has the terminal's present mode undone, should we be killed in it; or no longer. */
+/*
+ * Tells the guardian whether optop has changed the terminal's mode, which the guardian must then
+ * restore if optop is killed.
+ */
 void feed_guard_terminal(const struct feed *feed, bool is_changed);
 void feed_close(struct feed *feed);
 
-/* In snapshot.c. */
+/* The column that entries are sorted by. ORDERS is the number of such columns. */
 enum order { BY_SELF, BY_TOTAL, BY_NAME, BY_IMAGE, ORDERS };
 
+/* One line of a table: an application, or a symbol in an application. */
 struct entry {
-	uint32_t application, symbol; /* of the profile; an application's entry has no symbol */
+	/*
+	 * Indexes into the profile's images and symbols. An application's `symbol` is UINT32_MAX.
+	 */
+	uint32_t application, symbol;
+	/* These are borrowed from the profile. `program` is the application's name. */
 	const char *name, *image, *program;
-	double self, total; /* percent */
-	uint64_t samples;
-	const struct op_profile_row *last; /* a recursive stack counts once */
+	/* The percentages of the event's weight in the entry itself, and with its callees. */
+	double self, total;
+	uint64_t samples; /* The samples in the entry itself, without its callees. */
+	/* The last row that was added to `total`, so that a recursive stack counts once. */
+	const struct op_profile_row *last;
 };
 
 struct entries {
@@ -43,44 +62,53 @@ struct entries {
 struct snapshot {
 	struct op_query query;
 	struct op_profile *profile; /* NULL if there are no samples */
-	char *problem;		    /* why not */
-	uint32_t event;
+	char *problem;		    /* Why `profile` is NULL. */
+	uint32_t event;		    /* The index of the profile's event that is shown. */
 	struct entries applications, symbols;
 };
 
+/* How the user has chosen to sort and filter the entries. */
 struct choice {
 	enum order order;
 	bool is_reversed;
-	char filter[128];
-	char *program; /* the one application whose symbols are shown, or NULL */
+	char filter[128]; /* Only entries with this text in a name are shown. */
+	char *program;	  /* The only application whose symbols are shown, or NULL. */
 };
 
-/* Of the last `span_ns`. Do not move it. */
+/*
+ * Loads and sums the samples of the last `span_ns`. The snapshot borrows from `query`, and the
+ * caller frees it with `snapshot_free`.
+ */
 struct snapshot *snapshot_take(const struct op_query *query, const char *session_dir,
 			       uint64_t span_ns);
 void snapshot_free(struct snapshot *snapshot); /* Accepts NULL. */
-/* Copies of the entries that the choice lets through, in its order. Free `at`. */
+/* Returns copies of the entries that `choice` selects, in its order. The caller frees `at`. */
 struct entries snapshot_choose(const struct entries *all, const struct choice *choice);
-/* Lines of text, which the caller frees. */
+/* Each of these returns one line of text, which the caller frees. */
 char *snapshot_title(const struct snapshot *snapshot);
 char *entry_heading(const struct snapshot *snapshot, bool of_symbols);
 char *entry_text(const struct snapshot *snapshot, const struct entry *entry);
 
-/* In pages.c: text about one symbol. */
+/* These add lines about one symbol to `lines`: the tree of its callers, or its annotated code. */
 void page_of_callers(struct snapshot *snapshot, const struct entry *entry, struct op_list *lines);
 void page_of_code(struct snapshot *snapshot, const struct entry *entry, struct op_list *lines);
 
+/* What one call of optop was asked to show, and its state. */
 struct job {
 	struct op_query_args args;
 	struct feed feed;
 	struct choice choice;
-	uint64_t delay_ns, span_ns, count, top;
-	int signals; /* a signalfd */
+	uint64_t delay_ns; /* The time between two snapshots. */
+	uint64_t span_ns;  /* How far back a snapshot looks. */
+	uint64_t count;	   /* How many snapshots to take; 0 for no limit. */
+	uint64_t top;	   /* The most entries in a printed table. */
+	int signals;	   /* A signalfd for the signals that optop handles. */
 };
 
 /*
- * In main.c. Waits until then, for a key if `with_keys`, or for a signal, whose number it returns.
+ * Waits until `until_ns`, for a signal or, with `with_keys`, for a key. Returns the signal's
+ * number, SIGHUP if the terminal is gone, or else 0.
  */
 int job_wait(const struct job *job, uint64_t until_ns, bool with_keys);
-/* In screen.c. */
+/* Runs the interactive screen until the user quits or the job ends. */
 struct op_error *run_screen(struct job *job);
