@@ -68,11 +68,11 @@ static struct op_error *find_key(const char *typed, enum op_setting_id *found)
 static bool is_literal(const struct parser *parser, const struct line *line,
 		       const struct op_setting *setting)
 {
-	OP_AUTO_FREE char *start = op_format("%s=", setting->key);
+	size_t at = strcspn(line->tidy, "=:"); /* The key precedes this, so it is above 0. */
 
-	return parser->is_unquoted_file && setting->type->is_free_text &&
-	       op_starts_with(line->raw, start) &&
-	       !isspace((unsigned char)line->raw[strlen(start)]);
+	return parser->is_unquoted_file && setting->type->is_free_text && line->tidy[at] == '=' &&
+	       !isspace((unsigned char)line->tidy[at - 1]) &&
+	       !isspace((unsigned char)line->raw[at + 1]);
 }
 
 /* Returns the quote that closes the one at `text`, or NULL. A doubled quote does not close it. */

@@ -4,7 +4,7 @@
  * Each line is KEY = VALUE, a comment or blank. A value may be in quotes, and a comment may follow
  * it. Earlier releases of opctl wrote values without quotes, whatever bytes they held. Their files
  * start with a known comment, and below that comment a path or a name is taken literally if its
- * line has the exact form that those releases wrote: "key=value", with no blank around the "=".
+ * line has the form that those releases wrote: "key=value", with no blank around the "=".
  */
 #pragma once
 

@@ -114,6 +114,7 @@ static void lines_give_their_values(void **state)
 		{ "image=\"/a #\"\"b\xc2\xa0\" # c", OP_SET_IMAGE, "/a #\"b\xc2\xa0" },
 		{ OLD "image=/a #b ;c\r\n", OP_SET_IMAGE, "/a #b ;c" },
 		{ OLD "image=\"a\"\xc2\xa0\xff", OP_SET_IMAGE, "\"a\"\xc2\xa0\xff" },
+		{ OLD "  IMAGE=/a #b", OP_SET_IMAGE, "/a #b" },
 		{ OLD "image=none", OP_SET_IMAGE, "none" },
 		{ "# mine\n" OLD "vmlinux=/a #b", OP_SET_VMLINUX, "/a #b" },
 		{ OLD "image = \"/a\" # b", OP_SET_IMAGE, "/a" },
