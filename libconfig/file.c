@@ -1,6 +1,5 @@
 #include "libconfig/file.h"
 
-#include "libconfig/presets.h"
 #include "libconfig/syntax.h"
 #include "libdb/session.h"
 #include "libutil/file.h"
@@ -38,7 +37,7 @@ struct op_error *op_settings_load_service(struct op_settings *settings)
 
 	settings->file = OP_SERVICE_CONFIG;
 	if (!settings->values[OP_SET_PRESET])
-		op_settings_set(settings, OP_SET_PRESET, OP_SERVICE_PRESET);
+		op_settings_set(settings, OP_SET_PRESET, op_preset_names[OP_PRESET_SERVICE]);
 	return op_remedy(op_wrap(err, "%s", settings->file),
 			 "correct the file; its keys are the settings that opctl --help lists");
 }

@@ -27,6 +27,13 @@ struct op_setting_type {
 	bool is_free_text; /* The value is a path or a name, and so may hold any bytes. */
 };
 
+/*
+ * A preset is a named group of values that replace the defaults. The setting "preset" chooses one,
+ * and any setting that the user gives wins over it. A session stores only the preset's name, so a
+ * value that a later release adds to a preset reaches existing sessions too.
+ */
+enum op_preset { OP_PRESET_SERVICE, OP_PRESET_NONE, OP_PRESET_COUNT };
+
 /* The tools that take settings as flags. */
 enum op_setting_tool { OP_FOR_OPCTL, OP_FOR_OPERF, OP_SETTING_TOOL_COUNT };
 
@@ -57,6 +64,8 @@ struct op_setting {
 	const struct op_setting_type *type;
 	size_t offset;		  /* Where the field is in `struct op_config`. */
 	const char *default_text; /* Parsed if the setting is unset; NULL leaves the field zero. */
+	/* The default under each preset; NULL keeps `default_text`. */
+	const char *presets[OP_PRESET_COUNT];
 	uint64_t least, most;	  /* The range of a number, a size in bytes or a duration in ns. */
 	uint64_t bare_unit_ns;	  /* The unit of a duration that is given without one. */
 	const char *const *choices; /* The words of a choice, ending with NULL. */

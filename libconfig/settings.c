@@ -1,7 +1,5 @@
 #include "libconfig/settings.h"
 
-#include "libconfig/presets.h"
-
 #include <strings.h>
 
 void op_settings_set(struct op_settings *settings, enum op_setting_id id, const char *value)
@@ -30,9 +28,14 @@ void op_settings_deinit(struct op_settings *settings)
 
 const char *op_settings_value(const struct op_settings *settings, enum op_setting_id id)
 {
-	const struct op_preset *preset = op_preset_find(settings->values[OP_SET_PRESET]);
+	const char *name = settings->values[OP_SET_PRESET];
 
-	return settings->values[id] || !preset ? settings->values[id] : preset->values[id];
+	if (settings->values[id])
+		return settings->values[id];
+	for (enum op_preset preset = 0; name && preset < OP_PRESET_COUNT; preset++)
+		if (!strcasecmp(name, op_preset_names[preset]))
+			return op_setting_table[id].presets[preset];
+	return NULL;
 }
 
 bool op_setting_asks_default(enum op_setting_id id, const char *value)

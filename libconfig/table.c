@@ -1,6 +1,5 @@
 #include "libconfig/table.h"
 
-#include "libconfig/presets.h"
 #include "libconfig/types.h"
 #include "libdb/access.h"
 #include "libdb/format/model.h"
@@ -15,12 +14,19 @@
 #define OPCTL(...) .flags[OP_FOR_OPCTL] = { .is_offered = true, __VA_ARGS__ }
 #define OPERF(...) .flags[OP_FOR_OPERF] = { .is_offered = true, __VA_ARGS__ }
 
+const char *const op_preset_names[OP_PRESET_COUNT + 1] = {
+	[OP_PRESET_SERVICE] = "service",
+	[OP_PRESET_NONE] = "none",
+};
+
 const struct op_setting op_setting_table[OP_SETTING_COUNT] = {
 	[OP_SET_PRESET] = {
 		.key = "preset",
 		.value_name = "NAME",
-		.help = "service, for the service's defaults; or none",
-		PARSED_AS(preset, preset),
+		.help = "service, for the service's defaults, or none",
+		PARSED_AS(choice, preset),
+		.default_text = "none",
+		.choices = op_preset_names,
 		.takes_none = true,
 		OPCTL(.none = "default"),
 		.status = { OP_SHOWN_IF_SET, "Preset" },
@@ -42,6 +48,7 @@ const struct op_setting op_setting_table[OP_SETTING_COUNT] = {
 		.help = "samples a second, for events with no count",
 		PARSED_AS(number, frequency),
 		.default_text = OP_TEXT_OF(OP_DEFAULT_FREQUENCY),
+		.presets[OP_PRESET_SERVICE] = "49",
 		.least = 1,
 		.most = UINT32_MAX,
 		OPCTL(.letter = 'F'),
@@ -82,6 +89,7 @@ const struct op_setting op_setting_table[OP_SETTING_COUNT] = {
 		.help = "record stacks of up to DEPTH frames; 0 is off",
 		PARSED_AS(number, stack_depth),
 		.default_text = "0",
+		.presets[OP_PRESET_SERVICE] = "256",
 		.most = OP_MOST_DEPTH,
 		.takes_none = true,
 		OPCTL(.letter = 'c', .none = "0"),

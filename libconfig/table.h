@@ -44,7 +44,7 @@ enum op_unwind_choice { OP_CHOOSE_DWARF, OP_CHOOSE_FRAME_POINTERS };
  * machine.
  */
 struct op_config {
-	const struct op_preset *preset; /* NULL for none. */
+	unsigned preset; /* enum op_preset */
 	struct op_events events;
 	uint64_t frequency;	  /* Samples a second on a busy CPU, for events with no count. */
 	unsigned separate;	  /* enum op_separate */
@@ -71,3 +71,5 @@ struct op_config {
 };
 
 extern const struct op_setting op_setting_table[OP_SETTING_COUNT];
+/* The name of each enum op_preset, and then NULL. */
+extern const char *const op_preset_names[OP_PRESET_COUNT + 1];

@@ -6,7 +6,6 @@
 
 #include "libconfig/describe.h"
 #include "libconfig/file.h"
-#include "libconfig/presets.h"
 #include "libconfig/syntax.h"
 #include "libdb/format/model.h"
 #include "libutil/clock.h"
@@ -253,14 +252,13 @@ static void damaged_text_is_read_or_explained(void **state)
 /* Prints each setting's key, default and value in the service's preset, with tabs between. */
 static int print_table(void)
 {
-	const struct op_preset *service = op_preset_find(OP_SERVICE_PRESET);
-
 	for (enum op_setting_id id = 0; id < OP_SETTING_COUNT; id++) {
 		const struct op_setting *setting = &op_setting_table[id];
+		const char *in_preset = setting->presets[OP_PRESET_SERVICE];
 
 		printf("%s\t%s\t%s\n", setting->key,
 		       setting->default_text ? setting->default_text : "",
-		       service->values[id] ? service->values[id] : "");
+		       in_preset ? in_preset : "");
 	}
 	return EXIT_SUCCESS;
 }
