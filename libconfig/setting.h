@@ -66,8 +66,8 @@ struct op_setting {
 	const char *default_text; /* Parsed if the setting is unset; NULL leaves the field zero. */
 	/* The default under each preset; NULL keeps `default_text`. */
 	const char *presets[OP_PRESET_COUNT];
-	uint64_t least, most;	  /* The range of a number, a size in bytes or a duration in ns. */
-	uint64_t bare_unit_ns;	  /* The unit of a duration that is given without one. */
+	uint64_t least, most;  /* The range of a number, a size in bytes or a duration in ns. */
+	uint64_t bare_unit_ns; /* The unit of a duration that is given without one. */
 	const char *const *choices; /* The words of a choice, ending with NULL. */
 	const char *remedy;	    /* The hint for a size or a duration that is refused. */
 	/* "none" is a value of this setting, which turns it off. For any other setting, "none" asks

@@ -7,9 +7,6 @@
 #include "libdb/session.h"
 #include "libutil/clock.h"
 
-#define OP_DEFAULT_MOST_BYTES OP_GIB
-#define OP_DEFAULT_MOST_AGE_NS (14 * OP_DAY)
-
 struct op_limits {
 	uint64_t bytes, age_ns; /* 0 for none */
 	/*

@@ -19,7 +19,6 @@
  */
 enum op_unwind { OP_UNWIND_NONE, OP_UNWIND_CFI, OP_UNWIND_FRAME_POINTER };
 
-#define OP_DEFAULT_STACK_SIZE (32 * OP_KIB)
 /* A record's size has 16 bits, so the kernel trims a stack copy of this size a little. */
 #define OP_MOST_STACK_SIZE (64 * OP_KIB)
 
