@@ -2,6 +2,7 @@
 
 #include "libfdo/executions.h"
 #include "libfleet/ask.h"
+#include "libpp/load/load.h"
 #include "libutil/clock.h"
 #include "libutil/file.h"
 

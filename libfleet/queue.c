@@ -1,6 +1,7 @@
 #include "libfleet/queue.h"
 
 #include "libfleet/server.h"
+#include "libpp/load/load.h"
 #include "libutil/file.h"
 
 #include <errno.h>

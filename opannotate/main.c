@@ -2,6 +2,8 @@
 #include "libcli/query.h"
 #include "libformat/export/writers.h"
 #include "libformat/text/writers.h"
+#include "libpp/load/load.h"
+#include "libpp/views/caveats.h"
 
 static const struct op_tool tool = {
 	.name = "opannotate",

@@ -1,6 +1,9 @@
 /* opreport: which programs and functions the samples fell in. */
 #include "opreport/flags.h"
 
+#include "libpp/load/load.h"
+#include "libpp/views/caveats.h"
+
 #include <unistd.h>
 
 static void say_of_older(void *unused, const char *text)

@@ -4,6 +4,7 @@
  */
 #include "libformat/export/writers.h"
 #include "libpp/views/calls.h"
+#include "libpp/views/caveats.h"
 
 #include <ctype.h>
 

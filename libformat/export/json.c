@@ -2,6 +2,7 @@
 #include "libformat/export/rows.h"
 #include "libformat/export/writers.h"
 #include "libformat/values.h"
+#include "libpp/views/caveats.h"
 #include "libpp/views/data.h"
 #include "libpp/views/timeline.h"
 #include "libutil/when.h"

@@ -4,6 +4,7 @@
  */
 #include "libformat/export/pprof.pb-c.h"
 #include "libformat/export/writers.h"
+#include "libpp/views/caveats.h"
 
 #define ZLIB_CONST
 #include <zlib.h>

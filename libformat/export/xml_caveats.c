@@ -1,5 +1,7 @@
 #include "libformat/export/xml_caveats.h"
 
+#include "libpp/views/caveats.h"
+
 static void put_comment(void *xml, const char *note)
 {
 	OP_AUTO_FREE char *printable = op_printable(note);

@@ -2,6 +2,7 @@
 #include "libformat/html/html_code.h"
 #include "libformat/html/page.h"
 #include "libformat/html/writers.h"
+#include "libpp/views/caveats.h"
 #include "libpp/views/compare.h"
 #include "libpp/views/timeline.h"
 #include "libutil/when.h"

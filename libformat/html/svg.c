@@ -23,7 +23,7 @@ struct frame {
 	uint32_t depth;
 };
 
-/* The legend's name and the colour for each `enum op_frame_kind`. */
+/* The legend's name and the colour for each `enum op_function_kind`. */
 static const char *const kinds[][2] = { { "other", "#c9ccd1" },	  { "application", "#dfe3e8" },
 					{ "program", "#f0b95a" }, { "library", "#8fcdf0" },
 					{ "kernel", "#e0a9c8" },  { "JIT", "#6cc7ab" } };
@@ -117,9 +117,10 @@ static void put_heading(xmlTextWriter *xml, const struct op_report *report, uint
 						     .text);
 
 	put_label(xml, MARGIN, 20, WIDTH - 2 * MARGIN, title);
-	for (size_t i = 0; i < (report->older ? OP_LEN(changes) : OP_LEN(kinds) - OP_FRAME_PROGRAM);
-	     i++) {
-		const char *const *entry = report->older ? changes[i] : kinds[OP_FRAME_PROGRAM + i];
+	for (size_t i = 0;
+	     i < (report->older ? OP_LEN(changes) : OP_LEN(kinds) - OP_FUNCTION_PROGRAM); i++) {
+		const char *const *entry =
+			report->older ? changes[i] : kinds[OP_FUNCTION_PROGRAM + i];
 
 		put_box(xml, MARGIN + 100.0 * (double)i, 32, 12, 12, entry[1]);
 		put_label(xml, MARGIN + 100.0 * (double)i + 18, 42, 80, entry[0]);

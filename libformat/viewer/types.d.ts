@@ -26,7 +26,7 @@ interface ProfileData {
   intervals: { from: number; until: number; zone: number; mark: string | null }[];
   /** Who took a sample. An ID is -1 where it was not kept apart. */
   contexts: Record<ContextColumn | "event" | "interval" | "older", number[]> & { cgroups: string[] };
-  /** Kinds are those of enum op_frame_kind. */
+  /** Kinds are those of enum op_function_kind. */
   functions: { name: string[]; image: number[]; kind: number[]; images: string[] };
   /** Depth-first. A node's parent is `rise` levels above the node before it. */
   nodes: { rise: number[]; function: number[] };

@@ -1,4 +1,6 @@
 /* Reads the selected rows of each segment into one profile. */
+#include "libpp/load/load.h"
+
 #include "libpp/load/filter.h"
 #include "libpp/load/intervals.h"
 #include "libpp/load/period.h"

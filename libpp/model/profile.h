@@ -162,12 +162,8 @@ struct op_profile {
 	struct op_strings strings;
 };
 
-/* Asks a running daemon to flush first. Fails, and says why, if no sample is selected. */
-struct op_error *op_profile_load(const struct op_query *query, struct op_profile **out);
 void op_profile_free(struct op_profile *profile); /* Accepts NULL. */
 void op_profile_free_at(struct op_profile **profile);
-/* ./opscope_data if there is one; or the daemon's if that has the samples; or the service's. */
-const char *op_default_session_dir(const struct op_spec *spec);
 
 struct op_image *op_profile_open_image(struct op_profile *profile, uint32_t image);
 struct op_place op_profile_place(const struct op_profile *profile, uint32_t image, uint64_t offset);
@@ -223,14 +219,6 @@ static inline double op_percent(uint64_t part, uint64_t whole)
 	return whole ? 100.0 * (double)part / (double)whole : 0;
 }
 
-/* Notes what the reader must know: what was lost, throttled, cut, damaged or left unnamed. */
-void op_profile_explain(struct op_profile *profile, const struct op_notes *notes);
-/* The share of each event's stacks that are cut. The caller frees the array. */
-double *op_profile_cut_percents(const struct op_profile *profile);
-/* The share of the samples; it needs symbols. */
-double op_profile_unnamed_percent(const struct op_profile *profile);
-/* An error if some of the session was damaged, for a tool to end with after reporting the rest. */
-struct op_error *op_profile_check_whole(const struct op_profile *profile);
 /* The span that it covers, with its gaps. */
 void op_profile_explain_span(const struct op_profile *profile, const struct op_notes *notes);
 /* Whether the span belongs in a report's heading. */
@@ -239,11 +227,6 @@ static inline bool op_profile_is_about_time(const struct op_profile *profile)
 	return profile->coverage.is_limited || profile->coverage.is_history ||
 	       profile->intervals.len;
 }
-/* For a format with no heading: the events that were stood in for, and that span. */
-void op_profile_explain_basis(const struct op_profile *profile, const struct op_notes *notes);
-/* For a view that leaves out all the selected events but this one. */
-void op_profile_explain_one_event(const struct op_profile *profile, uint32_t event,
-				  const struct op_notes *notes);
 
 /* The symbols at a place, outermost first: one, and with inlines perhaps more. Returns how many. */
 size_t op_profile_symbols_at(struct op_profile *profile, uint32_t image, uint64_t offset,

@@ -1,5 +1,5 @@
 /* What a reader must be told before believing a report. */
-#include "libpp/model/profile.h"
+#include "libpp/views/caveats.h"
 
 #define UNNAMED_WORTH_A_NOTE 0.01
 #define MOST_IMAGES_LISTED 8

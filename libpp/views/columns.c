@@ -1,6 +1,7 @@
 #include "libpp/views/columns.h"
 
 #include "libpmu/events/machine.h"
+#include "libpp/views/caveats.h"
 
 #define MOST_FORCED_CPUS 8
 

@@ -19,18 +19,18 @@ static uint32_t child_of(struct op_digest *digest, struct op_index *index, uint3
 	return OP_INTERN(*index, digest->nodes, &node, sizeof node);
 }
 
-static enum op_frame_kind kind_of(const struct side *side, uint32_t image)
+static enum op_function_kind kind_of(const struct side *side, uint32_t image)
 {
 	switch (side->profile->images.at[image].info.kind) {
 	case OP_IMAGE_ELF:
-		return side->is_application[image] ? OP_FRAME_PROGRAM : OP_FRAME_LIBRARY;
+		return side->is_application[image] ? OP_FUNCTION_PROGRAM : OP_FUNCTION_LIBRARY;
 	case OP_IMAGE_KERNEL:
 	case OP_IMAGE_MODULE:
-		return OP_FRAME_KERNEL;
+		return OP_FUNCTION_KERNEL;
 	case OP_IMAGE_JIT:
-		return OP_FRAME_JIT;
+		return OP_FUNCTION_JIT;
 	default:
-		return OP_FRAME_OTHER;
+		return OP_FUNCTION_OTHER;
 	}
 }
 
@@ -51,7 +51,7 @@ static uint32_t number_function(const struct side *side, uint32_t image, const u
 		symbol ? op_profile_symbol_name(profile, *symbol)
 		       : op_profile_image_name(profile, image, false),
 		op_profile_image_name(profile, image, true),
-		symbol ? kind_of(side, image) : OP_FRAME_APPLICATION
+		symbol ? kind_of(side, image) : OP_FUNCTION_APPLICATION
 	};
 
 	return OP_INTERN(*side->function_index, side->digest->functions, &function,
@@ -265,13 +265,13 @@ struct op_error *op_digest_build(struct op_digest *digest, struct op_profile *ne
 		OP_TRY(op_match_events(older, newer, newer_event));
 	digest->share_of_weight =
 		op_alloc(newer->contexts.len + (older ? older->contexts.len : 0), sizeof(double));
-	for (size_t i = 0; i <= OP_FUNCTION_FOLDED; i++) {
+	for (size_t i = 0; i <= OP_DIGEST_FOLDED; i++) {
 		const char *name = i ? "[folded]" : "all";
-		struct op_digest_function function = { name, name, "", OP_FRAME_OTHER };
+		struct op_digest_function function = { name, name, "", OP_FUNCTION_OTHER };
 
 		OP_INTERN(functions, digest->functions, &function, sizeof function.key);
 	}
-	child_of(digest, &nodes, 0, OP_FUNCTION_ALL);
+	child_of(digest, &nodes, 0, OP_DIGEST_ALL);
 	add_side(&side);
 	if (older) {
 		side.profile = older;
@@ -297,7 +297,7 @@ void op_digest_fold(struct op_digest *digest, double least_share)
 	for (uint32_t i = 1; i < digest->nodes.len; i++) {
 		struct op_digest_node node = digest->nodes.at[i];
 
-		kept[i] = node.function != OP_FUNCTION_FOLDED && kept[node.parent] == node.parent &&
+		kept[i] = node.function != OP_DIGEST_FOLDED && kept[node.parent] == node.parent &&
 					  (!node.parent || totals[i] >= least_share)
 				  ? i
 				  : kept[node.parent];
@@ -305,7 +305,7 @@ void op_digest_fold(struct op_digest *digest, double least_share)
 	OP_EACH (row, digest->rows) {
 		struct op_digest_node leaf = digest->nodes.at[row->node];
 		bool keeps_leaf =
-			leaf.function != OP_FUNCTION_FOLDED && own[leaf.function] >= least_share;
+			leaf.function != OP_DIGEST_FOLDED && own[leaf.function] >= least_share;
 
 		bool is_childless = row->node + 1 == count ||
 				    digest->nodes.at[row->node + 1].parent != row->node;
@@ -314,7 +314,7 @@ void op_digest_fold(struct op_digest *digest, double least_share)
 		    (keeps_leaf && is_childless && kept[row->node] == leaf.parent))
 			continue;
 		folded += share_of(digest, row);
-		row->node = child_of(digest, &index, kept[row->node], OP_FUNCTION_FOLDED);
+		row->node = child_of(digest, &index, kept[row->node], OP_DIGEST_FOLDED);
 		if (keeps_leaf)
 			row->node = child_of(digest, &index, row->node, leaf.function);
 	}

@@ -8,21 +8,21 @@
 #include "libpp/model/profile.h"
 
 /* The viewer knows these numbers. */
-enum op_frame_kind {
-	OP_FRAME_OTHER,
-	OP_FRAME_APPLICATION,
-	OP_FRAME_PROGRAM,
-	OP_FRAME_LIBRARY,
-	OP_FRAME_KERNEL,
-	OP_FRAME_JIT,
+enum op_function_kind {
+	OP_FUNCTION_OTHER,
+	OP_FUNCTION_APPLICATION,
+	OP_FUNCTION_PROGRAM,
+	OP_FUNCTION_LIBRARY,
+	OP_FUNCTION_KERNEL,
+	OP_FUNCTION_JIT,
 };
 
-enum { OP_FUNCTION_ALL, OP_FUNCTION_FOLDED }; /* the first two of every digest */
+enum { OP_DIGEST_ALL, OP_DIGEST_FOLDED }; /* the first two of every digest */
 
 struct op_digest_function {
 	const char *key;
 	const char *name, *image;
-	enum op_frame_kind kind;
+	enum op_function_kind kind;
 };
 
 struct op_digest_node {

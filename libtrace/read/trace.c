@@ -1,5 +1,6 @@
 #include "libtrace/read/trace.h"
 
+#include "libpp/load/load.h"
 #include "libutil/when.h"
 
 #include <errno.h>

@@ -3,6 +3,7 @@
  * for its whole life, whose self time is the time that the thread ran. Calls and regions nest in
  * that slice, and waits nest in them.
  */
+#include "libpp/views/caveats.h"
 #include "libtrace/write/fields.h"
 #include "libtrace/write/formats.h"
 

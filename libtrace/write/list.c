@@ -1,4 +1,5 @@
 /* Writes optrace --list. Each event is written as it is read, so no list of them is kept. */
+#include "libpp/views/caveats.h"
 #include "libtrace/write/fields.h"
 #include "libtrace/write/output.h"
 

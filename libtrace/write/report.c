@@ -1,4 +1,5 @@
 /* Writes optrace --report. The summary is built as a JSON tree, which XML and HTML use too. */
+#include "libpp/views/caveats.h"
 #include "libtrace/write/fields.h"
 #include "libtrace/write/formats.h"
 

@@ -9,6 +9,8 @@
 #include "libdb/retention/verify.h"
 #include "libdb/segment/file.h"
 #include "libdb/segment/seal.h"
+#include "libpp/load/load.h"
+#include "libpp/views/caveats.h"
 #include "libtrace/write/output.h"
 #include "libutil/file.h"
 

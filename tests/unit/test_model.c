@@ -4,6 +4,7 @@
 #include "libdb/retention/coarsen.h"
 #include "libdb/segment/file.h"
 #include "libdb/segment/writer.h"
+#include "libpp/load/load.h"
 #include "libpp/model/profile.h"
 
 #include <unistd.h>

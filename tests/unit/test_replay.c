@@ -1,6 +1,7 @@
 /* Records are replayed through the recorder and the store with no kernel, and then read back. */
 #include "tests/unit/support.h"
 
+#include "libpp/load/load.h"
 #include "libpp/model/profile.h"
 #include "librecord/capture/space.h"
 #include "librecord/recorder.h"

@@ -3,7 +3,9 @@
 #include "tools/oparchive/archive.h"
 
 #include "libcli/query.h"
+#include "libpp/load/load.h"
 #include "libpp/load/sources.h"
+#include "libpp/views/caveats.h"
 #include "libutil/file.h"
 
 #include <unistd.h>

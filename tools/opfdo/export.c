@@ -3,6 +3,8 @@
 
 #include "libcli/cli.h"
 #include "libfdo/feedback.h"
+#include "libpp/load/load.h"
+#include "libpp/views/caveats.h"
 
 #define FEW_SAMPLES 1000
 

@@ -1,6 +1,8 @@
 /* opgprof: writes one image's samples as a gmon.out for gprof. */
 #include "libcli/query.h"
 #include "libformat/export/gmon.h"
+#include "libpp/load/load.h"
+#include "libpp/views/caveats.h"
 #include "libutil/file.h"
 
 static const struct op_tool tool = {

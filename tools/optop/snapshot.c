@@ -1,5 +1,6 @@
 #include "tools/optop/optop.h"
 
+#include "libpp/load/load.h"
 #include "libpp/views/columns.h"
 #include "libutil/when.h"
 
