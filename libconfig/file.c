@@ -13,9 +13,12 @@ static struct op_error *read_settings(struct op_settings *settings, int dir, con
 {
 	OP_AUTO_CLOSE int fd = op_open_regular(dir, path, open_flags);
 	OP_AUTO_FREE struct op_buffer text = { 0 };
+	struct stat info;
 
 	if (fd < 0)
 		return errno == ENOENT ? NULL : op_fail_errno("cannot open it");
+	if (open_flags & O_NOFOLLOW && (fstat(fd, &info) || info.st_nlink > 1))
+		return op_fail("it is a hard link, and could be another program's file");
 	OP_TRY(op_read_fd(fd, OP_MIB, &text));
 	if (memchr(op_buffer_text(&text), 0, text.len))
 		return op_fail("it is not UTF-8 text");

@@ -4,6 +4,7 @@
 #include "libutil/clock.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <stdio.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
@@ -81,6 +82,17 @@ struct op_error *op_control_receive(int fd, int timeout_ms, char **reply)
 	return NULL;
 }
 
+static struct op_error *no_daemon(void)
+{
+	return op_remedy(op_fail_as(ESRCH, "no daemon is running for this session directory"),
+			 "start one with opctl --start, or give its --session-dir");
+}
+
+static struct op_error *unreachable_daemon(void)
+{
+	return op_remedy(op_fail_errno("cannot reach the daemon"), "run as root");
+}
+
 static struct op_error *ask(struct sockaddr_un address, const char *request, int timeout_ms,
 			    char **reply)
 {
@@ -93,15 +105,27 @@ static struct op_error *ask(struct sockaddr_un address, const char *request, int
 		return op_control_receive(fd, timeout_ms, reply);
 	if (errno == EAGAIN)
 		return no_answer(timeout_ms);
-	if (errno != ENOENT && errno != ECONNREFUSED)
-		return op_remedy(op_fail_errno("cannot reach the daemon"), "run as root");
-	return op_remedy(op_fail_as(ESRCH, "no daemon is running for this session directory"),
-			 "start one with opctl --start, or give its --session-dir");
+	return errno == ENOENT || errno == ECONNREFUSED ? no_daemon() : unreachable_daemon();
 }
 
 struct op_error *op_control_ask(int session_dir, const char *request, int timeout_ms, char **reply)
 {
-	return ask(address_in(session_dir), request, timeout_ms, reply);
+	/* connect() follows links, so it is given the descriptor of the very file that is checked.
+	 */
+	OP_AUTO_CLOSE int fd =
+		openat(session_dir, OP_CONTROL_SOCKET, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+	struct sockaddr_un address = { .sun_family = AF_UNIX };
+	struct stat info;
+
+	if (fd < 0 || fstat(fd, &info))
+		return errno == ENOENT || session_dir < 0 ? no_daemon() : unreachable_daemon();
+	if (S_ISLNK(info.st_mode) || info.st_nlink > 1)
+		return op_remedy(op_fail("'" OP_CONTROL_SOCKET
+					 "' in the session directory is a link, "
+					 "and could lead to another program's socket"),
+				 "remove it; a daemon that is running makes its socket again");
+	snprintf(address.sun_path, sizeof address.sun_path, "/proc/self/fd/%d", fd);
+	return ask(address, request, timeout_ms, reply);
 }
 
 struct op_error *op_control_ask_at(const char *name, const char *request, int timeout_ms)

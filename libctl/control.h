@@ -27,7 +27,7 @@
 /*
  * Sends a request to a session's daemon, and waits for the reply. The caller frees `*reply`, and
  * `reply` may be NULL. The error's errnum is ESRCH if no daemon listens, and ETIMEDOUT if the
- * daemon does not answer in time.
+ * daemon does not answer in time. A link in the place of the socket is refused.
  */
 struct op_error *op_control_ask(int session_dir, const char *request, int timeout_ms, char **reply);
 

@@ -15,7 +15,7 @@
 static bool daemon_runs(const struct op_session *session)
 {
 	return op_session_lock_holder(session) &&
-	       !faccessat(session->dir, OP_CONTROL_SOCKET, F_OK, 0);
+	       !faccessat(session->dir, OP_CONTROL_SOCKET, F_OK, AT_SYMLINK_NOFOLLOW);
 }
 
 static struct op_error *ask(const struct op_session *session, const char *request, char **reply)

@@ -32,7 +32,9 @@ struct op_error *print_status(const char *session_dir)
 	op_error_free(err);
 	err = op_control_ask(session.dir, OP_REQUEST_STATUS, STATUS_TIMEOUT_MS, &reply);
 	if (err && err->errnum != ESRCH)
-		return op_wrap(err, "daemon %d", op_session_lock_holder(&session));
+		return op_session_lock_holder(&session)
+			       ? op_wrap(err, "daemon %d", op_session_lock_holder(&session))
+			       : err;
 	op_error_free(err);
 
 	char *rest = reply;
