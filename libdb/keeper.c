@@ -8,9 +8,10 @@
 #include <pthread.h>
 #include <unistd.h>
 
+/* After a copy is refused, no pass is run for one as large until this time has gone by. */
 #define REFUSAL_HOLDS_NS (10 * OP_SECOND)
 #define LONGEST_WAIT_SECONDS 2
-#define LARGE_COPY_BYTES (64 * OP_KIB) /* beside a piece of a JIT's map */
+#define LARGE_COPY_BYTES (64 * OP_KIB) /* A smaller write is likely a piece of a JIT's map. */
 
 struct op_keeper {
 	const struct op_session *session;
@@ -18,27 +19,35 @@ struct op_keeper {
 	struct op_limits limits;
 	op_tidier *tidy;
 	struct op_worker *worker;
-	unsigned waiters; /* atomic: those who want it to stop tidying */
+	unsigned waiters; /* How many threads want the pass to stop. It is atomic. */
 
-	pthread_mutex_t tidying; /* for the directory, and for `damaged` */
+	pthread_mutex_t tidying; /* Guards the directory and `damaged`. */
 	struct op_list damaged;
 
-	pthread_mutex_t lock; /* for the rest */
+	pthread_mutex_t lock; /* Guards all the members below. */
 	/*
-	 * A count that has fallen to zero stays until the next census, which sees what took over.
+	 * A count of pins for each name's hash. A count of zero still protects its file until the
+	 * next pass begins, whose census sees the samples that now refer to the file.
 	 */
 	struct op_map pins;
-	uint64_t added_bytes, free_bytes; /* since the last census, and after it */
-	uint64_t segment_bytes;
-	/* The recorder lets go of its copies over a few seals, so a refusal is worth that many. */
+	uint64_t added_bytes;	/* Written since the last census. */
+	uint64_t free_bytes;	/* The room that the last pass left. */
+	uint64_t segment_bytes; /* Written since the open segment began. */
+	/*
+	 * How many more early seals could free room. The recorder unpins its copies over a few
+	 * seals, so a refused copy is worth that many.
+	 */
 	unsigned useful_seals;
-	bool has_refused;
-	uint64_t woken_ns, refused_ns, refused_bytes, wanted_bytes;
+	bool has_refused;  /* A copy was refused that might fit after a seal. */
+	uint64_t woken_ns; /* When a pass was last asked for. */
+	/* When a pass last made too little room, and the size that was asked for. */
+	uint64_t refused_ns, refused_bytes;
+	uint64_t wanted_bytes; /* The room that the next pass should make. */
 	uint64_t passes_begun, passes_ended;
-	pthread_cond_t has_ended;
-	bool is_woken;
-	bool is_slow; /* somebody has waited for this pass in vain */
-	char *problem;
+	pthread_cond_t has_ended; /* It is signalled at the end of each pass. */
+	bool is_woken;		  /* A pass is queued, and has not begun. */
+	bool is_slow;		  /* A wait for the current pass has timed out. */
+	char *problem;		  /* Why the last pass failed, or NULL. */
 };
 
 static void unlock_at(struct op_keeper **keeper)
@@ -100,7 +109,7 @@ static bool must_stop(void *keeper)
 	return __atomic_load_n(&((struct op_keeper *)keeper)->waiters, __ATOMIC_RELAXED);
 }
 
-/* Returns what has been added so far, all of which the census will see. */
+/* Returns how many bytes have been added so far, all of which the pass's census will see. */
 static uint64_t begin_pass(struct op_keeper *keeper, struct op_tidying *tidying)
 {
 	LOCK(keeper);
@@ -112,6 +121,7 @@ static uint64_t begin_pass(struct op_keeper *keeper, struct op_tidying *tidying)
 	return keeper->added_bytes;
 }
 
+/* Takes over a pass's error, and logs it unless the pass before failed in the same way. */
 static void remember_problem(struct op_keeper *keeper, struct op_error *err)
 {
 	OP_AUTO_FREE char *before = keeper->problem;
@@ -148,7 +158,7 @@ static void run_pass(void *argument)
 	pthread_cond_broadcast(&keeper->has_ended);
 }
 
-/* With `lock` held. */
+/* Queues a pass unless one is queued. The caller holds `lock`. */
 static void wake(struct op_keeper *keeper)
 {
 	if (!keeper->is_woken)
@@ -171,6 +181,7 @@ void op_keeper_wait(struct op_keeper *keeper)
 		op_worker_wait(keeper->worker);
 }
 
+/* Whether the span is at least an eighth of the limit on age. */
 static bool is_long(const struct op_keeper *keeper, uint64_t span_ns)
 {
 	return keeper->limits.age_ns && span_ns >= keeper->limits.age_ns / 8;
@@ -191,7 +202,7 @@ void op_keeper_begin_segment(struct op_keeper *keeper)
 		return;
 	LOCK(keeper);
 	keeper->segment_bytes = 0;
-	keeper->refused_ns = 0; /* a seal lets go of copies, so room is worth asking for again */
+	keeper->refused_ns = 0; /* A seal unpins copies, so it is worth asking for room again. */
 	keeper->useful_seals -= keeper->useful_seals > 0;
 	keeper->has_refused &= keeper->useful_seals > 0;
 }
@@ -216,12 +227,16 @@ void op_keeper_count(struct op_keeper *keeper, uint64_t added_bytes)
 	keeper->segment_bytes += added_bytes;
 }
 
+/* Whether `bytes` more fit, if the limit may be exceeded by `credit`. */
 static bool fits(const struct op_keeper *keeper, uint64_t bytes, uint64_t credit)
 {
 	return keeper->added_bytes + bytes <= keeper->free_bytes + credit;
 }
 
-/* With `lock` held. Windows queue up behind the caller, so it does not wait for a long pass. */
+/*
+ * Asks for a pass that makes room, and waits for it. Windows queue up behind the caller, so the
+ * wait is short. The caller holds `lock`.
+ */
 static void ask_for_room(struct op_keeper *keeper, uint64_t bytes)
 {
 	uint64_t pass = keeper->passes_begun + 1;
@@ -246,7 +261,10 @@ struct op_error *op_keeper_admit(struct op_keeper *keeper, uint64_t bytes)
 	if (!fits(keeper, bytes, 0) &&
 	    (bytes < keeper->refused_bytes || op_now_ns() >= keeper->refused_ns + REFUSAL_HOLDS_NS))
 		ask_for_room(keeper, bytes);
-	/* While it is behind with its work, or cannot do it, names matter more than the limit. */
+	/*
+	 * While passes are slow or failing, the limit may be exceeded by a quarter, because samples
+	 * cannot be symbolized without their copies.
+	 */
 	if (!fits(keeper, bytes,
 		  keeper->is_slow || keeper->problem ? keeper->limits.bytes / 4 : 0)) {
 		keeper->has_refused |= bytes < keeper->limits.bytes / 2;

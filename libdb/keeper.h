@@ -1,6 +1,9 @@
 /*
- * Holds a session directory to its limits while a recorder writes to it, on a thread of its own.
- * Every call is thread-safe, and accepts NULL for a session that has no limits.
+ * The keeper is a thread that holds a session directory to its limits on size and age while a
+ * recorder writes to it. It works in passes of "tidying", which downsample or remove old segments,
+ * and remove the kept images that nothing needs (retention/retention.h).
+ *
+ * Every call is thread-safe, and accepts a NULL keeper for a session that has no limits.
  */
 #pragma once
 
@@ -8,54 +11,74 @@
 #include "libutil/clock.h"
 
 struct op_limits {
-	uint64_t bytes, age_ns; /* 0 for none */
+	uint64_t bytes, age_ns; /* 0 means no limit. */
 	/*
-	 * A segment with no outline was stored under no limit, and stays until the user sets both.
+	 * The user has not set both limits. Segments that have no outline file are then spared,
+	 * because they were stored before there were limits.
 	 */
 	bool are_defaults;
 };
 
-/* What the keeper gives to a pass of tidying, which removes and downsamples files. */
+/* The arguments and the result of one pass of tidying. */
 struct op_tidying {
 	const struct op_session *session;
 	const struct op_limits *limits;
-	const struct op_notes *notes; /* is told of each step */
-	uint64_t wanted_bytes;	      /* room to make, if that can be done at all */
-	struct op_list *damaged;      /* segments that cannot be merged; it is added to */
+	const struct op_notes *notes; /* Each step is logged here. */
+	uint64_t wanted_bytes;	      /* How much room to make for a copy, if that is possible. */
+	struct op_list *damaged; /* Segments that cannot be merged. The pass adds to the list. */
 	/*
-	 * Whether the recorder has the image in hand. If not, and with `remove`, this removes it.
+	 * Whether a file in images/ is pinned. If it is not and `remove` is set, this removes the
+	 * file under the same lock, and returns true if the removal fails.
 	 */
 	bool (*is_pinned)(void *context, const char *name, bool remove);
-	bool (*must_stop)(void *context);
+	bool (*must_stop)(void *context); /* Whether to end the pass early. */
 	void *context;
 
-	uint64_t free_bytes; /* set: what may be added before the next tidying is due */
+	uint64_t free_bytes; /* The pass sets this to how much may be added before the next pass. */
 };
 
+/* Runs one pass, on the keeper's thread. */
 typedef struct op_error *op_tidier(struct op_tidying *tidying);
 
-/* The session is locked, and like the notes is borrowed. */
+/*
+ * Starts the thread and its first pass. The session must be locked. The keeper borrows the session
+ * and the notes.
+ */
 struct op_keeper *op_keeper_start(const struct op_session *session, struct op_limits limits,
 				  op_tidier *tidy, const struct op_notes *notes);
-void op_keeper_stop(struct op_keeper *keeper); /* Ends after the step that it is in. */
+/* Ends the thread after the step that it is in, and frees the keeper. */
+void op_keeper_stop(struct op_keeper *keeper);
 
-/* These three never wait. The first has it tidy soon; the second, if it has not done so lately. */
+/* Asks for a pass, and does not wait for it. */
 void op_keeper_wake(struct op_keeper *keeper);
+/* Asks for a pass if there has been none lately, and does not wait. Call it regularly. */
 void op_keeper_tick(struct op_keeper *keeper);
+/* Counts bytes that were written without op_keeper_admit. It does not wait. */
 void op_keeper_count(struct op_keeper *keeper, uint64_t added_bytes);
-void op_keeper_wait(struct op_keeper *keeper); /* For the tidying that has been asked for. */
-/* Counts a file that is about to be written. It may wait two seconds for room to be made. */
+/* Waits for the passes that have been asked for. */
+void op_keeper_wait(struct op_keeper *keeper);
+/*
+ * Reserves room for a file that is about to be written, or fails with ENOSPC. It may wait two
+ * seconds for a pass to make room.
+ */
 struct op_error *op_keeper_admit(struct op_keeper *keeper, uint64_t bytes);
-/* Whether the open segment has grown large or old beside the limits. Only sealed ones can go. */
+/*
+ * Whether the open segment, of this age, should be sealed: it is large or old beside the limits, or
+ * a copy was refused for lack of room. Only sealed segments can be downsampled or removed.
+ */
 bool op_keeper_wants_seal(struct op_keeper *keeper, uint64_t age_ns);
+/* Tells the keeper that the recorder has started a new segment. */
 void op_keeper_begin_segment(struct op_keeper *keeper);
 
-/* A file in images/ is not removed while it is pinned, though no stored sample refers to it. */
+/*
+ * A pinned file in images/ is not removed, even if no stored sample refers to it yet. Pins are
+ * counted, so each needs its own unpin.
+ */
 void op_keeper_pin(struct op_keeper *keeper, const char *name);
 void op_keeper_unpin(struct op_keeper *keeper, const char *name);
 
-/* Between these two it touches nothing, so that sets can be renamed and removed. */
+/* Between these calls the keeper touches no file, so that sets can be renamed and removed. */
 void op_keeper_hold(struct op_keeper *keeper);
 void op_keeper_release(struct op_keeper *keeper);
-/* Why the last tidying failed, or NULL. The caller frees it. */
+/* Returns why the last pass failed, or NULL. The caller frees the text. */
 char *op_keeper_problem(struct op_keeper *keeper);

@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 #define LONGEST_SET_NAME 200
-#define DISPLACED ".displaced"
+#define DISPLACED ".displaced" /* The older previous set, while a recording may still fail. */
 #define OTHER_DIRECTORY "choose another directory with --session-dir"
 
 bool op_is_history_dir(const char *path)
@@ -60,6 +60,7 @@ struct op_error *op_session_open(struct op_session *session, const char *path)
 	return NULL;
 }
 
+/* Fails if the directory belongs to another user, or if other users can write to it. */
 static struct op_error *check_private(int dir, const char *path)
 {
 	struct stat info;
@@ -69,7 +70,7 @@ static struct op_error *check_private(int dir, const char *path)
 	if (info.st_uid != geteuid() && info.st_uid != op_invoking_user())
 		return op_remedy(op_fail("the session directory %s belongs to another user", path),
 				 OTHER_DIRECTORY);
-	/* An ordinary user's umask commonly lets in a group that holds only that user. */
+	/* An ordinary user's umask commonly lets the user's private group write. */
 	const char *sudo_gid = getenv("SUDO_GID");
 	bool own_group = info.st_uid && (info.st_gid == getegid() ||
 					 (sudo_gid && info.st_gid == strtoul(sudo_gid, NULL, 10)));
@@ -171,7 +172,7 @@ static int holder_of(int fd)
 
 	if (fd < 0 || fcntl(fd, F_GETLK, &lock) || lock.l_type == F_UNLCK)
 		return 0;
-	return lock.l_pid ? lock.l_pid : -1; /* it is 0 for one in another PID namespace */
+	return lock.l_pid ? lock.l_pid : -1; /* The kernel gives 0 for another PID namespace. */
 }
 
 struct op_error *op_session_lock(struct op_session *session)
@@ -189,7 +190,7 @@ struct op_error *op_session_lock(struct op_session *session)
 					    holder_of(fd), session->path),
 				 "end that recording first, or " OTHER_DIRECTORY);
 	}
-	/* The number is for scripts. Only the lock counts, so a stale file means nothing. */
+	/* The PID is written for scripts. Only the lock counts, so a stale file does no harm. */
 	if (info.st_nlink == 1 && !ftruncate(fd, 0))
 		op_write_all(fd, pid, strlen(pid));
 	session->lock = op_take_fd(&fd);
@@ -306,7 +307,7 @@ void op_session_list_sets(const struct op_session *session, struct op_list *name
 			op_list_add(names, *name);
 }
 
-/* No recorder has had it. */
+/* An archive has no lock file, because no recorder has ever written to it. */
 bool op_session_is_archive(const struct op_session *session)
 {
 	return op_ends_with(session->path, "/" OP_ARCHIVED_SESSION) && session->samples >= 0 &&

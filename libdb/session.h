@@ -1,7 +1,10 @@
 /*
- * A session directory. It holds sets of samples, each a folder in samples/, and the images that
- * they share. Those two folders let in only the session's readers, so what is inside them needs no
- * permissions of its own, and changing the readers is one step. A writer follows no link in it.
+ * A session directory holds sets of samples, and the copies of images that the sets share. A set is
+ * a folder in samples/: "current", "previous", or one that the user saved under a name.
+ *
+ * Only the session's readers can enter samples/ and images/. So the files inside need no
+ * permissions of their own, and the readers can be changed in one step. A writer follows no
+ * symbolic link in the directory.
  */
 #pragma once
 
@@ -9,21 +12,22 @@
 #include "libutil/text.h"
 
 #define OP_DAEMON_SESSION_DIR "/var/lib/opscope"
-#define OP_HISTORY_SESSION_DIR "/var/lib/opscope-history" /* the service's */
+#define OP_HISTORY_SESSION_DIR "/var/lib/opscope-history" /* Where the service records. */
 #define OP_SERVICE_CONFIG "/etc/opscope.conf"
-#define OP_LOCAL_SESSION_DIR "opscope_data"
+#define OP_LOCAL_SESSION_DIR "opscope_data" /* operf's default, in the working directory. */
 #define OP_TRACE_SESSION_DIR "opscope_trace"
-#define OP_CURRENT "current"
-#define OP_PREVIOUS "previous"
+#define OP_CURRENT "current"   /* The set that is being recorded, or was recorded last. */
+#define OP_PREVIOUS "previous" /* The set that the current one replaced. */
 #define OP_LOG_FILE "log"
 #define OP_LOCK_FILE "lock"
-#define OP_ARCHIVED_SESSION "var/lib/opscope" /* where in an archive its session directory is */
+#define OP_ARCHIVED_SESSION "var/lib/opscope" /* The session directory inside an archive. */
 
+/* An open session directory. Initialise it with OP_SESSION_CLOSED. */
 struct op_session {
-	char *path;			/* absolute */
-	int dir, samples, images, lock; /* -1 where not open */
-	struct op_readers readers;
-	struct op_keeper *keeper; /* borrowed; NULL unless the writer keeps it within limits */
+	char *path;			/* Absolute, and owned. */
+	int dir, samples, images, lock; /* Descriptors; -1 where not open. */
+	struct op_readers readers;	/* Who may read it besides its owner. */
+	struct op_keeper *keeper; /* Borrowed; NULL unless limits on size or age are enforced. */
 };
 
 #define OP_SESSION_CLOSED                                                                          \
@@ -32,42 +36,59 @@ struct op_session {
 	}
 #define OP_AUTO_SESSION OP_AUTO(op_session_close)
 
+/* Whether the path is the service's directory. */
 bool op_is_history_dir(const char *path);
-bool op_has_history_besides(
-	const char *path); /* The service has a directory, and this is another. */
-/* If so, adds --history to the error's remedy. NULL stays NULL. */
+/* Whether the service's directory exists, and `path` is some other directory. */
+bool op_has_history_besides(const char *path);
+/* Suggests --history in the remedy if op_has_history_besides(path). Returns `err`, even NULL. */
 struct op_error *op_hint_at_history(const char *path, struct op_error *err);
-/* For reading. `samples` and `images` stay -1 if nothing was ever recorded. */
+/* Opens a session for reading. `samples` and `images` stay -1 if nothing was ever recorded. */
 struct op_error *op_session_open(struct op_session *session, const char *path);
-/* For writing: creates what is missing. Refuses a directory that other users can write to. */
+/*
+ * Opens a session for writing, and creates what is missing. It refuses a directory that other users
+ * can write to.
+ */
 struct op_error *op_session_create(struct op_session *session, const char *path);
+/* Releases the lock and all else. Call it after a failed open too. */
 void op_session_close(struct op_session *session);
 
 /* Sets who may read the session besides its owner. */
 struct op_error *op_session_share(struct op_session *session, struct op_readers readers);
-/* For a one-off recording: lets in the user behind sudo, if there is one. */
+/* Lets the user who ran sudo or doas read the session, if there is such a user. */
 struct op_error *op_session_share_with_invoker(struct op_session *session);
-/* The same for a file or socket at the top of the directory, if it exists. */
+/* Gives the session's readers access to a file or socket at the top level, if it exists. */
 struct op_error *op_session_share_file(const struct op_session *session, const char *name);
 
-/* Makes this process the one writer until it closes the session or dies. EBUSY if another is. */
+/*
+ * Makes this process the only writer, until it closes the session or dies. The error's errnum is
+ * EBUSY if another process holds the lock.
+ */
 struct op_error *op_session_lock(struct op_session *session);
-/* The process that holds the lock, or 0. Not for the holder, which would lose it. */
+/*
+ * Returns the PID that holds the lock, 0 if none does, or -1 if the holder is in another PID
+ * namespace. The holder must not call this, because closing the file would release its lock.
+ */
 int op_session_lock_holder(const struct op_session *session);
-bool op_session_is_archive(const struct op_session *session);	  /* That is, inside one. */
-bool op_session_is_archive_top(const struct op_session *session); /* Given in its place. */
+/* Whether this is the session directory inside an archive that oparchive made. */
+bool op_session_is_archive(const struct op_session *session);
+/* Whether this is the top of an archive, given in place of the session directory inside it. */
+bool op_session_is_archive_top(const struct op_session *session);
 
-/* The rest needs the lock, and no writer in the middle of a segment. */
+/* The functions that change sets need the lock, and no writer may have a segment open. */
+
+/* Creates the set if it is missing, and opens it. The caller closes `*dir`. */
 struct op_error *op_session_make_set(const struct op_session *session, const char *set, int *dir);
 struct op_error *op_session_remove_set(const struct op_session *session, const char *set);
-/* Renames the current set. `*saved` is false if it held nothing. */
+/* Renames the current set to `name`. `*saved` is false if the set was empty. */
 struct op_error *op_session_save(const struct op_session *session, const char *name, bool *saved);
 
-/* Renames the current set, if it holds anything, over the previous one. */
+/* Makes the current set the previous one, unless it is empty. The older previous set is removed. */
 struct op_error *op_session_make_previous(const struct op_session *session);
 /*
- * The same in two steps, for a recording that may come to nothing. The first hides the older
- * previous set. The second drops that, or removes the new current set and moves both back.
+ * These do op_session_make_previous in two steps, for a recording that may fail.
+ * op_session_displace renames the current set, hides the older previous set, and sets `*has_moved`
+ * unless the current set was empty. Afterwards, op_session_drop_displaced removes the hidden set,
+ * or op_session_restore removes the new current set and moves both old sets back.
  */
 struct op_error *op_session_displace(const struct op_session *session, bool *has_moved);
 struct op_error *op_session_drop_displaced(const struct op_session *session);
@@ -75,5 +96,7 @@ struct op_error *op_session_restore(const struct op_session *session, bool has_m
 /* Makes `set` the current one, and keeps the current one as the previous. */
 struct op_error *op_session_promote(const struct op_session *session, const char *set);
 
+/* Fails if `name` is not valid for a saved set, or is taken. */
 struct op_error *op_session_check_new_name(const struct op_session *session, const char *name);
+/* Adds the name of each set that is not empty to `names`. */
 void op_session_list_sets(const struct op_session *session, struct op_list *names);

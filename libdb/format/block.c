@@ -6,16 +6,19 @@
 
 #define MAGIC "oPsC"
 #define MAGIC_SIZE 4
-#define CHECKSUM_END 12 /* the checksum follows the magic, and covers all that follows it */
+#define CHECKSUM_END 12 /* The checksum follows the magic, and covers the rest of the block. */
 #define HEADER_SIZE 24
-/* Never zero, so that a block can be told from one that was cut and padded. */
+/* A block's last byte is not zero, so that a block that was cut and padded can be recognised. */
 #define END_MARK '\n'
 #define FLAG_ZSTD 1
 #define FLAG_REQUIRED 2
-#define WORTH_COMPRESSING 128
-#define ZSTD_LEVEL 1 /* columns of varints gain from entropy coding, and little from matching */
+#define WORTH_COMPRESSING 128 /* The smallest payload that is compressed, in bytes. */
+#define ZSTD_LEVEL 1 /* Columns of varints gain from entropy coding, and little from matching. */
 
-/* Not in zstd's stable API. Any setting gives a valid frame, so only the size is at stake. */
+/*
+ * These are not in zstd's stable API. Any setting gives a valid frame, so a change in zstd can only
+ * affect the size.
+ */
 #define LITERAL_MODE ZSTD_c_experimentalParam5
 #define HUFFMAN 1
 
@@ -36,7 +39,7 @@ static void put_compressed(struct op_codec *codec, struct op_buffer *out,
 	if (!codec->compressor)
 		abort();
 	ZSTD_CCtx_reset(codec->compressor, ZSTD_reset_session_and_parameters);
-	/* The lowest level hardly looks for matches, and leaves out Huffman coding unless told. */
+	/* The lowest level hardly looks for matches, and omits Huffman coding by default. */
 	bool only_codes =
 		skips_matches &&
 		!ZSTD_isError(ZSTD_CCtx_setParameter(codec->compressor, LITERAL_MODE, HUFFMAN));
@@ -104,6 +107,7 @@ void op_block_put_patternless(struct op_codec *codec, struct op_buffer *out,
 	put_block(codec, out, type, parts, part_count, true);
 }
 
+/* Decodes the block at the start of `in`. Returns whether it is complete and its checksum holds. */
 static bool take_block(struct op_cursor in, struct op_block *block)
 {
 	const uint8_t *magic = op_take(&in, MAGIC_SIZE);

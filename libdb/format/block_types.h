@@ -32,17 +32,18 @@ enum op_block_merging {
 	OP_DERIVE,	 /* It only describes other blocks, so it is made anew from the result. */
 };
 
+/* What may be done with the blocks of one type. */
 struct op_block_rules {
-	const char *contents; /* For messages; NULL if this release does not know the type. */
+	const char *contents; /* Words for messages; NULL if this release does not know the type. */
 	bool may_skip;	      /* A reader that does not know the type still gets true figures. */
 	enum op_block_merging merging;
 	bool is_archived, is_pushed; /* Whether oparchive and oppush carry what it holds. */
 };
 
-/* The row of the table for any stored number. */
+/* Returns the rules for any stored type number, even an unknown one. */
 const struct op_block_rules *op_block_rules(unsigned type);
 
 enum op_segment_use { OP_FOR_MERGING, OP_FOR_ARCHIVING, OP_FOR_PUSHING };
 
-/* What the segment holds that this use would drop, in words; or NULL if it would drop nothing. */
+/* Describes what this use would drop from the segment, or returns NULL if it drops nothing. */
 const char *op_segment_would_drop(const struct op_segment *segment, enum op_segment_use use);

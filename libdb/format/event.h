@@ -34,7 +34,7 @@ enum op_unit {
 	OP_UNIT_NANOSECONDS,
 	OP_UNIT_CYCLES,
 	OP_UNIT_BRANCHES,
-	OP_UNIT_EXECUTIONS, /* of an instruction, from opfdo's counts */
+	OP_UNIT_EXECUTIONS, /* Executions of an instruction, from opfdo's counts. */
 	OP_UNITS,
 };
 

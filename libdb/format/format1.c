@@ -38,9 +38,10 @@ enum made_up {
 	WAIT,	 /* The leaf of every off-CPU stack. Its offset is 0 for asleep, and 1 for ready. */
 };
 
+/* What a node meant in format 1. */
 struct old_node {
 	uint8_t made_up; /* enum made_up */
-	uint8_t cut;	 /* enum op_cut, of the stack that the node is in */
+	uint8_t cut;	 /* The enum op_cut of the stack that the node is in. */
 };
 
 /* A context that the conversion has added to the tables. */
@@ -52,7 +53,7 @@ struct added_context {
 struct op_format1 {
 	struct op_tables *tables;
 	uint8_t *made_up;	/* An enum made_up for each image. */
-	struct old_node *nodes; /* By number, from 0 for none. */
+	struct old_node *nodes; /* Indexed by node number; entry 0 stands for no node. */
 	OP_VEC(struct added_context) contexts;
 	struct op_index context_index;
 };
@@ -62,7 +63,7 @@ static enum made_up made_up_kind(const struct op_format1 *conversion, struct op_
 	return op_image_of(conversion->tables, code) ? conversion->made_up[code.number] : REAL;
 }
 
-/* The root of a cut stack is no caller. */
+/* Returns 0 for the made-up root of a cut stack, which is not a caller, and otherwise `number`. */
 static uint32_t real_node(const struct op_format1 *conversion, uint32_t number)
 {
 	return conversion->nodes[number].made_up == CUT ? 0 : number;
@@ -151,6 +152,7 @@ static void label_wait(const struct op_tables *tables, struct op_row *row, struc
 	row->caller = first.parent;
 }
 
+/* Returns the number of the context with these labels, and adds it to the tables if it is new. */
 static uint32_t number_context(struct op_format1 *conversion, const struct op_context *labels)
 {
 	struct op_tables *tables = conversion->tables;

@@ -1,5 +1,5 @@
 /*
- * Converts format 1 to today's model as it is read. Nothing else knows how the two differ.
+ * Converts format 1 to the current model as it is read. Nothing else knows how the two differ.
  *
  * Format 1 had no labels for waits, data addresses and cut stacks. It stored each as a frame in a
  * made-up image, with the value packed into the offset. It also had no kinds of event.
@@ -14,27 +14,32 @@
  * schema 1 store nothing else, so this is the only code that recognises an event by its name.
  */
 void op_format1_type_event(struct op_event_info *event, const char *unit);
-/* Decodes an entry of the table of contexts. False if it is damaged. */
+/* Decodes an entry of the table of contexts. Returns false if the entry is damaged. */
 bool op_format1_take_context(struct op_cursor in, struct op_context *context);
-/* Whether such a segment keeps labels in its nodes that even a reader of flat rows is given. */
+/*
+ * Whether a format 1 segment stores labels as nodes, so that even a reader of flat rows must decode
+ * the nodes.
+ */
 bool op_format1_needs_nodes(const struct op_header *header);
 
-/* The conversion of one segment. */
+/* The state of the conversion of one segment. */
 struct op_format1;
 
 /*
- * Takes the made-up frames out of the segment's tables, which are then borrowed. `has_nodes` says
- * whether the nodes were decoded. Returns NULL if the segment's rows need no conversion.
+ * Takes the made-up frames out of the segment's tables, which the result borrows. `has_nodes` says
+ * whether the nodes were decoded. The caller owns the result, which is NULL if the segment's rows
+ * need no conversion.
  */
 struct op_format1 *op_format1_convert_tables(struct op_tables *tables, bool has_nodes);
 void op_format1_free(struct op_format1 *conversion); /* Accepts NULL. */
 
 /*
- * Visits the group's rows in their order, as groups of today's model, and changes them on the way.
- * The contexts that those groups need are added to the tables.
+ * Converts the group's `rows` in place, and visits them in order as one or more groups of the
+ * current model. The contexts that those groups need are added to the tables.
  */
 void op_format1_convert_group(struct op_format1 *conversion, const struct op_group *group,
 			      struct op_row *rows,
 			      void (*visit)(void *state, const struct op_group *group),
 			      void *state);
+/* Moves the reason why a trace event's stack was cut from the stack's root into `event->cut`. */
 void op_format1_convert_event(const struct op_format1 *conversion, struct op_trace_event *event);

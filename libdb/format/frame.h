@@ -8,11 +8,9 @@
 
 /* The numbers are stored. */
 enum op_frame_type {
-	OP_FRAME_NATIVE, /* Machine code, of a program or the kernel: an image and an offset in it.
-			  */
+	OP_FRAME_NATIVE, /* Machine code, user or kernel: an image and an offset in it. */
 	OP_FRAME_SCRIPT, /* Interpreted code: a function and a line number. */
-	OP_FRAME_NONE,	 /* The leaf of a row that has no stack at all, such as a new thread's wait.
-			  */
+	OP_FRAME_NONE,	 /* The leaf of a row with no stack, such as a new thread's wait. */
 	OP_FRAME_TYPES,
 	OP_FRAME_LOST = 7, /* The block that held the frame was damaged. */
 };
@@ -43,7 +41,7 @@ static inline struct op_code_id op_native_code_id(uint32_t image)
 struct op_node {
 	uint64_t offset; /* For native code, that of the last byte of the call instruction. */
 	struct op_code_id code;
-	uint32_t parent;
+	uint32_t parent; /* The number of this caller's caller, or 0. */
 };
 
 /* A function of a script. It is known by name, so that the runs of one program add up. */
@@ -51,15 +49,18 @@ struct op_function_info {
 	const char *name, *file;
 };
 
-/* An image is something that machine code runs from. The numbers of its kinds are stored. */
+/*
+ * An image is something that machine code runs from. Its "kept file" is the copy in images/ that
+ * its symbols come from (see libdb/images/kept.h). The numbers of the kinds are stored.
+ */
 enum op_image_kind {
 	OP_IMAGE_DAMAGED, /* Its table entry was lost. */
 	OP_IMAGE_UNNAMED, /* Nothing can be known of its code, and `problem` says why. */
 	OP_IMAGE_ELF,	  /* Offsets are offsets in the file. */
 	OP_IMAGE_KERNEL,  /* Offsets count from _text. The kept file is a symbol list. */
-	OP_IMAGE_MODULE, /* A module or BPF program, with offsets from its start and such a list. */
-	OP_IMAGE_JIT,	 /* Offsets are OP_JIT_OFFSET. The kept file is a log of the JIT's map. */
-	OP_IMAGE_KINDS,	 /* Format 1 used the next three numbers, so a new kind must skip them. */
+	OP_IMAGE_MODULE,  /* A module or BPF program, likewise, with offsets from its start. */
+	OP_IMAGE_JIT,	  /* Offsets are OP_JIT_OFFSET. The kept file is a log of the JIT's map. */
+	OP_IMAGE_KINDS,	  /* Format 1 used the next three numbers, so a new kind must skip them. */
 };
 
 #define OP_UNMAPPED_PATH "[unknown]" /* The image of an address at which nothing was mapped. */
@@ -77,6 +78,7 @@ enum op_jit_piece {
 	OP_JIT_UNTIMED = 4, /* The jitdump's own times are not on the samples' clock. */
 };
 
+/* An entry of a segment's table of images. */
 struct op_image_info {
 	uint32_t kind;		/* enum op_image_kind */
 	const char *path;	/* As the process saw it, or a name in square brackets. */

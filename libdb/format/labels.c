@@ -5,14 +5,14 @@ enum value {
 	NUMBER,		  /* 0 means none. */
 	NUMBER_OR_MERGED, /* OP_MERGED means none. One is added when it is stored. */
 	FLAG,
-	IMAGE,
+	IMAGE,		/* This value and those after it refer to a table's entry. */
 	IMAGE_PLUS_ONE, /* 0 means none. */
 	TEXT,
 };
 
 struct label {
 	enum value value;
-	size_t offset, size;
+	size_t offset, size; /* The position and size of its member of struct op_context. */
 };
 
 #define LABEL(member, value)                                                                       \
@@ -39,7 +39,7 @@ static const struct label labels[] = {
 
 _Static_assert(sizeof(struct op_context) % 8 == 0, "interning hashes a context word by word");
 
-/* These two rely on a little-endian CPU, as the rest of the store does. */
+/* get and set rely on a little-endian CPU, as the rest of the store does. */
 static uint64_t get(const struct op_context *context, const struct label *label)
 {
 	uint64_t value = 0;
@@ -87,7 +87,7 @@ bool op_take_context(struct op_cursor in, struct op_context *context, bool *has_
 	return !in.overrun;
 }
 
-/* False if the label refers to no table's entry. */
+/* Finds the table and the entry that a label refers to. Returns false if it refers to none. */
 static bool reference_of(const struct op_context *context, const struct label *label,
 			 enum op_label_table *table, uint32_t *number)
 {

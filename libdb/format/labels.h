@@ -48,9 +48,9 @@ enum op_source_level {
 	OP_FROM_COUNT,
 };
 
-#define OP_MOST_LATENCY ((1U << 26) - 1)
+#define OP_MOST_LATENCY ((1U << 26) - 1) /* Longer latencies are stored as this many cycles. */
 
-/* How a sample's data address was accessed. Zeros where the event does not tell. */
+/* How a sample's data address was accessed. A member is zero if the event does not report it. */
 struct op_access {
 	uint32_t latency;  /* In cycles. */
 	uint8_t level;	   /* enum op_source_level */
@@ -80,12 +80,16 @@ struct op_context {
 /* The tables of a segment that a label's value can refer to. */
 enum op_label_table { OP_TABLE_IMAGES, OP_TABLE_TEXTS };
 
+/* Encodes the event, and then a tag and a value for each label that is set. */
 void op_put_context(struct op_buffer *out, const struct op_context *context);
-/* Sets `*has_unknown` if a later release stored a label that this one does not know. */
+/*
+ * Decodes a context, and returns false if it is damaged. Sets `*has_unknown` if a later release
+ * stored a label that this release does not know.
+ */
 bool op_take_context(struct op_cursor in, struct op_context *context, bool *has_unknown);
 
 /* Replaces each label that refers to a table's entry by what `renumber` returns for it. */
 typedef uint32_t op_renumber(void *state, enum op_label_table table, uint32_t number);
 void op_context_renumber(struct op_context *context, op_renumber *renumber, void *state);
-/* Whether every such label is below the size of its table. */
+/* Whether each label that refers to a table's entry is within that table. */
 bool op_context_fits(const struct op_context *context, size_t image_count, size_t text_count);

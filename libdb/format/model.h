@@ -21,7 +21,10 @@
 #define OP_MOST_DEPTH 4096  /* The most frames that a stack can have. */
 #define OP_USUAL_DEPTH 1024 /* The limit when the user gives none. */
 
-/* Which samples were kept apart when they were recorded, as bits. The numbers are stored. */
+/*
+ * Which samples were kept apart when they were recorded, as bits. The numbers are stored. Format 1
+ * used the bit 64, so a new flag must skip it.
+ */
 enum op_separate {
 	OP_SEPARATE_LIB = 1,	/* Libraries are shown under their applications. */
 	OP_SEPARATE_KERNEL = 2, /* So is kernel code. */
@@ -29,7 +32,6 @@ enum op_separate {
 	OP_SEPARATE_CPU = 8,
 	OP_SEPARATE_CPU_FORCED = 16, /* An event asked for OP_SEPARATE_CPU, and the user did not. */
 	OP_SEPARATE_DATA = 32,	     /* Contexts have the labels of data addresses. */
-				     /* Format 1 used the next bit, so a new flag must skip it. */
 };
 
 /* How far a segment has been downsampled to fit the limit on size. The numbers are stored. */
@@ -56,8 +58,7 @@ struct op_header {
 	uint32_t stack_depth; /* The most frames that were asked for; 0 for a flat profile. */
 	uint32_t stack_size;  /* The bytes of user stack that were copied for unwinding, or 0. */
 	uint32_t grain;	      /* enum op_grain */
-	/* It was stored before there were limits on size and age, so the default limits spare it.
-	 */
+	/* A release with no limits on size and age stored it, so the default limits spare it. */
 	bool predates_limits;
 	uint32_t event_count;
 	struct op_event_info events[OP_MOST_EVENTS];
@@ -96,16 +97,17 @@ bool op_code_id_fits(const struct op_tables *tables, struct op_code_id code);
 /* How well a frame explains a wait. A wait is charged to its innermost frame of the best rank. */
 enum op_wait_rank { OP_RANK_KERNEL, OP_RANK_C_LIBRARY, OP_RANK_PROGRAM };
 
-enum op_wait_rank
-op_wait_rank_of(const struct op_image_info *image); /* NULL for a script's frame. */
+/* Ranks a frame by its image, which is NULL for a script's frame. */
+enum op_wait_rank op_wait_rank_of(const struct op_image_info *image);
 /*
  * The frame that a wait is charged to, in the stack whose innermost frame is `leaf`. Its type is
  * OP_FRAME_NONE if the stack has only kernel frames.
  */
 struct op_node op_waiting_frame(const struct op_tables *tables, struct op_node leaf);
 
+/* The samples of one stack. The row's group gives its window, context and leaf's code ID. */
 struct op_row {
-	uint64_t offset; /* Of the leaf frame. */
+	uint64_t offset; /* The leaf frame's offset. */
 	uint32_t caller; /* The node of the leaf's caller, or 0. */
 	uint32_t group;	 /* Free for the use of whoever holds the row. It is not stored. */
 	uint64_t samples, weight;
@@ -113,7 +115,7 @@ struct op_row {
 
 /* Rows that share a window, a context and their leaf's code ID, in order of offset and caller. */
 struct op_group {
-	uint32_t window; /* Its first sequence number, less the segment's. */
+	uint32_t window; /* Its window's first sequence number, less the segment's. */
 	uint32_t context;
 	struct op_code_id code;
 	size_t row_count;
@@ -125,9 +127,9 @@ struct op_counts {
 	uint64_t samples;   /* These are stored in rows. */
 	uint64_t lost;	    /* A full ring, queue or disk dropped these. */
 	uint64_t filtered;  /* The user's choice of images left these out. */
-	uint64_t throttled; /* How often the kernel stopped sampling because the rate was too high.
-			     */
-	uint64_t unmapped, truncated; /* Of `samples`: at an unknown address; with a cut stack. */
+	uint64_t throttled; /* How often the kernel paused sampling to limit the rate. */
+	/* How many of `samples` are at an unknown address, and how many have a cut stack. */
+	uint64_t unmapped, truncated;
 };
 
 void op_counts_add(struct op_counts *sum, const struct op_counts *more);
@@ -135,14 +137,17 @@ void op_counts_add(struct op_counts *sum, const struct op_counts *more);
 /* Windows that are further apart than this have a gap, or a step of the clock, between them. */
 #define OP_SEAMLESS_NS (2 * OP_MS)
 
+/* A stretch of time over which samples were summed. A set's windows are numbered in sequence. */
 struct op_window {
 	uint64_t first_sequence, last_sequence; /* They differ once windows have been merged. */
+	/* `start_ns` is on CLOCK_MONOTONIC, and `start_wall_ns` counts from 1970. */
 	uint64_t start_ns, length_ns, start_wall_ns;
 	uint64_t lost_side_band; /* How many records of mappings and processes were lost. */
 	const char *mark;	 /* The bookmark that ended it, or NULL. */
-	struct op_counts counts[OP_MOST_EVENTS];
+	struct op_counts counts[OP_MOST_EVENTS]; /* In the order of the header's events. */
 };
 
+/* A decoded segment without its rows, which a reader hands over group by group. */
 struct op_segment {
 	struct op_header header;
 	struct op_tables tables; /* After damage, a node may refer to an entry that is not there. */

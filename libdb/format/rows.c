@@ -1,4 +1,7 @@
-/* The ROWS block. Each column is stored apart, because like values compress better together. */
+/*
+ * Encodes and decodes the ROWS block. Each column is stored apart, because similar values compress
+ * better together.
+ */
 #include "libdb/format/encode.h"
 
 /* The weight of each sample, if that is the same throughout the group; otherwise 0. */
@@ -61,7 +64,7 @@ void op_put_rows_block(struct op_codec *codec, struct op_buffer *out,
 
 	for (size_t i = 1; i < OP_LEN(parts); i++)
 		op_put_varint(&parts[0], parts[i].len);
-	/* Long runs of flat rows are only small numbers. */
+	/* Long runs of flat rows are only small numbers, in which zstd finds no useful repeats. */
 	bool is_patternless = !columns->callers.len && !columns->weights.len &&
 			      columns->groups.len * 32 < columns->samples.len;
 

@@ -1,13 +1,18 @@
-/* The header, window and table blocks. An entry starts with its size, so fields can be added. */
+/*
+ * Encodes and decodes the header, window, table and node blocks. An entry starts with its size, so
+ * that a later release can add fields to it.
+ */
 #include "libdb/format/encode.h"
 
 #include "libdb/format/format1.h"
 
 #include <stdio.h>
 
+/* These limits bound the memory that a crafted file can make a reader allocate. */
 #define MOST_NAMED_ENTRIES (1U << 21)
 #define MOST_NODES (1U << 24)
 
+/* Appends the entry with its size, and empties it for reuse. */
 static void put_entry(struct op_buffer *out, struct op_buffer *entry)
 {
 	op_put_sized(out, entry->at, entry->len);
@@ -84,7 +89,7 @@ static bool take_event(struct op_cursor in, unsigned version, struct op_strings 
 	return !in.overrun;
 }
 
-/* Such an event's samples can still be shown as plain counts. */
+/* An event whose kind or unit is unknown to this release can still be shown as a plain count. */
 static void forget_unknown_type(struct op_segment *segment, struct op_event_info *event)
 {
 	if (event->kind < OP_EVENT_KINDS && event->unit < OP_UNITS)
@@ -203,6 +208,7 @@ static struct op_image_info take_image(struct op_cursor in, struct op_strings *s
 	return image;
 }
 
+/* Appends the new entries of every table except the nodes, which have their own block. */
 static void put_named_tables(struct op_codec *codec, struct op_buffer *out,
 			     const struct op_tables *fresh, const struct op_table_sizes *stored)
 {
@@ -233,7 +239,10 @@ static void put_named_tables(struct op_codec *codec, struct op_buffer *out,
 	op_block_put(codec, out, OP_BLOCK_SPARE_TABLES, &payload, 1);
 }
 
-/* Reads where a run of entries starts and ends. It must follow those already there. */
+/*
+ * Reads the first number and the count of a run of entries. Returns false unless the run comes
+ * after the `have` entries that are already read, and ends within `most`.
+ */
 static bool take_range(struct op_cursor *in, size_t have, size_t most, size_t *first, size_t *end)
 {
 	*first = op_take_varint(in);
@@ -244,7 +253,9 @@ static bool take_range(struct op_cursor *in, size_t have, size_t most, size_t *f
 	       *end <= most;
 }
 
-/* The bytes of entry `number`, which are none if it was in a lost block before `first`. */
+/*
+ * Returns the bytes of entry `number`. An entry before `first` was in a lost block, and is empty.
+ */
 static struct op_cursor take_entry(struct op_cursor *in, size_t number, size_t first)
 {
 	return number < first ? (struct op_cursor){ 0 } : op_take_sized(in);
@@ -310,7 +321,7 @@ bool op_take_tables(struct op_cursor in, unsigned version, struct op_strings *st
 static void put_nodes(struct op_codec *codec, struct op_buffer *out, const struct op_tables *fresh,
 		      size_t stored)
 {
-	struct op_buffer parts[4] = { 0 }; /* sizes, parents, code IDs, offsets */
+	struct op_buffer parts[4] = { 0 }; /* The sizes, parents, code IDs and offsets. */
 	size_t number = stored;
 
 	OP_EACH (node, fresh->nodes) {

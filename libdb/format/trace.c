@@ -2,7 +2,7 @@
 
 #define TEXT 9 /* The column of a text's number, from 1. Later fields come after it. */
 #define COLUMNS (OP_TRACE_FIELDS + 1)
-#define FIRST_COLUMN 4 /* after the kinds, changes, times and texts */
+#define FIRST_COLUMN 4 /* The parts before it are the kinds, changes, times and texts. */
 #define IN(group) (1U << OP_GROUP_##group)
 #define INSTANT(kind, name, group) [OP_TRACE_##kind] = { name, IN(group), false }
 #define SPAN(kind, name, groups) [OP_TRACE_##kind] = { name, groups, true }
@@ -57,6 +57,7 @@ const struct op_trace_kind_info op_trace_kinds[OP_TRACE_KINDS] = {
 	SPAN(CONNECT, "connect", IN(IPC)),
 };
 
+/* Returns the number of the event's text in this block, from 1, or 0 if it has no text. */
 static uint64_t number_text(struct op_trace_encoder *encoder, const struct op_trace_event *event)
 {
 	uint64_t last = encoder->last[event->kind][TEXT];
@@ -126,7 +127,10 @@ void op_trace_put_block(struct op_codec *codec, struct op_buffer *out,
 	op_trace_encoder_deinit(encoder);
 }
 
-/* A column after the text's may be missing, and later releases may add more. */
+/*
+ * Splits a payload into its parts. A column after the text's may be missing, and a later release
+ * may add more.
+ */
 static bool take_parts(struct op_cursor in, struct op_cursor parts[FIRST_COLUMN + COLUMNS])
 {
 	uint64_t count = op_take_varint(&in);

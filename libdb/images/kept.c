@@ -9,19 +9,20 @@
 #include <sys/statvfs.h>
 #include <unistd.h>
 
-#define FILE_OVERHEAD 4096 /* the rest of its last block */
+#define FILE_OVERHEAD 4096 /* Allows for the unused part of a file's last disk block. */
 #define HEX_SIZE (2 * OP_HASH_SIZE)
-#define LEAVE_FREE (64 * OP_MIB) /* samples matter more than copies */
+#define LEAVE_FREE (64 * OP_MIB) /* Copies leave this much of the disk free for samples. */
 
 static void set_permissions(int fd, const struct op_origin *origin)
 {
-	/* Where this fails, the copy stays its owner's alone. */
+	/* If this fails, only the copy's owner can read it. */
 	if (origin->public)
 		fchmod(fd, 0644);
 	else
 		op_grant_by_list(fd, origin->readers, 6, 4);
 }
 
+/* Fails with ENOSPC if `size` more bytes do not fit on the disk, or under the size limit. */
 static struct op_error *make_room(const struct op_session *session, uint64_t size)
 {
 	struct statvfs disk;
@@ -46,12 +47,13 @@ static struct op_error *changed(void)
 	return op_fail_as(ESTALE, "the file was overwritten before it could be read");
 }
 
+/* Copies `fd` to `name` by way of the temporary name `aside`, unless the copy exists already. */
 static struct op_error *write_copy(const struct op_session *session, const char *aside,
 				   const char *name, int fd, uint64_t size, const struct stat *seen,
 				   const struct op_origin *origin)
 {
 	int images_dir = session->images;
-	/* One that is damaged is made again. */
+	/* A damaged copy is made again. */
 	OP_AUTO_CLOSE int copy = op_failed(op_kept_check(images_dir, name))
 					 ? -1
 					 : op_open_regular(images_dir, name, O_NOFOLLOW);
@@ -83,6 +85,7 @@ static struct op_error *write_copy(const struct op_session *session, const char 
 	return err;
 }
 
+/* Makes a copy while both its names are pinned. On success, its final name stays pinned. */
 static struct op_error *copy_in(const struct op_session *session,
 				const char name[OP_KEPT_NAME_SIZE], int fd, uint64_t size,
 				const struct stat *seen, const struct op_origin *origin,
@@ -115,7 +118,7 @@ struct op_error *op_keep_elf(const struct op_session *session, int fd, const str
 
 	if (!err && size > OP_MOST_KEPT_BYTES)
 		err = op_fail("the file is larger than 2 GB");
-	/* some file systems count no blocks at all */
+	/* Some file systems report no blocks for any file. */
 	if (!err && seen->st_blocks && op_is_hollow(seen))
 		err = op_fail("the file is nearly all holes");
 	if (!err)
@@ -182,7 +185,8 @@ void op_keep_log_end(const struct op_session *session, const char *name)
 	OP_AUTO_CLOSE int fd =
 		openat(session->images, name, O_WRONLY | O_APPEND | O_NOFOLLOW | O_CLOEXEC);
 
-	op_write_all(fd, "", 1); /* a zero, as after a power loss; it nearly always fits */
+	/* A zero byte looks like a torn write, and nearly always fits on a full disk. */
+	op_write_all(fd, "", 1);
 }
 
 struct op_error *op_keep_piece(const struct op_session *session, const char *name,

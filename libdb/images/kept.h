@@ -1,6 +1,9 @@
 /*
- * The copies in images/. A copy is named for its contents, so it is made once, and no file can
- * pass itself off as another. It is never executable, and never more readable than its original.
+ * The kept files in images/, from which samples are symbolized later. There are three kinds: a copy
+ * of an ELF file, a list of the kernel's or a module's symbols, and a log of a JIT's map.
+ *
+ * An ELF copy is named for its contents, so it is made only once, and no file can pass itself off
+ * as another. A copy is never executable, and never more readable than its original.
  */
 #pragma once
 
@@ -11,52 +14,74 @@
 #define OP_KEPT_NAME_SIZE 96
 #define OP_MOST_KEPT_BYTES (2 * OP_GIB)
 
-/* Who could read an original. */
+/* Who owned an original file, and who could read it. */
 struct op_origin {
 	uint32_t owner_uid;
-	bool public;		   /* anybody */
-	struct op_readers readers; /* otherwise */
+	bool public;		   /* Every user could read it. */
+	struct op_readers readers; /* Who could read it, if it is not public. */
 };
 
+/* What is known of an image after an attempt to keep it. */
 struct op_kept {
-	char name[OP_KEPT_NAME_SIZE]; /* "" if there is no copy */
+	char name[OP_KEPT_NAME_SIZE]; /* Its file in images/, or "" if there is no copy. */
+	/* A hash of its code (see libelfid), or of a symbol list. */
 	uint8_t identity[OP_HASH_SIZE];
 	struct op_build_id build_id;
 };
 
-/* Each call that sets `kept->name` also pins that name with the session's keeper. */
+/*
+ * Each call that sets `kept->name` also pins that name with the session's keeper (keeper.h). The
+ * caller must unpin it.
+ */
 
 /*
- * Identifies an ELF file and copies it, unless it has changed since `seen`: then the error's
- * errnum is ESTALE. If only the copy fails, the identity is still set.
+ * Identifies an ELF file and copies it. `seen` is an earlier stat of the file, and the error's
+ * errnum is ESTALE if the file has changed since. If only the copy fails, the identity is still
+ * set.
  */
 struct op_error *op_keep_elf(const struct op_session *session, int fd, const struct stat *seen,
 			     const struct op_origin *origin, struct op_kept *kept);
-/* A symbol list: lines of "OFFSET SIZE NAME", in hex and in order. */
+/*
+ * Stores a symbol list: sorted lines of "OFFSET SIZE NAME", with the numbers in hex. The file is
+ * named for `kept->build_id` if the caller has set it, and otherwise for its contents.
+ */
 struct op_error *op_keep_symbols(const struct op_session *session, const void *text, size_t size,
 				 struct op_kept *kept);
-/* One build of the kernel always has the same list. True if that of `kept->build_id` is there. */
+/*
+ * Reuses the stored list for `kept->build_id`, since one build of the kernel always has the same
+ * symbols. Returns false if there is no intact list.
+ */
 bool op_keep_known_symbols(const struct op_session *session, struct op_kept *kept);
-/* Adds a piece to a JIT's log, which is made if it is missing. It is not synced. */
+/* Appends a piece (see frame.h) to a JIT's log, and creates the log if needed. It does not sync. */
 struct op_error *op_keep_piece(const struct op_session *session, const char *name,
 			       const struct op_origin *origin, struct op_codec *codec,
 			       const struct op_buffer *piece);
 
-/* Shows that a piece is missing, so that the log is not trusted past its end. Add no more to it. */
+/*
+ * Marks a JIT's log as incomplete, so that it is not trusted for times past its end. Nothing may be
+ * appended afterwards.
+ */
 void op_keep_log_end(const struct op_session *session, const char *name);
 
-/* These check what they read. The error's errnum is EBADMSG if it is damaged. */
+/* The next four verify checksums. The error's errnum is EBADMSG if the file is damaged. */
+
+/* Opens the copy of an ELF file. The caller closes `*fd`. */
 struct op_error *op_kept_open_elf(int images_dir, const char *name, int *fd);
+/* Reads a symbol list. Its line of checksum is replaced with newlines. */
 struct op_error *op_kept_read_symbols(int images_dir, const char *name, struct op_buffer *text);
-/* Gives the pieces that come before any damage, also when it fails. */
+/*
+ * Reads a JIT's log. Even on failure, `pieces` has those that come before the damage. `*is_whole`
+ * is false if the log is damaged or incomplete.
+ */
 struct op_error *op_kept_read_log(int images_dir, const char *name, struct op_buffer *pieces,
 				  bool *is_whole);
-struct op_error *op_kept_check(int images_dir, const char *name); /* Of any kind. */
+/* Verifies a kept file of any kind. */
+struct op_error *op_kept_check(int images_dir, const char *name);
 
-/* Internal: the first line of a symbol list, which holds the checksum of the rest. */
+/* Internal to libdb: makes a symbol list's first line, which holds the checksum of the rest. */
 #define OP_SYMBOLS_HEADING_SIZE 20
 void op_symbols_heading(char heading[OP_SYMBOLS_HEADING_SIZE + 1], const void *text, size_t size);
 
-/* Whether `name` is a copy of an ELF file with this identity, and whose it was. */
+/* Whether `name` is that of an ELF copy with this identity. If so, sets the original's owner. */
 bool op_kept_has_identity(const char *name, const uint8_t identity[OP_HASH_SIZE],
 			  uint32_t *owner_uid);

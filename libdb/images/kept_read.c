@@ -60,7 +60,7 @@ struct op_error *op_kept_read_symbols(int images_dir, const char *name, struct o
 	char heading[OP_SYMBOLS_HEADING_SIZE + 1];
 
 	OP_TRY(op_read_file(images_dir, name, MOST_TEXT_BYTES, text));
-	if (text->len < 2 || !memchr(text->at, '#', 2)) /* the heading is optional */
+	if (text->len < 2 || !memchr(text->at, '#', 2)) /* The heading is optional. */
 		return NULL;
 	if (text->len < OP_SYMBOLS_HEADING_SIZE)
 		return mismatch();
@@ -80,7 +80,8 @@ struct op_error *op_kept_read_log(int images_dir, const char *name, struct op_bu
 
 	*is_whole = true;
 	OP_TRY(op_read_file(images_dir, name, MOST_TEXT_BYTES, pieces));
-	if (!op_starts_with_block(op_buffer_cursor(pieces))) /* the pieces may be bare */
+	/* A log may also hold its pieces without blocks around them. */
+	if (!op_starts_with_block(op_buffer_cursor(pieces)))
 		return NULL;
 	OP_AUTO_FREE struct op_buffer bytes = *pieces;
 	struct op_block_walk walk = { .in = op_buffer_cursor(&bytes) };

@@ -6,12 +6,16 @@
 
 #define LONGEST_FORECAST_NS (100.0 * 365 * OP_DAY)
 
+/* Collects which kept images the segments need. */
 struct needs {
-	struct op_map until_by_family;
-	bool is_saved, spares_unstored;
+	struct op_map until_by_family;	/* The `needed_until` of each family of images. */
+	bool is_saved, spares_unstored; /* `is_saved` describes the set that is being read. */
 };
 
-/* Copies of one build share the first part of their names, and one may have the other's symbols. */
+/*
+ * A family is the copies of one build, whose names share their first part. They are kept together,
+ * because one copy may have the symbols that another lacks.
+ */
 static uint64_t family_of(const char *name)
 {
 	return op_hash_bytes(name, strcspn(name, "-"));
@@ -110,6 +114,7 @@ void op_census_deinit(struct op_census *census)
 	free(census->images.at);
 }
 
+/* How many bytes the current set's segments may take. It is at least an eighth of the limit. */
 static uint64_t room_for_samples(const struct op_census *census, const struct op_limits *limits)
 {
 	uint64_t goal = op_census_goal(census, limits), others = census->total_bytes;
@@ -141,7 +146,7 @@ struct op_forecast op_census_forecast(const struct op_census *census,
 	if (census->current.len && census->current.at[census->current.len - 1].closed_wall_ns -
 						   census->current.at->start_wall_ns <
 					   OP_MINUTE)
-		return forecast; /* a start is no guide */
+		return forecast; /* The first minute is no guide to the rate. */
 	forecast.is_least = bytes[OP_GRAIN_HOURS] <= 0;
 	for (size_t grain = 0; grain < OP_GRAIN_COUNT; grain++) {
 		double room = grain == OP_GRAIN_HOURS ? OP_MAX(left, share)

@@ -1,4 +1,8 @@
-/* What a session directory holds, and how much of it the limits on size and age can take away. */
+/*
+ * A census measures what a session directory holds, and how much of that the limits on size and age
+ * may remove. Saved sets are never removed. Neither are "spared" segments, which were stored before
+ * there were limits (see `struct op_limits`).
+ */
 #pragma once
 
 #include "libdb/keeper.h"
@@ -9,47 +13,52 @@ struct op_census_image {
 	const char *name;
 	uint64_t disk_bytes;
 	/*
-	 * One more than the last sequence number that needs it: 0 if none does, or OP_NEEDED_EVER.
+	 * One more than the last sequence number in the current set that needs the file. It is 0 if
+	 * nothing needs the file, and OP_NEEDED_EVER if a saved or spared segment does.
 	 */
 	uint64_t needed_until;
 };
 
 #define OP_NEEDED_EVER UINT64_MAX
 
-/* Zeroed is empty. */
 struct op_census {
-	struct op_outlines current; /* without those that the limits spare */
+	struct op_outlines current; /* The current set's segments, except the spared ones. */
 	OP_VEC(struct op_census_image) images;
-	bool has_unread_files;
+	bool has_unread_files; /* An I/O error hid which images some segment needs. */
+	/* The disk use of the whole directory, and of images/. */
 	uint64_t total_bytes, image_bytes;
-	uint64_t saved_bytes; /* saved and spared samples, and their images */
+	uint64_t saved_bytes; /* The disk use of saved and spared segments, and their images. */
 };
 
+/* Fills a zeroed census. The caller must deinitialise it, even on failure. */
 struct op_error *op_census_take(struct op_census *census, const struct op_session *session,
 				const struct op_limits *limits);
 void op_census_deinit(struct op_census *census);
 
-/* Saved sessions count for at most half of the limit, so that there is always room to record. */
+/*
+ * The size that the directory may reach. Saved sets count for at most half of the user's limit, so
+ * that there is always room to record.
+ */
 static inline uint64_t op_census_limit(const struct op_census *census,
 				       const struct op_limits *limits)
 {
 	return OP_MAX(limits->bytes, census->saved_bytes + limits->bytes / 2);
 }
 
-/* What is aimed at. The rest is for the journal, and for sealing and merging. */
+/* The size that tidying aims at. The rest of the limit is for the journal, sealing and merging. */
 static inline uint64_t op_census_goal(const struct op_census *census,
 				      const struct op_limits *limits)
 {
 	return op_census_limit(census, limits) - limits->bytes / 8;
 }
 
-/* When room is short, each grain but the last keeps this much before it is made coarser. */
+/* How many bytes each grain but the last may hold before its segments are downsampled. */
 uint64_t op_census_grain_share(const struct op_census *census, const struct op_limits *limits);
 
-/* How much history the limit on size will hold, at the rate so far. Zeros if nothing is known. */
+/* How much history the limit on size will hold at the rate so far. It is zero if unknown. */
 struct op_forecast {
-	uint64_t as_recorded_ns, in_all_ns;
-	bool is_least; /* nothing has reached the last grain yet, so its rate is unknown */
+	uint64_t as_recorded_ns, in_all_ns; /* In full detail, and with downsampled history too. */
+	bool is_least; /* `in_all_ns` is a lower bound, because nothing has the last grain yet. */
 };
 
 struct op_forecast op_census_forecast(const struct op_census *census,

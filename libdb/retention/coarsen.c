@@ -6,30 +6,34 @@
 
 #include <errno.h>
 
-/* These bound its memory. Rows that are not summed before they are written only take more room. */
+/*
+ * These limits bound a merge's memory. At MOST_ROWS, the rows so far are encoded; later rows are
+ * not summed with them, which only costs disk space. At the other two, no further segment is added.
+ */
 #define MOST_ROWS 300000
-#define MOST_NODES 500000 /* before another segment is added */
+#define MOST_NODES 500000
 #define MOST_NAMED_ENTRIES 20000
 
 struct summed_row {
 	uint32_t window, context;
 	struct op_code_id code;
-	uint32_t caller; /* With the offset, these are the key. */
+	uint32_t caller; /* The members up to and including `offset` are the key. */
 	uint64_t offset;
 	uint64_t samples, weight;
 };
 
+/* Images that agree in all of these become one entry. */
 struct image_key {
-	const char *path, *kept, *problem, *debug_path; /* interned */
+	const char *path, *kept, *problem, *debug_path; /* These are interned. */
 	uint64_t base_ns, modified_wall_ns, build_hash;
 	uint32_t kind, owner_uid;
 };
 
 struct merge {
-	uint32_t grain;
+	uint32_t grain; /* The enum op_grain of the result. */
 	struct op_strings strings;
-	const struct op_segment *in; /* The one that is being read. */
-	const char *unmergeable;     /* What that one holds that merging would drop, or NULL. */
+	const struct op_segment *in; /* The segment that is being read. */
+	const char *unmergeable;     /* What merging would drop from `in`, or NULL. */
 	struct op_segment out;
 	struct op_builder *builder;
 	OP_VEC(struct image_key) image_keys;
@@ -37,7 +41,10 @@ struct merge {
 	struct op_index image_index, text_index, context_index, function_index, row_index;
 	struct op_forks node_forks;
 
-	/* From the numbers of the segment that is being read to those of `out`; 0 until needed. */
+	/*
+	 * `images` and `nodes` map the numbers of `in` to those of `out`, with 0 for one that is
+	 * not mapped yet; an image's number is stored plus one. `path` is number_node's stack.
+	 */
 	OP_VEC(uint32_t) images, nodes, path;
 };
 
@@ -57,7 +64,10 @@ static void merge_deinit(struct merge *merge)
 	op_strings_deinit(&merge->strings);
 }
 
-/* A merged window hides no bookmark, gap or step of the clock, and lies within one slot. */
+/*
+ * Whether `next` can be merged into `window`. A merged window hides no bookmark, gap or step of the
+ * clock, and does not cross a multiple of `slot_ns` on the wall clock.
+ */
 static bool can_extend(const struct op_window *window, const struct op_window *next,
 		       uint64_t slot_ns)
 {
@@ -125,6 +135,10 @@ static uint32_t add_image(struct merge *merge, const struct op_image_info *image
 	return number;
 }
 
+/*
+ * Each number_* function turns a number of the input segment into one of the output, and adds the
+ * entry to the output's tables if it is new.
+ */
 static uint32_t number_image(struct merge *merge, uint32_t local)
 {
 	if (!merge->images.at[local])
@@ -201,7 +215,8 @@ static int in_stored_order(const void *untyped_a, const void *untyped_b)
 					: OP_COMPARE(a->caller, b->caller);
 }
 
-static void hand_over_rows(struct merge *merge)
+/* Sorts the summed rows into groups, gives those to the builder, and forgets them. */
+static void flush_rows(struct merge *merge)
 {
 	OP_AUTO_FREE OP_VEC(struct op_row) rows = { 0 };
 
@@ -219,7 +234,7 @@ static void hand_over_rows(struct merge *merge)
 	op_index_clear(&merge->row_index);
 }
 
-/* A branch's nodes are its source, which is part of the sample and no caller. */
+/* A branch keeps its nodes, because they are its source and not its callers. */
 static bool drops_callers(const struct merge *merge, const struct op_context *context)
 {
 	const struct op_header *header = &merge->in->header;
@@ -246,7 +261,7 @@ static void add_group(void *state, const struct op_segment *segment, const struc
 	for (const struct op_row *row = group->rows; row < group->rows + group->row_count; row++) {
 		struct op_node leaf = { row->offset, group->code, row->caller };
 
-		/* A wait's own leaf is in the scheduler, which tells nothing. */
+		/* A wait's leaf is in the scheduler, so keep the frame that waited instead. */
 		if (keeps_one_frame && context.wait)
 			leaf = op_waiting_frame(&segment->tables, leaf);
 		key.code = number_code(merge, leaf.code);
@@ -258,7 +273,7 @@ static void add_group(void *state, const struct op_segment *segment, const struc
 		merge->rows.at[number].samples += row->samples;
 		merge->rows.at[number].weight += row->weight;
 		if (merge->rows.len == MOST_ROWS)
-			hand_over_rows(merge);
+			flush_rows(merge);
 	}
 }
 
@@ -268,7 +283,7 @@ static struct op_error *write_out(struct merge *merge, int set_dir)
 	OP_AUTO_FREE struct op_buffer tables = { 0 };
 	const struct op_segment *out = &merge->out;
 
-	hand_over_rows(merge);
+	flush_rows(merge);
 	op_put_header_blocks(&codec, &tables, &out->header);
 	op_put_table_blocks(&codec, &tables, &out->tables, &(struct op_table_sizes){ 0 });
 	OP_EACH (window, out->windows)

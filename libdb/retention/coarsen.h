@@ -1,13 +1,18 @@
-/* Internal to libdb: makes old segments smaller, and keeps their totals exact. */
+/*
+ * Internal to libdb: downsamples old segments by merging them into one segment of the next grain
+ * (see enum op_grain). The totals of samples and weights stay exact.
+ */
 #pragma once
 
 #include "libdb/segment/listing.h"
 
 /*
- * Writes a segment of the next grain in place of the first few of `names`, which follow each other
- * and are alike. It sets `*used` and `*made`, and leaves it to the caller to remove those that it
- * used. The error's errnum is EBADMSG if one is damaged or holds what cannot be merged: `*used`
- * then counts those before it.
+ * Merges the first few of `names`, which must be consecutive and have the same grain and header
+ * hash. It sets `*used` to how many it merged, and `*made` to the new segment's name. The caller
+ * removes the merged segments.
+ *
+ * The error's errnum is EBADMSG if a segment is damaged or holds data that cannot be merged.
+ * `*used` is then the position of that segment.
  */
 struct op_error *op_coarsen(int set_dir, const struct op_segment_names *names, size_t *used,
 			    struct op_segment_name *made);

@@ -10,14 +10,14 @@
 
 #define MOST_MERGED_BYTES (32 * OP_MIB)
 #define LONGEST_MERGED_NS OP_DAY
-#define SETTLING_NS (10 * OP_MINUTE)  /* after a boot, for the clock to be set right */
-#define WRONG_CLOCK_NS (365 * OP_DAY) /* a longer wait between two boots is not believed */
+#define SETTLING_NS (10 * OP_MINUTE) /* For this long after a boot, the date may be wrong. */
+#define WRONG_CLOCK_NS (365 * OP_DAY)
 
 struct pass {
 	struct op_tidying *how;
-	struct op_census census;
-	int set_dir;
-	bool has_no_room; /* to write a coarser segment in */
+	struct op_census census; /* Each step keeps it up to date. */
+	int set_dir;		 /* The current set, or -1. */
+	bool has_no_room;	 /* The disk is too full to write a downsampled segment. */
 };
 
 static void pass_deinit(struct pass *pass)
@@ -31,7 +31,7 @@ static void count_freed(struct pass *pass, uint64_t bytes)
 	pass->census.total_bytes -= OP_MIN(bytes, pass->census.total_bytes);
 }
 
-/* Those that no segment from `sequence` on needs. */
+/* Removes the kept images that are not pinned and that no segment from `sequence` on needs. */
 static void remove_images(struct pass *pass, uint64_t sequence)
 {
 	struct op_tidying *how = pass->how;
@@ -54,7 +54,7 @@ static void remove_images(struct pass *pass, uint64_t sequence)
 	count_freed(pass, bytes);
 }
 
-/* From the disk and from the census. */
+/* Removes `count` segments, starting at position `first`, from the disk and from the census. */
 static struct op_error *remove_segments(struct pass *pass, size_t first, size_t count)
 {
 	struct op_outlines *outlines = &pass->census.current;
@@ -74,7 +74,7 @@ static struct op_error *remove_oldest(struct pass *pass, const char *why)
 {
 	struct op_outline oldest = *pass->census.current.at;
 
-	/* First, so that no crash can keep it from the log. */
+	/* The removal is logged first, so that a crash cannot leave it unlogged. */
 	op_note(pass->how->notes, "removed %s to %s, %" PRIu64 " samples: %s",
 		op_time_text(oldest.start_wall_ns).text, op_time_text(oldest.end_wall_ns).text,
 		oldest.samples, why);
@@ -84,9 +84,10 @@ static struct op_error *remove_oldest(struct pass *pass, const char *why)
 }
 
 /*
- * How many segments are past the limit on age. Within a boot, time is measured on the monotonic
- * clock, so that setting the date takes nothing away. Between boots it goes by the last setting of
- * each one's wall clock. The newest segment stays: it carries the numbering on.
+ * Returns how many segments are past the limit on age. Within a boot, age is measured on the
+ * monotonic clock, so that setting the date removes nothing. The gap between two boots is measured
+ * by the last setting of each boot's wall clock. The newest segment always stays, because the next
+ * one continues its sequence numbers.
  */
 static size_t count_expired(const struct pass *pass)
 {
@@ -126,7 +127,10 @@ static bool can_coarsen(const struct pass *pass, const struct op_outline *outlin
 	       !op_list_has(pass->how->damaged, outline->name.text);
 }
 
-/* The oldest segment of a grain that has more than its share; or else the oldest of all. */
+/*
+ * Returns the position of the oldest segment that can be downsampled, of the first grain that
+ * exceeds its share. If there is none, it returns 0, the oldest segment of all.
+ */
 static size_t choose_segment(const struct pass *pass)
 {
 	const struct op_outlines *outlines = &pass->census.current;
@@ -149,12 +153,15 @@ static size_t choose_segment(const struct pass *pass)
 	return 0;
 }
 
-/* A merged segment stays small beside both limits, because it is removed as a whole. */
-static void choose_alike(const struct pass *pass, const struct op_outline *first,
-			 struct op_segment_names *names)
+/*
+ * Lists `first` and the segments after it that can be merged with it. A merged segment must stay
+ * small beside both limits, because it is later removed as a whole.
+ */
+static void choose_mergeable(const struct pass *pass, const struct op_outline *first,
+			     struct op_segment_names *names)
 {
 	const struct op_limits *limits = pass->how->limits;
-	/* The first step saves little, so it needs nearly as much room again while it works. */
+	/* The first merge saves little, so it needs nearly as much room again while it runs. */
 	uint64_t room = first->name.grain == OP_GRAIN_RECORDED
 				? limits->bytes / 32
 				: op_census_grain_share(&pass->census, limits) / 2;
@@ -165,13 +172,14 @@ static void choose_alike(const struct pass *pass, const struct op_outline *first
 	OP_PUSH(*names, first->name);
 	for (const struct op_outline *next = first + 1;
 	     can_coarsen(pass, next) && next->name.grain == first->name.grain &&
-	     next->name.first == next[-1].name.last + 1 && next->likeness == first->likeness &&
-	     (bytes += next->disk_bytes) <= most_bytes &&
+	     next->name.first == next[-1].name.last + 1 &&
+	     next->header_hash == first->header_hash && (bytes += next->disk_bytes) <= most_bytes &&
 	     next->end_wall_ns - first->start_wall_ns <= most_ns;
 	     next++)
 		OP_PUSH(*names, next->name);
 }
 
+/* Removes the `used` segments at position `at`, and puts their merged segment in the census. */
 static struct op_error *adopt_merged(struct pass *pass, size_t at, size_t used,
 				     const struct op_segment_name *made)
 {
@@ -189,7 +197,8 @@ static struct op_error *adopt_merged(struct pass *pass, size_t at, size_t used,
 	memmove(outlines->at + at + 1, outlines->at + at, (outlines->len - 1 - at) * sizeof merged);
 	outlines->at[at] = merged;
 	pass->census.total_bytes += merged.disk_bytes;
-	OP_EACH (image, pass->census.images) /* they now last as long as the whole of it */
+	/* An image that any of them needed must now last as long as the merged segment. */
+	OP_EACH (image, pass->census.images)
 		if (image->needed_until > made->first && image->needed_until <= made->last)
 			image->needed_until = made->last + 1;
 	op_note(pass->how->notes, "%s to %s: %s, to fit max-size",
@@ -198,6 +207,7 @@ static struct op_error *adopt_merged(struct pass *pass, size_t at, size_t used,
 	return NULL;
 }
 
+/* Downsamples one run of segments, or removes the oldest segment if none was chosen for that. */
 static struct op_error *take_step(struct pass *pass)
 {
 	OP_AUTO_FREE struct op_segment_names names = { 0 };
@@ -206,7 +216,7 @@ static struct op_error *take_step(struct pass *pass)
 
 	if (!can_coarsen(pass, &pass->census.current.at[at]))
 		return remove_oldest(pass, "no room under max-size");
-	choose_alike(pass, &pass->census.current.at[at], &names);
+	choose_mergeable(pass, &pass->census.current.at[at], &names);
 	struct op_error *err = op_coarsen(pass->set_dir, &names, &used, &made);
 
 	if (!err)
@@ -224,8 +234,10 @@ static struct op_error *take_step(struct pass *pass)
 		       : NULL;
 }
 
-/* What would be left with all the history gone. */
-static uint64_t count_fixed(const struct pass *pass)
+/*
+ * Returns the bytes that would remain if every segment that may go, and its images, were removed.
+ */
+static uint64_t count_unremovable(const struct pass *pass)
 {
 	const struct op_outlines *outlines = &pass->census.current;
 	uint64_t newest = outlines->len ? outlines->at[outlines->len - 1].name.first : 0, bytes = 0;
@@ -239,10 +251,11 @@ static uint64_t count_fixed(const struct pass *pass)
 	return pass->census.total_bytes - OP_MIN(bytes, pass->census.total_bytes);
 }
 
+/* Takes steps until the directory is down to its goal, and sets `free_bytes`. */
 static struct op_error *fit_size(struct pass *pass)
 {
 	struct op_tidying *how = pass->how;
-	uint64_t goal = op_census_goal(&pass->census, how->limits), fixed = count_fixed(pass);
+	uint64_t goal = op_census_goal(&pass->census, how->limits), fixed = count_unremovable(pass);
 	uint64_t least_history = how->limits->bytes / 8;
 	uint64_t due = op_census_limit(&pass->census, how->limits) - how->limits->bytes / 16;
 	struct op_error *err = NULL;
@@ -261,7 +274,7 @@ static struct op_error *fit_size(struct pass *pass)
 	return err;
 }
 
-/* What a crash left of a merge or a removal. */
+/* Removes what a crash left of a merge or a removal. */
 static struct op_error *remove_leftovers(const struct pass *pass)
 {
 	OP_AUTO_FREE struct op_segment_names names = { 0 };

@@ -15,9 +15,9 @@ struct check {
 	struct op_verdict *verdict;
 	const char *set_path;
 	int set_dir;
-	struct op_strings missing;
-	bool is_archive; /* which has only the images that its samples need */
-	OP_VEC(bool) is_node_seen;
+	struct op_strings missing; /* The missing images that have been reported. */
+	bool is_archive;	   /* An archive has only the images that its samples need. */
+	OP_VEC(bool) is_node_seen; /* By node number, in the segment that is being read. */
 };
 
 void op_verdict_deinit(struct op_verdict *verdict)
@@ -37,13 +37,14 @@ static bool see_outline(void *context, const struct op_outline *outline)
 	return true;
 }
 
+/* Reports the frame's kept image, once, if it is missing. */
 static void check_present(struct check *check, const struct op_segment *segment,
 			  struct op_code_id code)
 {
 	const struct op_image_info *image = op_image_of(&segment->tables, code);
 	size_t before = check->missing.by_hash.len;
 
-	/* A JIT with no map has no log. And a segment that has just aged out needs no images. */
+	/* A JIT with no map has no log, and a segment that was just removed needs no images. */
 	if (!image || !*image->kept || image->kind == OP_IMAGE_JIT ||
 	    !faccessat(check->session->images, image->kept, F_OK, 0) ||
 	    (faccessat(check->set_dir, op_segment_name_of(segment).text, F_OK, 0) &&

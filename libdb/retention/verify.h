@@ -1,14 +1,15 @@
-/* Reads every byte of a session directory, and checks it against its checksums. */
+/* Reads all the samples and kept images of a session directory, and verifies their checksums. */
 #pragma once
 
 #include "libdb/session.h"
 
-/* Zeroed is empty. */
+/* The result of a verification. A zeroed structure is empty. */
 struct op_verdict {
-	uint64_t segments, windows, samples, images;
-	struct op_list damage;	/* a line for each file */
-	struct op_list remarks; /* what is worth knowing, but is no damage */
+	uint64_t segments, windows, samples, images; /* How many of each were checked. */
+	struct op_list damage;			     /* A line for each damaged or missing file. */
+	struct op_list remarks; /* Lines about what is worth knowing, but is not damage. */
 };
 
+/* Fills a zeroed verdict. Damage is not an error; the call fails only if it cannot read a set. */
 struct op_error *op_verify(const struct op_session *session, struct op_verdict *verdict);
 void op_verdict_deinit(struct op_verdict *verdict);

@@ -7,20 +7,22 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#define BLOCK_TARGET (16 * OP_KIB) /* of offsets; it bounds what one flipped byte can cost */
+/* A block ends once its offsets take this many bytes, which bounds what one bad byte can cost. */
+#define BLOCK_TARGET (16 * OP_KIB)
 
 #define NO_IMAGE UINT32_MAX /* The rows whose leaf is not native share a file. */
 
 /* One sample file. */
 struct output {
-	uint32_t image, event, cpu, unused; /* the key */
+	uint32_t image, event, cpu, unused; /* These are the key. */
 	uint64_t samples;
-	struct op_row_columns columns;
+	struct op_row_columns columns; /* The rows that are not in a block yet. */
 	struct op_buffer blocks;
 };
 
+/* Maps an image's path and kept file to the first table entry that has them. */
 struct image_name {
-	const char *path, *kept; /* interned */
+	const char *path, *kept; /* These are interned, and are the key. */
 	uint32_t first;
 };
 
@@ -55,7 +57,10 @@ struct op_builder *op_builder_new(const struct op_segment *segment)
 	return builder;
 }
 
-/* One image can have several entries: it may have been mapped, forgotten and mapped again. */
+/*
+ * Returns the first table entry for the same image. An image has several entries if it was mapped,
+ * forgotten and mapped again.
+ */
 static uint32_t first_alike(struct op_builder *builder, uint32_t entry)
 {
 	const struct op_image_info *image = &builder->segment->tables.images.at[entry];
@@ -93,7 +98,10 @@ static void put_name_part(struct op_buffer *out, const char *text)
 		       1);
 }
 
-/* The numbers make the name unique. The rest is for people, and no reader relies on it. */
+/*
+ * Returns a sample file's name, which the caller frees. The numbers make the name unique. The rest
+ * is for people, and no reader relies on it.
+ */
 static char *name_output(const struct op_segment *segment, const struct output *output)
 {
 	struct op_buffer name = { 0 };
@@ -111,7 +119,7 @@ static char *name_output(const struct op_segment *segment, const struct output *
 	return op_buffer_text(&name);
 }
 
-/* Starts the write-back at once, so that syncing all the files later takes about one wait. */
+/* Writes a new file and starts its write-back at once, so that the later syncs overlap. */
 static struct op_error *write_new(int dir, const char *name, const struct op_buffer *bytes)
 {
 	OP_AUTO_CLOSE int fd = openat(dir, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644);

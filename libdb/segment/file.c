@@ -8,7 +8,7 @@
 struct op_error *op_read_or_empty(int dir, const char *name, struct op_buffer *bytes,
 				  bool *disk_failed)
 {
-	int errnum = dir < 0 ? errno : 0; /* why its directory did not open */
+	int errnum = dir < 0 ? errno : 0; /* Why the directory did not open. */
 	struct op_error *err = dir < 0 ? op_fail_as(errnum, "cannot open it: %s", strerror(errnum))
 				       : op_read_file(dir, name, OP_MOST_FILE_BYTES, bytes);
 
@@ -77,6 +77,7 @@ static bool take_block(struct op_segment_file *file, const struct op_block *bloc
 	}
 }
 
+/* Whether the block is the spare copy of the tables block that was just read. */
 static bool is_spare_of(const struct op_block *block, const struct op_block *before)
 {
 	return block->type == OP_BLOCK_SPARE_TABLES && before->type == OP_BLOCK_TABLES &&
@@ -152,6 +153,7 @@ void op_segment_file_deinit(struct op_segment_file *file)
 	free(file->files.at);
 }
 
+/* The state of one walk over a file's rows or trace events. */
 struct visit {
 	struct op_segment_file *file;
 	const struct op_reading *reading;
@@ -159,6 +161,7 @@ struct visit {
 	uint64_t samples;
 };
 
+/* Whether the group's context and code ID refer only to entries that the segment has. */
 static bool is_in_range(const struct op_segment *segment, const struct op_group *group)
 {
 	const struct op_tables *tables = &segment->tables;

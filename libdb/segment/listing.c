@@ -46,8 +46,11 @@ static bool are_equal(const struct op_list *a, const struct op_list *b)
 	return a->len == b->len;
 }
 
-/* A long directory is read in parts, between which a merge could hide both old and new. */
-static struct op_error *list_twice(int set_dir, struct op_list *entries)
+/*
+ * Lists the directory until two listings agree. A long directory is read in parts, so one listing
+ * during a merge could miss both the old segments and the new one.
+ */
+static struct op_error *list_until_stable(int set_dir, struct op_list *entries)
 {
 	for (int tries = 0; tries < MOST_LISTINGS; tries++) {
 		OP_AUTO_LIST struct op_list before = *entries;
@@ -75,7 +78,7 @@ struct op_error *op_segments_list(int set_dir, struct op_segment_names *names,
 	OP_AUTO_LIST struct op_list entries = { 0 };
 	struct op_segment_name parsed, before = { 0 };
 
-	OP_TRY(list_twice(set_dir, &entries));
+	OP_TRY(list_until_stable(set_dir, &entries));
 	OP_EACH (entry, entries)
 		if (parse_name(*entry, &parsed))
 			OP_PUSH(all, parsed);

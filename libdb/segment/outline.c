@@ -21,7 +21,8 @@ void op_outlines_deinit(struct op_outlines *outlines)
 	op_strings_deinit(&outlines->strings);
 }
 
-static uint64_t likeness_of(struct op_codec *codec, struct op_header header)
+/* Hashes the header without the fields in which segments may differ and still be merged. */
+static uint64_t hash_header(struct op_codec *codec, struct op_header header)
 {
 	OP_AUTO_FREE struct op_buffer bytes = { 0 };
 
@@ -30,6 +31,7 @@ static uint64_t likeness_of(struct op_codec *codec, struct op_header header)
 	return op_hash_bytes(bytes.at, bytes.len);
 }
 
+/* Encodes the totals and the bookmarks of the segment's windows. */
 static void put_windows(struct op_buffer *out, const struct op_segment *segment)
 {
 	OP_AUTO_FREE struct op_buffer marks = { 0 };
@@ -65,7 +67,7 @@ void op_put_outline_blocks(struct op_codec *codec, struct op_buffer *out,
 	for (size_t i = 0; i < header->event_count; i++)
 		op_put_format(&payload, "%s%s", i ? "," : "", header->events[i].name);
 	op_put_cstring(&payload, "");
-	OP_PUT_NUMBERS(&payload, likeness_of(codec, *header), disk_bytes);
+	OP_PUT_NUMBERS(&payload, hash_header(codec, *header), disk_bytes);
 	put_windows(&payload, segment);
 	op_block_put(codec, out, OP_BLOCK_OUTLINE, &payload, 1);
 	payload.len = 0;
@@ -78,7 +80,7 @@ void op_put_outline_blocks(struct op_codec *codec, struct op_buffer *out,
 static bool take_outline(struct op_cursor in, struct op_strings *strings,
 			 struct op_outline *outline)
 {
-	uint64_t *const numbers[] = { &outline->likeness,      &outline->disk_bytes,
+	uint64_t *const numbers[] = { &outline->header_hash,   &outline->disk_bytes,
 				      &outline->start_wall_ns, &outline->end_wall_ns,
 				      &outline->closed_ns,     &outline->closed_wall_ns,
 				      &outline->recorded_ns,   &outline->longest_window_ns,
@@ -101,6 +103,7 @@ static bool take_outline(struct op_cursor in, struct op_strings *strings,
 	return !in.overrun;
 }
 
+/* Decodes the contents of an outline file. Returns false if they are damaged or too new. */
 static bool take_blocks(struct op_codec *codec, const struct op_buffer *bytes,
 			struct op_outlines *outlines, struct op_outline *outline)
 {
@@ -118,8 +121,9 @@ static bool take_blocks(struct op_codec *codec, const struct op_buffer *bytes,
 	return true;
 }
 
-static void work_out(struct op_segment_file *file, uint64_t disk_bytes,
-		     struct op_outlines *outlines, struct op_outline *outline)
+/* Computes an outline from a decoded segment, by encoding an outline file and decoding it. */
+static void compute_outline(struct op_segment_file *file, uint64_t disk_bytes,
+			    struct op_outlines *outlines, struct op_outline *outline)
 {
 	OP_AUTO_FREE struct op_buffer bytes = { 0 };
 
@@ -145,7 +149,7 @@ struct op_error *op_outlines_add(int set_dir, const struct op_segment_name *name
 					&outlines->has_unread_files));
 		OP_TRY(op_segment_check_present(set_dir, name));
 		OP_TRY(op_segment_file_decode(&file, &strings, OP_AS_STORED));
-		work_out(&file, op_disk_use(dir, "."), outlines, &outline);
+		compute_outline(&file, op_disk_use(dir, "."), outlines, &outline);
 	}
 	OP_PUSH(*outlines, outline);
 	outline.marks.at = NULL;
@@ -170,7 +174,7 @@ static struct op_error *read_all(int set_dir, struct op_outlines *outlines)
 					      .is_unstored =
 						      journal.segment.header.predates_limits };
 
-		work_out(&journal, journal.bytes.len, outlines, &outline);
+		compute_outline(&journal, journal.bytes.len, outlines, &outline);
 		OP_PUSH(*outlines, outline);
 	}
 	return NULL;

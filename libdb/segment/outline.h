@@ -1,6 +1,7 @@
 /*
- * What a segment holds, in brief. It is stored beside the segment, so that weeks of history can be
- * surveyed without reading them, and is worked out from the segment where that file is no good.
+ * An outline is a summary of a segment: its times, size, bookmarks and kept images. It is stored in
+ * a small file inside the segment, so that weeks of history can be surveyed without reading them.
+ * If that file is missing or damaged, the outline is computed from the segment's tables.
  */
 #pragma once
 
@@ -8,22 +9,35 @@
 #include "libdb/segment/listing.h"
 #include "libutil/intern.h"
 
+/* A bookmark. Setting one ends the open window. */
 struct op_mark {
 	const char *text;
-	uint64_t wall_ns, sequence; /* of the end of the window that it closed */
+	/* The end and the sequence number of the window that it ended. */
+	uint64_t wall_ns, sequence;
 	uint8_t session_uuid[16];
 };
 
+/* Its strings belong to the `struct op_outlines` that holds it. */
 struct op_outline {
 	struct op_segment_name name;
-	bool is_journal;
-	bool is_unstored, is_damaged; /* it has no outline file; or one that is no good */
+	bool is_journal; /* The segment is still open. */
+	/*
+	 * The segment has no outline file, as when it predates the limits on size and age. For a
+	 * journal, this is set only if it predates them.
+	 */
+	bool is_unstored;
+	bool is_damaged; /* The outline file exists, but cannot be decoded. */
 	uint8_t session_uuid[16];
+	/* `events` has the events' names, with commas between them. */
 	const char *boot_id, *events;
-	uint64_t likeness; /* equal for segments that can be merged */
-	/* The earliest and the latest. After a step of the clock, they need not be its two ends. */
+	uint64_t header_hash; /* A hash of the header, equal for segments that can be merged. */
+	/*
+	 * The earliest and latest wall-clock times in the segment. If the clock was stepped, they
+	 * need not be the start of the first window and the end of the last.
+	 */
 	uint64_t start_wall_ns, end_wall_ns;
-	uint64_t closed_ns, closed_wall_ns; /* the end of its last window */
+	uint64_t closed_ns, closed_wall_ns; /* The end of the last window, on both clocks. */
+	/* `recorded_ns` is the sum of the windows' lengths. */
 	uint64_t recorded_ns, longest_window_ns, samples, disk_bytes;
 	OP_VEC(struct op_mark) marks;
 };
@@ -33,19 +47,21 @@ void op_outline_deinit(struct op_outline *outline);
 void op_put_outline_blocks(struct op_codec *codec, struct op_buffer *out,
 			   const struct op_segment *segment, uint64_t disk_bytes);
 
-/* The outlines of a set, in order, with the journal's last. Zeroed is empty. */
+/* The outlines of a set, in order, with the journal's last. A zeroed structure is empty. */
 struct op_outlines {
 	struct op_outline *at;
 	size_t len, cap;
 	struct op_strings strings;
-	bool has_unread_files; /* the disk failed to read one, which may pass */
-	/* May be set: is told of each file in images/ that a segment refers to. */
+	/* An I/O error, which may be temporary, kept a file from being read. */
+	bool has_unread_files;
+	/* If this is set, it is called for each file in images/ that a segment refers to. */
 	void (*see_kept)(void *context, const struct op_outline *outline, const char *name);
 	void *context;
 };
 
+/* Adds the outlines of all of a set's segments. It starts again if a merge gets in the way. */
 struct op_error *op_outlines_read(int set_dir, struct op_outlines *outlines);
-/* Adds one sealed segment's. The error's errnum is ESTALE if the segment is gone. */
+/* Adds the outline of one sealed segment. The error's errnum is ESTALE if the segment is gone. */
 struct op_error *op_outlines_add(int set_dir, const struct op_segment_name *name,
 				 struct op_outlines *outlines);
 void op_outlines_deinit(struct op_outlines *outlines);

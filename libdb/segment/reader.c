@@ -10,6 +10,7 @@ static enum op_decoding decoding_for(const struct op_reading *reading)
 	return reading->with_stacks ? OP_WITH_STACKS : OP_FLAT;
 }
 
+/* Adds a line about a damaged file to `reading->damage`. `missing` counts the lost samples. */
 static void note_damage(const struct op_reading *reading, const char *dir, const char *name,
 			uint64_t missing, bool is_gone)
 {
@@ -30,7 +31,7 @@ static uint64_t samples_in_windows(const struct op_segment *segment)
 	return samples;
 }
 
-/* Without its list, the sample files are whatever else the directory holds. */
+/* If the list of sample files was lost, they are whatever else the directory holds. */
 static void guess_files(int dir, struct op_segment_file *file, struct op_strings *strings)
 {
 	OP_AUTO_LIST struct op_list names = { 0 };
@@ -45,7 +46,7 @@ static void guess_files(int dir, struct op_segment_file *file, struct op_strings
 /* A sealed segment, in memory, so that it is seen whole even if it is removed meanwhile. */
 struct loaded {
 	struct op_segment_file file;
-	OP_VEC(struct op_buffer) rows; /* of each of its files */
+	OP_VEC(struct op_buffer) rows; /* The bytes of each sample file. */
 };
 
 static void loaded_deinit(struct loaded *loaded)
@@ -89,7 +90,7 @@ struct op_error *op_segment_read(int set_dir, const char *set_path,
 
 	OP_EACH (entry, file->files)
 		listed += entry->samples;
-	/* its journal was damaged before it was sealed */
+	/* The files hold too few samples if the journal was damaged before it was sealed. */
 	if (file->has_file_list && listed < expected)
 		note_damage(reading, set_path, name->text, expected - listed, false);
 	for (size_t i = 0; i < loaded.rows.len; i++) {
@@ -129,7 +130,7 @@ static struct op_error *read_segments(int set_dir, const char *set_path,
 				      struct op_segment_names *names,
 				      const struct op_reading *reading)
 {
-	uint64_t unread = 0;
+	uint64_t unread = 0; /* The first sequence number that has not been read. */
 
 	OP_TRY(op_wrap(op_segments_list(set_dir, names, NULL), "%s", set_path));
 	for (size_t at = 0; at < names->len;) {
@@ -171,8 +172,8 @@ static void read_journal(struct op_segment_file *journal, const char *set_path,
 }
 
 /*
- * The journal is read before the directory is listed. If it is sealed in between, its segment is
- * in the list and is read in its place. The other order could miss both.
+ * The journal is read before the directory is listed. If the journal is sealed in between, its
+ * segment is in the list and is read instead. The other order could miss both.
  */
 struct op_error *op_samples_read(int set_dir, const char *set_path,
 				 const struct op_reading *reading)

@@ -1,7 +1,7 @@
 /*
- * Reads a set of samples: samples/current, or one that was saved. It takes no lock, and sees each
- * window once and whole, also while a recorder appends, seals and merges. Damage costs only its
- * block.
+ * Reads a set of samples, such as samples/current. A reader takes no lock, and sees each window
+ * once and whole, even while a recorder appends, seals and merges. Damage loses only the block that
+ * it is in.
  */
 #pragma once
 
@@ -9,8 +9,9 @@
 #include "libdb/segment/reading.h"
 
 /*
- * `set_dir` is the open directory, and `set_path` is its name for messages. The error's errnum is
- * ESTALE if what was read has been merged with what was not, so that the caller must start again.
+ * Reads every segment of a set in order, and the journal last. `set_dir` is the open directory, and
+ * `set_path` is its name for messages. The error's errnum is ESTALE if a segment that was read has
+ * since been merged with one that was not; the caller must then start again.
  */
 struct op_error *op_samples_read(int set_dir, const char *set_path,
 				 const struct op_reading *reading);

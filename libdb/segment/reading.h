@@ -8,25 +8,27 @@
 struct op_outline;
 
 struct op_reading {
-	/* Comes before the segment's rows, and returns false to skip them. The segment is borrowed.
-	 */
+	/* Is called before a segment's rows; false skips them. The segment is borrowed. */
 	bool (*segment)(void *context, const struct op_segment *segment);
 	/*
-	 * The group's context, with its labels, and its code ID are in range. So are its callers if
-	 * `with_stacks` is set. The table of contexts may have grown since the last call.
+	 * Is called for each group of rows. The group's context, with its labels, and its code ID
+	 * are in range. So are its callers if `with_stacks` is set. The table of contexts may have
+	 * grown since the last call.
 	 */
 	void (*group)(void *context, const struct op_segment *segment,
 		      const struct op_group *group);
-	void *context;
+	void *context; /* It is passed to each callback. */
 	/* Whether callers are needed. Without them, the label `cut` may be missing too. */
 	bool with_stacks;
 	struct op_strings *strings; /* It will own the segments' strings. */
-	/* Comes after the segment's rows and events. It may be NULL. */
+	/* Is called after a segment's rows and trace events. It may be NULL. */
 	void (*segment_end)(void *context, const struct op_segment *segment);
 	struct op_list *damage; /* It gets a line for each damaged file. */
 	/* A sealed segment for which this returns false is not read at all. It may be NULL. */
 	bool (*wants)(void *context, const struct op_outline *outline);
-	/* Gets a trace's events, whose nodes are in range if `with_stacks` is set. It may be NULL.
+	/*
+	 * Is called for each event of a trace, whose nodes are in range if `with_stacks` is set. It
+	 * may be NULL.
 	 */
 	void (*event)(void *context, const struct op_segment *segment,
 		      struct op_trace_event *event);

@@ -8,7 +8,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#define ASIDE ".sealing"
+#define ASIDE ".sealing" /* The segment's name while it is being written. */
 
 static void add_group(void *builder, const struct op_segment *segment, const struct op_group *group)
 {
@@ -24,14 +24,14 @@ static struct op_error *write_segment(int set_dir, struct op_segment_file *journ
 	struct op_block block;
 
 	OP_TRY(op_segments_list(set_dir, &sealed, NULL));
-	/* An earlier try came as far as the rename, and perhaps no further. */
+	/* An earlier attempt renamed the segment into place, but may not have synced it. */
 	if (op_segments_reach(&sealed, journal->segment.header.first_sequence))
 		return fsync(set_dir) ? op_fail_errno("cannot sync") : NULL;
 	struct op_builder *builder = op_builder_new(&journal->segment);
 
 	op_segment_visit_rows(journal, walk.in, true,
 			      &(struct op_reading){ .group = add_group, .context = builder });
-	/* All other blocks are carried as they are, also those of an earlier or a later format. */
+	/* Blocks other than rows are copied unchanged, whatever their format. */
 	while (op_block_next(&walk, &block))
 		if (block.type != OP_BLOCK_ROWS)
 			op_put(&tables, block.whole.at, block.whole.left);

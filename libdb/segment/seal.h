@@ -3,5 +3,8 @@
 
 #include "libutil/error.h"
 
-/* Seals the journal in the directory of a set of samples, if there is one. */
+/*
+ * Seals a set's journal, if there is one, and removes it. If the journal is damaged, what can be
+ * read is sealed, and the file is kept as journal.damaged.
+ */
 struct op_error *op_seal_journal(int set_dir);

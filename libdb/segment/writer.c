@@ -14,13 +14,17 @@ struct op_writer {
 	const char *set;
 	struct op_header header;
 	struct op_codec codec;
-	int set_dir, journal; /* -1 between segments */
+	int set_dir, journal; /* Descriptors; -1 between segments. */
 	uint64_t journal_size, next_sequence;
 	struct op_table_sizes stored;
-	/* table blocks, which later windows need, after a failed write */
+	/*
+	 * Table blocks that are not in the journal yet. They outlast a failed write, because later
+	 * windows refer to their entries.
+	 */
 	struct op_buffer unwritten;
+	/* The counts of the windows that could not be written. */
 	struct op_counts dropped[OP_MOST_EVENTS];
-	bool has_remains; /* of a failed write, past `journal_size` */
+	bool has_partial_write; /* A failed write may have left bytes past `journal_size`. */
 };
 
 /* Carries on the UUID and the sequence numbers of the last segment. */
@@ -88,15 +92,16 @@ static struct op_error *start_journal(struct op_writer *writer)
 		return op_fail_errno("cannot create the journal");
 	writer->journal = op_take_fd(&fd);
 	writer->journal_size = 0;
-	writer->has_remains = false;
+	writer->has_partial_write = false;
 	return NULL;
 }
 
-static bool cut_remains(struct op_writer *writer)
+/* Truncates what a failed write left in the journal. Returns false if that fails. */
+static bool undo_partial_write(struct op_writer *writer)
 {
-	writer->has_remains =
-		writer->has_remains && ftruncate(writer->journal, (off_t)writer->journal_size);
-	return !writer->has_remains;
+	writer->has_partial_write = writer->has_partial_write &&
+				    ftruncate(writer->journal, (off_t)writer->journal_size);
+	return !writer->has_partial_write;
 }
 
 static struct op_error *write_window(struct op_writer *writer, struct op_commit *commit)
@@ -115,27 +120,28 @@ static struct op_error *write_window(struct op_writer *writer, struct op_commit 
 	}
 	op_put_rows_block(&writer->codec, &bytes, &columns);
 	op_put(&bytes, commit->trace.at, commit->trace.len);
-	/* A failed write uses up its number too, in case its rows cannot be taken back. */
+	/* A failed write uses up its number too, in case its rows cannot be truncated. */
 	commit->window.first_sequence = commit->window.last_sequence = writer->next_sequence++;
 	op_put_window_block(&writer->codec, &bytes, &commit->window, writer->header.event_count);
 
 	bool is_first = !writer->journal_size;
 
 	/* An idle machine's empty windows are not worth waking the disk for. */
-	if (cut_remains(writer) && op_write_all(writer->journal, bytes.at, bytes.len) &&
+	if (undo_partial_write(writer) && op_write_all(writer->journal, bytes.at, bytes.len) &&
 	    ((!commit->groups.len && !commit->trace.len && !commit->window.mark) ||
 	     !fdatasync(writer->journal))) {
 		writer->journal_size += bytes.len;
 		op_keeper_count(writer->session->keeper, bytes.len);
 		writer->unwritten.len = 0;
-		if (is_first) /* the segment before is no longer the newest, and may be changed */
+		/* The segment before is no longer the newest, so the keeper may now change it. */
+		if (is_first)
 			op_keeper_wake(writer->session->keeper);
 		return NULL;
 	}
 	struct op_error *err = op_fail_errno("cannot write to the journal");
 
-	writer->has_remains = true;
-	cut_remains(writer);
+	writer->has_partial_write = true;
+	undo_partial_write(writer);
 	return err;
 }
 
@@ -162,7 +168,7 @@ struct op_error *op_writer_seal(struct op_writer *writer)
 	OP_AUTO_CLOSE int set_dir = op_take_fd(&writer->set_dir);
 
 	if (writer->journal >= 0)
-		cut_remains(writer);
+		undo_partial_write(writer);
 
 	op_close_at(&writer->journal);
 	writer->stored = (struct op_table_sizes){ 0 };
