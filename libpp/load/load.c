@@ -326,7 +326,7 @@ struct op_error *op_profile_load(const struct op_query *query, struct op_profile
 	} while (err && err->errnum == ESTALE && --tries);
 	OP_TRY(err);
 	if (query->group.depth != OP_DEPTH_IMAGES)
-		OP_TRY(op_profile_name(profile));
+		OP_TRY(op_profile_symbolize(profile));
 	OP_EACH (row, profile->rows) {
 		struct op_profile_event *event =
 			&profile->events.at[profile->contexts.at[row->context].event];

@@ -1,4 +1,4 @@
-/* Says which span of time a profile really covers. */
+/* Writes the notes on which span of time a profile really covers. */
 #include "libpp/model/profile.h"
 
 #include "libutil/when.h"
@@ -15,6 +15,7 @@ static int longest_first(const void *a, const void *b)
 	return OP_COMPARE(length_of(b), length_of(a));
 }
 
+/* Lists the longest gaps in order of time, and sums up the rest. */
 static void explain_gaps(const struct op_coverage *coverage, const struct op_notes *notes)
 {
 	size_t count = coverage->gaps.len, listed = OP_MIN(count, MOST_LISTED);

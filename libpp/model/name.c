@@ -1,33 +1,42 @@
-/* Gives every row its symbol and, for stacks, its chain of named frames. */
+/* Symbolizes a profile: gives every row its symbol and, with stacks, its chain of frames. */
 #include "libpp/model/profile.h"
 
 #include "libutil/forks.h"
 
 #define PROGRESS_STEP 256
 
-/* The symbols at one place. Looking up an inline chain is slow, and callers recur. */
+/*
+ * The cached symbols of one place. Looking up an inline chain is slow, and the same call sites
+ * recur in many stacks.
+ */
 struct site {
 	uint64_t offset, image;
+	/* The site's symbols are this range of `chains`, outermost first. */
 	uint32_t first, count;
 };
 
-struct naming {
+struct symbolizer {
 	struct op_profile *profile;
 	OP_VEC(struct site) sites;
 	OP_VEC(uint32_t) chains;
 	struct op_index site_index;
-	struct op_forks frame_forks;
+	struct op_forks frame_index;
 };
 
-static void naming_deinit(struct naming *naming)
+static void symbolizer_deinit(struct symbolizer *symbolizer)
 {
-	free(naming->sites.at);
-	free(naming->chains.at);
-	free(naming->site_index.slots);
-	free(naming->frame_forks.slots);
+	free(symbolizer->sites.at);
+	free(symbolizer->chains.at);
+	free(symbolizer->site_index.slots);
+	free(symbolizer->frame_index.slots);
 }
 
-static uint32_t number_symbol(struct op_profile *profile, struct op_profile_symbol *symbol,
+/*
+ * Returns the symbol's number, and adds the symbol if it is new. Symbols of one image are the same
+ * if their extents are, or with `by_name` if their names are. Those with no extent and no name are
+ * the same if they are unnamed for the same reason.
+ */
+static uint32_t intern_symbol(struct op_profile *profile, struct op_profile_symbol *symbol,
 			      bool by_name)
 {
 	symbol->image = profile->images.at[symbol->found_in].shown_as;
@@ -36,8 +45,8 @@ static uint32_t number_symbol(struct op_profile *profile, struct op_profile_symb
 		symbol->key = op_mix((uintptr_t)symbol->is.name, op_mix(0, symbol->is.start));
 	else if (by_name && symbol->is.name)
 		symbol->key = (uintptr_t)op_strings_add(&profile->strings, symbol->is.name);
-	else if (symbol->is.start <
-		 symbol->is.end) /* a stub may begin where a longer symbol does */
+	/* The end is part of the key, because a stub may begin where a longer symbol does. */
+	else if (symbol->is.start < symbol->is.end)
 		symbol->key = op_mix(symbol->is.end, op_mix(0, symbol->is.start));
 	else
 		symbol->key = UINT64_MAX - symbol->is.unnamed;
@@ -45,6 +54,9 @@ static uint32_t number_symbol(struct op_profile *profile, struct op_profile_symb
 			 offsetof(struct op_profile_symbol, is));
 }
 
+/*
+ * Symbolizes a place without the cache. `*alike` gets offsets around it that have the same symbol.
+ */
 static uint32_t find_symbol(struct op_profile *profile, uint32_t image, uint64_t offset,
 			    struct op_range *alike)
 {
@@ -72,8 +84,8 @@ static uint32_t find_symbol(struct op_profile *profile, uint32_t image, uint64_t
 			offset + 1 == OP_WAIT_ASLEEP ? "[sleeping]" : "[waiting for a CPU]";
 		break;
 	}
-	/* A function that a JIT compiles again is still one function. */
-	return number_symbol(profile, &symbol, kind != OP_IMAGE_ELF && kind != OP_IMAGE_KERNEL);
+	/* A function that a JIT compiles again is still one function, so it is known by name. */
+	return intern_symbol(profile, &symbol, kind != OP_IMAGE_ELF && kind != OP_IMAGE_KERNEL);
 }
 
 struct op_span *op_profile_span_at(struct op_profile *profile, uint32_t image, uint64_t offset)
@@ -106,52 +118,54 @@ size_t op_profile_symbols_at(struct op_profile *profile, uint32_t image, uint64_
 		symbol.is.name = chain[i].name;
 		symbol.is.unnamed = OP_NAMED;
 		symbol.declared = chain[i].declared;
-		symbols[count - i] = number_symbol(profile, &symbol, true);
+		symbols[count - i] = intern_symbol(profile, &symbol, true);
 	}
 	return count + 1;
 }
 
-static const struct site *site_at(struct naming *naming, uint32_t image, uint64_t offset)
+static const struct site *site_at(struct symbolizer *symbolizer, uint32_t image, uint64_t offset)
 {
 	struct site key = { .offset = offset, .image = image };
-	uint32_t number =
-		OP_INTERN(naming->site_index, naming->sites, &key, offsetof(struct site, first));
-	struct site *site = &naming->sites.at[number];
+	uint32_t number = OP_INTERN(symbolizer->site_index, symbolizer->sites, &key,
+				    offsetof(struct site, first));
+	struct site *site = &symbolizer->sites.at[number];
 
 	if (!site->count) {
-		OP_RESERVE(naming->chains, naming->chains.len + OP_MOST_INLINES + 1);
-		site->first = (uint32_t)naming->chains.len;
-		site->count = (uint32_t)op_profile_symbols_at(naming->profile, image, offset,
-							      naming->chains.at + site->first);
-		naming->chains.len += site->count;
+		OP_RESERVE(symbolizer->chains, symbolizer->chains.len + OP_MOST_INLINES + 1);
+		site->first = (uint32_t)symbolizer->chains.len;
+		site->count = (uint32_t)op_profile_symbols_at(symbolizer->profile, image, offset,
+							      symbolizer->chains.at + site->first);
+		symbolizer->chains.len += site->count;
 	}
 	return site;
 }
 
-static uint32_t add_frame(struct naming *naming, uint32_t parent, uint32_t symbol)
+static uint32_t add_frame(struct symbolizer *symbolizer, uint32_t parent, uint32_t symbol)
 {
 	struct op_frame_node frame = { parent, symbol };
 
-	return OP_INTERN_CHILD(naming->frame_forks, naming->profile->frames, &frame, sizeof frame,
-			       parent) +
+	return OP_INTERN_CHILD(symbolizer->frame_index, symbolizer->profile->frames, &frame,
+			       sizeof frame, parent) +
 	       1;
 }
 
-static uint32_t add_frames(struct naming *naming, uint32_t parent, uint32_t image, uint64_t offset)
+/* Adds the frames of a place below `parent`, with any inlined ones, and returns the innermost. */
+static uint32_t add_frames(struct symbolizer *symbolizer, uint32_t parent, uint32_t image,
+			   uint64_t offset)
 {
-	if (!naming->profile->query->naming.inlines)
-		return add_frame(naming, parent,
-				 op_profile_span_at(naming->profile, image, offset)->symbol);
-	const struct site *site = site_at(naming, image, offset);
+	if (!symbolizer->profile->query->naming.inlines)
+		return add_frame(symbolizer, parent,
+				 op_profile_span_at(symbolizer->profile, image, offset)->symbol);
+	const struct site *site = site_at(symbolizer, image, offset);
 
 	for (size_t i = 0; i < site->count; i++)
-		parent = add_frame(naming, parent, naming->chains.at[site->first + i]);
+		parent = add_frame(symbolizer, parent, symbolizer->chains.at[site->first + i]);
 	return parent;
 }
 
-static void name_stacks(struct op_profile *profile)
+static void symbolize_stacks(struct op_profile *profile)
 {
-	OP_AUTO(naming_deinit) struct naming naming = { .profile = profile };
+	OP_AUTO(symbolizer_deinit) struct symbolizer symbolizer = { .profile = profile };
 	OP_AUTO_FREE uint32_t *frame_of_node =
 		op_alloc(profile->nodes.len + 1, sizeof *frame_of_node);
 
@@ -160,8 +174,8 @@ static void name_stacks(struct op_profile *profile)
 
 		if (i % PROGRESS_STEP == 0)
 			op_progress(profile->query, "naming callers", i, profile->nodes.len);
-		frame_of_node[i + 1] =
-			add_frames(&naming, frame_of_node[node->parent], node->image, node->offset);
+		frame_of_node[i + 1] = add_frames(&symbolizer, frame_of_node[node->parent],
+						  node->image, node->offset);
 	}
 	profile->row_frames = op_alloc(profile->rows.len, sizeof *profile->row_frames);
 	for (size_t i = 0; i < profile->rows.len; i++) {
@@ -169,13 +183,13 @@ static void name_stacks(struct op_profile *profile)
 
 		if (i % PROGRESS_STEP == 0)
 			op_progress(profile->query, "naming samples", i, profile->rows.len);
-		profile->row_frames[i] =
-			add_frames(&naming, frame_of_node[row->caller], row->image, row->offset);
+		profile->row_frames[i] = add_frames(&symbolizer, frame_of_node[row->caller],
+						    row->image, row->offset);
 		row->symbol = profile->frames.at[profile->row_frames[i] - 1].symbol;
 	}
 }
 
-static void name_rows(struct op_profile *profile)
+static void symbolize_rows(struct op_profile *profile)
 {
 	uint32_t symbols[OP_MOST_INLINES + 1];
 
@@ -190,7 +204,10 @@ static void name_rows(struct op_profile *profile)
 	}
 }
 
-/* A C++ function may be given without its parameters. */
+/*
+ * Returns whether the list has the symbol's raw or shown name. A C++ function may be listed without
+ * its parameters.
+ */
 static bool lists_symbol(struct op_profile *profile, const struct op_list *list, uint32_t symbol)
 {
 	const char *shown = op_profile_symbol_name(profile, symbol),
@@ -221,15 +238,15 @@ struct op_error *op_profile_explain_filters(const struct op_profile *profile)
 			 "give exact names, as opreport --symbols shows them");
 }
 
-struct op_error *op_profile_name(struct op_profile *profile)
+struct op_error *op_profile_symbolize(struct op_profile *profile)
 {
 	const struct op_query *query = profile->query;
 	size_t kept = 0;
 
 	if (query->group.depth == OP_DEPTH_STACKS)
-		name_stacks(profile);
+		symbolize_stacks(profile);
 	else if (!profile->is_named)
-		name_rows(profile);
+		symbolize_rows(profile);
 	op_progress(query, "", 0, 0);
 	if (query->select.keeps_filtered_rows ||
 	    (!query->select.include_symbols.len && !query->select.exclude_symbols.len))

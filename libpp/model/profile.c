@@ -1,4 +1,4 @@
-/* Questions about a loaded profile. */
+/* Answers questions about a loaded profile, narrows it to some rows, and frees it. */
 #include "libpp/model/profile.h"
 
 #include "libutil/clock.h"
@@ -52,12 +52,12 @@ struct op_image *op_profile_open_image(struct op_profile *profile, uint32_t imag
 {
 	struct op_profile_image *owner = &profile->images.at[profile->images.at[image].opened_as];
 
-	struct op_image_info nothing = {
+	struct op_image_info without_file = {
 		OP_IMAGE_UNNAMED, owner->info.path, "", owner->info.problem, "", .owner_uid = 0
 	};
 
 	if (!owner->opened && profile->is_named)
-		owner->opened = op_image_open(&nothing, &profile->nowhere);
+		owner->opened = op_image_open(&without_file, &profile->nowhere);
 	if (!owner->opened)
 		owner->opened = op_image_open(&owner->info, &owner->source->search);
 	return owner->opened;
@@ -77,7 +77,7 @@ const char *op_profile_image_name(struct op_profile *profile, uint32_t image, bo
 
 const char *op_profile_symbol_name(struct op_profile *profile, uint32_t number)
 {
-	static const char *const stand_ins[OP_UNNAMED_COUNT] = {
+	static const char *const placeholders[OP_UNNAMED_COUNT] = {
 		[OP_UNNAMED_NO_SYMBOL] = "[unnamed: no symbol]",
 		[OP_UNNAMED_NO_FILE] = "[unnamed: no file]",
 		[OP_UNNAMED_NO_JIT_MAP] = "[unnamed: no JIT map entry]",
@@ -95,7 +95,7 @@ const char *op_profile_symbol_name(struct op_profile *profile, uint32_t number)
 					  op_profile_image_name(profile, symbol->image, false),
 					  symbol->is.start);
 	else
-		symbol->shown = op_strdup(stand_ins[symbol->is.unnamed]);
+		symbol->shown = op_strdup(placeholders[symbol->is.unnamed]);
 	return symbol->shown;
 }
 
@@ -174,6 +174,7 @@ void op_profile_widen(struct op_narrowing *whole)
 	whole->profile->row_frames = whole->row_frames;
 }
 
+/* It must choose the frame that `op_waiting_frame` chooses in a stored stack. */
 uint32_t op_profile_flat_symbol(struct op_profile *profile, const struct op_profile_row *row)
 {
 	enum op_wait_rank best_rank = OP_RANK_KERNEL;

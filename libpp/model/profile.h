@@ -1,6 +1,19 @@
 /*
- * The one model that every report is made from: the selected samples of one or more sessions,
- * summed over their windows, with names. Everything in it lives until `op_profile_free`.
+ * A profile is the one model that every report is made from. It holds the samples that a query
+ * selected from one or more sessions, summed over their windows and symbolized. `op_profile_load`
+ * (load/load.h) makes it.
+ *
+ * Its parts refer to each other by number, which is a position in one of its tables:
+ *
+ * - A row counts the samples that share a context, a place and a caller.
+ * - A context is an event, with the labels that the query keeps apart.
+ * - An image is something that holds code, such as a binary, the kernel or a JIT's output.
+ * - A place is an image and an offset in it. A symbol is the function that covers a place.
+ * - Stacks are held twice. Nodes form a tree of places, and frames form a tree of symbols.
+ *
+ * The profile owns everything in it, and every string that these functions return unless one says
+ * otherwise. Symbolizing a new place can move `symbols`, so keep numbers and not pointers. A
+ * profile is not thread-safe.
  */
 #pragma once
 
@@ -13,20 +26,20 @@
 
 struct op_profile_event {
 	struct op_event_info info;
-	struct op_counts counts;  /* of the selected windows */
-	uint64_t samples, weight; /* of what is selected */
+	struct op_counts counts;  /* What was stored, lost or filtered in the selected windows. */
+	uint64_t samples, weight; /* The totals of the profile's rows for this event. */
 };
 
-/* A session directory or an archive. */
+/* A session directory or an archive that the profile was read from. */
 struct op_source {
 	struct op_session session;
-	struct op_search search;
-	char *archive; /* its top directory, or NULL */
-	struct op_list sets;
+	struct op_search search; /* Where the files of its images are looked for. */
+	char *archive;		 /* The archive's top directory, or NULL if it is no archive. */
+	struct op_list sets;	 /* The names of the selected sets of samples, such as "current". */
 };
 
 /*
- * What an entry of a profile's table of images stands for. Views treat all of them alike, as
+ * What an entry of a profile's table of images stands for. Views treat all entries alike, as
  * something with a path in which an offset has a symbol.
  *
  * A marker is how a view shows a label that belongs in a picture of a stack: [truncated] at the
@@ -35,65 +48,85 @@ struct op_source {
  */
 enum op_image_role {
 	OP_NATIVE_CODE,
-	OP_SCRIPT_FUNCTION, /* The path is its source file, and an offset is a line. */
+	OP_SCRIPT_FUNCTION, /* The path is the function's source file, and an offset is a line. */
 	OP_CUT_MARKER,	    /* The offset is the enum op_cut. */
 	OP_WAIT_MARKER,	    /* The offset is the enum op_wait, less one. */
 };
 
+/* The paths of the two markers' images. */
 #define OP_TRUNCATED_PATH "[truncated]"
 #define OP_WAIT_PATH "[off-cpu]"
 
+/*
+ * An entry of the table of images. Several entries can be one image to the user: a JIT has an entry
+ * for each base time, a script's file has one for each function, and each BPF program has its own.
+ */
 struct op_profile_image {
 	struct op_image_info info;
-	struct op_source *source;
-	/* The entry that reports count it under. A JIT or a script's file has several entries. */
-	uint32_t shown_as;
-	uint32_t opened_as; /* The entry that owns `opened`. */
-	struct op_image *opened;
+	struct op_source *source; /* The source that first had it; NULL in a fleet's profile. */
+	uint32_t shown_as;	  /* The entry under which reports count this one, often itself. */
+	uint32_t opened_as;	  /* The entry whose `opened` serves this one, often itself. */
+	struct op_image *opened;  /* NULL until `op_profile_open_image` needs it. */
 	enum op_image_role role;
 	const char *function; /* The name of an OP_SCRIPT_FUNCTION. */
 };
 
-/* A caller. Nodes are numbered from 1, and a parent comes before its children. */
+/*
+ * A call site in the tree of stacks. Nodes are numbered from 1, so node N is `nodes.at[N - 1]`, and
+ * a parent comes before its children.
+ */
 struct op_profile_node {
 	uint64_t offset;
-	uint32_t image, parent;
+	uint32_t image;
+	uint32_t parent; /* The node of its own caller, or 0 for the outermost frame. */
 };
 
 /* The labels that the query keeps apart. It is hashed as bytes, so it must have no padding. */
 struct op_profile_context {
-	const char *host, *cgroup;
+	const char *host, *cgroup; /* Both are interned. An unknown cgroup is "". */
 	uint32_t event;
-	uint32_t application; /* An image: the row's own, where it is not shown under a program. */
-	uint32_t cpu, tgid, tid; /* Each may be OP_MERGED. */
-	uint32_t interval;	 /* Its number in a timeline. */
+	/* The image of the program that the row is shown under, or else the row's own image. */
+	uint32_t application;
+	uint32_t cpu, tgid, tid; /* Each is OP_MERGED unless it is kept apart. */
+	uint32_t interval;	 /* Its position in `intervals`, or 0 if there is no timeline. */
 	uint32_t wait, cut;	 /* enum op_wait and enum op_cut; set only with OP_DEPTH_STACKS. */
-	struct op_access access; /* Set only in a profile by data. */
+	struct op_access access; /* It is set only in a profile by data address. */
 };
 
+/* A function, or the unnamed code of one image that has no name for one reason. */
 struct op_profile_symbol {
-	uint64_t key;
-	uint32_t image; /* as shown */
+	/* The first three members are the symbol's identity, and are hashed as bytes. */
+	uint64_t key;	/* It tells the symbols of one image apart, by name or by extent. */
+	uint32_t image; /* The `shown_as` of its image. */
 	uint32_t is_inlined;
 
-	struct op_symbol is;
-	uint32_t found_in; /* the image entry and offset at which it was first met */
+	struct op_symbol is; /* Its raw name and its extent, or the reason why it is unnamed. */
+	/* The place at which the symbol was first met: an entry of `images`, and an offset. */
+	uint32_t found_in;
 	uint64_t found_at;
-	struct op_location declared; /* if it is inlined */
-	char *shown;
+	struct op_location declared; /* The source of an inlined function or of a script's. */
+	char *shown;		     /* What `op_profile_symbol_name` returned, or NULL so far. */
 };
 
-/* A step of a named call chain. Numbered from 1, and a parent comes before its children. */
+/*
+ * A frame in the tree of symbolized stacks. Frames are numbered from 1, so frame N is
+ * `frames.at[N - 1]`, and a parent comes before its children. The outermost frame's parent is 0.
+ */
 struct op_frame_node {
 	uint32_t parent, symbol;
 };
 
 struct op_profile_row {
+	/*
+	 * `offset` and `image` are the place of the leaf frame, or in a profile by data address the
+	 * place of the data. A plain report by image leaves the offset 0.
+	 */
 	uint64_t offset;
 	uint32_t image, context;
-	uint32_t caller; /* one of `nodes` */
-	uint32_t symbol;
-	uint64_t samples, weight;
+	uint32_t caller; /* The node of the leaf's caller, or 0 if there is none. */
+	uint32_t symbol; /* The leaf's innermost symbol. It is not set with OP_DEPTH_IMAGES. */
+	uint64_t samples;
+	uint64_t weight; /* What the samples stand for, in the unit of their event. */
 };
 
 struct op_profile_rows {
@@ -101,29 +134,32 @@ struct op_profile_rows {
 	size_t len, cap;
 };
 
+/* A range of wall-clock time, in nanoseconds since the epoch. */
 struct op_stretch {
 	uint64_t from_wall_ns, until_wall_ns;
 };
 
 /* The time that the selected windows cover. */
 struct op_coverage {
-	struct op_stretch span;
-	uint64_t recorded_ns;
-	OP_VEC(struct op_stretch) gaps, steps_back;
-	uint32_t grain; /* the coarsest; and the end of the last window that was merged: */
-	uint64_t merged_until_wall_ns;
-	bool is_limited; /* by since: or until: */
-	bool is_history; /* the service's */
+	struct op_stretch span;		/* It runs from the earliest start to the latest end. */
+	uint64_t recorded_ns;		/* The sum of the windows' lengths. */
+	OP_VEC(struct op_stretch) gaps; /* The parts of the span in which nothing was recorded. */
+	/* Each time that the wall clock was set back, with its readings before and after. */
+	OP_VEC(struct op_stretch) steps_back;
+	uint32_t grain;		       /* The coarsest enum op_grain among the windows. */
+	uint64_t merged_until_wall_ns; /* The end of the latest downsampled window, or 0. */
+	bool is_limited; /* The query chose windows, with since:, until: or sequence numbers. */
+	bool is_history; /* The samples come from the service's history, or from a fleet. */
 };
 
-/* A row of a timeline: windows that follow each other with nothing between them. */
+/* A row of a timeline. It is made of consecutive windows with no gap between them. */
 struct op_interval {
 	struct op_stretch span;
-	uint32_t event;	  /* the first selected one; a timeline shows no other */
-	double cpu_count; /* of a fleet, the mean */
-	uint32_t cpu_khz;
-	uint64_t lost;
-	const char *mark; /* the bookmark at its end, or NULL */
+	uint32_t event;	  /* The first selected event, which is the one that a timeline shows. */
+	double cpu_count; /* The number of CPUs; for a fleet, the mean number recording. */
+	uint32_t cpu_khz; /* The CPUs' clock speed, or 0 if it is unknown. */
+	uint64_t lost;	  /* How many samples of that event were lost. */
+	const char *mark; /* The bookmark at the interval's end, or NULL. */
 };
 
 /* What a report says when it needs the code of a profile that `is_named`. */
@@ -132,21 +168,26 @@ struct op_interval {
 	"with archive:DIR"
 
 struct op_profile {
-	const struct op_query *query;
-	struct op_machine machine; /* of the first segment */
-	bool cpus_were_forced;	   /* apart, by an event */
-	bool has_data_addresses;
-	bool has_unshown_events; /* selected ones that a timeline leaves out */
-	bool is_named; /* it came with its symbols and has no code: an offset is a symbol's number
-			*/
+	const struct op_query *query; /* It is borrowed. */
+	struct op_machine machine;    /* The machine of the first selected segment. */
+	bool cpus_were_forced;	      /* An event, and not the user, kept the CPUs apart. */
+	bool has_data_addresses;      /* Some segment was recorded with data addresses. */
+	bool has_unshown_events;      /* A timeline left out events that the query selects. */
+	/*
+	 * The profile came from a fleet's server, already symbolized. It has no code to read, and
+	 * each offset in it is the number of a symbol.
+	 */
+	bool is_named;
+	/* The greatest of the segments' limits on a stack: frames, and bytes copied to unwind. */
 	uint32_t stack_depth, stack_size;
-	uint64_t lost_side_band;
+	uint64_t lost_side_band; /* How many records of mappings and processes were lost. */
 	struct op_coverage coverage;
-	uint64_t interval_ns;
-	OP_VEC(struct op_interval) intervals;
-	struct op_list damage;
+	uint64_t interval_ns;		      /* The nominal length of a timeline's intervals. */
+	OP_VEC(struct op_interval) intervals; /* It is empty unless the query has a timeline. */
+	struct op_list damage;		      /* Messages about what could not be read. */
 
-	struct op_search nowhere; /* for its images */
+	struct op_search
+		nowhere; /* An empty search, for the images of a profile that `is_named`. */
 	OP_VEC(struct op_source *) sources;
 	OP_VEC(struct op_profile_event) events;
 	OP_VEC(struct op_profile_image) images;
@@ -156,53 +197,68 @@ struct op_profile {
 
 	OP_VEC(struct op_profile_symbol) symbols;
 	struct op_index symbol_index;
-	struct op_spans spans;
-	OP_VEC(struct op_frame_node) frames; /* with OP_DEPTH_STACKS */
-	uint32_t *row_frames;		     /* each row's innermost */
-	struct op_strings strings;
+	struct op_spans spans; /* The cache from places to symbols. */
+	/* With OP_DEPTH_STACKS: the symbolized stacks, and the innermost frame of each row. */
+	OP_VEC(struct op_frame_node) frames;
+	uint32_t *row_frames;
+	struct op_strings strings; /* It owns the strings that were read from the sources. */
 };
 
-void op_profile_free(struct op_profile *profile); /* Accepts NULL. */
-void op_profile_free_at(struct op_profile **profile);
+void op_profile_free(struct op_profile *profile);     /* Accepts NULL. */
+void op_profile_free_at(struct op_profile **profile); /* The same, for OP_AUTO. */
 
+/* Returns an image's symbols and code, which are opened on first use. It never returns NULL. */
 struct op_image *op_profile_open_image(struct op_profile *profile, uint32_t image);
+/* Returns a place in the form that libimage takes, which includes a JIT's base time. */
 struct op_place op_profile_place(const struct op_profile *profile, uint32_t image, uint64_t offset);
-/* The path, or its base name. Any bytes. */
+/* Returns an image's path or its base name. It may hold any bytes, so escape it for output. */
 const char *op_profile_image_name(struct op_profile *profile, uint32_t image, bool whole_path);
-/* Demangled, or a stand-in that says that it is unnamed. Any bytes. */
+/*
+ * Returns a symbol's name, demangled as the query asks, or a placeholder such as "[unmapped]" if it
+ * is unnamed. The name may hold any bytes, so escape it for output.
+ */
 const char *op_profile_symbol_name(struct op_profile *profile, uint32_t symbol);
-/* Of the symbol's entry, or of an address in it. */
+/* Returns the source file and line at which a symbol begins. */
 struct op_location op_profile_symbol_location(struct op_profile *profile, uint32_t symbol);
+/* Returns the source file and line of an address in a symbol. A script's address is its line. */
 struct op_location op_profile_location(struct op_profile *profile, uint32_t symbol,
 				       uint64_t address);
 /*
- * The symbol that a report without stacks would give the row: its own, or for a sleep that of the
- * function that slept. The profile needs OP_DEPTH_STACKS.
+ * Returns the symbol to which a report without stacks would charge the row. That is the row's own
+ * symbol, or for a sleep the function that slept. The profile needs OP_DEPTH_STACKS.
  */
 uint32_t op_profile_flat_symbol(struct op_profile *profile, const struct op_profile_row *row);
-/* The cgroup or the host, whichever is grouped by; and which that is. */
+
+/* Returns the context's host if the query groups by host, and otherwise its cgroup. */
 static inline const char *op_profile_group(const struct op_profile *profile,
 					   const struct op_profile_context *context)
 {
 	return profile->query->group.groups_by_host ? context->host : context->cgroup;
 }
 
+/* Returns the heading for a column of `op_profile_group`'s values. */
 static inline const char *op_profile_group_title(const struct op_profile *profile)
 {
 	return profile->query->group.groups_by_host ? "host" : "cgroup";
 }
 
-const char *op_cgroup_name(const char *cgroup); /* Says so if it is unknown. */
-/* Whether the symbol filters let it through. */
+/* Returns `cgroup` itself, or "[unknown]" if it is empty. */
+const char *op_cgroup_name(const char *cgroup);
+/* Returns whether the symbol passes --include-symbols and --exclude-symbols. */
 bool op_profile_wants_symbol(struct op_profile *profile, uint32_t symbol);
-struct op_error *op_profile_explain_filters(const struct op_profile *profile); /* They let none. */
-/* The event's count as headers show it: the given one, or else the mean period. */
+/* Makes the error for when no symbol passes those two filters. */
+struct op_error *op_profile_explain_filters(const struct op_profile *profile);
+/*
+ * Returns the event's sampling period as headings show it: the count that the user gave, or else
+ * the fixed period, or else the mean weight of a sample.
+ */
 uint64_t op_profile_event_count(const struct op_profile *profile, uint32_t event);
-/* Its description, with any event that stood in for it. The caller frees it. */
+/* Describes the event, or the event that stood in for it. The caller frees the text. */
 char *op_profile_event_description(const struct op_profile *profile, uint32_t event);
 
 /*
- * All of a profile's rows, while it has only those that are kept: a writer takes a whole profile.
+ * Narrowing lets a writer, which takes a whole profile, see only some of the rows. This structure
+ * holds all the original rows and their frames until the profile is widened again.
  */
 struct op_narrowing {
 	struct op_profile *profile;
@@ -210,8 +266,11 @@ struct op_narrowing {
 	uint32_t *row_frames;
 };
 
+/* Moves all the profile's rows into the result. The events' totals do not change. */
 struct op_narrowing op_profile_narrow(struct op_profile *profile);
+/* Copies one of `whole->rows` into the narrowed profile, with `frame` as its innermost frame. */
 void op_profile_keep_row(const struct op_narrowing *whole, size_t row, uint32_t frame);
+/* Gives the profile all its original rows back. */
 void op_profile_widen(struct op_narrowing *whole);
 
 static inline double op_percent(uint64_t part, uint64_t whole)
@@ -219,19 +278,28 @@ static inline double op_percent(uint64_t part, uint64_t whole)
 	return whole ? 100.0 * (double)part / (double)whole : 0;
 }
 
-/* The span that it covers, with its gaps. */
+/* Notes the span of time that the profile covers, its gaps, steps of the clock and downsampling. */
 void op_profile_explain_span(const struct op_profile *profile, const struct op_notes *notes);
-/* Whether the span belongs in a report's heading. */
+/* Returns whether the span of time belongs in a report's heading. */
 static inline bool op_profile_is_about_time(const struct op_profile *profile)
 {
 	return profile->coverage.is_limited || profile->coverage.is_history ||
 	       profile->intervals.len;
 }
 
-/* The symbols at a place, outermost first: one, and with inlines perhaps more. Returns how many. */
+/*
+ * Symbolizes a place, and returns how many symbols it has. The first is the function that holds the
+ * place. If the query asks for inlines, the functions inlined there follow, outermost first.
+ */
 size_t op_profile_symbols_at(struct op_profile *profile, uint32_t image, uint64_t offset,
 			     uint32_t symbols[OP_MOST_INLINES + 1]);
-/* Internal: the outermost of those, quickly. Borrowed until the next call. */
+/*
+ * Internal to libpp. Returns the cached span around a place, whose symbol is the function that
+ * holds the place. The span is borrowed until another place is symbolized.
+ */
 struct op_span *op_profile_span_at(struct op_profile *profile, uint32_t image, uint64_t offset);
-/* Internal: names the rows, and applies the symbol filters. */
-struct op_error *op_profile_name(struct op_profile *profile);
+/*
+ * Internal to libpp. Symbolizes the rows and their stacks, and drops the rows that the symbol
+ * filters reject, unless the query keeps them. It fails if no row is left.
+ */
+struct op_error *op_profile_symbolize(struct op_profile *profile);

@@ -2,7 +2,7 @@
 
 #define KEY_SIZE offsetof(struct op_span_page, spans)
 
-void op_spans_turn_to(struct op_spans *spans, uint32_t image, uint64_t page_number)
+void op_spans_seek_page(struct op_spans *spans, uint32_t image, uint64_t page_number)
 {
 	struct op_span_page key = { page_number, image, NULL, 0 };
 	uint32_t number = OP_LOOK_UP(spans->index, spans->pages, &key, KEY_SIZE);
@@ -17,7 +17,7 @@ struct op_span *op_spans_add(struct op_spans *spans, uint32_t image, uint64_t of
 	struct op_span_page key = { offset / OP_SPAN_PAGE, image, NULL, 0 };
 	uint64_t base = key.number * OP_SPAN_PAGE;
 
-	/* Such as a JIT's offset, which holds a time and is seldom seen again. */
+	/* A one-byte span is seldom needed again. A JIT's offset, for example, includes a time. */
 	if (alike.end - alike.start == 1) {
 		spans->single = (struct op_span){ (uint16_t)(offset - base),
 						  (uint16_t)(offset - base + 1), symbol, 0, 0 };
@@ -25,7 +25,7 @@ struct op_span *op_spans_add(struct op_spans *spans, uint32_t image, uint64_t of
 	}
 	uint32_t number = OP_INTERN(spans->index, spans->pages, &key, KEY_SIZE), at = spans->at;
 
-	if (!spans->pages.at) /* static analysers cannot tell */
+	if (!spans->pages.at) /* Static analysers cannot tell that OP_INTERN has added a page. */
 		__builtin_unreachable();
 	struct op_span_page *page = spans->page = &spans->pages.at[number];
 	uint64_t floor = at ? page->spans[at - 1].end : 0,
