@@ -4,17 +4,21 @@
 #include <errno.h>
 #include <unistd.h>
 
-/* One that may not be read counts too, so that a report does not quietly show something else. */
+/*
+ * Returns whether the directory has samples for `spec`, or is being recorded into. An unreadable
+ * directory counts too, so that a report fails and does not quietly show another session.
+ */
 static bool has_samples(const char *session_dir, const struct op_spec *spec)
 {
 	OP_AUTO_SESSION struct op_session session = OP_SESSION_CLOSED;
 	OP_AUTO_LIST struct op_list sets = { 0 };
 	struct op_error *err = op_session_open(&session, session_dir);
-	bool is_closed = err && err->errnum != ENOENT;
+	bool is_unreadable = err && err->errnum != ENOENT;
 
 	op_error_free(err);
 	op_session_list_sets(&session, &sets);
-	return is_closed || op_list_has(&sets, OP_CURRENT) || op_session_lock_holder(&session) ||
+	return is_unreadable || op_list_has(&sets, OP_CURRENT) ||
+	       op_session_lock_holder(&session) ||
 	       (sets.len &&
 		(spec->terms[OP_TAG_SESSION].text || spec->terms[OP_TAG_SESSION_EXCLUDE].text));
 }

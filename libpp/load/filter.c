@@ -15,6 +15,7 @@ size_t op_filter_begin(struct op_filter *filter, const struct op_segment *segmen
 
 		if (!op_term_has_name(&spec->terms[OP_TAG_HOST], header->machine.host))
 			refused |= 1U << OP_TAG_HOST;
+		/* Branch records are no samples of time, so a report must ask for them. */
 		if (event->kind == OP_EVENT_BRANCH && !query->select.with_branches &&
 		    !op_list_has(&spec->terms[OP_TAG_EVENT].values, event->name))
 			refused = 1U << OP_TAG_EVENT;
@@ -35,14 +36,15 @@ static const char *path_of(const struct op_tables *tables, struct op_code_id cod
 					      : OP_WAIT_PATH;
 }
 
+/* Returns the image terms that the code's path matches. Only native images are cached. */
 static op_term_set matches_of(struct op_filter *filter, struct op_code_id code, const char *path)
 {
-	struct op_verdict_cache once = { 0 };
-	struct op_verdict_cache *known =
+	struct op_cached_terms once = { 0 };
+	struct op_cached_terms *known =
 		code.type == OP_FRAME_NATIVE ? &filter->images.at[code.number] : &once;
 
 	if (!known->is_known)
-		*known = (struct op_verdict_cache){
+		*known = (struct op_cached_terms){
 			op_select_path_matches(&filter->profile->query->select.spec, path), true
 		};
 	return known->terms;
@@ -59,10 +61,10 @@ bool op_filter_selects(struct op_filter *filter, const struct op_segment *segmen
 	struct op_holdings *holdings = &filter->holdings;
 
 	OP_EXTEND(filter->contexts, tables->contexts.len);
-	struct op_verdict_cache *known = &filter->contexts.at[context];
+	struct op_cached_terms *known = &filter->contexts.at[context];
 
 	if (!known->is_known)
-		*known = (struct op_verdict_cache){
+		*known = (struct op_cached_terms){
 			op_select_context(&query->select.spec, labels, cgroup), true
 		};
 	op_term_set refused =
@@ -72,6 +74,7 @@ bool op_filter_selects(struct op_filter *filter, const struct op_segment *segmen
 
 	holdings->samples++;
 	holdings->satisfied |= ~refused;
+	/* This is true if at most one term refused the group. */
 	if (!(refused & (refused - 1)))
 		holdings->lone_refusals |= refused;
 	if (refused >> OP_TAG_HOST & 1 && !op_list_has(&holdings->held[OP_TAG_HOST], host))

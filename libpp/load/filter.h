@@ -1,33 +1,41 @@
 /*
- * Internal to libpp: applies a query's terms to the groups of rows in each segment, and remembers
- * what it refused, so that an empty selection can be explained.
+ * Internal to libpp. A filter applies the terms of a query's specification (query/spec.h) to the
+ * groups of rows in each segment. It remembers what it refused, so that an empty selection can be
+ * explained.
  */
 #pragma once
 
 #include "libpp/model/profile.h"
 #include "libpp/query/select.h"
 
-/* What is known of one of the segment's images or contexts. */
-struct op_verdict_cache {
+/* The cached result of testing one of the segment's images or contexts against the terms. */
+struct op_cached_terms {
 	op_term_set terms;
-	bool is_known;
+	bool is_known; /* False until the test has been made. */
 };
 
-/* Zeroed but for the profile, which is borrowed. */
+/* To make a filter, zero it and set `profile`, which is borrowed. */
 struct op_filter {
 	struct op_profile *profile;
-	struct op_holdings holdings;
-	/* Of the current segment: the terms that refuse each event; */
+	struct op_holdings holdings; /* What was seen in all the segments so far. */
+	/* For each event of the current segment, the terms that refuse it. */
 	op_term_set events_refused[OP_MOST_EVENTS];
-	/* the terms that each image's path matches; and those that refuse each context. */
-	OP_VEC(struct op_verdict_cache) images, contexts;
+	/*
+	 * For each of that segment's images, the terms that its path matches; and for each of its
+	 * contexts, the terms that refuse it.
+	 */
+	OP_VEC(struct op_cached_terms) images, contexts;
 };
 
-/* Turns to a segment. Returns the first of its events that is selected, or the count of them. */
+/*
+ * Makes `segment` the current one. Returns the position of its first selected event, or its count
+ * of events if none is selected.
+ */
 size_t op_filter_begin(struct op_filter *filter, const struct op_segment *segment);
 /*
- * Whether rows of this context are selected. `leaf` is the code that they are shown in, and `owner`
- * the application that they are shown under, or the leaf again.
+ * Returns whether a group of rows in the current segment is selected. `context` is the segment's
+ * number for their context, and `leaf` is the code that they are shown in. `owner` is the
+ * application that they are shown under, or `leaf` again if they are shown under none.
  */
 bool op_filter_selects(struct op_filter *filter, const struct op_segment *segment, uint32_t context,
 		       struct op_code_id owner, struct op_code_id leaf);

@@ -13,13 +13,17 @@ uint64_t op_timeline_interval_for(uint64_t span_ns, uint64_t window_ns, uint64_t
 	return OP_DAY;
 }
 
+/*
+ * Numbers the aligned interval of local time that holds `wall_ns`, allowing for a slightly early
+ * window.
+ */
 static uint64_t slot_of(const struct op_profile *profile, uint64_t wall_ns)
 {
 	wall_ns += OP_SEAMLESS_NS;
 	return (wall_ns + (uint64_t)op_zone_offset_ns(wall_ns)) / profile->interval_ns;
 }
 
-/* Intervals follow the order of recording, so a clock that goes back does not mix two of them. */
+/* Intervals follow the order of recording, so a clock that is set back does not mix two of them. */
 uint32_t op_timeline_add(struct op_profile *profile, const struct op_header *header,
 			 const struct op_window *window, size_t event, uint32_t profile_event)
 {

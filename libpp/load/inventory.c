@@ -9,7 +9,7 @@ static void add_segment(struct op_inventory *inventory, struct op_stored_set *se
 	struct op_stretch span = { outline->start_wall_ns, outline->end_wall_ns };
 
 	set->disk_bytes += outline->disk_bytes;
-	if (!outline->end_wall_ns) /* nothing of it could be read */
+	if (!outline->end_wall_ns) /* Nothing of the segment could be read. */
 		return;
 	if (!set->parts.len || span.from_wall_ns < set->span.from_wall_ns)
 		set->span.from_wall_ns = span.from_wall_ns;

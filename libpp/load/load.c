@@ -10,9 +10,11 @@
 
 #include <errno.h>
 
+/* How often loading starts again because segments were merged, saved or reset meanwhile. */
 #define MOST_TRIES 20
 #define UNSET UINT32_MAX
 
+/* The state of one attempt to load a profile. */
 struct loader {
 	struct op_profile *profile;
 	struct op_period period;
@@ -20,13 +22,14 @@ struct loader {
 	struct op_numbering *numbering;
 	struct op_row_sums sums;
 	struct op_index context_index;
-	size_t segments; /* How many have been read. */
+	size_t segments; /* How many segments have been read, for showing progress. */
 
-	/* What is being read. */
+	/* The rest describes the segment that is being read. */
 	struct op_source *source;
 	const char *set, *host;
 	uint32_t events[OP_MOST_EVENTS]; /* The profile's number for each selected event. */
-	OP_VEC(uint32_t) intervals;	 /* That of each window, or UNSET if it is not selected. */
+	/* Each window's interval, or UNSET if it is not selected. */
+	OP_VEC(uint32_t) intervals;
 };
 
 static void loader_deinit(struct loader *loader)
@@ -39,7 +42,9 @@ static void loader_deinit(struct loader *loader)
 	free(loader->intervals.at);
 }
 
-/* True if any is selected. */
+/*
+ * Marks the segment's selected windows in `loader->intervals`. Returns whether to read the segment.
+ */
 static bool select_windows(struct loader *loader, const struct op_segment *segment)
 {
 	bool any = !loader->profile->coverage.is_limited;
@@ -55,6 +60,7 @@ static bool select_windows(struct loader *loader, const struct op_segment *segme
 	return any;
 }
 
+/* Adds the selected windows' counts to the profile, and gives each window its interval. */
 static void add_windows(struct loader *loader, const struct op_segment *segment, size_t first_event)
 {
 	struct op_profile *profile = loader->profile;
@@ -81,7 +87,9 @@ static void add_windows(struct loader *loader, const struct op_segment *segment,
 
 static bool wants_segment(void *loader, const struct op_outline *outline)
 {
-	/* One whose tables are lost is read, so that the damage is told. */
+	/*
+	 * A segment whose tables are lost has no times. It is read so that its damage is reported.
+	 */
 	return !outline->end_wall_ns ||
 	       op_period_wants_segment(&((struct loader *)loader)->period, outline);
 }
@@ -112,7 +120,10 @@ static bool begin_segment(void *context, const struct op_segment *segment)
 	return true;
 }
 
-/* What a leaf is selected and shown under: its application, or itself. */
+/*
+ * Returns what a leaf is selected and shown under: its application if --separate said so for such
+ * code, and otherwise the leaf itself.
+ */
 static struct op_code_id owner_of(const struct op_segment *segment, const struct op_context *labels,
 				  struct op_code_id leaf)
 {
@@ -125,7 +136,10 @@ static struct op_code_id owner_of(const struct op_segment *segment, const struct
 		       : leaf;
 }
 
-/* Keeps the labels that the query asks for, so that rows which differ in others add up. */
+/*
+ * Returns the profile's context for a stored one. Only the labels that the query asks for are kept,
+ * so that rows which differ in other labels add up.
+ */
 static uint32_t number_context(struct loader *loader, const struct op_segment *segment,
 			       const struct op_context *labels, struct op_code_id leaf,
 			       uint32_t interval)
@@ -156,7 +170,10 @@ static uint32_t number_context(struct loader *loader, const struct op_segment *s
 	return OP_INTERN(loader->context_index, profile->contexts, &context, sizeof context);
 }
 
-/* UNSET if it is outside the period. Where a window's block was lost, so was its time. */
+/*
+ * Returns the interval of a group's window, or UNSET if the window is outside the period. A window
+ * whose block was damaged has no known time, so it is left out whenever time matters.
+ */
 static uint32_t interval_of(const struct loader *loader, const struct op_segment *segment,
 			    const struct op_group *group)
 {
@@ -169,7 +186,10 @@ static uint32_t interval_of(const struct loader *loader, const struct op_segment
 	return window == SIZE_MAX ? UNSET : loader->intervals.at[window];
 }
 
-/* `leaf` is the code that the rows are shown in. */
+/*
+ * Adds a group's rows to the profile if they are selected. `leaf` is the code that they are shown
+ * in.
+ */
 static void add_group(struct loader *loader, const struct op_segment *segment,
 		      const struct op_group *group, struct op_code_id leaf)
 {
@@ -188,7 +208,10 @@ static void add_group(struct loader *loader, const struct op_segment *segment,
 	op_sum_rows(&loader->sums, key, labels, group);
 }
 
-/* With no stacks to show, a sleep goes to the function that slept, and other waits to a marker. */
+/*
+ * Adds a row of off-CPU time to a report without stacks. A sleep is charged to the function that
+ * slept. A wait for a CPU, or a sleep with only kernel frames, is charged to a marker.
+ */
 static void add_flat_wait(struct loader *loader, const struct op_segment *segment,
 			  const struct op_group *group, const struct op_row *row)
 {
@@ -220,6 +243,7 @@ static void take_group(void *context, const struct op_segment *segment,
 			add_flat_wait(loader, segment, group, &group->rows[i]);
 }
 
+/* Passes a trace event to the query's tap, with its nodes renumbered as the profile's. */
 static void take_event(void *context, const struct op_segment *segment,
 		       struct op_trace_event *event)
 {
@@ -232,6 +256,7 @@ static void take_event(void *context, const struct op_segment *segment,
 	tap->event(tap->context, loader->profile, segment, event);
 }
 
+/* Passes the segment to the query's tap, with only its selected windows. */
 static void end_segment(void *context, const struct op_segment *segment)
 {
 	const struct loader *loader = context;
@@ -248,7 +273,10 @@ static void end_segment(void *context, const struct op_segment *segment)
 	free(selected.windows.at);
 }
 
-/* The error's errnum is ESTALE if what was read may be only a part. */
+/*
+ * Reads one set of samples. The error's errnum is ESTALE if the set changed meanwhile, so that what
+ * was read may be incomplete.
+ */
 static struct op_error *read_set(struct loader *loader, const char *set)
 {
 	const struct op_session *session = &loader->source->session;
@@ -270,6 +298,7 @@ static struct op_error *read_set(struct loader *loader, const char *set)
 
 	if (profile->query->verbose)
 		op_note(profile->query->notes, "read %s: %zu rows so far", path, profile->rows.len);
+	/* Check that the set's name still leads to the directory that was read. */
 	if (fstatat(session->samples, set, &named, 0)
 		    ? errno != ENOENT
 		    : dir < 0 || fstat(dir, &opened) || opened.st_ino == named.st_ino)
@@ -311,9 +340,8 @@ static struct op_error *load(struct op_profile *profile)
 struct op_error *op_profile_load(const struct op_query *query, struct op_profile **out)
 {
 	OP_AUTO(op_profile_free_at) struct op_profile *profile = NULL;
-	int tries = query->tap.group || query->tap.event
-			    ? 1
-			    : MOST_TRIES; /* what a tap has seen cannot be taken back */
+	/* What a tap has seen cannot be taken back, so loading with a tap is tried only once. */
+	int tries = query->tap.group || query->tap.event ? 1 : MOST_TRIES;
 	struct op_error *err = NULL;
 
 	do {

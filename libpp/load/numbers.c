@@ -5,25 +5,28 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
-struct named {
-	const char *key; /* Interned. */
+/* A text that identifies an event or an image in some respect, and the first number that had it. */
+struct keyed {
+	const char *key; /* It is interned, so its address identifies it. */
 	uint32_t number;
 };
 
 struct op_numbering {
 	struct op_profile *profile;
-	OP_VEC(struct named) named;
-	struct op_index named_index;
-	struct op_forks node_forks;
+	OP_VEC(struct keyed) keyed;
+	struct op_index keyed_index;
+	struct op_forks node_index;
 
+	/* These two describe the current segment. */
 	struct op_source *source;
 	const struct op_tables *tables;
-	/* The profile's numbers by the segment's, plus one for an image. Each is 0 until needed. */
+	/* The profile's image plus one, for each local image and function; 0 until needed. */
 	OP_VEC(uint32_t) images, functions;
-	OP_VEC(uint32_t)
-		nodes[OP_CUT_COUNT]; /* A node is another one under each marker of a cut. */
+	/* The profile's node for each local node. Each kind of cut has its own map. */
+	OP_VEC(uint32_t) nodes[OP_CUT_COUNT];
+	/* The profile's image for the marker of waits, plus one; 0 until it is needed. */
 	uint32_t wait_marker;
-	OP_VEC(uint32_t) path; /* Scratch space: local nodes that are yet to be numbered. */
+	OP_VEC(uint32_t) path; /* Scratch space for local nodes that are yet to be numbered. */
 };
 
 struct op_numbering *op_numbering_new(struct op_profile *profile)
@@ -36,9 +39,9 @@ struct op_numbering *op_numbering_new(struct op_profile *profile)
 
 void op_numbering_free(struct op_numbering *numbering)
 {
-	free(numbering->named.at);
-	free(numbering->named_index.slots);
-	free(numbering->node_forks.slots);
+	free(numbering->keyed.at);
+	free(numbering->keyed_index.slots);
+	free(numbering->node_index.slots);
 	free(numbering->images.at);
 	free(numbering->functions.at);
 	for (size_t cut = 0; cut < OP_CUT_COUNT; cut++)
@@ -59,16 +62,19 @@ void op_numbering_begin(struct op_numbering *numbering, struct op_source *source
 		numbering->nodes[cut].len = 0;
 }
 
-/* The number that was first given with this key, which is freed. */
+/*
+ * Returns the number that was first given with this key, or `number` if the key is new. It frees
+ * `key`.
+ */
 static uint32_t first_with_key(struct op_numbering *numbering, char *key, size_t number)
 {
-	struct named named = { op_strings_add(&numbering->profile->strings, key),
+	struct keyed keyed = { op_strings_add(&numbering->profile->strings, key),
 			       (uint32_t)number };
 	uint32_t at =
-		OP_INTERN(numbering->named_index, numbering->named, &named, sizeof(const char *));
+		OP_INTERN(numbering->keyed_index, numbering->keyed, &keyed, sizeof(const char *));
 
 	free(key);
-	return numbering->named.at[at].number;
+	return numbering->keyed.at[at].number;
 }
 
 uint32_t op_number_event(struct op_numbering *numbering, struct op_event_info event)
@@ -89,7 +95,10 @@ uint32_t op_number_event(struct op_numbering *numbering, struct op_event_info ev
 	return number;
 }
 
-/* A live session's JIT log grows while it is read, and an older reading would misname new code. */
+/*
+ * Returns the size of a JIT's log, or 0 for any other image. A live session's log grows while it is
+ * read, and an earlier reading of it would misname new code, so each size is opened anew.
+ */
 static uint64_t log_size(const struct op_numbering *numbering, const struct op_image_info *info)
 {
 	struct stat file;
@@ -100,7 +109,12 @@ static uint64_t log_size(const struct op_numbering *numbering, const struct op_i
 		       : 0;
 }
 
-uint32_t op_number_info(struct op_numbering *numbering, const struct op_image_info *info)
+/*
+ * Three keys are made, from the finest to the coarsest. An entry is one file at one log size and
+ * base time. Entries that differ only in base time share their opened image, and all the entries of
+ * one file are shown as one image.
+ */
+uint32_t op_number_image(struct op_numbering *numbering, const struct op_image_info *info)
 {
 	struct op_profile *profile = numbering->profile;
 	char identity[2 * OP_HASH_SIZE + 1], id[2 * OP_BUILD_ID_MAX + 1];
@@ -108,10 +122,10 @@ uint32_t op_number_info(struct op_numbering *numbering, const struct op_image_in
 		op_format("%u %s %s %s %s", info->kind, info->kept,
 			  op_hex(identity, info->identity, OP_HASH_SIZE),
 			  op_hex(id, info->build_id.bytes, info->build_id.size), info->path);
-	OP_AUTO_FREE char *reading = op_format("%" PRIu64 " %s", log_size(numbering, info), file);
+	OP_AUTO_FREE char *version = op_format("%" PRIu64 " %s", log_size(numbering, info), file);
 	size_t next = profile->images.len;
 	uint32_t number = first_with_key(
-		numbering, op_format("entry %" PRIu64 " %s", info->base_ns, reading), next);
+		numbering, op_format("entry %" PRIu64 " %s", info->base_ns, version), next);
 
 	if (number != next) {
 		struct op_image_info *known = &profile->images.at[number].info;
@@ -129,7 +143,7 @@ uint32_t op_number_info(struct op_numbering *numbering, const struct op_image_in
 
 	uint32_t shown_as = first_with_key(numbering, shown, next);
 
-	/* A build whose copy failed is still the same build. */
+	/* A binary that could not be copied into the session is still the same build. */
 	if (info->kind == OP_IMAGE_ELF && shown_as == next &&
 	    strspn(identity, "0") < strlen(identity)) {
 		uint32_t alike = first_with_key(
@@ -142,11 +156,14 @@ uint32_t op_number_info(struct op_numbering *numbering, const struct op_image_in
 	}
 	OP_PUSH(profile->images,
 		{ *info, numbering->source, .shown_as = shown_as,
-		  .opened_as = first_with_key(numbering, op_format("opened %s", reading), next) });
+		  .opened_as = first_with_key(numbering, op_format("opened %s", version), next) });
 	return number;
 }
 
-/* An entry that is no native code. Those with one role and path are shown as one image. */
+/*
+ * Returns the image for a script's function or a marker. Entries with the same role and path are
+ * shown as one image.
+ */
 static uint32_t number_role(struct op_numbering *numbering, enum op_image_role role,
 			    const char *path, const char *function)
 {
@@ -183,7 +200,7 @@ uint32_t op_number_code(struct op_numbering *numbering, struct op_code_id code)
 	if (image && image->kind != OP_IMAGE_DAMAGED) {
 		uint32_t *known = &numbering->images.at[code.number];
 
-		*known = *known ? *known : op_number_info(numbering, image) + 1;
+		*known = *known ? *known : op_number_image(numbering, image) + 1;
 		return *known - 1;
 	}
 	if (code.type == OP_FRAME_NONE) {
@@ -193,7 +210,7 @@ uint32_t op_number_code(struct op_numbering *numbering, struct op_code_id code)
 		return numbering->wait_marker - 1;
 	}
 	if (image || !op_code_id_fits(tables, code) || !*tables->functions.at[code.number].name)
-		return op_number_info(numbering, &damaged);
+		return op_number_image(numbering, &damaged);
 	const struct op_function_info *function = &tables->functions.at[code.number];
 	uint32_t *known = &numbering->functions.at[code.number];
 
@@ -204,7 +221,7 @@ uint32_t op_number_code(struct op_numbering *numbering, struct op_code_id code)
 	return *known - 1;
 }
 
-void op_settle_place(struct op_profile *profile, uint32_t *image, uint64_t *offset)
+void op_canonicalize_place(struct op_profile *profile, uint32_t *image, uint64_t *offset)
 {
 	if (!profile->query->group.ignores_places)
 		return;
@@ -216,7 +233,7 @@ void op_settle_place(struct op_profile *profile, uint32_t *image, uint64_t *offs
 
 static uint32_t add_node(struct op_numbering *numbering, struct op_profile_node node)
 {
-	return OP_INTERN_CHILD(numbering->node_forks, numbering->profile->nodes, &node, sizeof node,
+	return OP_INTERN_CHILD(numbering->node_index, numbering->profile->nodes, &node, sizeof node,
 			       node.parent) +
 	       1;
 }
@@ -226,12 +243,15 @@ uint32_t op_number_frame(struct op_numbering *numbering, struct op_code_id code,
 {
 	struct op_profile_node node = { offset, op_number_code(numbering, code), parent };
 
-	op_settle_place(numbering->profile, &node.image, &node.offset);
+	op_canonicalize_place(numbering->profile, &node.image, &node.offset);
 	return add_node(numbering, node);
 }
 
-/* The profile's nodes by the segment's, for the stacks that were cut for one reason. */
-static uint32_t *numbers_under(struct op_numbering *numbering, enum op_cut cut)
+/*
+ * Returns the map from local nodes to the profile's, for the stacks that were cut for one reason.
+ * Its entry 0 is the root: the marker of the cut, or 0 for whole stacks.
+ */
+static uint32_t *node_map_for(struct op_numbering *numbering, enum op_cut cut)
 {
 	if (numbering->nodes[cut].len)
 		return numbering->nodes[cut].at;
@@ -248,8 +268,9 @@ static uint32_t *numbers_under(struct op_numbering *numbering, enum op_cut cut)
 uint32_t op_number_node(struct op_numbering *numbering, uint32_t local, enum op_cut cut)
 {
 	const struct op_node *nodes = numbering->tables->nodes.at;
-	uint32_t *numbers = numbers_under(numbering, cut < OP_CUT_COUNT ? cut : OP_CUT_NO_RULE);
+	uint32_t *numbers = node_map_for(numbering, cut < OP_CUT_COUNT ? cut : OP_CUT_NO_RULE);
 
+	/* Climb to the nearest caller that has a number, and then number the nodes below it. */
 	for (; local && !numbers[local]; local = nodes[local - 1].parent)
 		OP_PUSH(numbering->path, local);
 	uint32_t number = numbers[local];

@@ -28,6 +28,7 @@ static bool is_of_session(const struct op_mark *mark, const uint8_t uuid[16])
 	return mark->text && !memcmp(mark->session_uuid, uuid, sizeof mark->session_uuid);
 }
 
+/* Two bookmarks of one session are ordered by sequence number, and all other bounds by time. */
 static bool comes_before(const struct op_mark *a, const struct op_mark *b)
 {
 	return a->text && is_of_session(b, a->session_uuid) ? a->sequence < b->sequence
@@ -51,7 +52,10 @@ static struct op_error *explain_unknown_mark(const struct op_outlines *outlines)
 			 list);
 }
 
-/* Of several with one name: the first that follows `after`, if there is one; or else the last. */
+/*
+ * Finds a bookmark by its exact name, or failing that in any case. Of several with that name it
+ * takes the first that follows `after`, if `after` is set and one does, and otherwise the last.
+ */
 static struct op_error *find_mark(const struct op_outlines *outlines, const char *typed,
 				  const struct op_mark *after, struct op_mark *found)
 {
@@ -83,7 +87,7 @@ static struct op_error *find_bound(const struct op_query *query, const struct op
 					      &bound->wall_ns);
 }
 
-/* Terms combine with AND, so of several bounds the narrowest holds. */
+/* Terms combine with AND, so if a bound is given several times, the narrowest one holds. */
 static struct op_error *find_bounds(struct op_period *period, const struct op_query *query,
 				    const struct op_outlines *outlines)
 {
@@ -110,7 +114,7 @@ static struct op_error *find_bounds(struct op_period *period, const struct op_qu
 			 "make until later than since; a date alone means the start of that day");
 }
 
-/* Anything that merely touches the period is outside it. */
+/* A segment or window that merely touches an end of the period is outside it. */
 static bool overlaps(const struct op_period *period, const uint8_t uuid[16],
 		     const struct op_segment_name *sequences, struct op_stretch span)
 {
@@ -126,25 +130,29 @@ static bool overlaps(const struct op_period *period, const uint8_t uuid[16],
 			: span.from_wall_ns + slack_ns < period->until.wall_ns);
 }
 
-static bool offer(struct op_period *period, const uint8_t uuid[16],
-		  const struct op_segment_name *sequences, struct op_stretch span)
+/*
+ * Returns whether a segment or window overlaps the period, and notes its time for error messages.
+ */
+static bool test_span(struct op_period *period, const uint8_t uuid[16],
+		      const struct op_segment_name *sequences, struct op_stretch span)
 {
 	bool is_wanted = overlaps(period, uuid, sequences, span);
 
-	if (!period->held_from_wall_ns || span.from_wall_ns < period->held_from_wall_ns)
-		period->held_from_wall_ns = span.from_wall_ns;
-	period->held_until_wall_ns = OP_MAX(period->held_until_wall_ns, span.until_wall_ns);
+	if (!period->stored_from_wall_ns || span.from_wall_ns < period->stored_from_wall_ns)
+		period->stored_from_wall_ns = span.from_wall_ns;
+	period->stored_until_wall_ns = OP_MAX(period->stored_until_wall_ns, span.until_wall_ns);
 	period->has_refused |= !is_wanted;
 	return is_wanted;
 }
 
 bool op_period_wants_segment(struct op_period *period, const struct op_outline *outline)
 {
-	return offer(period, outline->session_uuid, &outline->name,
-		     (struct op_stretch){ outline->start_wall_ns, outline->end_wall_ns });
+	return test_span(period, outline->session_uuid, &outline->name,
+			 (struct op_stretch){ outline->start_wall_ns, outline->end_wall_ns });
 }
 
-#define MOST_ROWS 60 /* a screen or so */
+/* About how many intervals a timeline gets: as rows on a screen, and as bars in a chart. */
+#define MOST_ROWS 60
 #define MOST_BARS 150
 
 static uint64_t choose_interval(struct op_period *period, const struct op_outlines *outlines,
@@ -186,6 +194,7 @@ struct op_error *op_period_init(struct op_period *period, struct op_profile *pro
 				       query->select.spec.terms[OP_TAG_UNTIL].text ||
 				       query->select.windows.session_uuid;
 	period->is_of_one_session = query->select.windows.session_uuid;
+	/* A range of sequence numbers is expressed as two nameless bookmarks. */
 	if (query->select.windows.session_uuid) {
 		period->since = (struct op_mark){ query->select.windows.first ? "" : NULL,
 						  .sequence = query->select.windows.first - 1 };
@@ -213,10 +222,10 @@ bool op_period_take_window(struct op_period *period, struct op_profile *profile,
 	struct op_stretch *last =
 		period->stretches.len ? &period->stretches.at[period->stretches.len - 1] : NULL;
 
-	if (!offer(period, header->session_uuid,
-		   &(struct op_segment_name){ .first = window->first_sequence,
-					      .last = window->last_sequence },
-		   span) &&
+	if (!test_span(period, header->session_uuid,
+		       &(struct op_segment_name){ .first = window->first_sequence,
+						  .last = window->last_sequence },
+		       span) &&
 	    coverage->is_limited)
 		return false;
 	coverage->recorded_ns += window->length_ns;
@@ -271,8 +280,8 @@ struct op_error *op_period_explain_empty(const struct op_period *period,
 					   from, until),
 				   "the session holds %s to %s; opreport --timeline shows when, "
 				   "and --sessions lists saved ones, for session:NAME",
-				   op_time_text(period->held_from_wall_ns).text,
-				   op_time_text(period->held_until_wall_ns).text));
+				   op_time_text(period->stored_from_wall_ns).text,
+				   op_time_text(period->stored_until_wall_ns).text));
 }
 
 bool op_period_names_a_mark(const struct op_spec *spec)

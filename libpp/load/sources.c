@@ -8,6 +8,7 @@
 
 #define FLUSH_TIMEOUT_MS 3000
 
+/* Returns whether one of the term's values is the set's name, or a glob that matches it. */
 static bool names_set(const struct op_term *term, const char *set)
 {
 	OP_EACH (value, term->values)
@@ -16,6 +17,7 @@ static bool names_set(const struct op_term *term, const char *set)
 	return false;
 }
 
+/* It is normal to find no daemon, or a read-only directory, so neither gets a warning. */
 static void flush_daemon(const struct op_source *source, const struct op_notes *notes)
 {
 	struct op_error *err =
@@ -26,6 +28,10 @@ static void flush_daemon(const struct op_source *source, const struct op_notes *
 	op_error_free(err);
 }
 
+/*
+ * Fills in `source->sets`. A set that is named exactly but is missing is an error, unless several
+ * archives are read.
+ */
 static struct op_error *choose_sets(struct op_source *source, const struct op_query *query)
 {
 	const struct op_term *wanted = &query->select.spec.terms[OP_TAG_SESSION],
@@ -126,7 +132,7 @@ struct op_error *op_source_outline(const struct op_source *source, const char *s
 {
 	OP_AUTO_CLOSE int dir = op_open_dir(source->session.samples, set);
 
-	if (dir < 0 && errno == ENOENT) /* it has just been reset */
+	if (dir < 0 && errno == ENOENT) /* The set has just been reset. */
 		return NULL;
 	return op_wrap(op_outlines_read(dir, outlines), "%s/samples/%s", source->session.path, set);
 }

@@ -1,5 +1,6 @@
 #include "libpp/load/sum_rows.h"
 
+/* Rows are added in batches of this size, so that their hash slots can be prefetched. */
 #define ROWS_AT_ONCE 32
 
 static uint32_t number_row(struct op_row_sums *sums, const struct op_profile_row *key)
@@ -20,7 +21,10 @@ static void add_row(struct op_row_sums *sums, const struct op_profile_row *key,
 	add_to_row(sums->profile, number_row(sums, key), row);
 }
 
-/* A span remembers its row, so most of a long recording is summed with no hashing. */
+/*
+ * Sums the rows by function. Each cached span remembers the row that it was last added to, so most
+ * of a long recording is summed with no hashing.
+ */
 static void add_rows_by_symbol(struct op_row_sums *sums, struct op_profile_row key,
 			       const struct op_group *group)
 {
@@ -28,9 +32,10 @@ static void add_rows_by_symbol(struct op_row_sums *sums, struct op_profile_row k
 	uint32_t image = key.image;
 
 	for (const struct op_row *row = group->rows, *end = row + group->row_count; row < end;) {
+		/* `op_profile_span_at` searches the cache too, but this search is inlined. */
 		struct op_span *span = op_spans_find(&profile->spans, image, row->offset);
 
-		if (!span) /* this would search too, but not inline */
+		if (!span)
 			span = op_profile_span_at(profile, image, row->offset);
 		if (span->context != key.context + 1) {
 			key.image = profile->symbols.at[span->symbol].found_in;
@@ -49,6 +54,7 @@ static void add_rows_by_symbol(struct op_row_sums *sums, struct op_profile_row k
 	}
 }
 
+/* Sums the rows under the place of the data that they touched, and not that of their code. */
 static void add_rows_by_data(struct op_row_sums *sums, struct op_profile_row key,
 			     const struct op_context *labels, const struct op_group *group)
 {
@@ -57,19 +63,22 @@ static void add_rows_by_data(struct op_row_sums *sums, struct op_profile_row key
 
 	key.image = labels->data_image ? op_number_code(sums->numbering,
 							op_native_code_id(labels->data_image - 1))
-				       : op_number_info(sums->numbering, &none);
+				       : op_number_image(sums->numbering, &none);
 	key.offset = labels->data_offset;
 	for (size_t i = 0; i < group->row_count; i++)
 		add_row(sums, &key, &group->rows[i]);
 }
 
-/* A wait's stack is shown with a marker as its leaf, so the stored leaf becomes a caller. */
+/*
+ * Completes `key` with the row's place and caller. A wait's stack is shown with a marker as its
+ * leaf, so the stored leaf becomes a caller.
+ */
 static void number_stack(struct op_row_sums *sums, struct op_profile_row *key,
 			 const struct op_context *labels, struct op_code_id code,
 			 const struct op_row *row)
 {
 	key->offset = labels->wait ? labels->wait - 1U : row->offset;
-	op_settle_place(sums->profile, &key->image, &key->offset);
+	op_canonicalize_place(sums->profile, &key->image, &key->offset);
 	key->caller = op_number_node(sums->numbering, row->caller, labels->cut);
 	if (labels->wait && code.type != OP_FRAME_NONE)
 		key->caller = op_number_frame(sums->numbering, code, row->offset, key->caller);
@@ -104,7 +113,7 @@ void op_sum_rows(struct op_row_sums *sums, struct op_profile_row key,
 		add_rows_by_data(sums, key, labels, group);
 		return;
 	}
-	/* With every place, the rows of a long timeline would not fit in memory. */
+	/* If every place were kept, the rows of a long timeline would not fit in memory. */
 	if (op_query_is_brief_timeline(query) ||
 	    (query->group.ignores_places && query->group.depth == OP_DEPTH_SYMBOLS)) {
 		add_rows_by_symbol(sums, key, group);

@@ -1,15 +1,22 @@
-/* Internal to libpp: adds selected rows to a profile's, keeping as much as the query wants. */
+/*
+ * Internal to libpp: adds a segment's selected rows to the profile's rows. It keeps only the detail
+ * that the query asks for (image, symbol, place, stack or data), so rows that differ in anything
+ * else add up.
+ */
 #pragma once
 
 #include "libpp/load/numbers.h"
 
-/* The maker sets the first two members, which are borrowed, and later frees `index.slots`. */
+/* The caller sets the first two members, which are borrowed, and later frees `index.slots`. */
 struct op_row_sums {
 	struct op_profile *profile;
 	struct op_numbering *numbering;
-	struct op_index index; /* Of the profile's rows. */
+	struct op_index index; /* It finds the profile's rows by their keys. */
 };
 
-/* `key` has the profile's numbers for the group's context and for the image of its leaf. */
+/*
+ * Adds one group's rows. In `key`, the caller sets the profile's numbers for the group's context
+ * and for the image of its leaf, and zeroes the rest. `labels` is the group's stored context.
+ */
 void op_sum_rows(struct op_row_sums *sums, struct op_profile_row key,
 		 const struct op_context *labels, const struct op_group *group);
