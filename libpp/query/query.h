@@ -81,15 +81,15 @@ struct op_naming {
 };
 
 /*
- * Callbacks that see the selected data as it is stored: a segment's groups, and then the segment.
- * They need OP_DEPTH_STACKS.
+ * A tap is a set of callbacks that see the selected data as it is stored: first a segment's groups,
+ * and then the segment. Each callback may be NULL. A tap needs OP_DEPTH_STACKS.
  */
 struct op_tap {
 	void (*group)(void *context, const struct op_group *group);
 	/* The segment lists only the selected windows. */
 	void (*segment)(void *context, const char *set, const struct op_segment *segment);
 	void *context;
-	/* Sees a trace's events, whose nodes are the profile's. */
+	/* It sees each event of a trace, with the event's nodes renumbered as the profile's. */
 	void (*event)(void *context, struct op_profile *profile, const struct op_segment *segment,
 		      const struct op_trace_event *event);
 };
@@ -115,6 +115,7 @@ static inline bool op_query_is_brief_timeline(const struct op_query *query)
 	return query->group.has_timeline && query->group.depth != OP_DEPTH_STACKS;
 }
 
+/* Reports progress to the query's callback, if it has one. */
 static inline void op_progress(const struct op_query *query, const char *what, size_t done,
 			       size_t total)
 {

@@ -12,6 +12,7 @@ op_term_set op_select_path_matches(const struct op_spec *spec, const char *path)
 	return matches;
 }
 
+/* Returns the tag as a set of refusing terms, or the empty set if the term accepted the value. */
 static op_term_set unless(bool accepted, enum op_tag tag)
 {
 	return accepted ? 0 : BIT(tag);
@@ -23,6 +24,7 @@ op_term_set op_select_event(const struct op_spec *spec, const struct op_event_in
 	bool named = op_term_has_name(&terms[OP_TAG_EVENT], event->name) ||
 		     (*event->stand_in && op_term_has_name(&terms[OP_TAG_EVENT], event->stand_in));
 
+	/* event:cycles selects any cycle counter, and any event that has a stand-in. */
 	named |= (*event->stand_in || event->unit == OP_UNIT_CYCLES) &&
 		 op_term_has_name(&terms[OP_TAG_EVENT], "cycles");
 	return unless(named, OP_TAG_EVENT) |
@@ -64,6 +66,7 @@ op_term_set op_select_image(const struct op_query *query, op_term_set applicatio
 	       (query->select.exclude_dependent && is_dependent ? BIT(OP_TERM_DEPENDENT) : 0);
 }
 
+/* Keeps one value more than is listed, so that the message can say that there are more. */
 static void hold(struct op_list *list, const char *text)
 {
 	if (*text && list->len <= MOST_LISTED && !op_list_has(list, text))

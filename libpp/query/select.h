@@ -1,33 +1,49 @@
-/* Applies a specification, and explains one that matches nothing. */
+/*
+ * Tests samples against the terms of a specification (spec.h), and explains a specification that
+ * selects nothing. A term refuses a sample that it does not accept, and a sample is selected if no
+ * term refuses its event, its context or its image.
+ */
 #pragma once
 
 #include "libpp/query/query.h"
 
-/* A set of terms, as bits by enum op_tag. The last bit is for --exclude-dependent. */
+/* A set of terms, with one bit for each enum op_tag and one more for --exclude-dependent. */
 typedef uint32_t op_term_set;
 #define OP_TERM_DEPENDENT OP_TAG_KINDS
 
-/* How an image's path fares against the four image terms. */
+/* Returns those of the four image terms that have a value which matches the path. */
 op_term_set op_select_path_matches(const struct op_spec *spec, const char *path);
 
-/* Each returns the terms that refuse it. */
+/* These two return the terms that refuse an event or a context. */
 op_term_set op_select_event(const struct op_spec *spec, const struct op_event_info *event);
 op_term_set op_select_context(const struct op_spec *spec, const struct op_context *context,
 			      const char *cgroup);
+/*
+ * Returns the terms that refuse samples in an image, given what `op_select_path_matches` returned
+ * for the image and for the application that it is shown under. `is_dependent` says that the two
+ * differ, as they do for a library or the kernel.
+ */
 op_term_set op_select_image(const struct op_query *query, op_term_set application_matches,
 			    op_term_set image_matches, bool is_dependent);
 
-/* What a session holds, kept in case nothing is selected. Zeroed is empty. */
+/*
+ * Holdings record which values a session has for each tag, so that an error can list them if
+ * nothing is selected. Zeroed holdings are empty.
+ */
 struct op_holdings {
+	/* It is not 0 once any samples have been tested, whether or not they were selected. */
 	uint64_t samples;
-	op_term_set satisfied;	   /* the terms that let some sample through */
-	op_term_set lone_refusals; /* those that were all that kept some sample out */
+	op_term_set satisfied;	   /* The terms that accepted some sample. */
+	op_term_set lone_refusals; /* The terms that were alone in refusing some sample. */
+	/* For each tag, the first few values that refused samples had. */
 	struct op_list held[OP_TAG_KINDS];
 };
 
+/* Notes the values of a refused sample. `application` and `image` are paths. */
 void op_holdings_add(struct op_holdings *holdings, const struct op_event_info *event,
 		     const struct op_context *context, const char *cgroup, const char *application,
 		     const char *image);
+/* Makes the error for an empty selection. It names the term that is to blame, if one is. */
 struct op_error *op_holdings_explain(const struct op_holdings *holdings,
 				     const struct op_query *query);
 void op_holdings_deinit(struct op_holdings *holdings);

@@ -36,7 +36,7 @@ static bool is_numeric(enum op_tag tag)
 	return tag >= OP_TAG_COUNT && tag <= OP_TAG_TID;
 }
 
-/* Recorded paths have their links resolved, so a path that exists also stands for its target. */
+/* Recorded paths have their symbolic links resolved, so a path also stands for its target. */
 static void add_path(struct op_list *values, const char *path)
 {
 	op_list_add(values, path);
@@ -59,7 +59,7 @@ static struct op_error *add_number(struct op_list *values, enum op_tag tag, cons
 	return NULL;
 }
 
-/* As oppush stores it. */
+/* Returns KEY=VALUE without spaces around either part, as oppush stores it. The caller frees it. */
 static char *trim_label(char *label)
 {
 	const char *key = op_trim(strsep(&label, "="));
@@ -82,7 +82,7 @@ static struct op_error *add_values(struct op_term *term, enum op_tag tag, const 
 				 tags[tag]);
 	if (tag == OP_TAG_LABEL && !strchr(text, '='))
 		return op_remedy(op_fail("it has no value"), "write label:KEY=VALUE");
-	/* Paths and events may hold commas themselves. */
+	/* A path or an event's name may itself hold commas, so the whole text is a value too. */
 	if (strcmp(parts.at[0], text) != 0 &&
 	    (tag <= OP_TAG_LIB_IMAGE_EXCLUDE || tag == OP_TAG_EVENT))
 		op_list_add(&parts, text);
@@ -157,6 +157,7 @@ static bool opens_group(const char *word)
 	return !strcmp(word, "{") || !strcmp(word, "{}");
 }
 
+/* Parses one group in braces, starting at word `*at`, and moves `*at` past it. */
 static struct op_error *add_group(struct op_spec *spec, const struct op_list *words, size_t *at)
 {
 	if (*at == words->len || !opens_group(words->at[*at]))
@@ -237,7 +238,6 @@ bool op_term_has_path(const struct op_term *term, const char *path)
 	return false;
 }
 
-/* A cgroup includes those below it. */
 bool op_term_has_cgroup(const struct op_term *term, const char *cgroup)
 {
 	OP_AUTO_FREE char *path = op_strdup(cgroup);
