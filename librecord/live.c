@@ -61,7 +61,7 @@ static void record_batch(void *argument)
 
 	op_failed(op_recorder_read(live->recorder,
 				   op_rings_source(live->rings))); /* Rings cannot fail. */
-	if (op_recorder_wants_haste(live->recorder)) {
+	if (op_recorder_saw_jit_map(live->recorder)) {
 		uint64_t now_ns = op_now_ns();
 
 		if (__atomic_exchange_n(&live->haste_until_ns, now_ns + SLOWEST_MS * OP_MS,

@@ -149,7 +149,7 @@ static void close_window(struct op_recorder *recorder, uint64_t end_ns, bool sea
 
 	op_count_deferred(recorder->counter, true);
 	if (recorder->waits)
-		op_waits_settle(recorder->waits, end_ns);
+		op_waits_count_ongoing(recorder->waits, end_ns);
 	op_processes_poll_jits(&recorder->processes);
 	tally->window.length_ns =
 		end_ns > tally->window.start_ns ? end_ns - tally->window.start_ns : 0;
@@ -194,8 +194,8 @@ static void follow_wall_clock(struct op_recorder *recorder, uint64_t offset_ns)
 		return;
 	close_window(recorder, recorder->now_ns, false);
 	if (offset_ns < recorder->wall_offset_ns)
-		recorder->processes.left_wall_ns =
-			OP_MAX(recorder->processes.left_wall_ns,
+		recorder->processes.set_back_from_ns =
+			OP_MAX(recorder->processes.set_back_from_ns,
 			       recorder->now_ns + recorder->wall_offset_ns);
 	recorder->wall_offset_ns = offset_ns;
 	open_window(recorder, recorder->now_ns);
@@ -318,8 +318,8 @@ static void take_loss(void *untyped, const struct op_loss *loss)
 	}
 	if (loss->kind == OP_LOST_SIDE_BAND) {
 		window->lost_side_band += loss->count;
-		op_processes_doubt(&recorder->processes, loss->until_ns);
-		op_kernel_doubt(&recorder->kernel);
+		op_processes_mark_stale(&recorder->processes, loss->until_ns);
+		op_kernel_mark_stale(&recorder->kernel);
 	}
 	if (recorder->waits) {
 		window->counts[recorder->wait_event].lost += loss->count;
@@ -339,7 +339,7 @@ uint64_t op_recorder_samples_read(const struct op_recorder *recorder)
 	return recorder->samples_read;
 }
 
-bool op_recorder_wants_haste(struct op_recorder *recorder)
+bool op_recorder_saw_jit_map(struct op_recorder *recorder)
 {
 	bool saw_jit_map = recorder->processes.saw_jit_map;
 

@@ -51,7 +51,7 @@ uint64_t op_recorder_samples_read(const struct op_recorder *recorder);
  * Whether a sample since the last call fell in code that has a growing perf map. The lines of such
  * a map are timed by how often it is looked at, so the next read should come soon.
  */
-bool op_recorder_wants_haste(struct op_recorder *recorder);
+bool op_recorder_saw_jit_map(struct op_recorder *recorder);
 
 /* The probes' records start or stop coming. All that are earlier have been fed. */
 void op_recorder_watch(struct op_recorder *recorder, bool on, uint64_t now_ns);

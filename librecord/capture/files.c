@@ -11,11 +11,15 @@
 #include <unistd.h>
 
 #define DELETED " (deleted)"
-#define MOST_REMEMBERED 4096
-#define MOST_EAGER_BACKLOG 16
-#define RETRY_NS (60 * OP_SECOND) /* after a file could not be kept */
+/* With more objects than this, a sweep also forgets unused files that have been copied. */
+#define MOST_CACHED_OBJECTS 4096
+#define MOST_EAGER_BACKLOG 16	  /* The most copies that may be queued with OP_KEEP_AT_ONCE. */
+#define RETRY_NS (60 * OP_SECOND) /* A failed copy is tried again after this long. */
 #define MOST_VDSO_BYTES (64 * OP_KIB)
-/* A program that was just built is soon overwritten, so it is kept before its first sample. */
+/*
+ * A program that was just built may soon be overwritten. A file within these limits on age and size
+ * is therefore copied when it is mapped, before its first sample.
+ */
 #define YOUNG_NS (3600 * OP_SECOND)
 #define YOUNG_MOST_BYTES (32 * OP_MIB)
 
@@ -95,6 +99,7 @@ struct op_object *op_files_adopt(struct op_files *files, const char *path, int r
 	return object;
 }
 
+/* Makes an object from a copy of the vDSO that a thread has mapped at `start`. */
 static struct op_object *vdso_from(uint32_t tid, uint64_t start, uint64_t size)
 {
 	uint8_t bytes[MOST_VDSO_BYTES];
@@ -106,7 +111,7 @@ static struct op_object *vdso_from(uint32_t tid, uint64_t start, uint64_t size)
 
 	object->fd = op_memory_file(bytes, size);
 	object->origin.public = true;
-	/* the process could have changed its copy, so it is not root's */
+	/* Another process could have modified its vDSO, so the copy must not pass for root's. */
 	if (tid != (uint32_t)getpid())
 		object->origin.owner_uid = OP_NOBODY;
 	fstat(object->fd, &object->seen);
@@ -127,7 +132,8 @@ struct op_object *op_files_own_vdso(struct op_files *files)
 	return op_object_share(files->own_vdso);
 }
 
-static bool is_still(const struct op_object *object, int fd)
+/* Tells whether `fd` is the object's file, and has not changed since the object was made. */
+static bool is_unchanged(const struct op_object *object, int fd)
 {
 	struct stat now;
 
@@ -135,11 +141,16 @@ static bool is_still(const struct op_object *object, int fd)
 	       op_timespec_ns(now.st_ctim) == op_timespec_ns(object->seen.st_ctim);
 }
 
-static struct op_object *remember(struct op_files *files, uint64_t key, struct op_object *object)
+/* Gives the caller's reference to the cache, and returns another reference. */
+static struct op_object *add_to_cache(struct op_files *files, uint64_t key,
+				      struct op_object *object)
 {
 	struct op_object *old = op_map_put(&files->by_key, key, object);
 
-	/* Older mappings may still need it, so it stays where the sweep will see it. */
+	/*
+	 * Older mappings may still use the displaced object, so it moves to another key, where a
+	 * sweep will still find it.
+	 */
 	while (old)
 		old = op_map_put(&files->by_key, key = op_mix(key, (uintptr_t)old), old);
 	return op_object_share(object);
@@ -152,7 +163,7 @@ static struct op_object *find_unnamed(struct op_files *files, uint64_t key, cons
 
 	if (object && object->kind == OP_IMAGE_UNNAMED && !strcmp(object->path, path))
 		return op_object_share(object);
-	return remember(files, key, op_object_unnamed(path, problem));
+	return add_to_cache(files, key, op_object_unnamed(path, problem));
 }
 
 struct op_object *op_files_unnamed(struct op_files *files, const char *path, const char *problem)
@@ -160,13 +171,14 @@ struct op_object *op_files_unnamed(struct op_files *files, const char *path, con
 	return find_unnamed(files, op_hash_bytes(path, strlen(path)), path, problem);
 }
 
-struct op_object *op_files_label(struct op_files *files, const char *path)
+struct op_object *op_files_data_object(struct op_files *files, const char *path)
 {
 	return find_unnamed(files, ~op_hash_bytes(path, strlen(path)), path,
 			    "it was mapped as data");
 }
 
-static struct op_object *recall(const struct op_files *files, uint64_t key, const char *path)
+/* Returns a borrowed object, or NULL if there is none or its failed copy is due for a retry. */
+static struct op_object *find_cached(const struct op_files *files, uint64_t key, const char *path)
 {
 	struct op_object *known = op_map_get(&files->by_key, key);
 	uint64_t failed_ns = known ? __atomic_load_n(&known->failed_ns, __ATOMIC_RELAXED) : 0;
@@ -177,7 +189,7 @@ static struct op_object *recall(const struct op_files *files, uint64_t key, cons
 		       : NULL;
 }
 
-static bool is_any(void *context, uint32_t pid)
+static bool is_any_process(void *context, uint32_t pid)
 {
 	(void)context, (void)pid;
 	return true;
@@ -192,7 +204,7 @@ static bool is_worth_keeping_at_once(const struct op_files *files, const struct 
 	       op_store_backlog(files->store) < MOST_EAGER_BACKLOG;
 }
 
-/* The file was closed when the process that it was opened through ended. */
+/* Reopens a file that a sweep closed, through a process that maps the file. */
 static void reopen(struct op_files *files, struct op_object *object, uint32_t pid, uint32_t tid)
 {
 	struct op_mmap map = { .device = object->seen.st_dev, .inode = object->seen.st_ino };
@@ -203,8 +215,8 @@ static void reopen(struct op_files *files, struct op_object *object, uint32_t pi
 	object->holder_pid = pid;
 }
 
-static void want(struct op_files *files, struct op_object *object, uint32_t pid, uint32_t tid,
-		 enum op_keep_when when)
+static void request_copy(struct op_files *files, struct op_object *object, uint32_t pid,
+			 uint32_t tid, enum op_keep_when when)
 {
 	char magic[SELFMAG];
 
@@ -220,24 +232,27 @@ static void want(struct op_files *files, struct op_object *object, uint32_t pid,
 	op_store_keep(files->store, object, when);
 }
 
-void op_files_want(struct op_files *files, struct op_object *object, uint32_t pid, uint32_t tid)
+void op_files_keep(struct op_files *files, struct op_object *object, uint32_t pid, uint32_t tid)
 {
-	want(files, object, pid, tid, OP_KEEP_IN_TURN);
+	request_copy(files, object, pid, tid, OP_KEEP_IN_TURN);
 }
 
 static struct op_object *find_live(struct op_files *files, const struct op_mapper *by,
 				   const struct op_mmap *map, const char *path)
 {
 	uint64_t name_key = op_mix(op_hash_bytes(path, strlen(path)), map->inode);
-	struct op_object *known = recall(files, op_mix(name_key, map->device), path);
+	struct op_object *known = find_cached(files, op_mix(name_key, map->device), path);
 
-	/* Where stat shows another device than the mapping does, the file must be opened to be
-	 * known. */
-	if (known && is_still(known, known->fd) &&
+	/*
+	 * This shortcut opens nothing. It misses where stat shows another device than the mapping
+	 * does, and then the object is found below, after the file is opened.
+	 */
+	if (known && is_unchanged(known, known->fd) &&
 	    (!by->wall_ns || op_timespec_ns(known->seen.st_ctim) <= by->wall_ns))
 		return op_object_share(known);
-	if (files->held++ > files->most_held) /* each can be opened again at its first sample */
-		op_files_sweep(files, is_any, NULL);
+	/* Closing every file is safe, because each can be reopened at its first sample. */
+	if (files->held++ > files->most_held)
+		op_files_sweep(files, is_any_process, NULL);
 
 	OP_AUTO_CLOSE int root = -1;
 	OP_AUTO_CLOSE int fd = op_open_mapped(files->own_root, by, map, path, false, &root);
@@ -250,8 +265,8 @@ static struct op_object *find_live(struct op_files *files, const struct op_mappe
 				    "can read a deleted file, so record with sudo"
 				  : "the file was gone, changed or out of reach before it could be "
 				    "opened");
-	known = recall(files, op_mix(name_key, info.st_dev), path);
-	if (known && is_still(known, fd)) {
+	known = find_cached(files, op_mix(name_key, info.st_dev), path);
+	if (known && is_unchanged(known, fd)) {
 		files->held -= known->fd >= 0;
 		op_close_at(&known->fd);
 		known->fd = op_take_fd(&fd);
@@ -262,8 +277,8 @@ static struct op_object *find_live(struct op_files *files, const struct op_mappe
 
 	object->holder_pid = by->pid;
 	if (is_worth_keeping_at_once(files, object, by) && op_files_allow(files, object))
-		want(files, object, by->pid, by->tid, OP_KEEP_AT_ONCE);
-	return remember(files, op_mix(name_key, info.st_dev), object);
+		request_copy(files, object, by->pid, by->tid, OP_KEEP_AT_ONCE);
+	return add_to_cache(files, op_mix(name_key, info.st_dev), object);
 }
 
 struct op_object *op_files_find(struct op_files *files, const struct op_mapper *by,
@@ -277,7 +292,8 @@ struct op_object *op_files_find(struct op_files *files, const struct op_mapper *
 
 	if (files->import)
 		return op_files_find_imported(files, by, path, map);
-	if (is_vdso) /* all 64-bit processes have the same one */
+	/* All 64-bit processes have the same vDSO. */
+	if (is_vdso)
 		return map->start >> 32 ? op_files_own_vdso(files)
 					: vdso_from(by->tid, map->start, map->size);
 	return find_live(files, by, map, path);
@@ -286,8 +302,8 @@ struct op_object *op_files_find(struct op_files *files, const struct op_mapper *
 struct sweep {
 	bool (*is_gone)(void *context, uint32_t pid);
 	void *context;
-	bool crowded;
-	size_t held;
+	bool crowded; /* The cache has more than MOST_CACHED_OBJECTS entries. */
+	size_t held;  /* It counts the descriptors that stay open. */
 };
 
 static bool sweep_object(void *value, void *context)
@@ -297,14 +313,16 @@ static bool sweep_object(void *value, void *context)
 	struct op_object *object = value;
 
 	/*
-	 * A deleted file that has been copied would take up its space for as long as it was held.
+	 * A deleted file is closed once it has been copied, or its disk space would not be freed.
 	 */
 	if (object->fd >= 0 && (sweep->is_gone(sweep->context, object->holder_pid) ||
 				(__atomic_load_n(&object->is_kept, __ATOMIC_ACQUIRE) &&
 				 !fstat(object->fd, &info) && !info.st_nlink)))
 		op_close_at(&object->fd);
 	sweep->held += object->fd >= 0;
-	/* One that is identified is worth remembering, so that it need not be hashed again. */
+	/*
+	 * A file that has been identified stays in the cache, so that it need not be hashed again.
+	 */
 	bool drop = __atomic_load_n(&object->references, __ATOMIC_ACQUIRE) == 1 && object->fd < 0 &&
 		    (sweep->crowded || !object->wanted);
 
@@ -316,7 +334,7 @@ static bool sweep_object(void *value, void *context)
 void op_files_sweep(struct op_files *files, bool (*is_gone)(void *context, uint32_t pid),
 		    void *context)
 {
-	struct sweep sweep = { is_gone, context, files->by_key.len > MOST_REMEMBERED, 0 };
+	struct sweep sweep = { is_gone, context, files->by_key.len > MOST_CACHED_OBJECTS, 0 };
 
 	op_map_sweep(&files->by_key, sweep_object, &sweep);
 	files->held = sweep.held;

@@ -1,6 +1,7 @@
 /*
- * The files of an imported recording. One of this machine's files is used only if its build ID is
- * the recorded one or, where none was recorded, if it is provably the very inode that was mapped.
+ * Finds the files that an imported recording mapped. A file on this machine is used only if it has
+ * the recorded build ID or, where no build ID was recorded, if it is the same inode that was
+ * mapped.
  */
 #include "librecord/capture/files.h"
 
@@ -40,7 +41,7 @@ static bool is_same_inode(int fd, const struct op_mmap *map)
 	       (uint32_t)generation == (uint32_t)map->generation;
 }
 
-/* perf keeps its own copies, by build ID. */
+/* Opens the copy that perf keeps in its build ID cache, or returns -1. */
 static int open_in_perf_cache(const struct op_build_id *id)
 {
 	char hex[2 * OP_BUILD_ID_MAX + 1];
@@ -82,6 +83,7 @@ static struct op_object *find_file(struct op_files *files, const char *path,
 	return has_build_id(fd, id) ? op_files_adopt(files, path, -1, &fd) : NULL;
 }
 
+/* Makes the object for a file that was not found. */
 static struct op_object *describe_missing(struct op_files *files, const char *path,
 					  const struct op_build_id *id)
 {
@@ -95,15 +97,18 @@ static struct op_object *describe_missing(struct op_files *files, const char *pa
 	struct op_object *object = op_object_unnamed(
 		path, "no file with the recorded build ID was found when it was imported");
 
-	object->kind = OP_IMAGE_ELF; /* a report may yet find it */
+	object->kind = OP_IMAGE_ELF; /* A report may still find the file by its build ID. */
 	object->kept.build_id = *id;
 	return object;
 }
 
 /*
- * perf reads the build IDs when it has finished, so for a file that was replaced while it ran, it
- * lists the later one's. Where it lists none, any later change counts. perf also links each file
- * into its cache, which moves the change time of a file that is still the same.
+ * Tells whether the file may differ from what was mapped. `is_listed` means that the recording's
+ * header has a build ID for the path.
+ *
+ * perf reads those build IDs when it finishes, so for a file that was replaced during the recording
+ * it lists the replacement's. For a file that is not listed, any change after the mapping counts.
+ * perf also hard-links each file into its cache, which updates the ctime of an unchanged file.
  */
 static bool changed_after_mapping(const struct op_import *import, const struct op_object *object,
 				  const struct op_mapper *by, const struct op_mmap *map,

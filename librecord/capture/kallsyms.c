@@ -12,18 +12,20 @@
 
 struct symbol {
 	uint64_t address;
-	uint32_t name;	 /* where in `names`; it grows with the position in the file */
-	uint16_t module; /* 0 for the kernel itself */
+	uint32_t name; /* An offset in the table's `names`. It also gives the order in kallsyms. */
+	uint16_t module; /* An index in the table's `modules`; 0 for the kernel itself. */
 	bool is_code;
 };
 
+/* The parsed contents of kallsyms. */
 struct table {
 	OP_VEC(struct symbol) symbols;
-	struct op_buffer names;
-	struct op_list modules;
-	uint64_t text, text_end;
+	struct op_buffer names;	 /* Each name ends with a NUL. */
+	struct op_list modules;	 /* Names such as "[ext4]". The first is empty. */
+	uint64_t text, text_end; /* The addresses of _text and _etext, or 0. */
 };
 
+/* Parses a line of the form "ADDRESS TYPE NAME", which a tab and "[MODULE]" may follow. */
 static void add_line(struct table *table, char *line)
 {
 	char *at = line;
@@ -37,7 +39,7 @@ static void add_line(struct table *table, char *line)
 
 	*end = '\0';
 	if (strcmp(table->modules.at[number], module) != 0 && table->modules.len < UINT16_MAX) {
-		op_list_add(&table->modules, module); /* a module's symbols come together */
+		op_list_add(&table->modules, module); /* A module's symbols are adjacent. */
 		number++;
 	}
 	if (!*module && (!strcmp(name, "_text") || (!table->text && !strcmp(name, "_stext"))))
@@ -59,8 +61,8 @@ static int compare_symbols(const void *first, const void *second)
 					: OP_COMPARE(a->name, b->name);
 }
 
-/* The linker's labels for the ends of sections share addresses with real functions. */
-static bool is_label(const char *name)
+/* The linker's markers for the bounds of sections share their addresses with real functions. */
+static bool is_section_marker(const char *name)
 {
 	return *name == '_' &&
 	       (op_ends_with(name, "_text_start") || op_ends_with(name, "_text_end") ||
@@ -87,7 +89,10 @@ static void put_symbol(struct op_buffer *out, uint64_t offset, uint64_t size, co
 	op_put(out, "\n", 1);
 }
 
-/* A symbol runs up to the next. Of several at one address, the last is used, as perf does. */
+/*
+ * Writes the symbol list of the mapping's object. A symbol extends to the next symbol. Of several
+ * symbols at one address the last is used, as in perf. A module's mapping is trimmed to its code.
+ */
 static void list_symbols(const struct table *table, uint16_t module, struct op_mapping *mapping)
 {
 	const struct symbol *all = table->symbols.at, *best = NULL;
@@ -95,15 +100,15 @@ static void list_symbols(const struct table *table, uint16_t module, struct op_m
 
 	for (size_t i = OP_COUNT_UP_TO(table->symbols, mapping->start - 1);
 	     i < table->symbols.len && all[i].address < mapping->end; i++) {
-		/* The last of a module ends with its page: what follows may be anything. */
 		uint64_t next = i + 1 < table->symbols.len ? all[i + 1].address : mapping->end;
 
 		if (all[i].module != module)
 			break;
-		if (all[i].is_code && !is_label((char *)table->names.at + all[i].name))
+		if (all[i].is_code && !is_section_marker((char *)table->names.at + all[i].name))
 			best = &all[i];
 		if (next == all[i].address || !best)
 			continue;
+		/* A module's last symbol ends with its page, since anything may follow. */
 		if (module && (i + 1 == table->symbols.len || all[i + 1].module != module))
 			next = OP_MIN(next, (best->address | 4095) + 1);
 		end = OP_MIN(next, mapping->end);
@@ -123,7 +128,7 @@ static void map_and_release(struct op_space *space, const struct op_mapping *map
 	op_object_release(mapping->object);
 }
 
-/* Lines are "NAME SIZE USERS DEPENDENTS STATE ADDRESS". */
+/* Parses the next line of /proc/modules: "NAME SIZE USERS DEPENDENTS STATE ADDRESS". */
 static bool next_module(char **rest, char name[64], uint64_t *start, uint64_t *size)
 {
 	for (char *line; (line = op_next_line(rest));) {
@@ -146,8 +151,10 @@ uint64_t op_kallsyms_modules_hash(const char *proc)
 	uint64_t hash = 0, start, size;
 
 	while (next_module(&rest, name, &start, &size)) {
-		/* A module that is rebuilt and loaded again may look the same, but gets a new
-		 * inode. */
+		/*
+		 * A module that is rebuilt and reloaded may have the same name, address and size,
+		 * but its directory in /sys gets a new inode.
+		 */
 		OP_AUTO_FREE char *path =
 			op_format("/sys/module/%.*s", (int)strlen(name) - 2, name + 1);
 		struct stat info = { 0 };
@@ -179,7 +186,7 @@ static void map_modules(const char *proc, const struct table *table, struct op_s
 	}
 }
 
-struct op_mapping op_kallsyms_single(const char *name, uint64_t start, uint64_t size)
+struct op_mapping op_kallsyms_generated_code(const char *name, uint64_t start, uint64_t size)
 {
 	struct op_mapping mapping = {
 		start, start + size,
@@ -212,7 +219,7 @@ static void map_bpf_program(int fd, const struct table *table, struct op_space *
 
 		if (!count || table->symbols.at[count - 1].address != starts[i])
 			continue;
-		struct op_mapping mapping = op_kallsyms_single(
+		struct op_mapping mapping = op_kallsyms_generated_code(
 			(char *)table->names.at + table->symbols.at[count - 1].name, starts[i],
 			sizes[i]);
 
@@ -221,7 +228,8 @@ static void map_bpf_program(int fd, const struct table *table, struct op_space *
 }
 
 /*
- * The list has no sizes, and unlisted code lies between BPF programs, so each is asked for its own.
+ * Maps the loaded BPF programs. kallsyms gives no sizes, and unlisted code lies between the
+ * programs, so the kernel is asked for the size of each.
  */
 static void map_bpf(const struct table *table, struct op_space *space)
 {
@@ -239,9 +247,10 @@ static void map_bpf(const struct table *table, struct op_space *space)
 	}
 }
 
-static void sort_tail(struct table *table)
+static void sort_symbols(struct table *table)
 {
-	size_t sorted = 0; /* the kernel's own symbols come first, in order, and are most of them */
+	/* Without modules the symbols are already in order, and the sort can be skipped. */
+	size_t sorted = 0;
 
 	while (sorted + 1 < table->symbols.len &&
 	       compare_symbols(&table->symbols.at[sorted], &table->symbols.at[sorted + 1]) <= 0)
@@ -259,7 +268,7 @@ static struct op_mapping map_text(uint64_t start, uint64_t end)
 	return text;
 }
 
-bool op_kallsyms_sketch(const char *proc, struct op_space *space)
+bool op_kallsyms_load_text_bounds(const char *proc, struct op_space *space)
 {
 	OP_AUTO_FREE char *path = op_format("%s/kallsyms", proc);
 	OP_AUTO_FREE char *memory = op_read_text("%s/iomem", proc);
@@ -308,12 +317,13 @@ void op_kallsyms_load(const char *proc, struct op_space *space)
 		return;
 	OP_AUTO_FREE char *buffer = op_alloc(64 * OP_KIB, 1);
 
-	setvbuf(file, buffer, _IOFBF, 64 * OP_KIB); /* or it would read 1 KB at a time */
+	/* The default buffer would read 1 KB at a time. */
+	setvbuf(file, buffer, _IOFBF, 64 * OP_KIB);
 	op_list_add(&table.modules, "");
 	while (getline(&line, &line_size, file) > 0)
 		add_line(&table, line);
 	fclose(file);
-	sort_tail(&table);
+	sort_symbols(&table);
 	if (table.text && table.text_end > table.text) {
 		struct op_mapping kernel = map_text(table.text, table.text_end);
 		list_symbols(&table, 0, &kernel);

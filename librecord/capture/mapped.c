@@ -8,9 +8,13 @@
 #include <sys/vfs.h>
 #include <unistd.h>
 
-#define FILE_TIME_STEP_NS (10 * OP_MS) /* a file's times may lag behind the clock by a tick */
+/* A file's timestamps may lag behind the clock by one timer tick. */
+#define FILE_TIME_STEP_NS (10 * OP_MS)
 
-/* Overlays and btrfs subvolumes show one device in a mapping and another in stat. */
+/*
+ * Tells whether `fd` is the mapped inode, and fills in `info`. Overlayfs and btrfs subvolumes show
+ * one device in a mapping and another in stat, so there the device is not compared.
+ */
 static bool is_mapped_inode(int fd, const struct op_mmap *map, struct stat *info)
 {
 	struct statfs fs;
@@ -22,44 +26,49 @@ static bool is_mapped_inode(int fd, const struct op_mmap *map, struct stat *info
 		(fs.f_type == OVERLAYFS_SUPER_MAGIC || fs.f_type == BTRFS_SUPER_MAGIC));
 }
 
-enum trust {
-	STILL_MAPPED, /* the process still maps this inode, but its contents may be new */
-	BY_PATH,      /* the inode's number may have been reused, too */
-	AFTER_EXIT,   /* and there has been time for that */
-	GROWING,
+/* How a candidate file was reached, which decides how strictly its timestamps are checked. */
+enum route {
+	STILL_MAPPED, /* The process still maps this inode, but the contents may have changed. */
+	BY_PATH,      /* The inode's number may also have been reused for another file. */
+	/* The process has exited too, so a change just before the mapping is suspect. */
+	AFTER_EXIT,
+	GROWING, /* The file is expected to change, so its timestamps are not checked. */
 };
 
-static bool is_as_mapped(int fd, const struct op_mapper *by, const struct op_mmap *map,
-			 enum trust trust)
+static bool is_unchanged_since_mapped(int fd, const struct op_mapper *by, const struct op_mmap *map,
+				      enum route route)
 {
 	struct stat info;
 
 	if (!is_mapped_inode(fd, map, &info))
 		return false;
 	uint64_t changed_ns =
-		op_timespec_ns(info.st_ctim) + (trust == AFTER_EXIT ? FILE_TIME_STEP_NS : 0);
+		op_timespec_ns(info.st_ctim) + (route == AFTER_EXIT ? FILE_TIME_STEP_NS : 0);
 
-	/* It changed before the clock was set back, which was before this mapping. */
-	if (changed_ns <= by->left_wall_ns &&
+	/*
+	 * A change time in the future dates from before the clock was set back, and so from before
+	 * this mapping.
+	 */
+	if (changed_ns <= by->set_back_from_ns &&
 	    op_timespec_ns(info.st_ctim) > op_clock_ns(CLOCK_REALTIME))
 		return true;
-	/* Removing or renaming a file changes its ctime alone. */
-	return !by->wall_ns || trust == GROWING || changed_ns <= by->wall_ns ||
-	       (trust == STILL_MAPPED && op_timespec_ns(info.st_mtim) <= by->wall_ns);
+	/* Removing or renaming a file changes its ctime but not its mtime. */
+	return !by->wall_ns || route == GROWING || changed_ns <= by->wall_ns ||
+	       (route == STILL_MAPPED && op_timespec_ns(info.st_mtim) <= by->wall_ns);
 }
 
-/* Takes `candidate`, and moves it to `*fd` if it is the file. */
+/* Moves `candidate` to `*fd` if it is the mapped file, and otherwise closes it. */
 static bool accept_if_mapped(int candidate, const struct op_mapper *by, const struct op_mmap *map,
-			     enum trust trust, int *fd)
+			     enum route route, int *fd)
 {
-	if (is_as_mapped(candidate, by, map, trust))
+	if (is_unchanged_since_mapped(candidate, by, map, route))
 		*fd = candidate;
 	else
 		op_close_at(&candidate);
 	return *fd >= 0;
 }
 
-/* A mapping that has since been split or merged is found under its new bounds. */
+/* Opens a mapping that has since been split or merged, by finding its new bounds. */
 static int open_moved_mapping(const struct op_mapper *by, const struct op_mmap *map)
 {
 	OP_AUTO_FREE char *maps = op_read_text("/proc/%u/maps", by->tid);
@@ -73,7 +82,7 @@ static int open_moved_mapping(const struct op_mapper *by, const struct op_mmap *
 	return -1;
 }
 
-/* Without privilege, a file that has no name can be reached only while the process has it open. */
+/* Without privilege, a deleted file can be reached only through a descriptor of the process. */
 static int open_by_descriptor(const struct op_mapper *by, const struct op_mmap *map)
 {
 	OP_AUTO_FREE char *path = op_format("/proc/%u/fd", by->tid);
@@ -92,7 +101,7 @@ static int open_by_descriptor(const struct op_mapper *by, const struct op_mmap *
 int op_open_mapped(int own_root, const struct op_mapper *by, const struct op_mmap *map,
 		   const char *path, bool growing, int *root)
 {
-	enum trust mapped = growing ? GROWING : STILL_MAPPED;
+	enum route mapped = growing ? GROWING : STILL_MAPPED;
 	struct stat info;
 	int fd = -1;
 
@@ -106,7 +115,7 @@ int op_open_mapped(int own_root, const struct op_mapper *by, const struct op_mma
 		    accept_if_mapped(open_moved_mapping(&sibling, map), by, map, mapped, &fd))
 			return fd;
 	}
-	enum trust by_path = growing ? GROWING : *root < 0 ? AFTER_EXIT : BY_PATH;
+	enum route by_path = growing ? GROWING : *root < 0 ? AFTER_EXIT : BY_PATH;
 
 	if (*root >= 0 &&
 	    (accept_if_mapped(op_proc_open_mapped(by->tid, map->start, map->start + map->size), by,
@@ -122,7 +131,8 @@ int op_open_mapped(int own_root, const struct op_mapper *by, const struct op_mma
 		return fd;
 	op_close_at(root);
 	/*
-	 * Snapshots share inode numbers, so with no root to go by, the device must be the same too.
+	 * Snapshots share inode numbers. Without the process's root directory to tell which
+	 * snapshot it used, the device must match too.
 	 */
 	if (accept_if_mapped(op_open_beneath(own_root, path), by, map, by_path, &fd) &&
 	    (fstat(fd, &info) || info.st_dev != map->device) && by->wall_ns)

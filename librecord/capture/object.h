@@ -1,7 +1,11 @@
 /*
  * An object is the recorder's handle on something that code runs from: an ELF file, the kernel, a
- * module, a JIT. Samples are counted against it at once. Meanwhile the store's thread identifies
- * and copies it, and by the time that thread writes the window, the object can be an image entry.
+ * module, or a JIT's code. It is stored as an image (libdb/format/frame.h). An object is "unnamed"
+ * if its code cannot be symbolized.
+ *
+ * Samples are counted against an object at once. Meanwhile the store (store.h) "keeps" it on
+ * another thread: it identifies the file and copies it into the session's images/ directory. That
+ * is finished before any window that refers to the object is written.
  */
 #pragma once
 
@@ -11,52 +15,75 @@
 #include "libutil/buffer.h"
 
 struct op_object {
-	unsigned references; /* atomic */
-	uint64_t serial;     /* unique in this recorder; 0 until something needs one */
+	unsigned references; /* It is atomic. */
+	/* The object's key in the cache of unwind rules, or 0 if it has none yet. */
+	uint64_t serial;
 
-	/* Fixed before the object is first handed to the store. */
+	/* These fields are fixed before the object is first handed to the store. */
 	enum op_image_kind kind;
-	char *path, *debug_path;
-	struct stat seen; /* the file, as it was when it was mapped */
-	struct op_origin origin;
-	uint64_t base_ns;
+	char *path;		 /* The path as the process saw it, or a name such as "[vdso]". */
+	char *debug_path;	 /* The vmlinux file that the user gave, or NULL. */
+	struct stat seen;	 /* The state of the file when it was opened for its mapping. */
+	struct op_origin origin; /* It says who could read the original file. */
+	uint64_t base_ns;	 /* For JIT code, the time of tick 0 (see OP_JIT_OFFSET). */
 
-	/* The recorder's thread only. */
-	int fd; /* O_PATH, or -1: held while `holder_pid` lives and pins it anyway */
+	/* Only the recorder's thread uses these fields. */
+	int fd; /* A descriptor for the file, usually O_PATH; or -1. */
+	/*
+	 * The process through which `fd` was opened. `fd` is closed after that process exits, so
+	 * that the recorder does not keep a file system busy.
+	 */
 	uint32_t holder_pid;
-	struct op_buffer symbols; /* a symbol list that has yet to be kept */
-	uint64_t symbols_hash;
-	bool wanted;	     /* the store has been asked to keep it */
-	bool is_code_buffer; /* a file that is not ELF, so a JIT must have written it */
-	bool breaks_unwinder;
-	int8_t passes_filter; /* 0 until it is known, then 1 or -1 */
-	uint32_t number;      /* in the tables of the segment that `numbered_in` counts */
-	uint64_t numbered_in;
+	struct op_buffer symbols; /* For kernel code, the symbol list until the store takes it. */
+	uint64_t symbols_hash;	  /* The hash of that list shows whether a module has changed. */
+	bool wanted; /* The store has been asked to keep the object, or there is nothing to keep. */
+	bool is_code_buffer;  /* The file is not ELF, so it is treated as a JIT's memory. */
+	bool breaks_unwinder; /* The helper that reads unwind rules crashed or hung on the file. */
+	/*
+	 * It is 1 if the user's choice of images selects the object, -1 if not, and 0 until the
+	 * choice has been checked.
+	 */
+	int8_t passes_filter;
+	uint32_t number;      /* The object's index in a segment's table of images. */
+	uint64_t numbered_in; /* The segment in which `number` is valid, counted from 1; or 0. */
 
-	/* The store's thread only, once wanted. Others may read `kept` when `is_kept` is set. */
-	struct op_kept kept;
-	struct op_keeper *pinned_by; /* of `kept.name`, until the object is freed; may be NULL */
-	char *problem;
-	uint64_t failed_ns; /* atomic: when copying it, or adding to its log, failed; or 0 */
-	bool is_kept;	    /* atomic */
-	bool may_retry;	    /* atomic: the copy failed through no fault of the original's */
+	/*
+	 * Once `wanted` is set, these fields belong to the store. Other threads may use the atomic
+	 * ones, and may read `kept` after `is_kept` is set.
+	 */
+	struct op_kept kept; /* The name of the copy, and the identity of the file. */
+	/* The keeper with which `kept.name` is pinned until the object is freed, or NULL. */
+	struct op_keeper *pinned_by;
+	char *problem; /* It tells the user why there is no usable copy, or is NULL. */
+	/* When copying the file or adding to its JIT log failed, or 0. Atomic. */
+	uint64_t failed_ns;
+	bool is_kept;	/* The copy is complete. Atomic. */
+	bool may_retry; /* The copy failed because of the disk, and not of the original. Atomic. */
 };
 
+/* These two functions copy their strings, and return an object with one reference. */
 struct op_object *op_object_new(enum op_image_kind kind, const char *path);
-/* One whose code cannot be named, for the reason given. */
+/* `problem` tells the user why the object's code cannot be symbolized. */
 struct op_object *op_object_unnamed(const char *path, const char *problem);
-struct op_object *op_object_share(struct op_object *object); /* Both accept NULL. */
+/* Adds a reference, and returns the object. Accepts NULL. */
+struct op_object *op_object_share(struct op_object *object);
+/* Drops a reference, and frees the object if that was the last. Accepts NULL. */
 void op_object_release(struct op_object *object);
 
-/* If its copy failed for lack of room, has its next sample ask for one again. */
+/* If `may_retry` is set, makes the object's next sample ask for a copy again. Accepts NULL. */
 void op_object_retry(struct op_object *object);
-/* Opens the ELF file or its kept copy for reading, or returns -1. */
+/*
+ * Opens the kept copy for reading, or else the original ELF file if it has not changed. Returns a
+ * descriptor that the caller closes, or -1.
+ */
 int op_object_open(const struct op_object *object, int images_dir);
-/* Its strings are borrowed from the object. */
+/* Returns the object's entry for a table of images. The entry borrows the object's strings. */
 struct op_image_info op_object_describe(const struct op_object *object);
+/* Tells whether the device, inode, size and modification time are all equal. */
 bool op_same_file_state(const struct stat *a, const struct stat *b);
 
+/* A place in code. To "place" an address is to turn it into a frame. */
 struct op_frame {
-	struct op_object *object; /* borrowed */
-	uint64_t offset;
+	struct op_object *object; /* It is borrowed. */
+	uint64_t offset; /* Its meaning depends on the object's kind: see enum op_image_kind. */
 };

@@ -20,8 +20,9 @@ void op_audience_init(struct op_audience *audience, struct op_readers readers)
 		audience->groups.len = (size_t)count;
 }
 
-static void narrow(const struct op_audience *audience, const struct stat *info, unsigned wanted,
-		   struct op_origin *origin)
+/* Removes from `origin` each reader to whom the mode in `info` denies the `wanted` access. */
+static void restrict_by_mode(const struct op_audience *audience, const struct stat *info,
+			     unsigned wanted, struct op_origin *origin)
 {
 	bool owner = info->st_mode & wanted << 6, group = info->st_mode & wanted << 3,
 	     others = info->st_mode & wanted;
@@ -36,8 +37,9 @@ static void narrow(const struct op_audience *audience, const struct stat *info, 
 		origin->readers.gid = OP_NOBODY;
 }
 
-static void narrow_by_folders(const struct op_audience *audience, int root, const char *path,
-			      struct op_origin *origin)
+/* Removes from `origin` each reader who cannot search some directory on `path`. */
+static void restrict_by_directories(const struct op_audience *audience, int root, const char *path,
+				    struct op_origin *origin)
 {
 	OP_AUTO_FREE char *folder = op_strdup(path);
 	struct stat info;
@@ -47,7 +49,7 @@ static void narrow_by_folders(const struct op_audience *audience, int root, cons
 		if (!fstatat(root, folder + (root != AT_FDCWD && *folder == '/'), &info,
 			     AT_SYMLINK_NOFOLLOW) &&
 		    S_ISDIR(info.st_mode))
-			narrow(audience, &info, MAY_SEARCH, origin);
+			restrict_by_mode(audience, &info, MAY_SEARCH, origin);
 	}
 }
 
@@ -61,17 +63,23 @@ struct op_origin op_origin_of(const struct op_audience *audience, int root, cons
 
 	fstat(fd, &info);
 	origin.owner_uid = info.st_uid;
-	/* A memfd's mode means nothing, and an access list may deny what the mode allows. */
+	/*
+	 * A memfd's mode means nothing, and an access control list may deny what the mode allows.
+	 * In both cases only the owner's permissions are trusted.
+	 */
 	if (op_starts_with(path, "/memfd:") ||
 	    getxattr(by_fd, "system.posix_acl_access", NULL, 0) > 0)
 		info.st_mode &= S_IRWXU;
-	narrow(audience, &info, MAY_READ, &origin);
-	narrow_by_folders(audience, root, path, &origin);
-	/* For a process under chroot, the way from this one's root counts too, if there is one. */
+	restrict_by_mode(audience, &info, MAY_READ, &origin);
+	restrict_by_directories(audience, root, path, &origin);
+	/*
+	 * For a process under chroot, the path from the recorder's own root counts too, if that
+	 * path leads to the same file.
+	 */
 	struct stat by_own_path;
 
 	if (own_path && strcmp(own_path, path) != 0 && !stat(own_path, &by_own_path) &&
 	    by_own_path.st_ino == info.st_ino)
-		narrow_by_folders(audience, AT_FDCWD, own_path, &origin);
+		restrict_by_directories(audience, AT_FDCWD, own_path, &origin);
 	return origin;
 }

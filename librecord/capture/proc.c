@@ -8,9 +8,9 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
-#define FLAG_EXITING 4
+#define FLAG_EXITING 4		      /* PF_EXITING */
 #define FLAG_KERNEL_THREAD 0x00200000 /* PF_KTHREAD */
-/* Positions in /proc/PID/stat, counted from the state, which follows the name. */
+/* The positions of fields in /proc/PID/stat, counted from the state, which follows the name. */
 enum { STAT_STATE, STAT_FLAGS = 6, STAT_THREADS = 17, STAT_START = 19, STAT_CPU = 36 };
 
 static bool read_stat(uint32_t tid, char *comm, size_t comm_size, struct op_list *fields)
@@ -35,7 +35,10 @@ bool op_proc_status(uint32_t pid, struct op_task_status *status)
 	*status = (struct op_task_status){ .uid = UINT32_MAX, .inner_pid = pid };
 	if (!text || !read_stat(pid, status->comm, sizeof status->comm, &fields))
 		return false;
-	/* The start is counted from the boot, with the time spent suspended. */
+	/*
+	 * /proc counts the start from the boot, including time spent suspended. CLOCK_MONOTONIC
+	 * leaves that time out.
+	 */
 	uint64_t start_ns = strtoull(fields.at[STAT_START], NULL, 10) *
 			    (OP_SECOND / (uint64_t)sysconf(_SC_CLK_TCK));
 	uint64_t now_ns = op_now_ns(), suspended_ns = op_clock_ns(CLOCK_BOOTTIME) - now_ns;
@@ -127,7 +130,8 @@ bool op_proc_parse_mapping(char *line, struct op_mmap *map)
 	map->inode = strtoull(at, &at, 10);
 	at += strspn(at, " ");
 	map->path = at;
-	while ((at = strstr(at, "\\012"))) { /* the only byte that the kernel escapes here */
+	/* A newline is the only byte that the kernel escapes in this file. */
+	while ((at = strstr(at, "\\012"))) {
 		*at++ = '\n';
 		memmove(at, at + 3, strlen(at + 3) + 1);
 	}

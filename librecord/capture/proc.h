@@ -1,4 +1,7 @@
-/* Reading /proc. Every process is untrusted, and may have ended or changed since its record. */
+/*
+ * Reads facts about processes and threads from /proc. Every process is untrusted, and may have
+ * exited or changed since the record that named it, so any call here may fail.
+ */
 #pragma once
 
 #include "libpmu/sampling/record.h"
@@ -8,36 +11,45 @@
 
 struct op_task_status {
 	char comm[32];
-	uint32_t uid, inner_pid; /* the PID as the process itself sees it */
-	uint64_t start_ns;	 /* to within a clock tick */
+	uint32_t uid; /* The file-system UID, which owns the files that the process creates. */
+	uint32_t inner_pid; /* The PID in the process's own PID namespace. */
+	uint64_t start_ns;  /* When it started, on CLOCK_MONOTONIC, to within a clock tick. */
 	bool is_kernel_thread;
 };
 
+/* Fills in `status`. Returns false if the process cannot be read. */
 bool op_proc_status(uint32_t pid, struct op_task_status *status);
 
 struct op_thread_status {
-	uint32_t pid, tid, cpu;
-	char comm[32], state; /* ps's letter */
+	uint32_t pid, tid;
+	uint32_t cpu; /* The CPU on which the thread last ran. */
+	char comm[32];
+	char state; /* The letter that ps shows, such as 'R' or 'S'. */
 	bool is_kernel_thread;
 };
 
 typedef void op_thread_visitor(void *context, const struct op_thread_status *thread);
-/* Leaves out those that have begun to exit. */
+/* Calls `visit` for each thread of the process, except threads that have begun to exit. */
 void op_proc_each_thread(uint32_t pid, op_thread_visitor *visit, void *context);
-/* Whether any of its threads has yet to exit. */
+/* Tells whether any thread of the process has yet to exit. */
 bool op_proc_is_alive(uint32_t pid);
-/* A thread through which the process's memory can be seen, since the leader may have exited. */
+/*
+ * Returns a thread through which the process's memory can be read, since the main thread may have
+ * exited. Returns `pid` if there is no better choice.
+ */
 uint32_t op_proc_live_thread(uint32_t pid);
-/* Parses a line of /proc/PID/maps in place. */
+/* Parses a line of /proc/PID/maps in place, or returns false. `map->path` points into `line`. */
 bool op_proc_parse_mapping(char *line, struct op_mmap *map);
-/* The systemd or version 2 cgroup, or NULL. The caller frees it. */
+/* Returns the path of the process's systemd or version 2 cgroup, or NULL. The caller frees it. */
 char *op_proc_cgroup(uint32_t pid);
 
-/* Each returns an O_PATH descriptor, or -1. */
+/* Each of these four functions returns an O_PATH descriptor, which the caller closes, or -1. */
 int op_proc_open_root(uint32_t tid);
 int op_proc_open_exe(uint32_t tid);
-int op_proc_open_mapped(uint32_t tid, uint64_t start, uint64_t end); /* Needs privilege. */
-/* Follows no link, and never goes above `root`. */
+/* Opens the file that is mapped at exactly this range, through map_files. This needs privilege. */
+int op_proc_open_mapped(uint32_t tid, uint64_t start, uint64_t end);
+/* Opens `path` under the directory `root`. It follows no symbolic link, and refuses "..". */
 int op_open_beneath(int root, const char *path);
 
+/* Copies bytes from the thread's address space. Returns false unless all of them were read. */
 bool op_proc_read_memory(uint32_t tid, uint64_t address, void *bytes, size_t size);

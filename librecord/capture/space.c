@@ -1,6 +1,6 @@
 #include "librecord/capture/space.h"
 
-/* The kernel does not report unmapping, so a JIT's old mappings would pile up without a limit. */
+/* The kernel does not report munmap, so without this limit a JIT's old mappings would pile up. */
 #define MOST_MAPPINGS 65536
 
 static void insert_at(struct op_space *space, size_t at, struct op_mapping mapping)
@@ -53,7 +53,7 @@ static void forget_anonymous(struct op_space *space)
 
 void op_space_map(struct op_space *space, const struct op_mapping *mapping)
 {
-	struct op_mapping fresh = *mapping; /* it may point into the space */
+	struct op_mapping fresh = *mapping; /* `mapping` may point into the space. */
 
 	if (fresh.start >= fresh.end)
 		return;

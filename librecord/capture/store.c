@@ -8,20 +8,21 @@
 #include <malloc.h>
 #include <unistd.h>
 
-#define LOG_STEP (4 * OP_MIB)
+#define LOG_STEP (4 * OP_MIB) /* The most bytes of a JIT's file that are copied at once. */
 
 struct op_store {
-	struct op_worker *worker, *quick_worker;
+	struct op_worker *worker;
+	struct op_worker *quick_worker; /* It runs only the copies with OP_KEEP_AT_ONCE. */
 	struct op_writer *writer;
 	const struct op_session *session;
-	struct op_codec codec;
-	struct op_list unsynced_logs;
-	bool has_new_images; /* atomic */
-	size_t event_count;  /* of those that count toward the totals */
+	struct op_codec codec;	      /* It compresses the pieces of JIT logs. */
+	struct op_list unsynced_logs; /* The JIT logs that have grown since the last window. */
+	bool has_new_images;	      /* A copy has been made since the last window. Atomic. */
+	size_t event_count; /* The events that count toward `totals`: all but the branches. */
 	const struct op_notes *notes;
-	size_t backlog;	    /* atomic */
-	char *last_problem; /* NULL if the last write worked */
-	struct op_error *failure;
+	size_t backlog;		  /* See `op_store_backlog`. Atomic. */
+	char *last_problem;	  /* Why the last write failed, or NULL if it succeeded. */
+	struct op_error *failure; /* The latest failure that no caller has taken, or NULL. */
 	struct op_counts totals;
 };
 
@@ -44,7 +45,7 @@ struct job {
 	};
 };
 
-static void add(void (*run)(void *job), struct job job)
+static void queue_job(void (*run)(void *job), struct job job)
 {
 	op_worker_add(job.store->worker, run, op_memdup(&job, sizeof job));
 }
@@ -84,7 +85,8 @@ struct op_error *op_store_close(struct op_store *store)
 	return failure;
 }
 
-static void remember(struct op_store *store, struct op_error *err)
+/* Takes over `err`, which is NULL for success. Tells the user when writes fail or recover. */
+static void note_write_result(struct op_store *store, struct op_error *err)
 {
 	if (err && !store->last_problem)
 		op_note(store->notes, "warning: %s", err->message);
@@ -204,11 +206,11 @@ static void run_append_log(void *argument)
 void op_store_append_log(struct op_store *store, const struct op_log_piece *piece)
 {
 	op_object_share(piece->log);
-	add(run_append_log, (struct job){ store, .piece = *piece });
+	queue_job(run_append_log, (struct job){ store, .piece = *piece });
 }
 
-/* What a window refers to reaches the disk before the window does. */
-static void settle_images(struct op_store *store)
+/* Makes the files that a window refers to reach the disk before the window does. */
+static void sync_images(struct op_store *store)
 {
 	op_worker_wait(store->quick_worker);
 	OP_EACH (name, store->unsynced_logs) {
@@ -229,7 +231,7 @@ static void run_window(void *argument)
 	struct op_commit *commit = &closed->commit;
 	struct op_counts sum = { 0 };
 
-	settle_images(job->store);
+	sync_images(job->store);
 	OP_EACH (object, closed->objects)
 		OP_PUSH(commit->fresh.images, op_object_describe(*object));
 	for (size_t i = 0; i < job->store->event_count; i++)
@@ -241,7 +243,7 @@ static void run_window(void *argument)
 		sum = (struct op_counts){ .lost = sum.lost + sum.samples,
 					  .filtered = sum.filtered };
 	op_counts_add(&job->store->totals, &sum);
-	remember(job->store, err);
+	note_write_result(job->store, err);
 	OP_EACH (object, closed->objects)
 		op_object_release(*object);
 	OP_EACH (text, commit->fresh.texts)
@@ -256,7 +258,7 @@ static void run_window(void *argument)
 
 void op_store_window(struct op_store *store, struct op_closed_window *window)
 {
-	add(run_window, (struct job){ store, .window = *window });
+	queue_job(run_window, (struct job){ store, .window = *window });
 }
 
 static void run_seal(void *argument)
@@ -265,8 +267,9 @@ static void run_seal(void *argument)
 
 	struct op_error *err = op_writer_seal(store->writer);
 
-	if (err) /* success proves nothing: there may have been nothing to write */
-		remember(store, err);
+	/* A success does not show that the disk works: there may have been nothing to write. */
+	if (err)
+		note_write_result(store, err);
 	malloc_trim(0);
 }
 
@@ -293,5 +296,5 @@ static void run_then(void *argument)
 
 void op_store_then(struct op_store *store, bool takes_failure, op_store_done *done, void *context)
 {
-	add(run_then, (struct job){ store, .then = { takes_failure, done, context } });
+	queue_job(run_then, (struct job){ store, .then = { takes_failure, done, context } });
 }

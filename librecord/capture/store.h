@@ -1,6 +1,10 @@
 /*
- * The threads that touch the disk. Jobs run in order, so a window is written only after its objects
- * have been identified and copied. No call here waits, except `op_store_close`.
+ * The store does the recorder's disk I/O on two threads of its own, so that the recorder never
+ * waits for a disk. It "keeps" objects (object.h), by copying them into the session's images/
+ * directory, and it appends windows of samples to the open segment.
+ *
+ * Each call queues a job and returns at once; only opening and closing wait. Jobs run in order, so
+ * a window is written only after its objects have been identified and copied.
  */
 #pragma once
 
@@ -10,47 +14,65 @@
 
 struct op_store;
 
-/* A closed window. The store frees all of it. */
+/* A window whose samples have all been counted. */
 struct op_closed_window {
-	struct op_commit commit; /* the store fills in the fresh images, from `objects` */
+	struct op_commit commit; /* The store fills in `commit.fresh.images` from `objects`. */
+	/* References to the objects that are new in the segment, in the order of their numbers. */
 	OP_VEC(struct op_object *) objects;
-	struct op_row *rows; /* what the groups point into */
+	struct op_row *rows; /* The groups of `commit` point into this array. */
 	size_t row_count;
 };
 
-/* The arguments are borrowed. `notes` is called on the store's thread. */
+/*
+ * Starts a store that writes to the sample set named `set`. The arguments are borrowed. Warnings go
+ * to `notes`, from the store's thread.
+ */
 struct op_error *op_store_open(const struct op_session *session, const char *set,
 			       const struct op_header *header, const struct op_notes *notes,
 			       struct op_store **out);
-/* Finishes the jobs. Returns the first failure to write that nobody has been told of. */
+/*
+ * Finishes the jobs and frees the store. Returns the latest failure to write, unless
+ * `op_store_then` has already taken it.
+ */
 struct op_error *op_store_close(struct op_store *store);
 
 enum op_keep_when {
-	OP_KEEP_IN_TURN,
-	OP_KEEP_AT_ONCE, /* on a thread of its own, ahead of large copies: it may soon be
-			    overwritten */
+	OP_KEEP_IN_TURN, /* The file is copied after the jobs that are already queued. */
+	/* The file may soon be overwritten, so the second thread copies it ahead of those jobs. */
+	OP_KEEP_AT_ONCE,
 };
-
-/* Identifies and copies an ELF file, or keeps a symbol list, unless that is already asked for. */
-void op_store_keep(struct op_store *store, struct op_object *object, enum op_keep_when when);
-/* Adds `size` bytes of `fd` from `offset`, to a JIT's log. Takes over `fd`. */
-struct op_log_piece {
-	struct op_object *log;
-	struct op_origin origin;
-	uint8_t flags;
-	uint64_t earliest_ns, latest_ns, offset, size;
-	int fd;
-};
-void op_store_append_log(struct op_store *store, const struct op_log_piece *piece);
-void op_store_window(struct op_store *store, struct op_closed_window *window);
-void op_store_seal(struct op_store *store);
-
-/* How many copies with OP_KEEP_AT_ONCE are waiting. */
-size_t op_store_backlog(const struct op_store *store);
 
 /*
- * Calls `done` on the store's thread after the jobs so far. It gets a failure to write if the last
- * write failed or, with `takes_failure`, if any has since that was last given.
+ * Identifies and copies an ELF file, or stores the symbol list of kernel code. It does nothing if
+ * the object is already `wanted`.
  */
+void op_store_keep(struct op_store *store, struct op_object *object, enum op_keep_when when);
+
+/* A range of bytes in a JIT's perf map or jitdump file. See librecord/process/jit.h. */
+struct op_log_piece {
+	struct op_object *log;		 /* The JIT object whose log receives the bytes. */
+	struct op_origin origin;	 /* It says who could read the JIT's file. */
+	uint8_t flags;			 /* A set of enum op_jit_piece. */
+	uint64_t earliest_ns, latest_ns; /* The JIT wrote the bytes between these times. */
+	uint64_t offset, size;		 /* The range in `fd`. */
+	int fd;
+};
+
+/* Appends the piece to its log. The store takes over `piece->fd`. */
+void op_store_append_log(struct op_store *store, const struct op_log_piece *piece);
+/* Appends the window to the open segment. The store takes over all that `window` points to. */
+void op_store_window(struct op_store *store, struct op_closed_window *window);
+/* Ends the open segment. The next window starts a new segment, with empty tables. */
+void op_store_seal(struct op_store *store);
+
+/* Returns how many copies with OP_KEEP_AT_ONCE have yet to finish. */
+size_t op_store_backlog(const struct op_store *store);
+
+/* The callback owns `err`. It may change `totals`, the running sums of the windows so far. */
 typedef void op_store_done(void *context, struct op_error *err, struct op_counts *totals);
+/*
+ * Calls `done` on the store's thread after the jobs that are queued so far. `err` is set if the
+ * last write failed. With `takes_failure`, it is also set if any write has failed since the
+ * previous such call.
+ */
 void op_store_then(struct op_store *store, bool takes_failure, op_store_done *done, void *context);

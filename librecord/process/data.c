@@ -95,7 +95,7 @@ struct op_frame op_data_frame(struct op_processes *all, struct op_process *proce
 	*is_anonymous = mapping && !is_file(mapping);
 	if (code && code->since_ns <= time_ns) {
 		if (!code->object->wanted)
-			op_files_want(all->files, code->object, process->pid, tid);
+			op_files_keep(all->files, code->object, process->pid, tid);
 		if (!code->object->is_code_buffer)
 			return (struct op_frame){ code->object, op_mapping_offset(code, address) };
 	}
@@ -115,7 +115,7 @@ struct op_data op_data_of_sample(struct op_processes *all, struct op_process *pr
 	data.place = op_data_frame(all, process, record->tid, sample->data_address, record->time_ns,
 				   &data.access.is_anonymous);
 	if (sample->data_address >> 63)
-		data.place.object = op_files_label(all->files, "[kernel]");
+		data.place.object = op_files_data_object(all->files, "[kernel]");
 	else
 		data.place.object =
 			op_object_share(data.place.object ? data.place.object : all->unmapped);

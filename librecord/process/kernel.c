@@ -55,8 +55,8 @@ void op_kernel_load(struct op_kernel *kernel)
 	/*
 	 * Reading all the symbols takes a tenth of a second, so it waits until a module needs it.
 	 */
-	if (kernel->text || op_kallsyms_sketch(kernel->proc, &kernel->space))
-		op_kernel_doubt(kernel);
+	if (kernel->text || op_kallsyms_load_text_bounds(kernel->proc, &kernel->space))
+		op_kernel_mark_stale(kernel);
 	else
 		reload(kernel);
 	if (kernel->text)
@@ -78,7 +78,7 @@ void op_kernel_load(struct op_kernel *kernel)
 		"it is kernel code that kallsyms does not list, or outside --kernel-range");
 }
 
-void op_kernel_doubt(struct op_kernel *kernel)
+void op_kernel_mark_stale(struct op_kernel *kernel)
 {
 	kernel->modules_hash = UINT64_MAX;
 }
@@ -208,7 +208,7 @@ void op_kernel_apply(struct op_kernel *kernel, const struct op_record *record)
 		op_space_unmap(&kernel->space, record->ksymbol.start,
 			       record->ksymbol.start + record->ksymbol.size);
 	} else {
-		struct op_mapping mapping = op_kallsyms_single(
+		struct op_mapping mapping = op_kallsyms_generated_code(
 			record->ksymbol.name, record->ksymbol.start, record->ksymbol.size);
 
 		op_space_map(&kernel->space, &mapping);

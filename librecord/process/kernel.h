@@ -23,7 +23,7 @@ void op_kernel_load(struct op_kernel *kernel);
 /*
  * After lost records: generated code is listed anew at the next sample outside the kernel's text.
  */
-void op_kernel_doubt(struct op_kernel *kernel);
+void op_kernel_mark_stale(struct op_kernel *kernel);
 void op_kernel_deinit(struct op_kernel *kernel);
 struct op_object *op_kernel_text(struct op_kernel *kernel); /* Borrowed. */
 /* The object is NULL only for an address that an imported recording has no mapping for. */

@@ -16,7 +16,7 @@ void op_processes_init(struct op_processes *all, struct op_files *files, struct 
 {
 	*all = (struct op_processes){ .files = files,
 				      .kernel = kernel,
-				      .doubts = 1,
+				      .generation = 1,
 				      .wall_offset_ns = op_wall_offset_ns(),
 				      .unmapped = op_object_unnamed(
 					      OP_UNMAPPED_PATH,
@@ -73,22 +73,22 @@ static struct op_process *get_process(struct op_processes *all, uint32_t pid)
 	return process ? process : add_process(all, pid);
 }
 
-struct op_process *op_processes_meet(struct op_processes *all, uint32_t pid)
+struct op_process *op_processes_refresh(struct op_processes *all, uint32_t pid)
 {
 	struct op_process *process = get_process(all, pid);
 
 	if (!pid) /* the idle task, or one outside this PID namespace */
 		op_process_set_application(process, op_kernel_text(all->kernel), 0);
 	else if (!all->files->import)
-		op_process_read_anew(all, process);
-	process->trusted_in = all->doubts;
+		op_process_read_proc(all, process);
+	process->valid_generation = all->generation;
 	return process;
 }
 
-void op_processes_doubt(struct op_processes *all, uint64_t until_ns)
+void op_processes_mark_stale(struct op_processes *all, uint64_t until_ns)
 {
-	all->doubts++;
-	all->doubt_until_ns = until_ns;
+	all->generation++;
+	all->gap_until_ns = until_ns;
 }
 
 void op_processes_scan(struct op_processes *all, int pid)
@@ -97,12 +97,12 @@ void op_processes_scan(struct op_processes *all, int pid)
 	uint64_t number;
 
 	if (pid >= 0)
-		op_processes_meet(all, (uint32_t)pid);
+		op_processes_refresh(all, (uint32_t)pid);
 	else
 		op_failed(op_list_dir(AT_FDCWD, "/proc", &names));
 	OP_EACH (name, names)
 		if (op_parse_u64(*name, &number))
-			op_processes_meet(all, (uint32_t)number);
+			op_processes_refresh(all, (uint32_t)number);
 }
 
 /* A FORK always makes a new process, so a reused PID inherits nothing from its last holder. */
@@ -130,7 +130,7 @@ static struct op_process *apply_fork(struct op_processes *all, const struct op_r
 	op_space_copy(&child->data, &parent->data);
 	op_process_set_application(child, parent->application, parent->application_since_ns);
 	memcpy(child->comm, parent->comm, sizeof child->comm);
-	child->trusted_in = parent->trusted_in;
+	child->valid_generation = parent->valid_generation;
 	child->cgroup = op_strdup(parent->cgroup);
 	return child;
 }
@@ -143,7 +143,7 @@ static void apply_comm(struct op_processes *all, struct op_process *process,
 	if (!(record->misc & PERF_RECORD_MISC_COMM_EXEC))
 		return;
 	forget_program(process);
-	process->trusted_in = all->doubts;
+	process->valid_generation = all->generation;
 	process->born_ns = record->time_ns;
 	process->exited_ns = 0; /* an exec by another thread ends the leader first */
 	process->in_exec = true;
@@ -176,7 +176,7 @@ static void apply_mmap(struct op_processes *all, struct op_process *process,
 		       const struct op_record *record)
 {
 	struct op_mapper by = { record->pid, record->tid, process->parent_pid,
-				record->time_ns + all->wall_offset_ns, all->left_wall_ns };
+				record->time_ns + all->wall_offset_ns, all->set_back_from_ns };
 	struct op_mapping mapping = op_process_resolve(all, process, &by, &record->mmap);
 	const struct op_mapping *beneath =
 		op_space_overlap(&process->space, mapping.start, mapping.end);
@@ -221,8 +221,8 @@ struct op_process *op_processes_apply(struct op_processes *all, const struct op_
 		if (record->type != PERF_RECORD_COMM && all->with_data)
 			op_process_map_data(all, process, &record->mmap, 0);
 	}
-	if (record->time_ns < all->doubt_until_ns)
-		process->trusted_in = 0;
+	if (record->time_ns < all->gap_until_ns)
+		process->valid_generation = 0;
 	return process;
 }
 
@@ -235,7 +235,7 @@ struct op_frame op_process_place(struct op_processes *all, struct op_process *pr
 	if (!mapping && address == sample->sample.address && process->pid && !all->files->import &&
 	    sample->time_ns > process->searched_ns + SEARCH_INTERVAL_NS) {
 		process->searched_ns = sample->time_ns;
-		op_process_search(all, process, sample->tid, address);
+		op_process_find_moved_code(all, process, sample->tid, address);
 		mapping = op_space_find(&process->space, address);
 	}
 	if (!mapping || sample->time_ns < mapping->since_ns)
@@ -243,7 +243,7 @@ struct op_frame op_process_place(struct op_processes *all, struct op_process *pr
 	if (mapping->may_be_copy)
 		op_process_check_copy(all, process, sample->tid, mapping, address);
 	if (mapping->object && !mapping->object->wanted)
-		op_files_want(all->files, mapping->object, process->pid, sample->tid);
+		op_files_keep(all->files, mapping->object, process->pid, sample->tid);
 	if (mapping->object && !mapping->object->is_code_buffer)
 		return (struct op_frame){ mapping->object, op_mapping_offset(mapping, address) };
 
@@ -264,7 +264,7 @@ static bool reap_process(void *value, void *context)
 	const struct reaping *reaping = context;
 	struct op_process *process = value;
 
-	if (!process->exited_ns && process->trusted_in != reaping->all->doubts)
+	if (!process->exited_ns && process->valid_generation != reaping->all->generation)
 		process->exited_ns = reaping->now_ns; /* its EXIT may be among the lost records */
 	if (!process->exited_ns || process->exited_ns + GRACE_NS > reaping->now_ns)
 		return false;

@@ -11,7 +11,8 @@
 
 struct op_process {
 	uint32_t pid, parent_pid;
-	uint64_t trusted_in; /* equals `doubts` while its mappings are known to be complete */
+	uint64_t valid_generation; /* equals `generation` while its mappings are known to be
+				      complete */
 	struct op_space space;
 	struct op_space
 		data; /* all its mappings, by name only; empty unless data addresses are recorded */
@@ -40,10 +41,10 @@ struct op_processes {
 	struct op_kernel *kernel;
 	struct op_object *unmapped; /* also the application of a process that nothing is known of */
 	bool with_data;
-	uint64_t doubts, doubt_until_ns, swept_ns;
-	uint64_t wall_offset_ns; /* the owner keeps this current */
-	uint64_t left_wall_ns;	 /* the latest time that the clock was set back from, or 0 */
-	bool saw_jit_map;	 /* set by a sample in code that has a growing map */
+	uint64_t generation, gap_until_ns, swept_ns;
+	uint64_t wall_offset_ns;   /* the owner keeps this current */
+	uint64_t set_back_from_ns; /* the latest time that the clock was set back from, or 0 */
+	bool saw_jit_map;	   /* set by a sample in code that has a growing map */
 };
 
 void op_processes_init(struct op_processes *all, struct op_files *files, struct op_kernel *kernel);
@@ -52,7 +53,7 @@ void op_processes_deinit(struct op_processes *all);
 /* A FORK, EXIT, COMM or MMAP record. Returns the process, or NULL. */
 struct op_process *op_processes_apply(struct op_processes *all, const struct op_record *record);
 /* Records from now until `until_ns` may be missing. */
-void op_processes_doubt(struct op_processes *all, uint64_t until_ns);
+void op_processes_mark_stale(struct op_processes *all, uint64_t until_ns);
 /* Reads one process from /proc, or all of them for -1. */
 void op_processes_scan(struct op_processes *all, int pid);
 /* Forgets those that ended a while before `now_ns`, and closes what was opened through them. */
@@ -69,15 +70,16 @@ static inline bool op_process_is_32_bit(const struct op_process *process)
 	       process->space.at[process->space.len - 1].end <= 4 * OP_GIB;
 }
 
-struct op_process *op_processes_meet(struct op_processes *all, uint32_t pid);
+struct op_process *op_processes_refresh(struct op_processes *all, uint32_t pid);
 
 /* The process of a sample. Borrowed until the next record is applied. */
 static inline struct op_process *op_processes_sampled(struct op_processes *all, uint32_t pid)
 {
 	struct op_process *process = op_map_get(&all->by_pid, pid);
 
-	return process && process->trusted_in == all->doubts ? process
-							     : op_processes_meet(all, pid);
+	return process && process->valid_generation == all->generation
+		       ? process
+		       : op_processes_refresh(all, pid);
 }
 
 /* The frame's object is NULL if nothing is known to have been mapped there. */
@@ -88,9 +90,9 @@ struct op_frame op_process_place(struct op_processes *all, struct op_process *pr
 /* Adds a mapping to `process->data`. A sample from before `since_ns` may be of something else. */
 void op_process_map_data(struct op_processes *all, struct op_process *process,
 			 const struct op_mmap *map, uint64_t since_ns);
-void op_process_read_anew(struct op_processes *all, struct op_process *process);
-void op_process_search(struct op_processes *all, struct op_process *process, uint32_t tid,
-		       uint64_t address);
+void op_process_read_proc(struct op_processes *all, struct op_process *process);
+void op_process_find_moved_code(struct op_processes *all, struct op_process *process, uint32_t tid,
+				uint64_t address);
 void op_process_check_copy(struct op_processes *all, struct op_process *process, uint32_t tid,
 			   struct op_mapping *mapping, uint64_t address);
 /* A mapping whose object the caller releases. Starts following the JIT that it may be a sign of. */

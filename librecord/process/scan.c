@@ -84,7 +84,7 @@ void op_process_map_data(struct op_processes *all, struct op_process *process,
 	bool is_nameless = op_is_anonymous(map->path) && *map->path != '[';
 	OP_AUTO_FREE char *path = is_nameless ? op_strdup(OP_ANONYMOUS_PATH) : op_mapped_path(map);
 	struct op_mapping mapping = { map->start, map->start + map->size, .since_ns = since_ns,
-				      .object = op_files_label(all->files, path) };
+				      .object = op_files_data_object(all->files, path) };
 
 	op_space_map(&process->data, &mapping);
 	op_object_release(mapping.object);
@@ -103,7 +103,7 @@ static void read_data_anew(struct op_processes *all, struct op_process *process)
 			op_process_map_data(all, process, &map, now_ns);
 }
 
-void op_process_read_anew(struct op_processes *all, struct op_process *process)
+void op_process_read_proc(struct op_processes *all, struct op_process *process)
 {
 	struct op_space space = { 0 };
 	struct op_task_status status;
@@ -144,8 +144,8 @@ void op_process_read_anew(struct op_processes *all, struct op_process *process)
 	op_object_release(application);
 }
 
-void op_process_search(struct op_processes *all, struct op_process *process, uint32_t tid,
-		       uint64_t address)
+void op_process_find_moved_code(struct op_processes *all, struct op_process *process, uint32_t tid,
+				uint64_t address)
 {
 	OP_AUTO(op_space_deinit) struct op_space space = { 0 };
 	struct op_object *application = read_maps(all, process, tid, &space);

@@ -89,7 +89,7 @@ static const struct op_last_context *task_context(struct op_counter *counter,
 		return last;
 
 	if (!application->wanted)
-		op_files_want(counter->files, application, sample->pid, sample->tid);
+		op_files_keep(counter->files, application, sample->pid, sample->tid);
 	last->segment = is_usual ? counter->tally->segments + 1 : 0;
 	last->cgroup_id = sample->cgroup_id;
 	last->labels = (struct op_context){
@@ -146,7 +146,7 @@ static void count(struct op_counter *counter, struct op_process *process,
 		code, sample->leaf.offset, sample->caller, sample->samples, sample->weight);
 }
 
-void op_count_wait(void *untyped, const struct op_waited *waited)
+void op_count_wait(void *untyped, const struct op_wait_slice *waited)
 {
 	struct op_counter *counter = untyped;
 	struct op_process *process = op_processes_sampled(counter->processes, waited->pid);

@@ -25,7 +25,7 @@ void op_counter_free(struct op_counter *counter);
 void op_count_sample(struct op_counter *counter, const struct op_record *record);
 /* Counts a piece of a wait toward the header's event of that kind. `counter` is untyped to suit
  * `op_waits_new`. */
-void op_count_wait(void *counter, const struct op_waited *waited);
+void op_count_wait(void *counter, const struct op_wait_slice *waited);
 /*
  * A sample between an exec and the new program's first mapping has no application yet, and is
  * deferred. This counts those whose application is known by now, or with `all` every one.

@@ -21,7 +21,7 @@ struct op_waits {
 	struct op_processes *processes;
 	struct op_stacks *stacks;
 	size_t stack_size;
-	void (*count)(void *context, const struct op_waited *waited);
+	void (*count)(void *context, const struct op_wait_slice *waited);
 	void *context;
 
 	struct op_held *no_stack;
@@ -32,7 +32,7 @@ struct op_waits {
 
 struct op_waits *op_waits_new(struct op_processes *processes, struct op_stacks *stacks,
 			      size_t stack_size,
-			      void (*count)(void *context, const struct op_waited *waited),
+			      void (*count)(void *context, const struct op_wait_slice *waited),
 			      void *context)
 {
 	struct op_waits *waits = OP_NEW(struct op_waits);
@@ -109,12 +109,13 @@ static void count_until(const struct op_waits *waits, struct thread *thread, uin
 	if (span_ns < OP_OFF_CPU_PERIOD_NS || (is_kernel && thread->wait == OP_WAIT_ASLEEP))
 		return;
 	waits->count(waits->context,
-		     &(struct op_waited){ thread->pid, thread->tid, thread->cpu, thread->cgroup_id,
-					  now_ns, span_ns / OP_OFF_CPU_PERIOD_NS, thread->wait,
-					  is_kernel ? NULL
-					  : thread->stack && now_ns >= thread->stack_from_ns
-						  ? thread->stack
-						  : waits->no_stack });
+		     &(struct op_wait_slice){ thread->pid, thread->tid, thread->cpu,
+					      thread->cgroup_id, now_ns,
+					      span_ns / OP_OFF_CPU_PERIOD_NS, thread->wait,
+					      is_kernel ? NULL
+					      : thread->stack && now_ns >= thread->stack_from_ns
+						      ? thread->stack
+						      : waits->no_stack });
 }
 
 /* Kernels differ in whether the site or the copy comes first, so they are matched at the switch. */
@@ -252,7 +253,7 @@ static bool settle_thread(void *value, void *context)
 	return false;
 }
 
-void op_waits_settle(struct op_waits *waits, uint64_t now_ns)
+void op_waits_count_ongoing(struct op_waits *waits, uint64_t now_ns)
 {
 	waits->now_ns = now_ns;
 	op_map_sweep(&waits->by_kernel_tid, is_gone, NULL);
@@ -287,7 +288,7 @@ void op_waits_watch(struct op_waits *waits, bool on, uint64_t now_ns)
 {
 	if (on == waits->is_on)
 		return;
-	op_waits_settle(waits, now_ns);
+	op_waits_count_ongoing(waits, now_ns);
 	forget_all(waits);
 	waits->is_on = on;
 	waits->rescan_ns = 0;
@@ -298,7 +299,7 @@ void op_waits_watch(struct op_waits *waits, bool on, uint64_t now_ns)
 
 void op_waits_lose(struct op_waits *waits, uint64_t now_ns, uint64_t until_ns)
 {
-	op_waits_settle(waits, now_ns);
+	op_waits_count_ongoing(waits, now_ns);
 	forget_all(waits);
 	waits->rescan_ns = OP_MAX(until_ns, waits->scanned_ns + RESCAN_INTERVAL_NS);
 }
