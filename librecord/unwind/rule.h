@@ -1,79 +1,109 @@
 /*
- * How to step from a frame to its caller: one row of call frame information, reduced to plain data.
- * Rules are made by a helper without privileges, so the recorder checks them as it would any input.
+ * An unwind rule says how to step from a stack frame to its caller, at one place in the code. It is
+ * one row of DWARF call frame information, reduced to plain data. The rule first gives the
+ * canonical frame address (CFA), which is normally the caller's stack pointer, and then says where
+ * the caller's registers were saved.
+ *
+ * A helper program without privileges makes the rules from untrusted files, so the recorder checks
+ * them like any other input. The helper and the recorder share this header.
  */
 #pragma once
 
 #include "libutil/buffer.h"
 
-#define OP_REGISTER_COUNT 33 /* DWARF numbers; enough for x86-64, i386 and arm64 */
-#define OP_MOST_CFA_STEPS 16
+/* Registers go by their DWARF numbers. This many are enough for x86-64, i386 and arm64. */
+#define OP_REGISTER_COUNT 33
+#define OP_MOST_CFA_STEPS 16 /* The most operations in the expression for a CFA. */
 /*
- * Rules are asked for by the aligned span of a file, because a question costs as much as 40 rules.
+ * A span is an aligned part of a file, of this many bytes. One round trip to the helper costs as
+ * much as decoding 40 rules, so the recorder asks for all the rules of a span at once.
  */
 #define OP_RULE_SPAN 4096
 
 enum op_rule_kind {
-	OP_RULE_NONE, /* the code has no unwind information, but a frame pointer */
-	OP_RULE_STEP,
-	OP_RULE_SIGNAL, /* a step out of a signal handler: the next address is no return address */
-	OP_RULE_OUTERMOST, /* a thread's entry point */
-	OP_RULE_UNUSABLE,
-	OP_RULE_SWITCH, /* the function moves to another stack */
+	OP_RULE_NONE, /* The code has no unwind information, so the frame pointer is followed. */
+	OP_RULE_STEP, /* This is an ordinary step to the caller. */
+	/*
+	 * The step leaves a signal frame, and yields the interrupted address, not a return address.
+	 */
+	OP_RULE_SIGNAL,
+	OP_RULE_OUTERMOST, /* The code is a thread's entry point, and has no caller. */
+	OP_RULE_UNUSABLE,  /* No caller can be found with certainty, so the stack is cut here. */
+	OP_RULE_SWITCH,	   /* The function moves to another stack, which was not copied. */
 	OP_RULE_KIND_COUNT,
 };
 
+/* This number stands for the CFA where a register's number is expected. */
 #define OP_BASE_CFA OP_REGISTER_COUNT
 
-/* The caller's register is `base + offset`, or is stored at that address. */
+/* Says how to restore one of the caller's registers. */
 struct op_saved_register {
-	uint8_t number, base;
+	uint8_t number; /* The register to restore. */
+	uint8_t base;	/* A register of the current frame, or OP_BASE_CFA. */
+	/* The value is stored at `base + offset`. Otherwise it is that sum itself. */
 	bool in_memory;
 	int32_t offset;
 };
 
-/* What most rules come to, if only the stack pointer, frame pointer and return address matter. */
-struct op_stride {
-	const struct op_arch *arch;    /* that it was worked out for; NULL if for none yet */
-	int32_t cfa, fp_at, return_at; /* from the base register; and from the frame's address */
-	uint8_t base;
-	bool is_possible, saves_fp;
+/*
+ * A short form of a rule, which restores only the stack pointer, the frame pointer and the return
+ * address. Most rules have one, and it is much faster to apply.
+ */
+struct op_fast_rule {
+	const struct op_arch *arch; /* The architecture that it was derived for; NULL until then. */
+	int32_t cfa;		    /* The CFA is this offset plus the register `base`. */
+	int32_t fp_at, return_at;   /* The offsets from the CFA at which those two are saved. */
+	uint8_t base;		    /* The stack pointer or the frame pointer. */
+	bool is_possible; /* The rule has a short form. Otherwise only `arch` is meaningful. */
+	bool saves_fp;	  /* `fp_at` is valid. Otherwise the frame pointer is unchanged. */
 };
 
 struct op_rule {
-	uint8_t kind, cfa_step_count, saved_count;
-	/* A DWARF expression for the frame's address: most often one DW_OP_breg. */
+	uint8_t kind;			     /* enum op_rule_kind */
+	uint8_t cfa_step_count, saved_count; /* The lengths of `cfa` and `saved`. */
+	/* The DWARF expression for the CFA. Most often it is a single DW_OP_breg. */
 	struct op_cfa_step {
-		uint8_t atom;
-		int32_t number;
+		uint8_t atom;	/* A DW_OP_* operation. */
+		int32_t number; /* Its operand. */
 	} cfa[OP_MOST_CFA_STEPS];
 	struct op_saved_register saved[OP_REGISTER_COUNT];
-	struct op_stride stride; /* the unwinder's own */
+	struct op_fast_rule fast; /* `op_walk_step` fills this in. It is not encoded. */
 };
 
+/* Appends the rule's encoding to `out`. */
 void op_put_rule(struct op_buffer *out, const struct op_rule *rule);
+/* Decodes a rule. Returns false if it is cut short, or if a count or a register is out of range. */
 bool op_take_rule(struct op_cursor in, struct op_rule *rule);
 
-/* What the unwinder needs to know of a CPU. */
+/* What the unwinder needs to know about a CPU architecture. */
 struct op_arch {
-	uint8_t word, sp, fp, return_address; /* a size, and three DWARF numbers */
-	bool has_link_register;
-	uint64_t preserved;    /* the registers that a call leaves alone, as a mask */
-	uint64_t address_mask; /* takes pointer authentication off a return address */
-	uint8_t perf_pc;
-	uint8_t perf_count,
-		from_perf[OP_REGISTER_COUNT]; /* DWARF numbers by perf's; 255 for none */
+	uint8_t word;			/* The size of a pointer, in bytes. */
+	uint8_t sp, fp, return_address; /* These are DWARF register numbers. */
+	bool has_link_register;		/* A call leaves its return address in a register. */
+	uint64_t preserved;		/* It has a bit for each callee-saved register. */
+	uint64_t address_mask; /* It strips pointer authentication from a return address. */
+	uint8_t perf_pc;       /* perf's number for the program counter. */
+	uint8_t perf_count;    /* How many entries of `from_perf` are used. */
+	/* Maps perf's number for a register to DWARF's, or to 255 if the register is not needed. */
+	uint8_t from_perf[OP_REGISTER_COUNT];
 };
 
-const struct op_arch *op_arch_of(uint16_t elf_machine); /* NULL if it is not supported. */
+/* Returns a static description for an EM_* value, or NULL if that architecture is not supported. */
+const struct op_arch *op_arch_of(uint16_t elf_machine);
 
 /*
- * The protocol, over a packet socket. A question comes with the file's descriptor. The answer is
- * a run of: u16 start within the span, varint size, an encoded rule.
+ * A request to the helper for the rules of one span. It is sent over a packet socket, with a
+ * descriptor for the file. The answer is one packet with a series of rows. A row has a u16 offset
+ * within the span, a varint size and an encoded rule, which holds up to the next row's offset.
  */
 struct op_rule_question {
-	uint64_t file_serial, span_offset;
-	uint64_t is_kept; /* the file is the session's copy, so holding it keeps nothing mounted */
+	uint64_t file_serial; /* It identifies the file, so that the helper can keep it open. */
+	uint64_t span_offset; /* A file offset that is a multiple of OP_RULE_SPAN. */
+	/*
+	 * It is 1 if the file is the session's copy, which the helper may keep open indefinitely.
+	 * An original is soon closed, or its file system could not be unmounted.
+	 */
+	uint64_t is_kept;
 };
 
 #define OP_RULE_HELPER "opscope-cfi"

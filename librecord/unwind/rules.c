@@ -15,30 +15,38 @@
 #define RECENT_COUNT 16384
 #define MOST_CACHED_BYTES (12 * OP_MIB)
 
+/* The rules for OP_RULE_SPAN bytes of one file, in order of `start`. */
 struct span {
 	uint64_t file_serial, offset;
 	size_t row_count;
 	struct row {
-		uint16_t start;
-		uint16_t rule; /* in `distinct` */
+		uint16_t start; /* The offset in the span from which the rule holds. */
+		uint16_t rule;	/* An index in `distinct`. */
 	} rows[];
 };
 
-/* Finding a rule in its span misses the CPU's caches several times. This misses them once. */
+/*
+ * An entry of a direct-mapped cache in front of the spans. A search in a span misses the CPU's
+ * caches several times, and a look-up here misses them once.
+ */
 struct recent {
 	uint64_t offset;
 	uint32_t file_serial, rule;
 };
 
 struct op_rules {
-	int images_dir, socket;
-	pid_t helper;
+	int images_dir;
+	int socket;   /* It leads to the helper, or is -1. */
+	pid_t helper; /* It is 0 while no helper runs. */
 	char *helper_path;
 	const struct op_notes *notes;
-	uint64_t last_serial;
-	struct op_map spans, number_by_hash;
-	OP_VEC(struct op_rule) distinct; /* the first two are OP_RULE_NONE and OP_RULE_UNUSABLE */
-	size_t cached_bytes;
+	uint64_t last_serial; /* The last `serial` that was given to an object. */
+	struct op_map spans;  /* Maps a file's serial and an offset to a struct span. */
+	/* Maps the hash of an encoded rule to its index in `distinct`. */
+	struct op_map number_by_hash;
+	/* Each different rule is stored once. The first two are RULE_NONE and RULE_UNUSABLE. */
+	OP_VEC(struct op_rule) distinct;
+	size_t cached_bytes; /* An estimate. Above MOST_CACHED_BYTES, the whole cache is cleared. */
 	struct recent recent[RECENT_COUNT];
 	uint8_t answer[OP_MOST_ANSWER_BYTES];
 };
@@ -95,7 +103,10 @@ void op_rules_free(struct op_rules *rules)
 	free(rules);
 }
 
-/* It gets the socket as its standard input, no environment, and no signal from the terminal. */
+/*
+ * The helper gets the socket as its standard input, and an empty environment. It has its own
+ * process group, so the terminal's signals do not reach it.
+ */
 static void start_helper(struct op_rules *rules)
 {
 	posix_spawn_file_actions_t actions;
@@ -119,7 +130,8 @@ static void start_helper(struct op_rules *rules)
 	rules->socket = pair[0];
 }
 
-static struct op_cursor ask(struct op_rules *rules, int fd, struct op_rule_question question)
+/* Returns the answer, borrowed until the next call. It is empty if the helper died or hung. */
+static struct op_cursor ask_helper(struct op_rules *rules, int fd, struct op_rule_question question)
 {
 	union {
 		struct cmsghdr header;
@@ -145,7 +157,7 @@ static struct op_cursor ask(struct op_rules *rules, int fd, struct op_rule_quest
 	return op_cursor_over(rules->answer, size > 0 ? (size_t)size : 0);
 }
 
-static uint16_t number_rule(struct op_rules *rules, struct op_cursor encoded)
+static uint16_t intern_rule(struct op_rules *rules, struct op_cursor encoded)
 {
 	uint64_t hash = op_hash_bytes(encoded.at, encoded.left);
 	uint16_t *number = op_map_get(&rules->number_by_hash, hash);
@@ -163,7 +175,7 @@ static uint16_t number_rule(struct op_rules *rules, struct op_cursor encoded)
 	return *number;
 }
 
-static struct span *fetch(struct op_rules *rules, struct op_object *object, uint64_t offset)
+static struct span *fetch_span(struct op_rules *rules, struct op_object *object, uint64_t offset)
 {
 	bool is_kept = __atomic_load_n(&object->is_kept, __ATOMIC_ACQUIRE);
 	OP_AUTO_CLOSE int fd = op_object_open(object, rules->images_dir);
@@ -171,12 +183,15 @@ static struct span *fetch(struct op_rules *rules, struct op_object *object, uint
 
 	if (fd < 0)
 		return NULL;
-	/* The second try is with a new helper, in case the old one had died of something else. */
+	/*
+	 * A failure other than a time-out is retried with a new helper, since the old one may have
+	 * died for a reason unrelated to this file.
+	 */
 	uint64_t asked_ns = op_now_ns();
-	struct op_cursor in = ask(rules, fd, question);
+	struct op_cursor in = ask_helper(rules, fd, question);
 
 	if (!in.left && op_now_ns() - asked_ns < ANSWER_TIMEOUT_MS * OP_MS)
-		in = ask(rules, fd, question);
+		in = ask_helper(rules, fd, question);
 	if (!in.left) {
 		op_note(rules->notes,
 			"warning: the unwind information of %s could not be read; its stacks are "
@@ -193,7 +208,7 @@ static struct span *fetch(struct op_rules *rules, struct op_object *object, uint
 		uint16_t start = op_take_u16(&in);
 
 		span->rows[span->row_count++] =
-			(struct row){ start, number_rule(rules, op_take_sized(&in)) };
+			(struct row){ start, intern_rule(rules, op_take_sized(&in)) };
 	}
 	size_t size = sizeof *span + span->row_count * sizeof *span->rows;
 
@@ -225,7 +240,7 @@ struct op_rule *op_rules_find(struct op_rules *rules, const struct op_frame *fra
 	if (!span || span->file_serial != object->serial || span->offset != offset) {
 		if (rules->cached_bytes > MOST_CACHED_BYTES)
 			clear_cache(rules);
-		span = fetch(rules, object, offset);
+		span = fetch_span(rules, object, offset);
 		if (!span)
 			return &rules->distinct.at[RULE_UNUSABLE];
 		free(op_map_put(&rules->spans, key, span));

@@ -6,15 +6,20 @@
 
 #include <elf.h>
 
-#define USUAL_CHAIN_LIMIT 127
+#define USUAL_CHAIN_LIMIT 127 /* The default of the sysctl kernel.perf_event_max_stack. */
 
 struct op_stacks {
 	struct op_processes *processes;
 	struct op_rules *rules;
-	const struct op_arch *arch, *arch_32; /* either may be NULL */
-	size_t depth, chain_limit;
+	/* These describe 64-bit and 32-bit processes. Each is NULL if it cannot be unwound. */
+	const struct op_arch *arch, *arch_32;
+	size_t depth;	    /* The most frames that the user asked for. */
+	size_t chain_limit; /* The kernel cuts a call chain at this many addresses. */
 
-	/* The stack being built. Its first frame is the sample's own. */
+	/*
+	 * These fields hold the stack that is being built. `frames[0]` is unused: it stands for the
+	 * sampled address, which counts toward the depth.
+	 */
 	struct op_process *process;
 	const struct op_record *record;
 	size_t count;
@@ -51,7 +56,10 @@ void op_stacks_free(struct op_stacks *stacks)
 	free(stacks);
 }
 
-/* An address that nothing is mapped at is no caller, and whatever follows it is no better. */
+/*
+ * Adds a caller, or cuts the stack and returns false. An unmapped address cannot be a caller, and
+ * the addresses after it cannot be trusted either.
+ */
 static bool push(struct op_stacks *stacks, struct op_frame frame)
 {
 	if (stacks->count == stacks->depth || !frame.object) {
@@ -78,8 +86,12 @@ static struct op_frame place_user(const struct op_stacks *stacks, uint64_t addre
 	return op_process_place(stacks->processes, stacks->process, stacks->record, address);
 }
 
-/* Each part of a chain opens with a marker and the interrupted address; return addresses follow. */
-static bool push_chain(struct op_stacks *stacks, bool with_user)
+/*
+ * Adds the frames of the call chain that the kernel collected, and returns false if the stack is
+ * cut. The chain has a kernel part and a user part. Each part opens with a marker and the
+ * interrupted address, and return addresses follow.
+ */
+static bool push_call_chain(struct op_stacks *stacks, bool with_user)
 {
 	struct op_cursor chain = stacks->record->sample.chain;
 	uint64_t part =
@@ -95,7 +107,7 @@ static bool push_chain(struct op_stacks *stacks, bool with_user)
 			continue;
 		}
 		address -= in_part++ > 0;
-		/* the sample's own address */
+		/* The first entry repeats the sampled address. */
 		if (!in_all++ &&
 		    (part == PERF_CONTEXT_KERNEL) == op_record_in_kernel(stacks->record))
 			continue;
@@ -110,7 +122,10 @@ static bool push_chain(struct op_stacks *stacks, bool with_user)
 	return !stacks->cut;
 }
 
-/* Most callers are in the same file as their callee. `near` is a copy of its mapping, or zeros. */
+/*
+ * Most callers are in the same file as their callee, so `near` caches the mapping of the previous
+ * frame. It is zeroed if there is none.
+ */
 static inline struct op_frame place_caller(const struct op_stacks *stacks, struct op_mapping *near,
 					   uint64_t address)
 {
@@ -125,7 +140,7 @@ static inline struct op_frame place_caller(const struct op_stacks *stacks, struc
 	return frame;
 }
 
-/* False if it must be done again, thoroughly. */
+/* Adds the user frames by unwinding. Returns false if it must be repeated with `is_thorough`. */
 static bool push_unwound(struct op_stacks *stacks, bool is_thorough)
 {
 	const struct op_record *record = stacks->record;
@@ -173,10 +188,13 @@ struct op_callers op_stacks_callers(struct op_stacks *stacks, struct op_process 
 	stacks->record = record;
 	stacks->count = 1;
 	stacks->cut = OP_WHOLE;
-	/* Until an exec is over, the user registers are those of a program that is gone. */
+	/*
+	 * During an exec the user registers still belong to the old program. A sample that has a
+	 * copy of the user stack shows that the exec is over.
+	 */
 	if (sample->user_stack.left)
 		process->in_exec = false;
-	if (push_chain(stacks, !unwinds && !process->in_exec) && unwinds &&
+	if (push_call_chain(stacks, !unwinds && !process->in_exec) && unwinds &&
 	    sample->user_regs.left && !process->in_exec && !push_unwound(stacks, false))
 		push_unwound(stacks, true);
 	return (struct op_callers){ stacks->frames + 1, stacks->count - 1, stacks->cut };

@@ -2,6 +2,7 @@
 
 #include <dwarf.h>
 
+/* An address further than this above the stack pointer is taken to be on another stack. */
 #define FARTHEST_ON_STACK (8 * OP_MIB)
 #define PREFETCHED_BYTES (8 * OP_KIB)
 #define CACHE_LINE 64
@@ -17,7 +18,10 @@ bool op_walk_begin(struct op_walk *walk, const struct op_arch *arch, uint64_t ma
 	*walk = (struct op_walk){
 		.arch = arch, .pc_is_exact = true, .stack = stack, .beyond_copy = OP_CUT_STACK_SIZE
 	};
-	/* Each step needs the one before, so they would wait for memory one by one. */
+	/*
+	 * Each step depends on the previous one, so without prefetching their cache misses could
+	 * not overlap.
+	 */
 	for (size_t at = 0; at < stack.left && at < PREFETCHED_BYTES; at += CACHE_LINE)
 		__builtin_prefetch(stack.at + at, 0, 0);
 	for (unsigned bit = 0; bit < arch->perf_count; bit++) {
@@ -42,6 +46,7 @@ static bool stop(struct op_walk *walk, enum op_cut why)
 	return false;
 }
 
+/* Reads a word from the copy of the stack. Returns false if the word is outside the copy. */
 static inline bool peek(const struct op_walk *walk, uint64_t address, uint64_t *value)
 {
 	struct op_cursor at = op_cursor_from(walk->stack, address - walk->stack_address);
@@ -50,6 +55,7 @@ static inline bool peek(const struct op_walk *walk, uint64_t address, uint64_t *
 	return !at.overrun;
 }
 
+/* Reads a word as `peek` does, but a failure also sets the reason for the cut. */
 static inline bool load(struct op_walk *walk, uint64_t address, uint64_t *value)
 {
 	return peek(walk, address, value) ||
@@ -83,7 +89,7 @@ static bool apply_operator(uint8_t atom, uint64_t *left, uint64_t right)
 	}
 }
 
-/* The operations that compilers, linkers and hand-written assembly use for a frame's address. */
+/* Supports the DWARF operations that compilers, linkers and assembly code use for a CFA. */
 static bool evaluate_cfa(struct op_walk *walk, const struct op_rule *rule, uint64_t *cfa)
 {
 	uint64_t values[OP_MOST_CFA_STEPS];
@@ -132,8 +138,10 @@ static bool step_by_rule(struct op_walk *walk, const struct op_rule *rule)
 		const struct op_saved_register *saved = &rule->saved[i];
 
 		values[i] = walk->registers[saved->base] + (uint64_t)(int64_t)saved->offset;
-		/* In an epilogue, the rule still names slots that were popped: keep those
-		 * registers. */
+		/*
+		 * In an epilogue the rule still names stack slots that have been popped. Those
+		 * registers already hold the caller's values.
+		 */
 		if (saved->in_memory && walk->pc_is_exact && values[i] < old_sp &&
 		    saved->number != arch->return_address)
 			continue;
@@ -151,9 +159,7 @@ static bool step_by_rule(struct op_walk *walk, const struct op_rule *rule)
 	}
 	walk->known = known | 1ULL << arch->sp;
 
-	/*
-	 * After an arm64 signal frame, the link register is just a register: the pc is saved apart.
-	 */
+	/* An arm64 signal frame saves the program counter apart from the link register. */
 	unsigned pc_from = arch->has_link_register && rule->kind == OP_RULE_SIGNAL
 				   ? arch->perf_pc
 				   : arch->return_address;
@@ -167,7 +173,7 @@ static bool step_by_rule(struct op_walk *walk, const struct op_rule *rule)
 	walk->pc_is_exact = rule->kind == OP_RULE_SIGNAL;
 	if (arch->has_link_register && !walk->pc_is_exact)
 		walk->known &= ~(1ULL << arch->return_address);
-	/* A return address of zero marks the end. A signal at address zero does not. */
+	/* A return address of 0 marks the outermost frame, but a signal at address 0 does not. */
 	return walk->pc || stop(walk, walk->pc_is_exact ? OP_CUT_NO_RULE : 0);
 }
 
@@ -180,7 +186,8 @@ static bool step_by_frame_pointer(struct op_walk *walk)
 	    fp - registers[arch->sp] > FARTHEST_ON_STACK)
 		return stop(walk, OP_CUT_NO_RULE);
 	/*
-	 * Just after "push %rbp", the frame's record is on top of the stack and not yet linked in.
+	 * Just after "push %rbp", the new frame record is on top of the stack, and the frame
+	 * pointer does not point to it yet.
 	 */
 	if (walk->pc_is_exact && !arch->has_link_register &&
 	    load(walk, registers[arch->sp], &top) && top == fp)
@@ -194,7 +201,11 @@ static bool step_by_frame_pointer(struct op_walk *walk)
 	return walk->pc || stop(walk, OP_CUT_NO_RULE);
 }
 
-/* An arm64 frame record may lie anywhere in its frame, so it tells the next one but not the sp. */
+/*
+ * Applies a rule when the stack pointer is not known. An arm64 frame record may lie anywhere in its
+ * frame, so following one yields the caller's frame pointer but not its stack pointer. The rule
+ * says where that frame pointer points relative to the CFA, which gives the CFA.
+ */
 static bool step_on_arm64(struct op_walk *walk, const struct op_rule *rule)
 {
 	struct op_rule by_record = *rule;
@@ -214,12 +225,12 @@ static bool step_on_arm64(struct op_walk *walk, const struct op_rule *rule)
 	return stop(walk, OP_CUT_NO_RULE);
 }
 
-static struct op_stride stride_of(const struct op_rule *rule, const struct op_arch *arch)
+static struct op_fast_rule fast_rule_of(const struct op_rule *rule, const struct op_arch *arch)
 {
-	struct op_stride stride = { arch, rule->cfa->number,
-				    .base = (uint8_t)(rule->cfa->atom - DW_OP_breg0) };
+	struct op_fast_rule fast = { arch, rule->cfa->number,
+				     .base = (uint8_t)(rule->cfa->atom - DW_OP_breg0) };
 	bool is_plain = rule->kind == OP_RULE_STEP && rule->cfa_step_count == 1 &&
-			(stride.base == arch->sp || stride.base == arch->fp);
+			(fast.base == arch->sp || fast.base == arch->fp);
 	unsigned fp_count = 0, return_count = 0;
 
 	for (const struct op_saved_register *saved = rule->saved;
@@ -228,30 +239,33 @@ static struct op_stride stride_of(const struct op_rule *rule, const struct op_ar
 			saved->in_memory && saved->base == OP_BASE_CFA && saved->number != arch->sp;
 		fp_count += saved->number == arch->fp;
 		return_count += saved->number == arch->return_address;
-		stride.fp_at = saved->number == arch->fp ? saved->offset : stride.fp_at;
-		stride.return_at =
-			saved->number == arch->return_address ? saved->offset : stride.return_at;
+		fast.fp_at = saved->number == arch->fp ? saved->offset : fast.fp_at;
+		fast.return_at =
+			saved->number == arch->return_address ? saved->offset : fast.return_at;
 	}
-	stride.saves_fp = fp_count;
-	stride.is_possible = is_plain && fp_count <= 1 && return_count == 1;
-	return stride;
+	fast.saves_fp = fp_count;
+	fast.is_possible = is_plain && fp_count <= 1 && return_count == 1;
+	return fast;
 }
 
-/* Only from a return address. If it fails it changes nothing, and the whole rule can say why. */
-static inline bool take_stride(struct op_walk *walk, const struct op_stride *stride)
+/*
+ * Applies the short form of a rule. The walk must be at a return address. A failure changes
+ * nothing, so the full rule can then be applied to find the reason.
+ */
+static inline bool step_fast(struct op_walk *walk, const struct op_fast_rule *fast)
 {
 	const struct op_arch *arch = walk->arch;
-	uint64_t cfa = walk->registers[stride->base] + (uint64_t)(int64_t)stride->cfa;
+	uint64_t cfa = walk->registers[fast->base] + (uint64_t)(int64_t)fast->cfa;
 	uint64_t fp = walk->registers[arch->fp], pc;
 
-	if (!is_known(walk, stride->base) || cfa <= walk->registers[arch->sp] ||
-	    !peek(walk, cfa + (uint64_t)(int64_t)stride->return_at, &pc) ||
+	if (!is_known(walk, fast->base) || cfa <= walk->registers[arch->sp] ||
+	    !peek(walk, cfa + (uint64_t)(int64_t)fast->return_at, &pc) ||
 	    !(pc & arch->address_mask) ||
-	    (stride->saves_fp && !peek(walk, cfa + (uint64_t)(int64_t)stride->fp_at, &fp)))
+	    (fast->saves_fp && !peek(walk, cfa + (uint64_t)(int64_t)fast->fp_at, &fp)))
 		return false;
 	walk->registers[arch->sp] = cfa;
 	walk->registers[arch->fp] = fp;
-	walk->known = (walk->known & 1ULL << arch->fp) | (uint64_t)stride->saves_fp << arch->fp |
+	walk->known = (walk->known & 1ULL << arch->fp) | (uint64_t)fast->saves_fp << arch->fp |
 		      1ULL << arch->sp;
 	walk->pc = pc & arch->address_mask;
 	return walk->has_skipped = true;
@@ -259,16 +273,16 @@ static inline bool take_stride(struct op_walk *walk, const struct op_stride *str
 
 static __attribute__((noinline)) bool step_slowly(struct op_walk *walk, const struct op_rule *rule)
 {
-	bool sp_is_vague = walk->sp_is_vague;
+	bool sp_is_lower_bound = walk->sp_is_lower_bound;
 
-	walk->sp_is_vague = rule->kind == OP_RULE_NONE && walk->arch->has_link_register;
+	walk->sp_is_lower_bound = rule->kind == OP_RULE_NONE && walk->arch->has_link_register;
 	switch (rule->kind) {
 	case OP_RULE_STEP:
 	case OP_RULE_SIGNAL:
-		walk->must_repeat = walk->has_skipped && !rule->stride.is_possible;
+		walk->must_repeat = walk->has_skipped && !rule->fast.is_possible;
 		if (walk->must_repeat)
 			return stop(walk, OP_CUT_NO_RULE);
-		return sp_is_vague ? step_on_arm64(walk, rule) : step_by_rule(walk, rule);
+		return sp_is_lower_bound ? step_on_arm64(walk, rule) : step_by_rule(walk, rule);
 	case OP_RULE_NONE:
 		return step_by_frame_pointer(walk);
 	case OP_RULE_OUTERMOST:
@@ -280,9 +294,9 @@ static __attribute__((noinline)) bool step_slowly(struct op_walk *walk, const st
 
 bool op_walk_step(struct op_walk *walk, struct op_rule *rule)
 {
-	if (rule->stride.arch != walk->arch)
-		rule->stride = stride_of(rule, walk->arch);
-	return (rule->stride.is_possible && !walk->is_thorough && !walk->pc_is_exact &&
-		!walk->sp_is_vague && take_stride(walk, &rule->stride)) ||
+	if (rule->fast.arch != walk->arch)
+		rule->fast = fast_rule_of(rule, walk->arch);
+	return (rule->fast.is_possible && !walk->is_thorough && !walk->pc_is_exact &&
+		!walk->sp_is_lower_bound && step_fast(walk, &rule->fast)) ||
 	       step_slowly(walk, rule);
 }
