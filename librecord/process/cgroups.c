@@ -9,14 +9,14 @@
 
 #define WALK_INTERVAL_NS OP_SECOND
 #define MOST_DEPTH 32
-#define SPARE_ENTRIES 4096
+#define SPARE_ENTRIES 4096 /* The cache may grow this much beyond its first walk. */
 
 void op_cgroups_add(struct op_cgroups *cgroups, uint64_t id, const char *path)
 {
 	free(op_map_put(&cgroups->paths, id, op_strdup(path)));
 }
 
-/* A cgroup's ID is the inode number of its directory. */
+/* Adds a cgroup and its descendants. A cgroup's ID is the inode number of its directory. */
 static void walk(struct op_cgroups *cgroups, int parent, const char *name, const char *path,
 		 unsigned depth)
 {

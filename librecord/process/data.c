@@ -1,17 +1,22 @@
 #include "librecord/process/data.h"
 
 #define STACK_PATH "[stack]"
-#define STACK_GROWTH                                                                               \
-	(8 * OP_MIB) /* the fault that grows a stack is sampled before its mapping is told of */
-#define MOST_PARTS 8 /* of one ELF file, in a row */
+/*
+ * The page fault that grows a stack is sampled before the larger mapping is reported, so an address
+ * this far below the stack counts as part of it.
+ */
+#define STACK_GROWTH (8 * OP_MIB)
+#define MOST_PARTS 8 /* The most consecutive mappings of one ELF file that are searched. */
 
 static bool is_file(const struct op_mapping *mapping)
 {
 	return *mapping->object->path == '/';
 }
 
-/* The code of the file that a run of its mappings belongs to, searching from one of them in one
- * direction. */
+/*
+ * Finds the code mapping of the file that `part` maps, or returns NULL. It searches the file's
+ * neighbouring mappings, downward if `step` is -1 and upward if it is 1.
+ */
 static struct op_mapping *code_beside(const struct op_process *process,
 				      const struct op_mapping *part, int step)
 {
@@ -30,7 +35,10 @@ static struct op_mapping *code_beside(const struct op_process *process,
 	return NULL;
 }
 
-/* A program's zeroed variables are in anonymous memory that directly follows its file. */
+/*
+ * Finds the code mapping of the ELF file that owns a data mapping, or returns NULL. A file's .bss
+ * is in the anonymous memory that directly follows the file's mappings.
+ */
 static struct op_mapping *code_of(const struct op_process *process,
 				  const struct op_mapping *mapping)
 {
@@ -55,9 +63,10 @@ static const struct op_mapping *find_data(const struct op_process *process, uint
 		       : NULL;
 }
 
+/* Decodes the level of the memory hierarchy from a union perf_mem_data_src. */
 static enum op_source_level level_of(uint64_t source)
 {
-	/* By the kernel's level numbers, and by the bits that older kernels set instead. */
+	/* Newer kernels give a level number. Older kernels set one bit for each level instead. */
 	static const uint8_t by_number[16] = { [1] = OP_FROM_L1,
 					       OP_FROM_L2,
 					       OP_FROM_L3,

@@ -8,31 +8,44 @@
 #include <sys/random.h>
 #include <unistd.h>
 
-#define MOST_LOGGED_BYTES (256 * OP_MIB)
+#define MOST_LOGGED_BYTES (256 * OP_MIB) /* The limit for one process's log. */
 #define MOST_TICKS (1U << (64 - OP_JIT_ADDRESS_BITS))
-#define FILE_TIME_STEP_NS (10 * OP_MS)
+#define FILE_TIME_STEP_NS (10 * OP_MS) /* A file's timestamps may lag this far behind. */
 #define TAIL_SIZE 512
-#define RETRY_NS OP_MINUTE /* after a piece could not be kept */
+#define RETRY_NS OP_MINUTE /* A new log starts this long after a piece could not be stored. */
 
-/* A file that grows. */
+/* A perf map or a jitdump file, which is copied as it grows. */
 struct followed {
-	int fd;
-	uint8_t flags;
+	int fd;	       /* It is -1 until the file is found. */
+	uint8_t flags; /* The set of enum op_jit_piece that all its pieces have. */
 	struct op_origin origin;
-	uint64_t inode, copied, modified_ns;
-	uint64_t tail_hash; /* of the bytes before `copied`, to notice that it was rewritten */
+	uint64_t inode;
+	uint64_t copied;      /* How many of its bytes have been handled. */
+	uint64_t modified_ns; /* Its mtime at the last poll. */
+	/* The hash of the last TAIL_SIZE bytes before `copied`. It reveals a rewritten file. */
+	uint64_t tail_hash;
 };
 
 struct op_jit {
 	struct op_files *files;
-	uint32_t pid, inner_pid, uid;
-	int root, tmp; /* held, because a JVM writes its map as it exits */
+	uint32_t pid, inner_pid, uid; /* See struct op_task_status. */
+	/*
+	 * The process's root directory and its /tmp, or -1. They are held open because a JVM writes
+	 * its perf map as it exits, and /proc/PID/root is gone by the last poll.
+	 */
+	int root, tmp;
 	uint64_t born_ns, polled_ns, logged_bytes;
 	struct followed map, dump;
-	struct op_object *first;  /* of the log's objects: it stands for the log to the store */
-	struct op_object *log;	  /* NULL until the first sample */
-	uint64_t stamp_ns;	  /* the time given to samples while nothing changes */
-	OP_VEC(uint64_t) changes; /* when the map did, or may have, after that */
+	/*
+	 * The first of the objects that share the log. The store appends through this object, and
+	 * reports failures in it.
+	 */
+	struct op_object *first;
+	struct op_object *log; /* The object for new samples. It is NULL until the first sample. */
+	/* The time that samples are given for as long as the files do not change. */
+	uint64_t stamp_ns;
+	/* The times after `stamp_ns` at which the files may have changed, in order. */
+	OP_VEC(uint64_t) changes;
 };
 
 struct op_jit *op_jit_new(struct op_files *files, uint32_t pid, uint32_t tid, uint64_t born_ns)
@@ -62,7 +75,10 @@ struct op_jit *op_jit_new(struct op_files *files, uint32_t pid, uint32_t tid, ui
 	return jit;
 }
 
-/* Anyone can plant a file in /tmp, so it must be the process's own, or a public one of root's. */
+/*
+ * Anyone can plant a file in /tmp. The file must therefore belong to the process's user, or be a
+ * world-readable file of root's, and must not be older than the process.
+ */
 static bool is_acceptable(const struct op_jit *jit, const struct stat *info)
 {
 	const struct op_import *import = jit->files->import;
@@ -80,7 +96,7 @@ static bool is_acceptable(const struct op_jit *jit, const struct stat *info)
 		(op_proc_status(jit->pid, &now) && info->st_uid == now.uid));
 }
 
-/* Takes over `path_fd`. */
+/* Starts to follow the file `path_fd`, if it is new and acceptable. Closes `path_fd`. */
 static void follow(struct op_jit *jit, struct followed *file, int path_fd, const char *path)
 {
 	OP_AUTO_CLOSE int fd = path_fd;
@@ -119,6 +135,7 @@ static size_t read_tail(int fd, uint64_t end, uint8_t *tail)
 	return op_read_at(fd, tail, size, end - size) ? size : 0;
 }
 
+/* Logs the file's bytes up to `end`, which were written between the two times. */
 static void log_piece(struct op_jit *jit, struct followed *file, uint64_t end, uint64_t earliest_ns,
 		      uint64_t latest_ns)
 {
@@ -145,7 +162,11 @@ static void log_piece(struct op_jit *jit, struct followed *file, uint64_t end, u
 	file->copied = end;
 }
 
-/* What is new arrived since the last look; its last line did so when the file was last modified. */
+/*
+ * Logs what has been appended to the file. The new bytes were written since the previous poll. The
+ * last line of a perf map was written at the file's mtime, so it gets a piece of its own with a
+ * narrower range of times.
+ */
 static void copy_growth(struct op_jit *jit, struct followed *file, uint64_t now_ns)
 {
 	uint8_t tail[TAIL_SIZE];
@@ -172,7 +193,7 @@ static void copy_growth(struct op_jit *jit, struct followed *file, uint64_t now_
 		return;
 	}
 	if (written_ns > now_ns || written_ns + FILE_TIME_STEP_NS < jit->polled_ns)
-		written_ns = now_ns; /* the modification time is not to be believed */
+		written_ns = now_ns; /* The mtime is implausible. */
 	uint64_t latest_ns = OP_MIN(written_ns + FILE_TIME_STEP_NS, now_ns);
 
 	if (!(file->flags & OP_JIT_DUMP) && last_line > file->copied)
@@ -213,7 +234,10 @@ void op_jit_free(struct op_jit *jit)
 	free(jit);
 }
 
-/* An offset has room for a few minutes of ticks. After that, another object shares the log. */
+/*
+ * An offset has room for only a few minutes of ticks. After that, a new object with a later
+ * `base_ns` shares the same log.
+ */
 static void start_object(struct op_jit *jit, uint64_t base_ns)
 {
 	OP_AUTO_FREE char *path = op_format("anon (tgid:%u)", jit->pid);
@@ -232,7 +256,7 @@ static void start_object(struct op_jit *jit, uint64_t base_ns)
 	jit->log = object;
 }
 
-/* The next poll copies the files from their start. */
+/* Starts a new log. The next poll copies the files from their beginning. */
 static void start_log(struct op_jit *jit, uint64_t base_ns)
 {
 	op_object_release(jit->log);
@@ -259,7 +283,7 @@ struct op_frame op_jit_place(struct op_jit *jit, uint64_t address, uint64_t time
 	if (time_ns >= jit->polled_ns)
 		op_jit_poll(jit);
 
-	/* One stamp for as long as the map stands still lets equal samples share a row. */
+	/* Samples keep one time for as long as the map does not change, so that they share rows. */
 	size_t passed = OP_COUNT_UP_TO(jit->changes, time_ns);
 
 	if (passed) {
@@ -268,13 +292,19 @@ struct op_frame op_jit_place(struct op_jit *jit, uint64_t address, uint64_t time
 		memmove(jit->changes.at, jit->changes.at + passed,
 			jit->changes.len * sizeof *jit->changes.at);
 	}
-	/* A jitdump is written late, with times of its own, so any tick may turn out to matter. */
+	/*
+	 * A jitdump file is written late and has its own timestamps, so any tick may turn out to
+	 * matter.
+	 */
 	if (jit->dump.fd >= 0)
 		jit->stamp_ns = OP_MAX(jit->stamp_ns, tick_ns);
 
 	if ((jit->stamp_ns - jit->log->base_ns) / OP_JIT_TICK_NS >= MOST_TICKS)
 		start_object(jit, jit->stamp_ns);
-	/* With a piece of the map missing, any address may have changed hands unseen. */
+	/*
+	 * If a piece of the log is missing, any address may have been reused for another function.
+	 * Address 0 leaves the sample unnamed.
+	 */
 	if (address >> OP_JIT_ADDRESS_BITS || failed_at(jit))
 		address = 0;
 	return (struct op_frame){ jit->log,

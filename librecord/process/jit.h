@@ -1,7 +1,12 @@
 /*
- * One process's generated code. A JIT tells of it in /tmp/perf-PID.map or in a jitdump file. The
- * recorder parses neither: it copies what is added to them into a log, noting when it arrived, and
- * gives each sample a coarse time. The report then knows which function had the address.
+ * Follows the code that a just-in-time compiler generates in one process. A JIT names its functions
+ * in a perf map (/tmp/perf-PID.map) or in a jitdump file, and may reuse an address for another
+ * function later.
+ *
+ * The recorder parses neither file. It copies whatever is appended to them into a log in the
+ * session, with the times between which each piece was written, and it gives each sample a coarse
+ * time (OP_JIT_OFFSET). From both, a report works out which function held the address at the time
+ * of the sample.
  */
 #pragma once
 
@@ -9,15 +14,26 @@
 
 struct op_jit;
 
-/* `born_ns` is when the process began: a map that is older was left by another with its PID. */
+/*
+ * `files` is borrowed, and `tid` is a live thread of the process. `born_ns` is when the process
+ * started: an older perf map was left by an earlier process with the same PID, and is ignored.
+ */
 struct op_jit *op_jit_new(struct op_files *files, uint32_t pid, uint32_t tid, uint64_t born_ns);
-/* Copies what is left. */
+/* Polls one last time, and frees the JIT. Accepts NULL. */
 void op_jit_free(struct op_jit *jit);
+/* Tells whether a path is that of a jitdump file. A JIT maps that file to announce it. */
 bool op_jit_is_dump(const char *mapped_path);
+/* Starts to follow the jitdump file of this mapping. */
 void op_jit_follow_dump(struct op_jit *jit, const struct op_mapper *by, const struct op_mmap *map);
-/* Copies what is new, if anything of this process has been sampled. */
+/* Logs what has been appended to the files. It does nothing until generated code is sampled. */
 void op_jit_poll(struct op_jit *jit);
-/* The frame's object is borrowed from the JIT until the next call for a later time. */
+/*
+ * Returns the frame for an address in generated code. The frame's object is borrowed until the next
+ * call with a later time.
+ */
 struct op_frame op_jit_place(struct op_jit *jit, uint64_t address, uint64_t time_ns);
-/* Whether it has a map, whose lines are timed only by how often it is looked at. */
+/*
+ * Tells whether a perf map has been found. Its lines have no timestamps, so they are dated only as
+ * precisely as the map is polled.
+ */
 bool op_jit_has_map(const struct op_jit *jit);

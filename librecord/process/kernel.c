@@ -21,8 +21,10 @@ static bool is_same_module(const struct op_mapping *old, const struct op_mapping
 	       !strcmp(old->object->path, now->object->path);
 }
 
-/* A module that is new since the last look is trusted only from then on, if it took another's
- * place. */
+/*
+ * Reads kallsyms again. A module that has taken the addresses of another is valid only from now on,
+ * because an earlier sample may have been in either.
+ */
 static void reload(struct op_kernel *kernel)
 {
 	struct op_space fresh = { 0 };
@@ -53,7 +55,8 @@ void op_kernel_load(struct op_kernel *kernel)
 	if (kernel->import)
 		return;
 	/*
-	 * Reading all the symbols takes a tenth of a second, so it waits until a module needs it.
+	 * Reading all the symbols takes a tenth of a second, so it is put off until a sample falls
+	 * outside the kernel's text.
 	 */
 	if (kernel->text || op_kallsyms_load_text_bounds(kernel->proc, &kernel->space))
 		op_kernel_mark_stale(kernel);
@@ -92,11 +95,12 @@ void op_kernel_deinit(struct op_kernel *kernel)
 }
 
 /*
- * Whether an imported recording is of this machine's kernel is decided at its first sample, when
- * the mappings before it have shown whether it was made here.
+ * Gives an imported kernel or module the symbols of this machine's, if the two are the same. This
+ * is decided at the object's first sample, because by then earlier mappings have shown whether the
+ * recording was made here.
  */
-static void name_imported(struct op_kernel *kernel, const struct op_mapping *mapping,
-			  struct op_object *object)
+static void find_imported_symbols(struct op_kernel *kernel, const struct op_mapping *mapping,
+				  struct op_object *object)
 {
 	const struct op_import *import = kernel->import;
 	const struct op_build_id *id = op_import_build_id(import, object->path);
@@ -144,7 +148,7 @@ struct op_object *op_kernel_text(struct op_kernel *kernel)
 			IMPORTED_KERNEL,
 			"the imported recording does not say where the kernel lay");
 	if (kernel->import && !kernel->text->wanted && !kernel->text->symbols.len)
-		name_imported(kernel, find_text(&kernel->space), kernel->text);
+		find_imported_symbols(kernel, find_text(&kernel->space), kernel->text);
 	return kernel->text;
 }
 
@@ -155,7 +159,8 @@ struct op_frame op_kernel_place(struct op_kernel *kernel, uint64_t address, uint
 	struct op_mapping *mapping = op_space_find(&kernel->space, address);
 
 	/*
-	 * No record tells of modules. Records come in batches, so this looks once in each at most.
+	 * No record reports a module, so /proc/modules is checked. All the samples of a batch are
+	 * older than the check, so it runs at most once for each batch.
 	 */
 	if (!kernel->import && (!mapping || mapping->object != kernel->text) &&
 	    time_ns > kernel->checked_ns) {
@@ -169,7 +174,7 @@ struct op_frame op_kernel_place(struct op_kernel *kernel, uint64_t address, uint
 	     (address < kernel->range_start || address >= kernel->range_end)))
 		return (struct op_frame){ kernel->unknown, 0 };
 	if (kernel->import && !mapping->object->wanted && !mapping->object->symbols.len)
-		name_imported(kernel, mapping, mapping->object);
+		find_imported_symbols(kernel, mapping, mapping->object);
 	return (struct op_frame){ mapping->object, op_mapping_offset(mapping, address) };
 }
 
@@ -184,7 +189,8 @@ static void map_imported(struct op_kernel *kernel, const struct op_mmap *map)
 		mapping.end = UINT64_MAX;
 	if (is_text) {
 		/*
-		 * The offset is the address of _text. Old versions of perf start the mapping at 0.
+		 * perf puts the address of _text in the offset. Old versions start the mapping at
+		 * 0.
 		 */
 		if (map->file_offset > mapping.start)
 			mapping.start = map->file_offset;

@@ -1,32 +1,48 @@
-/* The kernel's address space: its text, modules and generated code, as they come and go. */
+/*
+ * Follows the kernel's address space: its text, its modules, and the code that it generates, such
+ * as BPF programs. A live recording reads them from /proc, and an import takes them from records.
+ * It belongs to the recorder's thread.
+ */
 #pragma once
 
 #include "librecord/capture/files.h"
 #include "librecord/capture/space.h"
 
 struct op_kernel {
-	const char *proc;		 /* where kallsyms and modules are */
-	const char *vmlinux;		 /* may be NULL */
-	uint64_t range_start, range_end; /* the user's limit on what counts as its text, or zeros */
-	struct op_import *import;
+	/* The owner sets these fields, and zeroes the rest. The pointers are borrowed. */
+	const char *proc;    /* The directory that has kallsyms and modules, normally "/proc". */
+	const char *vmlinux; /* The file that the user gave, or NULL. */
+	uint64_t range_start, range_end; /* The user's --kernel-range, or zeros. */
+	struct op_import *import;	 /* It is NULL in a live recording. */
 
 	struct op_space space;
-	struct op_space local;	/* for an import: this machine's, to take names from */
-	struct op_object *text; /* also the application of kernel threads */
-	struct op_object *unknown;
-	uint64_t modules_hash, checked_ns;
-	bool loaded;
+	/* In an import, this machine's kernel. It supplies the symbols if the two kernels match. */
+	struct op_space local;
+	/* The kernel's own code. It is the application of kernel threads. */
+	struct op_object *text;
+	struct op_object *unknown; /* It stands for kernel addresses outside every mapping. */
+	uint64_t modules_hash; /* The `op_kallsyms_modules_hash` for which `space` was loaded. */
+	uint64_t checked_ns;   /* When that hash was last compared. */
+	bool loaded;	       /* `op_kernel_load` has been called. */
 };
 
-/* Starts anew, as after a pause. The first sample does this if nothing else has. */
+/*
+ * Finds the kernel's text, and marks the rest as stale. Call it when sampling starts or resumes.
+ * The first sample calls it if nothing else has.
+ */
 void op_kernel_load(struct op_kernel *kernel);
 /*
- * After lost records: generated code is listed anew at the next sample outside the kernel's text.
+ * Makes the next sample outside the kernel's text read kallsyms again. Call it after side-band
+ * records were lost, since they may have reported generated code.
  */
 void op_kernel_mark_stale(struct op_kernel *kernel);
 void op_kernel_deinit(struct op_kernel *kernel);
-struct op_object *op_kernel_text(struct op_kernel *kernel); /* Borrowed. */
-/* The object is NULL only for an address that an imported recording has no mapping for. */
+/* Returns the object for the kernel's text. It is borrowed, and is never NULL. */
+struct op_object *op_kernel_text(struct op_kernel *kernel);
+/*
+ * Returns the frame for a kernel address at `time_ns`. Its object is borrowed, and is NULL only in
+ * an import that has no mapping for the address.
+ */
 struct op_frame op_kernel_place(struct op_kernel *kernel, uint64_t address, uint64_t time_ns);
-/* A KSYMBOL record, or an imported MMAP of the kernel or a module. */
+/* Applies a KSYMBOL record, or an imported MMAP record for the kernel or a module. */
 void op_kernel_apply(struct op_kernel *kernel, const struct op_record *record);

@@ -6,11 +6,14 @@
 
 #include <stdio.h>
 
-/* A process is sampled after its EXIT record too, while the kernel frees its memory. */
+/*
+ * A process is kept this long after its EXIT record, because it is still sampled while the kernel
+ * frees its memory.
+ */
 #define GRACE_NS (OP_SECOND / 2)
 #define SEARCH_INTERVAL_NS OP_SECOND
 #define SWEEP_INTERVAL_NS (5 * OP_SECOND)
-#define START_TIME_STEP_NS (20 * OP_MS) /* /proc gives a start time in clock ticks */
+#define START_TIME_STEP_NS (20 * OP_MS) /* /proc gives a start time only in clock ticks. */
 
 void op_processes_init(struct op_processes *all, struct op_files *files, struct op_kernel *kernel)
 {
@@ -77,7 +80,7 @@ struct op_process *op_processes_refresh(struct op_processes *all, uint32_t pid)
 {
 	struct op_process *process = get_process(all, pid);
 
-	if (!pid) /* the idle task, or one outside this PID namespace */
+	if (!pid) /* PID 0 is the idle task, or a task outside this PID namespace. */
 		op_process_set_application(process, op_kernel_text(all->kernel), 0);
 	else if (!all->files->import)
 		op_process_read_proc(all, process);
@@ -105,12 +108,12 @@ void op_processes_scan(struct op_processes *all, int pid)
 			op_processes_refresh(all, (uint32_t)number);
 }
 
-/* A FORK always makes a new process, so a reused PID inherits nothing from its last holder. */
+/* A FORK makes a new process, which inherits nothing from an earlier process with its PID. */
 static struct op_process *apply_fork(struct op_processes *all, const struct op_record *record)
 {
 	struct op_process *child = op_map_get(&all->by_pid, record->pid);
 
-	/* it has been read from /proc since */
+	/* This very process has already been read from /proc, after the fork. */
 	if (child && child->read_ns > record->time_ns && !child->exited_ns &&
 	    child->born_ns <= record->time_ns &&
 	    record->time_ns - child->born_ns < START_TIME_STEP_NS)
@@ -120,11 +123,12 @@ static struct op_process *apply_fork(struct op_processes *all, const struct op_r
 
 	child->born_ns = record->time_ns;
 	child->parent_pid = record->parent.pid;
-	/* perf makes up a FORK for each process that was already running, and flags it so. */
+	/* perf synthesizes a FORK for each process that was already running, and flags it. */
 	if (!parent || record->misc & PERF_RECORD_MISC_FORK_EXEC ||
 	    (all->files->import && !record->time_ns))
 		return child;
-	if (record->time_ns < parent->read_ns) /* what is known of the parent is of a later time */
+	/* The parent was read from /proc after the fork, so its mappings may not be the child's. */
+	if (record->time_ns < parent->read_ns)
 		return child;
 	op_space_copy(&child->space, &parent->space);
 	op_space_copy(&child->data, &parent->data);
@@ -145,7 +149,8 @@ static void apply_comm(struct op_processes *all, struct op_process *process,
 	forget_program(process);
 	process->valid_generation = all->generation;
 	process->born_ns = record->time_ns;
-	process->exited_ns = 0; /* an exec by another thread ends the leader first */
+	/* An exec by another thread first reports an EXIT for the main thread. */
+	process->exited_ns = 0;
 	process->in_exec = true;
 }
 
@@ -181,7 +186,10 @@ static void apply_mmap(struct op_processes *all, struct op_process *process,
 	const struct op_mapping *beneath =
 		op_space_overlap(&process->space, mapping.start, mapping.end);
 
-	/* Programs move their text onto huge pages this way. Or a library was closed: see later. */
+	/*
+	 * Anonymous code over a file's code may be that same code, moved onto huge pages. It may
+	 * also be new code where a closed library used to be. The first sample decides.
+	 */
 	if (!mapping.object && beneath && beneath->object) {
 		mapping.object = op_object_share(beneath->object);
 		mapping.file_offset = op_mapping_offset(beneath, mapping.start);
@@ -264,12 +272,13 @@ static bool reap_process(void *value, void *context)
 	const struct reaping *reaping = context;
 	struct op_process *process = value;
 
+	/* The EXIT record of a stale process may have been lost. */
 	if (!process->exited_ns && process->valid_generation != reaping->all->generation)
-		process->exited_ns = reaping->now_ns; /* its EXIT may be among the lost records */
+		process->exited_ns = reaping->now_ns;
 	if (!process->exited_ns || process->exited_ns + GRACE_NS > reaping->now_ns)
 		return false;
+	/* A process that is still alive is checked again later, or when another thread exits. */
 	if (op_proc_is_alive(process->pid)) {
-		/* or when another thread exits */
 		process->exited_ns = reaping->now_ns + 8 * GRACE_NS;
 		return false;
 	}
@@ -330,7 +339,8 @@ static bool list_pid(void *value, void *pids)
 
 void op_processes_each_thread(struct op_processes *all, op_thread_visitor *visit, void *context)
 {
-	OP_AUTO_FREE struct pids pids = { 0 }; /* a visitor may add processes */
+	/* The PIDs are listed first, because a visitor may add processes to the table. */
+	OP_AUTO_FREE struct pids pids = { 0 };
 
 	op_map_sweep(&all->by_pid, list_pid, &pids);
 	OP_EACH (pid, pids)

@@ -1,7 +1,11 @@
 /*
- * Follows every process through fork, exec, mmap and exit, and says what a user address meant at
- * the time of a sample. Records must come in time order. Where some were lost, a process is
- * doubted until it has been read from /proc again.
+ * The table of processes. It follows each process through fork, exec, mmap and exit, and says what
+ * a user address meant at the time of a sample. Records must arrive in time order. The table
+ * belongs to the recorder's thread.
+ *
+ * A process is "stale" when its mappings may be incomplete: it was running before the recording
+ * began, or records have been lost since. A stale process is read from /proc at its next sample.
+ * Its "application" is the object (librecord/capture/object.h) of its main program.
  */
 #pragma once
 
@@ -10,69 +14,97 @@
 #include "librecord/process/kernel.h"
 
 struct op_process {
-	uint32_t pid, parent_pid;
-	uint64_t valid_generation; /* equals `generation` while its mappings are known to be
-				      complete */
-	struct op_space space;
-	struct op_space
-		data; /* all its mappings, by name only; empty unless data addresses are recorded */
-	struct op_object *application; /* NULL from an exec until the first mapping */
-	uint64_t application_since_ns;
-	uint64_t born_ns, exited_ns, searched_ns;
-	uint64_t read_ns; /* when /proc last showed it, which may be later than the next records */
-	struct op_jit *jit;
-	char *cgroup; /* from /proc, where samples do not carry it */
+	uint32_t pid;
+	uint32_t parent_pid; /* It is 0 unless the fork was seen. */
+	/* The process is stale unless this equals the table's `generation`. */
+	uint64_t valid_generation;
+	struct op_space space; /* Its executable mappings. */
+	/* All its mappings, with objects that have only a name. It is empty unless `with_data`. */
+	struct op_space data;
+	struct op_object *application; /* It is NULL from an exec until the first mapping. */
+	uint64_t application_since_ns; /* An earlier sample may have been of another program. */
+	uint64_t born_ns;   /* The time of its fork or its latest exec, or 0 if that is unknown. */
+	uint64_t exited_ns; /* It is 0 until the process is thought to have exited. */
+	uint64_t searched_ns; /* The time of the last sample that caused a search for moved code. */
+	/* When it was last read from /proc, or 0. Records from before then may still be queued. */
+	uint64_t read_ns;
+	struct op_jit *jit; /* It is NULL until the process shows a sign of generated code. */
+	char *cgroup; /* Its path from /proc, for samples that have no known cgroup ID; or NULL. */
 	char comm[32];
-	bool in_exec; /* its user registers may still be the previous program's */
+	/* An exec is under way, so the user registers may still be the old program's. */
+	bool in_exec;
 
-	/* For the counter: the labels of the last sample, which are usually those of the next. */
+	/*
+	 * The counter (librecord/tally/counter.h) caches the context of the last sample here,
+	 * because the next sample usually has the same one.
+	 */
 	struct op_last_context {
-		uint64_t segment; /* The segment that the numbers are of, from 1; or 0. */
+		uint64_t segment; /* The segment in which it is valid, counted from 1; or 0. */
 		uint64_t cgroup_id;
-		struct op_context
-			labels; /* Only those that come from the process and the thread. */
-		uint32_t number;
+		/* Only the labels that come from the process and the thread are set. */
+		struct op_context labels;
+		uint32_t number; /* The index of `labels` in the segment's table of contexts. */
 	} last;
 };
 
 struct op_processes {
-	struct op_map by_pid;
+	struct op_map by_pid; /* It owns each struct op_process. */
 	struct op_files *files;
 	struct op_kernel *kernel;
-	struct op_object *unmapped; /* also the application of a process that nothing is known of */
-	bool with_data;
-	uint64_t generation, gap_until_ns, swept_ns;
-	uint64_t wall_offset_ns;   /* the owner keeps this current */
-	uint64_t set_back_from_ns; /* the latest time that the clock was set back from, or 0 */
-	bool saw_jit_map;	   /* set by a sample in code that has a growing map */
+	/* This object stands for addresses with no known mapping, and for unknown applications. */
+	struct op_object *unmapped;
+	bool with_data;	       /* The owner sets this if samples carry data addresses. */
+	uint64_t generation;   /* It starts at 1, and each loss of records adds 1. */
+	uint64_t gap_until_ns; /* Records from before this time may be missing. */
+	uint64_t swept_ns;     /* When `op_files_sweep` was last called for exited processes. */
+	/*
+	 * The owner keeps these two current. Adding the first to a record's time gives the
+	 * wall-clock time. For the second, see struct op_mapper.
+	 */
+	uint64_t wall_offset_ns, set_back_from_ns;
+	/* A sample in code that has a perf map sets this, and the owner clears it. */
+	bool saw_jit_map;
 };
 
+/* `files` and `kernel` are borrowed. */
 void op_processes_init(struct op_processes *all, struct op_files *files, struct op_kernel *kernel);
 void op_processes_deinit(struct op_processes *all);
 
-/* A FORK, EXIT, COMM or MMAP record. Returns the process, or NULL. */
+/*
+ * Applies a FORK, EXIT, COMM or user MMAP record. Returns the process, which is borrowed, or NULL
+ * if the record changes no process, as for a new thread.
+ */
 struct op_process *op_processes_apply(struct op_processes *all, const struct op_record *record);
-/* Records from now until `until_ns` may be missing. */
+/* Makes every process stale, because records from now until `until_ns` may be missing. */
 void op_processes_mark_stale(struct op_processes *all, uint64_t until_ns);
-/* Reads one process from /proc, or all of them for -1. */
+/* Reads one process from /proc, or all processes if `pid` is -1. */
 void op_processes_scan(struct op_processes *all, int pid);
-/* Forgets those that ended a while before `now_ns`, and closes what was opened through them. */
+/*
+ * Forgets processes that exited a while before `now_ns`, and closes the files that were opened
+ * through them.
+ */
 void op_processes_reap(struct op_processes *all, uint64_t now_ns);
+/* Forgets every process, and closes the files that were opened through them. */
 void op_processes_forget(struct op_processes *all);
+/* Calls `op_jit_poll` for each process that has a JIT. */
 void op_processes_poll_jits(struct op_processes *all);
-/* The threads that the known processes have now. */
+/* Calls `visit` for each thread that /proc now lists for a known process. */
 void op_processes_each_thread(struct op_processes *all, op_thread_visitor *visit, void *context);
 
-/* Even its vDSO is then below 4 GB. */
+/* A process is taken to be 32-bit if all its code, including the vDSO, lies below 4 GB. */
 static inline bool op_process_is_32_bit(const struct op_process *process)
 {
 	return process->space.len > 1 &&
 	       process->space.at[process->space.len - 1].end <= 4 * OP_GIB;
 }
 
+/* The slow path of `op_processes_sampled`, for a process that is unknown or stale. */
 struct op_process *op_processes_refresh(struct op_processes *all, uint32_t pid);
 
-/* The process of a sample. Borrowed until the next record is applied. */
+/*
+ * Returns the process of a sample. In a live recording, an unknown or stale process is first read
+ * from /proc. The result is never NULL, and is borrowed until the next record is applied.
+ */
 static inline struct op_process *op_processes_sampled(struct op_processes *all, uint32_t pid)
 {
 	struct op_process *process = op_map_get(&all->by_pid, pid);
@@ -82,21 +114,37 @@ static inline struct op_process *op_processes_sampled(struct op_processes *all, 
 		       : op_processes_refresh(all, pid);
 }
 
-/* The frame's object is NULL if nothing is known to have been mapped there. */
+/*
+ * Returns the frame for a user address at the time of `sample`, and has the store keep the frame's
+ * object. The object is borrowed, and is NULL if nothing is known to have been mapped there.
+ */
 struct op_frame op_process_place(struct op_processes *all, struct op_process *process,
 				 const struct op_record *sample, uint64_t address);
 
-/* Internal, in scan.c. */
-/* Adds a mapping to `process->data`. A sample from before `since_ns` may be of something else. */
+/* The rest is internal to processes.c and scan.c. */
+
+/* Adds a mapping to `process->data`. The mapping is valid for samples from `since_ns` on. */
 void op_process_map_data(struct op_processes *all, struct op_process *process,
 			 const struct op_mmap *map, uint64_t since_ns);
+/* Replaces the process's name, mappings and application with what /proc shows now. */
 void op_process_read_proc(struct op_processes *all, struct op_process *process);
+/*
+ * Looks in /proc for a mapping at `address` that no record reported, as after mremap, and adds it.
+ */
 void op_process_find_moved_code(struct op_processes *all, struct op_process *process, uint32_t tid,
 				uint64_t address);
+/*
+ * Decides a mapping's `may_be_copy`, by comparing the memory around `address` with the file. If
+ * they differ, the mapping loses its object.
+ */
 void op_process_check_copy(struct op_processes *all, struct op_process *process, uint32_t tid,
 			   struct op_mapping *mapping, uint64_t address);
-/* A mapping whose object the caller releases. Starts following the JIT that it may be a sign of. */
+/*
+ * Finds the object for a new mapping of code, and starts to follow a JIT if the mapping suggests
+ * one. The caller releases the result's object.
+ */
 struct op_mapping op_process_resolve(struct op_processes *all, struct op_process *process,
 				     const struct op_mapper *by, const struct op_mmap *map);
+/* The process takes its own reference to `application`, which may be NULL. */
 void op_process_set_application(struct op_process *process, struct op_object *application,
 				uint64_t since_ns);

@@ -1,4 +1,7 @@
-/* What records cannot tell of a process, read from /proc. */
+/*
+ * Reads from /proc what the records do not tell about a process: the mappings that it had before
+ * the recording or gained while records were lost, and code that it has moved or copied.
+ */
 #include "librecord/process/processes.h"
 
 #include "librecord/capture/proc.h"
@@ -11,8 +14,8 @@
 #define COMPARED_BYTES 256
 
 /*
- * If anonymous code lies where the text of the file last seen at offset 0 belongs, it is likely
- * a copy of that text.
+ * Marks an anonymous mapping as `may_be_copy` if it lies where the text of an ELF file belongs.
+ * `base` is the nearest mapping below it that starts at offset 0 of a file.
  */
 static void suspect_copy(struct op_processes *all, const struct op_mapper *by,
 			 const struct op_mmap *base, struct op_mapping *mapping)
@@ -39,7 +42,10 @@ static void suspect_copy(struct op_processes *all, const struct op_mapper *by,
 	op_object_release(object);
 }
 
-/* Returns a reference to the main program's object, or NULL. */
+/*
+ * Adds the process's executable mappings to `space`. Returns a reference to the object of its main
+ * program, or NULL.
+ */
 static struct op_object *read_maps(struct op_processes *all, struct op_process *process,
 				   uint32_t tid, struct op_space *space)
 {
@@ -77,7 +83,6 @@ static bool is_same_object(const struct op_object *a, const struct op_object *b)
 	       (a && b && a->kind == OP_IMAGE_ELF && op_same_file_state(&a->seen, &b->seen));
 }
 
-/* What it maps now says nothing of earlier samples, unless it was known to map that before too. */
 void op_process_map_data(struct op_processes *all, struct op_process *process,
 			 const struct op_mmap *map, uint64_t since_ns)
 {
@@ -120,6 +125,9 @@ void op_process_read_proc(struct op_processes *all, struct op_process *process)
 			: read_maps(all, process, op_proc_live_thread(process->pid), &space);
 	uint64_t now_ns = op_now_ns();
 
+	/*
+	 * A mapping that /proc shows now is valid for earlier samples only if it was already known.
+	 */
 	OP_EACH (mapping, space) {
 		const struct op_mapping *old = op_space_find(&process->space, mapping->start);
 		bool unchanged = old && is_same_object(old->object, mapping->object) &&
@@ -153,7 +161,8 @@ void op_process_find_moved_code(struct op_processes *all, struct op_process *pro
 	bool is_known = found && !found->object;
 
 	/*
-	 * Code that was only moved was mapped before. Anything else may have come since the sample.
+	 * Code that was only moved belongs to a file that was already mapped. Any other file may
+	 * have been mapped after the sample.
 	 */
 	OP_EACH (mapping, process->space)
 		is_known |= found && is_same_object(mapping->object, found->object);
@@ -179,7 +188,7 @@ void op_process_check_copy(struct op_processes *all, struct op_process *process,
 		is_copy =
 			op_read_at(fd, in_file, sizeof in_file, op_mapping_offset(mapping, from)) &&
 			!memcmp(in_memory, in_file, sizeof in_file);
-	else /* unlike a library, the main program cannot have been closed to make room */
+	else /* The main program, unlike a library, cannot have been unloaded to make room. */
 		is_copy = mapping->object == process->application;
 	mapping->may_be_copy = false;
 	if (!is_copy) {
