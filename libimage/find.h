@@ -1,27 +1,42 @@
-/* Internal to libimage: finds an image's file and its debug information, and checks each. */
+/*
+ * Internal to libimage: finds an image's file and its separate debug files. It looks in the
+ * session's kept copies, at the recorded path, under --root and --image-path, in /usr/lib/debug,
+ * and on debuginfod servers. Each candidate is checked against the recorded build.
+ */
 #pragma once
 
 #include "libimage/elf_file.h"
 #include "libimage/search.h"
 
-/* The caller closes what these return. All return NULL if nothing fits. */
+/* The caller closes what each op_find_* function returns. It is NULL if no file matches. */
+
+/* Finds the file that holds an ELF image's code. */
 struct op_elf_file *op_find_code(const struct op_image_info *info, struct op_search *search);
+/* Finds the kernel's ELF file. If the kernel has no build ID, the user's file is taken on trust. */
 struct op_elf_file *op_find_vmlinux(const struct op_image_info *info, struct op_search *search);
-/* Another file of the same build that has the section `wanted`. */
+/* Finds another file of the same build as `code` that has the section `wanted`. */
 struct op_elf_file *op_find_debug(const struct op_image_info *info, struct op_search *search,
 				  const struct op_elf_file *code, const char *wanted);
-/* The file that dwz moved shared information to. `name` may be relative to `debug`. */
+/*
+ * Finds the file to which the dwz tool moved the DWARF that `debug` shares with other files. `name`
+ * and `id` come from the link in `debug`, and `name` may be relative to that file.
+ */
 struct op_elf_file *op_find_shared_debug(const struct op_image_info *info, struct op_search *search,
 					 const struct op_elf_file *debug, const char *name,
 					 const struct op_build_id *id);
 
-/* A path at which the searches above would find this file. The caller frees it. */
+/*
+ * Returns a path, under a --root, at which the searches above would find `file`. `is_code` tells
+ * the image's own file from a debug file. The caller frees the path.
+ */
 char *op_place_under_root(const struct op_image_info *info, const struct op_elf_file *file,
 			  bool is_code);
 
 /*
- * In debuginfod.c: asks the servers in DEBUGINFOD_URLS, if it is set. Returns a descriptor or -1.
+ * Downloads a build's executable or debug file from the servers in DEBUGINFOD_URLS, if that is set.
+ * `for_path` names the image in messages. Returns a descriptor, which the caller closes, or -1. It
+ * is in debuginfod.c.
  */
 int op_debuginfod_fetch(struct op_search *search, const struct op_build_id *id, bool executable,
 			const char *for_path);
-void op_debuginfod_free(struct op_debuginfod *client);
+void op_debuginfod_free(struct op_debuginfod *client); /* Accepts NULL. */

@@ -1,20 +1,26 @@
-/* From a function's name to the places where probes can time it. */
+/* Finds the instructions at which uprobes must be set to time a function that the user names. */
 #pragma once
 
 #include "libimage/image.h"
 
+/* All sites are file offsets. A zeroed structure is empty. */
 struct op_function_sites {
-	OP_VEC(uint64_t) entries; /* file offsets; a name may belong to several functions */
+	OP_VEC(uint64_t) entries; /* There are several if several functions have the name. */
 	/*
-	 * The instructions by which it leaves. The kernel can also time a call by replacing its
-	 * return address, but that ends any process on the machine whose exception passes through.
+	 * The instructions by which the function leaves. A uretprobe would need no such list, but
+	 * it replaces the return address, which kills any process on the machine that throws an
+	 * exception through the function.
 	 */
 	OP_VEC(uint64_t) exits;
-	OP_VEC(uint64_t) jumps; /* by which it may leave: a later exit shows that it did not */
-	bool leaves_early;	/* by a jump to code that has no probes */
+	/* Jumps by which it may leave. A later exit shows that it did not. */
+	OP_VEC(uint64_t) jumps;
+	bool leaves_early; /* It may leave by a tail call to code that has no probes. */
 };
 
 void op_function_sites_deinit(struct op_function_sites *sites);
-/* The name is as in the file, or demangled, with or without its parameters. */
+/*
+ * Fills a zeroed `sites` for the function `name` in the file at `path`. The name may be mangled, or
+ * demangled with or without its parameters.
+ */
 struct op_error *op_find_function(const char *path, const char *name,
 				  struct op_function_sites *sites);

@@ -1,9 +1,11 @@
 /*
- * From an offset in an image to its function, source line, inline chain and instructions.
+ * Symbolizes an image, which is a program, a library, the kernel, a module or a JIT's code. It
+ * turns a place in the image (place.h) into a function, a source line, a chain of inlined calls or
+ * machine code.
  *
- * Nothing is guessed: an offset that no symbol certainly covers comes back unnamed, with a reason,
+ * Nothing is guessed. An offset that no symbol certainly covers comes back unnamed, with a reason,
  * and no file is used unless it is the recorded one or its debug file. Files are opened when first
- * needed. Strings are borrowed for the life of the image. Not thread-safe.
+ * needed. Strings and bytes are borrowed for the life of the image. An image is not thread-safe.
  */
 #pragma once
 
@@ -12,57 +14,76 @@
 
 struct op_image;
 
-/* Never fails: what is wrong shows as unnamed symbols. `info`'s strings are borrowed. */
+/*
+ * The caller closes the image, which borrows `search` and the strings of `info`. This never fails:
+ * a missing file shows later, as unnamed symbols.
+ */
 struct op_image *op_image_open(const struct op_image_info *info, struct op_search *search);
-/* Takes in the vmlinux and the time of change that a later entry of the same image gives. */
+/* Adopts the vmlinux path and the modification time from a later table entry for the image. */
 void op_image_update(struct op_image *image, const struct op_image_info *info);
 void op_image_close(struct op_image *image); /* Accepts NULL. */
 
+/* Returns the function that a place is in. */
 struct op_symbol op_image_symbol(struct op_image *image, struct op_place place);
-/* The same, with offsets around the place that certainly have that symbol too. */
+/* Like op_image_symbol, and sets `alike` to a range of offsets that all have that symbol. */
 struct op_symbol op_image_symbol_around(struct op_image *image, struct op_place place,
 					struct op_range *alike);
+/*
+ * Converts a place to the kind of address that symbols have (place.h). For an ELF image, it returns
+ * 0 if the offset is not loaded, and the offset itself if the file is missing.
+ */
 uint64_t op_image_address(struct op_image *image, struct op_place place);
 /*
- * The variable at the place of some data, in an ELF image. Its name is NULL if there is none.
- * `*is_inside` is false if the file is known not to load anything there.
+ * Returns the variable at a data offset (libdb/format/labels.h) in an ELF image. Its name is NULL
+ * if there is none. `*is_inside` is false if the file is known to load nothing there.
  */
 struct op_symbol op_image_variable(struct op_image *image, uint64_t offset, bool *is_inside);
-uint64_t op_image_data_address(const struct op_image *image, uint64_t offset); /* After that. */
+/* Converts a data offset to an ELF address. Call op_image_variable first. */
+uint64_t op_image_data_address(const struct op_image *image, uint64_t offset);
+/* Visits the function symbols of the image's ELF file and of its debug file. */
 void op_image_each_function(struct op_image *image, op_function_visitor *visit, void *context);
-/* Why there is no file to read, or NULL. */
+/* Returns why the image has no file to read, or NULL if it has one. */
 const char *op_image_problem(struct op_image *image);
 
-/* `near` is any place in the same function: it tells which of a JIT's functions is meant. */
+/*
+ * Returns the source line of an address. `near` is any place in the same function; its time tells
+ * which of a JIT's functions at that address is meant.
+ */
 struct op_location op_image_location(struct op_image *image, struct op_place near,
 				     uint64_t address);
 /*
- * Where the function that `place` is in begins, in its own file even if it opens with inlined code.
+ * Returns the line at which the function that holds `place` begins. The line is the function's own,
+ * even if the function starts with inlined code.
  */
 struct op_location op_image_entry_location(struct op_image *image, struct op_place place);
+/* Whether the image has DWARF or a jitdump, from which source lines can come. */
 bool op_image_has_lines(struct op_image *image);
 
-/* In an ELF image: the function, and then those inlined in it. Returns how many; 0 with no line. */
+/*
+ * Fills `scopes` with the function at an address of an ELF image, and then the calls inlined there,
+ * outermost first. Returns how many, or 0 if the line or any inlined call is unknown.
+ */
 size_t op_image_scopes(struct op_image *image, uint64_t elf_vaddr,
 		       struct op_scope scopes[OP_MOST_INLINES + 1]);
 
-/* The functions that were inlined at a place, innermost first. Returns how many. */
+/* Fills `chain` with the calls inlined at a place, innermost first. Returns how many. */
 size_t op_image_inlines(struct op_image *image, struct op_place place,
 			struct op_inline chain[OP_MOST_INLINES]);
 
+/* A function's machine code. */
 struct op_code {
-	struct op_cursor bytes; /* empty if the code is not to be had */
-	uint16_t machine;	/* EM_* */
-	const char *section;
-	uint64_t bias; /* added to an address, it gives the one that the code was linked for */
+	struct op_cursor bytes; /* It is empty if the code is not available. */
+	uint16_t machine;	/* An EM_* value of <elf.h>. */
+	const char *section;	/* The name of the ELF section that holds it. */
+	uint64_t bias; /* Add this to an address to get the one that the code was linked for. */
 };
 
-/* The whole function that `place` is in. */
+/* Returns the code of the whole function that `place` is in. */
 struct op_code op_image_code(struct op_image *image, struct op_place place);
-/* The function at an ELF or kernel address, for naming the target of a branch. */
+/* Returns the function at an address, such as a branch's target. It does not search JIT code. */
 struct op_symbol op_image_symbol_at(struct op_image *image, uint64_t address);
 /*
- * Adds the files outside the session that its names and lines come from, and for each the place
- * under a --root at which it would be found.
+ * For an archive: adds to `paths` each file outside the session that the image's names and lines
+ * come from, and adds to `places` the path under a --root at which that file would be found.
  */
 void op_image_outside_files(struct op_image *image, struct op_list *paths, struct op_list *places);

@@ -5,17 +5,21 @@
 #include "libutil/error.h"
 #include "libutil/text.h"
 
-/* Where to look for files. It is shared by the images of one session, and outlives them. */
+/* The images of one session share a search, which must outlive them. Zero its private members. */
 struct op_search {
-	int images_dir;			  /* may be -1 */
-	const struct op_list *image_path; /* more directories; may be NULL */
-	const char *root;		  /* a prefix for recorded paths; may be NULL */
-	const struct op_notes *notes;
+	int images_dir;			  /* The session's images/, or -1. */
+	const struct op_list *image_path; /* The directories of --image-path, or NULL. */
+	const char *root;		  /* --root, a prefix for recorded paths; or NULL. */
+	const struct op_notes *notes;	  /* It receives warnings, and may be NULL. */
 
-	/* Filled in on demand. */
+	/*
+	 * The rest are private caches, which are filled on first use. These two list the files in
+	 * images/ and under `image_path`.
+	 */
 	struct op_list kept_names, indexed_paths;
 	bool has_kept_names, has_index;
 	struct op_debuginfod *debuginfod;
 };
 
+/* Frees the caches. The other members are borrowed. */
 void op_search_deinit(struct op_search *search);

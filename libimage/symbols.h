@@ -1,4 +1,11 @@
-/* Internal to libimage: the functions of one ELF file, from every source that tells of them. */
+/*
+ * Internal to libimage: the functions and variables of one ELF file. Functions come from its symbol
+ * tables, a debug file, Go's function table, the stubs of its procedure linkage table (PLT) and its
+ * unwind information. All addresses are ELF addresses.
+ *
+ * A lookup also gives `alike`, a range of addresses that all have the same answer, so that the
+ * caller can cache it. Each comparison on the way narrows that range.
+ */
 #pragma once
 
 #include "libimage/elf_file.h"
@@ -15,7 +22,10 @@ static inline void op_range_narrow(struct op_range *range, uint64_t address, uin
 		range->end = OP_MIN(range->end, boundary);
 }
 
-/* OP_COUNT_UP_TO, for items that begin as a range does. Narrows `alike` to where it holds. */
+/*
+ * Counts the items of a sorted vector whose `start` is at or before `address`, and narrows `alike`
+ * to the addresses that give the same count.
+ */
 #define OP_COUNT_AND_NARROW(vec, address, alike)                                                   \
 	({                                                                                         \
 		size_t count_ = OP_COUNT_UP_TO(vec, address);                                      \
@@ -26,7 +36,7 @@ static inline void op_range_narrow(struct op_range *range, uint64_t address, uin
 		count_;                                                                            \
 	})
 
-/* Whether `address` is before `end`. Narrows `alike` likewise. */
+/* Whether `address` is before `end`. Narrows `alike` to the addresses on the same side. */
 static inline bool op_is_before(uint64_t address, uint64_t end, struct op_range *alike)
 {
 	op_range_narrow(alike, address, end);
@@ -38,53 +48,64 @@ struct op_ranges {
 	size_t len, cap;
 };
 
+/* One function. Its name is borrowed. */
 struct op_symbol_entry {
 	uint64_t start, end;
 	const char *name;
-	/* the number, plus one, of a symbol that reaches past this one's start */
+	/* The position, plus one, of an earlier symbol that covers this one's start; or 0. */
 	uint32_t enclosing;
-	uint8_t rank;  /* among symbols at one address, the highest is used */
-	bool is_sized; /* otherwise `end` is only a limit */
+	uint8_t rank;  /* Among symbols at one address, the highest rank is used. */
+	bool is_sized; /* If it is false, `end` is only an upper bound. */
 };
 
 struct op_symbols {
+	/* Functions and PLT stubs, sorted by address. */
 	OP_VEC(struct op_symbol_entry) entries, stubs;
-	struct op_strings made_names;
+	struct op_strings made_names; /* It owns the stubs' names. */
 	const struct op_elf_file *code;
-	struct op_ranges frames; /* the functions that have unwind information */
-	bool has_frames;
+	struct op_ranges frames; /* The extents of the functions that have unwind information. */
+	bool has_frames;	 /* Whether `frames` has been read yet. */
 };
 
-/* `extra`, which may be NULL, is another file with symbols for `code`. Both are borrowed. */
+/*
+ * Fills a zeroed `symbols`. `extra` is another file with symbols for `code`, or NULL. Both files
+ * are borrowed.
+ */
 void op_symbols_load(struct op_symbols *symbols, const struct op_elf_file *code,
 		     const struct op_elf_file *extra);
-/* Sets `alike` to the addresses around this one that have the same answer. */
+/* Returns the function at an address, and sets `alike`. */
 struct op_symbol op_symbols_find(struct op_symbols *symbols, uint64_t elf_vaddr,
 				 struct op_range *alike);
 void op_symbols_deinit(struct op_symbols *symbols);
+/* Visits the defined functions of each of the file's symbol tables. */
 void op_elf_each_function(const struct op_elf_file *file, op_function_visitor *visit,
 			  void *context);
-/* Visits the defined symbols of .symtab. `source` is the file that a local one is listed under. */
+/* `source` is the source file that a local symbol is listed under. */
 typedef void op_symbol_visitor(void *context, const char *name, const GElf_Sym *symbol,
 			       const char *source);
+/* Visits the defined symbols of .symtab. */
 void op_elf_each_symbol(const struct op_elf_file *file, op_symbol_visitor *visit, void *context);
-/* The value of any symbol, by name. */
+/* Finds the value of a symbol of any type. Returns false if no symbol has the name. */
 bool op_elf_symbol_value(const struct op_elf_file *file, const char *name, uint64_t *value);
 
-/* The data of one ELF file. Zeroed is empty; free `entries`. */
+/* The variables of one ELF file. A zeroed structure is empty. The owner frees `entries.at`. */
 struct op_variables {
 	OP_VEC(struct op_symbol) entries;
-	struct op_range loaded; /* ELF addresses */
-	uint64_t bias;		/* from an offset beside the code to an ELF address */
-	bool is_loaded;
+	struct op_range loaded; /* The extent of the file's loaded segments. */
+	uint64_t bias;		/* Add this to a data offset to get an ELF address. */
+	bool is_loaded;		/* Whether op_variables_load has run. */
 };
 
+/* Reads the variables of `code` and of `extra`, which may be NULL. Both files are borrowed. */
 void op_variables_load(struct op_variables *variables, const struct op_elf_file *code,
 		       const struct op_elf_file *extra);
+/* Returns the variable at a data offset. `*is_inside` says whether the offset is in `loaded`. */
 struct op_symbol op_variables_find(const struct op_variables *variables, uint64_t offset,
 				   bool *is_inside);
 
-/* In plt.c: lists NAME@plt for each stub. The entries must be sorted. */
+/* Adds NAME@plt to `stubs` for each PLT stub. `entries` must be sorted. It is in plt.c. */
 void op_symbols_add_stubs(struct op_symbols *symbols);
-/* In eh_frame.c: sorted. */
+/*
+ * Adds the extent of each function in .eh_frame to `ranges`, and sorts them. It is in eh_frame.c.
+ */
 void op_eh_frame_ranges(const struct op_elf_file *file, struct op_ranges *ranges);

@@ -10,8 +10,8 @@
 
 #define MOST_MERGED_BYTES (32 * OP_MIB)
 #define LONGEST_MERGED_NS OP_DAY
-#define SETTLING_NS (10 * OP_MINUTE) /* For this long after a boot, the date may be wrong. */
-#define WRONG_CLOCK_NS (365 * OP_DAY)
+#define SETTLING_NS (10 * OP_MINUTE)  /* For this long after a boot, the date may be wrong. */
+#define WRONG_CLOCK_NS (365 * OP_DAY) /* A longer gap between boots means a wrong clock. */
 
 struct pass {
 	struct op_tidying *how;
