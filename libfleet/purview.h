@@ -1,18 +1,28 @@
-/* Internal to libfleet: which batches and windows a query selects, as SQL. */
+/*
+ * Internal to libfleet: turns a query's selection of hosts, time and cgroups into SQL conditions. A
+ * batch is one host's windows in one slot of five minutes (server.h).
+ */
 #pragma once
 
 #include "libfleet/server.h"
 #include "libpp/model/profile.h"
 
-/* Zeroed is empty. */
 struct op_purview {
-	uint64_t since_ns, until_ns;
-	char *batches; /* a condition on `batches`: selected, and neither repeated nor replaced */
-	char *rows;    /* one on `samples` and `totals`, for the days and the cgroups */
+	uint64_t since_ns, until_ns; /* The selected period, on the wall clock. */
+	/* A condition on `batches`: the batch is selected, and is neither a repeat nor replaced. */
+	char *batches;
+	char *rows; /* A condition on `samples` and `totals`, for the days and the cgroups. */
 };
 
+/*
+ * Fills a zeroed structure. It asks the server about any bookmarks and cgroups that the query
+ * names. The caller must deinitialise the structure, even on failure.
+ */
 struct op_error *op_purview_init(struct op_purview *purview, struct op_server *server,
 				 const struct op_query *query);
 void op_purview_deinit(struct op_purview *purview);
-/* Whether a window with this start and length overlaps the period. The caller frees it. */
+/*
+ * Returns a condition that a window overlaps the period. `start` and `length` are SQL expressions.
+ * The caller frees the result.
+ */
 char *op_purview_overlaps(const struct op_purview *purview, const char *start, const char *length);

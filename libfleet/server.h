@@ -1,7 +1,7 @@
 /*
  * A ClickHouse server, and opscope's tables in it; doc/fleet.md has the schema. Texts go into a
- * query and come out of it in hex, so that they are always data, and anything else in a reply is an
- * error.
+ * query and come out of it in hex. So a text can never be taken for SQL, and a reply that holds
+ * anything but numbers and hex is an error.
  */
 #pragma once
 
@@ -9,24 +9,32 @@
 #include "libutil/clock.h"
 
 #define OP_FLEET_SCHEMA 1
-#define OP_SLOT_NS (5 * OP_MINUTE) /* a batch's windows all begin in one */
-#define OP_BATCH_SLOT_SHIFT                                                                        \
-	40 /* a batch's ID is its slot, 24 random bits, and 16 of its session's */
+/*
+ * Wall-clock time is divided into slots. A batch is a run of one host's windows that begin in the
+ * same slot.
+ */
+#define OP_SLOT_NS (5 * OP_MINUTE)
+/* From the top, a batch's ID has its slot, 24 random bits, and 16 bits of its session's hash. */
+#define OP_BATCH_SLOT_SHIFT 40
+/* A dictionary entry of this age is sent again, so that it outlives the samples that need it. */
 #define OP_NAME_REFRESH_DAYS 7
 
+/* The column `kind` of the table `names`. The numbers are stored. */
 enum op_name_kind { OP_NAME_EVENT = 1, OP_NAME_CGROUP, OP_NAME_APPLICATION, OP_NAME_SYMBOL };
 
-/* Zeroed is closed. */
+/* A zeroed server is closed. */
 struct op_server {
 	struct op_http http;
 	char *database;
-	/* After `op_server_check`. */
-	uint64_t ttl_days;
-	const char *local; /* what follows a table's name for each shard's own part of it */
+	/* op_server_check sets the rest. */
+	uint64_t ttl_days; /* How long samples are kept. */
+	/* The suffix that names a shard's own part of a table; "" with no shards. */
+	const char *local;
+	/* The tables have a TTL, which an old ClickHouse does not support. */
 	bool expires_by_itself;
 };
 
-/* The cells of a reply, row after row. Zeroed is empty. */
+/* The cells of a reply, row after row. They point into `text`. A zeroed answer is empty. */
 struct op_answer {
 	struct op_buffer text;
 	OP_VEC(char *) cells;
@@ -38,28 +46,38 @@ struct op_answer {
 	for (char **row = (answer).cells.at; row && row < (answer).cells.at + (answer).cells.len;  \
 	     row += (answer).columns)
 
-/* The URL's ?database= chooses one other than "opscope". */
+/* Sets up a zeroed server. The database is "opscope", unless the URL has ?database=NAME. */
 struct op_error *op_server_open(struct op_server *server, const struct op_address *address,
 				const struct op_notes *notes);
 void op_server_close(struct op_server *server);
 
-/* In SQL, a "$" stands for the database and a dot. With `columns` 0, it is a statement. */
+/*
+ * Runs SQL, in which "$" stands for the database's name and a dot. The reply must have `columns`
+ * columns. For a statement with no result, `columns` is 0 and `answer` may be NULL.
+ */
 struct op_error *op_server_ask(struct op_server *server, struct op_answer *answer, size_t columns,
 			       const char *format, ...) OP_PRINTF(4);
-/* `rows` are RowBinary. With none, nothing is sent. */
+/* Inserts `rows`, which are in ClickHouse's RowBinary format. With no rows, it sends nothing. */
 struct op_error *op_server_insert(struct op_server *server, const char *table_and_columns,
 				  const struct op_buffer *rows);
+/* Appends an SQL expression whose value is `text`. */
 void op_put_sql_text(struct op_buffer *out, const char *text);
+/* Whether the name is not empty, and has only letters, digits, "_" and "-". */
 bool op_is_sql_name(const char *name);
 
-/* Splits `answer->text`. Returns NULL, or where it stops being a table of that many columns. */
+/* Splits `answer->text` into cells. Returns NULL, or the first line that is not a valid row. */
 const char *op_answer_split(struct op_answer *answer, size_t columns);
 uint64_t op_cell_number(const char *cell);
-char *op_cell_text(char *cell); /* Decodes it in place, so only once. */
+/* Decodes a cell of hex in place, so it may be called only once for each cell. */
+char *op_cell_text(char *cell);
 void op_answer_deinit(struct op_answer *answer);
 
-/* In schema.c. `cluster` may be NULL. A `ttl_days` of 0 keeps what is there, or is the default. */
+/*
+ * The rest is in schema.c. The first creates whatever tables are missing, sharded over `cluster`
+ * unless that is NULL. A `ttl_days` of 0 keeps the present TTL, or takes the default.
+ */
 struct op_error *op_server_create(struct op_server *server, const char *cluster, uint64_t ttl_days);
+/* Reads the tables' settings. The error's errnum is ENOENT if the tables are missing. */
 struct op_error *op_server_check(struct op_server *server);
-struct op_error *
-op_server_expire(struct op_server *server); /* For one that is too old to do so itself. */
+/* Drops the expired data, if the server is too old to do so itself. */
+struct op_error *op_server_expire(struct op_server *server);

@@ -1,4 +1,4 @@
-/* Names for the stacks, data and numbers in a trace's events. */
+/* Names the stacks, data, signals and states in a trace's events. */
 #include "libtrace/read/trace.h"
 
 #include <signal.h>
@@ -6,6 +6,7 @@
 #define MOST_CALLERS 6
 #define MOST_FRAMES 32
 
+/* Interns a string for the life of the trace, and frees the original. */
 static const char *keep(struct op_trace *trace, char *owned)
 {
 	const char *text = op_strings_add(&trace->profile->strings, owned);
@@ -14,7 +15,10 @@ static const char *keep(struct op_trace *trace, char *owned)
 	return text;
 }
 
-/* The kernel sees only futexes. What one is for shows in who waits on it. */
+/*
+ * The kernel sees only futexes, so a futex's purpose is inferred from a function that waits on it.
+ * Returns NULL if this function gives no hint.
+ */
 static const char *purpose_of(const char *function)
 {
 	static const char *const signs[][2] = {
@@ -95,7 +99,7 @@ const char *op_trace_data_name(struct op_trace *trace, const struct op_trace_eve
 
 	if (profile->images.at[node.image].info.kind == OP_IMAGE_ELF)
 		variable = op_image_variable(image, node.offset, &is_inside);
-	/* Anonymous memory may follow a file by chance. */
+	/* Anonymous memory that follows a file's mapping need not be that file's .bss. */
 	if (!variable.name)
 		return op_strings_add(
 			&profile->strings,

@@ -25,7 +25,7 @@ static void add_timed(struct op_trace_summary *summary, enum op_total_kind kind,
 	struct op_trace_total *total = total_for(summary, kind, name);
 	size_t bucket = 0;
 
-	/* Nothing tells when an exception left a function. */
+	/* Nothing tells when an exception left a function, so such a call adds no time. */
 	if (kind == OP_TOTAL_FUNCTION && event->flags & OP_TRACE_UNFINISHED) {
 		add_duration(&total->is, &(struct op_trace_event){ .flags = event->flags });
 		return;
@@ -60,6 +60,7 @@ static void add_futex(struct op_trace_summary *summary, const struct op_trace_ev
 	add_timed(summary, OP_TOTAL_LATENCY, lock->kind, event);
 }
 
+/* Whether the call copies between two descriptors. */
 static bool copies(enum op_trace_kind kind)
 {
 	return kind == OP_TRACE_SENDFILE || kind == OP_TRACE_SPLICE ||
@@ -92,8 +93,8 @@ static void add_file_call(struct op_trace_summary *summary, const struct op_trac
 		file->writes++;
 		file->written_bytes += bytes;
 	}
-	if (!copies(event->kind) ||
-	    event->flags & OP_TRACE_WRITES) /* it has an event for each file */
+	/* A copy has an event for each of its two files, and its latency must count once. */
+	if (!copies(event->kind) || event->flags & OP_TRACE_WRITES)
 		add_timed(summary, OP_TOTAL_LATENCY, op_trace_kinds[event->kind].name, event);
 }
 

@@ -1,38 +1,48 @@
-/* What a trace adds up to. Strings are the trace's. */
+/*
+ * Sums a trace up by lock, file, function, region, signal and kind of latency. The strings belong
+ * to the summary's trace.
+ */
 #pragma once
 
 #include "libtrace/read/trace.h"
 
-/* The first is for less than 1024 ns, and each of the others ends at twice the one before. */
+/*
+ * The buckets of a histogram of durations. The first ends at 1024 ns, and each later one ends at
+ * twice the end of the one before.
+ */
 #define OP_BUCKETS 40
 #define OP_BUCKET_END_NS(bucket) ((uint64_t)1024 << (bucket))
 
+/* A sum over events. `unfinished` counts those whose end was not seen. */
 struct op_durations {
 	uint64_t count, total_ns, longest_ns, unfinished;
 };
 
+/* The lists of totals, and what names an entry in each. */
 enum op_total_kind {
-	OP_TOTAL_LATENCY,
-	OP_TOTAL_FUNCTION,
-	OP_TOTAL_REGION,
-	OP_TOTAL_SIGNAL,
-	OP_TOTAL_FAULTS,
+	OP_TOTAL_LATENCY,  /* A system call, a kind of futex, or the wait for a CPU. */
+	OP_TOTAL_FUNCTION, /* A probed function. */
+	OP_TOTAL_REGION,   /* A region of libopscope. */
+	OP_TOTAL_SIGNAL,   /* A signal. */
+	OP_TOTAL_FAULTS,   /* A function that caused page faults. */
 	OP_TOTAL_KINDS
 };
 
 struct op_trace_total {
 	const char *name;
-	struct op_durations
-		is;	/* of a signal, the count is how often it came; of faults, the minor ones */
-	uint64_t other; /* how often it was sent; the major ones */
+	/* `is.count` is how often a signal was received, or how many faults were minor. */
+	struct op_durations is;
+	uint64_t other; /* How often a signal was sent, or how many faults were major. */
 	uint64_t buckets[OP_BUCKETS];
 };
 
+/* The waits on one futex. */
 struct op_trace_lock {
-	uint64_t pid, address, place;
-	const char *kind;
-	const char *variable, *mapping; /* at most one */
-	struct op_durations is;
+	uint64_t pid, address, place;	/* `place` is the node of the futex's memory, or 0. */
+	const char *kind;		/* As op_trace_futex_kind gives it. */
+	const char *variable, *mapping; /* The futex's name. At most one of these is set. */
+	struct op_durations is;		/* All the waits. */
+	/* The same waits, by chain of callers. */
 	OP_VEC(struct op_trace_caller {
 		const char *chain;
 		struct op_durations is;
@@ -40,24 +50,27 @@ struct op_trace_lock {
 	struct op_index caller_index;
 };
 
+/* The system calls on one file, pipe or socket. */
 struct op_trace_file {
 	const char *name;
-	bool is_ipc;
+	bool is_ipc; /* It is a pipe or a socket, and the IPC group was traced. */
 	uint64_t reads, read_bytes, writes, written_bytes, errors;
-	struct op_durations is; /* of all calls on it */
+	struct op_durations is; /* All the calls, including those that neither read nor write. */
 };
 
 struct op_trace_mark {
-	uint64_t time_ns, tid;
+	uint64_t time_ns, tid; /* `tid` is 0 if the bookmark came from no known thread. */
 	const char *text;
 };
 
-#define OP_MOST_MARKS 1000
+#define OP_MOST_MARKS 1000 /* A summary leaves out any further bookmarks. */
 
-/* Zeroed is empty. */
 struct op_trace_summary {
 	struct op_trace trace;
-	/* All in order of time taken, or of count; locks come before other futexes. */
+	/*
+	 * Locks, files and totals are sorted by time taken and then by count, largest first. Locks
+	 * come before other futexes. Marks are in order of time.
+	 */
 	OP_VEC(struct op_trace_lock) locks;
 	OP_VEC(struct op_trace_file) files;
 	OP_VEC(struct op_trace_total) totals[OP_TOTAL_KINDS];
@@ -65,6 +78,7 @@ struct op_trace_summary {
 	struct op_index lock_index, file_index, total_indexes[OP_TOTAL_KINDS];
 };
 
+/* Reads a trace into a zeroed summary. The caller must deinitialise it, even on failure. */
 struct op_error *op_trace_sum_up(struct op_trace_summary *summary, const char *session_dir,
 				 const struct op_trace_filter *filter,
 				 const struct op_notes *notes);

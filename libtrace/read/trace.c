@@ -31,6 +31,7 @@ struct op_error *op_trace_bound_parse(const char *flag, const char *text,
 			 "a time of day");
 }
 
+/* Converts a bound to the trace's time. A bookmark's is NEVER until the bookmark is read. */
 static uint64_t time_of(const struct op_trace *trace, struct op_trace_bound bound, uint64_t if_none)
 {
 	if (bound.kind == OP_BOUND_WALL)
@@ -40,6 +41,7 @@ static uint64_t time_of(const struct op_trace *trace, struct op_trace_bound boun
 					     : if_none;
 }
 
+/* Sets the trace's origin and the filter's range, at the first event. */
 static void begin(struct op_trace *trace, const struct op_segment *segment, uint64_t first_ns)
 {
 	const struct op_window *window = segment->windows.at;
@@ -66,6 +68,7 @@ static bool selects_group(const struct op_trace *trace, unsigned groups)
 	return !trace->filter->groups || trace->filter->groups & groups;
 }
 
+/* Accounts for the selected part of the thread's present state, and starts the next state. */
 static void enter_state(struct op_trace *trace, struct op_trace_thread *thread,
 			enum op_thread_state state, uint64_t now_ns)
 {
@@ -104,7 +107,7 @@ static void name_thread(struct op_trace *trace, struct op_trace_thread *thread, 
 				: !strcmp(*wanted, name) || !fnmatch(*wanted, name, FNM_CASEFOLD);
 }
 
-/* An ID may be used again. */
+/* Returns the event's thread, or NULL if it has none. A reused ID starts a new thread. */
 static struct op_trace_thread *thread_of(struct op_trace *trace, const struct op_trace_event *event)
 {
 	struct op_trace_thread *thread = op_map_get(&trace->by_tid, event->tid);
@@ -137,7 +140,7 @@ static void follow_thread(struct op_trace *trace, struct op_trace_thread *thread
 			    event->time_ns);
 		break;
 	case OP_TRACE_RUN:
-		/* /proc does not say whether a thread that it calls running has a CPU. */
+		/* A thread that /proc showed as running was in fact waiting for this CPU. */
 		thread->state =
 			thread->state == OP_STATE_RUNNING ? OP_STATE_WAITING : thread->state;
 		/* fall through */
@@ -172,6 +175,7 @@ static bool is_at(struct op_trace_bound bound, const struct op_trace_event *even
 	       !strcasecmp(bound.mark + strspn(bound.mark, " "), event->text);
 }
 
+/* Follows the events about the trace itself: bookmarks, losses, pauses and its end. */
 static void follow_trace(struct op_trace *trace, const struct op_trace_event *event)
 {
 	trace->events++;
@@ -247,6 +251,7 @@ static struct op_error *check_mark(struct op_trace_bound bound, uint64_t found_n
 		       : NULL;
 }
 
+/* Fails if the filter names a bookmark, a time or a thread that the trace does not have. */
 static struct op_error *check_filter(const struct op_trace *trace)
 {
 	bool has_thread = !trace->filter->threads.len;

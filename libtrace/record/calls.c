@@ -1,4 +1,7 @@
-/* A thread's system calls: those on descriptors, with their files; and waits on futexes. */
+/*
+ * Times a thread's system calls on file descriptors, and its waits on futexes. The calls on
+ * descriptors come either from the BPF program, which also names their files, or from tracepoints.
+ */
 #include "libtrace/record/traced.h"
 
 #include "librecord/process/data.h"
@@ -8,7 +11,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#define LOCK_PI2 13 /* newer than the oldest supported headers */
+#define LOCK_PI2 13 /* FUTEX_LOCK_PI2, which the oldest supported headers lack. */
 
 const struct op_traced_call op_traced_calls[] = {
 	{ SYS_read, OP_TRACE_READ, .reads = 1 },
@@ -41,9 +44,10 @@ const struct op_traced_call op_traced_calls[] = {
 static const unsigned futex_waits[] = { FUTEX_WAIT, FUTEX_WAIT_BITSET, FUTEX_LOCK_PI, LOCK_PI2,
 					FUTEX_WAIT_REQUEUE_PI };
 
+/* What a descriptor refers to. */
 struct file {
-	bool is_ipc;
-	char name[];
+	bool is_ipc; /* It is a pipe or a socket. */
+	char name[]; /* It is "" if unknown. */
 };
 
 char *op_futex_waits_filter(void)
@@ -74,20 +78,21 @@ void op_calls_forget(struct op_traced_thread *thread, bool with_files)
 		op_map_destroy(&thread->files, free);
 }
 
-/* As /proc/PID/fd shows it. */
-static void put_name(struct op_buffer *out, const struct op_bpf_file *told, struct op_cursor names)
+/* Writes a file's name as /proc/PID/fd shows it. `names` has a path's parts, the last first. */
+static void put_name(struct op_buffer *out, const struct op_bpf_file *reported,
+		     struct op_cursor names)
 {
 	OP_AUTO_FREE OP_VEC(const char *) parts = { 0 };
 
 	while (names.left)
 		OP_PUSH(parts, op_take_cstring(&names));
-	if (told->is_path) {
-		op_put_format(out, "%s", told->is_cut ? "..." : parts.len ? "" : "/");
+	if (reported->is_path) {
+		op_put_format(out, "%s", reported->is_cut ? "..." : parts.len ? "" : "/");
 		for (size_t i = parts.len; i--;)
 			op_put_format(out, "/%s", parts.at[i]);
-	} else if (S_ISFIFO(told->mode) || S_ISSOCK(told->mode)) {
-		op_put_format(out, "%s:[%llu]", S_ISFIFO(told->mode) ? "pipe" : "socket",
-			      told->inode);
+	} else if (S_ISFIFO(reported->mode) || S_ISSOCK(reported->mode)) {
+		op_put_format(out, "%s:[%llu]", S_ISFIFO(reported->mode) ? "pipe" : "socket",
+			      reported->inode);
 	} else if (parts.at && *parts.at[0]) {
 		op_put_format(out, *parts.at[0] == '[' ? "anon_inode:%s" : "%s", parts.at[0]);
 	}
@@ -102,6 +107,7 @@ static void set_file(struct op_traced_thread *thread, uint32_t fd, const char *n
 	free(op_map_put(&thread->files, fd, file));
 }
 
+/* Names a descriptor's file from /proc. */
 static void find_file(struct op_traced_thread *thread, uint32_t fd)
 {
 	OP_AUTO_FREE char *link = op_format("/proc/%u/fd/%u", thread->tid, fd);
@@ -113,16 +119,18 @@ static void find_file(struct op_traced_thread *thread, uint32_t fd)
 	set_file(thread, fd, name, info.st_mode);
 }
 
+/* Names a descriptor's file from a record of the BPF program. */
 static void take_file(struct op_traced_thread *thread, struct op_cursor raw)
 {
-	struct op_bpf_file told;
+	struct op_bpf_file reported;
 	OP_AUTO_FREE struct op_buffer name = { 0 };
 
-	op_take_into(&raw, &told, offsetof(struct op_bpf_file, names));
-	put_name(&name, &told, op_take_part(&raw, told.size));
-	set_file(thread, told.fd, op_buffer_text(&name), told.mode);
+	op_take_into(&raw, &reported, offsetof(struct op_bpf_file, names));
+	put_name(&name, &reported, op_take_part(&raw, reported.size));
+	set_file(thread, reported.fd, op_buffer_text(&name), reported.mode);
 }
 
+/* Stores the open call. A call on two descriptors makes an event for each. */
 static void end_call(struct op_tracer *tracer, struct op_traced_thread *thread, uint64_t now_ns,
 		     int64_t result, uint64_t flags)
 {
@@ -158,7 +166,7 @@ static void end_call(struct op_tracer *tracer, struct op_traced_thread *thread, 
 	op_calls_forget(thread, false);
 }
 
-/* Their calls have other numbers. */
+/* Whether the thread is in a 32-bit process, whose system calls have other numbers. Warns once. */
 static bool is_32_bit(struct op_tracer *tracer, const struct op_traced_thread *thread)
 {
 	bool is = op_process_is_32_bit(op_processes_sampled(tracer->processes, thread->pid));
@@ -171,6 +179,7 @@ static bool is_32_bit(struct op_tracer *tracer, const struct op_traced_thread *t
 	return is;
 }
 
+/* Opens a call on descriptors, unless it is not traced or began before tracing resumed. */
 static void begin_on_files(struct op_tracer *tracer, struct op_traced_thread *thread,
 			   const struct op_bpf_call *begun)
 {
@@ -179,7 +188,7 @@ static void begin_on_files(struct op_tracer *tracer, struct op_traced_thread *th
 
 	if (begun->start_ns < tracer->resumed_ns && thread->call.is_open &&
 	    thread->call.number == begun->number)
-		return; /* it was found in /proc */
+		return; /* This call is open already, because it was found in /proc. */
 	op_calls_forget(thread, false);
 	if (!known || begun->start_ns < tracer->resumed_ns || is_32_bit(tracer, thread))
 		return;
@@ -202,6 +211,7 @@ static void take_entry(struct op_tracer *tracer, struct op_traced_thread *thread
 	begin_on_files(tracer, thread, &call);
 }
 
+/* The BPF program sends either a finished call or, with no start time, a file's name. */
 static void take_from_bpf(struct op_tracer *tracer, struct op_traced_thread *thread,
 			  const struct op_record *record)
 {
@@ -230,7 +240,10 @@ void op_calls_give_up(struct op_tracer *tracer, struct op_traced_thread *thread,
 		end_call(tracer, thread, now_ns, 0, OP_TRACE_UNFINISHED);
 }
 
-/* Takes over the stack. A thread is joined by waiting for its ID to be cleared. */
+/*
+ * Opens a futex wait, and takes over `stack`. The wait is a join if it expects another thread's ID
+ * in a shared futex, because the kernel clears that word when the thread exits.
+ */
 static void begin_futex(struct op_tracer *tracer, struct op_traced_thread *thread,
 			uint64_t start_ns, uint64_t known_from_ns, const uint64_t arguments[3],
 			struct op_held *stack)
@@ -254,6 +267,7 @@ static void begin_futex(struct op_tracer *tracer, struct op_traced_thread *threa
 					      true };
 }
 
+/* Opens a call on descriptors that /proc shows, and asks the BPF program to report its end. */
 static void find_on_files(struct op_tracer *tracer, struct op_traced_thread *thread,
 			  const struct op_blocked *blocked)
 {
@@ -273,7 +287,7 @@ static void find_on_files(struct op_tracer *tracer, struct op_traced_thread *thr
 	call.start_ns = 1;
 	if (tracer->sees_kernel_tids)
 		op_bpf_expect_end(&tracer->tracing->bpf, thread->tid, &call);
-	else if (tracer->tracing->bpf.object) /* its end would go unseen */
+	else if (tracer->tracing->bpf.object) /* The BPF program could not report its end. */
 		op_calls_forget(thread, false);
 }
 

@@ -3,8 +3,8 @@
 
 #define BLOCK_EVENTS 8192
 #define BLOCK_TEXT_BYTES (64 * OP_KIB)
-#define LAST_BLOCK_BYTES 256 /* kept for the event that tells of the limit */
-#define WINDOW_BYTES (2 * OP_MIB)
+#define LAST_BLOCK_BYTES 256	  /* This much is reserved for the OP_TRACE_LIMIT event. */
+#define WINDOW_BYTES (2 * OP_MIB) /* A window ends once its blocks take this much. */
 
 void op_tracer_end_block(struct op_tracer *tracer)
 {
@@ -30,7 +30,7 @@ void op_tracer_end_block(struct op_tracer *tracer)
 
 static bool is_wanted(const struct op_tracing *tracing, struct op_trace_event *event)
 {
-	/* A pipe's reads and writes are I/O too. */
+	/* If the IPC group is off, the reads and writes of pipes and sockets count as I/O. */
 	if (!(tracing->kinds[OP_GROUP_IPC] >> event->kind & 1))
 		event->flags &= ~(uint64_t)OP_TRACE_IS_IPC;
 	return tracing->kinds[op_trace_group_of(event)] >> event->kind & 1;

@@ -1,10 +1,13 @@
-/* What nests in a thread: the calls of probed functions, and libopscope's regions. */
+/*
+ * Times the spans that nest within a thread: calls of probed functions, and libopscope's regions.
+ */
 #include "libtrace/record/traced.h"
 
 #define MOST_DEPTH (1 << 20)
 
+/* Where a call pushes its return address, a callee never starts at its caller's stack pointer. */
 #ifdef __x86_64__
-#define CALLS_PUSH true /* so a callee never starts with its caller's stack pointer */
+#define CALLS_PUSH true
 #else
 #define CALLS_PUSH false
 #endif
@@ -28,6 +31,7 @@ static void begin(struct op_open_spans *spans, const char *name, uint64_t start_
 		OP_PUSH(*spans, { op_strdup(name), start_ns, sp, 0 });
 }
 
+/* Stores the innermost span. One that seems unfinished but took a jump ended at that jump. */
 static void end_last(struct op_tracer *tracer, struct op_traced_thread *thread,
 		     struct op_open_spans *spans, uint64_t now_ns, uint64_t flags)
 {
@@ -51,7 +55,10 @@ void op_spans_give_up(struct op_tracer *tracer, struct op_traced_thread *thread,
 		end_last(tracer, thread, &thread->regions, now_ns, OP_TRACE_UNFINISHED);
 }
 
-/* How many calls are open up to this one; 0 if it is not. Those after it are what it jumped to. */
+/*
+ * Returns the depth, from 1, of the open call with this name and stack pointer, or 0 if there is
+ * none. Any open calls after it are its tail calls.
+ */
 static size_t depth_of(const struct op_open_spans *open, const char *name, uint64_t sp)
 {
 	for (size_t i = open->len; i && open->at[i - 1].sp == sp; i--)
@@ -60,7 +67,10 @@ static size_t depth_of(const struct op_open_spans *open, const char *name, uint6
 	return 0;
 }
 
-/* A call that longjmp or an exception left has no return; its frame is below the stack pointer. */
+/*
+ * Takes a function's entry, exit or possible tail call. A call that longjmp or an exception left
+ * has no exit; it is recognised when the stack pointer is above its frame.
+ */
 static void take_function(struct op_tracer *tracer, struct op_traced_thread *thread,
 			  const struct op_record *record)
 {

@@ -1,11 +1,14 @@
-/* Follows the traced threads, and makes the events that take no time. */
+/*
+ * The tracer's observer of a recording. It follows the traced threads and makes the events that
+ * have no duration. It passes the other records on to calls.c and spans.c.
+ */
 #include "libtrace/record/traced.h"
 
 #include "librecord/process/data.h"
 
 #include <stdio.h>
 
-#define STATE_UNINTERRUPTIBLE 2
+#define STATE_UNINTERRUPTIBLE 2 /* The kernel's TASK_UNINTERRUPTIBLE. */
 
 static void *start(void *tracing, const struct op_counting *parts, const struct op_notes *notes)
 {
@@ -22,7 +25,7 @@ static void *start(void *tracing, const struct op_counting *parts, const struct 
 	return tracer;
 }
 
-static void forget_program(struct op_traced_thread *thread, bool with_files)
+static void clear_thread(struct op_traced_thread *thread, bool with_files)
 {
 	op_calls_forget(thread, with_files);
 	op_spans_forget(&thread->functions);
@@ -31,11 +34,11 @@ static void forget_program(struct op_traced_thread *thread, bool with_files)
 
 static void free_thread(void *thread)
 {
-	forget_program(thread, true);
+	clear_thread(thread, true);
 	free(thread);
 }
 
-/* A bookmark from no known thread. */
+/* Stores a bookmark that comes from no known thread. */
 static void put_mark(void *tracer, const char *text, uint64_t now_ns)
 {
 	op_tracer_put(tracer, NULL,
@@ -71,18 +74,22 @@ static struct op_traced_thread *thread_by_kernel_tid(const struct op_tracer *tra
 	return thread && !thread->is_gone && thread->kernel_tid == kernel_tid ? thread : NULL;
 }
 
+/* Starts to follow a thread, in place of any earlier thread that had the same ID. */
 static struct op_traced_thread *add_thread(struct op_tracer *tracer, uint32_t pid, uint32_t tid)
 {
 	struct op_traced_thread *thread = op_map_get(&tracer->threads, tid);
 
 	if (!thread)
 		op_map_put(&tracer->threads, tid, thread = OP_NEW(struct op_traced_thread));
-	forget_program(thread, true);
+	clear_thread(thread, true);
 	*thread = (struct op_traced_thread){ .pid = pid, .tid = tid };
 	return thread;
 }
 
-/* Reports need a thread's name even if the event that would bring it is off. */
+/*
+ * Stores an event that names its thread. Reports need the name, so if this kind of event is off, an
+ * OP_TRACE_NAME is stored instead.
+ */
 static void put_named(struct op_tracer *tracer, struct op_traced_thread *thread, const char *comm,
 		      struct op_trace_event event)
 {
@@ -105,7 +112,10 @@ static void end_thread(struct op_tracer *tracer, struct op_traced_thread *thread
 	thread->is_gone = true;
 }
 
-/* A thread that runs a program takes the ID of the first, and no record ends its own. */
+/*
+ * Ends all of a process's threads. A thread that calls exec takes over the main thread's ID, and no
+ * record ends its old ID.
+ */
 static void end_threads_of(struct op_tracer *tracer, uint32_t pid, uint64_t now_ns)
 {
 	for (size_t i = 0; i < tracer->threads.cap; i++) {
@@ -116,6 +126,7 @@ static void end_threads_of(struct op_tracer *tracer, uint32_t pid, uint64_t now_
 	}
 }
 
+/* Takes the record of a fork, an exec, a change of name or an exit. */
 static void take_side_band(struct op_tracer *tracer, const struct op_record *record)
 {
 	struct op_traced_thread *thread = live_thread(tracer, record->tid);
@@ -125,7 +136,8 @@ static void take_side_band(struct op_tracer *tracer, const struct op_record *rec
 		const struct op_traced_thread *parent = live_thread(tracer, record->parent.tid);
 
 		/*
-		 * One that started as /proc was being read is known already, and its files may be.
+		 * A thread that started while /proc was being read is known already. It is kept,
+		 * because its files may be known too.
 		 */
 		thread = thread && thread->pid == record->pid
 				 ? thread
@@ -166,7 +178,7 @@ static void take_switch(struct op_tracer *tracer, struct op_traced_thread *threa
 	op_tracer_put(tracer, thread, &event);
 }
 
-/* The record is the waker's. */
+/* The record comes from the waker, and its first field is the kernel TID of the woken thread. */
 static void take_waking(struct op_tracer *tracer, const struct op_record *record)
 {
 	struct op_traced_thread *thread =
@@ -188,7 +200,8 @@ static void take_kill(struct op_tracer *tracer, const struct op_traced_thread *t
 	uint32_t target = (uint32_t)op_probe_field(record, 1, 0);
 	const struct op_traced_thread *known = thread_by_kernel_tid(tracer, target);
 
-	if (!op_probe_in_interrupt(record)) /* or the thread only happened to be running */
+	/* A signal that an interrupt sends is not from the thread that happened to be running. */
+	if (!op_probe_in_interrupt(record))
 		op_tracer_put(tracer, thread,
 			      &(struct op_trace_event){ record->time_ns, OP_TRACE_KILL,
 							.subject = op_probe_field(record, 0, 0),
@@ -216,7 +229,7 @@ static void take_fault(struct op_tracer *tracer, const struct op_traced_thread *
 
 	event.place = node_of(tracer, op_data_frame(tracer->processes, process, record->tid,
 						    event.subject, record->time_ns, &is_anonymous));
-	event.subject = event.subject >> 63 ? 0 : event.subject; /* no kernel address is stored */
+	event.subject = event.subject >> 63 ? 0 : event.subject; /* No kernel address is stored. */
 	event.flags = is_anonymous ? OP_TRACE_ANONYMOUS : 0;
 	if (!op_record_in_kernel(record))
 		event.stack = node_of(tracer, op_process_place(tracer->processes, process, record,
@@ -224,8 +237,9 @@ static void take_fault(struct op_tracer *tracer, const struct op_traced_thread *
 	op_tracer_put(tracer, thread, &event);
 }
 
-static void take_own(struct op_tracer *tracer, struct op_traced_thread *thread,
-		     const struct op_record *record)
+/* Takes a probe's record that is about the thread that it came from. */
+static void take_thread_record(struct op_tracer *tracer, struct op_traced_thread *thread,
+			       const struct op_record *record)
 {
 	switch (record->layout->probe->role) {
 	case OP_PROBE_SWITCH:
@@ -274,7 +288,10 @@ static void put_loss(struct op_tracer *tracer, uint64_t count, uint64_t now_ns, 
 			      .result = (int64_t)(until_ns - OP_MIN(now_ns, until_ns)) });
 }
 
-/* A program in a PID namespace of its own gives IDs that mean nothing here. */
+/*
+ * Takes a note from libopscope. A program in another PID namespace gives IDs that mean nothing
+ * here, so only its marks are kept.
+ */
 static void take_note(struct op_tracer *tracer, struct op_traced_thread *thread,
 		      const struct op_record *record)
 {
@@ -284,7 +301,7 @@ static void take_note(struct op_tracer *tracer, struct op_traced_thread *thread,
 		op_map_sweep(&tracer->threads, forget_regions, NULL);
 		put_loss(tracer, record->lost, record->time_ns, 0);
 	} else if (thread && thread->pid == record->pid) {
-		take_own(tracer, thread, record);
+		take_thread_record(tracer, thread, record);
 	} else if (op_take_u32(&raw) == OP_NOTE_MARK) {
 		put_mark(tracer, op_take_cstring(&raw), record->time_ns);
 	}
@@ -305,7 +322,7 @@ static void take_record(void *state, const struct op_record *record)
 	} else if (probe->role == OP_PROBE_WAKING) {
 		take_waking(tracer, record);
 	} else {
-		/* Its start may be among records that were lost. */
+		/* The thread's start may be among the records that were lost. */
 		if (!thread && !probe->is_cpu_wide && tracer->gap_until_ns &&
 		    !op_map_get(&tracer->threads, record->tid))
 			thread = add_thread(tracer, record->pid, record->tid);
@@ -318,10 +335,11 @@ static void take_record(void *state, const struct op_record *record)
 				(uint32_t)op_probe_field(record, OP_FIELD_KERNEL_TID, 0);
 			op_map_put(&tracer->by_kernel_tid, thread->kernel_tid, thread);
 		}
-		take_own(tracer, thread, record);
+		take_thread_record(tracer, thread, record);
 	}
 }
 
+/* Stores a thread that /proc lists when tracing starts or resumes. */
 static void add_found(void *context, const struct op_thread_status *found)
 {
 	struct op_tracer *tracer = context;
@@ -347,6 +365,7 @@ static bool give_up_on(void *thread, void *tracer)
 	return false;
 }
 
+/* Resumes, pauses or stops the trace. Whatever is open is stored as unfinished. */
 static void watch(void *state, enum op_watch_change change, uint64_t now_ns)
 {
 	static const enum op_trace_kind kinds[] = { [OP_WATCH_RESUME] = OP_TRACE_RESUME,
@@ -368,7 +387,7 @@ static void watch(void *state, enum op_watch_change change, uint64_t now_ns)
 		op_processes_each_thread(tracer->processes, add_found, tracer);
 }
 
-static bool forget_begun(void *value, void *has_dropped)
+static bool forget_open_calls(void *value, void *has_dropped)
 {
 	struct op_traced_thread *thread = value;
 
@@ -377,20 +396,24 @@ static bool forget_begun(void *value, void *has_dropped)
 	return false;
 }
 
-/* If records were dropped after they left the rings, the files of descriptors are named anew. */
+/*
+ * After a loss, open calls and functions cannot be matched with their ends. If records were dropped
+ * after they left the rings, a new epoch makes the BPF program name each file again.
+ */
 static void take_loss(void *state, const struct op_loss *loss, uint64_t now_ns)
 {
 	struct op_tracer *tracer = state;
 	bool has_dropped = loss->has_dropped;
 
-	op_map_sweep(&tracer->threads, forget_begun, &has_dropped);
+	op_map_sweep(&tracer->threads, forget_open_calls, &has_dropped);
 	tracer->gap_until_ns = OP_MAX(tracer->gap_until_ns, loss->until_ns);
 	tracer->tracing->bpf.settings.epoch += has_dropped;
 	op_bpf_update(&tracer->tracing->bpf);
 	put_loss(tracer, loss->count, now_ns, loss->until_ns);
 }
 
-static bool is_unlisted(void *value, void *unused)
+/* Whether an entry of `by_kernel_tid` should be removed. */
+static bool is_stale_entry(void *value, void *unused)
 {
 	const struct op_traced_thread *thread = value;
 
@@ -416,7 +439,7 @@ static struct op_buffer close_window(void *state)
 	struct op_buffer blocks = tracer->blocks;
 
 	tracer->blocks = (struct op_buffer){ 0 };
-	op_map_sweep(&tracer->by_kernel_tid, is_unlisted, NULL);
+	op_map_sweep(&tracer->by_kernel_tid, is_stale_entry, NULL);
 	op_map_sweep(&tracer->threads, free_if_gone, NULL);
 	return blocks;
 }

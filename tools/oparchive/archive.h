@@ -1,20 +1,27 @@
-/* The two halves of an archive: the selected samples, and the files that name them. */
+/*
+ * An archive is a directory tree that gives the same reports on any machine. It has two parts: the
+ * selected samples, and the binaries and debug files that symbolize them.
+ */
 #pragma once
 
 #include "libdb/segment/writer.h"
 #include "libpp/model/profile.h"
 
-/* In samples.c: writes what a profile selects, as it is loaded, with its windows. */
+/* Copies the samples that a profile selects, with their windows, while it loads. See samples.c. */
 struct sample_copier {
-	const struct op_session *to;
-	struct op_error *failure;
-	const char *left_out; /* What the session holds that an archive cannot, or NULL. */
+	const struct op_session *to; /* The archive's session directory. */
+	struct op_error *failure;    /* The first error in writing, or NULL. The caller owns it. */
+	const char *left_out;	     /* What the session holds that an archive cannot, or NULL. */
 
-	/* The segment being read. */
+	/* The selected groups of the segment that is being read. */
 	OP_VEC(struct copied_group) groups;
 };
 
+/* Returns the callbacks to set as the query's `tap`. They borrow the copier. */
 struct op_tap sample_copier_tap(struct sample_copier *copier);
 
-/* In files.c. With no `top`, it only prints the files' paths. */
+/*
+ * Copies the files that the profile's images need into the archive at `top`. If `top` is NULL, it
+ * only prints their paths, and those of the sets of samples. See files.c.
+ */
 struct op_error *copy_files(struct op_profile *profile, const char *top);

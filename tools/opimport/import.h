@@ -1,16 +1,19 @@
-/* Feeds a perf recording to the recorder. */
+/* Imports a perf.data recording into a session directory, by feeding it to the recorder. */
 #pragma once
 
 #include "libdb/format/model.h"
 #include "libdb/session.h"
 
 struct import_job {
-	int fd;
-	const char *name; /* for messages */
+	int fd;		  /* The recording, which may be a pipe. */
+	const char *name; /* The recording's name in messages. */
 	const char *session_dir;
-	unsigned separate; /* enum op_separate */
-	bool append;
+	unsigned separate; /* A set of enum op_separate. */
+	bool append; /* Add to the current samples, instead of making those the previous set. */
 };
 
-/* If the file is damaged, what could be read is stored, and there is an error all the same. */
+/*
+ * Imports the recording, and prints the outcome. If the file is cut short, what could be read is
+ * stored, and an error may still be returned.
+ */
 struct op_error *import_recording(const struct import_job *job);
