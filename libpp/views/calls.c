@@ -2,9 +2,10 @@
 
 #include "libutil/forks.h"
 
+/* A pair of symbols, of which one calls the other. */
 struct arc {
 	uint32_t caller, callee;
-	size_t last_row; /* plus one */
+	size_t last_row; /* The last row that was counted for it, plus one. */
 };
 
 static struct op_line_key key_for(const struct op_profile *profile, struct op_line_key key,
@@ -91,13 +92,15 @@ void op_call_graph_deinit(struct op_call_graph *graph)
 	free(graph->caller_runs);
 }
 
-struct growing {
+struct builder {
 	struct op_tree *tree;
 	struct op_profile *profile;
 	const struct op_tree_shape *shape;
-	struct op_forks forks;
-	struct op_map first_named; /* an interned name -> the first number with it */
-	uint32_t *same_symbol;	   /* plus one */
+	struct op_forks child_index;
+	/* It maps an interned name and a kind to the first number that had them. */
+	struct op_map first_with_name;
+	/* For each symbol, the first symbol with the same name, plus one; 0 until it is needed. */
+	uint32_t *same_symbol;
 };
 
 const char *op_tree_node_name(struct op_profile *profile, const struct op_tree_node *node,
@@ -110,27 +113,28 @@ const char *op_tree_node_name(struct op_profile *profile, const struct op_tree_n
 		       : op_profile_image_name(profile, (uint32_t)node->what, whole_path);
 }
 
-static uint32_t first_of_name(struct growing *growing, uint32_t kind, uint32_t what)
+/* Returns the first symbol, image or context that was met with the same name as `what`. */
+static uint32_t first_of_name(struct builder *builder, uint32_t kind, uint32_t what)
 {
 	const char *name = op_tree_node_name(
-		growing->profile, &(struct op_tree_node){ .kind = kind, .what = what }, false);
-	uint64_t key = (uintptr_t)op_strings_add(&growing->profile->strings, name) + kind;
+		builder->profile, &(struct op_tree_node){ .kind = kind, .what = what }, false);
+	uint64_t key = (uintptr_t)op_strings_add(&builder->profile->strings, name) + kind;
 
-	if (!op_map_get(&growing->first_named, key))
-		op_map_put(&growing->first_named, key, op_memdup(&what, sizeof what));
-	return *(uint32_t *)op_map_get(&growing->first_named, key);
+	if (!op_map_get(&builder->first_with_name, key))
+		op_map_put(&builder->first_with_name, key, op_memdup(&what, sizeof what));
+	return *(uint32_t *)op_map_get(&builder->first_with_name, key);
 }
 
-static uint32_t child_of(struct growing *growing, uint32_t parent, uint32_t kind, uint32_t what)
+static uint32_t child_of(struct builder *builder, uint32_t parent, uint32_t kind, uint32_t what)
 {
-	if (kind == OP_NODE_SYMBOL && growing->shape->by_name) {
-		if (!growing->same_symbol[what])
-			growing->same_symbol[what] = first_of_name(growing, kind, what) + 1;
-		what = growing->same_symbol[what] - 1;
+	if (kind == OP_NODE_SYMBOL && builder->shape->by_name) {
+		if (!builder->same_symbol[what])
+			builder->same_symbol[what] = first_of_name(builder, kind, what) + 1;
+		what = builder->same_symbol[what] - 1;
 	}
 	struct op_tree_node node = { .parent = parent, .kind = kind, .what = what };
 
-	return OP_INTERN_CHILD(growing->forks, *growing->tree, &node,
+	return OP_INTERN_CHILD(builder->child_index, *builder->tree, &node,
 			       offsetof(struct op_tree_node, self), parent + 1);
 }
 
@@ -145,6 +149,7 @@ struct ranked {
 	uint32_t node;
 };
 
+/* Adds each node's total to its ancestors, and links the children of each node heaviest first. */
 static void link_nodes(struct op_tree *tree)
 {
 	OP_AUTO_FREE OP_VEC(struct ranked) order = { 0 };
@@ -154,7 +159,10 @@ static void link_nodes(struct op_tree *tree)
 		       tree->at[i].total.weight);
 		OP_PUSH(order, { tree->at[i].total.weight, (uint32_t)i });
 	}
-	OP_SORT_BY_KEY(order); /* equals stay last first, and the linking reverses them */
+	/*
+	 * The sort is stable, so equal nodes stay in reverse order until the linking reverses them.
+	 */
+	OP_SORT_BY_KEY(order);
 	OP_EACH (entry, order) {
 		struct op_tree_node *parent = &tree->at[tree->at[entry->node].parent];
 
@@ -163,15 +171,22 @@ static void link_nodes(struct op_tree *tree)
 	}
 }
 
-/* Where each named frame was last put, and under which top node. Most stacks share their start. */
+/*
+ * The tree node that a frame was last given, and the application's node above it. Most stacks share
+ * their outer frames, so this saves walking them again.
+ */
 struct placed {
 	uint32_t top, node;
 };
 
-static uint32_t descend(struct growing *growing, struct placed *placed, uint32_t *path,
+/*
+ * Returns the node of a stack below `top`, and adds the nodes that it lacks. `path` is scratch
+ * space.
+ */
+static uint32_t descend(struct builder *builder, struct placed *placed, uint32_t *path,
 			uint32_t top, uint32_t frame)
 {
-	const struct op_frame_node *frames = growing->profile->frames.at;
+	const struct op_frame_node *frames = builder->profile->frames.at;
 	size_t depth = 0;
 
 	for (; frame && placed[frame].top != top; frame = frames[frame - 1].parent)
@@ -179,7 +194,7 @@ static uint32_t descend(struct growing *growing, struct placed *placed, uint32_t
 	uint32_t node = frame ? placed[frame].node : top;
 
 	while (depth--) {
-		node = child_of(growing, node, OP_NODE_SYMBOL, frames[path[depth] - 1].symbol);
+		node = child_of(builder, node, OP_NODE_SYMBOL, frames[path[depth] - 1].symbol);
 		placed[path[depth]] = (struct placed){ top, node };
 	}
 	return node;
@@ -188,13 +203,13 @@ static uint32_t descend(struct growing *growing, struct placed *placed, uint32_t
 void op_tree_build(struct op_tree *tree, struct op_profile *profile,
 		   const struct op_tree_shape *shape)
 {
-	struct growing growing = { tree, profile, shape,
+	struct builder builder = { tree, profile, shape,
 				   .same_symbol =
 					   op_alloc(profile->symbols.len, sizeof(uint32_t)) };
 	OP_AUTO_FREE struct placed *placed = op_alloc(profile->frames.len + 1, sizeof *placed);
 	OP_AUTO_FREE uint32_t *path = op_alloc(profile->frames.len, sizeof *path);
 
-	child_of(&growing, UINT32_MAX, OP_NODE_CGROUP, 0);
+	child_of(&builder, UINT32_MAX, OP_NODE_CGROUP, 0);
 	for (size_t i = 0; i < profile->rows.len; i++) {
 		const struct op_profile_row *row = &profile->rows.at[i];
 		const struct op_profile_context *context = &profile->contexts.at[row->context];
@@ -202,29 +217,29 @@ void op_tree_build(struct op_tree *tree, struct op_profile *profile,
 
 		if (context->event != shape->event)
 			continue;
-		uint32_t application = shape->by_name ? first_of_name(&growing, OP_NODE_APPLICATION,
+		uint32_t application = shape->by_name ? first_of_name(&builder, OP_NODE_APPLICATION,
 								      context->application)
 						      : context->application;
 
 		if (shape->by_cgroup)
-			node = child_of(&growing, node, OP_NODE_CGROUP,
-					first_of_name(&growing, OP_NODE_CGROUP, row->context));
+			node = child_of(&builder, node, OP_NODE_CGROUP,
+					first_of_name(&builder, OP_NODE_CGROUP, row->context));
 		for (uint32_t frame = profile->row_frames[i]; shape->bottom_up && frame;
 		     frame = profile->frames.at[frame - 1].parent) {
-			node = child_of(&growing, node, OP_NODE_SYMBOL,
+			node = child_of(&builder, node, OP_NODE_SYMBOL,
 					profile->frames.at[frame - 1].symbol);
 			leaf = leaf ? leaf : node;
 		}
-		node = child_of(&growing, node, OP_NODE_APPLICATION, application);
+		node = child_of(&builder, node, OP_NODE_APPLICATION, application);
 		if (!shape->bottom_up)
-			leaf = node = descend(&growing, placed, path, node, profile->row_frames[i]);
+			leaf = node = descend(&builder, placed, path, node, profile->row_frames[i]);
 		add_to(&tree->at[leaf].self, row->samples, row->weight);
 		add_to(&tree->at[node].total, row->samples, row->weight);
 	}
 	link_nodes(tree);
-	free(growing.forks.slots);
-	free(growing.same_symbol);
-	op_map_destroy(&growing.first_named, free);
+	free(builder.child_index.slots);
+	free(builder.same_symbol);
+	op_map_destroy(&builder.first_with_name, free);
 }
 
 uint32_t op_tree_next(const struct op_tree *tree, uint32_t node, bool enter, size_t *depth)

@@ -1,14 +1,16 @@
-/* What a reader must be told before believing a report. */
 #include "libpp/views/caveats.h"
 
+/* Unnamed samples get a note if they are more than this fraction of all the samples. */
 #define UNNAMED_WORTH_A_NOTE 0.01
 #define MOST_IMAGES_LISTED 8
-#define FRAMES_OF_A_SLEEP 16 /* about so many lie in the kernel and the C library */
+/* About this many frames of a sleeping thread's stack lie in the kernel and the C library. */
+#define FRAMES_OF_A_SLEEP 16
 
 void op_profile_explain_basis(const struct op_profile *profile, const struct op_notes *notes)
 {
 	OP_EACH (event, profile->events)
-		if (*event->info.stand_in && !event->info.period) /* a fleet's hosts differ */
+		/* There is no single period if the hosts of a fleet differ in it. */
+		if (*event->info.stand_in && !event->info.period)
 			op_note(notes,
 				"note: there was no hardware counter, so %s stands in for %s",
 				event->info.stand_in, event->info.name);
@@ -64,6 +66,7 @@ struct op_error *op_profile_check_whole(const struct op_profile *profile)
 		"opctl --verify lists all the damage");
 }
 
+/* Says why stacks were cut in this way, and how to avoid it. The caller frees the text. */
 static char *remedy_for_cut(const struct op_profile *profile, enum op_cut cut)
 {
 	switch (cut) {
@@ -103,10 +106,13 @@ static char *remedy_for_cut(const struct op_profile *profile, enum op_cut cut)
 }
 
 struct cuts {
-	uint64_t samples, by_cut[OP_CUT_COUNT]; /* the first are the whole stacks */
+	uint64_t samples, by_cut[OP_CUT_COUNT]; /* `by_cut[OP_WHOLE]` counts the uncut stacks. */
 };
 
-/* For each event, since their samples may be of different units. The caller frees the array. */
+/*
+ * Counts the cuts of each event apart, since their samples may differ in unit. The caller frees the
+ * array.
+ */
 static struct cuts *count_cuts(const struct op_profile *profile)
 {
 	struct cuts *by_event = op_alloc(profile->events.len, sizeof *by_event);
@@ -164,6 +170,7 @@ static void explain_cuts(const struct op_profile *profile, const struct op_notes
 		explain_cuts_of(profile, profile->events.at[i].info.name, &by_event[i], notes);
 }
 
+/* The samples of one image that are unnamed for one reason, which is an enum op_unnamed. */
 struct unnamed {
 	uint32_t image, why;
 	uint64_t samples;
@@ -263,6 +270,7 @@ static void explain_unnamed(struct op_profile *profile, const struct op_notes *n
 	}
 }
 
+/* Notes the first path, if any, under which several different builds are shown. */
 static void explain_rebuilds(const struct op_profile *profile, const struct op_notes *notes)
 {
 	OP_AUTO_FREE OP_VEC(const char *) paths = { 0 };

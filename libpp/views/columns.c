@@ -3,6 +3,7 @@
 #include "libpmu/events/machine.h"
 #include "libpp/views/caveats.h"
 
+/* Beyond this many CPUs, columns by CPU that the user did not ask for are merged. */
 #define MOST_FORCED_CPUS 8
 
 static bool has_cpus(const struct op_profile *profile)

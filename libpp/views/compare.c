@@ -12,7 +12,7 @@ static bool has_one_application(const struct op_table *table)
 	return true;
 }
 
-void op_put_lasting_image_name(struct op_buffer *name, struct op_profile *profile, uint32_t image)
+void op_put_image_match_key(struct op_buffer *name, struct op_profile *profile, uint32_t image)
 {
 	const char *base = op_profile_image_name(profile, image, false),
 		   *version = strstr(base, ".so.");
@@ -26,7 +26,7 @@ void op_put_lasting_image_name(struct op_buffer *name, struct op_profile *profil
 			      (int)(version ? version + 3 - base : (ptrdiff_t)strlen(base)), base);
 }
 
-void op_put_lasting_symbol_name(struct op_buffer *name, struct op_profile *profile, uint32_t number)
+void op_put_symbol_match_key(struct op_buffer *name, struct op_profile *profile, uint32_t number)
 {
 	const struct op_profile_symbol *symbol = &profile->symbols.at[number];
 	char identity[2 * OP_HASH_SIZE + 1];
@@ -41,21 +41,24 @@ void op_put_lasting_symbol_name(struct op_buffer *name, struct op_profile *profi
 		op_put_format(name, "%s", op_profile_symbol_name(profile, number));
 }
 
-static char *name_of(struct op_profile *profile, const struct op_line_key *key,
-		     bool applications_match)
+static char *match_key_of(struct op_profile *profile, const struct op_line_key *key,
+			  bool applications_match)
 {
 	struct op_buffer name = { 0 };
 
 	if (!applications_match)
-		op_put_lasting_image_name(&name, profile, key->application);
+		op_put_image_match_key(&name, profile, key->application);
 	if (key->image != key->application)
-		op_put_lasting_image_name(&name, profile, key->image);
-	op_put_lasting_symbol_name(&name, profile, key->symbol);
+		op_put_image_match_key(&name, profile, key->image);
+	op_put_symbol_match_key(&name, profile, key->symbol);
 	op_put_format(&name, "\n%s", key->cgroup ? key->cgroup : "");
 	return op_buffer_text(&name);
 }
 
-/* The first such event that is not matched yet, which it then is; or UINT32_MAX. */
+/*
+ * Finds the profile's first unmatched event that is the same as `event`, marks it as matched, and
+ * returns its number. Returns UINT32_MAX if there is none.
+ */
 static uint32_t match(const struct op_event_info *event, const struct op_profile *profile,
 		      bool *is_matched, bool by_name)
 {
@@ -72,7 +75,7 @@ static uint32_t match(const struct op_event_info *event, const struct op_profile
 	return UINT32_MAX;
 }
 
-/* First by name, and then the rest by what was really sampled. */
+/* Events are matched first by name, and the rest then by the event that was really sampled. */
 struct op_error *op_match_events(const struct op_profile *older, const struct op_profile *newer,
 				 uint32_t *newer_event)
 {
@@ -94,12 +97,14 @@ struct op_error *op_match_events(const struct op_profile *older, const struct op
 		    : NULL;
 }
 
+/* Adds one profile's table to the pairs. `newer_event` is NULL if that is the newer profile. */
 static void add_side(struct op_comparison *comparison, struct op_index *index,
 		     const struct op_table *table, struct op_profile *newer,
 		     const uint32_t *newer_event, bool applications_match)
 {
 	OP_EACH (line, table->lines) {
-		OP_AUTO_FREE char *name = name_of(table->profile, &line->key, applications_match);
+		OP_AUTO_FREE char *name =
+			match_key_of(table->profile, &line->key, applications_match);
 		struct op_pair key = { op_strings_add(&newer->strings, name), table->profile,
 				       line->key, NULL };
 		uint32_t number = OP_INTERN(*index, *comparison, &key, sizeof key.name);
@@ -118,9 +123,9 @@ static void add_side(struct op_comparison *comparison, struct op_index *index,
 	}
 }
 
-/* The test for two proportions. */
-static void judge(struct op_change *change, const struct op_profile_event *older,
-		  const struct op_profile_event *newer)
+/* Works out the two shares, and applies the two-proportion z-test to them. */
+static void test_significance(struct op_change *change, const struct op_profile_event *older,
+			      const struct op_profile_event *newer)
 {
 	double older_count = (double)older->samples, newer_count = (double)newer->samples;
 
@@ -160,8 +165,8 @@ struct op_error *op_compare(struct op_comparison *comparison, struct op_profile 
 	add_side(comparison, &index, &older_table, newer, newer_event, applications_match);
 	OP_EACH (pair, *comparison)
 		for (size_t i = 0; i < older->events.len; i++)
-			judge(&pair->changes[newer_event[i]], &older->events.at[i],
-			      &newer->events.at[newer_event[i]]);
+			test_significance(&pair->changes[newer_event[i]], &older->events.at[i],
+					  &newer->events.at[newer_event[i]]);
 	return NULL;
 }
 

@@ -1,23 +1,32 @@
 /*
- * Two profiles side by side. Functions are matched by name, so the two may be of different builds:
- * by the base names of their application and image, with no library version, and by their own.
- * Where each profile is of one application, those two match whatever they are called.
+ * A comparison sets an older and a newer profile side by side, function by function.
+ *
+ * The two may be of different builds, so functions are matched by name: their own, and the base
+ * names of their application and image without any library version. If each profile has only one
+ * application, those two applications match whatever they are called.
  */
 #pragma once
 
 #include "libpp/views/table.h"
 
+/* How one function's share of one event changed. */
 struct op_change {
 	struct op_cell older, newer;
+	/* The function's percentage of the event's weight in each profile. */
 	double older_percent, newer_percent;
-	bool is_significant; /* the shares differ by more than three standard errors */
+	/*
+	 * The shares differ by more than three standard errors. It is never set for off-CPU time.
+	 */
+	bool is_significant;
 };
 
+/* A function of either profile, with its match in the other if it has one. */
 struct op_pair {
-	const char *name;	    /* what was matched by; interned */
-	struct op_profile *profile; /* the newer, unless only the older has it */
-	struct op_line_key key;	    /* in that profile */
-	struct op_change *changes;  /* one for each of the newer profile's events */
+	const char *name; /* The interned text by which it was matched. */
+	/* The newer profile, unless only the older one has the function. */
+	struct op_profile *profile;
+	struct op_line_key key;	   /* The function's key in that profile. */
+	struct op_change *changes; /* There is one for each of the newer profile's events. */
 };
 
 struct op_comparison {
@@ -25,19 +34,27 @@ struct op_comparison {
 	size_t len, cap;
 };
 
-/* `by` is as for a table of symbols. Fails if an event is in only one of the two. */
+/*
+ * Fills in a zeroed comparison. `by` is a set of enum op_by, as for a table of symbols. It fails if
+ * an event is in only one of the two profiles.
+ */
 struct op_error *op_compare(struct op_comparison *comparison, struct op_profile *older,
 			    struct op_profile *newer, unsigned by);
 void op_comparison_sort(struct op_comparison *comparison, const struct op_sort *sort);
 void op_comparison_deinit(struct op_comparison *comparison);
 
-/* "from 90 to 70 samples", for each event that both have. The caller frees it. */
+/*
+ * Returns a text such as "from 90 to 70 samples" that covers each event which both profiles have.
+ * The caller frees it.
+ */
 char *op_describe_totals(const struct op_profile *older, const struct op_profile *newer);
 
-/* Which of the newer profile's events each of the older's is. Fails as `op_compare` does. */
+/*
+ * Sets `newer_event[i]` to the newer profile's number for the older profile's event `i`, or to
+ * UINT32_MAX if it has none. It fails if an event is in only one of the two profiles.
+ */
 struct op_error *op_match_events(const struct op_profile *older, const struct op_profile *newer,
 				 uint32_t *newer_event);
-/* What an image or a symbol is matched by. */
-void op_put_lasting_image_name(struct op_buffer *name, struct op_profile *profile, uint32_t image);
-void op_put_lasting_symbol_name(struct op_buffer *name, struct op_profile *profile,
-				uint32_t number);
+/* These append the text by which an image or a symbol is matched between builds. */
+void op_put_image_match_key(struct op_buffer *name, struct op_profile *profile, uint32_t image);
+void op_put_symbol_match_key(struct op_buffer *name, struct op_profile *profile, uint32_t number);

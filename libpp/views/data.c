@@ -45,7 +45,7 @@ static struct op_data_line key_of(struct op_profile *profile, const struct op_pr
 	if (profile->images.at[row->image].info.kind == OP_IMAGE_ELF)
 		variable = op_image_variable(op_profile_open_image(profile, row->image),
 					     row->offset, &is_inside);
-	/* Anonymous memory may follow a file by chance. */
+	/* Anonymous memory directly after a file may be its .bss, or may lie there by chance. */
 	if (context->access.is_anonymous && (!is_inside || variable.unnamed == OP_UNNAMED_NO_FILE))
 		key.mapping = OP_ANONYMOUS_PATH;
 	key.mapping = op_strings_add(&profile->strings, key.mapping);

@@ -2,13 +2,19 @@
 
 #include "libpp/views/compare.h"
 
+/* The state for adding one profile, the newer or the older, to a digest. */
 struct side {
 	struct op_digest *digest;
 	struct op_profile *profile, *newer;
 	struct op_index *function_index, *node_index, *context_index;
+	/*
+	 * With `applications_match`, each profile has one application, and the two count as the
+	 * same.
+	 */
 	bool compares, applications_match;
-	const uint32_t *newer_event; /* NULL on the newer side */
-	bool *is_application;	     /* by image */
+	/* The newer profile's number for each event; NULL on the newer side. */
+	const uint32_t *newer_event;
+	bool *is_application; /* For each image, whether it is some context's application. */
 };
 
 static uint32_t child_of(struct op_digest *digest, struct op_index *index, uint32_t parent,
@@ -34,7 +40,9 @@ static enum op_function_kind kind_of(const struct side *side, uint32_t image)
 	}
 }
 
-/* With no symbol, it is the application's own. */
+/*
+ * Returns the digest's function for a symbol, or if `symbol` is NULL for the application `image`.
+ */
 static uint32_t number_function(const struct side *side, uint32_t image, const uint32_t *symbol)
 {
 	struct op_profile *profile = side->profile;
@@ -43,9 +51,9 @@ static uint32_t number_function(const struct side *side, uint32_t image, const u
 	if (!side->compares)
 		op_put_format(&key, symbol ? "symbol %u" : "image %u", symbol ? *symbol : image);
 	else if (!side->applications_match || !side->is_application[image])
-		op_put_lasting_image_name(&key, profile, image);
+		op_put_image_match_key(&key, profile, image);
 	if (side->compares && symbol)
-		op_put_lasting_symbol_name(&key, profile, *symbol);
+		op_put_symbol_match_key(&key, profile, *symbol);
 	struct op_digest_function function = {
 		op_strings_add(&side->newer->strings, op_buffer_text(&key)),
 		symbol ? op_profile_symbol_name(profile, *symbol)
@@ -92,7 +100,7 @@ static void add_rows(const struct side *side, const uint32_t *function_of,
 {
 	const struct op_profile *profile = side->profile;
 	struct op_digest *digest = side->digest;
-	/* Where each frame was last put, and under which application. */
+	/* The node that each frame was last given, and the application's node above it. */
 	OP_AUTO_FREE struct {
 		uint32_t top, node;
 	} *placed = op_alloc(profile->frames.len + 1, sizeof *placed);
@@ -150,7 +158,10 @@ static double share_of(const struct op_digest *digest, const struct op_digest_ro
 	return (double)row->weight * digest->share_of_weight[row->context];
 }
 
-/* The caller frees the array. */
+/*
+ * Returns each node's share of the weight, with that of its descendants. The caller frees the
+ * array.
+ */
 static double *total_shares(const struct op_digest *digest)
 {
 	double *totals = op_alloc(digest->nodes.len, sizeof *totals);
@@ -216,7 +227,9 @@ static void put_in_order(struct op_digest *digest)
 	}
 	struct op_digest_node *ordered = op_alloc(order.len + 1, sizeof *ordered);
 
-	/* A parent is at least as heavy as its child, and older, so it is placed first. */
+	/*
+	 * A parent is at least as heavy as its child and has a lower number, so it is placed first.
+	 */
 	if (order.len)
 		qsort_r(order.at, order.len, sizeof *order.at, heaviest_first, totals);
 	next_free[0] = 1;
@@ -286,8 +299,8 @@ void op_digest_fold(struct op_digest *digest, double least_share)
 {
 	OP_AUTO_FREE double *totals = total_shares(digest);
 	OP_AUTO_FREE double *own = op_alloc(digest->functions.len, sizeof *own);
-	OP_AUTO_FREE uint32_t *kept =
-		op_alloc(digest->nodes.len, sizeof *kept); /* itself, or an ancestor */
+	/* For each node, the node itself if it is kept, and otherwise its nearest kept ancestor. */
+	OP_AUTO_FREE uint32_t *kept = op_alloc(digest->nodes.len, sizeof *kept);
 	OP_AUTO_FREE struct op_index index = { 0 };
 	size_t count = digest->nodes.len;
 	double folded = 0;

@@ -63,7 +63,8 @@ void op_table_finish(struct op_table *table)
 {
 	uint32_t first_event = op_columns_single_event(table->profile, NULL);
 
-	if (table->cells.len != table->lines.len) /* otherwise they were made in order */
+	/* If each line has only one cell, the cells were made in order. */
+	if (table->cells.len != table->lines.len)
 		OP_SORT(table->cells, compare_cells);
 	OP_EACH (cell, table->cells) {
 		struct op_line *line = &table->lines.at[cell->line];
@@ -90,6 +91,7 @@ void op_table_build(struct op_table *table, struct op_profile *profile,
 
 	*table = (struct op_table){ .profile = profile, .columns = columns, .by = by };
 	OP_EACH (row, profile->rows) {
+		/* Neighbouring rows often share a cell, which saves looking it up. */
 		if (!before || by & OP_BY_ADDRESS || row->symbol != before->symbol ||
 		    row->context != before->context || row->image != before->image) {
 			struct op_line_key key = op_table_key(table, row);
@@ -187,8 +189,9 @@ static int compare_lines(const void *first, const void *second, void *context)
 
 	for (size_t i = 0; i < sorting->sort->count && !order; i++)
 		order = compare_by(sorting, sorting->sort->keys[i], a, b);
+	/* Looking up source lines is too slow for merely breaking a tie. */
 	for (enum op_sort_key key = 0; key < OP_SORT_KEYS && !order; key++)
-		if (key != OP_SORT_DEBUG) /* too slow for a mere tie */
+		if (key != OP_SORT_DEBUG)
 			order = compare_by(sorting, key, a, b);
 	if (!order)
 		order = OP_COMPARE(a->first_cell, b->first_cell);

@@ -27,7 +27,10 @@ static double rate_of(const struct op_timeline_row *row)
 			      : (double)row->weight / OP_MAX(seconds_of(row->interval), 0.001);
 }
 
-/* Rows that have a load share one scale. A sliver of a row is too noisy to set it. */
+/*
+ * Scales the rows' bars. Rows that have a load share one scale, and the others have a scale for
+ * each event. A row of less than half a second is too noisy to set a scale.
+ */
 static void set_heights(const struct op_profile *profile, struct op_timeline_row *rows)
 {
 	OP_AUTO_FREE double *peaks = op_alloc(profile->events.len + 1, sizeof *peaks);
@@ -45,6 +48,7 @@ static void set_heights(const struct op_profile *profile, struct op_timeline_row
 	}
 }
 
+/* Inserts the entrant among the leaders, which are kept heaviest first, if it is heavy enough. */
 static void rank(struct op_leader leaders[OP_MOST_LEADERS], struct op_leader entrant)
 {
 	for (size_t i = 0; i < OP_MOST_LEADERS; i++) {
