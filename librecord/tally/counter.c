@@ -10,7 +10,7 @@ struct placed {
 	struct op_frame leaf; /* Its object is NULL for a wait that has no stack. */
 	uint64_t time_ns, samples, weight, cgroup_id;
 	uint32_t pid, tid, cpu, event;
-	uint32_t caller; /* A node of the tally. */
+	uint32_t caller; /* The tally's node for the leaf's caller, or 0. */
 	enum op_cut cut;
 	enum op_wait wait;
 	struct op_data data; /* Its object is NULL if the sample has no data address. */
@@ -23,8 +23,8 @@ struct op_counter {
 	struct op_cgroups *cgroups;
 	struct op_stacks *stacks;
 	struct op_tally *tally;
-	uint32_t wait_event;
-	OP_VEC(struct placed) deferred; /* Each holds a reference to its objects. */
+	uint32_t wait_event;		/* The index of the off-CPU event in the header. */
+	OP_VEC(struct placed) deferred; /* Each sample holds references to its objects. */
 };
 
 struct op_counter *op_counter_new(const struct op_counting *parts)
@@ -71,7 +71,7 @@ static const char *cgroup_of(struct op_counter *counter, struct op_process *proc
 	return process->cgroup ? process->cgroup : "";
 }
 
-/* The context with only the labels that come from the process and the thread. */
+/* Returns the context that has only the labels of the sample's process and thread. */
 static const struct op_last_context *task_context(struct op_counter *counter,
 						  struct op_process *process,
 						  struct op_object *application,
@@ -104,7 +104,10 @@ static const struct op_last_context *task_context(struct op_counter *counter,
 	return last;
 }
 
-/* Adds the labels that belong to the one sample. Most samples have none. */
+/*
+ * Returns the number of the sample's whole context. It adds to `task` the labels that vary from
+ * sample to sample, of which most samples have none.
+ */
 static uint32_t context_of(struct op_counter *counter, const struct op_last_context *task,
 			   const struct placed *sample)
 {
@@ -122,7 +125,10 @@ static uint32_t context_of(struct op_counter *counter, const struct op_last_cont
 	return op_tally_context(counter->tally, &labels);
 }
 
-/* The user's choice of images selects a wait by its application alone. */
+/*
+ * Adds a sample to the tally, unless the user's choice of images excludes it. A sample is selected
+ * by its application or its leaf, and a wait by its application alone.
+ */
 static void count(struct op_counter *counter, struct op_process *process,
 		  struct op_object *application, const struct placed *sample)
 {
@@ -146,25 +152,25 @@ static void count(struct op_counter *counter, struct op_process *process,
 		code, sample->leaf.offset, sample->caller, sample->samples, sample->weight);
 }
 
-void op_count_wait(void *untyped, const struct op_wait_slice *waited)
+void op_count_wait(void *untyped, const struct op_wait_slice *slice)
 {
 	struct op_counter *counter = untyped;
-	struct op_process *process = op_processes_sampled(counter->processes, waited->pid);
+	struct op_process *process = op_processes_sampled(counter->processes, slice->pid);
 	struct op_object *application =
 		process->application ? process->application : counter->processes->unmapped;
-	struct op_held *stack = waited->stack;
+	struct op_held *stack = slice->stack;
 	struct placed sample = {
 		.leaf = stack && stack->count ? stack->frames[0] : (struct op_frame){ 0 },
-		.time_ns = waited->until_ns,
-		.samples = waited->periods,
-		.weight = waited->periods * OP_OFF_CPU_PERIOD_NS,
-		.cgroup_id = waited->cgroup_id,
-		.pid = waited->pid,
-		.tid = waited->tid,
-		.cpu = waited->cpu,
+		.time_ns = slice->until_ns,
+		.samples = slice->periods,
+		.weight = slice->periods * OP_OFF_CPU_PERIOD_NS,
+		.cgroup_id = slice->cgroup_id,
+		.pid = slice->pid,
+		.tid = slice->tid,
+		.cpu = slice->cpu,
 		.event = counter->wait_event,
 		.cut = stack ? stack->cut : OP_WHOLE,
-		.wait = waited->wait,
+		.wait = slice->wait,
 	};
 
 	if (op_files_allow(counter->files, application))
@@ -202,7 +208,7 @@ static struct op_frame place_leaf(struct op_counter *counter, struct op_process 
 				       record->time_ns);
 		if (leaf.object && !leaf.object->wanted)
 			op_store_keep(counter->files->store, leaf.object, OP_KEEP_IN_TURN);
-	} else if (mode == PERF_RECORD_MISC_USER) { /* a guest's address means nothing here */
+	} else if (mode == PERF_RECORD_MISC_USER) { /* A guest's address stays unmapped. */
 		process->in_exec = false;
 		leaf = op_process_place(counter->processes, process, record,
 					record->sample.address);
@@ -210,10 +216,12 @@ static struct op_frame place_leaf(struct op_counter *counter, struct op_process 
 	return leaf.object ? leaf : (struct op_frame){ counter->processes->unmapped, 0 };
 }
 
-/* Where that can be told before it is placed, its binaries are not copied and its stack is not
- * read. */
-static bool is_plainly_filtered(struct op_counter *counter, struct op_process *process,
-				const struct op_record *record)
+/*
+ * Tells cheaply whether the user's choice of images excludes a sample. Such a sample is then not
+ * placed, so its binaries are not copied and its stack is not unwound.
+ */
+static bool is_filtered_early(struct op_counter *counter, struct op_process *process,
+			      const struct op_record *record)
 {
 	uint64_t address = record->sample.address;
 
@@ -245,7 +253,12 @@ static struct op_frame place_branch_end(struct op_counter *counter, struct op_pr
 	return frame;
 }
 
-/* Unless every kind of branch is recorded, others may have been taken between two. */
+/*
+ * Counts each branch record of a sample toward the branch event. The row's leaf is the branch's
+ * target, and its caller is the branch's source. A second caller is the target of the previous
+ * branch, from which the code ran straight to that source. That is known only if every kind of
+ * branch is recorded.
+ */
 static void take_branches(struct op_counter *counter, struct op_process *process,
 			  struct op_object *application, const struct op_record *record,
 			  struct placed branch)
@@ -281,7 +294,7 @@ void op_count_sample(struct op_counter *counter, const struct op_record *record)
 {
 	struct op_process *process = op_processes_sampled(counter->processes, record->pid);
 
-	if (is_plainly_filtered(counter, process, record)) {
+	if (is_filtered_early(counter, process, record)) {
 		process->in_exec &= op_record_in_kernel(record);
 		counter->tally->window.counts[record->layout->event].filtered++;
 		return;
@@ -320,7 +333,7 @@ void op_count_sample(struct op_counter *counter, const struct op_record *record)
 		op_object_share(sample.leaf.object);
 		op_object_share(sample.data.place.object);
 		OP_PUSH(counter->deferred, sample);
-	} else { /* in an import, a process with a name and no mappings is a kernel thread */
+	} else { /* In an import, a process with a name and no mappings is a kernel thread. */
 		count(counter, process,
 		      *process->comm && op_record_in_kernel(record)
 			      ? op_kernel_text(counter->processes->kernel)

@@ -4,7 +4,8 @@
 #include "librecord/capture/proc.h"
 #include "libutil/file.h"
 
-#define PIECE 4096 /* a stack may end at any multiple of it */
+/* A stack may end at any multiple of this size, so it is read one piece at a time. */
+#define PIECE 4096
 
 struct op_held *op_hold(struct op_frame leaf, struct op_callers callers)
 {
@@ -85,9 +86,8 @@ bool op_read_blocked(struct op_stacks *stacks, struct op_processes *all, uint32_
 								   1ULL << OP_PERF_REG_PC };
 	OP_AUTO_FREE char *text = op_read_text("/proc/%u/syscall", tid);
 	OP_AUTO_FREE struct op_buffer copy = { 0 };
-	uint64_t words[9] = {
-		0
-	}; /* the call, its arguments if there is one, and the two registers */
+	/* The file has the call's number, six arguments unless that is -1, and two registers. */
+	uint64_t words[9] = { 0 };
 	size_t count = 0;
 
 	for (char *at = text; at && *at && *at != 'r' && count < OP_LEN(words);)

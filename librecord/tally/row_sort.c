@@ -1,5 +1,6 @@
 /*
- * Not libutil's sort: a row has two keys, and this runs for every sample, so it allocates nothing.
+ * This is a radix sort of its own, and not libutil's, because a row has two keys. Every sample
+ * passes through it, so it works in the caller's scratch space.
  */
 #include "librecord/tally/row_sort.h"
 
@@ -20,7 +21,10 @@ static inline size_t digit_of(const struct op_row *row, bool of_offset, unsigned
 	return ((of_offset ? row->offset : row->caller) >> shift) % DIGITS;
 }
 
-/* Sorts by one field, skipping the digits in which no two rows differ. Swaps the two arrays. */
+/*
+ * Sorts `*from` by one field. `differing` has the bits in which the rows differ, and other bits are
+ * skipped. Each pass swaps the two pointers, so the result is in `*from`.
+ */
 static inline void sort_by(struct op_row **from, struct op_row **to, size_t count, bool of_offset,
 			   uint64_t differing)
 {

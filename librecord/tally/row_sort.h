@@ -1,7 +1,12 @@
-/* Puts the samples of one group in order, and adds up those that are alike. */
+/*
+ * Sorts the rows of one group (tally.h) by offset and then by caller, and merges rows in which both
+ * are equal, by adding their samples and weights.
+ */
 #pragma once
 
 #include "libdb/format/model.h"
 
-/* `spare` has room for `count` rows. Returns how many rows are left, at the start of `rows`. */
+/*
+ * `spare` is scratch space for `count` rows. Returns how many rows remain at the start of `rows`.
+ */
 size_t op_rows_sort_and_merge(struct op_row *rows, struct op_row *spare, size_t count);

@@ -53,7 +53,7 @@ uint32_t op_tally_callers(struct op_tally *tally, uint32_t parent, const struct 
 	return parent;
 }
 
-/* Leaves the rows in order of group, offset and caller, each of those once. */
+/* Sorts the rows by group, offset and caller, and merges rows in which all three are equal. */
 static void merge_rows(struct op_tally *tally)
 {
 	OP_AUTO_FREE size_t *next = op_alloc(tally->groups.len + 1, sizeof *next);

@@ -1,43 +1,57 @@
 /*
- * Counts the samples of the open window, and numbers the images, contexts and callers of the open
- * segment. Zeroed is ready. A sample is only appended, and like ones are merged later, by sorting:
- * between two batches the workload empties the caches, so a hash table would miss them on every
- * sample.
+ * The tally counts the samples of the open window, and numbers the images, texts, contexts and
+ * nodes in the tables of the open segment. libdb/format/model.h defines those terms. A zeroed tally
+ * is ready to use. Not thread-safe.
+ *
+ * Each sample is appended as a row of its own, and equal rows are merged later by sorting. A hash
+ * table would be slower: the workload empties the CPU's caches between two batches of samples, so
+ * nearly every look-up would miss them.
  */
 #pragma once
 
 #include "librecord/capture/store.h"
 #include "libutil/forks.h"
 
+/* A group is the rows that share a context and the image or function of their leaf frame. */
 struct op_tally_group {
 	uint32_t context;
 	struct op_code_id code;
 };
 
 struct op_tally {
-	struct op_window window;
+	struct op_window window; /* The open window. Callers set its times and its counts. */
 
-	uint64_t segments; /* how many have ended */
+	/* These fields hold the tables of the open segment. */
+	uint64_t segments; /* How many segments have ended. */
 	uint32_t image_count;
+	/* References to the objects that were numbered in the open window. */
 	OP_VEC(struct op_object *) fresh_objects;
 	struct op_list texts;
-	struct op_map text_numbers;
+	struct op_map text_numbers; /* Maps the hash of a text to its index in `texts`. */
 	OP_VEC(struct op_context) contexts;
-	OP_VEC(struct op_node) nodes;
-	size_t data_contexts; /* Those with a data address. Nearly every sample may need its own. */
+	OP_VEC(struct op_node) nodes; /* The node with number N is at index N - 1. */
+	/* How many contexts have a data address. Nearly every such sample needs a new context. */
+	size_t data_contexts;
 	struct op_index context_index;
 	struct op_forks node_forks;
+	/* How many entries of each table earlier windows have handed to the store. */
 	size_t stored_texts, stored_contexts, stored_nodes;
 
+	/* These fields hold the samples of the open window. */
 	OP_VEC(struct op_tally_group) groups;
+	/* A row's `group` indexes `groups`. `spare` is for sorting. */
 	OP_VEC(struct op_row) rows, spare;
 	struct op_index group_index;
-	size_t merged_rows; /* how many there were after the last merge */
+	size_t merged_rows; /* How many rows were left after the last merge. */
 };
 
+/* The slow path of `op_tally_image`, for an object that is new in the segment. */
 void op_tally_number_image(struct op_tally *tally, struct op_object *object);
 
-/* All these numbers last until `op_tally_end_segment`. */
+/*
+ * This function and the next three return the number of an entry in the segment's tables, and add
+ * the entry if it is new. The numbers are valid until `op_tally_end_segment`.
+ */
 static inline uint32_t op_tally_image(struct op_tally *tally, struct op_object *object)
 {
 	if (object->numbered_in != tally->segments + 1)
@@ -47,14 +61,18 @@ static inline uint32_t op_tally_image(struct op_tally *tally, struct op_object *
 
 uint32_t op_tally_text(struct op_tally *tally, const char *text);
 uint32_t op_tally_context(struct op_tally *tally, const struct op_context *context);
-/* The node for a chain of callers, innermost first, under `parent`. */
+/*
+ * Returns the node of `frames[0]`, the innermost of a chain of callers. `parent` is the node that
+ * calls the outermost frame, or 0. An empty chain gives `parent`.
+ */
 uint32_t op_tally_callers(struct op_tally *tally, uint32_t parent, const struct op_frame *frames,
 			  size_t count);
 
+/* Adds a row to the window. `code` and `offset` are its leaf frame, and `caller` is a node or 0. */
 void op_tally_count(struct op_tally *tally, uint32_t context, struct op_code_id code,
 		    uint64_t offset, uint32_t caller, uint64_t samples, uint64_t weight);
 
-/* These bound the recorder's memory, by ending windows and segments early. */
+/* The recorder ends a window or a segment early when it is full, which bounds its memory. */
 static inline bool op_tally_is_window_full(const struct op_tally *tally)
 {
 	return tally->merged_rows >= 80000 || tally->nodes.len - tally->stored_nodes >= 250000;
@@ -66,7 +84,11 @@ static inline bool op_tally_is_segment_full(const struct op_tally *tally)
 	       tally->contexts.len - tally->data_contexts + tally->image_count >= 40000;
 }
 
-/* Hands the window over, and starts an empty one. */
+/*
+ * Moves the window, its rows and the new table entries to `closed`, and starts an empty window.
+ * Give `closed` to `op_store_window`, which frees what it holds.
+ */
 void op_tally_close_window(struct op_tally *tally, struct op_closed_window *closed);
-void op_tally_end_segment(struct op_tally *tally); /* The window must be empty. */
+/* Empties the tables for a new segment. The open window must have no rows. */
+void op_tally_end_segment(struct op_tally *tally);
 void op_tally_deinit(struct op_tally *tally);

@@ -3,36 +3,58 @@
 #include "bpf/programs/shared.h"
 #include "libpmu/sampling/probe.h"
 
-#define SITE_LIFE_NS OP_SECOND
-#define RESCAN_INTERVAL_NS OP_SECOND
+#define SIGNATURE_LIFE_NS OP_SECOND  /* A copied stack is reused for about this long. */
+#define RESCAN_INTERVAL_NS OP_SECOND /* The least time between two readings of /proc. */
 
-/* Only those that were seen to start, or found alive: another may be on its way out for good. */
+/*
+ * A thread is tracked only if its start was seen or /proc showed it alive. Any other thread may be
+ * exiting, and its last switch would begin a wait that never ends.
+ */
 struct thread {
-	uint32_t pid, tid, kernel_tid, cpu;
-	uint64_t cgroup_id, signature;
-	uint64_t since_ns, spare_ns; /* the second is less than a period, and is carried over */
-	uint64_t stack_from_ns;	     /* a wait that ends before then had another stack */
-	struct op_held *stack;
+	uint32_t pid, tid;
+	uint32_t kernel_tid; /* Its key in `by_kernel_tid`, or 0 if it has none. */
+	uint32_t cpu;
+	uint64_t cgroup_id;
+	uint64_t signature;    /* The signature for its coming switch, or 0. */
+	uint64_t since_ns;     /* Its wait has been counted up to this time. */
+	uint64_t remainder_ns; /* A part of a period, which is carried over to the next slice. */
+	/*
+	 * When `stack` was read from /proc, or 0. A wait that ends earlier may have had another
+	 * stack.
+	 */
+	uint64_t stack_from_ns;
+	struct op_held *stack; /* The thread holds a reference. It may be NULL. */
 	enum op_wait wait;
-	bool is_off, is_gone, has_copy;
+	bool is_off;   /* The thread is off its CPU. */
+	bool is_gone;  /* It has exited, and is freed at the end of the window. */
+	bool has_copy; /* `stack` was copied for its coming switch. */
 };
 
 struct op_waits {
 	struct op_processes *processes;
 	struct op_stacks *stacks;
 	size_t stack_size;
-	void (*count)(void *context, const struct op_wait_slice *waited);
+	void (*count)(void *context, const struct op_wait_slice *slice);
 	void *context;
 
-	struct op_held *no_stack;
-	struct op_map threads, by_kernel_tid, by_signature;
-	bool is_on, sees_kernel_tids;
-	uint64_t now_ns, scanned_ns, rescan_ns; /* the last is 0 unless records were lost */
+	struct op_held *no_stack; /* An empty stack, for waits whose stack is unknown. */
+	struct op_map threads;	  /* Maps a TID to a struct thread, which it owns. */
+	/*
+	 * Maps a TID in the initial PID namespace to a thread. Wake-ups name threads by those TIDs.
+	 * It is unused with `sees_kernel_tids`.
+	 */
+	struct op_map by_kernel_tid;
+	struct op_map by_signature; /* Maps a signature to a reference to its latest stack. */
+	bool is_on;		    /* See `op_waits_watch`. */
+	bool sees_kernel_tids;	    /* The recorder runs in the initial PID namespace. */
+	uint64_t now_ns;	    /* The time up to which unfinished waits were last counted. */
+	uint64_t scanned_ns;	    /* When /proc was last read. */
+	uint64_t rescan_ns;	    /* After a loss, when to read /proc again. Otherwise it is 0. */
 };
 
 struct op_waits *op_waits_new(struct op_processes *processes, struct op_stacks *stacks,
 			      size_t stack_size,
-			      void (*count)(void *context, const struct op_wait_slice *waited),
+			      void (*count)(void *context, const struct op_wait_slice *slice),
 			      void *context)
 {
 	struct op_waits *waits = OP_NEW(struct op_waits);
@@ -94,7 +116,10 @@ static struct thread *add_thread(struct op_waits *waits, uint32_t pid, uint32_t 
 	return thread;
 }
 
-/* A kernel thread sleeps when it has nothing to do, and has no stack that tells why it waits. */
+/*
+ * Counts the thread's wait up to `now_ns`. A kernel thread's sleep is left out, because such a
+ * thread sleeps whenever it is idle, and has no user stack to explain the wait.
+ */
 static void count_until(const struct op_waits *waits, struct thread *thread, uint64_t now_ns)
 {
 	if (!thread->is_off || now_ns <= thread->since_ns)
@@ -102,10 +127,10 @@ static void count_until(const struct op_waits *waits, struct thread *thread, uin
 	const struct op_object *application =
 		op_processes_sampled(waits->processes, thread->pid)->application;
 	bool is_kernel = application && application->kind == OP_IMAGE_KERNEL;
-	uint64_t span_ns = now_ns - thread->since_ns + thread->spare_ns;
+	uint64_t span_ns = now_ns - thread->since_ns + thread->remainder_ns;
 
 	thread->since_ns = now_ns;
-	thread->spare_ns = span_ns % OP_OFF_CPU_PERIOD_NS;
+	thread->remainder_ns = span_ns % OP_OFF_CPU_PERIOD_NS;
 	if (span_ns < OP_OFF_CPU_PERIOD_NS || (is_kernel && thread->wait == OP_WAIT_ASLEEP))
 		return;
 	waits->count(waits->context,
@@ -118,7 +143,10 @@ static void count_until(const struct op_waits *waits, struct thread *thread, uin
 						      : waits->no_stack });
 }
 
-/* Kernels differ in whether the site or the copy comes first, so they are matched at the switch. */
+/*
+ * Picks the stack for a wait that is beginning. Kernels differ in whether the signature or the copy
+ * of the stack arrives first, so the two are matched only at the switch.
+ */
 static void choose_stack(struct op_waits *waits, struct thread *thread)
 {
 	if (!thread->has_copy)
@@ -148,7 +176,8 @@ static void take_switch(struct op_waits *waits, struct thread *thread,
 	thread->is_off = thread->has_copy = false;
 }
 
-static void take_site(struct op_waits *waits, struct thread *thread, const struct op_record *record)
+static void take_signature(struct op_waits *waits, struct thread *thread,
+			   const struct op_record *record)
 {
 	struct op_bpf_site site;
 	struct op_cursor raw = record->sample.raw;
@@ -163,7 +192,7 @@ static void take_stack(struct op_waits *waits, struct thread *thread,
 		       const struct op_record *record)
 {
 	set_stack(thread, op_hold_sample(waits->stacks, waits->processes, record));
-	thread->stack->used_ns = record->time_ns;
+	thread->stack->copied_ns = record->time_ns;
 	thread->has_copy = true;
 	thread->cgroup_id = record->sample.cgroup_id;
 }
@@ -181,8 +210,11 @@ static void take_waking(struct op_waits *waits, const struct op_record *record)
 	thread->wait = OP_WAIT_FOR_CPU;
 }
 
-/* A thread that runs a program takes the ID of the first, and no record ends its own. */
-static bool end_if_in(void *value, void *pid)
+/*
+ * Ends a thread if it is in the process `*pid`. A thread that calls exec takes over the TID of the
+ * main thread, and no EXIT record reports the end of its old TID.
+ */
+static bool end_if_in_process(void *value, void *pid)
 {
 	struct thread *thread = value;
 
@@ -203,7 +235,8 @@ static void take_side_band(struct op_waits *waits, struct thread *thread,
 		thread->cpu = record->cpu;
 	} else if (record->type == PERF_RECORD_COMM && record->misc & PERF_RECORD_MISC_COMM_EXEC) {
 		if (!thread || thread->is_gone)
-			op_map_sweep(&waits->threads, end_if_in, &(uint32_t){ record->pid });
+			op_map_sweep(&waits->threads, end_if_in_process,
+				     &(uint32_t){ record->pid });
 		add_thread(waits, record->pid, record->tid, record->time_ns);
 	} else if (record->type == PERF_RECORD_EXIT && thread) {
 		thread->is_gone = true;
@@ -227,7 +260,7 @@ void op_waits_feed(struct op_waits *waits, const struct op_record *record)
 	else if (op_is_switch(record))
 		take_switch(waits, thread, record);
 	else if (record->type == PERF_RECORD_SAMPLE)
-		(probe ? take_site : take_stack)(waits, thread, record);
+		(probe ? take_signature : take_stack)(waits, thread, record);
 }
 
 static bool is_gone(void *thread, void *unused)
@@ -236,7 +269,7 @@ static bool is_gone(void *thread, void *unused)
 	return ((struct thread *)thread)->is_gone || !((struct thread *)thread)->kernel_tid;
 }
 
-static bool settle_thread(void *value, void *context)
+static bool count_ongoing_wait(void *value, void *context)
 {
 	struct op_waits *waits = context;
 	struct thread *thread = value;
@@ -246,7 +279,8 @@ static bool settle_thread(void *value, void *context)
 		return true;
 	}
 	/*
-	 * Records from before /proc was read are yet to come, and may show that it was elsewhere.
+	 * Records from before /proc was read may still be queued, and may show that the thread was
+	 * elsewhere. The wait is not counted until they have arrived.
 	 */
 	if (waits->now_ns >= thread->stack_from_ns)
 		count_until(waits, thread, waits->now_ns);
@@ -257,11 +291,11 @@ void op_waits_count_ongoing(struct op_waits *waits, uint64_t now_ns)
 {
 	waits->now_ns = now_ns;
 	op_map_sweep(&waits->by_kernel_tid, is_gone, NULL);
-	op_map_sweep(&waits->threads, settle_thread, waits);
+	op_map_sweep(&waits->threads, count_ongoing_wait, waits);
 }
 
-/* Reading a stack has its binaries copied. */
-static bool is_shown(struct op_processes *processes, uint32_t pid)
+/* Reading a stack has its binaries copied, so that is done only for selected applications. */
+static bool is_selected(struct op_processes *processes, uint32_t pid)
 {
 	struct op_object *application = op_processes_sampled(processes, pid)->application;
 
@@ -276,7 +310,8 @@ static void add_found(void *context, const struct op_thread_status *found)
 
 	thread->is_off = found->state != 'R';
 	thread->cpu = found->cpu;
-	if (thread->is_off && !found->is_kernel_thread && is_shown(waits->processes, found->pid) &&
+	if (thread->is_off && !found->is_kernel_thread &&
+	    is_selected(waits->processes, found->pid) &&
 	    op_read_blocked(waits->stacks, waits->processes, found->pid, found->tid,
 			    waits->stack_size, &blocked)) {
 		thread->stack = blocked.stack;
@@ -308,7 +343,7 @@ static bool drop_if_old(void *value, void *now_ns)
 {
 	struct op_held *stack = value;
 
-	if (stack->used_ns + SITE_LIFE_NS > *(uint64_t *)now_ns)
+	if (stack->copied_ns + SIGNATURE_LIFE_NS > *(uint64_t *)now_ns)
 		return false;
 	op_held_release(stack);
 	return true;
