@@ -5,14 +5,18 @@
 #include <pthread.h>
 
 #define CHUNK_SIZE (256 * OP_KIB)
-#define MOST_NOTE_BYTES (16 * OP_MIB) /* in a pass */
+#define MOST_NOTE_BYTES (16 * OP_MIB) /* The limit on the notebook's records in one pass. */
 #define MOST_RECORD_BYTES (64 * OP_KIB)
 
-/* Chunks are reused, because fresh memory would cost a page fault for every few samples. */
+/*
+ * The queue is made of chunks. They are reused, because fresh memory would cost a page fault for
+ * every few samples.
+ */
 struct chunk {
 	struct op_drain *drain;
 	struct chunk *next_free;
-	unsigned references; /* atomic: one for each run in it, and one while it is being filled */
+	/* Each run in the chunk holds a reference, as does the drain while it fills it. Atomic. */
+	unsigned references;
 	size_t used;
 	uint8_t bytes[CHUNK_SIZE];
 };
@@ -20,15 +24,16 @@ struct chunk {
 struct op_drain {
 	struct op_sampler *sampler;
 	struct op_notebook *notebook;
-	size_t most_chunks;
-	pthread_mutex_t lock; /* for the next two */
+	size_t most_chunks;   /* The queue is full when this many chunks are in use. */
+	pthread_mutex_t lock; /* It guards the next two fields. */
 	struct chunk *free_chunks;
 	size_t busy_chunks;
-	size_t load; /* `busy_chunks` when the current chunk was taken, or the pass began */
-	struct chunk *current;
-	size_t run_start;
-	uint64_t last_horizon_ns;
-	uint8_t scratch[MOST_RECORD_BYTES];
+	/* The value of `busy_chunks` when the pass began, or a chunk was last taken. */
+	size_t load;
+	struct chunk *current;	  /* The chunk that is being filled, or NULL. */
+	size_t run_start;	  /* The offset in that chunk at which the unfinished run starts. */
+	uint64_t last_horizon_ns; /* The horizon of the previous batch. */
+	uint8_t scratch[MOST_RECORD_BYTES]; /* It holds a record that wraps around its ring. */
 };
 
 struct op_drain *op_drain_new(struct op_sampler *sampler, struct op_notebook *notebook,
@@ -98,8 +103,10 @@ static void take_chunk(struct op_drain *drain)
 	drain->current = chunk;
 }
 
-/* Room for a record, or NULL if the queue is full. The side band and probes may go over the limit
- * by half. */
+/*
+ * Returns room for a record, or NULL if the queue is full. Records of the side band and of probes
+ * without stacks may exceed the limit by half.
+ */
 static uint8_t *reserve(struct op_drain *drain, const struct op_channel *channel,
 			struct op_batch *batch, size_t size)
 {
@@ -117,6 +124,7 @@ static uint8_t *reserve(struct op_drain *drain, const struct op_channel *channel
 	return drain->current->bytes + drain->current->used - size;
 }
 
+/* Returns how many bytes of a stack copy to keep. It falls as the queue fills. */
 static size_t stack_allowance(const struct op_drain *drain)
 {
 	size_t eighths = 8 * drain->load / drain->most_chunks;
@@ -124,7 +132,10 @@ static size_t stack_allowance(const struct op_drain *drain)
 	return eighths < 5 ? MOST_RECORD_BYTES : eighths < 6 ? 4 * OP_KIB : eighths < 7 ? 512 : 8;
 }
 
-/* The kernel fills only a part of the room that it takes for the stack. This copies that part. */
+/*
+ * The kernel reserves a fixed size for a sample's stack, and often fills only a part. This copies
+ * the record without the unused part. Returns false if the queue is full.
+ */
 static bool copy_trimmed(struct op_drain *drain, const struct op_channel *channel,
 			 struct op_batch *batch, struct op_cursor bytes,
 			 const struct op_sample *sample)
@@ -133,7 +144,10 @@ static bool copy_trimmed(struct op_drain *drain, const struct op_channel *channe
 	size_t before = (size_t)(sample->stack_field - bytes.at),
 	       old_room = (size_t)(sample->stack_field_end - sample->stack_field) - 16;
 	size_t after = bytes.left - (size_t)(sample->stack_field_end - bytes.at);
-	/* A word to spare shows, as it did before, that the stack ended before the room did. */
+	/*
+	 * A spare word is left if there was one before. It tells the unwinder that the stack ended
+	 * before the reserved size did.
+	 */
 	uint64_t room = OP_MIN((kept + 15) & ~7ULL, old_room);
 	struct perf_event_header header;
 	uint8_t *to = reserve(drain, channel, batch, before + 16 + room + after);
@@ -152,6 +166,7 @@ static bool copy_trimmed(struct op_drain *drain, const struct op_channel *channe
 	return true;
 }
 
+/* Returns false if the record was dropped, and must be counted as lost. */
 static bool copy_record(struct op_drain *drain, struct op_channel *channel, struct op_batch *batch,
 			struct op_cursor bytes)
 {
@@ -176,7 +191,7 @@ static bool copy_record(struct op_drain *drain, struct op_channel *channel, stru
 	return to || (type != PERF_RECORD_SAMPLE && channel->use == OP_FOR_SAMPLES);
 }
 
-/* `from_ns` stays as it is if the record is empty. */
+/* Sets `*from_ns` to the record's time, unless `bytes` is empty or damaged. */
 static void time_of(const struct op_channel *channel, struct op_cursor bytes, uint64_t *from_ns)
 {
 	struct op_record record;
@@ -221,7 +236,7 @@ static void put_record_header(struct op_buffer *out, uint32_t type, size_t size)
 	       &(struct perf_event_header){ type, PERF_RECORD_MISC_USER, (uint16_t)(size + 8) }, 8);
 }
 
-/* In the kernel's layout, so that they are put in order with the rest. */
+/* Writes the notes in the layout of the kernel's records, so that they are sorted with those. */
 static void empty_notebook(struct op_drain *drain, struct op_batch *batch)
 {
 	static const struct op_probe probe = { .role = OP_PROBE_NOTE };

@@ -1,8 +1,8 @@
 #include "librecord/source/order.h"
 
 struct op_order_head {
-	struct op_record record; /* the run's next */
-	uint64_t arrival;
+	struct op_record record; /* The run's next record. */
+	uint64_t arrival;	 /* How many runs were added before this one. */
 	struct op_run run;
 };
 
@@ -19,7 +19,7 @@ static void drop(struct op_order_head *head)
 	free(head);
 }
 
-/* At the end of the run, frees the head and returns false. */
+/* Decodes the run's next record. At the end of the run, frees the head and returns false. */
 static bool advance(struct op_order *order, struct op_order_head *head)
 {
 	while (head->run.bytes.left) {
@@ -49,7 +49,7 @@ void op_order_add(struct op_order *order, const struct op_run *run)
 	order->heap.at[at] = head;
 }
 
-static void sink_first(struct op_order *order)
+static void sift_down(struct op_order *order)
 {
 	struct op_order_head **heap = order->heap.at, *head = heap[0];
 	size_t at = 0;
@@ -71,7 +71,7 @@ void op_order_release(struct op_order *order, uint64_t until_ns,
 		if (!advance(order, order->heap.at[0]))
 			order->heap.at[0] = order->heap.at[--order->heap.len];
 		if (order->heap.len)
-			sink_first(order);
+			sift_down(order);
 	}
 }
 

@@ -9,16 +9,22 @@
 #include <zstd.h>
 
 #define CHUNK_SIZE (512 * OP_KIB)
-/* For a file with no markers: past this, order is given up. */
+/*
+ * A file with no FINISHED_ROUND markers is held in memory to be sorted. Beyond this size, the
+ * records so far are delivered, even though later ones may be older.
+ */
 #define MOST_HELD_BYTES (2 * OP_GIB)
 #define MOST_HEADER_BYTES (256 * OP_MIB)
 #define PIPE_HEADER_SIZE 16
 #define FILE_HEADER_SIZE 104
 #define NOT_PERF_DATA "give a file that perf record wrote, or - to read its output from a pipe"
 
-/* perf's own records. The first two are followed by bytes that their size does not count. */
+/*
+ * The types of the records that perf writes, and the kernel does not. TRACING_DATA and AUXTRACE are
+ * followed by bytes that their size does not include.
+ */
 enum {
-	FIRST_OWN_RECORD = 64,
+	FIRST_PERF_RECORD = 64,
 	TRACING_DATA = 66,
 	FINISHED_ROUND = 68,
 	AUXTRACE = 71,
@@ -26,28 +32,35 @@ enum {
 	COMPRESSED_PADDED = 83
 };
 
+/* A buffer of records. The runs (order.h) point into it. */
 struct chunk {
 	struct op_perf_reader *reader;
-	size_t references, used, parsed;
+	size_t references;   /* Each run holds one, as does the reader while it fills the chunk. */
+	size_t used, parsed; /* How many bytes have been filled, and how many of them parsed. */
 	uint8_t bytes[CHUNK_SIZE];
 };
 
 struct op_perf_reader {
 	struct op_perf_header *header;
 	struct op_perf_file *file;
-	int fd, spooled; /* The second is our copy of a file that came through a pipe, or -1. */
-	uint64_t left;	 /* The bytes of records that are yet to be read; UINT64_MAX if unknown. */
-	bool has_ended, lacks_features;
-	const struct op_sink *sink; /* NULL until the first read. */
-	uint64_t ready_ns;	    /* The records up to this time await the first read. */
+	int fd;
+	int spooled;	/* A copy in memory of a whole file that came through a pipe, or -1. */
+	uint64_t left;	/* How many bytes of records are yet to be read; UINT64_MAX if unknown. */
+	bool has_ended; /* No more input will be read. */
+	bool lacks_features; /* The table of feature sections after the records is cut short. */
+	const struct op_sink *sink; /* It is NULL until the source's first read. */
+	uint64_t ready_ns; /* The records up to this time are only waiting for that first read. */
 	struct op_perf_fixups fixups;
 	struct op_order order;
-	struct op_error *failure;
-	struct chunk *plain, *expanded; /* being filled: from the file, and from zstd */
+	struct op_error *failure; /* An error from parsing, until `read_chunk` returns it. */
+	/* The chunks that are being filled, from the file and from zstd. Each may be NULL. */
+	struct chunk *plain, *decompressed;
 	ZSTD_DStream *zstd;
-	uint64_t held_bytes, to_skip;
-	uint64_t latest_ns, last_round_ns;
-	bool has_begun; /* The header is complete. */
+	uint64_t held_bytes; /* The size of all the chunks that are allocated. */
+	uint64_t to_skip;    /* How many bytes of tracing data or AUX data remain to be skipped. */
+	uint64_t latest_ns;  /* The latest time of any record so far. */
+	uint64_t last_round_ns; /* The value of `latest_ns` at the previous FINISHED_ROUND. */
+	bool has_begun;		/* The header is complete. */
 };
 
 static void release_chunk(void *owner)
@@ -60,8 +73,11 @@ static void release_chunk(void *owner)
 	}
 }
 
-/* Makes room, carrying over the start of a record that is not whole yet. */
-static struct chunk *with_room(struct op_perf_reader *reader, struct chunk **slot)
+/*
+ * Returns `*slot`, after replacing it if it is full. An incomplete record at the end of the old
+ * chunk is carried over.
+ */
+static struct chunk *chunk_with_room(struct op_perf_reader *reader, struct chunk **slot)
 {
 	struct chunk *old = *slot;
 
@@ -113,7 +129,7 @@ static void end_run(struct op_perf_reader *reader, struct chunk *chunk, size_t *
 
 static void parse_chunk(struct op_perf_reader *reader, struct chunk *chunk);
 
-static void expand(struct op_perf_reader *reader, struct op_cursor compressed)
+static void decompress(struct op_perf_reader *reader, struct op_cursor compressed)
 {
 	ZSTD_inBuffer in = { compressed.at, compressed.left, 0 };
 
@@ -121,7 +137,7 @@ static void expand(struct op_perf_reader *reader, struct op_cursor compressed)
 		reader->zstd = ZSTD_createDStream();
 	for (bool is_full = false;
 	     (in.pos < in.size || is_full) && !reader->file->is_cut_short && !reader->failure;) {
-		struct chunk *chunk = with_room(reader, &reader->expanded);
+		struct chunk *chunk = chunk_with_room(reader, &reader->decompressed);
 		ZSTD_outBuffer out = { chunk->bytes, CHUNK_SIZE, chunk->used };
 
 		reader->file->is_cut_short =
@@ -133,7 +149,7 @@ static void expand(struct op_perf_reader *reader, struct op_cursor compressed)
 	}
 }
 
-static void take_own_record(struct op_perf_reader *reader, uint32_t type, struct op_cursor record)
+static void take_perf_record(struct op_perf_reader *reader, uint32_t type, struct op_cursor record)
 {
 	struct op_cursor body = op_cursor_from(record, sizeof(struct perf_event_header));
 
@@ -141,7 +157,8 @@ static void take_own_record(struct op_perf_reader *reader, uint32_t type, struct
 		release_until(reader, reader->last_round_ns);
 		reader->last_round_ns = reader->latest_ns;
 	} else if (type == COMPRESSED || type == COMPRESSED_PADDED) {
-		expand(reader, type == COMPRESSED ? body : op_take_part(&body, op_take_u64(&body)));
+		decompress(reader,
+			   type == COMPRESSED ? body : op_take_part(&body, op_take_u64(&body)));
 	} else if (type == TRACING_DATA || type == AUXTRACE) {
 		reader->to_skip = op_take_uint(&body, type == AUXTRACE ? 8 : 4);
 	} else if (!reader->has_begun) {
@@ -149,13 +166,16 @@ static void take_own_record(struct op_perf_reader *reader, uint32_t type, struct
 	}
 }
 
-/* Whether the record can follow one of `*run_ns` in a run. Notes its time. */
+/*
+ * Tells whether the record can extend a run whose last record has the time `*run_ns`, which it then
+ * updates. It also notes the file's earliest and latest times, and whether it has samples.
+ */
 static bool is_in_order(struct op_perf_reader *reader, struct op_cursor bytes, uint64_t *run_ns)
 {
 	struct op_record record;
 
 	if (!op_decode_record(&reader->header->stream, bytes, &record))
-		return true; /* the merge will count it as damaged */
+		return true; /* The merge will count the record as damaged. */
 	bool in_order = record.time_ns >= *run_ns;
 
 	*run_ns = record.time_ns;
@@ -188,7 +208,7 @@ static void parse_chunk(struct op_perf_reader *reader, struct chunk *chunk)
 			break;
 		if (size < sizeof(struct perf_event_header)) {
 			reader->file->is_cut_short = true;
-		} else if (type < FIRST_OWN_RECORD && reader->header->sampled_events) {
+		} else if (type < FIRST_PERF_RECORD && reader->header->sampled_events) {
 			if (!is_in_order(reader, op_cursor_over(in.at, size), &run_ns))
 				end_run(reader, chunk, &run_start);
 			chunk->parsed += size;
@@ -196,7 +216,7 @@ static void parse_chunk(struct op_perf_reader *reader, struct chunk *chunk)
 			end_run(reader, chunk, &run_start);
 			run_start = chunk->parsed += size;
 			if (chunk == reader->plain)
-				take_own_record(reader, type, op_cursor_over(in.at, size));
+				take_perf_record(reader, type, op_cursor_over(in.at, size));
 		}
 	}
 	end_run(reader, chunk, &run_start);
@@ -210,7 +230,7 @@ static void parse_chunk(struct op_perf_reader *reader, struct chunk *chunk)
 static struct op_error *read_chunk(struct op_perf_reader *reader)
 {
 	struct op_perf_file *file = reader->file;
-	struct chunk *chunk = with_room(reader, &reader->plain);
+	struct chunk *chunk = chunk_with_room(reader, &reader->plain);
 	ssize_t got = TEMP_FAILURE_RETRY(read(reader->fd, chunk->bytes + chunk->used,
 					      OP_MIN(CHUNK_SIZE - chunk->used, reader->left)));
 
@@ -292,7 +312,7 @@ static struct op_error *read_file_header(struct op_perf_reader *reader, int fd)
 	OP_TRY(read_events(fd, &in, reader->header));
 	uint64_t offset = op_take_u64(&in), size = op_take_u64(&in);
 
-	op_take(&in, 16); /* a section that is no longer used */
+	op_take(&in, 16); /* This skips a section that perf no longer uses. */
 	reader->file->was_killed = !size;
 	bool has_features = !size || read_features(fd, in, offset + size, reader->header);
 
@@ -307,7 +327,10 @@ static struct op_error *read_file_header(struct op_perf_reader *reader, int fd)
 	return NULL;
 }
 
-/* A file's header points at its end, so one that comes through a pipe is first read into memory. */
+/*
+ * A file's header points to sections at its end, and a pipe cannot seek. So a whole file that comes
+ * through a pipe is first read into memory.
+ */
 static struct op_error *read_spooled(struct op_perf_reader *reader, int fd, const uint8_t *start)
 {
 	int copy = reader->spooled = op_memory_file(start, PIPE_HEADER_SIZE);
@@ -384,7 +407,7 @@ void op_perf_file_close(struct op_perf_file *file)
 	op_order_deinit(&reader->order);
 	op_perf_fixups_deinit(&reader->fixups);
 	release_chunk(reader->plain);
-	release_chunk(reader->expanded);
+	release_chunk(reader->decompressed);
 	ZSTD_freeDStream(reader->zstd);
 	op_close_at(&reader->spooled);
 	free(reader);

@@ -1,8 +1,8 @@
 #include "librecord/source/perf_fixups.h"
 
 /*
- * A sample that reads a group stands for one sample of each member, weighted by how far that member
- * has counted since the last.
+ * A sample that reads a group stands for one sample of each member. Each is weighted by how much
+ * that member has counted since the previous sample.
  */
 static void split_group(struct op_perf_fixups *fixups, const struct op_perf_header *header,
 			const struct op_record *record, const struct op_sink *sink)

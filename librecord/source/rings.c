@@ -5,7 +5,7 @@
 
 #include <pthread.h>
 
-#define CPU_CHECK_NS (2 * OP_SECOND)
+#define CPU_CHECK_NS (2 * OP_SECOND) /* How often to look for CPUs that have come online. */
 
 struct queued {
 	struct op_batch batch;
@@ -16,15 +16,15 @@ struct queued {
 struct op_rings {
 	struct op_record_source source;
 
-	/* The polling thread's. */
+	/* Only the polling thread uses these three fields. */
 	struct op_sampler *sampler;
 	struct op_drain *drain;
 	uint64_t cpus_checked_ns;
 
-	pthread_mutex_t lock; /* For the queue. */
+	pthread_mutex_t lock; /* It guards `oldest` and `end`, the queue of batches. */
 	struct queued *oldest, **end;
 
-	struct op_order order; /* The recorder's thread's. */
+	struct op_order order; /* Only the recorder's thread uses it. */
 };
 
 bool op_rings_poll(struct op_rings *rings, bool is_last)
