@@ -101,6 +101,7 @@ static void add_cells(struct op_table *to, const struct op_line_key *key,
 		op_table_add(to, key, cell->column, cell->samples, cell->weight);
 }
 
+/* Adds a function's samples to the totals of their files and lines, and marks where it begins. */
 static void add_function(struct op_annotation *annotation, const struct op_line *function)
 {
 	struct op_profile *profile = annotation->profile;
@@ -138,6 +139,7 @@ static int compare_marks(const void *first, const void *second)
 				    : OP_COMPARE(a->function, b->function);
 }
 
+/* While files are sorted, each one's `parent` holds the rank of its image. */
 static int compare_files(const void *first, const void *second)
 {
 	const struct op_line *a = first, *b = second;
@@ -149,7 +151,7 @@ static int compare_files(const void *first, const void *second)
 }
 
 /* Returns what keeps an image from being shown in full, or NULL. The caller frees it. */
-static char *what_it_lacks(struct op_annotation *annotation, const struct op_line *image)
+static char *why_no_source(struct op_annotation *annotation, const struct op_line *image)
 {
 	struct op_image *opened = op_profile_open_image(annotation->profile, image->key.image);
 	uint32_t kind = annotation->profile->images.at[image->key.image].info.kind;
@@ -190,7 +192,7 @@ static void explain_images(struct op_annotation *annotation)
 	size_t count = 0;
 
 	OP_EACH (image, annotation->images.lines) {
-		OP_AUTO_FREE char *lack = image->hidden ? NULL : what_it_lacks(annotation, image);
+		OP_AUTO_FREE char *lack = image->hidden ? NULL : why_no_source(annotation, image);
 		bool is_wait =
 			annotation->profile->images.at[image->key.image].role == OP_WAIT_MARKER;
 

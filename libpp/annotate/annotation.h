@@ -1,24 +1,31 @@
-/* A profile's samples by source line and by instruction. */
+/*
+ * An annotation sums a profile's samples by function and instruction address, and on request by
+ * source file and line. opannotate prints it beside the disassembly or the source.
+ */
 #pragma once
 
 #include "libpp/annotate/source_file.h"
 #include "libpp/views/table.h"
 
 struct op_annotation_options {
-	double threshold; /* for a function's share */
+	double threshold; /* Functions with a smaller percentage of every column are hidden. */
+	/* Globs, each of which may match a whole path, any tail of it, or one directory in it. */
 	struct op_list include_files, exclude_files;
 	struct op_source_search search;
 };
 
+/* A source file that the debug information names. */
 struct op_annotated_file {
-	const char *path; /* as recorded; interned */
-	uint32_t image;	  /* the hottest that has code from it */
+	const char *path; /* The interned path from the debug information. */
+	uint32_t image;	  /* The hottest image that has code from the file. */
+	/* Reading the file has been tried, whether or not it was found. */
 	bool has_been_read;
-	struct op_source_file source; /* its path is NULL if it was not found */
+	struct op_source_file source; /* Its `path` is NULL if the file was not found. */
 };
 
-/* Where a function begins, for showing its total there. */
+/* The source line at which a function begins, where a listing shows the function's total. */
 struct op_function_mark {
+	/* `file` is a position in the annotation's `files`. */
 	uint32_t file, line;
 	const struct op_line *function;
 };
@@ -26,31 +33,47 @@ struct op_function_mark {
 struct op_annotation {
 	struct op_profile *profile;
 	const struct op_annotation_options *options;
-	struct op_table images, functions; /* hottest first, and nested */
-	struct op_table addresses;	   /* nested in `functions`, in order */
+	/* Both are sorted hottest first, and the functions are nested in the images. */
+	struct op_table images, functions;
+	/* These are nested in `functions`, in order of address. */
+	struct op_table addresses;
 
 	OP_VEC(struct op_annotated_file) files;
 	struct op_index file_index;
 	/*
-	 * After `op_annotation_find_lines`. A file's number is `key.other`, a line's `key.address`.
+	 * `op_annotation_find_lines` fills in this member and the rest. The totals are keyed by
+	 * `other`, a position in `files`. They are in order of their images, and then hottest
+	 * first.
 	 */
-	struct op_table file_totals; /* by the rank of their image, and then hottest first */
-	struct op_table lines;	     /* nested in `file_totals`, in order */
-	OP_VEC(struct op_function_mark) marks; /* by file and line */
+	struct op_table file_totals;
+	/*
+	 * These are nested in `file_totals`, in order of `key.address`, which is the line number.
+	 */
+	struct op_table lines;
+	OP_VEC(struct op_function_mark) marks; /* They are in order of file and line. */
 };
 
-/* The arguments are borrowed. Fails if no function reaches the threshold. */
+/*
+ * Builds the tables of images, functions and addresses. The arguments are borrowed. It fails if no
+ * function reaches the threshold, and the caller releases the annotation even then.
+ */
 struct op_error *op_annotation_init(struct op_annotation *annotation, struct op_profile *profile,
 				    const struct op_columns *columns,
 				    const struct op_annotation_options *options);
 void op_annotation_deinit(struct op_annotation *annotation);
 
-/* Notes what each image lacks. Fails if no source at all was found. */
+/*
+ * Sums the samples by source line, and reads the source files. It notes why any image cannot be
+ * shown in full, and fails if the patterns leave no file or no source is found at all.
+ */
 struct op_error *op_annotation_find_lines(struct op_annotation *annotation);
+/* Returns a file's position in `files`, and adds the file as one of `image` if it is new. */
 uint32_t op_annotation_file(struct op_annotation *annotation, const char *path, uint32_t image);
-/* Than the build, once it has been read. */
+/* Returns whether the file, once read, was changed after the recorded binary was built. */
 bool op_annotation_is_newer(const struct op_annotation *annotation,
 			    const struct op_annotated_file *file);
-/* Reads it when first asked, noting any doubt. NULL if it is missing; valid until the next file is
- * added. */
+/*
+ * Returns a file's text, or NULL if the file is missing. The first call reads the file, and warns
+ * if it is newer than the build. The result is valid until the next file is added.
+ */
 const struct op_source_file *op_annotation_source(struct op_annotation *annotation, uint32_t file);

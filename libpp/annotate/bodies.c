@@ -4,6 +4,7 @@ struct indexes {
 	struct op_index bodies, spots;
 };
 
+/* Returns the spot of a place, and adds the spot and its body if they are new. */
 static uint32_t number_spot(struct op_bodies *bodies, struct indexes *indexes, uint32_t image,
 			    uint64_t offset)
 {
@@ -36,6 +37,7 @@ static uint32_t number_spot(struct op_bodies *bodies, struct indexes *indexes, u
 
 void op_bodies_find(struct op_bodies *bodies, struct op_profile *profile)
 {
+	/* For each node, the share of the stacks that pass through it. */
 	OP_AUTO_FREE double *below = op_alloc(profile->nodes.len + 1, sizeof *below);
 	struct indexes indexes = { 0 };
 
@@ -61,8 +63,8 @@ void op_bodies_find(struct op_bodies *bodies, struct op_profile *profile)
 		uint32_t spot = bodies->spot_of_node[i] =
 			number_spot(bodies, &indexes, node->image, node->offset);
 
-		bodies->all.at[bodies->spots.at[spot].body].total +=
-			below[i]; /* recursion inflates it */
+		/* A recursive function is counted once for each of its frames. */
+		bodies->all.at[bodies->spots.at[spot].body].total += below[i];
 		below[node->parent] += below[i];
 	}
 	free(indexes.bodies.slots);

@@ -1,6 +1,10 @@
 /*
- * The runs of machine code that a profile's samples and stacks lie in. A symbol has one body,
- * unless a JIT compiled it again; an inlined function has none of its own.
+ * Finds the machine code in which a profile's samples and call sites lie, for views that show
+ * instructions.
+ *
+ * A body is one compiled copy of a function. A symbol has one body unless a JIT compiled it again,
+ * and an inlined function has none of its own. A spot is a distinct place at which a row or a node
+ * of the profile lies.
  */
 #pragma once
 
@@ -8,40 +12,64 @@
 #include "libpp/model/profile.h"
 
 struct op_body {
+	/*
+	 * The first three members are the key, and are hashed as bytes: the body's first address or
+	 * 0, its raw name or NULL, and the profile's symbol for it.
+	 */
 	uint64_t start;
 	const char *name;
 	uint64_t symbol;
 
-	uint32_t image; /* the entry and offset at which it was first met */
+	/*
+	 * The place at which the body was first met: an entry of the profile's images, and an
+	 * offset.
+	 */
+	uint32_t image;
 	uint64_t offset;
-	double self, total; /* shares of one, added over the events */
-	OP_VEC(struct op_instruction)
-	instructions; /* after `op_body_disassemble`; it owns the texts */
+	/*
+	 * The body's share of the weight, without and with its callees. Each is a fraction of one,
+	 * summed over the events. Recursion inflates `total`.
+	 */
+	double self, total;
+	/* It is empty until `op_body_disassemble`. The body owns the texts. */
+	OP_VEC(struct op_instruction) instructions;
 };
 
 struct op_spot {
+	/* The place, which is the key. */
 	uint64_t offset, image;
+	/* The place's address, as `op_image_address` gives it. */
 	uint64_t address;
+	/* A position in the `all` of `op_bodies`. */
 	uint32_t body;
 };
 
-/* Zeroed is empty. */
+/* All the bodies of a profile, which is borrowed. A zeroed structure is empty. */
 struct op_bodies {
 	struct op_profile *profile;
 	OP_VEC(struct op_body) all;
 	OP_VEC(struct op_spot) spots;
-	uint32_t *spot_of_row, *spot_of_node; /* nodes count from 1 */
+	/*
+	 * The spot of each of the profile's rows, and of each node by its number, counted from 1.
+	 */
+	uint32_t *spot_of_row, *spot_of_node;
 };
 
+/* Fills in zeroed `bodies` from the profile's rows and nodes. */
 void op_bodies_find(struct op_bodies *bodies, struct op_profile *profile);
 void op_bodies_deinit(struct op_bodies *bodies);
 /*
- * The numbers of all, by their own samples or with those of their callees. The caller frees them.
+ * Returns the numbers of all the bodies, hottest first by `self` or by `total`. The caller frees
+ * the array.
  */
 uint32_t *op_bodies_hottest_first(const struct op_bodies *bodies, bool by_total);
 
-/* False if its code is not to be had. `options` are as for objdump -M, and may be NULL. */
+/*
+ * Fills in the body's instructions unless it has them already. Returns false if its code is
+ * unavailable. `options` are as for objdump -M, and may be NULL.
+ */
 bool op_body_disassemble(struct op_body *body, struct op_profile *profile, const char *options);
-/* The number of the instruction that an address is in, or SIZE_MAX. */
+/* Returns the position of the instruction that holds an address, or SIZE_MAX if none does. */
 size_t op_body_instruction_at(const struct op_body *body, uint64_t address);
+/* Says why an image's samples cannot be disassembled, or what would help. The text is borrowed. */
 const char *op_why_no_code(struct op_profile *profile, uint32_t image);

@@ -7,6 +7,10 @@
 
 #define HOST_CPU "Host CPU: "
 
+/*
+ * Returns LLVM's name for this machine's CPU, or NULL if LLVM does not know it. The caller frees
+ * it.
+ */
 static char *host_cpu(const char *analyser)
 {
 	OP_AUTO_RUN struct op_run run = { .argv = (const char *[]){ analyser, "--version", NULL } };
@@ -47,7 +51,10 @@ void op_modeller_close(struct op_modeller *modeller)
 	free(modeller->cpu);
 }
 
-/* Item N is the weight of the instructions before the Nth. The caller frees the array. */
+/*
+ * Returns the prefix sums of the event's weight: item N is the weight of the body's first N
+ * instructions. The caller frees the array.
+ */
 static uint64_t *running_weights(const struct op_bodies *bodies, uint32_t number, uint32_t event)
 {
 	const struct op_profile *profile = bodies->profile;
@@ -70,8 +77,11 @@ static uint64_t *running_weights(const struct op_bodies *bodies, uint32_t number
 	return before;
 }
 
-/* A jump back to a shared way out of the function is no loop. */
-static bool can_come_round(const struct op_body *body, size_t first, size_t last)
+/*
+ * Returns whether control can flow forward from `first` to the jump at `last`. If it cannot, the
+ * jump back is no loop: it may lead to a shared epilogue, for example.
+ */
+static bool is_loop(const struct op_body *body, size_t first, size_t last)
 {
 	bool is_reached[OP_MOST_LOOP_INSTRUCTIONS + 1] = { true };
 
@@ -96,6 +106,7 @@ bool op_pipeline_find_loop(struct op_pipeline *pipeline, const struct op_bodies 
 	uint64_t most = 0;
 	size_t shortest = SIZE_MAX;
 
+	/* The first pass finds the weight of the heaviest loop, and the second chooses a loop. */
 	for (int pass = 0; pass < 2; pass++) {
 		for (size_t last = 0; last < body->instructions.len; last++) {
 			const struct op_instruction *jump = &body->instructions.at[last];
@@ -103,7 +114,7 @@ bool op_pipeline_find_loop(struct op_pipeline *pipeline, const struct op_bodies 
 						    : SIZE_MAX;
 
 			if (first > last || last - first >= OP_MOST_LOOP_INSTRUCTIONS ||
-			    !can_come_round(body, first, last))
+			    !is_loop(body, first, last))
 				continue;
 			uint64_t weight = before[last + 1] - before[first];
 
@@ -120,7 +131,7 @@ bool op_pipeline_find_loop(struct op_pipeline *pipeline, const struct op_bodies 
 	return most;
 }
 
-/* LLVM decodes the bytes itself, since it does not read all that libopcodes prints. */
+/* LLVM is given the bytes to disassemble, because it cannot parse all that libopcodes prints. */
 struct op_error *op_pipeline_model(struct op_pipeline *pipeline, const struct op_modeller *modeller,
 				   struct op_profile *profile, const struct op_body *body)
 {
@@ -159,7 +170,10 @@ struct op_error *op_pipeline_model(struct op_pipeline *pipeline, const struct op
 
 	OP_TRY(op_run_to_success(&analysis));
 	OP_TRY(op_pipeline_parse(pipeline, op_buffer_text(&analysis.out)));
-	/* As a listing has them, unless LLVM took a prefix for an instruction. */
+	/*
+	 * Show the instructions as a listing does. That is impossible if LLVM counts them
+	 * differently, as when it takes a prefix for an instruction.
+	 */
 	for (size_t i = 0; pipeline->instructions.len == pipeline->last - pipeline->first + 1 &&
 			   i < pipeline->instructions.len;
 	     i++) {

@@ -1,11 +1,17 @@
-/* Reads llvm-mca's text. Its JSON lacks the stalls and the bottlenecks. */
+/*
+ * Parses llvm-mca's text report. Its JSON output would not do, since it lacks the stalls and the
+ * bottlenecks.
+ */
 #include "libpp/annotate/pipeline.h"
 
 #include <math.h>
 
+/* The column at which an instruction's text starts in the report's table of instructions. */
 #define INSTRUCTION_COLUMN 42
 
-/* 0 for a dash, or anything else that is no count. */
+/*
+ * Consumes the next word and returns its value, or 0 for a dash or anything else that is no count.
+ */
 static double take_number(char **at)
 {
 	*at += strspn(*at, " \t\n");
@@ -25,7 +31,7 @@ static double number_after(const char *report, const char *label)
 	return take_number(&at);
 }
 
-/* A copy of the lines that follow the heading's, up to an empty one. */
+/* Returns a copy of the lines after the heading, up to an empty line. The caller frees it. */
 static char *section(const char *report, const char *heading)
 {
 	const char *start = strstr(report, heading);
@@ -54,7 +60,7 @@ static void read_limits(struct op_pipeline *pipeline, const char *report)
 	}
 }
 
-/* "SCHEDQ  - Scheduler full:   272  (44.6%)" */
+/* Reads lines such as "SCHEDQ  - Scheduler full:   272  (44.6%)". */
 static void read_stalls(struct op_pipeline *pipeline, const char *report, double cycles)
 {
 	OP_AUTO_FREE char *lines = section(report, "Dynamic Dispatch Stall Cycles:");
@@ -72,7 +78,9 @@ static void read_stalls(struct op_pipeline *pipeline, const char *report, double
 	}
 }
 
-/* "[12.1] - NAME" is the second unit of a kind. */
+/*
+ * Reads the ports' names and loads. A name such as "[12.1] - NAME" is the second unit of its kind.
+ */
 static void read_ports(struct op_pipeline *pipeline, const char *report)
 {
 	OP_AUTO_FREE char *names = section(report, "\nResources:");
@@ -97,8 +105,9 @@ static void read_instructions(struct op_pipeline *pipeline, const char *report)
 	for (char *rest = lines, *line; (line = op_next_line(&rest));) {
 		if (strlen(line) <= INSTRUCTION_COLUMN)
 			continue;
-		struct op_modelled instruction = { .text = op_strdup(
-							   op_trim(line + INSTRUCTION_COLUMN)) };
+		struct op_modelled_instruction instruction = {
+			.text = op_strdup(op_trim(line + INSTRUCTION_COLUMN))
+		};
 
 		for (char *tab = instruction.text; (tab = strchr(tab, '\t'));)
 			*tab = ' ';
@@ -111,13 +120,13 @@ static void read_instructions(struct op_pipeline *pipeline, const char *report)
 
 struct op_error *op_pipeline_parse(struct op_pipeline *pipeline, char *report)
 {
-	double turns = number_after(report, "Iterations:"),
+	double iterations = number_after(report, "Iterations:"),
 	       cycles = number_after(report, "Total Cycles:");
 
 	read_instructions(pipeline, report);
-	if (turns < 1 || cycles < 1 || !pipeline->instructions.len)
+	if (iterations < 1 || cycles < 1 || !pipeline->instructions.len)
 		return op_fail("llvm-mca's report is in a layout that opscope does not know");
-	pipeline->cycles = cycles / turns;
+	pipeline->cycles = cycles / iterations;
 	pipeline->least_cycles = number_after(report, "Block RThroughput:");
 	pipeline->ipc = number_after(report, "\nIPC:");
 	read_limits(pipeline, report);

@@ -12,7 +12,10 @@ static bool try_path(struct op_source_file *file, const char *folder, const char
 	OP_AUTO_CLOSE int fd = op_open_regular(AT_FDCWD, whole, 0);
 	struct stat info;
 
-	/* Files in /proc have no size, and some never end. */
+	/*
+	 * Empty files are refused, because files in /proc report no size and some of them never
+	 * end.
+	 */
 	if (fd < 0 || fstat(fd, &info) || !info.st_size ||
 	    op_failed(op_read_fd(fd, MOST_SOURCE_BYTES, &file->text)))
 		return false;
@@ -42,7 +45,7 @@ static bool find(struct op_source_file *file, const char *path, const char *root
 	}
 	if ((root && try_path(file, root, path)) || try_path(file, "", path))
 		return true;
-	/* The longest tail of the path that fits is the likeliest to be the same file. */
+	/* The longest tail of the path that exists is the likeliest to be the same file. */
 	for (const char *tail = path; tail; tail = strchr(tail + 1, '/'))
 		if (try_search_dirs(file, search, tail))
 			return true;
