@@ -15,36 +15,48 @@
 #include <unistd.h>
 
 /*
- * A new mapping wakes the drain at once, but at most every QUICKEST_MS. Passes then thin out to one
- * in SLOWEST_MS, so a young process's first sample is seen while its files can still be read.
+ * A side-band record, such as a new mapping, wakes the drain at once, but at most once in
+ * QUICKEST_MS. The passes over the rings then slow down gradually to one in SLOWEST_MS. So a new
+ * process's first sample is seen while its files can still be read, and an idle machine is seldom
+ * woken.
  */
 #define QUICKEST_MS 10
 #define SLOWEST_MS 1000
-#define JIT_MS 50
-#define NOTEBOOK_MS 20 /* nothing tells when it fills */
+#define JIT_MS 50      /* The longest wait while a JIT's perf map is being followed. */
+#define NOTEBOOK_MS 20 /* The longest wait with a notebook, which cannot signal that it is full.   \
+			*/
+/* The default sizes of the queue. Each grows by the same amount again for every 16 CPUs. */
 #define FLAT_QUEUE_BYTES (8 * OP_MIB)
 #define STACK_QUEUE_BYTES (28 * OP_MIB)
 #define TRACE_QUEUE_BYTES (128 * OP_MIB)
-#define SPARE_FILES 48
-#define PRIORITY (-10) /* so that a machine with hundreds of busy threads loses no samples */
+#define SPARE_FILES 48 /* The descriptors that are needed besides those of the events. */
+/*
+ * The nice value of the drain's and the recorder's threads. With it, a machine with hundreds of
+ * busy threads loses no samples.
+ */
+#define PRIORITY (-10)
 
 struct op_live {
-	struct op_wait_probes *waits; /* NULL unless an event is off-CPU */
+	struct op_wait_probes *waits; /* It is NULL unless there is an off-CPU event. */
 	struct op_sampler *sampler;
 	struct op_rings *rings;
-	pthread_mutex_t drain_lock; /* for those two, and so that batches are queued in order */
-	struct op_worker *drainer, *worker;
-	int wake_fd;
-	bool closing;		 /* atomic */
-	uint64_t haste_until_ns; /* atomic: until then, a JIT's map is being watched */
-	uint64_t samples;	 /* atomic */
+	/*
+	 * It guards `sampler`, the polling of `rings` and changes to `is_sampling`, and keeps the
+	 * recorder's jobs in the order of the batches.
+	 */
+	pthread_mutex_t drain_lock;
+	struct op_worker *drainer, *worker; /* The drain's thread and the recorder's thread. */
+	int wake_fd;			    /* An eventfd that wakes the drain's thread. */
+	bool closing;			    /* It tells the drain's thread to end. Atomic. */
+	uint64_t fast_poll_until_ns;	    /* Until then, the drain wakes every JIT_MS. Atomic. */
+	uint64_t samples;		    /* See `op_live_progress`. Atomic. */
 	uint64_t opened_ns, window_ns;
 	bool is_sampling, has_notebook;
 
 	struct op_recorder *recorder; /* It belongs to the thread of `worker`. */
 };
 
-/* Something that the controlling thread waits for. */
+/* A job for the recorder's thread. The controlling thread waits until `done` is posted. */
 struct request {
 	struct op_live *live;
 	enum op_flush how;
@@ -59,12 +71,12 @@ static void record_batch(void *argument)
 {
 	struct op_live *live = argument;
 
-	op_failed(op_recorder_read(live->recorder,
-				   op_rings_source(live->rings))); /* Rings cannot fail. */
+	/* Reading from the rings cannot fail. */
+	op_failed(op_recorder_read(live->recorder, op_rings_source(live->rings)));
 	if (op_recorder_saw_jit_map(live->recorder)) {
 		uint64_t now_ns = op_now_ns();
 
-		if (__atomic_exchange_n(&live->haste_until_ns, now_ns + SLOWEST_MS * OP_MS,
+		if (__atomic_exchange_n(&live->fast_poll_until_ns, now_ns + SLOWEST_MS * OP_MS,
 					__ATOMIC_RELAXED) < now_ns)
 			eventfd_write(live->wake_fd, 1);
 	}
@@ -72,8 +84,11 @@ static void record_batch(void *argument)
 			 __ATOMIC_RELAXED);
 }
 
-/* Needs the lock. Returns whether the rings held any side-band record. */
-static bool pass(struct op_live *live, bool is_last)
+/*
+ * Empties the rings, and has the recorder read the batch. The caller holds `drain_lock`. Returns
+ * whether the rings held any side-band record.
+ */
+static bool drain_once(struct op_live *live, bool is_last)
 {
 	bool has_side_band = op_rings_poll(live->rings, is_last);
 
@@ -81,7 +96,10 @@ static bool pass(struct op_live *live, bool is_last)
 	return has_side_band;
 }
 
-/* Waits for a full ring, or for the side band too, or the time-out. True if it timed out. */
+/*
+ * Waits until a ring of samples needs reading, `wake_fd` is written or, with `with_side_band`, a
+ * side-band record arrives. Returns true if it timed out instead.
+ */
 static bool wait_for_rings(const struct op_live *live, bool with_side_band, int timeout_ms)
 {
 	struct pollfd waits[] = { { live->wake_fd, POLLIN, 0 },
@@ -116,18 +134,21 @@ static void drain_until_closed(void *argument)
 		pthread_mutex_lock(&live->drain_lock);
 		bool is_sampling = live->is_sampling;
 
-		if (is_sampling && pass(live, false))
+		if (is_sampling && drain_once(live, false))
 			side_band_ns = op_now_ns();
 		pthread_mutex_unlock(&live->drain_lock);
 
 		uint64_t quiet_ms = (op_now_ns() - side_band_ns) / OP_MS;
 		uint64_t most_ms =
-			__atomic_load_n(&live->haste_until_ns, __ATOMIC_RELAXED) > op_now_ns()
+			__atomic_load_n(&live->fast_poll_until_ns, __ATOMIC_RELAXED) > op_now_ns()
 				? JIT_MS
 			: live->has_notebook ? NOTEBOOK_MS
 					     : SLOWEST_MS;
 
-		/* A window is written as soon as it is over, so that a crash can cost only one. */
+		/*
+		 * A window is written as soon as it is over, so that a crash loses at most one
+		 * window.
+		 */
 		uint64_t left_ns = live->window_ns - op_clock_ns(CLOCK_REALTIME) % live->window_ns;
 
 		most_ms = OP_MIN(most_ms, left_ns / OP_MS + 1);
@@ -204,7 +225,10 @@ static void run_watch(void *argument)
 	op_recorder_watch(job->live->recorder, job->on, job->now_ns);
 }
 
-/* The recorder hears of it after the last record from before, and before the first from after. */
+/*
+ * The change is queued for the recorder after the last record from before it, and ahead of the
+ * first record from after it.
+ */
 void op_live_hold(struct op_live *live, bool is_held)
 {
 	pthread_mutex_lock(&live->drain_lock);
@@ -212,16 +236,16 @@ void op_live_hold(struct op_live *live, bool is_held)
 	bool has_probes = live->sampler->how.probes && live->is_sampling;
 
 	if (has_probes && !is_held)
-		pass(live, false);
+		drain_once(live, false);
 	op_sampler_enable_samples(live->sampler, !is_held);
 	if (has_probes && is_held)
-		pass(live, false);
+		drain_once(live, false);
 	if (has_probes)
 		op_worker_add(live->worker, run_watch, op_memdup(&job, sizeof job));
 	pthread_mutex_unlock(&live->drain_lock);
 }
 
-/* With too few descriptors it would start, and then be unable to open the binaries. */
+/* With too few descriptors, the recording would start and then be unable to open binaries. */
 static struct op_error *check_file_limit(const struct op_sampling *sampling,
 					 const struct op_recording *recording)
 {
@@ -329,7 +353,7 @@ static struct op_error *flush(struct request request)
 		op_sampler_enable_side_band(live->sampler, false);
 	}
 	if (live->is_sampling)
-		pass(live, request.how == OP_FLUSH_LAST);
+		drain_once(live, request.how == OP_FLUSH_LAST);
 	live->is_sampling &= request.how != OP_FLUSH_LAST;
 	op_worker_add(live->worker, run_flush, &request);
 	pthread_mutex_unlock(&live->drain_lock);
@@ -376,7 +400,8 @@ struct op_error *op_live_close(struct op_live *live)
 	eventfd_write(live->wake_fd, 1);
 	op_worker_finish(live->drainer);
 	op_worker_finish(live->worker);
-	op_failed(op_recorder_close(live->recorder)); /* the pause has written everything */
+	/* The pause has already written everything, and `err` holds any failure. */
+	op_failed(op_recorder_close(live->recorder));
 	op_rings_free(live->rings);
 	op_sampler_close(live->sampler);
 	op_wait_probes_free(live->waits);

@@ -1,6 +1,11 @@
 /*
- * A recording of this machine, on threads of its own: one drains the rings, one runs the
- * recorder, and two write. The calls here are for one controlling thread, and each waits.
+ * A live recording of this machine or of one process. It opens the events and runs a recorder
+ * (recorder.h) on threads of its own: one drains the kernel's rings, one runs the recorder, and two
+ * write to the disk. One controlling thread makes all the calls here.
+ *
+ * A recording can be stopped in two ways. While it is "paused", it takes no records and has no open
+ * window. While it is "held", it takes no samples, but it still follows processes and writes
+ * windows.
  */
 #pragma once
 
@@ -9,29 +14,37 @@
 struct op_live;
 
 /*
- * `queue_samples` sizes the queue behind the rings; 0 chooses. Starts paused, with nothing written.
+ * Opens a recording, which starts paused and has written nothing. `queue_samples` is how many
+ * samples the queue behind the rings holds, or 0 for the default. What `sampling` and `recording`
+ * point to is borrowed until `op_live_close`.
  */
 struct op_error *op_live_open(const struct op_sampling *sampling,
 			      const struct op_recording *recording, uint64_t queue_samples,
 			      struct op_live **out);
-/* Pauses, and frees the recording. Accepts NULL. */
+/* Pauses the recording and frees it, even if it returns a failure to write. Accepts NULL. */
 struct op_error *op_live_close(struct op_live *live);
 
-/* Returns when sampling is live. With `from_exec` the exec starts it, and this must follow soon. */
+/*
+ * Ends a pause, and returns once sampling has started. With `from_exec` in the struct op_sampling,
+ * the exec starts the sampling instead, and this call must follow soon, before the rings fill.
+ */
 void op_live_resume(struct op_live *live);
+/* Stops sampling, seals the segment, and returns when everything is on disk. */
 struct op_error *op_live_pause(struct op_live *live);
-/* Stops or restarts just the samples, at once. Processes are still followed, and windows go on. */
+/* Holds the recording or ends the hold. It takes effect at once. */
 void op_live_hold(struct op_live *live, bool is_held);
+/* Tells whether the recording is not paused. It may still be held. */
 bool op_live_is_sampling(const struct op_live *live);
 
-/*
- * Returns when everything sampled so far is on disk. `between`, unless NULL, runs before anything
- * more is written, and gets the running totals, which it may reset.
- */
+/* Runs on the store's thread while nothing is being written. It may reset the running totals. */
 typedef struct op_error *op_between_windows(void *context, struct op_counts *totals);
+/*
+ * Ends the window, and returns when everything sampled so far is on disk. `between`, unless it is
+ * NULL, is called with `context` before anything more is written, and its error is returned.
+ */
 struct op_error *op_live_flush(struct op_live *live, enum op_flush how, op_between_windows *between,
 			       void *context);
-/* Ends the window with a bookmark, also while it is paused, and returns when that is on disk. */
+/* Ends the window with a bookmark, and returns when that is on disk. It also works in a pause. */
 struct op_error *op_live_mark(struct op_live *live, const char *text);
-/* How many samples have come out of the rings. Does not wait. */
+/* Returns how many samples the recorder has read so far. It does not wait. */
 uint64_t op_live_progress(const struct op_live *live);

@@ -3,9 +3,14 @@
 #include "libutil/clock.h"
 
 #define SEGMENT_NS OP_HOUR
-#define CLOCK_STEP_NS (OP_SECOND / 2) /* less may be a delay between the readings of two clocks */
-#define SEGMENT_MOST_ROWS 2000000     /* sealing holds them in memory, a few bytes each */
-#define TRACE_BYTES_A_ROW 8	      /* for that limit */
+/*
+ * A change of this size in the wall clock's offset means that the clock has jumped. A smaller
+ * change may be only a delay between the readings of the two clocks.
+ */
+#define CLOCK_STEP_NS (OP_SECOND / 2)
+/* Sealing a segment holds all its rows in memory, at a few bytes each. */
+#define SEGMENT_MOST_ROWS 2000000
+#define TRACE_BYTES_PER_ROW 8 /* This much of a trace counts as one row toward that limit. */
 #define REAP_INTERVAL_NS (OP_SECOND / 2)
 
 struct op_recorder {
@@ -15,16 +20,21 @@ struct op_recorder {
 	struct op_kernel kernel;
 	struct op_processes processes;
 	struct op_cgroups cgroups;
-	struct op_stacks *stacks; /* NULL for a flat profile. */
+	struct op_stacks *stacks; /* It is NULL for a flat profile. */
 	struct op_tally tally;
 	struct op_counter *counter;
-	struct op_waits *waits; /* NULL unless the event `wait_event` is an off-CPU profile. */
-	uint32_t wait_event;
-	void *observing; /* The state of `how.observer`, or NULL. */
+	struct op_waits *waits; /* It is NULL unless there is an off-CPU event. */
+	uint32_t wait_event;	/* The index of that event in the header. */
+	void *observer_state;	/* It is NULL unless `how` has an observer. */
 
-	bool is_open; /* Whether a window is. */
-	uint64_t now_ns, window_end_ns, wall_offset_ns;
-	uint64_t segment_start_ns, segment_rows, reaped_ns;
+	bool is_open;	 /* A window is open. */
+	uint64_t now_ns; /* The latest time that the source has reached. */
+	/* When the open window is due to end; UINT64_MAX if none is open. */
+	uint64_t window_end_ns;
+	/* The wall-clock time less the records' time, for the open window. */
+	uint64_t wall_offset_ns;
+	uint64_t segment_start_ns, segment_rows;
+	uint64_t reaped_ns; /* When exited processes were last forgotten. */
 	uint64_t samples_read;
 };
 
@@ -98,13 +108,16 @@ struct op_error *op_recorder_open(const struct op_recording *how, struct op_reco
 			op_waits_new(&recorder->processes, recorder->stacks, how->header.stack_size,
 				     op_count_wait, recorder->counter);
 	if (how->observer)
-		recorder->observing =
+		recorder->observer_state =
 			how->observer->start(how->observer->settings, &parts, how->notes);
 	*out = recorder;
 	return NULL;
 }
 
-/* Windows end on the wall clock's multiples of their length, so those of many machines line up. */
+/*
+ * A window ends at a multiple of its length on the wall clock, so that the windows of different
+ * machines line up.
+ */
 static void open_window(struct op_recorder *recorder, uint64_t start_ns)
 {
 	uint64_t window_ns = recorder->how.window_ns;
@@ -143,9 +156,10 @@ static void close_window(struct op_recorder *recorder, uint64_t end_ns, bool sea
 	struct op_tally *tally = &recorder->tally;
 	struct op_closed_window closed;
 
-	struct op_buffer trace = recorder->observing
-					 ? recorder->how.observer->close_window(recorder->observing)
-					 : (struct op_buffer){ 0 };
+	struct op_buffer trace =
+		recorder->observer_state
+			? recorder->how.observer->close_window(recorder->observer_state)
+			: (struct op_buffer){ 0 };
 
 	op_count_deferred(recorder->counter, true);
 	if (recorder->waits)
@@ -155,7 +169,7 @@ static void close_window(struct op_recorder *recorder, uint64_t end_ns, bool sea
 		end_ns > tally->window.start_ns ? end_ns - tally->window.start_ns : 0;
 	op_tally_close_window(tally, &closed);
 	closed.commit.trace = trace;
-	recorder->segment_rows += closed.row_count + trace.len / TRACE_BYTES_A_ROW;
+	recorder->segment_rows += closed.row_count + trace.len / TRACE_BYTES_PER_ROW;
 	if (recorder->how.verbose)
 		op_note(recorder->how.notes,
 			"window: %" PRIu64 " ms, %zu rows; %zu processes, %zu files, %zu callers",
@@ -169,7 +183,11 @@ static void close_window(struct op_recorder *recorder, uint64_t end_ns, bool sea
 		end_segment(recorder, end_ns);
 }
 
-/* Whole windows in which nothing happened are stored as one, so that they do not read as a gap. */
+/*
+ * Closes the window, and opens the one that contains `now_ns`. Any idle windows between the two are
+ * stored as one empty window, so that a report does not take them for a gap. If samples were lost,
+ * the time was not idle, and the gap is left.
+ */
 static void next_window(struct op_recorder *recorder, uint64_t now_ns)
 {
 	uint64_t end_ns = OP_MIN(now_ns, recorder->window_end_ns);
@@ -186,7 +204,7 @@ static void next_window(struct op_recorder *recorder, uint64_t now_ns)
 	open_window(recorder, start_ns);
 }
 
-/* The wall clock leaps when it is set, and after a suspend. No window spans the leap. */
+/* The wall clock jumps when it is set, and after a suspend. A new window starts at the jump. */
 static void follow_wall_clock(struct op_recorder *recorder, uint64_t offset_ns)
 {
 	recorder->processes.wall_offset_ns = offset_ns;
@@ -213,8 +231,8 @@ static void pass_on(struct op_recorder *recorder, const struct op_record *record
 {
 	if (recorder->waits)
 		op_waits_feed(recorder->waits, record);
-	if (recorder->observing)
-		recorder->how.observer->record(recorder->observing, record);
+	if (recorder->observer_state)
+		recorder->how.observer->record(recorder->observer_state, record);
 }
 
 static void take_side_band(struct op_recorder *recorder, const struct op_record *record)
@@ -254,7 +272,7 @@ static void take_side_band(struct op_recorder *recorder, const struct op_record 
 	}
 }
 
-/* An off-CPU event's samples only carry stacks for the waits. */
+/* Samples of the off-CPU event are not counted. They only carry stacks for the waits. */
 static void take_sample(struct op_recorder *recorder, const struct op_record *record)
 {
 	recorder->samples_read++;
@@ -277,7 +295,8 @@ static void take_record(void *untyped, const struct op_record *record)
 	if (recorder->is_open &&
 	    (recorder->now_ns >= recorder->window_end_ns ||
 	     op_tally_is_window_full(&recorder->tally) ||
-	     (recorder->observing && recorder->how.observer->is_window_full(recorder->observing))))
+	     (recorder->observer_state &&
+	      recorder->how.observer->is_window_full(recorder->observer_state))))
 		next_window(recorder, recorder->now_ns);
 	if (record->layout->probe)
 		pass_on(recorder, record);
@@ -325,8 +344,8 @@ static void take_loss(void *untyped, const struct op_loss *loss)
 		window->counts[recorder->wait_event].lost += loss->count;
 		op_waits_lose(recorder->waits, recorder->now_ns, loss->until_ns);
 	}
-	if (recorder->observing)
-		recorder->how.observer->loss(recorder->observing, loss, recorder->now_ns);
+	if (recorder->observer_state)
+		recorder->how.observer->loss(recorder->observer_state, loss, recorder->now_ns);
 }
 
 struct op_error *op_recorder_read(struct op_recorder *recorder, struct op_record_source *source)
@@ -351,8 +370,8 @@ void op_recorder_watch(struct op_recorder *recorder, bool on, uint64_t now_ns)
 {
 	if (recorder->waits)
 		op_waits_watch(recorder->waits, on, now_ns);
-	if (recorder->observing)
-		recorder->how.observer->watch(recorder->observing,
+	if (recorder->observer_state)
+		recorder->how.observer->watch(recorder->observer_state,
 					      on ? OP_WATCH_RESUME : OP_WATCH_PAUSE, now_ns);
 }
 
@@ -376,8 +395,8 @@ void op_recorder_mark(struct op_recorder *recorder, const char *text)
 	if (!recorder->is_open)
 		op_recorder_begin(recorder, op_now_ns(), op_wall_offset_ns());
 	recorder->tally.window.mark = op_strdup(text);
-	if (recorder->observing)
-		recorder->how.observer->mark(recorder->observing, text, recorder->now_ns);
+	if (recorder->observer_state)
+		recorder->how.observer->mark(recorder->observer_state, text, recorder->now_ns);
 }
 
 void op_recorder_flush(struct op_recorder *recorder, enum op_flush how, op_store_done *done,
@@ -386,11 +405,11 @@ void op_recorder_flush(struct op_recorder *recorder, enum op_flush how, op_store
 	if (recorder->is_open) {
 		if (how == OP_FLUSH_LAST && recorder->waits)
 			op_waits_watch(recorder->waits, false, recorder->now_ns);
-		if (how == OP_FLUSH_LAST && recorder->observing)
-			recorder->how.observer->watch(recorder->observing, OP_WATCH_STOP,
+		if (how == OP_FLUSH_LAST && recorder->observer_state)
+			recorder->how.observer->watch(recorder->observer_state, OP_WATCH_STOP,
 						      recorder->now_ns);
 		close_window(recorder, recorder->now_ns, how != OP_FLUSH_WINDOW);
-		/* nothing will tell when processes end, so let go of their files */
+		/* No more EXIT records will come, so the processes' files are closed now. */
 		if (how == OP_FLUSH_LAST)
 			op_processes_forget(&recorder->processes);
 		else
@@ -404,8 +423,8 @@ struct op_error *op_recorder_close(struct op_recorder *recorder)
 {
 	op_recorder_flush(recorder, OP_FLUSH_LAST, NULL, NULL);
 	op_waits_free(recorder->waits);
-	if (recorder->observing)
-		recorder->how.observer->finish(recorder->observing);
+	if (recorder->observer_state)
+		recorder->how.observer->finish(recorder->observer_state);
 	op_stacks_free(recorder->stacks);
 	op_processes_deinit(&recorder->processes);
 

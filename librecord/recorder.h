@@ -1,6 +1,11 @@
 /*
- * Records in, windows out. The daemon, operf and opimport all feed this one recorder, so a test
- * can replay records with no kernel. It belongs to one thread, and has a second for the disk.
+ * The recorder turns the kernel's records into stored samples. It follows processes, turns each
+ * sampled address into an image and an offset, and counts the samples of each window. A window is a
+ * stretch of time, and a segment is a run of windows in one file (libdb/format/model.h).
+ *
+ * Its input comes from a source (source/source.h), so live recordings, imports and the tests'
+ * replays all use the same code. One thread makes all the calls here, and the store
+ * (capture/store.h) does the disk I/O on other threads.
  */
 #pragma once
 
@@ -8,22 +13,24 @@
 #include "libpmu/sampling/sampler.h"
 #include "librecord/observer.h"
 
-#define OP_MMAP_THRESHOLD (512 * OP_KIB) /* the daemon's setting for malloc */
+/* The daemon has malloc take blocks of this size or more straight from mmap. */
+#define OP_MMAP_THRESHOLD (512 * OP_KIB)
 
-/* Everything that it points to is borrowed for the life of the recorder. */
+/* What to record, and where. Everything that it points to is borrowed for the recorder's life. */
 struct op_recording {
-	const struct op_session *session; /* locked */
-	const char *set;
-	struct op_header header;
-	const struct op_list *only_images; /* paths or globs; NULL or empty for all */
-	uint64_t window_ns;		   /* 0 for the default */
-	const char *vmlinux;
-	uint64_t kernel_range[2];
-	struct op_import *import;	    /* NULL for records that this machine is making now */
+	const struct op_session *session; /* The caller holds its lock. */
+	const char *set;		  /* The name of the sample set to append to. */
+	struct op_header header;	  /* The header of each segment. */
+	/* The paths or globs of the images to record. NULL or an empty list selects all. */
+	const struct op_list *only_images;
+	uint64_t window_ns;	  /* The length of a window, or 0 for the default. */
+	const char *vmlinux;	  /* The kernel image that the user gave, or NULL. */
+	uint64_t kernel_range[2]; /* The start and end of the user's --kernel-range, or zeros. */
+	struct op_import *import; /* It is NULL for records that this machine is making now. */
 	const struct op_observer *observer; /* It may be NULL. */
 	struct op_notebook *notebook; /* Where traced programs write their own events, or NULL. */
-	const struct op_notes *notes; /* called from several threads */
-	bool verbose;
+	const struct op_notes *notes; /* It receives warnings, from several threads. */
+	bool verbose;		      /* A summary of each window goes to the notes too. */
 };
 
 static inline uint64_t op_recording_window_ns(const struct op_recording *how)
@@ -33,41 +40,56 @@ static inline uint64_t op_recording_window_ns(const struct op_recording *how)
 
 struct op_recorder;
 
+/*
+ * Adds the event that counts branch records. Call it after the other events have been set. Returns
+ * false if the header has no room.
+ */
+bool op_header_add_branches(struct op_header *header);
 /* Describes prepared events in a header, which then borrows their strings. */
-bool op_header_add_branches(struct op_header *header); /* After the others. False if it is full. */
 void op_header_set_events(struct op_header *header, const struct op_events *events);
 
+/* Makes a recorder with no open window. The caller closes `*out`, which only a success sets. */
 struct op_error *op_recorder_open(const struct op_recording *how, struct op_recorder **out);
-/* Ends the window and the segment, and waits until they are on disk. */
+/* Ends the window and the segment, waits until they are on disk, and frees the recorder. */
 struct op_error *op_recorder_close(struct op_recorder *recorder);
 
-/* Opens a window. Adding `wall_offset_ns` to a record's time gives the wall-clock time. */
+/*
+ * Opens a window at `now_ns`. Adding `wall_offset_ns` to a record's time gives the wall-clock time.
+ */
 void op_recorder_begin(struct op_recorder *recorder, uint64_t now_ns, uint64_t wall_offset_ns);
-/* Takes whatever the source delivers in one read. */
+/* Records whatever the source delivers in one read. An error is the source's. */
 struct op_error *op_recorder_read(struct op_recorder *recorder, struct op_record_source *source);
-/* How many samples the sources have delivered so far. */
+/* Returns how many samples the sources have delivered so far. */
 uint64_t op_recorder_samples_read(const struct op_recorder *recorder);
 /*
- * Whether a sample since the last call fell in code that has a growing perf map. The lines of such
- * a map are timed by how often it is looked at, so the next read should come soon.
+ * Tells whether a sample since the last call fell in JIT code that has a perf map. The lines of
+ * such a map are dated only as precisely as it is polled, so the next read should come soon.
  */
 bool op_recorder_saw_jit_map(struct op_recorder *recorder);
 
-/* The probes' records start or stop coming. All that are earlier have been fed. */
+/*
+ * Says that the records of probes start or stop arriving. All earlier records must have been read.
+ */
 void op_recorder_watch(struct op_recorder *recorder, bool on, uint64_t now_ns);
-/* Call it before sampling starts or resumes: it may take longer than a process's files can wait. */
+/*
+ * Reads the kernel's layout, if any event samples the kernel. Call it before sampling starts or
+ * resumes: it can take so long that a short-lived process's files would be gone meanwhile.
+ */
 void op_recorder_load_kernel(struct op_recorder *recorder);
-/* Reads a process that is already running, or for -1 all of them. */
+/* Reads a process that is already running from /proc, or all processes if `pid` is -1. */
 void op_recorder_scan(struct op_recorder *recorder, int pid);
 
 enum op_flush {
-	OP_FLUSH_WINDOW,
-	OP_FLUSH_SEGMENT, /* and seal it */
-	OP_FLUSH_LAST,	  /* and open no window until `op_recorder_begin` */
+	OP_FLUSH_WINDOW,  /* Close the window, and open the next. */
+	OP_FLUSH_SEGMENT, /* Seal the segment too. */
+	OP_FLUSH_LAST,	  /* Seal the segment, and open no window until `op_recorder_begin`. */
 };
 
-/* Puts a bookmark at the end of the open window, which the caller then flushes. */
+/* Puts a bookmark at the end of the window, which it opens if need be. The caller then flushes. */
 void op_recorder_mark(struct op_recorder *recorder, const char *text);
-/* Closes the window. `done` is called on the store's thread when it is on disk; it may be NULL. */
+/*
+ * Closes the window, and does not wait. Unless `done` is NULL, it is called on the store's thread
+ * when the window is on disk.
+ */
 void op_recorder_flush(struct op_recorder *recorder, enum op_flush how, op_store_done *done,
 		       void *context);
