@@ -30,6 +30,8 @@ enum op_setting_id {
 	OP_SET_WINDOW,
 	OP_SET_MAX_SIZE,
 	OP_SET_RETAIN,
+	OP_SET_MAX_CPU,
+	OP_SET_MAX_MEMORY,
 	OP_SET_PRECISE,
 	OP_SET_DATA_ADDRESSES,
 	OP_SET_BRANCHES,
@@ -61,9 +63,11 @@ struct op_config {
 	char *read_group;   /* The name or number of a group that may read the session, or NULL. */
 	uint64_t read_user; /* The ID of a user who may read the session, or 0. */
 	uint64_t window_ns;
-	uint64_t max_bytes; /* The limit on the session directory's size; 0 for none. */
-	uint64_t retain_ns; /* The limit on the age of samples; 0 for none. */
-	uint64_t precise;   /* perf's precise_ip level. It applies only if it was given. */
+	uint64_t max_bytes;  /* The limit on the session directory's size; 0 for none. */
+	uint64_t retain_ns;  /* The limit on the age of samples; 0 for none. */
+	double max_cpu;	     /* The daemon's budget, in percent of all CPUs; 0 for none. */
+	uint64_t max_memory; /* Its budget in bytes; 0 for none, or OP_AUTO_SIZE. */
+	uint64_t precise;    /* perf's precise_ip level. It applies only if it was given. */
 	bool data_addresses, branches;
 
 	/* Whether the user set each setting, rather than the preset or the default. */

@@ -84,6 +84,34 @@ static char *format_size(const void *field)
 
 const struct op_setting_type op_type_size = { .parse = parse_size, .format = format_size };
 
+static struct op_error *parse_size_or_auto(const struct op_setting *setting, const char *text,
+					   void *bytes)
+{
+	if (strcasecmp(text, "auto") != 0)
+		return parse_size(setting, text, bytes);
+	*(uint64_t *)bytes = OP_AUTO_SIZE;
+	return NULL;
+}
+
+const struct op_setting_type op_type_size_or_auto = { .parse = parse_size_or_auto };
+
+static struct op_error *parse_percent(const struct op_setting *setting, const char *text,
+				      void *field)
+{
+	if (turns_off(setting, text))
+		return NULL;
+	char *end;
+	double percent = strtod(text, &end);
+
+	end += strspn(end, " ");
+	if (!(percent >= 0.001 && percent <= 100) || end[*end == '%'])
+		return op_remedy(refuse(setting->key, text), "%s", setting->remedy);
+	*(double *)field = percent;
+	return NULL;
+}
+
+const struct op_setting_type op_type_percent = { .parse = parse_percent };
+
 static struct op_error *parse_duration(const struct op_setting *setting, const char *text,
 				       void *span_ns)
 {

@@ -8,6 +8,11 @@
  * setting's range. If the setting takes "none", then none, 0, off, unlimited and forever give 0.
  */
 extern const struct op_setting_type op_type_number, op_type_size, op_type_duration;
+/* uint64_t: a size as above, or OP_AUTO_SIZE for "auto", which leaves the choice to its user. */
+extern const struct op_setting_type op_type_size_or_auto;
+#define OP_AUTO_SIZE UINT64_MAX
+/* double: a percentage from 0.001 to 100, with or without its sign. "none" is as for a size. */
+extern const struct op_setting_type op_type_percent;
 /* unsigned: the position of a word among the setting's choices. */
 extern const struct op_setting_type op_type_choice;
 /* bool: yes or no, on or off, true or false, 1 or 0. */

@@ -1,5 +1,7 @@
 #include "libutil/worker.h"
 
+#include "libutil/clock.h"
+
 #include <pthread.h>
 #include <signal.h>
 
@@ -59,7 +61,7 @@ struct op_worker *op_worker_start(const char *thread_name)
 	return worker;
 }
 
-void op_worker_add(struct op_worker *worker, void (*run)(void *job), void *job)
+uint64_t op_worker_add(struct op_worker *worker, void (*run)(void *job), void *job)
 {
 	struct entry *entry = OP_NEW(struct entry);
 
@@ -70,9 +72,35 @@ void op_worker_add(struct op_worker *worker, void (*run)(void *job), void *job)
 	else
 		worker->first = entry;
 	worker->last = entry;
-	worker->added++;
+	uint64_t ticket = ++worker->added;
+
 	pthread_mutex_unlock(&worker->lock);
 	pthread_cond_signal(&worker->has_work);
+	return ticket;
+}
+
+bool op_worker_await(struct op_worker *worker, uint64_t ticket, uint64_t timeout_ns)
+{
+	uint64_t end_ns = op_now_ns() + timeout_ns;
+	struct timespec end = { (time_t)(end_ns / OP_SECOND), (long)(end_ns % OP_SECOND) };
+
+	pthread_mutex_lock(&worker->lock);
+	while (worker->finished < ticket &&
+	       !pthread_cond_clockwait(&worker->has_run, &worker->lock, CLOCK_MONOTONIC, &end))
+		;
+	bool has_run = worker->finished >= ticket;
+
+	pthread_mutex_unlock(&worker->lock);
+	return has_run;
+}
+
+uint64_t op_worker_backlog(struct op_worker *worker)
+{
+	pthread_mutex_lock(&worker->lock);
+	uint64_t backlog = worker->added - worker->finished;
+
+	pthread_mutex_unlock(&worker->lock);
+	return backlog;
 }
 
 void op_worker_wait(struct op_worker *worker)

@@ -28,6 +28,8 @@ enum op_cut {
 	OP_CUT_NO_STACK,   /* The rest is on another stack, or the kernel could not copy it. */
 	OP_CUT_AGED,	   /* The callers were dropped later, to make room. */
 	OP_CUT_NOT_TAKEN,  /* No stack was copied for this wait. */
+	OP_CUT_BUDGET,	   /* The daemon gave the callers up to stay within its budget. */
+	OP_CUT_NO_ANSWER,  /* The helper that reads unwind rules did not answer in time. */
 	OP_CUT_COUNT,
 };
 

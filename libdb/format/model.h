@@ -12,6 +12,7 @@
  */
 #pragma once
 
+#include "libdb/format/economy.h"
 #include "libdb/format/event.h"
 #include "libdb/format/frame.h"
 #include "libdb/format/labels.h"
@@ -144,6 +145,8 @@ struct op_window {
 	uint64_t start_ns, length_ns, start_wall_ns;
 	uint64_t lost_side_band; /* How many records of mappings and processes were lost. */
 	const char *mark;	 /* The bookmark that ended it, or NULL. */
+	uint32_t economies;	 /* Every enum op_economy that was in force during some of it. */
+	uint64_t economy_ns;	 /* For how long any economy was in force. */
 	struct op_counts counts[OP_MOST_EVENTS]; /* In the order of the header's events. */
 };
 

@@ -146,8 +146,10 @@ void op_put_window_block(struct op_codec *codec, struct op_buffer *out,
 			       counts->throttled, counts->unmapped, counts->truncated);
 		put_entry(&payload, &entry);
 	}
-	if (window->mark)
+	if (window->mark || window->economies)
 		op_put_cstring(&payload, window->mark);
+	if (window->economies)
+		OP_PUT_NUMBERS(&payload, window->economies, window->economy_ns);
 	op_block_put(codec, out, OP_BLOCK_WINDOW, &payload, 1);
 }
 
@@ -170,7 +172,14 @@ bool op_take_window(struct op_cursor in, struct op_strings *strings, struct op_w
 		counts->unmapped = op_take_varint(&entry);
 		counts->truncated = op_take_varint(&entry);
 	}
-	window->mark = in.left && *in.at ? take_string(&in, strings) : NULL;
+	if (in.left && *in.at)
+		window->mark = take_string(&in, strings);
+	else if (in.left)
+		op_take(&in, 1);
+	if (in.left) {
+		window->economies = (uint32_t)op_take_varint(&in);
+		window->economy_ns = op_take_varint(&in);
+	}
 	return !in.overrun;
 }
 

@@ -90,6 +90,8 @@ static void add_window(struct merge *merge, const struct op_window *next)
 	last->last_sequence = next->last_sequence;
 	last->length_ns += next->length_ns;
 	last->lost_side_band += next->lost_side_band;
+	last->economies |= next->economies;
+	last->economy_ns += next->economy_ns;
 	last->mark = next->mark;
 	for (size_t i = 0; i < merge->out.header.event_count; i++)
 		op_counts_add(&last->counts[i], &next->counts[i]);

@@ -72,6 +72,8 @@ static void add_windows(struct loader *loader, const struct op_segment *segment,
 		if (*interval == UNSET)
 			continue;
 		profile->lost_side_band += window->lost_side_band;
+		profile->economies |= window->economies;
+		profile->economy_ns += window->economy_ns;
 		for (size_t i = first_event; i < segment->header.event_count; i++)
 			if (!loader->filter.events_refused[i])
 				op_counts_add(&profile->events.at[loader->events[i]].counts,

@@ -181,6 +181,8 @@ struct op_profile {
 	/* The greatest of the segments' limits on a stack: frames, and bytes copied to unwind. */
 	uint32_t stack_depth, stack_size;
 	uint64_t lost_side_band; /* How many records of mappings and processes were lost. */
+	uint32_t economies;	 /* Every enum op_economy of the selected windows. */
+	uint64_t economy_ns;	 /* For how long, in those windows, any economy was in force. */
 	struct op_coverage coverage;
 	uint64_t interval_ns;		      /* The nominal length of a timeline's intervals. */
 	OP_VEC(struct op_interval) intervals; /* It is empty unless the query has a timeline. */

@@ -1,5 +1,7 @@
 #include "libpp/views/caveats.h"
 
+#include "libutil/when.h"
+
 /* Unnamed samples get a note if they are more than this fraction of all the samples. */
 #define UNNAMED_WORTH_A_NOTE 0.01
 #define MOST_IMAGES_LISTED 8
@@ -56,6 +58,21 @@ static void explain_losses(const struct op_profile *profile, const struct op_not
 		op_note(notes, "warning: %s", *line);
 }
 
+static void explain_economies(const struct op_profile *profile, const struct op_notes *notes)
+{
+	if (!profile->economies)
+		return;
+	OP_AUTO_FREE char *economies = op_describe_economies(profile->economies);
+
+	op_note(notes,
+		"note: for %s the daemon gave up detail to stay within --max-cpu and --max-memory: "
+		"%s",
+		op_duration_text(OP_MAX(profile->economy_ns, OP_SECOND)).text, economies);
+	if (profile->economies & OP_ECONOMY_LOWER_RATE)
+		op_note(notes, "  a sample taken at a lower rate counts as several, so totals are "
+			       "estimates for the full rate");
+}
+
 struct op_error *op_profile_check_whole(const struct op_profile *profile)
 {
 	if (!profile->damage.len)
@@ -84,6 +101,12 @@ static char *remedy_for_cut(const struct op_profile *profile, enum op_cut cut)
 	case OP_CUT_OVERLOAD:
 		return op_strdup(
 			"the recorder shortened them to keep up; record with a lower --frequency");
+	case OP_CUT_BUDGET:
+		return op_strdup("the daemon gave them up to stay within its budget; a larger "
+				 "--max-cpu or --max-memory keeps them");
+	case OP_CUT_NO_ANSWER:
+		return op_strdup("opscope-cfi, which reads unwind information, had failed or was "
+				 "too far behind; the log names any failure");
 	case OP_CUT_AGED:
 		return op_strdup("old stacks were cut to the leaf to make room; a larger "
 				 "--max-size keeps them longer");
@@ -319,6 +342,7 @@ void op_profile_explain(struct op_profile *profile, const struct op_notes *notes
 		op_note(notes, "note: the recording has gaps; opreport --timeline shows them");
 	explain_events(profile, notes);
 	explain_losses(profile, notes);
+	explain_economies(profile, notes);
 	explain_rebuilds(profile, notes);
 	if (profile->query->group.depth == OP_DEPTH_STACKS)
 		explain_cuts(profile, notes);

@@ -1,0 +1,19 @@
+#include "libdb/format/economy.h"
+
+#include "libutil/text.h"
+
+char *op_describe_economies(uint32_t economies)
+{
+	static const char *const phrases[] = {
+		"copies of binaries postponed", "no new unwind rules", "short stack copies",
+		"stacks of only some samples",	"a lower rate",
+	};
+	OP_AUTO_LIST struct op_list chosen = { 0 };
+
+	for (size_t bit = 0; bit < OP_LEN(phrases); bit++)
+		if (economies >> bit & 1)
+			op_list_add(&chosen, phrases[bit]);
+	if (economies >> OP_LEN(phrases))
+		op_list_add(&chosen, "savings that this release does not know");
+	return op_list_join(&chosen, ", ");
+}
