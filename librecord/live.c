@@ -23,8 +23,7 @@
 #define QUICKEST_MS 10
 #define SLOWEST_MS 1000
 #define JIT_MS 50      /* The longest wait while a JIT's perf map is being followed. */
-#define NOTEBOOK_MS 20 /* The longest wait with a notebook, which cannot signal that it is full.   \
-			*/
+#define NOTEBOOK_MS 20 /* The longest wait with a notebook, which cannot wake the drain. */
 /* The default sizes of the queue. Each grows by the same amount again for every 16 CPUs. */
 #define FLAT_QUEUE_BYTES (8 * OP_MIB)
 #define STACK_QUEUE_BYTES (28 * OP_MIB)
