@@ -15,6 +15,11 @@ static const struct op_block_rules table[OP_BLOCK_TYPES] = {
 	[OP_BLOCK_KEPT] = { "a list of kept images", SKIPPABLE, .merging = OP_DERIVE },
 	[OP_BLOCK_JIT_PIECE] = { "a JIT's map", .merging = OP_CANNOT_MERGE, CARRIED },
 	[OP_BLOCK_TRACE] = { "a trace", SKIPPABLE, .merging = OP_CANNOT_MERGE },
+	[OP_BLOCK_FUNCTION_RANGES] = { "a binary's functions", .merging = OP_CANNOT_MERGE,
+				       CARRIED },
+	[OP_BLOCK_NAMES] = { "a binary's names", .merging = OP_CANNOT_MERGE, CARRIED },
+	[OP_BLOCK_ELF_LAYOUT] = { "a binary's layout", .merging = OP_CANNOT_MERGE, CARRIED },
+	[OP_BLOCK_LEDGER] = { "a ledger of copies", SKIPPABLE, .merging = OP_DERIVE },
 };
 
 const struct op_block_rules *op_block_rules(unsigned type)

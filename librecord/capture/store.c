@@ -17,6 +17,7 @@ struct op_store {
 	const struct op_session *session;
 	struct op_codec codec;	      /* It compresses the pieces of JIT logs. */
 	struct op_list unsynced_logs; /* The JIT logs that have grown since the last window. */
+	bool postpones_copies;	      /* atomic */
 	bool has_new_images;	      /* A copy has been made since the last window. Atomic. */
 	size_t event_count; /* The events that count toward `totals`: all but the branches. */
 	const struct op_notes *notes;
@@ -151,6 +152,11 @@ static void run_keep(void *argument)
 	__atomic_sub_fetch(&job->store->backlog, job->keep.is_quick, __ATOMIC_RELAXED);
 	op_error_free(err);
 	op_object_release(object);
+}
+
+void op_store_postpone_copies(struct op_store *store, bool postpones)
+{
+	__atomic_store_n(&store->postpones_copies, postpones, __ATOMIC_RELAXED);
 }
 
 size_t op_store_backlog(const struct op_store *store)

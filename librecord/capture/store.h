@@ -64,6 +64,11 @@ void op_store_append_log(struct op_store *store, const struct op_log_piece *piec
 void op_store_window(struct op_store *store, struct op_closed_window *window);
 /* Ends the open segment. The next window starts a new segment, with empty tables. */
 void op_store_seal(struct op_store *store);
+/*
+ * While this is on, the store makes no copy that only fills the cache. It still keeps every
+ * binary's names. Any thread may call this.
+ */
+void op_store_postpone_copies(struct op_store *store, bool postpones);
 
 /* Returns how many copies with OP_KEEP_AT_ONCE have yet to finish. */
 size_t op_store_backlog(const struct op_store *store);
