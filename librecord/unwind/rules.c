@@ -2,11 +2,11 @@
 
 #include "libutil/clock.h"
 #include "libutil/file.h"
+#include "libutil/helper.h"
 #include "libutil/map.h"
 
 #include <poll.h>
 #include <signal.h>
-#include <spawn.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -103,29 +103,14 @@ void op_rules_free(struct op_rules *rules)
 	free(rules);
 }
 
-/*
- * The helper gets the socket as its standard input, and an empty environment. It has its own
- * process group, so the terminal's signals do not reach it.
- */
+/* The helper gets the socket as its standard input. If it cannot start, the first send fails. */
 static void start_helper(struct op_rules *rules)
 {
-	posix_spawn_file_actions_t actions;
-	posix_spawnattr_t attributes;
 	int pair[2];
 
 	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair))
 		return;
-	posix_spawn_file_actions_init(&actions);
-	posix_spawn_file_actions_adddup2(&actions, pair[1], STDIN_FILENO);
-	posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, "/dev/null", O_WRONLY, 0);
-	posix_spawn_file_actions_adddup2(&actions, STDOUT_FILENO, STDERR_FILENO);
-	posix_spawnattr_init(&attributes);
-	posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP);
-	if (posix_spawn(&rules->helper, rules->helper_path, &actions, &attributes,
-			(char *[]){ OP_RULE_HELPER, NULL }, (char *[]){ NULL }))
-		rules->helper = 0;
-	posix_spawn_file_actions_destroy(&actions);
-	posix_spawnattr_destroy(&attributes);
+	op_failed(op_helper_start(rules->helper_path, pair[1], -1, &rules->helper));
 	close(pair[1]);
 	rules->socket = pair[0];
 }

@@ -5,36 +5,17 @@
 #include "tools/opscope-cfi/frames.h"
 
 #include "libutil/clock.h"
+#include "libutil/helper.h"
 #include "libutil/map.h"
 
-#include <grp.h>
-#include <linux/capability.h>
 #include <poll.h>
 #include <stdio.h>
-#include <sys/prctl.h>
-#include <sys/resource.h>
 #include <sys/socket.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
-#define NOBODY 65534
 /* An open file keeps its file system mounted, so only the session's copies are held for long. */
 #define HOLD_MS 2000
 #define MOST_OPEN_FILES 128
-
-static bool drop_privileges(void)
-{
-	struct __user_cap_header_struct header = { _LINUX_CAPABILITY_VERSION_3, 0 };
-	struct __user_cap_data_struct none[2] = { 0 };
-	const struct rlimit zero = { 0, 0 };
-
-	if (chdir("/") || (!geteuid() && (setgroups(0, NULL) || setresgid(NOBODY, NOBODY, NOBODY) ||
-					  setresuid(NOBODY, NOBODY, NOBODY))))
-		return false;
-	return !syscall(SYS_capset, &header, none) && !prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) &&
-	       !prctl(PR_SET_DUMPABLE, 0) && !setrlimit(RLIMIT_NPROC, &zero) &&
-	       !setrlimit(RLIMIT_FSIZE, &zero);
-}
 
 /* Returns the descriptor that came with the question, or -1 when the recorder has gone. */
 static int receive(struct op_rule_question *question)
@@ -99,7 +80,7 @@ int main(int argc, char **argv)
 			argv[0]);
 		return EXIT_FAILURE;
 	}
-	if (!drop_privileges())
+	if (!op_helper_confine())
 		return EXIT_FAILURE;
 	serve();
 	return EXIT_SUCCESS;
