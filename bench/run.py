@@ -8,6 +8,7 @@ import counting
 import feedback
 import flat
 import fleet
+import guest
 import history
 import names
 import pages
@@ -17,7 +18,8 @@ import tracing
 
 GROUPS = {"flat": flat.run, "long": flat.run_long, "names": names.run, "stacks": stacks.run, "reports": reports.run,
           "history": history.run, "service": history.run_service, "counting": counting.run,
-          "tracing": tracing.run, "pages": pages.run, "feedback": feedback.run, "fleet": fleet.run}
+          "tracing": tracing.run, "pages": pages.run, "feedback": feedback.run, "fleet": fleet.run,
+          "guest": guest.run}
 
 
 def main() -> None:
