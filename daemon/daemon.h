@@ -1,6 +1,13 @@
-/* The state of opscoped, which records the whole machine into one session directory. */
+/*
+ * The state of opscoped, which records the whole machine into one session directory.
+ *
+ * The main thread never waits for the disk or the recorder. It receives requests, answers those for
+ * the status, and runs the governor. All other requests run in turn on the "controller" thread.
+ */
 #pragma once
 
+#include "daemon/flushes.h"
+#include "daemon/governor.h"
 #include "daemon/log.h"
 #include "libcli/setup.h"
 #include "libctl/control.h"
@@ -13,8 +20,22 @@ struct daemon {
 	struct op_control_server control;
 	struct op_live *live; /* The running recording. */
 	uint64_t started_ns;  /* On the clock of `op_now_ns`. */
-	bool ending;	      /* The main loop is to stop. */
+	struct governor governor;
+
+	struct op_worker *controller;
+	struct flushes flushes;
+	uint64_t flush_ticket; /* The controller's latest job for the readers' flushes. */
+
+	struct op_worker *prober; /* It reads the parts of the status that need the disk. */
+	struct op_buffer probed;  /* The lines that it found, which are its own while it runs. */
 };
 
-/* Answers a request from the control socket. Its context is the `struct daemon`. */
-op_request_handler daemon_answer;
+/* Takes over a call from the control socket, and sees that it is answered. */
+void daemon_dispatch(struct daemon *daemon, const struct op_control_call *call);
+/* Starts a flush for the waiting readers if one is due. Returns how soon to call this again. */
+uint64_t daemon_serve_readers(struct daemon *daemon);
+/*
+ * Returns the reply to a status request, which the caller frees. Its first line is "running" or
+ * "paused", and opctl prints the other lines as they are.
+ */
+char *daemon_describe(struct daemon *daemon);

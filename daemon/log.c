@@ -6,6 +6,13 @@
 #include <unistd.h>
 
 #define MOST_LOG_BYTES OP_MIB
+#define MOST_QUEUED_LINES 1000
+#define PATIENCE_NS (20 * OP_MS)
+
+struct line {
+	int fd;
+	char *text;
+};
 
 static void drop_older_half(int fd)
 {
@@ -23,17 +30,31 @@ static void drop_older_half(int fd)
 		op_write_all(fd, start + 1, (size_t)(newer + size - start - 1));
 }
 
+static void run_write(void *argument)
+{
+	OP_AUTO_FREE struct line *line = argument;
+
+	drop_older_half(line->fd);
+	op_write_all(line->fd, line->text, strlen(line->text));
+	free(line->text);
+}
+
+/* Unless the disk is slow, the line is in the log on return. */
 static void write_line(void *context, const char *text)
 {
 	struct log *log = context;
-	OP_AUTO_FREE char *printable = op_printable(text);
-	OP_AUTO_FREE char *line =
-		op_format("%s %s\n", op_time_text(op_clock_ns(CLOCK_REALTIME)).text, printable);
+	uint64_t backlog = op_worker_backlog(log->writer);
 
-	pthread_mutex_lock(&log->lock);
-	drop_older_half(log->fd);
-	op_write_all(log->fd, line, strlen(line));
-	pthread_mutex_unlock(&log->lock);
+	if (backlog >= MOST_QUEUED_LINES)
+		return;
+	OP_AUTO_FREE char *printable = op_printable(text);
+	struct line line = { log->fd,
+			     op_format("%s %s\n", op_time_text(op_clock_ns(CLOCK_REALTIME)).text,
+				       printable) };
+	uint64_t ticket = op_worker_add(log->writer, run_write, op_memdup(&line, sizeof line));
+
+	if (!backlog)
+		op_worker_await(log->writer, ticket, PATIENCE_NS);
 }
 
 struct op_error *log_open(struct log *log, const struct op_session *session)
@@ -44,6 +65,13 @@ struct op_error *log_open(struct log *log, const struct op_session *session)
 		return op_remedy(op_fail_errno("cannot open %s/" OP_LOG_FILE, session->path),
 				 "remove it, or choose another --session-dir");
 	OP_TRY(op_session_share_file(session, OP_LOG_FILE));
+	log->writer = op_worker_start("op-log");
 	log->notes = (struct op_notes){ write_line, log };
 	return NULL;
+}
+
+void log_close(struct log *log)
+{
+	op_worker_finish(log->writer);
+	op_close_at(&log->fd);
 }

@@ -13,7 +13,7 @@
 #include <sys/signalfd.h>
 #include <unistd.h>
 
-#define TICK_MS 5000
+#define TICK_NS (5 * OP_SECOND)
 
 static const struct op_tool tool = {
 	.name = "opscoped",
@@ -89,10 +89,48 @@ static bool is_orphaned(const struct op_session *session)
 	return !fstat(session->lock, &info) && !info.st_nlink;
 }
 
+/* Runs on the controller's thread, because it may wait for the disk. */
+static void run_tick(void *argument)
+{
+	struct daemon *daemon = argument;
+
+	if (is_orphaned(&daemon->session))
+		kill(getpid(), SIGTERM);
+	op_keeper_tick(daemon->session.keeper);
+}
+
+/* Serves requests until one of `signals` comes, and then finishes those that it has taken. */
+static void serve(struct daemon *daemon, int signals)
+{
+	uint64_t ticked_ns = op_now_ns();
+
+	daemon->controller = op_worker_start("op-control");
+	daemon->prober = op_worker_start("op-probe");
+	governor_init(&daemon->governor, &daemon->setup, daemon->live, &daemon->log.notes);
+	for (bool goes_on = true; goes_on;) {
+		uint64_t governor_ns = governor_tick(&daemon->governor);
+		uint64_t readers_ns = daemon_serve_readers(daemon);
+		uint64_t wait_ns = OP_MIN(governor_ns, readers_ns);
+		struct op_control_call call;
+
+		goes_on = op_control_take(&daemon->control, signals,
+					  (int)(OP_MIN(wait_ns, TICK_NS) / OP_MS + 1), &call);
+		if (call.fd >= 0)
+			daemon_dispatch(daemon, &call);
+		if (op_now_ns() - ticked_ns >= TICK_NS && !op_worker_backlog(daemon->controller)) {
+			ticked_ns = op_now_ns();
+			op_worker_add(daemon->controller, run_tick, daemon);
+		}
+	}
+	op_worker_finish(daemon->controller);
+	op_worker_finish(daemon->prober);
+	free(daemon->probed.at);
+}
+
 static struct op_error *run(const struct args *args)
 {
 	struct daemon daemon = { .session = OP_SESSION_CLOSED,
-				 .log = { .fd = -1, .lock = PTHREAD_MUTEX_INITIALIZER },
+				 .log.fd = -1,
 				 .control.listener = -1,
 				 .started_ns = op_now_ns() };
 	OP_AUTO_CLOSE int signals = catch_signals();
@@ -104,17 +142,15 @@ static struct op_error *run(const struct args *args)
 		op_control_send(args->ready_fd, NULL, "");
 		close(args->ready_fd);
 	}
-	while (!err && !daemon.ending &&
-	       op_control_serve(&daemon.control, signals, TICK_MS, daemon_answer, &daemon)) {
-		daemon.ending |= is_orphaned(&daemon.session);
-		op_keeper_tick(daemon.session.keeper);
-	}
+	if (!err)
+		serve(&daemon, signals);
 	op_control_close(&daemon.control, daemon.session.dir);
 	if (!err)
 		err = op_live_close(daemon.live);
+	flush_clients_answer(&daemon.flushes.waiting, err);
 	op_keeper_stop(daemon.session.keeper);
 	op_note(&daemon.log.notes, "opscoped ended%s%s", err ? ": " : "", err ? err->message : "");
-	op_close_at(&daemon.log.fd);
+	log_close(&daemon.log);
 	op_setup_deinit(&daemon.setup);
 	op_settings_deinit(&daemon.settings);
 	op_session_close(&daemon.session);

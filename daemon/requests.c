@@ -2,7 +2,12 @@
 #include "daemon/daemon.h"
 
 #include "libutil/clock.h"
-#include "libutil/file.h"
+
+#include <signal.h>
+#include <unistd.h>
+
+#define MOST_QUEUED_CALLS 256
+#define FLUSH_CHECK_NS (20 * OP_MS)
 
 struct saving {
 	struct daemon *daemon;
@@ -37,73 +42,6 @@ static struct op_error *save_samples(void *context, struct op_counts *totals)
 	return err;
 }
 
-static struct op_error *copy_totals(void *copy, struct op_counts *totals)
-{
-	*(struct op_counts *)copy = *totals;
-	return NULL;
-}
-
-/*
- * Returns the daemon's anonymous memory in bytes. That leaves out the rings, which the kernel owns.
- */
-static uint64_t private_memory(void)
-{
-	OP_AUTO_FREE char *status = op_read_text("/proc/self/status");
-	const char *line = status ? strstr(status, "RssAnon:") : NULL;
-
-	return line ? strtoull(line + strlen("RssAnon:"), NULL, 10) * OP_KIB : 0;
-}
-
-static bool has_stale_settings(const struct daemon *daemon)
-{
-	OP_AUTO(op_settings_deinit) struct op_settings stored = { 0 };
-	bool is_service = op_is_history_dir(daemon->session.path);
-
-	return op_failed(is_service ? op_settings_load_service(&stored)
-				    : op_settings_load(&stored, daemon->session.dir)) ||
-	       op_settings_need_restart(&stored, &daemon->settings, is_service);
-}
-
-/*
- * Returns the reply to a status request. Its first line is "running" or "paused", and opctl prints
- * the other lines as they are.
- */
-static char *describe(struct daemon *daemon)
-{
-	struct op_counts totals;
-	struct op_buffer text = { 0 };
-	struct op_error *err = op_live_flush(daemon->live, OP_FLUSH_WINDOW, copy_totals, &totals);
-	double cpu = (double)op_clock_ns(CLOCK_PROCESS_CPUTIME_ID) / OP_SECOND,
-	       age = (double)(op_now_ns() - daemon->started_ns) / OP_SECOND;
-	OP_AUTO_FREE char *memory = op_format_size(private_memory());
-
-	op_put_format(&text, "%s\n", op_live_is_sampling(daemon->live) ? "running" : "paused");
-	op_put_format(&text,
-		      "Samples taken: %" PRIu64 "\nSamples lost: %" PRIu64
-		      "\nTimes throttled: %" PRIu64 "\n",
-		      totals.samples + totals.lost + totals.filtered, totals.lost,
-		      totals.throttled);
-	if (totals.filtered)
-		op_put_format(&text, "Samples outside the image filter: %" PRIu64 "\n",
-			      totals.filtered);
-	op_put_format(&text,
-		      "Daemon cost: %.2f s of CPU in %.0f s (%.3f%% of one CPU), %s of memory\n",
-		      cpu, age, 100 * cpu / age, memory);
-	OP_AUTO_FREE char *problem = op_keeper_problem(daemon->session.keeper);
-
-	if (err)
-		op_put_format(&text,
-			      "Problem: %s; samples are being dropped, and counted as lost\n",
-			      err->message);
-	if (has_stale_settings(daemon))
-		op_put_format(&text, "The daemon keeps the settings that it started with, until it "
-				     "is restarted\n");
-	if (problem)
-		op_put_format(&text, "Problem: %s\n", problem);
-	op_error_free(err);
-	return op_buffer_text(&text);
-}
-
 static struct op_error *start(struct daemon *daemon)
 {
 	if (op_live_is_sampling(daemon->live))
@@ -115,18 +53,14 @@ static struct op_error *start(struct daemon *daemon)
 	return NULL;
 }
 
-struct op_error *daemon_answer(void *context, const char *request, bool privileged, char **reply)
+/* Runs on the controller's thread. */
+static struct op_error *answer(void *context, const char *request, bool privileged, char **reply)
 {
 	struct daemon *daemon = context;
 
+	(void)privileged;
 	if (!strcmp(request, OP_REQUEST_FLUSH))
 		return op_live_flush(daemon->live, OP_FLUSH_WINDOW, NULL, NULL);
-	if (!privileged)
-		return op_remedy(op_fail("only root may steer the daemon"), "run with sudo");
-	if (!strcmp(request, OP_REQUEST_STATUS)) {
-		*reply = describe(daemon);
-		return NULL;
-	}
 	op_note(&daemon->log.notes, "request: %s", request);
 	if (!strcmp(request, OP_REQUEST_START))
 		return start(daemon);
@@ -142,9 +76,74 @@ struct op_error *daemon_answer(void *context, const char *request, bool privileg
 		*reply = op_strdup(saving.saved ? "saved" : "");
 		return NULL;
 	}
-	daemon->ending = !strcmp(request, OP_REQUEST_SHUTDOWN);
-	if (daemon->ending || !strcmp(request, OP_REQUEST_STOP))
+	if (!strcmp(request, OP_REQUEST_SHUTDOWN) || !strcmp(request, OP_REQUEST_STOP))
 		return op_live_pause(daemon->live);
 	return op_remedy(op_fail("the daemon does not know that request"),
 			 "restart it, so that it is of the same release as opctl");
+}
+
+struct call_job {
+	struct daemon *daemon;
+	struct op_control_call call;
+};
+
+static void run_call(void *argument)
+{
+	OP_AUTO_FREE struct call_job *job = argument;
+
+	op_control_answer(&job->call, answer, job->daemon);
+	if (!strcmp(job->call.request, OP_REQUEST_SHUTDOWN))
+		kill(getpid(), SIGTERM); /* The main thread reads this from its signalfd. */
+}
+
+void daemon_dispatch(struct daemon *daemon, const struct op_control_call *call)
+{
+	if (!call->privileged && !strcmp(call->request, OP_REQUEST_FLUSH)) {
+		flushes_add(&daemon->flushes, (struct flush_client){ call->fd, call->uid });
+	} else if (!call->privileged) {
+		op_control_refuse(call->fd, op_remedy(op_fail("only root may steer the daemon"),
+						      "run with sudo"));
+	} else if (!strcmp(call->request, OP_REQUEST_STATUS)) {
+		OP_AUTO_FREE char *status = daemon_describe(daemon);
+
+		op_control_send(call->fd, NULL, status);
+		close(call->fd);
+	} else if (op_worker_backlog(daemon->controller) >= MOST_QUEUED_CALLS) {
+		op_control_refuse(call->fd,
+				  op_remedy(op_fail("the daemon has too many requests waiting"),
+					    "opctl --status says what holds it up"));
+	} else {
+		struct call_job job = { daemon, *call };
+
+		op_worker_add(daemon->controller, run_call, op_memdup(&job, sizeof job));
+	}
+}
+
+struct flush_job {
+	struct op_live *live;
+	struct flush_clients clients;
+};
+
+static void run_flush(void *argument)
+{
+	OP_AUTO_FREE struct flush_job *job = argument;
+	struct op_error *err = op_live_flush(job->live, OP_FLUSH_WINDOW, NULL, NULL);
+
+	flush_clients_answer(&job->clients, err);
+	op_error_free(err);
+}
+
+uint64_t daemon_serve_readers(struct daemon *daemon)
+{
+	uint64_t wait_ns = flushes_wait_ns(&daemon->flushes);
+
+	if (wait_ns)
+		return wait_ns;
+	if (!op_worker_await(daemon->controller, daemon->flush_ticket, 0))
+		return FLUSH_CHECK_NS;
+	struct flush_job job = { daemon->live, flushes_take(&daemon->flushes) };
+
+	daemon->flush_ticket =
+		op_worker_add(daemon->controller, run_flush, op_memdup(&job, sizeof job));
+	return UINT64_MAX;
 }

@@ -1,8 +1,10 @@
 #include "libcli/setup.h"
 
+#include "libconfig/types.h"
 #include "libctl/control.h"
 #include "libpmu/sampling/prepare.h"
-#include "librecord/unwind/rules.h"
+#include "librecord/budget.h"
+#include "librecord/unwind/cfi_client.h"
 #include "libutil/file.h"
 
 #include <grp.h>
@@ -51,7 +53,7 @@ static struct op_error *set_up_stacks(struct op_setup *setup)
 	setup->sampling.unwind = !depth		    ? OP_UNWIND_NONE
 				 : by_frame_pointer ? OP_UNWIND_FRAME_POINTER
 						    : OP_UNWIND_CFI;
-	return header->stack_size ? op_rules_check_helper() : NULL;
+	return header->stack_size ? op_cfi_check_installed() : NULL;
 }
 
 static struct op_error *check_vmlinux(const char *path)
@@ -119,6 +121,10 @@ struct op_error *op_setup_init(struct op_setup *setup, const struct op_settings 
 		.window_ns = config->window_ns,
 	};
 	op_machine_describe(&setup->recording.header.machine);
+	setup->recording.most_bytes =
+		config->max_memory == OP_AUTO_SIZE
+			? op_budget_auto_bytes(setup->recording.header.machine.cpu_count)
+			: config->max_memory;
 	OP_TRY(find_readers(config, &setup->readers));
 	if (config->vmlinux)
 		OP_TRY(check_vmlinux(config->vmlinux));

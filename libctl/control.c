@@ -16,6 +16,9 @@
 /* A reply is one of these bytes, its text or message, and a remedy. Both strings end with NUL. */
 #define REPLY_OK 'k'
 #define REPLY_ERROR 'e'
+/* A packet of only this byte may come before the reply, and extends the client's time limit. */
+#define REPLY_LATER 'l'
+#define PATIENCE_MS 10000
 
 /* The path goes through /proc/self/fd, because a socket's address holds only about 100 bytes. */
 static struct sockaddr_un address_in(int session_dir)
@@ -45,6 +48,18 @@ void op_control_send(int fd, const struct op_error *err, const char *text)
 	send(fd, packet.at, OP_MIN(packet.len, MOST_PACKET_BYTES), MSG_DONTWAIT | MSG_NOSIGNAL);
 }
 
+void op_control_refuse(int fd, struct op_error *err)
+{
+	op_control_send(fd, err, NULL);
+	op_error_free(err);
+	close(fd);
+}
+
+void op_control_ask_patience(int fd)
+{
+	send(fd, &(char){ REPLY_LATER }, 1, MSG_DONTWAIT | MSG_NOSIGNAL);
+}
+
 static struct op_error *no_answer(int timeout_ms)
 {
 	return op_remedy(op_fail_as(ETIMEDOUT, "the daemon did not answer within %d seconds",
@@ -52,10 +67,8 @@ static struct op_error *no_answer(int timeout_ms)
 			 "see whether it is stopped or its disk is stalled, and read its log");
 }
 
-struct op_error *op_control_receive(int fd, int timeout_ms, char **reply)
+static bool await_packet(int fd, int timeout_ms)
 {
-	uint8_t packet[MOST_PACKET_BYTES];
-
 	/*
 	 * The deadline is fixed, so that a frequent timer signal cannot restart the wait for ever.
 	 */
@@ -65,9 +78,22 @@ struct op_error *op_control_receive(int fd, int timeout_ms, char **reply)
 	for (uint64_t now_ns; ready <= 0 && (now_ns = op_now_ns()) < end_ns;)
 		ready = poll(&(struct pollfd){ fd, POLLIN, 0 }, 1,
 			     (int)((end_ns - now_ns) / OP_MS + 1));
-	if (ready <= 0)
+	return ready > 0;
+}
+
+struct op_error *op_control_receive(int fd, int timeout_ms, char **reply)
+{
+	uint8_t packet[MOST_PACKET_BYTES];
+
+	if (!await_packet(fd, timeout_ms))
 		return no_answer(timeout_ms);
 	ssize_t size = recv(fd, packet, sizeof packet, 0);
+
+	if (size == 1 && *packet == REPLY_LATER) {
+		if (!await_packet(fd, timeout_ms + PATIENCE_MS))
+			return no_answer(timeout_ms + PATIENCE_MS);
+		size = recv(fd, packet, sizeof packet, 0);
+	}
 	struct op_cursor in = op_cursor_over(packet, size > 0 ? (size_t)size : 0);
 	uint8_t kind = op_take_u8(&in);
 	const char *text = op_take_cstring(&in), *remedy = op_take_cstring(&in);
@@ -157,45 +183,57 @@ struct op_error *op_control_listen_at(struct op_control_server *server, const ch
 	return listen_on(server, address_named(name));
 }
 
-static void drop_client(struct op_control_server *server, size_t at)
+/* Removes a connection from the server's list, and returns it. */
+static int take_client(struct op_control_server *server, size_t at)
 {
-	close(server->clients[at]);
+	int client = server->clients[at];
+
 	memmove(server->clients + at, server->clients + at + 1,
 		(--server->client_count - at) * sizeof *server->clients);
+	return client;
 }
 
-static void answer(int client, op_request_handler *handle, void *context)
+static void receive(int client, struct op_control_call *call)
 {
-	char request[1024];
 	struct ucred peer;
 	socklen_t peer_size = sizeof peer;
-	ssize_t size = recv(client, request, sizeof request - 1, MSG_DONTWAIT);
-	OP_AUTO_FREE char *reply = NULL;
+	ssize_t size = recv(client, call->request, sizeof call->request - 1, MSG_DONTWAIT);
 
-	if (size <= 0 || getsockopt(client, SOL_SOCKET, SO_PEERCRED, &peer, &peer_size))
+	if (size <= 0 || getsockopt(client, SOL_SOCKET, SO_PEERCRED, &peer, &peer_size)) {
+		close(client);
 		return;
-	request[size] = '\0';
-
-	struct op_error *err = handle(context, request, !peer.uid || peer.uid == geteuid(), &reply);
-
-	op_control_send(client, err, reply);
-	op_error_free(err);
+	}
+	call->request[size] = 0;
+	call->fd = client;
+	call->uid = peer.uid;
+	call->privileged = !peer.uid || peer.uid == geteuid();
 }
 
-bool op_control_serve(struct op_control_server *server, int stop_fd, int timeout_ms,
-		      op_request_handler *handle, void *context)
+void op_control_answer(const struct op_control_call *call, op_request_handler *handle,
+		       void *context)
+{
+	OP_AUTO_FREE char *reply = NULL;
+	struct op_error *err = handle(context, call->request, call->privileged, &reply);
+
+	op_control_send(call->fd, err, reply);
+	op_error_free(err);
+	close(call->fd);
+}
+
+bool op_control_take(struct op_control_server *server, int stop_fd, int timeout_ms,
+		     struct op_control_call *call)
 {
 	struct pollfd waits[2 + OP_MOST_CLIENTS] = { { stop_fd, POLLIN, 0 },
 						     { server->listener, POLLIN, 0 } };
 
+	call->fd = -1;
 	for (size_t i = 0; i < server->client_count; i++)
 		waits[2 + i] = (struct pollfd){ server->clients[i], POLLIN, 0 };
 	if (poll(waits, 2 + server->client_count, timeout_ms) <= 0)
 		return true;
 	for (size_t i = 0; i < server->client_count; i++) {
 		if (waits[2 + i].revents) {
-			answer(server->clients[i], handle, context);
-			drop_client(server, i);
+			receive(take_client(server, i), call);
 			return !waits[0].revents;
 		}
 	}
@@ -205,10 +243,21 @@ bool op_control_serve(struct op_control_server *server, int stop_fd, int timeout
 		/* The pause keeps the server from spinning until a descriptor is free. */
 		poll(NULL, 0, 100);
 	if (client >= 0 && server->client_count == OP_MOST_CLIENTS)
-		drop_client(server, 0);
+		close(take_client(server, 0));
 	if (client >= 0)
 		server->clients[server->client_count++] = client;
 	return !waits[0].revents;
+}
+
+bool op_control_serve(struct op_control_server *server, int stop_fd, int timeout_ms,
+		      op_request_handler *handle, void *context)
+{
+	struct op_control_call call;
+	bool goes_on = op_control_take(server, stop_fd, timeout_ms, &call);
+
+	if (call.fd >= 0)
+		op_control_answer(&call, handle, context);
+	return goes_on;
 }
 
 void op_control_close(struct op_control_server *server, int session_dir)
@@ -217,5 +266,5 @@ void op_control_close(struct op_control_server *server, int session_dir)
 		unlinkat(session_dir, OP_CONTROL_SOCKET, 0);
 	op_close_at(&server->listener);
 	while (server->client_count)
-		drop_client(server, 0);
+		close(take_client(server, 0));
 }

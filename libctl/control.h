@@ -36,6 +36,10 @@ struct op_error *op_control_ask_at(const char *name, const char *request, int ti
 
 /* Sends a reply, which is `err` or, if that is NULL, `text`. The call never blocks. */
 void op_control_send(int fd, const struct op_error *err, const char *text);
+/* Sends `err` as the reply, frees it, and closes the connection. */
+void op_control_refuse(int fd, struct op_error *err);
+/* Tells the client that its reply will be late, so that it waits ten seconds longer. */
+void op_control_ask_patience(int fd);
 /* Waits for a reply, and returns the error that it holds or sets `*reply` as above. */
 struct op_error *op_control_receive(int fd, int timeout_ms, char **reply);
 
@@ -65,10 +69,25 @@ typedef struct op_error *op_request_handler(void *context, const char *request, 
 struct op_error *op_control_listen(struct op_control_server *server, int session_dir);
 /* Listens in the abstract namespace, for `op_control_ask_at`. */
 struct op_error *op_control_listen_at(struct op_control_server *server, const char *name);
+
+/* A request that has been received. */
+struct op_control_call {
+	int fd; /* The connection, which the receiver answers and closes; -1 if no request came. */
+	uint32_t uid;
+	bool privileged; /* The client is root or the server's own user. */
+	char request[1024];
+};
+
 /*
- * Waits up to `timeout_ms`, and then accepts one connection or answers one request. A silent client
- * never blocks the server. Returns false once `stop_fd` is readable.
+ * Waits up to `timeout_ms`, and then accepts one connection or receives one request. A silent
+ * client never blocks the server. Returns false once `stop_fd` is readable.
  */
+bool op_control_take(struct op_control_server *server, int stop_fd, int timeout_ms,
+		     struct op_control_call *call);
+/* Answers a call with `handle`, and closes its connection. */
+void op_control_answer(const struct op_control_call *call, op_request_handler *handle,
+		       void *context);
+/* Does what `op_control_take` does, and answers any request at once. */
 bool op_control_serve(struct op_control_server *server, int stop_fd, int timeout_ms,
 		      op_request_handler *handle, void *context);
 /* Closes all connections, and removes the socket from `session_dir` unless that is -1. */

@@ -1,6 +1,7 @@
 #include "librecord/live.h"
 
 #include "bpf/probes.h"
+#include "librecord/source/drain.h"
 #include "librecord/source/rings.h"
 #include "libutil/clock.h"
 
@@ -8,6 +9,7 @@
 #include <malloc.h>
 #include <poll.h>
 #include <pthread.h>
+#include <sched.h>
 #include <semaphore.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
@@ -34,6 +36,13 @@
  * busy threads loses no samples.
  */
 #define PRIORITY (-10)
+/* A parked sample gets a cut stack after this long, or this long after a flush was asked for. */
+#define MOST_PARKED_NS (5 * OP_SECOND)
+#define FLUSH_PATIENCE_NS (2 * OP_SECOND)
+/* A limit on memory is divided by these for the rings, the queue and the parked samples. */
+#define RINGS_DIVISOR 3
+#define QUEUE_DIVISOR 5
+#define PARKED_DIVISOR 8
 
 struct op_live {
 	struct op_wait_probes *waits; /* It is NULL unless there is an off-CPU event. */
@@ -52,6 +61,16 @@ struct op_live {
 	uint64_t opened_ns, window_ns;
 	bool is_sampling, has_notebook;
 
+	/* While `is_listening`, which is atomic, a new job interrupts `attend` through this
+	 * eventfd. */
+	int job_fd;
+	bool is_listening;
+
+	pthread_mutex_t status_lock; /* It guards the next two fields, the last status. */
+	struct op_counts totals;
+	struct op_list status_lines;
+
+	struct request *flushing; /* This flush waits for parked samples. It belongs to `worker`. */
 	struct op_recorder *recorder; /* It belongs to the thread of `worker`. */
 };
 
@@ -62,9 +81,84 @@ struct request {
 	op_between_windows *between;
 	void *context;
 	const char *mark;
+	uint64_t asked_ns;
 	struct op_error *err;
 	sem_t done;
 };
+
+static uint64_t add_job(struct op_live *live, void (*run)(void *job), void *job)
+{
+	uint64_t ticket = op_worker_add(live->worker, run, job);
+
+	if (__atomic_load_n(&live->is_listening, __ATOMIC_SEQ_CST))
+		eventfd_write(live->job_fd, 1);
+	return ticket;
+}
+
+static void finish_flush(void *context, struct op_error *err, struct op_counts *totals)
+{
+	struct request *request = context;
+	struct op_error *after =
+		request->between ? request->between(request->context, totals) : NULL;
+
+	if (after)
+		op_error_free(err);
+	request->err = after ? after : err;
+	sem_post(&request->done);
+}
+
+/*
+ * Counts the parked samples that are ready, and carries out a flush once none is left from before
+ * it. Returns whether any sample is still parked.
+ */
+static bool count_parked(struct op_live *live)
+{
+	struct request *request = live->flushing;
+	uint64_t now_ns = op_now_ns(), overdue_ns = now_ns - OP_MIN(now_ns, MOST_PARKED_NS);
+
+	if (request && now_ns >= request->asked_ns + FLUSH_PATIENCE_NS)
+		overdue_ns = OP_MAX(overdue_ns, request->asked_ns + 1);
+	uint64_t oldest_ns = op_recorder_count_parked(live->recorder, overdue_ns);
+
+	if (request && oldest_ns > request->asked_ns) {
+		live->flushing = NULL;
+		if (request->mark)
+			op_recorder_mark(live->recorder, request->mark);
+		op_recorder_flush(live->recorder, request->how, finish_flush, request);
+	}
+	return oldest_ns != UINT64_MAX;
+}
+
+/*
+ * Takes the helper's answers as they come, for as long as samples are parked and the recorder has
+ * no other job. If one comes, this job goes to the back of the queue.
+ */
+static void attend(void *argument)
+{
+	struct op_live *live = argument;
+	eventfd_t count;
+
+	__atomic_store_n(&live->is_listening, true, __ATOMIC_SEQ_CST);
+	while (count_parked(live)) {
+		struct pollfd waits[] = { { live->job_fd, POLLIN, 0 },
+					  { op_recorder_helper_socket(live->recorder), POLLIN,
+					    0 } };
+
+		if (op_worker_backlog(live->worker) > 1) {
+			op_worker_add(live->worker, attend, live);
+			return;
+		}
+		if (poll(waits, OP_LEN(waits), OP_CFI_CHECK_MS) > 0 && waits[0].revents)
+			eventfd_read(live->job_fd, &count);
+	}
+	__atomic_store_n(&live->is_listening, false, __ATOMIC_SEQ_CST);
+}
+
+static void follow_parked(struct op_live *live)
+{
+	if (count_parked(live) && !__atomic_exchange_n(&live->is_listening, true, __ATOMIC_SEQ_CST))
+		op_worker_add(live->worker, attend, live);
+}
 
 static void record_batch(void *argument)
 {
@@ -79,6 +173,7 @@ static void record_batch(void *argument)
 					__ATOMIC_RELAXED) < now_ns)
 			eventfd_write(live->wake_fd, 1);
 	}
+	follow_parked(live);
 	__atomic_store_n(&live->samples, op_recorder_samples_read(live->recorder),
 			 __ATOMIC_RELAXED);
 }
@@ -91,7 +186,7 @@ static bool drain_once(struct op_live *live, bool is_last)
 {
 	bool has_side_band = op_rings_poll(live->rings, is_last);
 
-	op_worker_add(live->worker, record_batch, live);
+	add_job(live, record_batch, live);
 	return has_side_band;
 }
 
@@ -117,9 +212,12 @@ static bool wait_for_rings(const struct op_live *live, bool with_side_band, int 
 	return !woken;
 }
 
+/* SCHED_RESET_ON_FORK keeps a helper that the thread starts from inheriting the priority. */
 static void raise_priority(void *unused)
 {
 	(void)unused;
+	sched_setscheduler(0, sched_getscheduler(0) | SCHED_RESET_ON_FORK,
+			   &(struct sched_param){ 0 });
 	setpriority(PRIO_PROCESS, (id_t)gettid(), PRIORITY);
 }
 
@@ -170,7 +268,7 @@ static void await(struct request *request)
 static void set_sampling(struct op_live *live, bool on)
 {
 	pthread_mutex_lock(&live->drain_lock);
-	live->is_sampling = on;
+	__atomic_store_n(&live->is_sampling, on, __ATOMIC_RELAXED);
 	pthread_mutex_unlock(&live->drain_lock);
 	eventfd_write(live->wake_fd, 1);
 }
@@ -202,9 +300,11 @@ void op_live_resume(struct op_live *live)
 	if (live->is_sampling)
 		return;
 	sem_init(&request.done, 0, 0);
+	pthread_mutex_lock(&live->drain_lock);
 	if (at_once)
 		op_sampler_enable_side_band(live->sampler, true);
-	op_worker_add(live->worker, run_begin, &request);
+	add_job(live, run_begin, &request);
+	pthread_mutex_unlock(&live->drain_lock);
 	set_sampling(live, true);
 	await(&request);
 	if (at_once)
@@ -240,7 +340,7 @@ void op_live_hold(struct op_live *live, bool is_held)
 	if (has_probes && is_held)
 		drain_once(live, false);
 	if (has_probes)
-		op_worker_add(live->worker, run_watch, op_memdup(&job, sizeof job));
+		add_job(live, run_watch, op_memdup(&job, sizeof job));
 	pthread_mutex_unlock(&live->drain_lock);
 }
 
@@ -260,6 +360,34 @@ static struct op_error *check_file_limit(const struct op_sampling *sampling,
 		"set it to %" PRIu64 " at the least, with ulimit -n or LimitNOFILE=", needed);
 }
 
+/* Rings cannot be smaller than two of their longest records, so a small limit may not hold them. */
+static struct op_error *check_rings(const struct op_sampler *sampler,
+				    const struct op_recording *recording)
+{
+	uint64_t bytes = op_sampler_ring_bytes(sampler);
+	OP_AUTO_FREE char *size = op_format_size(bytes);
+
+	if (recording->most_bytes && bytes > recording->most_bytes / 2)
+		return op_remedy(
+			op_fail("the kernel's rings need %s, which is over half of --max-memory",
+				size),
+			"raise --max-memory, or give fewer events or a smaller --stack-size");
+	if (sampler->planned_shrink)
+		op_note(recording->notes, "the rings are cut to %s, to fit in max-memory", size);
+	if (sampler->shrink > sampler->planned_shrink && sampler->how.pid < 0)
+		op_note(recording->notes,
+			"warning: the rings are %u times smaller than planned, so samples may be "
+			"lost; raise the limit on locked memory (ulimit -l)",
+			1U << (sampler->shrink - sampler->planned_shrink));
+	return NULL;
+}
+
+/* Cuts a size down to its part of the limit on memory, if there is one. */
+static uint64_t fit(const struct op_recording *recording, uint64_t bytes, unsigned divisor)
+{
+	return recording->most_bytes ? OP_MIN(bytes, recording->most_bytes / divisor) : bytes;
+}
+
 struct op_error *op_live_open(const struct op_sampling *sampling,
 			      const struct op_recording *recording, uint64_t queue_samples,
 			      struct op_live **out)
@@ -269,10 +397,13 @@ struct op_error *op_live_open(const struct op_sampling *sampling,
 	struct op_sampling with_waits = *sampling;
 	struct op_wait_probes *waits;
 
+	with_waits.most_ring_bytes = recording->most_bytes / RINGS_DIVISOR;
 	OP_TRY(check_file_limit(sampling, recording));
 	OP_TRY(op_wait_probes_new(&with_waits, &waits));
 	struct op_error *err = op_sampler_open(&with_waits, &sampler);
 
+	if (!err)
+		err = check_rings(sampler, recording);
 	if (!err)
 		err = op_recorder_open(recording, &recorder);
 	if (err) {
@@ -280,11 +411,6 @@ struct op_error *op_live_open(const struct op_sampling *sampling,
 		op_wait_probes_free(waits);
 		return err;
 	}
-	if (sampler->shrink && sampling->pid < 0)
-		op_note(recording->notes,
-			"warning: the rings are %u times smaller than planned, so samples may be "
-			"lost; raise the limit on locked memory (ulimit -l)",
-			1U << sampler->shrink);
 	if (waits && waits->bpf_error)
 		op_note(recording->notes,
 			"warning: every switch will copy a stack, which slows a machine that "
@@ -300,6 +426,8 @@ struct op_error *op_live_open(const struct op_sampling *sampling,
 	struct op_notebook *notebook = recording->notebook;
 	struct op_live *live = OP_NEW(struct op_live);
 
+	if (copies_stacks && sampling->events->len)
+		op_recorder_allow_parking(recorder, fit(recording, queue_bytes, PARKED_DIVISOR));
 	if (queue_samples)
 		queue_bytes = queue_samples * (copies_stacks ? sampling->stack_size : 64);
 	*live = (struct op_live){ .opened_ns = op_now_ns(),
@@ -307,38 +435,28 @@ struct op_error *op_live_open(const struct op_sampling *sampling,
 				  .waits = waits,
 				  .sampler = sampler,
 				  .recorder = recorder,
-				  .rings = op_rings_new(sampler, notebook, queue_bytes),
+				  .rings = op_rings_new(sampler, notebook,
+							fit(recording, queue_bytes, QUEUE_DIVISOR)),
 				  .has_notebook = notebook && notebook->pages,
 				  .wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
+				  .job_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
+				  .status_lock = PTHREAD_MUTEX_INITIALIZER,
 				  .drain_lock = PTHREAD_MUTEX_INITIALIZER,
 				  .drainer = op_worker_start("op-drain"),
 				  .worker = op_worker_start("op-record") };
-	op_worker_add(live->worker, raise_priority, NULL);
+	add_job(live, raise_priority, NULL);
 	op_worker_add(live->drainer, drain_until_closed, live);
 
 	*out = live;
 	return NULL;
 }
 
-static void finish_flush(void *context, struct op_error *err, struct op_counts *totals)
-{
-	struct request *request = context;
-	struct op_error *after =
-		request->between ? request->between(request->context, totals) : NULL;
-
-	if (after)
-		op_error_free(err);
-	request->err = after ? after : err;
-	sem_post(&request->done);
-}
-
-static void run_flush(void *argument)
+static void begin_flush(void *argument)
 {
 	struct request *request = argument;
 
-	if (request->mark)
-		op_recorder_mark(request->live->recorder, request->mark);
-	op_recorder_flush(request->live->recorder, request->how, finish_flush, request);
+	request->live->flushing = request;
+	follow_parked(request->live);
 }
 
 static struct op_error *flush(struct request request)
@@ -353,8 +471,10 @@ static struct op_error *flush(struct request request)
 	}
 	if (live->is_sampling)
 		drain_once(live, request.how == OP_FLUSH_LAST);
-	live->is_sampling &= request.how != OP_FLUSH_LAST;
-	op_worker_add(live->worker, run_flush, &request);
+	if (request.how == OP_FLUSH_LAST)
+		__atomic_store_n(&live->is_sampling, false, __ATOMIC_RELAXED);
+	request.asked_ns = op_now_ns();
+	add_job(live, begin_flush, &request);
 	pthread_mutex_unlock(&live->drain_lock);
 	await(&request);
 	return request.err;
@@ -381,12 +501,93 @@ struct op_error *op_live_pause(struct op_live *live)
 
 bool op_live_is_sampling(const struct op_live *live)
 {
-	return live->is_sampling;
+	return __atomic_load_n(&live->is_sampling, __ATOMIC_RELAXED);
 }
 
 uint64_t op_live_progress(const struct op_live *live)
 {
 	return __atomic_load_n(&live->samples, __ATOMIC_RELAXED);
+}
+
+static void run_status(void *argument)
+{
+	struct op_live *live = argument;
+
+	pthread_mutex_lock(&live->status_lock);
+	op_list_deinit(&live->status_lines);
+	live->totals = op_recorder_status(live->recorder, &live->status_lines);
+	pthread_mutex_unlock(&live->status_lock);
+}
+
+struct op_counts op_live_status(struct op_live *live, uint64_t patience_ns, struct op_list *lines)
+{
+	pthread_mutex_lock(&live->drain_lock);
+	if (live->is_sampling)
+		drain_once(live, false);
+	uint64_t ticket = add_job(live, run_status, live);
+
+	pthread_mutex_unlock(&live->drain_lock);
+	if (!op_worker_await(live->worker, ticket, patience_ns))
+		op_list_add(lines,
+			    "The recorder is behind, so the counts of samples are out of date");
+	pthread_mutex_lock(&live->status_lock);
+	struct op_counts totals = live->totals;
+
+	OP_EACH (line, live->status_lines)
+		op_list_add(lines, *line);
+	pthread_mutex_unlock(&live->status_lock);
+	return totals;
+}
+
+uint64_t op_live_ring_bytes(struct op_live *live)
+{
+	pthread_mutex_lock(&live->drain_lock);
+	uint64_t bytes = op_sampler_ring_bytes(live->sampler);
+
+	pthread_mutex_unlock(&live->drain_lock);
+	return bytes;
+}
+
+struct detail_job {
+	struct op_live *live;
+	struct op_detail detail;
+	uint64_t now_ns;
+};
+
+static void run_set_detail(void *argument)
+{
+	OP_AUTO_FREE struct detail_job *job = argument;
+
+	op_recorder_set_detail(job->live->recorder, job->detail, job->now_ns);
+}
+
+/* The rings are emptied as the rate changes, so each sample counts by the rate it was taken at. */
+void op_live_set_detail(struct op_live *live, struct op_detail detail)
+{
+	pthread_mutex_lock(&live->drain_lock);
+	struct detail_job job = { live, detail, op_now_ns() };
+
+	op_sampler_lower_rate(live->sampler, detail.rate_halvings);
+	if (live->is_sampling)
+		drain_once(live, false);
+	op_drain_limit_stacks(op_rings_drain(live->rings),
+			      detail.economies & OP_ECONOMY_SHORT_STACKS ? OP_SHORT_STACK_BYTES
+									 : 0);
+	add_job(live, run_set_detail, op_memdup(&job, sizeof job));
+	pthread_mutex_unlock(&live->drain_lock);
+}
+
+static void run_drop_caches(void *recorder)
+{
+	op_recorder_drop_caches(recorder);
+}
+
+void op_live_drop_caches(struct op_live *live)
+{
+	pthread_mutex_lock(&live->drain_lock);
+	op_drain_trim(op_rings_drain(live->rings));
+	add_job(live, run_drop_caches, live->recorder);
+	pthread_mutex_unlock(&live->drain_lock);
 }
 
 struct op_error *op_live_close(struct op_live *live)
@@ -404,6 +605,8 @@ struct op_error *op_live_close(struct op_live *live)
 	op_rings_free(live->rings);
 	op_sampler_close(live->sampler);
 	op_wait_probes_free(live->waits);
+	op_list_deinit(&live->status_lines);
+	close(live->job_fd);
 	close(live->wake_fd);
 	free(live);
 	return err;

@@ -48,3 +48,16 @@ struct op_error *op_live_flush(struct op_live *live, enum op_flush how, op_betwe
 struct op_error *op_live_mark(struct op_live *live, const char *text);
 /* Returns how many samples the recorder has read so far. It does not wait. */
 uint64_t op_live_progress(const struct op_live *live);
+
+/* Any thread may make the following calls, also while the controlling thread is in another. */
+
+/*
+ * Does what `op_recorder_status` does, for everything sampled so far, and ends no window. If the
+ * recorder takes longer than `patience_ns`, the previous answer is given, with a line that says so.
+ */
+struct op_counts op_live_status(struct op_live *live, uint64_t patience_ns, struct op_list *lines);
+uint64_t op_live_ring_bytes(struct op_live *live);
+/* Changes the detail at once. */
+void op_live_set_detail(struct op_live *live, struct op_detail detail);
+/* Frees the memory that can be done without. It ends the segment, and does not wait. */
+void op_live_drop_caches(struct op_live *live);

@@ -10,7 +10,8 @@
 #define CLOCK_STEP_NS (OP_SECOND / 2)
 /* Sealing a segment holds all its rows in memory, at a few bytes each. */
 #define SEGMENT_MOST_ROWS 2000000
-#define TRACE_BYTES_PER_ROW 8 /* This much of a trace counts as one row toward that limit. */
+#define TRACE_BYTES_PER_ROW 8	 /* This much of a trace counts as one row toward that limit. */
+#define STALL_NS (3 * OP_SECOND) /* The status names a store that has been stuck for this long. */
 #define REAP_INTERVAL_NS (OP_SECOND / 2)
 
 struct op_recorder {
@@ -36,6 +37,8 @@ struct op_recorder {
 	uint64_t segment_start_ns, segment_rows;
 	uint64_t reaped_ns; /* When exited processes were last forgotten. */
 	uint64_t samples_read;
+	struct op_detail detail;
+	uint64_t detail_since_ns;
 };
 
 void op_header_set_events(struct op_header *header, const struct op_events *events)
@@ -151,6 +154,18 @@ static void end_segment(struct op_recorder *recorder, uint64_t now_ns)
 	recorder->segment_rows = 0;
 }
 
+/* Notes in the open window that the present detail was in force until `until_ns`. */
+static void count_economies(struct op_recorder *recorder, uint64_t until_ns)
+{
+	struct op_window *window = &recorder->tally.window;
+	uint64_t since_ns = OP_MAX(recorder->detail_since_ns, window->start_ns);
+
+	if (!recorder->is_open || !recorder->detail.economies || until_ns <= since_ns)
+		return;
+	window->economies |= recorder->detail.economies;
+	window->economy_ns += until_ns - since_ns;
+}
+
 static void close_window(struct op_recorder *recorder, uint64_t end_ns, bool seal)
 {
 	struct op_tally *tally = &recorder->tally;
@@ -167,6 +182,7 @@ static void close_window(struct op_recorder *recorder, uint64_t end_ns, bool sea
 	op_processes_poll_jits(&recorder->processes);
 	tally->window.length_ns =
 		end_ns > tally->window.start_ns ? end_ns - tally->window.start_ns : 0;
+	count_economies(recorder, end_ns);
 	op_tally_close_window(tally, &closed);
 	closed.commit.trace = trace;
 	recorder->segment_rows += closed.row_count + trace.len / TRACE_BYTES_PER_ROW;
@@ -332,7 +348,8 @@ static void take_loss(void *untyped, const struct op_loss *loss)
 	if (loss->kind == OP_LOST_SAMPLES) {
 		/* A lost off-CPU record loses a stack, but its time is still counted. */
 		if (!recorder->waits || loss->event != recorder->wait_event)
-			window->counts[loss->event].lost += loss->count;
+			window->counts[loss->event].lost += loss->count
+							    << recorder->detail.rate_halvings;
 		return;
 	}
 	if (loss->kind == OP_LOST_SIDE_BAND) {
@@ -390,6 +407,79 @@ void op_recorder_load_kernel(struct op_recorder *recorder)
 	}
 }
 
+static struct op_cfi_client *cfi_client(struct op_recorder *recorder)
+{
+	return op_rules_client(op_stacks_rules(recorder->stacks));
+}
+
+void op_recorder_allow_parking(struct op_recorder *recorder, size_t most_bytes)
+{
+	op_counter_allow_parking(recorder->counter, most_bytes);
+	op_cfi_start(cfi_client(recorder));
+}
+
+uint64_t op_recorder_count_parked(struct op_recorder *recorder, uint64_t overdue_ns)
+{
+	return op_count_parked(recorder->counter, overdue_ns);
+}
+
+int op_recorder_helper_socket(struct op_recorder *recorder)
+{
+	return recorder->stacks ? op_cfi_socket(cfi_client(recorder)) : -1;
+}
+
+void op_recorder_set_detail(struct op_recorder *recorder, struct op_detail detail, uint64_t now_ns)
+{
+	count_economies(recorder, OP_MIN(now_ns, recorder->window_end_ns));
+	recorder->detail = detail;
+	recorder->detail_since_ns = now_ns;
+	op_store_postpone_copies(recorder->store, detail.economies & OP_ECONOMY_NO_COPIES);
+	op_counter_set_detail(recorder->counter, detail);
+	if (recorder->stacks)
+		op_stacks_set_detail(recorder->stacks, detail);
+}
+
+void op_recorder_drop_caches(struct op_recorder *recorder)
+{
+	if (recorder->stacks) {
+		op_rules_forget(op_stacks_rules(recorder->stacks));
+		op_cfi_rest(cfi_client(recorder));
+	}
+	op_recorder_flush(recorder, OP_FLUSH_SEGMENT, NULL, NULL);
+}
+
+struct op_counts op_recorder_status(struct op_recorder *recorder, struct op_list *lines)
+{
+	struct op_store_status store = op_store_status(recorder->store);
+	struct op_counts open = op_store_sum(recorder->store, &recorder->tally.window);
+	struct op_cfi_health helper = recorder->stacks ? op_cfi_health(cfi_client(recorder))
+						       : (struct op_cfi_health){ 0 };
+
+	open.samples += op_counter_uncounted(recorder->counter);
+	op_counts_add(&store.totals, &open);
+	if (store.problem)
+		OP_PUSH(*lines,
+			op_format("Problem: %s; samples are being dropped, and counted as lost",
+				  store.problem));
+	if (store.stalled_ns >= STALL_NS)
+		OP_PUSH(*lines,
+			op_format("Problem: samples have been waiting for the disk for %" PRIu64
+				  " s",
+				  store.stalled_ns / OP_SECOND));
+	if (helper.problem)
+		OP_PUSH(*lines, op_format("Problem: " OP_RULE_HELPER
+					  " %s; new stacks may be cut until it runs again",
+					  helper.problem));
+	if (helper.failures)
+		OP_PUSH(*lines, op_format("Failures of " OP_RULE_HELPER ": %" PRIu64
+					  "; the last time it %s",
+					  helper.failures, helper.last_failure));
+	free(store.problem);
+	free(helper.problem);
+	free(helper.last_failure);
+	return store.totals;
+}
+
 void op_recorder_mark(struct op_recorder *recorder, const char *text)
 {
 	if (!recorder->is_open)
@@ -408,6 +498,8 @@ void op_recorder_flush(struct op_recorder *recorder, enum op_flush how, op_store
 		if (how == OP_FLUSH_LAST && recorder->observer_state)
 			recorder->how.observer->watch(recorder->observer_state, OP_WATCH_STOP,
 						      recorder->now_ns);
+		if (how == OP_FLUSH_LAST)
+			op_count_parked(recorder->counter, UINT64_MAX);
 		close_window(recorder, recorder->now_ns, how != OP_FLUSH_WINDOW);
 		/* No more EXIT records will come, so the processes' files are closed now. */
 		if (how == OP_FLUSH_LAST)

@@ -23,7 +23,10 @@ struct op_recording {
 	struct op_header header;	  /* The header of each segment. */
 	/* The paths or globs of the images to record. NULL or an empty list selects all. */
 	const struct op_list *only_images;
-	uint64_t window_ns;	  /* The length of a window, or 0 for the default. */
+	uint64_t window_ns; /* The length of a window, or 0 for the default. */
+	/* The limit on memory, which a live recording sizes its rings and queues for; 0 for none.
+	 */
+	uint64_t most_bytes;
 	const char *vmlinux;	  /* The kernel image that the user gave, or NULL. */
 	uint64_t kernel_range[2]; /* The start and end of the user's --kernel-range, or zeros. */
 	struct op_import *import; /* It is NULL for records that this machine is making now. */
@@ -78,6 +81,27 @@ void op_recorder_watch(struct op_recorder *recorder, bool on, uint64_t now_ns);
 void op_recorder_load_kernel(struct op_recorder *recorder);
 /* Reads a process that is already running from /proc, or all processes if `pid` is -1. */
 void op_recorder_scan(struct op_recorder *recorder, int pid);
+
+/*
+ * From now on the recorder never waits for the unwind rule of a sample, but parks the sample
+ * (tally/counter.h). The caller must then call `op_recorder_count_parked` after each read, and as
+ * unwind/cfi_client.h says for as long as any sample is parked.
+ */
+void op_recorder_allow_parking(struct op_recorder *recorder, size_t most_bytes);
+/* Does what `op_count_parked` does. */
+uint64_t op_recorder_count_parked(struct op_recorder *recorder, uint64_t overdue_ns);
+/* Returns the descriptor that becomes readable when parked samples may get further, or -1. */
+int op_recorder_helper_socket(struct op_recorder *recorder);
+
+/* Says that the records from `now_ns` on are taken at this detail. */
+void op_recorder_set_detail(struct op_recorder *recorder, struct op_detail detail, uint64_t now_ns);
+/* Frees what can be had again: the unwind rules, their helper, and the tables of the segment. */
+void op_recorder_drop_caches(struct op_recorder *recorder);
+/*
+ * Returns the sums of all samples so far, whether or not they are on disk. It adds a line to
+ * `lines` for each fault, present or past. It does not wait for the disk.
+ */
+struct op_counts op_recorder_status(struct op_recorder *recorder, struct op_list *lines);
 
 enum op_flush {
 	OP_FLUSH_WINDOW,  /* Close the window, and open the next. */

@@ -52,6 +52,7 @@ struct op_error *print_status(const char *session_dir)
 		err = print_settings(&settings);
 	for (const char *line; (line = op_next_line(&rest));)
 		op_say(stdout, "%s", line);
+	fflush(stdout); /* The rest comes from the disk, which may be slow. */
 	OP_TRY(err ? err : print_storage(&session, &settings));
 	if (op_has_history_besides(session_dir))
 		puts("The service is apart from this: opctl --history --status");

@@ -163,15 +163,14 @@ def test_daemon_depth_privileges_and_a_crashed_helper(session, work, program):
 
 @needs_root
 def test_overload_shortens_stacks_before_it_drops_samples(session, work, program):
-    session.start("--callgraph=256", "--buffer-size=128")
+    session.start("--callgraph=256", "--buffer-size=128", "--cpu-buffer-size=2000")
     run(build(work / "warm", "simple.c"), "0.05")
     session.ctl("--dump")
-    helper, = run("pgrep", "-P", str(session.pid())).out.split()
-    os.kill(int(helper), signal.SIGSTOP)
+    os.kill(session.pid(), signal.SIGSTOP)
     try:
         run(program, "deep")
     finally:
-        os.kill(int(helper), signal.SIGCONT)
+        os.kill(session.pid(), signal.SIGCONT)
     assert "shortened them to keep up" in session.report("--tree", program).err
     assert "Samples lost: 0\n" in session.ctl("--status").out
     assert session.counts(program)["leaf"] > 700

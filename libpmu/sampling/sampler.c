@@ -414,6 +414,34 @@ static bool samples_can_name_cgroups(void)
 	       kernel_accepts(OP_SAMPLE_CGROUP, 0);
 }
 
+/* Returns the size that all the rings would have. Each has one more page, for its header. */
+static uint64_t planned_ring_bytes(const struct op_sampler *sampler)
+{
+	uint64_t bytes = 0;
+
+	OP_EACH (each, sampler->channels) {
+		struct op_channel *channel = *each;
+		const struct op_event *event =
+			channel->use == OP_FOR_SAMPLES
+				? &sampler->how.events->at[channel->stream.first.event]
+				: NULL;
+		struct perf_event_attr attr = attr_for(sampler, event);
+
+		bytes += (uint64_t)getpagesize() +
+			 (channel->use < OP_FOR_PROBES ? plan_ring(sampler, event, channel, &attr)
+						       : plan_probe_ring(sampler, channel, &attr));
+	}
+	return bytes;
+}
+
+static void fit_rings(struct op_sampler *sampler)
+{
+	while (sampler->how.most_ring_bytes && sampler->shrink < MOST_SHRINKS &&
+	       planned_ring_bytes(sampler) > sampler->how.most_ring_bytes)
+		sampler->shrink++;
+	sampler->planned_shrink = sampler->shrink;
+}
+
 struct op_error *op_sampler_open(const struct op_sampling *how, struct op_sampler **out)
 {
 	struct op_sampler *sampler = OP_NEW(struct op_sampler);
@@ -429,6 +457,7 @@ struct op_error *op_sampler_open(const struct op_sampling *how, struct op_sample
 	op_cpus_online(&cpus);
 	OP_EACH (cpu, cpus)
 		add_channels(sampler, *cpu);
+	fit_rings(sampler);
 	struct op_error *err;
 
 	while ((err = open_all(sampler)) && err->errnum == ENOMEM &&
@@ -448,6 +477,39 @@ static void enable_channel(const struct op_channel *channel, bool on)
 {
 	OP_EACH (fd, channel->fds)
 		ioctl(*fd, on ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0);
+}
+
+static void set_rate(const struct op_sampler *sampler, const struct op_channel *channel)
+{
+	if (channel->use != OP_FOR_SAMPLES)
+		return;
+	const struct op_event *event = &sampler->how.events->at[channel->stream.first.event];
+	uint64_t value = event->attr.freq
+				 ? OP_MAX(event->attr.sample_freq >> sampler->rate_halvings, 1)
+				 : event->attr.sample_period << sampler->rate_halvings;
+
+	if (event->kind != OP_EVENT_WAIT)
+		OP_EACH (fd, channel->fds)
+			ioctl(*fd, PERF_EVENT_IOC_PERIOD, &value);
+}
+
+void op_sampler_lower_rate(struct op_sampler *sampler, unsigned halvings)
+{
+	if (halvings == sampler->rate_halvings)
+		return;
+	sampler->rate_halvings = halvings;
+	OP_EACH (channel, sampler->channels)
+		set_rate(sampler, *channel);
+}
+
+uint64_t op_sampler_ring_bytes(const struct op_sampler *sampler)
+{
+	uint64_t bytes = 0;
+
+	OP_EACH (channel, sampler->channels)
+		if ((*channel)->ring.control)
+			bytes += (*channel)->ring.size + (uint64_t)getpagesize();
+	return bytes;
 }
 
 void op_sampler_enable_side_band(struct op_sampler *sampler, bool on)
@@ -522,6 +584,8 @@ bool op_sampler_follow_cpus(struct op_sampler *sampler)
 		}
 		if (op_failed(open_channel(sampler, channel, -1)))
 			close_channel(channel);
+		if (sampler->rate_halvings)
+			set_rate(sampler, channel);
 		enable_channel(channel, true);
 		opened |= channel->use == OP_FOR_SIDE_BAND && channel->fds.len;
 	}

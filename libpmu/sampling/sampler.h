@@ -36,6 +36,7 @@ struct op_sampling {
 	uint64_t ring_samples; /* How many samples a ring holds; 0 to size it from the rate. */
 	/* The reader is woken when a ring has room for only this many samples; 0 chooses. */
 	uint64_t watershed;
+	uint64_t most_ring_bytes; /* All rings are halved until they fit in this; 0 for no limit. */
 };
 
 enum op_channel_use { OP_FOR_SIDE_BAND, OP_FOR_SAMPLES, OP_FOR_PROBES, OP_FOR_STACK_PROBES };
@@ -75,7 +76,12 @@ struct op_sampler {
 	 * be asked how many records it has lost.
 	 */
 	bool enabled, with_cgroups, with_lost_count;
-	unsigned shrink; /* How often the rings were halved to fit the limit on locked memory. */
+	/*
+	 * How often the rings were halved: in all, and only to fit `most_ring_bytes`. The other
+	 * times were for the limit on locked memory.
+	 */
+	unsigned shrink, planned_shrink;
+	unsigned rate_halvings; /* See `op_sampler_lower_rate`. */
 };
 
 /*
@@ -87,6 +93,13 @@ struct op_error *op_sampler_open(const struct op_sampling *how, struct op_sample
 void op_sampler_enable_side_band(struct op_sampler *sampler, bool on);
 /* Starts or stops the events and the probes. */
 void op_sampler_enable_samples(struct op_sampler *sampler, bool on);
+/*
+ * Samples each event at its rate halved this often. The layouts keep the full rate's period.
+ * Probes and off-CPU events are not affected.
+ */
+void op_sampler_lower_rate(struct op_sampler *sampler, unsigned halvings);
+/* Returns the memory that the rings pin. */
+uint64_t op_sampler_ring_bytes(const struct op_sampler *sampler);
 void op_sampler_close(struct op_sampler *sampler); /* Accepts NULL. */
 
 /*

@@ -37,8 +37,10 @@ struct op_object {
 	struct op_buffer symbols; /* For kernel code, the symbol list until the store takes it. */
 	uint64_t symbols_hash;	  /* The hash of that list shows whether a module has changed. */
 	bool wanted; /* The store has been asked to keep the object, or there is nothing to keep. */
-	bool is_code_buffer;  /* The file is not ELF, so it is treated as a JIT's memory. */
-	bool breaks_unwinder; /* The helper that reads unwind rules crashed or hung on the file. */
+	bool is_code_buffer; /* The file is not ELF, so it is treated as a JIT's memory. */
+	/* How often in a row the helper that reads unwind rules has crashed or hung on the file. */
+	unsigned rule_failures;
+	uint64_t barred_until_ns; /* That helper is not given the file again before this time. */
 	/*
 	 * It is 1 if the user's choice of images selects the object, -1 if not, and 0 until the
 	 * choice has been checked.

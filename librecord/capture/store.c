@@ -6,6 +6,7 @@
 
 #include <errno.h>
 #include <malloc.h>
+#include <pthread.h>
 #include <unistd.h>
 
 #define LOG_STEP (4 * OP_MIB) /* The most bytes of a JIT's file that are copied at once. */
@@ -25,6 +26,10 @@ struct op_store {
 	char *last_problem;	  /* Why the last write failed, or NULL if it succeeded. */
 	struct op_error *failure; /* The latest failure that no caller has taken, or NULL. */
 	struct op_counts totals;
+	/* It guards the next two fields, and changes to `totals` and `last_problem`. */
+	pthread_mutex_t status_lock;
+	OP_VEC(struct op_counts) queued; /* The sums of the windows that are yet to be written. */
+	uint64_t progress_ns; /* When a window was last written, or came to an empty queue. */
 };
 
 struct job {
@@ -67,7 +72,8 @@ struct op_error *op_store_open(const struct op_session *session, const char *set
 						  (header->event_count &&
 						   header->events[header->event_count - 1].kind ==
 							   OP_EVENT_BRANCH),
-				   .notes = notes };
+				   .notes = notes,
+				   .status_lock = PTHREAD_MUTEX_INITIALIZER };
 	return NULL;
 }
 
@@ -82,6 +88,7 @@ struct op_error *op_store_close(struct op_store *store)
 	struct op_error *failure = store->failure;
 
 	free(store->last_problem);
+	free(store->queued.at);
 	free(store);
 	return failure;
 }
@@ -93,8 +100,10 @@ static void note_write_result(struct op_store *store, struct op_error *err)
 		op_note(store->notes, "warning: %s", err->message);
 	if (!err && store->last_problem)
 		op_note(store->notes, "samples can be written again");
+	pthread_mutex_lock(&store->status_lock);
 	free(store->last_problem);
 	store->last_problem = err ? op_strdup(err->message) : NULL;
+	pthread_mutex_unlock(&store->status_lock);
 	if (err) {
 		op_error_free(store->failure);
 		store->failure = err;
@@ -230,25 +239,56 @@ static void sync_images(struct op_store *store)
 	op_list_deinit(&store->unsynced_logs);
 }
 
+struct op_counts op_store_sum(const struct op_store *store, const struct op_window *window)
+{
+	struct op_counts sum = { 0 };
+
+	for (size_t i = 0; i < store->event_count; i++)
+		op_counts_add(&sum, &window->counts[i]);
+	return sum;
+}
+
+/* Moves the oldest queued window's counts to the totals. If it was not written, it is lost. */
+static void count_window(struct op_store *store, bool is_written)
+{
+	pthread_mutex_lock(&store->status_lock);
+	struct op_counts sum = *store->queued.at;
+
+	memmove(store->queued.at, store->queued.at + 1, --store->queued.len * sizeof sum);
+	if (!is_written)
+		sum = (struct op_counts){ .lost = sum.lost + sum.samples,
+					  .filtered = sum.filtered };
+	op_counts_add(&store->totals, &sum);
+	store->progress_ns = op_now_ns();
+	pthread_mutex_unlock(&store->status_lock);
+}
+
+struct op_store_status op_store_status(struct op_store *store)
+{
+	pthread_mutex_lock(&store->status_lock);
+	struct op_store_status status = { store->totals, op_strdup(store->last_problem),
+					  store->queued.len ? op_now_ns() - store->progress_ns
+							    : 0 };
+
+	OP_EACH (sum, store->queued)
+		op_counts_add(&status.totals, sum);
+	pthread_mutex_unlock(&store->status_lock);
+	return status;
+}
+
 static void run_window(void *argument)
 {
 	OP_AUTO_FREE struct job *job = argument;
 	struct op_closed_window *closed = &job->window;
 	struct op_commit *commit = &closed->commit;
-	struct op_counts sum = { 0 };
 
 	sync_images(job->store);
 	OP_EACH (object, closed->objects)
 		OP_PUSH(commit->fresh.images, op_object_describe(*object));
-	for (size_t i = 0; i < job->store->event_count; i++)
-		op_counts_add(&sum, &commit->window.counts[i]);
 
 	struct op_error *err = op_writer_append(job->store->writer, commit);
 
-	if (err)
-		sum = (struct op_counts){ .lost = sum.lost + sum.samples,
-					  .filtered = sum.filtered };
-	op_counts_add(&job->store->totals, &sum);
+	count_window(job->store, !err);
 	note_write_result(job->store, err);
 	OP_EACH (object, closed->objects)
 		op_object_release(*object);
@@ -264,6 +304,11 @@ static void run_window(void *argument)
 
 void op_store_window(struct op_store *store, struct op_closed_window *window)
 {
+	pthread_mutex_lock(&store->status_lock);
+	if (!store->queued.len)
+		store->progress_ns = op_now_ns();
+	OP_PUSH(store->queued, op_store_sum(store, &window->commit.window));
+	pthread_mutex_unlock(&store->status_lock);
 	queue_job(run_window, (struct job){ store, .window = *window });
 }
 

@@ -30,6 +30,7 @@ struct op_drain {
 	size_t busy_chunks;
 	/* The value of `busy_chunks` when the pass began, or a chunk was last taken. */
 	size_t load;
+	size_t most_stack_bytes;  /* See `op_drain_limit_stacks`. */
 	struct chunk *current;	  /* The chunk that is being filled, or NULL. */
 	size_t run_start;	  /* The offset in that chunk at which the unfinished run starts. */
 	uint64_t last_horizon_ns; /* The horizon of the previous batch. */
@@ -61,13 +62,25 @@ static void release_chunk(void *owner)
 	pthread_mutex_unlock(&chunk->drain->lock);
 }
 
+void op_drain_limit_stacks(struct op_drain *drain, size_t most_bytes)
+{
+	drain->most_stack_bytes = most_bytes;
+}
+
+void op_drain_trim(struct op_drain *drain)
+{
+	pthread_mutex_lock(&drain->lock);
+	for (struct chunk *chunk; (chunk = drain->free_chunks); free(chunk))
+		drain->free_chunks = chunk->next_free;
+	pthread_mutex_unlock(&drain->lock);
+}
+
 void op_drain_free(struct op_drain *drain)
 {
 	if (!drain)
 		return;
 	release_chunk(drain->current);
-	for (struct chunk *chunk; (chunk = drain->free_chunks); free(chunk))
-		drain->free_chunks = chunk->next_free;
+	op_drain_trim(drain);
 	free(drain);
 }
 
@@ -128,8 +141,12 @@ static uint8_t *reserve(struct op_drain *drain, const struct op_channel *channel
 static size_t stack_allowance(const struct op_drain *drain)
 {
 	size_t eighths = 8 * drain->load / drain->most_chunks;
+	size_t bytes = eighths < 5   ? MOST_RECORD_BYTES
+		       : eighths < 6 ? 4 * OP_KIB
+		       : eighths < 7 ? 512
+				     : 8;
 
-	return eighths < 5 ? MOST_RECORD_BYTES : eighths < 6 ? 4 * OP_KIB : eighths < 7 ? 512 : 8;
+	return drain->most_stack_bytes ? OP_MIN(bytes, drain->most_stack_bytes) : bytes;
 }
 
 /*

@@ -44,3 +44,7 @@ struct op_drain *op_drain_new(struct op_sampler *sampler, struct op_notebook *no
 void op_drain_free(struct op_drain *drain);
 /* Empties the rings into `batch`. The caller releases each run, and frees `batch->runs.at`. */
 void op_drain_pass(struct op_drain *drain, struct op_batch *batch);
+/* From now on, keeps at most this many bytes of each stack copy. 0 lifts the limit. */
+void op_drain_limit_stacks(struct op_drain *drain, size_t most_bytes);
+/* Frees the part of the queue that is not in use. */
+void op_drain_trim(struct op_drain *drain);

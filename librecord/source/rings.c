@@ -128,3 +128,8 @@ struct op_record_source *op_rings_source(struct op_rings *rings)
 {
 	return &rings->source;
 }
+
+struct op_drain *op_rings_drain(struct op_rings *rings)
+{
+	return rings->drain;
+}

@@ -24,3 +24,5 @@ struct op_record_source *op_rings_source(struct op_rings *rings);
  * one thread may poll at a time.
  */
 bool op_rings_poll(struct op_rings *rings, bool is_last);
+/* Returns the drain (drain.h), which is borrowed. Only the thread that may poll may use it. */
+struct op_drain *op_rings_drain(struct op_rings *rings);

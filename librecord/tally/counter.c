@@ -16,6 +16,14 @@ struct placed {
 	struct op_data data; /* Its object is NULL if the sample has no data address. */
 };
 
+/* A sample whose stack is unfinished. It holds references to its objects. */
+struct parked {
+	struct placed sample;
+	struct op_unfinished *stack;
+	struct op_object *application;
+	char *cgroup;
+};
+
 struct op_counter {
 	const struct op_header *header;
 	struct op_processes *processes;
@@ -23,8 +31,12 @@ struct op_counter {
 	struct op_cgroups *cgroups;
 	struct op_stacks *stacks;
 	struct op_tally *tally;
-	uint32_t wait_event;		/* The index of the off-CPU event in the header. */
-	OP_VEC(struct placed) deferred; /* Each sample holds references to its objects. */
+	uint32_t wait_event;			/* The index of the off-CPU event in the header. */
+	OP_VEC(struct placed) deferred;		/* Each sample holds references to its objects. */
+	OP_VEC(struct parked) parked;		/* The oldest is first. */
+	size_t parked_bytes, most_parked_bytes; /* The second is 0 if parking is not allowed. */
+	struct op_detail detail;
+	uint64_t thinned; /* How many samples have come under OP_ECONOMY_SOME_STACKS. */
 };
 
 struct op_counter *op_counter_new(const struct op_counting *parts)
@@ -48,8 +60,41 @@ static void release_objects(const struct placed *sample)
 	op_object_release(sample->data.place.object);
 }
 
+static void release_parked(struct op_counter *counter, struct parked *parked)
+{
+	counter->parked_bytes -= op_unfinished_bytes(parked->stack);
+	op_unfinished_free(parked->stack);
+	release_objects(&parked->sample);
+	op_object_release(parked->application);
+	free(parked->cgroup);
+}
+
+void op_counter_set_detail(struct op_counter *counter, struct op_detail detail)
+{
+	counter->detail = detail;
+}
+
+void op_counter_allow_parking(struct op_counter *counter, size_t most_bytes)
+{
+	counter->most_parked_bytes = most_bytes;
+}
+
+uint64_t op_counter_uncounted(const struct op_counter *counter)
+{
+	uint64_t samples = 0;
+
+	OP_EACH (sample, counter->deferred)
+		samples += sample->samples;
+	OP_EACH (parked, counter->parked)
+		samples += parked->sample.samples;
+	return samples;
+}
+
 void op_counter_free(struct op_counter *counter)
 {
+	OP_EACH (parked, counter->parked)
+		release_parked(counter, parked);
+	free(counter->parked.at);
 	OP_EACH (sample, counter->deferred)
 		release_objects(sample);
 	free(counter->deferred.at);
@@ -141,7 +186,8 @@ static void count(struct op_counter *counter, struct op_process *process,
 		return;
 	}
 	counts->samples += sample->samples;
-	counts->unmapped += !sample->wait && leaf == counter->processes->unmapped;
+	counts->unmapped +=
+		!sample->wait && leaf == counter->processes->unmapped ? sample->samples : 0;
 	counts->truncated += sample->cut ? sample->samples : 0;
 	struct op_code_id code = leaf ? op_native_code_id(op_tally_image(counter->tally, leaf))
 				      : (struct op_code_id){ .type = OP_FRAME_NONE };
@@ -267,7 +313,7 @@ static void take_branches(struct op_counter *counter, struct op_process *process
 	uint64_t kinds = record->layout->branch_sample_type;
 
 	branch.event = header->event_count - 1;
-	branch.weight = 1;
+	branch.weight = branch.samples;
 	branch.cut = OP_WHOLE;
 	branch.data = (struct op_data){ 0 };
 	if (header->events[branch.event].kind != OP_EVENT_BRANCH ||
@@ -290,33 +336,109 @@ static void take_branches(struct op_counter *counter, struct op_process *process
 	}
 }
 
+static void set_callers(struct op_counter *counter, struct placed *sample,
+			struct op_callers callers)
+{
+	sample->caller = op_tally_callers(counter->tally, 0, callers.frames, callers.count);
+	sample->cut = callers.cut;
+}
+
+/* Gives the sample its callers, or returns its unfinished stack. */
+static struct op_unfinished *unwind(struct op_counter *counter, struct op_process *process,
+				    const struct op_record *record, struct placed *sample)
+{
+	struct op_unfinished *unfinished = NULL;
+
+	if (counter->detail.economies & OP_ECONOMY_SOME_STACKS &&
+	    op_mix(0, counter->thinned++) % OP_SAMPLES_PER_STACK) {
+		sample->cut = OP_CUT_BUDGET;
+		return NULL;
+	}
+	struct op_callers callers =
+		counter->most_parked_bytes
+			? op_stacks_begin(counter->stacks, process, record,
+					  counter->most_parked_bytes - counter->parked_bytes,
+					  &unfinished)
+			: op_stacks_callers(counter->stacks, process, record);
+
+	if (!unfinished)
+		set_callers(counter, sample, callers);
+	return unfinished;
+}
+
+/* The labels that come from the process are taken now, because it may end in the meantime. */
+static void park(struct op_counter *counter, struct op_process *process,
+		 struct op_object *application, struct placed sample, struct op_unfinished *stack)
+{
+	char *cgroup = op_strdup(cgroup_of(counter, process, &sample));
+
+	if (!application->wanted && (op_files_allow(counter->files, application) ||
+				     op_files_allow(counter->files, sample.leaf.object)))
+		op_files_keep(counter->files, application, sample.pid, sample.tid);
+	sample.cgroup_id = 0;
+	op_object_share(sample.leaf.object);
+	op_object_share(sample.data.place.object);
+	counter->parked_bytes += op_unfinished_bytes(stack);
+	OP_PUSH(counter->parked, { sample, stack, op_object_share(application), cgroup });
+}
+
+static void count_finished(struct op_counter *counter, uint64_t overdue_ns)
+{
+	size_t left = 0;
+
+	OP_EACH (parked, counter->parked) {
+		struct op_callers callers;
+
+		if (!op_stacks_finish(counter->stacks, parked->stack,
+				      parked->sample.time_ns < overdue_ns, &callers)) {
+			counter->parked.at[left++] = *parked;
+			continue;
+		}
+		set_callers(counter, &parked->sample, callers);
+		count(counter,
+		      &(struct op_process){ .pid = parked->sample.pid, .cgroup = parked->cgroup },
+		      parked->application, &parked->sample);
+		release_parked(counter, parked);
+	}
+	counter->parked.len = left;
+}
+
+uint64_t op_count_parked(struct op_counter *counter, uint64_t overdue_ns)
+{
+	if (!counter->stacks)
+		return UINT64_MAX;
+	do
+		count_finished(counter, overdue_ns);
+	while (op_cfi_exchange(op_rules_client(op_stacks_rules(counter->stacks))));
+	return counter->parked.len ? counter->parked.at->sample.time_ns : UINT64_MAX;
+}
+
 void op_count_sample(struct op_counter *counter, const struct op_record *record)
 {
 	struct op_process *process = op_processes_sampled(counter->processes, record->pid);
+	uint64_t samples = 1ULL << counter->detail.rate_halvings;
 
 	if (is_filtered_early(counter, process, record)) {
 		process->in_exec &= op_record_in_kernel(record);
-		counter->tally->window.counts[record->layout->event].filtered++;
+		counter->tally->window.counts[record->layout->event].filtered += samples;
 		return;
 	}
 	struct placed sample = {
 		.leaf = place_leaf(counter, process, record),
 		.time_ns = record->time_ns,
-		.samples = 1,
-		.weight = record->sample.weight,
+		.samples = samples,
+		/* A sample that carries its own period already weighs more at a lower rate. */
+		.weight = record->sample.weight *
+			  (record->layout->sample_type & PERF_SAMPLE_PERIOD ? 1 : samples),
 		.cgroup_id = record->sample.cgroup_id,
 		.pid = record->pid,
 		.tid = record->tid,
 		.cpu = record->cpu,
 		.event = record->layout->event,
 	};
+	struct op_unfinished *unfinished =
+		counter->stacks ? unwind(counter, process, record, &sample) : NULL;
 
-	if (counter->stacks) {
-		struct op_callers callers = op_stacks_callers(counter->stacks, process, record);
-
-		sample.caller = op_tally_callers(counter->tally, 0, callers.frames, callers.count);
-		sample.cut = callers.cut;
-	}
 	if (counter->processes->with_data && record->sample.data_address)
 		sample.data = op_data_of_sample(counter->processes, process, record);
 	bool is_known = process->application && record->time_ns >= process->application_since_ns;
@@ -325,7 +447,11 @@ void op_count_sample(struct op_counter *counter, const struct op_record *record)
 		take_branches(counter, process,
 			      is_known ? process->application : counter->processes->unmapped,
 			      record, sample);
-	if (is_known) {
+	if (unfinished) {
+		park(counter, process,
+		     is_known ? process->application : counter->processes->unmapped, sample,
+		     unfinished);
+	} else if (is_known) {
 		count(counter, process, process->application, &sample);
 	} else if (process->application) {
 		count(counter, process, counter->processes->unmapped, &sample);

@@ -22,6 +22,7 @@ struct op_counter;
 
 struct op_counter *op_counter_new(const struct op_counting *parts);
 void op_counter_free(struct op_counter *counter);
+void op_counter_set_detail(struct op_counter *counter, struct op_detail detail);
 
 /* Counts a SAMPLE record in the open window, and its branch records too if it has any. */
 void op_count_sample(struct op_counter *counter, const struct op_record *record);
@@ -36,3 +37,18 @@ void op_count_wait(void *counter, const struct op_wait_slice *slice);
  * counts the rest, under an unknown application.
  */
 void op_count_deferred(struct op_counter *counter, bool all);
+
+/*
+ * From now on the counter never waits for an unwind rule. A sample that needs one is "parked", and
+ * is counted in the window that is open when its stack is finished. The parked samples take up at
+ * most `most_bytes`, and a stack that does not fit is cut.
+ */
+void op_counter_allow_parking(struct op_counter *counter, size_t most_bytes);
+/*
+ * Exchanges questions and answers with the helper, and counts the parked samples that can be
+ * finished. Those from before `overdue_ns` are counted in any case, with cut stacks. Returns the
+ * time of the oldest that is left, or UINT64_MAX.
+ */
+uint64_t op_count_parked(struct op_counter *counter, uint64_t overdue_ns);
+/* Returns how many samples are deferred or parked. */
+uint64_t op_counter_uncounted(const struct op_counter *counter);

@@ -15,10 +15,11 @@
 #define OP_REGISTER_COUNT 33
 #define OP_MOST_CFA_STEPS 16 /* The most operations in the expression for a CFA. */
 /*
- * A span is an aligned part of a file, of this many bytes. One round trip to the helper costs as
- * much as decoding 40 rules, so the recorder asks for all the rules of a span at once.
+ * A span is an aligned part of a file, of this many bytes, whose rules are asked for together.
+ * Larger spans decode rules that no sample needs, and smaller ones cost more round trips.
  */
-#define OP_RULE_SPAN 4096
+#define OP_RULE_SPAN 512
+#define OP_MOST_SPANS 32 /* The most spans in one question. */
 
 enum op_rule_kind {
 	OP_RULE_NONE, /* The code has no unwind information, so the frame pointer is followed. */
@@ -92,18 +93,22 @@ struct op_arch {
 const struct op_arch *op_arch_of(uint16_t elf_machine);
 
 /*
- * A request to the helper for the rules of one span. It is sent over a packet socket, with a
- * descriptor for the file. The answer is one packet with a series of rows. A row has a u16 offset
- * within the span, a varint size and an encoded rule, which holds up to the next row's offset.
+ * A request to the helper for the rules of some spans of one file. It is sent over a packet socket,
+ * with a descriptor for the file. The helper first sends one byte to say that it is ready, and then
+ * answers each question with one packet. For each span, that has a varint size and a series of
+ * rows. A row has a u16 offset within the span, a varint size and an encoded rule, which holds up
+ * to the next row's offset.
  */
 struct op_rule_question {
 	uint64_t file_serial; /* It identifies the file, so that the helper can keep it open. */
-	uint64_t span_offset; /* A file offset that is a multiple of OP_RULE_SPAN. */
 	/*
-	 * It is 1 if the file is the session's copy, which the helper may keep open indefinitely.
-	 * An original is soon closed, or its file system could not be unmounted.
+	 * It is 1 if the file is the session's copy, which the helper may keep open for long. An
+	 * original is soon closed, or its file system could not be unmounted.
 	 */
-	uint64_t is_kept;
+	uint32_t is_kept;
+	uint32_t span_count;
+	uint64_t span_offsets[OP_MOST_SPANS]; /* Each is a file offset, and a multiple of
+						 OP_RULE_SPAN. */
 };
 
 #define OP_RULE_HELPER "opscope-cfi"

@@ -1,24 +1,33 @@
 /*
- * A cache of unwind rules (rule.h), which all the processes that map a file share. On a miss it
- * asks a helper process without privileges, so the recorder itself never runs libdw on an untrusted
- * file. If the helper crashes or hangs on a file, that file is not asked about again, and the next
- * request starts a new helper. Not thread-safe.
+ * The cache of unwind rules (rule.h), which all processes that map a file share. A rule that is not
+ * cached is asked of the helper (cfi_client.h), and is "pending" until the answer comes. Not
+ * thread-safe.
  */
 #pragma once
 
-#include "librecord/capture/object.h"
-#include "librecord/unwind/rule.h"
+#include "librecord/unwind/cfi_client.h"
 
 struct op_rules;
 
-/* `images_dir` is the session's images/ directory. It and the notes are borrowed. */
+/* The caller frees the cache, which owns its helper. */
 struct op_rules *op_rules_new(int images_dir, const struct op_notes *notes);
-/* Stops the helper, and frees the cache. */
 void op_rules_free(struct op_rules *rules);
+struct op_cfi_client *op_rules_client(struct op_rules *rules);
+
+/* What a lookup does about a rule that is not cached. */
+enum op_on_miss {
+	OP_MISS_WAITS,	  /* It asks, and waits for the answer. */
+	OP_MISS_ASKS,	  /* It queues a question, and leaves the rule pending. */
+	OP_MISS_GIVES_UP, /* It asks nothing. */
+};
+
 /*
- * Returns the rule for a frame, and may wait for the helper to do so. The result is never NULL, and
- * is borrowed until the next call.
+ * Returns the rule for a frame, which is borrowed until the next call on the cache or its helper.
+ * If there is none, it returns NULL and sets `*cut` to the reason, or to OP_WHOLE if an answer
+ * could still bring the rule.
  */
-struct op_rule *op_rules_find(struct op_rules *rules, const struct op_frame *frame);
-/* Returns an error if the helper is not installed beside this program. */
-struct op_error *op_rules_check_helper(void);
+struct op_rule *op_rules_find(struct op_rules *rules, const struct op_frame *frame,
+			      enum op_on_miss on_miss, enum op_cut *cut);
+bool op_rules_is_pending(const struct op_rules *rules, const struct op_frame *frame);
+/* Empties the cache. */
+void op_rules_forget(struct op_rules *rules);

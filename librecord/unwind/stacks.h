@@ -7,6 +7,8 @@
 #pragma once
 
 #include "librecord/process/processes.h"
+#include "librecord/unwind/detail.h"
+#include "librecord/unwind/rules.h"
 
 struct op_stacks;
 
@@ -22,7 +24,32 @@ struct op_stacks *op_stacks_new(struct op_processes *processes, const struct op_
 void op_stacks_free(struct op_stacks *stacks); /* Accepts NULL. */
 /*
  * Returns the callers of a sample of `process`, without the frame of the sampled address itself.
- * The frames are borrowed until the next call.
+ * The frames are borrowed until the next call. It waits for any unwind rule that is not cached.
  */
 struct op_callers op_stacks_callers(struct op_stacks *stacks, struct op_process *process,
 				    const struct op_record *record);
+
+/*
+ * An unfinished stack has come to code whose rule is pending (rules.h). It holds copies of the
+ * sample and of its process's mappings, so it can be finished even after the process has ended.
+ */
+struct op_unfinished;
+
+/*
+ * Does what `op_stacks_callers` does, but never waits. If a rule is pending, the callers so far are
+ * returned as cut. Then `*unfinished` is set, if the copies fit in `room` bytes.
+ */
+struct op_callers op_stacks_begin(struct op_stacks *stacks, struct op_process *process,
+				  const struct op_record *record, size_t room,
+				  struct op_unfinished **unfinished);
+/*
+ * Unwinds as far as the cached rules allow, and returns false if another is pending. With
+ * `gives_up`, the stack is cut there instead.
+ */
+bool op_stacks_finish(struct op_stacks *stacks, struct op_unfinished *unfinished, bool gives_up,
+		      struct op_callers *callers);
+size_t op_unfinished_bytes(const struct op_unfinished *unfinished);
+void op_unfinished_free(struct op_unfinished *unfinished);
+
+void op_stacks_set_detail(struct op_stacks *stacks, struct op_detail detail);
+struct op_rules *op_stacks_rules(struct op_stacks *stacks); /* The result is borrowed. */

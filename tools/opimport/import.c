@@ -3,7 +3,7 @@
 #include "libcli/cli.h"
 #include "librecord/recorder.h"
 #include "librecord/source/perf_file.h"
-#include "librecord/unwind/rules.h"
+#include "librecord/unwind/cfi_client.h"
 #include "libutil/clock.h"
 
 #include <fcntl.h>
@@ -138,7 +138,7 @@ static struct op_error *begin(struct importer *importer)
 	describe_events(&importer->file.header, &how.header);
 	describe_origin(importer, &how.header.machine);
 	if (how.header.stack_size)
-		OP_TRY(op_rules_check_helper());
+		OP_TRY(op_cfi_check_installed());
 	OP_TRY(op_session_create(session, importer->job->session_dir));
 	OP_TRY(op_session_lock(session));
 	OP_TRY(op_session_share_with_invoker(session));

@@ -3,12 +3,14 @@
 #include "libelfid/gopclntab.h"
 #include "libutil/text.h"
 #include "tools/opscope-cfi/prologue.h"
+#include "tools/opscope-cfi/search_table.h"
 
 #include <dwarf.h>
 #include <elfutils/libdw.h>
 #include <gelf.h>
 
 #define ENTRY_CODE_BYTES 128
+#define FUNCTION_ALIGNMENT 16
 
 struct frames {
 	struct op_elf layout;
@@ -16,6 +18,9 @@ struct frames {
 	Elf *elf;
 	struct op_cursor bytes;
 	Dwarf_CFI *eh_frame, *debug_frame;
+	struct search_table table;
+	/* The last range of addresses that was found to have no rules in .eh_frame. */
+	uint64_t gap_start, gap_end;
 	Dwarf *dwarf;
 	bool has_debug_frame, is_go;
 	struct op_go_table go;
@@ -23,12 +28,44 @@ struct frames {
 	uint64_t entry, entry_end; /* start-up code that has no unwind information */
 };
 
+static bool is_in_gap(const struct frames *frames, uint64_t elf_vaddr)
+{
+	return elf_vaddr >= frames->gap_start && elf_vaddr < frames->gap_end;
+}
+
+/*
+ * Remembers the gap around an address that has no rule, because libdw takes as long to find nothing
+ * as to find a rule. The gap ends at the next entry of the table, and starts where the previous
+ * entry's rules end. Most gaps are only padding, so that start is sought only in a long one.
+ */
+static void measure_gap(struct frames *frames, uint64_t elf_vaddr)
+{
+	uint64_t end = search_table_next(&frames->table, elf_vaddr);
+	uint64_t low = search_table_previous(&frames->table, elf_vaddr), high = elf_vaddr;
+	bool is_long = end - elf_vaddr > FUNCTION_ALIGNMENT || end == frames->gap_end;
+
+	while (frames->table.entries.left && is_long && low < high) {
+		uint64_t middle = low + (high - low) / 2;
+		OP_AUTO_FREE Dwarf_Frame *frame = NULL;
+
+		if (dwarf_cfi_addrframe(frames->eh_frame, middle, &frame))
+			high = middle;
+		else
+			low = middle + 1;
+	}
+	frames->gap_start = high;
+	frames->gap_end = end;
+}
+
 static Dwarf_Frame *find_frame(struct frames *frames, uint64_t elf_vaddr)
 {
 	Dwarf_Frame *frame;
 
-	if (frames->eh_frame && !dwarf_cfi_addrframe(frames->eh_frame, elf_vaddr, &frame))
-		return frame;
+	if (frames->eh_frame && !is_in_gap(frames, elf_vaddr)) {
+		if (!dwarf_cfi_addrframe(frames->eh_frame, elf_vaddr, &frame))
+			return frame;
+		measure_gap(frames, elf_vaddr);
+	}
 	/* opening it may decompress every section */
 	if (frames->has_debug_frame && !frames->is_go) {
 		frames->has_debug_frame = false;
@@ -66,6 +103,16 @@ static void look_at_sections(struct frames *frames)
 		frames->is_go && op_go_table_find(frames->bytes, &frames->layout, &frames->go);
 }
 
+static void find_search_table(struct frames *frames)
+{
+	GElf_Phdr header;
+
+	for (int i = 0; gelf_getphdr(frames->elf, i, &header); i++)
+		if (header.p_type == PT_GNU_EH_FRAME)
+			frames->table = search_table_open(
+				op_cursor_from(frames->bytes, header.p_offset), header.p_vaddr);
+}
+
 struct frames *frames_open(int fd)
 {
 	struct frames *frames = OP_NEW(struct frames);
@@ -83,6 +130,7 @@ struct frames *frames_open(int fd)
 	frames->prologues = (struct prologues){ frames->elf, &frames->layout, frames->bytes,
 						.has_functions = false };
 	look_at_sections(frames);
+	find_search_table(frames);
 	frames->entry = frames->entry_end = header.e_entry;
 	while (frames->entry && frames->entry_end - frames->entry < ENTRY_CODE_BYTES &&
 	       (frames->eh_frame || frames->debug_frame)) {
@@ -270,6 +318,23 @@ static uint64_t padding_at(struct frames *frames, uint64_t elf_vaddr)
 	return end - elf_vaddr;
 }
 
+/*
+ * Returns for how many bytes from `elf_vaddr` the frame pointer's rule holds, given that the
+ * prologue's verdict holds until `until`. Any other source of rules must be asked at each address.
+ */
+static uint64_t frame_pointer_run(const struct frames *frames, uint64_t elf_vaddr, uint64_t until)
+{
+	if (frames->is_go || frames->debug_frame)
+		return 1;
+	if (frames->layout.machine == EM_AARCH64) /* The next instruction may be the trampoline. */
+		return 4 - elf_vaddr % 4;
+	if (frames->eh_frame)
+		until = OP_MIN(until, search_table_next(&frames->table, elf_vaddr));
+	if (frames->entry > elf_vaddr)
+		until = OP_MIN(until, frames->entry);
+	return until > elf_vaddr ? until - elf_vaddr : 1;
+}
+
 /* Returns for how many bytes the rule holds. */
 static uint64_t rule_at(struct frames *frames, uint64_t file_offset, struct op_rule *rule)
 {
@@ -293,8 +358,10 @@ static uint64_t rule_at(struct frames *frames, uint64_t file_offset, struct op_r
 	if (!frame) {
 		uint64_t padding = padding_at(frames, elf_vaddr);
 
-		if (padding || !prologue_has_run(&frames->prologues, elf_vaddr, has_rules, frames))
-			rule->kind = OP_RULE_UNUSABLE;
+		if (!padding &&
+		    prologue_has_run(&frames->prologues, elf_vaddr, has_rules, frames, &until))
+			return frame_pointer_run(frames, elf_vaddr, until);
+		rule->kind = OP_RULE_UNUSABLE;
 		return padding && frames->entry - elf_vaddr >= padding ? padding : 1;
 	}
 	int return_column = dwarf_frame_info(frame, NULL, &until, &is_signal);
@@ -306,21 +373,23 @@ static uint64_t rule_at(struct frames *frames, uint64_t file_offset, struct op_r
 void frames_answer(struct frames *frames, uint64_t span_offset, struct op_buffer *answer)
 {
 	OP_AUTO_FREE struct op_buffer encoded = { 0 };
+	OP_AUTO_FREE struct op_buffer rows = { 0 };
 	struct op_rule rule;
 	uint8_t last_kind = OP_RULE_STEP;
 
 	for (uint64_t at = 0, length; at < OP_RULE_SPAN; at += OP_MIN(length, OP_RULE_SPAN)) {
 		length = rule_at(frames, span_offset + at, &rule);
-		if (answer->len > OP_MOST_ANSWER_BYTES - OP_KIB) {
+		if (answer->len + rows.len > OP_MOST_ANSWER_BYTES - 2 * OP_KIB) {
 			rule = (struct op_rule){ .kind = OP_RULE_UNUSABLE };
 			length = OP_RULE_SPAN;
 		}
 		if (rule.kind != last_kind || rule.cfa_step_count) {
 			encoded.len = 0;
 			op_put_rule(&encoded, &rule);
-			op_put_uint(answer, at, 2);
-			op_put_sized(answer, encoded.at, encoded.len);
+			op_put_uint(&rows, at, 2);
+			op_put_sized(&rows, encoded.at, encoded.len);
 		}
 		last_kind = rule.kind;
 	}
+	op_put_sized(answer, rows.at, rows.len);
 }

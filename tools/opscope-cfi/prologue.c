@@ -55,7 +55,8 @@ static bool ends_frame_setup(const struct prologues *prologues, uint64_t elf_vad
 }
 
 bool prologue_has_run(struct prologues *prologues, uint64_t elf_vaddr,
-		      bool (*has_rules)(void *context, uint64_t elf_vaddr), void *context)
+		      bool (*has_rules)(void *context, uint64_t elf_vaddr), void *context,
+		      uint64_t *until)
 {
 	if (!prologues->has_functions)
 		read_functions(prologues);
@@ -63,9 +64,12 @@ bool prologue_has_run(struct prologues *prologues, uint64_t elf_vaddr,
 	const struct function_start *function = count ? &prologues->functions.at[count - 1] : NULL;
 	bool found = false;
 
+	*until = count < prologues->functions.len ? prologues->functions.at[count].start
+						  : UINT64_MAX;
 	if (function && function->is_generated)
 		return true;
 	if (function && elf_vaddr - function->start < function->size) {
+		*until = OP_MIN(*until, function->start + function->size);
 		for (uint64_t at = function->start + 1;
 		     at <= elf_vaddr && at <= function->start + MOST_PROLOGUE_BYTES && !found; at++)
 			found = ends_frame_setup(prologues, at);

@@ -24,7 +24,9 @@ struct prologues {
 
 /*
  * Whether the frame pointer is set up at this address. `has_rules` tells which addresses have
- * unwind information, and a backward search stops at the first of those.
+ * unwind information, and a backward search stops at the first of those. A true result holds
+ * up to `*until`, unless code with unwind information comes first.
  */
 bool prologue_has_run(struct prologues *prologues, uint64_t elf_vaddr,
-		      bool (*has_rules)(void *context, uint64_t elf_vaddr), void *context);
+		      bool (*has_rules)(void *context, uint64_t elf_vaddr), void *context,
+		      uint64_t *until);

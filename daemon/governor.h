@@ -1,0 +1,28 @@
+/*
+ * The governor keeps the daemon to max-cpu and max-memory. It measures the cost (cost.h), asks the
+ * policy (librecord/budget.h) how much detail that allows, and applies the answer to the recording.
+ * It belongs to the main thread.
+ */
+#pragma once
+
+#include "libcli/setup.h"
+#include "librecord/budget.h"
+
+struct governor {
+	struct op_live *live;
+	const struct op_notes *notes;
+	struct op_budget budget;
+	struct op_detail detail; /* What the recording takes now. */
+	uint64_t measured_ns,
+		cpu_ns;	     /* When the cost was last measured, and the CPU time by then. */
+	uint64_t economy_ns; /* For how long in all detail has been given up. */
+	uint64_t cache_drops;
+};
+
+/* It borrows the recording and the notes. */
+void governor_init(struct governor *governor, const struct op_setup *setup, struct op_live *live,
+		   const struct op_notes *notes);
+/* Updates the detail if that is due, and returns the time until the next update. */
+uint64_t governor_tick(struct governor *governor);
+/* Appends the line about the budget for --status, if there is a budget. */
+void governor_describe(const struct governor *governor, struct op_buffer *text);

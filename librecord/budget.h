@@ -1,0 +1,47 @@
+/*
+ * The policy by which the daemon keeps to its budget. It is arithmetic only: the caller measures
+ * the cost every second or so, and applies the detail that results.
+ *
+ * The CPU budget is a rate. Whatever is spent above that rate becomes debt, and spending less pays
+ * the debt off. A small debt has no consequence, so a burst at the start costs no detail. Each
+ * further step of debt brings the next economy (libdb/format/economy.h), and the economy ends when
+ * its step has been paid off. So over time the cost averages out at the budget.
+ *
+ * Memory near its limit first makes the daemon drop its caches. If that does not help, the same
+ * economies follow, except for the lower rate.
+ */
+#pragma once
+
+#include "librecord/unwind/detail.h"
+
+/* The caller sets the first four fields, and zeroes the rest. */
+struct op_budget {
+	double cpus;	/* How many CPUs may be kept busy, such as 0.02; 0 for no limit. */
+	uint64_t bytes; /* The limit on memory; 0 for none. */
+	uint32_t useful_economies; /* Those that would save anything in this recording. */
+	unsigned most_halvings;	   /* How often the rate may be halved. */
+
+	double debt_seconds; /* The debt, as the time in which the budget would pay it off. */
+	/* How many steps each limit asks for. Each economy is one step, and so is each halving. */
+	unsigned cpu_steps, memory_steps;
+	uint64_t short_of_memory_ns; /* For how long memory has been near its limit. */
+	uint64_t next_drop_ns;	     /* How much time must pass before caches are dropped again. */
+};
+
+/* What was measured since the previous update. */
+struct op_spending {
+	uint64_t elapsed_ns, cpu_ns;
+	uint64_t bytes; /* The memory that is in use now. */
+};
+
+/* Takes a measurement into account, and returns whether caches should be dropped now. */
+bool op_budget_update(struct op_budget *budget, struct op_spending spending);
+struct op_detail op_budget_detail(const struct op_budget *budget);
+/* Returns how soon the next update is due. */
+uint64_t op_budget_interval_ns(const struct op_budget *budget);
+
+/* Returns the limit on memory that "auto" stands for. */
+static inline uint64_t op_budget_auto_bytes(uint64_t cpu_count)
+{
+	return (128 + 2 * cpu_count) * OP_MIB;
+}
