@@ -5,9 +5,11 @@
  *
  *   replay DIRECTORY CPUS START-SECONDS LENGTH-SECONDS MAX-SIZE BINARY...
  */
-#include "libdb/retention/retention.h"
+#include "libimage/bounds.h"
 #include "librecord/recorder.h"
 #include "libutil/file.h"
+
+#include "bench/require.h"
 
 #include <malloc.h>
 #include <semaphore.h>
@@ -31,22 +33,6 @@ struct machine {
 };
 
 static const struct op_layout layout = { .period = PERIOD_NS };
-
-static void require(struct op_error *err)
-{
-	if (!err)
-		return;
-	fprintf(stderr, "replay: %s\n", err->message);
-	exit(EXIT_FAILURE);
-}
-
-static uint64_t number_from(const char *text)
-{
-	uint64_t number;
-
-	require(op_parse_size(text, &number) ? NULL : op_fail("'%s' is not a number", text));
-	return number;
-}
 
 static void add_binary(struct machine *machine, const char *path)
 {
@@ -154,19 +140,12 @@ static void run_window(struct op_recorder *recorder, struct machine *machine)
 	sem_wait(&done);
 }
 
-static void say(void *unused, const char *text)
-{
-	(void)unused;
-	fprintf(stderr, "%s\n", text);
-}
-
 int main(int argc, char **argv)
 {
 	require(argc > 6 && argc <= 6 + MOST_BINARIES ? NULL : op_fail("see bench/replay.c"));
 	OP_AUTO_SESSION struct op_session session = OP_SESSION_CLOSED;
 	struct op_recorder *recorder;
 	struct op_import import = { .foreign = true };
-	const struct op_notes notes = { say, NULL };
 	uint64_t length_ns = number_from(argv[4]) * OP_SECOND;
 	struct machine machine = { .source.read = read_window,
 				   .length_ns = length_ns,
@@ -187,15 +166,16 @@ int main(int argc, char **argv)
 						     .user = true } },
 				    .window_ns = 365 * OP_DAY,
 				    .import = &import,
-				    .notes = &notes };
+				    .notes = &to_stderr };
 
 	mallopt(M_MMAP_THRESHOLD, OP_MMAP_THRESHOLD);
 	for (int i = 6; i < argc; i++)
 		add_binary(&machine, argv[i]);
 	require(op_session_create(&session, argv[1]));
 	require(op_session_lock(&session));
-	session.keeper = op_keeper_start(
-		&session, (struct op_limits){ .bytes = number_from(argv[5]) }, op_tidy, &notes);
+	session.keeper =
+		op_keeper_start(&session, (struct op_limits){ .bytes = number_from(argv[5]) },
+				op_tidy_by_function, &to_stderr);
 	require(op_recorder_open(&how, &recorder));
 	op_recorder_begin(recorder, 0, number_from(argv[3]) * OP_SECOND);
 	while (!machine.source.is_over) {

@@ -8,6 +8,7 @@ import counting
 import feedback
 import flat
 import fleet
+import fortnight
 import guest
 import history
 import names
@@ -19,7 +20,8 @@ import tracing
 GROUPS = {"flat": flat.run, "long": flat.run_long, "names": names.run, "stacks": stacks.run, "reports": reports.run,
           "history": history.run, "service": history.run_service, "counting": counting.run,
           "tracing": tracing.run, "pages": pages.run, "feedback": feedback.run, "fleet": fleet.run,
-          "guest": guest.run}
+          "guest": guest.run,
+          "fortnight": fortnight.run}
 
 
 def main() -> None:

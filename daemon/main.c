@@ -4,7 +4,7 @@
 #include "daemon/daemon.h"
 
 #include "libcli/cli.h"
-#include "libdb/retention/retention.h"
+#include "libimage/bounds.h"
 #include "libutil/clock.h"
 #include "libutil/file.h"
 
@@ -64,7 +64,8 @@ static struct op_error *start(struct daemon *daemon, const struct args *args)
 	OP_TRY(op_setup_share(session, setup->readers));
 	if (chdir("/"))
 		return op_fail_errno("cannot change to /");
-	session->keeper = op_keeper_start(session, setup->limits, op_tidy, &daemon->log.notes);
+	session->keeper =
+		op_keeper_start(session, setup->limits, op_tidy_by_function, &daemon->log.notes);
 	setup->recording.session = session;
 	setup->recording.set = OP_CURRENT;
 	setup->recording.notes = &daemon->log.notes;

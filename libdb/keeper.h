@@ -35,6 +35,9 @@ struct op_tidying {
 	void *context;
 
 	uint64_t free_bytes; /* The pass sets this to how much may be added before the next pass. */
+	/* Tells folding where functions are. The tidier may set it; with NULL, addresses are kept.
+	 */
+	struct op_function_finder *(*new_finder)(int images_dir);
 };
 
 /* Runs one pass, on the keeper's thread. */

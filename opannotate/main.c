@@ -119,6 +119,7 @@ static struct op_error *run(const struct flags *flags, struct op_query_args *arg
 	op_split_values(flags->search_dirs, &request.options.search.search_dirs);
 	op_split_values(flags->base_dirs, &request.options.search.base_dirs);
 	args->query.group.depth = OP_DEPTH_SYMBOLS;
+	args->query.group.is_by_address = true;
 	args->query.naming.needs_addresses = true;
 	args->query.group.counts_by_line = flags->source && !flags->assembly;
 	OP_TRY(op_profile_load(&args->query, &request.profile));

@@ -37,6 +37,8 @@ struct op_error *flags_parse(struct request *request, int argc, char **argv)
 	struct poptOption own[] = {
 		OP_SWITCH("symbols", 'l', flags.symbols, "a line for each function"),
 		OP_SWITCH("details", 'd', flags.details, "and for each sampled address"),
+		OP_SWITCH("exact", '\0', flags.exact,
+			  "read a long period in full, and not from roll-ups"),
 		OP_SWITCH("inlines", '\0', flags.inlines, "count inlined functions as functions"),
 		OP_SWITCH("callgraph", 'c', flags.call_graph,
 			  "each function's callers and callees"),

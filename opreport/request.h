@@ -23,7 +23,7 @@ struct request {
  */
 struct flags {
 	int symbols, details, call_graph, xml, debug_info, addresses, accumulated, inlines;
-	int whole_paths, no_header, global_percent, reverse, sessions, no_source;
+	int whole_paths, no_header, global_percent, reverse, sessions, no_source, exact;
 	char **search_dirs, **base_dirs, **pipeline;
 	char **data, **timeline, **tree, **color, **format, **group_by, **sort, **output_file;
 };

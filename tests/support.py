@@ -123,6 +123,26 @@ def share(counts, *names):
     return 100 * sum(counts[name] for name in names) / sum(counts.values())
 
 
+def path_totals(stacks):
+    """The samples at or below each call path."""
+    totals = collections.Counter()
+    for stack, count in stacks.items():
+        for depth in range(1, len(stack) + 1):
+            totals[stack[:depth]] += count
+    return totals
+
+
+def assert_folded(folded, exact):
+    """Checks what folding promises: the same total, no false path, and every common path whole."""
+    total, kept, true = sum(exact.values()), path_totals(folded), path_totals(exact)
+    assert sum(folded.values()) == total and any("[folded]" in stack for stack in folded)
+    assert all(count <= true[path] for path, count in kept.items() if "[folded]" not in path)
+    # An unnamed frame stands for many functions, each of which may be rare.
+    common = [path for path, count in true.items() if count > total / 1000 and "[unnamed" not in "".join(path)]
+    assert len(common) > 100 and all(kept[path] >= true[path] - total / 1000 for path in common)
+    return {path: (kept[path], true[path]) for path in common}
+
+
 def counted(*args, kind="event", **options):
     """ocount's rows of one kind, or of all."""
     rows = json.loads(run("ocount", "--format=json", *args, **options).out)["rows"]

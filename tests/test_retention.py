@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from support import (MB, NIGHT, ROOT, SAMPLES_A_MINUTE, Session, build, disk_use, needs_root, needs_x86, refused,
-                     run, wait_until)
+from support import (MB, NIGHT, ROOT, SAMPLES_A_MINUTE, Session, assert_folded, build, disk_use, needs_root, needs_x86,
+                     refused, run, wait_until)
 
 pytestmark = pytest.mark.usefixtures("in_utc")
 HOUR, DAY = 3600, 86400
@@ -31,8 +31,8 @@ def test_coarser_with_exact_totals(session, work):
     limit = disk_use(whole.path) * 3 // 4
     log = session.replay(NIGHT, 2 * HOUR, max_size=limit).err
     parts = stored(session)["parts"]
-    assert [part["grain"] for part in parts][-3:] == ["leaves", "merged", "recorded"]
-    assert disk_use(session.path) <= limit and "removed" not in log and "cut to the leaf" in log
+    assert [part["grain"] for part in parts][-3:] == ["folded", "merged", "recorded"]
+    assert disk_use(session.path) <= limit and "removed" not in log and "rare call paths folded" in log
     assert leaves(session) == leaves(whole)
 
     merged = [f"--since={parts[-2]['start']}", f"--until={parts[-2]['end']}"]
@@ -40,9 +40,9 @@ def test_coarser_with_exact_totals(session, work):
     assert "Merged: until" in session.report(*merged).out
     cut = ["--since=2026-01-10 03:00", "--until=" + parts[-3]["end"]]
     assert leaves(session, *cut) == leaves(whole, *cut)
-    assert {stack[1] for stack in session.stacks(*cut)} == {"[truncated]"}
-    assert "cut to the leaf to make room" in session.report("--tree", *cut).err
-    assert "no callers" in session.report("--sessions").out
+    assert_folded(session.stacks(*cut), whole.stacks(*cut))
+    assert "shown as [folded]" in session.report("--tree", *cut).err
+    assert "rare paths folded" in session.report("--sessions").out
     session.ctl("--verify")
 
 
@@ -51,7 +51,7 @@ def test_only_then_shorter(session):
     log = session.replay(NIGHT, 10 * HOUR, cpus=1, max_size=limit).err
     entry = stored(session)
     assert disk_use(session.path) <= limit
-    assert entry["parts"][0]["grain"] in ("hours", "leaves") and entry["parts"][-1]["grain"] == "recorded"
+    assert entry["parts"][0]["grain"] in ("folded-hours", "folded") and entry["parts"][-1]["grain"] == "recorded"
     assert entry["end"] == "2026-01-10T13:00:00.000+00:00" and not session.json()["span"]["gaps"]
     removed = re.findall(r"removed .* to (.{25}), (\d+) samples: no room under max-size", log)
     assert removed and sum(int(count) for _, count in removed) + session.total() == 10 * HOUR * 49
@@ -185,7 +185,7 @@ def test_reports_and_requests_during_sealing_and_merging(session, work):
         session.ctl("--start")
         assert [err for err in users.map(steer, range(60)) if err and "already running" not in err] == []
         assert set(totals) == {120 * SAMPLES_A_MINUTE}
-    wait_until(lambda: "cut to the leaf" in session.log())  # the keeper works at its own pace
+    wait_until(lambda: "rare call paths folded" in session.log())  # the keeper works at its own pace
     assert read(None) == 120 * SAMPLES_A_MINUTE
 
 

@@ -34,6 +34,8 @@ void op_put_window_block(struct op_codec *codec, struct op_buffer *out,
  */
 void op_put_table_blocks(struct op_codec *codec, struct op_buffer *out,
 			 const struct op_tables *fresh, struct op_table_sizes *stored);
+/* Stores all of a segment but its rows: the header, the tables, and last the windows. */
+void op_put_segment_blocks(struct op_buffer *out, const struct op_segment *segment);
 
 /*
  * The decoders return false for a damaged payload, and add the strings that they read to `strings`.

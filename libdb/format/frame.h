@@ -11,6 +11,11 @@ enum op_frame_type {
 	OP_FRAME_NATIVE, /* Machine code, user or kernel: an image and an offset in it. */
 	OP_FRAME_SCRIPT, /* Interpreted code: a function and a line number. */
 	OP_FRAME_NONE,	 /* The leaf of a row with no stack, such as a new thread's wait. */
+	/*
+	 * Somewhere in a function of machine code, in a folded segment: an image, and an offset that
+	 * stands for the whole function and says nothing of the instruction or the line.
+	 */
+	OP_FRAME_FUNCTION,
 	OP_FRAME_TYPES,
 	OP_FRAME_LOST = 7, /* The block that held the frame was damaged. */
 };

@@ -35,6 +35,7 @@ static const struct label labels[] = {
 	LABEL(access.level, NUMBER),
 	LABEL(access.is_miss, FLAG),
 	LABEL(access.is_anonymous, FLAG),
+	LABEL(fold, NUMBER),
 };
 
 _Static_assert(sizeof(struct op_context) % 8 == 0, "interning hashes a context word by word");

@@ -33,6 +33,23 @@ enum op_cut {
 	OP_CUT_COUNT,
 };
 
+/*
+ * What a row has lost by folding. Its `caller` is then the innermost caller that was kept. The
+ * numbers are stored.
+ */
+enum op_fold {
+	OP_UNFOLDED,
+	OP_FOLD_CALLERS, /* The callers between that one and the leaf are gone. */
+	/*
+	 * The leaf is rare too, so the samples are stored twice. A PATH row has the kept callers, and
+	 * of the leaf only its image; reports with stacks read it. A LEAF row has the leaf and no
+	 * callers; flat reports read it. Only the first of the two counts toward a window's samples.
+	 */
+	OP_FOLD_PATH,
+	OP_FOLD_LEAF,
+	OP_FOLD_COUNT,
+};
+
 /* The level of the memory hierarchy that served an access. The numbers are stored. */
 enum op_source_level {
 	OP_FROM_UNKNOWN,
@@ -67,8 +84,10 @@ struct op_context {
 	uint32_t application;	 /* The image of the process's main program. */
 	uint32_t cgroup;	 /* The number of its path among the segment's texts. */
 	uint32_t cpu, tgid, tid; /* Each is OP_MERGED unless it was recorded apart. */
-	uint16_t wait;		 /* enum op_wait */
-	uint16_t cut;		 /* enum op_cut */
+	uint8_t wait;		 /* enum op_wait */
+	uint8_t cut;		 /* enum op_cut */
+	uint8_t fold; /* enum op_fold */
+	uint8_t unused;
 	/*
 	 * The data that was touched: the number of an image plus one, or 0 if the sample had no
 	 * data address. In an ELF image, the offset is as far from the code as the data was, so it

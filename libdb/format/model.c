@@ -24,7 +24,7 @@ void op_counts_add(struct op_counts *sum, const struct op_counts *more)
 
 const struct op_image_info *op_image_of(const struct op_tables *tables, struct op_code_id code)
 {
-	return code.type == OP_FRAME_NATIVE && code.number < tables->images.len
+	return (code.type == OP_FRAME_NATIVE || code.type == OP_FRAME_FUNCTION) && code.number < tables->images.len
 		       ? &tables->images.at[code.number]
 		       : NULL;
 }
@@ -71,4 +71,14 @@ struct op_node op_waiting_frame(const struct op_tables *tables, struct op_node l
 			break;
 	}
 	return best;
+}
+
+uint64_t op_group_samples(const struct op_tables *tables, const struct op_group *group)
+{
+	uint64_t samples = 0;
+
+	if (tables->contexts.at[group->context].fold != OP_FOLD_LEAF)
+		for (size_t i = 0; i < group->row_count; i++)
+			samples += group->rows[i].samples;
+	return samples;
 }

@@ -14,6 +14,7 @@
 
 #include "libdb/format/economy.h"
 #include "libdb/format/event.h"
+#include "libdb/format/grain.h"
 #include "libdb/format/frame.h"
 #include "libdb/format/labels.h"
 #include "libdb/format/machine.h"
@@ -34,21 +35,6 @@ enum op_separate {
 	OP_SEPARATE_CPU_FORCED = 16, /* An event asked for OP_SEPARATE_CPU, and the user did not. */
 	OP_SEPARATE_DATA = 32,	     /* Contexts have the labels of data addresses. */
 };
-
-/* How far a segment has been downsampled to fit the limit on size. The numbers are stored. */
-enum op_grain {
-	OP_GRAIN_RECORDED,
-	OP_GRAIN_MERGED, /* Its windows are longer. */
-	OP_GRAIN_LEAVES, /* Its stacks have lost their callers too. */
-	OP_GRAIN_HOURS,	 /* Its windows are longer still. */
-	OP_GRAIN_COUNT,
-};
-
-/* The length of the windows of a segment that has been downsampled to this grain. */
-static inline uint64_t op_grain_window_ns(uint32_t grain)
-{
-	return grain < OP_GRAIN_HOURS ? 5 * OP_MINUTE : OP_HOUR;
-}
 
 /* What holds for a whole segment. */
 struct op_header {
@@ -123,6 +109,9 @@ struct op_group {
 	const struct op_row *rows;
 };
 
+/* The samples that the group adds to its window. */
+uint64_t op_group_samples(const struct op_tables *tables, const struct op_group *group);
+
 /* What became of one event's samples in a window: samples + lost + filtered = taken. */
 struct op_counts {
 	uint64_t samples;   /* These are stored in rows. */
@@ -157,7 +146,14 @@ struct op_segment {
 	OP_VEC(struct op_window) windows;
 	uint64_t block_types; /* A bit for each enum op_block_type that it holds. */
 	bool has_unknown;     /* A later release stored something that this one has skipped. */
+	/* It is a folded stand-in, such as a roll-up, for a segment that is stored in more detail. */
+	bool is_summary;
 };
+
+static inline bool op_segment_is_folded(const struct op_segment *segment)
+{
+	return segment->is_summary || op_grain_info(segment->header.grain)->is_folded;
+}
 
 /* Where a group's window is among the segment's, or SIZE_MAX if its block was lost. */
 static inline size_t op_window_of(const struct op_segment *segment, const struct op_group *group)

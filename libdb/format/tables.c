@@ -384,3 +384,13 @@ void op_put_table_blocks(struct op_codec *codec, struct op_buffer *out,
 	stored->contexts += fresh->contexts.len;
 	stored->nodes += fresh->nodes.len;
 }
+
+void op_put_segment_blocks(struct op_buffer *out, const struct op_segment *segment)
+{
+	OP_AUTO(op_codec_deinit) struct op_codec codec = { 0 };
+
+	op_put_header_blocks(&codec, out, &segment->header);
+	op_put_table_blocks(&codec, out, &segment->tables, &(struct op_table_sizes){ 0 });
+	OP_EACH (window, segment->windows)
+		op_put_window_block(&codec, out, window, segment->header.event_count);
+}

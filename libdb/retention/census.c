@@ -124,40 +124,40 @@ static uint64_t room_for_samples(const struct op_census *census, const struct op
 	return OP_MAX(goal - OP_MIN(goal, others), limits->bytes / 8);
 }
 
-uint64_t op_census_grain_share(const struct op_census *census, const struct op_limits *limits)
+uint64_t op_census_tier_share(const struct op_census *census, const struct op_limits *limits)
 {
-	return room_for_samples(census, limits) / OP_GRAIN_COUNT;
+	return room_for_samples(census, limits) / OP_TIERS;
 }
 
 struct op_forecast op_census_forecast(const struct op_census *census,
 				      const struct op_limits *limits)
 {
-	double bytes[OP_GRAIN_COUNT] = { 0 }, spans_ns[OP_GRAIN_COUNT] = { 0 };
-	double share = (double)op_census_grain_share(census, limits), ns_a_byte = 0, all_ns = 0;
+	double bytes[OP_TIERS] = { 0 }, spans_ns[OP_TIERS] = { 0 };
+	double share = (double)op_census_tier_share(census, limits), ns_a_byte = 0, all_ns = 0;
 	double left = (double)room_for_samples(census, limits);
 	struct op_forecast forecast = { 0 };
 
 	OP_EACH (outline, census->current) {
-		size_t grain = OP_MIN(outline->name.grain, OP_GRAIN_HOURS);
+		size_t tier = op_grain_info(outline->name.grain)->tier;
 
-		bytes[grain] += (double)outline->disk_bytes;
-		spans_ns[grain] += (double)outline->recorded_ns;
+		bytes[tier] += (double)outline->disk_bytes;
+		spans_ns[tier] += (double)outline->recorded_ns;
 	}
 	if (census->current.len && census->current.at[census->current.len - 1].closed_wall_ns -
 						   census->current.at->start_wall_ns <
 					   OP_MINUTE)
 		return forecast; /* The first minute is no guide to the rate. */
-	forecast.is_least = bytes[OP_GRAIN_HOURS] <= 0;
-	for (size_t grain = 0; grain < OP_GRAIN_COUNT; grain++) {
-		double room = grain == OP_GRAIN_HOURS ? OP_MAX(left, share)
-			      : forecast.is_least     ? share
-						      : bytes[grain];
+	forecast.is_least = bytes[OP_TIERS - 1] <= 0;
+	for (size_t tier = 0; tier < OP_TIERS; tier++) {
+		double room = tier == OP_TIERS - 1 ? OP_MAX(left, share)
+			      : forecast.is_least  ? share
+						   : bytes[tier];
 
-		if (bytes[grain] > 0)
-			ns_a_byte = spans_ns[grain] / bytes[grain];
+		if (bytes[tier] > 0)
+			ns_a_byte = spans_ns[tier] / bytes[tier];
 		all_ns = OP_MIN(all_ns + room * ns_a_byte, LONGEST_FORECAST_NS);
 		left -= room;
-		if (grain == OP_GRAIN_RECORDED)
+		if (!tier)
 			forecast.as_recorded_ns = (uint64_t)all_ns;
 	}
 	forecast.in_all_ns = (uint64_t)all_ns;

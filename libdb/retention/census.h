@@ -53,7 +53,7 @@ static inline uint64_t op_census_goal(const struct op_census *census,
 }
 
 /* How many bytes each grain but the last may hold before its segments are downsampled. */
-uint64_t op_census_grain_share(const struct op_census *census, const struct op_limits *limits);
+uint64_t op_census_tier_share(const struct op_census *census, const struct op_limits *limits);
 
 /* How much history the limit on size will hold at the rate so far. It is zero if unknown. */
 struct op_forecast {

@@ -1,10 +1,14 @@
 #include "libdb/retention/coarsen.h"
 
 #include "libdb/segment/builder.h"
+#include "libdb/segment/fold.h"
 #include "libdb/segment/reader.h"
+#include "libutil/file.h"
 #include "libutil/forks.h"
 
 #include <errno.h>
+#include <stdio.h>
+#include <unistd.h>
 
 /*
  * These limits bound a merge's memory. At MOST_ROWS, the rows so far are encoded; later rows are
@@ -30,7 +34,11 @@ struct image_key {
 };
 
 struct merge {
-	uint32_t grain; /* The enum op_grain of the result. */
+	uint32_t grain;		  /* The enum op_grain of the result. */
+	uint64_t window_ns;	  /* The length that its windows are merged to. */
+	struct op_folder *folder; /* NULL unless it is folded. */
+	struct op_list damage;
+	bool is_rollup;
 	struct op_strings strings;
 	const struct op_segment *in; /* The segment that is being read. */
 	const char *unmergeable;     /* What merging would drop from `in`, or NULL. */
@@ -60,6 +68,8 @@ static void merge_deinit(struct merge *merge)
 	for (size_t i = 0; i < OP_LEN(blocks); i++)
 		free(blocks[i]);
 	op_builder_free(merge->builder);
+	op_folder_free(merge->folder);
+	op_list_deinit(&merge->damage);
 	op_tables_deinit(&merge->out.tables);
 	op_strings_deinit(&merge->strings);
 }
@@ -83,7 +93,7 @@ static void add_window(struct merge *merge, const struct op_window *next)
 	struct op_window *last =
 		merge->out.windows.len ? &merge->out.windows.at[merge->out.windows.len - 1] : NULL;
 
-	if (!last || !can_extend(last, next, op_grain_window_ns(merge->grain))) {
+	if (!last || !can_extend(last, next, merge->window_ns)) {
 		OP_PUSH(merge->out.windows, *next);
 		return;
 	}
@@ -107,14 +117,13 @@ static bool begin_segment(void *context, const struct op_segment *segment)
 		merge->out.header = segment->header;
 		merge->out.header.grain = merge->grain;
 		merge->out.header.predates_limits = false;
+		merge->out.is_summary = merge->is_rollup;
 	}
 	if (merge->unmergeable || segment->header.event_count != merge->out.header.event_count)
 		return false;
 	OP_EACH (window, segment->windows)
 		add_window(merge, window);
 	merge->images.len = merge->nodes.len = 0;
-	OP_EXTEND(merge->images, segment->tables.images.len);
-	OP_EXTEND(merge->nodes, segment->tables.nodes.len + 1);
 	return merge->out.windows.len;
 }
 
@@ -154,7 +163,7 @@ static struct op_code_id number_code(struct merge *merge, struct op_code_id loca
 
 	if (!op_code_id_fits(tables, local))
 		return (struct op_code_id){ .type = OP_FRAME_LOST };
-	if (local.type == OP_FRAME_NATIVE)
+	if (op_image_of(tables, local))
 		local.number = number_image(merge, local.number);
 	else if (local.type == OP_FRAME_SCRIPT)
 		local.number = OP_INTERN(merge->function_index, merge->out.tables.functions,
@@ -236,39 +245,24 @@ static void flush_rows(struct merge *merge)
 	op_index_clear(&merge->row_index);
 }
 
-/* A branch keeps its nodes, because they are its source and not its callers. */
-static bool drops_callers(const struct merge *merge, const struct op_context *context)
-{
-	const struct op_header *header = &merge->in->header;
-
-	return merge->grain >= OP_GRAIN_LEAVES && header->stack_depth &&
-	       header->events[context->event].kind != OP_EVENT_BRANCH;
-}
-
 static void add_group(void *state, const struct op_segment *segment, const struct op_group *group)
 {
 	struct merge *merge = state;
-	struct op_context context = segment->tables.contexts.at[group->context];
-	bool keeps_one_frame = drops_callers(merge, &context);
 	size_t upto =
 		OP_COUNT_UP_TO(merge->out.windows, segment->header.first_sequence + group->window);
 
-	context.cut = keeps_one_frame ? OP_CUT_AGED : context.cut;
+	OP_EXTEND(merge->images, segment->tables.images.len);
+	OP_EXTEND(merge->nodes, segment->tables.nodes.len + 1);
 	struct summed_row key = {
 		.window = (uint32_t)(merge->out.windows.at[OP_MAX(upto, 1) - 1].first_sequence -
 				     merge->out.header.first_sequence),
-		.context = number_context(merge, context)
+		.context = number_context(merge, segment->tables.contexts.at[group->context]),
+		.code = number_code(merge, group->code)
 	};
 
 	for (const struct op_row *row = group->rows; row < group->rows + group->row_count; row++) {
-		struct op_node leaf = { row->offset, group->code, row->caller };
-
-		/* A wait's leaf is in the scheduler, so keep the frame that waited instead. */
-		if (keeps_one_frame && context.wait)
-			leaf = op_waiting_frame(&segment->tables, leaf);
-		key.code = number_code(merge, leaf.code);
-		key.offset = leaf.offset;
-		key.caller = keeps_one_frame ? 0 : number_node(merge, leaf.parent);
+		key.offset = row->offset;
+		key.caller = number_node(merge, row->caller);
 		uint32_t number = OP_INTERN(merge->row_index, merge->rows, &key,
 					    offsetof(struct summed_row, samples));
 
@@ -279,46 +273,115 @@ static void add_group(void *state, const struct op_segment *segment, const struc
 	}
 }
 
-static struct op_error *write_out(struct merge *merge, int set_dir)
+static unsigned any_rollup(void *unused, const struct op_outline *outline)
 {
-	OP_AUTO(op_codec_deinit) struct op_codec codec = { 0 };
-	OP_AUTO_FREE struct op_buffer tables = { 0 };
-	const struct op_segment *out = &merge->out;
-
-	flush_rows(merge);
-	op_put_header_blocks(&codec, &tables, &out->header);
-	op_put_table_blocks(&codec, &tables, &out->tables, &(struct op_table_sizes){ 0 });
-	OP_EACH (window, out->windows)
-		op_put_window_block(&codec, &tables, window, out->header.event_count);
-	return op_builder_write(merge->builder, set_dir, OP_MERGING, &tables);
+	(void)unused;
+	return outline->rollups;
 }
 
-struct op_error *op_coarsen(int set_dir, const struct op_segment_names *names, size_t *used,
+/* A roll-up has its segment's common paths, and is quicker to survey. */
+static struct op_error *survey(struct merge *merge, int set_dir, const struct op_outline *outline)
+{
+	OP_AUTO_LIST struct op_list damage = { 0 };
+	const struct op_reading reading = { .with_stacks = true,
+					    .strings = &merge->strings,
+					    .damage = &damage,
+					    .rollups = any_rollup };
+	const struct op_reading surveying = op_folder_survey(merge->folder, &reading);
+
+	return op_segment_read_outlined(set_dir, "", outline, &surveying);
+}
+
+/* A roll-up is made from a finer one where there is one. Stored history never is. */
+static struct op_error *add_segment(struct merge *merge, int set_dir,
+				    const struct op_outline *outline, uint64_t first)
+{
+	const struct op_reading merging = { .segment = begin_segment,
+					    .group = add_group,
+					    .context = merge,
+					    .with_stacks = true,
+					    .strings = &merge->strings,
+					    .damage = &merge->damage,
+					    .copies = true,
+					    .rollups = merge->is_rollup ? any_rollup : NULL };
+	const struct op_reading reading =
+		merge->folder ? op_folder_filter(merge->folder, &merging) : merging;
+
+	OP_TRY(op_segment_read_outlined(set_dir, "", outline, &reading));
+	struct op_segment_name made = op_segment_name_of(&merge->out);
+
+	if (merge->unmergeable)
+		return op_fail_as(EBADMSG, "the segment %s holds %s", outline->name.text,
+				  merge->unmergeable);
+	if (merge->damage.len || !merge->out.windows.len || made.first != first ||
+	    made.last != outline->name.last)
+		return op_fail_as(EBADMSG, "the segment %s is damaged", outline->name.text);
+	return NULL;
+}
+
+struct op_error *op_coarsen(int set_dir, const struct op_coarsening *job, size_t *used,
 			    struct op_segment_name *made)
 {
-	OP_AUTO(merge_deinit) struct merge merge = { .grain = (uint32_t)names->at->grain + 1 };
-	OP_AUTO_LIST struct op_list damage = { 0 };
+	enum op_grain grain = op_grain_info(job->run->name.grain)->next;
+	OP_AUTO(merge_deinit)
+	struct merge merge = { .grain = grain, .window_ns = op_grain_info(grain)->window_ns };
+	OP_AUTO_FREE struct op_buffer blocks = { 0 };
 	const struct op_tables *tables = &merge.out.tables;
-	const struct op_reading reading = { .segment = begin_segment,
-					    .group = add_group,
-					    .context = &merge,
-					    .with_stacks = true,
-					    .strings = &merge.strings,
-					    .damage = &damage };
 
+	*used = 0;
 	merge.builder = op_builder_new(&merge.out);
-	for (*used = 0; *used < names->len && tables->nodes.len < MOST_NODES &&
-			tables->images.len + tables->contexts.len < MOST_NAMED_ENTRIES;
-	     ++*used) {
-		OP_TRY(op_segment_read(set_dir, "", &names->at[*used], &reading));
-		*made = op_segment_name_of(&merge.out);
-		if (merge.unmergeable)
-			return op_fail_as(EBADMSG, "the segment %s holds %s", names->at[*used].text,
-					  merge.unmergeable);
-		if (damage.len || !merge.out.windows.len || made->first != names->at->first ||
-		    made->last != names->at[*used].last)
-			return op_fail_as(EBADMSG, "the segment %s is damaged",
-					  names->at[*used].text);
+	if (op_grain_info(grain)->is_folded) {
+		merge.folder =
+			op_folder_new(job->new_finder ? job->new_finder(job->images_dir) : NULL);
+		for (const struct op_outline *outline = job->run - job->before;
+		     outline < job->run + job->count + job->after; outline++)
+			OP_TRY(survey(&merge, set_dir, outline));
 	}
-	return write_out(&merge, set_dir);
+	for (; *used < job->count && tables->nodes.len < MOST_NODES &&
+	       tables->images.len + tables->contexts.len < MOST_NAMED_ENTRIES;
+	     ++*used)
+		OP_TRY(add_segment(&merge, set_dir, &job->run[*used], job->run->name.first));
+	*made = op_segment_name_of(&merge.out);
+	flush_rows(&merge);
+	op_put_segment_blocks(&blocks, &merge.out);
+	return op_builder_write(merge.builder, set_dir, OP_MERGING, &blocks);
+}
+
+static struct op_error *write_rollup(int set_dir, const struct op_segment_name *name,
+				     const char *file, const struct op_buffer *blocks)
+{
+	OP_AUTO_CLOSE int dir = op_open_dir(set_dir, name->text);
+
+	OP_TRY(op_remove_tree(set_dir, OP_MERGING));
+	OP_AUTO_CLOSE int fd =
+		openat(set_dir, OP_MERGING, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644);
+
+	if (fd >= 0 && !fchmod(fd, 0644) && op_write_all(fd, blocks->at, blocks->len) &&
+	    !fdatasync(fd) && !renameat(set_dir, OP_MERGING, dir, file))
+		return NULL;
+	struct op_error *err = op_fail_errno("cannot write %s/%s", name->text, file);
+
+	unlinkat(set_dir, OP_MERGING, 0);
+	return err;
+}
+
+struct op_error *op_roll_up(int set_dir, const struct op_coarsening *job, enum op_rollup rollup)
+{
+	struct op_outline source = *job->run;
+	OP_AUTO(merge_deinit)
+	struct merge merge = { .grain = (uint32_t)source.name.grain,
+			       .window_ns = op_rollups[rollup].window_ns,
+			       .is_rollup = true };
+	OP_AUTO_FREE struct op_buffer blocks = { 0 };
+
+	source.rollups &= (1U << rollup) - 1;
+	merge.builder = op_builder_new(&merge.out);
+	merge.folder = op_folder_new(job->new_finder ? job->new_finder(job->images_dir) : NULL);
+	OP_TRY(survey(&merge, set_dir, &source));
+	OP_TRY(add_segment(&merge, set_dir, &source, source.name.first));
+	/* The windows come last, so that a file that was cut short has the wrong range. */
+	flush_rows(&merge);
+	op_builder_put_rows(merge.builder, &blocks);
+	op_put_segment_blocks(&blocks, &merge.out);
+	return write_rollup(set_dir, &source.name, op_rollups[rollup].file, &blocks);
 }

@@ -1,6 +1,6 @@
 #include "libdb/retention/retention.h"
 
-#include "libdb/retention/coarsen.h"
+#include "libdb/retention/tiers.h"
 #include "libdb/segment/file.h"
 #include "libutil/file.h"
 #include "libutil/when.h"
@@ -8,8 +8,6 @@
 #include <errno.h>
 #include <unistd.h>
 
-#define MOST_MERGED_BYTES (32 * OP_MIB)
-#define LONGEST_MERGED_NS OP_DAY
 #define SETTLING_NS (10 * OP_MINUTE)  /* For this long after a boot, the date may be wrong. */
 #define WRONG_CLOCK_NS (365 * OP_DAY) /* A longer gap between boots means a wrong clock. */
 
@@ -118,76 +116,10 @@ static size_t count_expired(const struct pass *pass)
 	return 0;
 }
 
-static bool can_coarsen(const struct pass *pass, const struct op_outline *outline)
-{
-	const struct op_outlines *outlines = &pass->census.current;
-
-	return !pass->has_no_room && outline < outlines->at + outlines->len - 1 &&
-	       outline->name.grain < OP_GRAIN_HOURS &&
-	       !op_list_has(pass->how->damaged, outline->name.text);
-}
-
-/*
- * Returns the position of the oldest segment that can be downsampled, of the first grain that
- * exceeds its share. If there is none, it returns 0, the oldest segment of all.
- */
-static size_t choose_segment(const struct pass *pass)
-{
-	const struct op_outlines *outlines = &pass->census.current;
-	uint64_t share = op_census_grain_share(&pass->census, pass->how->limits);
-
-	for (uint64_t grain = 0; grain < OP_GRAIN_HOURS; grain++) {
-		uint64_t bytes = 0;
-		size_t oldest = SIZE_MAX;
-
-		for (size_t i = outlines->len; i--;) {
-			bytes += outlines->at[i].name.grain == grain ? outlines->at[i].disk_bytes
-								     : 0;
-			if (outlines->at[i].name.grain == grain &&
-			    can_coarsen(pass, &outlines->at[i]))
-				oldest = i;
-		}
-		if (bytes > share && oldest != SIZE_MAX)
-			return oldest;
-	}
-	return 0;
-}
-
-/*
- * Lists `first` and the segments after it that can be merged with it. A merged segment must stay
- * small beside both limits, because it is later removed as a whole.
- */
-static void choose_mergeable(const struct pass *pass, const struct op_outline *first,
-			     struct op_segment_names *names)
-{
-	const struct op_limits *limits = pass->how->limits;
-	/* The first merge saves little, so it needs nearly as much room again while it runs. */
-	uint64_t room = first->name.grain == OP_GRAIN_RECORDED
-				? limits->bytes / 32
-				: op_census_grain_share(&pass->census, limits) / 2;
-	uint64_t most_bytes = OP_MIN(room, MOST_MERGED_BYTES), bytes = first->disk_bytes;
-	uint64_t most_ns =
-		limits->age_ns ? OP_MIN(limits->age_ns / 8, LONGEST_MERGED_NS) : LONGEST_MERGED_NS;
-
-	OP_PUSH(*names, first->name);
-	for (const struct op_outline *next = first + 1;
-	     can_coarsen(pass, next) && next->name.grain == first->name.grain &&
-	     next->name.first == next[-1].name.last + 1 &&
-	     next->header_hash == first->header_hash && (bytes += next->disk_bytes) <= most_bytes &&
-	     next->end_wall_ns - first->start_wall_ns <= most_ns;
-	     next++)
-		OP_PUSH(*names, next->name);
-}
-
 /* Removes the `used` segments at position `at`, and puts their merged segment in the census. */
 static struct op_error *adopt_merged(struct pass *pass, size_t at, size_t used,
 				     const struct op_segment_name *made)
 {
-	static const char *const steps[OP_GRAIN_COUNT] = {
-		[OP_GRAIN_MERGED] = "merged into windows of 5 minutes",
-		[OP_GRAIN_LEAVES] = "cut to the leaf, with no callers",
-		[OP_GRAIN_HOURS] = "merged into windows of an hour",
-	};
 	struct op_outlines *outlines = &pass->census.current;
 
 	OP_TRY(remove_segments(pass, at, used));
@@ -203,26 +135,60 @@ static struct op_error *adopt_merged(struct pass *pass, size_t at, size_t used,
 			image->needed_until = made->last + 1;
 	op_note(pass->how->notes, "%s to %s: %s, to fit max-size",
 		op_time_text(merged.start_wall_ns).text, op_time_text(merged.end_wall_ns).text,
-		steps[made->grain]);
+		op_grain_info(made->grain)->step);
 	return NULL;
+}
+
+static struct op_coarsening coarsening_for(const struct pass *pass)
+{
+	return (struct op_coarsening){ .new_finder = pass->how->new_finder,
+				       .images_dir = pass->how->session->images };
+}
+
+/* Roll-ups can be made again, so they go before any sample does. Returns whether any went. */
+static bool drop_rollups(struct pass *pass)
+{
+	uint64_t bytes = 0;
+
+	OP_EACH (outline, pass->census.current) {
+		OP_AUTO_CLOSE int dir =
+			outline->rollups ? op_open_dir(pass->set_dir, outline->name.text) : -1;
+
+		for (enum op_rollup rollup = 0; outline->rollups && rollup < OP_ROLLUPS; rollup++)
+			unlinkat(dir, op_rollups[rollup].file, 0);
+		bytes += outline->rollup_bytes;
+		outline->disk_bytes -= outline->rollup_bytes;
+		outline->rollup_bytes = outline->rollups = 0;
+	}
+	count_freed(pass, bytes);
+	if (bytes)
+		op_note(pass->how->notes,
+			"removed the roll-ups to make room for samples, so reports on long periods "
+			"will be slower; a larger max-size brings them back");
+	return bytes;
 }
 
 /* Downsamples one run of segments, or removes the oldest segment if none was chosen for that. */
 static struct op_error *take_step(struct pass *pass)
 {
-	OP_AUTO_FREE struct op_segment_names names = { 0 };
-	size_t at = choose_segment(pass), used = 0;
+	struct op_coarsening job = coarsening_for(pass);
 	struct op_segment_name made = { 0 };
+	size_t used = 0;
 
-	if (!can_coarsen(pass, &pass->census.current.at[at]))
+	if ((pass->has_no_room ||
+	     !op_tiers_have_room_for_rollups(&pass->census, pass->how->limits)) &&
+	    drop_rollups(pass))
+		return NULL;
+	if (pass->has_no_room ||
+	    !op_tiers_choose(&pass->census, pass->how->limits, pass->how->damaged, &job))
 		return remove_oldest(pass, "no room under max-size");
-	choose_mergeable(pass, &pass->census.current.at[at], &names);
-	struct op_error *err = op_coarsen(pass->set_dir, &names, &used, &made);
+	size_t at = (size_t)(job.run - pass->census.current.at);
+	struct op_error *err = op_coarsen(pass->set_dir, &job, &used, &made);
 
 	if (!err)
 		return adopt_merged(pass, at, used, &made);
 	if (err->errnum == EBADMSG)
-		op_list_add(pass->how->damaged, names.at[used].text);
+		op_list_add(pass->how->damaged, job.run[used].name.text);
 	else if (err->errnum == ENOSPC || err->errnum == EDQUOT)
 		pass->has_no_room = true;
 	else
@@ -274,6 +240,37 @@ static struct op_error *fit_size(struct pass *pass)
 	return err;
 }
 
+/* Makes one roll-up that is missing, of the newest segment first. Returns whether to go on. */
+static bool add_rollup(struct pass *pass)
+{
+	struct op_coarsening job = coarsening_for(pass);
+	enum op_rollup rollup;
+	size_t at;
+
+	if (pass->has_no_room || pass->how->must_stop(pass->how->context) ||
+	    !op_tiers_choose_rollup(&pass->census, pass->how->limits, pass->how->damaged, &at,
+				    &rollup))
+		return false;
+	struct op_outline *outline = &pass->census.current.at[at];
+
+	job.run = outline;
+	struct op_error *err = op_roll_up(pass->set_dir, &job, rollup);
+	bool is_damaged = err && err->errnum == EBADMSG;
+
+	if (is_damaged)
+		op_list_add(pass->how->damaged, outline->name.text);
+	if (op_note_error(pass->how->notes, op_wrap(err, "warning: cannot make a roll-up")))
+		return is_damaged;
+	OP_AUTO_FREE char *path = op_format("%s/%s", outline->name.text, op_rollups[rollup].file);
+	uint64_t bytes = op_disk_use(pass->set_dir, path);
+
+	outline->rollups |= 1U << rollup;
+	outline->rollup_bytes += bytes;
+	outline->disk_bytes += bytes;
+	pass->census.total_bytes += bytes;
+	return true;
+}
+
 /* Removes what a crash left of a merge or a removal. */
 static struct op_error *remove_leftovers(const struct pass *pass)
 {
@@ -309,5 +306,8 @@ struct op_error *op_tidy(struct op_tidying *tidying)
 	remove_images(&pass, 0);
 	for (size_t count = count_expired(&pass); count; count--)
 		OP_TRY(remove_oldest(&pass, "older than retain"));
-	return tidying->limits->bytes ? fit_size(&pass) : NULL;
+	do
+		OP_TRY(tidying->limits->bytes ? fit_size(&pass) : NULL);
+	while (add_rollup(&pass));
+	return NULL;
 }

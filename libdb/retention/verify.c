@@ -80,8 +80,8 @@ static void see_group(void *context, const struct op_segment *segment, const str
 		check_present(check, segment, group->code);
 	if (check->is_archive && data_image)
 		check_present(check, segment, op_native_code_id(data_image - 1));
+	check->verdict->samples += op_group_samples(&segment->tables, group);
 	for (const struct op_row *row = group->rows; row < group->rows + group->row_count; row++) {
-		check->verdict->samples += row->samples;
 		for (uint32_t node = row->caller;
 		     check->is_archive && node && !check->is_node_seen.at[node];
 		     node = nodes[node - 1].parent) {
@@ -110,7 +110,7 @@ static struct op_error *check_set(const struct op_session *session, const char *
 	struct op_error *err = op_samples_read(
 		dir, path,
 		&(struct op_reading){ see_segment, see_group, &check, true, &strings, NULL,
-				      &verdict->damage, see_outline, NULL });
+				      &verdict->damage, see_outline, .event = NULL });
 
 	op_strings_deinit(&check.missing);
 	free(check.is_node_seen.at);

@@ -10,7 +10,8 @@
 /* A block ends once its offsets take this many bytes, which bounds what one bad byte can cost. */
 #define BLOCK_TARGET (16 * OP_KIB)
 
-#define NO_IMAGE UINT32_MAX /* The rows whose leaf is not native share a file. */
+/* The rows whose leaf is not native share a file. So do all those of a folded segment, where a file for each image would be mostly an empty disk block. */
+#define NO_IMAGE UINT32_MAX
 
 /* One sample file. */
 struct output {
@@ -74,7 +75,7 @@ static uint32_t first_alike(struct op_builder *builder, uint32_t entry)
 void op_builder_add(struct op_builder *builder, const struct op_group *group)
 {
 	const struct op_context *of = &builder->segment->tables.contexts.at[group->context];
-	struct output key = { .image = group->code.type == OP_FRAME_NATIVE
+	struct output key = { .image = group->code.type == OP_FRAME_NATIVE && !op_segment_is_folded(builder->segment)
 					       ? first_alike(builder, group->code.number)
 					       : NO_IMAGE,
 			      .event = of->event,
@@ -84,10 +85,17 @@ void op_builder_add(struct op_builder *builder, const struct op_group *group)
 	struct output *output = &builder->outputs.at[number];
 
 	op_columns_add(&output->columns, group);
-	for (size_t i = 0; i < group->row_count; i++)
-		output->samples += group->rows[i].samples;
+	output->samples += op_group_samples(&builder->segment->tables, group);
 	if (output->columns.offsets.len >= BLOCK_TARGET)
 		op_put_rows_block(&builder->codec, &output->blocks, &output->columns);
+}
+
+void op_builder_put_rows(struct op_builder *builder, struct op_buffer *out)
+{
+	OP_EACH (output, builder->outputs) {
+		op_put_rows_block(&builder->codec, &output->blocks, &output->columns);
+		op_put(out, output->blocks.at, output->blocks.len);
+	}
 }
 
 static void put_name_part(struct op_buffer *out, const char *text)
@@ -107,7 +115,7 @@ static char *name_output(const struct op_segment *segment, const struct output *
 	struct op_buffer name = { 0 };
 
 	if (output->image == NO_IMAGE) {
-		op_put_format(&name, "other");
+		op_put_format(&name, "rows");
 	} else {
 		op_put_format(&name, "%u-", output->image);
 		put_name_part(&name, op_base_name(segment->tables.images.at[output->image].path));

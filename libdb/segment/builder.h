@@ -17,6 +17,8 @@ struct op_builder *op_builder_new(const struct op_segment *segment);
 void op_builder_free(struct op_builder *builder);
 /* Encodes a group into its sample file, in memory. */
 void op_builder_add(struct op_builder *builder, const struct op_group *group);
+/* Appends the blocks of all the rows, for a roll-up, which is one file. */
+void op_builder_put_rows(struct op_builder *builder, struct op_buffer *out);
 /*
  * Writes the segment, which must have a window, into the set's directory. `aside` is the temporary
  * name. `tables` holds the segment's blocks other than rows, and the list of sample files is

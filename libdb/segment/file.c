@@ -170,7 +170,7 @@ static bool is_in_range(const struct op_segment *segment, const struct op_group 
 		return false;
 	const struct op_context *context = &tables->contexts.at[group->context];
 
-	return context->event < segment->header.event_count &&
+	return context->event < segment->header.event_count && context->fold < OP_FOLD_COUNT &&
 	       (!context->wait || segment->header.events[context->event].kind == OP_EVENT_WAIT) &&
 	       op_context_fits(context, tables->images.len, tables->texts.len);
 }
@@ -191,11 +191,11 @@ static void visit_group(void *context, const struct op_group *group, struct op_r
 	if (!is_in_range(segment, group) ||
 	    (visit->is_journal && op_window_of(segment, group) == SIZE_MAX))
 		return;
-	for (size_t i = 0; i < group->row_count; i++) {
-		visit->samples += rows[i].samples;
-		if (visit->file->has_nodes)
-			rows[i].caller = OP_MIN(rows[i].caller, lost_node);
-	}
+	visit->samples += op_group_samples(&segment->tables, group);
+	if (!op_reading_takes(visit->reading, segment->tables.contexts.at[group->context].fold))
+		return;
+	for (size_t i = 0; visit->file->has_nodes && i < group->row_count; i++)
+		rows[i].caller = OP_MIN(rows[i].caller, lost_node);
 	if (visit->file->conversion)
 		op_format1_convert_group(visit->file->conversion, group, rows, hand_over, visit);
 	else

@@ -8,6 +8,12 @@
 
 #define MOST_TRIES 100
 
+const struct op_rollup_info op_rollups[OP_ROLLUPS] = {
+	{ OP_ROLLUP_PREFIX "1min", OP_MINUTE },
+	{ OP_ROLLUP_PREFIX "5min", 5 * OP_MINUTE },
+	{ OP_ROLLUP_PREFIX "1h", OP_HOUR },
+};
+
 void op_outline_deinit(struct op_outline *outline)
 {
 	free(outline->marks.at);
@@ -133,6 +139,16 @@ static void compute_outline(struct op_segment_file *file, uint64_t disk_bytes,
 	take_blocks(&file->codec, &bytes, outlines, outline);
 }
 
+static void find_rollups(int dir, struct op_outline *outline)
+{
+	for (unsigned i = 0; i < OP_ROLLUPS; i++) {
+		uint64_t bytes = op_disk_use(dir, op_rollups[i].file);
+
+		outline->rollups |= (bytes != 0) << i;
+		outline->rollup_bytes += bytes;
+	}
+}
+
 struct op_error *op_outlines_add(int set_dir, const struct op_segment_name *name,
 				 struct op_outlines *outlines)
 {
@@ -142,7 +158,10 @@ struct op_error *op_outlines_add(int set_dir, const struct op_segment_name *name
 	OP_AUTO_CLOSE int dir = op_open_dir(set_dir, name->text);
 
 	OP_TRY(op_read_or_empty(dir, OP_OUTLINE_FILE, &file.bytes, NULL));
-	if (!take_blocks(&file.codec, &file.bytes, outlines, &outline)) {
+	find_rollups(dir, &outline);
+	if (take_blocks(&file.codec, &file.bytes, outlines, &outline)) {
+		outline.disk_bytes += outline.rollup_bytes;
+	} else {
 		outline.is_damaged = !faccessat(dir, OP_OUTLINE_FILE, F_OK, 0);
 		outline.is_unstored = !outline.is_damaged;
 		OP_TRY(op_read_or_empty(dir, OP_TABLES_FILE, &file.bytes,

@@ -17,6 +17,21 @@ struct op_mark {
 	uint8_t session_uuid[16];
 };
 
+/*
+ * A roll-up is a folded copy of one segment, with longer windows, in a file inside that segment.
+ * A report on a long period reads it instead. It can be removed, and made again, at any time.
+ */
+enum op_rollup { OP_ROLLUP_MINUTE, OP_ROLLUP_5_MINUTES, OP_ROLLUP_HOUR, OP_ROLLUPS };
+
+#define OP_ROLLUP_PREFIX "rollup-"
+
+struct op_rollup_info {
+	const char *file;
+	uint64_t window_ns;
+};
+
+extern const struct op_rollup_info op_rollups[OP_ROLLUPS];
+
 /* Its strings belong to the `struct op_outlines` that holds it. */
 struct op_outline {
 	struct op_segment_name name;
@@ -40,6 +55,8 @@ struct op_outline {
 	/* `recorded_ns` is the sum of the windows' lengths. */
 	uint64_t recorded_ns, longest_window_ns, samples, disk_bytes;
 	OP_VEC(struct op_mark) marks;
+	unsigned rollups;      /* A bit for each enum op_rollup that the segment has. */
+	uint64_t rollup_bytes; /* Their part of `disk_bytes`. */
 };
 
 void op_outline_deinit(struct op_outline *outline);

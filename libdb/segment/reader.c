@@ -39,7 +39,7 @@ static void guess_files(int dir, struct op_segment_file *file, struct op_strings
 	file->files.len = 0;
 	op_failed(op_list_dir(dir, ".", &names));
 	OP_EACH (name, names)
-		if (strcmp(*name, OP_TABLES_FILE) != 0 && strcmp(*name, OP_OUTLINE_FILE) != 0)
+		if (strcmp(*name, OP_TABLES_FILE) != 0 && strcmp(*name, OP_OUTLINE_FILE) != 0 && !op_starts_with(*name, OP_ROLLUP_PREFIX))
 			OP_PUSH(file->files, { op_strings_add(strings, *name), 0 });
 }
 
@@ -109,17 +109,49 @@ struct op_error *op_segment_read(int set_dir, const char *set_path,
 	return NULL;
 }
 
+/* Returns false, having visited nothing, if the roll-up is missing or damaged. */
+static bool read_rollup(int set_dir, const struct op_segment_name *name, enum op_rollup rollup,
+			const struct op_reading *reading)
+{
+	OP_AUTO(op_segment_file_deinit) struct op_segment_file file = { 0 };
+	OP_AUTO_CLOSE int dir = op_open_dir(set_dir, name->text);
+
+	if (op_failed(op_read_or_empty(dir, op_rollups[rollup].file, &file.bytes, NULL)) ||
+	    op_failed(op_segment_file_decode(&file, reading->strings, decoding_for(reading))) ||
+	    file.damaged || file.torn || !file.has_header || strcmp(op_segment_name_of(&file.segment).text, name->text) != 0)
+		return false;
+	file.segment.is_summary = true;
+	if (!reading->segment(reading->context, &file.segment))
+		return true;
+	op_segment_visit_rows(&file, op_buffer_cursor(&file.bytes), false, reading);
+	if (reading->segment_end)
+		reading->segment_end(reading->context, &file.segment);
+	return true;
+}
+
+struct op_error *op_segment_read_outlined(int set_dir, const char *set_path, const struct op_outline *outline,
+					  const struct op_reading *reading)
+{
+	unsigned usable = reading->rollups ? outline->rollups & reading->rollups(reading->context, outline) : 0;
+
+	for (enum op_rollup rollup = OP_ROLLUPS; rollup--;)
+		if (usable >> rollup & 1 && read_rollup(set_dir, &outline->name, rollup, reading))
+			return NULL;
+	return op_segment_read(set_dir, set_path, &outline->name, reading);
+}
+
 static struct op_error *read_if_wanted(int set_dir, const char *set_path,
 				       const struct op_segment_name *name,
 				       const struct op_reading *reading)
 {
 	OP_AUTO(op_outlines_deinit) struct op_outlines outline = { 0 };
 
-	if (reading->wants)
-		OP_TRY(op_outlines_add(set_dir, name, &outline));
-	return outline.len && !reading->wants(reading->context, outline.at)
+	if (!reading->wants && !reading->rollups)
+		return op_segment_read(set_dir, set_path, name, reading);
+	OP_TRY(op_outlines_add(set_dir, name, &outline));
+	return reading->wants && !reading->wants(reading->context, outline.at)
 		       ? NULL
-		       : op_segment_read(set_dir, set_path, name, reading);
+		       : op_segment_read_outlined(set_dir, set_path, outline.at, reading);
 }
 
 /*

@@ -12,8 +12,8 @@ struct op_reading {
 	bool (*segment)(void *context, const struct op_segment *segment);
 	/*
 	 * Is called for each group of rows. The group's context, with its labels, and its code ID
-	 * are in range. So are its callers if `with_stacks` is set. The table of contexts may have
-	 * grown since the last call.
+	 * are in range. So are its callers if `with_stacks` is set. The tables
+	 * may have grown since the last call.
 	 */
 	void (*group)(void *context, const struct op_segment *segment,
 		      const struct op_group *group);
@@ -32,4 +32,20 @@ struct op_reading {
 	 */
 	void (*event)(void *context, const struct op_segment *segment,
 		      struct op_trace_event *event);
+	/*
+	 * A reader gets the OP_FOLD_PATH rows if `with_stacks` is set, and else the OP_FOLD_LEAF rows.
+	 * One that copies a segment sets this, and gets both.
+	 */
+	bool copies;
+	/*
+	 * Returns a bit for each enum op_rollup that may be read in place of a sealed segment. The
+	 * coarsest that is there and undamaged is used. It may be NULL.
+	 */
+	unsigned (*rollups)(void *context, const struct op_outline *outline);
 };
+
+/* Whether the reader gets the rows that have this enum op_fold. */
+static inline bool op_reading_takes(const struct op_reading *reading, unsigned fold)
+{
+	return reading->copies || fold != (reading->with_stacks ? OP_FOLD_LEAF : OP_FOLD_PATH);
+}

@@ -71,10 +71,7 @@ static json_t *joined(json_t *object, json_t *more)
 
 static json_t *grain_of(uint32_t grain)
 {
-	static const char *const names[OP_GRAIN_COUNT] = { "recorded", "merged", "leaves",
-							   "hours" };
-
-	return json_string(names[OP_MIN(grain, OP_GRAIN_HOURS)]);
+	return json_string(op_grain_info(grain)->name);
 }
 
 static json_t *span_of(const struct op_coverage *coverage)

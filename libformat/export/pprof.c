@@ -125,10 +125,16 @@ static void put_location(struct writer *writer, uint64_t id, uint32_t image, uin
 	uint32_t symbols[OP_MOST_INLINES + 1];
 	Pprof__Line lines[OP_MOST_INLINES + 1], *pointers[OP_MOST_INLINES + 1];
 	Pprof__Location location = PPROF__LOCATION__INIT;
-	struct op_location at = op_image_location(opened, place, op_image_address(opened, place));
-	size_t inlined = op_image_inlines(opened, place, chain);
+	uint64_t address = op_profile_address(profile, image, offset);
+	size_t inlined = address == OP_NO_ADDRESS ? 0 : op_image_inlines(opened, place, chain);
 
 	op_profile_symbols_at(profile, image, offset, symbols);
+	struct op_location at = profile->images.at[image].role == OP_NATIVE_CODE
+					? op_image_location(opened, place, address)
+					: op_profile_location(profile, symbols[0], address);
+
+	if (address == OP_NO_ADDRESS) /* pprof tells functions apart by their files too. */
+		at.file = op_profile_symbol_location(profile, symbols[0]).file;
 	for (size_t i = 0; i <= inlined; i++) {
 		OP_AUTO_FREE char *name =
 			i < inlined ? op_demangle(chain[i].name, profile->query->naming.demangle)

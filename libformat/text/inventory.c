@@ -5,16 +5,12 @@
 
 static void put_details(FILE *out, const struct op_stored_set *set)
 {
-	static const char *const grains[OP_GRAIN_COUNT] = { "as recorded", "windows of 5 min",
-							    "windows of 5 min, no callers",
-							    "windows of 1 h, no callers" };
-
 	OP_EACH (part, set->parts)
 		if (part->grain || set->parts.len > 1)
 			fprintf(out, "    %s to %s: %s\n",
 				op_time_text(part->span.from_wall_ns).text,
 				op_time_text(part->span.until_wall_ns).text,
-				grains[OP_MIN(part->grain, OP_GRAIN_HOURS)]);
+				op_grain_info(part->grain)->description);
 	OP_EACH (mark, set->marks)
 		op_put_owned_line(
 			out, "    ",

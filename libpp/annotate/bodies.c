@@ -29,7 +29,7 @@ static uint32_t number_spot(struct op_bodies *bodies, struct indexes *indexes, u
 				offset,
 				.self = 0 };
 
-	bodies->spots.at[number].address = op_image_address(opened, place);
+	bodies->spots.at[number].address = op_profile_address(profile, image, offset);
 	bodies->spots.at[number].body =
 		OP_INTERN(indexes->bodies, bodies->all, &body, offsetof(struct op_body, image));
 	return number;
@@ -54,9 +54,11 @@ void op_bodies_find(struct op_bodies *bodies, struct op_profile *profile)
 			100;
 
 		bodies->spot_of_row[row - profile->rows.at] = spot;
+		below[row->caller] += share;
+		if (bodies->spots.at[spot].address == OP_NO_ADDRESS)
+			continue;
 		body->self += share;
 		body->total += share;
-		below[row->caller] += share;
 	}
 	for (size_t i = profile->nodes.len; i; i--) {
 		const struct op_profile_node *node = &profile->nodes.at[i - 1];
@@ -64,6 +66,7 @@ void op_bodies_find(struct op_bodies *bodies, struct op_profile *profile)
 			number_spot(bodies, &indexes, node->image, node->offset);
 
 		/* A recursive function is counted once for each of its frames. */
+		if (bodies->spots.at[spot].address != OP_NO_ADDRESS)
 		bodies->all.at[bodies->spots.at[spot].body].total += below[i];
 		below[node->parent] += below[i];
 	}

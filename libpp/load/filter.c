@@ -8,7 +8,6 @@ size_t op_filter_begin(struct op_filter *filter, const struct op_segment *segmen
 	size_t first = header->event_count;
 
 	filter->images.len = filter->contexts.len = 0;
-	OP_EXTEND(filter->images, segment->tables.images.len);
 	for (size_t i = 0; i < header->event_count; i++) {
 		const struct op_event_info *event = &header->events[i];
 		op_term_set refused = op_select_event(spec, event);
@@ -31,7 +30,7 @@ size_t op_filter_begin(struct op_filter *filter, const struct op_segment *segmen
 
 static const char *path_of(const struct op_tables *tables, struct op_code_id code)
 {
-	return code.type == OP_FRAME_NATIVE   ? tables->images.at[code.number].path
+	return op_image_of(tables, code)      ? tables->images.at[code.number].path
 	       : code.type == OP_FRAME_SCRIPT ? tables->functions.at[code.number].file
 					      : OP_WAIT_PATH;
 }
@@ -41,7 +40,9 @@ static op_term_set matches_of(struct op_filter *filter, struct op_code_id code, 
 {
 	struct op_cached_terms once = { 0 };
 	struct op_cached_terms *known =
-		code.type == OP_FRAME_NATIVE ? &filter->images.at[code.number] : &once;
+		code.type == OP_FRAME_NATIVE || code.type == OP_FRAME_FUNCTION
+			? &filter->images.at[code.number]
+			: &once;
 
 	if (!known->is_known)
 		*known = (struct op_cached_terms){
@@ -60,6 +61,7 @@ bool op_filter_selects(struct op_filter *filter, const struct op_segment *segmen
 	const char *application = path_of(tables, owner), *image = path_of(tables, leaf);
 	struct op_holdings *holdings = &filter->holdings;
 
+	OP_EXTEND(filter->images, tables->images.len);
 	OP_EXTEND(filter->contexts, tables->contexts.len);
 	struct op_cached_terms *known = &filter->contexts.at[context];
 

@@ -4,6 +4,7 @@
 #include "libpp/load/filter.h"
 #include "libpp/load/intervals.h"
 #include "libpp/load/period.h"
+#include "libpp/load/rollups.h"
 #include "libpp/load/sources.h"
 #include "libpp/load/sum_rows.h"
 #include "libutil/file.h"
@@ -18,6 +19,7 @@
 struct loader {
 	struct op_profile *profile;
 	struct op_period period;
+	struct op_rollup_plan rollups;
 	struct op_filter filter;
 	struct op_numbering *numbering;
 	struct op_row_sums sums;
@@ -27,6 +29,7 @@ struct loader {
 	/* The rest describes the segment that is being read. */
 	struct op_source *source;
 	const char *set, *host;
+	bool lacks_addresses;		 /* The segment is folded. */
 	uint32_t events[OP_MOST_EVENTS]; /* The profile's number for each selected event. */
 	/* Each window's interval, or UNSET if it is not selected. */
 	OP_VEC(uint32_t) intervals;
@@ -96,6 +99,11 @@ static bool wants_segment(void *loader, const struct op_outline *outline)
 	       op_period_wants_segment(&((struct loader *)loader)->period, outline);
 }
 
+static unsigned usable_rollups(void *loader, const struct op_outline *outline)
+{
+	return op_rollup_plan_usable(&((struct loader *)loader)->rollups, outline);
+}
+
 static bool begin_segment(void *context, const struct op_segment *segment)
 {
 	struct loader *loader = context;
@@ -112,6 +120,10 @@ static bool begin_segment(void *context, const struct op_segment *segment)
 	profile->has_data_addresses |= !!(header->separate & OP_SEPARATE_DATA);
 	profile->stack_depth = OP_MAX(profile->stack_depth, header->stack_depth);
 	profile->stack_size = OP_MAX(profile->stack_size, header->stack_size);
+	loader->lacks_addresses = op_segment_is_folded(segment);
+	profile->coverage.lacks_addresses |= loader->lacks_addresses;
+	profile->coverage.has_rollups |=
+		segment->is_summary && !op_grain_info(header->grain)->is_folded;
 	size_t first_event = op_filter_begin(&loader->filter, segment);
 
 	op_numbering_begin(loader->numbering, loader->source, segment);
@@ -166,6 +178,7 @@ static uint32_t number_context(struct loader *loader, const struct op_segment *s
 		.interval = interval,
 		.wait = has_stacks ? labels->wait : OP_NOT_WAITING,
 		.cut = has_stacks ? labels->cut : OP_WHOLE,
+		.is_folded = has_stacks && labels->fold,
 		.access = by->is_by_data ? labels->access : (struct op_access){ 0 },
 	};
 
@@ -204,8 +217,21 @@ static void add_group(struct loader *loader, const struct op_segment *segment,
 		return;
 	if (tap->group)
 		tap->group(tap->context, group);
-	struct op_profile_row key = { .image = op_number_code(loader->numbering, leaf) };
+	if (loader->lacks_addresses && loader->profile->query->group.is_by_address &&
+	    segment->header.events[labels->event].kind != OP_EVENT_BRANCH) {
+		for (size_t i = 0; i < group->row_count; i++)
+			loader->profile->coverage.samples_left_out += group->rows[i].samples;
+		return;
+	}
+	struct op_profile_row key = { .image = labels->fold == OP_FOLD_PATH && !labels->wait
+						       ? op_number_fold_marker(loader->numbering)
+						       : op_number_code(loader->numbering, leaf) };
 
+	/* Only a tap gets both copies of the samples, and the profile must count them once. */
+	if (labels->fold == OP_FOLD_LEAF && tap->group) {
+		op_number_code(loader->numbering, group->code); /* An archive needs its image. */
+		return;
+	}
 	key.context = number_context(loader, segment, labels, leaf, interval);
 	op_sum_rows(&loader->sums, key, labels, group);
 }
@@ -285,17 +311,20 @@ static struct op_error *read_set(struct loader *loader, const char *set)
 	struct op_profile *profile = loader->profile;
 	OP_AUTO_FREE char *path = op_format("%s/samples/%s", session->path, set);
 	OP_AUTO_CLOSE int dir = op_open_dir(session->samples, set);
-	struct op_reading reading = { begin_segment,
-				      take_group,
-				      loader,
-				      profile->query->group.depth == OP_DEPTH_STACKS,
-				      &profile->strings,
-				      end_segment,
-				      &profile->damage,
-				      profile->coverage.is_limited ? wants_segment : NULL,
-				      profile->query->tap.event ? take_event : NULL };
+	struct op_reading reading = { .segment = begin_segment,
+				      .group = take_group,
+				      .context = loader,
+				      .with_stacks = profile->query->group.depth == OP_DEPTH_STACKS,
+				      .strings = &profile->strings,
+				      .segment_end = end_segment,
+				      .damage = &profile->damage,
+				      .wants = profile->coverage.is_limited ? wants_segment : NULL,
+				      .event = profile->query->tap.event ? take_event : NULL,
+				      .copies = profile->query->tap.group,
+				      .rollups = loader->rollups.is_on ? usable_rollups : NULL };
 	struct op_error *err = dir < 0 ? op_fail_errno("cannot read %s", path)
-				       : op_samples_read(dir, path, &reading);
+				       : op_rollup_plan_read(&loader->rollups, session->images, dir,
+							     path, &reading);
 	struct stat opened, named;
 
 	if (profile->query->verbose)
@@ -321,6 +350,7 @@ static struct op_error *load(struct op_profile *profile)
 
 	OP_TRY(op_sources_open(profile));
 	OP_TRY(op_period_init(&loader.period, profile));
+	OP_TRY(op_rollup_plan_make(&loader.rollups, &loader.period, profile));
 	profile->interval_ns = loader.period.interval_ns;
 	OP_EACH (source, profile->sources) {
 		loader.source = *source;
@@ -331,6 +361,12 @@ static struct op_error *load(struct op_profile *profile)
 	if (profile->rows.len || profile->query->tap.event ||
 	    (profile->intervals.len && !loader.filter.holdings.samples))
 		return NULL;
+	if (profile->coverage.samples_left_out)
+		return op_remedy(op_fail("the selected samples are old history, which keeps "
+					 "functions and no addresses"),
+				 "choose a later period (opreport --sessions shows where that "
+				 "history ends), or report by function with opreport --symbols; a "
+				 "larger --max-size keeps addresses longer");
 	if (loader.filter.holdings.samples)
 		return op_sources_hint_at_previous(
 			profile, op_holdings_explain(&loader.filter.holdings, profile->query));

@@ -21,11 +21,11 @@ struct op_numbering {
 	struct op_source *source;
 	const struct op_tables *tables;
 	/* The profile's image plus one, for each local image and function; 0 until needed. */
-	OP_VEC(uint32_t) images, functions;
+	OP_VEC(uint32_t) images, whole_functions, functions;
 	/* The profile's node for each local node. Each kind of cut has its own map. */
 	OP_VEC(uint32_t) nodes[OP_CUT_COUNT];
 	/* The profile's image for the marker of waits, plus one; 0 until it is needed. */
-	uint32_t wait_marker;
+	uint32_t wait_marker, fold_marker;
 	OP_VEC(uint32_t) path; /* Scratch space for local nodes that are yet to be numbered. */
 };
 
@@ -43,6 +43,7 @@ void op_numbering_free(struct op_numbering *numbering)
 	free(numbering->keyed_index.slots);
 	free(numbering->node_index.slots);
 	free(numbering->images.at);
+	free(numbering->whole_functions.at);
 	free(numbering->functions.at);
 	for (size_t cut = 0; cut < OP_CUT_COUNT; cut++)
 		free(numbering->nodes[cut].at);
@@ -55,8 +56,7 @@ void op_numbering_begin(struct op_numbering *numbering, struct op_source *source
 {
 	numbering->source = source;
 	numbering->tables = &segment->tables;
-	numbering->images.len = numbering->functions.len = 0;
-	OP_EXTEND(numbering->images, segment->tables.images.len);
+	numbering->images.len = numbering->whole_functions.len = numbering->functions.len = 0;
 	OP_EXTEND(numbering->functions, segment->tables.functions.len);
 	for (size_t cut = 0; cut < OP_CUT_COUNT; cut++)
 		numbering->nodes[cut].len = 0;
@@ -190,6 +190,44 @@ static uint32_t number_role(struct op_numbering *numbering, enum op_image_role r
 	return number;
 }
 
+static uint32_t number_local_image(struct op_numbering *numbering, uint32_t local)
+{
+	OP_EXTEND(numbering->images, numbering->tables->images.len);
+	if (!numbering->images.at[local])
+		numbering->images.at[local] =
+			op_number_image(numbering, &numbering->tables->images.at[local]) + 1;
+	return numbering->images.at[local] - 1;
+}
+
+/* A second entry for an image, whose offsets stand for functions. It is shown as the first. */
+static uint32_t number_whole_functions(struct op_numbering *numbering, uint32_t local)
+{
+	struct op_profile *profile = numbering->profile;
+
+	OP_EXTEND(numbering->whole_functions, numbering->tables->images.len);
+	if (numbering->whole_functions.at[local])
+		return numbering->whole_functions.at[local] - 1;
+	uint32_t image = number_local_image(numbering, local);
+	uint32_t number =
+		first_with_key(numbering, op_format("functions %u", image), profile->images.len);
+
+	if (number == profile->images.len) {
+		OP_PUSH(profile->images, profile->images.at[image]);
+		profile->images.at[number].role = OP_WHOLE_FUNCTIONS;
+		profile->images.at[number].opened = NULL;
+	}
+	numbering->whole_functions.at[local] = number + 1;
+	return number;
+}
+
+uint32_t op_number_fold_marker(struct op_numbering *numbering)
+{
+	if (!numbering->fold_marker)
+		numbering->fold_marker =
+			number_role(numbering, OP_FOLD_MARKER, OP_FOLDED_PATH, "") + 1;
+	return numbering->fold_marker - 1;
+}
+
 uint32_t op_number_code(struct op_numbering *numbering, struct op_code_id code)
 {
 	static const struct op_image_info damaged = { OP_IMAGE_DAMAGED, "[damaged]", "", "", "",
@@ -197,12 +235,10 @@ uint32_t op_number_code(struct op_numbering *numbering, struct op_code_id code)
 	const struct op_tables *tables = numbering->tables;
 	const struct op_image_info *image = op_image_of(tables, code);
 
-	if (image && image->kind != OP_IMAGE_DAMAGED) {
-		uint32_t *known = &numbering->images.at[code.number];
-
-		*known = *known ? *known : op_number_image(numbering, image) + 1;
-		return *known - 1;
-	}
+	if (image && image->kind != OP_IMAGE_DAMAGED)
+		return code.type == OP_FRAME_FUNCTION
+			       ? number_whole_functions(numbering, code.number)
+			       : number_local_image(numbering, code.number);
 	if (code.type == OP_FRAME_NONE) {
 		if (!numbering->wait_marker)
 			numbering->wait_marker =
@@ -238,6 +274,12 @@ static uint32_t add_node(struct op_numbering *numbering, struct op_profile_node 
 	       1;
 }
 
+uint32_t op_number_fold(struct op_numbering *numbering, uint32_t parent)
+{
+	return add_node(numbering,
+			(struct op_profile_node){ 0, op_number_fold_marker(numbering), parent });
+}
+
 uint32_t op_number_frame(struct op_numbering *numbering, struct op_code_id code, uint64_t offset,
 			 uint32_t parent)
 {
@@ -253,10 +295,10 @@ uint32_t op_number_frame(struct op_numbering *numbering, struct op_code_id code,
  */
 static uint32_t *node_map_for(struct op_numbering *numbering, enum op_cut cut)
 {
-	if (numbering->nodes[cut].len)
-		return numbering->nodes[cut].at;
+	bool is_new = !numbering->nodes[cut].len;
+
 	OP_EXTEND(numbering->nodes[cut], numbering->tables->nodes.len + 1);
-	if (cut)
+	if (cut && is_new)
 		numbering->nodes[cut].at[0] = add_node(
 			numbering,
 			(struct op_profile_node){

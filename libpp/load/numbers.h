@@ -34,6 +34,9 @@ uint32_t op_number_node(struct op_numbering *numbering, uint32_t local, enum op_
 /* Returns the profile's node for one frame that was called from the profile's node `parent`. */
 uint32_t op_number_frame(struct op_numbering *numbering, struct op_code_id code, uint64_t offset,
 			 uint32_t parent);
+/* The image of the marker [folded], and the node for that marker under `parent`. */
+uint32_t op_number_fold_marker(struct op_numbering *numbering);
+uint32_t op_number_fold(struct op_numbering *numbering, uint32_t parent);
 
 /*
  * If the query ignores places, replaces a place by the one at which its symbol was first met, so

@@ -151,6 +151,28 @@ bool op_period_wants_segment(struct op_period *period, const struct op_outline *
 			 (struct op_stretch){ outline->start_wall_ns, outline->end_wall_ns });
 }
 
+bool op_period_holds_segment(const struct op_period *period, const struct op_outline *outline)
+{
+	const uint8_t *uuid = outline->session_uuid;
+
+	return (is_of_session(&period->since, uuid)
+			? outline->name.first > period->since.sequence
+			: outline->start_wall_ns >= period->since.wall_ns) &&
+	       (is_of_session(&period->until, uuid)
+			? outline->name.last <= period->until.sequence
+			: outline->end_wall_ns <= period->until.wall_ns);
+}
+
+uint64_t op_period_time_in(struct op_period *period, const struct op_outline *outline)
+{
+	if (!op_period_wants_segment(period, outline))
+		return 0;
+	uint64_t inside_ns = OP_MIN(outline->end_wall_ns, period->until.wall_ns) -
+			     OP_MAX(outline->start_wall_ns, period->since.wall_ns);
+
+	return OP_MIN(inside_ns, outline->recorded_ns);
+}
+
 /* About how many intervals a timeline gets: as rows on a screen, and as bars in a chart. */
 #define MOST_ROWS 60
 #define MOST_BARS 150
@@ -163,10 +185,7 @@ static uint64_t choose_interval(struct op_period *period, const struct op_outlin
 	OP_EACH (outline, *outlines) {
 		if (!op_period_wants_segment(period, outline))
 			continue;
-		uint64_t inside_ns = OP_MIN(outline->end_wall_ns, period->until.wall_ns) -
-				     OP_MAX(outline->start_wall_ns, period->since.wall_ns);
-
-		span_ns += OP_MIN(inside_ns, outline->recorded_ns);
+		span_ns += op_period_time_in(period, outline);
 		window_ns = OP_MIN(window_ns, outline->longest_window_ns);
 	}
 	return op_timeline_interval_for(span_ns, window_ns, most);

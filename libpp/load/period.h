@@ -37,6 +37,10 @@ void op_period_deinit(struct op_period *period);
 
 /* Returns whether the outlined segment overlaps the period, and so must be read. */
 bool op_period_wants_segment(struct op_period *period, const struct op_outline *outline);
+/* Returns whether all of the segment lies within the period. */
+bool op_period_holds_segment(const struct op_period *period, const struct op_outline *outline);
+/* Returns about how much of the segment's recorded time lies within the period. */
+uint64_t op_period_time_in(struct op_period *period, const struct op_outline *outline);
 /*
  * Returns whether the window is selected, and if so adds it to the profile's coverage. A window
  * that only partly overlaps the period is selected whole.

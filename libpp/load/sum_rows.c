@@ -80,6 +80,8 @@ static void number_stack(struct op_row_sums *sums, struct op_profile_row *key,
 	key->offset = labels->wait ? labels->wait - 1U : row->offset;
 	op_canonicalize_place(sums->profile, &key->image, &key->offset);
 	key->caller = op_number_node(sums->numbering, row->caller, labels->cut);
+	if (labels->fold == OP_FOLD_CALLERS || (labels->fold && labels->wait))
+		key->caller = op_number_fold(sums->numbering, key->caller);
 	if (labels->wait && code.type != OP_FRAME_NONE)
 		key->caller = op_number_frame(sums->numbering, code, row->offset, key->caller);
 }

@@ -51,8 +51,9 @@ void op_profile_explain_span(const struct op_profile *profile, const struct op_n
 	if (coverage->grain)
 		op_note(notes, "Merged: until %s, into windows of up to %s%s; the totals are exact",
 			op_time_text(coverage->merged_until_wall_ns).text,
-			op_duration_text(op_grain_window_ns(coverage->grain)).text,
-			coverage->grain >= OP_GRAIN_LEAVES && profile->stack_depth
+			op_duration_text(op_grain_info(coverage->grain)->window_ns).text,
+			op_grain_info(coverage->grain)->is_folded ? ", the oldest by function"
+			: coverage->grain >= OP_GRAIN_LEAVES && profile->stack_depth
 				? ", the oldest without callers"
 				: "");
 }

@@ -69,12 +69,16 @@ static uint32_t find_symbol(struct op_profile *profile, uint32_t image, uint64_t
 		return (uint32_t)offset;
 	switch (entry->role) {
 	case OP_NATIVE_CODE:
+	case OP_WHOLE_FUNCTIONS:
 		symbol.is = op_image_symbol_around(op_profile_open_image(profile, image),
 						   op_profile_place(profile, image, offset), alike);
 		break;
 	case OP_SCRIPT_FUNCTION:
 		symbol.is.name = entry->function;
 		symbol.declared.file = entry->info.path;
+		break;
+	case OP_FOLD_MARKER:
+		symbol.is.name = OP_FOLDED_PATH;
 		break;
 	case OP_CUT_MARKER:
 		symbol.is.name = OP_TRUNCATED_PATH;
@@ -104,7 +108,8 @@ size_t op_profile_symbols_at(struct op_profile *profile, uint32_t image, uint64_
 			     uint32_t symbols[OP_MOST_INLINES + 1])
 {
 	symbols[0] = op_profile_span_at(profile, image, offset)->symbol;
-	if (profile->is_named || !profile->query->naming.inlines)
+	if (profile->is_named || !profile->query->naming.inlines ||
+	    profile->images.at[image].role == OP_WHOLE_FUNCTIONS)
 		return 1;
 	struct op_inline chain[OP_MOST_INLINES];
 	size_t count = op_image_inlines(op_profile_open_image(profile, image),

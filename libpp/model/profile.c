@@ -68,6 +68,14 @@ struct op_place op_profile_place(const struct op_profile *profile, uint32_t imag
 	return (struct op_place){ offset, profile->images.at[image].info.base_ns };
 }
 
+uint64_t op_profile_address(struct op_profile *profile, uint32_t image, uint64_t offset)
+{
+	if (profile->images.at[image].role == OP_WHOLE_FUNCTIONS)
+		return OP_NO_ADDRESS;
+	return op_image_address(op_profile_open_image(profile, image),
+				op_profile_place(profile, image, offset));
+}
+
 const char *op_profile_image_name(struct op_profile *profile, uint32_t image, bool whole_path)
 {
 	const char *path = profile->images.at[image].info.path;
@@ -104,6 +112,8 @@ struct op_location op_profile_location(struct op_profile *profile, uint32_t numb
 {
 	const struct op_profile_symbol *symbol = &profile->symbols.at[number];
 
+	if (address == OP_NO_ADDRESS)
+		return (struct op_location){ 0 };
 	if (profile->images.at[symbol->found_in].role == OP_SCRIPT_FUNCTION)
 		return (struct op_location){ symbol->declared.file, (uint32_t)address };
 	return op_image_location(op_profile_open_image(profile, symbol->found_in),

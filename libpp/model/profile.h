@@ -51,11 +51,16 @@ enum op_image_role {
 	OP_SCRIPT_FUNCTION, /* The path is the function's source file, and an offset is a line. */
 	OP_CUT_MARKER,	    /* The offset is the enum op_cut. */
 	OP_WAIT_MARKER,	    /* The offset is the enum op_wait, less one. */
+	OP_FOLD_MARKER,	    /* It stands for the frames that folding took away. */
+	/* An offset stands for its whole function, and has no address or line. See
+	   OP_FRAME_FUNCTION. */
+	OP_WHOLE_FUNCTIONS,
 };
 
 /* The paths of the two markers' images. */
 #define OP_TRUNCATED_PATH "[truncated]"
 #define OP_WAIT_PATH "[off-cpu]"
+#define OP_FOLDED_PATH "[folded]"
 
 /*
  * An entry of the table of images. Several entries can be one image to the user: a JIT has an entry
@@ -89,7 +94,8 @@ struct op_profile_context {
 	uint32_t application;
 	uint32_t cpu, tgid, tid; /* Each is OP_MERGED unless it is kept apart. */
 	uint32_t interval;	 /* Its position in `intervals`, or 0 if there is no timeline. */
-	uint32_t wait, cut;	 /* enum op_wait and enum op_cut; set only with OP_DEPTH_STACKS. */
+	uint16_t wait, cut;	 /* enum op_wait and enum op_cut; set only with OP_DEPTH_STACKS. */
+	uint32_t is_folded;	 /* Its rows have the marker [folded]; likewise. */
 	struct op_access access; /* It is set only in a profile by data address. */
 };
 
@@ -148,8 +154,12 @@ struct op_coverage {
 	OP_VEC(struct op_stretch) steps_back;
 	uint32_t grain;		       /* The coarsest enum op_grain among the windows. */
 	uint64_t merged_until_wall_ns; /* The end of the latest downsampled window, or 0. */
-	bool is_limited; /* The query chose windows, with since:, until: or sequence numbers. */
-	bool is_history; /* The samples come from the service's history, or from a fleet. */
+	bool is_limited;  /* The query chose windows, with since:, until: or sequence numbers. */
+	bool is_history;  /* The samples come from the service's history, or from a fleet. */
+	bool has_rollups; /* Some of it was folded only to be quick, and is stored in more detail.
+			   */
+	bool lacks_addresses;	   /* Some of it keeps functions rather than addresses. */
+	uint64_t samples_left_out; /* Those that a report by address left out for that reason. */
 };
 
 /* A row of a timeline. It is made of consecutive windows with no gap between them. */
@@ -213,6 +223,9 @@ void op_profile_free_at(struct op_profile **profile); /* The same, for OP_AUTO. 
 struct op_image *op_profile_open_image(struct op_profile *profile, uint32_t image);
 /* Returns a place in the form that libimage takes, which includes a JIT's base time. */
 struct op_place op_profile_place(const struct op_profile *profile, uint32_t image, uint64_t offset);
+/* The address that reports show for an offset, or OP_NO_ADDRESS if only its function is known. */
+#define OP_NO_ADDRESS UINT64_MAX
+uint64_t op_profile_address(struct op_profile *profile, uint32_t image, uint64_t offset);
 /* Returns an image's path or its base name. It may hold any bytes, so escape it for output. */
 const char *op_profile_image_name(struct op_profile *profile, uint32_t image, bool whole_path);
 /*

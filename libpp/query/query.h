@@ -62,6 +62,13 @@ struct op_grouping {
 	bool ignores_places;
 	/* Rows are keyed by the data that was touched, not by code. It needs OP_DEPTH_IMAGES. */
 	bool is_by_data;
+	/*
+	 * The report is by instruction or line, so it leaves out history that keeps only functions.
+	 */
+	bool is_by_address;
+	/* A long period may be read from roll-ups, which keep only functions and fold rare paths.
+	 */
+	bool allows_rollups;
 	bool has_timeline;    /* Rows are kept apart by interval of time. */
 	uint64_t interval_ns; /* The length of those intervals; 0 chooses one. */
 	/* Whether a fleet's rows are kept apart by these labels. A session's rows always are. */

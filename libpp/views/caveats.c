@@ -1,5 +1,6 @@
 #include "libpp/views/caveats.h"
 
+#include "libdb/segment/fold.h"
 #include "libutil/when.h"
 
 /* Unnamed samples get a note if they are more than this fraction of all the samples. */
@@ -193,6 +194,44 @@ static void explain_cuts(const struct op_profile *profile, const struct op_notes
 		explain_cuts_of(profile, profile->events.at[i].info.name, &by_event[i], notes);
 }
 
+static void explain_folding(const struct op_profile *profile, const struct op_notes *notes)
+{
+	const struct op_coverage *coverage = &profile->coverage;
+	const struct op_query *query = profile->query;
+	const char *remedy =
+		coverage->has_rollups
+			? "a shorter period or --exact gives all the detail that is stored"
+			: "a larger --max-size keeps the detail longer";
+	OP_AUTO_FREE uint64_t *folded = op_alloc(profile->events.len, sizeof *folded);
+	double percent = 0;
+
+	if (!coverage->lacks_addresses)
+		return;
+	OP_EACH (row, profile->rows)
+		if (profile->contexts.at[row->context].is_folded)
+			folded[profile->contexts.at[row->context].event] += row->samples;
+	for (size_t i = 0; i < profile->events.len; i++)
+		percent = OP_MAX(percent, op_percent(folded[i], profile->events.at[i].samples));
+	if (percent > 0)
+		op_note(notes,
+			"note: %.1f%% of the samples are on call paths that had under %g%% of "
+			"their hour, and are shown as [folded] under their nearest common caller; "
+			"%s",
+			percent, 100 * OP_FOLD_SHARE, remedy);
+	if (coverage->samples_left_out)
+		op_note(notes,
+			"warning: %" PRIu64
+			" samples are left out, because old history keeps functions and no "
+			"addresses; opreport --symbols has them",
+			coverage->samples_left_out);
+	else if (query->group.depth != OP_DEPTH_IMAGES && !query->group.ignores_places &&
+		 !query->group.is_by_address && !op_query_is_brief_timeline(query))
+		op_note(notes,
+			"note: some samples are known only by function, so they have no "
+			"instruction, line or inlined call; %s",
+			remedy);
+}
+
 /* The samples of one image that are unnamed for one reason, which is an enum op_unnamed. */
 struct unnamed {
 	uint32_t image, why;
@@ -343,6 +382,7 @@ void op_profile_explain(struct op_profile *profile, const struct op_notes *notes
 	explain_events(profile, notes);
 	explain_losses(profile, notes);
 	explain_economies(profile, notes);
+	explain_folding(profile, notes);
 	explain_rebuilds(profile, notes);
 	if (profile->query->group.depth == OP_DEPTH_STACKS)
 		explain_cuts(profile, notes);

@@ -28,8 +28,7 @@ struct op_line_key op_table_key(const struct op_table *table, const struct op_pr
 				   0 };
 
 	if (table->by & OP_BY_ADDRESS)
-		key.address = op_image_address(op_profile_open_image(profile, row->image),
-					       op_profile_place(profile, row->image, row->offset));
+		key.address = op_profile_address(profile, row->image, row->offset);
 	return op_key_within(key, table->by);
 }
 

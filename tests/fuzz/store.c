@@ -98,22 +98,25 @@ static void report_trace(const char *session_dir)
 
 static void exercise(const struct op_session *session, int set_dir)
 {
-	OP_AUTO_FREE struct op_segment_names names = { 0 };
 	uint64_t samples = count_samples(session);
-	struct op_segment_name made;
-	size_t used;
 
 	report(session->path, OP_DEPTH_STACKS);
 	report(session->path, OP_DEPTH_SYMBOLS);
 	report_trace(session->path);
 	if (op_failed(op_seal_journal(set_dir)))
 		return;
-	do {
-		if (op_failed(op_segments_list(set_dir, &names, NULL)) ||
-		    (names.len && count_samples(session) != samples))
+	for (bool goes_on = true; goes_on;) {
+		OP_AUTO(op_outlines_deinit) struct op_outlines outlines = { 0 };
+		struct op_segment_name made;
+		size_t used;
+
+		if (op_failed(op_outlines_read(set_dir, &outlines)) ||
+		    (outlines.len && count_samples(session) != samples))
 			abort();
-	} while (names.len && names.at->grain < OP_GRAIN_HOURS &&
-		 !op_failed(op_coarsen(set_dir, &names, &used, &made)));
+		goes_on = outlines.len && op_grain_info(outlines.at->name.grain)->next &&
+			  !op_failed(op_coarsen(set_dir, &(struct op_coarsening){ outlines.at, .count = 1 }, &used, &made));
+	}
+	report(session->path, OP_DEPTH_STACKS);
 }
 
 void fuzz_store(struct op_cursor in)

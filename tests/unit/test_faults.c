@@ -125,7 +125,7 @@ static struct op_error *tidy(const struct op_session *session, uint64_t most_byt
 
 	return op_tidy(&(struct op_tidying){ session, &(struct op_limits){ .bytes = most_bytes },
 					     &(struct op_notes){ hear, NULL }, 0, &damaged,
-					     is_never_pinned, never, NULL, 0 });
+					     is_never_pinned, never, .context = NULL });
 }
 
 static struct op_error *open_writer(const struct op_session *session, struct op_writer **writer)
@@ -198,8 +198,7 @@ static struct found read_back(const struct op_session *session)
 	if (dir >= 0)
 		assert_ok(op_samples_read(dir, "",
 					  &(struct op_reading){ see_segment, see_group, &found,
-								true, &strings, NULL, &damage, NULL,
-								NULL }));
+								true, &strings, NULL, &damage, .wants = NULL }));
 	assert_int_equal(damage.len, 0);
 	return (struct found){ windows_in(found.samples), windows_in(found.lost), found.grains };
 }
@@ -339,7 +338,7 @@ static void a_reader_follows_a_merge_or_starts_again(void **state)
 		struct op_error *err = op_samples_read(
 			dir, "",
 			&(struct op_reading){ see_segment, see_group, &reader, true, &strings,
-					      tidy_once, &damage, NULL, NULL });
+					      tidy_once, &damage, NULL, .event = NULL });
 
 		assert_int_equal(damage.len, 0);
 		if (divisor > 1) {

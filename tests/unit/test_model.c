@@ -31,6 +31,7 @@ static void contexts_come_back_as_they_were(void **state)
 							   : (uint8_t)random_next(&seed);
 		context.access = (struct op_access){ context.access.latency, context.access.level,
 						     round % 3 == 0, round % 5 == 0, 0 };
+		context.unused = 0;
 		op_put_context(&bytes, &context);
 		assert_true(op_take_context(op_buffer_cursor(&bytes), &back, &has_unknown));
 		assert_memory_equal(&context, &back, sizeof back);
@@ -57,7 +58,10 @@ static void add_row(struct op_commit *commit, struct op_context labels, struct o
 	commit->window.counts[labels.event].samples += row->samples;
 }
 
-/* Its two runs number the script's functions differently. `extra` is more blocks for the window. */
+/*
+ * Beside 100,000 samples of each event in the outermost function, the other call paths are rare.
+ * Its two runs number the script's functions differently. `extra` is more blocks for the window.
+ */
 static void write_segment(const struct op_session *session, uint32_t run, struct op_buffer extra)
 {
 	static const struct op_header header = {
@@ -71,11 +75,10 @@ static void write_segment(const struct op_session *session, uint32_t run, struct
 	static const struct op_function_info functions[] = { { "serve", "/app.py" },
 							     { "parse", "/app.py" } };
 	/* The callers are numbered as they are pushed below. */
-	static const struct op_row rows[] = { { 12, 2, 0, 3, 3 },
-					      { 0x70, 1, 0, 5, 5 },
-					      { 0x900, 4, 0, 7, 7 },
-					      { 0, 0, 0, 2, 2 },
-					      { 0x50, 1, 0, 1, 1 } };
+	static const struct op_row rows[] = {
+		{ 12, 2, 0, 3, 3 }, { 0x70, 1, 0, 5, 5 }, { 0x900, 4, 0, 7, 7 },
+		{ 0, 0, 0, 2, 2 },  { 0x50, 1, 0, 1, 1 }, { 0x60, 1, 0, 100000, 100000 }
+	};
 	struct op_commit commit = { .window = { .start_wall_ns = run * OP_SECOND,
 						.length_ns = OP_SECOND },
 				    .trace = extra };
@@ -104,6 +107,9 @@ static void write_segment(const struct op_session *session, uint32_t run, struct
 		(struct op_code_id){ .type = OP_FRAME_NONE }, &rows[3]);
 	add_row(&commit, (struct op_context){ .event = BRANCH }, op_native_code_id(PROGRAM),
 		&rows[4]);
+	add_row(&commit, (struct op_context){ .event = CPU }, op_native_code_id(PROGRAM), &rows[5]);
+	add_row(&commit, (struct op_context){ WAIT, .wait = OP_WAIT_ASLEEP },
+		op_native_code_id(PROGRAM), &rows[5]);
 	assert_ok(op_writer_open(session, OP_CURRENT, &header, &writer));
 	assert_ok(op_writer_append(writer, &commit));
 	op_failed(op_writer_seal(writer));
@@ -115,12 +121,13 @@ static void write_segment(const struct op_session *session, uint32_t run, struct
 static struct op_error *coarsen_all(const struct op_session *session)
 {
 	OP_AUTO_CLOSE int dir = op_open_dir(session->samples, OP_CURRENT);
-	OP_AUTO_FREE struct op_segment_names names = { 0 };
+	OP_AUTO(op_outlines_deinit) struct op_outlines outlines = { 0 };
 	struct op_segment_name made;
 	size_t used;
 
-	assert_ok(op_segments_list(dir, &names, NULL));
-	return op_coarsen(dir, &names, &used, &made);
+	assert_ok(op_outlines_read(dir, &outlines));
+	return op_coarsen(dir, &(struct op_coarsening){ outlines.at, .count = outlines.len }, &used,
+			  &made);
 }
 
 static void put_frame(struct op_buffer *line, struct op_profile *profile, uint32_t image,
@@ -174,30 +181,37 @@ static void labels_and_frames_outlast_downsampling(void **state)
 {
 	static const char whole[] =
 		"cpu 10 program+70 program+10 [truncated]; "
+		"cpu 200000 program+60 program+10; "
 		"cpu 6 parse(/app.py:12) serve(/app.py:40) program+10; "
 		"jumps 2 program+50 program+10; "
 		"naps 14 [sleeping] kernel+900 libc.so.6+30 program+20 program+10; "
+		"naps 200000 [sleeping] program+60 program+10; "
 		"naps 4 [waiting for a CPU]";
-	static const char leaves[] =
-		"cpu 10 program+70 [truncated]; cpu 6 parse(/app.py:12) [truncated]; "
-		"jumps 2 program+50 program+10; "
-		"naps 14 [sleeping] program+20 [truncated]; naps 4 [waiting for a CPU] [truncated]";
+	static const char folded[] =
+		"cpu 10 program+70 program+10 [truncated]; "
+		"cpu 200000 program+60 program+10; cpu 6 [folded] program+10; "
+		"jumps 2 program+50 program+10; naps 14 [sleeping] [folded] program+10; "
+		"naps 200000 [sleeping] program+60 program+10; naps 4 [waiting for a CPU]";
 	OP_AUTO_SESSION struct op_session session = OP_SESSION_CLOSED;
 
 	assert_ok(op_session_create(&session, *state));
 	write_segment(&session, 0, (struct op_buffer){ 0 });
 	write_segment(&session, 1, (struct op_buffer){ 0 });
-	for (uint32_t grain = 0; grain < OP_GRAIN_COUNT; grain++) {
-		if (grain)
+	for (unsigned tier = 0; tier < OP_TIERS; tier++) {
+		OP_AUTO_FREE char *flat =
+			op_format("cpu 10 program+70; cpu 200000 program+60; cpu 6 "
+				  "parse(/app.py:%d); jumps 2 program+50; naps 14 program+20; naps "
+				  "200000 program+60; naps 4 [waiting for a CPU]",
+				  tier < 2 ? 12 : 0);
+
+		if (tier)
 			assert_ok(coarsen_all(&session));
 		expect_rows(*state, (struct op_grouping){ .depth = OP_DEPTH_STACKS },
-			    grain < OP_GRAIN_LEAVES ? whole : leaves);
-		expect_rows(*state, (struct op_grouping){ .depth = OP_DEPTH_SYMBOLS },
-			    "cpu 10 program+70; cpu 6 parse(/app.py:12); jumps 2 program+50; naps "
-			    "14 program+20; naps 4 [waiting for a CPU]");
+			    tier < 2 ? whole : folded);
+		expect_rows(*state, (struct op_grouping){ .depth = OP_DEPTH_SYMBOLS }, flat);
 		expect_rows(*state, (struct op_grouping){ .is_by_data = true },
-			    "cpu 10 libc.so.6+88 300 cycles; cpu 6 [no address]+0; jumps 2 [no "
-			    "address]+0; naps 18 [no address]+0");
+			    "cpu 10 libc.so.6+88 300 cycles; cpu 200006 [no address]+0; jumps 2 "
+			    "[no address]+0; naps 200018 [no address]+0");
 	}
 }
 
@@ -224,8 +238,9 @@ static void a_skippable_block_is_read_past_but_never_merged_away(void **state)
 	write_segment(&session, 0, block);
 	expect_error(coarsen_all(&session), "only a newer opscope");
 	expect_rows(*state, (struct op_grouping){ .depth = OP_DEPTH_SYMBOLS },
-		    "cpu 3 parse(/app.py:12); cpu 5 program+70; jumps 1 program+50; naps 2 "
-		    "[waiting for a CPU]; naps 7 program+20");
+		    "cpu 100000 program+60; cpu 3 parse(/app.py:12); cpu 5 program+70; jumps 1 "
+		    "program+50; naps 100000 program+60; naps 2 [waiting for a CPU]; naps 7 "
+		    "program+20");
 }
 
 static void a_required_block_stops_the_reader(void **state)

@@ -82,9 +82,10 @@ static struct sums read_back(const struct op_session *session)
 	OP_AUTO_CLOSE int dir = op_open_dir(session->samples, OP_CURRENT);
 	struct sums sums = { 0 };
 
-	assert_ok(op_samples_read(dir, "",
-				  &(struct op_reading){ see_segment, see_group, &sums, true,
-							&strings, NULL, &damage, NULL, NULL }));
+	assert_ok(
+		op_samples_read(dir, "",
+				&(struct op_reading){ see_segment, see_group, &sums, true, &strings,
+						      NULL, &damage, NULL, .event = NULL }));
 	sums.damaged = damage.len;
 	return sums;
 }

@@ -35,11 +35,10 @@ static struct op_error *write_window(struct op_writer *writer, const struct op_s
 		const struct op_group *group = &(*next)->group;
 		struct op_counts *counts =
 			&commit.window.counts[segment->tables.contexts.at[group->context].event];
+		uint64_t samples = op_group_samples(&segment->tables, group);
 
-		for (size_t i = 0; i < group->row_count; i++) {
-			counts->samples += group->rows[i].samples;
-			counts->filtered -= OP_MIN(counts->filtered, group->rows[i].samples);
-		}
+		counts->samples += samples;
+		counts->filtered -= OP_MIN(counts->filtered, samples);
 		OP_PUSH(commit.groups, *group);
 	}
 	struct op_error *err = op_writer_append(writer, &commit);

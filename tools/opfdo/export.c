@@ -12,6 +12,7 @@ struct op_error *load_usage(struct op_usage *usage, struct op_query *query,
 			    struct op_profile **profile)
 {
 	query->group.depth = OP_DEPTH_STACKS;
+	query->group.is_by_address = true;
 	query->select.with_branches = true;
 	OP_TRY(op_profile_load(query, profile));
 	return op_usage_from_profile(usage, *profile);

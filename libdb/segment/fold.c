@@ -1,0 +1,385 @@
+/*
+ * Paths are known by their hashes. A survey adds up weights in a table that is indexed by a part of
+ * the hash, and marks the slots that reach the share. Paths that fall in one slot only raise each
+ * other's weights, so every common path is found. A few rare ones are kept too, which does no harm.
+ */
+#include "libdb/segment/fold.h"
+
+#include "libutil/forks.h"
+
+#define SLOTS (1U << 18)
+#define LEAF_HASH 1 /* Takes the place of a parent's hash, to weigh a function as a leaf. */
+
+/* The weights of one event in one hour of the segment that is being surveyed. */
+struct piece {
+	uint64_t hour;
+	uint32_t event;
+	double total;
+	float *of_node; /* By number, from 0. Those of the rows at first, and later with all below. */
+	float *of_slot;
+};
+
+/* What becomes of one of the segment's nodes. */
+struct step {
+	uint32_t node : 31; /* The folded segment's node for the innermost common caller, or 0. */
+	uint32_t is_whole : 1; /* That is the node itself. */
+};
+
+/* Rows that wait to be handed on as one group. */
+struct pending {
+	struct op_code_id code;
+	OP_VEC(struct op_row) rows;
+};
+
+struct op_folder {
+	struct op_functions *functions;
+	uint64_t is_common[SLOTS / 64];
+	const struct op_reading *next;
+
+	/* Of the segment that is being read. */
+	const struct op_segment *in;
+	struct op_segment out; /* It borrows the windows, texts and functions of `in`. */
+	bool passes;	       /* It is handed on unchanged. */
+	OP_VEC(uint64_t) hashes; /* Of the path to each node, from 0. */
+	OP_VEC(struct piece) pieces;
+	OP_VEC(struct step) steps;
+	OP_VEC(uint32_t) contexts; /* OP_FOLD_COUNT for each of its own: that of `out` plus one, or 0. */
+	struct pending pending[OP_FOLD_COUNT];
+	struct op_forks node_forks;
+};
+
+struct op_folder *op_folder_new(struct op_function_finder *finder)
+{
+	struct op_folder *folder = OP_NEW(struct op_folder);
+
+	folder->functions = op_functions_new(finder);
+	return folder;
+}
+
+void op_folder_free(struct op_folder *folder)
+{
+	if (!folder)
+		return;
+	op_functions_free(folder->functions);
+	free(folder->out.tables.images.at);
+	free(folder->out.tables.contexts.at);
+	free(folder->out.tables.nodes.at);
+	free(folder->hashes.at);
+	free(folder->pieces.at);
+	free(folder->steps.at);
+	free(folder->contexts.at);
+	for (size_t i = 0; i < OP_FOLD_COUNT; i++)
+		free(folder->pending[i].rows.at);
+	free(folder->node_forks.slots);
+	free(folder);
+}
+
+static uint64_t path_hash(uint64_t parent, uint64_t function)
+{
+	return op_mix(parent * 0x9e3779b97f4a7c15, function);
+}
+
+static void make_common(struct op_folder *folder, uint64_t hash)
+{
+	folder->is_common[hash % SLOTS / 64] |= 1ULL << hash % 64;
+}
+
+static bool is_common(const struct op_folder *folder, uint64_t hash)
+{
+	return folder->is_common[hash % SLOTS / 64] >> hash % 64 & 1;
+}
+
+static void turn_to(struct op_folder *folder, const struct op_segment *segment)
+{
+	struct op_tables tables = folder->out.tables;
+
+	tables.images.len = tables.contexts.len = tables.nodes.len = 0;
+	OP_EACH (image, segment->tables.images)
+		OP_PUSH(tables.images, *image);
+	tables.texts = segment->tables.texts;
+	tables.functions = segment->tables.functions;
+	folder->in = segment;
+	folder->out = *segment;
+	folder->out.tables = tables;
+	folder->out.is_summary = true;
+	folder->hashes.len = 0;
+	OP_EXTEND(folder->hashes, segment->tables.nodes.len + 1);
+	op_functions_begin(folder->functions, &segment->tables, &folder->out.tables);
+}
+
+/* A branch's nodes are its source, which is part of the sample and no caller. */
+static bool is_branch(const struct op_segment *segment, const struct op_context *labels)
+{
+	return segment->header.events[labels->event].kind == OP_EVENT_BRANCH;
+}
+
+static bool begin_survey(void *context, const struct op_segment *segment)
+{
+	struct op_folder *folder = context;
+
+	turn_to(folder, segment);
+	OP_EACH (node, segment->tables.nodes) {
+		uint64_t hash = path_hash(folder->hashes.at[node->parent],
+					  op_function_at(folder->functions, node->code, node->offset).hash);
+
+		folder->hashes.at[node - segment->tables.nodes.at + 1] = hash;
+		if (op_segment_is_folded(segment))
+			make_common(folder, hash);
+	}
+	return true;
+}
+
+/* Windows follow each other, so few pieces are ever searched. */
+static struct piece *piece_of(struct op_folder *folder, const struct op_group *group, uint32_t event)
+{
+	const struct op_segment *segment = folder->in;
+	size_t window = op_window_of(segment, group);
+	uint64_t hour = window == SIZE_MAX ? 0 : (segment->windows.at[window].start_wall_ns + OP_SEAMLESS_NS) / OP_HOUR;
+
+	OP_EACH (piece, folder->pieces)
+		if (piece->hour == hour && piece->event == event)
+			return piece;
+	OP_PUSH(folder->pieces, { hour, event, 0, op_alloc(folder->hashes.len, sizeof(float)), op_alloc(SLOTS, sizeof(float)) });
+	return &folder->pieces.at[folder->pieces.len - 1];
+}
+
+static void survey_group(void *context, const struct op_segment *segment, const struct op_group *group)
+{
+	struct op_folder *folder = context;
+	const struct op_context *labels = &segment->tables.contexts.at[group->context];
+	bool is_folded = op_segment_is_folded(segment);
+
+	if (is_branch(segment, labels) || (is_folded && labels->fold != OP_FOLD_CALLERS))
+		return;
+	struct piece *piece = is_folded ? NULL : piece_of(folder, group, labels->event);
+
+	for (const struct op_row *row = group->rows; row < group->rows + group->row_count; row++) {
+		uint64_t leaf = path_hash(LEAF_HASH, op_function_at(folder->functions, group->code, row->offset).hash);
+
+		if (!piece) {
+			make_common(folder, leaf);
+			continue;
+		}
+		piece->total += (double)row->weight;
+		piece->of_node[row->caller] += (float)row->weight;
+		piece->of_slot[leaf % SLOTS] += (float)row->weight;
+	}
+}
+
+static void end_survey(void *context, const struct op_segment *segment)
+{
+	struct op_folder *folder = context;
+
+	OP_EACH (piece, folder->pieces) {
+		/* The margin is for the rounding of the sums. */
+		float least = (float)(0.99 * OP_FOLD_SHARE * piece->total);
+
+		for (size_t node = segment->tables.nodes.len; node; node--) {
+			if (piece->of_node[node] <= 0)
+				continue;
+			piece->of_node[segment->tables.nodes.at[node - 1].parent] += piece->of_node[node];
+			piece->of_slot[folder->hashes.at[node] % SLOTS] += piece->of_node[node];
+		}
+		for (size_t slot = 0; slot < SLOTS; slot++)
+			if (piece->of_slot[slot] > least)
+				make_common(folder, slot);
+		free(piece->of_node);
+		free(piece->of_slot);
+	}
+	folder->pieces.len = 0;
+}
+
+static bool forward_wants(void *context, const struct op_outline *outline)
+{
+	const struct op_reading *next = ((struct op_folder *)context)->next;
+
+	return next->wants(next->context, outline);
+}
+
+static unsigned forward_rollups(void *context, const struct op_outline *outline)
+{
+	const struct op_reading *next = ((struct op_folder *)context)->next;
+
+	return next->rollups(next->context, outline);
+}
+
+/* The reading, with the folder in the place of its context. */
+static struct op_reading interpose(struct op_folder *folder, const struct op_reading *reading)
+{
+	struct op_reading own = *reading;
+
+	folder->next = reading;
+	own.context = folder;
+	own.wants = reading->wants ? forward_wants : NULL;
+	own.rollups = reading->rollups ? forward_rollups : NULL;
+	own.event = NULL;
+	return own;
+}
+
+struct op_reading op_folder_survey(struct op_folder *folder, const struct op_reading *reading)
+{
+	struct op_reading own = interpose(folder, reading);
+
+	own.segment = begin_survey;
+	own.group = survey_group;
+	own.segment_end = end_survey;
+	return own;
+}
+
+static uint32_t add_node(struct op_folder *folder, struct op_node node)
+{
+	return OP_INTERN_CHILD(folder->node_forks, folder->out.tables.nodes, &node, sizeof node, node.parent) + 1;
+}
+
+/* Only a node under a common one needs its function looked up, and most are not. */
+static void keep_common_nodes(struct op_folder *folder)
+{
+	const struct op_tables *in = &folder->in->tables;
+
+	free(folder->node_forks.slots);
+	folder->node_forks = (struct op_forks){ 0 };
+	folder->steps.len = 0;
+	OP_RESERVE(folder->steps, in->nodes.len + 1);
+	OP_PUSH(folder->steps, { .is_whole = true });
+	OP_EACH (node, in->nodes) {
+		struct step step = folder->steps.at[node->parent];
+
+		if (step.is_whole) {
+			struct op_function_frame frame = op_function_at(folder->functions, node->code, node->offset);
+			uint64_t hash = path_hash(folder->hashes.at[node->parent], frame.hash);
+
+			folder->hashes.at[folder->steps.len] = hash;
+			step.is_whole = is_common(folder, hash);
+			if (step.is_whole)
+				step.node = add_node(folder, (struct op_node){ frame.offset, frame.code, step.node });
+		}
+		OP_PUSH(folder->steps, step);
+	}
+}
+
+static bool begin_fold(void *context, const struct op_segment *segment)
+{
+	struct op_folder *folder = context;
+	const struct op_reading *next = folder->next;
+
+	folder->passes = op_segment_is_folded(segment) && !next->copies;
+	if (folder->passes)
+		return next->segment(next->context, segment);
+	turn_to(folder, segment);
+	folder->contexts.len = 0;
+	keep_common_nodes(folder);
+	return next->segment(next->context, &folder->out);
+}
+
+static uint32_t context_with(struct op_folder *folder, uint32_t local, enum op_fold fold)
+{
+	struct op_context labels = folder->in->tables.contexts.at[local];
+
+	OP_EXTEND(folder->contexts, ((size_t)local + 1) * OP_FOLD_COUNT);
+	uint32_t *number = &folder->contexts.at[(size_t)local * OP_FOLD_COUNT + fold];
+
+	if (!*number) {
+		labels.fold = fold;
+		labels.cut = fold == OP_FOLD_LEAF ? OP_WHOLE : labels.cut; /* It has no stack to be cut. */
+		OP_PUSH(folder->out.tables.contexts, labels);
+		*number = (uint32_t)folder->out.tables.contexts.len;
+	}
+	return *number - 1;
+}
+
+static void hand_on(struct op_folder *folder, const struct op_group *from, enum op_fold fold)
+{
+	struct pending *pending = &folder->pending[fold];
+
+	if (!pending->rows.len)
+		return;
+	struct op_group group = { from->window, context_with(folder, from->context, fold), pending->code, pending->rows.len, pending->rows.at };
+
+	folder->next->group(folder->next->context, &folder->out, &group);
+	pending->rows.len = 0;
+}
+
+/* `leaf.parent` is a node of the folded segment. */
+static void add_row(struct op_folder *folder, const struct op_group *from, const struct op_row *row,
+		    enum op_fold fold, struct op_node leaf)
+{
+	struct pending *pending = &folder->pending[fold];
+
+	if (!op_reading_takes(folder->next, fold))
+		return;
+	if (op_code_id_bits(pending->code) != op_code_id_bits(leaf.code))
+		hand_on(folder, from, fold);
+	pending->code = leaf.code;
+	OP_PUSH(pending->rows, { leaf.offset, leaf.parent, 0, row->samples, row->weight });
+}
+
+/* Copies a branch's one or two nodes as they are. */
+static uint32_t copy_nodes(struct op_folder *folder, uint32_t local)
+{
+	const struct op_node *nodes = folder->in->tables.nodes.at;
+	uint32_t before = local ? nodes[local - 1].parent : 0;
+
+	if (before)
+		before = add_node(folder, (struct op_node){ nodes[before - 1].offset, nodes[before - 1].code, 0 });
+	return local ? add_node(folder, (struct op_node){ nodes[local - 1].offset, nodes[local - 1].code, before }) : 0;
+}
+
+static void fold_row(struct op_folder *folder, const struct op_group *group, const struct op_context *labels, const struct op_row *row)
+{
+	struct step step = folder->steps.at[row->caller];
+	struct op_function_frame frame = op_function_at(folder->functions, group->code, row->offset);
+	struct op_node leaf = { frame.offset, frame.code, step.node };
+
+	if (labels->fold == OP_FOLD_PATH) {
+		add_row(folder, group, row, OP_FOLD_PATH, (struct op_node){ 0, group->code, step.node });
+	} else if (step.is_whole) {
+		add_row(folder, group, row, labels->fold, leaf);
+	} else if (!labels->wait && is_common(folder, path_hash(LEAF_HASH, frame.hash))) {
+		add_row(folder, group, row, OP_FOLD_CALLERS, leaf);
+	} else {
+		struct op_code_id image = labels->wait ? (struct op_code_id){ .type = OP_FRAME_NONE } : group->code;
+
+		add_row(folder, group, row, OP_FOLD_PATH, (struct op_node){ 0, image, step.node });
+		if (labels->wait) { /* Its own leaf is in the scheduler, which tells a flat report nothing. */
+			leaf = op_waiting_frame(&folder->in->tables, (struct op_node){ row->offset, group->code, row->caller });
+			frame = op_function_at(folder->functions, leaf.code, leaf.offset);
+		}
+		add_row(folder, group, row, OP_FOLD_LEAF, (struct op_node){ frame.offset, frame.code, 0 });
+	}
+}
+
+static void fold_group(void *context, const struct op_segment *segment, const struct op_group *group)
+{
+	struct op_folder *folder = context;
+	const struct op_context *labels = &segment->tables.contexts.at[group->context];
+
+	if (folder->passes) {
+		folder->next->group(folder->next->context, segment, group);
+		return;
+	}
+	for (const struct op_row *row = group->rows; row < group->rows + group->row_count; row++)
+		if (is_branch(segment, labels))
+			add_row(folder, group, row, OP_UNFOLDED, (struct op_node){ row->offset, group->code, copy_nodes(folder, row->caller) });
+		else
+			fold_row(folder, group, labels, row);
+	for (enum op_fold fold = 0; fold < OP_FOLD_COUNT; fold++)
+		hand_on(folder, group, fold);
+}
+
+static void end_fold(void *context, const struct op_segment *segment)
+{
+	struct op_folder *folder = context;
+
+	if (folder->next->segment_end)
+		folder->next->segment_end(folder->next->context, folder->passes ? segment : &folder->out);
+}
+
+struct op_reading op_folder_filter(struct op_folder *folder, const struct op_reading *reading)
+{
+	struct op_reading own = interpose(folder, reading);
+
+	own.segment = begin_fold;
+	own.group = fold_group;
+	own.segment_end = end_fold;
+	return own;
+}

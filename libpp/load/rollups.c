@@ -1,0 +1,100 @@
+#include "libpp/load/rollups.h"
+
+#include "libdb/segment/fold.h"
+#include "libimage/bounds.h"
+#include "libpp/load/intervals.h"
+#include "libpp/load/sources.h"
+#include "libutil/when.h"
+
+/* Up to these sizes on disk, a report on the exact samples takes well under a second. */
+#define MOST_EXACT_STACK_BYTES (4 * OP_MIB)
+#define MOST_EXACT_FLAT_BYTES (32 * OP_MIB)
+/* Each bar of a page's timeline has its own rows for all the common paths. */
+#define MOST_BARS 40
+
+struct op_error *op_rollup_plan_make(struct op_rollup_plan *plan, struct op_period *period,
+				     const struct op_profile *profile)
+{
+	OP_AUTO(op_outlines_deinit) struct op_outlines outlines = { 0 };
+	const struct op_grouping *by = &profile->query->group;
+	bool has_stacks = by->depth == OP_DEPTH_STACKS, is_history = false;
+	uint64_t span_ns = 0, window_ns = 0;
+	double bytes = 0;
+
+	if (!by->allows_rollups || by->is_by_address)
+		return NULL;
+	OP_TRY(op_sources_outline(profile, &outlines));
+	OP_EACH (outline, outlines) {
+		uint64_t inside_ns = op_period_time_in(period, outline);
+
+		is_history |= outline->rollups || op_grain_info(outline->name.grain)->is_folded;
+		if (!inside_ns)
+			continue;
+		span_ns += inside_ns;
+		bytes += (double)(outline->disk_bytes - outline->rollup_bytes) * (double)inside_ns /
+			 (double)outline->recorded_ns;
+		if (outline->rollups && !op_grain_info(outline->name.grain)->is_folded)
+			window_ns = OP_MAX(window_ns,
+					   op_rollups[__builtin_ctz(outline->rollups)].window_ns);
+	}
+	*plan = (struct op_rollup_plan){ period,
+					 is_history && bytes > (has_stacks ? MOST_EXACT_STACK_BYTES
+									   : MOST_EXACT_FLAT_BYTES),
+					 by->has_timeline };
+	if (plan->is_on && by->has_timeline && !by->interval_ns)
+		period->interval_ns = OP_MAX(
+			period->interval_ns,
+			op_timeline_interval_for(has_stacks ? span_ns : 0, window_ns, MOST_BARS));
+	return NULL;
+}
+
+unsigned op_rollup_plan_usable(const struct op_rollup_plan *plan, const struct op_outline *outline)
+{
+	uint64_t zone_ns = (uint64_t)llabs(op_zone_offset_ns(outline->start_wall_ns));
+	unsigned usable = 0;
+
+	if (!op_period_holds_segment(plan->period, outline))
+		return 0;
+	/* A window must lie within one interval, and intervals follow the local time. */
+	for (enum op_rollup rollup = 0; rollup < OP_ROLLUPS; rollup++)
+		if (!plan->has_timeline ||
+		    (plan->period->interval_ns % op_rollups[rollup].window_ns == 0 &&
+		     zone_ns % op_rollups[rollup].window_ns == 0))
+			usable |= 1U << rollup;
+	return usable & outline->rollups;
+}
+
+static bool must_be_folded(void *context, const struct op_outline *outline)
+{
+	struct op_rollup_plan *plan = context;
+
+	return !op_grain_info(outline->name.grain)->is_folded &&
+	       op_period_wants_segment(plan->period, outline) &&
+	       !op_rollup_plan_usable(plan, outline);
+}
+
+static void free_folder(struct op_folder **folder)
+{
+	op_folder_free(*folder);
+}
+
+struct op_error *op_rollup_plan_read(struct op_rollup_plan *plan, int images_dir, int set_dir,
+				     const char *set_path, const struct op_reading *reading)
+{
+	if (!plan->is_on || !reading->with_stacks)
+		return op_samples_read(set_dir, set_path, reading);
+	OP_AUTO(free_folder)
+	struct op_folder *folder = op_folder_new(op_bounds_finder_new(images_dir));
+	OP_AUTO_LIST struct op_list damage = { 0 }; /* The second reading reports it. */
+	const struct op_reading unfolded = { .context = plan,
+					     .with_stacks = true,
+					     .strings = reading->strings,
+					     .damage = &damage,
+					     .wants = must_be_folded };
+	const struct op_reading survey = op_folder_survey(folder, &unfolded);
+
+	OP_TRY(op_samples_read(set_dir, set_path, &survey));
+	const struct op_reading filter = op_folder_filter(folder, reading);
+
+	return op_samples_read(set_dir, set_path, &filter);
+}

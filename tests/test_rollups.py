@@ -1,0 +1,100 @@
+"""Old history keeps functions and common call paths, and long periods are read from roll-ups."""
+import gzip
+import re
+import shutil
+
+import pytest
+
+from conftest import public_folder
+from support import NIGHT, Session, assert_folded, disk_use, refused, run
+
+pytestmark = pytest.mark.usefixtures("in_utc")
+HOUR, CPUS = 3600, 8
+FIRST_HOUR = (f"--since=@{NIGHT}", f"--until=@{NIGHT + HOUR}")
+UNEVEN = (f"--since=@{NIGHT + 130}", f"--until=@{NIGHT + HOUR + 410}")
+
+
+@pytest.fixture(scope="module")
+def histories(tools):
+    """The same two hours: all as recorded, with roll-ups; and with the first hour folded. Do not change them."""
+    folder = public_folder()
+    whole, short = Session(folder / "whole"), Session(folder / "short")
+    whole.replay(NIGHT, 2 * HOUR, cpus=CPUS)
+    short.replay(NIGHT, 2 * HOUR, cpus=CPUS, max_size=disk_use(whole.path) // 2)
+    yield whole, short
+    shutil.rmtree(folder)
+
+
+def functions(session, *args):
+    return {(row["application"], row["image"], row["symbol"]): (row["samples"], row["weight"])
+            for row in session.rows("--symbols", *args)}
+
+
+def rollups(session):
+    return sorted(session.path.glob("samples/current/*/rollup-*"))
+
+
+def test_every_path_above_a_thousandth_of_its_hour_stays_whole(histories):
+    whole, short = histories
+    oldest = short.json("--sessions")["sessions"][0]["parts"][0]
+    assert oldest["grain"] == "folded" and oldest["end"] >= "2026-01-10T04:00"
+    common = assert_folded(short.stacks("--exact", *FIRST_HOUR), whole.stacks("--exact", *FIRST_HOUR))
+    assert all(kept == true for kept, true in common.values())
+    assert functions(short) == functions(whole)
+    short.ctl("--verify")
+
+
+def test_folded_history_keeps_the_total_of_each_image(histories):
+    whole, short = histories
+    selected = ("--exact", "lib-image:operf", *FIRST_HOUR)
+    assert sum(short.stacks(*selected).values()) == whole.total(*selected) > 0
+
+
+def test_folded_history_gives_no_address_or_line(histories):
+    _, short = histories
+    refused(short.report("--details", *FIRST_HOUR, status=1), "keeps functions and no addresses", "--symbols")
+    refused(short.annotate("--assembly", *FIRST_HOUR, status=1), "keeps functions and no addresses")
+    left_out = int(re.search(r"(\d+) samples are left out", short.report("--details", "-t", "1").err)[1])
+    assert CPUS * 49 * HOUR * 0.99 <= left_out < short.total()
+    assert functions(short, "--inlines", *FIRST_HOUR) == functions(short, *FIRST_HOUR)
+    lines = short.report("--format=callgrind", *FIRST_HOUR)
+    assert "known only by function" in lines.err
+    assert gzip.decompress(short.report("--format=pprof", "-o", "-", *FIRST_HOUR).stdout).count(b"[folded]") == 1
+
+
+def test_a_long_period_is_read_from_rollups_with_exact_totals(histories):
+    whole, _ = histories
+    assert rollups(whole)
+    quick = whole.report("--tree", *UNEVEN)
+    assert "shown as [folded]" in quick.err and "--exact" in quick.err and "Merged:" not in quick.out
+    assert "Span: 2026-01-10 03:02:10 +0000 to 2026-01-10 04:06:50 +0000" in quick.out
+    assert_folded(whole.stacks(*UNEVEN), whole.stacks("--exact", *UNEVEN))
+    assert "[folded]" not in whole.report("--tree", "--exact", *UNEVEN).out
+
+
+def test_a_short_period_is_read_as_it_is_stored(histories):
+    whole, _ = histories
+    minutes = (f"--since=@{NIGHT + 130}", "--until=+5m")
+    assert whole.stacks(*minutes) == whole.stacks("--exact", *minutes)
+
+
+def test_a_damaged_or_missing_rollup_costs_only_time(histories, work):
+    copy = Session(shutil.copytree(histories[0].path, work / "copy"))
+    expected = sum(copy.stacks().values())
+    for number, path in enumerate(rollups(copy)):
+        data = path.read_bytes()
+        path.write_bytes([data[:len(data) // 2], data[:500] + b"x" + data[501:], data[:-90], b""][number % 4])
+    assert sum(copy.stacks().values()) == expected == CPUS * 49 * 2 * HOUR
+    for path in rollups(copy):
+        path.unlink()
+    copy.replay(NIGHT + 2 * HOUR, 10)
+    assert len(rollups(copy)) == len(rollups(histories[0]))
+
+
+def test_an_archive_of_folded_history_gives_the_same_reports(histories, work):
+    _, short = histories
+    short.tool("oparchive", "-o", work / "archive", *FIRST_HOUR)
+    archive = Session(work / "archive/var/lib/opscope")
+    assert archive.stacks("--exact") == short.stacks("--exact", *FIRST_HOUR)
+    assert functions(archive) == functions(short, *FIRST_HOUR)
+    run("opctl", f"--session-dir={archive.path}", "--verify")
