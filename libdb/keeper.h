@@ -10,6 +10,9 @@
 #include "libdb/session.h"
 #include "libutil/clock.h"
 
+/* Why a user's names were refused or removed. */
+#define OP_OVER_FAIR_SHARE "room was short, and its owner's binaries and JIT maps took the most"
+
 struct op_limits {
 	uint64_t bytes, age_ns; /* 0 means no limit. */
 	/*

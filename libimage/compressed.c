@@ -11,6 +11,23 @@
 #define MOST_MINI_BYTES (256 * OP_MIB)
 #define MOST_EXPANDED_BYTES (8 * OP_GIB)
 
+/* Takes over the bytes. It needs no descriptor, which a confined helper could not get. */
+static struct op_elf_file *adopt_bytes(struct op_buffer *bytes)
+{
+	Elf *elf = elf_memory((char *)bytes->at, bytes->len);
+
+	if (elf_kind(elf) != ELF_K_ELF) {
+		elf_end(elf);
+		return NULL;
+	}
+	struct op_elf_file *file = OP_NEW(struct op_elf_file);
+
+	*file = (struct op_elf_file){ -1, op_strdup(""), elf, op_buffer_cursor(bytes),
+				      .layout.is_64 = gelf_getclass(elf) == ELFCLASS64 };
+	*bytes = (struct op_buffer){ 0 };
+	return file;
+}
+
 struct op_elf_file *op_elf_mini_debug_info(const struct op_elf_file *file)
 {
 	OP_AUTO_FREE struct op_buffer out = { 0 };
@@ -31,8 +48,7 @@ struct op_elf_file *op_elf_mini_debug_info(const struct op_elf_file *file)
 		out.len = stream.total_out;
 	}
 	lzma_end(&stream);
-	return status == LZMA_STREAM_END ? op_elf_file_open(op_memory_file(out.at, out.len), "")
-					 : NULL;
+	return status == LZMA_STREAM_END ? adopt_bytes(&out) : NULL;
 }
 
 static bool patch(int fd, uint64_t at, uint64_t value, size_t word)

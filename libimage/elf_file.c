@@ -1,7 +1,5 @@
 #include "libimage/elf_file.h"
 
-#include <unistd.h>
-
 struct op_elf_file *op_elf_file_open(int fd, const char *path)
 {
 	if (fd < 0)
@@ -31,7 +29,9 @@ void op_elf_file_close(struct op_elf_file *file)
 	if (!file)
 		return;
 	elf_end(file->elf);
-	close(file->fd);
+	if (file->fd < 0)
+		free((void *)file->bytes.at);
+	op_close_at(&file->fd);
 	free(file->path);
 	free(file);
 }

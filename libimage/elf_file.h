@@ -9,7 +9,7 @@
 #include <gelf.h>
 
 struct op_elf_file {
-	int fd;
+	int fd; /* It is -1 for a file that is only in memory, whose `bytes` the structure owns. */
 	char *path; /* It is "" for a session's kept copy, and for a file embedded in another. */
 	Elf *elf;
 	struct op_cursor bytes; /* The whole file, mapped into memory. */

@@ -15,10 +15,10 @@ struct wish {
 	const struct op_image_info *info;
 	struct op_search *search;
 	const struct op_build_id *id;
-	const struct op_elf_file *code; /* if set, the candidate is debug information for this */
-	const char *section;		/* that it must have, or NULL */
-	bool is_linked;			/* it was named by a debug link, with this checksum: */
-	uint32_t crc;
+	/* If this is set, the candidate must be a debug file for the binary with these clues. */
+	const struct op_debug_clues *clues;
+	const char *section; /* A section that the candidate must have, or NULL. */
+	bool is_linked;	     /* A debug link named the candidate, and so gives its checksum. */
 	struct op_elf_file *found;
 };
 
@@ -54,17 +54,16 @@ static bool is_the_code(const struct op_image_info *info, const struct op_elf_fi
 /* A debug file has no code to compare, but it does say where the code lies and how long it is. */
 static bool describes_the_code(const struct wish *wish, const struct op_elf_file *file)
 {
-	struct op_section ours, theirs;
+	struct op_section theirs;
 
 	if (op_elf_has_contents(file, ".text"))
 		return is_the_code(wish->info, file);
-	if (op_elf_find_section(wish->code, ".text", &ours) &&
-	    (!op_elf_find_section(file, ".text", &theirs) ||
-	     ours.header.sh_addr != theirs.header.sh_addr ||
-	     ours.header.sh_size != theirs.header.sh_size))
+	if (wish->clues->has_text && (!op_elf_find_section(file, ".text", &theirs) ||
+				      wish->clues->text_vaddr != theirs.header.sh_addr ||
+				      wish->clues->text_size != theirs.header.sh_size))
 		return false;
 	if (wish->is_linked)
-		return crc32_z(0, file->bytes.at, file->bytes.left) == wish->crc;
+		return crc32_z(0, file->bytes.at, file->bytes.left) == wish->clues->link_crc;
 	return op_build_id_matches(wish->id, &file->layout.build_id);
 }
 
@@ -79,14 +78,14 @@ static bool try_fd(struct wish *wish, int fd, const char *path)
 		op_elf_file_close(file);
 		return false;
 	}
-	if (wish->code ? describes_the_code(wish, file)
+	if (wish->clues ? describes_the_code(wish, file)
 	    : wish->id == &wish->info->build_id
 		    ? is_the_code(wish->info, file)
 		    : op_build_id_matches(wish->id, &file->layout.build_id)) {
 		wish->found = file;
 		return true;
 	}
-	if (wish->code && *path)
+	if (wish->clues && *path)
 		op_note(wish->search->notes,
 			"warning: %s is not of the build of %s that was recorded, and is not used",
 			path, wish->info->path);
@@ -190,43 +189,62 @@ static bool try_server(struct wish *wish, bool executable)
 	return fd >= 0 && try_fd(wish, fd, path);
 }
 
-static int open_kept(const struct wish *wish, const char *name)
+static void warn_if_damaged(const struct wish *wish, struct op_error *err)
 {
-	int fd;
-	struct op_error *err = op_kept_open_elf(wish->search->images_dir, name, &fd);
-
 	if (err && err->errnum == EBADMSG)
 		op_note(wish->search->notes,
 			"warning: the session's copy of %s is damaged, and is not used",
 			wish->info->path);
 	op_error_free(err);
-	return fd;
 }
 
-/* Anyone can run a copy with false symbols, so only root's and the same owner's are believed. */
-static bool try_other_copies(struct wish *wish)
+static const struct op_list *kept_files(struct op_search *search)
 {
-	struct op_search *search = wish->search;
-	const struct op_image_info *info = wish->info;
-	uint32_t owner;
-
 	if (!search->has_kept_names)
 		op_failed(op_list_dir(search->images_dir, ".", &search->kept_names));
 	search->has_kept_names = true;
-	OP_EACH (name, search->kept_names)
-		if (has_identity(info) && strcmp(*name, info->kept) != 0 &&
-		    op_kept_has_identity(*name, info->identity, &owner) &&
-		    (!owner || owner == info->owner_uid) &&
-		    try_fd(wish, open_kept(wish, *name), ""))
+	return &search->kept_names;
+}
+
+static bool try_other_copies(struct wish *wish)
+{
+	OP_EACH (file, *kept_files(wish->search)) {
+		int fd;
+
+		if (!op_kept_is_of_same_build(*file, wish->info) ||
+		    !op_kept_is_copy(op_kept_kind_of(*file)))
+			continue;
+		warn_if_damaged(wish, op_kept_open_elf(wish->search->images_dir, *file, &fd));
+		if (try_fd(wish, fd, ""))
 			return true;
+	}
+	return false;
+}
+
+bool op_find_fuller_index(const struct op_image_info *info, struct op_search *search,
+			  struct op_names *names)
+{
+	OP_EACH (file, *kept_files(search)) {
+		if (!op_kept_is_of_same_build(*file, info) ||
+		    op_kept_kind_of(*file) != OP_KEPT_INDEX)
+			continue;
+		OP_AUTO_FREE char *name = op_kept_name_of(*file);
+
+		if (!op_failed(op_names_read(search->images_dir, name, names)) &&
+		    names->clues.has_symbol_table)
+			return true;
+		op_names_deinit(names);
+	}
 	return false;
 }
 
 struct op_elf_file *op_find_code(const struct op_image_info *info, struct op_search *search)
 {
 	struct wish wish = { info, search, .id = &info->build_id };
+	int fd;
 
-	wish.found = op_elf_file_open(open_kept(&wish, info->kept), "");
+	warn_if_damaged(&wish, op_kept_open_binary(search->images_dir, info, &fd));
+	wish.found = op_elf_file_open(fd, "");
 	if (wish.found || try_everywhere(&wish, op_strdup(info->path)) ||
 	    try_by_name(&wish, op_base_name(info->path), "") || try_by_build_id(&wish, "") ||
 	    try_other_copies(&wish) || try_server(&wish, true))
@@ -249,32 +267,26 @@ struct op_elf_file *op_find_vmlinux(const struct op_image_info *info, struct op_
 
 static bool try_debug_link(struct wish *wish)
 {
-	struct op_section section;
-	const char *path = wish->info->path;
+	const char *path = wish->info->path, *name = wish->clues->link;
 	int folder = (int)(op_base_name(path) - path);
 
-	op_elf_find_section(wish->code, ".gnu_debuglink", &section);
-	const char *name = op_base_name(op_take_cstring(&section.bytes));
-
-	section.bytes = op_cursor_from(section.bytes, section.bytes.left - 4);
-	wish->crc = op_take_u32(&section.bytes);
 	wish->is_linked = true;
 
-	bool found = !section.bytes.overrun &&
-		     (try_everywhere(wish, op_format("%.*s%s", folder, path, name)) ||
-		      try_everywhere(wish, op_format("%.*s.debug/%s", folder, path, name)) ||
-		      try_everywhere(wish, op_format(DEBUG_DIR "%.*s%s", folder, path, name)) ||
-		      try_by_name(wish, name, ""));
+	bool found =
+		*name && (try_everywhere(wish, op_format("%.*s%s", folder, path, name)) ||
+			  try_everywhere(wish, op_format("%.*s.debug/%s", folder, path, name)) ||
+			  try_everywhere(wish, op_format(DEBUG_DIR "%.*s%s", folder, path, name)) ||
+			  try_by_name(wish, name, ""));
 
 	wish->is_linked = false;
 	return found;
 }
 
 struct op_elf_file *op_find_debug(const struct op_image_info *info, struct op_search *search,
-				  const struct op_elf_file *code, const char *wanted)
+				  const struct op_build_id *id, const struct op_debug_clues *clues,
+				  const char *wanted)
 {
-	struct wish wish = { info, search, .id = &code->layout.build_id, .code = code,
-			     .section = wanted };
+	struct wish wish = { info, search, id, clues, .section = wanted };
 	const char *name = op_base_name(info->path);
 
 	if (try_other_copies(&wish) || try_by_build_id(&wish, ".debug") || try_debug_link(&wish) ||

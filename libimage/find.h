@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "libdb/images/names.h"
 #include "libimage/elf_file.h"
 #include "libimage/search.h"
 
@@ -14,9 +15,14 @@
 struct op_elf_file *op_find_code(const struct op_image_info *info, struct op_search *search);
 /* Finds the kernel's ELF file. If the kernel has no build ID, the user's file is taken on trust. */
 struct op_elf_file *op_find_vmlinux(const struct op_image_info *info, struct op_search *search);
-/* Finds another file of the same build as `code` that has the section `wanted`. */
+/* Finds another file that has the section `wanted`, of the build with this ID and these clues. */
 struct op_elf_file *op_find_debug(const struct op_image_info *info, struct op_search *search,
-				  const struct op_elf_file *code, const char *wanted);
+				  const struct op_build_id *id, const struct op_debug_clues *clues,
+				  const char *wanted);
+/* Fills a zeroed `names` from the index of the same build before it was stripped, if there is one.
+ */
+bool op_find_fuller_index(const struct op_image_info *info, struct op_search *search,
+			  struct op_names *names);
 /*
  * Finds the file to which the dwz tool moved the DWARF that `debug` shares with other files. `name`
  * and `id` come from the link in `debug`, and `name` may be relative to that file.

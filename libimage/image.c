@@ -1,10 +1,11 @@
 #include "libimage/image.h"
 
 #include "libdb/images/kept.h"
+#include "libdb/keeper.h"
 #include "libimage/dwarf.h"
 #include "libimage/find.h"
+#include "libimage/indexed.h"
 #include "libimage/jit_log.h"
-#include "libimage/symbols.h"
 #include "libutil/file.h"
 
 #include <errno.h>
@@ -23,6 +24,10 @@ struct op_image {
 	struct op_elf_file *code; /* for the kernel, a vmlinux if there is one */
 	struct op_elf_file *symbol_file, *dwarf_file;
 	uint64_t kernel_text; /* the vmlinux's address for offset 0 */
+	/* The binary's names index, and that of the same build before it was stripped. */
+	struct op_names names, fuller_names;
+	bool has_index, has_fuller_index, has_looked_for_code;
+	struct op_debug_clues clues; /* They are valid once `has_symbols` is set. */
 	struct op_symbols symbols;
 	struct op_variables variables;
 	struct op_dwarf *dwarf;
@@ -55,6 +60,8 @@ void op_image_close(struct op_image *image)
 		return;
 	op_dwarf_close(image->dwarf);
 	op_symbols_deinit(&image->symbols);
+	op_names_deinit(&image->names);
+	op_names_deinit(&image->fuller_names);
 	op_elf_file_close(image->dwarf_file);
 	op_elf_file_close(image->symbol_file);
 	op_elf_file_close(image->code);
@@ -66,17 +73,22 @@ void op_image_close(struct op_image *image)
 	free(image);
 }
 
-static void note_no_file(struct op_image *image)
+/* Says why the session's files give no names. `errnum` tells how reading the index failed. */
+static void note_no_file(struct op_image *image, int errnum)
 {
-	OP_AUTO_CLOSE int fd =
-		op_open_regular(image->search->images_dir, image->info.kept, O_NOFOLLOW);
+	int dir = image->search->images_dir;
+	OP_AUTO_CLOSE int fd = op_open_regular(dir, image->info.kept, O_NOFOLLOW);
+	bool is_closed = errnum == EACCES || (fd < 0 && errno == EACCES);
 
 	image->problem = op_strdup(
 		*image->info.problem		       ? image->info.problem
 		: image->info.kind == OP_IMAGE_DAMAGED ? "its entry in the session is damaged"
 		: fd >= 0			       ? "the session's copy of it is damaged"
-		: errno == EACCES
+		: is_closed
 			? "you may not read the original, so you may not read the session's copy"
+		: errnum == EBADMSG ? "the session's index of its names is damaged"
+		: op_kept_exists(dir, image->info.kept, OP_DROPPED_SUFFIX)
+			? "its names were removed, because " OP_OVER_FAIR_SHARE
 			: "the session's copy of it is missing");
 }
 
@@ -114,8 +126,11 @@ static void open_jit(struct op_image *image)
 
 	op_jit_log_parse(&image->jit, op_buffer_cursor(&bytes));
 	image->jit.is_cut = !is_whole;
-	if (err && err->errnum == EACCES)
-		note_no_file(image);
+	if (err &&
+	    (err->errnum == EACCES ||
+	     op_kept_exists(image->search->images_dir, image->info.kept, OP_DROPPED_SUFFIX) ||
+	     (err->errnum == ENOENT && *image->info.problem)))
+		note_no_file(image, 0);
 	if (err && err->errnum == EBADMSG)
 		op_note(image->search->notes,
 			"warning: the session's copy of the JIT map of %s is damaged, so later "
@@ -128,6 +143,33 @@ static void open_jit(struct op_image *image)
 			image->jit.damaged, image->info.path);
 }
 
+/* Returns the file that holds the code, or NULL. Names alone do not need it if there is an index.
+ */
+static struct op_elf_file *code_of(struct op_image *image)
+{
+	if (image->info.kind == OP_IMAGE_ELF && !image->has_looked_for_code)
+		image->code = op_find_code(&image->info, image->search);
+	image->has_looked_for_code = true;
+	find_vmlinux(image);
+	return image->code;
+}
+
+static void open_elf(struct op_image *image)
+{
+	struct op_error *err =
+		op_names_read(image->search->images_dir, image->info.kept, &image->names);
+	int errnum = err ? err->errnum : 0;
+
+	image->has_index = !op_failed(err);
+	if (errnum == EBADMSG)
+		op_note(image->search->notes,
+			"warning: the session's index of the names of %s is damaged, and is not "
+			"used",
+			image->info.path);
+	if (!image->has_index && !code_of(image))
+		note_no_file(image, errnum);
+}
+
 static void open_files(struct op_image *image)
 {
 	if (image->has_opened)
@@ -137,15 +179,23 @@ static void open_files(struct op_image *image)
 		open_jit(image);
 		return;
 	}
-	if (image->info.kind == OP_IMAGE_ELF)
-		image->code = op_find_code(&image->info, image->search);
-	else if (!op_failed(op_kept_read_symbols(image->search->images_dir, image->info.kept,
-						 &image->list_text)))
+	if (image->info.kind == OP_IMAGE_ELF) {
+		open_elf(image);
+		return;
+	}
+	if (!op_failed(op_kept_read_symbols(image->search->images_dir, image->info.kept,
+					    &image->list_text)))
 		parse_list(image);
 	else
 		find_vmlinux(image);
 	if (!image->code && !image->list.len)
-		note_no_file(image);
+		note_no_file(image, 0);
+}
+
+/* Returns the segments of an open image, or NULL if it has neither an index nor an ELF file. */
+static const struct op_elf *layout_of(const struct op_image *image)
+{
+	return image->has_index ? &image->names.layout : image->code ? &image->code->layout : NULL;
 }
 
 const char *op_image_problem(struct op_image *image)
@@ -154,32 +204,96 @@ const char *op_image_problem(struct op_image *image)
 	return image->problem;
 }
 
-static struct op_symbols *symbols_of(struct op_image *image)
+const char *op_image_code_problem(struct op_image *image)
+{
+	if (op_image_problem(image) || image->info.kind != OP_IMAGE_ELF || code_of(image))
+		return image->problem;
+	return image->names.layout.build_id.size
+		       ? "the session has only its names, and neither a copy nor the original "
+			 "exists; set DEBUGINFOD_URLS to a debuginfod server that has this build, "
+			 "or "
+			 "give a directory that holds it with --image-path"
+		       : "the session has only its names, and neither a copy nor the original "
+			 "exists; it has no build ID for debuginfod to look up, so give a "
+			 "directory "
+			 "that holds this build with --image-path";
+}
+
+static struct op_symbol_source own_source(const struct op_image *image)
+{
+	return image->has_index ? (struct op_symbol_source){ .names = &image->names }
+				: (struct op_symbol_source){ .file = image->code };
+}
+
+static struct op_symbol_source extra_source(const struct op_image *image)
+{
+	return (struct op_symbol_source){ image->symbol_file,
+					  image->has_fuller_index ? &image->fuller_names : NULL };
+}
+
+static struct op_elf_file *find_debug_file(struct op_image *image, const char *section)
+{
+	return op_find_debug(&image->info, image->search, &layout_of(image)->build_id,
+			     &image->clues, section);
+}
+
+/* Whether the index is all that there is to the symbols, so that it can be searched as it is. */
+static bool is_index_enough(const struct op_image *image)
+{
+	return image->has_index && !image->symbol_file && !image->has_fuller_index;
+}
+
+/* The image must have a layout. */
+static void load_symbols(struct op_image *image)
 {
 	if (image->has_symbols)
-		return &image->symbols;
+		return;
 	image->has_symbols = true;
-	if (!op_elf_has_contents(image->code, ".symtab")) {
-		image->symbol_file =
-			op_find_debug(&image->info, image->search, image->code, ".symtab");
-		if (!image->symbol_file)
+	image->clues = image->has_index ? image->names.clues : op_debug_clues_of(image->code);
+	if (!image->clues.has_symbol_table) {
+		image->has_fuller_index =
+			op_find_fuller_index(&image->info, image->search, &image->fuller_names);
+		if (!image->has_fuller_index)
+			image->symbol_file = find_debug_file(image, ".symtab");
+		if (!image->has_fuller_index && !image->symbol_file && !image->has_index)
 			image->symbol_file = op_elf_mini_debug_info(image->code);
 	}
-	op_symbols_load(&image->symbols, image->code, image->symbol_file);
-	return &image->symbols;
+	if (!is_index_enough(image))
+		op_symbols_load(&image->symbols, own_source(image), extra_source(image));
+}
+
+static const struct op_variables *variables_of(struct op_image *image)
+{
+	load_symbols(image);
+	if (!image->variables.is_loaded)
+		op_variables_load(&image->variables, own_source(image), extra_source(image));
+	return &image->variables;
+}
+
+struct op_error *op_image_encode_names(struct op_image *image, struct op_buffer *out)
+{
+	OP_AUTO(op_names_deinit) struct op_names names = { 0 };
+
+	if (op_image_problem(image) || image->info.kind != OP_IMAGE_ELF)
+		return op_fail("%s", image->problem ? image->problem : "it is no ELF file");
+	load_symbols(image);
+	if (is_index_enough(image))
+		return op_names_encode(&image->names, out);
+	names.layout = *layout_of(image);
+	names.clues = image->clues;
+	names.clues.has_symbol_table |=
+		image->has_fuller_index || (image->symbol_file && image->symbol_file->fd >= 0);
+	op_names_fill(&names, &image->symbols, variables_of(image));
+	return op_names_encode(&names, out);
 }
 
 struct op_symbol op_image_variable(struct op_image *image, uint64_t offset, bool *is_inside)
 {
 	open_files(image);
 	*is_inside = true;
-	if (!image->code)
+	if (!layout_of(image))
 		return (struct op_symbol){ .unnamed = OP_UNNAMED_NO_FILE };
-	if (!image->variables.is_loaded) {
-		symbols_of(image);
-		op_variables_load(&image->variables, image->code, image->symbol_file);
-	}
-	return op_variables_find(&image->variables, offset, is_inside);
+	return op_variables_find(variables_of(image), offset, is_inside);
 }
 
 uint64_t op_image_data_address(const struct op_image *image, uint64_t offset)
@@ -190,9 +304,9 @@ uint64_t op_image_data_address(const struct op_image *image, uint64_t offset)
 void op_image_each_function(struct op_image *image, op_function_visitor *visit, void *context)
 {
 	open_files(image);
-	if (!image->code)
+	if (!code_of(image))
 		return;
-	symbols_of(image);
+	load_symbols(image);
 	op_elf_each_function(image->code, visit, context);
 	if (image->symbol_file)
 		op_elf_each_function(image->symbol_file, visit, context);
@@ -205,10 +319,9 @@ uint64_t op_image_address(struct op_image *image, struct op_place place)
 	open_files(image);
 	if (image->info.kind == OP_IMAGE_JIT)
 		return op_jit_address(place);
-	if (image->info.kind != OP_IMAGE_ELF || !image->code)
+	if (image->info.kind != OP_IMAGE_ELF || !layout_of(image))
 		return place.offset;
-	return op_elf_offset_to_vaddr(&image->code->layout, place.offset, &elf_vaddr) ? elf_vaddr
-										      : 0;
+	return op_elf_offset_to_vaddr(layout_of(image), place.offset, &elf_vaddr) ? elf_vaddr : 0;
 }
 
 /* Gives `alike` in the file's own addresses. */
@@ -217,9 +330,12 @@ static struct op_symbol find_symbol(struct op_image *image, uint64_t address,
 {
 	*alike = (struct op_range){ 0, UINT64_MAX };
 	open_files(image);
-	if (image->code && !image->list.len) {
+	if (layout_of(image) && !image->list.len) {
+		load_symbols(image);
+		if (is_index_enough(image))
+			return op_names_find(&image->names, address, alike);
 		struct op_symbol symbol =
-			op_symbols_find(symbols_of(image), address + image->kernel_text, alike);
+			op_symbols_find(&image->symbols, address + image->kernel_text, alike);
 
 		if (symbol.start < symbol.end) {
 			symbol.start -= image->kernel_text;
@@ -300,18 +416,20 @@ static struct op_dwarf *dwarf_of(struct op_image *image)
 	image->has_looked_for_dwarf = true;
 	open_files(image);
 	find_vmlinux(image);
-	if (!image->code)
+	if (!layout_of(image))
 		return NULL;
 	if (image->info.kind == OP_IMAGE_ELF)
-		symbols_of(image);
-	const struct op_elf_file *file = has_dwarf(image->code)		 ? image->code
-					 : has_dwarf(image->symbol_file) ? image->symbol_file
-									 : NULL;
+		load_symbols(image);
+	else
+		image->clues = op_debug_clues_of(image->code);
+	const struct op_elf_file *file = has_dwarf(image->symbol_file) ? image->symbol_file
+					 : has_dwarf(code_of(image))   ? image->code
+								       : NULL;
 
 	/* A search for symbols that found nothing would find no more now. */
-	if (!file && (image->symbol_file || op_elf_has_contents(image->code, ".symtab")))
-		file = image->dwarf_file =
-			op_find_debug(&image->info, image->search, image->code, ".debug_info");
+	if (!file &&
+	    (image->symbol_file || image->has_fuller_index || image->clues.has_symbol_table))
+		file = image->dwarf_file = find_debug_file(image, ".debug_info");
 	image->dwarf = file ? op_dwarf_open(file, &image->info, image->search) : NULL;
 	return image->dwarf;
 }
@@ -379,10 +497,11 @@ struct op_code op_image_code(struct op_image *image, struct op_place place)
 	const struct op_jit_function *function = jit_function(image, place);
 	struct op_symbol symbol = op_image_symbol(image, place);
 
-	find_vmlinux(image);
-	if (function || !image->code)
+	if (function || !code_of(image))
 		return (struct op_code){ function ? function->code : (struct op_cursor){ 0 },
-					 image->jit.machine, ".text", 0 };
+					 image->has_index ? image->names.layout.machine
+							  : image->jit.machine,
+					 ".text", 0 };
 
 	uint64_t start = symbol.start + image->kernel_text;
 	struct op_cursor rest = op_elf_bytes_at(image->code, start);
@@ -399,7 +518,7 @@ struct op_code op_image_code(struct op_image *image, struct op_place place)
 void op_image_outside_files(struct op_image *image, struct op_list *paths, struct op_list *places)
 {
 	const struct op_elf_file *shared = op_dwarf_shared_file(dwarf_of(image));
-	const struct op_elf_file *files[] = { image->code, image->symbol_file, image->dwarf_file,
+	const struct op_elf_file *files[] = { code_of(image), image->symbol_file, image->dwarf_file,
 					      shared };
 
 	for (size_t i = 0; i < OP_LEN(files); i++) {

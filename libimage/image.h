@@ -42,8 +42,12 @@ struct op_symbol op_image_variable(struct op_image *image, uint64_t offset, bool
 uint64_t op_image_data_address(const struct op_image *image, uint64_t offset);
 /* Visits the function symbols of the image's ELF file and of its debug file. */
 void op_image_each_function(struct op_image *image, op_function_visitor *visit, void *context);
-/* Returns why the image has no file to read, or NULL if it has one. */
+/* Returns why the image has no file to read names from, or NULL if it has one. */
 const char *op_image_problem(struct op_image *image);
+/* The same, and if only an ELF image's names are left, it says so and how to get the file. */
+const char *op_image_code_problem(struct op_image *image);
+/* Appends a names index (libdb/images/names.h) with all of an ELF image's names, wherever from. */
+struct op_error *op_image_encode_names(struct op_image *image, struct op_buffer *out);
 
 /*
  * Returns the source line of an address. `near` is any place in the same function; its time tells

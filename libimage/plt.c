@@ -6,7 +6,8 @@
 
 struct slot {
 	uint64_t elf_vaddr;
-	const char *name;
+	const char *name;  /* It is NULL for an indirect function of the file's own. */
+	uint64_t resolver; /* The address of the function that chooses such an indirect one. */
 };
 
 struct slots {
@@ -14,30 +15,23 @@ struct slots {
 	size_t len, cap;
 };
 
-static const char *target_of(const struct op_symbols *symbols, const struct op_section *section,
-			     const GElf_Rela *relocation)
+static struct slot slot_of(const struct op_symbols *symbols, const struct op_section *section,
+			   const GElf_Rela *relocation)
 {
 	Elf *elf = symbols->code->elf;
 	Elf_Scn *table = elf_getscn(elf, section->header.sh_link);
+	unsigned type = (unsigned)GELF_R_TYPE(relocation->r_info);
+	int number = (int)GELF_R_SYM(relocation->r_info);
+	struct slot slot = { .elf_vaddr = relocation->r_offset };
 	GElf_Shdr header;
 	GElf_Sym symbol;
 
-	if (GELF_R_SYM(relocation->r_info))
-		return gelf_getshdr(table, &header) &&
-				       gelf_getsym(elf_getdata(table, NULL),
-						   (int)GELF_R_SYM(relocation->r_info), &symbol)
-			       ? elf_strptr(elf, header.sh_link, symbol.st_name)
-			       : NULL;
-
-	/* An indirect function of the file's own, known by the address of its resolver. */
-	unsigned type = (unsigned)GELF_R_TYPE(relocation->r_info);
-	size_t count = type == R_X86_64_IRELATIVE || type == R_AARCH64_IRELATIVE
-			       ? OP_COUNT_UP_TO(symbols->entries, (uint64_t)relocation->r_addend)
-			       : 0;
-
-	return count && symbols->entries.at[count - 1].start == (uint64_t)relocation->r_addend
-		       ? symbols->entries.at[count - 1].name
-		       : NULL;
+	if (number && gelf_getshdr(table, &header) &&
+	    gelf_getsym(elf_getdata(table, NULL), number, &symbol))
+		slot.name = elf_strptr(elf, header.sh_link, symbol.st_name);
+	if (!number && (type == R_X86_64_IRELATIVE || type == R_AARCH64_IRELATIVE))
+		slot.resolver = (uint64_t)relocation->r_addend;
+	return slot;
 }
 
 static void read_slots(const struct op_symbols *symbols, struct slots *slots)
@@ -62,58 +56,58 @@ static void read_slots(const struct op_symbols *symbols, struct slots *slots)
 			 */
 			bool is_data = type == R_X86_64_64 || type == R_X86_64_RELATIVE ||
 				       type == R_AARCH64_ABS64 || type == R_AARCH64_RELATIVE;
-			const char *name =
-				is_data ? NULL : target_of(symbols, &section, &relocation);
+			struct slot slot = is_data ? (struct slot){ 0 }
+						   : slot_of(symbols, &section, &relocation);
 
-			if (name && *name)
-				OP_PUSH(*slots, { relocation.r_offset, name });
+			if (slot.resolver || (slot.name && *slot.name))
+				OP_PUSH(*slots, slot);
 		}
 	}
 	OP_SORT_BY_KEY(*slots);
 }
 
-static const char *slot_name(const struct slots *slots, uint64_t elf_vaddr)
+static const struct slot *slot_at(const struct slots *slots, uint64_t elf_vaddr)
 {
 	size_t count = OP_COUNT_UP_TO(*slots, elf_vaddr);
 
 	return count && slots->at && slots->at[count - 1].elf_vaddr == elf_vaddr
-		       ? slots->at[count - 1].name
+		       ? &slots->at[count - 1]
 		       : NULL;
 }
 
 /*
  * Looks for "jmp *slot" among the stub's first bytes. On i386 the slot may be relative to the GOT.
  */
-static const char *x86_target(const struct slots *slots, struct op_cursor stub, uint64_t start,
-			      bool is_64, uint64_t got)
+static const struct slot *x86_target(const struct slots *slots, struct op_cursor stub,
+				     uint64_t start, bool is_64, uint64_t got)
 {
 	for (size_t at = 0; at + 6 <= stub.left; at++) {
 		struct op_cursor in = op_cursor_from(stub, at);
 		uint16_t opcode = op_take_u16(&in);
 		uint64_t operand = (uint64_t)(int64_t)(int32_t)op_take_u32(&in);
-		const char *name = NULL;
+		const struct slot *slot = NULL;
 
 		if (opcode == 0x25ff)
-			name = slot_name(slots,
-					 is_64 ? start + at + 6 + operand : (uint32_t)operand);
+			slot = slot_at(slots, is_64 ? start + at + 6 + operand : (uint32_t)operand);
 		else if (opcode == 0xa3ff && !is_64)
-			name = slot_name(slots, (uint32_t)(got + operand));
-		if (name)
-			return name;
+			slot = slot_at(slots, (uint32_t)(got + operand));
+		if (slot)
+			return slot;
 	}
 	return NULL;
 }
 
 /* "adrp x16, page; ldr x17, [x16, #offset]". */
-static const char *arm64_target(const struct slots *slots, struct op_cursor stub, uint64_t start)
+static const struct slot *arm64_target(const struct slots *slots, struct op_cursor stub,
+				       uint64_t start)
 {
 	uint32_t adrp = op_take_u32(&stub), ldr = op_take_u32(&stub);
 	int64_t pages = (int32_t)(((adrp >> 5 & 0x7ffff) << 2 | (adrp >> 29 & 3)) << 11) >> 11;
 
 	if ((adrp & 0x9f00001f) != 0x90000010 || (ldr & 0xffc003ff) != 0xf9400211)
 		return NULL;
-	return slot_name(slots, (start & ~0xfffULL) + (uint64_t)pages * 4096 +
-					(uint64_t)(ldr >> 10 & 0xfff) * 8);
+	return slot_at(slots, (start & ~0xfffULL) + (uint64_t)pages * 4096 +
+				      (uint64_t)(ldr >> 10 & 0xfff) * 8);
 }
 
 static size_t x86_stub_size(const struct op_section *section)
@@ -126,6 +120,13 @@ static size_t x86_stub_size(const struct op_section *section)
 			       op_take_u8(&first) != 0x68
 		       ? 8
 		       : 16;
+}
+
+static const char *name_stub(struct op_symbols *symbols, const char *target)
+{
+	OP_AUTO_FREE char *name = op_format("%.*s@plt", (int)strcspn(target, "@"), target);
+
+	return op_strings_add(&symbols->made_names, name);
 }
 
 void op_symbols_add_stubs(struct op_symbols *symbols)
@@ -147,20 +148,33 @@ void op_symbols_add_stubs(struct op_symbols *symbols)
 		for (uint64_t at = 0; at + size <= section.bytes.left; at += is_arm64 ? 4 : size) {
 			struct op_cursor stub = op_cursor_over(section.bytes.at + at, size);
 			uint64_t start = section.header.sh_addr + at;
-			const char *target =
+			const struct slot *target =
 				is_arm64 ? arm64_target(&slots, stub, start)
 					 : x86_target(&slots, stub, start, code->layout.is_64,
 						      got.header.sh_addr);
-			OP_AUTO_FREE char *name =
-				target ? op_format("%.*s@plt", (int)strcspn(target, "@"), target)
-				       : NULL;
 
-			if (name)
+			if (target && target->name)
 				OP_PUSH(symbols->stubs,
 					{ start, start + size,
-					  .name = op_strings_add(&symbols->made_names, name) });
+					  .name = name_stub(symbols, target->name) });
+			else if (target)
+				OP_PUSH(symbols->indirect_stubs,
+					{ start, start + size, target->resolver });
 		}
 	}
+}
 
+void op_symbols_name_indirect_stubs(struct op_symbols *symbols)
+{
+	OP_EACH (stub, symbols->indirect_stubs) {
+		size_t count = OP_COUNT_UP_TO(symbols->entries, stub->resolver);
+		const struct op_symbol_entry *resolver =
+			count ? &symbols->entries.at[count - 1] : NULL;
+
+		if (resolver && resolver->start == stub->resolver && *resolver->name)
+			OP_PUSH(symbols->stubs, { stub->start, stub->end,
+						  .name = name_stub(symbols, resolver->name) });
+	}
+	/* The sort is stable and a lookup takes the last, so these win over an index's names. */
 	OP_SORT_BY_KEY(symbols->stubs);
 }

@@ -101,9 +101,14 @@ void op_elf_each_symbol(const struct op_elf_file *file, op_symbol_visitor *visit
 	}
 }
 
-static void add_variables(struct op_variables *variables, const struct op_elf_file *file)
+static void add_variables(struct op_variables *variables, struct op_symbol_source source)
 {
-	for (struct scan scan = { .file = file }; next_symbol(&scan);) {
+	if (source.names)
+		OP_EACH (variable, source.names->variables)
+			OP_PUSH(variables->entries,
+				{ variable->start, variable->end,
+				  (const char *)source.names->text.at + variable->name, OP_NAMED });
+	for (struct scan scan = { .file = source.file }; next_symbol(&scan);) {
 		const GElf_Sym *symbol = &scan.symbol;
 
 		if (GELF_ST_TYPE(symbol->st_info) == STT_OBJECT && symbol->st_size &&
@@ -114,13 +119,12 @@ static void add_variables(struct op_variables *variables, const struct op_elf_fi
 	}
 }
 
-void op_variables_load(struct op_variables *variables, const struct op_elf_file *code,
-		       const struct op_elf_file *extra)
+static void read_data_layout(struct op_variables *variables, const struct op_elf_file *code)
 {
-	bool has_bias = false, has_one_bias = true;
+	bool has_bias = false;
 	GElf_Phdr segment;
 
-	*variables = (struct op_variables){ .loaded.start = UINT64_MAX, .is_loaded = true };
+	*variables = (struct op_variables){ .loaded.start = UINT64_MAX, .has_one_bias = true };
 	for (int i = 0; gelf_getphdr(code->elf, i, &segment); i++) {
 		if (segment.p_type != PT_LOAD)
 			continue;
@@ -129,15 +133,31 @@ void op_variables_load(struct op_variables *variables, const struct op_elf_file 
 			OP_MAX(variables->loaded.end, segment.p_vaddr + segment.p_memsz);
 		if (!(segment.p_flags & PF_X))
 			continue;
-		has_one_bias &= !has_bias || variables->bias == segment.p_vaddr - segment.p_offset;
+		variables->has_one_bias &=
+			!has_bias || variables->bias == segment.p_vaddr - segment.p_offset;
 		variables->bias = segment.p_vaddr - segment.p_offset;
 		has_bias = true;
 	}
-	if (!has_one_bias) { /* which code the offset was measured from is not known */
+	/* It is not known which code segment an offset was measured from. */
+	if (!variables->has_one_bias)
 		variables->loaded = (struct op_range){ 0, UINT64_MAX };
+}
+
+void op_variables_load(struct op_variables *variables, struct op_symbol_source own,
+		       struct op_symbol_source extra)
+{
+	if (own.names)
+		*variables = (struct op_variables){
+			.loaded = { own.names->loaded_start, own.names->loaded_end },
+			.bias = own.names->data_bias,
+			.has_one_bias = own.names->has_data_bias,
+		};
+	else
+		read_data_layout(variables, own.file);
+	variables->is_loaded = true;
+	if (!variables->has_one_bias)
 		return;
-	}
-	add_variables(variables, code);
+	add_variables(variables, own);
 	add_variables(variables, extra);
 	OP_SORT_BY_KEY(variables->entries);
 }
@@ -266,18 +286,56 @@ static void settle(struct op_symbols *symbols)
 	symbols->entries.len = kept;
 }
 
-void op_symbols_load(struct op_symbols *symbols, const struct op_elf_file *code,
-		     const struct op_elf_file *extra)
+/*
+ * Adds the functions of an index, and returns whether it was made from a full symbol table. The
+ * binary's own index also gives the stubs and the unwind bounds.
+ */
+static bool add_index(struct op_symbols *symbols, const struct op_names *names, bool is_own)
 {
-	symbols->code = code;
-	bool has_full_table = add_file(symbols, code);
+	uint64_t start;
 
-	if (extra)
-		has_full_table |= add_file(symbols, extra);
-	if (!has_full_table)
+	OP_EACH (range, names->ranges) {
+		if (!op_elf_offset_to_vaddr(&names->layout, range->offset, &start))
+			continue;
+		start -= range->lead;
+		struct op_symbol_entry entry = { start, start + range->function_size,
+						 (const char *)names->text.at + range->name,
+						 .rank = range->flags & OP_RANGE_RANK,
+						 .is_sized = range->flags & RANK_SIZED };
+
+		if (!(range->flags & OP_RANGE_STUB) && range->flags & OP_RANGE_SYMBOL)
+			OP_PUSH(symbols->entries, entry);
+		else if (is_own && range->flags & OP_RANGE_STUB)
+			OP_PUSH(symbols->stubs, entry);
+		else if (is_own)
+			OP_PUSH(symbols->frames, { entry.start, entry.end });
+	}
+	if (is_own) {
+		OP_EACH (stub, names->indirect_stubs)
+			OP_PUSH(symbols->indirect_stubs, *stub);
+		OP_SORT_BY_KEY(symbols->frames);
+		symbols->has_frames = true;
+	}
+	return names->clues.has_symbol_table;
+}
+
+void op_symbols_load(struct op_symbols *symbols, struct op_symbol_source own,
+		     struct op_symbol_source extra)
+{
+	symbols->code = own.file;
+	bool has_full_table =
+		own.names ? add_index(symbols, own.names, true) : add_file(symbols, own.file);
+
+	if (extra.names)
+		has_full_table |= add_index(symbols, extra.names, false);
+	if (extra.file)
+		has_full_table |= add_file(symbols, extra.file);
+	if (own.file && !has_full_table)
 		add_go_functions(symbols);
 	settle(symbols);
-	op_symbols_add_stubs(symbols);
+	if (own.file)
+		op_symbols_add_stubs(symbols);
+	op_symbols_name_indirect_stubs(symbols);
 }
 
 static const struct op_ranges *frames_of(struct op_symbols *symbols)
@@ -299,9 +357,10 @@ static uint64_t end_of_unsized(struct op_symbols *symbols, const struct op_symbo
 	return count < frames->len ? OP_MIN(entry->end, frames->at[count].start) : entry->end;
 }
 
-struct op_symbol op_symbols_find(struct op_symbols *symbols, uint64_t elf_vaddr,
-				 struct op_range *alike)
+struct op_symbol op_symbols_classify(struct op_symbols *symbols, uint64_t elf_vaddr,
+				     struct op_range *alike, uint8_t *flags)
 {
+	*flags = OP_RANGE_SYMBOL | OP_RANGE_STUB;
 	*alike = (struct op_range){ 0, UINT64_MAX };
 	size_t stubs = OP_COUNT_AND_NARROW(symbols->stubs, elf_vaddr, alike);
 	const struct op_symbol_entry *stub = stubs ? &symbols->stubs.at[stubs - 1] : NULL;
@@ -315,12 +374,14 @@ struct op_symbol op_symbols_find(struct op_symbols *symbols, uint64_t elf_vaddr,
 			entry->end = end_of_unsized(symbols, entry);
 			entry->is_sized = true;
 		}
+		*flags = OP_RANGE_SYMBOL | entry->rank;
 		if (op_is_before(elf_vaddr, entry->end, alike))
 			return (struct op_symbol){ entry->start, entry->end,
 						   *entry->name ? entry->name : NULL,
 						   *entry->name ? OP_NAMED : OP_UNNAMED_STRIPPED };
 		number = entry->enclosing;
 	}
+	*flags = 0;
 	const struct op_ranges *frames = frames_of(symbols);
 	size_t count = OP_COUNT_AND_NARROW(*frames, elf_vaddr, alike);
 
@@ -330,8 +391,17 @@ struct op_symbol op_symbols_find(struct op_symbols *symbols, uint64_t elf_vaddr,
 	return (struct op_symbol){ .unnamed = OP_UNNAMED_NO_SYMBOL };
 }
 
+struct op_symbol op_symbols_find(struct op_symbols *symbols, uint64_t elf_vaddr,
+				 struct op_range *alike)
+{
+	uint8_t flags;
+
+	return op_symbols_classify(symbols, elf_vaddr, alike, &flags);
+}
+
 void op_symbols_deinit(struct op_symbols *symbols)
 {
+	free(symbols->indirect_stubs.at);
 	free(symbols->entries.at);
 	free(symbols->stubs.at);
 	free(symbols->frames.at);

@@ -8,6 +8,7 @@
  */
 #pragma once
 
+#include "libdb/images/names.h"
 #include "libimage/elf_file.h"
 #include "libimage/place.h"
 #include "libutil/intern.h"
@@ -61,21 +62,31 @@ struct op_symbol_entry {
 struct op_symbols {
 	/* Functions and PLT stubs, sorted by address. */
 	OP_VEC(struct op_symbol_entry) entries, stubs;
-	struct op_strings made_names; /* It owns the stubs' names. */
-	const struct op_elf_file *code;
+	OP_VEC(struct op_indirect_stub) indirect_stubs;
+	struct op_strings made_names;	/* It owns the stubs' names. */
+	const struct op_elf_file *code; /* It is NULL if an index stands in for the file. */
 	struct op_ranges frames; /* The extents of the functions that have unwind information. */
 	bool has_frames;	 /* Whether `frames` has been read yet. */
 };
 
+/* Where symbols come from: an ELF file, its names index, or, if both are NULL, nowhere. */
+struct op_symbol_source {
+	const struct op_elf_file *file;
+	const struct op_names *names;
+};
+
 /*
- * Fills a zeroed `symbols`. `extra` is another file with symbols for `code`, or NULL. Both files
+ * Fills a zeroed `symbols`. `own` is the binary itself, and `extra` has more symbols for it. Both
  * are borrowed.
  */
-void op_symbols_load(struct op_symbols *symbols, const struct op_elf_file *code,
-		     const struct op_elf_file *extra);
+void op_symbols_load(struct op_symbols *symbols, struct op_symbol_source own,
+		     struct op_symbol_source extra);
 /* Returns the function at an address, and sets `alike`. */
 struct op_symbol op_symbols_find(struct op_symbols *symbols, uint64_t elf_vaddr,
 				 struct op_range *alike);
+/* Does the same, and gives the flags that a names index stores for the answer. */
+struct op_symbol op_symbols_classify(struct op_symbols *symbols, uint64_t elf_vaddr,
+				     struct op_range *alike, uint8_t *flags);
 void op_symbols_deinit(struct op_symbols *symbols);
 /* Visits the defined functions of each of the file's symbol tables. */
 void op_elf_each_function(const struct op_elf_file *file, op_function_visitor *visit,
@@ -93,18 +104,21 @@ struct op_variables {
 	OP_VEC(struct op_symbol) entries;
 	struct op_range loaded; /* The extent of the file's loaded segments. */
 	uint64_t bias;		/* Add this to a data offset to get an ELF address. */
+	bool has_one_bias;	/* If its code segments differ in bias, no variable is named. */
 	bool is_loaded;		/* Whether op_variables_load has run. */
 };
 
-/* Reads the variables of `code` and of `extra`, which may be NULL. Both files are borrowed. */
-void op_variables_load(struct op_variables *variables, const struct op_elf_file *code,
-		       const struct op_elf_file *extra);
+/* Reads the variables of both sources, which are borrowed. */
+void op_variables_load(struct op_variables *variables, struct op_symbol_source own,
+		       struct op_symbol_source extra);
 /* Returns the variable at a data offset. `*is_inside` says whether the offset is in `loaded`. */
 struct op_symbol op_variables_find(const struct op_variables *variables, uint64_t offset,
 				   bool *is_inside);
 
-/* Adds NAME@plt to `stubs` for each PLT stub. `entries` must be sorted. It is in plt.c. */
+/* Lists the PLT stubs of `code` in `stubs` and `indirect_stubs`. This and the next are in plt.c. */
 void op_symbols_add_stubs(struct op_symbols *symbols);
+/* Adds the indirect stubs whose resolvers are in `entries` to `stubs`, and sorts those. */
+void op_symbols_name_indirect_stubs(struct op_symbols *symbols);
 /*
  * Adds the extent of each function in .eh_frame to `ranges`, and sorts them. It is in eh_frame.c.
  */

@@ -1,18 +1,49 @@
 /*
- * The kept files in images/, from which samples are symbolized later. There are three kinds: a copy
- * of an ELF file, a list of the kernel's or a module's symbols, and a log of a JIT's map.
+ * The kept files in images/, from which samples are symbolized later. An image's entry gives its
+ * "kept name". For kernel code that is the name of a symbol list, and for a JIT of a log of its
+ * map. For an ELF file it is the name of a plain copy, and with a suffix, of a compressed copy or
+ * a names index (names.h). Any of those three may be absent. Copies are only a cache, for
+ * annotation and source lines, once there is an index.
  *
- * An ELF copy is named for its contents, so it is made only once, and no file can pass itself off
- * as another. A copy is never executable, and never more readable than its original.
+ * An ELF file's kept name comes from its contents and its owner, so the file is kept only once, and
+ * no file can pass itself off as another. A kept file is never executable, and never more readable
+ * than its original.
  */
 #pragma once
 
-#include "libdb/format/block.h"
+#include "libdb/images/names.h"
 #include "libdb/session.h"
 #include "libelfid/elfid.h"
 
 #define OP_KEPT_NAME_SIZE 96
 #define OP_MOST_KEPT_BYTES (2 * OP_GIB)
+#define OP_PACKED_SUFFIX ".zst"
+/* An empty file with this suffix shows that the names were removed on purpose. */
+#define OP_DROPPED_SUFFIX ".dropped"
+
+enum op_kept_kind {
+	OP_KEPT_COPY,
+	OP_KEPT_PACKED, /* A compressed copy. */
+	OP_KEPT_INDEX,
+	OP_KEPT_SYMBOLS,
+	OP_KEPT_LOG,
+	OP_KEPT_DROPPED,
+	OP_KEPT_HIDDEN, /* Its name starts with a dot: it is temporary, or it is the ledger. */
+};
+
+static inline bool op_kept_is_copy(enum op_kept_kind kind)
+{
+	return kind == OP_KEPT_COPY || kind == OP_KEPT_PACKED;
+}
+
+/* These three take the name of a file in images/. */
+enum op_kept_kind op_kept_kind_of(const char *file);
+/* Returns the kept name that the file belongs to. The caller frees it. */
+char *op_kept_name_of(const char *file);
+/* Returns the user who is charged for the file: the original's owner, or root for kernel code. */
+uint32_t op_kept_owner(const char *file);
+/* Tells whether there is a file with this kept name and suffix. */
+bool op_kept_exists(int images_dir, const char *name, const char *suffix);
 
 /* Who owned an original file, and who could read it. */
 struct op_origin {
@@ -63,10 +94,12 @@ struct op_error *op_keep_piece(const struct op_session *session, const char *nam
  */
 void op_keep_log_end(const struct op_session *session, const char *name);
 
-/* The next four verify checksums. The error's errnum is EBADMSG if the file is damaged. */
+/* The next five verify checksums. The error's errnum is EBADMSG if the file is damaged. */
 
-/* Opens the copy of an ELF file. The caller closes `*fd`. */
-struct op_error *op_kept_open_elf(int images_dir, const char *name, int *fd);
+/* Opens a copy, or expands a compressed one into memory. The caller closes `*fd`. */
+struct op_error *op_kept_open_elf(int images_dir, const char *file, int *fd);
+/* Opens the image's copy of either kind, or its original if that has not changed by a byte. */
+struct op_error *op_kept_open_binary(int images_dir, const struct op_image_info *image, int *fd);
 /* Reads a symbol list. Its line of checksum is replaced with newlines. */
 struct op_error *op_kept_read_symbols(int images_dir, const char *name, struct op_buffer *text);
 /*
@@ -82,6 +115,8 @@ struct op_error *op_kept_check(int images_dir, const char *name);
 #define OP_SYMBOLS_HEADING_SIZE 20
 void op_symbols_heading(char heading[OP_SYMBOLS_HEADING_SIZE + 1], const void *text, size_t size);
 
-/* Whether `name` is that of an ELF copy with this identity. If so, sets the original's owner. */
-bool op_kept_has_identity(const char *name, const uint8_t identity[OP_HASH_SIZE],
-			  uint32_t *owner_uid);
+/*
+ * Whether `file` is of another ELF file with the same code as `image`, which may have more symbols.
+ * Anyone can run a binary with false symbols, so only root's and the same owner's files count.
+ */
+bool op_kept_is_of_same_build(const char *file, const struct op_image_info *image);

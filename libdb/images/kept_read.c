@@ -5,48 +5,164 @@
 
 #include <errno.h>
 #include <stdio.h>
+#include <unistd.h>
+#include <zstd.h>
 
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
 #define HEX_SIZE (2 * OP_HASH_SIZE)
 #define MOST_TEXT_BYTES OP_GIB
+#define CHUNK_BYTES (128 * OP_KIB)
 
 static struct op_error *mismatch(void)
 {
 	return op_fail_as(EBADMSG, "its checksum does not match");
 }
 
-bool op_kept_has_identity(const char *name, const uint8_t identity[OP_HASH_SIZE],
-			  uint32_t *owner_uid)
+enum op_kept_kind op_kept_kind_of(const char *file)
 {
-	const char *last_dash = strrchr(name, '-');
-	char hex[HEX_SIZE + 1];
-	uint64_t uid;
+	static const char *const suffixes[] = {
+		[OP_KEPT_PACKED] = OP_PACKED_SUFFIX,   [OP_KEPT_INDEX] = OP_NAMES_SUFFIX,
+		[OP_KEPT_SYMBOLS] = ".symbols",	       [OP_KEPT_LOG] = ".jit",
+		[OP_KEPT_DROPPED] = OP_DROPPED_SUFFIX,
+	};
 
-	if (!op_starts_with(name, op_hex(hex, identity, OP_HASH_SIZE)) || !last_dash ||
-	    !op_parse_u64(last_dash + 1, &uid))
-		return false;
-	*owner_uid = (uint32_t)uid;
-	return true;
+	if (*file == '.')
+		return OP_KEPT_HIDDEN;
+	for (enum op_kept_kind kind = OP_KEPT_PACKED; kind < OP_LEN(suffixes); kind++)
+		if (op_ends_with(file, suffixes[kind]))
+			return kind;
+	return OP_KEPT_COPY;
 }
 
-struct op_error *op_kept_open_elf(int images_dir, const char *name, int *out)
+char *op_kept_name_of(const char *file)
 {
-	OP_AUTO_CLOSE int fd = op_open_regular(images_dir, name, O_NOFOLLOW);
+	enum op_kept_kind kind = op_kept_kind_of(file);
+
+	return kind == OP_KEPT_PACKED || kind == OP_KEPT_INDEX || kind == OP_KEPT_DROPPED
+		       ? op_memdup(file, (size_t)(strrchr(file, '.') - file))
+		       : op_strdup(file);
+}
+
+uint32_t op_kept_owner(const char *file)
+{
+	const char *last_dash = strrchr(file, '-');
+
+	return last_dash ? (uint32_t)strtoul(last_dash + 1, NULL, 10) : 0;
+}
+
+bool op_kept_exists(int images_dir, const char *name, const char *suffix)
+{
+	OP_AUTO_FREE char *file = op_format("%s%s", name, suffix);
+	struct stat info;
+
+	return *name && !fstatat(images_dir, file, &info, AT_SYMLINK_NOFOLLOW);
+}
+
+bool op_kept_is_of_same_build(const char *file, const struct op_image_info *image)
+{
+	char hex[HEX_SIZE + 1];
+
+	if (image->kind != OP_IMAGE_ELF ||
+	    !op_starts_with(file, op_hex(hex, image->identity, OP_HASH_SIZE)) ||
+	    file[HEX_SIZE] != '-')
+		return false;
+	OP_AUTO_FREE char *name = op_kept_name_of(file);
+
+	return strcmp(name, image->kept) != 0 &&
+	       (!op_kept_owner(file) || op_kept_owner(file) == image->owner_uid);
+}
+
+/* Compares a file with the hash of the contents that is part of a kept name. */
+static struct op_error *check_contents(int fd, const char *name)
+{
 	const char *dash = strchr(name, '-');
 	uint8_t contents[OP_HASH_SIZE];
 	char hex[HEX_SIZE + 1];
 	struct stat info;
 
-	*out = -1;
 	if (fd < 0 || fstat(fd, &info))
 		return op_fail_errno("cannot open it");
 	OP_TRY(op_hash_file(fd, (uint64_t)info.st_size, contents));
-	if (!dash || !op_starts_with(dash + 1, op_hex(hex, contents, sizeof contents)))
-		return mismatch();
+	return dash && op_starts_with(dash + 1, op_hex(hex, contents, sizeof contents))
+		       ? NULL
+		       : mismatch();
+}
+
+static void free_decompressor(ZSTD_DCtx **decompressor)
+{
+	ZSTD_freeDCtx(*decompressor);
+}
+
+static struct op_error *expand(int packed, int plain)
+{
+	OP_AUTO(free_decompressor) ZSTD_DCtx *decompressor = ZSTD_createDCtx();
+	OP_AUTO_FREE uint8_t *in = op_alloc(2, CHUNK_BYTES);
+	ZSTD_inBuffer from = { in, 0, 0 };
+	struct stat info;
+
+	if (!decompressor || plain < 0 || fstat(packed, &info) ||
+	    fchmod(plain, info.st_mode & 0604))
+		return op_fail_errno("cannot expand it");
+	for (uint64_t total = 0; total <= OP_MOST_KEPT_BYTES;) {
+		ZSTD_outBuffer to = { in + CHUNK_BYTES, CHUNK_BYTES, 0 };
+
+		if (from.pos == from.size) {
+			ssize_t size = read(packed, in, CHUNK_BYTES);
+
+			if (size < 0)
+				return op_fail_errno("cannot read it");
+			from = (ZSTD_inBuffer){ in, (size_t)size, 0 };
+		}
+		if (ZSTD_isError(ZSTD_decompressStream(decompressor, &to, &from)))
+			break;
+		if (!from.size && !to.pos)
+			return NULL;
+		if (!op_write_all(plain, to.dst, to.pos))
+			return op_fail_errno("cannot expand it");
+		total += to.pos;
+	}
+	return mismatch();
+}
+
+struct op_error *op_kept_open_elf(int images_dir, const char *file, int *out)
+{
+	OP_AUTO_CLOSE int fd = op_open_regular(images_dir, file, O_NOFOLLOW);
+
+	*out = -1;
+	if (fd >= 0 && op_kept_kind_of(file) == OP_KEPT_PACKED) {
+		OP_AUTO_CLOSE int packed = op_take_fd(&fd);
+
+		fd = op_memory_file("", 0);
+		OP_TRY(expand(packed, fd));
+	}
+	OP_TRY(check_contents(fd, file));
 	*out = op_take_fd(&fd);
 	return NULL;
+}
+
+/* Comparing the time first saves hashing a file that has plainly been replaced. */
+static int open_original(const struct op_image_info *image)
+{
+	OP_AUTO_CLOSE int fd = *image->path == '/' ? op_open_regular(AT_FDCWD, image->path, 0) : -1;
+	struct stat info;
+
+	return fd >= 0 && !fstat(fd, &info) &&
+			       op_timespec_ns(info.st_mtim) == image->modified_wall_ns &&
+			       !op_failed(check_contents(fd, image->kept))
+		       ? op_take_fd(&fd)
+		       : -1;
+}
+
+struct op_error *op_kept_open_binary(int images_dir, const struct op_image_info *image, int *fd)
+{
+	OP_AUTO_FREE char *packed = op_format("%s" OP_PACKED_SUFFIX, image->kept);
+
+	if (!*image->kept || op_kept_exists(images_dir, image->kept, ""))
+		return op_kept_open_elf(images_dir, image->kept, fd);
+	*fd = open_original(image);
+	return *fd >= 0 ? NULL : op_kept_open_elf(images_dir, packed, fd);
 }
 
 void op_symbols_heading(char heading[OP_SYMBOLS_HEADING_SIZE + 1], const void *text, size_t size)
@@ -103,9 +219,18 @@ struct op_error *op_kept_check(int images_dir, const char *name)
 	OP_AUTO_FREE struct op_buffer bytes = { 0 };
 	OP_AUTO_CLOSE int fd = -1;
 
-	if (op_ends_with(name, ".symbols"))
+	switch (op_kept_kind_of(name)) {
+	case OP_KEPT_SYMBOLS:
 		return op_kept_read_symbols(images_dir, name, &bytes);
-	if (op_ends_with(name, ".jit"))
+	case OP_KEPT_LOG:
 		return op_kept_read_log(images_dir, name, &bytes, &(bool){ false });
-	return op_kept_open_elf(images_dir, name, &fd);
+	case OP_KEPT_INDEX:
+		OP_TRY(op_read_file(images_dir, name, OP_MOST_INDEX_BYTES, &bytes));
+		return op_names_check(op_buffer_cursor(&bytes));
+	case OP_KEPT_COPY:
+	case OP_KEPT_PACKED:
+		return op_kept_open_elf(images_dir, name, &fd);
+	default:
+		return NULL;
+	}
 }

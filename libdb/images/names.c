@@ -9,7 +9,6 @@
 #define IS_PART 64 /* The range is not a whole function, so the function's bounds are stored. */
 #define TEXT_BLOCK_BYTES (16 * OP_MIB)
 #define MOST_TEXT_BYTES OP_GIB
-#define MOST_FILE_BYTES (256 * OP_MIB)
 
 void op_names_deinit(struct op_names *names)
 {
@@ -302,7 +301,7 @@ static struct op_error *read_index(int images_dir, const char *kept, struct op_b
 {
 	OP_AUTO_FREE char *name = op_format("%s" OP_NAMES_SUFFIX, kept);
 
-	return op_read_file(images_dir, name, MOST_FILE_BYTES, bytes);
+	return op_read_file(images_dir, name, OP_MOST_INDEX_BYTES, bytes);
 }
 
 struct op_error *op_names_read(int images_dir, const char *kept, struct op_names *names)

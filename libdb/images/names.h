@@ -9,6 +9,7 @@
 #include "libdb/format/block.h"
 
 #define OP_NAMES_SUFFIX ".names"
+#define OP_MOST_INDEX_BYTES (128 * OP_MIB)
 #define OP_MOST_NAMED_RANGES (1U << 22)
 
 /* The bits of a range's flags. The numbers are stored. */

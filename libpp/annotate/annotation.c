@@ -160,8 +160,8 @@ static char *why_no_source(struct op_annotation *annotation, const struct op_lin
 
 	if (annotation->profile->images.at[image->key.image].role == OP_WAIT_MARKER)
 		return op_strdup("a wait is on no line; opreport --tree shows who waited");
-	if (op_image_problem(opened))
-		return op_strdup(op_image_problem(opened));
+	if (!op_image_has_lines(opened) && op_image_code_problem(opened))
+		return op_strdup(op_image_code_problem(opened));
 	if (!op_image_has_lines(opened))
 		return op_strdup(kind == OP_IMAGE_KERNEL
 					 ? "no line information; record with --vmlinux=FILE, or "

@@ -141,7 +141,7 @@ size_t op_body_instruction_at(const struct op_body *body, uint64_t address)
 
 const char *op_why_no_code(struct op_profile *profile, uint32_t image)
 {
-	const char *problem = op_image_problem(op_profile_open_image(profile, image));
+	const char *problem = op_image_code_problem(op_profile_open_image(profile, image));
 
 	if (!profile->is_named && profile->images.at[image].role == OP_WAIT_MARKER)
 		return "a wait is in no instruction";

@@ -24,4 +24,4 @@ struct op_tap sample_copier_tap(struct sample_copier *copier);
  * Copies the files that the profile's images need into the archive at `top`. If `top` is NULL, it
  * only prints their paths, and those of the sets of samples. See files.c.
  */
-struct op_error *copy_files(struct op_profile *profile, const char *top);
+struct op_error *copy_files(struct op_profile *profile, const char *top, bool names_only);

@@ -12,6 +12,7 @@
 struct copying {
 	const char *top; /* NULL when only listing */
 	const struct op_notes *notes;
+	bool names_only;
 	struct op_strings done;
 };
 
@@ -41,46 +42,127 @@ static struct op_error *copy_to(const char *top, int from, const char *place, co
 		       : NULL;
 }
 
-static struct op_error *take(struct copying *copying, const char *path, const char *place,
-			     const char *also_at)
+/* Returns true the first time that it is given a path. */
+static bool is_new(struct copying *copying, const char *path)
 {
 	size_t before = copying->done.by_hash.len;
 
 	op_strings_add(&copying->done, path);
-	if (copying->done.by_hash.len == before)
-		return NULL;
-	OP_AUTO_CLOSE int from = op_open_regular(AT_FDCWD, path, 0);
-
-	if (from < 0 && errno != ENOENT)
-		op_note(copying->notes, "warning: %s is left out: %s", also_at ? also_at : path,
-			strerror(errno));
-	if (from >= 0 && !copying->top)
-		op_say(stdout, "%s", also_at ? also_at : path);
-	return from >= 0 && copying->top ? copy_to(copying->top, from, place, also_at) : NULL;
+	return copying->done.by_hash.len > before;
 }
 
-/* The image's own copy, and any other of the same build, which may have more symbols. */
-static struct op_error *take_kept(struct copying *copying, const struct op_profile_image *image,
-				  const struct op_list *kept_names)
+/* Copies an open file to `place` in the archive, or lists it as `shown`. */
+static struct op_error *take_open(const struct copying *copying, int from, const char *shown,
+				  const char *place, const char *also_at)
+{
+	if (copying->top)
+		return copy_to(copying->top, from, place, also_at);
+	op_say(stdout, "%s", shown);
+	return NULL;
+}
+
+static struct op_error *take(struct copying *copying, const char *path, const char *place,
+			     const char *also_at)
+{
+	if (!is_new(copying, path))
+		return NULL;
+	OP_AUTO_CLOSE int from = op_open_regular(AT_FDCWD, path, 0);
+	const char *shown = also_at ? also_at : path;
+
+	if (from < 0 && errno != ENOENT)
+		op_note(copying->notes, "warning: %s is left out: %s", shown, strerror(errno));
+	return from < 0 ? NULL : take_open(copying, from, shown, place, also_at);
+}
+
+/* Returns the path of a kept file in the archive. The caller frees it. */
+static char *place_of(const char *name, const char *suffix)
+{
+	return op_format(OP_ARCHIVED_SESSION "/images/%s%s", name, suffix);
+}
+
+static char *path_of(const struct op_profile_image *image, const char *name, const char *suffix)
+{
+	return op_format("%s/images/%s%s", image->source->session.path, name, suffix);
+}
+
+static struct op_error *take_kept_file(struct copying *copying,
+				       const struct op_profile_image *image, const char *name,
+				       const char *suffix)
+{
+	OP_AUTO_FREE char *path = path_of(image, name, suffix);
+	OP_AUTO_FREE char *place = place_of(name, suffix);
+
+	return *name ? take(copying, path, place, NULL) : NULL;
+}
+
+/* Makes a plain copy of the binary, from the session's copy of either kind or from the original. */
+static struct op_error *take_binary(struct copying *copying, const struct op_profile_image *image)
 {
 	const struct op_image_info *info = &image->info;
-	uint32_t owner;
+	OP_AUTO_FREE char *path = path_of(image, info->kept, "");
+	OP_AUTO_FREE char *place = place_of(info->kept, "");
+	const char *also_at =
+		*info->path == '/' && !op_starts_with(info->path, "/" OP_ARCHIVED_SESSION)
+			? info->path
+			: NULL;
+	int images_dir = image->source->session.images;
+	OP_AUTO_CLOSE int from = -1;
 
-	OP_EACH (name, *kept_names) {
-		bool is_own = !strcmp(*name, info->kept);
+	if (op_kept_exists(images_dir, info->kept, ""))
+		return take(copying, path, place, also_at);
+	if (!is_new(copying, path) || op_failed(op_kept_open_binary(images_dir, info, &from)))
+		return NULL;
+	return take_open(copying, from, info->path, place, also_at);
+}
 
-		if (!is_own && (info->kind != OP_IMAGE_ELF ||
-				!op_kept_has_identity(*name, info->identity, &owner)))
-			continue;
-		OP_AUTO_FREE char *path =
-			op_format("%s/images/%s", image->source->session.path, *name);
-		OP_AUTO_FREE char *place = op_format(OP_ARCHIVED_SESSION "/images/%s", *name);
-		bool has_place = is_own && *info->path == '/' &&
-				 !op_starts_with(info->path, "/" OP_ARCHIVED_SESSION);
+/* Takes the image's own files, and any others of the same build, which may have more symbols. */
+static struct op_error *take_kept(struct copying *copying, const struct op_profile_image *image,
+				  const struct op_list *kept_files)
+{
+	const struct op_image_info *info = &image->info;
 
-		OP_TRY(take(copying, path, place, has_place ? info->path : NULL));
-	}
+	OP_TRY(take_kept_file(copying, image, info->kept, OP_DROPPED_SUFFIX));
+	if (info->kind != OP_IMAGE_ELF)
+		return take_kept_file(copying, image, info->kept, "");
+	if (copying->names_only)
+		return NULL;
+	OP_TRY(take_binary(copying, image));
+	OP_TRY(take_kept_file(copying, image, info->kept, OP_NAMES_SUFFIX));
+	OP_EACH (file, *kept_files)
+		if (op_kept_is_of_same_build(*file, info))
+			OP_TRY(take_kept_file(copying, image, *file, ""));
 	return NULL;
+}
+
+/* Tells whether every user could read the binary, as its kept files show. */
+static bool is_public(const struct op_profile_image *image)
+{
+	OP_AUTO_FREE char *index = path_of(image, image->info.kept, OP_NAMES_SUFFIX);
+	OP_AUTO_FREE char *copy = path_of(image, image->info.kept, "");
+	struct stat info;
+
+	return (!stat(index, &info) || !stat(copy, &info)) && info.st_mode & S_IROTH;
+}
+
+/* Writes an index of all that names the binary here, including its separate debug file. */
+static struct op_error *take_names(struct copying *copying, struct op_profile *profile,
+				   uint32_t number)
+{
+	const struct op_profile_image *image = &profile->images.at[number];
+	OP_AUTO_FREE char *place = place_of(image->info.kept, OP_NAMES_SUFFIX);
+	OP_AUTO_FREE char *shown = op_format("the names of %s", image->info.path);
+	OP_AUTO_FREE struct op_buffer bytes = { 0 };
+
+	if (!is_new(copying, place) ||
+	    op_note_error(
+		    copying->notes,
+		    op_wrap(op_image_encode_names(op_profile_open_image(profile, number), &bytes),
+			    "warning: %s are left out", shown)))
+		return NULL;
+	OP_AUTO_CLOSE int from = op_memory_file(bytes.at, bytes.len);
+
+	fchmod(from, is_public(image) ? 0644 : 0600);
+	return take_open(copying, from, shown, place, NULL);
 }
 
 static struct op_error *take_outside(struct copying *copying, struct op_profile *profile,
@@ -95,9 +177,21 @@ static struct op_error *take_outside(struct copying *copying, struct op_profile 
 	return NULL;
 }
 
-struct op_error *copy_files(struct op_profile *profile, const char *top)
+static struct op_error *take_image(struct copying *copying, struct op_profile *profile,
+				   uint32_t number, const struct op_list *kept_files)
 {
-	struct copying copying = { top, profile->query->notes, .done = { { 0 } } };
+	const struct op_image_info *info = &profile->images.at[number].info;
+
+	OP_TRY(take_kept(copying, &profile->images.at[number], kept_files));
+	/* An image with no kept name can have no index, so it needs its files in any case. */
+	if (!copying->names_only || !*info->kept)
+		return take_outside(copying, profile, number);
+	return info->kind == OP_IMAGE_ELF ? take_names(copying, profile, number) : NULL;
+}
+
+struct op_error *copy_files(struct op_profile *profile, const char *top, bool names_only)
+{
+	struct copying copying = { top, profile->query->notes, names_only, .done = { { 0 } } };
 	struct op_error *err = NULL;
 
 	OP_EACH (source, profile->sources) {
@@ -109,9 +203,8 @@ struct op_error *copy_files(struct op_profile *profile, const char *top)
 			       (*source)->sets.at[i]);
 		for (uint32_t i = 0; i < profile->images.len && !err; i++) {
 			op_progress(profile->query, "copying binaries", i, profile->images.len);
-			if (profile->images.at[i].source == *source &&
-			    !(err = take_kept(&copying, &profile->images.at[i], &kept_names)))
-				err = take_outside(&copying, profile, i);
+			if (profile->images.at[i].source == *source)
+				err = take_image(&copying, profile, i, &kept_names);
 		}
 	}
 	op_progress(profile->query, "", 0, 0);

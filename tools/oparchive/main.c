@@ -18,7 +18,8 @@ static const struct op_tool tool = {
 };
 
 /* `*is_made` is set if the archive is worth keeping, though there may be an error too. */
-static struct op_error *fill(const struct op_query *query, const char *top, bool *is_made)
+static struct op_error *fill(const struct op_query *query, const char *top, bool names_only,
+			     bool *is_made)
 {
 	OP_AUTO(op_profile_free_at) struct op_profile *profile = NULL;
 	OP_AUTO_SESSION struct op_session session = OP_SESSION_CLOSED;
@@ -38,7 +39,7 @@ static struct op_error *fill(const struct op_query *query, const char *top, bool
 	if (err)
 		op_error_free(copier.failure);
 	OP_TRY(err ? err : copier.failure);
-	OP_TRY(copy_files(profile, top));
+	OP_TRY(copy_files(profile, top, names_only));
 	if (copier.left_out)
 		op_note(query->notes, "warning: the session holds %s, which the archive leaves out",
 			copier.left_out);
@@ -65,7 +66,7 @@ static bool is_named_as_a_file(const char *top)
 	       op_ends_with(top, ".tgz") || op_ends_with(top, ".zip");
 }
 
-static struct op_error *archive(const struct op_query *query, const char *top)
+static struct op_error *archive(const struct op_query *query, const char *top, bool names_only)
 {
 	OP_AUTO_LIST struct op_list names = { 0 };
 	bool is_new = access(top, F_OK), is_made = false;
@@ -80,7 +81,7 @@ static struct op_error *archive(const struct op_query *query, const char *top)
 	if (is_new)
 		op_grant(dir, (struct op_readers){ op_invoking_user(), OP_NOBODY }, 7, 5);
 
-	struct op_error *err = fill(query, top, &is_made);
+	struct op_error *err = fill(query, top, names_only, &is_made);
 	OP_AUTO_FREE char *size = op_format_size(op_disk_use(dir, "."));
 
 	if (is_made)
@@ -97,12 +98,14 @@ int main(int argc, char **argv)
 {
 	OP_AUTO(op_query_args_deinit) struct op_query_args args = { 0 };
 	char **output = NULL;
-	int list_files = 0;
+	int list_files = 0, names_only = 0;
 	const struct poptOption options[] = {
 		OP_VALUE("output-directory", 'o', output, "DIR", "make the archive here"),
 		OP_ALIAS("output-dir", POPT_ARG_ARGV, output),
 		{ "list-files", 'l', POPT_ARG_NONE, &list_files, 0,
 		  "only list what would be copied", NULL },
+		OP_SWITCH("names-only", '\0', names_only,
+			  "pack only what symbol reports need, and no binaries"),
 		{ "exclude-dependent", 'x', POPT_ARG_NONE, &args.exclude_dependent, 0,
 		  "leave libraries and the kernel out", NULL },
 		{ NULL, '\0', POPT_ARG_INCLUDE_TABLE, args.session_options, 0, NULL, NULL },
@@ -122,8 +125,8 @@ int main(int argc, char **argv)
 		err = op_query_refuse_comparison(&args);
 	args.query.group.depth = OP_DEPTH_STACKS;
 	if (!err)
-		err = list_files ? fill(&args.query, NULL, &(bool){ false })
-				 : archive(&args.query, op_last_value(output));
+		err = list_files ? fill(&args.query, NULL, names_only, &(bool){ false })
+				 : archive(&args.query, op_last_value(output), names_only);
 	op_free_values(output);
 	return op_cli_finish(&tool, err);
 }
