@@ -15,6 +15,7 @@
 #define MOST_CACHED_OBJECTS 4096
 #define MOST_EAGER_BACKLOG 16	  /* The most copies that may be queued with OP_KEEP_AT_ONCE. */
 #define RETRY_NS (60 * OP_SECOND) /* A failed copy is tried again after this long. */
+#define REOPEN_RETRY_NS (200 * OP_MS)
 #define MOST_VDSO_BYTES (64 * OP_KIB)
 /*
  * A program that was just built may soon be overwritten. A file within these limits on age and size
@@ -189,9 +190,9 @@ static struct op_object *find_cached(const struct op_files *files, uint64_t key,
 		       : NULL;
 }
 
-static bool is_any_process(void *context, uint32_t pid)
+static bool is_any_file(void *context, struct op_object *object)
 {
-	(void)context, (void)pid;
+	(void)context, (void)object;
 	return true;
 }
 
@@ -204,15 +205,32 @@ static bool is_worth_keeping_at_once(const struct op_files *files, const struct 
 	       op_store_backlog(files->store) < MOST_EAGER_BACKLOG;
 }
 
-/* Reopens a file that a sweep closed, through a process that maps the file. */
-static void reopen(struct op_files *files, struct op_object *object, uint32_t pid, uint32_t tid)
+/* Reopens a file that a sweep closed, through a process that maps it. The range may be empty. */
+static void reopen(struct op_files *files, struct op_object *object, uint32_t pid, uint32_t tid,
+		   uint64_t start, uint64_t end)
 {
-	struct op_mmap map = { .device = object->seen.st_dev, .inode = object->seen.st_ino };
+	struct op_mmap map = { .start = start,
+			       .size = end - start,
+			       .device = object->seen.st_dev,
+			       .inode = object->seen.st_ino };
 	OP_AUTO_CLOSE int root = -1;
 
 	object->fd = op_open_mapped(files->own_root, &(struct op_mapper){ .pid = pid, .tid = tid },
 				    &map, object->path, true, &root);
-	object->holder_pid = pid;
+	object->hold = (struct op_hold){ .pid = pid, .address = start };
+	files->held += object->fd >= 0;
+}
+
+void op_files_hold(struct op_files *files, const struct op_mapping *mapping, uint32_t pid,
+		   uint32_t tid, uint64_t time_ns)
+{
+	struct op_object *object = mapping->object;
+
+	if (object->kind != OP_IMAGE_ELF || object->is_code_buffer || files->import ||
+	    time_ns < object->hold.retry_ns || files->held >= files->most_held)
+		return;
+	reopen(files, object, pid, tid, mapping->start, mapping->end);
+	object->hold.retry_ns = object->fd < 0 ? time_ns + REOPEN_RETRY_NS : 0;
 }
 
 static void request_copy(struct op_files *files, struct op_object *object, uint32_t pid,
@@ -221,7 +239,7 @@ static void request_copy(struct op_files *files, struct op_object *object, uint3
 	char magic[SELFMAG];
 
 	if (object->kind == OP_IMAGE_ELF && object->fd < 0 && !files->import)
-		reopen(files, object, pid, tid);
+		reopen(files, object, pid, tid, 0, 0);
 	OP_AUTO_CLOSE int fd =
 		object->kind == OP_IMAGE_ELF ? op_object_open(object, files->images_dir) : -1;
 
@@ -237,6 +255,14 @@ void op_files_keep(struct op_files *files, struct op_object *object, uint32_t pi
 	request_copy(files, object, pid, tid, OP_KEEP_IN_TURN);
 }
 
+/* Tells whether the file must now be held for this mapping, as the earlier one may be gone. */
+static bool takes_over(const struct op_object *object, const struct op_mapper *by,
+		       const struct op_mmap *map)
+{
+	return map->executable && (object->hold.unused_ns || (object->hold.pid == by->pid &&
+							      object->hold.address != map->start));
+}
+
 static struct op_object *find_live(struct op_files *files, const struct op_mapper *by,
 				   const struct op_mmap *map, const char *path)
 {
@@ -247,12 +273,12 @@ static struct op_object *find_live(struct op_files *files, const struct op_mappe
 	 * This shortcut opens nothing. It misses where stat shows another device than the mapping
 	 * does, and then the object is found below, after the file is opened.
 	 */
-	if (known && is_unchanged(known, known->fd) &&
+	if (known && is_unchanged(known, known->fd) && !takes_over(known, by, map) &&
 	    (!by->wall_ns || op_timespec_ns(known->seen.st_ctim) <= by->wall_ns))
 		return op_object_share(known);
 	/* Closing every file is safe, because each can be reopened at its first sample. */
 	if (files->held++ > files->most_held)
-		op_files_sweep(files, is_any_process, NULL);
+		op_files_sweep(files, is_any_file, NULL);
 
 	OP_AUTO_CLOSE int root = -1;
 	OP_AUTO_CLOSE int fd = op_open_mapped(files->own_root, by, map, path, false, &root);
@@ -270,12 +296,12 @@ static struct op_object *find_live(struct op_files *files, const struct op_mappe
 		files->held -= known->fd >= 0;
 		op_close_at(&known->fd);
 		known->fd = op_take_fd(&fd);
-		known->holder_pid = by->pid;
+		known->hold = (struct op_hold){ .pid = by->pid, .address = map->start };
 		return op_object_share(known);
 	}
 	struct op_object *object = op_files_adopt(files, path, root, &fd);
 
-	object->holder_pid = by->pid;
+	object->hold = (struct op_hold){ .pid = by->pid, .address = map->start };
 	if (is_worth_keeping_at_once(files, object, by) && op_files_allow(files, object))
 		request_copy(files, object, by->pid, by->tid, OP_KEEP_AT_ONCE);
 	return add_to_cache(files, op_mix(name_key, info.st_dev), object);
@@ -300,7 +326,7 @@ struct op_object *op_files_find(struct op_files *files, const struct op_mapper *
 }
 
 struct sweep {
-	bool (*is_gone)(void *context, uint32_t pid);
+	bool (*is_unused)(void *context, struct op_object *object);
 	void *context;
 	bool crowded; /* The cache has more than MOST_CACHED_OBJECTS entries. */
 	size_t held;  /* It counts the descriptors that stay open. */
@@ -309,15 +335,9 @@ struct sweep {
 static bool sweep_object(void *value, void *context)
 {
 	struct sweep *sweep = context;
-	struct stat info;
 	struct op_object *object = value;
 
-	/*
-	 * A deleted file is closed once it has been copied, or its disk space would not be freed.
-	 */
-	if (object->fd >= 0 && (sweep->is_gone(sweep->context, object->holder_pid) ||
-				(__atomic_load_n(&object->is_kept, __ATOMIC_ACQUIRE) &&
-				 !fstat(object->fd, &info) && !info.st_nlink)))
+	if (object->fd >= 0 && sweep->is_unused(sweep->context, object))
 		op_close_at(&object->fd);
 	sweep->held += object->fd >= 0;
 	/*
@@ -331,10 +351,10 @@ static bool sweep_object(void *value, void *context)
 	return drop;
 }
 
-void op_files_sweep(struct op_files *files, bool (*is_gone)(void *context, uint32_t pid),
-		    void *context)
+void op_files_sweep(struct op_files *files,
+		    bool (*is_unused)(void *context, struct op_object *object), void *context)
 {
-	struct sweep sweep = { is_gone, context, files->by_key.len > MOST_CACHED_OBJECTS, 0 };
+	struct sweep sweep = { is_unused, context, files->by_key.len > MOST_CACHED_OBJECTS, 0 };
 
 	op_map_sweep(&files->by_key, sweep_object, &sweep);
 	files->held = sweep.held;

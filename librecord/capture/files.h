@@ -9,6 +9,7 @@
 
 #include "librecord/capture/mapped.h"
 #include "librecord/capture/origin.h"
+#include "librecord/capture/space.h"
 #include "librecord/capture/store.h"
 
 /* What is known about an imported recording, which perf made earlier and perhaps elsewhere. */
@@ -73,11 +74,14 @@ struct op_object *op_files_data_object(struct op_files *files, const char *path)
  */
 void op_files_keep(struct op_files *files, struct op_object *object, uint32_t pid, uint32_t tid);
 /*
- * Closes the files that were opened through a process for which `is_gone` returns true, and deleted
- * files that have been copied. Forgets objects that are no longer needed.
+ * Reopens the file of a sampled mapping, which a sweep has closed, through the sampled thread. The
+ * unwinder may need the file at any sample, and there may be no copy of it.
  */
-void op_files_sweep(struct op_files *files, bool (*is_gone)(void *context, uint32_t pid),
-		    void *context);
+void op_files_hold(struct op_files *files, const struct op_mapping *mapping, uint32_t pid,
+		   uint32_t tid, uint64_t time_ns);
+/* Closes the files for which `is_unused` is true, and forgets objects that are no longer needed. */
+void op_files_sweep(struct op_files *files,
+		    bool (*is_unused)(void *context, struct op_object *object), void *context);
 
 /*
  * In a session with limits, forgets the files that nothing maps, so that the keeper may remove

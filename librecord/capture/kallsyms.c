@@ -300,7 +300,7 @@ void op_kallsyms_list_text(const char *proc, struct op_buffer *symbols)
 	OP_AUTO(op_space_deinit) struct op_space space = { 0 };
 
 	op_kallsyms_load(proc, &space);
-	OP_EACH (mapping, space)
+	OP_EACH_MAPPING (mapping, &space)
 		if (mapping->object->kind == OP_IMAGE_KERNEL)
 			op_put(symbols, mapping->object->symbols.at, mapping->object->symbols.len);
 }

@@ -30,10 +30,16 @@ struct op_object {
 	/* Only the recorder's thread uses these fields. */
 	int fd; /* A descriptor for the file, usually O_PATH; or -1. */
 	/*
-	 * The process through which `fd` was opened. `fd` is closed after that process exits, so
-	 * that the recorder does not keep a file system busy.
+	 * `fd` is held only while the process through which it was opened maps the file, so that
+	 * the recorder never keeps a file system busy on its own.
 	 */
-	uint32_t holder_pid;
+	struct op_hold {
+		uint32_t pid;
+		uint64_t address;   /* Where that process maps the file. */
+		uint64_t cpu_ns;    /* Its CPU time when that was last checked, or 0. */
+		uint64_t unused_ns; /* When the mapping was found to be gone, or 0. */
+		uint64_t retry_ns;  /* The file could not be reopened, and is left until then. */
+	} hold;
 	struct op_buffer symbols; /* For kernel code, the symbol list until the store takes it. */
 	uint64_t symbols_hash;	  /* The hash of that list shows whether a module has changed. */
 	bool wanted; /* The store has been asked to keep the object, or there is nothing to keep. */

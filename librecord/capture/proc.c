@@ -3,11 +3,14 @@
 #include "libutil/clock.h"
 #include "libutil/file.h"
 
+#include <dirent.h>
+#include <limits.h>
 #include <stdio.h>
 #include <sys/sysmacros.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
+#define MOST_SEARCHED_FDS 4096
 #define FLAG_EXITING 4		      /* PF_EXITING */
 #define FLAG_KERNEL_THREAD 0x00200000 /* PF_KTHREAD */
 /* The positions of fields in /proc/PID/stat, counted from the state, which follows the name. */
@@ -161,9 +164,68 @@ static int open_entry(uint32_t tid, const char *entry)
 	return open(path, O_PATH | O_CLOEXEC);
 }
 
+uint64_t op_proc_cpu_ns(uint32_t pid)
+{
+	struct timespec used;
+	clockid_t clock;
+
+	return clock_getcpuclockid((pid_t)pid, &clock) || clock_gettime(clock, &used)
+		       ? 0
+		       : op_timespec_ns(used);
+}
+
+static bool links_to(const char *link, const char *path)
+{
+	char target[PATH_MAX];
+	ssize_t size = readlink(link, target, sizeof target - 1);
+
+	target[size > 0 ? size : 0] = '\0';
+	/* The link to a deleted file has a suffix. */
+	return size > 0 && op_starts_with(op_base_name(target), op_base_name(path));
+}
+
+bool op_proc_maps_file(uint32_t pid, uint64_t start, uint64_t end, const char *path)
+{
+	char link[96];
+
+	snprintf(link, sizeof link, "/proc/%u/map_files/%" PRIx64 "-%" PRIx64, pid, start, end);
+	return links_to(link, path);
+}
+
+static bool is_open_as(uint32_t pid, int fd, const char *path)
+{
+	char link[64];
+
+	snprintf(link, sizeof link, "/proc/%u/fd/%d", pid, fd);
+	return links_to(link, path);
+}
+
+bool op_proc_has_open(uint32_t pid, const char *path, int *likely_fd)
+{
+	if (is_open_as(pid, *likely_fd, path))
+		return true;
+	OP_AUTO_FREE char *folder = op_format("/proc/%u/fd", pid);
+	DIR *fds = opendir(folder);
+	const struct dirent *entry;
+	bool is_found = false;
+
+	for (int i = 0; fds && !is_found && i < MOST_SEARCHED_FDS && (entry = readdir(fds)); i++) {
+		*likely_fd = (int)strtol(entry->d_name, NULL, 10);
+		is_found = is_open_as(pid, *likely_fd, path);
+	}
+	if (fds)
+		closedir(fds);
+	return is_found;
+}
+
 int op_proc_open_root(uint32_t tid)
 {
 	return open_entry(tid, "root");
+}
+
+int op_proc_open_mounts(uint32_t tid)
+{
+	return open_entry(tid, "ns/mnt");
 }
 
 int op_proc_open_exe(uint32_t tid)

@@ -43,9 +43,22 @@ bool op_proc_parse_mapping(char *line, struct op_mmap *map);
 /* Returns the path of the process's systemd or version 2 cgroup, or NULL. The caller frees it. */
 char *op_proc_cgroup(uint32_t pid);
 
-/* Each of these four functions returns an O_PATH descriptor, which the caller closes, or -1. */
+/* Returns the CPU time that the process has used, or 0 if that cannot be read. */
+uint64_t op_proc_cpu_ns(uint32_t pid);
+/*
+ * These two tell whether a process maps a file at exactly this range, and whether it has the file
+ * open. They compare only the last part of `path`, and touch no file system, which might hang.
+ * The descriptor `*likely_fd` is tried first, and is set to the one that was found.
+ */
+bool op_proc_maps_file(uint32_t pid, uint64_t start, uint64_t end, const char *path);
+bool op_proc_has_open(uint32_t pid, const char *path, int *likely_fd);
+
+/* Each of these five functions returns an O_PATH descriptor, which the caller closes, or -1. */
 int op_proc_open_root(uint32_t tid);
 int op_proc_open_exe(uint32_t tid);
+/* The descriptor keeps the mounts of the thread's namespace in place after its last process exits.
+ */
+int op_proc_open_mounts(uint32_t tid);
 /* Opens the file that is mapped at exactly this range, through map_files. This needs privilege. */
 int op_proc_open_mapped(uint32_t tid, uint64_t start, uint64_t end);
 /* Opens `path` under the directory `root`. It follows no symbolic link, and refuses "..". */

@@ -17,20 +17,21 @@ static bool is_file(const struct op_mapping *mapping)
  * Finds the code mapping of the file that `part` maps, or returns NULL. It searches the file's
  * neighbouring mappings, downward if `step` is -1 and upward if it is 1.
  */
-static struct op_mapping *code_beside(const struct op_process *process,
-				      const struct op_mapping *part, int step)
+static const struct op_mapping *code_beside(const struct op_process *process,
+					    const struct op_mapping *part, int step)
 {
 	const struct op_space *data = &process->data;
 	const struct op_object *label = part->object;
 
-	for (int i = 0; i < MOST_PARTS && part >= data->at && part < data->at + data->len &&
-			part->object == label;
-	     i++, part += step) {
-		struct op_mapping *code = op_space_find(&process->space, part->start);
+	for (int i = 0; i < MOST_PARTS && part && part->object == label; i++) {
+		const struct op_mapping *code = op_space_find(&process->space, part->start);
 
 		if (code && code->object && code->object->kind == OP_IMAGE_ELF &&
 		    !code->may_be_copy && !strcmp(code->object->path, label->path))
 			return code;
+		part = step > 0	     ? op_space_overlap(data, part->end, UINT64_MAX)
+		       : part->start ? op_space_floor(data, part->start - 1)
+				     : NULL;
 	}
 	return NULL;
 }
@@ -39,14 +40,14 @@ static struct op_mapping *code_beside(const struct op_process *process,
  * Finds the code mapping of the ELF file that owns a data mapping, or returns NULL. A file's .bss
  * is in the anonymous memory that directly follows the file's mappings.
  */
-static struct op_mapping *code_of(const struct op_process *process,
-				  const struct op_mapping *mapping)
+static const struct op_mapping *code_of(const struct op_process *process,
+					const struct op_mapping *mapping)
 {
-	if (!is_file(mapping) && mapping > process->data.at && mapping[-1].end == mapping->start)
-		mapping--;
 	if (!is_file(mapping))
+		mapping = op_space_find(&process->data, mapping->start - 1);
+	if (!mapping || !is_file(mapping))
 		return NULL;
-	struct op_mapping *code = code_beside(process, mapping, -1);
+	const struct op_mapping *code = code_beside(process, mapping, -1);
 
 	return code ? code : code_beside(process, mapping, 1);
 }

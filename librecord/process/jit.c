@@ -16,10 +16,15 @@
 
 /* A perf map or a jitdump file, which is copied as it grows. */
 struct followed {
-	int fd;	       /* It is -1 until the file is found. */
-	uint8_t flags; /* The set of enum op_jit_piece that all its pieces have. */
+	char *path; /* It is NULL until the file is found. */
+	int fd;	    /* It is -1 while the file is not open. */
+	/* The process does not keep the file open, so the recorder opens it for each poll. */
+	bool is_transient;
+	int process_fd; /* The descriptor by which the process last had the file open. */
+	uint8_t flags;	/* The set of enum op_jit_piece that all its pieces have. */
 	struct op_origin origin;
-	uint64_t inode;
+	struct stat found; /* The state of the file when `origin` was worked out. */
+	/* A live perf map does not use the other fields. */
 	uint64_t copied;      /* How many of its bytes have been handled. */
 	uint64_t modified_ns; /* Its mtime at the last poll. */
 	/* The hash of the last TAIL_SIZE bytes before `copied`. It reveals a rewritten file. */
@@ -30,12 +35,14 @@ struct op_jit {
 	struct op_files *files;
 	uint32_t pid, inner_pid, uid; /* See struct op_task_status. */
 	/*
-	 * The process's root directory and its /tmp, or -1. They are held open because a JVM writes
-	 * its perf map as it exits, and /proc/PID/root is gone by the last poll.
+	 * The process's root directory and its mount namespace, or -1. A JVM writes its perf map as
+	 * it exits, and these two still lead to its /tmp then. Holding /tmp would keep that busy.
 	 */
-	int root, tmp;
+	int root, mounts;
 	uint64_t born_ns, polled_ns, logged_bytes;
 	struct followed map, dump;
+	struct op_perf_map *contents; /* Those of `map`. It is NULL until they are first read. */
+	struct op_mmap dump_mapping;  /* It leads to `dump` again. Its size is 0 if it does not. */
 	/*
 	 * The first of the objects that share the log. The store appends through this object, and
 	 * reports failures in it.
@@ -48,6 +55,20 @@ struct op_jit {
 	OP_VEC(uint64_t) changes;
 };
 
+/* Takes the root and the namespace that the thread has now, unless it has exited. */
+static void follow_root(struct op_jit *jit, uint32_t tid)
+{
+	OP_AUTO_CLOSE int root = op_proc_open_root(tid);
+	OP_AUTO_CLOSE int mounts = op_proc_open_mounts(tid);
+
+	if (root < 0 || (mounts < 0 && jit->mounts >= 0))
+		return;
+	op_close_at(&jit->root);
+	op_close_at(&jit->mounts);
+	jit->root = op_take_fd(&root);
+	jit->mounts = op_take_fd(&mounts);
+}
+
 struct op_jit *op_jit_new(struct op_files *files, uint32_t pid, uint32_t tid, uint64_t born_ns)
 {
 	struct op_jit *jit = OP_NEW(struct op_jit);
@@ -58,19 +79,16 @@ struct op_jit *op_jit_new(struct op_files *files, uint32_t pid, uint32_t tid, ui
 				.inner_pid = pid,
 				.uid = OP_NOBODY,
 				.root = -1,
-				.tmp = -1,
+				.mounts = -1,
 				.born_ns = born_ns,
 				.map.fd = -1,
 				.dump = { .fd = -1, .flags = OP_JIT_DUMP } };
 	if (files->import) {
 		jit->dump.flags |= files->import->monotonic ? 0 : OP_JIT_UNTIMED;
-		jit->tmp =
-			files->import->seen_own_file ? op_open_beneath(files->own_root, "tmp") : -1;
 	} else if (op_proc_status(pid, &status)) {
 		jit->inner_pid = status.inner_pid;
 		jit->uid = status.uid;
-		jit->root = op_proc_open_root(tid);
-		jit->tmp = op_open_beneath(jit->root, "tmp");
+		follow_root(jit, tid);
 	}
 	return jit;
 }
@@ -102,17 +120,51 @@ static void follow(struct op_jit *jit, struct followed *file, int path_fd, const
 	OP_AUTO_CLOSE int fd = path_fd;
 	struct stat info;
 
-	if (fd < 0 || fstat(fd, &info) || (file->fd >= 0 && info.st_ino == file->inode) ||
-	    !is_acceptable(jit, &info))
+	if (fd < 0 || fstat(fd, &info))
+		return;
+	bool is_known = file->path && info.st_ino == file->found.st_ino &&
+			info.st_dev == file->found.st_dev;
+
+	if ((is_known && file->fd >= 0) || !is_acceptable(jit, &info))
 		return;
 	op_close_at(&file->fd);
-	*file = (struct followed){
-		.fd = op_reopen(fd),
-		.flags = file->flags,
-		.inode = info.st_ino,
-		.origin = op_origin_of(&jit->files->audience,
-				       jit->root < 0 ? jit->files->own_root : jit->root, path, fd),
-	};
+	file->fd = op_reopen(fd);
+	/* A new file may have got the inode number of one that was closed. */
+	if (is_known && info.st_uid == file->found.st_uid && info.st_gid == file->found.st_gid &&
+	    info.st_mode == file->found.st_mode)
+		return;
+	OP_AUTO_FREE char *old_path = file->path;
+
+	file->path = op_strdup(path);
+	file->found = info;
+	file->copied = file->modified_ns = 0;
+	file->origin = op_origin_of(&jit->files->audience,
+				    jit->root < 0 ? jit->files->own_root : jit->root, path, fd);
+}
+
+static void find_map(struct op_jit *jit)
+{
+	const struct op_import *import = jit->files->import;
+	int root = import && import->seen_own_file ? jit->files->own_root : jit->root;
+	char path[40];
+
+	snprintf(path, sizeof path, "/tmp/perf-%u.map", jit->inner_pid);
+	if (root >= 0)
+		follow(jit, &jit->map, op_open_beneath(root, path), path);
+}
+
+/* A search that fails is costly, so it is not repeated. */
+static void reopen_dump(struct op_jit *jit)
+{
+	struct op_mapper by = { .pid = jit->pid, .tid = jit->pid };
+	struct op_mmap mapping = jit->dump_mapping;
+
+	if (jit->dump.fd >= 0 || !jit->dump.path || !mapping.size)
+		return;
+	mapping.path = jit->dump.path;
+	follow(jit, &jit->dump, op_files_open_growing(jit->files, &by, &mapping), mapping.path);
+	if (jit->dump.fd < 0)
+		jit->dump_mapping.size = 0;
 }
 
 bool op_jit_is_dump(const char *mapped_path)
@@ -123,8 +175,12 @@ bool op_jit_is_dump(const char *mapped_path)
 
 void op_jit_follow_dump(struct op_jit *jit, const struct op_mapper *by, const struct op_mmap *map)
 {
-	if (!jit->files->import || !jit->files->import->foreign)
-		follow(jit, &jit->dump, op_files_open_growing(jit->files, by, map), map->path);
+	if (jit->files->import && jit->files->import->foreign)
+		return;
+	follow(jit, &jit->dump, op_files_open_growing(jit->files, by, map), map->path);
+	jit->dump_mapping = *map;
+	jit->dump_mapping.path = NULL;
+	jit->dump.is_transient = false;
 }
 
 /* Reads up to TAIL_SIZE bytes that end at `end`, and returns how many. */
@@ -135,38 +191,37 @@ static size_t read_tail(int fd, uint64_t end, uint8_t *tail)
 	return op_read_at(fd, tail, size, end - size) ? size : 0;
 }
 
-/* Logs the file's bytes up to `end`, which were written between the two times. */
-static void log_piece(struct op_jit *jit, struct followed *file, uint64_t end, uint64_t earliest_ns,
-		      uint64_t latest_ns)
+static void log_piece(struct op_jit *jit, const struct followed *file,
+		      const struct op_map_piece *piece)
 {
-	uint64_t size = OP_MIN(end - file->copied, MOST_LOGGED_BYTES - jit->logged_bytes);
+	uint64_t size = OP_MIN(piece->size, MOST_LOGGED_BYTES - jit->logged_bytes);
 
+	OP_PUSH(jit->changes, piece->earliest_ns / OP_JIT_TICK_NS * OP_JIT_TICK_NS);
 	if (size) {
 		op_store_append_log(
 			jit->files->store,
 			&(struct op_log_piece){ .log = jit->first,
 						.origin = file->origin,
 						.flags = file->flags |
-							 (file->copied ? 0 : OP_JIT_RESTART),
-						.earliest_ns = earliest_ns,
-						.latest_ns = latest_ns,
-						.offset = file->copied,
+							 (piece->restarts ? OP_JIT_RESTART : 0),
+						.earliest_ns = piece->earliest_ns,
+						.latest_ns = piece->latest_ns,
+						.offset = piece->offset,
 						.size = size,
-						.fd = fcntl(file->fd, F_DUPFD_CLOEXEC, 0) });
-		OP_PUSH(jit->changes, earliest_ns / OP_JIT_TICK_NS * OP_JIT_TICK_NS);
-		OP_PUSH(jit->changes, (latest_ns / OP_JIT_TICK_NS + 1) * OP_JIT_TICK_NS);
+						.fd = fcntl(piece->fd, F_DUPFD_CLOEXEC, 0) });
+		OP_PUSH(jit->changes, (piece->latest_ns / OP_JIT_TICK_NS + 1) * OP_JIT_TICK_NS);
 	}
-	if (size < end - file->copied)
+	if (size < piece->size)
 		__atomic_store_n(&jit->first->failed_ns, op_now_ns(), __ATOMIC_RELAXED);
 	jit->logged_bytes += size;
-	file->copied = end;
 }
 
-/*
- * Logs what has been appended to the file. The new bytes were written since the previous poll. The
- * last line of a perf map was written at the file's mtime, so it gets a piece of its own with a
- * narrower range of times.
- */
+static void log_map_piece(void *jit, const struct op_map_piece *piece)
+{
+	log_piece(jit, &((struct op_jit *)jit)->map, piece);
+}
+
+/* Logs what has been appended to a jitdump file, or the whole of an imported perf map. */
 static void copy_growth(struct op_jit *jit, struct followed *file, uint64_t now_ns)
 {
 	uint8_t tail[TAIL_SIZE];
@@ -182,56 +237,99 @@ static void copy_growth(struct op_jit *jit, struct followed *file, uint64_t now_
 	if (end < file->copied ||
 	    op_hash_bytes(tail, read_tail(file->fd, file->copied, tail)) != file->tail_hash)
 		file->copied = 0;
-	size_t tail_size = read_tail(file->fd, end, tail);
-	const uint8_t *line_end = tail_size > 1 ? memrchr(tail, '\n', tail_size - 1) : NULL;
-	uint64_t last_line = end - tail_size + (line_end ? (uint64_t)(line_end - tail) + 1 : 0);
-
 	file->modified_ns = op_timespec_ns(info.st_mtim);
-	file->tail_hash = op_hash_bytes(tail, tail_size);
-	if (jit->files->import) {
-		log_piece(jit, file, end, 0, UINT64_MAX / 2);
-		return;
-	}
+	file->tail_hash = op_hash_bytes(tail, read_tail(file->fd, end, tail));
 	if (written_ns > now_ns || written_ns + FILE_TIME_STEP_NS < jit->polled_ns)
 		written_ns = now_ns; /* The mtime is implausible. */
-	uint64_t latest_ns = OP_MIN(written_ns + FILE_TIME_STEP_NS, now_ns);
+	struct op_map_piece piece = {
+		file->fd,      file->copied,   end - file->copied,
+		!file->copied, jit->polled_ns, OP_MIN(written_ns + FILE_TIME_STEP_NS, now_ns)
+	};
 
-	if (!(file->flags & OP_JIT_DUMP) && last_line > file->copied)
-		log_piece(jit, file, last_line, jit->polled_ns, latest_ns);
-	log_piece(jit, file, end,
-		  file->flags & OP_JIT_DUMP ? jit->polled_ns : OP_MAX(written_ns, jit->polled_ns),
-		  latest_ns);
+	if (jit->files->import) {
+		piece.earliest_ns = 0;
+		piece.latest_ns = UINT64_MAX / 2;
+	}
+	log_piece(jit, file, &piece);
+	file->copied = end;
 }
 
-void op_jit_poll(struct op_jit *jit)
+static void close_transient_files(struct op_jit *jit)
 {
-	char path[40];
+	if (jit->map.is_transient)
+		op_close_at(&jit->map.fd);
+	if (jit->dump.is_transient)
+		op_close_at(&jit->dump.fd);
+}
+
+void op_jit_poll(struct op_jit *jit, enum op_poll_urgency urgency)
+{
 	uint64_t now_ns = op_now_ns();
 
 	if (!jit->log)
 		return;
-	snprintf(path, sizeof path, "/tmp/perf-%u.map", jit->inner_pid);
-	if (jit->tmp >= 0)
-		follow(jit, &jit->map, op_open_beneath(jit->tmp, op_base_name(path)), path);
-	copy_growth(jit, &jit->map, now_ns);
+	find_map(jit);
+	reopen_dump(jit);
+	if (jit->files->import) {
+		copy_growth(jit, &jit->map, now_ns);
+	} else if (jit->map.fd >= 0) {
+		if (!jit->contents)
+			jit->contents = op_perf_map_new(log_map_piece, jit);
+		op_perf_map_poll(jit->contents, jit->map.fd, jit->polled_ns, urgency);
+	}
 	copy_growth(jit, &jit->dump, now_ns);
+	close_transient_files(jit);
 	OP_SORT_BY_KEY(jit->changes);
 	jit->polled_ns = jit->files->import ? UINT64_MAX : now_ns;
+}
+
+static bool is_in_use(const struct op_jit *jit, struct followed *file)
+{
+	const struct op_mmap *mapping = &jit->dump_mapping;
+
+	return (file == &jit->dump &&
+		op_proc_maps_file(jit->pid, mapping->start, mapping->start + mapping->size,
+				  file->path)) ||
+	       op_proc_has_open(jit->pid, file->path, &file->process_fd);
+}
+
+void op_jit_let_go(struct op_jit *jit)
+{
+	bool lets_go_of_map = jit->map.fd >= 0 && !is_in_use(jit, &jit->map);
+	bool lets_go_of_dump = jit->dump.fd >= 0 && !is_in_use(jit, &jit->dump);
+
+	jit->map.is_transient |= lets_go_of_map;
+	jit->dump.is_transient |= lets_go_of_dump;
+	if (lets_go_of_map || lets_go_of_dump)
+		op_jit_poll(jit, OP_POLL_LAST);
+	close_transient_files(jit);
+	follow_root(jit, op_proc_live_thread(jit->pid));
 }
 
 void op_jit_free(struct op_jit *jit)
 {
 	if (!jit)
 		return;
-	op_jit_poll(jit);
+	op_jit_poll(jit, OP_POLL_LAST);
 	op_close_at(&jit->root);
-	op_close_at(&jit->tmp);
+	op_close_at(&jit->mounts);
 	op_close_at(&jit->map.fd);
 	op_close_at(&jit->dump.fd);
+	free(jit->map.path);
+	free(jit->dump.path);
+	op_perf_map_free(jit->contents);
 	op_object_release(jit->log);
 	op_object_release(jit->first);
 	free(jit->changes.at);
 	free(jit);
+}
+
+/* Returns the user who can have chosen the source files that the jitdump file names. */
+static uint32_t owner_of(const struct op_jit *jit)
+{
+	return jit->dump.path && jit->dump.found.st_uid ? jit->dump.found.st_uid
+	       : jit->dump.path && jit->files->import	? 0
+							: jit->uid;
 }
 
 /*
@@ -246,6 +344,7 @@ static void start_object(struct op_jit *jit, uint64_t base_ns)
 
 	object->base_ns = base_ns;
 	object->wanted = true;
+	object->origin.owner_uid = owner_of(jit);
 	if (jit->log)
 		object->kept = jit->log->kept;
 	else if (getrandom(object->kept.identity, OP_HASH_SIZE, 0) > 0)
@@ -264,6 +363,8 @@ static void start_log(struct op_jit *jit, uint64_t base_ns)
 	jit->log = NULL;
 	jit->map.copied = jit->dump.copied = jit->logged_bytes = jit->polled_ns = 0;
 	jit->changes.len = 0;
+	op_perf_map_free(jit->contents);
+	jit->contents = NULL;
 	start_object(jit, jit->stamp_ns = base_ns);
 	jit->first = op_object_share(jit->log);
 }
@@ -281,7 +382,7 @@ struct op_frame op_jit_place(struct op_jit *jit, uint64_t address, uint64_t time
 			  jit->logged_bytes < MOST_LOGGED_BYTES && !jit->files->import))
 		start_log(jit, tick_ns);
 	if (time_ns >= jit->polled_ns)
-		op_jit_poll(jit);
+		op_jit_poll(jit, OP_POLL_ROUTINE);
 
 	/* Samples keep one time for as long as the map does not change, so that they share rows. */
 	size_t passed = OP_COUNT_UP_TO(jit->changes, time_ns);
@@ -296,10 +397,11 @@ struct op_frame op_jit_place(struct op_jit *jit, uint64_t address, uint64_t time
 	 * A jitdump file is written late and has its own timestamps, so any tick may turn out to
 	 * matter.
 	 */
-	if (jit->dump.fd >= 0)
+	if (jit->dump.path)
 		jit->stamp_ns = OP_MAX(jit->stamp_ns, tick_ns);
 
-	if ((jit->stamp_ns - jit->log->base_ns) / OP_JIT_TICK_NS >= MOST_TICKS)
+	if ((jit->stamp_ns - jit->log->base_ns) / OP_JIT_TICK_NS >= MOST_TICKS ||
+	    jit->log->origin.owner_uid != owner_of(jit))
 		start_object(jit, jit->stamp_ns);
 	/*
 	 * If a piece of the log is missing, any address may have been reused for another function.
@@ -314,5 +416,5 @@ struct op_frame op_jit_place(struct op_jit *jit, uint64_t address, uint64_t time
 
 bool op_jit_has_map(const struct op_jit *jit)
 {
-	return jit->map.fd >= 0;
+	return jit->map.path;
 }

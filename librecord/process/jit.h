@@ -3,7 +3,7 @@
  * in a perf map (/tmp/perf-PID.map) or in a jitdump file, and may reuse an address for another
  * function later.
  *
- * The recorder parses neither file. It copies whatever is appended to them into a log in the
+ * The recorder copies whatever is new in these files (perf_map.h) into a log in the
  * session, with the times between which each piece was written, and it gives each sample a coarse
  * time (OP_JIT_OFFSET). From both, a report works out which function held the address at the time
  * of the sample.
@@ -11,6 +11,7 @@
 #pragma once
 
 #include "librecord/capture/files.h"
+#include "librecord/process/perf_map.h"
 
 struct op_jit;
 
@@ -25,8 +26,13 @@ void op_jit_free(struct op_jit *jit);
 bool op_jit_is_dump(const char *mapped_path);
 /* Starts to follow the jitdump file of this mapping. */
 void op_jit_follow_dump(struct op_jit *jit, const struct op_mapper *by, const struct op_mmap *map);
-/* Logs what has been appended to the files. It does nothing until generated code is sampled. */
-void op_jit_poll(struct op_jit *jit);
+/* Logs what is new in the files. It does nothing until generated code is sampled. */
+void op_jit_poll(struct op_jit *jit, enum op_poll_urgency urgency);
+/*
+ * Closes the files and directories that the process itself no longer uses, so that the recorder
+ * keeps no file system busy. Call it every few seconds.
+ */
+void op_jit_let_go(struct op_jit *jit);
 /*
  * Returns the frame for an address in generated code. The frame's object is borrowed until the next
  * call with a later time.

@@ -8,7 +8,7 @@
 
 static const struct op_mapping *find_text(const struct op_space *space)
 {
-	OP_EACH (mapping, *space)
+	OP_EACH_MAPPING (mapping, space)
 		if (mapping->object->kind == OP_IMAGE_KERNEL)
 			return mapping;
 	return NULL;
@@ -27,23 +27,23 @@ static bool is_same_module(const struct op_mapping *old, const struct op_mapping
  */
 static void reload(struct op_kernel *kernel)
 {
+	OP_AUTO(op_space_deinit) struct op_space listed = { 0 };
 	struct op_space fresh = { 0 };
 
 	kernel->modules_hash = op_kallsyms_modules_hash(kernel->proc);
-	op_kallsyms_load(kernel->proc, &fresh);
+	op_kallsyms_load(kernel->proc, &listed);
 	kernel->checked_ns = op_now_ns();
-	OP_EACH (mapping, fresh) {
+	OP_EACH_MAPPING (mapping, &listed) {
 		const struct op_mapping *old =
 			op_space_overlap(&kernel->space, mapping->start, mapping->end);
+		struct op_mapping kept = *mapping;
 
 		if (is_same_module(old, mapping) ||
-		    (old && mapping->object->kind == OP_IMAGE_KERNEL)) {
-			op_object_release(mapping->object);
-			*mapping = *old;
-			op_object_share(mapping->object);
-		} else if (old) {
-			mapping->since_ns = kernel->checked_ns;
-		}
+		    (old && mapping->object->kind == OP_IMAGE_KERNEL))
+			kept = *old;
+		else if (old)
+			kept.since_ns = kernel->checked_ns;
+		op_space_map(&fresh, &kept);
 	}
 	op_space_deinit(&kernel->space);
 	kernel->space = fresh;
@@ -156,7 +156,7 @@ struct op_frame op_kernel_place(struct op_kernel *kernel, uint64_t address, uint
 {
 	if (!kernel->loaded)
 		op_kernel_load(kernel);
-	struct op_mapping *mapping = op_space_find(&kernel->space, address);
+	const struct op_mapping *mapping = op_space_find(&kernel->space, address);
 
 	/*
 	 * No record reports a module, so /proc/modules is checked. All the samples of a batch are

@@ -12,7 +12,7 @@
  */
 #define GRACE_NS (OP_SECOND / 2)
 #define SEARCH_INTERVAL_NS OP_SECOND
-#define SWEEP_INTERVAL_NS (5 * OP_SECOND)
+#define CHECK_INTERVAL_NS (3 * OP_SECOND)
 #define START_TIME_STEP_NS (20 * OP_MS) /* /proc gives a start time only in clock ticks. */
 
 void op_processes_init(struct op_processes *all, struct op_files *files, struct op_kernel *kernel)
@@ -42,6 +42,8 @@ static void forget_program(struct op_process *process)
 	process->jit = NULL;
 	op_space_deinit(&process->space);
 	op_space_deinit(&process->data);
+	op_pruning_deinit(&process->space_pruning);
+	op_pruning_deinit(&process->data_pruning);
 	op_process_set_application(process, NULL, 0);
 	free(process->cgroup);
 	process->cgroup = NULL;
@@ -132,6 +134,8 @@ static struct op_process *apply_fork(struct op_processes *all, const struct op_r
 		return child;
 	op_space_copy(&child->space, &parent->space);
 	op_space_copy(&child->data, &parent->data);
+	child->space_pruning.settled_len = child->space.len;
+	child->data_pruning.settled_len = child->data.len;
 	op_process_set_application(child, parent->application, parent->application_since_ns);
 	memcpy(child->comm, parent->comm, sizeof child->comm);
 	child->valid_generation = parent->valid_generation;
@@ -197,7 +201,16 @@ static void apply_mmap(struct op_processes *all, struct op_process *process,
 	}
 	if (!process->application && mapping.object && (process->in_exec || all->files->import))
 		op_process_set_application(process, mapping.object, 0);
-	op_space_map(&process->space, &mapping);
+	op_pruning_map(&process->space_pruning, &process->space, &mapping, record->time_ns);
+	op_object_release(mapping.object);
+}
+
+static void apply_data_mmap(struct op_processes *all, struct op_process *process,
+			    const struct op_record *record)
+{
+	struct op_mapping mapping = op_process_resolve_data(all, &record->mmap);
+
+	op_pruning_map(&process->data_pruning, &process->data, &mapping, record->time_ns);
 	op_object_release(mapping.object);
 }
 
@@ -216,7 +229,7 @@ struct op_process *op_processes_apply(struct op_processes *all, const struct op_
 			return NULL;
 		process->exited_ns = record->time_ns;
 		if (process->jit)
-			op_jit_poll(process->jit);
+			op_jit_poll(process->jit, OP_POLL_FOR_REPORT);
 		return process;
 	} else if (!record->pid) {
 		return NULL;
@@ -227,7 +240,7 @@ struct op_process *op_processes_apply(struct op_processes *all, const struct op_
 		else if (record->mmap.executable)
 			apply_mmap(all, process, record);
 		if (record->type != PERF_RECORD_COMM && all->with_data)
-			op_process_map_data(all, process, &record->mmap, 0);
+			apply_data_mmap(all, process, record);
 	}
 	if (record->time_ns < all->gap_until_ns)
 		process->valid_generation = 0;
@@ -237,7 +250,7 @@ struct op_process *op_processes_apply(struct op_processes *all, const struct op_
 struct op_frame op_process_place(struct op_processes *all, struct op_process *process,
 				 const struct op_record *sample, uint64_t address)
 {
-	struct op_mapping *mapping = op_space_find(&process->space, address);
+	const struct op_mapping *mapping = op_space_find(&process->space, address);
 
 	/* mremap moves code without a record. */
 	if (!mapping && address == sample->sample.address && process->pid && !all->files->import &&
@@ -248,8 +261,12 @@ struct op_frame op_process_place(struct op_processes *all, struct op_process *pr
 	}
 	if (!mapping || sample->time_ns < mapping->since_ns)
 		return (struct op_frame){ 0 };
-	if (mapping->may_be_copy)
+	if (mapping->object && mapping->object->fd < 0)
+		op_files_hold(all->files, mapping, process->pid, sample->tid, sample->time_ns);
+	if (mapping->may_be_copy) {
 		op_process_check_copy(all, process, sample->tid, mapping, address);
+		return op_process_place(all, process, sample, address);
+	}
 	if (mapping->object && !mapping->object->wanted)
 		op_files_keep(all->files, mapping->object, process->pid, sample->tid);
 	if (mapping->object && !mapping->object->is_code_buffer)
@@ -263,15 +280,29 @@ struct op_frame op_process_place(struct op_processes *all, struct op_process *pr
 }
 
 struct reaping {
-	const struct op_processes *all;
+	struct op_processes *all;
 	uint64_t now_ns;
+	bool checks_files; /* It is time to check whether the processes still use their files. */
 };
+
+static void tidy_process(const struct reaping *reaping, struct op_process *process)
+{
+	if (reaping->all->files->import || !process->pid)
+		return;
+	op_pruning_step(&process->space_pruning, &process->space, process->pid, true,
+			reaping->now_ns);
+	op_pruning_step(&process->data_pruning, &process->data, process->pid, false,
+			reaping->now_ns);
+	if (reaping->checks_files && process->jit)
+		op_jit_let_go(process->jit);
+}
 
 static bool reap_process(void *value, void *context)
 {
 	const struct reaping *reaping = context;
 	struct op_process *process = value;
 
+	tidy_process(reaping, process);
 	/* The EXIT record of a stale process may have been lost. */
 	if (!process->exited_ns && process->valid_generation != reaping->all->generation)
 		process->exited_ns = reaping->now_ns;
@@ -286,26 +317,57 @@ static bool reap_process(void *value, void *context)
 	return true;
 }
 
-static bool is_gone(void *context, uint32_t pid)
+/* Tells whether the process through which a file was opened still maps it in the same place. */
+static bool still_maps(const struct op_process *holder, struct op_object *object)
 {
-	return !op_map_get(&((struct op_processes *)context)->by_pid, pid);
+	const struct op_mapping *mapping = op_space_find(&holder->space, object->hold.address);
+
+	if (!mapping || mapping->object != object)
+		return false;
+	/* No record tells of munmap. A process that has not run cannot have called it, though. */
+	uint64_t before_ns = object->hold.cpu_ns;
+
+	object->hold.cpu_ns = op_proc_cpu_ns(holder->pid);
+	return (before_ns && before_ns == object->hold.cpu_ns) ||
+	       op_proc_maps_file(holder->pid, mapping->start, mapping->end, object->path);
+}
+
+static bool is_unused(void *context, struct op_object *object)
+{
+	const struct reaping *reaping = context;
+	const struct op_process *holder = op_map_get(&reaping->all->by_pid, object->hold.pid);
+
+	if (!holder)
+		return true;
+	if (reaping->checks_files && !object->hold.unused_ns && !still_maps(holder, object))
+		object->hold.unused_ns = op_now_ns();
+	/* The samples that are still queued may need the file. */
+	if (object->hold.unused_ns && reaping->now_ns > object->hold.unused_ns)
+		return true;
+	reaping->all->has_unused_files |= object->hold.unused_ns != 0;
+	return false;
 }
 
 void op_processes_reap(struct op_processes *all, uint64_t now_ns)
 {
+	struct reaping reaping = {
+		all, now_ns, !all->files->import && now_ns >= all->checked_ns + CHECK_INTERVAL_NS
+	};
 	size_t before = all->by_pid.len;
 
-	op_map_sweep(&all->by_pid, reap_process, &(struct reaping){ all, now_ns });
-	if (all->by_pid.len == before && now_ns < all->swept_ns + SWEEP_INTERVAL_NS)
+	op_map_sweep(&all->by_pid, reap_process, &reaping);
+	if (all->by_pid.len == before && !reaping.checks_files && !all->has_unused_files)
 		return;
-	all->swept_ns = now_ns;
-	op_files_sweep(all->files, is_gone, all);
+	if (reaping.checks_files)
+		all->checked_ns = now_ns;
+	all->has_unused_files = false;
+	op_files_sweep(all->files, is_unused, &reaping);
 }
 
 void op_processes_forget(struct op_processes *all)
 {
 	op_map_destroy(&all->by_pid, free_process);
-	op_files_sweep(all->files, is_gone, all);
+	op_files_sweep(all->files, is_unused, &(struct reaping){ .all = all });
 }
 
 static bool poll_jit(void *value, void *context)
@@ -314,7 +376,7 @@ static bool poll_jit(void *value, void *context)
 
 	(void)context;
 	if (process->jit)
-		op_jit_poll(process->jit);
+		op_jit_poll(process->jit, OP_POLL_FOR_REPORT);
 	return false;
 }
 

@@ -12,6 +12,7 @@
 #include "librecord/capture/proc.h"
 #include "librecord/process/jit.h"
 #include "librecord/process/kernel.h"
+#include "librecord/process/pruning.h"
 
 struct op_process {
 	uint32_t pid;
@@ -45,6 +46,8 @@ struct op_process {
 		struct op_context labels;
 		uint32_t number; /* The index of `labels` in the segment's table of contexts. */
 	} last;
+
+	struct op_pruning space_pruning, data_pruning; /* These are for `space` and `data`. */
 };
 
 struct op_processes {
@@ -56,7 +59,8 @@ struct op_processes {
 	bool with_data;	       /* The owner sets this if samples carry data addresses. */
 	uint64_t generation;   /* It starts at 1, and each loss of records adds 1. */
 	uint64_t gap_until_ns; /* Records from before this time may be missing. */
-	uint64_t swept_ns;     /* When `op_files_sweep` was last called for exited processes. */
+	uint64_t checked_ns;   /* When the files that are held open were last checked. */
+	bool has_unused_files; /* That check found files that are to be closed. */
 	/*
 	 * The owner keeps these two current. Adding the first to a record's time gives the
 	 * wall-clock time. For the second, see struct op_mapper.
@@ -80,8 +84,8 @@ void op_processes_mark_stale(struct op_processes *all, uint64_t until_ns);
 /* Reads one process from /proc, or all processes if `pid` is -1. */
 void op_processes_scan(struct op_processes *all, int pid);
 /*
- * Forgets processes that exited a while before `now_ns`, and closes the files that were opened
- * through them.
+ * Forgets processes that exited a while before `now_ns`, prunes dead mappings, and closes the
+ * files that their processes no longer use. All records from before `now_ns` have been applied.
  */
 void op_processes_reap(struct op_processes *all, uint64_t now_ns);
 /* Forgets every process, and closes the files that were opened through them. */
@@ -95,7 +99,7 @@ void op_processes_each_thread(struct op_processes *all, op_thread_visitor *visit
 static inline bool op_process_is_32_bit(const struct op_process *process)
 {
 	return process->space.len > 1 &&
-	       process->space.at[process->space.len - 1].end <= 4 * OP_GIB;
+	       op_space_floor(&process->space, UINT64_MAX)->end <= 4 * OP_GIB;
 }
 
 /* The slow path of `op_processes_sampled`, for a process that is unknown or stale. */
@@ -123,9 +127,8 @@ struct op_frame op_process_place(struct op_processes *all, struct op_process *pr
 
 /* The rest is internal to processes.c and scan.c. */
 
-/* Adds a mapping to `process->data`. The mapping is valid for samples from `since_ns` on. */
-void op_process_map_data(struct op_processes *all, struct op_process *process,
-			 const struct op_mmap *map, uint64_t since_ns);
+/* Returns a mapping for `process->data`. The caller releases its object. */
+struct op_mapping op_process_resolve_data(struct op_processes *all, const struct op_mmap *map);
 /* Replaces the process's name, mappings and application with what /proc shows now. */
 void op_process_read_proc(struct op_processes *all, struct op_process *process);
 /*
@@ -135,10 +138,10 @@ void op_process_find_moved_code(struct op_processes *all, struct op_process *pro
 				uint64_t address);
 /*
  * Decides a mapping's `may_be_copy`, by comparing the memory around `address` with the file. If
- * they differ, the mapping loses its object.
+ * they differ, the mapping loses its object. The space changes, so `mapping` is no longer valid.
  */
 void op_process_check_copy(struct op_processes *all, struct op_process *process, uint32_t tid,
-			   struct op_mapping *mapping, uint64_t address);
+			   const struct op_mapping *mapping, uint64_t address);
 /*
  * Finds the object for a new mapping of code, and starts to follow a JIT if the mapping suggests
  * one. The caller releases the result's object.

@@ -83,34 +83,60 @@ static bool is_same_object(const struct op_object *a, const struct op_object *b)
 	       (a && b && a->kind == OP_IMAGE_ELF && op_same_file_state(&a->seen, &b->seen));
 }
 
-void op_process_map_data(struct op_processes *all, struct op_process *process,
-			 const struct op_mmap *map, uint64_t since_ns)
+struct op_mapping op_process_resolve_data(struct op_processes *all, const struct op_mmap *map)
 {
 	bool is_nameless = op_is_anonymous(map->path) && *map->path != '[';
 	OP_AUTO_FREE char *path = is_nameless ? op_strdup(OP_ANONYMOUS_PATH) : op_mapped_path(map);
-	struct op_mapping mapping = { map->start, map->start + map->size, .since_ns = since_ns,
-				      .object = op_files_data_object(all->files, path) };
 
-	op_space_map(&process->data, &mapping);
-	op_object_release(mapping.object);
+	return (struct op_mapping){ map->start, map->start + map->size,
+				    .object = op_files_data_object(all->files, path) };
 }
 
-static void read_data_anew(struct op_processes *all, struct op_process *process)
+static void read_data_maps(struct op_processes *all, uint32_t pid, struct op_space *space)
 {
-	OP_AUTO_FREE char *maps = op_read_text("/proc/%u/maps", op_proc_live_thread(process->pid));
-	uint64_t now_ns = op_now_ns();
+	OP_AUTO_FREE char *maps = op_read_text("/proc/%u/maps", op_proc_live_thread(pid));
 	struct op_mmap map;
 	char *rest = maps;
 
-	op_space_deinit(&process->data);
-	for (char *line; (line = op_next_line(&rest));)
-		if (op_proc_parse_mapping(line, &map))
-			op_process_map_data(all, process, &map, now_ns);
+	for (char *line; (line = op_next_line(&rest));) {
+		if (!op_proc_parse_mapping(line, &map))
+			continue;
+		struct op_mapping mapping = op_process_resolve_data(all, &map);
+
+		op_space_map(space, &mapping);
+		op_object_release(mapping.object);
+	}
+}
+
+/*
+ * Gives a space the mappings that /proc has just shown. Such a mapping is valid for samples from
+ * before `now_ns` only if it was already known.
+ */
+static void adopt_mappings(struct op_space *space, struct op_pruning *pruning,
+			   const struct op_space *shown, uint64_t now_ns)
+{
+	OP_AUTO(op_space_deinit) struct op_space dated = { 0 };
+
+	OP_EACH_MAPPING (mapping, shown) {
+		const struct op_mapping *old = op_space_find(space, mapping->start);
+		struct op_mapping fresh = *mapping;
+		bool has_offsets = old && old->object && old->object->kind != OP_IMAGE_UNNAMED;
+		bool unchanged = old && is_same_object(old->object, mapping->object) &&
+				 (!has_offsets ||
+				  op_mapping_offset(old, mapping->start) == mapping->file_offset);
+
+		fresh.since_ns = unchanged ? old->since_ns : now_ns;
+		op_space_map(&dated, &fresh);
+	}
+	op_space_update(space, &dated);
+	op_pruning_deinit(pruning);
+	pruning->settled_len = space->len;
 }
 
 void op_process_read_proc(struct op_processes *all, struct op_process *process)
 {
-	struct op_space space = { 0 };
+	OP_AUTO(op_space_deinit) struct op_space space = { 0 };
+	OP_AUTO(op_space_deinit) struct op_space data = { 0 };
 	struct op_task_status status;
 	bool exists = op_proc_status(process->pid, &status);
 
@@ -123,23 +149,13 @@ void op_process_read_proc(struct op_processes *all, struct op_process *process)
 		: status.is_kernel_thread
 			? op_object_share(op_kernel_text(all->kernel))
 			: read_maps(all, process, op_proc_live_thread(process->pid), &space);
+
+	if (all->with_data)
+		read_data_maps(all, process->pid, &data);
 	uint64_t now_ns = op_now_ns();
 
-	/*
-	 * A mapping that /proc shows now is valid for earlier samples only if it was already known.
-	 */
-	OP_EACH (mapping, space) {
-		const struct op_mapping *old = op_space_find(&process->space, mapping->start);
-		bool unchanged = old && is_same_object(old->object, mapping->object) &&
-				 (!old->object ||
-				  op_mapping_offset(old, mapping->start) == mapping->file_offset);
-
-		mapping->since_ns = unchanged ? old->since_ns : now_ns;
-	}
-	if (all->with_data)
-		read_data_anew(all, process);
-	op_space_deinit(&process->space);
-	process->space = space;
+	adopt_mappings(&process->space, &process->space_pruning, &space, now_ns);
+	adopt_mappings(&process->data, &process->data_pruning, &data, now_ns);
 	process->read_ns = now_ns;
 	if (!application) {
 		op_process_set_application(process, all->unmapped, 0);
@@ -152,31 +168,38 @@ void op_process_read_proc(struct op_processes *all, struct op_process *process)
 	op_object_release(application);
 }
 
+static bool maps_object(const struct op_space *space, const struct op_object *object)
+{
+	OP_EACH_MAPPING (mapping, space)
+		if (is_same_object(mapping->object, object))
+			return true;
+	return false;
+}
+
 void op_process_find_moved_code(struct op_processes *all, struct op_process *process, uint32_t tid,
 				uint64_t address)
 {
 	OP_AUTO(op_space_deinit) struct op_space space = { 0 };
 	struct op_object *application = read_maps(all, process, tid, &space);
-	struct op_mapping *found = op_space_find(&space, address);
-	bool is_known = found && !found->object;
+	const struct op_mapping *shown = op_space_find(&space, address);
 
-	/*
-	 * Code that was only moved belongs to a file that was already mapped. Any other file may
-	 * have been mapped after the sample.
-	 */
-	OP_EACH (mapping, process->space)
-		is_known |= found && is_same_object(mapping->object, found->object);
-	if (found && !is_known)
-		found->since_ns = op_now_ns();
+	if (shown && application && is_same_object(application, process->application) &&
+	    !op_space_overlap(&process->space, shown->start, shown->end)) {
+		struct op_mapping found = *shown;
 
-	if (found && application && is_same_object(application, process->application) &&
-	    !op_space_overlap(&process->space, found->start, found->end))
-		op_space_map(&process->space, found);
+		/*
+		 * Code that was only moved belongs to a file that was already mapped. Any other
+		 * file may have been mapped after the sample.
+		 */
+		if (found.object && !maps_object(&process->space, found.object))
+			found.since_ns = op_now_ns();
+		op_pruning_map(&process->space_pruning, &process->space, &found, op_now_ns());
+	}
 	op_object_release(application);
 }
 
 void op_process_check_copy(struct op_processes *all, struct op_process *process, uint32_t tid,
-			   struct op_mapping *mapping, uint64_t address)
+			   const struct op_mapping *mapping, uint64_t address)
 {
 	uint8_t in_memory[COMPARED_BYTES], in_file[COMPARED_BYTES];
 	uint64_t from = address & ~(uint64_t)(COMPARED_BYTES - 1);
@@ -190,9 +213,9 @@ void op_process_check_copy(struct op_processes *all, struct op_process *process,
 			!memcmp(in_memory, in_file, sizeof in_file);
 	else /* The main program, unlike a library, cannot have been unloaded to make room. */
 		is_copy = mapping->object == process->application;
-	mapping->may_be_copy = false;
-	if (!is_copy) {
-		op_object_release(mapping->object);
-		mapping->object = NULL;
-	}
+	struct op_mapping checked = *mapping;
+
+	checked.may_be_copy = false;
+	checked.object = is_copy ? mapping->object : NULL;
+	op_space_map(&process->space, &checked);
 }

@@ -4,10 +4,13 @@
 #include "libpp/load/load.h"
 #include "libpp/model/profile.h"
 #include "librecord/capture/space.h"
+#include "librecord/process/map_lines.h"
+#include "librecord/process/pruning.h"
 #include "librecord/recorder.h"
 #include "librecord/source/order.h"
 
 #include <stdio.h>
+#include <unistd.h>
 
 #define RINGS 2
 
@@ -206,12 +209,133 @@ static void a_space_agrees_with_a_table_of_pages(void **state)
 	}
 }
 
+/* Enough mappings for a tree of three levels, in spaces that are forked from one another. */
+static void forked_spaces_change_apart(void **state)
+{
+	enum { SPACES = 4, PAGES = 16384 };
+	struct op_space spaces[SPACES] = { 0 };
+	OP_AUTO_FREE uint64_t(*offsets)[PAGES] = op_alloc(SPACES, sizeof *offsets);
+	struct op_object *object = op_object_new(OP_IMAGE_ELF, "/a");
+	uint64_t seed = 10;
+	unsigned height = 0;
+
+	(void)state;
+	for (uint64_t round = 1; round < 120000; round++) {
+		uint64_t one = random_below(&seed, SPACES), other = (one + 1) % SPACES;
+		bool is_wide = round > 80000 && round % 500 == 1, maps = !is_wide && round % 7;
+		uint64_t start = random_below(&seed, PAGES),
+			 length = 1 + random_below(&seed, is_wide ? PAGES : 4),
+			 end = OP_MIN(start + length, PAGES);
+
+		if (maps)
+			op_space_map(&spaces[one], &(struct op_mapping){ start, end, 100 * round,
+									 .object = object });
+		else
+			op_space_unmap(&spaces[one], start, end);
+		for (uint64_t at = start; at < end; at++)
+			offsets[one][at] = maps ? 100 * round + at - start : 0;
+		if (round % 5000)
+			continue;
+		if (round % 10000)
+			op_space_deinit(&spaces[other]),
+				op_space_copy(&spaces[other], &spaces[one]);
+		else
+			op_space_update(&spaces[other], &spaces[one]);
+		memcpy(offsets[other], offsets[one], sizeof *offsets);
+		for (size_t i = 0; i < SPACES; i++) {
+			size_t count = 0;
+
+			for (uint64_t at = 0; at < PAGES; at++) {
+				const struct op_mapping *found = op_space_find(&spaces[i], at);
+
+				assert_int_equal(found ? op_mapping_offset(found, at) : 0,
+						 offsets[i][at]);
+			}
+			OP_EACH_MAPPING (mapping, &spaces[i])
+				count++;
+			assert_int_equal(count, spaces[i].len);
+			height = OP_MAX(height, count ? spaces[i].root->height : 0U);
+		}
+	}
+	assert_int_equal(height, 2);
+	for (size_t i = 0; i < SPACES; i++)
+		op_space_deinit(&spaces[i]);
+	assert_int_equal(object->references, 1);
+	op_object_release(object);
+}
+
+/* This process has nothing mapped in the lowest pages, so /proc shows all those mappings as dead.
+ */
+static void pruning_waits_for_the_queue(void **state)
+{
+	OP_AUTO(op_space_deinit) struct op_space space = { 0 };
+	OP_AUTO(op_pruning_deinit) struct op_pruning pruning = { 0 };
+	uint64_t code = (uintptr_t)pruning_waits_for_the_queue, queued_ns = op_now_ns();
+	uint32_t pid = (uint32_t)getpid();
+
+	(void)state;
+	op_pruning_map(&pruning, &space, &(struct op_mapping){ .start = code, code + 1 }, 1);
+	for (uint64_t at = 0; at < 2000; at++)
+		op_pruning_map(&pruning, &space, &(struct op_mapping){ .start = at, at + 1 }, 1);
+	op_pruning_step(&pruning, &space, pid, true, queued_ns);
+	op_pruning_step(&pruning, &space, pid, true, queued_ns);
+	assert_int_equal(space.len, 2001);
+	op_pruning_map(&pruning, &space, &(struct op_mapping){ .start = 7, 8 }, op_now_ns());
+	op_pruning_step(&pruning, &space, pid, true, op_now_ns());
+	assert_int_equal(space.len, 2);
+	assert_true(op_space_find(&space, 7) && op_space_find(&space, code));
+}
+
+/* Gives each address of `names` the first letter of the name in the last line that covers it. */
+static void paint(char *names, const char *map)
+{
+	for (char *at = (char *)map; *at; at += 3) {
+		uint64_t start = strtoull(at, &at, 16), size = strtoull(at, &at, 16);
+
+		memset(names + start, at[1], size);
+	}
+}
+
+static void a_log_of_rewritten_maps_names_as_the_last_map_does(void **state)
+{
+	OP_AUTO(op_map_lines_deinit) struct op_map_lines lines = { 0 };
+	char by_log[64] = { 0 }, pool[24][16];
+	uint64_t seed = 11;
+
+	(void)state;
+	for (size_t i = 0; i < OP_LEN(pool); i++)
+		snprintf(pool[i], sizeof *pool, "%x %x %c\n", (unsigned)random_below(&seed, 48),
+			 1 + (unsigned)random_below(&seed, 15), (char)('a' + i));
+	for (int round = 0; round < 5000; round++) {
+		OP_AUTO_FREE struct op_buffer map = { 0 };
+		char by_map[sizeof by_log] = { 0 };
+
+		for (uint64_t count = random_below(&seed, 12); count--;)
+			op_put_format(&map, "%s", pool[random_below(&seed, OP_LEN(pool))]);
+		paint(by_map, op_buffer_text(&map));
+		for (int repeat = 0; repeat < 2; repeat++) {
+			OP_AUTO_FREE struct op_buffer text = { 0 };
+			OP_AUTO_FREE struct op_buffer needed = { 0 };
+
+			op_put(&text, map.at, map.len);
+			op_map_lines_take(&lines, &text, &needed);
+			paint(by_log, op_buffer_text(&needed));
+			assert_true(!repeat || !needed.len);
+			for (size_t at = 0; at < sizeof by_map; at++)
+				assert_true(!by_map[at] || by_map[at] == by_log[at]);
+		}
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		IN_FOLDER(samples_are_placed),
 		cmocka_unit_test(decoding_stays_in_bounds),
 		cmocka_unit_test(a_space_agrees_with_a_table_of_pages),
+		cmocka_unit_test(forked_spaces_change_apart),
+		cmocka_unit_test(pruning_waits_for_the_queue),
+		cmocka_unit_test(a_log_of_rewritten_maps_names_as_the_last_map_does),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
