@@ -27,7 +27,8 @@ void governor_init(struct governor *governor, const struct op_setup *setup, stru
 		   const struct op_notes *notes)
 {
 	enum op_unwind unwind = setup->sampling.unwind;
-	uint32_t useful = OP_ECONOMY_NO_COPIES | (unwind ? OP_ECONOMY_SOME_STACKS : 0);
+	uint32_t useful = OP_ECONOMY_NO_COPIES | OP_ECONOMY_SLOW_POLLING |
+			  (unwind ? OP_ECONOMY_SOME_STACKS : 0);
 
 	if (unwind == OP_UNWIND_CFI)
 		useful |=

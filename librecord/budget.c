@@ -3,10 +3,11 @@
 #include "libutil/clock.h"
 
 /* These are amounts of debt, in seconds of the budget. */
-#define FIRST_STEP_DEBT 10.0  /* Postponing copies costs no sample anything, so it comes early. */
-#define SECOND_STEP_DEBT 30.0 /* This is the allowance for a burst. */
-#define STEP_DEBT 2.0	      /* Each later step takes this much more. */
-#define HYSTERESIS_DEBT 1.0   /* A step is taken back this far below the debt that brought it. */
+#define MILD_STEPS 2 /* The first economies take nothing from a sample, so they come early. */
+#define MILD_STEP_DEBT 10.0
+#define ALLOWANCE_DEBT 45.0 /* A burst may run up this much before any stack is cut. */
+#define STEP_DEBT 2.0	    /* Each later step takes this much more. */
+#define HYSTERESIS_DEBT 1.0 /* A step is taken back this far below the debt that brought it. */
 /* Debt beyond that of the last step is forgiven, so that detail returns soon after an overload. */
 #define MOST_FURTHER_DEBT 4.0
 
@@ -22,7 +23,8 @@ static unsigned stack_and_copy_steps(const struct op_budget *budget)
 
 static double debt_for(unsigned steps)
 {
-	return steps <= 1 ? FIRST_STEP_DEBT : SECOND_STEP_DEBT + STEP_DEBT * (steps - 2);
+	return steps <= MILD_STEPS ? MILD_STEP_DEBT * steps
+				   : ALLOWANCE_DEBT + STEP_DEBT * (steps - MILD_STEPS - 1);
 }
 
 /*

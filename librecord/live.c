@@ -24,6 +24,7 @@
  */
 #define QUICKEST_MS 10
 #define SLOWEST_MS 1000
+#define FRUGAL_MS 200  /* It replaces QUICKEST_MS and JIT_MS under OP_ECONOMY_SLOW_POLLING. */
 #define JIT_MS 50      /* The longest wait while a JIT's perf map is being followed. */
 #define NOTEBOOK_MS 20 /* The longest wait with a notebook, which cannot wake the drain. */
 /* The default sizes of the queue. Each grows by the same amount again for every 16 CPUs. */
@@ -60,6 +61,7 @@ struct op_live {
 	uint64_t samples;		    /* See `op_live_progress`. Atomic. */
 	uint64_t opened_ns, window_ns;
 	bool is_sampling, has_notebook;
+	bool polls_slowly; /* OP_ECONOMY_SLOW_POLLING is in force. `drain_lock` guards it. */
 
 	/* While `is_listening`, which is atomic, a new job interrupts `attend` through this
 	 * eventfd. */
@@ -230,6 +232,7 @@ static void drain_until_closed(void *argument)
 	while (!__atomic_load_n(&live->closing, __ATOMIC_ACQUIRE)) {
 		pthread_mutex_lock(&live->drain_lock);
 		bool is_sampling = live->is_sampling;
+		uint64_t least_ms = live->polls_slowly ? FRUGAL_MS : QUICKEST_MS;
 
 		if (is_sampling && drain_once(live, false))
 			side_band_ns = op_now_ns();
@@ -238,7 +241,7 @@ static void drain_until_closed(void *argument)
 		uint64_t quiet_ms = (op_now_ns() - side_band_ns) / OP_MS;
 		uint64_t most_ms =
 			__atomic_load_n(&live->fast_poll_until_ns, __ATOMIC_RELAXED) > op_now_ns()
-				? JIT_MS
+				? OP_MAX(JIT_MS, least_ms)
 			: live->has_notebook ? NOTEBOOK_MS
 					     : SLOWEST_MS;
 
@@ -251,8 +254,8 @@ static void drain_until_closed(void *argument)
 		most_ms = OP_MIN(most_ms, left_ns / OP_MS + 1);
 		if (!is_sampling)
 			wait_for_rings(live, false, -1);
-		else if (quiet_ms < QUICKEST_MS)
-			wait_for_rings(live, false, QUICKEST_MS);
+		else if (quiet_ms < least_ms)
+			wait_for_rings(live, false, (int)least_ms);
 		else
 			wait_for_rings(live, true, (int)OP_MIN(3 * quiet_ms, most_ms));
 	}
@@ -567,6 +570,7 @@ void op_live_set_detail(struct op_live *live, struct op_detail detail)
 	pthread_mutex_lock(&live->drain_lock);
 	struct detail_job job = { live, detail, op_now_ns() };
 
+	live->polls_slowly = detail.economies & OP_ECONOMY_SLOW_POLLING;
 	op_sampler_lower_rate(live->sampler, detail.rate_halvings);
 	if (live->is_sampling)
 		drain_once(live, false);

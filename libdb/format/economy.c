@@ -5,7 +5,8 @@
 char *op_describe_economies(uint32_t economies)
 {
 	static const char *const phrases[] = {
-		"copies of binaries postponed", "no new unwind rules", "short stack copies",
+		"copies of binaries postponed", "new processes noticed later",
+		"no new unwind rules",		"short stack copies",
 		"stacks of only some samples",	"a lower rate",
 	};
 	OP_AUTO_LIST struct op_list chosen = { 0 };

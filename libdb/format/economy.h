@@ -9,11 +9,13 @@
 
 /* These are bits, in the order in which the daemon resorts to them. The numbers are stored. */
 enum op_economy {
-	OP_ECONOMY_NO_COPIES = 1,    /* Copies of binaries are postponed. */
-	OP_ECONOMY_NO_NEW_RULES = 2, /* A stack is cut at code whose unwind rule is not cached. */
-	OP_ECONOMY_SHORT_STACKS = 4, /* Only the top of each stack is unwound. */
-	OP_ECONOMY_SOME_STACKS = 8,  /* Most samples get no callers. */
-	OP_ECONOMY_LOWER_RATE = 16,  /* Fewer samples are taken, and each counts as several. */
+	OP_ECONOMY_NO_COPIES = 1, /* Copies of binaries are postponed. */
+	/* New processes are noticed later, so a short-lived one's files may be gone by then. */
+	OP_ECONOMY_SLOW_POLLING = 2,
+	OP_ECONOMY_NO_NEW_RULES = 4, /* A stack is cut at code whose unwind rule is not cached. */
+	OP_ECONOMY_SHORT_STACKS = 8, /* Only the top of each stack is unwound. */
+	OP_ECONOMY_SOME_STACKS = 16, /* Most samples get no callers. */
+	OP_ECONOMY_LOWER_RATE = 32,  /* Fewer samples are taken, and each counts as several. */
 };
 
 /* Returns a phrase that lists a set of economies. The caller frees it. */

@@ -3,8 +3,9 @@
 
 #include "libdb/format/economy.h"
 
-#define OP_SHORT_STACK_BYTES (4 * OP_KIB) /* What OP_ECONOMY_SHORT_STACKS keeps of a stack copy.   \
-					   */
+#define OP_SHORT_STACK_BYTES                                                                       \
+	(4 * OP_KIB)	       /* What OP_ECONOMY_SHORT_STACKS keeps of a stack copy.              \
+				*/
 #define OP_SAMPLES_PER_STACK 8 /* With OP_ECONOMY_SOME_STACKS, one in so many has its callers. */
 
 /* A zeroed struct is full detail. */
