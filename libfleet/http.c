@@ -84,7 +84,9 @@ static struct op_error *take_url(struct op_http *http, const char *typed, bool *
 				 URL_SHAPE);
 	if (op_ends_with(http->url, "/"))
 		http->url[strlen(http->url) - 1] = '\0';
-	*is_exposed = !strcmp(scheme, "http") && !op_starts_with(host, "127.") &&
+	bool is_loopback = op_starts_with(host, "127.") && !host[strspn(host, "0123456789.")];
+
+	*is_exposed = !strcmp(scheme, "http") && !is_loopback &&
 		      strcasecmp(host, "localhost") != 0 && strcmp(host, "[::1]") != 0;
 	return NULL;
 }

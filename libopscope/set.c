@@ -137,7 +137,7 @@ static int take_reading(opscope_set *set, uint64_t *values, unsigned how)
 /* The fast path of opscope_read. Returns false if the counts need scaling, or the read fails. */
 static bool read_single_group(opscope_set *set, uint64_t *values)
 {
-	struct op_reading got;
+	struct op_group_reading got;
 
 	pthread_mutex_lock(&set->lock);
 	bool is_whole =

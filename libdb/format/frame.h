@@ -12,8 +12,8 @@ enum op_frame_type {
 	OP_FRAME_SCRIPT, /* Interpreted code: a function and a line number. */
 	OP_FRAME_NONE,	 /* The leaf of a row with no stack, such as a new thread's wait. */
 	/*
-	 * Somewhere in a function of machine code, in a folded segment: an image, and an offset that
-	 * stands for the whole function and says nothing of the instruction or the line.
+	 * Somewhere in a function of machine code, in a folded segment: an image, and an offset
+	 * that stands for the whole function and says nothing of the instruction or the line.
 	 */
 	OP_FRAME_FUNCTION,
 	OP_FRAME_TYPES,

@@ -41,9 +41,10 @@ enum op_fold {
 	OP_UNFOLDED,
 	OP_FOLD_CALLERS, /* The callers between that one and the leaf are gone. */
 	/*
-	 * The leaf is rare too, so the samples are stored twice. A PATH row has the kept callers, and
-	 * of the leaf only its image; reports with stacks read it. A LEAF row has the leaf and no
-	 * callers; flat reports read it. Only the first of the two counts toward a window's samples.
+	 * The leaf is rare too, so the samples are stored twice. A PATH row has the kept callers,
+	 * and of the leaf only its image; reports with stacks read it. A LEAF row has the leaf and
+	 * no callers; flat reports read it. Only the first of the two counts toward a window's
+	 * samples.
 	 */
 	OP_FOLD_PATH,
 	OP_FOLD_LEAF,
@@ -86,7 +87,7 @@ struct op_context {
 	uint32_t cpu, tgid, tid; /* Each is OP_MERGED unless it was recorded apart. */
 	uint8_t wait;		 /* enum op_wait */
 	uint8_t cut;		 /* enum op_cut */
-	uint8_t fold; /* enum op_fold */
+	uint8_t fold;		 /* enum op_fold */
 	uint8_t unused;
 	/*
 	 * The data that was touched: the number of an image plus one, or 0 if the sample had no

@@ -14,8 +14,8 @@
 
 #include "libdb/format/economy.h"
 #include "libdb/format/event.h"
-#include "libdb/format/grain.h"
 #include "libdb/format/frame.h"
+#include "libdb/format/grain.h"
 #include "libdb/format/labels.h"
 #include "libdb/format/machine.h"
 #include "libutil/clock.h"
@@ -146,7 +146,8 @@ struct op_segment {
 	OP_VEC(struct op_window) windows;
 	uint64_t block_types; /* A bit for each enum op_block_type that it holds. */
 	bool has_unknown;     /* A later release stored something that this one has skipped. */
-	/* It is a folded stand-in, such as a roll-up, for a segment that is stored in more detail. */
+	/* It is a folded stand-in, such as a roll-up, for a segment that is stored in more detail.
+	 */
 	bool is_summary;
 };
 

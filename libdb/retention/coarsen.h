@@ -12,8 +12,9 @@ struct op_coarsening {
 	const struct op_outline *run;
 	size_t count;
 	/*
-	 * How many segments on each side of the run, in the same array, share an hour with it. A path
-	 * that is common in one of those is kept in the run too, so that it is whole for that hour.
+	 * How many segments on each side of the run, in the same array, share an hour with it. A
+	 * path that is common in one of those is kept in the run too, so that it is whole for that
+	 * hour.
 	 */
 	size_t before, after;
 	op_finder_maker *new_finder; /* With NULL, addresses are kept as they are. */

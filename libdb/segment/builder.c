@@ -10,7 +10,8 @@
 /* A block ends once its offsets take this many bytes, which bounds what one bad byte can cost. */
 #define BLOCK_TARGET (16 * OP_KIB)
 
-/* The rows whose leaf is not native share a file. So do all those of a folded segment, where a file for each image would be mostly an empty disk block. */
+/* The rows whose leaf is not native share a file. So do all those of a folded segment, where a file
+ * for each image would be mostly an empty disk block. */
 #define NO_IMAGE UINT32_MAX
 
 /* One sample file. */
@@ -75,7 +76,8 @@ static uint32_t first_alike(struct op_builder *builder, uint32_t entry)
 void op_builder_add(struct op_builder *builder, const struct op_group *group)
 {
 	const struct op_context *of = &builder->segment->tables.contexts.at[group->context];
-	struct output key = { .image = group->code.type == OP_FRAME_NATIVE && !op_segment_is_folded(builder->segment)
+	struct output key = { .image = group->code.type == OP_FRAME_NATIVE &&
+						       !op_segment_is_folded(builder->segment)
 					       ? first_alike(builder, group->code.number)
 					       : NO_IMAGE,
 			      .event = of->event,

@@ -15,7 +15,8 @@ struct piece {
 	uint64_t hour;
 	uint32_t event;
 	double total;
-	float *of_node; /* By number, from 0. Those of the rows at first, and later with all below. */
+	float *of_node; /* By number, from 0. Those of the rows at first, and later with all below.
+			 */
 	float *of_slot;
 };
 
@@ -38,12 +39,13 @@ struct op_folder {
 
 	/* Of the segment that is being read. */
 	const struct op_segment *in;
-	struct op_segment out; /* It borrows the windows, texts and functions of `in`. */
-	bool passes;	       /* It is handed on unchanged. */
+	struct op_segment out;	 /* It borrows the windows, texts and functions of `in`. */
+	bool passes;		 /* It is handed on unchanged. */
 	OP_VEC(uint64_t) hashes; /* Of the path to each node, from 0. */
 	OP_VEC(struct piece) pieces;
 	OP_VEC(struct step) steps;
-	OP_VEC(uint32_t) contexts; /* OP_FOLD_COUNT for each of its own: that of `out` plus one, or 0. */
+	OP_VEC(uint32_t)
+		contexts; /* OP_FOLD_COUNT for each of its own: that of `out` plus one, or 0. */
 	struct pending pending[OP_FOLD_COUNT];
 	struct op_forks node_forks;
 };
@@ -119,8 +121,9 @@ static bool begin_survey(void *context, const struct op_segment *segment)
 
 	turn_to(folder, segment);
 	OP_EACH (node, segment->tables.nodes) {
-		uint64_t hash = path_hash(folder->hashes.at[node->parent],
-					  op_function_at(folder->functions, node->code, node->offset).hash);
+		uint64_t hash =
+			path_hash(folder->hashes.at[node->parent],
+				  op_function_at(folder->functions, node->code, node->offset).hash);
 
 		folder->hashes.at[node - segment->tables.nodes.at + 1] = hash;
 		if (op_segment_is_folded(segment))
@@ -130,20 +133,26 @@ static bool begin_survey(void *context, const struct op_segment *segment)
 }
 
 /* Windows follow each other, so few pieces are ever searched. */
-static struct piece *piece_of(struct op_folder *folder, const struct op_group *group, uint32_t event)
+static struct piece *piece_of(struct op_folder *folder, const struct op_group *group,
+			      uint32_t event)
 {
 	const struct op_segment *segment = folder->in;
 	size_t window = op_window_of(segment, group);
-	uint64_t hour = window == SIZE_MAX ? 0 : (segment->windows.at[window].start_wall_ns + OP_SEAMLESS_NS) / OP_HOUR;
+	uint64_t hour =
+		window == SIZE_MAX
+			? 0
+			: (segment->windows.at[window].start_wall_ns + OP_SEAMLESS_NS) / OP_HOUR;
 
 	OP_EACH (piece, folder->pieces)
 		if (piece->hour == hour && piece->event == event)
 			return piece;
-	OP_PUSH(folder->pieces, { hour, event, 0, op_alloc(folder->hashes.len, sizeof(float)), op_alloc(SLOTS, sizeof(float)) });
+	OP_PUSH(folder->pieces, { hour, event, 0, op_alloc(folder->hashes.len, sizeof(float)),
+				  op_alloc(SLOTS, sizeof(float)) });
 	return &folder->pieces.at[folder->pieces.len - 1];
 }
 
-static void survey_group(void *context, const struct op_segment *segment, const struct op_group *group)
+static void survey_group(void *context, const struct op_segment *segment,
+			 const struct op_group *group)
 {
 	struct op_folder *folder = context;
 	const struct op_context *labels = &segment->tables.contexts.at[group->context];
@@ -154,7 +163,9 @@ static void survey_group(void *context, const struct op_segment *segment, const 
 	struct piece *piece = is_folded ? NULL : piece_of(folder, group, labels->event);
 
 	for (const struct op_row *row = group->rows; row < group->rows + group->row_count; row++) {
-		uint64_t leaf = path_hash(LEAF_HASH, op_function_at(folder->functions, group->code, row->offset).hash);
+		uint64_t leaf =
+			path_hash(LEAF_HASH,
+				  op_function_at(folder->functions, group->code, row->offset).hash);
 
 		if (!piece) {
 			make_common(folder, leaf);
@@ -177,7 +188,8 @@ static void end_survey(void *context, const struct op_segment *segment)
 		for (size_t node = segment->tables.nodes.len; node; node--) {
 			if (piece->of_node[node] <= 0)
 				continue;
-			piece->of_node[segment->tables.nodes.at[node - 1].parent] += piece->of_node[node];
+			piece->of_node[segment->tables.nodes.at[node - 1].parent] +=
+				piece->of_node[node];
 			piece->of_slot[folder->hashes.at[node] % SLOTS] += piece->of_node[node];
 		}
 		for (size_t slot = 0; slot < SLOTS; slot++)
@@ -228,7 +240,9 @@ struct op_reading op_folder_survey(struct op_folder *folder, const struct op_rea
 
 static uint32_t add_node(struct op_folder *folder, struct op_node node)
 {
-	return OP_INTERN_CHILD(folder->node_forks, folder->out.tables.nodes, &node, sizeof node, node.parent) + 1;
+	return OP_INTERN_CHILD(folder->node_forks, folder->out.tables.nodes, &node, sizeof node,
+			       node.parent) +
+	       1;
 }
 
 /* Only a node under a common one needs its function looked up, and most are not. */
@@ -245,13 +259,16 @@ static void keep_common_nodes(struct op_folder *folder)
 		struct step step = folder->steps.at[node->parent];
 
 		if (step.is_whole) {
-			struct op_function_frame frame = op_function_at(folder->functions, node->code, node->offset);
+			struct op_function_frame frame =
+				op_function_at(folder->functions, node->code, node->offset);
 			uint64_t hash = path_hash(folder->hashes.at[node->parent], frame.hash);
 
 			folder->hashes.at[folder->steps.len] = hash;
 			step.is_whole = is_common(folder, hash);
 			if (step.is_whole)
-				step.node = add_node(folder, (struct op_node){ frame.offset, frame.code, step.node });
+				step.node =
+					add_node(folder, (struct op_node){ frame.offset, frame.code,
+									   step.node });
 		}
 		OP_PUSH(folder->steps, step);
 	}
@@ -280,7 +297,8 @@ static uint32_t context_with(struct op_folder *folder, uint32_t local, enum op_f
 
 	if (!*number) {
 		labels.fold = fold;
-		labels.cut = fold == OP_FOLD_LEAF ? OP_WHOLE : labels.cut; /* It has no stack to be cut. */
+		labels.cut = fold == OP_FOLD_LEAF ? OP_WHOLE
+						  : labels.cut; /* It has no stack to be cut. */
 		OP_PUSH(folder->out.tables.contexts, labels);
 		*number = (uint32_t)folder->out.tables.contexts.len;
 	}
@@ -293,7 +311,8 @@ static void hand_on(struct op_folder *folder, const struct op_group *from, enum 
 
 	if (!pending->rows.len)
 		return;
-	struct op_group group = { from->window, context_with(folder, from->context, fold), pending->code, pending->rows.len, pending->rows.at };
+	struct op_group group = { from->window, context_with(folder, from->context, fold),
+				  pending->code, pending->rows.len, pending->rows.at };
 
 	folder->next->group(folder->next->context, &folder->out, &group);
 	pending->rows.len = 0;
@@ -320,35 +339,47 @@ static uint32_t copy_nodes(struct op_folder *folder, uint32_t local)
 	uint32_t before = local ? nodes[local - 1].parent : 0;
 
 	if (before)
-		before = add_node(folder, (struct op_node){ nodes[before - 1].offset, nodes[before - 1].code, 0 });
-	return local ? add_node(folder, (struct op_node){ nodes[local - 1].offset, nodes[local - 1].code, before }) : 0;
+		before = add_node(folder, (struct op_node){ nodes[before - 1].offset,
+							    nodes[before - 1].code, 0 });
+	return local ? add_node(folder, (struct op_node){ nodes[local - 1].offset,
+							  nodes[local - 1].code, before })
+		     : 0;
 }
 
-static void fold_row(struct op_folder *folder, const struct op_group *group, const struct op_context *labels, const struct op_row *row)
+static void fold_row(struct op_folder *folder, const struct op_group *group,
+		     const struct op_context *labels, const struct op_row *row)
 {
 	struct step step = folder->steps.at[row->caller];
-	struct op_function_frame frame = op_function_at(folder->functions, group->code, row->offset);
+	struct op_function_frame frame =
+		op_function_at(folder->functions, group->code, row->offset);
 	struct op_node leaf = { frame.offset, frame.code, step.node };
 
 	if (labels->fold == OP_FOLD_PATH) {
-		add_row(folder, group, row, OP_FOLD_PATH, (struct op_node){ 0, group->code, step.node });
+		add_row(folder, group, row, OP_FOLD_PATH,
+			(struct op_node){ 0, group->code, step.node });
 	} else if (step.is_whole) {
 		add_row(folder, group, row, labels->fold, leaf);
 	} else if (!labels->wait && is_common(folder, path_hash(LEAF_HASH, frame.hash))) {
 		add_row(folder, group, row, OP_FOLD_CALLERS, leaf);
 	} else {
-		struct op_code_id image = labels->wait ? (struct op_code_id){ .type = OP_FRAME_NONE } : group->code;
+		struct op_code_id image =
+			labels->wait ? (struct op_code_id){ .type = OP_FRAME_NONE } : group->code;
 
 		add_row(folder, group, row, OP_FOLD_PATH, (struct op_node){ 0, image, step.node });
-		if (labels->wait) { /* Its own leaf is in the scheduler, which tells a flat report nothing. */
-			leaf = op_waiting_frame(&folder->in->tables, (struct op_node){ row->offset, group->code, row->caller });
+		if (labels->wait) { /* Its own leaf is in the scheduler, which tells a flat report
+				       nothing. */
+			leaf = op_waiting_frame(
+				&folder->in->tables,
+				(struct op_node){ row->offset, group->code, row->caller });
 			frame = op_function_at(folder->functions, leaf.code, leaf.offset);
 		}
-		add_row(folder, group, row, OP_FOLD_LEAF, (struct op_node){ frame.offset, frame.code, 0 });
+		add_row(folder, group, row, OP_FOLD_LEAF,
+			(struct op_node){ frame.offset, frame.code, 0 });
 	}
 }
 
-static void fold_group(void *context, const struct op_segment *segment, const struct op_group *group)
+static void fold_group(void *context, const struct op_segment *segment,
+		       const struct op_group *group)
 {
 	struct op_folder *folder = context;
 	const struct op_context *labels = &segment->tables.contexts.at[group->context];
@@ -359,7 +390,9 @@ static void fold_group(void *context, const struct op_segment *segment, const st
 	}
 	for (const struct op_row *row = group->rows; row < group->rows + group->row_count; row++)
 		if (is_branch(segment, labels))
-			add_row(folder, group, row, OP_UNFOLDED, (struct op_node){ row->offset, group->code, copy_nodes(folder, row->caller) });
+			add_row(folder, group, row, OP_UNFOLDED,
+				(struct op_node){ row->offset, group->code,
+						  copy_nodes(folder, row->caller) });
 		else
 			fold_row(folder, group, labels, row);
 	for (enum op_fold fold = 0; fold < OP_FOLD_COUNT; fold++)
@@ -371,7 +404,8 @@ static void end_fold(void *context, const struct op_segment *segment)
 	struct op_folder *folder = context;
 
 	if (folder->next->segment_end)
-		folder->next->segment_end(folder->next->context, folder->passes ? segment : &folder->out);
+		folder->next->segment_end(folder->next->context,
+					  folder->passes ? segment : &folder->out);
 }
 
 struct op_reading op_folder_filter(struct op_folder *folder, const struct op_reading *reading)

@@ -14,8 +14,8 @@
  */
 #pragma once
 
-#include "libdb/segment/reading.h"
 #include "libdb/segment/functions.h"
+#include "libdb/segment/reading.h"
 
 #define OP_FOLD_SHARE 0.001
 

@@ -50,7 +50,8 @@ static uint64_t hash_texts(const char *a, const char *b)
 	return op_mix(op_hash_bytes(a, strlen(a)), ~op_hash_bytes(b, strlen(b)) * 3);
 }
 
-void op_functions_begin(struct op_functions *functions, const struct op_tables *in, struct op_tables *out)
+void op_functions_begin(struct op_functions *functions, const struct op_tables *in,
+			struct op_tables *out)
 {
 	functions->in = in;
 	functions->out = out;
@@ -69,7 +70,8 @@ static uint32_t image_at(struct op_functions *functions, uint32_t local, uint64_
 
 	if (image.base_ns == base_ns)
 		return local;
-	size_t number = functions->in->images.len + OP_INTERN(functions->added_index, functions->added, &key, sizeof key);
+	size_t number = functions->in->images.len +
+			OP_INTERN(functions->added_index, functions->added, &key, sizeof key);
 
 	image.base_ns = base_ns;
 	if (number == functions->out->images.len)
@@ -77,35 +79,44 @@ static uint32_t image_at(struct op_functions *functions, uint32_t local, uint64_
 	return (uint32_t)number;
 }
 
-static struct op_function_frame find(struct op_functions *functions, struct op_code_id code, uint64_t offset)
+static struct op_function_frame find(struct op_functions *functions, struct op_code_id code,
+				     uint64_t offset)
 {
 	const struct op_image_info *image = op_image_of(functions->in, code);
 
 	if (code.type == OP_FRAME_SCRIPT && op_code_id_fits(functions->in, code)) {
 		const struct op_function_info *function = &functions->in->functions.at[code.number];
 
-		return (struct op_function_frame){ hash_texts(function->name, function->file), 0, code };
+		return (struct op_function_frame){ hash_texts(function->name, function->file), 0,
+						   code };
 	}
 	if (!image)
-		return (struct op_function_frame){ .code.type = code.type == OP_FRAME_NONE ? OP_FRAME_NONE : OP_FRAME_LOST };
+		return (struct op_function_frame){ .code.type = code.type == OP_FRAME_NONE
+									? OP_FRAME_NONE
+									: OP_FRAME_LOST };
 	struct op_code_place place = { offset, image->base_ns };
-	/* The place that stands for a JIT's function is the first that a finder meets, so it varies. */
+	/* The place that stands for a JIT's function is the first that a finder meets, so it
+	 * varies. */
 	bool is_settled = code.type == OP_FRAME_FUNCTION && image->kind != OP_IMAGE_JIT;
 
-	if (!is_settled && functions->finder && functions->finder->find(functions->finder, image, &place))
+	if (!is_settled && functions->finder &&
+	    functions->finder->find(functions->finder, image, &place))
 		code.type = OP_FRAME_FUNCTION;
-	uint64_t hash = op_mix(op_mix(functions->image_hashes.at[code.number], place.base_ns), place.offset);
+	uint64_t hash = op_mix(op_mix(functions->image_hashes.at[code.number], place.base_ns),
+			       place.offset);
 
 	code.number = image_at(functions, code.number, place.base_ns);
 	return (struct op_function_frame){ hash, place.offset, code };
 }
 
-struct op_function_frame op_function_at(struct op_functions *functions, struct op_code_id code, uint64_t offset)
+struct op_function_frame op_function_at(struct op_functions *functions, struct op_code_id code,
+					uint64_t offset)
 {
 	uint32_t bits = op_code_id_bits(code);
 	struct cached *slot = &functions->cache[op_mix((uint64_t)bits << 32, offset) % CACHE_SLOTS];
 
 	if (slot->offset != offset || slot->code != bits || slot->segment != functions->segments)
-		*slot = (struct cached){ offset, bits, functions->segments, find(functions, code, offset) };
+		*slot = (struct cached){ offset, bits, functions->segments,
+					 find(functions, code, offset) };
 	return slot->frame;
 }

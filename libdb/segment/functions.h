@@ -37,5 +37,7 @@ void op_functions_free(struct op_functions *functions);
  * Turns to a segment. The code IDs that come back refer to `out`, whose images must begin as a copy
  * of the segment's. More are added to it. Both are borrowed.
  */
-void op_functions_begin(struct op_functions *functions, const struct op_tables *in, struct op_tables *out);
-struct op_function_frame op_function_at(struct op_functions *functions, struct op_code_id code, uint64_t offset);
+void op_functions_begin(struct op_functions *functions, const struct op_tables *in,
+			struct op_tables *out);
+struct op_function_frame op_function_at(struct op_functions *functions, struct op_code_id code,
+					uint64_t offset);

@@ -39,7 +39,8 @@ static void guess_files(int dir, struct op_segment_file *file, struct op_strings
 	file->files.len = 0;
 	op_failed(op_list_dir(dir, ".", &names));
 	OP_EACH (name, names)
-		if (strcmp(*name, OP_TABLES_FILE) != 0 && strcmp(*name, OP_OUTLINE_FILE) != 0 && !op_starts_with(*name, OP_ROLLUP_PREFIX))
+		if (strcmp(*name, OP_TABLES_FILE) != 0 && strcmp(*name, OP_OUTLINE_FILE) != 0 &&
+		    !op_starts_with(*name, OP_ROLLUP_PREFIX))
 			OP_PUSH(file->files, { op_strings_add(strings, *name), 0 });
 }
 
@@ -118,7 +119,8 @@ static bool read_rollup(int set_dir, const struct op_segment_name *name, enum op
 
 	if (op_failed(op_read_or_empty(dir, op_rollups[rollup].file, &file.bytes, NULL)) ||
 	    op_failed(op_segment_file_decode(&file, reading->strings, decoding_for(reading))) ||
-	    file.damaged || file.torn || !file.has_header || strcmp(op_segment_name_of(&file.segment).text, name->text) != 0)
+	    file.damaged || file.torn || !file.has_header ||
+	    strcmp(op_segment_name_of(&file.segment).text, name->text) != 0)
 		return false;
 	file.segment.is_summary = true;
 	if (!reading->segment(reading->context, &file.segment))
@@ -129,10 +131,13 @@ static bool read_rollup(int set_dir, const struct op_segment_name *name, enum op
 	return true;
 }
 
-struct op_error *op_segment_read_outlined(int set_dir, const char *set_path, const struct op_outline *outline,
+struct op_error *op_segment_read_outlined(int set_dir, const char *set_path,
+					  const struct op_outline *outline,
 					  const struct op_reading *reading)
 {
-	unsigned usable = reading->rollups ? outline->rollups & reading->rollups(reading->context, outline) : 0;
+	unsigned usable = reading->rollups
+				  ? outline->rollups & reading->rollups(reading->context, outline)
+				  : 0;
 
 	for (enum op_rollup rollup = OP_ROLLUPS; rollup--;)
 		if (usable >> rollup & 1 && read_rollup(set_dir, &outline->name, rollup, reading))

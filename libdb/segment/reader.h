@@ -20,5 +20,6 @@ struct op_error *op_segment_read(int set_dir, const char *set_path,
 				 const struct op_segment_name *name,
 				 const struct op_reading *reading);
 /* The same, but it reads one of the segment's roll-ups instead if `reading->rollups` allows. */
-struct op_error *op_segment_read_outlined(int set_dir, const char *set_path, const struct op_outline *outline,
+struct op_error *op_segment_read_outlined(int set_dir, const char *set_path,
+					  const struct op_outline *outline,
 					  const struct op_reading *reading);

@@ -33,8 +33,8 @@ struct op_reading {
 	void (*event)(void *context, const struct op_segment *segment,
 		      struct op_trace_event *event);
 	/*
-	 * A reader gets the OP_FOLD_PATH rows if `with_stacks` is set, and else the OP_FOLD_LEAF rows.
-	 * One that copies a segment sets this, and gets both.
+	 * A reader gets the OP_FOLD_PATH rows if `with_stacks` is set, and else the OP_FOLD_LEAF
+	 * rows. One that copies a segment sets this, and gets both.
 	 */
 	bool copies;
 	/*

@@ -29,8 +29,9 @@ static struct op_error *write_segment(int set_dir, struct op_segment_file *journ
 		return fsync(set_dir) ? op_fail_errno("cannot sync") : NULL;
 	struct op_builder *builder = op_builder_new(&journal->segment);
 
-	op_segment_visit_rows(journal, walk.in, true,
-			      &(struct op_reading){ .group = add_group, .context = builder, .copies = true });
+	op_segment_visit_rows(
+		journal, walk.in, true,
+		&(struct op_reading){ .group = add_group, .context = builder, .copies = true });
 	/* Blocks other than rows are copied unchanged, whatever their format. */
 	while (op_block_next(&walk, &block))
 		if (block.type != OP_BLOCK_ROWS)

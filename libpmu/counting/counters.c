@@ -230,7 +230,7 @@ int op_counters_single_group(const struct op_counters *counters)
 }
 
 /* Reading an inherited group fails while a thread's copy is made or removed, so this retries. */
-static inline bool read_group(const struct op_counter_group *group, struct op_reading *into)
+static inline bool read_group(const struct op_counter_group *group, struct op_group_reading *into)
 {
 	/* Unlike read() and usleep(), raw system calls are not cancellation points. */
 	for (int tries = 0; syscall(SYS_read, group->members.at->fd, into, sizeof *into) <= 0;
@@ -245,7 +245,7 @@ static inline bool read_group(const struct op_counter_group *group, struct op_re
 /* Returns how long the task has run on the cores of one PMU. */
 static uint64_t time_on(const struct op_counters *counters, uint32_t pmu)
 {
-	struct op_reading got;
+	struct op_group_reading got;
 	uint64_t sum_ns = 0;
 
 	OP_EACH (group, counters->groups)
@@ -256,7 +256,7 @@ static uint64_t time_on(const struct op_counters *counters, uint32_t pmu)
 
 bool op_counters_read(const struct op_counters *counters, struct op_count *counts)
 {
-	struct op_reading got;
+	struct op_group_reading got;
 
 	for (size_t i = 0; i < counters->event_count; i++)
 		counts[i] = (struct op_count){ .state = OP_COUNT_ABSENT };

@@ -55,7 +55,7 @@ void op_counters_enable(const struct op_counters *counters, bool on);
 bool op_counters_read(const struct op_counters *counters, struct op_count *counts);
 
 /* What read() gives for a group. `count` is the number of its members. */
-struct op_reading {
+struct op_group_reading {
 	uint64_t count, enabled_ns, running_ns, values[OP_MOST_COUNTED];
 };
 

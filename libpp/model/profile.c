@@ -198,7 +198,9 @@ uint32_t op_profile_flat_symbol(struct op_profile *profile, const struct op_prof
 		const struct op_profile_image *image = &profile->images.at[node->image];
 		enum op_wait_rank rank = op_wait_rank_of(&image->info);
 
-		if (rank > best_rank && image->role != OP_CUT_MARKER) {
+		if (image->role == OP_CUT_MARKER || image->info.kind == OP_IMAGE_DAMAGED)
+			break;
+		if (rank > best_rank) {
 			best_rank = rank;
 			symbol = op_profile_span_at(profile, node->image, node->offset)->symbol;
 		}
