@@ -237,6 +237,12 @@ struct op_error *op_round_plan(struct op_round *round, const struct op_queue *qu
 				outline->name.text, listing.unsent);
 		round->before = progress_in(queue, outline);
 		choose_windows(round, queue);
+		if (round->end && op_grain_info(round->header.grain)->is_folded)
+			op_note(queue->notes,
+				"warning: the segment %s was folded before it was sent, so the "
+				"fleet shows its rare functions as [folded]; push more often, or "
+				"raise max-size",
+				outline->name.text);
 		if (round->first < round->windows.len)
 			return NULL;
 	}

@@ -42,18 +42,35 @@ static struct op_error *list_sessions(struct request *request)
 	return request->write(&report);
 }
 
+/* Set against exact stacks, folded ones would seem to have lost all their rare paths. */
+static struct op_error *fold_alike(struct op_query *query, struct op_profile **profile,
+				   const struct op_profile *other)
+{
+	if (query->group.depth != OP_DEPTH_STACKS || query->group.folding == OP_FOLD_NEVER ||
+	    (*profile)->coverage.lacks_addresses || !other->coverage.lacks_addresses)
+		return NULL;
+	op_profile_free(*profile);
+	*profile = NULL;
+	query->group.folding = OP_FOLD_ALWAYS;
+	return op_profile_load(query, profile);
+}
+
 static struct op_error *run(struct request *request)
 {
 	OP_AUTO(op_profile_free_at) struct op_profile *profile = NULL;
-	const struct op_query *query = &request->args.query;
+	struct op_query *query = &request->args.query;
 
 	OP_AUTO(op_profile_free_at) struct op_profile *older = NULL;
 	struct op_query older_query = op_query_older(&request->args);
 
 	if (request->args.compares)
 		OP_TRY(op_wrap(op_profile_load(&older_query, &older), "the first group"));
-	request->report.older = older;
 	OP_TRY(op_profile_load(query, &profile));
+	if (older) {
+		OP_TRY(fold_alike(&older_query, &older, profile));
+		OP_TRY(fold_alike(query, &profile, older));
+	}
+	request->report.older = older;
 	if (query->group.depth == OP_DEPTH_STACKS && !profile->stack_depth &&
 	    !query->origin.counts.len)
 		op_say(stderr, "note: the session has no call stacks; record with opctl "

@@ -281,7 +281,8 @@ struct op_error *request_interpret(struct request *request, const struct flags *
 		       strrchr(request->output_file, '.') + 1);
 	request->args.query.naming.inlines = flags->inlines;
 	request->args.query.group.is_by_address = flags->details;
-	request->args.query.group.allows_rollups = !flags->exact && !flags->inlines;
+	request->args.query.group.folding =
+		flags->exact || flags->inlines ? OP_FOLD_NEVER : OP_FOLD_IF_LONG;
 	request->args.query.group.cgroups_apart = by_cgroup == 1;
 	request->args.query.group.hosts_apart = by_cgroup == 2;
 	request->args.query.group.groups_by_host = by_cgroup == 2 && !has_flat_rows(flags, format);

@@ -54,6 +54,7 @@ def test_folded_history_gives_no_address_or_line(histories):
     _, short = histories
     refused(short.report("--details", *FIRST_HOUR, status=1), "keeps functions and no addresses", "--symbols")
     refused(short.annotate("--assembly", *FIRST_HOUR, status=1), "keeps functions and no addresses")
+    refused(short.tool("opgprof", shutil.which("operf"), *FIRST_HOUR, status=1), "keeps functions and no addresses")
     left_out = int(re.search(r"(\d+) samples are left out", short.report("--details", "-t", "1").err)[1])
     assert CPUS * 49 * HOUR * 0.99 <= left_out < short.total()
     assert functions(short, "--inlines", *FIRST_HOUR) == functions(short, *FIRST_HOUR)
@@ -78,13 +79,27 @@ def test_a_short_period_is_read_as_it_is_stored(histories):
     assert whole.stacks(*minutes) == whole.stacks("--exact", *minutes)
 
 
+def test_a_small_selection_is_read_exactly(histories):
+    whole, _ = histories
+    part = ("lib-image:operf", f"--since=@{NIGHT}", "--until=+40m")
+    assert "[folded]" in whole.report("--tree", *part[1:]).out
+    assert whole.stacks(*part) == whole.stacks("--exact", *part)
+
+
+def test_both_sides_of_a_comparison_are_folded(histories):
+    whole, _ = histories
+    sides = ("{", f"since:@{NIGHT}", "until:+5m", "}", "{", f"since:@{NIGHT + 300}", "}")
+    assert whole.report("--format=svg", *sides).err.count("shown as [folded]") == 2
+
+
 def test_a_damaged_or_missing_rollup_costs_only_time(histories, work):
     copy = Session(shutil.copytree(histories[0].path, work / "copy"))
-    expected = sum(copy.stacks().values())
+    expected = copy.stacks("--exact")
     for number, path in enumerate(rollups(copy)):
         data = path.read_bytes()
         path.write_bytes([data[:len(data) // 2], data[:500] + b"x" + data[501:], data[:-90], b""][number % 4])
-    assert sum(copy.stacks().values()) == expected == CPUS * 49 * 2 * HOUR
+    assert copy.stacks() == expected
+    assert copy.ctl("--verify", status=1).out.count("the daemon makes it again") == len(rollups(copy))
     for path in rollups(copy):
         path.unlink()
     copy.replay(NIGHT + 2 * HOUR, 10)

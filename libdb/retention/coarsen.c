@@ -39,6 +39,7 @@ struct merge {
 	struct op_folder *folder; /* NULL unless it is folded. */
 	struct op_list damage;
 	bool is_rollup;
+	uint64_t block_types; /* Those of all the segments that were read. */
 	struct op_strings strings;
 	const struct op_segment *in; /* The segment that is being read. */
 	const char *unmergeable;     /* What merging would drop from `in`, or NULL. */
@@ -112,6 +113,7 @@ static bool begin_segment(void *context, const struct op_segment *segment)
 	struct merge *merge = context;
 
 	merge->in = segment;
+	merge->block_types |= segment->block_types;
 	merge->unmergeable = op_segment_would_drop(segment, OP_FOR_MERGING);
 	if (!merge->out.windows.len) {
 		merge->out.header = segment->header;
@@ -319,6 +321,27 @@ static struct op_error *add_segment(struct merge *merge, int set_dir,
 	return NULL;
 }
 
+/* Guards against a type of block that the table says can be merged, but that no code here writes.
+ */
+static struct op_error *check_nothing_dropped(const struct merge *merge,
+					      const struct op_buffer *blocks)
+{
+	struct op_block_walk walk = { .in = op_buffer_cursor(blocks) };
+	uint64_t missing =
+		merge->block_types & ~(1ULL << OP_BLOCK_ROWS); /* The builder has those. */
+
+	for (struct op_block block; op_block_next(&walk, &block);)
+		missing &= ~(1ULL << block.type);
+	for (unsigned type = 0; type < OP_BLOCK_TYPES; type++) {
+		const struct op_block_rules *rules = op_block_rules(type);
+
+		if (missing >> type & 1 &&
+		    (rules->merging == OP_SUM || rules->merging == OP_KEEP_FIRST))
+			return op_fail("merging would drop %s", rules->contents);
+	}
+	return NULL;
+}
+
 struct op_error *op_coarsen(int set_dir, const struct op_coarsening *job, size_t *used,
 			    struct op_segment_name *made)
 {
@@ -334,7 +357,9 @@ struct op_error *op_coarsen(int set_dir, const struct op_coarsening *job, size_t
 		merge.folder =
 			op_folder_new(job->new_finder ? job->new_finder(job->images_dir) : NULL);
 		for (const struct op_outline *outline = job->run - job->before;
-		     outline < job->run + job->count + job->after; outline++)
+		     !op_grain_info(job->run->name.grain)->is_folded &&
+		     outline < job->run + job->count + job->after;
+		     outline++)
 			OP_TRY(survey(&merge, set_dir, outline));
 	}
 	for (; *used < job->count && tables->nodes.len < MOST_NODES &&
@@ -344,6 +369,7 @@ struct op_error *op_coarsen(int set_dir, const struct op_coarsening *job, size_t
 	*made = op_segment_name_of(&merge.out);
 	flush_rows(&merge);
 	op_put_segment_blocks(&blocks, &merge.out);
+	OP_TRY(check_nothing_dropped(&merge, &blocks));
 	return op_builder_write(merge.builder, set_dir, OP_MERGING, &blocks);
 }
 

@@ -175,13 +175,9 @@ static struct op_error *take_step(struct pass *pass)
 	struct op_segment_name made = { 0 };
 	size_t used = 0;
 
-	if ((pass->has_no_room ||
-	     !op_tiers_have_room_for_rollups(&pass->census, pass->how->limits)) &&
-	    drop_rollups(pass))
-		return NULL;
 	if (pass->has_no_room ||
 	    !op_tiers_choose(&pass->census, pass->how->limits, pass->how->damaged, &job))
-		return remove_oldest(pass, "no room under max-size");
+		return drop_rollups(pass) ? NULL : remove_oldest(pass, "no room under max-size");
 	size_t at = (size_t)(job.run - pass->census.current.at);
 	struct op_error *err = op_coarsen(pass->set_dir, &job, &used, &made);
 

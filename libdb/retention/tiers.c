@@ -109,10 +109,17 @@ bool op_tiers_choose(const struct op_census *census, const struct op_limits *lim
 	return true;
 }
 
-bool op_tiers_have_room_for_rollups(const struct op_census *census, const struct op_limits *limits)
+/*
+ * Roll-ups are all removed when the last tier is full, and history would otherwise be removed. They
+ * come back only once it has room to spare, so that they are not made and removed in turn.
+ */
+static bool has_room_for_rollups(const struct op_census *census, const struct op_limits *limits)
 {
+	OP_EACH (outline, census->current)
+		if (outline->rollups)
+			return true;
 	return !limits->bytes || bytes_in_tier(&census->current, OP_TIERS - 1) <
-					 op_census_tier_share(census, limits) / 4 * 3;
+					 op_census_tier_share(census, limits) / 4;
 }
 
 static bool is_worth_making(const struct op_outline *outline, enum op_rollup rollup)
@@ -126,7 +133,7 @@ static bool is_worth_making(const struct op_outline *outline, enum op_rollup rol
 			       (double)outline->recorded_ns * LEAST_SAMPLES_A_MINUTE;
 	case OP_ROLLUP_5_MINUTES:
 		return !grain->is_folded && grain->next;
-	default: /* A shorter segment has only a window or two in the roll-up before. */
+	default: /* In a shorter segment, the 5-minute roll-up has only a window or two. */
 		return grain->next && outline->recorded_ns > 10 * OP_MINUTE;
 	}
 }
@@ -139,7 +146,7 @@ bool op_tiers_choose_rollup(const struct op_census *census, const struct op_limi
 
 	OP_EACH (outline, *outlines)
 		bytes += outline->disk_bytes;
-	if (bytes < LEAST_ROLLED_UP_SET || !op_tiers_have_room_for_rollups(census, limits))
+	if (bytes < LEAST_ROLLED_UP_SET || !has_room_for_rollups(census, limits))
 		return false;
 	for (*at = outlines->len; (*at)--;) {
 		const struct op_outline *outline = &outlines->at[*at];

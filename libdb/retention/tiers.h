@@ -14,8 +14,6 @@
 bool op_tiers_choose(const struct op_census *census, const struct op_limits *limits,
 		     const struct op_list *damaged, struct op_coarsening *job);
 
-/* False once the last tier is so full that history will soon be removed to fit the limit. */
-bool op_tiers_have_room_for_rollups(const struct op_census *census, const struct op_limits *limits);
 /* Finds the newest segment that lacks a roll-up, by its position. False if there is none. */
 bool op_tiers_choose_rollup(const struct op_census *census, const struct op_limits *limits,
 			    const struct op_list *damaged, size_t *at, enum op_rollup *rollup);

@@ -26,10 +26,36 @@ void op_verdict_deinit(struct op_verdict *verdict)
 	op_list_deinit(&verdict->remarks);
 }
 
+static bool skip_rows(void *unused, const struct op_segment *segment)
+{
+	(void)unused, (void)segment;
+	return false;
+}
+
+static void check_rollups(struct check *check, const struct op_outline *outline)
+{
+	OP_AUTO(op_strings_deinit) struct op_strings strings = { 0 };
+
+	for (enum op_rollup rollup = 0; rollup < OP_ROLLUPS; rollup++) {
+		OP_AUTO_FREE char *path =
+			op_format("%s/%s", outline->name.text, op_rollups[rollup].file);
+
+		if (outline->rollups >> rollup & 1 &&
+		    !op_rollup_read(check->set_dir, &outline->name, rollup,
+				    &(struct op_reading){ skip_rows, .strings = &strings }) &&
+		    !faccessat(check->set_dir, path, F_OK, 0))
+			OP_PUSH(check->verdict->damage,
+				op_format("%s/%s is damaged: no sample is lost; remove it, and the "
+					  "daemon makes it again",
+					  check->set_path, path));
+	}
+}
+
 static bool see_outline(void *context, const struct op_outline *outline)
 {
 	struct check *check = context;
 
+	check_rollups(check, outline);
 	if (outline->is_damaged)
 		OP_PUSH(check->verdict->damage,
 			op_format("%s/%s/" OP_OUTLINE_FILE " is damaged: no sample is lost",

@@ -87,7 +87,8 @@ void op_builder_add(struct op_builder *builder, const struct op_group *group)
 	struct output *output = &builder->outputs.at[number];
 
 	op_columns_add(&output->columns, group);
-	output->samples += op_group_samples(&builder->segment->tables, group);
+	for (size_t i = 0; i < group->row_count; i++)
+		output->samples += group->rows[i].samples;
 	if (output->columns.offsets.len >= BLOCK_TARGET)
 		op_put_rows_block(&builder->codec, &output->blocks, &output->columns);
 }

@@ -191,7 +191,8 @@ static void visit_group(void *context, const struct op_group *group, struct op_r
 	if (!is_in_range(segment, group) ||
 	    (visit->is_journal && op_window_of(segment, group) == SIZE_MAX))
 		return;
-	visit->samples += op_group_samples(&segment->tables, group);
+	for (size_t i = 0; i < group->row_count; i++)
+		visit->samples += rows[i].samples;
 	if (!op_reading_takes(visit->reading, segment->tables.contexts.at[group->context].fold))
 		return;
 	for (size_t i = 0; visit->file->has_nodes && i < group->row_count; i++)

@@ -8,6 +8,8 @@
 #include "libutil/forks.h"
 
 #define SLOTS (1U << 18)
+#define MOST_PIECES                                                                                \
+	64	    /* It bounds the memory. Any further hours are weighed with the last piece. */
 #define LEAF_HASH 1 /* Takes the place of a parent's hash, to weigh a function as a leaf. */
 
 /* The weights of one event in one hour of the segment that is being surveyed. */
@@ -15,15 +17,20 @@ struct piece {
 	uint64_t hour;
 	uint32_t event;
 	double total;
-	float *of_node; /* By number, from 0. Those of the rows at first, and later with all below.
-			 */
-	float *of_slot;
+	/* By node, from 0: the weight of the rows that each calls, and at the end of all below it.
+	 */
+	float *of_node;
+	float *of_slot; /* The weight of the paths and the leaves that hash to each slot. */
+};
+
+struct surveyed {
+	uint64_t first_sequence, grain;
 };
 
 /* What becomes of one of the segment's nodes. */
 struct step {
 	uint32_t node : 31; /* The folded segment's node for the innermost common caller, or 0. */
-	uint32_t is_whole : 1; /* That is the node itself. */
+	uint32_t is_whole : 1; /* The node is common itself, so no frame is lost above it. */
 };
 
 /* Rows that wait to be handed on as one group. */
@@ -35,6 +42,7 @@ struct pending {
 struct op_folder {
 	struct op_functions *functions;
 	uint64_t is_common[SLOTS / 64];
+	OP_VEC(struct surveyed) surveyed;
 	const struct op_reading *next;
 
 	/* Of the segment that is being read. */
@@ -44,8 +52,8 @@ struct op_folder {
 	OP_VEC(uint64_t) hashes; /* Of the path to each node, from 0. */
 	OP_VEC(struct piece) pieces;
 	OP_VEC(struct step) steps;
-	OP_VEC(uint32_t)
-		contexts; /* OP_FOLD_COUNT for each of its own: that of `out` plus one, or 0. */
+	/* For each context of `in` and each enum op_fold: the context of `out` plus one, or 0. */
+	OP_VEC(uint32_t) contexts;
 	struct pending pending[OP_FOLD_COUNT];
 	struct op_forks node_forks;
 };
@@ -66,6 +74,7 @@ void op_folder_free(struct op_folder *folder)
 	free(folder->out.tables.images.at);
 	free(folder->out.tables.contexts.at);
 	free(folder->out.tables.nodes.at);
+	free(folder->surveyed.at);
 	free(folder->hashes.at);
 	free(folder->pieces.at);
 	free(folder->steps.at);
@@ -120,15 +129,11 @@ static bool begin_survey(void *context, const struct op_segment *segment)
 	struct op_folder *folder = context;
 
 	turn_to(folder, segment);
-	OP_EACH (node, segment->tables.nodes) {
-		uint64_t hash =
+	OP_PUSH(folder->surveyed, { segment->header.first_sequence, segment->header.grain });
+	OP_EACH (node, segment->tables.nodes)
+		folder->hashes.at[node - segment->tables.nodes.at + 1] =
 			path_hash(folder->hashes.at[node->parent],
 				  op_function_at(folder->functions, node->code, node->offset).hash);
-
-		folder->hashes.at[node - segment->tables.nodes.at + 1] = hash;
-		if (op_segment_is_folded(segment))
-			make_common(folder, hash);
-	}
 	return true;
 }
 
@@ -144,7 +149,8 @@ static struct piece *piece_of(struct op_folder *folder, const struct op_group *g
 			: (segment->windows.at[window].start_wall_ns + OP_SEAMLESS_NS) / OP_HOUR;
 
 	OP_EACH (piece, folder->pieces)
-		if (piece->hour == hour && piece->event == event)
+		if ((piece->hour == hour && piece->event == event) ||
+		    piece == folder->pieces.at + MOST_PIECES - 1)
 			return piece;
 	OP_PUSH(folder->pieces, { hour, event, 0, op_alloc(folder->hashes.len, sizeof(float)),
 				  op_alloc(SLOTS, sizeof(float)) });
@@ -156,24 +162,19 @@ static void survey_group(void *context, const struct op_segment *segment,
 {
 	struct op_folder *folder = context;
 	const struct op_context *labels = &segment->tables.contexts.at[group->context];
-	bool is_folded = op_segment_is_folded(segment);
 
-	if (is_branch(segment, labels) || (is_folded && labels->fold != OP_FOLD_CALLERS))
+	if (is_branch(segment, labels))
 		return;
-	struct piece *piece = is_folded ? NULL : piece_of(folder, group, labels->event);
+	struct piece *piece = piece_of(folder, group, labels->event);
 
 	for (const struct op_row *row = group->rows; row < group->rows + group->row_count; row++) {
-		uint64_t leaf =
-			path_hash(LEAF_HASH,
-				  op_function_at(folder->functions, group->code, row->offset).hash);
-
-		if (!piece) {
-			make_common(folder, leaf);
-			continue;
-		}
 		piece->total += (double)row->weight;
 		piece->of_node[row->caller] += (float)row->weight;
-		piece->of_slot[leaf % SLOTS] += (float)row->weight;
+		if (labels->fold != OP_FOLD_PATH)
+			piece->of_slot[path_hash(LEAF_HASH, op_function_at(folder->functions,
+									   group->code, row->offset)
+								    .hash) %
+				       SLOTS] += (float)row->weight;
 	}
 }
 
@@ -249,6 +250,7 @@ static uint32_t add_node(struct op_folder *folder, struct op_node node)
 static void keep_common_nodes(struct op_folder *folder)
 {
 	const struct op_tables *in = &folder->in->tables;
+	bool is_folded = op_segment_is_folded(folder->in);
 
 	free(folder->node_forks.slots);
 	folder->node_forks = (struct op_forks){ 0 };
@@ -264,7 +266,7 @@ static void keep_common_nodes(struct op_folder *folder)
 			uint64_t hash = path_hash(folder->hashes.at[node->parent], frame.hash);
 
 			folder->hashes.at[folder->steps.len] = hash;
-			step.is_whole = is_common(folder, hash);
+			step.is_whole = is_folded || is_common(folder, hash);
 			if (step.is_whole)
 				step.node =
 					add_node(folder, (struct op_node){ frame.offset, frame.code,
@@ -274,12 +276,21 @@ static void keep_common_nodes(struct op_folder *folder)
 	}
 }
 
+static bool was_surveyed(const struct op_folder *folder, const struct op_header *header)
+{
+	OP_EACH (one, folder->surveyed)
+		if (one->first_sequence == header->first_sequence && one->grain == header->grain)
+			return true;
+	return false;
+}
+
 static bool begin_fold(void *context, const struct op_segment *segment)
 {
 	struct op_folder *folder = context;
 	const struct op_reading *next = folder->next;
 
-	folder->passes = op_segment_is_folded(segment) && !next->copies;
+	folder->passes = !next->copies &&
+			 (op_segment_is_folded(segment) || !was_surveyed(folder, &segment->header));
 	if (folder->passes)
 		return next->segment(next->context, segment);
 	turn_to(folder, segment);

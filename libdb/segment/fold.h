@@ -2,12 +2,14 @@
  * Folding makes a segment small while its totals stay exact. It does two things:
  *
  * - Each address becomes its function (OP_FRAME_FUNCTION), where the function's bounds are known.
- * - A call path is common if it has at least OP_FOLD_SHARE of an event's weight in some hour of
- *   some segment. Common paths stay whole. The others are folded into their innermost common
- *   caller, and their rows get the label `fold`.
+ * - A call path is common if it has at least OP_FOLD_SHARE of an event's weight in one piece of
+ * what was surveyed. A piece is the part of a segment that lies in one hour. Common paths stay
+ * whole. The others are folded into their innermost common caller, and their rows get the label
+ * `fold`.
  *
- * So the total of every image and every leaf function is unchanged, a path above that share of its
- * hour is whole, and no frame is ever given a false caller.
+ * So the total of every image and every leaf function is unchanged, and no frame is ever given a
+ * false caller. A path that has the share of a whole hour has it in at least one of the hour's
+ * pieces, so it stays whole if all of those pieces were surveyed.
  *
  * A folder is a filter between a reader and what it feeds. It first surveys segments to learn which
  * paths are common, and then folds segments by all that it has learned.
@@ -26,11 +28,14 @@ struct op_folder *op_folder_new(struct op_function_finder *finder);
 void op_folder_free(struct op_folder *folder); /* Accepts NULL. */
 
 /*
- * Each returns a reading that takes the place of `reading`, which is borrowed and needs stacks.
+ * These two each return a reading to use in place of `reading`, which is borrowed and needs stacks.
  *
- * The first surveys the segments that `reading` wants, and gives it nothing. All the paths that are
- * left in a folded segment count as common. The second gives it each segment folded, as a summary.
- * A segment that is folded already passes unchanged, unless `reading` copies it.
+ * The survey reads the segments that `reading` wants, and calls none of its other callbacks.
  */
 struct op_reading op_folder_survey(struct op_folder *folder, const struct op_reading *reading);
+/*
+ * The filter folds each segment and hands it to `reading` as a summary. A segment that is folded
+ * already keeps all its paths. Unless `reading->copies` is set, such a segment is handed on as it
+ * is, and so is a segment that the survey did not see.
+ */
 struct op_reading op_folder_filter(struct op_folder *folder, const struct op_reading *reading);

@@ -110,9 +110,8 @@ struct op_error *op_segment_read(int set_dir, const char *set_path,
 	return NULL;
 }
 
-/* Returns false, having visited nothing, if the roll-up is missing or damaged. */
-static bool read_rollup(int set_dir, const struct op_segment_name *name, enum op_rollup rollup,
-			const struct op_reading *reading)
+bool op_rollup_read(int set_dir, const struct op_segment_name *name, enum op_rollup rollup,
+		    const struct op_reading *reading)
 {
 	OP_AUTO(op_segment_file_deinit) struct op_segment_file file = { 0 };
 	OP_AUTO_CLOSE int dir = op_open_dir(set_dir, name->text);
@@ -140,7 +139,8 @@ struct op_error *op_segment_read_outlined(int set_dir, const char *set_path,
 				  : 0;
 
 	for (enum op_rollup rollup = OP_ROLLUPS; rollup--;)
-		if (usable >> rollup & 1 && read_rollup(set_dir, &outline->name, rollup, reading))
+		if (usable >> rollup & 1 &&
+		    op_rollup_read(set_dir, &outline->name, rollup, reading))
 			return NULL;
 	return op_segment_read(set_dir, set_path, &outline->name, reading);
 }

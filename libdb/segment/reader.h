@@ -23,3 +23,6 @@ struct op_error *op_segment_read(int set_dir, const char *set_path,
 struct op_error *op_segment_read_outlined(int set_dir, const char *set_path,
 					  const struct op_outline *outline,
 					  const struct op_reading *reading);
+/* Reads one roll-up. Returns false, having visited nothing, if it is missing or damaged. */
+bool op_rollup_read(int set_dir, const struct op_segment_name *name, enum op_rollup rollup,
+		    const struct op_reading *reading);

@@ -339,7 +339,7 @@ static struct op_error *read_set(struct loader *loader, const char *set)
 			 "try again");
 }
 
-static struct op_error *load(struct op_profile *profile)
+static struct op_error *load(struct op_profile *profile, bool is_exact)
 {
 	struct op_numbering *numbering = op_numbering_new(profile);
 	OP_AUTO(loader_deinit)
@@ -350,7 +350,8 @@ static struct op_error *load(struct op_profile *profile)
 
 	OP_TRY(op_sources_open(profile));
 	OP_TRY(op_period_init(&loader.period, profile));
-	OP_TRY(op_rollup_plan_make(&loader.rollups, &loader.period, profile));
+	if (!is_exact)
+		OP_TRY(op_rollup_plan_make(&loader.rollups, &loader.period, profile));
 	profile->interval_ns = loader.period.interval_ns;
 	OP_EACH (source, profile->sources) {
 		loader.source = *source;
@@ -381,15 +382,19 @@ struct op_error *op_profile_load(const struct op_query *query, struct op_profile
 	/* What a tap has seen cannot be taken back, so loading with a tap is tried only once. */
 	int tries = query->tap.group || query->tap.event ? 1 : MOST_TRIES;
 	struct op_error *err = NULL;
+	bool is_exact = false, goes_again;
 
 	do {
 		op_error_free(err);
 		op_profile_free(profile);
 		profile = OP_NEW(struct op_profile);
 		profile->query = query;
-		err = query->origin.load ? query->origin.load(profile) : load(profile);
+		err = query->origin.load ? query->origin.load(profile) : load(profile, is_exact);
 		op_progress(query, "", 0, 0);
-	} while (err && err->errnum == ESTALE && --tries);
+		goes_again =
+			err ? err->errnum == ESTALE && --tries : op_deserves_exact_reading(profile);
+		is_exact |= goes_again && !err;
+	} while (goes_again);
 	OP_TRY(err);
 	if (query->group.depth != OP_DEPTH_IMAGES)
 		OP_TRY(op_profile_symbolize(profile));

@@ -9,6 +9,7 @@
 /* Up to these sizes on disk, a report on the exact samples takes well under a second. */
 #define MOST_EXACT_STACK_BYTES (4 * OP_MIB)
 #define MOST_EXACT_FLAT_BYTES (32 * OP_MIB)
+#define MOST_EXACT_SAMPLES 500000 /* About as many as there are in 4 MB. */
 /* Each bar of a page's timeline has its own rows for all the common paths. */
 #define MOST_BARS 40
 
@@ -21,7 +22,7 @@ struct op_error *op_rollup_plan_make(struct op_rollup_plan *plan, struct op_peri
 	uint64_t span_ns = 0, window_ns = 0;
 	double bytes = 0;
 
-	if (!by->allows_rollups || by->is_by_address)
+	if (by->folding == OP_FOLD_NEVER || by->is_by_address)
 		return NULL;
 	OP_TRY(op_sources_outline(profile, &outlines));
 	OP_EACH (outline, outlines) {
@@ -38,8 +39,10 @@ struct op_error *op_rollup_plan_make(struct op_rollup_plan *plan, struct op_peri
 					   op_rollups[__builtin_ctz(outline->rollups)].window_ns);
 	}
 	*plan = (struct op_rollup_plan){ period,
-					 is_history && bytes > (has_stacks ? MOST_EXACT_STACK_BYTES
-									   : MOST_EXACT_FLAT_BYTES),
+					 by->folding == OP_FOLD_ALWAYS ||
+						 (is_history &&
+						  bytes > (has_stacks ? MOST_EXACT_STACK_BYTES
+								      : MOST_EXACT_FLAT_BYTES)),
 					 by->has_timeline };
 	if (plan->is_on && by->has_timeline && !by->interval_ns)
 		period->interval_ns = OP_MAX(
@@ -62,6 +65,20 @@ unsigned op_rollup_plan_usable(const struct op_rollup_plan *plan, const struct o
 		     zone_ns % op_rollups[rollup].window_ns == 0))
 			usable |= 1U << rollup;
 	return usable & outline->rollups;
+}
+
+bool op_deserves_exact_reading(const struct op_profile *profile)
+{
+	uint64_t selected = 0, all = 0;
+
+	if (!profile->coverage.has_rollups || profile->query->group.folding != OP_FOLD_IF_LONG ||
+	    profile->query->group.depth != OP_DEPTH_STACKS)
+		return false;
+	OP_EACH (row, profile->rows)
+		selected += row->samples;
+	OP_EACH (event, profile->events)
+		all += event->counts.samples;
+	return selected <= MOST_EXACT_SAMPLES && selected < all / 2;
 }
 
 static bool must_be_folded(void *context, const struct op_outline *outline)

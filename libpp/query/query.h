@@ -54,6 +54,9 @@ enum op_merge {
 /* How much of each sample a report needs. A lesser depth loads more quickly. */
 enum op_depth { OP_DEPTH_IMAGES, OP_DEPTH_SYMBOLS, OP_DEPTH_STACKS };
 
+/* When a report reads roll-ups, which keep only functions and fold rare call paths. */
+enum op_folding { OP_FOLD_NEVER, OP_FOLD_IF_LONG, OP_FOLD_ALWAYS };
+
 /* How the selected samples are summed into rows. */
 struct op_grouping {
 	enum op_depth depth;
@@ -66,9 +69,7 @@ struct op_grouping {
 	 * The report is by instruction or line, so it leaves out history that keeps only functions.
 	 */
 	bool is_by_address;
-	/* A long period may be read from roll-ups, which keep only functions and fold rare paths.
-	 */
-	bool allows_rollups;
+	enum op_folding folding;
 	bool has_timeline;    /* Rows are kept apart by interval of time. */
 	uint64_t interval_ns; /* The length of those intervals; 0 chooses one. */
 	/* Whether a fleet's rows are kept apart by these labels. A session's rows always are. */

@@ -215,7 +215,8 @@ static void explain_folding(const struct op_profile *profile, const struct op_no
 	if (percent > 0)
 		op_note(notes,
 			"note: %.1f%% of the samples are on call paths that had under %g%% of "
-			"their hour, and are shown as [folded] under their nearest common caller; "
+			"the machine's samples at the time, and are shown as [folded] under their "
+			"nearest common caller; "
 			"%s",
 			percent, 100 * OP_FOLD_SHARE, remedy);
 	if (coverage->samples_left_out)
