@@ -183,8 +183,9 @@ static void note_sampled(void *context, const struct op_instruction *instruction
 static void list_source_for(struct function_walk *walk, struct op_location location)
 {
 	struct op_listing *listing = walk->listing;
-	uint32_t file =
-		op_annotation_file(&listing->annotation, location.file, walk->function->key.image);
+	uint32_t file = op_annotation_file(
+		&listing->annotation, location.file,
+		listing->annotation.profile->symbols.at[walk->function->key.symbol].found_in);
 	const struct op_source_file *source = op_annotation_source(&listing->annotation, file);
 	uint32_t *highest = op_map_get(&walk->highest, file);
 

@@ -1,11 +1,13 @@
 #include "libimage/dwarf.h"
 
 #include "libimage/find.h"
+#include "libutil/file.h"
 #include "libutil/intern.h"
 
 #include <dwarf.h>
 #include <elfutils/libdw.h>
 #include <elfutils/libdwelf.h>
+#include <unistd.h>
 
 #define MOST_NESTING 256
 #define CALL_DISCRIMINATOR 0x2136 /* DW_AT_GNU_discriminator, which older headers lack */
@@ -41,6 +43,9 @@ struct op_dwarf {
 	Dwarf *dwarf, *shared;
 	struct op_elf_file *expanded, *shared_file;
 	bool lacks_shared;
+	const struct op_elf_file *file;
+	const struct op_image_info *info;
+	const struct op_search *search;
 	OP_VEC(struct unit) units;
 	struct spans unit_spans;
 	struct op_strings paths;
@@ -95,6 +100,39 @@ static const struct span *find_span(const struct spans *spans, uint64_t elf_vadd
 	return best;
 }
 
+/*
+ * Makes an ELF file whose DWARF says nothing. Unless it is given a shared file, libdw opens the one
+ * that the binary names, whatever its build ID and whoever may read it.
+ */
+static struct op_elf_file *make_blank_file(void)
+{
+	static const struct blank {
+		Elf64_Ehdr header;
+		Elf64_Shdr sections[3];
+		char names[16];
+	} blank = { { .e_ident = { ELFMAG0, ELFMAG1, ELFMAG2, ELFMAG3, ELFCLASS64,
+				   __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__ ? ELFDATA2LSB
+									     : ELFDATA2MSB,
+				   EV_CURRENT },
+		      .e_type = ET_REL,
+		      .e_version = EV_CURRENT,
+		      .e_shoff = offsetof(struct blank, sections),
+		      .e_ehsize = sizeof(Elf64_Ehdr),
+		      .e_shentsize = sizeof(Elf64_Shdr),
+		      .e_shnum = 3,
+		      .e_shstrndx = 1 },
+		    { [1] = { .sh_type = SHT_STRTAB,
+			      .sh_offset = offsetof(struct blank, names),
+			      .sh_size = 16 },
+		      [2] = { .sh_name = 1,
+			      .sh_type = SHT_PROGBITS,
+			      .sh_offset = offsetof(struct blank, names),
+			      .sh_size = 1 } },
+		    "\0.debug_info" };
+
+	return op_elf_file_open(op_memory_file(&blank, sizeof blank), "");
+}
+
 static void attach_shared(struct op_dwarf *self, const struct op_elf_file *file,
 			  const struct op_image_info *info, struct op_search *search)
 {
@@ -103,16 +141,22 @@ static void attach_shared(struct op_dwarf *self, const struct op_elf_file *file,
 	ssize_t size = dwelf_dwarf_gnu_debugaltlink(self->dwarf, &name, &bytes);
 	struct op_build_id id = { .size = (uint8_t)size };
 
-	if (size <= 0 || size > OP_BUILD_ID_MAX)
+	if (size <= 0)
 		return;
-	memcpy(id.bytes, bytes, id.size);
-	self->shared_file = op_find_shared_debug(info, search, file, name, &id);
-	self->shared = self->shared_file
-			       ? dwarf_begin_elf(self->shared_file->elf, DWARF_C_READ, NULL)
-			       : NULL;
-	dwarf_setalt(self->dwarf, self->shared);
-	/* libdw would now take any file of that name, whatever its build ID. */
+	if (size <= OP_BUILD_ID_MAX) {
+		memcpy(id.bytes, bytes, id.size);
+		self->shared_file = op_find_shared_debug(info, search, file, name, &id);
+	}
+	if (self->shared_file)
+		self->shared = dwarf_begin_elf(self->shared_file->elf, DWARF_C_READ, NULL);
 	self->lacks_shared = !self->shared;
+	if (self->lacks_shared) {
+		op_elf_file_close(self->shared_file);
+		self->shared_file = make_blank_file();
+		self->shared = dwarf_begin_elf(self->shared_file ? self->shared_file->elf : NULL,
+					       DWARF_C_READ, NULL);
+	}
+	dwarf_setalt(self->dwarf, self->shared);
 	if (self->lacks_shared)
 		op_note(search->notes,
 			"warning: %s, a part of the debug information of %s, is missing; inlined "
@@ -126,6 +170,9 @@ struct op_dwarf *op_dwarf_open(const struct op_elf_file *file, const struct op_i
 	struct op_dwarf *self = OP_NEW(struct op_dwarf);
 	struct unit unit = { 0 };
 
+	self->file = file;
+	self->info = info;
+	self->search = search;
 	self->expanded = op_elf_without_zstd(file);
 	self->dwarf = dwarf_begin_elf(self->expanded ? self->expanded->elf : file->elf,
 				      DWARF_C_READ, NULL);
@@ -173,7 +220,14 @@ void op_dwarf_close(struct op_dwarf *self)
 
 const struct op_elf_file *op_dwarf_shared_file(const struct op_dwarf *self)
 {
-	return self ? self->shared_file : NULL;
+	return self && !self->lacks_shared ? self->shared_file : NULL;
+}
+
+uint32_t op_dwarf_outside_owner(const struct op_dwarf *self)
+{
+	struct stat info;
+
+	return self && *self->file->path && !fstat(self->file->fd, &info) ? info.st_uid : 0;
 }
 
 static struct unit *unit_at(struct op_dwarf *self, uint64_t elf_vaddr)
@@ -300,13 +354,43 @@ static void collect_calls(struct unit *unit, Dwarf_Die *parent, uint32_t outer, 
 	} while (!dwarf_siblingof(&die, &die));
 }
 
-static void index_calls(struct unit *unit)
+/* Tells whether libdw may look for a .dwo file at `folder`/`name`. A FIFO there would block it. */
+static bool may_look_at(const struct op_dwarf *self, const char *folder, const char *name)
+{
+	OP_AUTO_FREE char *path = *name == '/' ? op_strdup(name) : op_format("%s/%s", folder, name);
+	OP_AUTO_CLOSE int fd = op_open_named_by(self->info, self->search, "", path, NULL);
+
+	return fd >= 0 || access(path, R_OK);
+}
+
+/* libdw opens a unit's .dwo file itself: beside the binary, or else in the directory of the build.
+ */
+static bool may_open_split_file(const struct op_dwarf *self, struct unit *unit)
+{
+	Dwarf_Attribute attribute;
+	const char *name = dwarf_formstring(dwarf_attr(&unit->die, DW_AT_dwo_name, &attribute));
+
+	if (!name &&
+	    !(name = dwarf_formstring(dwarf_attr(&unit->die, DW_AT_GNU_dwo_name, &attribute))))
+		return true;
+	OP_AUTO_FREE char *link = op_format("/proc/self/fd/%d", self->file->fd);
+	OP_AUTO_FREE char *beside = op_absolute_path(link);
+	const char *directory = unit->directory ? unit->directory : "";
+
+	beside[op_base_name(beside) - beside] = '\0';
+	OP_AUTO_FREE char *built_in = op_format("%s%s", *directory == '/' ? "" : beside, directory);
+
+	return may_look_at(self, beside, name) && may_look_at(self, built_in, name);
+}
+
+static void index_calls(const struct op_dwarf *self, struct unit *unit)
 {
 	Dwarf_Die split = { 0 };
 	uint8_t type = 0;
 
 	unit->has_calls = true;
-	dwarf_cu_info(unit->die.cu, NULL, &type, NULL, &split, NULL, NULL, NULL);
+	if (may_open_split_file(self, unit))
+		dwarf_cu_info(unit->die.cu, NULL, &type, NULL, &split, NULL, NULL, NULL);
 	collect_calls(unit, type == DW_UT_skeleton && split.cu ? &split : &unit->die, 0, 1);
 	index_spans(&unit->call_spans);
 	index_spans(&unit->function_spans);
@@ -349,7 +433,7 @@ size_t op_dwarf_inlines(struct op_dwarf *self, uint64_t elf_vaddr,
 	size_t count = 0;
 
 	if (unit && !unit->has_calls)
-		index_calls(unit);
+		index_calls(self, unit);
 	const struct span *span = unit ? find_span(&unit->call_spans, elf_vaddr) : NULL;
 
 	for (uint32_t number = span ? span->number + 1 : 0; number && count < OP_MOST_INLINES;
@@ -387,7 +471,7 @@ size_t op_dwarf_scopes(struct op_dwarf *self, uint64_t elf_vaddr,
 	if (!unit || !scope.line)
 		return 0;
 	if (!unit->has_calls)
-		index_calls(unit);
+		index_calls(self, unit);
 	const struct span *span = find_span(&unit->call_spans, elf_vaddr);
 
 	dwarf_linediscriminator(row, &scope.discriminator);

@@ -1,6 +1,7 @@
 #include "libimage/find.h"
 
 #include "libdb/images/kept.h"
+#include "libimage/owner_access.h"
 #include "libutil/file.h"
 
 #include <errno.h>
@@ -93,11 +94,33 @@ static bool try_fd(struct wish *wish, int fd, const char *path)
 	return false;
 }
 
+int op_open_named_by(const struct op_image_info *info, const struct op_search *search,
+		     const char *prefix, const char *path, bool *is_refused)
+{
+	struct op_owner_access access = { { info->owner_uid },
+					  search->image_path,
+					  search->root_is_archive ? search->root : NULL,
+					  .takes_own_files = true };
+	struct op_owner_verdict verdict;
+	int fd = op_open_for_owner(&access, prefix, path, &verdict);
+	OP_AUTO_FREE char *user = verdict.is_refused ? op_describe_user(verdict.refused_to) : NULL;
+
+	if (user)
+		op_note(search->notes,
+			"warning: %s%s is not used for %s, because %s chose that path and cannot "
+			"read the file; to use it, give its directory with --image-path",
+			prefix, path, info->path, user);
+	if (is_refused)
+		*is_refused = verdict.is_refused;
+	free(verdict.resolved);
+	return fd;
+}
+
 static bool try_path(struct wish *wish, const char *prefix, const char *path)
 {
 	OP_AUTO_FREE char *whole = op_format("%s%s", prefix, path);
 
-	return try_fd(wish, op_open_regular(AT_FDCWD, whole, 0), whole);
+	return try_fd(wish, op_open_named_by(wish->info, wish->search, prefix, path, NULL), whole);
 }
 
 /* Takes over `path`, and tries it under --root, as it is, and under each --image-path. */

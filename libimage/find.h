@@ -32,6 +32,13 @@ struct op_elf_file *op_find_shared_debug(const struct op_image_info *info, struc
 					 const struct op_build_id *id);
 
 /*
+ * Opens `prefix` + `path` for reading, if the image's owner could (owner_access.h). Otherwise it
+ * returns -1, and if the file exists it warns and sets `*is_refused`, which may be NULL.
+ */
+int op_open_named_by(const struct op_image_info *info, const struct op_search *search,
+		     const char *prefix, const char *path, bool *is_refused);
+
+/*
  * Returns a path, under a --root, at which the searches above would find `file`. `is_code` tells
  * the image's own file from a debug file. The caller frees the path.
  */

@@ -515,17 +515,25 @@ struct op_code op_image_code(struct op_image *image, struct op_place place)
 	return code;
 }
 
-void op_image_outside_files(struct op_image *image, struct op_list *paths, struct op_list *places)
+uint32_t op_image_debug_owner(struct op_image *image)
+{
+	return op_dwarf_outside_owner(dwarf_of(image));
+}
+
+size_t op_image_outside_files(struct op_image *image,
+			      struct op_outside_file files[OP_MOST_OUTSIDE_FILES])
 {
 	const struct op_elf_file *shared = op_dwarf_shared_file(dwarf_of(image));
-	const struct op_elf_file *files[] = { code_of(image), image->symbol_file, image->dwarf_file,
-					      shared };
+	const struct op_elf_file *used[] = { code_of(image), image->symbol_file, image->dwarf_file,
+					     shared };
+	size_t count = 0;
 
-	for (size_t i = 0; i < OP_LEN(files); i++) {
-		if (!files[i] || !*files[i]->path)
-			continue;
-		op_list_add(paths, files[i]->path);
-		OP_PUSH(*places, op_place_under_root(&image->info, files[i],
-						     !i && image->info.kind == OP_IMAGE_ELF));
-	}
+	for (size_t i = 0; i < OP_LEN(used); i++)
+		if (used[i] && *used[i]->path)
+			files[count++] = (struct op_outside_file){
+				used[i]->path, used[i]->fd,
+				op_place_under_root(&image->info, used[i],
+						    !i && image->info.kind == OP_IMAGE_ELF)
+			};
+	return count;
 }

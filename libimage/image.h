@@ -86,8 +86,17 @@ struct op_code {
 struct op_code op_image_code(struct op_image *image, struct op_place place);
 /* Returns the function at an address, such as a branch's target. It does not search JIT code. */
 struct op_symbol op_image_symbol_at(struct op_image *image, uint64_t address);
-/*
- * For an archive: adds to `paths` each file outside the session that the image's names and lines
- * come from, and adds to `places` the path under a --root at which that file would be found.
- */
-void op_image_outside_files(struct op_image *image, struct op_list *paths, struct op_list *places);
+/* Returns the owner of the file outside the session that the image's lines come from, or 0. */
+uint32_t op_image_debug_owner(struct op_image *image);
+
+/* A file outside the session that an image's names or lines come from. */
+struct op_outside_file {
+	const char *path; /* Where it was found. This and `fd` are borrowed from the image. */
+	int fd;
+	char *place; /* The path under a --root at which it would be found. The caller frees it. */
+};
+
+#define OP_MOST_OUTSIDE_FILES 4
+/* For an archive: fills in `files`, and returns their number. */
+size_t op_image_outside_files(struct op_image *image,
+			      struct op_outside_file files[OP_MOST_OUTSIDE_FILES]);

@@ -10,6 +10,7 @@ struct op_search {
 	int images_dir;			  /* The session's images/, or -1. */
 	const struct op_list *image_path; /* The directories of --image-path, or NULL. */
 	const char *root;		  /* --root, a prefix for recorded paths; or NULL. */
+	bool root_is_archive;		  /* Its files were checked as they were packed. */
 	const struct op_notes *notes;	  /* It receives warnings, and may be NULL. */
 
 	/*

@@ -96,6 +96,9 @@ struct op_format1 *op_format1_convert_tables(struct op_tables *tables, bool has_
 	conversion->tables = tables;
 	conversion->made_up = op_alloc(tables->images.len, 1);
 	OP_EACH (image, tables->images) {
+		/* Format 1 stored 0, which means root, as the owner of every JIT. */
+		if (image->kind == OP_IMAGE_JIT)
+			image->owner_uid = UINT32_MAX;
 		if (image->kind < CUT || image->kind > WAIT)
 			continue;
 		conversion->made_up[image - tables->images.at] = (uint8_t)image->kind;

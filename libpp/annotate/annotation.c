@@ -1,5 +1,7 @@
 #include "libpp/annotate/annotation.h"
 
+#include "libimage/owner_access.h"
+
 #include <fnmatch.h>
 
 #define MOST_NOTES 10
@@ -33,19 +35,56 @@ void op_annotation_deinit(struct op_annotation *annotation)
 		op_source_file_deinit(&file->source);
 	free(annotation->files.at);
 	free(annotation->file_index.slots);
+	free(annotation->references.at);
+	free(annotation->reference_index.slots);
 	free(annotation->marks.at);
+}
+
+static uint32_t add_file(struct op_annotation *annotation, const char *path, uint32_t image)
+{
+	struct op_profile *profile = annotation->profile;
+	OP_AUTO(op_source_place_deinit)
+	struct op_source_place place =
+		op_source_find(path, profile, image, &annotation->options->search);
+	struct op_annotated_file file = { path, place.path && place.fd < 0,
+					  profile->images.at[image].shown_as, .named_by = image };
+
+	/* A header that is reached by way of several directories is still one file. */
+	if (place.direct_path && *path == '/' && strstr(path, "/../"))
+		file.path = op_strings_add(&profile->strings, place.direct_path);
+	return OP_INTERN(annotation->file_index, annotation->files, &file,
+			 offsetof(struct op_annotated_file, image));
 }
 
 uint32_t op_annotation_file(struct op_annotation *annotation, const char *path, uint32_t image)
 {
-	/* A header that is reached by way of several directories is still one file. */
-	OP_AUTO_FREE char *direct =
-		*path == '/' && strstr(path, "/../") ? realpath(path, NULL) : NULL;
-	struct op_annotated_file file = { .path = op_strings_add(&annotation->profile->strings,
-								 direct ? direct : path),
-					  .image = image };
+	struct op_file_reference key = { op_strings_add(&annotation->profile->strings, path), image,
+					 UINT32_MAX };
+	uint32_t number = OP_INTERN(annotation->reference_index, annotation->references, &key,
+				    offsetof(struct op_file_reference, file));
+	struct op_file_reference *reference = &annotation->references.at[number];
 
-	return OP_INTERN(annotation->file_index, annotation->files, &file, sizeof file.path);
+	if (reference->file == UINT32_MAX)
+		reference->file = add_file(annotation, key.path, image);
+	return reference->file;
+}
+
+static void note_withheld(struct op_annotation *annotation, const struct op_source_place *place,
+			  const struct op_profile_image *image)
+{
+	const struct op_notes *notes = annotation->profile->query->notes;
+	OP_AUTO_FREE char *user = op_describe_user(place->withheld_from);
+
+	if (annotation->withheld_count < MOST_NOTES)
+		op_note(notes,
+			"note: the source file %s of %s is not shown, because %s chose that path "
+			"and "
+			"cannot read the file; if you trust the binary, give the file's directory "
+			"to "
+			"opannotate or opreport with --search-dirs",
+			place->path, image->info.path, user);
+	if (annotation->withheld_count++ == MOST_NOTES)
+		op_note(notes, "note: more source files are not shown, for the same reason");
 }
 
 bool op_annotation_is_newer(const struct op_annotation *annotation,
@@ -63,8 +102,14 @@ const struct op_source_file *op_annotation_source(struct op_annotation *annotati
 
 	if (!file->has_been_read) {
 		file->has_been_read = true;
-		op_failed(op_source_file_read(&file->source, file->path, image,
-					      &annotation->options->search));
+		OP_AUTO(op_source_place_deinit)
+		struct op_source_place place =
+			op_source_find(file->path, annotation->profile, file->named_by,
+				       &annotation->options->search);
+
+		op_source_file_read(&file->source, &place);
+		if (place.path && place.fd < 0)
+			note_withheld(annotation, &place, image);
 		if (op_annotation_is_newer(annotation, file))
 			op_note(annotation->profile->query->notes,
 				"warning: %s is newer than the build of %s that was recorded, so "
@@ -107,7 +152,7 @@ static void add_function(struct op_annotation *annotation, const struct op_line 
 	struct op_profile *profile = annotation->profile;
 	struct op_location entry = op_profile_symbol_location(profile, function->key.symbol);
 	const char *path = NULL;
-	uint32_t file = 0;
+	uint32_t file = 0, found_in = profile->symbols.at[function->key.symbol].found_in;
 
 	OP_EACH_CHILD (sampled, &annotation->addresses, function) {
 		struct op_location location =
@@ -116,8 +161,7 @@ static void add_function(struct op_annotation *annotation, const struct op_line 
 		if (!location.file)
 			continue;
 		if (location.file != path)
-			file = op_annotation_file(annotation, path = location.file,
-						  function->key.image);
+			file = op_annotation_file(annotation, path = location.file, found_in);
 		add_cells(&annotation->file_totals, &(struct op_line_key){ .other = file },
 			  &annotation->addresses, sampled);
 		add_cells(&annotation->lines,
@@ -125,9 +169,8 @@ static void add_function(struct op_annotation *annotation, const struct op_line 
 			  &annotation->addresses, sampled);
 	}
 	if (entry.file)
-		OP_PUSH(annotation->marks,
-			{ op_annotation_file(annotation, entry.file, function->key.image),
-			  entry.line, function });
+		OP_PUSH(annotation->marks, { op_annotation_file(annotation, entry.file, found_in),
+					     entry.line, function });
 }
 
 static int compare_marks(const void *first, const void *second)
@@ -173,7 +216,7 @@ static char *why_no_source(struct op_annotation *annotation, const struct op_lin
 		const struct op_annotated_file *file = &annotation->files.at[total->key.other];
 
 		if (file->image == image->key.image && file->has_been_read && !file->source.path &&
-		    !missing_count++)
+		    !file->is_withheld && !missing_count++)
 			missing = file->path;
 	}
 	if (missing_count > 1)

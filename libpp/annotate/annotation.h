@@ -17,10 +17,22 @@ struct op_annotation_options {
 /* A source file that the debug information names. */
 struct op_annotated_file {
 	const char *path; /* The interned path from the debug information. */
-	uint32_t image;	  /* The hottest image that has code from the file. */
+	/*
+	 * The file is withheld from the owner of `named_by`. It then has an entry apart from that
+	 * for the images whose owners may read it.
+	 */
+	uint32_t is_withheld;
+	uint32_t image;	   /* The hottest image that has code from the file. */
+	uint32_t named_by; /* The entry of that image whose debug information gave the path. */
 	/* Reading the file has been tried, whether or not it was found. */
 	bool has_been_read;
 	struct op_source_file source; /* Its `path` is NULL if the file was not found. */
+};
+
+/* The entry in `files` for a path that one image names. */
+struct op_file_reference {
+	const char *path; /* It is interned. */
+	uint32_t image, file;
 };
 
 /* The source line at which a function begins, where a listing shows the function's total. */
@@ -40,6 +52,9 @@ struct op_annotation {
 
 	OP_VEC(struct op_annotated_file) files;
 	struct op_index file_index;
+	OP_VEC(struct op_file_reference) references;
+	struct op_index reference_index;
+	size_t withheld_count; /* How many of the files that were asked for have been withheld. */
 	/*
 	 * `op_annotation_find_lines` fills in this member and the rest. The totals are keyed by
 	 * `other`, a position in `files`. They are in order of their images, and then hottest
@@ -67,7 +82,10 @@ void op_annotation_deinit(struct op_annotation *annotation);
  * shown in full, and fails if the patterns leave no file or no source is found at all.
  */
 struct op_error *op_annotation_find_lines(struct op_annotation *annotation);
-/* Returns a file's position in `files`, and adds the file as one of `image` if it is new. */
+/*
+ * Returns a file's position in `files`, and adds the file if it is new. `image` is the entry of the
+ * profile's images whose debug information gave the path.
+ */
 uint32_t op_annotation_file(struct op_annotation *annotation, const char *path, uint32_t image);
 /* Returns whether the file, once read, was changed after the recorded binary was built. */
 bool op_annotation_is_newer(const struct op_annotation *annotation,

@@ -1,4 +1,7 @@
-/* Finds and reads the source files that debug information names. */
+/*
+ * Finds and reads the source files that debug information names. A file is "withheld" if the owner
+ * of the binary could not read it (libimage/owner_access.h).
+ */
 #pragma once
 
 #include "libpp/model/profile.h"
@@ -20,13 +23,25 @@ struct op_source_file {
 	OP_VEC(size_t) line_starts;
 };
 
+/* Where a search for a source file ended. */
+struct op_source_place {
+	int fd;		   /* The open file, or -1. */
+	char *path;	   /* The path at which it was opened, or else first withheld; or NULL. */
+	char *direct_path; /* The recorded path without links and "..", if it was opened there. */
+	uint32_t withheld_from; /* With a path but no file, this is the user who cannot read it. */
+};
+
 /*
- * Finds and reads the file that the debug information of `image` calls `recorded_path`. It looks
- * under --root or the image's archive too. The caller releases `file` even after an error.
+ * Finds the file that the debug information of `image` calls `recorded_path`. It looks under --root
+ * or the image's archive too. The caller releases the result.
  */
-struct op_error *op_source_file_read(struct op_source_file *file, const char *recorded_path,
-				     const struct op_profile_image *image,
-				     const struct op_source_search *search);
+struct op_source_place op_source_find(const char *recorded_path, struct op_profile *profile,
+				      uint32_t image, const struct op_source_search *search);
+void op_source_place_deinit(struct op_source_place *place);
+
+/* Reads a file that was found. If there is none, `file->path` is NULL. The caller releases `file`.
+ */
+void op_source_file_read(struct op_source_file *file, const struct op_source_place *place);
 void op_source_file_deinit(struct op_source_file *file);
 
 static inline size_t op_source_line_count(const struct op_source_file *file)

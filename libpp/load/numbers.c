@@ -110,6 +110,20 @@ static uint64_t log_size(const struct op_numbering *numbering, const struct op_i
 }
 
 /*
+ * A JIT that starts as root may go on as another user. That user then answers for the source files
+ * of the whole image.
+ */
+static void inherit_owner(struct op_profile *profile, uint32_t number,
+			  const struct op_image_info *info)
+{
+	struct op_profile_image *image = &profile->images.at[number];
+
+	if (info->kind == OP_IMAGE_JIT && info->owner_uid)
+		image->info.owner_uid = profile->images.at[image->shown_as].info.owner_uid =
+			info->owner_uid;
+}
+
+/*
  * Three keys are made, from the finest to the coarsest. An entry is one file at one log size and
  * base time. Entries that differ only in base time share their opened image, and all the entries of
  * one file are shown as one image.
@@ -131,6 +145,7 @@ uint32_t op_number_image(struct op_numbering *numbering, const struct op_image_i
 		struct op_image_info *known = &profile->images.at[number].info;
 
 		known->modified_wall_ns = OP_MAX(known->modified_wall_ns, info->modified_wall_ns);
+		inherit_owner(profile, number, info);
 		if (*info->debug_path)
 			known->debug_path = info->debug_path;
 		if (profile->images.at[number].opened)
@@ -157,6 +172,7 @@ uint32_t op_number_image(struct op_numbering *numbering, const struct op_image_i
 	OP_PUSH(profile->images,
 		{ *info, numbering->source, .shown_as = shown_as,
 		  .opened_as = first_with_key(numbering, op_format("opened %s", version), next) });
+	inherit_owner(profile, number, info);
 	return number;
 }
 

@@ -110,6 +110,7 @@ static struct op_error *add_source(struct op_profile *profile, const char *sessi
 	source->search = (struct op_search){ .images_dir = source->session.images,
 					     .image_path = &query->naming.image_path,
 					     .root = archive ? source->archive : query->naming.root,
+					     .root_is_archive = archive,
 					     .notes = query->notes };
 	return choose_sets(source, query);
 }

@@ -168,13 +168,17 @@ static struct op_error *take_names(struct copying *copying, struct op_profile *p
 static struct op_error *take_outside(struct copying *copying, struct op_profile *profile,
 				     uint32_t image)
 {
-	OP_AUTO_LIST struct op_list paths = { 0 };
-	OP_AUTO_LIST struct op_list places = { 0 };
+	struct op_outside_file files[OP_MOST_OUTSIDE_FILES];
+	size_t count = op_image_outside_files(op_profile_open_image(profile, image), files);
+	struct op_error *err = NULL;
 
-	op_image_outside_files(op_profile_open_image(profile, image), &paths, &places);
-	for (size_t i = 0; i < paths.len; i++)
-		OP_TRY(take(copying, paths.at[i], places.at[i], NULL));
-	return NULL;
+	/* By now a path could lead elsewhere, so the very files that were checked are copied. */
+	for (size_t i = 0; i < count; i++) {
+		if (!err && is_new(copying, files[i].path))
+			err = take_open(copying, files[i].fd, files[i].path, files[i].place, NULL);
+		free(files[i].place);
+	}
+	return err;
 }
 
 static struct op_error *take_image(struct copying *copying, struct op_profile *profile,
