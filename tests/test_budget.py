@@ -230,6 +230,19 @@ def test_the_rings_fit_in_max_memory(session):
     assert f"Budget: {limit / MB:.1f} MB of memory" in status(session)
 
 
+def test_a_shortage_of_memory_costs_caches_and_then_detail(session, work):
+    library = build(work / "ballast.so", "ballast.c", "-shared", "-fPIC")
+    program = new_program(work, "stacks")
+    session.start("--callgraph=256", "--frequency=500", "--max-memory=64M",
+                  env={"LD_PRELOAD": str(library), "FREE_AT": str(work / "free")})
+    wait_until(lambda: "within max-memory: copies of binaries postponed" in session.log())
+    assert "Times caches were dropped: 1" in status(session)
+    (work / "free").touch()
+    wait_until(lambda: "at full detail" in session.log())
+    run(program, "plain")
+    assert whole_percent(session, program) >= 99 and "the daemon gave up detail" in session.report().err
+
+
 def test_the_preset_has_a_budget(session):
     session.ctl("--preset=service", "--start")
     cpus = os.cpu_count()

@@ -2,6 +2,7 @@
 
 #include "libconfig/describe.h"
 #include "libconfig/syntax.h"
+#include "libelfid/eh_frame_hdr.h"
 #include "libelfid/gopclntab.h"
 #include "libimage/jit_log.h"
 #include "libpp/query/spec.h"
@@ -98,6 +99,9 @@ static void fuzz_elf(struct op_cursor in)
 	struct op_elf elf;
 	uint64_t vaddr;
 
+	struct op_fde_table table = op_fde_table_open(in, 0);
+
+	op_fde_table_previous(&table, op_fde_table_next(&table, in.left));
 	op_build_id_from_notes(in, &elf.build_id);
 	if (op_failed(op_elf_read(fd, &elf)))
 		return;

@@ -80,7 +80,11 @@ static void write_segment(const struct op_session *session, uint32_t run, struct
 		{ 0, 0, 0, 2, 2 },  { 0x50, 1, 0, 1, 1 }, { 0x60, 1, 0, 100000, 100000 }
 	};
 	struct op_commit commit = { .window = { .start_wall_ns = run * OP_SECOND,
-						.length_ns = OP_SECOND },
+						.length_ns = OP_SECOND,
+						.mark = run ? "end" : NULL,
+						.economies = run ? OP_ECONOMY_LOWER_RATE
+								 : OP_ECONOMY_NO_COPIES,
+						.economy_ns = (run + 1) * OP_MS },
 				    .trace = extra };
 	struct op_tables *fresh = &commit.fresh;
 	struct op_writer *writer;
@@ -157,6 +161,8 @@ static void expect_rows(const char *folder, struct op_grouping grouping, const c
 
 	assert_ok(op_profile_load(&query, &profile));
 	assert_int_equal(profile->damage.len, 0);
+	assert_int_equal(profile->economies, OP_ECONOMY_NO_COPIES | OP_ECONOMY_LOWER_RATE);
+	assert_int_equal(profile->economy_ns, 3 * OP_MS);
 	OP_EACH (row, profile->rows) {
 		const struct op_profile_context *context = &profile->contexts.at[row->context];
 		struct op_buffer line = { 0 };

@@ -1,9 +1,9 @@
 #include "tools/opscope-cfi/frames.h"
 
+#include "libelfid/eh_frame_hdr.h"
 #include "libelfid/gopclntab.h"
 #include "libutil/text.h"
 #include "tools/opscope-cfi/prologue.h"
-#include "tools/opscope-cfi/search_table.h"
 
 #include <dwarf.h>
 #include <elfutils/libdw.h>
@@ -18,7 +18,7 @@ struct frames {
 	Elf *elf;
 	struct op_cursor bytes;
 	Dwarf_CFI *eh_frame, *debug_frame;
-	struct search_table table;
+	struct op_fde_table table;
 	/* The last range of addresses that was found to have no rules in .eh_frame. */
 	uint64_t gap_start, gap_end;
 	Dwarf *dwarf;
@@ -40,8 +40,8 @@ static bool is_in_gap(const struct frames *frames, uint64_t elf_vaddr)
  */
 static void measure_gap(struct frames *frames, uint64_t elf_vaddr)
 {
-	uint64_t end = search_table_next(&frames->table, elf_vaddr);
-	uint64_t low = search_table_previous(&frames->table, elf_vaddr), high = elf_vaddr;
+	uint64_t end = op_fde_table_next(&frames->table, elf_vaddr);
+	uint64_t low = op_fde_table_previous(&frames->table, elf_vaddr), high = elf_vaddr;
 	bool is_long = end - elf_vaddr > FUNCTION_ALIGNMENT || end == frames->gap_end;
 
 	while (frames->table.entries.left && is_long && low < high) {
@@ -109,7 +109,7 @@ static void find_search_table(struct frames *frames)
 
 	for (int i = 0; gelf_getphdr(frames->elf, i, &header); i++)
 		if (header.p_type == PT_GNU_EH_FRAME)
-			frames->table = search_table_open(
+			frames->table = op_fde_table_open(
 				op_cursor_from(frames->bytes, header.p_offset), header.p_vaddr);
 }
 
@@ -329,7 +329,7 @@ static uint64_t frame_pointer_run(const struct frames *frames, uint64_t elf_vadd
 	if (frames->layout.machine == EM_AARCH64) /* The next instruction may be the trampoline. */
 		return 4 - elf_vaddr % 4;
 	if (frames->eh_frame)
-		until = OP_MIN(until, search_table_next(&frames->table, elf_vaddr));
+		until = OP_MIN(until, op_fde_table_next(&frames->table, elf_vaddr));
 	if (frames->entry > elf_vaddr)
 		until = OP_MIN(until, frames->entry);
 	return until > elf_vaddr ? until - elf_vaddr : 1;
