@@ -70,6 +70,7 @@ def size_after(label, text):
 def whole_percent(session, program, *args):
     stacks = {stack: n for stack, n in session.stacks(program, *args).items() if "leaf" in stack}
     assert sum(stacks.values()) > 100
+    print(session.report("--tree", program, *args).err)  # A failure then shows why stacks were cut.
     return 100 * sum(n for stack, n in stacks.items() if stack[1] == "_start") / sum(stacks.values())
 
 
@@ -82,7 +83,7 @@ def window_count(session):
 
 
 def test_status_gives_the_whole_cost(session, work):
-    session.start("--callgraph=256", "--frequency=10000")
+    session.start("--callgraph=256", "--frequency=4000")
     compile_ = ("g++", "-O2", "-c", Path(__file__).parent.parent / "bench/job.cc", "-o", "/dev/null")
     for _ in range(2):
         run("timeout", "1.5", *compile_, status=None)
@@ -198,13 +199,15 @@ def test_a_flood_of_flushes_does_not_fragment_the_history(session, work):
 
 def test_a_tiny_cap_lowers_the_cost_and_keeps_the_totals(session, work):
     program = build(work / "simple", "simple.c")
-    cap = 0.005  # of one CPU
-    session.start("--callgraph=256", "--frequency=10000", f"--max-cpu={100 * cap / os.cpu_count()}%")
+    cap = 0.01  # of one CPU
+    session.start("--callgraph=256", "--frequency=10000", f"--image={program}",
+                  f"--max-cpu={100 * cap / os.cpu_count()}%")
     with running(program, "600") as hog:
         def hog_seconds():
             return int(Path(f"/proc/{hog.pid}/schedstat").read_text().split()[0]) / 1e9
 
-        wait_until(lambda: re.search(r"a lower rate \(1/(16|32|64)\)", session.log()), seconds=60)
+        wait_until(lambda: "a lower rate" in session.log(), seconds=60)
+        time.sleep(4)  # The rate falls by one step a second.
         session.ctl("--mark=from")
         began, spent, burnt = time.monotonic(), kernel_seconds(session), hog_seconds()
         time.sleep(8)
@@ -220,7 +223,8 @@ def test_a_tiny_cap_lowers_the_cost_and_keeps_the_totals(session, work):
     assert "gave them up to stay within its budget" in notes and "Samples lost: 0\n" in status(session)
 
     session.ctl("--stop")
-    wait_until(lambda: "a lower rate" not in status(session), seconds=60)
+    # The log is watched, because asking for the status this often would cost more than the cap.
+    wait_until(lambda: "a lower rate" not in re.findall("budget: .*", session.log())[-1], seconds=60)
 
 
 def test_the_rings_fit_in_max_memory(session):

@@ -146,9 +146,14 @@ static void fail(struct op_cfi_client *client, char *what)
 	kill_process(client);
 }
 
+/* The first failure in a row may have been an accident, so the next try is then made at once. */
 static void fail_to_start(struct op_cfi_client *client, const char *why)
 {
+	bool is_first = !client->is_failing;
+
 	fail(client, op_format("could not be started: %s", why));
+	if (is_first)
+		return;
 	client->no_start_before_ns = op_now_ns() + RESTART_NS;
 	drop_questions(client, NULL);
 }
@@ -311,7 +316,7 @@ static bool send_question(int socket, struct question *question)
 
 /*
  * A failed send while answers are owed is left to `receive_answers`. Otherwise the helper has died
- * idle, or before it was ready. Only the first leaves questions, which a new helper then gets.
+ * idle or before it was ready, and another is started, unless starts keep failing.
  */
 static void send_questions(struct op_cfi_client *client)
 {

@@ -19,7 +19,7 @@
  * Larger spans decode rules that no sample needs, and smaller ones cost more round trips.
  */
 #define OP_RULE_SPAN 512
-#define OP_MOST_SPANS 32 /* The most spans in one question. */
+#define OP_MOST_SPANS (16384 / OP_RULE_SPAN) /* The most spans in one question. */
 
 enum op_rule_kind {
 	OP_RULE_NONE, /* The code has no unwind information, so the frame pointer is followed. */

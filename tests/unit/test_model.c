@@ -161,8 +161,6 @@ static void expect_rows(const char *folder, struct op_grouping grouping, const c
 
 	assert_ok(op_profile_load(&query, &profile));
 	assert_int_equal(profile->damage.len, 0);
-	assert_int_equal(profile->economies, OP_ECONOMY_NO_COPIES | OP_ECONOMY_LOWER_RATE);
-	assert_int_equal(profile->economy_ns, 3 * OP_MS);
 	OP_EACH (row, profile->rows) {
 		const struct op_profile_context *context = &profile->contexts.at[row->context];
 		struct op_buffer line = { 0 };
@@ -181,6 +179,16 @@ static void expect_rows(const char *folder, struct op_grouping grouping, const c
 	OP_AUTO_FREE char *found = op_list_join(&lines, "; ");
 
 	assert_string_equal(found, expected);
+}
+
+static void expect_both_economies(const char *folder)
+{
+	OP_AUTO(op_profile_free_at) struct op_profile *profile = NULL;
+	struct op_query query = { .origin.session_dir = folder };
+
+	assert_ok(op_profile_load(&query, &profile));
+	assert_int_equal(profile->economies, OP_ECONOMY_NO_COPIES | OP_ECONOMY_LOWER_RATE);
+	assert_int_equal(profile->economy_ns, 3 * OP_MS);
 }
 
 static void labels_and_frames_outlast_downsampling(void **state)
@@ -212,6 +220,7 @@ static void labels_and_frames_outlast_downsampling(void **state)
 
 		if (tier)
 			assert_ok(coarsen_all(&session));
+		expect_both_economies(*state);
 		expect_rows(*state, (struct op_grouping){ .depth = OP_DEPTH_STACKS },
 			    tier < 2 ? whole : folded);
 		expect_rows(*state, (struct op_grouping){ .depth = OP_DEPTH_SYMBOLS }, flat);
