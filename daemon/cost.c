@@ -15,8 +15,7 @@ const char *const cost_part_names[COST_PART_COUNT] = {
 /* statm gives pages: all, the resident ones, and those of them that belong to files. */
 static uint64_t anonymous_bytes(pid_t pid)
 {
-	OP_AUTO_FREE char *path = op_format("/proc/%d/statm", pid);
-	OP_AUTO_FREE char *text = op_read_text(path);
+	OP_AUTO_FREE char *text = op_read_text("/proc/%d/statm", pid);
 	char *at = text;
 	uint64_t pages[3] = { 0 };
 
@@ -37,8 +36,7 @@ static uint64_t reaped_cpu_ns(void)
 /* The kernel lists each child under the thread that started it. */
 static void add_children_of(const char *thread, struct cost *cost)
 {
-	OP_AUTO_FREE char *path = op_format("/proc/self/task/%s/children", thread);
-	OP_AUTO_FREE char *text = op_read_text(path);
+	OP_AUTO_FREE char *text = op_read_text("/proc/self/task/%s/children", thread);
 	clockid_t clock;
 	pid_t child;
 

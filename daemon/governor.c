@@ -39,7 +39,8 @@ void governor_init(struct governor *governor, const struct op_setup *setup, stru
 		.live = live,
 		.notes = notes,
 		.budget = { setup->config.max_cpu / 100 * setup->recording.header.machine.cpu_count,
-			    setup->recording.most_bytes, useful, most_halvings(&setup->events) },
+			    setup->recording.most_bytes, useful,
+			    .most_halvings = most_halvings(&setup->events) },
 		.measured_ns = op_now_ns(),
 	};
 }

@@ -126,7 +126,7 @@ static const struct op_last_context *task_context(struct op_counter *counter,
 	uint32_t cpu = separate & OP_SEPARATE_CPU ? sample->cpu : OP_MERGED;
 	uint32_t tid = separate & OP_SEPARATE_THREAD ? sample->tid : OP_MERGED;
 	struct op_last_context *last = &process->last;
-	bool is_usual = process->application && application == process->application;
+	bool is_usual = application == process->application;
 
 	if (is_usual && last->segment == counter->tally->segments + 1 &&
 	    last->labels.event == sample->event && last->cgroup_id == sample->cgroup_id &&
