@@ -9,6 +9,7 @@
 #include "daemon/flushes.h"
 #include "daemon/governor.h"
 #include "daemon/log.h"
+#include "daemon/repairs.h"
 #include "libcli/setup.h"
 #include "libctl/control.h"
 
@@ -18,6 +19,7 @@ struct daemon {
 	struct op_setup setup;
 	struct log log;
 	struct op_control_server control;
+	struct repairs repairs;
 	struct op_live *live; /* The running recording. */
 	uint64_t started_ns;  /* On the clock of `op_now_ns`. */
 	struct governor governor;

@@ -57,14 +57,62 @@ static void write_line(void *context, const char *text)
 		op_worker_await(log->writer, ticket, PATIENCE_NS);
 }
 
-struct op_error *log_open(struct log *log, const struct op_session *session)
+/* The caller closes `*fd`, even after an error. */
+static struct op_error *open_file(const struct op_session *session, int *fd)
 {
-	log->fd = openat(session->dir, OP_LOG_FILE,
-			 O_RDWR | O_CREAT | O_APPEND | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC, 0600);
-	if (log->fd < 0)
+	struct stat info;
+
+	*fd = openat(session->dir, OP_LOG_FILE,
+		     O_RDWR | O_CREAT | O_APPEND | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC, 0600);
+	if (*fd < 0 || fstat(*fd, &info))
 		return op_remedy(op_fail_errno("cannot open %s/" OP_LOG_FILE, session->path),
 				 "remove it, or choose another --session-dir");
-	OP_TRY(op_session_share_file(session, OP_LOG_FILE));
+	if (!S_ISREG(info.st_mode) || info.st_nlink != 1)
+		return op_remedy(
+			op_fail("%s/" OP_LOG_FILE " is a link or no ordinary file", session->path),
+			"remove it");
+	return op_session_share_file(session, OP_LOG_FILE);
+}
+
+struct replacement {
+	int old, fresh;
+	bool was_deleted;
+};
+
+/* Runs on the log's thread, so that no line falls between the two files. */
+static void run_replace(void *argument)
+{
+	struct replacement *job = argument;
+	OP_AUTO_FREE struct op_buffer lines = { 0 };
+	struct stat info;
+
+	job->was_deleted = !fstat(job->old, &info) && !info.st_nlink;
+	if (job->was_deleted && !lseek(job->old, 0, SEEK_SET) &&
+	    !op_failed(op_read_fd(job->old, 2 * MOST_LOG_BYTES, &lines)))
+		op_write_all(job->fresh, lines.at, lines.len);
+	dup3(job->fresh, job->old, O_CLOEXEC);
+}
+
+struct op_error *log_repair(struct log *log, const struct op_session *session)
+{
+	if (op_is_at(session->dir, OP_LOG_FILE, log->fd))
+		return NULL;
+	OP_AUTO_CLOSE int fd = -1;
+
+	OP_TRY(open_file(session, &fd));
+	struct replacement job = { log->fd, .fresh = fd };
+
+	op_worker_add(log->writer, run_replace, &job);
+	op_worker_wait(log->writer);
+	/* A log that was moved away has most likely been rotated, which is no damage. */
+	if (job.was_deleted)
+		op_note(session->repairs, "the log was removed, and has been made again");
+	return NULL;
+}
+
+struct op_error *log_open(struct log *log, const struct op_session *session)
+{
+	OP_TRY(open_file(session, &log->fd));
 	log->writer = op_worker_start("op-log");
 	log->notes = (struct op_notes){ write_line, log };
 	return NULL;

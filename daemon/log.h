@@ -15,5 +15,7 @@ struct log {
 
 /* Opens the log for appending. Whenever the log passes 1 MB, its older half is dropped. */
 struct op_error *log_open(struct log *log, const struct op_session *session);
+/* Makes the log again if it was removed, with its old lines, or moved away, without them. */
+struct op_error *log_repair(struct log *log, const struct op_session *session);
 /* Writes the remaining lines, and closes the log. It need not have been opened, if `fd` is -1. */
 void log_close(struct log *log);

@@ -47,6 +47,18 @@ static int catch_signals(void)
 	return signalfd(-1, &ending, SFD_CLOEXEC);
 }
 
+/* The keeper's passes remove segments, which is no damage. */
+static struct op_error *tidy(struct op_tidying *tidying)
+{
+	struct repairs *repairs = tidying->session->repairs->context;
+
+	repairs_begin_removals(repairs);
+	struct op_error *err = op_tidy_by_function(tidying);
+
+	repairs_end_removals(repairs);
+	return err;
+}
+
 static struct op_error *start(struct daemon *daemon, const struct args *args)
 {
 	struct op_session *session = &daemon->session;
@@ -64,8 +76,8 @@ static struct op_error *start(struct daemon *daemon, const struct args *args)
 	OP_TRY(op_setup_share(session, setup->readers));
 	if (chdir("/"))
 		return op_fail_errno("cannot change to /");
-	session->keeper =
-		op_keeper_start(session, setup->limits, op_tidy_by_function, &daemon->log.notes);
+	repairs_init(&daemon->repairs, session, &daemon->log, &daemon->control);
+	session->keeper = op_keeper_start(session, setup->limits, tidy, &daemon->log.notes);
 	setup->recording.session = session;
 	setup->recording.set = OP_CURRENT;
 	setup->recording.notes = &daemon->log.notes;
@@ -79,24 +91,15 @@ static struct op_error *start(struct daemon *daemon, const struct args *args)
 	return NULL;
 }
 
-/*
- * Whether the session directory was removed. The daemon then ends, because opctl could not reach
- * it.
- */
-static bool is_orphaned(const struct op_session *session)
-{
-	struct stat info;
-
-	return !fstat(session->lock, &info) && !info.st_nlink;
-}
-
 /* Runs on the controller's thread, because it may wait for the disk. */
 static void run_tick(void *argument)
 {
 	struct daemon *daemon = argument;
 
-	if (is_orphaned(&daemon->session))
+	/* Without its directory the daemon ends, because opctl could not reach it. */
+	if (op_session_is_orphaned(&daemon->session))
 		kill(getpid(), SIGTERM);
+	repairs_tick(&daemon->repairs);
 	op_keeper_tick(daemon->session.keeper);
 }
 
@@ -116,6 +119,7 @@ static void serve(struct daemon *daemon, int signals)
 
 		goes_on = op_control_take(&daemon->control, signals,
 					  (int)(OP_MIN(wait_ns, TICK_NS) / OP_MS + 1), &call);
+		repairs_update_server(&daemon->repairs, &daemon->control);
 		if (call.fd >= 0)
 			daemon_dispatch(daemon, &call);
 		if (op_now_ns() - ticked_ns >= TICK_NS && !op_worker_backlog(daemon->controller)) {
@@ -133,6 +137,7 @@ static struct op_error *run(const struct args *args)
 	struct daemon daemon = { .session = OP_SESSION_CLOSED,
 				 .log.fd = -1,
 				 .control.listener = -1,
+				 .repairs.new_listener = -1,
 				 .started_ns = op_now_ns() };
 	OP_AUTO_CLOSE int signals = catch_signals();
 	struct op_error *err = start(&daemon, args);
@@ -152,6 +157,7 @@ static struct op_error *run(const struct args *args)
 	op_keeper_stop(daemon.session.keeper);
 	op_note(&daemon.log.notes, "opscoped ended%s%s", err ? ": " : "", err ? err->message : "");
 	log_close(&daemon.log);
+	repairs_deinit(&daemon.repairs);
 	op_setup_deinit(&daemon.setup);
 	op_settings_deinit(&daemon.settings);
 	op_session_close(&daemon.session);

@@ -9,37 +9,53 @@
 #define MOST_QUEUED_CALLS 256
 #define FLUSH_CHECK_NS (20 * OP_MS)
 
-struct saving {
+/* A request to save or reset the current set. */
+struct change {
 	struct daemon *daemon;
-	const char *name;
-	bool saved;
+	const char *name; /* The name to save it under, or NULL for a reset. */
+	bool is_done;	  /* The set has been renamed or removed. */
 };
 
-static struct op_error *reset_samples(void *context, struct op_counts *totals)
+static struct op_error *change_set(void *context, struct op_counts *totals)
 {
-	const struct op_session *session = &((struct daemon *)context)->session;
+	struct change *change = context;
+	const struct op_session *session = &change->daemon->session;
+	bool has_samples = true;
 
-	*totals = (struct op_counts){ 0 };
 	op_keeper_hold(session->keeper);
-	struct op_error *err = op_session_remove_set(session, OP_CURRENT);
+	repairs_begin_removals(&change->daemon->repairs);
+	struct op_error *err = change->name ? op_session_save(session, change->name, &has_samples)
+					    : op_session_remove_set(session, OP_CURRENT);
 
+	repairs_end_removals(&change->daemon->repairs);
 	op_keeper_release(session->keeper);
+	change->is_done = !err && has_samples;
+	if (change->is_done)
+		*totals = (struct op_counts){ 0 };
 	return err;
 }
 
-static struct op_error *save_samples(void *context, struct op_counts *totals)
+/*
+ * A full disk keeps the last window from being written, or the segment from being sealed. The set
+ * can still be renamed or removed, and then the request has succeeded. The reply's first line says
+ * whether a set was saved, and any other line is a warning.
+ */
+static struct op_error *save_or_reset(struct daemon *daemon, const char *name, char **reply)
 {
-	struct saving *saving = context;
+	struct change change = { daemon, name, false };
 
-	const struct op_session *session = &saving->daemon->session;
+	if (name)
+		OP_TRY(op_session_check_new_name(&daemon->session, name));
+	struct op_error *err = op_live_flush(daemon->live, OP_FLUSH_SEGMENT, change_set, &change);
 
-	op_keeper_hold(session->keeper);
-	struct op_error *err = op_session_save(session, saving->name, &saving->saved);
-
-	op_keeper_release(session->keeper);
-	if (!err)
-		*totals = (struct op_counts){ 0 };
-	return err;
+	if (!change.is_done)
+		return err;
+	if (name)
+		*reply = err ? op_format("saved\nthe saved session may lack the latest samples: %s",
+					 err->message)
+			     : op_strdup("saved");
+	op_error_free(err);
+	return NULL;
 }
 
 static struct op_error *start(struct daemon *daemon)
@@ -59,23 +75,18 @@ static struct op_error *answer(void *context, const char *request, bool privileg
 	struct daemon *daemon = context;
 
 	(void)privileged;
+	repairs_run(&daemon->repairs);
 	if (!strcmp(request, OP_REQUEST_FLUSH))
 		return op_live_flush(daemon->live, OP_FLUSH_WINDOW, NULL, NULL);
 	op_note(&daemon->log.notes, "request: %s", request);
 	if (!strcmp(request, OP_REQUEST_START))
 		return start(daemon);
 	if (!strcmp(request, OP_REQUEST_RESET))
-		return op_live_flush(daemon->live, OP_FLUSH_SEGMENT, reset_samples, daemon);
+		return save_or_reset(daemon, NULL, reply);
 	if (op_starts_with(request, OP_REQUEST_MARK " "))
 		return op_live_mark(daemon->live, request + strlen(OP_REQUEST_MARK " "));
-	if (op_starts_with(request, OP_REQUEST_SAVE " ")) {
-		struct saving saving = { daemon, request + strlen(OP_REQUEST_SAVE " "), false };
-
-		OP_TRY(op_session_check_new_name(&daemon->session, saving.name));
-		OP_TRY(op_live_flush(daemon->live, OP_FLUSH_SEGMENT, save_samples, &saving));
-		*reply = op_strdup(saving.saved ? "saved" : "");
-		return NULL;
-	}
+	if (op_starts_with(request, OP_REQUEST_SAVE " "))
+		return save_or_reset(daemon, request + strlen(OP_REQUEST_SAVE " "), reply);
 	if (!strcmp(request, OP_REQUEST_SHUTDOWN) || !strcmp(request, OP_REQUEST_STOP))
 		return op_live_pause(daemon->live);
 	return op_remedy(op_fail("the daemon does not know that request"),

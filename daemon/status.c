@@ -17,6 +17,7 @@ static void run_probe(void *argument)
 	bool is_service = op_is_history_dir(daemon->session.path);
 
 	daemon->probed.len = 0;
+	repairs_run(&daemon->repairs);
 	if (op_failed(is_service ? op_settings_load_service(&stored)
 				 : op_settings_load(&stored, daemon->session.dir)) ||
 	    op_settings_need_restart(&stored, &daemon->settings, is_service))
@@ -90,5 +91,6 @@ char *daemon_describe(struct daemon *daemon)
 		op_put_format(&text, "%s\n", printable);
 	}
 	put_probed(daemon, &text);
+	repairs_describe(&daemon->repairs, &text);
 	return op_buffer_text(&text);
 }

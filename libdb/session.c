@@ -1,5 +1,6 @@
 #include "libdb/session.h"
 
+#include "libdb/keeper.h"
 #include "libutil/file.h"
 
 #include <errno.h>
@@ -204,6 +205,54 @@ int op_session_lock_holder(const struct op_session *session)
 	return holder_of(fd);
 }
 
+bool op_session_is_orphaned(const struct op_session *session)
+{
+	struct stat info;
+
+	return !fstat(session->lock, &info) && !info.st_nlink;
+}
+
+static struct op_error *repair_folder(const struct op_session *session, const char *name, int fd,
+				      const char *loss)
+{
+	if (op_is_at(session->dir, name, fd))
+		return NULL;
+	OP_AUTO_CLOSE int fresh = -1;
+
+	OP_TRY(make_folder(session->dir, name, 0700, &fresh));
+	OP_TRY(check_private(fresh, session->path));
+	if (!op_grant(fresh, session->readers, 7, 5) || dup3(fresh, fd, O_CLOEXEC) < 0)
+		return op_fail_errno("cannot use %s", name);
+	fsync(session->dir);
+	op_note(session->repairs, "the folder '%s' was removed, and has been made again; %s", name,
+		loss);
+	op_keeper_wake(session->keeper);
+	return NULL;
+}
+
+struct op_error *op_session_repair(const struct op_session *session)
+{
+	if (op_session_is_orphaned(session))
+		return NULL;
+	struct op_error *err = repair_folder(session, "samples", session->samples,
+					     "its sealed segments and saved sessions are lost");
+	struct op_error *later =
+		repair_folder(session, "images", session->images,
+			      "programs that are gone or changed have lost their names");
+
+	if (err)
+		op_error_free(later);
+	return err ? err : later;
+}
+
+void op_session_reopen(struct op_session *session)
+{
+	op_close_at(&session->samples);
+	op_close_at(&session->images);
+	session->samples = op_open_dir(session->dir, "samples");
+	session->images = op_open_dir(session->dir, "images");
+}
+
 struct op_error *op_session_make_set(const struct op_session *session, const char *set, int *dir)
 {
 	OP_TRY(op_wrap(make_folder(session->samples, set, 0755, dir), "%s/samples", session->path));
@@ -217,10 +266,12 @@ struct op_error *op_session_make_set(const struct op_session *session, const cha
 static struct op_error *rename_set(const struct op_session *session, const char *from,
 				   const char *to)
 {
-	if ((renameat(session->samples, from, session->samples, to) && errno != ENOENT) ||
-	    fsync(session->samples))
-		return op_fail_errno("cannot rename %s/samples/%s", session->path, from);
-	return NULL;
+	return op_rename_durably(session->samples, from, to) || errno == ENOENT
+		       ? NULL
+		       : op_remedy(
+				 op_fail_errno("cannot rename %s/samples/%s", session->path, from),
+				 "nothing was changed; make that disk writable, and free some "
+				 "space there");
 }
 
 struct op_error *op_session_remove_set(const struct op_session *session, const char *set)
@@ -231,9 +282,16 @@ struct op_error *op_session_remove_set(const struct op_session *session, const c
 static bool has_samples(const struct op_session *session, const char *set)
 {
 	OP_AUTO_LIST struct op_list names = { 0 };
+	OP_AUTO_CLOSE int dir = openat(session->samples, set, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	struct stat info;
 
-	op_failed(op_list_dir(session->samples, set, &names));
-	return names.len;
+	/* A recording on a full disk leaves an empty journal. */
+	op_failed(op_list_dir(dir, ".", &names));
+	OP_EACH (name, names)
+		if (fstatat(dir, *name, &info, AT_SYMLINK_NOFOLLOW) || !S_ISREG(info.st_mode) ||
+		    info.st_size)
+			return true;
+	return false;
 }
 
 struct op_error *op_session_check_new_name(const struct op_session *session, const char *name)
@@ -258,43 +316,54 @@ struct op_error *op_session_save(const struct op_session *session, const char *n
 	return *saved ? rename_set(session, OP_CURRENT, name) : NULL;
 }
 
-struct op_error *op_session_displace(const struct op_session *session, bool *has_moved)
+static struct op_error *unhide_previous(const struct op_session *session)
 {
-	*has_moved = has_samples(session, OP_CURRENT);
-	if (!*has_moved)
-		return NULL;
-	OP_TRY(op_session_remove_set(session, DISPLACED));
-	if (!faccessat(session->samples, OP_PREVIOUS, F_OK, AT_SYMLINK_NOFOLLOW))
-		OP_TRY(rename_set(session, OP_PREVIOUS, DISPLACED));
-	return rename_set(session, OP_CURRENT, OP_PREVIOUS);
+	return rename_set(session, DISPLACED, OP_PREVIOUS);
 }
 
-struct op_error *op_session_drop_displaced(const struct op_session *session)
+struct op_error *op_session_displace(const struct op_session *session, bool *has_moved)
 {
-	return op_session_remove_set(session, DISPLACED);
+	*has_moved = false;
+	if (!has_samples(session, OP_CURRENT))
+		return NULL;
+	OP_TRY(op_session_remove_set(session, DISPLACED));
+	OP_TRY(rename_set(session, OP_PREVIOUS, DISPLACED));
+	struct op_error *err = rename_set(session, OP_CURRENT, OP_PREVIOUS);
+
+	if (err)
+		op_failed(unhide_previous(session));
+	*has_moved = !err;
+	return err;
 }
 
 struct op_error *op_session_restore(const struct op_session *session, bool has_moved)
 {
-	OP_TRY(op_session_remove_set(session, OP_CURRENT));
+	OP_TRY(op_remove_tree(session->samples, OP_CURRENT));
 	if (!has_moved)
 		return NULL;
 	OP_TRY(rename_set(session, OP_PREVIOUS, OP_CURRENT));
-	return has_samples(session, DISPLACED) ? rename_set(session, DISPLACED, OP_PREVIOUS) : NULL;
+	return unhide_previous(session);
 }
 
-struct op_error *op_session_make_previous(const struct op_session *session)
+struct op_error *op_session_settle(const struct op_session *session, bool has_moved)
 {
-	bool has_moved;
-
-	OP_TRY(op_session_displace(session, &has_moved));
-	return op_session_drop_displaced(session);
+	if (has_moved && !has_samples(session, OP_CURRENT))
+		return op_session_restore(session, true);
+	/* No reader looks at the hidden set, so it need not go in one step. */
+	return op_wrap(op_remove_tree(session->samples, DISPLACED), "%s/samples", session->path);
 }
 
 struct op_error *op_session_promote(const struct op_session *session, const char *set)
 {
-	OP_TRY(op_session_make_previous(session));
-	return rename_set(session, set, OP_CURRENT);
+	bool has_moved;
+
+	OP_TRY(op_session_displace(session, &has_moved));
+	struct op_error *err = op_remove_tree(session->samples, OP_CURRENT);
+
+	if (!err)
+		err = rename_set(session, set, OP_CURRENT);
+	op_failed(op_session_settle(session, has_moved));
+	return err;
 }
 
 void op_session_list_sets(const struct op_session *session, struct op_list *names)

@@ -28,6 +28,7 @@ struct op_session {
 	int dir, samples, images, lock; /* Descriptors; -1 where not open. */
 	struct op_readers readers;	/* Who may read it besides its owner. */
 	struct op_keeper *keeper; /* Borrowed; NULL unless limits on size or age are enforced. */
+	const struct op_notes *repairs; /* It is told what was deleted under the writer; or NULL. */
 };
 
 #define OP_SESSION_CLOSED                                                                          \
@@ -69,6 +70,16 @@ struct op_error *op_session_lock(struct op_session *session);
  * namespace. The holder must not call this, because closing the file would release its lock.
  */
 int op_session_lock_holder(const struct op_session *session);
+/* Whether the lock that this process holds was removed, as it is with the whole directory. */
+bool op_session_is_orphaned(const struct op_session *session);
+/*
+ * Makes samples/ and images/ again if they were removed or moved away, unless the session is
+ * orphaned. Their descriptors keep their numbers, so any thread may call this, and may keep using
+ * them.
+ */
+struct op_error *op_session_repair(const struct op_session *session);
+/* For a reader: opens samples/ and images/ again, as the writer may just have repaired them. */
+void op_session_reopen(struct op_session *session);
 /* Whether this is the session directory inside an archive that oparchive made. */
 bool op_session_is_archive(const struct op_session *session);
 /* Whether this is the top of an archive, given in place of the session directory inside it. */
@@ -79,19 +90,20 @@ bool op_session_is_archive_top(const struct op_session *session);
 /* Creates the set if it is missing, and opens it. The caller closes `*dir`. */
 struct op_error *op_session_make_set(const struct op_session *session, const char *set, int *dir);
 struct op_error *op_session_remove_set(const struct op_session *session, const char *set);
-/* Renames the current set to `name`. `*saved` is false if the set was empty. */
+/*
+ * Renames the current set to `name`. `*saved` is false if the set was empty. If this or one of the
+ * next functions fails, the sets are as they were.
+ */
 struct op_error *op_session_save(const struct op_session *session, const char *name, bool *saved);
 
-/* Makes the current set the previous one, unless it is empty. The older previous set is removed. */
-struct op_error *op_session_make_previous(const struct op_session *session);
 /*
- * These do op_session_make_previous in two steps, for a recording that may fail.
- * op_session_displace renames the current set, hides the older previous set, and sets `*has_moved`
- * unless the current set was empty. Afterwards, op_session_drop_displaced removes the hidden set,
- * or op_session_restore removes the new current set and moves both old sets back.
+ * Before a recording, op_session_displace makes the current set the previous one and hides the
+ * older previous set. It sets `*has_moved`, unless the current set was empty. After the recording,
+ * op_session_settle removes the hidden set. If nothing was stored, as on a full disk, it moves both
+ * old sets back instead. op_session_restore always does the latter, and removes the new set.
  */
 struct op_error *op_session_displace(const struct op_session *session, bool *has_moved);
-struct op_error *op_session_drop_displaced(const struct op_session *session);
+struct op_error *op_session_settle(const struct op_session *session, bool has_moved);
 struct op_error *op_session_restore(const struct op_session *session, bool has_moved);
 /* Makes `set` the current one, and keeps the current one as the previous. */
 struct op_error *op_session_promote(const struct op_session *session, const char *set);

@@ -200,12 +200,35 @@ struct op_error *op_remove_tree(int dir, const char *path)
 	return NULL;
 }
 
+bool op_is_at(int dir, const char *path, int fd)
+{
+	struct stat named, opened;
+
+	return !fstatat(dir, path, &named, AT_SYMLINK_NOFOLLOW) && !fstat(fd, &opened) &&
+	       named.st_ino == opened.st_ino && named.st_dev == opened.st_dev;
+}
+
+bool op_rename_durably(int dir, const char *from, const char *to)
+{
+	if (renameat(dir, from, dir, to))
+		return false;
+	if (!fsync(dir))
+		return true;
+	int errnum = errno;
+
+	/* If the rename cannot be undone, it has happened. */
+	if (renameat(dir, to, dir, from))
+		return true;
+	errno = errnum;
+	return false;
+}
+
 struct op_error *op_remove_at_once(int dir, const char *path)
 {
 	OP_TRY(op_remove_tree(dir, OP_TRASH));
-	if (renameat(dir, path, dir, OP_TRASH))
+	if (!op_rename_durably(dir, path, OP_TRASH))
 		return errno == ENOENT ? NULL : op_fail_errno("cannot remove %s", path);
-	return fsync(dir) ? op_fail_errno("cannot remove %s", path) : op_remove_tree(dir, OP_TRASH);
+	return op_remove_tree(dir, OP_TRASH);
 }
 
 struct inode {

@@ -51,6 +51,10 @@ bool op_is_hollow(const struct stat *info);
 bool op_copy_bytes(int to, int from, uint64_t size);
 /* Removes a file or a tree, and follows no symbolic link. A missing `path` is no error. */
 struct op_error *op_remove_tree(int dir, const char *path);
+/* Tells whether `path`, whose last part is not followed as a link, is the open file `fd`. */
+bool op_is_at(int dir, const char *path, int fd);
+/* Renames within a directory, and syncs that. A failure sets errno, and leaves the old name. */
+bool op_rename_durably(int dir, const char *from, const char *to);
 /* The name that a tree has while it is being removed. */
 #define OP_TRASH ".removing"
 /* Renames a tree to OP_TRASH before removing it, so that no reader or crash finds half of it. */

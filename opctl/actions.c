@@ -11,9 +11,26 @@
 #include <unistd.h>
 
 #define EXIT_POLL_NS (2 * OP_MS)
+#define REPAIR_WAIT_NS (8 * OP_SECOND)
+
+static bool is_held_by_daemon(const struct op_session *session)
+{
+	OP_AUTO_FREE char *name = op_read_text("/proc/%d/comm", op_session_lock_holder(session));
+
+	return op_same_text(name, "opscoped");
+}
+
+void await_socket(const struct op_session *session)
+{
+	for (uint64_t end_ns = op_now_ns() + REPAIR_WAIT_NS;
+	     faccessat(session->dir, OP_CONTROL_SOCKET, F_OK, AT_SYMLINK_NOFOLLOW) &&
+	     is_held_by_daemon(session) && op_now_ns() < end_ns;)
+		op_sleep_ns(10 * EXIT_POLL_NS);
+}
 
 static bool daemon_runs(const struct op_session *session)
 {
+	await_socket(session);
 	return op_session_lock_holder(session) &&
 	       !faccessat(session->dir, OP_CONTROL_SOCKET, F_OK, AT_SYMLINK_NOFOLLOW);
 }
@@ -162,6 +179,7 @@ static struct op_error *end_window(const struct command *command)
 	if (err && err->errnum != ENOENT)
 		return err;
 	op_error_free(err);
+	await_socket(&session);
 	err = ask(&session, request, NULL);
 	if (err && err->errnum == ESRCH && op_is_history_dir(command->session_dir))
 		return op_remedy(err, "start the service: systemctl start opscope");
@@ -185,7 +203,11 @@ static struct op_error *change_samples(const struct command *command)
 		OP_TRY(op_session_check_new_name(&session, command->save_name));
 	if (daemon_runs(&session)) {
 		OP_TRY(ask(&session, request, &reply));
-		saved = *reply;
+		char *rest = reply;
+
+		saved = op_same_text(op_next_line(&rest), "saved");
+		for (const char *line; (line = op_next_line(&rest));)
+			op_say(stderr, "warning: %s", line);
 	} else {
 		OP_TRY(op_session_lock(&session));
 		OP_TRY(command->save_name ? op_session_save(&session, command->save_name, &saved)

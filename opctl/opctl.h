@@ -64,3 +64,5 @@ struct op_error *verify_session(const char *session_dir);
 
 /* Carries out the command's action. */
 struct op_error *command_run(const struct command *command);
+/* Waits a few seconds for a daemon that has no control socket, to make it again or to end. */
+void await_socket(const struct op_session *session);

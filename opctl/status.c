@@ -30,6 +30,7 @@ struct op_error *print_status(const char *session_dir)
 	if (err && err->errnum != ENOENT)
 		return err;
 	op_error_free(err);
+	await_socket(&session);
 	err = op_control_ask(session.dir, OP_REQUEST_STATUS, STATUS_TIMEOUT_MS, &reply);
 	if (err && err->errnum != ESRCH)
 		return op_session_lock_holder(&session)
@@ -53,6 +54,7 @@ struct op_error *print_status(const char *session_dir)
 	for (const char *line; (line = op_next_line(&rest));)
 		op_say(stdout, "%s", line);
 	fflush(stdout); /* The rest comes from the disk, which may be slow. */
+	op_session_reopen(&session);
 	OP_TRY(err ? err : print_storage(&session, &settings));
 	if (op_has_history_besides(session_dir))
 		puts("The service is apart from this: opctl --history --status");

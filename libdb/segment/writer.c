@@ -9,6 +9,8 @@
 #include <sys/random.h>
 #include <unistd.h>
 
+#define COPY_STEP OP_MIB
+
 struct op_writer {
 	const struct op_session *session;
 	const char *set;
@@ -18,10 +20,12 @@ struct op_writer {
 	uint64_t journal_size, next_sequence;
 	struct op_table_sizes stored;
 	/*
-	 * Table blocks that are not in the journal yet. They outlast a failed write, because later
-	 * windows refer to their entries.
+	 * All of the segment's table blocks, of which the journal has the first `tables_written`
+	 * bytes. Later windows refer to their entries, so they outlast a failed write and a lost
+	 * journal.
 	 */
-	struct op_buffer unwritten;
+	struct op_buffer tables;
+	size_t tables_written;
 	/* The counts of the windows that could not be written. */
 	struct op_counts dropped[OP_MOST_EVENTS];
 	bool has_partial_write; /* A failed write may have left bytes past `journal_size`. */
@@ -37,7 +41,13 @@ static struct op_error *continue_set(struct op_writer *writer)
 	OP_TRY(op_segments_list(writer->set_dir, &names, NULL));
 	if (names.len)
 		OP_TRY(op_outlines_add(writer->set_dir, &names.at[names.len - 1], &last));
-	writer->next_sequence = last.len ? last.at->name.last + 1 : 0;
+	uint64_t next = last.len ? last.at->name.last + 1 : 0;
+
+	/* The numbers of a last segment that was deleted are not used again: they may have been
+	 * pushed. */
+	if (!last.len || next > writer->header.first_sequence ||
+	    memcmp(uuid, last.at->session_uuid, sizeof last.at->session_uuid) != 0)
+		writer->next_sequence = next;
 	if (last.len && last.at->session_uuid[6]) {
 		memcpy(uuid, last.at->session_uuid, sizeof writer->header.session_uuid);
 	} else if (getrandom(uuid, sizeof writer->header.session_uuid, 0) > 0) {
@@ -51,6 +61,7 @@ static struct op_error *continue_set(struct op_writer *writer)
 static struct op_error *open_set(struct op_writer *writer)
 {
 	op_close_at(&writer->set_dir);
+	op_failed(op_session_repair(writer->session)); /* A failure that matters shows below. */
 	OP_TRY(op_session_make_set(writer->session, writer->set, &writer->set_dir));
 	OP_TRY(op_seal_journal(writer->set_dir));
 	return continue_set(writer);
@@ -86,12 +97,12 @@ static struct op_error *start_journal(struct op_writer *writer)
 {
 	OP_TRY(open_set(writer));
 	OP_AUTO_CLOSE int fd = openat(writer->set_dir, OP_JOURNAL,
-				      O_WRONLY | O_CREAT | O_EXCL | O_APPEND | O_CLOEXEC, 0644);
+				      O_RDWR | O_CREAT | O_EXCL | O_APPEND | O_CLOEXEC, 0644);
 
 	if (fd < 0 || fchmod(fd, 0644) || fsync(writer->set_dir))
 		return op_fail_errno("cannot create the journal");
 	writer->journal = op_take_fd(&fd);
-	writer->journal_size = 0;
+	writer->journal_size = writer->tables_written = 0;
 	writer->has_partial_write = false;
 	return NULL;
 }
@@ -104,16 +115,81 @@ static bool undo_partial_write(struct op_writer *writer)
 	return !writer->has_partial_write;
 }
 
+static bool is_journal_intact(const struct op_writer *writer)
+{
+	OP_AUTO_FREE char *path = op_format("samples/%s/" OP_JOURNAL, writer->set);
+	struct stat info;
+
+	return op_is_at(writer->session->dir, path, writer->journal) &&
+	       !fstat(writer->journal, &info) && (uint64_t)info.st_size >= writer->journal_size;
+}
+
+/* Fills the new journal from the deleted one that `old` had. */
+static bool restore_windows(struct op_writer *writer, const struct op_writer *old)
+{
+	OP_AUTO_FREE uint8_t *bytes = op_resize(NULL, COPY_STEP, 1);
+	OP_AUTO_FREE struct op_segment_names sealed = { 0 };
+	struct stat info;
+
+	/* A journal that was only moved still has its windows, and they must not count twice. */
+	if (fstat(old->journal, &info) || info.st_nlink ||
+	    op_failed(op_segments_list(writer->set_dir, &sealed, NULL)) ||
+	    op_segments_reach(&sealed, old->header.first_sequence))
+		return false;
+	writer->has_partial_write = true;
+	for (uint64_t done = 0, step; done < old->journal_size; done += step) {
+		step = OP_MIN(old->journal_size - done, COPY_STEP);
+		if (!op_read_at(old->journal, bytes, step, done) ||
+		    !op_write_all(writer->journal, bytes, step))
+			return false;
+	}
+	if (fdatasync(writer->journal))
+		return false;
+	writer->has_partial_write = false;
+	writer->header = old->header;
+	writer->journal_size = old->journal_size;
+	writer->next_sequence = old->next_sequence;
+	writer->tables_written = old->tables_written;
+	return true;
+}
+
+/* Starts another journal if the open one has been deleted, moved away or cut short. */
+static struct op_error *repair_journal(struct op_writer *writer)
+{
+	if (is_journal_intact(writer) || op_session_is_orphaned(writer->session))
+		return NULL;
+	struct op_writer old = *writer;
+	struct op_error *err = start_journal(writer);
+
+	if (err) {
+		writer->header = old.header;
+		writer->next_sequence = old.next_sequence;
+		return err;
+	}
+	if (restore_windows(writer, &old))
+		op_note(writer->session->repairs,
+			"the journal was removed, and has been restored with all its samples");
+	else
+		op_note(writer->session->repairs,
+			"the journal was removed or cut short, and has been started again; it had "
+			"%" PRIu64 " windows, which may be lost",
+			old.next_sequence - old.header.first_sequence);
+	undo_partial_write(writer);
+	close(old.journal);
+	return NULL;
+}
+
 static struct op_error *write_window(struct op_writer *writer, struct op_commit *commit)
 {
 	OP_AUTO_FREE struct op_buffer bytes = { 0 };
 	struct op_row_columns columns = { 0 };
 
-	if (writer->journal < 0)
-		OP_TRY(start_journal(writer));
+	OP_TRY(writer->journal < 0 ? start_journal(writer) : repair_journal(writer));
 	if (!writer->journal_size)
 		op_put_header_blocks(&writer->codec, &bytes, &writer->header);
-	op_put(&bytes, writer->unwritten.at, writer->unwritten.len);
+	if (writer->tables.len)
+		op_put(&bytes, writer->tables.at + writer->tables_written,
+		       writer->tables.len - writer->tables_written);
 	OP_EACH (group, commit->groups) {
 		group->window = (uint32_t)(writer->next_sequence - writer->header.first_sequence);
 		op_columns_add(&columns, group);
@@ -132,7 +208,7 @@ static struct op_error *write_window(struct op_writer *writer, struct op_commit 
 	     !fdatasync(writer->journal))) {
 		writer->journal_size += bytes.len;
 		op_keeper_count(writer->session->keeper, bytes.len);
-		writer->unwritten.len = 0;
+		writer->tables_written = writer->tables.len;
 		/* The segment before is no longer the newest, so the keeper may now change it. */
 		if (is_first)
 			op_keeper_wake(writer->session->keeper);
@@ -149,7 +225,7 @@ struct op_error *op_writer_append(struct op_writer *writer, struct op_commit *co
 {
 	struct op_counts *counts = commit->window.counts;
 
-	op_put_table_blocks(&writer->codec, &writer->unwritten, &commit->fresh, &writer->stored);
+	op_put_table_blocks(&writer->codec, &writer->tables, &commit->fresh, &writer->stored);
 	for (size_t i = 0; i < writer->header.event_count; i++)
 		op_counts_add(&counts[i], &writer->dropped[i]);
 
@@ -165,14 +241,15 @@ struct op_error *op_writer_append(struct op_writer *writer, struct op_commit *co
 
 struct op_error *op_writer_seal(struct op_writer *writer)
 {
-	OP_AUTO_CLOSE int set_dir = op_take_fd(&writer->set_dir);
-
-	if (writer->journal >= 0)
+	if (writer->journal >= 0) {
+		op_failed(repair_journal(writer));
 		undo_partial_write(writer);
+	}
+	OP_AUTO_CLOSE int set_dir = op_take_fd(&writer->set_dir);
 
 	op_close_at(&writer->journal);
 	writer->stored = (struct op_table_sizes){ 0 };
-	writer->unwritten.len = 0;
+	writer->tables.len = writer->tables_written = 0;
 	return set_dir < 0 ? NULL : explain(writer, op_seal_journal(set_dir));
 }
 
@@ -183,6 +260,6 @@ void op_writer_free(struct op_writer *writer)
 	op_close_at(&writer->journal);
 	op_close_at(&writer->set_dir);
 	op_codec_deinit(&writer->codec);
-	free(writer->unwritten.at);
+	free(writer->tables.at);
 	free(writer);
 }

@@ -1,6 +1,9 @@
 /*
  * Appends windows to the journal of a set of samples. The journal is the file that holds the open
  * segment. Only the holder of the session's lock may have a writer. A writer is not thread-safe.
+ *
+ * If the journal or a folder above it is deleted, the next append makes it again. The writer still
+ * has the old journal open, so it usually restores the windows too. It tells `session->repairs`.
  */
 #pragma once
 

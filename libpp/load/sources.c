@@ -18,13 +18,17 @@ static bool names_set(const struct op_term *term, const char *set)
 }
 
 /* It is normal to find no daemon, or a read-only directory, so neither gets a warning. */
-static void flush_daemon(const struct op_source *source, const struct op_notes *notes)
+static void flush_daemon(struct op_source *source, const struct op_notes *notes)
 {
 	struct op_error *err =
 		op_control_ask(source->session.dir, OP_REQUEST_FLUSH, FLUSH_TIMEOUT_MS, NULL);
 
 	if (err && err->errnum != ESRCH && err->errnum != EROFS)
 		op_note(notes, "warning: the latest samples may be missing: %s", err->message);
+	if (!err) {
+		op_session_reopen(&source->session);
+		source->search.images_dir = source->session.images;
+	}
 	op_error_free(err);
 }
 

@@ -144,6 +144,7 @@ static void run_keep(void *argument)
 	OP_AUTO_CLOSE int fd = job->keep.fd;
 	struct op_object *object = job->keep.object;
 
+	op_failed(op_session_repair(job->store->session));
 	struct op_error *err = object->kind == OP_IMAGE_ELF
 				       ? keep_elf(job->store, object, fd)
 				       : keep_symbols(job->store, object, &symbols);

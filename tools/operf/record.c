@@ -90,12 +90,13 @@ static struct op_error *open_session(const struct job *job, struct op_session *s
  * until the recorder resumes.
  */
 static struct op_error *begin_with_command(const struct job *job, struct op_session *session,
-					   struct op_live *live, struct op_watch *watch)
+					   struct op_live *live, struct op_watch *watch,
+					   bool *has_moved)
 {
 	fputs(STARTED, stderr);
 	OP_TRY(op_watch_release(watch, job->command.at[0]));
 	if (!job->append)
-		OP_TRY(op_session_make_previous(session));
+		OP_TRY(op_session_displace(session, has_moved));
 	op_live_resume(live);
 	return NULL;
 }
@@ -105,22 +106,18 @@ static struct op_error *begin_with_command(const struct job *job, struct op_sess
  * the earlier recordings are restored.
  */
 static struct op_error *begin_at_once(const struct job *job, struct op_session *session,
-				      struct op_live *live, struct op_watch *watch)
+				      struct op_live *live, struct op_watch *watch, bool *has_moved)
 {
-	bool has_moved = false;
-
 	if (!job->append)
-		OP_TRY(op_session_displace(session, &has_moved));
+		OP_TRY(op_session_displace(session, has_moved));
 	op_live_resume(live);
 	fputs(STARTED, stderr);
 	struct op_error *err =
 		job->command.len ? op_watch_release(watch, job->command.at[0]) : NULL;
 
-	if (!err)
-		return op_session_drop_displaced(session);
-	if (!job->append) {
+	if (err && !job->append) {
 		op_failed(op_live_pause(live));
-		op_note_error(&op_to_stderr, op_session_restore(session, has_moved));
+		op_note_error(&op_to_stderr, op_session_restore(session, *has_moved));
 	}
 	return err;
 }
@@ -130,6 +127,7 @@ static struct op_error *record_watched(const struct job *job, struct op_watch *w
 	OP_AUTO(op_setup_deinit) struct op_setup setup = { 0 };
 	OP_AUTO_SESSION struct op_session session = OP_SESSION_CLOSED;
 	struct op_live *live;
+	bool has_moved = false;
 
 	OP_TRY(op_watch_begin(watch, &job->command));
 	op_raise_limits();
@@ -139,7 +137,7 @@ static struct op_error *record_watched(const struct job *job, struct op_watch *w
 	setup.sampling.starts_held = job->starts_paused;
 	setup.recording.session = &session;
 	setup.recording.set = OP_CURRENT;
-	setup.recording.notes = &op_to_stderr;
+	setup.recording.notes = session.repairs = &op_to_stderr;
 	setup.recording.verbose = job->verbose;
 	OP_TRY(op_live_open(&setup.sampling, &setup.recording, 0, &live));
 	op_setup_explain(&setup, &op_to_stderr);
@@ -147,8 +145,9 @@ static struct op_error *record_watched(const struct job *job, struct op_watch *w
 		printf("operf: Press Ctl-c or 'kill -SIGINT %d' to stop profiling\n", getpid());
 		fflush(stdout);
 	}
-	struct op_error *err = job->pid ? begin_at_once(job, &session, live, watch)
-					: begin_with_command(job, &session, live, watch);
+	struct op_error *err = job->pid
+				       ? begin_at_once(job, &session, live, watch, &has_moved)
+				       : begin_with_command(job, &session, live, watch, &has_moved);
 
 	if (!err) {
 		wait_for_end(job, live, watch);
@@ -157,6 +156,7 @@ static struct op_error *record_watched(const struct job *job, struct op_watch *w
 				    &(struct ending){ job->starts_paused ? watch : NULL,
 						      op_header_has_kind(&setup.recording.header,
 									 OP_EVENT_WAIT) });
+		op_note_error(&op_to_stderr, op_session_settle(&session, has_moved));
 		fputs("Profiling done.\n", stderr);
 	}
 	op_failed(op_live_close(live));

@@ -109,7 +109,7 @@ static struct op_error *set_up(struct run *run, const char *description)
 	run->observer = op_tracing_observer(&run->tracing);
 	setup->recording.observer = &run->observer;
 	setup->recording.notebook = &run->tracing.notebook;
-	setup->recording.notes = &op_to_stderr;
+	setup->recording.notes = run->session.repairs = &op_to_stderr;
 	OP_TRY(op_session_create(&run->session, job->session_dir));
 	OP_TRY(op_session_lock(&run->session));
 	return op_session_share_with_invoker(&run->session);
@@ -134,14 +134,19 @@ static struct op_error *trace(struct run *run, char **description)
 	/* The last trace stays in place unless the command runs. */
 	if (!job->pid)
 		OP_TRY(op_watch_release(&run->watch, job->command.at[0]));
-	OP_TRY(op_session_make_previous(&run->session));
+	bool has_moved;
+
+	OP_TRY(op_session_displace(&run->session, &has_moved));
 	op_live_resume(run->live);
 	if (job->pid)
 		op_say(stderr, "optrace: Press Ctl-c or 'kill -SIGINT %d' to stop tracing",
 		       getpid());
-	OP_TRY(wait_for_end(run));
-	tell_totals(run);
-	return NULL;
+	struct op_error *err = wait_for_end(run);
+
+	op_note_error(&op_to_stderr, op_session_settle(&run->session, has_moved));
+	if (!err)
+		tell_totals(run);
+	return err;
 }
 
 struct op_error *record(const struct job *job, int *status)
