@@ -25,8 +25,11 @@ struct op_error *op_binary_open(struct op_binary *binary, const char *path,
 					       "",
 					       "",
 					       .build_id = binary->file->layout.build_id,
+					       .owner_uid = status.st_uid,
 					       .modified_wall_ns = op_timespec_ns(status.st_mtim) };
-	binary->search = (struct op_search){ .images_dir = -1, .notes = notes };
+	binary->search = (struct op_search){ .images_dir = -1,
+					     .given_file = binary->file->path,
+					     .notes = notes };
 	op_failed(op_elf_identity(binary->file->fd, &binary->file->layout, binary->info.identity));
 	binary->image = op_image_open(&binary->info, &binary->search);
 	return NULL;

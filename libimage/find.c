@@ -120,6 +120,8 @@ static bool try_path(struct wish *wish, const char *prefix, const char *path)
 {
 	OP_AUTO_FREE char *whole = op_format("%s%s", prefix, path);
 
+	if (op_same_text(whole, wish->search->given_file))
+		return try_fd(wish, op_open_regular(AT_FDCWD, whole, 0), whole);
 	return try_fd(wish, op_open_named_by(wish->info, wish->search, prefix, path, NULL), whole);
 }
 
@@ -157,6 +159,15 @@ static void index_folder(struct op_list *paths, const char *folder, unsigned dep
 	}
 }
 
+/* The directory of --image-path is given apart, because it may be reached through /proc. */
+static bool try_indexed(struct wish *wish, const char *path)
+{
+	OP_EACH (folder, *wish->search->image_path)
+		if (op_starts_with(path, *folder) && path[strlen(*folder)] == '/')
+			return try_path(wish, *folder, path + strlen(*folder));
+	return false;
+}
+
 /* Tries the files anywhere under --image-path that have this base name. */
 static bool try_by_name(struct wish *wish, const char *name, const char *suffix)
 {
@@ -168,7 +179,7 @@ static bool try_by_name(struct wish *wish, const char *name, const char *suffix)
 		index_folder(&search->indexed_paths, search->image_path->at[i], 0);
 	search->has_index = true;
 	OP_EACH (path, search->indexed_paths)
-		if (!strcmp(op_base_name(*path), wanted) && try_path(wish, "", *path))
+		if (!strcmp(op_base_name(*path), wanted) && try_indexed(wish, *path))
 			return true;
 	return false;
 }

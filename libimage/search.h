@@ -10,8 +10,9 @@ struct op_search {
 	int images_dir;			  /* The session's images/, or -1. */
 	const struct op_list *image_path; /* The directories of --image-path, or NULL. */
 	const char *root;		  /* --root, a prefix for recorded paths; or NULL. */
-	bool root_is_archive;		  /* Its files were checked as they were packed. */
-	const struct op_notes *notes;	  /* It receives warnings, and may be NULL. */
+	const char *given_file; /* A file that the user named, which needs no check; or NULL. */
+	bool root_is_archive;	/* Its files were checked as they were packed. */
+	const struct op_notes *notes; /* It receives warnings, and may be NULL. */
 
 	/*
 	 * The rest are private caches, which are filled on first use. These two list the files in

@@ -150,6 +150,7 @@ def test_a_debug_link_reaches_no_closed_file(session, work):
     assert SECRET not in done.out and "--image-path" in done.err and SECRET.encode() not in packed_bytes(session)
     assert SECRET not in session.report("-l", "--image-path=own").out
     assert SECRET in session.report("-l", "--image-path=closed").out
+    assert SECRET in session.report("-l", f"--image-path=/proc/{os.getpid()}/cwd/closed").out
     debug.parent.chmod(0o755)
     assert SECRET in session.report("-l").out and SECRET.encode() in packed_bytes(session)
 
