@@ -93,7 +93,7 @@ static bool covers(const struct op_segment_names *names, uint64_t sequence)
 {
 	size_t count = OP_COUNT_UP_TO(*names, sequence);
 
-	return count && sequence <= names->at[count - 1].last;
+	return count && names->at && sequence <= names->at[count - 1].last;
 }
 
 static void report_lost(struct repairs *repairs, const struct op_segment_names *names)

@@ -1,6 +1,5 @@
 #include "libdb/session.h"
 
-#include "libdb/keeper.h"
 #include "libutil/file.h"
 
 #include <errno.h>
@@ -226,7 +225,6 @@ static struct op_error *repair_folder(const struct op_session *session, const ch
 	fsync(session->dir);
 	op_note(session->repairs, "the folder '%s' was removed, and has been made again; %s", name,
 		loss);
-	op_keeper_wake(session->keeper);
 	return NULL;
 }
 

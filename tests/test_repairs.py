@@ -106,7 +106,8 @@ def test_a_daemon_without_its_directory_ends(session):
 def small_disk(work):
     (work / "disk").mkdir()
     script = "mount -t tmpfs -o size=24m,mode=755 none disk; echo; cat"
-    with subprocess.Popen(["unshare", "-m", "sh", "-c", script], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
+    with subprocess.Popen(["unshare", "-m", "sh", "-c", script], stdin=subprocess.PIPE,
+                          stdout=subprocess.PIPE) as holder:
         holder.stdout.readline()
         session = Session(work / "disk/session", inside=["nsenter", "-m", f"-t{holder.pid}"])
         session.fill = lambda: run(*session.inside, "sh", "-c", f"cat /dev/zero >>{work}/disk/filler", status=1)

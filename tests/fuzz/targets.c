@@ -6,6 +6,7 @@
 #include "libelfid/gopclntab.h"
 #include "libimage/jit_log.h"
 #include "libpp/query/spec.h"
+#include "librecord/process/map_lines.h"
 #include "librecord/source/perf_file.h"
 #include "libutil/file.h"
 #include "libutil/when.h"
@@ -130,6 +131,22 @@ static void fuzz_jit(struct op_cursor in)
 	}
 }
 
+/* The input is two versions of a perf map. Taking one twice in a row must need no line. */
+static void fuzz_map_lines(struct op_cursor in)
+{
+	OP_AUTO(op_map_lines_deinit) struct op_map_lines lines = { 0 };
+
+	for (int i = 0; i < 4; i++) {
+		OP_AUTO_FREE struct op_buffer text = { 0 };
+		OP_AUTO_FREE struct op_buffer needed = { 0 };
+
+		op_put(&text, in.at, i < 2 ? in.left / 2 : in.left);
+		op_map_lines_take(&lines, &text, &needed);
+		if (i % 2 && needed.len)
+			abort();
+	}
+}
+
 static void fuzz_spec(struct op_cursor in)
 {
 	OP_AUTO(op_spec_deinit) struct op_spec spec = { 0 };
@@ -189,6 +206,7 @@ fuzz_target *fuzz_target_named(const char *name)
 			{ "perf-data", fuzz_perf_data },
 			{ "elf", fuzz_elf },
 			{ "jit", fuzz_jit },
+			{ "map-lines", fuzz_map_lines },
 			{ "spec", fuzz_spec },
 			{ "settings", fuzz_settings },
 			{ "time", fuzz_time } };
