@@ -14,14 +14,14 @@ import history
 import names
 import pages
 import reports
+import soak
 import stacks
 import tracing
 
 GROUPS = {"flat": flat.run, "long": flat.run_long, "names": names.run, "stacks": stacks.run, "reports": reports.run,
           "history": history.run, "service": history.run_service, "counting": counting.run,
           "tracing": tracing.run, "pages": pages.run, "feedback": feedback.run, "fleet": fleet.run,
-          "guest": guest.run,
-          "fortnight": fortnight.run}
+          "guest": guest.run, "fortnight": fortnight.run, "soak": soak.run}
 
 
 def main() -> None:
