@@ -261,6 +261,25 @@ static void drain_until_closed(void *argument)
 	}
 }
 
+/*
+ * Takes `drain_lock` on another thread than the drain's, and returns that thread's nice value. The
+ * thread has the drain's priority meanwhile, or a busy machine could hold the drain up through it.
+ */
+static int lock_drain(struct op_live *live)
+{
+	int nice = getpriority(PRIO_PROCESS, (id_t)gettid());
+
+	setpriority(PRIO_PROCESS, (id_t)gettid(), OP_MIN(nice, PRIORITY));
+	pthread_mutex_lock(&live->drain_lock);
+	return nice;
+}
+
+static void unlock_drain(struct op_live *live, int nice)
+{
+	pthread_mutex_unlock(&live->drain_lock);
+	setpriority(PRIO_PROCESS, (id_t)gettid(), nice);
+}
+
 static void await(struct request *request)
 {
 	while (sem_wait(&request->done) && errno == EINTR)
@@ -270,9 +289,9 @@ static void await(struct request *request)
 
 static void set_sampling(struct op_live *live, bool on)
 {
-	pthread_mutex_lock(&live->drain_lock);
+	int nice = lock_drain(live);
 	__atomic_store_n(&live->is_sampling, on, __ATOMIC_RELAXED);
-	pthread_mutex_unlock(&live->drain_lock);
+	unlock_drain(live, nice);
 	eventfd_write(live->wake_fd, 1);
 }
 
@@ -303,11 +322,11 @@ void op_live_resume(struct op_live *live)
 	if (live->is_sampling)
 		return;
 	sem_init(&request.done, 0, 0);
-	pthread_mutex_lock(&live->drain_lock);
+	int nice = lock_drain(live);
 	if (at_once)
 		op_sampler_enable_side_band(live->sampler, true);
 	add_job(live, run_begin, &request);
-	pthread_mutex_unlock(&live->drain_lock);
+	unlock_drain(live, nice);
 	set_sampling(live, true);
 	await(&request);
 	if (at_once)
@@ -333,7 +352,7 @@ static void run_watch(void *argument)
  */
 void op_live_hold(struct op_live *live, bool is_held)
 {
-	pthread_mutex_lock(&live->drain_lock);
+	int nice = lock_drain(live);
 	struct watch_job job = { live, !is_held, op_now_ns() };
 	bool has_probes = live->sampler->how.probes && live->is_sampling;
 
@@ -344,7 +363,7 @@ void op_live_hold(struct op_live *live, bool is_held)
 		drain_once(live, false);
 	if (has_probes)
 		add_job(live, run_watch, op_memdup(&job, sizeof job));
-	pthread_mutex_unlock(&live->drain_lock);
+	unlock_drain(live, nice);
 }
 
 /* With too few descriptors, the recording would start and then be unable to open binaries. */
@@ -467,7 +486,7 @@ static struct op_error *flush(struct request request)
 	struct op_live *live = request.live;
 
 	sem_init(&request.done, 0, 0);
-	pthread_mutex_lock(&live->drain_lock);
+	int nice = lock_drain(live);
 	if (request.how == OP_FLUSH_LAST) {
 		op_sampler_enable_samples(live->sampler, false);
 		op_sampler_enable_side_band(live->sampler, false);
@@ -478,7 +497,7 @@ static struct op_error *flush(struct request request)
 		__atomic_store_n(&live->is_sampling, false, __ATOMIC_RELAXED);
 	request.asked_ns = op_now_ns();
 	add_job(live, begin_flush, &request);
-	pthread_mutex_unlock(&live->drain_lock);
+	unlock_drain(live, nice);
 	await(&request);
 	return request.err;
 }
@@ -524,12 +543,12 @@ static void run_status(void *argument)
 
 struct op_counts op_live_status(struct op_live *live, uint64_t patience_ns, struct op_list *lines)
 {
-	pthread_mutex_lock(&live->drain_lock);
+	int nice = lock_drain(live);
 	if (live->is_sampling)
 		drain_once(live, false);
 	uint64_t ticket = add_job(live, run_status, live);
 
-	pthread_mutex_unlock(&live->drain_lock);
+	unlock_drain(live, nice);
 	if (!op_worker_await(live->worker, ticket, patience_ns))
 		op_list_add(lines,
 			    "The recorder is behind, so the counts of samples are out of date");
@@ -544,10 +563,10 @@ struct op_counts op_live_status(struct op_live *live, uint64_t patience_ns, stru
 
 uint64_t op_live_ring_bytes(struct op_live *live)
 {
-	pthread_mutex_lock(&live->drain_lock);
+	int nice = lock_drain(live);
 	uint64_t bytes = op_sampler_ring_bytes(live->sampler);
 
-	pthread_mutex_unlock(&live->drain_lock);
+	unlock_drain(live, nice);
 	return bytes;
 }
 
@@ -567,7 +586,7 @@ static void run_set_detail(void *argument)
 /* The rings are emptied as the rate changes, so each sample counts by the rate it was taken at. */
 void op_live_set_detail(struct op_live *live, struct op_detail detail)
 {
-	pthread_mutex_lock(&live->drain_lock);
+	int nice = lock_drain(live);
 	struct detail_job job = { live, detail, op_now_ns() };
 
 	live->polls_slowly = detail.economies & OP_ECONOMY_SLOW_POLLING;
@@ -578,7 +597,7 @@ void op_live_set_detail(struct op_live *live, struct op_detail detail)
 			      detail.economies & OP_ECONOMY_SHORT_STACKS ? OP_SHORT_STACK_BYTES
 									 : 0);
 	add_job(live, run_set_detail, op_memdup(&job, sizeof job));
-	pthread_mutex_unlock(&live->drain_lock);
+	unlock_drain(live, nice);
 }
 
 static void run_drop_caches(void *recorder)
@@ -588,10 +607,10 @@ static void run_drop_caches(void *recorder)
 
 void op_live_drop_caches(struct op_live *live)
 {
-	pthread_mutex_lock(&live->drain_lock);
+	int nice = lock_drain(live);
 	op_drain_trim(op_rings_drain(live->rings));
 	add_job(live, run_drop_caches, live->recorder);
-	pthread_mutex_unlock(&live->drain_lock);
+	unlock_drain(live, nice);
 }
 
 struct op_error *op_live_close(struct op_live *live)

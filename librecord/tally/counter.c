@@ -133,6 +133,7 @@ static const struct op_last_context *task_context(struct op_counter *counter,
 	    last->labels.cpu == cpu && last->labels.tid == tid)
 		return last;
 
+	// NOLINTNEXTLINE(clang-analyzer-core.NullDereference): every sample has an application
 	if (!application->wanted)
 		op_files_keep(counter->files, application, sample->pid, sample->tid);
 	last->segment = is_usual ? counter->tally->segments + 1 : 0;

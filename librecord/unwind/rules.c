@@ -28,7 +28,7 @@ struct recent {
 
 struct op_rules {
 	struct op_cfi_client *client;
-	uint64_t last_serial;
+	uint64_t last_serial, asked;
 	struct op_map spans;
 	struct op_map number_by_hash; /* It maps the hash of an encoded rule to the rule's index. */
 	OP_VEC(struct op_rule) distinct; /* Each rule once. The first two are those named below. */
@@ -135,6 +135,11 @@ struct op_cfi_client *op_rules_client(struct op_rules *rules)
 	return rules->client;
 }
 
+uint64_t op_rules_asked(const struct op_rules *rules)
+{
+	return rules->asked;
+}
+
 bool op_rules_is_pending(const struct op_rules *rules, const struct op_frame *frame)
 {
 	const struct span *span = find_span(rules, frame->object, frame->offset);
@@ -150,6 +155,7 @@ static enum op_cut ask(struct op_rules *rules, struct op_object *object, uint64_
 		return OP_WHOLE;
 	enum op_cut cut = op_cfi_ask(rules->client, object, offset);
 
+	rules->asked += !cut;
 	if (!cut)
 		put_span(rules, object, offset, (struct op_cursor){ 0 });
 	return cut;

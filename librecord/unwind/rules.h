@@ -29,5 +29,7 @@ enum op_on_miss {
 struct op_rule *op_rules_find(struct op_rules *rules, const struct op_frame *frame,
 			      enum op_on_miss on_miss, enum op_cut *cut);
 bool op_rules_is_pending(const struct op_rules *rules, const struct op_frame *frame);
+/* Returns how many spans have been asked for so far. */
+uint64_t op_rules_asked(const struct op_rules *rules);
 /* Empties the cache. */
 void op_rules_forget(struct op_rules *rules);

@@ -5,7 +5,8 @@
 
 #include <elf.h>
 
-#define USUAL_CHAIN_LIMIT 127 /* The default of the sysctl kernel.perf_event_max_stack. */
+#define USUAL_CHAIN_LIMIT 127	     /* The default of the sysctl kernel.perf_event_max_stack. */
+#define LOOKAHEAD_BYTES (2 * OP_KIB) /* This much of a stack holds some ten frames. */
 
 struct op_unfinished {
 	struct op_record record; /* Its call chain, registers and stack point into `bytes`. */
@@ -33,6 +34,7 @@ struct op_stacks {
 	const struct op_unfinished *unfinished; /* It is NULL for a new sample. */
 	const struct op_record *record;
 	enum op_on_miss on_miss;
+	uint64_t asked;		 /* What `op_rules_asked` returned after the last look ahead. */
 	struct op_frame awaited; /* Its object is NULL unless the walk stopped at a pending rule. */
 	size_t count;
 	enum op_cut cut;
@@ -91,6 +93,11 @@ static struct op_frame place_kernel(const struct op_stacks *stacks, uint64_t add
 		return (struct op_frame){ stacks->processes->unmapped, 0 };
 	op_store_keep(stacks->processes->files->store, frame.object, OP_KEEP_IN_TURN);
 	return frame;
+}
+
+static const struct op_space *space_of(const struct op_stacks *stacks)
+{
+	return stacks->unfinished ? &stacks->unfinished->space : &stacks->process->space;
 }
 
 /* Places a frame of an unfinished stack. Its process may have changed or ended since the sample. */
@@ -169,8 +176,7 @@ static inline struct op_frame place_caller(const struct op_stacks *stacks, struc
 	if (address - near->start < near->end - near->start)
 		return (struct op_frame){ near->object, op_mapping_offset(near, address) };
 	struct op_frame frame = place_user(stacks, address);
-	const struct op_mapping *mapping = op_space_find(
-		stacks->unfinished ? &stacks->unfinished->space : &stacks->process->space, address);
+	const struct op_mapping *mapping = op_space_find(space_of(stacks), address);
 
 	*near = frame.object && mapping && mapping->object == frame.object
 			? *mapping
@@ -178,8 +184,34 @@ static inline struct op_frame place_caller(const struct op_stacks *stacks, struc
 	return frame;
 }
 
+/*
+ * Asks for the rules of whatever looks like a return address above the frame at which a walk has
+ * stopped. Otherwise each new frame of a stack would take a round trip of its own, and on a busy
+ * machine each of those waits for a CPU. A wrong guess only caches a rule that is not needed.
+ */
+static void ask_ahead(struct op_stacks *stacks, const struct op_walk *walk)
+{
+	const struct op_space *space = space_of(stacks);
+	struct op_cursor in =
+		op_cursor_from(walk->stack, walk->registers[walk->arch->sp] - walk->stack_address);
+	enum op_cut cut;
+
+	for (in.left = OP_MIN(in.left, LOOKAHEAD_BYTES); in.left >= walk->arch->word;) {
+		uint64_t address =
+			(op_take_uint(&in, walk->arch->word) & walk->arch->address_mask) - 1;
+		const struct op_mapping *mapping = op_space_find(space, address);
+
+		if (mapping && mapping->object && mapping->object->serial)
+			op_rules_find(stacks->rules,
+				      &(struct op_frame){ mapping->object,
+							  op_mapping_offset(mapping, address) },
+				      OP_MISS_ASKS, &cut);
+	}
+}
+
 /* Returns the frame's rule, or cuts the stack and returns NULL. */
-static inline struct op_rule *find_rule(struct op_stacks *stacks, const struct op_frame *frame)
+static inline struct op_rule *find_rule(struct op_stacks *stacks, const struct op_walk *walk,
+					const struct op_frame *frame)
 {
 	bool learns = !(stacks->economies & OP_ECONOMY_NO_NEW_RULES);
 	enum op_cut cut = OP_WHOLE;
@@ -190,6 +222,12 @@ static inline struct op_rule *find_rule(struct op_stacks *stacks, const struct o
 		return rule;
 	if (!cut && learns)
 		stacks->awaited = *frame;
+	/* Many samples may wait for one rule, and only the first of them looks ahead. */
+	if (!cut && op_rules_asked(stacks->rules) != stacks->asked &&
+	    stacks->on_miss == OP_MISS_ASKS && learns) {
+		ask_ahead(stacks, walk);
+		stacks->asked = op_rules_asked(stacks->rules);
+	}
 	stacks->cut = cut ? cut : learns ? OP_CUT_NO_ANSWER : OP_CUT_BUDGET;
 	return NULL;
 }
@@ -222,7 +260,7 @@ static bool push_unwound(struct op_stacks *stacks, bool is_thorough)
 	if ((op_record_in_kernel(record) || !frame.object) && !push(stacks, frame))
 		return true;
 	for (;;) {
-		struct op_rule *rule = find_rule(stacks, &frame);
+		struct op_rule *rule = find_rule(stacks, &walk, &frame);
 
 		if (!rule)
 			return true;
