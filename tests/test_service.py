@@ -105,7 +105,7 @@ def test_the_daemon_works_within_the_units_limits(machine, work):
     machine.stop_service()
     made = set(re.findall(r"^\d+ +(\w+)\(", (work / "calls").read_text().split('/opscoped", ["opscoped"')[-1], re.M))
     # Some calls are made only on some machines, and libc has no function for those.
-    sources = [path for folder in ("libpmu", "librecord", "libutil") for path in (ROOT / folder).glob("*.c")
+    sources = [path for folder in ("libpmu", "librecord", "libutil") for path in (ROOT / folder).rglob("*.c")
                if path.name != "tracepoint.c"]  # it mounts tracefs, which systemd has done
     rare = {name for path in sources for name in re.findall(r"SYS_([a-z_0-9]+)", path.read_text())}
     assert "perf_event_open" in made and "bpf" in rare
