@@ -13,6 +13,8 @@ struct op_limits op_setup_limits(const struct op_config *config)
 {
 	return (struct op_limits){ .bytes = config->max_bytes,
 				   .age_ns = config->retain_ns,
+				   .keep_free = config->keep_free,
+				   .earns_copies = config->preset == OP_PRESET_SERVICE,
 				   .are_defaults = !config->is_given[OP_SET_MAX_SIZE] ||
 						   !config->is_given[OP_SET_RETAIN] };
 }

@@ -216,6 +216,16 @@ const struct op_setting op_setting_table[OP_SETTING_COUNT] = {
 		OPCTL(),
 		.status = { OP_SHOWN_AS_LIMIT },
 	},
+	[OP_SET_KEEP_FREE] = {
+		.key = "keep-free",
+		.value_name = "SIZE",
+		.help = "disk to leave free, or N%, or none",
+		PARSED_AS(free_space, keep_free),
+		.default_text = "auto",
+		.remedy = "give a size such as 2G, a share such as 10%, auto or none",
+		.takes_none = true,
+		OPCTL(),
+	},
 	[OP_SET_MAX_CPU] = {
 		.key = "max-cpu",
 		.value_name = "PERCENT",

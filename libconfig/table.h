@@ -8,6 +8,7 @@
 #pragma once
 
 #include "libconfig/setting.h"
+#include "libdb/disk.h"
 #include "libpmu/events/event.h"
 
 /* The help, a stored file and --status list the settings in this order. */
@@ -30,6 +31,7 @@ enum op_setting_id {
 	OP_SET_WINDOW,
 	OP_SET_MAX_SIZE,
 	OP_SET_RETAIN,
+	OP_SET_KEEP_FREE,
 	OP_SET_MAX_CPU,
 	OP_SET_MAX_MEMORY,
 	OP_SET_PRECISE,
@@ -67,7 +69,8 @@ struct op_config {
 	uint64_t retain_ns;  /* The limit on the age of samples; 0 for none. */
 	double max_cpu;	     /* The daemon's budget, in percent of all CPUs; 0 for none. */
 	uint64_t max_memory; /* Its budget in bytes; 0 for none, or OP_AUTO_SIZE. */
-	uint64_t precise;    /* perf's precise_ip level. It applies only if it was given. */
+	struct op_keep_free keep_free; /* How much of the file system must stay free. */
+	uint64_t precise; /* perf's precise_ip level. It applies only if it was given. */
 	bool data_addresses, branches;
 
 	/* Whether the user set each setting, rather than the preset or the default. */

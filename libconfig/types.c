@@ -1,5 +1,6 @@
 #include "libconfig/types.h"
 
+#include "libdb/disk.h"
 #include "libdb/format/model.h"
 #include "libpmu/events/event.h"
 #include "libutil/file.h"
@@ -111,6 +112,39 @@ static struct op_error *parse_percent(const struct op_setting *setting, const ch
 }
 
 const struct op_setting_type op_type_percent = { .parse = parse_percent };
+
+static bool parse_share(const char *text, struct op_keep_free *space)
+{
+	char *end;
+
+	*space = (struct op_keep_free){ strtod(text, &end), UINT64_MAX };
+	return isdigit((unsigned char)*text) && !strcmp(end + strspn(end, " "), "%") &&
+	       space->percent < 100;
+}
+
+static struct op_error *parse_free_space(const struct op_setting *setting, const char *text,
+					 void *field)
+{
+	struct op_keep_free *space = field;
+
+	if (turns_off(setting, text))
+		return NULL;
+	if (!strcasecmp(text, "auto")) {
+		*space = (struct op_keep_free){ 5, 4 * OP_GIB };
+		return NULL;
+	}
+	space->percent = 100;
+	/* A bare small number is more likely a slip for a percentage than a count of bytes. */
+	if (!(strchr(text, '%') ? parse_share(text, space)
+				: op_parse_size(text, &space->most_bytes)) ||
+	    space->most_bytes < OP_MIB)
+		return op_remedy(refuse(setting->key, text), "%s", setting->remedy);
+	if (space->percent <= 0)
+		*space = (struct op_keep_free){ 0 };
+	return NULL;
+}
+
+const struct op_setting_type op_type_free_space = { .parse = parse_free_space };
 
 static struct op_error *parse_duration(const struct op_setting *setting, const char *text,
 				       void *span_ns)

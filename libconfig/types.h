@@ -13,6 +13,8 @@ extern const struct op_setting_type op_type_size_or_auto;
 #define OP_AUTO_SIZE UINT64_MAX
 /* double: a percentage from 0.001 to 100, with or without its sign. "none" is as for a size. */
 extern const struct op_setting_type op_type_percent;
+/* struct op_keep_free: a size, a percentage, or "auto" for 5% but at most 4 GB. */
+extern const struct op_setting_type op_type_free_space;
 /* unsigned: the position of a word among the setting's choices. */
 extern const struct op_setting_type op_type_choice;
 /* bool: yes or no, on or off, true or false, 1 or 0. */

@@ -51,6 +51,18 @@ bool op_grant(int fd, struct op_readers readers, unsigned owner_bits, unsigned r
 	       !chmod(path, owner_bits << 6 | (readers.gid == OP_NOBODY ? 0 : reader_bits << 3));
 }
 
+void op_grant_alike(int fd, int model)
+{
+	uint8_t list[256];
+	ssize_t size = fgetxattr(model, ACCESS_LIST, list, sizeof list);
+	struct stat info;
+
+	if (size > 0)
+		fsetxattr(fd, ACCESS_LIST, list, (size_t)size, 0);
+	else if (!fstat(model, &info) && info.st_mode & S_IROTH)
+		fchmod(fd, 0644);
+}
+
 uint32_t op_invoking_user(void)
 {
 	const char *sudo_uid = getenv("SUDO_UID"), *doas_user = getenv("DOAS_USER");

@@ -19,5 +19,7 @@ struct op_readers {
 bool op_grant_by_list(int fd, struct op_readers readers, unsigned owner_bits, unsigned reader_bits);
 /* Like op_grant_by_list, but on a file system without ACLs it makes the readers the owners. */
 bool op_grant(int fd, struct op_readers readers, unsigned owner_bits, unsigned reader_bits);
+/* Lets in those who may read the file `model`. If that fails, a private file stays private. */
+void op_grant_alike(int fd, int model);
 /* Returns the user who ran sudo or doas, if this process runs as root; otherwise OP_NOBODY. */
 uint32_t op_invoking_user(void);

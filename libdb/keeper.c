@@ -10,6 +10,8 @@
 
 /* After a copy is refused, no pass is run for one as large until this time has gone by. */
 #define REFUSAL_HOLDS_NS (10 * OP_SECOND)
+/* A copy that must evict others, or a barred user, asks for a pass at most this often. */
+#define PLEA_INTERVAL_NS OP_MINUTE
 #define LONGEST_WAIT_SECONDS 2
 #define LARGE_COPY_BYTES (64 * OP_KIB) /* A smaller write is likely a piece of a JIT's map. */
 
@@ -19,10 +21,12 @@ struct op_keeper {
 	struct op_limits limits;
 	op_tidier *tidy;
 	struct op_worker *worker;
+	struct op_ledger *ledger;
 	unsigned waiters; /* How many threads want the pass to stop. It is atomic. */
 
 	pthread_mutex_t tidying; /* Guards the directory and `damaged`. */
 	struct op_list damaged;
+	uint64_t held_bytes; /* See `struct op_tidying`. Only the keeper's thread uses it. */
 
 	pthread_mutex_t lock; /* Guards all the members below. */
 	/*
@@ -43,6 +47,14 @@ struct op_keeper {
 	/* When a pass last made too little room, and the size that was asked for. */
 	uint64_t refused_ns, refused_bytes;
 	uint64_t wanted_bytes; /* The room that the next pass should make. */
+	uint32_t wanted_by;
+	struct op_copy_request wanted_copy;
+	uint64_t copy_plea_ns; /* A refused copy asks for no pass before this time. */
+	/* These are the results of the last pass; see `struct op_tidying`. */
+	uint64_t limit_bytes, free_cache_bytes;
+	uint32_t barred_uid;
+	bool has_cache;
+	bool was_disk_short; /* At the last tick, the disk had less free than keep-free. */
 	uint64_t passes_begun, passes_ended;
 	pthread_cond_t has_ended; /* It is signalled at the end of each pass. */
 	bool is_woken;		  /* A pass is queued, and has not begun. */
@@ -61,9 +73,10 @@ static void unlock_at(struct op_keeper **keeper)
 	__attribute__((unused)) struct op_keeper *locked_ =                                        \
 		(pthread_mutex_lock(&(keeper)->lock), keeper)
 
+/* A suffix is left out, so that a copy and its index share their pins. */
 static uint64_t key_of(const char *name)
 {
-	return op_hash_bytes(name, strlen(name));
+	return op_hash_bytes(name, *name == '.' ? strlen(name) : strcspn(name, "."));
 }
 
 void op_keeper_pin(struct op_keeper *keeper, const char *name)
@@ -115,7 +128,12 @@ static uint64_t begin_pass(struct op_keeper *keeper, struct op_tidying *tidying)
 	LOCK(keeper);
 	op_map_sweep(&keeper->pins, drop_if_unpinned, NULL);
 	tidying->wanted_bytes = keeper->wanted_bytes;
-	keeper->wanted_bytes = 0;
+	tidying->wanted_by = keeper->wanted_by;
+	tidying->wanted_copy = keeper->wanted_copy;
+	tidying->ledger = keeper->ledger;
+	tidying->held_bytes = keeper->held_bytes;
+	keeper->wanted_copy.worth = 0;
+	keeper->wanted_bytes = keeper->wanted_by = 0;
 	keeper->is_woken = false;
 	keeper->passes_begun++;
 	return keeper->added_bytes;
@@ -143,15 +161,29 @@ static void run_pass(void *argument)
 
 	pthread_mutex_lock(&keeper->tidying);
 	uint64_t seen_bytes = begin_pass(keeper, &tidying);
+	uint64_t wanted_copy_bytes = tidying.wanted_copy.worth > 0 ? tidying.wanted_copy.bytes : 0;
 	struct op_error *err = keeper->tidy(&tidying);
 
+	keeper->held_bytes = tidying.held_bytes;
+	op_ledger_save(keeper->ledger, keeper->session->images);
 	pthread_mutex_unlock(&keeper->tidying);
 	malloc_trim(0);
 	LOCK(keeper);
 	remember_problem(keeper, err);
 	if (tidying.free_bytes != UINT64_MAX) {
-		keeper->added_bytes -= seen_bytes;
+		keeper->added_bytes -= OP_MIN(keeper->added_bytes, seen_bytes);
 		keeper->free_bytes = tidying.free_bytes;
+		keeper->free_cache_bytes = tidying.free_cache_bytes;
+		keeper->limit_bytes = tidying.limit_bytes;
+		keeper->has_cache = tidying.has_cache;
+		if (tidying.barred_uid && tidying.barred_uid != keeper->barred_uid)
+			op_note(keeper->notes,
+				"warning: room is short, and the names of user %u take the most, "
+				"so that user's new binaries and JIT code go unnamed",
+				tidying.barred_uid);
+		keeper->barred_uid = tidying.barred_uid;
+		if (wanted_copy_bytes && wanted_copy_bytes <= tidying.free_cache_bytes)
+			keeper->copy_plea_ns = 0;
 	}
 	keeper->passes_ended++;
 	keeper->is_slow = false;
@@ -193,7 +225,7 @@ bool op_keeper_wants_seal(struct op_keeper *keeper, uint64_t age_ns)
 		return false;
 	LOCK(keeper);
 	return is_long(keeper, age_ns) || (keeper->has_refused && keeper->useful_seals) ||
-	       (keeper->limits.bytes && keeper->segment_bytes >= keeper->limits.bytes / 32);
+	       (keeper->limit_bytes && keeper->segment_bytes >= keeper->limit_bytes / 32);
 }
 
 void op_keeper_begin_segment(struct op_keeper *keeper)
@@ -211,11 +243,16 @@ void op_keeper_tick(struct op_keeper *keeper)
 {
 	if (!keeper)
 		return;
+	struct op_disk disk = op_disk_measure(keeper->session->dir, keeper->limits.keep_free);
+	bool is_short = disk.free < disk.keep_free;
 	LOCK(keeper);
 	uint64_t idle_ns = op_now_ns() - keeper->woken_ns;
 
-	if (idle_ns >= (keeper->problem ? OP_MINUTE : OP_HOUR) || is_long(keeper, idle_ns))
+	if (idle_ns >= (keeper->problem ? OP_MINUTE : OP_HOUR) || is_long(keeper, idle_ns) ||
+	    is_short != keeper->was_disk_short ||
+	    (is_short && keeper->has_cache && idle_ns >= REFUSAL_HOLDS_NS))
 		wake(keeper);
+	keeper->was_disk_short = is_short;
 }
 
 void op_keeper_count(struct op_keeper *keeper, uint64_t added_bytes)
@@ -228,55 +265,155 @@ void op_keeper_count(struct op_keeper *keeper, uint64_t added_bytes)
 }
 
 /* Whether `bytes` more fit, if the limit may be exceeded by `credit`. */
-static bool fits(const struct op_keeper *keeper, uint64_t bytes, uint64_t credit)
+static bool fits(const struct op_keeper *keeper, uint64_t bytes, uint64_t room)
 {
-	return keeper->added_bytes + bytes <= keeper->free_bytes + credit;
+	return keeper->added_bytes + bytes <= room;
 }
 
 /*
- * Asks for a pass that makes room, and waits for it. Windows queue up behind the caller, so the
- * wait is short. The caller holds `lock`.
+ * The caller holds `lock`. This asks for a pass, and waits until that has ended or `bytes` fit in
+ * `*room`. Windows queue up behind the caller, so it does not wait for a long pass.
  */
-static void ask_for_room(struct op_keeper *keeper, uint64_t bytes)
+static void await_room(struct op_keeper *keeper, uint64_t bytes, const uint64_t *room)
 {
 	uint64_t pass = keeper->passes_begun + 1;
 	struct timespec end;
 
 	clock_gettime(CLOCK_MONOTONIC, &end);
 	end.tv_sec += LONGEST_WAIT_SECONDS;
-	keeper->wanted_bytes = OP_MAX(keeper->wanted_bytes, bytes);
 	wake(keeper);
-	while (!fits(keeper, bytes, 0) && keeper->passes_ended < pass && !keeper->is_slow)
+	while (!fits(keeper, bytes, *room) && keeper->passes_ended < pass && !keeper->is_slow)
 		if (pthread_cond_timedwait(&keeper->has_ended, &keeper->lock, &end))
 			keeper->is_slow = true;
-	keeper->refused_bytes = bytes;
-	keeper->refused_ns = keeper->is_slow || fits(keeper, bytes, 0) ? 0 : op_now_ns();
 }
 
-struct op_error *op_keeper_admit(struct op_keeper *keeper, uint64_t bytes)
+static void ask_for_room(struct op_keeper *keeper, uint32_t owner_uid, uint64_t bytes)
 {
-	if (!keeper || !keeper->limits.bytes)
+	if (bytes >= keeper->wanted_bytes) {
+		keeper->wanted_bytes = bytes;
+		keeper->wanted_by = owner_uid;
+	}
+	await_room(keeper, bytes, &keeper->free_bytes);
+	if (owner_uid && owner_uid == keeper->barred_uid)
+		return; /* That says nothing of the room for others. */
+	keeper->refused_bytes = bytes;
+	keeper->refused_ns =
+		keeper->is_slow || fits(keeper, bytes, keeper->free_bytes) ? 0 : op_now_ns();
+}
+
+static struct op_error *check_bar(struct op_keeper *keeper, uint32_t owner_uid)
+{
+	if (!owner_uid || owner_uid != keeper->barred_uid)
+		return NULL;
+	if (op_now_ns() >= keeper->woken_ns + PLEA_INTERVAL_NS)
+		wake(keeper);
+	return op_fail_as(ENOSPC, "its names were not kept, because " OP_OVER_FAIR_SHARE);
+}
+
+static bool is_unlimited(const struct op_keeper *keeper)
+{
+	return !keeper || !(keeper->limits.bytes || keeper->limits.keep_free.most_bytes);
+}
+
+struct op_error *op_keeper_admit(struct op_keeper *keeper, uint32_t owner_uid, uint64_t bytes)
+{
+	if (is_unlimited(keeper))
 		return NULL;
 	LOCK(keeper);
-	if (!fits(keeper, bytes, 0) &&
+	OP_TRY(check_bar(keeper, owner_uid));
+	if (!fits(keeper, bytes, keeper->free_bytes) &&
 	    (bytes < keeper->refused_bytes || op_now_ns() >= keeper->refused_ns + REFUSAL_HOLDS_NS))
-		ask_for_room(keeper, bytes);
-	/*
-	 * While passes are slow or failing, the limit may be exceeded by a quarter, because samples
-	 * cannot be symbolized without their copies.
-	 */
-	if (!fits(keeper, bytes,
-		  keeper->is_slow || keeper->problem ? keeper->limits.bytes / 4 : 0)) {
-		keeper->has_refused |= bytes < keeper->limits.bytes / 2;
-		return op_fail_as(ENOSPC, "%s",
-				  keeper->problem
-					  ? keeper->problem
-					  : "there was no room for a copy under --max-size");
-	}
+		ask_for_room(keeper, owner_uid, bytes);
+	OP_TRY(check_bar(keeper, owner_uid));
+	uint64_t limit = keeper->limit_bytes ? keeper->limit_bytes : OP_GIB;
+	/* While the keeper is behind with its work, or cannot do it, names matter more. */
+	uint64_t credit = keeper->is_slow || keeper->problem ? limit / 4 : 0;
+
+	if (keeper->limit_bytes || !keeper->passes_ended || keeper->problem)
+		if (!fits(keeper, bytes, keeper->free_bytes + credit)) {
+			keeper->has_refused |= bytes < limit / 2;
+			return op_fail_as(
+				ENOSPC, "%s",
+				keeper->problem ? keeper->problem
+				: limit == keeper->limits.bytes
+					? "there was no room for its names under --max-size"
+					: "there was no room for its names under --keep-free");
+		}
 	keeper->useful_seals = bytes >= LARGE_COPY_BYTES ? 3 : keeper->useful_seals;
 	keeper->added_bytes += bytes;
 	keeper->segment_bytes += bytes;
 	return NULL;
+}
+
+/* Reserves `bytes` of `room`, unless the disk is down to keep-free. The caller holds `lock`. */
+static struct op_error *take_spare(struct op_keeper *keeper, uint64_t bytes, uint64_t room,
+				   struct op_disk disk)
+{
+	if (bytes > op_disk_room(disk) || !fits(keeper, bytes, room))
+		return op_fail_as(ENOSPC, "there was no room for a copy");
+	keeper->added_bytes += bytes;
+	keeper->has_cache = true;
+	return NULL;
+}
+
+struct op_error *op_keeper_admit_copy(struct op_keeper *keeper,
+				      const struct op_copy_request *request)
+{
+	if (is_unlimited(keeper))
+		return NULL;
+	struct op_disk disk = op_disk_measure(keeper->session->dir, keeper->limits.keep_free);
+	LOCK(keeper);
+	uint64_t now_ns = op_now_ns();
+	bool lacks_room = !fits(keeper, request->bytes, keeper->free_cache_bytes);
+
+	if (lacks_room && request->may_wait &&
+	    (!keeper->passes_ended || now_ns >= keeper->woken_ns + REFUSAL_HOLDS_NS)) {
+		await_room(keeper, request->bytes, &keeper->free_cache_bytes);
+	} else if (lacks_room && request->worth > 0 && now_ns >= keeper->copy_plea_ns &&
+		   request->bytes < keeper->limit_bytes) {
+		keeper->wanted_copy = *request;
+		keeper->copy_plea_ns = now_ns + PLEA_INTERVAL_NS;
+		wake(keeper);
+	}
+	/* A first pass that is slow must not cost a one-off recording its copies. */
+	return take_spare(keeper, request->bytes,
+			  keeper->passes_ended || !request->may_wait ? keeper->free_cache_bytes
+			  : keeper->limit_bytes			     ? keeper->limit_bytes / 4
+								     : UINT64_MAX,
+			  disk);
+}
+
+struct op_error *op_keeper_lend(struct op_keeper *keeper, uint64_t bytes)
+{
+	if (is_unlimited(keeper))
+		return NULL;
+	struct op_disk disk = op_disk_measure(keeper->session->dir, keeper->limits.keep_free);
+	LOCK(keeper);
+
+	return take_spare(keeper, bytes, keeper->free_bytes / 2, disk);
+}
+
+void op_keeper_refund(struct op_keeper *keeper, uint64_t bytes)
+{
+	if (!keeper)
+		return;
+	LOCK(keeper);
+	keeper->added_bytes -= OP_MIN(keeper->added_bytes, bytes);
+}
+
+bool op_keeper_earns_copies(const struct op_keeper *keeper)
+{
+	return keeper && keeper->limits.earns_copies;
+}
+
+struct op_ledger *op_keeper_ledger(const struct op_keeper *keeper)
+{
+	return keeper ? keeper->ledger : NULL;
+}
+
+const struct op_notes *op_keeper_notes(const struct op_keeper *keeper)
+{
+	return keeper ? keeper->notes : NULL;
 }
 
 void op_keeper_hold(struct op_keeper *keeper)
@@ -313,6 +450,8 @@ struct op_keeper *op_keeper_start(const struct op_session *session, struct op_li
 				      limits,
 				      tidy,
 				      op_worker_start("op-keeper"),
+				      op_ledger_load(session->images),
+				      .limit_bytes = limits.bytes,
 				      .tidying = PTHREAD_MUTEX_INITIALIZER,
 				      .lock = PTHREAD_MUTEX_INITIALIZER };
 	pthread_condattr_t monotonic;
@@ -330,6 +469,8 @@ void op_keeper_stop(struct op_keeper *keeper)
 		return;
 	__atomic_add_fetch(&keeper->waiters, 1, __ATOMIC_RELAXED);
 	op_worker_finish(keeper->worker);
+	op_ledger_save(keeper->ledger, keeper->session->images);
+	op_ledger_free(keeper->ledger);
 	op_map_destroy(&keeper->pins, free);
 	op_list_deinit(&keeper->damaged);
 	free(keeper->problem);

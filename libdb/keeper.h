@@ -7,6 +7,8 @@
  */
 #pragma once
 
+#include "libdb/disk.h"
+#include "libdb/ledger.h"
 #include "libdb/session.h"
 #include "libutil/clock.h"
 
@@ -20,6 +22,19 @@ struct op_limits {
 	 * because they were stored before there were limits.
 	 */
 	bool are_defaults;
+	struct op_keep_free keep_free;
+	/* A binary is copied only when its samples have earned that, and copies have a fixed share.
+	 */
+	bool earns_copies;
+	bool is_set_by_disk; /* `bytes` comes from keep-free, and not from max-size. */
+};
+
+/* A request for room in the cache of copies. */
+struct op_copy_request {
+	uint64_t bytes;
+	uint32_t owner_uid;
+	double worth;  /* From op_ledger_worth. With 0, no other copy is evicted for this one. */
+	bool may_wait; /* The caller can wait two seconds for a pass. */
 };
 
 /* The arguments and the result of one pass of tidying. */
@@ -27,7 +42,7 @@ struct op_tidying {
 	const struct op_session *session;
 	const struct op_limits *limits;
 	const struct op_notes *notes; /* Each step is logged here. */
-	uint64_t wanted_bytes;	      /* How much room to make for a copy, if that is possible. */
+	uint64_t wanted_bytes;	      /* How much room to make for names, if that is possible. */
 	struct op_list *damaged; /* Segments that cannot be merged. The pass adds to the list. */
 	/*
 	 * Whether a file in images/ is pinned. If it is not and `remove` is set, this removes the
@@ -38,6 +53,17 @@ struct op_tidying {
 	void *context;
 
 	uint64_t free_bytes; /* The pass sets this to how much may be added before the next pass. */
+
+	struct op_ledger *ledger;	    /* It may be NULL. */
+	uint32_t wanted_by;		    /* The user who is charged for `wanted_bytes`. */
+	struct op_copy_request wanted_copy; /* Its worth is 0 if none is wanted. */
+	uint64_t held_bytes; /* It is carried from pass to pass, for op_census_limits_on. */
+
+	/* The pass sets the rest. */
+	uint64_t limit_bytes;	   /* The limit on size with keep-free applied. */
+	uint64_t free_cache_bytes; /* How much may be added in copies. */
+	bool has_cache;
+	uint32_t barred_uid; /* The user who may add no names until the next pass; 0 for none. */
 	/* Tells folding where functions are. The tidier may set it; with NULL, addresses are kept.
 	 */
 	struct op_function_finder *(*new_finder)(int images_dir);
@@ -64,21 +90,32 @@ void op_keeper_count(struct op_keeper *keeper, uint64_t added_bytes);
 /* Waits for the passes that have been asked for. */
 void op_keeper_wait(struct op_keeper *keeper);
 /*
- * Reserves room for a file that is about to be written, or fails with ENOSPC. It may wait two
- * seconds for a pass to make room.
+ * Reserves room for names that are charged to a user, or fails with ENOSPC. It may wait two seconds
+ * for a pass to make room.
  */
-struct op_error *op_keeper_admit(struct op_keeper *keeper, uint64_t bytes);
+struct op_error *op_keeper_admit(struct op_keeper *keeper, uint32_t owner_uid, uint64_t bytes);
+/* The same for a copy. After a refusal, a pass may make room for the next attempt. */
+struct op_error *op_keeper_admit_copy(struct op_keeper *keeper,
+				      const struct op_copy_request *request);
+/* The same for a short-lived file, which only gets room that is free already. */
+struct op_error *op_keeper_lend(struct op_keeper *keeper, uint64_t bytes);
+/* Gives back room that was reserved and is not used. */
+void op_keeper_refund(struct op_keeper *keeper, uint64_t bytes);
+bool op_keeper_earns_copies(const struct op_keeper *keeper); /* See `struct op_limits`. */
+/* These two return what the keeper owns or borrows, or NULL for a NULL keeper. */
+struct op_ledger *op_keeper_ledger(const struct op_keeper *keeper);
+const struct op_notes *op_keeper_notes(const struct op_keeper *keeper);
 /*
  * Whether the open segment, of this age, should be sealed: it is large or old beside the limits, or
- * a copy was refused for lack of room. Only sealed segments can be downsampled or removed.
+ * names were refused for lack of room. Only sealed segments can be downsampled or removed.
  */
 bool op_keeper_wants_seal(struct op_keeper *keeper, uint64_t age_ns);
 /* Tells the keeper that the recorder has started a new segment. */
 void op_keeper_begin_segment(struct op_keeper *keeper);
 
 /*
- * A pinned file in images/ is not removed, even if no stored sample refers to it yet. Pins are
- * counted, so each needs its own unpin.
+ * The files in images/ that have a pinned kept name (images/kept.h) are not removed for want of a
+ * stored sample that refers to them. Pins are counted, so each needs its own unpin.
  */
 void op_keeper_pin(struct op_keeper *keeper, const char *name);
 void op_keeper_unpin(struct op_keeper *keeper, const char *name);

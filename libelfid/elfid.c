@@ -142,7 +142,9 @@ bool op_elf_vaddr_to_offset(const struct op_elf *elf, uint64_t elf_vaddr, uint64
 	return false;
 }
 
-static struct op_error *hash_range(XXH3_state_t *state, int fd, uint64_t offset, uint64_t size)
+/* Feeds a range of the file to one hash or to two. `other` may be NULL. */
+static struct op_error *hash_range(XXH3_state_t *state, XXH3_state_t *other, int fd,
+				   uint64_t offset, uint64_t size)
 {
 	uint8_t chunk[64 * OP_KIB];
 
@@ -152,6 +154,8 @@ static struct op_error *hash_range(XXH3_state_t *state, int fd, uint64_t offset,
 		if (!op_read_at(fd, chunk, step, offset))
 			return op_fail_errno("the file is cut short or unreadable");
 		XXH3_128bits_update(state, chunk, step);
+		if (other)
+			XXH3_128bits_update(other, chunk, step);
 		offset += step;
 		size -= step;
 	}
@@ -166,12 +170,15 @@ static void finish_hash(const XXH3_state_t *state, uint8_t hash[OP_HASH_SIZE])
 	memcpy(hash, canonical.digest, OP_HASH_SIZE);
 }
 
-struct op_error *op_elf_identity(int fd, const struct op_elf *elf, uint8_t identity[OP_HASH_SIZE])
+/* If `whole` is not NULL, it gets the file's first `*whole_to` bytes, which hold all the code. */
+static struct op_error *hash_code(int fd, const struct op_elf *elf, uint8_t identity[OP_HASH_SIZE],
+				  XXH3_state_t *whole, uint64_t *whole_to)
 {
 	XXH3_state_t state = { 0 };
 	/* The ELF header is left out: strip rewrites it, and it may be in an executable segment. */
 	uint64_t hashed_to = sizeof(Elf64_Ehdr);
 
+	*whole_to = 0;
 	XXH3_128bits_reset(&state);
 	XXH3_128bits_update(&state, elf->build_id.bytes, elf->build_id.size);
 	for (size_t i = 0; i < elf->segment_count; i++) {
@@ -181,11 +188,31 @@ struct op_error *op_elf_identity(int fd, const struct op_elf *elf, uint8_t ident
 
 		if (!segment->executable || end <= start)
 			continue;
+		if (whole)
+			OP_TRY(hash_range(whole, NULL, fd, *whole_to, start - *whole_to));
 		XXH3_128bits_update(&state, &segment->elf_vaddr, sizeof segment->elf_vaddr);
-		OP_TRY(hash_range(&state, fd, start, end - start));
-		hashed_to = end;
+		OP_TRY(hash_range(&state, whole, fd, start, end - start));
+		*whole_to = hashed_to = end;
 	}
 	finish_hash(&state, identity);
+	return NULL;
+}
+
+struct op_error *op_elf_identity(int fd, const struct op_elf *elf, uint8_t identity[OP_HASH_SIZE])
+{
+	return hash_code(fd, elf, identity, NULL, &(uint64_t){ 0 });
+}
+
+struct op_error *op_elf_hash(int fd, const struct op_elf *elf, uint64_t size,
+			     uint8_t identity[OP_HASH_SIZE], uint8_t contents[OP_HASH_SIZE])
+{
+	XXH3_state_t whole = { 0 };
+	uint64_t done;
+
+	XXH3_128bits_reset(&whole);
+	OP_TRY(hash_code(fd, elf, identity, &whole, &done));
+	OP_TRY(hash_range(&whole, NULL, fd, done, size - OP_MIN(size, done)));
+	finish_hash(&whole, contents);
 	return NULL;
 }
 
@@ -194,7 +221,7 @@ struct op_error *op_hash_file(int fd, uint64_t size, uint8_t hash[OP_HASH_SIZE])
 	XXH3_state_t state = { 0 };
 
 	XXH3_128bits_reset(&state);
-	OP_TRY(hash_range(&state, fd, 0, size));
+	OP_TRY(hash_range(&state, NULL, fd, 0, size));
 	finish_hash(&state, hash);
 	return NULL;
 }

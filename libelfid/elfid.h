@@ -49,6 +49,9 @@ bool op_elf_vaddr_to_offset(const struct op_elf *elf, uint64_t elf_vaddr, uint64
 struct op_error *op_elf_identity(int fd, const struct op_elf *elf, uint8_t identity[OP_HASH_SIZE]);
 /* Hashes the first `size` bytes, to tell apart files with one identity, such as a stripped copy. */
 struct op_error *op_hash_file(int fd, uint64_t size, uint8_t hash[OP_HASH_SIZE]);
+/* Gives the results of both those calls, and reads the file only once. */
+struct op_error *op_elf_hash(int fd, const struct op_elf *elf, uint64_t size,
+			     uint8_t identity[OP_HASH_SIZE], uint8_t contents[OP_HASH_SIZE]);
 
 /* Finds the build ID in a series of ELF notes, such as /sys/kernel/notes, or returns false. */
 bool op_build_id_from_notes(struct op_cursor notes, struct op_build_id *id);

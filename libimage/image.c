@@ -204,6 +204,17 @@ const char *op_image_problem(struct op_image *image)
 	return image->problem;
 }
 
+const char *op_image_map_problem(struct op_image *image)
+{
+	open_files(image);
+	if (*image->info.problem)
+		return image->info.problem;
+	return image->jit.is_cut
+		       ? "the end of its map was not kept, for lack of room or because of "
+			 "damage; the daemon's log says if its owner was over a fair share"
+		       : NULL;
+}
+
 const char *op_image_code_problem(struct op_image *image)
 {
 	if (op_image_problem(image) || image->info.kind != OP_IMAGE_ELF || code_of(image))

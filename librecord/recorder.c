@@ -193,6 +193,7 @@ static void close_window(struct op_recorder *recorder, uint64_t end_ns, bool sea
 			recorder->processes.by_pid.len, recorder->files.by_key.len,
 			tally->nodes.len);
 	op_store_window(recorder->store, &closed);
+	op_files_end_window(&recorder->files);
 	recorder->is_open = false;
 	recorder->window_end_ns = UINT64_MAX;
 	if (seal || is_segment_over(recorder, end_ns))

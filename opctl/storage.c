@@ -35,6 +35,22 @@ static void print_forecast(const struct op_census *census, const struct op_limit
 		       op_duration_text(forecast.as_recorded_ns).text);
 }
 
+static void print_cache_and_disk(const struct op_census *census, struct op_disk disk)
+{
+	OP_AUTO_FREE char *cache = op_format_size(census->cache_bytes);
+	OP_AUTO_FREE char *keep_free = op_format_size(disk.keep_free);
+	OP_AUTO_FREE char *is_free = op_format_size(disk.free);
+
+	printf("Cache of copies: %s\n", cache);
+	if (!disk.keep_free)
+		puts("Keep free: none");
+	else
+		printf("Keep free: %s; the disk has %s free%s\n", keep_free, is_free,
+		       op_disk_room(disk)
+			       ? ""
+			       : ", so binaries are not copied and the history does not grow");
+}
+
 struct op_error *print_storage(const struct op_session *session, const struct op_settings *settings)
 {
 	OP_AUTO(op_census_deinit) struct op_census census = { 0 };
@@ -46,23 +62,29 @@ struct op_error *print_storage(const struct op_session *session, const struct op
 	OP_TRY(op_settings_describe_limits(settings, &config, &limits_text));
 	op_say(stdout, "Limits: %s", limits_text);
 
+	OP_TRY(op_config_parse_one(&config, settings, OP_SET_KEEP_FREE));
 	struct op_limits limits = op_setup_limits(&config);
+	struct op_disk disk = op_disk_measure(session->dir, limits.keep_free);
 
 	if (session->samples >= 0 && session->images >= 0)
 		OP_TRY(op_census_take(&census, session, &limits));
 	if (stored->len)
 		printf("History: %s to %s\n", op_time_text(stored->at->start_wall_ns).text,
 		       op_time_text(stored->at[stored->len - 1].closed_wall_ns).text);
+	struct op_limits on_disk = op_census_limits_on(&census, limits, disk, &(uint64_t){ 0 });
+
+	if (limits.bytes)
+		print_forecast(&census, &on_disk);
+	print_cache_and_disk(&census, disk);
 	if (!limits.bytes)
 		return NULL;
-	print_forecast(&census, &limits);
 	OP_AUTO_FREE char *saved = op_format_size(census.saved_bytes);
 
 	if (op_census_limit(&census, &limits) > limits.bytes)
 		printf("Saved sessions take %s and are never removed, so the directory may outgrow "
 		       "max-size\n",
 		       saved);
-	else if (census.total_bytes > limits.bytes)
+	else if (census.total_bytes + census.cache_bytes > limits.bytes)
 		puts("The directory is over max-size, until a daemon with that limit has made "
 		     "room");
 	return NULL;
@@ -89,7 +111,7 @@ struct op_error *verify_session(const char *session_dir)
 	if (verdict.damage.len)
 		return op_remedy(op_fail("damaged files: %zu", verdict.damage.len),
 				 "reports read all the rest. Restore those files from a backup; a "
-				 "damaged image is copied anew when it is next recorded");
+				 "damaged or missing image is made anew when it is next recorded");
 	puts("Nothing is damaged.");
 	return NULL;
 }

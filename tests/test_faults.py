@@ -48,6 +48,7 @@ def test_fifty_kills(session, work, seed):
     template.replay(int(time.time()) - 7200, 1800, max_size=8 * MB, programs=[program, noise])
     template.ctl("--event=cpu-clock:250000:0:0:1", f"--image={program},{noise}", "--window=1")
     whole, samples = disk_use(template.path), disk_use(template.path / "samples")
+    whole -= disk_use(template.path / "images")  # Copies are evicted before anything is merged.
     leftovers, has_merged = collections.Counter(), False
     for number in range(150):
         if number >= 50 and leftovers and has_merged:  # where a kill lands is partly chance

@@ -28,7 +28,7 @@ def leaves(session, *args):
 def test_coarser_with_exact_totals(session, work):
     whole = Session(work / "whole")
     whole.replay(NIGHT, 2 * HOUR)
-    limit = disk_use(whole.path) * 3 // 4
+    limit = disk_use(whole.path / "samples") // 2
     log = session.replay(NIGHT, 2 * HOUR, max_size=limit).err
     parts = stored(session)["parts"]
     assert [part["grain"] for part in parts][-3:] == ["folded", "merged", "recorded"]
@@ -133,9 +133,8 @@ def test_endless_new_binaries_stay_within_the_limit(session, work):
 
     for _ in range(50):
         run_another()
-    # Copies are refused for as long as it takes to make room, which depends on the disk.
-    wait_until(lambda: is_another_named() and "kept images that nothing refers to" in session.log())
-    assert "no room under max-size" in session.log()
+    assert is_another_named() and "evicted copies of binaries" in session.log()
+    assert "no room under max-size" not in session.log()
     session.ctl("--verify")
 
 
@@ -148,7 +147,7 @@ def test_a_binary_too_large_to_keep_costs_no_history(session, work):
     run(program)
     session.expect_hot("hot", program)
     program.unlink()
-    assert "no room for a copy under --max-size" in session.report("-l", program).err
+    session.expect_hot("hot", program)
     assert session.total("--until=30m") == 10 * SAMPLES_A_MINUTE
 
 
@@ -170,7 +169,7 @@ def test_status_says_how_much_fits(session):
 def test_reports_and_requests_during_sealing_and_merging(session, work):
     start = int(time.time()) // HOUR * HOUR - 5 * HOUR
     session.replay(start, 2 * HOUR, max_size=48 * MB)
-    limit = disk_use(session.path) * 3 // 4
+    limit = disk_use(session.path / "samples") // 2
     session.ctl("--event=cpu-clock:u", f"--max-size={limit}", "--image=/nothing", "--window=1")
 
     def read(_):

@@ -1,214 +1,235 @@
 #include "libdb/images/kept.h"
 
-#include "libdb/keeper.h"
-#include "libutil/clock.h"
 #include "libutil/file.h"
 
 #include <errno.h>
 #include <stdio.h>
-#include <sys/statvfs.h>
 #include <unistd.h>
+#include <zstd.h>
 
-#define FILE_OVERHEAD 4096 /* Allows for the unused part of a file's last disk block. */
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
 #define HEX_SIZE (2 * OP_HASH_SIZE)
-#define LEAVE_FREE (64 * OP_MIB) /* Copies leave this much of the disk free for samples. */
+#define MOST_TEXT_BYTES OP_GIB
+#define CHUNK_BYTES (128 * OP_KIB)
 
-static void set_permissions(int fd, const struct op_origin *origin)
+static struct op_error *mismatch(void)
 {
-	/* If this fails, only the copy's owner can read it. */
-	if (origin->public)
-		fchmod(fd, 0644);
-	else
-		op_grant_by_list(fd, origin->readers, 6, 4);
+	return op_fail_as(EBADMSG, "its checksum does not match");
 }
 
-/* Fails with ENOSPC if `size` more bytes do not fit on the disk, or under the size limit. */
-static struct op_error *make_room(const struct op_session *session, uint64_t size)
+enum op_kept_kind op_kept_kind_of(const char *file)
 {
-	struct statvfs disk;
+	static const char *const suffixes[] = {
+		[OP_KEPT_PACKED] = OP_PACKED_SUFFIX,   [OP_KEPT_INDEX] = OP_NAMES_SUFFIX,
+		[OP_KEPT_SYMBOLS] = ".symbols",	       [OP_KEPT_LOG] = ".jit",
+		[OP_KEPT_DROPPED] = OP_DROPPED_SUFFIX,
+	};
 
-	if (fstatvfs(session->images, &disk) || !disk.f_blocks ||
-	    disk.f_bavail * disk.f_frsize >=
-		    size + OP_MIN(LEAVE_FREE, disk.f_blocks * disk.f_frsize / 8))
-		return op_keeper_admit(session->keeper, size);
-	return op_fail_as(ENOSPC, "the disk was too full for a copy");
+	if (*file == '.')
+		return OP_KEPT_HIDDEN;
+	for (enum op_kept_kind kind = OP_KEPT_PACKED; kind < OP_LEN(suffixes); kind++)
+		if (op_ends_with(file, suffixes[kind]))
+			return kind;
+	return OP_KEPT_COPY;
 }
 
-static bool is_unchanged(int fd, const struct stat *seen)
+char *op_kept_name_of(const char *file)
 {
-	struct stat now;
+	enum op_kept_kind kind = op_kept_kind_of(file);
 
-	return !seen || (!fstat(fd, &now) && now.st_size == seen->st_size &&
-			 op_timespec_ns(now.st_mtim) == op_timespec_ns(seen->st_mtim));
+	return kind == OP_KEPT_PACKED || kind == OP_KEPT_INDEX || kind == OP_KEPT_DROPPED
+		       ? op_memdup(file, (size_t)(strrchr(file, '.') - file))
+		       : op_strdup(file);
 }
 
-static struct op_error *changed(void)
+uint32_t op_kept_owner(const char *file)
 {
-	return op_fail_as(ESTALE, "the file was overwritten before it could be read");
+	const char *last_dash = strrchr(file, '-');
+
+	return last_dash ? (uint32_t)strtoul(last_dash + 1, NULL, 10) : 0;
 }
 
-/* Copies `fd` to `name` by way of the temporary name `aside`, unless the copy exists already. */
-static struct op_error *write_copy(const struct op_session *session, const char *aside,
-				   const char *name, int fd, uint64_t size, const struct stat *seen,
-				   const struct op_origin *origin)
+bool op_kept_exists(int images_dir, const char *name, const char *suffix)
 {
-	int images_dir = session->images;
-	/* A damaged copy is made again. */
-	OP_AUTO_CLOSE int copy = op_failed(op_kept_check(images_dir, name))
-					 ? -1
-					 : op_open_regular(images_dir, name, O_NOFOLLOW);
-
-	if (copy >= 0) {
-		struct stat info;
-		bool has_readers =
-			origin->readers.uid != OP_NOBODY || origin->readers.gid != OP_NOBODY;
-
-		/* Another original with the same contents may let more people read. */
-		if (!fstat(copy, &info) && !(info.st_mode & S_IROTH) &&
-		    (origin->public || has_readers))
-			set_permissions(copy, origin);
-		return NULL;
-	}
-	OP_TRY(make_room(session, size + FILE_OVERHEAD));
-	unlinkat(images_dir, aside, 0);
-	copy = openat(images_dir, aside, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-
-	bool copied = copy >= 0 && op_copy_bytes(copy, fd, size);
-	struct op_error *err = is_unchanged(fd, seen) ? NULL : changed();
-
-	if (!err && copied)
-		set_permissions(copy, origin);
-	if (!err && (!copied || fdatasync(copy) || renameat(images_dir, aside, images_dir, name)))
-		err = op_fail_errno("no copy could be made");
-	if (err)
-		unlinkat(images_dir, aside, 0);
-	return err;
-}
-
-/* Makes a copy while both its names are pinned. On success, its final name stays pinned. */
-static struct op_error *copy_in(const struct op_session *session,
-				const char name[OP_KEPT_NAME_SIZE], int fd, uint64_t size,
-				const struct stat *seen, const struct op_origin *origin,
-				struct op_kept *kept)
-{
-	OP_AUTO_FREE char *aside = op_format(".copying.%d", gettid());
-
-	op_keeper_pin(session->keeper, name);
-	op_keeper_pin(session->keeper, aside);
-	struct op_error *err = write_copy(session, aside, name, fd, size, seen, origin);
-
-	op_keeper_unpin(session->keeper, aside);
-	if (err)
-		op_keeper_unpin(session->keeper, name);
-	else
-		memcpy(kept->name, name, OP_KEPT_NAME_SIZE);
-	return err;
-}
-
-struct op_error *op_keep_elf(const struct op_session *session, int fd, const struct stat *seen,
-			     const struct op_origin *origin, struct op_kept *kept)
-{
-	uint8_t identity[OP_HASH_SIZE], contents[OP_HASH_SIZE];
-	char identity_hex[HEX_SIZE + 1], contents_hex[HEX_SIZE + 1], name[OP_KEPT_NAME_SIZE];
-	uint64_t size = (uint64_t)seen->st_size;
-	struct op_elf elf;
-
-	*kept = (struct op_kept){ 0 };
-	struct op_error *err = op_elf_read(fd, &elf);
-
-	if (!err && size > OP_MOST_KEPT_BYTES)
-		err = op_fail("the file is larger than 2 GB");
-	/* Some file systems report no blocks for any file. */
-	if (!err && seen->st_blocks && op_is_hollow(seen))
-		err = op_fail("the file is nearly all holes");
-	if (!err)
-		err = op_elf_identity(fd, &elf, identity);
-	if (!err)
-		err = op_hash_file(fd, size, contents);
-	if (!is_unchanged(fd, seen)) {
-		op_error_free(err);
-		return changed();
-	}
-	kept->build_id = elf.build_id;
-	OP_TRY(err);
-	memcpy(kept->identity, identity, sizeof identity);
-	snprintf(name, sizeof name, "%s-%s-%u", op_hex(identity_hex, identity, sizeof identity),
-		 op_hex(contents_hex, contents, sizeof contents), origin->owner_uid);
-	return copy_in(session, name, fd, size, seen, origin, kept);
-}
-
-static void name_symbols(char name[OP_KEPT_NAME_SIZE], const struct op_kept *kept)
-{
-	const struct op_build_id *id = &kept->build_id;
-	char hex[2 * HEX_SIZE + 1];
-
-	op_hex(hex, id->size ? id->bytes : kept->identity,
-	       id->size ? OP_MIN(id->size, HEX_SIZE) : OP_HASH_SIZE);
-	snprintf(name, OP_KEPT_NAME_SIZE, "%s.symbols", hex);
-}
-
-bool op_keep_known_symbols(const struct op_session *session, struct op_kept *kept)
-{
-	char name[OP_KEPT_NAME_SIZE];
-
-	name_symbols(name, kept);
-	op_keeper_pin(session->keeper, name);
-	if (!kept->build_id.size || op_failed(op_kept_check(session->images, name))) {
-		op_keeper_unpin(session->keeper, name);
-		return false;
-	}
-	memcpy(kept->name, name, sizeof name);
-	return true;
-}
-
-struct op_error *op_keep_symbols(const struct op_session *session, const void *text, size_t size,
-				 struct op_kept *kept)
-{
-	char name[OP_KEPT_NAME_SIZE], heading[OP_SYMBOLS_HEADING_SIZE + 1];
-
-	if (!size)
-		return op_fail("the kernel listed no symbols for it");
-	op_symbols_heading(heading, text, size);
-	OP_AUTO_CLOSE int fd = op_memory_file(heading, OP_SYMBOLS_HEADING_SIZE);
-
-	if (fd < 0 || !op_write_all(fd, text, size))
-		return op_fail_errno("no copy could be made");
-	size += OP_SYMBOLS_HEADING_SIZE;
-	if (!kept->build_id.size)
-		OP_TRY(op_hash_file(fd, size, kept->identity));
-	name_symbols(name, kept);
-	return copy_in(session, name, fd, size, NULL, &(struct op_origin){ .public = true }, kept);
-}
-
-void op_keep_log_end(const struct op_session *session, const char *name)
-{
-	OP_AUTO_CLOSE int fd =
-		openat(session->images, name, O_WRONLY | O_APPEND | O_NOFOLLOW | O_CLOEXEC);
-
-	/* A zero byte looks like a torn write, and nearly always fits on a full disk. */
-	op_write_all(fd, "", 1);
-}
-
-struct op_error *op_keep_piece(const struct op_session *session, const char *name,
-			       const struct op_origin *origin, struct op_codec *codec,
-			       const struct op_buffer *piece)
-{
-	OP_AUTO_FREE struct op_buffer block = { 0 };
+	OP_AUTO_FREE char *file = op_format("%s%s", name, suffix);
 	struct stat info;
 
-	op_block_put(codec, &block, OP_BLOCK_JIT_PIECE, piece, 1);
-	OP_TRY(make_room(session, block.len));
-	OP_AUTO_CLOSE int fd = openat(session->images, name,
-				      O_WRONLY | O_CREAT | O_APPEND | O_NOFOLLOW | O_CLOEXEC, 0600);
+	return *name && !fstatat(images_dir, file, &info, AT_SYMLINK_NOFOLLOW);
+}
+
+bool op_kept_is_of_same_build(const char *file, const struct op_image_info *image)
+{
+	char hex[HEX_SIZE + 1];
+
+	if (image->kind != OP_IMAGE_ELF ||
+	    !op_starts_with(file, op_hex(hex, image->identity, OP_HASH_SIZE)) ||
+	    file[HEX_SIZE] != '-')
+		return false;
+	OP_AUTO_FREE char *name = op_kept_name_of(file);
+
+	return strcmp(name, image->kept) != 0 &&
+	       (!op_kept_owner(file) || op_kept_owner(file) == image->owner_uid);
+}
+
+/* Compares a file with the hash of the contents that is part of a kept name. */
+static struct op_error *check_contents(int fd, const char *name)
+{
+	const char *dash = strchr(name, '-');
+	uint8_t contents[OP_HASH_SIZE];
+	char hex[HEX_SIZE + 1];
+	struct stat info;
 
 	if (fd < 0 || fstat(fd, &info))
-		return op_fail_errno("no copy could be made");
-	op_keeper_count(session->keeper, info.st_size ? 0 : FILE_OVERHEAD);
-	if (!info.st_size || !origin->public)
-		set_permissions(fd, origin);
-	if (op_write_all(fd, block.at, block.len))
-		return NULL;
-	struct op_error *err = op_fail_errno("no copy could be made");
+		return op_fail_errno("cannot open it");
+	OP_TRY(op_hash_file(fd, (uint64_t)info.st_size, contents));
+	return dash && op_starts_with(dash + 1, op_hex(hex, contents, sizeof contents))
+		       ? NULL
+		       : mismatch();
+}
 
-	return ftruncate(fd, info.st_size) ? op_wrap(err, "the log ends in part of a block") : err;
+static void free_decompressor(ZSTD_DCtx **decompressor)
+{
+	ZSTD_freeDCtx(*decompressor);
+}
+
+static struct op_error *expand(int packed, int plain)
+{
+	OP_AUTO(free_decompressor) ZSTD_DCtx *decompressor = ZSTD_createDCtx();
+	OP_AUTO_FREE uint8_t *in = op_alloc(2, CHUNK_BYTES);
+	ZSTD_inBuffer from = { in, 0, 0 };
+	struct stat info;
+
+	if (!decompressor || plain < 0 || fstat(packed, &info) ||
+	    fchmod(plain, info.st_mode & 0604))
+		return op_fail_errno("cannot expand it");
+	for (uint64_t total = 0; total <= OP_MOST_KEPT_BYTES;) {
+		ZSTD_outBuffer to = { in + CHUNK_BYTES, CHUNK_BYTES, 0 };
+
+		if (from.pos == from.size) {
+			ssize_t size = read(packed, in, CHUNK_BYTES);
+
+			if (size < 0)
+				return op_fail_errno("cannot read it");
+			from = (ZSTD_inBuffer){ in, (size_t)size, 0 };
+		}
+		if (ZSTD_isError(ZSTD_decompressStream(decompressor, &to, &from)))
+			break;
+		if (!from.size && !to.pos)
+			return NULL;
+		if (!op_write_all(plain, to.dst, to.pos))
+			return op_fail_errno("cannot expand it");
+		total += to.pos;
+	}
+	return mismatch();
+}
+
+struct op_error *op_kept_open_elf(int images_dir, const char *file, int *out)
+{
+	OP_AUTO_CLOSE int fd = op_open_regular(images_dir, file, O_NOFOLLOW);
+
+	*out = -1;
+	if (fd >= 0 && op_kept_kind_of(file) == OP_KEPT_PACKED) {
+		OP_AUTO_CLOSE int packed = op_take_fd(&fd);
+
+		fd = op_memory_file("", 0);
+		OP_TRY(expand(packed, fd));
+	}
+	OP_TRY(check_contents(fd, file));
+	*out = op_take_fd(&fd);
+	return NULL;
+}
+
+/* Comparing the time first saves hashing a file that has plainly been replaced. */
+static int open_original(const struct op_image_info *image)
+{
+	OP_AUTO_CLOSE int fd = *image->path == '/' ? op_open_regular(AT_FDCWD, image->path, 0) : -1;
+	struct stat info;
+
+	return fd >= 0 && !fstat(fd, &info) &&
+			       op_timespec_ns(info.st_mtim) == image->modified_wall_ns &&
+			       !op_failed(check_contents(fd, image->kept))
+		       ? op_take_fd(&fd)
+		       : -1;
+}
+
+struct op_error *op_kept_open_binary(int images_dir, const struct op_image_info *image, int *fd)
+{
+	OP_AUTO_FREE char *packed = op_format("%s" OP_PACKED_SUFFIX, image->kept);
+
+	if (!*image->kept || op_kept_exists(images_dir, image->kept, ""))
+		return op_kept_open_elf(images_dir, image->kept, fd);
+	*fd = open_original(image);
+	return *fd >= 0 ? NULL : op_kept_open_elf(images_dir, packed, fd);
+}
+
+void op_symbols_heading(char heading[OP_SYMBOLS_HEADING_SIZE + 1], const void *text, size_t size)
+{
+	snprintf(heading, OP_SYMBOLS_HEADING_SIZE + 1, "## %016" PRIx64 "\n",
+		 (uint64_t)XXH3_64bits(text, size));
+}
+
+struct op_error *op_kept_read_symbols(int images_dir, const char *name, struct op_buffer *text)
+{
+	char heading[OP_SYMBOLS_HEADING_SIZE + 1];
+
+	OP_TRY(op_read_file(images_dir, name, MOST_TEXT_BYTES, text));
+	if (text->len < 2 || !memchr(text->at, '#', 2)) /* The heading is optional. */
+		return NULL;
+	if (text->len < OP_SYMBOLS_HEADING_SIZE)
+		return mismatch();
+	op_symbols_heading(heading, text->at + OP_SYMBOLS_HEADING_SIZE,
+			   text->len - OP_SYMBOLS_HEADING_SIZE);
+	if (memcmp(heading, text->at, OP_SYMBOLS_HEADING_SIZE) != 0)
+		return mismatch();
+	memset(text->at, '\n', OP_SYMBOLS_HEADING_SIZE);
+	return NULL;
+}
+
+struct op_error *op_kept_read_log(int images_dir, const char *name, struct op_buffer *pieces,
+				  bool *is_whole)
+{
+	OP_AUTO(op_codec_deinit) struct op_codec codec = { 0 };
+	struct op_block block;
+
+	*is_whole = true;
+	OP_TRY(op_read_file(images_dir, name, MOST_TEXT_BYTES, pieces));
+	/* A log may also hold its pieces without blocks around them. */
+	if (!op_starts_with_block(op_buffer_cursor(pieces)))
+		return NULL;
+	OP_AUTO_FREE struct op_buffer bytes = *pieces;
+	struct op_block_walk walk = { .in = op_buffer_cursor(&bytes) };
+
+	*pieces = (struct op_buffer){ 0 };
+	while (op_block_next(&walk, &block) && !walk.damaged) {
+		struct op_cursor piece = op_block_payload(&codec, &block);
+
+		walk.damaged += piece.overrun || pieces->len > MOST_TEXT_BYTES;
+		if (block.type == OP_BLOCK_JIT_PIECE)
+			op_put(pieces, piece.at, piece.left);
+	}
+	*is_whole = !walk.damaged && !walk.torn;
+	return walk.damaged ? mismatch() : NULL;
+}
+
+struct op_error *op_kept_check(int images_dir, const char *name)
+{
+	OP_AUTO_FREE struct op_buffer bytes = { 0 };
+	OP_AUTO_CLOSE int fd = -1;
+
+	switch (op_kept_kind_of(name)) {
+	case OP_KEPT_SYMBOLS:
+		return op_kept_read_symbols(images_dir, name, &bytes);
+	case OP_KEPT_LOG:
+		return op_kept_read_log(images_dir, name, &bytes, &(bool){ false });
+	case OP_KEPT_INDEX:
+		OP_TRY(op_read_file(images_dir, name, OP_MOST_INDEX_BYTES, &bytes));
+		return op_names_check(op_buffer_cursor(&bytes));
+	case OP_KEPT_COPY:
+	case OP_KEPT_PACKED:
+		return op_kept_open_elf(images_dir, name, &fd);
+	default:
+		return NULL;
+	}
 }

@@ -54,45 +54,11 @@ struct op_origin {
 
 /* What is known of an image after an attempt to keep it. */
 struct op_kept {
-	char name[OP_KEPT_NAME_SIZE]; /* Its file in images/, or "" if there is no copy. */
+	char name[OP_KEPT_NAME_SIZE]; /* Its kept name, or "" if it has none. */
 	/* A hash of its code (see libelfid), or of a symbol list. */
 	uint8_t identity[OP_HASH_SIZE];
 	struct op_build_id build_id;
 };
-
-/*
- * Each call that sets `kept->name` also pins that name with the session's keeper (keeper.h). The
- * caller must unpin it.
- */
-
-/*
- * Identifies an ELF file and copies it. `seen` is an earlier stat of the file, and the error's
- * errnum is ESTALE if the file has changed since. If only the copy fails, the identity is still
- * set.
- */
-struct op_error *op_keep_elf(const struct op_session *session, int fd, const struct stat *seen,
-			     const struct op_origin *origin, struct op_kept *kept);
-/*
- * Stores a symbol list: sorted lines of "OFFSET SIZE NAME", with the numbers in hex. The file is
- * named for `kept->build_id` if the caller has set it, and otherwise for its contents.
- */
-struct op_error *op_keep_symbols(const struct op_session *session, const void *text, size_t size,
-				 struct op_kept *kept);
-/*
- * Reuses the stored list for `kept->build_id`, since one build of the kernel always has the same
- * symbols. Returns false if there is no intact list.
- */
-bool op_keep_known_symbols(const struct op_session *session, struct op_kept *kept);
-/* Appends a piece (see frame.h) to a JIT's log, and creates the log if needed. It does not sync. */
-struct op_error *op_keep_piece(const struct op_session *session, const char *name,
-			       const struct op_origin *origin, struct op_codec *codec,
-			       const struct op_buffer *piece);
-
-/*
- * Marks a JIT's log as incomplete, so that it is not trusted for times past its end. Nothing may be
- * appended afterwards.
- */
-void op_keep_log_end(const struct op_session *session, const char *name);
 
 /* The next five verify checksums. The error's errnum is EBADMSG if the file is damaged. */
 

@@ -1,10 +1,13 @@
 #include "libdb/retention/census.h"
 
+#include "libdb/images/kept.h"
 #include "libutil/file.h"
 
 #include <errno.h>
 
 #define LONGEST_FORECAST_NS (100.0 * 365 * OP_DAY)
+/* However full the disk is, a directory may take this much, or a sixteenth of a small disk. */
+#define LEAST_LIMIT_BYTES (64 * OP_MIB)
 
 /* Collects which kept images the segments need. */
 struct needs {
@@ -18,7 +21,7 @@ struct needs {
  */
 static uint64_t family_of(const char *name)
 {
-	return op_hash_bytes(name, strcspn(name, "-"));
+	return op_hash_bytes(name, strcspn(name, "-."));
 }
 
 static bool is_spared(const struct needs *needs, const struct op_outline *outline)
@@ -72,6 +75,28 @@ static struct op_error *count_set(struct op_census *census, const struct op_sess
 	return err;
 }
 
+void op_census_add_image(struct op_census *census, const struct op_session *session,
+			 const char *file, uint64_t needed_until)
+{
+	enum op_kept_kind kind = op_kept_kind_of(file);
+	struct op_census_image image = { op_strings_add(&census->current.strings, file),
+					 op_disk_use(session->images, file), needed_until,
+					 op_kept_is_copy(kind) || kind == OP_KEPT_HIDDEN };
+
+	*(image.is_cache ? &census->cache_bytes : &census->total_bytes) += image.disk_bytes;
+	if (needed_until == OP_NEEDED_EVER && !image.is_cache)
+		census->saved_bytes += image.disk_bytes;
+	OP_PUSH(census->images, image);
+}
+
+void op_census_discount(struct op_census *census, struct op_census_image *image)
+{
+	uint64_t *sum = image->is_cache ? &census->cache_bytes : &census->total_bytes;
+
+	*sum -= OP_MIN(*sum, image->disk_bytes);
+	image->disk_bytes = 0;
+}
+
 static struct op_error *count_all(struct op_census *census, const struct op_session *session,
 				  struct needs *needs)
 {
@@ -86,15 +111,13 @@ static struct op_error *count_all(struct op_census *census, const struct op_sess
 	OP_TRY(op_list_dir(session->images, ".", &names));
 	OP_EACH (name, names) {
 		const uint64_t *until = op_map_get(&needs->until_by_family, family_of(*name));
-		struct op_census_image image = { op_strings_add(&census->current.strings, *name),
-						 op_disk_use(session->images, *name),
-						 until ? *until : 0 };
 
-		census->image_bytes += image.disk_bytes;
-		census->saved_bytes += image.needed_until == OP_NEEDED_EVER ? image.disk_bytes : 0;
-		OP_PUSH(census->images, image);
+		if (op_starts_with(*name, OP_LEDGER_FILE))
+			census->total_bytes += op_disk_use(session->images, *name);
+		else
+			op_census_add_image(census, session, *name, until ? *until : 0);
 	}
-	census->total_bytes += census->image_bytes + op_disk_use_without_folders(session->dir);
+	census->total_bytes += op_disk_use_without_folders(session->dir);
 	return NULL;
 }
 
@@ -115,6 +138,26 @@ void op_census_deinit(struct op_census *census)
 }
 
 /* How many bytes the current set's segments may take. It is at least an eighth of the limit. */
+struct op_limits op_census_limits_on(const struct op_census *census, struct op_limits limits,
+				     struct op_disk disk, uint64_t *held_bytes)
+{
+	uint64_t within_reach = census->total_bytes + census->cache_bytes + disk.free;
+	uint64_t allowed = within_reach - OP_MIN(within_reach, disk.keep_free);
+	/* Under this limit, the goal is the present size. */
+	uint64_t holding = census->total_bytes + census->total_bytes / 7 + 8;
+
+	if (!disk.keep_free)
+		return limits;
+	if (allowed >= OP_MAX(holding, *held_bytes))
+		*held_bytes = 0;
+	else if (!*held_bytes)
+		*held_bytes = holding;
+	allowed = OP_MAX(OP_MAX(allowed, *held_bytes), OP_MIN(LEAST_LIMIT_BYTES, disk.size / 16));
+	limits.is_set_by_disk = !limits.bytes || allowed < limits.bytes;
+	limits.bytes = limits.is_set_by_disk ? allowed : limits.bytes;
+	return limits;
+}
+
 static uint64_t room_for_samples(const struct op_census *census, const struct op_limits *limits)
 {
 	uint64_t goal = op_census_goal(census, limits), others = census->total_bytes;

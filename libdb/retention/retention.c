@@ -1,5 +1,8 @@
 #include "libdb/retention/retention.h"
 
+#include "libdb/images/kept.h"
+#include "libdb/retention/cache.h"
+#include "libdb/retention/fairness.h"
 #include "libdb/retention/tiers.h"
 #include "libdb/segment/file.h"
 #include "libutil/file.h"
@@ -14,6 +17,8 @@
 struct pass {
 	struct op_tidying *how;
 	struct op_census census; /* Each step keeps it up to date. */
+	struct op_limits limits; /* The limits with keep-free applied. */
+	uint64_t disk_bytes;	 /* The most that keep-free lets the directory take. */
 	int set_dir;		 /* The current set, or -1. */
 	bool has_no_room;	 /* The disk is too full to write a downsampled segment. */
 };
@@ -38,10 +43,12 @@ static void remove_images(struct pass *pass, uint64_t sequence)
 
 	OP_EACH (image, pass->census.images) {
 		if (image->needed_until > sequence ||
-		    how->is_pinned(how->context, image->name, true))
+		    how->is_pinned(how->context, image->name, true)) {
 			pass->census.images.at[left++] = *image;
-		else
-			bytes += image->disk_bytes;
+			continue;
+		}
+		bytes += image->disk_bytes;
+		op_census_discount(&pass->census, image);
 	}
 	OP_AUTO_FREE char *size = op_format_size(bytes);
 
@@ -49,7 +56,6 @@ static void remove_images(struct pass *pass, uint64_t sequence)
 		op_note(how->notes, "removed kept images that nothing refers to: %zu, %s",
 			pass->census.images.len - left, size);
 	pass->census.images.len = left;
-	count_freed(pass, bytes);
 }
 
 /* Removes `count` segments, starting at position `first`, from the disk and from the census. */
@@ -133,9 +139,10 @@ static struct op_error *adopt_merged(struct pass *pass, size_t at, size_t used,
 	OP_EACH (image, pass->census.images)
 		if (image->needed_until > made->first && image->needed_until <= made->last)
 			image->needed_until = made->last + 1;
-	op_note(pass->how->notes, "%s to %s: %s, to fit max-size",
+	op_note(pass->how->notes, "%s to %s: %s, to fit %s",
 		op_time_text(merged.start_wall_ns).text, op_time_text(merged.end_wall_ns).text,
-		op_grain_info(made->grain)->step);
+		op_grain_info(made->grain)->step,
+		pass->limits.is_set_by_disk ? "keep-free" : "max-size");
 	return NULL;
 }
 
@@ -177,7 +184,10 @@ static struct op_error *take_step(struct pass *pass)
 
 	if (pass->has_no_room ||
 	    !op_tiers_choose(&pass->census, pass->how->limits, pass->how->damaged, &job))
-		return drop_rollups(pass) ? NULL : remove_oldest(pass, "no room under max-size");
+		return drop_rollups(pass) ? NULL
+					  : remove_oldest(pass, pass->limits.is_set_by_disk
+									? "no room under keep-free"
+									: "no room under max-size");
 	size_t at = (size_t)(job.run - pass->census.current.at);
 	struct op_error *err = op_coarsen(pass->set_dir, &job, &used, &made);
 
@@ -207,33 +217,100 @@ static uint64_t count_unremovable(const struct pass *pass)
 	for (size_t i = 0; i + 1 < outlines->len; i++)
 		bytes += outlines->at[i].disk_bytes;
 	OP_EACH (image, pass->census.images)
-		if (image->needed_until <= newest &&
+		if (!image->is_cache && image->needed_until <= newest &&
 		    !pass->how->is_pinned(pass->how->context, image->name, false))
 			bytes += image->disk_bytes;
 	return pass->census.total_bytes - OP_MIN(bytes, pass->census.total_bytes);
 }
 
-/* Takes steps until the directory is down to its goal, and sets `free_bytes`. */
+/*
+ * The cache gets what samples and names leave of the goal, and a little of the margin above it,
+ * which samples could never have. Returns the room for new copies.
+ */
+static uint64_t fit_cache(struct pass *pass, uint64_t wanted_bytes)
+{
+	uint64_t goal = op_census_goal(&pass->census, &pass->limits);
+	uint64_t taken = pass->census.total_bytes + wanted_bytes;
+
+	return op_cache_fit(&pass->census, pass->how,
+			    OP_MIN(goal - OP_MIN(goal, taken) + pass->limits.bytes / 32,
+				   pass->disk_bytes - OP_MIN(pass->disk_bytes, taken)));
+}
+
+/* Bars the user who pays if room is short, and returns how much room to make for names. */
+static uint64_t consider_wanted(struct pass *pass, uint64_t goal)
+{
+	struct op_tidying *how = pass->how;
+	uint32_t payer;
+
+	if (!how->barred_uid &&
+	    pass->census.total_bytes + how->wanted_bytes + pass->limits.bytes / 16 > goal &&
+	    op_fairness_find_payer(&pass->census, &pass->limits, how->wanted_by, how->wanted_bytes,
+				   &payer))
+		how->barred_uid = payer;
+	return how->barred_uid && how->barred_uid == how->wanted_by ? 0 : how->wanted_bytes;
+}
+
+/*
+ * Brings the directory down to its goal, and says how much room that leaves. Copies go first, then
+ * the names of a user who has more than a fair share, and only then the samples' detail.
+ */
 static struct op_error *fit_size(struct pass *pass)
 {
 	struct op_tidying *how = pass->how;
-	uint64_t goal = op_census_goal(&pass->census, how->limits), fixed = count_unremovable(pass);
-	uint64_t least_history = how->limits->bytes / 8;
-	uint64_t due = op_census_limit(&pass->census, how->limits) - how->limits->bytes / 16;
+	struct op_census *census = &pass->census;
+	uint64_t goal = op_census_goal(census, how->limits), least_history = how->limits->bytes / 8;
+	uint64_t due = op_census_limit(census, how->limits) - how->limits->bytes / 16;
+	uint64_t wanted = consider_wanted(pass, goal);
 	struct op_error *err = NULL;
 
-	uint64_t for_copies = goal - OP_MIN(goal, fixed + least_history);
+	wanted = wanted < goal ? wanted : 0;
+	fit_cache(pass, wanted);
+	if (census->total_bytes + wanted > goal)
+		op_cache_index_all(census, how); /* Downsampling needs the bounds of functions. */
+	op_fairness_enforce(census, how, goal - wanted);
+	uint64_t fixed = count_unremovable(pass);
+	uint64_t for_names = goal - OP_MIN(goal, fixed + least_history);
 
 	/* History is not given up for room that cannot be had anyway. */
-	if (for_copies && how->wanted_bytes <= for_copies)
-		goal -= how->wanted_bytes;
-	else
-		goal = OP_MAX(goal, fixed + least_history / 2);
-	while (!err && pass->census.total_bytes > goal && pass->census.current.len > 1 &&
+	wanted = wanted <= for_names ? wanted : 0;
+	goal = for_names ? goal - wanted : OP_MAX(goal, fixed + least_history / 2);
+	while (!err && census->total_bytes > goal && census->current.len > 1 &&
 	       !how->must_stop(how->context))
 		err = take_step(pass);
-	how->free_bytes = OP_MIN(due - OP_MIN(due, pass->census.total_bytes), for_copies);
+	how->free_cache_bytes = fit_cache(pass, wanted);
+	how->has_cache = census->cache_bytes;
+	how->free_bytes =
+		OP_MIN(due - OP_MIN(due, census->total_bytes + census->cache_bytes), for_names);
 	return err;
+}
+
+static void apply_keep_free(struct pass *pass)
+{
+	struct op_tidying *how = pass->how;
+	struct op_disk disk = op_disk_measure(how->session->dir, pass->limits.keep_free);
+	uint64_t within_reach = pass->census.total_bytes + pass->census.cache_bytes + disk.free;
+	bool was_held = how->held_bytes;
+
+	pass->disk_bytes =
+		disk.keep_free ? within_reach - OP_MIN(within_reach, disk.keep_free) : UINT64_MAX;
+	pass->limits = op_census_limits_on(&pass->census, pass->limits, disk, &how->held_bytes);
+	how->limit_bytes = pass->limits.bytes;
+	if (was_held != (how->held_bytes > 0))
+		op_note(how->notes, was_held ? "the disk has room again, so the history can grow"
+					     : "warning: the disk is down to keep-free, so the "
+					       "history stops growing");
+}
+
+static bool is_forgotten(void *context, const char *name)
+{
+	const struct op_tidying *how = context;
+	int images_dir = how->session->images;
+
+	return !how->is_pinned(how->context, name, false) &&
+	       !op_kept_exists(images_dir, name, OP_NAMES_SUFFIX) &&
+	       !op_kept_exists(images_dir, name, "") &&
+	       !op_kept_exists(images_dir, name, OP_PACKED_SUFFIX);
 }
 
 /* Makes one roll-up that is missing, of the newest segment first. Returns whether to go on. */
@@ -289,7 +366,7 @@ static struct op_error *remove_leftovers(const struct pass *pass)
 struct op_error *op_tidy(struct op_tidying *tidying)
 {
 	OP_AUTO(pass_deinit)
-	struct pass pass = { tidying,
+	struct pass pass = { tidying, .limits = *tidying->limits,
 			     .set_dir = op_open_dir(tidying->session->samples, OP_CURRENT) };
 
 	OP_TRY(remove_leftovers(&pass));
@@ -302,8 +379,15 @@ struct op_error *op_tidy(struct op_tidying *tidying)
 	remove_images(&pass, 0);
 	for (size_t count = count_expired(&pass); count; count--)
 		OP_TRY(remove_oldest(&pass, "older than retain"));
+	op_ledger_prune(tidying->ledger, is_forgotten, tidying);
+	apply_keep_free(&pass);
+	const struct op_limits *given = tidying->limits;
+	struct op_error *err;
+
+	tidying->limits = &pass.limits;
 	do
-		OP_TRY(tidying->limits->bytes ? fit_size(&pass) : NULL);
-	while (add_rollup(&pass));
-	return NULL;
+		err = pass.limits.bytes ? fit_size(&pass) : NULL;
+	while (!err && add_rollup(&pass));
+	tidying->limits = given;
+	return err;
 }

@@ -1,7 +1,9 @@
 #include "libdb/retention/verify.h"
 
 #include "libdb/images/kept.h"
+#include "libdb/ledger.h"
 #include "libdb/segment/file.h"
+#include "libdb/segment/listing.h"
 #include "libdb/segment/reader.h"
 #include "libutil/file.h"
 
@@ -15,7 +17,8 @@ struct check {
 	struct op_verdict *verdict;
 	const char *set_path;
 	int set_dir;
-	struct op_strings missing; /* The missing images that have been reported. */
+	struct op_ledger *ledger;
+	struct op_strings checked; /* The kept names that have been looked for. */
 	bool is_archive;	   /* An archive has only the images that its samples need. */
 	OP_VEC(bool) is_node_seen; /* By node number, in the segment that is being read. */
 };
@@ -63,24 +66,82 @@ static bool see_outline(void *context, const struct op_outline *outline)
 	return true;
 }
 
-/* Reports the frame's kept image, once, if it is missing. */
+/* The ledger is read again, because a daemon may have evicted the copy since the check began. */
+static bool was_deleted(const struct check *check, const char *name)
+{
+	if (!op_ledger_has_copy(check->ledger, name))
+		return false;
+	struct op_ledger *now = op_ledger_load(check->session->images);
+	bool has_copy = op_ledger_has_copy(now, name);
+
+	op_ledger_free(now);
+	return has_copy;
+}
+
+/* Returns a line about the image's missing files, or NULL. The caller frees it. */
+static char *describe_missing(const struct check *check, const struct op_image_info *image,
+			      bool *is_damage)
+{
+	int images_dir = check->session->images;
+	const char *top = check->session->path, *name = image->kept;
+
+	*is_damage = false;
+	/* The copy is looked for first, because the keeper indexes a copy before it evicts it. */
+	if (op_kept_exists(images_dir, name, ""))
+		return NULL;
+	bool is_packed = op_kept_exists(images_dir, name, OP_PACKED_SUFFIX);
+
+	if (op_kept_exists(images_dir, name, OP_NAMES_SUFFIX))
+		return is_packed || !was_deleted(check, name)
+			       ? NULL
+			       : op_format("%s/images/%s is missing, and was not evicted: it was "
+					   "the copy "
+					   "of %s, whose names remain",
+					   top, name, image->path);
+	if (*image->problem || op_kept_exists(images_dir, name, OP_DROPPED_SUFFIX))
+		return NULL;
+	*is_damage = true;
+	if (image->kind != OP_IMAGE_ELF)
+		return op_format("%s/images/%s is missing: it was the copy of %s", top, name,
+				 image->path);
+	if (is_packed)
+		return op_format("%s/images/%s" OP_NAMES_SUFFIX
+				 " is missing: it was the names index of %s",
+				 top, name, image->path);
+	return op_format("%s/images/%s is missing: it was the copy of %s, and its names index is "
+			 "missing too",
+			 top, name, image->path);
+}
+
+/* A daemon removes the oldest segment first, and then the images that only it needed. */
+static bool was_just_removed(const struct check *check, const struct op_segment *segment)
+{
+	OP_AUTO_FREE struct op_segment_names names = { 0 };
+
+	return op_session_lock_holder(check->session) &&
+	       !op_failed(op_segments_list(check->set_dir, &names, NULL)) &&
+	       (names.len ? names.at->first > segment->header.first_sequence
+			  : faccessat(check->set_dir, OP_JOURNAL, F_OK, 0) != 0);
+}
+
+/* Reports the frame's kept files, once, if they are missing. */
 static void check_present(struct check *check, const struct op_segment *segment,
 			  struct op_code_id code)
 {
 	const struct op_image_info *image = op_image_of(&segment->tables, code);
-	size_t before = check->missing.by_hash.len;
+	size_t before = check->checked.by_hash.len;
+	bool is_damage;
 
-	/* A JIT with no map has no log, and a segment that was just removed needs no images. */
-	if (!image || !*image->kept || image->kind == OP_IMAGE_JIT ||
-	    !faccessat(check->session->images, image->kept, F_OK, 0) ||
-	    (faccessat(check->set_dir, op_segment_name_of(segment).text, F_OK, 0) &&
-	     op_session_lock_holder(check->session)))
+	/* A JIT with no map has no log. */
+	if (!image || !*image->kept || image->kind == OP_IMAGE_JIT)
 		return;
-	op_strings_add(&check->missing, image->kept);
-	if (check->missing.by_hash.len > before)
-		OP_PUSH(check->verdict->damage,
-			op_format("%s/images/%s is missing: it was the copy of %s",
-				  check->session->path, image->kept, image->path));
+	op_strings_add(&check->checked, image->kept);
+	OP_AUTO_FREE char *line = check->checked.by_hash.len > before
+					  ? describe_missing(check, image, &is_damage)
+					  : NULL;
+
+	if (line && !was_just_removed(check, segment))
+		op_list_add(is_damage ? &check->verdict->damage : &check->verdict->remarks, line);
 }
 
 static bool see_segment(void *context, const struct op_segment *segment)
@@ -133,12 +194,14 @@ static struct op_error *check_set(const struct op_session *session, const char *
 						    " was damaged, and what could be read of "
 						    "it was sealed; it may be removed",
 						    path));
+	check.ledger = op_ledger_load(session->images);
 	struct op_error *err = op_samples_read(
 		dir, path,
 		&(struct op_reading){ see_segment, see_group, &check, true, &strings, NULL,
 				      &verdict->damage, see_outline, .event = NULL });
 
-	op_strings_deinit(&check.missing);
+	op_strings_deinit(&check.checked);
+	op_ledger_free(check.ledger);
 	free(check.is_node_seen.at);
 	return err;
 }
@@ -155,7 +218,7 @@ static struct op_error *check_all(const struct op_session *session, struct op_ve
 	OP_EACH (name, names) {
 		struct op_error *err = **name == '.' ? NULL : op_kept_check(session->images, *name);
 
-		verdict->images += **name != '.';
+		verdict->images += **name != '.' && op_kept_kind_of(*name) != OP_KEPT_DROPPED;
 		if (err && err->errnum != ENOENT)
 			OP_PUSH(*(err->errnum == EACCES ? &verdict->remarks : &verdict->damage),
 				op_format("%s/images/%s %s: %s", session->path, *name,

@@ -260,6 +260,9 @@ static char *remedy_for_unnamed(struct op_profile *profile, const struct unnamed
 				? "; give a directory that holds its vmlinux with --image-path"
 				: "");
 	case OP_UNNAMED_NO_JIT_MAP:
+		problem = op_image_map_problem(op_profile_open_image(profile, unnamed->image));
+		if (problem)
+			return op_strdup(problem);
 		return op_strdup(
 			"generated code that is in no JIT map; run node with --perf-basic-prof, "
 			"java with -XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit, or while "

@@ -199,7 +199,11 @@ static bool is_any_file(void *context, struct op_object *object)
 static bool is_worth_keeping_at_once(const struct op_files *files, const struct op_object *object,
 				     const struct op_mapper *by)
 {
-	return by->wall_ns && op_timespec_ns(object->seen.st_ctim) + YOUNG_NS > by->wall_ns &&
+	/* A service leaves out what was just installed, which keeps its package's older times. */
+	struct timespec made =
+		op_keeper_earns_copies(files->keeper) ? object->seen.st_mtim : object->seen.st_ctim;
+
+	return by->wall_ns && op_timespec_ns(made) + YOUNG_NS > by->wall_ns &&
 	       (uint64_t)object->seen.st_size <= YOUNG_MOST_BYTES &&
 	       !op_starts_with(object->path, "/memfd:") &&
 	       op_store_backlog(files->store) < MOST_EAGER_BACKLOG;
@@ -344,7 +348,7 @@ static bool sweep_object(void *value, void *context)
 	 * A file that has been identified stays in the cache, so that it need not be hashed again.
 	 */
 	bool drop = __atomic_load_n(&object->references, __ATOMIC_ACQUIRE) == 1 && object->fd < 0 &&
-		    (sweep->crowded || !object->wanted);
+		    (sweep->crowded || !(object->wanted || object->wants_snapshot));
 
 	if (drop)
 		op_object_release(object);
@@ -370,6 +374,24 @@ static bool end_segment_for(void *value, void *unused)
 	if (drop)
 		op_object_release(object);
 	return drop;
+}
+
+static bool list_binary(void *object, void *binaries)
+{
+	op_known_binaries_add(binaries, object);
+	return false;
+}
+
+void op_files_end_window(struct op_files *files)
+{
+	struct op_known_binaries binaries = { 0 };
+
+	if (!files->keeper)
+		return;
+	op_map_sweep(&files->by_key, list_binary, &binaries);
+	if (files->own_vdso)
+		op_known_binaries_add(&binaries, files->own_vdso);
+	op_store_upkeep(files->store, binaries);
 }
 
 void op_files_end_segment(struct op_files *files)

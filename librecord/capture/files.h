@@ -83,6 +83,8 @@ void op_files_hold(struct op_files *files, const struct op_mapping *mapping, uin
 void op_files_sweep(struct op_files *files,
 		    bool (*is_unused)(void *context, struct op_object *object), void *context);
 
+/* In a session with limits, has the store look after the kept files of all known binaries. */
+void op_files_end_window(struct op_files *files);
 /*
  * In a session with limits, forgets the files that nothing maps, so that the keeper may remove
  * their copies, and allows failed copies to be retried.

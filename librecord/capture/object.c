@@ -8,7 +8,7 @@ struct op_object *op_object_new(enum op_image_kind kind, const char *path)
 	struct op_object *object = OP_NEW(struct op_object);
 
 	*object = (struct op_object){
-		.references = 1, .kind = kind, .path = op_strdup(path), .fd = -1
+		.references = 1, .kind = kind, .path = op_strdup(path), .fd = -1, .kept_fd = -1
 	};
 	object->origin.readers = (struct op_readers){ OP_NOBODY, OP_NOBODY };
 	return object;
@@ -36,6 +36,7 @@ void op_object_release(struct op_object *object)
 		return;
 	op_keeper_unpin(object->pinned_by, object->kept.name);
 	op_close_at(&object->fd);
+	op_close_at(&object->kept_fd);
 	free(object->path);
 	free(object->debug_path);
 	free(object->symbols.at);
@@ -57,10 +58,27 @@ bool op_same_file_state(const struct stat *a, const struct stat *b)
 	       op_timespec_ns(a->st_mtim) == op_timespec_ns(b->st_mtim);
 }
 
+char *op_snapshot_name(uint64_t number)
+{
+	return op_format(".snapshot.%" PRIu64, number);
+}
+
+int op_object_open_snapshot(const struct op_object *object, int images_dir)
+{
+	uint64_t number = __atomic_load_n(&object->snapshot, __ATOMIC_ACQUIRE);
+	OP_AUTO_FREE char *name = number ? op_snapshot_name(number) : NULL;
+
+	return name ? op_open_regular(images_dir, name, O_NOFOLLOW) : -1;
+}
+
 int op_object_open(const struct op_object *object, int images_dir)
 {
-	if (__atomic_load_n(&object->is_kept, __ATOMIC_ACQUIRE))
-		return op_open_regular(images_dir, object->kept.name, O_NOFOLLOW);
+	int copy = __atomic_load_n(&object->is_kept, __ATOMIC_ACQUIRE)
+			   ? op_open_regular(images_dir, object->kept.name, O_NOFOLLOW)
+			   : op_object_open_snapshot(object, images_dir);
+
+	if (copy >= 0)
+		return copy;
 	OP_AUTO_CLOSE int fd = object->fd < 0 ? -1 : op_reopen(object->fd);
 	struct stat now;
 

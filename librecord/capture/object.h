@@ -4,7 +4,7 @@
  * if its code cannot be symbolized.
  *
  * Samples are counted against an object at once. Meanwhile the store (store.h) "keeps" it on
- * another thread: it identifies the file and copies it into the session's images/ directory. That
+ * another thread: it identifies the file, and copies or indexes it in the session's images/. That
  * is finished before any window that refers to the object is written.
  */
 #pragma once
@@ -43,6 +43,8 @@ struct op_object {
 	struct op_buffer symbols; /* For kernel code, the symbol list until the store takes it. */
 	uint64_t symbols_hash;	  /* The hash of that list shows whether a module has changed. */
 	bool wanted; /* The store has been asked to keep the object, or there is nothing to keep. */
+	bool wants_snapshot; /* The store has been asked for a snapshot. */
+	uint64_t samples;    /* The samples in its code that upkeep.h has yet to be told of. */
 	bool is_code_buffer; /* The file is not ELF, so it is treated as a JIT's memory. */
 	/* How often in a row the helper that reads unwind rules has crashed or hung on the file. */
 	unsigned rule_failures;
@@ -57,7 +59,7 @@ struct op_object {
 
 	/*
 	 * Once `wanted` is set, these fields belong to the store. Other threads may use the atomic
-	 * ones, and may read `kept` after `is_kept` is set.
+	 * ones, and may read `kept` after `is_identified` is set.
 	 */
 	struct op_kept kept; /* The name of the copy, and the identity of the file. */
 	/* The keeper with which `kept.name` is pinned until the object is freed, or NULL. */
@@ -65,7 +67,12 @@ struct op_object {
 	char *problem; /* It tells the user why there is no usable copy, or is NULL. */
 	/* When copying the file or adding to its JIT log failed, or 0. Atomic. */
 	uint64_t failed_ns;
-	bool is_kept;	/* The copy is complete. Atomic. */
+	bool is_identified; /* `kept` is final, and its name is pinned. Atomic. */
+	bool is_kept; /* It was given a plain copy, which may since have been evicted. Atomic. */
+	uint64_t snapshot; /* The number of its snapshot (libdb/images/binary.h), or 0. Atomic. */
+	/* Whether upkeep.h holds its symbol list or JIT log open, and the descriptor or -1. */
+	bool is_held;
+	int kept_fd;
 	bool may_retry; /* The copy failed because of the disk, and not of the original. Atomic. */
 };
 
@@ -81,10 +88,14 @@ void op_object_release(struct op_object *object);
 /* If `may_retry` is set, makes the object's next sample ask for a copy again. Accepts NULL. */
 void op_object_retry(struct op_object *object);
 /*
- * Opens the kept copy for reading, or else the original ELF file if it has not changed. Returns a
- * descriptor that the caller closes, or -1.
+ * Opens the plain copy or the snapshot for reading, or else the original ELF file if it has not
+ * changed. Returns a descriptor that the caller closes, or -1.
  */
 int op_object_open(const struct op_object *object, int images_dir);
+/* Returns the name of a snapshot in images/. The caller frees it. */
+char *op_snapshot_name(uint64_t number);
+/* Opens the object's snapshot, or returns -1. Any thread may call this. */
+int op_object_open_snapshot(const struct op_object *object, int images_dir);
 /* Returns the object's entry for a table of images. The entry borrows the object's strings. */
 struct op_image_info op_object_describe(const struct op_object *object);
 /* Tells whether the device, inode, size and modification time are all equal. */

@@ -1,5 +1,6 @@
 #include "librecord/capture/store.h"
 
+#include "libdb/images/lists.h"
 #include "librecord/capture/kallsyms.h"
 #include "libutil/clock.h"
 #include "libutil/file.h"
@@ -10,6 +11,15 @@
 #include <unistd.h>
 
 #define LOG_STEP (4 * OP_MIB) /* The most bytes of a JIT's file that are copied at once. */
+#define SNAPSHOT_NS                                                                                \
+	(5 * OP_SECOND) /* By this age, a short run's samples have all been unwound.               \
+			 */
+#define MOST_SNAPSHOT_BYTES (96 * OP_MIB)
+#define MOST_QUEUED_UPKEEPS 3 /* Each holds descriptors. */
+
+struct snapshot {
+	uint64_t number, bytes, taken_ns;
+};
 
 struct op_store {
 	struct op_worker *worker;
@@ -18,9 +28,14 @@ struct op_store {
 	const struct op_session *session;
 	struct op_codec codec;	      /* It compresses the pieces of JIT logs. */
 	struct op_list unsynced_logs; /* The JIT logs that have grown since the last window. */
-	bool postpones_copies;	      /* atomic */
-	bool has_new_images;	      /* A copy has been made since the last window. Atomic. */
-	size_t event_count; /* The events that count toward `totals`: all but the branches. */
+	bool postpones_copies;	      /* See `op_store_postpone_copies`. Atomic. */
+	struct op_upkeep upkeep;
+	unsigned queued_upkeeps; /* Atomic. */
+	/* Only the quick worker uses these three. The snapshots are in order of age. */
+	OP_VEC(struct snapshot) snapshots;
+	uint64_t snapshot_bytes, last_snapshot;
+	bool has_new_images; /* A copy has been made since the last window. Atomic. */
+	size_t event_count;  /* The events that count toward `totals`: all but the branches. */
 	const struct op_notes *notes;
 	size_t backlog;		  /* See `op_store_backlog`. Atomic. */
 	char *last_problem;	  /* Why the last write failed, or NULL if it succeeded. */
@@ -40,8 +55,10 @@ struct job {
 			int fd;
 			struct op_buffer symbols;
 			bool is_quick;
+			bool follows_snapshot; /* The object has a job on the quick worker too. */
 		} keep;
 		struct op_log_piece piece;
+		struct op_known_binaries binaries;
 		struct op_closed_window window;
 		struct {
 			bool takes_failure;
@@ -73,14 +90,40 @@ struct op_error *op_store_open(const struct op_session *session, const char *set
 						   header->events[header->event_count - 1].kind ==
 							   OP_EVENT_BRANCH),
 				   .notes = notes,
+				   .upkeep = { session, notes },
 				   .status_lock = PTHREAD_MUTEX_INITIALIZER };
 	return NULL;
+}
+
+static void remove_snapshots(struct op_store *store, uint64_t until_ns)
+{
+	size_t left = 0;
+
+	OP_EACH (snapshot, store->snapshots) {
+		OP_AUTO_FREE char *name = op_snapshot_name(snapshot->number);
+
+		if (snapshot->taken_ns > until_ns) {
+			store->snapshots.at[left++] = *snapshot;
+			continue;
+		}
+		op_remove_snapshot(store->session, name);
+		store->snapshot_bytes -= snapshot->bytes;
+	}
+	store->snapshots.len = left;
+}
+
+static void run_expire_snapshots(void *store)
+{
+	remove_snapshots(store, op_now_ns() - SNAPSHOT_NS);
 }
 
 struct op_error *op_store_close(struct op_store *store)
 {
 	op_worker_finish(store->worker);
 	op_worker_finish(store->quick_worker);
+	remove_snapshots(store, UINT64_MAX);
+	free(store->snapshots.at);
+	op_upkeep_deinit(&store->upkeep);
 	op_writer_free(store->writer);
 	op_codec_deinit(&store->codec);
 	op_list_deinit(&store->unsynced_logs);
@@ -110,31 +153,64 @@ static void note_write_result(struct op_store *store, struct op_error *err)
 	}
 }
 
+static void adopt_name(const struct op_store *store, struct op_object *object)
+{
+	object->pinned_by = store->session->keeper;
+	__atomic_store_n(&object->is_identified, true, __ATOMIC_RELEASE);
+}
+
+/* The object gets its kept name even if its files cannot be made now, as upkeep tries again. */
 static struct op_error *keep_elf(const struct op_store *store, struct op_object *object,
 				 int path_fd)
 {
-	OP_AUTO_CLOSE int fd = path_fd < 0 ? -1 : op_reopen(path_fd);
+	OP_AUTO_CLOSE int fd = op_object_open_snapshot(object, store->session->images);
+	bool is_copied;
 
+	if (fd < 0 && path_fd >= 0)
+		fd = op_reopen(path_fd);
 	if (fd < 0)
 		return path_fd < 0 ? op_fail("the file was gone before it could be opened")
 				   : op_fail_errno("the file could not be read");
-	return op_keep_elf(store->session, fd, &object->seen, &object->origin, &object->kept);
+	struct op_original original = { fd, &object->seen, &object->origin };
+
+	if (!object->is_identified) {
+		OP_TRY(op_identify_binary(store->session, &original, &object->kept));
+		adopt_name(store, object);
+	}
+	OP_TRY(op_keep_binary(store->session, &original, object->kept.name, &is_copied));
+	__atomic_store_n(&object->is_kept, is_copied, __ATOMIC_RELEASE);
+	return NULL;
 }
 
-static struct op_error *keep_symbols(const struct op_store *store, struct op_object *object,
+static struct op_error *keep_symbols(struct op_store *store, struct op_object *object,
 				     struct op_buffer *symbols)
 {
-	if (op_keep_known_symbols(store->session, &object->kept))
-		return NULL;
-	if (object->kind == OP_IMAGE_KERNEL && !symbols->len)
-		op_kallsyms_list_text("/proc", symbols);
-	return op_keep_symbols(store->session, symbols->at, symbols->len, &object->kept);
+	if (!op_keep_known_symbols(store->session, &object->kept)) {
+		if (object->kind == OP_IMAGE_KERNEL && !symbols->len)
+			op_kallsyms_list_text("/proc", symbols);
+		OP_TRY(op_keep_symbols(store->session, symbols->at, symbols->len, &object->kept));
+	}
+	adopt_name(store, object);
+	return op_upkeep_hold(&store->upkeep, object);
 }
 
 static bool is_the_disks_fault(const struct op_error *err)
 {
 	return err->errnum == ENOSPC || err->errnum == EDQUOT || err->errnum == EROFS ||
 	       err->errnum == EIO;
+}
+
+/* Takes over `err`. */
+static void note_keep_result(struct op_store *store, struct op_object *object, struct op_error *err)
+{
+	free(object->problem);
+	object->problem = err ? op_strdup(err->message) : NULL;
+	__atomic_store_n(&object->failed_ns, err ? op_now_ns() : 0, __ATOMIC_RELAXED);
+	if (err)
+		__atomic_store_n(&object->may_retry, is_the_disks_fault(err), __ATOMIC_RELEASE);
+	else
+		__atomic_store_n(&store->has_new_images, true, __ATOMIC_RELEASE);
+	op_error_free(err);
 }
 
 static void run_keep(void *argument)
@@ -145,23 +221,70 @@ static void run_keep(void *argument)
 	struct op_object *object = job->keep.object;
 
 	op_failed(op_session_repair(job->store->session));
-	struct op_error *err = object->kind == OP_IMAGE_ELF
-				       ? keep_elf(job->store, object, fd)
-				       : keep_symbols(job->store, object, &symbols);
-
-	free(object->problem);
-	object->problem = err ? op_strdup(err->message) : NULL;
-	if (err) {
-		__atomic_store_n(&object->failed_ns, op_now_ns(), __ATOMIC_RELAXED);
-		__atomic_store_n(&object->may_retry, is_the_disks_fault(err), __ATOMIC_RELEASE);
-	} else {
-		object->pinned_by = job->store->session->keeper;
-		__atomic_store_n(&object->is_kept, true, __ATOMIC_RELEASE);
-		__atomic_store_n(&job->store->has_new_images, true, __ATOMIC_RELEASE);
-	}
+	if (job->keep.follows_snapshot)
+		op_worker_wait(job->store->quick_worker);
+	if (!object->is_identified || object->problem)
+		note_keep_result(job->store, object,
+				 object->kind == OP_IMAGE_ELF
+					 ? keep_elf(job->store, object, fd)
+					 : keep_symbols(job->store, object, &symbols));
 	__atomic_sub_fetch(&job->store->backlog, job->keep.is_quick, __ATOMIC_RELAXED);
-	op_error_free(err);
 	op_object_release(object);
+}
+
+static bool take_snapshot(struct op_store *store, struct op_object *object, int path_fd)
+{
+	struct snapshot snapshot = { ++store->last_snapshot, (uint64_t)object->seen.st_size,
+				     op_now_ns() };
+	OP_AUTO_FREE char *name = op_snapshot_name(snapshot.number);
+	OP_AUTO_CLOSE int fd = op_reopen(path_fd);
+
+	run_expire_snapshots(store);
+	if (fd < 0 || store->snapshot_bytes + snapshot.bytes > MOST_SNAPSHOT_BYTES ||
+	    op_failed(op_take_snapshot(store->session,
+				       &(struct op_original){ fd, &object->seen, &object->origin },
+				       name)))
+		return false;
+	OP_PUSH(store->snapshots, snapshot);
+	store->snapshot_bytes += snapshot.bytes;
+	__atomic_store_n(&object->snapshot, snapshot.number, __ATOMIC_RELEASE);
+	return true;
+}
+
+/* If there is no room for a snapshot, the names are kept at once instead. */
+static void run_snapshot(void *argument)
+{
+	OP_AUTO_FREE struct job *job = argument;
+	OP_AUTO_CLOSE int fd = job->keep.fd;
+	struct op_object *object = job->keep.object;
+
+	if (!take_snapshot(job->store, object, fd))
+		note_keep_result(job->store, object, keep_elf(job->store, object, fd));
+	__atomic_sub_fetch(&job->store->backlog, 1, __ATOMIC_RELAXED);
+	op_object_release(object);
+}
+
+static void run_upkeep(void *argument)
+{
+	OP_AUTO_FREE struct job *job = argument;
+	struct op_store *store = job->store;
+
+	op_upkeep_run(&store->upkeep, &job->binaries,
+		      !__atomic_load_n(&store->postpones_copies, __ATOMIC_RELAXED));
+	op_known_binaries_deinit(&job->binaries);
+	if (op_keeper_earns_copies(store->session->keeper))
+		op_worker_add(store->quick_worker, run_expire_snapshots, store);
+	__atomic_sub_fetch(&store->queued_upkeeps, 1, __ATOMIC_RELAXED);
+}
+
+void op_store_upkeep(struct op_store *store, struct op_known_binaries binaries)
+{
+	if (__atomic_load_n(&store->queued_upkeeps, __ATOMIC_RELAXED) >= MOST_QUEUED_UPKEEPS) {
+		op_known_binaries_deinit(&binaries);
+		return;
+	}
+	__atomic_add_fetch(&store->queued_upkeeps, 1, __ATOMIC_RELAXED);
+	queue_job(run_upkeep, (struct job){ store, .binaries = binaries });
 }
 
 void op_store_postpone_copies(struct op_store *store, bool postpones)
@@ -178,15 +301,29 @@ void op_store_keep(struct op_store *store, struct op_object *object, enum op_kee
 {
 	if (object->wanted)
 		return;
+	bool is_quick = when == OP_KEEP_AT_ONCE;
+	bool is_snapshot = is_quick && op_keeper_earns_copies(store->session->keeper);
 	struct job job = { store,
 			   .keep = { op_object_share(object), fcntl(object->fd, F_DUPFD_CLOEXEC, 0),
-				     object->symbols, when == OP_KEEP_AT_ONCE } };
+				     object->symbols, is_quick, object->wants_snapshot } };
 
-	object->wanted = true;
-	__atomic_add_fetch(&store->backlog, job.keep.is_quick, __ATOMIC_RELAXED);
-	op_worker_add(job.keep.is_quick ? store->quick_worker : store->worker, run_keep,
-		      op_memdup(&job, sizeof job));
+	object->wants_snapshot |= is_snapshot;
+	object->wanted = !is_snapshot;
+	__atomic_add_fetch(&store->backlog, is_quick, __ATOMIC_RELAXED);
+	op_worker_add(is_quick ? store->quick_worker : store->worker,
+		      is_snapshot ? run_snapshot : run_keep, op_memdup(&job, sizeof job));
 	object->symbols = (struct op_buffer){ 0 };
+}
+
+/* A log that has lost its earlier pieces must not be continued, as it could give wrong names. */
+static struct op_error *append_piece(struct op_store *store, const struct op_log_piece *piece,
+				     const struct op_buffer *bytes)
+{
+	struct op_object *log = piece->log;
+
+	OP_TRY(log->is_held ? op_upkeep_hold(&store->upkeep, log) : NULL);
+	OP_TRY(op_keep_piece(store->session, log->kept.name, &piece->origin, &store->codec, bytes));
+	return log->is_held ? NULL : op_upkeep_hold(&store->upkeep, log);
 }
 
 static void run_append_log(void *argument)
@@ -208,13 +345,18 @@ static void run_append_log(void *argument)
 		op_put_uint(&bytes, piece->latest_ns, 8);
 		op_put_uint(&bytes, step, 4);
 		OP_EXTEND(bytes, bytes.len + step);
-		if (!op_read_at(fd, bytes.at + bytes.len - step, step, piece->offset + done) ||
-		    op_failed(op_keep_piece(store->session, piece->log->kept.name, &piece->origin,
-					    &store->codec, &bytes))) {
-			__atomic_store_n(&piece->log->failed_ns, op_now_ns(), __ATOMIC_RELAXED);
-			piece->log->problem = op_strdup("a part of its map could not be copied");
-			op_keep_log_end(store->session, piece->log->kept.name);
-		}
+		struct op_error *err =
+			op_read_at(fd, bytes.at + bytes.len - step, step, piece->offset + done)
+				? append_piece(store, piece, &bytes)
+				: op_fail("the file could not be read");
+
+		if (!err)
+			continue;
+		__atomic_store_n(&piece->log->failed_ns, op_now_ns(), __ATOMIC_RELAXED);
+		piece->log->problem =
+			op_format("a part of its map could not be copied: %s", err->message);
+		op_keep_log_end(store->session, piece->log->kept.name);
+		op_error_free(err);
 	}
 	op_object_release(piece->log);
 }

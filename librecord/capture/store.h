@@ -9,7 +9,7 @@
 #pragma once
 
 #include "libdb/segment/writer.h"
-#include "librecord/capture/object.h"
+#include "librecord/capture/upkeep.h"
 #include "libutil/worker.h"
 
 struct op_store;
@@ -38,12 +38,14 @@ struct op_error *op_store_close(struct op_store *store);
 
 enum op_keep_when {
 	OP_KEEP_IN_TURN, /* The file is copied after the jobs that are already queued. */
-	/* The file may soon be overwritten, so the second thread copies it ahead of those jobs. */
+	/* The file may soon be overwritten, so the second thread copies it ahead of those jobs.
+	 * Where copies must be earned, that is only a snapshot, and the object is not `wanted` yet.
+	 */
 	OP_KEEP_AT_ONCE,
 };
 
 /*
- * Identifies and copies an ELF file, or stores the symbol list of kernel code. It does nothing if
+ * Identifies and keeps an ELF file, or stores the symbol list of kernel code. It does nothing if
  * the object is already `wanted`.
  */
 void op_store_keep(struct op_store *store, struct op_object *object, enum op_keep_when when);
@@ -62,6 +64,8 @@ struct op_log_piece {
 void op_store_append_log(struct op_store *store, const struct op_log_piece *piece);
 /* Appends the window to the open segment. The store takes over all that `window` points to. */
 void op_store_window(struct op_store *store, struct op_closed_window *window);
+/* Runs upkeep (upkeep.h) for the binaries, and takes over the list. */
+void op_store_upkeep(struct op_store *store, struct op_known_binaries binaries);
 /* Ends the open segment. The next window starts a new segment, with empty tables. */
 void op_store_seal(struct op_store *store);
 /*

@@ -348,8 +348,9 @@ static void start_object(struct op_jit *jit, uint64_t base_ns)
 	if (jit->log)
 		object->kept = jit->log->kept;
 	else if (getrandom(object->kept.identity, OP_HASH_SIZE, 0) > 0)
-		snprintf(object->kept.name, sizeof object->kept.name, "%s.jit",
-			 op_hex(hex, object->kept.identity, OP_HASH_SIZE));
+		snprintf(object->kept.name, sizeof object->kept.name, "%s-%u.jit",
+			 op_hex(hex, object->kept.identity, OP_HASH_SIZE),
+			 object->origin.owner_uid);
 	op_keeper_pin(object->pinned_by = jit->files->keeper, object->kept.name);
 	op_object_release(jit->log);
 	jit->log = object;

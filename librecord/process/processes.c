@@ -269,8 +269,10 @@ struct op_frame op_process_place(struct op_processes *all, struct op_process *pr
 	}
 	if (mapping->object && !mapping->object->wanted)
 		op_files_keep(all->files, mapping->object, process->pid, sample->tid);
-	if (mapping->object && !mapping->object->is_code_buffer)
+	if (mapping->object && !mapping->object->is_code_buffer) {
+		mapping->object->samples += address == sample->sample.address;
 		return (struct op_frame){ mapping->object, op_mapping_offset(mapping, address) };
+	}
 
 	struct op_frame frame =
 		op_jit_place(jit_of(all, process, sample->tid), address, sample->time_ns);

@@ -4,6 +4,7 @@
 #include "libconfig/syntax.h"
 #include "libelfid/eh_frame_hdr.h"
 #include "libelfid/gopclntab.h"
+#include "libimage/indexed.h"
 #include "libimage/jit_log.h"
 #include "libpp/query/spec.h"
 #include "librecord/process/map_lines.h"
@@ -112,6 +113,39 @@ static void fuzz_elf(struct op_cursor in)
 		op_elf_vaddr_to_offset(&elf, vaddr, &vaddr);
 }
 
+/* The input is the payloads of an index's three blocks, which then get their right checksums. */
+static void fuzz_names(struct op_cursor in)
+{
+	OP_AUTO(op_codec_deinit) struct op_codec codec = { 0 };
+	OP_AUTO(op_names_deinit) struct op_names names = { 0 };
+	OP_AUTO_FREE struct op_buffer file = { 0 };
+	struct op_symbols symbols = { 0 };
+	struct op_range alike;
+	uint64_t elf_vaddr;
+
+	for (enum op_block_type type = OP_BLOCK_FUNCTION_RANGES; type <= OP_BLOCK_ELF_LAYOUT;
+	     type++) {
+		struct op_cursor part = op_take_sized(&in);
+
+		op_block_put(&codec, &file, type,
+			     &(struct op_buffer){ (uint8_t *)part.at, part.left, 0 }, 1);
+	}
+	if (op_failed(op_names_decode(op_buffer_cursor(&file), &names)))
+		return;
+	op_symbols_load(&symbols, (struct op_symbol_source){ .names = &names },
+			(struct op_symbol_source){ 0 });
+	OP_EACH (range, names.ranges) {
+		if (!op_elf_offset_to_vaddr(&names.layout, range->offset, &elf_vaddr))
+			continue;
+		const char *found[] = { op_names_find(&names, elf_vaddr, &alike).name,
+					op_symbols_find(&symbols, elf_vaddr, &alike).name };
+
+		for (size_t i = 0; i < OP_LEN(found); i++)
+			touch_text(found[i] ? found[i] : "");
+	}
+	op_symbols_deinit(&symbols);
+}
+
 static void fuzz_jit(struct op_cursor in)
 {
 	OP_AUTO(op_jit_log_deinit) struct op_jit_log log = { 0 };
@@ -207,6 +241,7 @@ fuzz_target *fuzz_target_named(const char *name)
 			{ "elf", fuzz_elf },
 			{ "jit", fuzz_jit },
 			{ "map-lines", fuzz_map_lines },
+			{ "names", fuzz_names },
 			{ "spec", fuzz_spec },
 			{ "settings", fuzz_settings },
 			{ "time", fuzz_time } };

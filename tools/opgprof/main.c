@@ -1,5 +1,6 @@
 /* opgprof: writes one image's samples as a gmon.out for gprof. */
 #include "libcli/query.h"
+#include "libdb/images/kept.h"
 #include "libformat/export/gmon.h"
 #include "libpp/load/load.h"
 #include "libpp/views/caveats.h"
@@ -53,13 +54,25 @@ static void warn_if_rebuilt(const struct op_profile_image *image)
 	uint8_t identity[OP_HASH_SIZE];
 	struct op_elf elf;
 
-	if (*image->info.kept &&
-	    (op_failed(op_elf_read(fd, &elf)) || op_failed(op_elf_identity(fd, &elf, identity)) ||
-	     memcmp(identity, image->info.identity, sizeof identity) != 0))
+	if (!*image->info.kept ||
+	    (!op_failed(op_elf_read(fd, &elf)) && !op_failed(op_elf_identity(fd, &elf, identity)) &&
+	     !memcmp(identity, image->info.identity, sizeof identity)))
+		return;
+	int images_dir = image->source->session.images;
+	bool is_plain = op_kept_exists(images_dir, image->info.kept, "");
+
+	if (is_plain || op_kept_exists(images_dir, image->info.kept, OP_PACKED_SUFFIX))
 		op_say(stderr,
 		       "warning: %s is gone or has changed since it was recorded; give gprof the "
-		       "session's copy, %s/images/%s",
-		       image->info.path, image->source->session.path, image->info.kept);
+		       "session's copy, %s/images/%s%s",
+		       image->info.path, image->source->session.path, image->info.kept,
+		       is_plain ? "" : OP_PACKED_SUFFIX ", once unzstd has expanded it");
+	else
+		op_say(stderr,
+		       "warning: %s is gone or has changed since it was recorded, and the session "
+		       "has "
+		       "no copy; give gprof a file of the build that was recorded",
+		       image->info.path);
 }
 
 static struct op_error *run(struct op_query_args *args, const char *output)

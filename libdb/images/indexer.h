@@ -1,0 +1,11 @@
+/* Has the unprivileged helper opscope-index build the names index (names.h) of an ELF file. */
+#pragma once
+
+#include "libutil/buffer.h"
+#include "libutil/error.h"
+
+/*
+ * Replaces `index` with the bytes of the index file for `fd`, and waits for the helper. A helper
+ * that someone stops or kills is started again.
+ */
+struct op_error *op_build_index(int fd, struct op_buffer *index);

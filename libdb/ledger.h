@@ -1,0 +1,53 @@
+/*
+ * The ledger is what a daemon knows of each kept binary besides its files: how much it was sampled
+ * lately, whether it should have a copy, and how to recognise its original without reading it. It
+ * is stored in images/, and losing it costs no sample and no name.
+ *
+ * Binaries go by their kept names (images/kept.h). Every call is thread-safe. All but the first
+ * accept a NULL ledger, which knows nothing.
+ */
+#pragma once
+
+#include "libutil/error.h"
+
+#include <sys/stat.h>
+
+#define OP_LEDGER_FILE ".ledger"
+
+struct op_ledger;
+
+/* Returns an empty ledger if the file is missing or damaged. The caller frees it. */
+struct op_ledger *op_ledger_load(int images_dir);
+/* Stores the entries of copies and of stamps, if any of those have changed. */
+void op_ledger_save(struct op_ledger *ledger, int images_dir);
+/* The same, but a change of heat alone is not worth a write. */
+void op_ledger_save_news(struct op_ledger *ledger, int images_dir);
+void op_ledger_free(struct op_ledger *ledger);
+/* Forgets the binaries for which `is_gone` is true. It must not call the ledger. */
+void op_ledger_prune(struct op_ledger *ledger, bool (*is_gone)(void *context, const char *name),
+		     void *context);
+
+/*
+ * Counts samples in the binary, whose original is at `path`. Returns its "heat": the sum of its
+ * samples, in which each counts half as much for every day of its age.
+ */
+double op_ledger_add_samples(struct op_ledger *ledger, const char *name, const char *path,
+			     const struct stat *original, uint64_t samples);
+/*
+ * Returns how useful a copy of the binary is: its heat for each byte of the original, and several
+ * times that if the original is gone. This looks at the original's path.
+ */
+double op_ledger_worth(struct op_ledger *ledger, const char *name);
+
+/* A copy is noted when it is made and when it is evicted, so a deleted one can be told apart. */
+void op_ledger_set_copy(struct op_ledger *ledger, const char *name, bool has_copy);
+bool op_ledger_has_copy(struct op_ledger *ledger, const char *name);
+
+/* A stamp is a hash, never 0, of file attributes that change whenever the contents do. */
+void op_ledger_set_stamp(struct op_ledger *ledger, const char *name, uint64_t stamp);
+/* Returns the kept name of the binary with this stamp, or NULL. The caller frees it. */
+char *op_ledger_find_stamp(struct op_ledger *ledger, uint64_t stamp);
+
+/* After each failure to index or pack a binary, a longer time must pass before the next attempt. */
+void op_ledger_note_attempt(struct op_ledger *ledger, const char *name, bool has_worked);
+bool op_ledger_may_attempt(struct op_ledger *ledger, const char *name);

@@ -1,0 +1,197 @@
+#include "libdb/retention/cache.h"
+
+#include "libdb/images/binary.h"
+#include "libutil/file.h"
+
+#include <errno.h>
+#include <unistd.h>
+
+#define EARNED_SHARE 4	 /* With `earns_copies`, the cache has this fraction of the limit. */
+#define CLEARLY_BETTER 2 /* A copy replaces only those that are worth this many times less. */
+
+/* Copies are evicted in this order, and within a class by their worth. */
+enum class {
+	EXCESS, /* The part of one user's copies that exceeds half of the cache. */
+	ORDINARY,
+	SAVED, /* A saved session needs it. */
+};
+
+struct candidate {
+	size_t at; /* Its position among the census's images. */
+	uint64_t bytes;
+	uint32_t owner_uid;
+	enum class class;
+	double worth;
+};
+
+struct candidates {
+	struct candidate *at;
+	size_t len, cap;
+};
+
+static int by_owner_then_best(const void *first, const void *second)
+{
+	const struct candidate *a = first, *b = second;
+
+	return a->owner_uid != b->owner_uid ? OP_COMPARE(a->owner_uid, b->owner_uid)
+					    : OP_COMPARE(b->worth, a->worth);
+}
+
+static int by_eviction_order(const void *first, const void *second)
+{
+	const struct candidate *a = first, *b = second;
+
+	if (a->class != b->class)
+		return OP_COMPARE(a->class, b->class);
+	return a->worth != b->worth ? OP_COMPARE(a->worth, b->worth)
+				    : OP_COMPARE(b->bytes, a->bytes);
+}
+
+static void list_candidates(const struct op_census *census, const struct op_tidying *how,
+			    uint64_t most_bytes, struct candidates *list)
+{
+	uint64_t owned = 0;
+
+	for (size_t i = 0; i < census->images.len; i++) {
+		const struct op_census_image *image = &census->images.at[i];
+
+		if (!image->is_cache || !image->disk_bytes || *image->name == '.')
+			continue;
+		OP_AUTO_FREE char *name = op_kept_name_of(image->name);
+
+		OP_PUSH(*list, { i, image->disk_bytes, op_kept_owner(name),
+				 image->needed_until == OP_NEEDED_EVER ? SAVED : ORDINARY,
+				 op_ledger_worth(how->ledger, name) });
+	}
+	OP_SORT(*list, by_owner_then_best);
+	OP_EACH (copy, *list) {
+		owned = (copy > list->at && copy[-1].owner_uid == copy->owner_uid ? owned : 0) +
+			copy->bytes;
+		if (copy->owner_uid && copy->class == ORDINARY && owned > most_bytes / 2)
+			copy->class = EXCESS;
+	}
+	OP_SORT(*list, by_eviction_order);
+}
+
+/* Returns false if the copy is now the only source of the names, and so is no longer cache. */
+static bool secure_names(struct op_census *census, const struct op_tidying *how, size_t at,
+			 bool is_evicted)
+{
+	struct op_census_image copy = census->images.at[at];
+	OP_AUTO_FREE char *name = op_kept_name_of(copy.name);
+	OP_AUTO_FREE char *index = op_format("%s" OP_NAMES_SUFFIX, name);
+	int images_dir = how->session->images;
+	bool had_index = op_kept_exists(images_dir, index, "");
+
+	if (op_kept_exists(images_dir, name, OP_DROPPED_SUFFIX))
+		return true;
+	struct op_error *err = op_index_copy(how->session, copy.name, is_evicted);
+
+	if (!err && !had_index)
+		op_census_add_image(census, how->session, index, copy.needed_until);
+	/* A copy that is damaged or gone has no names to lose. */
+	if (!err || err->errnum == EBADMSG || !op_kept_exists(images_dir, copy.name, "")) {
+		op_error_free(err);
+		return true;
+	}
+	if (err->errnum != ENOSPC) {
+		census->images.at[at].is_cache = false;
+		census->cache_bytes -= copy.disk_bytes;
+		census->total_bytes += copy.disk_bytes;
+	}
+	/* A failure that is only being waited out has been logged already. */
+	op_note_error(err->errnum == EAGAIN ? NULL : how->notes,
+		      op_wrap(err, "warning: images/%s cannot be evicted", copy.name));
+	return false;
+}
+
+void op_cache_index_all(struct op_census *census, struct op_tidying *how)
+{
+	for (size_t i = 0; i < census->images.len && !how->must_stop(how->context); i++) {
+		const struct op_census_image *image = &census->images.at[i];
+		OP_AUTO_FREE char *name = op_kept_name_of(image->name);
+
+		if (image->is_cache && image->disk_bytes && *name != '.' &&
+		    !op_kept_exists(how->session->images, name, OP_NAMES_SUFFIX))
+			secure_names(census, how, i, false);
+	}
+}
+
+/* Evicts the first candidates until the cache has lost `bytes`, and logs that. */
+static void evict(struct op_census *census, const struct op_tidying *how,
+		  const struct candidates *list, uint64_t bytes, const char *why)
+{
+	uint64_t before = census->cache_bytes, evicted_bytes = 0;
+	size_t count = 0;
+
+	OP_EACH (copy, *list) {
+		if (before - census->cache_bytes >= bytes || how->must_stop(how->context))
+			break;
+		if (!secure_names(census, how, copy->at, true))
+			continue;
+		struct op_census_image *image = &census->images.at[copy->at];
+		OP_AUTO_FREE char *name = op_kept_name_of(image->name);
+
+		op_ledger_set_copy(how->ledger, name, false);
+		if (unlinkat(how->session->images, image->name, 0) && errno != ENOENT)
+			continue;
+		evicted_bytes += image->disk_bytes;
+		count++;
+		op_census_discount(census, image);
+	}
+	OP_AUTO_FREE char *size = op_format_size(evicted_bytes);
+
+	op_ledger_save(how->ledger, how->session->images);
+	if (count)
+		op_note(how->notes, "evicted copies of binaries, whose names stay: %zu, %s: %s",
+			count, size, why);
+}
+
+/* Leaves only the candidates that may give way to the wanted copy. Returns their size. */
+static uint64_t keep_worse(struct candidates *list, const struct op_copy_request *wanted)
+{
+	uint64_t bytes = 0;
+	size_t left = 0;
+
+	OP_EACH (copy, *list) {
+		if (copy->class == SAVED ||
+		    !(copy->worth * CLEARLY_BETTER < wanted->worth ||
+		      (copy->class == EXCESS && copy->owner_uid != wanted->owner_uid)))
+			continue;
+		bytes += copy->bytes;
+		list->at[left++] = *copy;
+	}
+	list->len = left;
+	return bytes;
+}
+
+uint64_t op_cache_fit(struct op_census *census, struct op_tidying *how, uint64_t most_bytes)
+{
+	const struct op_copy_request wanted = how->wanted_copy;
+	OP_AUTO_FREE struct candidates list = { 0 };
+	uint64_t share = how->limits->bytes / EARNED_SHARE;
+	const char *why = how->limits->is_set_by_disk ? "to keep to keep-free" : "to fit max-size";
+
+	OP_EACH (image, census->images)
+		share += image->is_cache && image->needed_until == OP_NEEDED_EVER
+				 ? image->disk_bytes
+				 : 0;
+	if (how->limits->earns_copies && share < most_bytes) {
+		most_bytes = share;
+		why = "to keep the cache to its share";
+	}
+	if (census->cache_bytes > most_bytes) {
+		list_candidates(census, how, most_bytes, &list);
+		evict(census, how, &list, census->cache_bytes - most_bytes, why);
+	}
+	how->wanted_copy.worth = 0;
+	if (wanted.worth > 0 && census->cache_bytes + wanted.bytes > most_bytes) {
+		uint64_t lacking = census->cache_bytes + wanted.bytes - most_bytes;
+
+		list.len = 0;
+		list_candidates(census, how, most_bytes, &list);
+		if (keep_worse(&list, &wanted) >= lacking)
+			evict(census, how, &list, lacking, "to make room for a more useful one");
+	}
+	return most_bytes - OP_MIN(most_bytes, census->cache_bytes);
+}

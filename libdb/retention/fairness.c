@@ -1,0 +1,150 @@
+#include "libdb/retention/fairness.h"
+
+#include "libdb/images/kept.h"
+#include "libutil/file.h"
+
+#include <errno.h>
+#include <unistd.h>
+
+/*
+ * The fractions of the limit that names may hold against samples. One share is for all users but
+ * root together, since a user may own many IDs. Root's binaries name everybody's samples.
+ */
+#define USERS_SHARE 8
+#define ROOTS_SHARE 2
+
+struct account {
+	uint64_t uid, bytes;
+};
+
+struct accounts {
+	struct account *at;
+	size_t len, cap;
+};
+
+/* The kernel's symbols and the files of saved sessions are never removed, so nobody is charged. */
+static bool is_charged(const struct op_census_image *image)
+{
+	enum op_kept_kind kind = op_kept_kind_of(image->name);
+
+	return !image->is_cache && image->disk_bytes && image->needed_until != OP_NEEDED_EVER &&
+	       (kind == OP_KEPT_INDEX || kind == OP_KEPT_LOG || op_kept_is_copy(kind));
+}
+
+/* What root is charged, what the others are together, and which of those has the most. */
+struct charges {
+	uint64_t roots_bytes, users_bytes;
+	struct account heaviest;
+	uint64_t runner_up_bytes;
+};
+
+static struct charges add_up(const struct op_census *census, struct account wanted)
+{
+	OP_AUTO_FREE struct accounts files = { 0 };
+	struct charges charges = { 0 };
+
+	OP_PUSH(files, wanted);
+	OP_EACH (image, census->images)
+		if (is_charged(image))
+			OP_PUSH(files, { op_kept_owner(image->name), image->disk_bytes });
+	OP_SORT_BY_KEY(files);
+	OP_EACH (file, files) {
+		if (file + 1 < files.at + files.len && file[1].uid == file->uid) {
+			file[1].bytes += file->bytes;
+			continue;
+		}
+		*(file->uid ? &charges.users_bytes : &charges.roots_bytes) += file->bytes;
+		if (!file->uid)
+			continue;
+		charges.runner_up_bytes = OP_MAX(charges.runner_up_bytes,
+						 OP_MIN(file->bytes, charges.heaviest.bytes));
+		if (file->bytes > charges.heaviest.bytes)
+			charges.heaviest = *file;
+	}
+	return charges;
+}
+
+bool op_fairness_find_payer(const struct op_census *census, const struct op_limits *limits,
+			    uint32_t wanted_by, uint64_t wanted_bytes, uint32_t *uid)
+{
+	struct charges charges = add_up(census, (struct account){ wanted_by, wanted_bytes });
+
+	*uid = (uint32_t)charges.heaviest.uid;
+	return charges.users_bytes > limits->bytes / USERS_SHARE;
+}
+
+/* Leaves an empty file in the place of the names, which tells reports and --verify why. */
+static bool drop(const struct op_tidying *how, const char *file)
+{
+	OP_AUTO_FREE char *name = op_kept_name_of(file);
+	OP_AUTO_FREE char *mark = op_format("%s" OP_DROPPED_SUFFIX, name);
+	int images_dir = how->session->images;
+	OP_AUTO_CLOSE int fd =
+		openat(images_dir, mark, O_WRONLY | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0644);
+
+	if (op_kept_is_copy(op_kept_kind_of(file)))
+		op_ledger_set_copy(how->ledger, name, false);
+	return !unlinkat(images_dir, file, 0) || errno == ENOENT;
+}
+
+/* Removes at least `bytes` of a user's names, if it can. Returns how many it removed. */
+static uint64_t charge(struct op_census *census, const struct op_tidying *how, uint32_t uid,
+		       uint64_t bytes)
+{
+	OP_AUTO_FREE OP_VEC(struct {
+		uint64_t needed_until;
+		struct op_census_image *image;
+	}) files = { 0 };
+	uint64_t removed = 0;
+	size_t count = 0;
+
+	OP_EACH (image, census->images) {
+		if (!is_charged(image) || op_kept_owner(image->name) != uid)
+			continue;
+		bool is_in_use = how->is_pinned(how->context, image->name, false);
+
+		if (uid || !is_in_use)
+			OP_PUSH(files, { is_in_use ? UINT64_MAX : image->needed_until, image });
+	}
+	OP_SORT_BY_KEY(files);
+	OP_EACH (file, files) {
+		if (removed >= bytes || !drop(how, file->image->name))
+			break;
+		removed += file->image->disk_bytes;
+		count++;
+		op_census_discount(census, file->image);
+	}
+	OP_AUTO_FREE char *size = op_format_size(removed);
+
+	if (count)
+		op_note(how->notes,
+			"removed the oldest names of user %u, who had the most, to spare the "
+			"samples: "
+			"%zu, %s",
+			uid, count, size);
+	return removed;
+}
+
+void op_fairness_enforce(struct op_census *census, const struct op_tidying *how, uint64_t goal)
+{
+	uint64_t users_share = how->limits->bytes / USERS_SHARE;
+	uint64_t roots_share = how->limits->bytes / ROOTS_SHARE;
+
+	while (census->total_bytes > goal) {
+		struct charges charges = add_up(census, (struct account){ 0 });
+		uint64_t lacking = census->total_bytes - goal, excess = 0;
+		uint32_t uid = 0;
+
+		if (charges.users_bytes > users_share) {
+			uid = (uint32_t)charges.heaviest.uid;
+			/* A user stops paying when another has the most, give or take a step. */
+			excess = OP_MIN(charges.users_bytes - users_share,
+					charges.heaviest.bytes - charges.runner_up_bytes +
+						users_share / 16);
+		} else if (charges.roots_bytes > roots_share) {
+			excess = charges.roots_bytes - roots_share;
+		}
+		if (!excess || !charge(census, how, uid, OP_MIN(lacking, excess)))
+			return;
+	}
+}
