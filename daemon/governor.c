@@ -14,7 +14,7 @@ static unsigned most_halvings(const struct op_events *events)
 	OP_EACH (event, *events) {
 		unsigned halvings = 0;
 
-		while (event->kind != OP_EVENT_WAIT && halvings < MOST_HALVINGS &&
+		while (event->kind == OP_EVENT_CPU && halvings < MOST_HALVINGS &&
 		       (!event->rate || event->rate >> (halvings + 1) >= LEAST_RATE))
 			halvings++;
 		if (halvings && (!most || halvings < most))

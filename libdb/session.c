@@ -274,7 +274,17 @@ static struct op_error *rename_set(const struct op_session *session, const char 
 
 struct op_error *op_session_remove_set(const struct op_session *session, const char *set)
 {
-	return op_wrap(op_remove_at_once(session->samples, set), "%s/samples", session->path);
+	struct op_error *err =
+		op_wrap(op_remove_at_once(session->samples, set), "%s/samples", session->path);
+
+	if (!err || !faccessat(session->samples, set, F_OK, AT_SYMLINK_NOFOLLOW) || errno != ENOENT)
+		return err;
+	/* The set is gone, and only its files are left in the trash. */
+	op_note(session->repairs,
+		"warning: the samples were removed, but their space is not free yet: %s",
+		err->message);
+	op_error_free(err);
+	return NULL;
 }
 
 static bool has_samples(const struct op_session *session, const char *set)

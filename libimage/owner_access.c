@@ -255,8 +255,10 @@ static bool find_objection(const struct op_owner_access *access, const char *top
 	if (is_in_named_folder(access, resolved) ||
 	    (access->takes_own_files && *access->owners && found->file.st_uid == *access->owners))
 		return false;
+	/* Naming a folder waives the permissions of its ancestors only for the files inside it. */
 	for (size_t i = 0; i < OP_MOST_OWNERS; i++)
-		if (!could_read(*uid = access->owners[i], top, path, found))
+		if (!could_read(*uid = access->owners[i], top, path, found) ||
+		    (!inside && !could_read(*uid, "/", resolved, found)))
 			return true;
 	OP_EACH (owner, found->link_owners)
 		if (!could_read(*uid = *owner, inside ? top : "/", inside ? inside : resolved,

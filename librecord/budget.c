@@ -14,7 +14,10 @@
 #define HIGH_MEMORY 0.9 /* These two are shares of the limit. */
 #define LOW_MEMORY 0.75
 #define MEMORY_STEP_NS (2 * OP_SECOND) /* Each remedy has this long to work before the next. */
+/* Between the two shares, a step is taken back after this long. */
+#define MEMORY_RECOVERY_NS (30 * OP_SECOND)
 #define DROP_INTERVAL_NS OP_MINUTE
+#define MOST_DROP_DOUBLINGS 6
 
 static unsigned stack_and_copy_steps(const struct op_budget *budget)
 {
@@ -55,8 +58,17 @@ static bool follow_memory(struct op_budget *budget, struct op_spending spending)
 	budget->next_drop_ns -= OP_MIN(budget->next_drop_ns, spending.elapsed_ns);
 	budget->short_of_memory_ns =
 		share > HIGH_MEMORY ? budget->short_of_memory_ns + spending.elapsed_ns : 0;
-	if (share < LOW_MEMORY && budget->memory_steps)
+	budget->enough_memory_ns =
+		share > HIGH_MEMORY ? 0 : budget->enough_memory_ns + spending.elapsed_ns;
+	if (share <= HIGH_MEMORY) {
+		budget->futile_drops = 0;
+		budget->next_drop_ns = OP_MIN(budget->next_drop_ns, DROP_INTERVAL_NS);
+	}
+	if (budget->memory_steps &&
+	    (share < LOW_MEMORY || budget->enough_memory_ns >= MEMORY_RECOVERY_NS)) {
 		budget->memory_steps--;
+		budget->enough_memory_ns = 0;
+	}
 	if (budget->short_of_memory_ns < MEMORY_STEP_NS)
 		return false;
 	budget->short_of_memory_ns = 0;
@@ -64,7 +76,8 @@ static bool follow_memory(struct op_budget *budget, struct op_spending spending)
 		budget->memory_steps += budget->memory_steps < stack_and_copy_steps(budget);
 		return false;
 	}
-	budget->next_drop_ns = DROP_INTERVAL_NS;
+	budget->next_drop_ns = DROP_INTERVAL_NS << budget->futile_drops;
+	budget->futile_drops += budget->futile_drops < MOST_DROP_DOUBLINGS;
 	return true;
 }
 

@@ -5,7 +5,8 @@
  * The CPU budget is a rate. Whatever is spent above that rate becomes debt, and spending less pays
  * the debt off. A small debt has no consequence, so a burst at the start costs no detail. Each
  * further step of debt brings the next economy (libdb/format/economy.h), and the economy ends when
- * its step has been paid off. So over time the cost averages out at the budget.
+ * its step has been paid off. So over time the cost averages out at the budget, unless even the
+ * last step cannot meet the budget.
  *
  * Memory near its limit first makes the daemon drop its caches. If that does not help, the same
  * economies follow, except for the lower rate.
@@ -26,6 +27,8 @@ struct op_budget {
 	unsigned cpu_steps, memory_steps;
 	uint64_t short_of_memory_ns; /* For how long memory has been near its limit. */
 	uint64_t next_drop_ns;	     /* How much time must pass before caches are dropped again. */
+	uint64_t enough_memory_ns;   /* The time since the last shortage or step back. */
+	unsigned futile_drops;	     /* How many drops in a row have not ended the shortage. */
 };
 
 /* What was measured since the previous update. */

@@ -37,7 +37,7 @@
  * busy threads loses no samples.
  */
 #define PRIORITY (-10)
-/* A parked sample gets a cut stack after this long, or this long after a flush was asked for. */
+/* A parked sample gets a cut stack after the first of these times, or the second into a flush. */
 #define MOST_PARKED_NS (5 * OP_SECOND)
 #define FLUSH_PATIENCE_NS (2 * OP_SECOND)
 /* A limit on memory is divided by these for the rings, the queue and the parked samples. */
@@ -83,7 +83,7 @@ struct request {
 	op_between_windows *between;
 	void *context;
 	const char *mark;
-	uint64_t asked_ns;
+	uint64_t began_ns; /* When the recorder's thread began the flush. */
 	struct op_error *err;
 	sem_t done;
 };
@@ -118,11 +118,11 @@ static bool count_parked(struct op_live *live)
 	struct request *request = live->flushing;
 	uint64_t now_ns = op_now_ns(), overdue_ns = now_ns - OP_MIN(now_ns, MOST_PARKED_NS);
 
-	if (request && now_ns >= request->asked_ns + FLUSH_PATIENCE_NS)
-		overdue_ns = OP_MAX(overdue_ns, request->asked_ns + 1);
+	if (request && now_ns >= request->began_ns + FLUSH_PATIENCE_NS)
+		overdue_ns = OP_MAX(overdue_ns, request->began_ns + 1);
 	uint64_t oldest_ns = op_recorder_count_parked(live->recorder, overdue_ns);
 
-	if (request && oldest_ns > request->asked_ns) {
+	if (request && oldest_ns > request->began_ns) {
 		live->flushing = NULL;
 		if (request->mark)
 			op_recorder_mark(live->recorder, request->mark);
@@ -133,7 +133,7 @@ static bool count_parked(struct op_live *live)
 
 /*
  * Takes the helper's answers as they come, for as long as samples are parked and the recorder has
- * no other job. If one comes, this job goes to the back of the queue.
+ * no other job. When another job is queued, this job goes to the back of the queue.
  */
 static void attend(void *argument)
 {
@@ -160,6 +160,11 @@ static void follow_parked(struct op_live *live)
 {
 	if (count_parked(live) && !__atomic_exchange_n(&live->is_listening, true, __ATOMIC_SEQ_CST))
 		op_worker_add(live->worker, attend, live);
+}
+
+static void check_helper(void *live)
+{
+	follow_parked(live);
 }
 
 static void record_batch(void *argument)
@@ -227,6 +232,7 @@ static void drain_until_closed(void *argument)
 {
 	struct op_live *live = argument;
 	uint64_t side_band_ns = op_now_ns();
+	bool has_helper = live->sampler->how.unwind == OP_UNWIND_CFI;
 
 	raise_priority(NULL);
 	while (!__atomic_load_n(&live->closing, __ATOMIC_ACQUIRE)) {
@@ -236,6 +242,8 @@ static void drain_until_closed(void *argument)
 
 		if (is_sampling && drain_once(live, false))
 			side_band_ns = op_now_ns();
+		if (!is_sampling && has_helper)
+			add_job(live, check_helper, live);
 		pthread_mutex_unlock(&live->drain_lock);
 
 		uint64_t quiet_ms = (op_now_ns() - side_band_ns) / OP_MS;
@@ -253,7 +261,7 @@ static void drain_until_closed(void *argument)
 
 		most_ms = OP_MIN(most_ms, left_ns / OP_MS + 1);
 		if (!is_sampling)
-			wait_for_rings(live, false, -1);
+			wait_for_rings(live, false, has_helper ? SLOWEST_MS : -1);
 		else if (quiet_ms < least_ms)
 			wait_for_rings(live, false, (int)least_ms);
 		else
@@ -477,6 +485,7 @@ static void begin_flush(void *argument)
 {
 	struct request *request = argument;
 
+	request->began_ns = op_now_ns();
 	request->live->flushing = request;
 	follow_parked(request->live);
 }
@@ -495,7 +504,6 @@ static struct op_error *flush(struct request request)
 		drain_once(live, request.how == OP_FLUSH_LAST);
 	if (request.how == OP_FLUSH_LAST)
 		__atomic_store_n(&live->is_sampling, false, __ATOMIC_RELAXED);
-	request.asked_ns = op_now_ns();
 	add_job(live, begin_flush, &request);
 	unlock_drain(live, nice);
 	await(&request);

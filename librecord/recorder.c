@@ -101,6 +101,8 @@ struct op_error *op_recorder_open(const struct op_recording *how, struct op_reco
 	recorder->processes.with_data = how->header.separate & OP_SEPARATE_DATA;
 	if (how->header.stack_depth)
 		recorder->stacks = op_stacks_new(&recorder->processes, &how->header, how->notes);
+	if (recorder->stacks && how->has_budget)
+		op_stacks_limit_waits(recorder->stacks);
 	const struct op_counting parts = { &recorder->how.header, &recorder->processes,
 					   &recorder->cgroups, recorder->stacks, &recorder->tally };
 
@@ -252,6 +254,12 @@ static void pass_on(struct op_recorder *recorder, const struct op_record *record
 		recorder->how.observer->record(recorder->observer_state, record);
 }
 
+static void count_lost(struct op_recorder *recorder, uint32_t event, uint64_t samples)
+{
+	recorder->tally.window.counts[event].lost += op_samples_at_full_rate(
+		recorder->detail, recorder->how.header.events[event].kind, samples);
+}
+
 static void take_side_band(struct op_recorder *recorder, const struct op_record *record)
 {
 	struct op_counts *counts = &recorder->tally.window.counts[record->layout->event];
@@ -282,7 +290,7 @@ static void take_side_band(struct op_recorder *recorder, const struct op_record 
 		break;
 	case PERF_RECORD_LOST:
 	case PERF_RECORD_LOST_SAMPLES:
-		counts->lost += record->lost;
+		count_lost(recorder, record->layout->event, record->lost);
 		break;
 	default:
 		break;
@@ -349,8 +357,7 @@ static void take_loss(void *untyped, const struct op_loss *loss)
 	if (loss->kind == OP_LOST_SAMPLES) {
 		/* A lost off-CPU record loses a stack, but its time is still counted. */
 		if (!recorder->waits || loss->event != recorder->wait_event)
-			window->counts[loss->event].lost += loss->count
-							    << recorder->detail.rate_halvings;
+			count_lost(recorder, loss->event, loss->count);
 		return;
 	}
 	if (loss->kind == OP_LOST_SIDE_BAND) {

@@ -27,6 +27,7 @@ struct op_recording {
 	/* The limit on memory, which a live recording sizes its rings and queues for; 0 for none.
 	 */
 	uint64_t most_bytes;
+	bool has_budget;	  /* There is a limit on CPU time or on memory. */
 	const char *vmlinux;	  /* The kernel image that the user gave, or NULL. */
 	uint64_t kernel_range[2]; /* The start and end of the user's --kernel-range, or zeros. */
 	struct op_import *import; /* It is NULL for records that this machine is making now. */
@@ -83,7 +84,7 @@ void op_recorder_load_kernel(struct op_recorder *recorder);
 void op_recorder_scan(struct op_recorder *recorder, int pid);
 
 /*
- * From now on the recorder never waits for the unwind rule of a sample, but parks the sample
+ * From now on the recorder parks a sample that needs a new unwind rule
  * (tally/counter.h). The caller must then call `op_recorder_count_parked` after each read, and as
  * unwind/cfi_client.h says for as long as any sample is parked.
  */

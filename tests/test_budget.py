@@ -21,6 +21,14 @@ while True:
         client.send(b"flush")
         client.recv(99)
 """
+FAULTS = """
+#include <sys/mman.h>
+int main(void)
+{
+    for (char *page = mmap(0, 1, PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);; madvise(page, 1, MADV_DONTNEED))
+        *page = 1;
+}
+"""
 
 
 @contextlib.contextmanager
@@ -128,6 +136,54 @@ def test_a_stopped_helper_is_shown_and_replaced(session, work):
     wait_until(lambda: stopped not in children(session))
     assert "Problem" not in status(session) and "Samples lost: 0\n" in status(session)
     assert "opscope-cfi was stopped" in session.log() and "opscope-cfi runs again" in session.log()
+
+
+@pytest.mark.parametrize("request_", ["--dump", "--stop"], ids=["sampling", "paused"])
+def test_a_helper_that_is_stopped_while_idle_is_replaced(session, work, request_):
+    session.start("--callgraph=256", f"--image={new_program(work, 'stacks')}")
+    session.ctl(request_)
+    stopped = helper_of(session)
+    os.kill(stopped, signal.SIGSTOP)
+    wait_until(lambda: "opscope-cfi runs again" in session.log())
+    assert helper_of(session) != stopped
+
+
+def test_a_recorder_that_is_behind_keeps_stacks_whole(session, work):
+    program = new_program(work, "stacks")
+    session.start("--callgraph=256", "--frequency=500", "--cpu-buffer-size=8000", f"--image={program}")
+    os.kill(session.pid(), signal.SIGSTOP)
+    try:
+        run(program, "plain")
+        time.sleep(5.5)  # The samples are then older than the longest wait for a rule.
+    finally:
+        os.kill(session.pid(), signal.SIGCONT)
+    assert whole_percent(session, program) >= 99
+
+
+def test_a_lower_rate_keeps_the_totals_of_counted_events(session, work):
+    program = work / "faults"
+    run("gcc", "-xc", "-", "-o", program, input=FAULTS.encode())
+    session.start("--event=page-faults:1000", "--max-cpu=0.001%", f"--image={program}")
+    with running(program) as faulter:
+        wait_until(lambda: session.log().count("a lower rate") >= 7, seconds=60)
+        faulter.send_signal(signal.SIGSTOP)
+        faults = int(Path(f"/proc/{faulter.pid}/stat").read_text().rsplit(")", 1)[1].split()[7])
+    # All processes on a CPU share its counter, so the share of one is an estimate.
+    assert session.total(program, "event:page-faults") == pytest.approx(faults / 1000, rel=0.05)
+
+
+def test_a_reset_succeeds_although_the_trash_cannot_be_emptied(session, work):
+    session.start()
+    run(build(work / "simple", "simple.c"), "0.1")
+    session.ctl("--stop")
+    (session.path / "samples/current/fixed").touch()
+    if run("chattr", "+i", session.path / "samples/current/fixed", status=None).returncode:
+        pytest.skip("files cannot be made immutable here")
+    try:
+        session.ctl("--reset")
+        assert taken(session) == 0 and "their space is not free yet" in session.log()
+    finally:
+        run("chattr", "-i", *session.path.glob("samples/*/fixed"))
 
 
 @pytest.mark.parametrize("stand_in", [None, "/bin/false"], ids=["missing", "failing"])

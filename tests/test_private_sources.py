@@ -71,6 +71,15 @@ def test_no_way_leads_into_a_closed_folder(session, work, path):
     assert shows_secret(session, f"--search-dirs={work}/own") == ("/root" not in path)
 
 
+def test_a_path_that_leaves_a_named_folder_is_checked_from_the_root(session, work):
+    (work / "closed/project/src").mkdir(parents=True)
+    write_secret(work / "closed/project/notes.txt", 0o644)
+    session.operf(compile_naming(work, "/x/../notes.txt"))
+    for mode in (0o700, 0o711):
+        (work / "closed").chmod(mode)
+        assert shows_secret(session, f"--search-dirs={work}/closed/project/src") == (mode == 0o711)
+
+
 @pytest.mark.parametrize("reporter", [None, SUDOER])
 def test_modes_and_access_lists_decide(session, work, reporter):
     """The kernel decides for root, and opscope itself for another reader. Both must agree with cat."""

@@ -28,7 +28,8 @@ struct op_writer {
 	size_t tables_written;
 	/* The counts of the windows that could not be written. */
 	struct op_counts dropped[OP_MOST_EVENTS];
-	bool has_partial_write; /* A failed write may have left bytes past `journal_size`. */
+	uint64_t dropped_side_band; /* The sum of their `lost_side_band`. */
+	bool has_partial_write;	    /* A failed write may have left bytes past `journal_size`. */
 };
 
 /* Carries on the UUID and the sequence numbers of the last segment. */
@@ -228,9 +229,11 @@ struct op_error *op_writer_append(struct op_writer *writer, struct op_commit *co
 	op_put_table_blocks(&writer->codec, &writer->tables, &commit->fresh, &writer->stored);
 	for (size_t i = 0; i < writer->header.event_count; i++)
 		op_counts_add(&counts[i], &writer->dropped[i]);
+	commit->window.lost_side_band += writer->dropped_side_band;
 
 	struct op_error *err = write_window(writer, commit);
 
+	writer->dropped_side_band = err ? commit->window.lost_side_band : 0;
 	memset(writer->dropped, 0, sizeof writer->dropped);
 	for (size_t i = 0; err && i < writer->header.event_count; i++)
 		writer->dropped[i] = (struct op_counts){ .lost = counts[i].samples + counts[i].lost,

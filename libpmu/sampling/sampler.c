@@ -488,7 +488,11 @@ static void set_rate(const struct op_sampler *sampler, const struct op_channel *
 				 ? OP_MAX(event->attr.sample_freq >> sampler->rate_halvings, 1)
 				 : event->attr.sample_period << sampler->rate_halvings;
 
-	if (event->kind != OP_EVENT_WAIT)
+	/*
+	 * A new period makes a software counter overflow at its very next event, and that sample
+	 * would count as a whole period. So counted events keep their period.
+	 */
+	if (event->kind == OP_EVENT_CPU)
 		OP_EACH (fd, channel->fds)
 			ioctl(*fd, PERF_EVENT_IOC_PERIOD, &value);
 }

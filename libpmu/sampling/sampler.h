@@ -94,8 +94,8 @@ void op_sampler_enable_side_band(struct op_sampler *sampler, bool on);
 /* Starts or stops the events and the probes. */
 void op_sampler_enable_samples(struct op_sampler *sampler, bool on);
 /*
- * Samples each event at its rate halved this often. The layouts keep the full rate's period.
- * Probes and off-CPU events are not affected.
+ * Samples each event of CPU time at its rate halved this often. The layouts keep the full rate's
+ * period. Probes and other events are not affected.
  */
 void op_sampler_lower_rate(struct op_sampler *sampler, unsigned halvings);
 /* Returns the memory that the rings pin. */

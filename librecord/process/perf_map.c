@@ -7,9 +7,8 @@
 #include <xxhash.h>
 
 #define FILE_TIME_STEP_NS (10 * OP_MS) /* A file's timestamps may lag this far behind. */
-#define SETTLE_NS                                                                                  \
-	(200 * OP_MS) /* A map that has not changed for this long is not half written.             \
-		       */
+/* A map that has not changed for this long is not half written. */
+#define SETTLE_NS (200 * OP_MS)
 #define MOST_BYTES_IN_MEMORY (64 * OP_MIB)
 #define MOST_MAP_BYTES (256 * OP_MIB) /* A log takes no more than this. */
 #define STEP_BYTES (64 * OP_KIB)

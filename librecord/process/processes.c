@@ -305,9 +305,14 @@ static bool reap_process(void *value, void *context)
 	struct op_process *process = value;
 
 	tidy_process(reaping, process);
-	/* The EXIT record of a stale process may have been lost. */
-	if (!process->exited_ns && process->valid_generation != reaping->all->generation)
-		process->exited_ns = reaping->now_ns;
+	/* The EXIT record of a stale process may have been lost, so each loss brings one check. */
+	if (!process->exited_ns && process->valid_generation != reaping->all->generation &&
+	    process->checked_generation != reaping->all->generation) {
+		process->checked_generation = reaping->all->generation;
+		if (!op_proc_is_alive(process->pid) ||
+		    op_proc_live_thread(process->pid) != process->pid)
+			process->exited_ns = reaping->now_ns;
+	}
 	if (!process->exited_ns || process->exited_ns + GRACE_NS > reaping->now_ns)
 		return false;
 	/* A process that is still alive is checked again later, or when another thread exits. */

@@ -19,7 +19,8 @@ struct op_process {
 	uint32_t parent_pid; /* It is 0 unless the fork was seen. */
 	/* The process is stale unless this equals the table's `generation`. */
 	uint64_t valid_generation;
-	struct op_space space; /* Its executable mappings. */
+	uint64_t checked_generation; /* The last generation in which a lost EXIT was looked for. */
+	struct op_space space;	     /* Its executable mappings. */
 	/* All its mappings, with objects that have only a name. It is empty unless `with_data`. */
 	struct op_space data;
 	struct op_object *application; /* It is NULL from an exec until the first mapping. */

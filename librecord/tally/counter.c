@@ -2,6 +2,7 @@
 
 #include "librecord/capture/proc.h"
 #include "librecord/process/data.h"
+#include "libutil/clock.h"
 
 #define MOST_DEFERRED 1024
 
@@ -22,6 +23,7 @@ struct parked {
 	struct op_unfinished *stack;
 	struct op_object *application;
 	char *cgroup;
+	uint64_t since_ns; /* When it was parked, which may be long after it was taken. */
 };
 
 struct op_counter {
@@ -380,7 +382,8 @@ static void park(struct op_counter *counter, struct op_process *process,
 	op_object_share(sample.leaf.object);
 	op_object_share(sample.data.place.object);
 	counter->parked_bytes += op_unfinished_bytes(stack);
-	OP_PUSH(counter->parked, { sample, stack, op_object_share(application), cgroup });
+	OP_PUSH(counter->parked,
+		{ sample, stack, op_object_share(application), cgroup, op_now_ns() });
 }
 
 static void count_finished(struct op_counter *counter, uint64_t overdue_ns)
@@ -390,8 +393,8 @@ static void count_finished(struct op_counter *counter, uint64_t overdue_ns)
 	OP_EACH (parked, counter->parked) {
 		struct op_callers callers;
 
-		if (!op_stacks_finish(counter->stacks, parked->stack,
-				      parked->sample.time_ns < overdue_ns, &callers)) {
+		if (!op_stacks_finish(counter->stacks, parked->stack, parked->since_ns < overdue_ns,
+				      &callers)) {
 			counter->parked.at[left++] = *parked;
 			continue;
 		}
@@ -408,16 +411,20 @@ uint64_t op_count_parked(struct op_counter *counter, uint64_t overdue_ns)
 {
 	if (!counter->stacks)
 		return UINT64_MAX;
+	struct op_cfi_client *client = op_rules_client(op_stacks_rules(counter->stacks));
+
+	op_cfi_exchange(client);
 	do
 		count_finished(counter, overdue_ns);
-	while (op_cfi_exchange(op_rules_client(op_stacks_rules(counter->stacks))));
-	return counter->parked.len ? counter->parked.at->sample.time_ns : UINT64_MAX;
+	while (op_cfi_exchange(client));
+	return counter->parked.len ? counter->parked.at->since_ns : UINT64_MAX;
 }
 
 void op_count_sample(struct op_counter *counter, const struct op_record *record)
 {
 	struct op_process *process = op_processes_sampled(counter->processes, record->pid);
-	uint64_t samples = 1ULL << counter->detail.rate_halvings;
+	uint64_t samples = op_samples_at_full_rate(
+		counter->detail, counter->header->events[record->layout->event].kind, 1);
 
 	if (is_filtered_early(counter, process, record)) {
 		process->in_exec &= op_record_in_kernel(record);

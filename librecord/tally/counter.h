@@ -39,15 +39,15 @@ void op_count_wait(void *counter, const struct op_wait_slice *slice);
 void op_count_deferred(struct op_counter *counter, bool all);
 
 /*
- * From now on the counter never waits for an unwind rule. A sample that needs one is "parked", and
- * is counted in the window that is open when its stack is finished. The parked samples take up at
- * most `most_bytes`, and a stack that does not fit is cut.
+ * From now on a sample that needs a new unwind rule is "parked", and is counted in the window that
+ * is open when its stack is finished. The parked samples take up at most `most_bytes`.
+ * `op_stacks_begin` says what becomes of a stack that does not fit.
  */
 void op_counter_allow_parking(struct op_counter *counter, size_t most_bytes);
 /*
  * Exchanges questions and answers with the helper, and counts the parked samples that can be
- * finished. Those from before `overdue_ns` are counted in any case, with cut stacks. Returns the
- * time of the oldest that is left, or UINT64_MAX.
+ * finished. Those that were parked before `overdue_ns` are counted in any case, with cut stacks.
+ * Returns when the oldest that is left was parked, or UINT64_MAX.
  */
 uint64_t op_count_parked(struct op_counter *counter, uint64_t overdue_ns);
 /* Returns how many samples are deferred or parked. */

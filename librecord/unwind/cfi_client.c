@@ -46,6 +46,8 @@ struct op_cfi_client {
 	size_t sent;		     /* How many of the questions the helper has been given. */
 	uint64_t silent_since_ns;    /* Since when the helper has owed its next answer. */
 	uint64_t silent_from_cpu_ns; /* Its CPU time when that answer was first found late, or 0. */
+	uint64_t checked_ns;	     /* When an idle helper was last checked. */
+	bool was_stopped;	     /* That check found the helper stopped. */
 
 	uint64_t failures;
 	char *last_failure;
@@ -85,7 +87,7 @@ static void kill_process(struct op_cfi_client *client)
 	}
 	client->pid = 0;
 	client->sent = 0;
-	client->has_greeted = false;
+	client->has_greeted = client->was_stopped = false;
 }
 
 static void reap(struct op_cfi_client *client, int wait_flags)
@@ -295,6 +297,23 @@ static void replace_if_stalled(struct op_cfi_client *client)
 		fail_on_file(client, "took too long", false);
 }
 
+/* A stopped helper cannot close the files that it has read, so it is replaced even when idle. */
+static void replace_if_stopped_idle(struct op_cfi_client *client)
+{
+	uint64_t now_ns = op_now_ns();
+
+	if (client->sent || now_ns < client->checked_ns + MOST_STOPPED_NS)
+		return;
+	bool was_stopped = client->was_stopped;
+
+	client->checked_ns = now_ns;
+	client->was_stopped = is_stopped(client);
+	if (was_stopped && client->was_stopped) {
+		fail(client, op_strdup("was stopped by a signal"));
+		op_cfi_start(client);
+	}
+}
+
 static bool send_question(int socket, struct question *question)
 {
 	union {
@@ -341,6 +360,7 @@ bool op_cfi_exchange(struct op_cfi_client *client)
 	reap(client, WNOHANG);
 	receive_answers(client);
 	replace_if_stalled(client);
+	replace_if_stopped_idle(client);
 	send_questions(client);
 	return client->questions.len < before;
 }

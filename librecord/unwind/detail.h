@@ -2,10 +2,10 @@
 #pragma once
 
 #include "libdb/format/economy.h"
+#include "libdb/format/event.h"
 
-#define OP_SHORT_STACK_BYTES                                                                       \
-	(4 * OP_KIB)	       /* What OP_ECONOMY_SHORT_STACKS keeps of a stack copy.              \
-				*/
+/* OP_ECONOMY_SHORT_STACKS keeps this much of a stack copy. */
+#define OP_SHORT_STACK_BYTES (4 * OP_KIB)
 #define OP_SAMPLES_PER_STACK 8 /* With OP_ECONOMY_SOME_STACKS, one in so many has its callers. */
 
 /* A zeroed struct is full detail. */
@@ -14,3 +14,10 @@ struct op_detail {
 	/* How often the rate has been halved. Each halving doubles what a sample counts as. */
 	unsigned rate_halvings;
 };
+
+/* Returns what so many samples count as. Only events of CPU time have their rate lowered. */
+static inline uint64_t op_samples_at_full_rate(struct op_detail detail, enum op_event_kind kind,
+					       uint64_t samples)
+{
+	return kind == OP_EVENT_CPU ? samples << detail.rate_halvings : samples;
+}

@@ -1,5 +1,6 @@
 #include "librecord/unwind/rules.h"
 
+#include "libutil/clock.h"
 #include "libutil/map.h"
 
 #include <poll.h>
@@ -9,6 +10,7 @@
 #define ENTRY_OVERHEAD 64 /* About what malloc and a map add to each entry, in bytes. */
 /* A lookup that waits pays a whole round trip, so it asks for this many aligned bytes of code. */
 #define WAITED_BYTES 4096
+#define LIMITED_WAIT_NS (OP_CFI_CHECK_MS * OP_MS)
 
 /* The rules of OP_RULE_SPAN bytes of a file. A span with no rows is pending. */
 struct span {
@@ -33,6 +35,7 @@ struct op_rules {
 	struct op_map number_by_hash; /* It maps the hash of an encoded rule to the rule's index. */
 	OP_VEC(struct op_rule) distinct; /* Each rule once. The first two are those named below. */
 	size_t cached_bytes;
+	bool limits_waits, has_timed_out; /* See `op_rules_limit_waits`. */
 	struct recent recent[RECENT_COUNT];
 };
 
@@ -107,6 +110,7 @@ static void take_answer(void *context, const struct op_object *object, uint64_t 
 	struct op_rules *rules = context;
 	struct span *pending = find_span(rules, object, offset);
 
+	rules->has_timed_out = false;
 	if (in.left)
 		put_span(rules, object, offset, in);
 	else if (pending) /* No object has this serial, so the next lookup asks again. */
@@ -133,6 +137,11 @@ void op_rules_free(struct op_rules *rules)
 struct op_cfi_client *op_rules_client(struct op_rules *rules)
 {
 	return rules->client;
+}
+
+void op_rules_limit_waits(struct op_rules *rules)
+{
+	rules->limits_waits = true;
 }
 
 uint64_t op_rules_asked(const struct op_rules *rules)
@@ -163,13 +172,16 @@ static enum op_cut ask(struct op_rules *rules, struct op_object *object, uint64_
 
 static void wait_for(struct op_rules *rules, const struct op_frame *frame)
 {
+	uint64_t until_ns = rules->limits_waits ? op_now_ns() + LIMITED_WAIT_NS : UINT64_MAX;
+
 	for (uint64_t at = 0; at < WAITED_BYTES; at += OP_RULE_SPAN)
 		ask(rules, frame->object, frame->offset - frame->offset % WAITED_BYTES + at);
 	op_cfi_exchange(rules->client);
-	while (op_rules_is_pending(rules, frame)) {
+	while (op_rules_is_pending(rules, frame) && !rules->has_timed_out) {
 		poll(&(struct pollfd){ op_cfi_socket(rules->client), POLLIN, 0 }, 1,
 		     OP_CFI_CHECK_MS);
 		op_cfi_exchange(rules->client);
+		rules->has_timed_out = op_now_ns() >= until_ns && op_rules_is_pending(rules, frame);
 	}
 }
 
@@ -187,7 +199,8 @@ static struct span *fetch(struct op_rules *rules, const struct op_frame *frame,
 		return NULL;
 	wait_for(rules, frame);
 	*cut = frame->object->rule_failures ? OP_CUT_NO_RULE : OP_CUT_NO_ANSWER;
-	return find_span(rules, frame->object, frame->offset);
+	return op_rules_is_pending(rules, frame) ? NULL
+						 : find_span(rules, frame->object, frame->offset);
 }
 
 struct op_rule *op_rules_find(struct op_rules *rules, const struct op_frame *frame,

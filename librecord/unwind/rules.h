@@ -28,6 +28,11 @@ enum op_on_miss {
  */
 struct op_rule *op_rules_find(struct op_rules *rules, const struct op_frame *frame,
 			      enum op_on_miss on_miss, enum op_cut *cut);
+/*
+ * From now on a lookup waits for a quarter of a second at most. Once a wait has timed out, no
+ * lookup waits until a question has been answered or dropped.
+ */
+void op_rules_limit_waits(struct op_rules *rules);
 bool op_rules_is_pending(const struct op_rules *rules, const struct op_frame *frame);
 /* Returns how many spans have been asked for so far. */
 uint64_t op_rules_asked(const struct op_rules *rules);

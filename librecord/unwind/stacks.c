@@ -25,6 +25,7 @@ struct op_stacks {
 	size_t depth;	    /* The most frames that the user asked for. */
 	size_t chain_limit; /* The kernel cuts a call chain at this many addresses. */
 	uint32_t economies; /* A set of enum op_economy. */
+	bool limits_waits;  /* See `op_stacks_limit_waits`. */
 
 	/*
 	 * These fields hold the stack that is being built. `frames[0]` is unused: it stands for the
@@ -341,7 +342,7 @@ struct op_callers op_stacks_begin(struct op_stacks *stacks, struct op_process *p
 		      sample->user_stack.left + spare;
 
 	if (size > room)
-		return callers;
+		return stacks->limits_waits ? callers : op_stacks_callers(stacks, process, record);
 	struct op_unfinished *copy = *unfinished = op_resize(NULL, 1, size);
 	uint8_t *to = copy->bytes;
 
@@ -382,6 +383,12 @@ void op_unfinished_free(struct op_unfinished *unfinished)
 {
 	op_space_deinit(&unfinished->space);
 	free(unfinished);
+}
+
+void op_stacks_limit_waits(struct op_stacks *stacks)
+{
+	stacks->limits_waits = true;
+	op_rules_limit_waits(stacks->rules);
 }
 
 void op_stacks_set_detail(struct op_stacks *stacks, struct op_detail detail)

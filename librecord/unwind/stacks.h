@@ -36,8 +36,9 @@ struct op_callers op_stacks_callers(struct op_stacks *stacks, struct op_process 
 struct op_unfinished;
 
 /*
- * Does what `op_stacks_callers` does, but never waits. If a rule is pending, the callers so far are
- * returned as cut. Then `*unfinished` is set, if the copies fit in `room` bytes.
+ * Does what `op_stacks_callers` does, but if a rule is pending, it sets `*unfinished` and returns
+ * the callers so far as cut. If the copies do not fit in `room` bytes, it waits for the rule
+ * instead.
  */
 struct op_callers op_stacks_begin(struct op_stacks *stacks, struct op_process *process,
 				  const struct op_record *record, size_t room,
@@ -51,5 +52,10 @@ bool op_stacks_finish(struct op_stacks *stacks, struct op_unfinished *unfinished
 size_t op_unfinished_bytes(const struct op_unfinished *unfinished);
 void op_unfinished_free(struct op_unfinished *unfinished);
 
+/*
+ * From now on `op_stacks_begin` never waits, and `op_stacks_callers` waits only as long as
+ * `op_rules_limit_waits` allows. A stack whose rule has not come is cut.
+ */
+void op_stacks_limit_waits(struct op_stacks *stacks);
 void op_stacks_set_detail(struct op_stacks *stacks, struct op_detail detail);
 struct op_rules *op_stacks_rules(struct op_stacks *stacks); /* The result is borrowed. */

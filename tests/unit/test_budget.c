@@ -121,6 +121,35 @@ static void memory_costs_caches_first_and_never_the_rate(void **state)
 	assert_int_equal(op_budget_detail(&budget).economies, 0);
 }
 
+static void detail_returns_when_memory_stays_below_the_mark(void **state)
+{
+	struct op_budget budget = new_budget();
+
+	(void)state;
+	for (int i = 0; i < 30; i++)
+		spend_a_second(&budget, 0, 95);
+	for (int i = 0; i < 5 * 30 - 1; i++)
+		spend_a_second(&budget, 0, 85);
+	assert_int_equal(op_budget_detail(&budget).economies, OP_ECONOMY_NO_COPIES);
+	spend_a_second(&budget, 0, 85);
+	assert_int_equal(op_budget_detail(&budget).economies, 0);
+}
+
+static void drops_that_free_nothing_become_rare(void **state)
+{
+	struct op_budget budget = new_budget();
+	int drops = 0;
+
+	(void)state;
+	for (int i = 0; i < 3600; i++)
+		drops += spend_a_second(&budget, 0, 95);
+	assert_int_equal(drops, 6); /* They come after 0, 1, 3, 7, 15 and 31 minutes. */
+	for (int i = 0; i < 60; i++)
+		spend_a_second(&budget, 0, 85);
+	assert_false(spend_a_second(&budget, 0, 95));
+	assert_true(spend_a_second(&budget, 0, 95));
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -130,6 +159,8 @@ int main(void)
 		cmocka_unit_test(useless_economies_are_skipped),
 		cmocka_unit_test(any_overload_averages_out_at_the_budget),
 		cmocka_unit_test(memory_costs_caches_first_and_never_the_rate),
+		cmocka_unit_test(detail_returns_when_memory_stays_below_the_mark),
+		cmocka_unit_test(drops_that_free_nothing_become_rare),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
