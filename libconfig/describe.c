@@ -45,7 +45,12 @@ struct op_error *op_settings_describe(const struct op_settings *settings, struct
 		const struct op_setting *setting = &op_setting_table[id];
 		const char *value = op_settings_value(settings, id);
 
-		if (setting->status.when == OP_SHOWN_IF_SET && value && strcmp(value, "0") != 0)
+		if (setting->status.when != OP_SHOWN_IF_SET || !value || !strcmp(value, "0"))
+			continue;
+		if (setting->type ==
+		    &op_type_percent) /* A bare number would not say what it is a share of. */
+			OP_TRY(describe_always(settings, id, lines));
+		else
 			OP_PUSH(*lines, op_format("%s: %s", setting->status.label, value));
 	}
 	return NULL;

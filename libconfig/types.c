@@ -111,7 +111,13 @@ static struct op_error *parse_percent(const struct op_setting *setting, const ch
 	return NULL;
 }
 
-const struct op_setting_type op_type_percent = { .parse = parse_percent };
+static char *format_percent(const void *field)
+{
+	return *(const double *)field > 0 ? op_format("%g%% of all CPUs", *(const double *)field)
+					  : op_strdup("none");
+}
+
+const struct op_setting_type op_type_percent = { .parse = parse_percent, .format = format_percent };
 
 static bool parse_share(const char *text, struct op_keep_free *space)
 {

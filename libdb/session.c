@@ -232,8 +232,9 @@ struct op_error *op_session_repair(const struct op_session *session)
 {
 	if (op_session_is_orphaned(session))
 		return NULL;
-	struct op_error *err = repair_folder(session, "samples", session->samples,
-					     "its sealed segments and saved sessions are lost");
+	struct op_error *err =
+		repair_folder(session, "samples", session->samples,
+			      "any sealed segments and saved sessions in it are lost");
 	struct op_error *later =
 		repair_folder(session, "images", session->images,
 			      "programs that are gone or changed have lost their names");

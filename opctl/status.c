@@ -13,11 +13,12 @@
 static struct op_error *print_settings(const struct op_settings *settings)
 {
 	OP_AUTO_LIST struct op_list lines = { 0 };
+	OP_AUTO(op_config_deinit) struct op_config config = { 0 };
 
 	OP_TRY(op_settings_describe(settings, &lines));
 	OP_EACH (line, lines)
 		op_say(stdout, "%s", *line);
-	return NULL;
+	return op_config_parse(&config, settings); /* The next start would refuse them too. */
 }
 
 struct op_error *print_status(const char *session_dir)

@@ -152,3 +152,11 @@ def test_an_unknown_preset_is_refused(session):
 def test_the_services_file_can_leave_its_preset(machine, line, depth):
     machine.path("/etc/opscope.conf").write_text(line)
     assert f"Call-graph depth: {depth}\n" in machine.run("opctl", "--history", "--status").out
+
+
+@needs_root
+def test_status_refuses_what_the_next_start_would(session):
+    session.ctl("--max-cpu=2")
+    assert "CPU limit: 2% of all CPUs\n" in session.ctl("--status").out
+    (session.path / "config").write_text("callgraph=yes\n")
+    refused(session.ctl("--status", status=1), "line 1", "'yes'")

@@ -3,7 +3,8 @@
  * A label is a fact about a sample that is not a place in code, and it is never stored as a frame.
  *
  * To add a label, give `struct op_context` a member for which 0 means "none", and add its row to
- * the table in labels.c. Storing, reading, merging and archiving all work from that table.
+ * the table in labels.c. Storing, reading, merging, folding and archiving all work from that table.
+ * Only the CPU, the process and the thread, for which 0 is a real value, use OP_MERGED instead.
  */
 #pragma once
 

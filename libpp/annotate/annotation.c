@@ -299,5 +299,6 @@ struct op_error *op_annotation_find_lines(struct op_annotation *annotation)
 			annotation->files.at[annotation->file_totals.lines.at->key.other].path);
 	return found ? NULL
 		     : op_remedy(op_fail("no source was found for any sample"),
-				 "see the notes above, or use --assembly");
+				 "see the notes above; where only the source is missing, use "
+				 "--assembly");
 }

@@ -95,7 +95,7 @@ struct op_profile_context {
 	uint32_t cpu, tgid, tid; /* Each is OP_MERGED unless it is kept apart. */
 	uint32_t interval;	 /* Its position in `intervals`, or 0 if there is no timeline. */
 	uint16_t wait, cut;	 /* enum op_wait and enum op_cut; set only with OP_DEPTH_STACKS. */
-	uint32_t is_folded;	 /* Its rows have the marker [folded]; likewise. */
+	uint32_t is_folded; /* Its rows have the marker [folded]. It too is set only with stacks. */
 	struct op_access access; /* It is set only in a profile by data address. */
 };
 

@@ -66,7 +66,7 @@ static void explain_economies(const struct op_profile *profile, const struct op_
 	OP_AUTO_FREE char *economies = op_describe_economies(profile->economies);
 
 	op_note(notes,
-		"note: for %s the daemon gave up detail to stay within --max-cpu and --max-memory: "
+		"note: for %s the daemon gave up detail to stay within --max-cpu or --max-memory: "
 		"%s",
 		op_duration_text(OP_MAX(profile->economy_ns, OP_SECOND)).text, economies);
 	if (profile->economies & OP_ECONOMY_LOWER_RATE)
