@@ -1,5 +1,6 @@
 #include "libdb/keeper.h"
 
+#include "libutil/lock.h"
 #include "libutil/map.h"
 #include "libutil/worker.h"
 
@@ -53,7 +54,7 @@ struct op_keeper {
 	/* These are the results of the last pass; see `struct op_tidying`. */
 	uint64_t limit_bytes, free_cache_bytes;
 	uint32_t barred_uid;
-	bool has_cache;
+	bool has_cache, has_unindexed_copies;
 	bool was_disk_short; /* At the last tick, the disk had less free than keep-free. */
 	uint64_t passes_begun, passes_ended;
 	pthread_cond_t has_ended; /* It is signalled at the end of each pass. */
@@ -61,17 +62,6 @@ struct op_keeper {
 	bool is_slow;		  /* A wait for the current pass has timed out. */
 	char *problem;		  /* Why the last pass failed, or NULL. */
 };
-
-static void unlock_at(struct op_keeper **keeper)
-{
-	pthread_mutex_unlock(&(*keeper)->lock);
-}
-
-/* Holds `lock` to the end of the scope. */
-#define LOCK(keeper)                                                                               \
-	OP_AUTO(unlock_at)                                                                         \
-	__attribute__((unused)) struct op_keeper *locked_ =                                        \
-		(pthread_mutex_lock(&(keeper)->lock), keeper)
 
 /* A suffix is left out, so that a copy and its index share their pins. */
 static uint64_t key_of(const char *name)
@@ -83,7 +73,7 @@ void op_keeper_pin(struct op_keeper *keeper, const char *name)
 {
 	if (!keeper)
 		return;
-	LOCK(keeper);
+	OP_LOCK(&keeper->lock);
 	size_t *count = op_map_get(&keeper->pins, key_of(name));
 
 	if (!count)
@@ -95,14 +85,14 @@ void op_keeper_unpin(struct op_keeper *keeper, const char *name)
 {
 	if (!keeper)
 		return;
-	LOCK(keeper);
+	OP_LOCK(&keeper->lock);
 	--*(size_t *)op_map_get(&keeper->pins, key_of(name));
 }
 
 static bool is_pinned(void *context, const char *name, bool remove)
 {
 	struct op_keeper *keeper = context;
-	LOCK(keeper);
+	OP_LOCK(&keeper->lock);
 
 	return op_map_get(&keeper->pins, key_of(name)) ||
 	       (remove && unlinkat(keeper->session->images, name, 0) && errno != ENOENT);
@@ -125,7 +115,7 @@ static bool must_stop(void *keeper)
 /* Returns how many bytes have been added so far, all of which the pass's census will see. */
 static uint64_t begin_pass(struct op_keeper *keeper, struct op_tidying *tidying)
 {
-	LOCK(keeper);
+	OP_LOCK(&keeper->lock);
 	op_map_sweep(&keeper->pins, drop_if_unpinned, NULL);
 	tidying->wanted_bytes = keeper->wanted_bytes;
 	tidying->wanted_by = keeper->wanted_by;
@@ -168,7 +158,7 @@ static void run_pass(void *argument)
 	op_ledger_save(keeper->ledger, keeper->session->images);
 	pthread_mutex_unlock(&keeper->tidying);
 	malloc_trim(0);
-	LOCK(keeper);
+	OP_LOCK(&keeper->lock);
 	remember_problem(keeper, err);
 	if (tidying.free_bytes != UINT64_MAX) {
 		keeper->added_bytes -= OP_MIN(keeper->added_bytes, seen_bytes);
@@ -176,6 +166,7 @@ static void run_pass(void *argument)
 		keeper->free_cache_bytes = tidying.free_cache_bytes;
 		keeper->limit_bytes = tidying.limit_bytes;
 		keeper->has_cache = tidying.has_cache;
+		keeper->has_unindexed_copies = tidying.has_unindexed_copies;
 		if (tidying.barred_uid && tidying.barred_uid != keeper->barred_uid)
 			op_note(keeper->notes,
 				"warning: room is short, and the names of user %u take the most, "
@@ -203,7 +194,7 @@ void op_keeper_wake(struct op_keeper *keeper)
 {
 	if (!keeper)
 		return;
-	LOCK(keeper);
+	OP_LOCK(&keeper->lock);
 	wake(keeper);
 }
 
@@ -223,7 +214,7 @@ bool op_keeper_wants_seal(struct op_keeper *keeper, uint64_t age_ns)
 {
 	if (!keeper)
 		return false;
-	LOCK(keeper);
+	OP_LOCK(&keeper->lock);
 	return is_long(keeper, age_ns) || (keeper->has_refused && keeper->useful_seals) ||
 	       (keeper->limit_bytes && keeper->segment_bytes >= keeper->limit_bytes / 32);
 }
@@ -232,7 +223,7 @@ void op_keeper_begin_segment(struct op_keeper *keeper)
 {
 	if (!keeper)
 		return;
-	LOCK(keeper);
+	OP_LOCK(&keeper->lock);
 	keeper->segment_bytes = 0;
 	keeper->refused_ns = 0; /* A seal unpins copies, so it is worth asking for room again. */
 	keeper->useful_seals -= keeper->useful_seals > 0;
@@ -245,11 +236,11 @@ void op_keeper_tick(struct op_keeper *keeper)
 		return;
 	struct op_disk disk = op_disk_measure(keeper->session->dir, keeper->limits.keep_free);
 	bool is_short = disk.free < disk.keep_free;
-	LOCK(keeper);
+	OP_LOCK(&keeper->lock);
 	uint64_t idle_ns = op_now_ns() - keeper->woken_ns;
 
-	if (idle_ns >= (keeper->problem ? OP_MINUTE : OP_HOUR) || is_long(keeper, idle_ns) ||
-	    is_short != keeper->was_disk_short ||
+	if (idle_ns >= (keeper->problem || keeper->has_unindexed_copies ? OP_MINUTE : OP_HOUR) ||
+	    is_long(keeper, idle_ns) || is_short != keeper->was_disk_short ||
 	    (is_short && keeper->has_cache && idle_ns >= REFUSAL_HOLDS_NS))
 		wake(keeper);
 	keeper->was_disk_short = is_short;
@@ -259,12 +250,12 @@ void op_keeper_count(struct op_keeper *keeper, uint64_t added_bytes)
 {
 	if (!keeper)
 		return;
-	LOCK(keeper);
+	OP_LOCK(&keeper->lock);
 	keeper->added_bytes += added_bytes;
 	keeper->segment_bytes += added_bytes;
 }
 
-/* Whether `bytes` more fit, if the limit may be exceeded by `credit`. */
+/* Whether `bytes` more fit in `room`, beside what was added since the last census. */
 static bool fits(const struct op_keeper *keeper, uint64_t bytes, uint64_t room)
 {
 	return keeper->added_bytes + bytes <= room;
@@ -319,7 +310,7 @@ struct op_error *op_keeper_admit(struct op_keeper *keeper, uint32_t owner_uid, u
 {
 	if (is_unlimited(keeper))
 		return NULL;
-	LOCK(keeper);
+	OP_LOCK(&keeper->lock);
 	OP_TRY(check_bar(keeper, owner_uid));
 	if (!fits(keeper, bytes, keeper->free_bytes) &&
 	    (bytes < keeper->refused_bytes || op_now_ns() >= keeper->refused_ns + REFUSAL_HOLDS_NS))
@@ -362,7 +353,7 @@ struct op_error *op_keeper_admit_copy(struct op_keeper *keeper,
 	if (is_unlimited(keeper))
 		return NULL;
 	struct op_disk disk = op_disk_measure(keeper->session->dir, keeper->limits.keep_free);
-	LOCK(keeper);
+	OP_LOCK(&keeper->lock);
 	uint64_t now_ns = op_now_ns();
 	bool lacks_room = !fits(keeper, request->bytes, keeper->free_cache_bytes);
 
@@ -388,7 +379,7 @@ struct op_error *op_keeper_lend(struct op_keeper *keeper, uint64_t bytes)
 	if (is_unlimited(keeper))
 		return NULL;
 	struct op_disk disk = op_disk_measure(keeper->session->dir, keeper->limits.keep_free);
-	LOCK(keeper);
+	OP_LOCK(&keeper->lock);
 
 	return take_spare(keeper, bytes, keeper->free_bytes / 2, disk);
 }
@@ -397,7 +388,7 @@ void op_keeper_refund(struct op_keeper *keeper, uint64_t bytes)
 {
 	if (!keeper)
 		return;
-	LOCK(keeper);
+	OP_LOCK(&keeper->lock);
 	keeper->added_bytes -= OP_MIN(keeper->added_bytes, bytes);
 }
 
@@ -436,7 +427,10 @@ char *op_keeper_problem(struct op_keeper *keeper)
 {
 	if (!keeper)
 		return NULL;
-	LOCK(keeper);
+	OP_LOCK(&keeper->lock);
+	if (!keeper->problem && keeper->has_unindexed_copies)
+		return op_strdup("some copies of binaries cannot be evicted yet, because their "
+				 "names could not be indexed; the log says why");
 	return op_strdup(keeper->problem);
 }
 

@@ -23,8 +23,7 @@ struct op_limits {
 	 */
 	bool are_defaults;
 	struct op_keep_free keep_free;
-	/* A binary is copied only when its samples have earned that, and copies have a fixed share.
-	 */
+	/* A binary is copied only once its samples earn that, and copies have a fixed share. */
 	bool earns_copies;
 	bool is_set_by_disk; /* `bytes` comes from keep-free, and not from max-size. */
 };
@@ -63,9 +62,9 @@ struct op_tidying {
 	uint64_t limit_bytes;	   /* The limit on size with keep-free applied. */
 	uint64_t free_cache_bytes; /* How much may be added in copies. */
 	bool has_cache;
+	bool has_unindexed_copies; /* Indexing a copy failed, and should be tried again. */
 	uint32_t barred_uid; /* The user who may add no names until the next pass; 0 for none. */
-	/* Tells folding where functions are. The tidier may set it; with NULL, addresses are kept.
-	 */
+	/* Tells folding where functions are. The tidier may set it; NULL keeps addresses. */
 	struct op_function_finder *(*new_finder)(int images_dir);
 };
 
@@ -123,5 +122,5 @@ void op_keeper_unpin(struct op_keeper *keeper, const char *name);
 /* Between these calls the keeper touches no file, so that sets can be renamed and removed. */
 void op_keeper_hold(struct op_keeper *keeper);
 void op_keeper_release(struct op_keeper *keeper);
-/* Returns why the last pass failed, or NULL. The caller frees the text. */
+/* Returns why the last pass failed or left work undone, or NULL. The caller frees the text. */
 char *op_keeper_problem(struct op_keeper *keeper);

@@ -2,6 +2,7 @@
 
 #include "libdb/format/encode.h"
 #include "libutil/file.h"
+#include "libutil/lock.h"
 #include "libutil/map.h"
 
 #include <math.h>
@@ -14,6 +15,7 @@
 #define ONLY_COPY_FACTOR 8
 #define FIRST_PAUSE_NS (OP_SECOND / 2)
 #define MOST_DOUBLINGS 14
+#define MOST_FILE_FAULTS 3
 #define ASIDE OP_LEDGER_FILE ".new"
 
 struct entry {
@@ -24,7 +26,9 @@ struct entry {
 	double heat;			 /* Its value at the time `heated_wall_ns`. */
 	uint64_t heated_wall_ns;
 	bool has_copy;
-	unsigned failures; /* This and `retry_ns` are not stored. */
+	/* These three are not stored. `file_faults` counts the failures that the contents caused.
+	 */
+	unsigned failures, file_faults;
 	uint64_t retry_ns;
 };
 
@@ -34,15 +38,6 @@ struct op_ledger {
 	bool has_changed;	      /* The file is out of date. */
 	bool has_news;		      /* That is in more than the heat. */
 };
-
-static void unlock_at(struct op_ledger **ledger)
-{
-	pthread_mutex_unlock(&(*ledger)->lock);
-}
-
-/* Holds `lock` to the end of the scope. */
-#define LOCK(ledger)                                                                               \
-	OP_AUTO(unlock_at) struct op_ledger *locked_ = (pthread_mutex_lock(&(ledger)->lock), ledger)
 
 static struct entry *find(const struct op_ledger *ledger, const char *name)
 {
@@ -129,7 +124,7 @@ static bool put_entry(void *value, void *out)
 /* Returns false if nothing has changed since the last call. */
 static bool put_changes(struct op_ledger *ledger, struct op_buffer *payload)
 {
-	LOCK(ledger);
+	OP_LOCK(&ledger->lock);
 	if (!ledger->has_changed)
 		return false;
 	ledger->has_changed = ledger->has_news = false;
@@ -160,7 +155,7 @@ void op_ledger_save(struct op_ledger *ledger, int images_dir)
 	if (put_changes(ledger, &payload) && !(payload.len && write_file(images_dir, &payload))) {
 		unlinkat(images_dir, ASIDE, 0);
 		unlinkat(images_dir, OP_LEDGER_FILE, 0);
-		LOCK(ledger);
+		OP_LOCK(&ledger->lock);
 		ledger->has_changed |= payload.len > 0;
 	}
 	pthread_mutex_unlock(&ledger->saving);
@@ -168,7 +163,7 @@ void op_ledger_save(struct op_ledger *ledger, int images_dir)
 
 static bool has_news(struct op_ledger *ledger)
 {
-	LOCK(ledger);
+	OP_LOCK(&ledger->lock);
 	return ledger->has_news;
 }
 
@@ -208,7 +203,7 @@ void op_ledger_prune(struct op_ledger *ledger, bool (*is_gone)(void *context, co
 {
 	if (!ledger)
 		return;
-	LOCK(ledger);
+	OP_LOCK(&ledger->lock);
 	op_map_sweep(&ledger->entries, prune_entry, &(struct pruning){ ledger, is_gone, context });
 }
 
@@ -226,7 +221,7 @@ double op_ledger_add_samples(struct op_ledger *ledger, const char *name, const c
 
 	if (!ledger)
 		return 0;
-	LOCK(ledger);
+	OP_LOCK(&ledger->lock);
 	struct entry *entry = find_or_add(ledger, name);
 
 	if (!samples && entry->path)
@@ -246,7 +241,7 @@ static struct entry look_up(struct op_ledger *ledger, const char *name)
 {
 	if (!ledger)
 		return (struct entry){ 0 };
-	LOCK(ledger);
+	OP_LOCK(&ledger->lock);
 	const struct entry *found = find(ledger, name);
 	struct entry entry = found ? *found : (struct entry){ 0 };
 
@@ -274,7 +269,7 @@ void op_ledger_set_copy(struct op_ledger *ledger, const char *name, bool has_cop
 {
 	if (!ledger)
 		return;
-	LOCK(ledger);
+	OP_LOCK(&ledger->lock);
 	struct entry *entry = find_or_add(ledger, name);
 
 	if (entry->has_copy != has_copy)
@@ -294,7 +289,7 @@ void op_ledger_set_stamp(struct op_ledger *ledger, const char *name, uint64_t st
 {
 	if (!ledger)
 		return;
-	LOCK(ledger);
+	OP_LOCK(&ledger->lock);
 	find_or_add(ledger, name)->stamp = stamp;
 	ledger->has_changed = ledger->has_news = true;
 }
@@ -303,7 +298,7 @@ char *op_ledger_find_stamp(struct op_ledger *ledger, uint64_t stamp)
 {
 	if (!ledger)
 		return NULL;
-	LOCK(ledger);
+	OP_LOCK(&ledger->lock);
 	for (size_t i = 0; i < ledger->entries.cap; i++) {
 		const struct entry *entry = ledger->entries.slots[i].value;
 
@@ -313,15 +308,18 @@ char *op_ledger_find_stamp(struct op_ledger *ledger, uint64_t stamp)
 	return NULL;
 }
 
-void op_ledger_note_attempt(struct op_ledger *ledger, const char *name, bool has_worked)
+void op_ledger_note_attempt(struct op_ledger *ledger, const char *name, enum op_attempt result)
 {
+	bool has_worked = result == OP_ATTEMPT_WORKED;
+
 	if (!ledger)
 		return;
-	LOCK(ledger);
+	OP_LOCK(&ledger->lock);
 	struct entry *entry = find_or_add(ledger, name);
 
 	entry->retry_ns = has_worked ? 0 : op_now_ns() + (FIRST_PAUSE_NS << entry->failures);
 	entry->failures = has_worked ? 0 : OP_MIN(entry->failures + 1, MOST_DOUBLINGS);
+	entry->file_faults = has_worked ? 0 : entry->file_faults + (result == OP_ATTEMPT_BAD_FILE);
 }
 
 bool op_ledger_may_attempt(struct op_ledger *ledger, const char *name)
@@ -330,4 +328,12 @@ bool op_ledger_may_attempt(struct op_ledger *ledger, const char *name)
 
 	free(entry.path);
 	return op_now_ns() >= entry.retry_ns;
+}
+
+bool op_ledger_is_unindexable(struct op_ledger *ledger, const char *name)
+{
+	struct entry entry = look_up(ledger, name);
+
+	free(entry.path);
+	return entry.file_faults >= MOST_FILE_FAULTS;
 }

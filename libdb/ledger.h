@@ -48,6 +48,14 @@ void op_ledger_set_stamp(struct op_ledger *ledger, const char *name, uint64_t st
 /* Returns the kept name of the binary with this stamp, or NULL. The caller frees it. */
 char *op_ledger_find_stamp(struct op_ledger *ledger, uint64_t stamp);
 
+enum op_attempt {
+	OP_ATTEMPT_WORKED,
+	OP_ATTEMPT_FAILED,
+	OP_ATTEMPT_BAD_FILE, /* It failed because of the binary's contents. */
+};
+
 /* After each failure to index or pack a binary, a longer time must pass before the next attempt. */
-void op_ledger_note_attempt(struct op_ledger *ledger, const char *name, bool has_worked);
+void op_ledger_note_attempt(struct op_ledger *ledger, const char *name, enum op_attempt result);
 bool op_ledger_may_attempt(struct op_ledger *ledger, const char *name);
+/* Tells whether the binary's contents have made several attempts fail since the last success. */
+bool op_ledger_is_unindexable(struct op_ledger *ledger, const char *name);

@@ -515,6 +515,8 @@ void op_recorder_flush(struct op_recorder *recorder, enum op_flush how, op_store
 		else
 			open_window(recorder, recorder->now_ns);
 	}
+	if (how == OP_FLUSH_LAST)
+		op_store_drop_snapshots(recorder->store);
 	if (done)
 		op_store_then(recorder->store, how != OP_FLUSH_WINDOW, done, context);
 }

@@ -210,6 +210,54 @@ def test_without_its_helper_the_daemon_keeps_copies(session, work, tools):
     assert "cannot run" in session.log() and len(copies_of_clones(session)) == 1
 
 
+@needs_root
+def test_a_copy_that_cannot_be_indexed_yet_is_not_evicted(session, work, tools):
+    start(session, work)
+    run(clones(work, 8 * MB)(1, SUDOER), "0.1")
+    session.ctl("--shutdown")
+    shutil.rmtree(work / "run")
+    shutil.copytree(tools, "bin", symlinks=True)
+    os.rename("bin/opscope-index", "away")
+    session.tool("bin/opctl", "--max-size=4M", "--start-daemon")
+    wait_until(lambda: re.search("Problem: .*cannot be evicted yet", session.ctl("--status", status=None).out))
+    assert session.counts()["hot_0001"] > 100 and not kept(session, "*.dropped")
+    os.rename("away", "bin/opscope-index")
+    saves = iter(range(10000))
+    wait_until(lambda: session.ctl(f"--save=s{next(saves)}", status=None) and not copies_of_clones(session))
+    assert session.counts("session:s0")["hot_0001"] > 100
+
+
+@needs_root
+@BOTH_WAYS
+def test_names_are_not_made_again_from_another_build(session, work, preset):
+    start(session, work, *preset)
+    make = clones(work)
+    program, other = age(make(1, SUDOER)), make(2, SUDOER)
+    shutil.copystat(program, other)
+    run(program, "0.1")
+    session.expect_hot("hot_0001")
+    run("cp", "-p", other, program)
+    for path in kept(session, f"*-{SUDOER}*"):
+        path.unlink()
+    for _ in range(3):
+        session.ctl("--dump")
+    assert not kept(session, f"*-{SUDOER}*") and not session.counts()["hot_0002"]
+
+
+@needs_root
+def test_a_snapshot_evicts_no_copy_and_goes_when_sampling_stops(session, work):
+    start(session, work, *PRESET, "--max-size=64M", "--window=60")
+    run(age(clones(work)(1, SUDOER)), "0.1")
+    wait_until(lambda: session.ctl("--dump") and kept(session, f"*-{SUDOER}.zst"))
+    run(clones(work, 17 * MB)(2), "0.02")
+    wait_until(lambda: any(path.stat().st_size > 17 * MB for path in session.path.glob("images/.snapshot.*")))
+    for name in ("one", "two"):  # Each makes the keeper run a pass.
+        session.ctl(f"--save={name}", status=None)
+    session.ctl("--stop")
+    assert kept(session, f"*-{SUDOER}.zst") and "evicted" not in session.log()
+    assert not list(session.path.glob("images/.snapshot.*"))
+
+
 def fill_with_history(session, work):
     """Stores half an hour in a program that is then deleted, and returns a check that all of it is left."""
     program = build(work / "old", "simple.c", "-DHOT=old")

@@ -10,7 +10,6 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#define HEX_SIZE (2 * OP_HASH_SIZE)
 #define LEAST_STAMPED_BYTES OP_MIB /* A smaller file is hashed in well under a millisecond. */
 /* File times are coarse, so a file that changed this lately could change again unnoticed. */
 #define SETTLING_NS (2 * OP_SECOND)
@@ -40,7 +39,7 @@ static bool recall(struct op_ledger *ledger, uint64_t stamp, struct op_kept *kep
 {
 	OP_AUTO_FREE char *name = stamp ? op_ledger_find_stamp(ledger, stamp) : NULL;
 
-	if (!name || strspn(name, "0123456789abcdef") != HEX_SIZE ||
+	if (!name || strspn(name, "0123456789abcdef") != OP_HASH_DIGITS ||
 	    strlen(name) >= sizeof kept->name)
 		return false;
 	memcpy(kept->name, name, strlen(name) + 1);
@@ -55,7 +54,7 @@ static bool recall(struct op_ledger *ledger, uint64_t stamp, struct op_kept *kep
 static struct op_error *hash_binary(const struct op_original *original, const struct op_elf *elf,
 				    struct op_kept *kept)
 {
-	char identity_hex[HEX_SIZE + 1], contents_hex[HEX_SIZE + 1];
+	char identity_hex[OP_HASH_DIGITS + 1], contents_hex[OP_HASH_DIGITS + 1];
 	uint64_t size = (uint64_t)original->seen->st_size;
 	uint8_t contents[OP_HASH_SIZE];
 
@@ -105,6 +104,13 @@ struct op_error *op_identify_binary(const struct op_session *session,
 	return NULL;
 }
 
+static void unmark_dropped(const struct op_session *session, const char *name)
+{
+	OP_AUTO_FREE char *mark = op_format("%s" OP_DROPPED_SUFFIX, name);
+
+	unlinkat(session->images, mark, 0);
+}
+
 static struct op_error *write_copy(const struct op_session *session,
 				   const struct op_original *original, const char *name)
 {
@@ -120,8 +126,10 @@ static struct op_error *write_copy(const struct op_session *session,
 		original, op_copy_bytes(draft.fd, original->fd, (uint64_t)original->seen->st_size)
 				  ? NULL
 				  : op_fail_errno("no copy could be made")));
+	OP_TRY(op_check_original(original, name));
 	op_set_readers(draft.fd, original->origin);
 	OP_TRY(op_draft_publish(&draft, name, ""));
+	unmark_dropped(session, name);
 	op_ledger_set_copy(op_keeper_ledger(session->keeper), name, true);
 	return NULL;
 }
@@ -135,19 +143,21 @@ static struct op_error *build_index(const struct op_session *session, int fd, co
 		return op_fail_as(EAGAIN, "its names could not be indexed a moment ago");
 	struct op_error *err = op_build_index(fd, index);
 
-	op_ledger_note_attempt(ledger, name, !err);
+	if (err)
+		op_ledger_note_attempt(ledger, name,
+				       err->errnum == OP_UNINDEXABLE ? OP_ATTEMPT_BAD_FILE
+								     : OP_ATTEMPT_FAILED);
 	return err;
 }
 
 static struct op_error *publish_index(struct op_draft *draft, const char *name,
 				      const struct op_buffer *index)
 {
-	OP_AUTO_FREE char *mark = op_format("%s" OP_DROPPED_SUFFIX, name);
-
 	if (!op_write_all(draft->fd, index->at, index->len))
 		return op_fail_errno("its names index could not be written");
 	OP_TRY(op_draft_publish(draft, name, OP_NAMES_SUFFIX));
-	unlinkat(draft->session->images, mark, 0);
+	unmark_dropped(draft->session, name);
+	op_ledger_note_attempt(op_keeper_ledger(draft->session->keeper), name, OP_ATTEMPT_WORKED);
 	return NULL;
 }
 
@@ -160,8 +170,10 @@ static struct op_error *write_index(const struct op_session *session,
 	/* A user who will be refused is refused before the helper has spent any time. */
 	OP_TRY(op_keeper_admit(session->keeper, op_kept_owner(name), OP_FILE_OVERHEAD));
 	OP_TRY(unless_changed(original, build_index(session, original->fd, name, &index)));
-	struct op_error *err = op_keeper_admit(session->keeper, op_kept_owner(name), index.len);
+	struct op_error *err = op_check_original(original, name);
 
+	if (!err)
+		err = op_keeper_admit(session->keeper, op_kept_owner(name), index.len);
 	if (!err)
 		err = op_draft_open(&draft, session);
 	if (!err) {
@@ -169,17 +181,17 @@ static struct op_error *write_index(const struct op_session *session,
 		err = publish_index(&draft, name, &index);
 	}
 	if (err) /* The index would only be built in vain again. */
-		op_ledger_note_attempt(op_keeper_ledger(session->keeper), name, false);
+		op_ledger_note_attempt(op_keeper_ledger(session->keeper), name, OP_ATTEMPT_FAILED);
 	return err;
 }
 
 struct op_error *op_keep_binary(const struct op_session *session,
 				const struct op_original *original, const char *name,
-				bool *is_copied)
+				bool postpones_copy, bool *is_copied)
 {
 	OP_AUTO_FREE char *index = op_format("%s" OP_NAMES_SUFFIX, name);
 	OP_AUTO_FREE char *packed = op_format("%s" OP_PACKED_SUFFIX, name);
-	bool copies_first = !op_keeper_earns_copies(session->keeper);
+	bool copies_first = !postpones_copy && !op_keeper_earns_copies(session->keeper);
 	bool has_index = op_reuse_kept(session, index, original->origin);
 
 	op_widen_readers(session, packed, original->origin);
@@ -230,14 +242,25 @@ struct op_error *op_index_copy(const struct op_session *session, const char *fil
 	op_grant_alike(draft.fd, copy);
 	struct op_error *err = publish_index(&draft, name, &index);
 
-	if (!err || err->errnum != ENOSPC || !may_remove)
+	if (!err)
+		return NULL;
+	if (err->errnum != ENOSPC || !may_remove) {
+		/* A full disk causes no pause, because evicting the copy is what makes room. */
+		if (err->errnum != ENOSPC)
+			op_ledger_note_attempt(op_keeper_ledger(session->keeper), name,
+					       OP_ATTEMPT_FAILED);
 		return err;
+	}
 	op_error_free(err);
 	op_close_at(&copy);
 	op_close_at(&fd);
 	unlinkat(session->images, file, 0);
 	lseek(draft.fd, 0, SEEK_SET);
-	return publish_index(&draft, name, &index);
+	if (!op_failed(publish_index(&draft, name, &index)))
+		return NULL;
+	op_kept_mark_dropped(session->images, name);
+	return op_fail_as(ENODATA,
+			  "the disk was too full for its names index, even without the copy");
 }
 
 struct op_error *op_take_snapshot(const struct op_session *session,

@@ -13,6 +13,9 @@ struct op_original {
 	/* An earlier stat of `fd`. Each call fails with ESTALE if the file has changed since. */
 	const struct stat *seen;
 	const struct op_origin *origin;
+	/* The caller has just got the kept name from `fd`, so an untouched file is not hashed
+	 * again. */
+	bool is_just_identified;
 };
 
 /* Fills `kept`, and on success pins its name with the session's keeper. The caller unpins it. */
@@ -20,14 +23,15 @@ struct op_error *op_identify_binary(const struct op_session *session,
 				    const struct op_original *original, struct op_kept *kept);
 /*
  * Makes sure that the binary with this kept name has an intact copy or index, and sets `*is_copied`
- * if it has a plain copy.
+ * if it has a plain copy. With `postpones_copy`, a copy is made only if no index can be.
  */
 struct op_error *op_keep_binary(const struct op_session *session,
 				const struct op_original *original, const char *name,
-				bool *is_copied);
+				bool postpones_copy, bool *is_copied);
 /*
  * Makes the index from a copy of either kind, if it is missing or damaged. This asks the keeper for
- * no room. With `may_remove`, the copy gives way if the disk is too full to hold both.
+ * no room. With `may_remove`, the copy gives way if the disk is too full to hold both. The errnum
+ * is ENODATA if the index could not be written even then, so that the names are lost.
  */
 struct op_error *op_index_copy(const struct op_session *session, const char *file, bool may_remove);
 

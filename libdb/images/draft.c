@@ -89,3 +89,20 @@ struct op_error *op_check_unchanged(int fd, const struct stat *seen)
 		       ? NULL
 		       : op_fail_as(ESTALE, "the file was overwritten before it could be read");
 }
+
+struct op_error *op_check_original(const struct op_original *original, const char *name)
+{
+	struct stat now;
+
+	OP_TRY(op_check_unchanged(original->fd, original->seen));
+	/* A new ctime proves nothing, since unlinking the file changes it too. */
+	if (original->is_just_identified && !fstat(original->fd, &now) &&
+	    op_timespec_ns(now.st_ctim) == op_timespec_ns(original->seen->st_ctim))
+		return NULL;
+	struct op_error *err = op_kept_check_contents(original->fd, name);
+
+	if (!err || err->errnum != EBADMSG)
+		return err;
+	op_error_free(err);
+	return op_fail_as(ESTALE, "the file was overwritten before it could be read");
+}

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "libdb/images/kept.h"
+#include "libdb/images/binary.h"
 
 #define OP_FILE_OVERHEAD 4096 /* It allows for the unused part of a file's last disk block. */
 
@@ -37,3 +37,8 @@ bool op_reuse_kept(const struct op_session *session, const char *file,
 struct op_error *op_check_disk(const struct op_session *session, uint64_t size);
 /* Fails with ESTALE if the file's size or modification time is no longer that in `seen`. */
 struct op_error *op_check_unchanged(int fd, const struct stat *seen);
+/*
+ * Also fails with ESTALE if the contents are not those of the kept name, as after `cp -p` of
+ * another build. Call it after reading the original, and before publishing what was made from it.
+ */
+struct op_error *op_check_original(const struct op_original *original, const char *name);

@@ -46,7 +46,7 @@ static struct op_error *collect(int output, pid_t helper, struct op_buffer *inde
 			return size ? op_fail_errno("cannot read from " HELPER) : NULL;
 		index->len += (size_t)size;
 	}
-	return op_fail("its names index would be too large");
+	return op_fail_as(OP_UNINDEXABLE, "its names index would be too large");
 }
 
 static struct op_error *explain_status(int status, const struct rusage *usage)
@@ -56,8 +56,13 @@ static struct op_error *explain_status(int status, const struct rusage *usage)
 	bool is_from_outside = WIFSIGNALED(status) && usage->ru_utime.tv_sec < 2 &&
 			       usage->ru_stime.tv_sec < 2 &&
 			       (WTERMSIG(status) == SIGKILL || WTERMSIG(status) == SIGTERM);
+	/* Any other exit status means that the helper could not be loaded or confined. */
+	bool is_from_file = WIFSIGNALED(status) || WEXITSTATUS(status) == EXIT_FAILURE;
 
-	return op_fail_as(is_from_outside ? EINTR : 0, HELPER " %s", how);
+	return op_fail_as(is_from_outside ? EINTR
+			  : is_from_file  ? OP_UNINDEXABLE
+					  : 0,
+			  HELPER " %s", how);
 }
 
 static struct op_error *run_helper(int fd, struct op_buffer *index)

@@ -4,6 +4,11 @@
 #include "libutil/buffer.h"
 #include "libutil/error.h"
 
+#include <errno.h>
+
+/* The errnum of a failure that the file caused, and not the machine or the installation. */
+#define OP_UNINDEXABLE EILSEQ
+
 /*
  * Replaces `index` with the bytes of the index file for `fd`, and waits for the helper. A helper
  * that someone stops or kills is started again.

@@ -10,7 +10,6 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
-#define HEX_SIZE (2 * OP_HASH_SIZE)
 #define MOST_TEXT_BYTES OP_GIB
 #define CHUNK_BYTES (128 * OP_KIB)
 
@@ -61,11 +60,11 @@ bool op_kept_exists(int images_dir, const char *name, const char *suffix)
 
 bool op_kept_is_of_same_build(const char *file, const struct op_image_info *image)
 {
-	char hex[HEX_SIZE + 1];
+	char hex[OP_HASH_DIGITS + 1];
 
 	if (image->kind != OP_IMAGE_ELF ||
 	    !op_starts_with(file, op_hex(hex, image->identity, OP_HASH_SIZE)) ||
-	    file[HEX_SIZE] != '-')
+	    file[OP_HASH_DIGITS] != '-')
 		return false;
 	OP_AUTO_FREE char *name = op_kept_name_of(file);
 
@@ -73,12 +72,18 @@ bool op_kept_is_of_same_build(const char *file, const struct op_image_info *imag
 	       (!op_kept_owner(file) || op_kept_owner(file) == image->owner_uid);
 }
 
-/* Compares a file with the hash of the contents that is part of a kept name. */
-static struct op_error *check_contents(int fd, const char *name)
+void op_kept_mark_dropped(int images_dir, const char *name)
+{
+	OP_AUTO_FREE char *mark = op_format("%s" OP_DROPPED_SUFFIX, name);
+	OP_AUTO_CLOSE int fd =
+		openat(images_dir, mark, O_WRONLY | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0644);
+}
+
+struct op_error *op_kept_check_contents(int fd, const char *name)
 {
 	const char *dash = strchr(name, '-');
 	uint8_t contents[OP_HASH_SIZE];
-	char hex[HEX_SIZE + 1];
+	char hex[OP_HASH_DIGITS + 1];
 	struct stat info;
 
 	if (fd < 0 || fstat(fd, &info))
@@ -136,7 +141,7 @@ struct op_error *op_kept_open_elf(int images_dir, const char *file, int *out)
 		fd = op_memory_file("", 0);
 		OP_TRY(expand(packed, fd));
 	}
-	OP_TRY(check_contents(fd, file));
+	OP_TRY(op_kept_check_contents(fd, file));
 	*out = op_take_fd(&fd);
 	return NULL;
 }
@@ -149,7 +154,7 @@ static int open_original(const struct op_image_info *image)
 
 	return fd >= 0 && !fstat(fd, &info) &&
 			       op_timespec_ns(info.st_mtim) == image->modified_wall_ns &&
-			       !op_failed(check_contents(fd, image->kept))
+			       !op_failed(op_kept_check_contents(fd, image->kept))
 		       ? op_take_fd(&fd)
 		       : -1;
 }

@@ -16,6 +16,8 @@
 #include "libelfid/elfid.h"
 
 #define OP_KEPT_NAME_SIZE 96
+#define OP_HASH_DIGITS (2 * OP_HASH_SIZE) /* The length of a hash in hexadecimal. */
+#define OP_SNAPSHOT_PREFIX ".snapshot."
 #define OP_MOST_KEPT_BYTES (2 * OP_GIB)
 #define OP_PACKED_SUFFIX ".zst"
 /* An empty file with this suffix shows that the names were removed on purpose. */
@@ -60,8 +62,13 @@ struct op_kept {
 	struct op_build_id build_id;
 };
 
-/* The next five verify checksums. The error's errnum is EBADMSG if the file is damaged. */
+/* Leaves the empty file that shows that the names were removed on purpose. */
+void op_kept_mark_dropped(int images_dir, const char *name);
 
+/* The next six verify checksums. The error's errnum is EBADMSG if the file is damaged. */
+
+/* Compares an open ELF file with the hash of the contents that is part of a kept name. */
+struct op_error *op_kept_check_contents(int fd, const char *name);
 /* Opens a copy, or expands a compressed one into memory. The caller closes `*fd`. */
 struct op_error *op_kept_open_elf(int images_dir, const char *file, int *fd);
 /* Opens the image's copy of either kind, or its original if that has not changed by a byte. */

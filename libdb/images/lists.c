@@ -8,8 +8,6 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#define HEX_SIZE (2 * OP_HASH_SIZE)
-
 static struct op_error *make_room(const struct op_session *session, const char *name, uint64_t size)
 {
 	OP_TRY(op_check_disk(session, size));
@@ -48,10 +46,10 @@ static struct op_error *write_symbols(const struct op_session *session, const ch
 static void name_symbols(char name[OP_KEPT_NAME_SIZE], const struct op_kept *kept)
 {
 	const struct op_build_id *id = &kept->build_id;
-	char hex[2 * HEX_SIZE + 1];
+	char hex[2 * OP_HASH_DIGITS + 1];
 
 	op_hex(hex, id->size ? id->bytes : kept->identity,
-	       id->size ? OP_MIN(id->size, HEX_SIZE) : OP_HASH_SIZE);
+	       id->size ? OP_MIN(id->size, OP_HASH_DIGITS) : OP_HASH_SIZE);
 	snprintf(name, OP_KEPT_NAME_SIZE, "%s.symbols", hex);
 }
 

@@ -43,7 +43,7 @@ static struct op_error *compress_part(struct op_packing *packing, int fd, uint64
 static struct op_error *finish(struct op_packing *packing, const struct op_original *original,
 			       const char *suffix)
 {
-	OP_TRY(op_check_unchanged(original->fd, original->seen));
+	OP_TRY(op_check_original(original, packing->name));
 	op_set_readers(packing->draft.fd, original->origin);
 	OP_TRY(op_draft_publish(&packing->draft, packing->name, suffix));
 	op_ledger_set_copy(op_keeper_ledger(packing->draft.session->keeper), packing->name, true);

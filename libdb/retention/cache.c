@@ -73,8 +73,11 @@ static void list_candidates(const struct op_census *census, const struct op_tidy
 	OP_SORT(*list, by_eviction_order);
 }
 
-/* Returns false if the copy is now the only source of the names, and so is no longer cache. */
-static bool secure_names(struct op_census *census, const struct op_tidying *how, size_t at,
+/*
+ * Indexes a copy, and returns whether it may now be evicted. A copy that can never be indexed is
+ * counted as names from then on. After any other failure it stays cache, and a later pass retries.
+ */
+static bool secure_names(struct op_census *census, struct op_tidying *how, size_t at,
 			 bool is_evicted)
 {
 	struct op_census_image copy = census->images.at[at];
@@ -89,15 +92,24 @@ static bool secure_names(struct op_census *census, const struct op_tidying *how,
 
 	if (!err && !had_index)
 		op_census_add_image(census, how->session, index, copy.needed_until);
+	if (err && err->errnum == ENODATA) {
+		op_ledger_set_copy(how->ledger, name, false);
+		op_census_discount(census, &census->images.at[at]);
+		op_note_error(how->notes,
+			      op_wrap(err, "warning: the names of images/%s are lost", copy.name));
+		return false;
+	}
 	/* A copy that is damaged or gone has no names to lose. */
 	if (!err || err->errnum == EBADMSG || !op_kept_exists(images_dir, copy.name, "")) {
 		op_error_free(err);
 		return true;
 	}
-	if (err->errnum != ENOSPC) {
+	if (op_ledger_is_unindexable(how->ledger, name)) {
 		census->images.at[at].is_cache = false;
 		census->cache_bytes -= copy.disk_bytes;
 		census->total_bytes += copy.disk_bytes;
+	} else {
+		how->has_unindexed_copies = true;
 	}
 	/* A failure that is only being waited out has been logged already. */
 	op_note_error(err->errnum == EAGAIN ? NULL : how->notes,
@@ -118,8 +130,8 @@ void op_cache_index_all(struct op_census *census, struct op_tidying *how)
 }
 
 /* Evicts the first candidates until the cache has lost `bytes`, and logs that. */
-static void evict(struct op_census *census, const struct op_tidying *how,
-		  const struct candidates *list, uint64_t bytes, const char *why)
+static void evict(struct op_census *census, struct op_tidying *how, const struct candidates *list,
+		  uint64_t bytes, const char *why)
 {
 	uint64_t before = census->cache_bytes, evicted_bytes = 0;
 	size_t count = 0;
@@ -169,7 +181,7 @@ uint64_t op_cache_fit(struct op_census *census, struct op_tidying *how, uint64_t
 {
 	const struct op_copy_request wanted = how->wanted_copy;
 	OP_AUTO_FREE struct candidates list = { 0 };
-	uint64_t share = how->limits->bytes / EARNED_SHARE;
+	uint64_t share = how->limits->bytes / EARNED_SHARE, room_bytes = most_bytes;
 	const char *why = how->limits->is_set_by_disk ? "to keep to keep-free" : "to fit max-size";
 
 	OP_EACH (image, census->images)
@@ -180,6 +192,10 @@ uint64_t op_cache_fit(struct op_census *census, struct op_tidying *how, uint64_t
 		most_bytes = share;
 		why = "to keep the cache to its share";
 	}
+	/* A snapshot is gone in seconds, so no copy is evicted for it. */
+	OP_EACH (image, census->images)
+		if (op_starts_with(image->name, OP_SNAPSHOT_PREFIX))
+			most_bytes += image->disk_bytes;
 	if (census->cache_bytes > most_bytes) {
 		list_candidates(census, how, most_bytes, &list);
 		evict(census, how, &list, census->cache_bytes - most_bytes, why);
@@ -193,5 +209,6 @@ uint64_t op_cache_fit(struct op_census *census, struct op_tidying *how, uint64_t
 		if (keep_worse(&list, &wanted) >= lacking)
 			evict(census, how, &list, lacking, "to make room for a more useful one");
 	}
+	most_bytes = OP_MIN(most_bytes, room_bytes);
 	return most_bytes - OP_MIN(most_bytes, census->cache_bytes);
 }

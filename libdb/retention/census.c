@@ -137,7 +137,6 @@ void op_census_deinit(struct op_census *census)
 	free(census->images.at);
 }
 
-/* How many bytes the current set's segments may take. It is at least an eighth of the limit. */
 struct op_limits op_census_limits_on(const struct op_census *census, struct op_limits limits,
 				     struct op_disk disk, uint64_t *held_bytes)
 {
@@ -158,6 +157,7 @@ struct op_limits op_census_limits_on(const struct op_census *census, struct op_l
 	return limits;
 }
 
+/* How many bytes the current set's segments may take. It is at least an eighth of the limit. */
 static uint64_t room_for_samples(const struct op_census *census, const struct op_limits *limits)
 {
 	uint64_t goal = op_census_goal(census, limits), others = census->total_bytes;

@@ -77,11 +77,9 @@ bool op_fairness_find_payer(const struct op_census *census, const struct op_limi
 static bool drop(const struct op_tidying *how, const char *file)
 {
 	OP_AUTO_FREE char *name = op_kept_name_of(file);
-	OP_AUTO_FREE char *mark = op_format("%s" OP_DROPPED_SUFFIX, name);
 	int images_dir = how->session->images;
-	OP_AUTO_CLOSE int fd =
-		openat(images_dir, mark, O_WRONLY | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0644);
 
+	op_kept_mark_dropped(images_dir, name);
 	if (op_kept_is_copy(op_kept_kind_of(file)))
 		op_ledger_set_copy(how->ledger, name, false);
 	return !unlinkat(images_dir, file, 0) || errno == ENOENT;

@@ -324,6 +324,7 @@ static bool add_rollup(struct pass *pass)
 	    !op_tiers_choose_rollup(&pass->census, pass->how->limits, pass->how->damaged, &at,
 				    &rollup))
 		return false;
+	op_cache_index_all(&pass->census, pass->how); /* A roll-up needs the bounds of functions. */
 	struct op_outline *outline = &pass->census.current.at[at];
 
 	job.run = outline;

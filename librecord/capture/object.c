@@ -60,7 +60,7 @@ bool op_same_file_state(const struct stat *a, const struct stat *b)
 
 char *op_snapshot_name(uint64_t number)
 {
-	return op_format(".snapshot.%" PRIu64, number);
+	return op_format(OP_SNAPSHOT_PREFIX "%" PRIu64, number);
 }
 
 int op_object_open_snapshot(const struct op_object *object, int images_dir)

@@ -11,9 +11,8 @@
 #include <unistd.h>
 
 #define LOG_STEP (4 * OP_MIB) /* The most bytes of a JIT's file that are copied at once. */
-#define SNAPSHOT_NS                                                                                \
-	(5 * OP_SECOND) /* By this age, a short run's samples have all been unwound.               \
-			 */
+/* By this age, a short run's samples have all been unwound. */
+#define SNAPSHOT_NS (5 * OP_SECOND)
 #define MOST_SNAPSHOT_BYTES (96 * OP_MIB)
 #define MOST_QUEUED_UPKEEPS 3 /* Each holds descriptors. */
 
@@ -117,6 +116,25 @@ static void run_expire_snapshots(void *store)
 	remove_snapshots(store, op_now_ns() - SNAPSHOT_NS);
 }
 
+static void run_remove_snapshots(void *store)
+{
+	remove_snapshots(store, UINT64_MAX);
+}
+
+/* This runs in turn, because the jobs before it may read the snapshots. */
+static void run_drop_snapshots(void *argument)
+{
+	struct op_store *store = argument;
+
+	op_worker_add(store->quick_worker, run_remove_snapshots, store);
+	op_worker_wait(store->quick_worker);
+}
+
+void op_store_drop_snapshots(struct op_store *store)
+{
+	op_worker_add(store->worker, run_drop_snapshots, store);
+}
+
 struct op_error *op_store_close(struct op_store *store)
 {
 	op_worker_finish(store->worker);
@@ -171,13 +189,16 @@ static struct op_error *keep_elf(const struct op_store *store, struct op_object 
 	if (fd < 0)
 		return path_fd < 0 ? op_fail("the file was gone before it could be opened")
 				   : op_fail_errno("the file could not be read");
-	struct op_original original = { fd, &object->seen, &object->origin };
+	struct op_original original = { fd, &object->seen, &object->origin,
+					!object->is_identified };
 
 	if (!object->is_identified) {
 		OP_TRY(op_identify_binary(store->session, &original, &object->kept));
 		adopt_name(store, object);
 	}
-	OP_TRY(op_keep_binary(store->session, &original, object->kept.name, &is_copied));
+	OP_TRY(op_keep_binary(store->session, &original, object->kept.name,
+			      __atomic_load_n(&store->postpones_copies, __ATOMIC_RELAXED),
+			      &is_copied));
 	__atomic_store_n(&object->is_kept, is_copied, __ATOMIC_RELEASE);
 	return NULL;
 }
@@ -241,9 +262,9 @@ static bool take_snapshot(struct op_store *store, struct op_object *object, int 
 
 	run_expire_snapshots(store);
 	if (fd < 0 || store->snapshot_bytes + snapshot.bytes > MOST_SNAPSHOT_BYTES ||
-	    op_failed(op_take_snapshot(store->session,
-				       &(struct op_original){ fd, &object->seen, &object->origin },
-				       name)))
+	    op_failed(op_take_snapshot(
+		    store->session,
+		    &(struct op_original){ fd, &object->seen, .origin = &object->origin }, name)))
 		return false;
 	OP_PUSH(store->snapshots, snapshot);
 	store->snapshot_bytes += snapshot.bytes;

@@ -66,6 +66,8 @@ void op_store_append_log(struct op_store *store, const struct op_log_piece *piec
 void op_store_window(struct op_store *store, struct op_closed_window *window);
 /* Runs upkeep (upkeep.h) for the binaries, and takes over the list. */
 void op_store_upkeep(struct op_store *store, struct op_known_binaries binaries);
+/* Removes all snapshots. They expire only as windows end, so call this when sampling stops. */
+void op_store_drop_snapshots(struct op_store *store);
 /* Ends the open segment. The next window starts a new segment, with empty tables. */
 void op_store_seal(struct op_store *store);
 /*

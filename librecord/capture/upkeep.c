@@ -124,8 +124,7 @@ static bool mend(const struct op_upkeep *upkeep, const struct op_known_binary *b
 	if (op_kept_exists(session->images, binary->name, OP_NAMES_SUFFIX) ||
 	    op_kept_exists(session->images, binary->name, ""))
 		return true;
-	/* Names that the keeper refused or removed are only worth asking for while they are in use.
-	 */
+	/* Names that the keeper removed are only worth asking for while they are in use. */
 	if (!binary->samples && op_kept_exists(session->images, binary->name, OP_DROPPED_SUFFIX))
 		return true;
 	if (!op_ledger_may_attempt(ledger, binary->name))
@@ -135,9 +134,9 @@ static bool mend(const struct op_upkeep *upkeep, const struct op_known_binary *b
 	if (fd < 0)
 		return true;
 	op_keeper_pin(session->keeper, binary->name);
-	bool is_mended = !op_failed(
-		op_keep_binary(session, &(struct op_original){ fd, &binary->seen, &binary->origin },
-			       binary->name, &is_copied));
+	bool is_mended = !op_failed(op_keep_binary(
+		session, &(struct op_original){ fd, &binary->seen, .origin = &binary->origin },
+		binary->name, upkeep->postpones_copies, &is_copied));
 
 	op_keeper_unpin(session->keeper, binary->name);
 	if (is_mended)
@@ -174,14 +173,14 @@ static bool pack(struct op_upkeep *upkeep, struct op_packing *packing,
 		return false;
 	struct op_error *err =
 		op_pack_step(packing, upkeep->session,
-			     &(struct op_original){ fd, &binary->seen, &binary->origin },
+			     &(struct op_original){ fd, &binary->seen, .origin = &binary->origin },
 			     binary->name, &upkeep->credit_bytes);
 
 	if (err && (err->errnum != ENOSPC || !packing->done_bytes))
 		op_pack_end(packing);
 	if (err && err->errnum != ENOSPC)
 		op_ledger_note_attempt(op_keeper_ledger(upkeep->session->keeper), binary->name,
-				       false);
+				       OP_ATTEMPT_FAILED);
 	return !op_failed(err);
 }
 
@@ -242,7 +241,7 @@ static void pack_earned(struct op_upkeep *upkeep, struct op_known_binaries *bina
 		upkeep->large_step_ns = now_ns;
 	if (*upkeep->large.name && now_ns > upkeep->large_step_ns + LONGEST_PAUSE_NS) {
 		op_ledger_note_attempt(op_keeper_ledger(upkeep->session->keeper),
-				       upkeep->large.name, false);
+				       upkeep->large.name, OP_ATTEMPT_FAILED);
 		op_pack_end(&upkeep->large);
 	}
 }
@@ -252,6 +251,7 @@ void op_upkeep_run(struct op_upkeep *upkeep, struct op_known_binaries *binaries,
 	struct op_ledger *ledger = op_keeper_ledger(upkeep->session->keeper);
 	uint64_t checked_wall_ns = upkeep->checked_wall_ns;
 
+	upkeep->postpones_copies = !makes_copies;
 	mend_all(upkeep, binaries);
 	sweep_held(upkeep);
 	bool has_changed = !checked_wall_ns || checked_wall_ns != upkeep->checked_wall_ns;

@@ -36,6 +36,7 @@ struct op_upkeep {
 	/* References to the objects whose `kept_fd` is open, and the count after the last sweep. */
 	OP_VEC(struct op_object *) held;
 	size_t swept_count;
+	bool postpones_copies; /* The present run makes a copy only where it can make no index. */
 	uint64_t checked_wall_ns; /* The time of change of images/ when all was last there, or 0. */
 	struct op_packing large;  /* The copy that takes more than one window. */
 	uint64_t large_step_ns;	  /* When that copy last grew. */

@@ -9,6 +9,7 @@
 
 #include <stdio.h>
 #include <sys/resource.h>
+#include <sysexits.h>
 #include <unistd.h>
 
 #define MOST_CPU_SECONDS 20
@@ -47,7 +48,7 @@ int main(int argc, char **argv)
 		return EXIT_FAILURE;
 	}
 	if (!op_helper_confine() || !set_limits((uint64_t)input.st_size))
-		return EXIT_FAILURE;
+		return EX_OSERR;
 	const struct op_elf_file *file = op_elf_file_open(STDIN_FILENO, "");
 
 	/* No exit handler runs, because one might try to open a file or to start a thread. */
