@@ -1,5 +1,7 @@
 #include "libconfig/describe.h"
 
+#include "libconfig/types.h"
+
 /* Parses a setting into `config` and formats it, if its type has a format. */
 static struct op_error *format_value(const struct op_settings *settings, enum op_setting_id id,
 				     struct op_config *config, char **text)
