@@ -53,7 +53,7 @@ struct op_keeper {
 	uint64_t copy_plea_ns; /* A refused copy asks for no pass before this time. */
 	/* These are the results of the last pass; see `struct op_tidying`. */
 	uint64_t limit_bytes, free_cache_bytes;
-	uint32_t barred_uid;
+	struct op_uids barred;
 	bool has_cache, has_unindexed_copies;
 	bool was_disk_short; /* At the last tick, the disk had less free than keep-free. */
 	uint64_t passes_begun, passes_ended;
@@ -167,15 +167,20 @@ static void run_pass(void *argument)
 		keeper->limit_bytes = tidying.limit_bytes;
 		keeper->has_cache = tidying.has_cache;
 		keeper->has_unindexed_copies = tidying.has_unindexed_copies;
-		if (tidying.barred_uid && tidying.barred_uid != keeper->barred_uid)
-			op_note(keeper->notes,
-				"warning: room is short, and the names of user %u take the most, "
-				"so that user's new binaries and JIT code go unnamed",
-				tidying.barred_uid);
-		keeper->barred_uid = tidying.barred_uid;
+		OP_EACH (uid, tidying.barred)
+			if (!op_uids_have(&keeper->barred, *uid))
+				op_note(keeper->notes,
+					"warning: room is short, and the names of user %u take the "
+					"most, "
+					"so that user's new binaries and JIT code go unnamed",
+					*uid);
+		free(keeper->barred.at);
+		keeper->barred = tidying.barred;
+		tidying.barred.at = NULL;
 		if (wanted_copy_bytes && wanted_copy_bytes <= tidying.free_cache_bytes)
 			keeper->copy_plea_ns = 0;
 	}
+	free(tidying.barred.at);
 	keeper->passes_ended++;
 	keeper->is_slow = false;
 	pthread_cond_broadcast(&keeper->has_ended);
@@ -285,7 +290,7 @@ static void ask_for_room(struct op_keeper *keeper, uint32_t owner_uid, uint64_t 
 		keeper->wanted_by = owner_uid;
 	}
 	await_room(keeper, bytes, &keeper->free_bytes);
-	if (owner_uid && owner_uid == keeper->barred_uid)
+	if (op_uids_have(&keeper->barred, owner_uid))
 		return; /* That says nothing of the room for others. */
 	keeper->refused_bytes = bytes;
 	keeper->refused_ns =
@@ -294,7 +299,7 @@ static void ask_for_room(struct op_keeper *keeper, uint32_t owner_uid, uint64_t 
 
 static struct op_error *check_bar(struct op_keeper *keeper, uint32_t owner_uid)
 {
-	if (!owner_uid || owner_uid != keeper->barred_uid)
+	if (!op_uids_have(&keeper->barred, owner_uid))
 		return NULL;
 	if (op_now_ns() >= keeper->woken_ns + PLEA_INTERVAL_NS)
 		wake(keeper);
@@ -467,6 +472,7 @@ void op_keeper_stop(struct op_keeper *keeper)
 	op_ledger_free(keeper->ledger);
 	op_map_destroy(&keeper->pins, free);
 	op_list_deinit(&keeper->damaged);
+	free(keeper->barred.at);
 	free(keeper->problem);
 	free(keeper);
 }

@@ -36,6 +36,20 @@ struct op_copy_request {
 	bool may_wait; /* The caller can wait two seconds for a pass. */
 };
 
+/* A list of users, whose owner frees `at`. */
+struct op_uids {
+	uint32_t *at;
+	size_t len, cap;
+};
+
+static inline bool op_uids_have(const struct op_uids *uids, uint32_t wanted)
+{
+	OP_EACH (uid, *uids)
+		if (*uid == wanted)
+			return true;
+	return false;
+}
+
 /* The arguments and the result of one pass of tidying. */
 struct op_tidying {
 	const struct op_session *session;
@@ -63,7 +77,7 @@ struct op_tidying {
 	uint64_t free_cache_bytes; /* How much may be added in copies. */
 	bool has_cache;
 	bool has_unindexed_copies; /* Indexing a copy failed, and should be tried again. */
-	uint32_t barred_uid; /* The user who may add no names until the next pass; 0 for none. */
+	struct op_uids barred; /* They may add no names until the next pass. The caller frees it. */
 	/* Tells folding where functions are. The tidier may set it; NULL keeps addresses. */
 	struct op_function_finder *(*new_finder)(int images_dir);
 };

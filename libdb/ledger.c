@@ -20,12 +20,11 @@
 
 struct entry {
 	char *name;
-	char *path;			 /* The original's path, or NULL. */
-	uint64_t size, modified_wall_ns; /* The original's. */
-	uint64_t stamp;			 /* It is 0 if there is none. */
-	double heat;			 /* Its value at the time `heated_wall_ns`. */
+	uint64_t size;	/* The size of the original. */
+	uint64_t stamp; /* It is 0 if there is none. */
+	double heat;	/* Its value at the time `heated_wall_ns`. */
 	uint64_t heated_wall_ns;
-	bool has_copy;
+	bool has_copy, is_original_gone;
 	/* These three are not stored. `file_faults` counts the failures that the contents caused.
 	 */
 	unsigned failures, file_faults;
@@ -61,7 +60,6 @@ static void free_entry(void *value)
 	struct entry *entry = value;
 
 	free(entry->name);
-	free(entry->path);
 	free(entry);
 }
 
@@ -72,20 +70,19 @@ static bool is_stored(const struct entry *entry)
 
 static void take_entry(struct op_cursor *in, struct op_ledger *ledger)
 {
-	const char *name = op_take_cstring(in), *path = op_take_cstring(in);
+	const char *name = op_take_cstring(in);
 	struct entry taken = { .size = op_take_varint(in) };
 
-	taken.modified_wall_ns = op_take_varint(in);
 	taken.stamp = op_take_varint(in);
 	taken.heat = (double)op_take_varint(in) / HEAT_STEPS;
 	taken.heated_wall_ns = op_take_varint(in);
 	taken.has_copy = op_take_varint(in);
+	taken.is_original_gone = op_take_varint(in);
 	if (in->overrun || strchr(name, '/') || find(ledger, name))
 		return;
 	struct entry *entry = find_or_add(ledger, name);
 
 	taken.name = entry->name;
-	taken.path = *path ? op_strdup(path) : NULL;
 	*entry = taken;
 }
 
@@ -114,10 +111,9 @@ static bool put_entry(void *value, void *out)
 	if (!is_stored(entry))
 		return false;
 	op_put_cstring(out, entry->name);
-	op_put_cstring(out, entry->path);
-	OP_PUT_NUMBERS(out, entry->size, entry->modified_wall_ns, entry->stamp,
+	OP_PUT_NUMBERS(out, entry->size, entry->stamp,
 		       (uint64_t)fmin(entry->heat * HEAT_STEPS, 1e18), entry->heated_wall_ns,
-		       entry->has_copy);
+		       entry->has_copy, entry->is_original_gone);
 	return false;
 }
 
@@ -214,8 +210,8 @@ static double heat_at(const struct entry *entry, uint64_t wall_ns)
 	return entry->heat * exp2(-(double)age_ns / HALF_LIFE_NS);
 }
 
-double op_ledger_add_samples(struct op_ledger *ledger, const char *name, const char *path,
-			     const struct stat *original, uint64_t samples)
+double op_ledger_add_samples(struct op_ledger *ledger, const char *name, uint64_t size,
+			     uint64_t samples)
 {
 	uint64_t wall_ns = op_clock_ns(CLOCK_REALTIME);
 
@@ -224,45 +220,43 @@ double op_ledger_add_samples(struct op_ledger *ledger, const char *name, const c
 	OP_LOCK(&ledger->lock);
 	struct entry *entry = find_or_add(ledger, name);
 
-	if (!samples && entry->path)
+	if (!samples && entry->size)
 		return heat_at(entry, wall_ns);
-	free(entry->path);
-	entry->path = op_strdup(path);
-	entry->size = (uint64_t)original->st_size;
-	entry->modified_wall_ns = op_timespec_ns(original->st_mtim);
+	entry->size = size;
 	entry->heat = heat_at(entry, wall_ns) + (double)samples;
 	entry->heated_wall_ns = wall_ns;
 	ledger->has_changed |= is_stored(entry);
 	return entry->heat;
 }
 
-/* Returns a copy of the entry, or zeros. The caller frees its path, and must not use its name. */
+void op_ledger_set_original(struct op_ledger *ledger, const char *name, bool is_gone)
+{
+	if (!ledger)
+		return;
+	OP_LOCK(&ledger->lock);
+	struct entry *entry = find_or_add(ledger, name);
+
+	ledger->has_changed |= is_stored(entry) && entry->is_original_gone != is_gone;
+	entry->is_original_gone = is_gone;
+}
+
+/* Returns a copy of the entry, or zeros. The caller must not use its name. */
 static struct entry look_up(struct op_ledger *ledger, const char *name)
 {
 	if (!ledger)
 		return (struct entry){ 0 };
 	OP_LOCK(&ledger->lock);
 	const struct entry *found = find(ledger, name);
-	struct entry entry = found ? *found : (struct entry){ 0 };
 
-	entry.path = op_strdup(entry.path);
-	return entry;
+	return found ? *found : (struct entry){ 0 };
 }
 
 double op_ledger_worth(struct op_ledger *ledger, const char *name)
 {
 	struct entry entry = look_up(ledger, name);
-	OP_AUTO_FREE char *path = entry.path;
-	struct stat now;
-
-	if (!path)
-		return 0;
-	bool has_original = !fstatat(AT_FDCWD, path, &now, AT_NO_AUTOMOUNT) &&
-			    (uint64_t)now.st_size == entry.size &&
-			    op_timespec_ns(now.st_mtim) == entry.modified_wall_ns;
 
 	return heat_at(&entry, op_clock_ns(CLOCK_REALTIME)) / (double)(entry.size + 1) *
-	       (has_original ? 1 : ONLY_COPY_FACTOR);
+	       (entry.is_original_gone ? ONLY_COPY_FACTOR : 1);
 }
 
 void op_ledger_set_copy(struct op_ledger *ledger, const char *name, bool has_copy)
@@ -279,10 +273,7 @@ void op_ledger_set_copy(struct op_ledger *ledger, const char *name, bool has_cop
 
 bool op_ledger_has_copy(struct op_ledger *ledger, const char *name)
 {
-	struct entry entry = look_up(ledger, name);
-
-	free(entry.path);
-	return entry.has_copy;
+	return look_up(ledger, name).has_copy;
 }
 
 void op_ledger_set_stamp(struct op_ledger *ledger, const char *name, uint64_t stamp)
@@ -324,16 +315,10 @@ void op_ledger_note_attempt(struct op_ledger *ledger, const char *name, enum op_
 
 bool op_ledger_may_attempt(struct op_ledger *ledger, const char *name)
 {
-	struct entry entry = look_up(ledger, name);
-
-	free(entry.path);
-	return op_now_ns() >= entry.retry_ns;
+	return op_now_ns() >= look_up(ledger, name).retry_ns;
 }
 
 bool op_ledger_is_unindexable(struct op_ledger *ledger, const char *name)
 {
-	struct entry entry = look_up(ledger, name);
-
-	free(entry.path);
-	return entry.file_faults >= MOST_FILE_FAULTS;
+	return look_up(ledger, name).file_faults >= MOST_FILE_FAULTS;
 }

@@ -10,8 +10,6 @@
 
 #include "libutil/error.h"
 
-#include <sys/stat.h>
-
 #define OP_LEDGER_FILE ".ledger"
 
 struct op_ledger;
@@ -28,14 +26,16 @@ void op_ledger_prune(struct op_ledger *ledger, bool (*is_gone)(void *context, co
 		     void *context);
 
 /*
- * Counts samples in the binary, whose original is at `path`. Returns its "heat": the sum of its
- * samples, in which each counts half as much for every day of its age.
+ * Counts samples in the binary, which has `size` bytes. Returns its "heat": the sum of its samples,
+ * in which each counts half as much for every day of its age.
  */
-double op_ledger_add_samples(struct op_ledger *ledger, const char *name, const char *path,
-			     const struct stat *original, uint64_t samples);
+double op_ledger_add_samples(struct op_ledger *ledger, const char *name, uint64_t size,
+			     uint64_t samples);
+/* Notes whether the binary's original has been deleted or overwritten. */
+void op_ledger_set_original(struct op_ledger *ledger, const char *name, bool is_gone);
 /*
  * Returns how useful a copy of the binary is: its heat for each byte of the original, and several
- * times that if the original is gone. This looks at the original's path.
+ * times that if the original is known to be gone.
  */
 double op_ledger_worth(struct op_ledger *ledger, const char *name);
 

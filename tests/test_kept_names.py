@@ -258,6 +258,28 @@ def test_a_snapshot_evicts_no_copy_and_goes_when_sampling_stops(session, work):
     assert not list(session.path.glob("images/.snapshot.*"))
 
 
+@needs_root
+def test_a_slow_index_holds_up_no_window(session, work, tools):
+    shutil.copytree(tools, "bin", symlinks=True)
+    os.rename("bin/opscope-index", "index")
+    os.mkfifo("gate")
+    Path("bin/opscope-index").write_text(f"#!/bin/sh\n[ ! -p {work}/gate ] || : <{work}/gate\nexec {work}/index\n")
+    os.chmod("bin/opscope-index", 0o755)
+    (work / "run").mkdir()
+    session.tool("bin/opctl", *PRESET, "--window=1", "--event=cpu-clock:u", "--frequency=2000",
+                 f"--image={work}/run/*", "--start")
+    try:
+        run(age(clones(work)(1)), "0.1")
+        wait_until(lambda: sum(path.stat().st_size for path in session.path.glob("samples/current/**/journal*")))
+        assert not kept(session, "*.names")
+    finally:
+        gate = os.open("gate", os.O_RDWR)
+        os.unlink("gate")
+    shutil.rmtree(work / "run")
+    session.expect_hot("hot_0001")
+    os.close(gate)
+
+
 def fill_with_history(session, work):
     """Stores half an hour in a program that is then deleted, and returns a check that all of it is left."""
     program = build(work / "old", "simple.c", "-DHOT=old")
@@ -276,23 +298,23 @@ def test_one_users_flood_of_binaries_costs_only_that_user(session, work, preset)
     start(session, work, *preset, f"--max-size={limit}", "--window=1")
     (work / "many.s").write_text("".join(f"f{os.urandom(100).hex()}: ret\n" for _ in range(4000))
                                  + '.section .note.GNU-stack,""\n')
-    make = clones(work, 0, work / "many.s")
+    make_large, make_small = clones(work, 0, work / "many.s"), clones(work)
 
     def run_once(number, owner):
-        program = age(make(number, owner))
+        program = age((make_small if owner == SUDOER else make_large)(number, owner))
         run(program, "0.02", user=owner)
         session.ctl("--dump")
         program.unlink()
 
     run_once(100, SUDOER)
     for number in range(20):
-        run_once(number, STRANGER)
+        run_once(number, STRANGER + 7 * (number % 2))
     run_once(101, SUDOER)
     counts = session.counts("--since=30m")
     assert counts["hot_0100"] > 20 and counts["hot_0101"] > 20 and is_history_whole()
     assert sum(counts.values()) > 22 * 20 and not counts["hot_0019"] and disk_use(session.path) <= limit
     assert "its owner's binaries and JIT maps took the most" in session.report("-l", work / "run/19").err
-    assert f"the names of user {STRANGER} take the most" in session.log()
+    assert all(f"the names of user {uid} take the most" in session.log() for uid in (STRANGER, STRANGER + 7))
     session.ctl("--verify")
 
 

@@ -20,7 +20,7 @@ def histories(tools):
     folder = public_folder()
     whole, short = Session(folder / "whole"), Session(folder / "short")
     whole.replay(NIGHT, 2 * HOUR, cpus=CPUS)
-    short.replay(NIGHT, 2 * HOUR, cpus=CPUS, max_size=disk_use(whole.path) // 2)
+    short.replay(NIGHT, 2 * HOUR, cpus=CPUS, max_size=disk_use(whole.path / "samples") * 2 // 5)
     yield whole, short
     shutil.rmtree(folder)
 
@@ -81,8 +81,8 @@ def test_a_short_period_is_read_as_it_is_stored(histories):
 
 def test_a_small_selection_is_read_exactly(histories):
     whole, _ = histories
-    part = ("lib-image:operf", f"--since=@{NIGHT}", "--until=+40m")
-    assert "[folded]" in whole.report("--tree", *part[1:]).out
+    part = ("opctl", "lib-image:operf", f"--since=@{NIGHT}", "--until=+60m")
+    assert "[folded]" in whole.report("--tree", *part[2:]).out
     assert whole.stacks(*part) == whole.stacks("--exact", *part)
 
 

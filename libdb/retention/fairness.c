@@ -36,41 +36,60 @@ struct charges {
 	uint64_t roots_bytes, users_bytes;
 	struct account heaviest;
 	uint64_t runner_up_bytes;
+	size_t user_count; /* It leaves out root. */
 };
 
-static struct charges add_up(const struct op_census *census, struct account wanted)
+/* Returns one account for each owner, root included. The caller frees the list. */
+static struct accounts list_accounts(const struct op_census *census, struct account wanted)
 {
-	OP_AUTO_FREE struct accounts files = { 0 };
-	struct charges charges = { 0 };
+	struct accounts list = { 0 };
+	size_t count = 0;
 
-	OP_PUSH(files, wanted);
+	if (wanted.bytes)
+		OP_PUSH(list, wanted);
 	OP_EACH (image, census->images)
 		if (is_charged(image))
-			OP_PUSH(files, { op_kept_owner(image->name), image->disk_bytes });
-	OP_SORT_BY_KEY(files);
-	OP_EACH (file, files) {
-		if (file + 1 < files.at + files.len && file[1].uid == file->uid) {
-			file[1].bytes += file->bytes;
+			OP_PUSH(list, { op_kept_owner(image->name), image->disk_bytes });
+	OP_SORT_BY_KEY(list);
+	OP_EACH (file, list) {
+		if (count && list.at[count - 1].uid == file->uid)
+			list.at[count - 1].bytes += file->bytes;
+		else
+			list.at[count++] = *file;
+	}
+	list.len = count;
+	return list;
+}
+
+static struct charges add_up(const struct accounts *accounts)
+{
+	struct charges charges = { 0 };
+
+	OP_EACH (account, *accounts) {
+		*(account->uid ? &charges.users_bytes : &charges.roots_bytes) += account->bytes;
+		if (!account->uid)
 			continue;
-		}
-		*(file->uid ? &charges.users_bytes : &charges.roots_bytes) += file->bytes;
-		if (!file->uid)
-			continue;
+		charges.user_count++;
 		charges.runner_up_bytes = OP_MAX(charges.runner_up_bytes,
-						 OP_MIN(file->bytes, charges.heaviest.bytes));
-		if (file->bytes > charges.heaviest.bytes)
-			charges.heaviest = *file;
+						 OP_MIN(account->bytes, charges.heaviest.bytes));
+		if (account->bytes > charges.heaviest.bytes)
+			charges.heaviest = *account;
 	}
 	return charges;
 }
 
-bool op_fairness_find_payer(const struct op_census *census, const struct op_limits *limits,
-			    uint32_t wanted_by, uint64_t wanted_bytes, uint32_t *uid)
+void op_fairness_bar(const struct op_census *census, struct op_tidying *how)
 {
-	struct charges charges = add_up(census, (struct account){ wanted_by, wanted_bytes });
+	OP_AUTO_FREE struct accounts accounts =
+		list_accounts(census, (struct account){ how->wanted_by, how->wanted_bytes });
+	struct charges charges = add_up(&accounts);
+	uint64_t share = how->limits->bytes / USERS_SHARE;
 
-	*uid = (uint32_t)charges.heaviest.uid;
-	return charges.users_bytes > limits->bytes / USERS_SHARE;
+	if (charges.users_bytes <= share)
+		return;
+	OP_EACH (account, accounts)
+		if (account->uid && account->bytes * charges.user_count > share)
+			OP_PUSH(how->barred, (uint32_t)account->uid);
 }
 
 /* Leaves an empty file in the place of the names, which tells reports and --verify why. */
@@ -129,7 +148,9 @@ void op_fairness_enforce(struct op_census *census, const struct op_tidying *how,
 	uint64_t roots_share = how->limits->bytes / ROOTS_SHARE;
 
 	while (census->total_bytes > goal) {
-		struct charges charges = add_up(census, (struct account){ 0 });
+		OP_AUTO_FREE struct accounts accounts =
+			list_accounts(census, (struct account){ 0 });
+		struct charges charges = add_up(&accounts);
 		uint64_t lacking = census->total_bytes - goal, excess = 0;
 		uint32_t uid = 0;
 

@@ -9,10 +9,9 @@
 #include "libdb/retention/census.h"
 
 /*
- * Tells whether the user who pays is one other than root, and sets `*uid`. `wanted_bytes` more are
- * charged to the user `wanted_by`.
+ * If the users other than root exceed their share, adds to `how->barred` each of them who holds
+ * more than an equal part of it. The bytes that `how` wants count as held.
  */
-bool op_fairness_find_payer(const struct op_census *census, const struct op_limits *limits,
-			    uint32_t wanted_by, uint64_t wanted_bytes, uint32_t *uid);
+void op_fairness_bar(const struct op_census *census, struct op_tidying *how);
 /* Removes the paying users' oldest names, until the census's total is at `goal` or none pays. */
 void op_fairness_enforce(struct op_census *census, const struct op_tidying *how, uint64_t goal);

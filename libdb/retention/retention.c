@@ -237,18 +237,15 @@ static uint64_t fit_cache(struct pass *pass, uint64_t wanted_bytes)
 				   pass->disk_bytes - OP_MIN(pass->disk_bytes, taken)));
 }
 
-/* Bars the user who pays if room is short, and returns how much room to make for names. */
+/* Bars the users who hold too much if room is short. Returns how much room to make for names. */
 static uint64_t consider_wanted(struct pass *pass, uint64_t goal)
 {
 	struct op_tidying *how = pass->how;
-	uint32_t payer;
 
-	if (!how->barred_uid &&
-	    pass->census.total_bytes + how->wanted_bytes + pass->limits.bytes / 16 > goal &&
-	    op_fairness_find_payer(&pass->census, &pass->limits, how->wanted_by, how->wanted_bytes,
-				   &payer))
-		how->barred_uid = payer;
-	return how->barred_uid && how->barred_uid == how->wanted_by ? 0 : how->wanted_bytes;
+	if (!how->barred.len &&
+	    pass->census.total_bytes + how->wanted_bytes + pass->limits.bytes / 16 > goal)
+		op_fairness_bar(&pass->census, how);
+	return op_uids_have(&how->barred, how->wanted_by) ? 0 : how->wanted_bytes;
 }
 
 /*

@@ -144,7 +144,7 @@ static void find_rollups(int dir, struct op_outline *outline)
 	for (unsigned i = 0; i < OP_ROLLUPS; i++) {
 		uint64_t bytes = op_disk_use(dir, op_rollups[i].file);
 
-		outline->rollups |= (bytes != 0) << i;
+		outline->rollups |= (bytes || !faccessat(dir, op_rollups[i].file, F_OK, 0)) << i;
 		outline->rollup_bytes += bytes;
 	}
 }

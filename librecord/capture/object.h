@@ -4,8 +4,8 @@
  * if its code cannot be symbolized.
  *
  * Samples are counted against an object at once. Meanwhile the store (store.h) "keeps" it on
- * another thread: it identifies the file, and copies or indexes it in the session's images/. That
- * is finished before any window that refers to the object is written.
+ * another thread: it identifies the file, and copies or indexes it in the session's images/. The
+ * object is identified before any window that refers to it is written.
  */
 #pragma once
 

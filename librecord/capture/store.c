@@ -4,6 +4,7 @@
 #include "librecord/capture/kallsyms.h"
 #include "libutil/clock.h"
 #include "libutil/file.h"
+#include "libutil/lock.h"
 
 #include <errno.h>
 #include <malloc.h>
@@ -15,6 +16,8 @@
 #define SNAPSHOT_NS (5 * OP_SECOND)
 #define MOST_SNAPSHOT_BYTES (96 * OP_MIB)
 #define MOST_QUEUED_UPKEEPS 3 /* Each holds descriptors. */
+/* A window waits this long for its binaries to be kept, and a flush this long for upkeep. */
+#define PATIENCE_NS (2 * OP_SECOND)
 
 struct snapshot {
 	uint64_t number, bytes, taken_ns;
@@ -23,6 +26,10 @@ struct snapshot {
 struct op_store {
 	struct op_worker *worker;
 	struct op_worker *quick_worker; /* It runs only the copies with OP_KEEP_AT_ONCE. */
+	struct op_worker
+		*index_worker; /* It indexes or copies binaries once they are identified. */
+	struct op_worker *upkeep_worker;
+	pthread_mutex_t problem_lock; /* It guards the `problem` of every ELF object. */
 	struct op_writer *writer;
 	const struct op_session *session;
 	struct op_codec codec;	      /* It compresses the pieces of JIT logs. */
@@ -54,7 +61,8 @@ struct job {
 			int fd;
 			struct op_buffer symbols;
 			bool is_quick;
-			bool follows_snapshot; /* The object has a job on the quick worker too. */
+			bool follows_snapshot;	 /* The object has a job on the quick worker too. */
+			bool is_just_identified; /* See `struct op_original`. */
 		} keep;
 		struct op_log_piece piece;
 		struct op_known_binaries binaries;
@@ -65,6 +73,7 @@ struct job {
 			void *context;
 		} then;
 	};
+	uint64_t queued_ns; /* It is set only for a window. */
 };
 
 static void queue_job(void (*run)(void *job), struct job job)
@@ -82,6 +91,9 @@ struct op_error *op_store_open(const struct op_session *session, const char *set
 	*out = OP_NEW(struct op_store);
 	**out = (struct op_store){ .worker = op_worker_start("op-store"),
 				   .quick_worker = op_worker_start("op-copy"),
+				   .index_worker = op_worker_start("op-index"),
+				   .upkeep_worker = op_worker_start("op-upkeep"),
+				   .problem_lock = PTHREAD_MUTEX_INITIALIZER,
 				   .writer = writer,
 				   .session = session,
 				   .event_count = header->event_count -
@@ -139,6 +151,8 @@ struct op_error *op_store_close(struct op_store *store)
 {
 	op_worker_finish(store->worker);
 	op_worker_finish(store->quick_worker);
+	op_worker_finish(store->index_worker);
+	op_worker_finish(store->upkeep_worker);
 	remove_snapshots(store, UINT64_MAX);
 	free(store->snapshots.at);
 	op_upkeep_deinit(&store->upkeep);
@@ -177,32 +191,6 @@ static void adopt_name(const struct op_store *store, struct op_object *object)
 	__atomic_store_n(&object->is_identified, true, __ATOMIC_RELEASE);
 }
 
-/* The object gets its kept name even if its files cannot be made now, as upkeep tries again. */
-static struct op_error *keep_elf(const struct op_store *store, struct op_object *object,
-				 int path_fd)
-{
-	OP_AUTO_CLOSE int fd = op_object_open_snapshot(object, store->session->images);
-	bool is_copied;
-
-	if (fd < 0 && path_fd >= 0)
-		fd = op_reopen(path_fd);
-	if (fd < 0)
-		return path_fd < 0 ? op_fail("the file was gone before it could be opened")
-				   : op_fail_errno("the file could not be read");
-	struct op_original original = { fd, &object->seen, &object->origin,
-					!object->is_identified };
-
-	if (!object->is_identified) {
-		OP_TRY(op_identify_binary(store->session, &original, &object->kept));
-		adopt_name(store, object);
-	}
-	OP_TRY(op_keep_binary(store->session, &original, object->kept.name,
-			      __atomic_load_n(&store->postpones_copies, __ATOMIC_RELAXED),
-			      &is_copied));
-	__atomic_store_n(&object->is_kept, is_copied, __ATOMIC_RELEASE);
-	return NULL;
-}
-
 static struct op_error *keep_symbols(struct op_store *store, struct op_object *object,
 				     struct op_buffer *symbols)
 {
@@ -224,6 +212,7 @@ static bool is_the_disks_fault(const struct op_error *err)
 /* Takes over `err`. */
 static void note_keep_result(struct op_store *store, struct op_object *object, struct op_error *err)
 {
+	OP_LOCK(&store->problem_lock);
 	free(object->problem);
 	object->problem = err ? op_strdup(err->message) : NULL;
 	__atomic_store_n(&object->failed_ns, err ? op_now_ns() : 0, __ATOMIC_RELAXED);
@@ -232,6 +221,72 @@ static void note_keep_result(struct op_store *store, struct op_object *object, s
 	else
 		__atomic_store_n(&store->has_new_images, true, __ATOMIC_RELEASE);
 	op_error_free(err);
+}
+
+static void run_index(void *argument)
+{
+	OP_AUTO_FREE struct job *job = argument;
+	OP_AUTO_CLOSE int fd = job->keep.fd;
+	struct op_store *store = job->store;
+	struct op_object *object = job->keep.object;
+	struct op_original original = { fd, &object->seen, &object->origin,
+					job->keep.is_just_identified };
+	bool is_copied;
+	struct op_error *err = op_keep_binary(
+		store->session, &original, object->kept.name,
+		__atomic_load_n(&store->postpones_copies, __ATOMIC_RELAXED), &is_copied);
+
+	if (!err)
+		__atomic_store_n(&object->is_kept, is_copied, __ATOMIC_RELEASE);
+	note_keep_result(store, object, err);
+	__atomic_sub_fetch(&store->backlog, job->keep.is_quick, __ATOMIC_RELAXED);
+	op_object_release(object);
+}
+
+/* Gives the object its kept name, which is all that a window needs, and queues the rest. */
+static struct op_error *identify_elf(struct op_store *store, struct op_object *object, int path_fd,
+				     bool is_quick)
+{
+	OP_AUTO_CLOSE int fd = op_object_open_snapshot(object, store->session->images);
+	bool is_new = !object->is_identified;
+
+	if (fd < 0 && path_fd >= 0)
+		fd = op_reopen(path_fd);
+	if (fd < 0)
+		return path_fd < 0 ? op_fail("the file was gone before it could be opened")
+				   : op_fail_errno("the file could not be read");
+	if (is_new) {
+		OP_TRY(op_identify_binary(
+			store->session,
+			&(struct op_original){ fd, &object->seen, .origin = &object->origin },
+			&object->kept));
+		adopt_name(store, object);
+	}
+	struct job job = { store, .keep = { op_object_share(object), op_take_fd(&fd),
+					    .is_quick = is_quick, .is_just_identified = is_new } };
+
+	__atomic_add_fetch(&store->backlog, is_quick, __ATOMIC_RELAXED);
+	/* The plain copy of a file that may soon be overwritten cannot wait in the queue. */
+	if (is_quick && !op_keeper_earns_copies(store->session->keeper) &&
+	    !__atomic_load_n(&store->postpones_copies, __ATOMIC_RELAXED))
+		run_index(op_memdup(&job, sizeof job));
+	else
+		op_worker_add(store->index_worker, run_index, op_memdup(&job, sizeof job));
+	return NULL;
+}
+
+static void keep_elf(struct op_store *store, struct op_object *object, int path_fd, bool is_quick)
+{
+	struct op_error *err = identify_elf(store, object, path_fd, is_quick);
+
+	if (err)
+		note_keep_result(store, object, err);
+}
+
+static bool needs_keeping(struct op_store *store, const struct op_object *object)
+{
+	OP_LOCK(&store->problem_lock);
+	return !object->is_identified || object->problem;
 }
 
 static void run_keep(void *argument)
@@ -244,11 +299,12 @@ static void run_keep(void *argument)
 	op_failed(op_session_repair(job->store->session));
 	if (job->keep.follows_snapshot)
 		op_worker_wait(job->store->quick_worker);
-	if (!object->is_identified || object->problem)
-		note_keep_result(job->store, object,
-				 object->kind == OP_IMAGE_ELF
-					 ? keep_elf(job->store, object, fd)
-					 : keep_symbols(job->store, object, &symbols));
+	bool is_needed = needs_keeping(job->store, object);
+
+	if (is_needed && object->kind == OP_IMAGE_ELF)
+		keep_elf(job->store, object, fd, job->keep.is_quick);
+	else if (is_needed)
+		note_keep_result(job->store, object, keep_symbols(job->store, object, &symbols));
 	__atomic_sub_fetch(&job->store->backlog, job->keep.is_quick, __ATOMIC_RELAXED);
 	op_object_release(object);
 }
@@ -280,7 +336,7 @@ static void run_snapshot(void *argument)
 	struct op_object *object = job->keep.object;
 
 	if (!take_snapshot(job->store, object, fd))
-		note_keep_result(job->store, object, keep_elf(job->store, object, fd));
+		keep_elf(job->store, object, fd, true);
 	__atomic_sub_fetch(&job->store->backlog, 1, __ATOMIC_RELAXED);
 	op_object_release(object);
 }
@@ -293,19 +349,42 @@ static void run_upkeep(void *argument)
 	op_upkeep_run(&store->upkeep, &job->binaries,
 		      !__atomic_load_n(&store->postpones_copies, __ATOMIC_RELAXED));
 	op_known_binaries_deinit(&job->binaries);
+	__atomic_sub_fetch(&store->queued_upkeeps, 1, __ATOMIC_RELAXED);
+}
+
+/* This is the part of upkeep that belongs to the store's thread. */
+static void run_short_upkeep(void *argument)
+{
+	struct op_store *store = argument;
+
+	op_upkeep_restore_held(&store->upkeep);
 	if (op_keeper_earns_copies(store->session->keeper))
 		op_worker_add(store->quick_worker, run_expire_snapshots, store);
-	__atomic_sub_fetch(&store->queued_upkeeps, 1, __ATOMIC_RELAXED);
+}
+
+static void begin_upkeep(void *argument)
+{
+	struct job *job = argument;
+	struct op_store *store = job->store;
+
+	run_short_upkeep(store);
+	job->binaries.are_being_kept = op_worker_backlog(store->index_worker);
+	/* A job that has to wait must not keep file systems busy meanwhile. */
+	if (op_worker_backlog(store->upkeep_worker))
+		OP_EACH (binary, job->binaries)
+			op_close_at(&binary->fd);
+	op_worker_add(store->upkeep_worker, run_upkeep, job);
 }
 
 void op_store_upkeep(struct op_store *store, struct op_known_binaries binaries)
 {
 	if (__atomic_load_n(&store->queued_upkeeps, __ATOMIC_RELAXED) >= MOST_QUEUED_UPKEEPS) {
 		op_known_binaries_deinit(&binaries);
+		op_worker_add(store->worker, run_short_upkeep, store);
 		return;
 	}
 	__atomic_add_fetch(&store->queued_upkeeps, 1, __ATOMIC_RELAXED);
-	queue_job(run_upkeep, (struct job){ store, .binaries = binaries });
+	queue_job(begin_upkeep, (struct job){ store, .binaries = binaries });
 }
 
 void op_store_postpone_copies(struct op_store *store, bool postpones)
@@ -388,10 +467,42 @@ void op_store_append_log(struct op_store *store, const struct op_log_piece *piec
 	queue_job(run_append_log, (struct job){ store, .piece = *piece });
 }
 
-/* Makes the files that a window refers to reach the disk before the window does. */
-static void sync_images(struct op_store *store)
+static void do_nothing(void *unused)
+{
+	(void)unused;
+}
+
+/* Waits for the jobs that the worker has now, but only until `end_ns`. */
+static void wait_until(struct op_worker *worker, uint64_t end_ns)
+{
+	uint64_t now_ns = op_now_ns();
+
+	if (now_ns < end_ns && op_worker_backlog(worker))
+		op_worker_await(worker, op_worker_add(worker, do_nothing, NULL), end_ns - now_ns);
+}
+
+/* The entry borrows the object's strings, except for its problem, which is kept in `problems`. */
+static struct op_image_info describe(struct op_store *store, const struct op_object *object,
+				     struct op_list *problems)
+{
+	OP_LOCK(&store->problem_lock);
+	struct op_image_info info = op_object_describe(object);
+
+	if (info.problem) {
+		op_list_add(problems, info.problem);
+		info.problem = problems->at[problems->len - 1];
+	}
+	return info;
+}
+
+/*
+ * Makes the files that a window refers to reach the disk before the window does. Binaries are given
+ * only until `end_ns`, so that one that is slow to index holds up nobody's samples.
+ */
+static void sync_images(struct op_store *store, uint64_t end_ns)
 {
 	op_worker_wait(store->quick_worker);
+	wait_until(store->index_worker, end_ns);
 	OP_EACH (name, store->unsynced_logs) {
 		OP_AUTO_CLOSE int fd = op_open_regular(store->session->images, *name, O_NOFOLLOW);
 
@@ -445,10 +556,11 @@ static void run_window(void *argument)
 	OP_AUTO_FREE struct job *job = argument;
 	struct op_closed_window *closed = &job->window;
 	struct op_commit *commit = &closed->commit;
+	OP_AUTO_LIST struct op_list problems = { 0 };
 
-	sync_images(job->store);
+	sync_images(job->store, job->queued_ns + PATIENCE_NS);
 	OP_EACH (object, closed->objects)
-		OP_PUSH(commit->fresh.images, op_object_describe(*object));
+		OP_PUSH(commit->fresh.images, describe(job->store, *object, &problems));
 
 	struct op_error *err = op_writer_append(job->store->writer, commit);
 
@@ -473,7 +585,7 @@ void op_store_window(struct op_store *store, struct op_closed_window *window)
 		store->progress_ns = op_now_ns();
 	OP_PUSH(store->queued, op_store_sum(store, &window->commit.window));
 	pthread_mutex_unlock(&store->status_lock);
-	queue_job(run_window, (struct job){ store, .window = *window });
+	queue_job(run_window, (struct job){ store, .window = *window, .queued_ns = op_now_ns() });
 }
 
 static void run_seal(void *argument)
@@ -498,6 +610,8 @@ static void run_then(void *argument)
 	OP_AUTO_FREE struct job *job = argument;
 	struct op_error *failure = job->store->failure;
 
+	op_worker_wait(job->store->index_worker);
+	wait_until(job->store->upkeep_worker, op_now_ns() + PATIENCE_NS);
 	if (job->then.takes_failure)
 		job->store->failure = NULL;
 	else

@@ -1,10 +1,11 @@
 /*
- * The store does the recorder's disk I/O on two threads of its own, so that the recorder never
+ * The store does the recorder's disk I/O on threads of its own, so that the recorder never
  * waits for a disk. It "keeps" objects (object.h), by copying them into the session's images/
  * directory, and it appends windows of samples to the open segment.
  *
  * Each call queues a job and returns at once; only opening and closing wait. Jobs run in order, so
- * a window is written only after its objects have been identified and copied.
+ * a window is written only after its objects have been identified. Another thread then indexes
+ * or copies each binary, and a window waits at most two seconds for that.
  */
 #pragma once
 
@@ -93,8 +94,8 @@ size_t op_store_backlog(const struct op_store *store);
 /* The callback owns `err`. It may change `totals`, the running sums of the windows so far. */
 typedef void op_store_done(void *context, struct op_error *err, struct op_counts *totals);
 /*
- * Calls `done` on the store's thread after the jobs that are queued so far. `err` is set if the
- * last write failed. With `takes_failure`, it is also set if any write has failed since the
- * previous such call.
+ * Calls `done` on the store's thread after the jobs that are queued so far, indexing included.
+ * `err` is set if the last write failed. With `takes_failure`, it is also set if any write has
+ * failed since the previous such call.
  */
 void op_store_then(struct op_store *store, bool takes_failure, op_store_done *done, void *context);

@@ -21,13 +21,16 @@ void op_known_binaries_add(struct op_known_binaries *binaries, struct op_object 
 	if (object->kind != OP_IMAGE_ELF ||
 	    !__atomic_load_n(&object->is_identified, __ATOMIC_ACQUIRE))
 		return;
+	bool has_failed = __atomic_load_n(&object->failed_ns, __ATOMIC_RELAXED);
+	/* The vDSO has no path by which it could be opened again. */
+	bool needs_fd = object->fd >= 0 && (object->samples || has_failed || *object->path != '/');
 	struct op_known_binary binary = {
 		.path = op_strdup(object->path),
 		.seen = object->seen,
 		.origin = object->origin,
-		.fd = object->fd < 0 ? -1 : fcntl(object->fd, F_DUPFD_CLOEXEC, 0),
+		.fd = needs_fd ? fcntl(object->fd, F_DUPFD_CLOEXEC, 0) : -1,
 		.samples = object->samples,
-		.has_failed = __atomic_load_n(&object->failed_ns, __ATOMIC_RELAXED),
+		.has_failed = has_failed,
 	};
 
 	memcpy(binary.name, object->kept.name, sizeof binary.name);
@@ -144,22 +147,43 @@ static bool mend(const struct op_upkeep *upkeep, const struct op_known_binary *b
 	return is_mended;
 }
 
-/* Checking every file is needless while the directory has not changed. */
-static void mend_all(struct op_upkeep *upkeep, const struct op_known_binaries *binaries)
+/*
+ * Checking every file is needless while images/ has not changed. Returns its time of change, or 0
+ * if that is so recent that another change could go unnoticed.
+ */
+static uint64_t settled_change_time(const struct op_upkeep *upkeep)
 {
 	struct stat dir = { 0 };
 
 	fstat(upkeep->session->images, &dir);
 	uint64_t changed_wall_ns = op_timespec_ns(dir.st_ctim);
-	bool has_changed = changed_wall_ns != upkeep->checked_wall_ns;
-	bool is_whole = changed_wall_ns + FILE_TIME_STEP_NS < op_clock_ns(CLOCK_REALTIME);
+
+	return changed_wall_ns + FILE_TIME_STEP_NS < op_clock_ns(CLOCK_REALTIME) ? changed_wall_ns
+										 : 0;
+}
+
+void op_upkeep_restore_held(struct op_upkeep *upkeep)
+{
+	uint64_t changed_wall_ns = settled_change_time(upkeep);
+	bool has_changed = !changed_wall_ns || changed_wall_ns != upkeep->held_checked_wall_ns;
+	bool is_whole = true;
+
+	OP_EACH (object, upkeep->held)
+		if (has_changed && (*object)->kept_fd >= 0)
+			is_whole &= !op_failed(op_upkeep_hold(upkeep, *object));
+	upkeep->held_checked_wall_ns = is_whole ? changed_wall_ns : 0;
+	sweep_held(upkeep);
+}
+
+static void mend_all(struct op_upkeep *upkeep, const struct op_known_binaries *binaries)
+{
+	uint64_t changed_wall_ns = settled_change_time(upkeep);
+	bool has_changed = !changed_wall_ns || changed_wall_ns != upkeep->checked_wall_ns;
+	bool is_whole = true;
 
 	OP_EACH (binary, *binaries)
 		if (has_changed || binary->has_failed || binary->samples)
 			is_whole &= mend(upkeep, binary);
-	OP_EACH (object, upkeep->held)
-		if (has_changed && (*object)->kept_fd >= 0)
-			is_whole &= !op_failed(op_upkeep_hold(upkeep, *object));
 	upkeep->checked_wall_ns = is_whole ? changed_wall_ns : 0;
 }
 
@@ -252,13 +276,20 @@ void op_upkeep_run(struct op_upkeep *upkeep, struct op_known_binaries *binaries,
 	uint64_t checked_wall_ns = upkeep->checked_wall_ns;
 
 	upkeep->postpones_copies = !makes_copies;
-	mend_all(upkeep, binaries);
-	sweep_held(upkeep);
+	if (!binaries->are_being_kept)
+		mend_all(upkeep, binaries);
 	bool has_changed = !checked_wall_ns || checked_wall_ns != upkeep->checked_wall_ns;
 
-	OP_EACH (binary, *binaries)
-		binary->heat = op_ledger_add_samples(ledger, binary->name, binary->path,
-						     &binary->seen, binary->samples);
+	OP_EACH (binary, *binaries) {
+		struct stat now;
+
+		binary->heat = op_ledger_add_samples(
+			ledger, binary->name, (uint64_t)binary->seen.st_size, binary->samples);
+		if (binary->fd >= 0 && !fstat(binary->fd, &now))
+			op_ledger_set_original(ledger, binary->name,
+					       !now.st_nlink ||
+						       !op_same_file_state(&now, &binary->seen));
+	}
 	if (makes_copies)
 		pack_earned(upkeep, binaries, has_changed);
 	op_ledger_save_news(ledger, upkeep->session->images);

@@ -1,7 +1,8 @@
 /*
  * Upkeep is what a daemon's store does for images/ after each window. It makes deleted files again,
- * retries what failed, and packs copies of the binaries that have earned one by their samples. It
- * belongs to the store's thread.
+ * retries what failed, and packs copies of the binaries that have earned one by their samples. The
+ * held files belong to the store's thread. The work on binaries may be slow, so `op_upkeep_run` has
+ * a thread of its own.
  */
 #pragma once
 
@@ -14,7 +15,7 @@ struct op_known_binary {
 	char *path;
 	struct stat seen;
 	struct op_origin origin;
-	int fd;		  /* A descriptor of the original, usually O_PATH; or -1. */
+	int fd;		  /* A descriptor of the original if upkeep is likely to read it; or -1. */
 	uint64_t samples; /* Those since the previous list. */
 	bool has_failed;  /* Keeping it failed at first. */
 	double heat;	  /* Upkeep sets this from the ledger. */
@@ -23,6 +24,7 @@ struct op_known_binary {
 struct op_known_binaries {
 	struct op_known_binary *at;
 	size_t len, cap;
+	bool are_being_kept; /* Some may still be waiting for their files, so none is mended. */
 };
 
 /* Adds the object if it is an identified binary, and resets its count of samples. */
@@ -36,6 +38,7 @@ struct op_upkeep {
 	/* References to the objects whose `kept_fd` is open, and the count after the last sweep. */
 	OP_VEC(struct op_object *) held;
 	size_t swept_count;
+	uint64_t held_checked_wall_ns; /* It is like `checked_wall_ns`, for the held files. */
 	bool postpones_copies; /* The present run makes a copy only where it can make no index. */
 	uint64_t checked_wall_ns; /* The time of change of images/ when all was last there, or 0. */
 	struct op_packing large;  /* The copy that takes more than one window. */
@@ -51,4 +54,6 @@ void op_upkeep_run(struct op_upkeep *upkeep, struct op_known_binaries *binaries,
  * removed the file on purpose.
  */
 struct op_error *op_upkeep_hold(struct op_upkeep *upkeep, struct op_object *object);
+/* Restores every held file that was deleted, and lets go of the objects that are no longer used. */
+void op_upkeep_restore_held(struct op_upkeep *upkeep);
 void op_upkeep_deinit(struct op_upkeep *upkeep);

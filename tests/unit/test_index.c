@@ -243,13 +243,9 @@ static void round_trip_and_damage(void **state)
 static void ledger_outlasts_a_restart(void **state)
 {
 	OP_AUTO_CLOSE int dir = op_open_dir(AT_FDCWD, *state);
-	OP_AUTO_FREE char *path = op_format("%s/original", (char *)*state);
 	struct op_ledger *ledger = op_ledger_load(dir);
-	struct stat original;
 
-	write_file(*state, "original", "123456789", 9);
-	assert_int_equal(stat(path, &original), 0);
-	op_ledger_add_samples(ledger, "a", path, &original, 50);
+	op_ledger_add_samples(ledger, "a", 9, 50);
 	op_ledger_set_copy(ledger, "a", true);
 	op_ledger_set_stamp(ledger, "b", 77);
 	op_ledger_save_news(ledger, dir);
@@ -260,7 +256,10 @@ static void ledger_outlasts_a_restart(void **state)
 	assert_string_equal(stamped, "b");
 	assert_true(op_ledger_has_copy(ledger, "a") && !op_ledger_has_copy(ledger, "b"));
 	assert_float_equal(op_ledger_worth(ledger, "a"), 5, 0.01);
-	unlink(path);
+	op_ledger_set_original(ledger, "a", true);
+	op_ledger_save(ledger, dir);
+	op_ledger_free(ledger);
+	ledger = op_ledger_load(dir);
 	assert_float_equal(op_ledger_worth(ledger, "a"), 40, 0.1);
 	op_ledger_free(ledger);
 }
