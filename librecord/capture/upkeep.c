@@ -11,7 +11,7 @@
 #define BYTES_A_SAMPLE (32 * OP_KIB)
 /* zstd takes about 4 ms for a megabyte of machine code, so this rate costs 0.05% of one CPU. */
 #define PACKED_BYTES_A_SECOND (128 * OP_KIB)
-#define FIRST_CREDIT_BYTES (8 * OP_MIB)
+#define FIRST_CREDIT_BYTES (4 * OP_MIB)
 #define MOST_CREDIT_BYTES (16 * OP_MIB)
 #define LONGEST_PAUSE_NS (3 * OP_MINUTE) /* A large copy that cannot go on is then given up. */
 #define FILE_TIME_STEP_NS (20 * OP_MS)
