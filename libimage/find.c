@@ -162,6 +162,8 @@ static void index_folder(struct op_list *paths, const char *folder, unsigned dep
 /* The directory of --image-path is given apart, because it may be reached through /proc. */
 static bool try_indexed(struct wish *wish, const char *path)
 {
+	if (!wish->search->image_path)
+		return false;
 	OP_EACH (folder, *wish->search->image_path)
 		if (op_starts_with(path, *folder) && path[strlen(*folder)] == '/')
 			return try_path(wish, *folder, path + strlen(*folder));

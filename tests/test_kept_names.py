@@ -57,6 +57,13 @@ def clones(work, padding=0, *flags):
     return make
 
 
+def many_symbols(work):
+    """Writes assembly whose names take 400 KB in an index."""
+    (work / "many.s").write_text("".join(f"f{os.urandom(100).hex()}: ret\n" for _ in range(4000))
+                                 + '.section .note.GNU-stack,""\n')
+    return work / "many.s"
+
+
 def strip_apart(program, debug_file):
     run("objcopy", "--only-keep-debug", program, debug_file)
     run("strip", program)
@@ -280,6 +287,58 @@ def test_a_slow_index_holds_up_no_window(session, work, tools):
     os.close(gate)
 
 
+@needs_root
+@pytest.mark.parametrize("fate", ["STOP", "KILL"])
+def test_a_helper_that_is_stopped_or_killed_is_run_again(session, work, tools, fate):
+    shutil.copytree(tools, "bin", symlinks=True)
+    Path("bin/opscope-index").write_text(
+        f"#!/bin/sh\n[ -e {work}/once ] || {{ : >{work}/once; kill -{fate} $$; }}\nexec {tools}/opscope-index\n")
+    (work / "run").mkdir()
+    session.tool("bin/opctl", *PRESET, "--event=cpu-clock:u", "--frequency=2000", f"--image={work}/run/*", "--start")
+    program = age(clones(work, 8 * MB)(1))
+    run(program, "0.1")
+    program.unlink()
+    session.expect_hot("hot_0001")
+    assert (work / "once").exists() and not copies_of_clones(session) and "warning" not in session.log()
+
+
+@needs_root
+def test_the_helper_has_no_privileges_and_is_bounded(work):
+    program = build(work / "many", "simple.c", many_symbols(work))
+    with open(program) as file, subprocess.Popen(["nice", "-n-5", "opscope-index"], stdin=file,
+                                                 stdout=subprocess.PIPE) as helper:
+        helper.stdout.peek(1)  # It now waits for the rest of the index to be read.
+        status, limits = (Path(f"/proc/{helper.pid}/{name}").read_text() for name in ("status", "limits"))
+        assert os.getpriority(os.PRIO_PROCESS, helper.pid) >= 0 and len(helper.stdout.read()) > 400000
+    assert re.search(r"Uid:\s+65534\s+65534\s+65534", status) and re.search(r"CapPrm:\s+0+\n", status)
+    assert re.search(r"cpu time +20 ", limits) and re.search(r"open files +0 +0 ", limits)
+    assert re.search(r"address space +\d", limits) and "bfd" not in run("ldd", shutil.which("opscope-index")).out
+
+
+@needs_root
+def test_a_large_copy_is_made_in_steps(session, work):
+    start(session, work, *PRESET, "--window=1")
+    program = age(clones(work, 4 * MB + 300000)(1, SUDOER))
+    contents = program.read_bytes()
+    run(program, "0.15")
+    wait_until(lambda: session.ctl("--dump") and kept(session, f"*-{SUDOER}.zst"))
+    program.unlink()
+    session.tool("oparchive", "-o", "whole")
+    assert (work / "whole" / program.relative_to("/")).read_bytes() == contents
+
+
+@needs_root
+def test_a_more_useful_copy_takes_the_place_of_another(session, work):
+    start(session, work, *PRESET, "--max-size=4M")
+    make = clones(work, 700000)
+    run(age(make(1, SUDOER)), "0.03")
+    wait_until(lambda: session.ctl("--dump") and kept(session, f"*-{SUDOER}.zst"))
+    run(age(make(2, STRANGER)), "0.3")
+    wait_until(lambda: session.ctl("--dump") and kept(session, f"*-{STRANGER}.zst"))
+    assert not kept(session, f"*-{SUDOER}.zst") and "to make room for a more useful one" in session.log()
+    assert "note:" not in session.ctl("--verify").out
+
+
 def fill_with_history(session, work):
     """Stores half an hour in a program that is then deleted, and returns a check that all of it is left."""
     program = build(work / "old", "simple.c", "-DHOT=old")
@@ -296,9 +355,7 @@ def test_one_users_flood_of_binaries_costs_only_that_user(session, work, preset)
     is_history_whole = fill_with_history(session, work)
     limit = disk_use(session.path) * 8 // 7 + 4 * MB
     start(session, work, *preset, f"--max-size={limit}", "--window=1")
-    (work / "many.s").write_text("".join(f"f{os.urandom(100).hex()}: ret\n" for _ in range(4000))
-                                 + '.section .note.GNU-stack,""\n')
-    make_large, make_small = clones(work, 0, work / "many.s"), clones(work)
+    make_large, make_small = clones(work, 0, many_symbols(work)), clones(work)
 
     def run_once(number, owner):
         program = age((make_small if owner == SUDOER else make_large)(number, owner))

@@ -101,7 +101,7 @@ struct op_error *op_store_open(const struct op_session *session, const char *set
 						   header->events[header->event_count - 1].kind ==
 							   OP_EVENT_BRANCH),
 				   .notes = notes,
-				   .upkeep = { session, notes },
+				   .upkeep = { .session = session, .notes = notes },
 				   .status_lock = PTHREAD_MUTEX_INITIALIZER };
 	return NULL;
 }
