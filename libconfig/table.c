@@ -29,7 +29,7 @@ const struct op_setting op_setting_table[OP_SETTING_COUNT] = {
 		.choices = op_preset_names,
 		.takes_none = true,
 		OPCTL(.none = "default"),
-		.status = { OP_SHOWN_IF_SET, "Preset" },
+		.status = { .when = OP_SHOWN_IF_SET, "Preset" },
 	},
 	[OP_SET_EVENT] = {
 		.key = "event",
@@ -40,7 +40,7 @@ const struct op_setting op_setting_table[OP_SETTING_COUNT] = {
 		.default_text = "CPU_CLK_UNHALTED",
 		OPCTL(.letter = 'e'),
 		OPERF(.letter = 'e', .prefers_alias = true),
-		.status = { OP_SHOWN_ALWAYS, "Event", "default::0:1:1", .numbers_items = true },
+		.status = { .when = OP_SHOWN_ALWAYS, "Event", "default::0:1:1", .numbers_items = true },
 	},
 	[OP_SET_FREQUENCY] = {
 		.key = "frequency",
@@ -53,7 +53,7 @@ const struct op_setting op_setting_table[OP_SETTING_COUNT] = {
 		.most = UINT32_MAX,
 		OPCTL(.letter = 'F'),
 		OPERF(.letter = 'F'),
-		.status = { OP_SHOWN_IF_SET, "Frequency" },
+		.status = { .when = OP_SHOWN_IF_SET, "Frequency" },
 	},
 	[OP_SET_SEPARATE] = {
 		.key = "separate",
@@ -63,7 +63,7 @@ const struct op_setting op_setting_table[OP_SETTING_COUNT] = {
 		.default_text = "kernel",
 		.takes_none = true,
 		OPCTL(.letter = 'p'),
-		.status = { OP_SHOWN_ALWAYS, "Separate options", "default" },
+		.status = { .when = OP_SHOWN_ALWAYS, "Separate options", "default" },
 	},
 	[OP_SET_VMLINUX] = {
 		.key = "vmlinux",
@@ -72,7 +72,7 @@ const struct op_setting op_setting_table[OP_SETTING_COUNT] = {
 		PARSED_AS(path, vmlinux),
 		OPCTL(),
 		OPERF(.letter = 'k'),
-		.status = { OP_SHOWN_ALWAYS, "vmlinux file", "none" },
+		.status = { .when = OP_SHOWN_ALWAYS, "vmlinux file", "none" },
 	},
 	[OP_SET_IMAGE] = {
 		.key = "image",
@@ -81,7 +81,7 @@ const struct op_setting op_setting_table[OP_SETTING_COUNT] = {
 		PARSED_AS(images, images),
 		.default_text = "all",
 		OPCTL(.letter = 'i'),
-		.status = { OP_SHOWN_ALWAYS, "Image filter", "none" },
+		.status = { .when = OP_SHOWN_ALWAYS, "Image filter", "none" },
 	},
 	[OP_SET_CALLGRAPH] = {
 		.key = "callgraph",
@@ -95,7 +95,7 @@ const struct op_setting op_setting_table[OP_SETTING_COUNT] = {
 		OPCTL(.letter = 'c', .none = "0"),
 		OPERF(.letter = 'g', .bare = OP_TEXT_OF(OP_USUAL_DEPTH),
 		      .help = "record call stacks; =DEPTH limits them"),
-		.status = { OP_SHOWN_ALWAYS, "Call-graph depth", "0" },
+		.status = { .when = OP_SHOWN_ALWAYS, "Call-graph depth", "0" },
 	},
 	[OP_SET_UNWIND] = {
 		.key = "unwind",
@@ -106,7 +106,7 @@ const struct op_setting op_setting_table[OP_SETTING_COUNT] = {
 		.choices = (const char *const[]){ "dwarf", "fp", NULL },
 		OPCTL(),
 		OPERF(.help = "imply -g, and unwind by dwarf or fp"),
-		.status = { OP_SHOWN_IF_SET, "Unwinding" },
+		.status = { .when = OP_SHOWN_IF_SET, "Unwinding" },
 	},
 	[OP_SET_STACK_SIZE] = {
 		.key = "stack-size",
@@ -119,7 +119,7 @@ const struct op_setting op_setting_table[OP_SETTING_COUNT] = {
 		.remedy = "give from 64 bytes to 64K, which is the kernel's limit",
 		OPCTL(),
 		OPERF(.help = "imply -g, and unwind from this much stack"),
-		.status = { OP_SHOWN_IF_SET, "Stack size" },
+		.status = { .when = OP_SHOWN_IF_SET, "Stack size" },
 	},
 	[OP_SET_KERNEL_RANGE] = {
 		.key = "kernel-range",
@@ -127,7 +127,7 @@ const struct op_setting op_setting_table[OP_SETTING_COUNT] = {
 		.help = "name only this part of the kernel, in hex",
 		PARSED_AS(address_range, kernel_range),
 		OPCTL(),
-		.status = { OP_SHOWN_IF_SET, "Kernel range" },
+		.status = { .when = OP_SHOWN_IF_SET, "Kernel range" },
 	},
 	[OP_SET_BUFFER_SIZE] = {
 		.key = "buffer-size",
@@ -137,7 +137,7 @@ const struct op_setting op_setting_table[OP_SETTING_COUNT] = {
 		.default_text = "0",
 		.most = MOST_BUFFER_SAMPLES,
 		OPCTL(),
-		.status = { OP_SHOWN_IF_SET, "Buffer size" },
+		.status = { .when = OP_SHOWN_IF_SET, "Buffer size" },
 	},
 	[OP_SET_BUFFER_WATERSHED] = {
 		.key = "buffer-watershed",
@@ -147,7 +147,7 @@ const struct op_setting op_setting_table[OP_SETTING_COUNT] = {
 		.default_text = "0",
 		.most = MOST_BUFFER_SAMPLES,
 		OPCTL(),
-		.status = { OP_SHOWN_IF_SET, "CPU buffer watershed" },
+		.status = { .when = OP_SHOWN_IF_SET, "CPU buffer watershed" },
 	},
 	[OP_SET_CPU_BUFFER_SIZE] = {
 		.key = "cpu-buffer-size",
@@ -157,7 +157,7 @@ const struct op_setting op_setting_table[OP_SETTING_COUNT] = {
 		.default_text = "0",
 		.most = MOST_BUFFER_SAMPLES,
 		OPCTL(),
-		.status = { OP_SHOWN_IF_SET, "CPU buffer size" },
+		.status = { .when = OP_SHOWN_IF_SET, "CPU buffer size" },
 	},
 	[OP_SET_READ_GROUP] = {
 		.key = "read-group",
@@ -166,7 +166,7 @@ const struct op_setting op_setting_table[OP_SETTING_COUNT] = {
 		PARSED_AS(name, read_group),
 		.applies_at_once = true,
 		OPCTL(),
-		.status = { OP_SHOWN_IF_SET, "Read group" },
+		.status = { .when = OP_SHOWN_IF_SET, "Read group" },
 	},
 	/* This setting has no flag: opctl sets it to the user who ran sudo. */
 	[OP_SET_READ_USER] = {
@@ -187,7 +187,7 @@ const struct op_setting op_setting_table[OP_SETTING_COUNT] = {
 		.remedy = "give 1 to 3600 seconds",
 		OPCTL(),
 		OPERF(),
-		.status = { OP_SHOWN_IF_SET, "Window" },
+		.status = { .when = OP_SHOWN_IF_SET, "Window" },
 	},
 	[OP_SET_MAX_SIZE] = {
 		.key = "max-size",
@@ -200,7 +200,7 @@ const struct op_setting op_setting_table[OP_SETTING_COUNT] = {
 		.remedy = "give a size of 1M or more, such as 500M or 2G; or none",
 		.takes_none = true,
 		OPCTL(),
-		.status = { OP_SHOWN_AS_LIMIT },
+		.status = { .when = OP_SHOWN_AS_LIMIT },
 	},
 	[OP_SET_RETAIN] = {
 		.key = "retain",
@@ -214,7 +214,7 @@ const struct op_setting op_setting_table[OP_SETTING_COUNT] = {
 		.remedy = "give a length of time, such as 14d or 12h; or none",
 		.takes_none = true,
 		OPCTL(),
-		.status = { OP_SHOWN_AS_LIMIT },
+		.status = { .when = OP_SHOWN_AS_LIMIT },
 	},
 	[OP_SET_KEEP_FREE] = {
 		.key = "keep-free",
@@ -236,7 +236,7 @@ const struct op_setting op_setting_table[OP_SETTING_COUNT] = {
 		.remedy = "give a share of the machine from 0.001% to 100%, such as 1%; or none",
 		.takes_none = true,
 		OPCTL(),
-		.status = { OP_SHOWN_IF_SET, "CPU limit" },
+		.status = { .when = OP_SHOWN_IF_SET, "CPU limit" },
 	},
 	[OP_SET_MAX_MEMORY] = {
 		.key = "max-memory",
@@ -250,7 +250,7 @@ const struct op_setting op_setting_table[OP_SETTING_COUNT] = {
 		.remedy = "give a size of 16M or more, such as 200M; or auto, or none",
 		.takes_none = true,
 		OPCTL(),
-		.status = { OP_SHOWN_IF_SET, "Memory limit" },
+		.status = { .when = OP_SHOWN_IF_SET, "Memory limit" },
 	},
 	[OP_SET_PRECISE] = {
 		.key = "precise",
@@ -260,7 +260,7 @@ const struct op_setting op_setting_table[OP_SETTING_COUNT] = {
 		.most = 3,
 		OPCTL(),
 		OPERF(),
-		.status = { OP_SHOWN_IF_SET, "Precise level" },
+		.status = { .when = OP_SHOWN_IF_SET, "Precise level" },
 	},
 	[OP_SET_DATA_ADDRESSES] = {
 		.key = "data-addresses",
@@ -270,7 +270,7 @@ const struct op_setting op_setting_table[OP_SETTING_COUNT] = {
 		.default_text = "no",
 		OPCTL(.bare = "yes"),
 		OPERF(.bare = "yes"),
-		.status = { OP_SHOWN_IF_SET, "Data addresses" },
+		.status = { .when = OP_SHOWN_IF_SET, "Data addresses" },
 	},
 	[OP_SET_BRANCHES] = {
 		.key = "branches",
@@ -280,6 +280,6 @@ const struct op_setting op_setting_table[OP_SETTING_COUNT] = {
 		.default_text = "no",
 		OPCTL(.bare = "yes"),
 		OPERF(.bare = "yes"),
-		.status = { OP_SHOWN_IF_SET, "Branch records" },
+		.status = { .when = OP_SHOWN_IF_SET, "Branch records" },
 	},
 };

@@ -7,17 +7,6 @@
 
 #include "libdb/images/kept.h"
 
-/* An open ELF file that is to be kept. Everything is borrowed. */
-struct op_original {
-	int fd;
-	/* An earlier stat of `fd`. Each call fails with ESTALE if the file has changed since. */
-	const struct stat *seen;
-	const struct op_origin *origin;
-	/* The caller has just got the kept name from `fd`, so an untouched file is not hashed
-	 * again. */
-	bool is_just_identified;
-};
-
 /* Fills `kept`, and on success pins its name with the session's keeper. The caller unpins it. */
 struct op_error *op_identify_binary(const struct op_session *session,
 				    const struct op_original *original, struct op_kept *kept);

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "libdb/images/binary.h"
+#include "libdb/images/kept.h"
 
 #define OP_FILE_OVERHEAD 4096 /* It allows for the unused part of a file's last disk block. */
 

@@ -54,6 +54,17 @@ struct op_origin {
 	struct op_readers readers; /* Who could read it, if it is not public. */
 };
 
+/* An open ELF file that is to be kept. Everything is borrowed. */
+struct op_original {
+	int fd;
+	/* An earlier stat of `fd`. Each call fails with ESTALE if the file has changed since. */
+	const struct stat *seen;
+	const struct op_origin *origin;
+	/* The caller has just got the kept name from `fd`, so an untouched file is not hashed
+	 * again. */
+	bool is_just_identified;
+};
+
 /* What is known of an image after an attempt to keep it. */
 struct op_kept {
 	char name[OP_KEPT_NAME_SIZE]; /* Its kept name, or "" if it has none. */
