@@ -60,7 +60,8 @@ def test_folded_history_gives_no_address_or_line(histories):
     assert functions(short, "--inlines", *FIRST_HOUR) == functions(short, *FIRST_HOUR)
     lines = short.report("--format=callgrind", *FIRST_HOUR)
     assert "known only by function" in lines.err
-    assert gzip.decompress(short.report("--format=pprof", "-o", "-", *FIRST_HOUR).stdout).count(b"[folded]") == 1
+    pprof = gzip.decompress(short.report("--format=pprof", "-o", "-", *FIRST_HOUR).stdout)
+    assert pprof.count(b"\x08[folded]") == 1  # The length in front tells the frame's name from a note on it.
 
 
 def test_a_long_period_is_read_from_rollups_with_exact_totals(histories):
