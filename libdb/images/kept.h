@@ -16,7 +16,7 @@
 #include "libelfid/elfid.h"
 
 #define OP_KEPT_NAME_SIZE 96
-#define OP_HASH_DIGITS (2 * OP_HASH_SIZE) /* The length of a hash in hexadecimal. */
+#define OP_HASH_DIGITS ((size_t)2 * OP_HASH_SIZE) /* The length of a hash in hexadecimal. */
 #define OP_SNAPSHOT_PREFIX ".snapshot."
 #define OP_MOST_KEPT_BYTES (2 * OP_GIB)
 #define OP_PACKED_SUFFIX ".zst"
