@@ -405,7 +405,8 @@ void op_store_keep(struct op_store *store, struct op_object *object, enum op_kee
 	bool is_snapshot = is_quick && op_keeper_earns_copies(store->session->keeper);
 	struct job job = { store,
 			   .keep = { op_object_share(object), fcntl(object->fd, F_DUPFD_CLOEXEC, 0),
-				     object->symbols, is_quick, object->wants_snapshot } };
+				     object->symbols, is_quick,
+				     .follows_snapshot = object->wants_snapshot } };
 
 	object->wants_snapshot |= is_snapshot;
 	object->wanted = !is_snapshot;
