@@ -20,7 +20,8 @@ def histories(tools):
     folder = public_folder()
     whole, short = Session(folder / "whole"), Session(folder / "short")
     whole.replay(NIGHT, 2 * HOUR, cpus=CPUS)
-    short.replay(NIGHT, 2 * HOUR, cpus=CPUS, max_size=disk_use(whole.path / "samples") * 2 // 5)
+    shutil.copytree(whole.path, short.path)
+    short.replay(NIGHT + 2 * HOUR, 0, cpus=CPUS, max_size=disk_use(whole.path / "samples") * 2 // 5)
     yield whole, short
     shutil.rmtree(folder)
 
