@@ -52,7 +52,7 @@ int op_bpf_program(const struct op_bpf *bpf, const char *function)
 	return bpf_program__fd(bpf_object__find_program_by_name(bpf->object, function));
 }
 
-bool op_bpf_open_call(const struct op_bpf *bpf, uint32_t kernel_tid, struct op_bpf_call *call)
+bool op_bpf_current_call(const struct op_bpf *bpf, uint32_t kernel_tid, struct op_bpf_call *call)
 {
 	return bpf->object &&
 	       !bpf_map_lookup_elem(bpf_object__find_map_fd_by_name(bpf->object, "begun"),
@@ -69,7 +69,7 @@ static bool set_entry(const struct op_bpf *bpf, const char *map, uint32_t key, c
 void op_bpf_expect_end(const struct op_bpf *bpf, uint32_t kernel_tid,
 		       const struct op_bpf_call *call)
 {
-	if (bpf->object && !op_bpf_open_call(bpf, kernel_tid, &(struct op_bpf_call){ 0 }))
+	if (bpf->object && !op_bpf_current_call(bpf, kernel_tid, &(struct op_bpf_call){ 0 }))
 		set_entry(bpf, "begun", kernel_tid, call);
 }
 
@@ -102,7 +102,7 @@ int op_bpf_program(const struct op_bpf *bpf, const char *function)
 	return -1;
 }
 
-bool op_bpf_open_call(const struct op_bpf *bpf, uint32_t kernel_tid, struct op_bpf_call *call)
+bool op_bpf_current_call(const struct op_bpf *bpf, uint32_t kernel_tid, struct op_bpf_call *call)
 {
 	(void)bpf, (void)kernel_tid, (void)call;
 	return false;

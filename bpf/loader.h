@@ -29,7 +29,7 @@ struct op_error *op_bpf_load(struct op_bpf *bpf, enum op_bpf_program which);
 /* Returns the descriptor of a function of the loaded program. `bpf` owns the descriptor. */
 int op_bpf_program(const struct op_bpf *bpf, const char *function);
 /* Gets the system call that a thread is in now. Returns false if OP_BPF_CALLS knows of none. */
-bool op_bpf_open_call(const struct op_bpf *bpf, uint32_t kernel_tid, struct op_bpf_call *call);
+bool op_bpf_current_call(const struct op_bpf *bpf, uint32_t kernel_tid, struct op_bpf_call *call);
 /*
  * Tells OP_BPF_CALLS of a call that began before tracing did, so that the call's end is reported.
  */

@@ -58,7 +58,7 @@ static struct op_error *add_wait_probes(struct op_wait_probes *waits, uint64_t s
 	waits->bpf_error = op_bpf_load(&waits->bpf, OP_BPF_WAITS);
 	OP_TRY(op_probes_add(&waits->probes, OP_PROBE_SWITCH, NULL));
 	if (!waits->bpf_error)
-		OP_TRY(add_with_hook(&waits->probes, OP_PROBE_SITE,
+		OP_TRY(add_with_hook(&waits->probes, OP_PROBE_WAIT_SITE,
 				     (struct op_open_hook){ connect_output, &waits->bpf }));
 	/* Inside a PID namespace, only the program can tell which thread a wake-up is for. */
 	if (waits->bpf_error && !op_sees_kernel_tids())
@@ -103,7 +103,8 @@ void op_wait_probes_free(struct op_wait_probes *waits)
 
 struct op_error *op_probes_add_call_output(struct op_probes *probes, const struct op_bpf *bpf)
 {
-	return add_with_hook(probes, OP_PROBE_FILE, (struct op_open_hook){ connect_output, bpf });
+	return add_with_hook(probes, OP_PROBE_CALL_OUTPUT,
+			     (struct op_open_hook){ connect_output, bpf });
 }
 
 struct op_error *op_probes_add_call_program(struct op_probes *probes, enum op_probe_role role,

@@ -1,7 +1,7 @@
 #include "libfleet/ask.h"
 
 #include "libfleet/catalog.h"
-#include "libfleet/purview.h"
+#include "libfleet/sql_filter.h"
 #include "libpp/load/intervals.h"
 #include "libpp/load/period.h"
 #include "libutil/when.h"
@@ -27,7 +27,7 @@ enum {
 struct asking {
 	struct op_profile *profile;
 	struct op_server server;
-	struct op_purview purview;
+	struct op_sql_filter filter;
 	struct op_catalog catalog;
 	struct op_holdings holdings;
 	struct op_answer sums[2], losses;
@@ -40,7 +40,7 @@ struct asking {
 static void asking_deinit(struct asking *asking)
 {
 	op_server_close(&asking->server);
-	op_purview_deinit(&asking->purview);
+	op_sql_filter_deinit(&asking->filter);
 	op_catalog_deinit(&asking->catalog);
 	op_holdings_deinit(&asking->holdings);
 	op_answer_deinit(&asking->sums[0]);
@@ -92,14 +92,14 @@ static struct op_error *describe(struct asking *asking)
 	OP_AUTO_ANSWER struct op_answer answer = { 0 };
 	struct op_profile *profile = asking->profile;
 	struct op_machine *machine = &profile->machine;
-	const struct op_purview *purview = &asking->purview;
+	const struct op_sql_filter *filter = &asking->filter;
 
 	OP_TRY(op_server_ask(&asking->server, &answer, 11,
 			     "SELECT uniqExact(host), hex(any(host)), uniqExact(cpu_model), "
 			     "hex(any(cpu_model)), max(cpus), "
 			     "max(khz), max(stack_depth), max(grain), max(end_ns * (grain > 0)), "
 			     "min(start_ns), max(end_ns) FROM $batches WHERE %s",
-			     purview->batches));
+			     filter->batches));
 	char **row = answer.cells.at;
 
 	if (!row || !op_cell_number(row[0]))
@@ -116,8 +116,8 @@ static struct op_error *describe(struct asking *asking)
 						  op_cell_number(row[8]),
 						  .is_history = true };
 
-	uint64_t from_ns = OP_MAX(purview->since_ns, op_cell_number(row[9])),
-		 span_ns = OP_MIN(purview->until_ns, op_cell_number(row[10])) - from_ns;
+	uint64_t from_ns = OP_MAX(filter->since_ns, op_cell_number(row[9])),
+		 span_ns = OP_MIN(filter->until_ns, op_cell_number(row[10])) - from_ns;
 	const struct op_query *query = profile->query;
 
 	if (from_ns + span_ns > op_clock_ns(CLOCK_REALTIME) + OP_HOUR)
@@ -142,7 +142,7 @@ static struct op_error *describe(struct asking *asking)
 static struct op_error *cover(struct asking *asking)
 {
 	OP_AUTO_ANSWER struct op_answer answer = { 0 };
-	OP_AUTO_FREE char *overlaps = op_purview_overlaps(&asking->purview, "begins", "lasts");
+	OP_AUTO_FREE char *overlaps = op_sql_filter_overlaps(&asking->filter, "begins", "lasts");
 	OP_AUTO(op_period_deinit) struct op_period period = { 0 };
 	struct op_profile *profile = asking->profile;
 
@@ -152,9 +152,9 @@ static struct op_error *cover(struct asking *asking)
 		") AS step, min(begins), max(begins + lasts), "
 		"sum(intDiv(lasts, 1000) * cpus), max(khz) FROM $batches ARRAY JOIN starts AS "
 		"begins, lengths AS lasts WHERE %s AND %s GROUP BY step ORDER BY step",
-		asking->zone_ns, asking->step_ns, asking->purview.batches, overlaps));
+		asking->zone_ns, asking->step_ns, asking->filter.batches, overlaps));
 	OP_EACH_ROW (row, answer) {
-		struct op_stretch span = { op_cell_number(row[1]), op_cell_number(row[2]) };
+		struct op_time_range span = { op_cell_number(row[1]), op_cell_number(row[2]) };
 
 		OP_PUSH(period.stretches, span);
 		OP_PUSH(asking->steps, op_cell_number(row[0]));
@@ -190,7 +190,7 @@ static struct op_error *ask_sums(struct asking *asking, struct op_answer *answer
 		"AND %s AND %s GROUP BY event, application, symbol%s%s%s%s%s LIMIT %d",
 		by_stack ? "stack" : "0", query->group.cgroups_apart ? "cgroup" : "1",
 		query->group.hosts_apart ? "hex(host)" : "''", by_step ? step : "2", table,
-		asking->server.local, asking->purview.batches, of_batches, asking->purview.rows,
+		asking->server.local, asking->filter.batches, of_batches, asking->filter.rows,
 		of_rows, by_stack ? ", stack" : "", query->group.cgroups_apart ? ", cgroup" : "",
 		query->group.hosts_apart ? ", host" : "", by_step ? ", " : "", by_step ? step : "",
 		MOST_SUMS + 1));
@@ -204,15 +204,15 @@ static struct op_error *ask_sums(struct asking *asking, struct op_answer *answer
 static struct op_error *ask_all_sums(struct asking *asking)
 {
 	const struct op_query *query = asking->profile->query;
-	const struct op_purview *purview = &asking->purview;
-	OP_AUTO_FREE char *overlaps = op_purview_overlaps(purview, "start_ns", "length_ns");
+	const struct op_sql_filter *filter = &asking->filter;
+	OP_AUTO_FREE char *overlaps = op_sql_filter_overlaps(filter, "start_ns", "length_ns");
 	OP_AUTO_FREE char *is_whole =
 		op_format("start_ns >= %" PRIu64 " AND end_ns <= %" PRIu64
 			  " AND starts[-1] + %" PRIu64 " < %" PRIu64,
-			  purview->since_ns, purview->until_ns, OP_SEAMLESS_NS, purview->until_ns);
+			  filter->since_ns, filter->until_ns, OP_SEAMLESS_NS, filter->until_ns);
 	OP_AUTO_FREE char *is_cut = op_format("NOT (%s)", is_whole);
 	OP_AUTO_FREE char *lost_in =
-		op_purview_overlaps(purview, "begins", "lengths[indexOf(starts, begins)]");
+		op_sql_filter_overlaps(filter, "begins", "lengths[indexOf(starts, begins)]");
 	bool has_totals = query->group.depth != OP_DEPTH_STACKS &&
 			  (!query->group.has_timeline || asking->step_ns % OP_SLOT_NS == 0);
 
@@ -226,7 +226,7 @@ static struct op_error *ask_all_sums(struct asking *asking)
 			     "SELECT event, sum(lost) FROM $batches ARRAY JOIN loss_starts AS "
 			     "begins, loss_events AS event, "
 			     "losses AS lost WHERE %s AND %s GROUP BY event",
-			     purview->batches, lost_in);
+			     filter->batches, lost_in);
 }
 
 static void note_ids(struct asking *asking, char **row)
@@ -325,7 +325,7 @@ struct op_error *op_fleet_load(struct op_profile *profile)
 			      &(struct op_address){ .url = query->origin.fleet_url },
 			      query->notes));
 	OP_TRY(op_server_check(&asking.server));
-	OP_TRY(op_purview_init(&asking.purview, &asking.server, query));
+	OP_TRY(op_sql_filter_init(&asking.filter, &asking.server, query));
 	OP_TRY(describe(&asking));
 	OP_TRY(ask_all_sums(&asking));
 	OP_TRY(cover(&asking));

@@ -198,7 +198,7 @@ static void add_nodes(struct op_catalog *catalog, struct op_stack *stack)
 		struct op_profile_node node = { symbol, profile->symbols.at[symbol].image,
 						stack->caller };
 
-		stack->caller = OP_INTERN_CHILD(catalog->node_forks, profile->nodes, &node,
+		stack->caller = OP_INTERN_CHILD(catalog->node_index, profile->nodes, &node,
 						sizeof node, stack->caller) +
 				1;
 	}
@@ -242,6 +242,6 @@ void op_catalog_deinit(struct op_catalog *catalog)
 	free(catalog->frames.at);
 	free(catalog->name_index.slots);
 	free(catalog->stack_index.slots);
-	free(catalog->node_forks.slots);
+	free(catalog->node_index.slots);
 	op_map_destroy(&catalog->image_of_path, free);
 }

@@ -7,7 +7,7 @@
 
 #include "libfleet/names.h"
 #include "libpp/query/select.h"
-#include "libutil/forks.h"
+#include "libutil/trie_index.h"
 
 /* An entry of the dictionary of names. */
 struct op_name {
@@ -42,7 +42,7 @@ struct op_catalog {
 	OP_VEC(struct op_found_event) events;
 	struct op_ids frames; /* The symbol IDs of all the stacks. */
 	struct op_index name_index, stack_index;
-	struct op_forks node_forks;
+	struct op_trie_index node_index;
 	/* Maps an interned path to the number of the profile's image. */
 	struct op_map image_of_path;
 };

@@ -218,7 +218,7 @@ struct op_error *op_http_post(struct op_http *http, struct op_post *post)
 	return code ? explain_failure(http, code, detail) : NULL;
 }
 
-struct op_error *op_http_refusal(const struct op_http *http, long status, const char *said)
+struct op_error *op_http_status_error(const struct op_http *http, long status, const char *said)
 {
 	OP_AUTO_FREE char *text = op_strdup(said + strspn(said, " \r\n"));
 

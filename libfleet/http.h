@@ -47,6 +47,6 @@ struct op_error *op_http_post(struct op_http *http, struct op_post *post);
  * Returns an error for an unwanted reply, and quotes the start of `said` with the password masked.
  * Its errnum is EACCES for a refused login, and EAGAIN if a retry may succeed.
  */
-struct op_error *op_http_refusal(const struct op_http *http, long status, const char *said);
+struct op_error *op_http_status_error(const struct op_http *http, long status, const char *said);
 /* Appends `text`, with every byte percent-encoded except letters, digits and those in `kept`. */
 void op_put_percent_encoded(struct op_buffer *out, const char *text, const char *kept);

@@ -48,11 +48,11 @@ static struct op_error *explain(const struct op_server *server, long status, con
 	unsigned long code = exception ? strtoul(exception + strlen("Code: "), NULL, 10) : 0;
 	/* An unknown user, a wrong or missing password, a refused address; and all of those. */
 	bool is_login = (code >= 192 && code <= 195) || code == 516;
-	struct op_error *err = op_http_refusal(&server->http,
-					       is_login		       ? 401
-					       : code && status == 403 ? 400
-								       : status,
-					       exception ? exception : said);
+	struct op_error *err = op_http_status_error(&server->http,
+						    is_login		    ? 401
+						    : code && status == 403 ? 400
+									    : status,
+						    exception ? exception : said);
 
 	if (code == 60 || code == 81) {
 		err->errnum = ENOENT;

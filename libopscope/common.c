@@ -83,13 +83,13 @@ int own_call(struct op_error *(*work)(void *context), void *context)
 	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancelling);
 	call.lock_count = 0;
 	current = &call;
-	op_way_out = give_up;
+	op_on_out_of_memory = give_up;
 	if (setjmp(call.start))
 		code = own_refuse(ENOMEM, "there is no memory left");
 	else
 		code = result_of(work(context));
 	current = outer;
-	op_way_out = outer ? give_up : NULL;
+	op_on_out_of_memory = outer ? give_up : NULL;
 	pthread_setcancelstate(cancelling, NULL);
 	return code;
 }

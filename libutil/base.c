@@ -5,12 +5,12 @@
 #include <stdio.h>
 #include <unistd.h>
 
-_Thread_local void (*op_way_out)(void);
+_Thread_local void (*op_on_out_of_memory)(void);
 
 void op_out_of_memory(void)
 {
-	if (op_way_out)
-		op_way_out();
+	if (op_on_out_of_memory)
+		op_on_out_of_memory();
 	abort();
 }
 

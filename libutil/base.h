@@ -44,7 +44,7 @@ void op_close_at(int *fd);
 int op_take_fd(int *fd);
 
 /* If a thread sets this handler, it is called in place of abort(). It must not return. */
-extern _Thread_local void (*op_way_out)(void);
+extern _Thread_local void (*op_on_out_of_memory)(void);
 _Noreturn void op_out_of_memory(void);
 
 /* Returns zeroed memory for `count` items. */

@@ -171,7 +171,7 @@ int op_make_parent_beneath(const char *top, const char *path, char **name)
 	return dir;
 }
 
-bool op_is_hollow(const struct stat *info)
+bool op_is_sparse(const struct stat *info)
 {
 	return (uint64_t)info->st_size > 16 * OP_MIB && info->st_blocks * 512 < info->st_size / 64;
 }

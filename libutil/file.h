@@ -46,7 +46,7 @@ struct op_error *op_make_dirs(const char *path, mode_t last_mode);
  */
 int op_make_parent_beneath(const char *top, const char *path, char **name);
 /* Tells whether a file is large and nearly all holes, so that a copy would take far more space. */
-bool op_is_hollow(const struct stat *info);
+bool op_is_sparse(const struct stat *info);
 /* Copies a file of `size` bytes, by reflink where the file system can. A failure sets errno. */
 bool op_copy_bytes(int to, int from, uint64_t size);
 /* Removes a file or a tree, and follows no symbolic link. A missing `path` is no error. */

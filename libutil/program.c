@@ -24,7 +24,7 @@ static bool is_ignored(int number)
 	return !sigaction(number, NULL, &action) && action.sa_handler == SIG_IGN;
 }
 
-void op_block_endings(bool blocks)
+void op_block_exit_signals(bool blocks)
 {
 	sigset_t set;
 

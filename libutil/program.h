@@ -13,7 +13,7 @@ struct op_run {
 	/*
 	 * A time limit, or 0 for none. With a limit, the program runs in a new session, with no
 	 * terminal. Its process group is killed when the time is up, or when a signal that
-	 * `op_block_endings` has blocked is pending.
+	 * `op_block_exit_signals` has blocked is pending.
 	 */
 	uint64_t limit_ns;
 
@@ -27,7 +27,7 @@ struct op_run {
 #define OP_AUTO_RUN OP_AUTO(op_run_deinit)
 
 /* Blocks or unblocks the signals that terminate a tool, so that the tool can clean up first. */
-void op_block_endings(bool blocks);
+void op_block_exit_signals(bool blocks);
 /*
  * Runs the program, whose own exit status is never an error. It is an error if the program cannot
  * be started, prints too much, or is killed for the time limit (ETIMEDOUT) or a signal (EINTR).

@@ -30,7 +30,7 @@ static void print_forecast(const struct op_census *census, const struct op_limit
 		       op_duration_text(OP_MIN(forecast.as_recorded_ns, limits->age_ns)).text);
 	else
 		printf("Room for: %s %s at this rate, with %s as recorded and the rest coarser\n",
-		       forecast.is_least ? "at least" : "about",
+		       forecast.is_lower_bound ? "at least" : "about",
 		       op_duration_text(forecast.in_all_ns).text,
 		       op_duration_text(forecast.as_recorded_ns).text);
 }
@@ -93,23 +93,23 @@ struct op_error *print_storage(const struct op_session *session, const struct op
 struct op_error *verify_session(const char *session_dir)
 {
 	OP_AUTO_SESSION struct op_session session = OP_SESSION_CLOSED;
-	OP_AUTO(op_verdict_deinit) struct op_verdict verdict = { 0 };
+	OP_AUTO(op_verify_result_deinit) struct op_verify_result result = { 0 };
 
 	OP_TRY(op_hint_at_history(session_dir, op_session_open(&session, session_dir)));
 	if (session.samples < 0)
 		return op_remedy(op_fail("%s is no session directory", session.path),
 				 "give another --session-dir, or --history");
-	OP_TRY(op_verify(&session, &verdict));
-	OP_EACH (line, verdict.damage)
+	OP_TRY(op_verify(&session, &result));
+	OP_EACH (line, result.damage)
 		op_say(stdout, "%s", *line);
-	OP_EACH (line, verdict.remarks)
+	OP_EACH (line, result.remarks)
 		op_say(stdout, "note: %s", *line);
 	op_say(stdout,
 	       "Checked %s. Segments: %" PRIu64 ", windows: %" PRIu64 ", samples: %" PRIu64
 	       ", kept images: %" PRIu64 ".",
-	       session.path, verdict.segments, verdict.windows, verdict.samples, verdict.images);
-	if (verdict.damage.len)
-		return op_remedy(op_fail("damaged files: %zu", verdict.damage.len),
+	       session.path, result.segments, result.windows, result.samples, result.images);
+	if (result.damage.len)
+		return op_remedy(op_fail("damaged files: %zu", result.damage.len),
 				 "reports read all the rest. Restore those files from a backup; a "
 				 "damaged or missing image is made anew when it is next recorded");
 	puts("Nothing is damaged.");

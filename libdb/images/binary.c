@@ -61,7 +61,7 @@ static struct op_error *hash_binary(const struct op_original *original, const st
 	if (size > OP_MOST_KEPT_BYTES)
 		return op_fail("the file is larger than 2 GB");
 	/* Some file systems report no blocks for any file. */
-	if (original->seen->st_blocks && op_is_hollow(original->seen))
+	if (original->seen->st_blocks && op_is_sparse(original->seen))
 		return op_fail("the file is nearly all holes");
 	OP_TRY(op_elf_hash(original->fd, elf, size, kept->identity, contents));
 	snprintf(kept->name, sizeof kept->name, "%s-%s-%u",

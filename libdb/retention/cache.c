@@ -60,7 +60,7 @@ static void list_candidates(const struct op_census *census, const struct op_tidy
 		OP_AUTO_FREE char *name = op_kept_name_of(image->name);
 
 		OP_PUSH(*list, { i, image->disk_bytes, op_kept_owner(name),
-				 image->needed_until == OP_NEEDED_EVER ? SAVED : ORDINARY,
+				 image->needed_until == OP_NEEDED_FOREVER ? SAVED : ORDINARY,
 				 op_ledger_worth(how->ledger, name) });
 	}
 	OP_SORT(*list, by_owner_then_best);
@@ -185,7 +185,7 @@ uint64_t op_cache_fit(struct op_census *census, struct op_tidying *how, uint64_t
 	const char *why = how->limits->is_set_by_disk ? "to keep to keep-free" : "to fit max-size";
 
 	OP_EACH (image, census->images)
-		share += image->is_cache && image->needed_until == OP_NEEDED_EVER
+		share += image->is_cache && image->needed_until == OP_NEEDED_FOREVER
 				 ? image->disk_bytes
 				 : 0;
 	if (how->limits->earns_copies && share < most_bytes) {

@@ -36,8 +36,8 @@ static void see_kept(void *context, const struct op_outline *outline, const char
 
 	if (!until)
 		op_map_put(&needs->until_by_family, family_of(name), until = OP_NEW(uint64_t));
-	*until =
-		is_spared(needs, outline) ? OP_NEEDED_EVER : OP_MAX(*until, outline->name.last + 1);
+	*until = is_spared(needs, outline) ? OP_NEEDED_FOREVER
+					   : OP_MAX(*until, outline->name.last + 1);
 }
 
 static struct op_error *count_set(struct op_census *census, const struct op_session *session,
@@ -84,7 +84,7 @@ void op_census_add_image(struct op_census *census, const struct op_session *sess
 					 op_kept_is_copy(kind) || kind == OP_KEPT_HIDDEN };
 
 	*(image.is_cache ? &census->cache_bytes : &census->total_bytes) += image.disk_bytes;
-	if (needed_until == OP_NEEDED_EVER && !image.is_cache)
+	if (needed_until == OP_NEEDED_FOREVER && !image.is_cache)
 		census->saved_bytes += image.disk_bytes;
 	OP_PUSH(census->images, image);
 }
@@ -190,11 +190,11 @@ struct op_forecast op_census_forecast(const struct op_census *census,
 						   census->current.at->start_wall_ns <
 					   OP_MINUTE)
 		return forecast; /* The first minute is no guide to the rate. */
-	forecast.is_least = bytes[OP_TIERS - 1] <= 0;
+	forecast.is_lower_bound = bytes[OP_TIERS - 1] <= 0;
 	for (size_t tier = 0; tier < OP_TIERS; tier++) {
-		double room = tier == OP_TIERS - 1 ? OP_MAX(left, share)
-			      : forecast.is_least  ? share
-						   : bytes[tier];
+		double room = tier == OP_TIERS - 1	? OP_MAX(left, share)
+			      : forecast.is_lower_bound ? share
+							: bytes[tier];
 
 		if (bytes[tier] > 0)
 			ns_a_byte = spans_ns[tier] / bytes[tier];

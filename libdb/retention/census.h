@@ -14,13 +14,13 @@ struct op_census_image {
 	uint64_t disk_bytes;
 	/*
 	 * One more than the last sequence number in the current set that needs the file. It is 0 if
-	 * nothing needs the file, and OP_NEEDED_EVER if a saved or spared segment does.
+	 * nothing needs the file, and OP_NEEDED_FOREVER if a saved or spared segment does.
 	 */
 	uint64_t needed_until;
 	bool is_cache; /* It is a copy of a binary, or a temporary file. */
 };
 
-#define OP_NEEDED_EVER UINT64_MAX
+#define OP_NEEDED_FOREVER UINT64_MAX
 
 struct op_census {
 	struct op_outlines current; /* The current set's segments, except the spared ones. */
@@ -75,7 +75,8 @@ uint64_t op_census_tier_share(const struct op_census *census, const struct op_li
 /* How much history the limit on size will hold at the rate so far. It is zero if unknown. */
 struct op_forecast {
 	uint64_t as_recorded_ns, in_all_ns; /* In full detail, and with downsampled history too. */
-	bool is_least; /* `in_all_ns` is a lower bound, because nothing has the last grain yet. */
+	bool is_lower_bound; /* `in_all_ns` is a lower bound, because nothing has the last grain
+				yet. */
 };
 
 struct op_forecast op_census_forecast(const struct op_census *census,

@@ -4,7 +4,7 @@
 #include "libdb/segment/fold.h"
 #include "libdb/segment/reader.h"
 #include "libutil/file.h"
-#include "libutil/forks.h"
+#include "libutil/trie_index.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -48,7 +48,7 @@ struct merge {
 	OP_VEC(struct image_key) image_keys;
 	OP_VEC(struct summed_row) rows;
 	struct op_index image_index, text_index, context_index, function_index, row_index;
-	struct op_forks node_forks;
+	struct op_trie_index node_index;
 
 	/*
 	 * `images` and `nodes` map the numbers of `in` to those of `out`, with 0 for one that is
@@ -62,7 +62,7 @@ static void merge_deinit(struct merge *merge)
 	void *const blocks[] = {
 		merge->out.windows.at,	    merge->image_keys.at,    merge->rows.at,
 		merge->image_index.slots,   merge->text_index.slots, merge->function_index.slots,
-		merge->context_index.slots, merge->node_forks.slots, merge->row_index.slots,
+		merge->context_index.slots, merge->node_index.slots, merge->row_index.slots,
 		merge->images.at,	    merge->nodes.at,	     merge->path.at
 	};
 
@@ -176,7 +176,7 @@ static struct op_code_id number_code(struct merge *merge, struct op_code_id loca
 
 static uint32_t add_node(struct merge *merge, struct op_node node)
 {
-	return OP_INTERN_CHILD(merge->node_forks, merge->out.tables.nodes, &node, sizeof node,
+	return OP_INTERN_CHILD(merge->node_index, merge->out.tables.nodes, &node, sizeof node,
 			       node.parent) +
 	       1;
 }

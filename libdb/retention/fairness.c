@@ -27,7 +27,7 @@ static bool is_charged(const struct op_census_image *image)
 {
 	enum op_kept_kind kind = op_kept_kind_of(image->name);
 
-	return !image->is_cache && image->disk_bytes && image->needed_until != OP_NEEDED_EVER &&
+	return !image->is_cache && image->disk_bytes && image->needed_until != OP_NEEDED_FOREVER &&
 	       (kind == OP_KEPT_INDEX || kind == OP_KEPT_LOG || op_kept_is_copy(kind));
 }
 

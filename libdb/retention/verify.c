@@ -14,7 +14,7 @@
 
 struct check {
 	const struct op_session *session;
-	struct op_verdict *verdict;
+	struct op_verify_result *result;
 	const char *set_path;
 	int set_dir;
 	struct op_ledger *ledger;
@@ -23,10 +23,10 @@ struct check {
 	OP_VEC(bool) is_node_seen; /* By node number, in the segment that is being read. */
 };
 
-void op_verdict_deinit(struct op_verdict *verdict)
+void op_verify_result_deinit(struct op_verify_result *result)
 {
-	op_list_deinit(&verdict->damage);
-	op_list_deinit(&verdict->remarks);
+	op_list_deinit(&result->damage);
+	op_list_deinit(&result->remarks);
 }
 
 static bool skip_rows(void *unused, const struct op_segment *segment)
@@ -47,7 +47,7 @@ static void check_rollups(struct check *check, const struct op_outline *outline)
 		    !op_rollup_read(check->set_dir, &outline->name, rollup,
 				    &(struct op_reading){ skip_rows, .strings = &strings }) &&
 		    !faccessat(check->set_dir, path, F_OK, 0))
-			OP_PUSH(check->verdict->damage,
+			OP_PUSH(check->result->damage,
 				op_format("%s/%s is damaged: no sample is lost; remove it, and the "
 					  "daemon makes it again",
 					  check->set_path, path));
@@ -60,7 +60,7 @@ static bool see_outline(void *context, const struct op_outline *outline)
 
 	check_rollups(check, outline);
 	if (outline->is_damaged)
-		OP_PUSH(check->verdict->damage,
+		OP_PUSH(check->result->damage,
 			op_format("%s/%s/" OP_OUTLINE_FILE " is damaged: no sample is lost",
 				  check->set_path, outline->name.text));
 	return true;
@@ -141,15 +141,15 @@ static void check_present(struct check *check, const struct op_segment *segment,
 					  : NULL;
 
 	if (line && !was_just_removed(check, segment))
-		op_list_add(is_damage ? &check->verdict->damage : &check->verdict->remarks, line);
+		op_list_add(is_damage ? &check->result->damage : &check->result->remarks, line);
 }
 
 static bool see_segment(void *context, const struct op_segment *segment)
 {
 	struct check *check = context;
 
-	check->verdict->segments++;
-	check->verdict->windows += segment->windows.len;
+	check->result->segments++;
+	check->result->windows += segment->windows.len;
 	for (uint32_t i = 0; !check->is_archive && i < segment->tables.images.len; i++)
 		check_present(check, segment, op_native_code_id(i));
 	check->is_node_seen.len = 0;
@@ -167,7 +167,7 @@ static void see_group(void *context, const struct op_segment *segment, const str
 		check_present(check, segment, group->code);
 	if (check->is_archive && data_image)
 		check_present(check, segment, op_native_code_id(data_image - 1));
-	check->verdict->samples += op_group_samples(&segment->tables, group);
+	check->result->samples += op_group_samples(&segment->tables, group);
 	for (const struct op_row *row = group->rows; row < group->rows + group->row_count; row++) {
 		for (uint32_t node = row->caller;
 		     check->is_archive && node && !check->is_node_seen.at[node];
@@ -179,26 +179,26 @@ static void see_group(void *context, const struct op_segment *segment, const str
 }
 
 static struct op_error *check_set(const struct op_session *session, const char *set,
-				  struct op_verdict *verdict)
+				  struct op_verify_result *result)
 {
 	OP_AUTO(op_strings_deinit) struct op_strings strings = { 0 };
 	OP_AUTO_FREE char *path = op_format("%s/samples/%s", session->path, set);
 	OP_AUTO_CLOSE int dir = op_open_dir(session->samples, set);
-	struct check check = { session, verdict, path, dir,
+	struct check check = { session, result, path, dir,
 			       .is_archive = op_session_is_archive(session) };
 
 	if (dir < 0)
 		return errno == ENOENT ? NULL : op_fail_errno("cannot read %s", path);
 	if (!faccessat(dir, OP_DAMAGED_JOURNAL, F_OK, 0))
-		OP_PUSH(verdict->remarks, op_format("%s/" OP_DAMAGED_JOURNAL
-						    " was damaged, and what could be read of "
-						    "it was sealed; it may be removed",
-						    path));
+		OP_PUSH(result->remarks, op_format("%s/" OP_DAMAGED_JOURNAL
+						   " was damaged, and what could be read of "
+						   "it was sealed; it may be removed",
+						   path));
 	check.ledger = op_ledger_load(session->images);
 	struct op_error *err = op_samples_read(
 		dir, path,
 		&(struct op_reading){ see_segment, see_group, &check, true, &strings, NULL,
-				      &verdict->damage, see_outline, .event = NULL });
+				      &result->damage, see_outline, .event = NULL });
 
 	op_strings_deinit(&check.checked);
 	op_ledger_free(check.ledger);
@@ -206,21 +206,21 @@ static struct op_error *check_set(const struct op_session *session, const char *
 	return err;
 }
 
-static struct op_error *check_all(const struct op_session *session, struct op_verdict *verdict)
+static struct op_error *check_all(const struct op_session *session, struct op_verify_result *result)
 {
 	OP_AUTO_LIST struct op_list sets = { 0 };
 	OP_AUTO_LIST struct op_list names = { 0 };
 
 	op_session_list_sets(session, &sets);
 	OP_EACH (set, sets)
-		OP_TRY(check_set(session, *set, verdict));
+		OP_TRY(check_set(session, *set, result));
 	op_failed(op_list_dir(session->images, ".", &names));
 	OP_EACH (name, names) {
 		struct op_error *err = **name == '.' ? NULL : op_kept_check(session->images, *name);
 
-		verdict->images += **name != '.' && op_kept_kind_of(*name) != OP_KEPT_DROPPED;
+		result->images += **name != '.' && op_kept_kind_of(*name) != OP_KEPT_DROPPED;
 		if (err && err->errnum != ENOENT)
-			OP_PUSH(*(err->errnum == EACCES ? &verdict->remarks : &verdict->damage),
+			OP_PUSH(*(err->errnum == EACCES ? &result->remarks : &result->damage),
 				op_format("%s/images/%s %s: %s", session->path, *name,
 					  err->errnum == EACCES ? "was not checked" : "is damaged",
 					  err->message));
@@ -229,15 +229,15 @@ static struct op_error *check_all(const struct op_session *session, struct op_ve
 	return NULL;
 }
 
-struct op_error *op_verify(const struct op_session *session, struct op_verdict *verdict)
+struct op_error *op_verify(const struct op_session *session, struct op_verify_result *result)
 {
 	for (int tries = 1;; tries++) {
-		struct op_error *err = check_all(session, verdict);
+		struct op_error *err = check_all(session, result);
 
 		if (!err || err->errnum != ESTALE || tries == MOST_TRIES)
 			return err;
 		op_error_free(err);
-		op_verdict_deinit(verdict);
-		*verdict = (struct op_verdict){ 0 };
+		op_verify_result_deinit(result);
+		*result = (struct op_verify_result){ 0 };
 	}
 }

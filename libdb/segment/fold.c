@@ -5,7 +5,7 @@
  */
 #include "libdb/segment/fold.h"
 
-#include "libutil/forks.h"
+#include "libutil/trie_index.h"
 
 #define SLOTS (1U << 18)
 #define MOST_PIECES                                                                                \
@@ -55,7 +55,7 @@ struct op_folder {
 	/* For each context of `in` and each enum op_fold: the context of `out` plus one, or 0. */
 	OP_VEC(uint32_t) contexts;
 	struct pending pending[OP_FOLD_COUNT];
-	struct op_forks node_forks;
+	struct op_trie_index node_index;
 };
 
 struct op_folder *op_folder_new(struct op_function_finder *finder)
@@ -81,7 +81,7 @@ void op_folder_free(struct op_folder *folder)
 	free(folder->contexts.at);
 	for (size_t i = 0; i < OP_FOLD_COUNT; i++)
 		free(folder->pending[i].rows.at);
-	free(folder->node_forks.slots);
+	free(folder->node_index.slots);
 	free(folder);
 }
 
@@ -241,7 +241,7 @@ struct op_reading op_folder_survey(struct op_folder *folder, const struct op_rea
 
 static uint32_t add_node(struct op_folder *folder, struct op_node node)
 {
-	return OP_INTERN_CHILD(folder->node_forks, folder->out.tables.nodes, &node, sizeof node,
+	return OP_INTERN_CHILD(folder->node_index, folder->out.tables.nodes, &node, sizeof node,
 			       node.parent) +
 	       1;
 }
@@ -252,8 +252,8 @@ static void keep_common_nodes(struct op_folder *folder)
 	const struct op_tables *in = &folder->in->tables;
 	bool is_folded = op_segment_is_folded(folder->in);
 
-	free(folder->node_forks.slots);
-	folder->node_forks = (struct op_forks){ 0 };
+	free(folder->node_index.slots);
+	folder->node_index = (struct op_trie_index){ 0 };
 	folder->steps.len = 0;
 	OP_RESERVE(folder->steps, in->nodes.len + 1);
 	OP_PUSH(folder->steps, { .is_whole = true });

@@ -37,7 +37,7 @@ static void put_row(void *context, const struct op_flat_row *row)
 	fprintf(out, "%.6f\r\n", row->percent);
 }
 
-static void put_stretch(FILE *out, struct op_stretch span)
+static void put_stretch(FILE *out, struct op_time_range span)
 {
 	fprintf(out, "%s,%s,", op_iso_time_text(span.from_wall_ns).text,
 		op_iso_time_text(span.until_wall_ns).text);

@@ -56,7 +56,7 @@ static struct stream *begin_list(struct stream *stream, const char *before)
 	return stream;
 }
 
-static json_t *stretch_of(struct op_stretch span)
+static json_t *stretch_of(struct op_time_range span)
 {
 	return json_pack("{ss ss}", "start", op_iso_time_text(span.from_wall_ns).text, "end",
 			 op_iso_time_text(span.until_wall_ns).text);

@@ -98,7 +98,7 @@ static json_t *intervals_of(const struct op_profile *profile)
 
 static char *describe_span(const struct op_profile *profile)
 {
-	struct op_stretch span = profile->coverage.span;
+	struct op_time_range span = profile->coverage.span;
 
 	return span.until_wall_ns
 		       ? op_format("%s, for %s", op_time_text(span.from_wall_ns).text,

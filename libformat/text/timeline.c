@@ -113,7 +113,7 @@ static void explain_long_rows(const struct op_profile *profile)
 
 	/* Only intervals with samples count, because an idle period of any length is one window. */
 	OP_EACH (context, profile->contexts) {
-		struct op_stretch span = profile->intervals.at[context->interval].span;
+		struct op_time_range span = profile->intervals.at[context->interval].span;
 
 		longest_ns = OP_MAX(longest_ns, span.until_wall_ns - span.from_wall_ns);
 	}

@@ -27,8 +27,10 @@ static const struct source {
 				   PERF_SAMPLE_IP | PERF_SAMPLE_ADDR },
 	[OP_PROBE_MAJOR_FAULT] = { "major-faults", .software = PERF_COUNT_SW_PAGE_FAULTS_MAJ,
 				   PERF_SAMPLE_IP | PERF_SAMPLE_ADDR },
-	[OP_PROBE_SITE] = { "bpf-output", .software = PERF_COUNT_SW_BPF_OUTPUT, PERF_SAMPLE_RAW },
-	[OP_PROBE_FILE] = { "bpf-output", .software = PERF_COUNT_SW_BPF_OUTPUT, PERF_SAMPLE_RAW },
+	[OP_PROBE_WAIT_SITE] = { "bpf-output", .software = PERF_COUNT_SW_BPF_OUTPUT,
+				 PERF_SAMPLE_RAW },
+	[OP_PROBE_CALL_OUTPUT] = { "bpf-output", .software = PERF_COUNT_SW_BPF_OUTPUT,
+				   PERF_SAMPLE_RAW },
 };
 
 static struct op_error *find_fields(struct op_probe *probe, const struct source *source,

@@ -39,8 +39,8 @@ enum op_probe_role {
 	OP_PROBE_SIGNAL_TAKEN, /* A signal is delivered: sig. */
 	OP_PROBE_MINOR_FAULT,
 	OP_PROBE_MAJOR_FAULT,
-	OP_PROBE_SITE,		 /* BPF output: a struct op_bpf_site (bpf/programs/shared.h). */
-	OP_PROBE_FILE,		 /* BPF output: a struct op_bpf_file or op_bpf_call. */
+	OP_PROBE_WAIT_SITE,	 /* BPF output: a struct op_bpf_site (bpf/programs/shared.h). */
+	OP_PROBE_CALL_OUTPUT,	 /* BPF output: a struct op_bpf_file or op_bpf_call. */
 	OP_PROBE_FUNCTION_ENTRY, /* A uprobe at the start of a function. */
 	OP_PROBE_FUNCTION_EXIT,	 /* A uprobe at an instruction that leaves the function. */
 	OP_PROBE_FUNCTION_JUMP,	 /* A uprobe at a jump that may leave it. */

@@ -6,7 +6,7 @@ static void add_segment(struct op_inventory *inventory, struct op_stored_set *se
 			const struct op_outline *outline)
 {
 	OP_AUTO_LIST struct op_list events = { 0 };
-	struct op_stretch span = { outline->start_wall_ns, outline->end_wall_ns };
+	struct op_time_range span = { outline->start_wall_ns, outline->end_wall_ns };
 
 	set->disk_bytes += outline->disk_bytes;
 	if (!outline->end_wall_ns) /* Nothing of the segment could be read. */

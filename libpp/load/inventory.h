@@ -9,7 +9,7 @@
 
 /* A run of consecutive segments that have been downsampled equally far. */
 struct op_stored_part {
-	struct op_stretch span;
+	struct op_time_range span;
 	/* The run's enum op_grain. */
 	uint32_t grain;
 };
@@ -17,7 +17,7 @@ struct op_stored_part {
 struct op_stored_set {
 	/* The session directory's path, and the set's name in it. */
 	const char *directory, *name;
-	struct op_stretch span;
+	struct op_time_range span;
 	uint64_t recorded_ns, samples, disk_bytes;
 	/* The names of the events in any of its segments. */
 	struct op_list events;

@@ -1,6 +1,6 @@
 #include "libpp/load/numbers.h"
 
-#include "libutil/forks.h"
+#include "libutil/trie_index.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -15,7 +15,7 @@ struct op_numbering {
 	struct op_profile *profile;
 	OP_VEC(struct keyed) keyed;
 	struct op_index keyed_index;
-	struct op_forks node_index;
+	struct op_trie_index node_index;
 
 	/* These two describe the current segment. */
 	struct op_source *source;

@@ -116,7 +116,7 @@ static struct op_error *find_bounds(struct op_period *period, const struct op_qu
 
 /* A segment or window that merely touches an end of the period is outside it. */
 static bool overlaps(const struct op_period *period, const uint8_t uuid[16],
-		     const struct op_segment_name *sequences, struct op_stretch span)
+		     const struct op_segment_name *sequences, struct op_time_range span)
 {
 	if (period->is_of_one_session && !is_of_session(&period->until, uuid))
 		return false;
@@ -134,7 +134,7 @@ static bool overlaps(const struct op_period *period, const uint8_t uuid[16],
  * Returns whether a segment or window overlaps the period, and notes its time for error messages.
  */
 static bool test_span(struct op_period *period, const uint8_t uuid[16],
-		      const struct op_segment_name *sequences, struct op_stretch span)
+		      const struct op_segment_name *sequences, struct op_time_range span)
 {
 	bool is_wanted = overlaps(period, uuid, sequences, span);
 
@@ -148,7 +148,7 @@ static bool test_span(struct op_period *period, const uint8_t uuid[16],
 bool op_period_wants_segment(struct op_period *period, const struct op_outline *outline)
 {
 	return test_span(period, outline->session_uuid, &outline->name,
-			 (struct op_stretch){ outline->start_wall_ns, outline->end_wall_ns });
+			 (struct op_time_range){ outline->start_wall_ns, outline->end_wall_ns });
 }
 
 bool op_period_holds_segment(const struct op_period *period, const struct op_outline *outline)
@@ -236,9 +236,9 @@ bool op_period_take_window(struct op_period *period, struct op_profile *profile,
 			   const struct op_header *header, const struct op_window *window)
 {
 	struct op_coverage *coverage = &profile->coverage;
-	struct op_stretch span = { window->start_wall_ns,
-				   window->start_wall_ns + window->length_ns };
-	struct op_stretch *last =
+	struct op_time_range span = { window->start_wall_ns,
+				      window->start_wall_ns + window->length_ns };
+	struct op_time_range *last =
 		period->stretches.len ? &period->stretches.at[period->stretches.len - 1] : NULL;
 
 	if (!test_span(period, header->session_uuid,

@@ -21,7 +21,7 @@ struct op_period {
 	uint64_t stored_from_wall_ns, stored_until_wall_ns;
 	/* Some segment or window lay outside the period. */
 	bool has_refused;
-	OP_VEC(struct op_stretch) stretches; /* The unbroken runs of selected windows. */
+	OP_VEC(struct op_time_range) stretches; /* The unbroken runs of selected windows. */
 	/*
 	 * The session of the latest run. A step of the clock can be seen only within one session.
 	 */

@@ -5,7 +5,7 @@
 
 #define MOST_LISTED 5
 
-static uint64_t length_of(const struct op_stretch *stretch)
+static uint64_t length_of(const struct op_time_range *stretch)
 {
 	return op_distance(stretch->from_wall_ns, stretch->until_wall_ns);
 }
@@ -19,7 +19,8 @@ static int longest_first(const void *a, const void *b)
 static void explain_gaps(const struct op_coverage *coverage, const struct op_notes *notes)
 {
 	size_t count = coverage->gaps.len, listed = OP_MIN(count, MOST_LISTED);
-	OP_AUTO_FREE struct op_stretch *gaps = op_memdup(coverage->gaps.at, count * sizeof *gaps);
+	OP_AUTO_FREE struct op_time_range *gaps =
+		op_memdup(coverage->gaps.at, count * sizeof *gaps);
 	uint64_t rest_ns = 0;
 
 	qsort(gaps, count, sizeof *gaps, longest_first);

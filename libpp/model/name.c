@@ -1,7 +1,7 @@
 /* Symbolizes a profile: gives every row its symbol and, with stacks, its chain of frames. */
 #include "libpp/model/profile.h"
 
-#include "libutil/forks.h"
+#include "libutil/trie_index.h"
 
 #define PROGRESS_STEP 256
 
@@ -20,7 +20,7 @@ struct symbolizer {
 	OP_VEC(struct site) sites;
 	OP_VEC(uint32_t) chains;
 	struct op_index site_index;
-	struct op_forks frame_index;
+	struct op_trie_index frame_index;
 };
 
 static void symbolizer_deinit(struct symbolizer *symbolizer)

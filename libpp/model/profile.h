@@ -141,17 +141,18 @@ struct op_profile_rows {
 };
 
 /* A range of wall-clock time, in nanoseconds since the epoch. */
-struct op_stretch {
+struct op_time_range {
 	uint64_t from_wall_ns, until_wall_ns;
 };
 
 /* The time that the selected windows cover. */
 struct op_coverage {
-	struct op_stretch span;		/* It runs from the earliest start to the latest end. */
-	uint64_t recorded_ns;		/* The sum of the windows' lengths. */
-	OP_VEC(struct op_stretch) gaps; /* The parts of the span in which nothing was recorded. */
+	struct op_time_range span; /* It runs from the earliest start to the latest end. */
+	uint64_t recorded_ns;	   /* The sum of the windows' lengths. */
+	OP_VEC(struct op_time_range)
+		gaps; /* The parts of the span in which nothing was recorded. */
 	/* Each time that the wall clock was set back, with its readings before and after. */
-	OP_VEC(struct op_stretch) steps_back;
+	OP_VEC(struct op_time_range) steps_back;
 	uint32_t grain;		       /* The coarsest enum op_grain among the windows. */
 	uint64_t merged_until_wall_ns; /* The end of the latest downsampled window, or 0. */
 	bool is_limited;  /* The query chose windows, with since:, until: or sequence numbers. */
@@ -164,7 +165,7 @@ struct op_coverage {
 
 /* A row of a timeline. It is made of consecutive windows with no gap between them. */
 struct op_interval {
-	struct op_stretch span;
+	struct op_time_range span;
 	uint32_t event;	  /* The first selected event, which is the one that a timeline shows. */
 	double cpu_count; /* The number of CPUs; for a fleet, the mean number recording. */
 	uint32_t cpu_khz; /* The CPUs' clock speed, or 0 if it is unknown. */

@@ -1,6 +1,6 @@
 #include "libpp/views/calls.h"
 
-#include "libutil/forks.h"
+#include "libutil/trie_index.h"
 
 /* A pair of symbols, of which one calls the other. */
 struct arc {
@@ -96,7 +96,7 @@ struct builder {
 	struct op_tree *tree;
 	struct op_profile *profile;
 	const struct op_tree_shape *shape;
-	struct op_forks child_index;
+	struct op_trie_index child_index;
 	/* It maps an interned name and a kind to the first number that had them. */
 	struct op_map first_with_name;
 	/* For each symbol, the first symbol with the same name, plus one; 0 until it is needed. */

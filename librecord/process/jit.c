@@ -227,7 +227,7 @@ static void copy_growth(struct op_jit *jit, struct followed *file, uint64_t now_
 	uint8_t tail[TAIL_SIZE];
 	struct stat info;
 
-	if (file->fd < 0 || fstat(file->fd, &info) || op_is_hollow(&info) ||
+	if (file->fd < 0 || fstat(file->fd, &info) || op_is_sparse(&info) ||
 	    ((uint64_t)info.st_size == file->copied &&
 	     op_timespec_ns(info.st_mtim) == file->modified_ns))
 		return;

@@ -255,7 +255,7 @@ void op_perf_map_poll(struct op_perf_map *map, int fd, uint64_t polled_ns,
 	struct poll poll = { map, fd, .polled_ns = polled_ns };
 	struct stat info;
 
-	if (fstat(fd, &info) || op_is_hollow(&info))
+	if (fstat(fd, &info) || op_is_sparse(&info))
 		return;
 	bool has_changed = !op_same_file_state(&info, &map->seen);
 

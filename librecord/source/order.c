@@ -63,7 +63,7 @@ static void sift_down(struct op_order *order)
 	heap[at] = head;
 }
 
-void op_order_release(struct op_order *order, uint64_t until_ns,
+void op_order_deliver(struct op_order *order, uint64_t until_ns,
 		      void (*deliver)(void *context, const struct op_record *record), void *context)
 {
 	while (order->heap.len && order->heap.at[0]->record.time_ns <= until_ns) {

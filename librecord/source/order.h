@@ -30,7 +30,7 @@ struct op_order {
 /* Takes over the run, and releases it after its last record. */
 void op_order_add(struct op_order *order, const struct op_run *run);
 /* Delivers every record up to and including `until_ns`. A record is borrowed for the call. */
-void op_order_release(struct op_order *order, uint64_t until_ns,
+void op_order_deliver(struct op_order *order, uint64_t until_ns,
 		      void (*deliver)(void *context, const struct op_record *record),
 		      void *context);
 /* Releases the remaining runs without delivering their records. */

@@ -111,7 +111,7 @@ static void release_until(struct op_perf_reader *reader, uint64_t until_ns)
 	reader->ready_ns = OP_MAX(reader->ready_ns, until_ns);
 	if (!reader->sink)
 		return;
-	op_order_release(&reader->order, reader->ready_ns, deliver, reader);
+	op_order_deliver(&reader->order, reader->ready_ns, deliver, reader);
 	reader->ready_ns = 0;
 }
 

@@ -69,7 +69,7 @@ static void enter_gap(struct op_rings *rings, const struct op_batch *batch, bool
 
 	if (!gap->until_ns)
 		return;
-	op_order_release(&rings->order, OP_MIN(gap->from_ns, batch->horizon_ns), sink->record,
+	op_order_deliver(&rings->order, OP_MIN(gap->from_ns, batch->horizon_ns), sink->record,
 			 sink->context);
 	sink->loss(sink->context,
 		   &(struct op_loss){ of_side_band ? OP_LOST_SIDE_BAND : OP_LOST_PROBES, gap->lost,
@@ -92,7 +92,7 @@ static struct op_error *read_batch(struct op_record_source *source, const struct
 	free(batch->runs.at);
 	enter_gap(rings, batch, is_side_band_first, sink);
 	enter_gap(rings, batch, !is_side_band_first, sink);
-	op_order_release(&rings->order, batch->horizon_ns, sink->record, sink->context);
+	op_order_deliver(&rings->order, batch->horizon_ns, sink->record, sink->context);
 	for (uint32_t event = 0; event < OP_MOST_EVENTS; event++)
 		if (batch->lost[event])
 			sink->loss(sink->context,
@@ -100,7 +100,7 @@ static struct op_error *read_batch(struct op_record_source *source, const struct
 						      .event = event });
 	sink->advance(sink->context, batch->horizon_ns);
 	if (queued->is_last)
-		op_order_release(&rings->order, UINT64_MAX, sink->record, sink->context);
+		op_order_deliver(&rings->order, UINT64_MAX, sink->record, sink->context);
 	return NULL;
 }
 

@@ -46,7 +46,7 @@ uint32_t op_tally_callers(struct op_tally *tally, uint32_t parent, const struct 
 			op_native_code_id(op_tally_image(tally, frames[count].object)), parent
 		};
 
-		parent = OP_INTERN_CHILD(tally->node_forks, tally->nodes, &node, sizeof node,
+		parent = OP_INTERN_CHILD(tally->node_index, tally->nodes, &node, sizeof node,
 					 parent) +
 			 1;
 	}
@@ -147,7 +147,7 @@ void op_tally_deinit(struct op_tally *tally)
 	free(tally->groups.at);
 	free(tally->rows.at);
 	free(tally->context_index.slots);
-	free(tally->node_forks.slots);
+	free(tally->node_index.slots);
 	free(tally->group_index.slots);
 	free(tally->spare.at);
 }

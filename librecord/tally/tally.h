@@ -10,7 +10,7 @@
 #pragma once
 
 #include "librecord/capture/store.h"
-#include "libutil/forks.h"
+#include "libutil/trie_index.h"
 
 /* A group is the rows that share a context and the image or function of their leaf frame. */
 struct op_tally_group {
@@ -33,7 +33,7 @@ struct op_tally {
 	/* How many contexts have a data address. Nearly every such sample needs a new context. */
 	size_t data_contexts;
 	struct op_index context_index;
-	struct op_forks node_forks;
+	struct op_trie_index node_index;
 	/* How many entries of each table earlier windows have handed to the store. */
 	size_t stored_texts, stored_contexts, stored_nodes;
 

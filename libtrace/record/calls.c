@@ -233,7 +233,7 @@ void op_calls_give_up(struct op_tracer *tracer, struct op_traced_thread *thread,
 	uint32_t kernel_tid = tracer->sees_kernel_tids ? thread->tid : thread->kernel_tid;
 	struct op_bpf_call call;
 
-	if (!thread->is_gone && op_bpf_open_call(&tracer->tracing->bpf, kernel_tid, &call) &&
+	if (!thread->is_gone && op_bpf_current_call(&tracer->tracing->bpf, kernel_tid, &call) &&
 	    call.start_ns < now_ns)
 		begin_on_files(tracer, thread, &call);
 	if (thread->call.is_open)
@@ -315,7 +315,7 @@ void op_calls_feed(struct op_tracer *tracer, struct op_traced_thread *thread,
 {
 	enum op_probe_role role = record->layout->probe->role;
 
-	if (role == OP_PROBE_FILE)
+	if (role == OP_PROBE_CALL_OUTPUT)
 		take_from_bpf(tracer, thread, record);
 	else if (record->time_ns < tracer->gap_until_ns)
 		return;

@@ -61,7 +61,7 @@ static void put_event(void *writer, struct op_trace *trace, const struct op_trac
 	enum op_trace_kind kind = event->kind;
 	bool is_own_name =
 		kind == OP_TRACE_CALL || kind == OP_TRACE_REGION || kind == OP_TRACE_MARK;
-	struct op_stretch span = op_trace_extent(trace, thread, event);
+	struct op_time_range span = op_trace_extent(trace, thread, event);
 
 	if (!op_trace_only_begins_slice(kind))
 		put_item(writer, thread,

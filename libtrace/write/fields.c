@@ -182,13 +182,13 @@ bool op_trace_only_begins_slice(enum op_trace_kind kind)
 	       kind == OP_TRACE_REGION_BEGIN;
 }
 
-struct op_stretch op_trace_extent(const struct op_trace *trace,
-				  const struct op_trace_thread *thread,
-				  const struct op_trace_event *event)
+struct op_time_range op_trace_extent(const struct op_trace *trace,
+				     const struct op_trace_thread *thread,
+				     const struct op_trace_event *event)
 {
 	uint64_t start_ns = OP_MAX(event->time_ns - event->duration_ns,
 				   OP_MAX(trace->since_ns, thread ? thread->first_ns : 0));
 
-	return (struct op_stretch){ start_ns,
-				    OP_MAX(OP_MIN(event->time_ns, trace->until_ns), start_ns) };
+	return (struct op_time_range){ start_ns,
+				       OP_MAX(OP_MIN(event->time_ns, trace->until_ns), start_ns) };
 }

@@ -25,8 +25,8 @@ bool op_trace_only_begins_slice(enum op_trace_kind kind);
  * Returns the event's span in nanoseconds since the trace began, not in wall time. The span is
  * clipped to the selected time and to the thread's start. `thread` may be NULL.
  */
-struct op_stretch op_trace_extent(const struct op_trace *trace,
-				  const struct op_trace_thread *thread,
-				  const struct op_trace_event *event);
+struct op_time_range op_trace_extent(const struct op_trace *trace,
+				     const struct op_trace_thread *thread,
+				     const struct op_trace_event *event);
 /* Formats a duration with three significant digits and a unit, such as "1.25 ms". */
 struct op_time_text op_brief_duration(uint64_t span_ns);

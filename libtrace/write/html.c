@@ -125,7 +125,7 @@ static void take_event(void *lanes, struct op_trace *trace, const struct op_trac
 
 	if (op_trace_only_begins_slice(kind) || kind == OP_TRACE_NAME || kind == OP_TRACE_FOUND)
 		return;
-	struct op_stretch span = op_trace_extent(trace, thread, event);
+	struct op_time_range span = op_trace_extent(trace, thread, event);
 
 	add_slice(lanes, thread,
 		  !op_trace_kinds[kind].has_duration		     ? MOMENTS

@@ -57,10 +57,10 @@ static void write_journal(int set_dir, struct op_cursor in)
 
 static uint64_t count_samples(const struct op_session *session)
 {
-	OP_AUTO(op_verdict_deinit) struct op_verdict verdict = { 0 };
+	OP_AUTO(op_verify_result_deinit) struct op_verify_result result = { 0 };
 
-	op_failed(op_verify(session, &verdict));
-	return verdict.samples;
+	op_failed(op_verify(session, &result));
+	return result.samples;
 }
 
 static void report(const char *session_dir, enum op_depth depth)
@@ -114,7 +114,9 @@ static void exercise(const struct op_session *session, int set_dir)
 		    (outlines.len && count_samples(session) != samples))
 			abort();
 		goes_on = outlines.len && op_grain_info(outlines.at->name.grain)->next &&
-			  !op_failed(op_coarsen(set_dir, &(struct op_coarsening){ outlines.at, .count = 1 }, &used, &made));
+			  !op_failed(op_coarsen(set_dir,
+						&(struct op_coarsening){ outlines.at, .count = 1 },
+						&used, &made));
 	}
 	report(session->path, OP_DEPTH_STACKS);
 }

@@ -3,7 +3,7 @@
 
 #include "libimage/binary.h"
 #include "libpp/model/profile.h"
-#include "libutil/forks.h"
+#include "libutil/trie_index.h"
 
 #include <dlfcn.h>
 
@@ -11,7 +11,7 @@ static void forks_number_as_an_index_does(void **state)
 {
 	OP_AUTO_FREE OP_VEC(struct op_profile_node) quick = { 0 };
 	OP_AUTO_FREE OP_VEC(struct op_profile_node) plain = { 0 };
-	OP_AUTO_FREE struct op_forks forks = { 0 };
+	OP_AUTO_FREE struct op_trie_index trie = { 0 };
 	OP_AUTO_FREE struct op_index index = { 0 };
 	uint64_t seed = 3;
 	uint32_t parent = 0;
@@ -23,7 +23,7 @@ static void forks_number_as_an_index_does(void **state)
 					 ? 0
 					 : (uint32_t)random_below(&seed, plain.len + 1);
 		struct op_profile_node node = { random_below(&seed, 4), 0, parent };
-		uint32_t number = OP_INTERN_CHILD(forks, quick, &node, sizeof node, parent);
+		uint32_t number = OP_INTERN_CHILD(trie, quick, &node, sizeof node, parent);
 
 		assert_int_equal(OP_INTERN(index, plain, &node, sizeof node), number);
 		assert_int_equal(OP_LOOK_UP(index, plain, &node, sizeof node), number);
@@ -32,7 +32,7 @@ static void forks_number_as_an_index_does(void **state)
 	assert_int_equal(OP_LOOK_UP(index, plain, &(struct op_profile_node){ .offset = 4 },
 				    sizeof *plain.at),
 			 UINT32_MAX);
-	assert_true(forks.len > 1000 && forks.len < quick.len / 4);
+	assert_true(trie.len > 1000 && trie.len < quick.len / 4);
 }
 
 /* Symbols of 1000 bytes, of which a part around the offset is told each time. */

@@ -71,7 +71,7 @@ static struct op_error *read_rings(struct op_record_source *source, const struct
 	for (size_t i = 0; i < RINGS; i++)
 		op_order_add(&order,
 			     &(struct op_run){ op_buffer_cursor(&rings[i]), &stream, NULL, NULL });
-	op_order_release(&order, UINT64_MAX, sink->record, sink->context);
+	op_order_deliver(&order, UINT64_MAX, sink->record, sink->context);
 	source->is_over = true;
 	return NULL;
 }

@@ -154,10 +154,10 @@ static struct op_error *run(const struct flags *flags, struct job *job, struct o
 		if (is_same_place(*path, job->output))
 			return op_cli_conflict("-o", "--counts of the same name");
 	job->measures_checks = !flags->measure;
-	op_block_endings(true);
+	op_block_exit_signals(true);
 	struct op_error *err = flags->instrument ? instrument(job) : optimize(job);
 
-	op_block_endings(false);
+	op_block_exit_signals(false);
 	return err;
 }
 

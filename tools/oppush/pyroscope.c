@@ -137,7 +137,8 @@ static struct op_error *post_window(struct job *job, const struct op_round *roun
 	struct op_error *err = op_http_post(&job->server.http, &post);
 
 	if (!err && post.status / 100 != 2)
-		err = op_http_refusal(&job->server.http, post.status, op_buffer_text(&post.reply));
+		err = op_http_status_error(&job->server.http, post.status,
+					   op_buffer_text(&post.reply));
 	free(post.reply.at);
 	return err;
 }

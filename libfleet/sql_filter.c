@@ -1,4 +1,4 @@
-#include "libfleet/purview.h"
+#include "libfleet/sql_filter.h"
 
 #include "libpp/load/period.h"
 
@@ -87,7 +87,7 @@ static char *hosts_condition(const struct op_spec *spec)
 }
 
 /* A bookmark of any selected host stands for its time. */
-static struct op_error *find_period(struct op_purview *purview, struct op_server *server,
+static struct op_error *find_period(struct op_sql_filter *filter, struct op_server *server,
 				    const struct op_query *query, const char *hosts)
 {
 	OP_AUTO_ANSWER struct op_answer answer = { 0 };
@@ -104,8 +104,8 @@ static struct op_error *find_period(struct op_purview *purview, struct op_server
 				     op_cell_number(answer.cells.at[i - 1]),
 				     op_cell_number(answer.cells.at[i - 1]),
 				     { 0 } });
-	return op_period_bounds(query, &(struct op_outlines){ &all, .len = 1 }, &purview->since_ns,
-				&purview->until_ns);
+	return op_period_bounds(query, &(struct op_outlines){ &all, .len = 1 }, &filter->since_ns,
+				&filter->until_ns);
 }
 
 static struct op_error *put_cgroups(struct op_buffer *sql, struct op_server *server,
@@ -130,51 +130,52 @@ static struct op_error *put_cgroups(struct op_buffer *sql, struct op_server *ser
 	return NULL;
 }
 
-struct op_error *op_purview_init(struct op_purview *purview, struct op_server *server,
-				 const struct op_query *query)
+struct op_error *op_sql_filter_init(struct op_sql_filter *filter, struct op_server *server,
+				    const struct op_query *query)
 {
 	OP_AUTO_FREE char *hosts = hosts_condition(&query->select.spec);
 	struct op_buffer rows = { 0 };
 
-	OP_TRY(find_period(purview, server, query, hosts));
-	purview->until_ns = OP_MIN(purview->until_ns, LAST_DAY * OP_DAY);
+	OP_TRY(find_period(filter, server, query, hosts));
+	filter->until_ns = OP_MIN(filter->until_ns, LAST_DAY * OP_DAY);
 
-	uint64_t from_ns = purview->since_ns - OP_MIN(purview->since_ns, LONGEST_WINDOW_NS),
-		 until_ns = purview->until_ns + OP_SEAMLESS_NS;
+	uint64_t from_ns = filter->since_ns - OP_MIN(filter->since_ns, LONGEST_WINDOW_NS),
+		 until_ns = filter->until_ns + OP_SEAMLESS_NS;
 	OP_AUTO_FREE char *days = op_format("day BETWEEN toDate('1970-01-01') + %" PRIu64
 					    " AND toDate('1970-01-01') + %" PRIu64,
 					    from_ns / OP_DAY, until_ns / OP_DAY + 1);
 
 	/* Of two tries at one batch that both arrived, the later has at least the windows of the
 	 * other. */
-	purview->batches = op_format(
+	filter->batches = op_format(
 		"%s AND %s AND end_ns >= %" PRIu64 " AND start_ns < %" PRIu64
 		" AND batch IN (SELECT argMax(batch, (last_window, batch)) FROM $batches%s "
 		"WHERE %s AND batch NOT IN (SELECT arrayJoin(replaces) FROM $batches%s WHERE %s) "
 		"GROUP BY session, boot, first_window)",
-		hosts, days, purview->since_ns, purview->until_ns, server->local, days,
-		server->local, days);
+		hosts, days, filter->since_ns, filter->until_ns, server->local, days, server->local,
+		days);
 	op_put_format(&rows, "%s", days);
 	struct op_error *err =
 		query->select.spec.terms[OP_TAG_CGROUP].text
 			? put_cgroups(&rows, server, &query->select.spec.terms[OP_TAG_CGROUP])
 			: NULL;
 
-	purview->rows = op_buffer_text(&rows);
+	filter->rows = op_buffer_text(&rows);
 	return err;
 }
 
-char *op_purview_overlaps(const struct op_purview *purview, const char *start, const char *length)
+char *op_sql_filter_overlaps(const struct op_sql_filter *filter, const char *start,
+			     const char *length)
 {
 	OP_AUTO_FREE char *slack =
 		op_format("least(toUInt64(%" PRIu64 "), intDiv(%s, 2))", OP_SEAMLESS_NS, length);
 
 	return op_format("%s + %s >= %" PRIu64 " + %s AND %s + %s < %" PRIu64, start, length,
-			 purview->since_ns, slack, start, slack, purview->until_ns);
+			 filter->since_ns, slack, start, slack, filter->until_ns);
 }
 
-void op_purview_deinit(struct op_purview *purview)
+void op_sql_filter_deinit(struct op_sql_filter *filter)
 {
-	free(purview->batches);
-	free(purview->rows);
+	free(filter->batches);
+	free(filter->rows);
 }

@@ -7,7 +7,7 @@
 #include "libfleet/server.h"
 #include "libpp/model/profile.h"
 
-struct op_purview {
+struct op_sql_filter {
 	uint64_t since_ns, until_ns; /* The selected period, on the wall clock. */
 	/* A condition on `batches`: the batch is selected, and is neither a repeat nor replaced. */
 	char *batches;
@@ -18,11 +18,12 @@ struct op_purview {
  * Fills a zeroed structure. It asks the server about any bookmarks and cgroups that the query
  * names. The caller must deinitialise the structure, even on failure.
  */
-struct op_error *op_purview_init(struct op_purview *purview, struct op_server *server,
-				 const struct op_query *query);
-void op_purview_deinit(struct op_purview *purview);
+struct op_error *op_sql_filter_init(struct op_sql_filter *filter, struct op_server *server,
+				    const struct op_query *query);
+void op_sql_filter_deinit(struct op_sql_filter *filter);
 /*
  * Returns a condition that a window overlaps the period. `start` and `length` are SQL expressions.
  * The caller frees the result.
  */
-char *op_purview_overlaps(const struct op_purview *purview, const char *start, const char *length);
+char *op_sql_filter_overlaps(const struct op_sql_filter *filter, const char *start,
+			     const char *length);

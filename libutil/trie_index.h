@@ -9,36 +9,36 @@
 #include "libutil/intern.h"
 
 /* The hash table of those other nodes. A zeroed one is empty, and its owner frees `slots`. */
-struct op_forks {
-	struct op_fork {
+struct op_trie_index {
+	struct op_trie_slot {
 		uint32_t hash, number; /* A `number` of 0 marks an empty slot. */
 	} * slots;		       /* Node 0 is never hashed. */
 	size_t len, cap;
 };
 
-/* Doubles the table. Only `op_forks_find` needs to call it. */
-void op_forks_grow(struct op_forks *index);
+/* Doubles the table. Only `op_trie_index_find` needs to call it. */
+void op_trie_index_grow(struct op_trie_index *index);
 
 /*
  * Returns the number of the node with this key, or `count` if the caller must now append the node.
  * `after_parent` is the parent's number plus one, or 0 for a root.
  */
 static inline __attribute__((always_inline)) uint32_t
-op_forks_find(struct op_forks *index, const void *items, size_t count, size_t item_size,
-	      const void *key, size_t key_size, uint32_t after_parent)
+op_trie_index_find(struct op_trie_index *index, const void *items, size_t count, size_t item_size,
+		   const void *key, size_t key_size, uint32_t after_parent)
 {
 	if (!items || after_parent == count ||
 	    !memcmp((const char *)items + after_parent * item_size, key, key_size))
 		return after_parent;
 	if (__builtin_expect(3 * index->len >= 2 * index->cap, 0))
-		op_forks_grow(index);
+		op_trie_index_grow(index);
 	uint32_t hash = (uint32_t)op_hash_key(key, key_size);
 
 	for (size_t at = hash;; at++) {
-		struct op_fork *slot = &index->slots[at & (index->cap - 1)];
+		struct op_trie_slot *slot = &index->slots[at & (index->cap - 1)];
 
 		if (!slot->number) {
-			*slot = (struct op_fork){ hash, (uint32_t)count };
+			*slot = (struct op_trie_slot){ hash, (uint32_t)count };
 			index->len++;
 			return (uint32_t)count;
 		}
@@ -53,8 +53,9 @@ op_forks_find(struct op_forks *index, const void *items, size_t count, size_t it
  */
 #define OP_INTERN_CHILD(index, vec, item, key_size, after_parent)                                  \
 	({                                                                                         \
-		uint32_t number_ = op_forks_find(&(index), (vec).at, (vec).len, sizeof *(vec).at,  \
-						 item, key_size, after_parent);                    \
+		uint32_t number_ =                                                                 \
+			op_trie_index_find(&(index), (vec).at, (vec).len, sizeof *(vec).at, item,  \
+					   key_size, after_parent);                                \
 		if (number_ == (vec).len)                                                          \
 			OP_PUSH(vec, *(item));                                                     \
 		number_;                                                                           \

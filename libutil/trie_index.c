@@ -1,8 +1,8 @@
-#include "libutil/forks.h"
+#include "libutil/trie_index.h"
 
-void op_forks_grow(struct op_forks *index)
+void op_trie_index_grow(struct op_trie_index *index)
 {
-	OP_AUTO_FREE struct op_forks old = *index;
+	OP_AUTO_FREE struct op_trie_index old = *index;
 
 	index->cap = OP_MAX(2 * old.cap, 64);
 	index->slots = op_alloc(index->cap, sizeof *index->slots);
