@@ -106,6 +106,7 @@ def test_a_closed_file_is_opened_again_through_its_process(session, work, mapper
         return "libhot.so" in run("ls", "-l", f"/proc/{session.pid()}/fd", status=None).out
 
     with waiting(mapper, "bequeath", library) as process:
+        session.ctl("--dump")
         wait_until(lambda: not is_held(), seconds=10)
         library.unlink()
         process.stdin.write(b"\n")

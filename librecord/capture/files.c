@@ -229,9 +229,11 @@ void op_files_hold(struct op_files *files, const struct op_mapping *mapping, uin
 		   uint32_t tid, uint64_t time_ns)
 {
 	struct op_object *object = mapping->object;
+	/* A failure through a process that has ended says nothing about another process. */
+	bool has_just_failed = object->hold.pid == pid && time_ns < object->hold.retry_ns;
 
 	if (object->kind != OP_IMAGE_ELF || object->is_code_buffer || files->import ||
-	    time_ns < object->hold.retry_ns || files->held >= files->most_held)
+	    has_just_failed || files->held >= files->most_held)
 		return;
 	reopen(files, object, pid, tid, mapping->start, mapping->end);
 	object->hold.retry_ns = object->fd < 0 ? time_ns + REOPEN_RETRY_NS : 0;
