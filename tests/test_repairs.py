@@ -91,7 +91,7 @@ def test_the_daemons_own_removals_are_no_damage(session, programs):
     for words in (["--save=saved"], ["--stop"], ["--start"], ["--reset"], ["--shutdown"], ["--retain=1s", "--start"],
                   ["--stop"], ["--start"]):
         session.ctl(*words)
-    wait_until(lambda: not list(session.path.glob("samples/current/0*")))
+    wait_until(lambda: "older than retain" in session.log())
     assert "Damage" not in session.ctl("--status").out and "are lost" not in session.log()
 
 
