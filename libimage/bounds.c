@@ -1,7 +1,7 @@
 #include "libimage/bounds.h"
 
-#include "libdb/images/names.h"
 #include "libdb/images/kept.h"
+#include "libdb/images/names.h"
 #include "libimage/jit_log.h"
 
 /* The first place that was met in one of a JIT's functions, or at one address that has no name. */
@@ -96,7 +96,8 @@ static bool find(struct op_function_finder *base, const struct op_image_info *im
 	if (!*image->kept)
 		return false;
 	struct bounds *bounds = bounds_of((struct finder *)base, image);
-	const struct op_function_range *range = op_function_ranges_find(&bounds->ranges, place->offset);
+	const struct op_function_range *range =
+		op_function_ranges_find(&bounds->ranges, place->offset);
 
 	if (image->kind == OP_IMAGE_JIT)
 		return find_in_jit(bounds, place);

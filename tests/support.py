@@ -140,7 +140,6 @@ def assert_folded(folded, exact):
     # An unnamed frame stands for many functions, each of which may be rare.
     common = [path for path, count in true.items() if count > total / 1000 and "[unnamed" not in "".join(path)]
     assert len(common) > 100 and all(kept[path] >= true[path] - total / 1000 for path in common)
-    return {path: (kept[path], true[path]) for path in common}
 
 
 def counted(*args, kind="event", **options):

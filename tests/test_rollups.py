@@ -31,6 +31,18 @@ def functions(session, *args):
             for row in session.rows("--symbols", *args)}
 
 
+def common_paths(session):
+    """The totals of the first hour's named paths above 0.1%. Frames have their image, since both programs share names."""
+    paths, open_frames = {}, []
+    tree = session.report("--exact", "--tree", "-t", "0.1", *FIRST_HOUR).out
+    for row in re.finditer(r"^(\d+) +\S+ +\d+ +\S+ +(\S+) +(.+)$", tree, re.M):
+        column = row.start(3) - row.start()
+        open_frames = [frame for frame in open_frames if frame[0] < column] + [(column, row[2], row[3])]
+        if not any(name.startswith(("[folded]", "[unnamed")) for _, _, name in open_frames):
+            paths[tuple(frame[1:] for frame in open_frames)] = int(row[1])
+    return paths
+
+
 def rollups(session):
     return sorted(session.path.glob("samples/current/*/rollup-*"))
 
@@ -39,8 +51,9 @@ def test_every_path_above_a_thousandth_of_its_hour_stays_whole(histories):
     whole, short = histories
     oldest = short.json("--sessions")["sessions"][0]["parts"][0]
     assert oldest["grain"] == "folded" and oldest["end"] >= "2026-01-10T04:00"
-    common = assert_folded(short.stacks("--exact", *FIRST_HOUR), whole.stacks("--exact", *FIRST_HOUR))
-    assert all(kept == true for kept, true in common.values())
+    assert_folded(short.stacks("--exact", *FIRST_HOUR), whole.stacks("--exact", *FIRST_HOUR))
+    common = common_paths(whole)
+    assert len(common) > 100 and common_paths(short) == common
     assert functions(short) == functions(whole)
     short.ctl("--verify")
 

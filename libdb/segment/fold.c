@@ -8,8 +8,8 @@
 #include "libutil/trie_index.h"
 
 #define SLOTS (1U << 18)
-#define MOST_PIECES                                                                                \
-	64	    /* It bounds the memory. Any further hours are weighed with the last piece. */
+/* This bounds the memory. Any further hours are weighed with the last piece. */
+#define MOST_PIECES 64
 #define LEAF_HASH 1 /* Takes the place of a parent's hash, to weigh a function as a leaf. */
 
 /* The weights of one event in one hour of the segment that is being surveyed. */
@@ -170,11 +170,16 @@ static void survey_group(void *context, const struct op_segment *segment,
 	for (const struct op_row *row = group->rows; row < group->rows + group->row_count; row++) {
 		piece->total += (double)row->weight;
 		piece->of_node[row->caller] += (float)row->weight;
-		if (labels->fold != OP_FOLD_PATH)
-			piece->of_slot[path_hash(LEAF_HASH, op_function_at(folder->functions,
-									   group->code, row->offset)
-								    .hash) %
-				       SLOTS] += (float)row->weight;
+		if (labels->fold == OP_FOLD_PATH)
+			continue;
+		uint64_t leaf = op_function_at(folder->functions, group->code, row->offset).hash;
+
+		piece->of_slot[path_hash(LEAF_HASH, leaf) % SLOTS] += (float)row->weight;
+		/* A path's weight includes the samples that end in it, and not only its callees'.
+		 */
+		if (labels->fold == OP_UNFOLDED)
+			piece->of_slot[path_hash(folder->hashes.at[row->caller], leaf) % SLOTS] +=
+				(float)row->weight;
 	}
 }
 

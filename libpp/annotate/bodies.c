@@ -67,7 +67,7 @@ void op_bodies_find(struct op_bodies *bodies, struct op_profile *profile)
 
 		/* A recursive function is counted once for each of its frames. */
 		if (bodies->spots.at[spot].address != OP_NO_ADDRESS)
-		bodies->all.at[bodies->spots.at[spot].body].total += below[i];
+			bodies->all.at[bodies->spots.at[spot].body].total += below[i];
 		below[node->parent] += below[i];
 	}
 	free(indexes.bodies.slots);

@@ -150,7 +150,7 @@ struct op_coverage {
 	struct op_time_range span; /* It runs from the earliest start to the latest end. */
 	uint64_t recorded_ns;	   /* The sum of the windows' lengths. */
 	OP_VEC(struct op_time_range)
-		gaps; /* The parts of the span in which nothing was recorded. */
+	gaps; /* The parts of the span in which nothing was recorded. */
 	/* Each time that the wall clock was set back, with its readings before and after. */
 	OP_VEC(struct op_time_range) steps_back;
 	uint32_t grain;		       /* The coarsest enum op_grain among the windows. */

@@ -198,7 +198,8 @@ static struct found read_back(const struct op_session *session)
 	if (dir >= 0)
 		assert_ok(op_samples_read(dir, "",
 					  &(struct op_reading){ see_segment, see_group, &found,
-								true, &strings, NULL, &damage, .wants = NULL }));
+								true, &strings, NULL, &damage,
+								.wants = NULL }));
 	assert_int_equal(damage.len, 0);
 	return (struct found){ windows_in(found.samples), windows_in(found.lost), found.grains };
 }
