@@ -54,7 +54,7 @@ def test_every_path_above_a_thousandth_of_its_hour_stays_whole(histories):
     assert_folded(short.stacks("--exact", *FIRST_HOUR), whole.stacks("--exact", *FIRST_HOUR))
     common = common_paths(whole)
     assert len(common) > 100 and common_paths(short) == common
-    assert functions(short) == functions(whole)
+    assert functions(short, f"--until=@{NIGHT + 2 * HOUR}") == functions(whole)
     short.ctl("--verify")
 
 

@@ -149,8 +149,8 @@ struct op_time_range {
 struct op_coverage {
 	struct op_time_range span; /* It runs from the earliest start to the latest end. */
 	uint64_t recorded_ns;	   /* The sum of the windows' lengths. */
-	OP_VEC(struct op_time_range)
-	gaps; /* The parts of the span in which nothing was recorded. */
+	/* The parts of the span in which nothing was recorded. */
+	OP_VEC(struct op_time_range) gaps;
 	/* Each time that the wall clock was set back, with its readings before and after. */
 	OP_VEC(struct op_time_range) steps_back;
 	uint32_t grain;		       /* The coarsest enum op_grain among the windows. */
