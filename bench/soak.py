@@ -76,5 +76,6 @@ def run(work: Path) -> None:
          span["seconds"] >= seconds - 1 and not span["gaps"])
     show("samples kept", f"{stored} of {taken}", "all", stored >= taken)
     show_limit("disk, without the cache of copies", megabytes(files) - megabytes(copies), "MB", 100)
-    print(f"     the cache of copies: {megabytes(copies):.0f} MB; whole cost: {100 * cpu / seconds / 2:.3f}% of two CPUs")
+    print(f"     the cache of copies: {megabytes(copies):.0f} MB")
+    print(f"     whole cost: {100 * cpu / seconds / 2:.3f}% of two CPUs")
     print(status, (session / "log").read_text(), sep="\n")

@@ -32,7 +32,7 @@ def functions(session, *args):
 
 
 def common_paths(session):
-    """The totals of the first hour's named paths above 0.1%. Frames have their image, since both programs share names."""
+    """The totals of the first hour's named paths above 0.1%. Both programs share names, so images count."""
     paths, open_frames = {}, []
     tree = session.report("--exact", "--tree", "-t", "0.1", *FIRST_HOUR).out
     for row in re.finditer(r"^(\d+) +\S+ +\d+ +\S+ +(\S+) +(.+)$", tree, re.M):
