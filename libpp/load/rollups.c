@@ -38,11 +38,11 @@ struct op_error *op_rollup_plan_make(struct op_rollup_plan *plan, struct op_peri
 			window_ns = OP_MAX(window_ns,
 					   op_rollups[__builtin_ctz(outline->rollups)].window_ns);
 	}
+	bool is_large =
+		(uint64_t)bytes > (has_stacks ? MOST_EXACT_STACK_BYTES : MOST_EXACT_FLAT_BYTES);
+
 	*plan = (struct op_rollup_plan){ period,
-					 by->folding == OP_FOLD_ALWAYS ||
-						 (is_history &&
-						  bytes > (has_stacks ? MOST_EXACT_STACK_BYTES
-								      : MOST_EXACT_FLAT_BYTES)),
+					 by->folding == OP_FOLD_ALWAYS || (is_history && is_large),
 					 by->has_timeline };
 	if (plan->is_on && by->has_timeline && !by->interval_ns)
 		period->interval_ns = OP_MAX(
