@@ -135,7 +135,8 @@ def test_archives_report_the_same_without_the_binaries(session, work):
     for copy in (inside.path / "images").iterdir():
         copy.unlink()
     said = inside.ctl("--verify", status=1).out
-    assert f"copy of {program}\n" in said and "libc.so" in said and "bin/other" not in said
+    assert f"copy of {program}, and its names index is missing too\n" in said
+    assert "libc.so" in said and "bin/other" not in said
 
 
 @needs_quiet
