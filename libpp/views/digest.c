@@ -181,21 +181,32 @@ static int heaviest_first(const void *first, const void *second, void *totals)
 	return order ? order : OP_COMPARE(a, b);
 }
 
-static int compare_rows(const void *first, const void *second)
+/* A stable counting sort. It is used because a page of a long history has millions of rows. */
+static void sort_rows(const struct op_digest *digest, const struct op_digest_row *from,
+		      struct op_digest_row *to, bool is_by_node)
 {
-	const struct op_digest_row *a = first, *b = second;
+	size_t keys = is_by_node ? digest->nodes.len : digest->contexts.len;
+	OP_AUTO_FREE size_t *next = op_alloc(keys + 1, sizeof *next);
 
-	return a->node != b->node ? OP_COMPARE(a->node, b->node)
-				  : OP_COMPARE(a->context, b->context);
+	for (size_t i = 0; i < digest->rows.len; i++)
+		next[(is_by_node ? from[i].node : from[i].context) + 1]++;
+	for (size_t key = 1; key < keys; key++)
+		next[key] += next[key - 1];
+	for (size_t i = 0; i < digest->rows.len; i++)
+		to[next[is_by_node ? from[i].node : from[i].context]++] = from[i];
 }
 
+/* Orders the rows by node and then by context, and adds up those that are equal in both. */
 static void merge_rows(struct op_digest *digest)
 {
+	OP_AUTO_FREE struct op_digest_row *by_context =
+		op_alloc(digest->rows.len, sizeof *by_context);
 	struct op_digest_row *last = NULL;
 
-	OP_SORT(digest->rows, compare_rows);
+	sort_rows(digest, digest->rows.at, by_context, false);
+	sort_rows(digest, by_context, digest->rows.at, true);
 	OP_EACH (row, digest->rows) {
-		if (last && !compare_rows(last, row)) {
+		if (last && last->node == row->node && last->context == row->context) {
 			last->samples += row->samples;
 			last->weight += row->weight;
 		} else {
