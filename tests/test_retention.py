@@ -133,7 +133,8 @@ def test_endless_new_binaries_stay_within_the_limit(session, work):
 
     for _ in range(50):
         run_another()
-    assert is_another_named() and "evicted copies of binaries" in session.log()
+    assert is_another_named()
+    wait_until(lambda: is_another_named() and "evicted copies of binaries" in session.log())  # It is tried every 10 s.
     assert "no room under max-size" not in session.log()
     session.ctl("--verify")
 
