@@ -3,14 +3,12 @@ import contextlib
 import os
 import re
 import shutil
-import signal
 import sys
 import time
 from pathlib import Path
-from typing import Iterator
 
 from browser import FLAGS
-from harness import HERE, SECONDS, Daemon, output, show, show_limit, start, tool
+from harness import SECONDS, Daemon, compiling_beside, output, show, show_limit, tool
 
 # The page keeps the renderer busy with script and layout for about a third of the time.
 PAGE = """<!doctype html><title>Busy</title><table></table><script>
@@ -22,21 +20,12 @@ setInterval(() => {
 </script>"""
 
 
-@contextlib.contextmanager
-def compiler_and_browser(work: Path) -> Iterator[None]:
+def compiler_and_browser(work: Path) -> "contextlib.AbstractContextManager[None]":
     """Runs a C++ compile over and over, beside a headless Chromium that shows a local page."""
     page = work / "busy.html"
     page.write_text(PAGE)
-    loop = 'while :; do g++ -O2 -c "$1" -o /dev/null; done'
-    jobs = [start(["sh", "-c", loop, "sh", HERE / "job.cc"]),
-            start(["chromium", *FLAGS, *(["--no-sandbox"] if os.geteuid() == 0 else []),
-                   "--remote-debugging-port=0", f"--user-data-dir={work / 'browser'}", page.as_uri()])]
-    try:
-        yield
-    finally:
-        for job in jobs:
-            os.killpg(job.pid, signal.SIGKILL)
-            job.wait()
+    return compiling_beside(["chromium", *FLAGS, *(["--no-sandbox"] if os.geteuid() == 0 else []),
+                             "--remote-debugging-port=0", f"--user-data-dir={work / 'browser'}", page.as_uri()])
 
 
 def kernel_seconds(daemon: Daemon) -> float:

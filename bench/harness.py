@@ -63,16 +63,21 @@ def tree_size(path: Path) -> int:
 
 
 @contextlib.contextmanager
-def busy_machine(python: Union[str, Path] = sys.executable) -> Iterator[None]:
-    """A C++ compile, over and over, beside a Python job."""
+def compiling_beside(command: "list[Union[str, Path]]") -> Iterator[None]:
+    """Runs a C++ compile over and over, beside the command."""
     loop = 'while :; do g++ -O2 -c "$1" -o /dev/null; done'
-    jobs = [start(["sh", "-c", loop, "sh", HERE / "job.cc"]), start([python, HERE / "job.py"])]
+    jobs = [start(["sh", "-c", loop, "sh", HERE / "job.cc"]), start(command)]
     try:
         yield
     finally:
         for job in jobs:
             os.killpg(job.pid, signal.SIGKILL)
             job.wait()
+
+
+def busy_machine(python: Union[str, Path] = sys.executable) -> "contextlib.AbstractContextManager[None]":
+    """Runs that compile beside a Python job."""
+    return compiling_beside([python, HERE / "job.py"])
 
 
 class Daemon:
