@@ -128,3 +128,31 @@ def test_an_archive_of_folded_history_gives_the_same_reports(histories, work):
     assert archive.stacks("--exact") == short.stacks("--exact", *FIRST_HOUR)
     assert functions(archive) == functions(short, *FIRST_HOUR)
     run("opctl", f"--session-dir={archive.path}", "--verify")
+
+
+@pytest.fixture(scope="module")
+def day(tools):
+    """Twenty-three hours of one busy CPU, which get roll-ups of 3 and 12 hours. Do not change them."""
+    folder = public_folder()
+    session = Session(folder / "days")
+    session.replay(NIGHT, 23 * HOUR, cpus=1)
+    yield session
+    shutil.rmtree(folder)
+
+
+@pytest.mark.parametrize("zone, start, end", [("UTC", 0, 23 * HOUR), ("Asia/Kolkata", 7 * HOUR + 70, 21 * HOUR + 1230)])
+def test_rollups_of_many_hours_keep_the_totals_of_the_period_and_of_each_row(day, monkeypatch, zone, start, end):
+    assert {"rollup-3h", "rollup-12h"} <= {path.name for path in rollups(day)}
+    monkeypatch.setenv("TZ", zone)
+    period = (f"--since=@{NIGHT + start}", f"--until=@{NIGHT + end}")
+    assert_folded(day.stacks(*period), day.stacks("--exact", *period))
+    assert functions(day, *period) == functions(day, "--exact", *period)
+    assert day.rows("--timeline=12h", *period) == day.rows("--timeline=12h", "--exact", *period)
+
+
+def test_a_rollup_of_many_hours_is_not_used_once_one_of_its_segments_is_gone(day, work):
+    copy = Session(shutil.copytree(day.path, work / "copy"))
+    segments = sorted(copy.path.glob("samples/current/*/"))
+    first = next(path for path in segments if (path / "rollup-12h").exists())
+    shutil.rmtree(segments[segments.index(first) + 1])
+    assert sum(copy.stacks().values()) == copy.total("--exact") < day.total()

@@ -30,5 +30,6 @@ struct op_coarsening {
  */
 struct op_error *op_coarsen(int set_dir, const struct op_coarsening *job, size_t *used,
 			    struct op_segment_name *made);
-/* Writes a roll-up of the run's first segment. It fails in the same way. */
-struct op_error *op_roll_up(int set_dir, const struct op_coarsening *job, enum op_rollup rollup);
+/* Writes a roll-up of the run into its first segment. It fails in the same way. */
+struct op_error *op_roll_up(int set_dir, const struct op_coarsening *job, enum op_rollup rollup,
+			    size_t *used);

@@ -315,21 +315,19 @@ static bool add_rollup(struct pass *pass)
 {
 	struct op_coarsening job = coarsening_for(pass);
 	enum op_rollup rollup;
-	size_t at;
+	size_t used;
 
 	if (pass->has_no_room || pass->how->must_stop(pass->how->context) ||
-	    !op_tiers_choose_rollup(&pass->census, pass->how->limits, pass->how->damaged, &at,
+	    !op_tiers_choose_rollup(&pass->census, pass->how->limits, pass->how->damaged, &job,
 				    &rollup))
 		return false;
 	op_cache_index_all(&pass->census, pass->how); /* A roll-up needs the bounds of functions. */
-	struct op_outline *outline = &pass->census.current.at[at];
-
-	job.run = outline;
-	struct op_error *err = op_roll_up(pass->set_dir, &job, rollup);
+	struct op_outline *outline = &pass->census.current.at[job.run - pass->census.current.at];
+	struct op_error *err = op_roll_up(pass->set_dir, &job, rollup, &used);
 	bool is_damaged = err && err->errnum == EBADMSG;
 
 	if (is_damaged)
-		op_list_add(pass->how->damaged, outline->name.text);
+		op_list_add(pass->how->damaged, outline[used].name.text);
 	if (op_note_error(pass->how->notes, op_wrap(err, "warning: cannot make a roll-up")))
 		return is_damaged;
 	OP_AUTO_FREE char *path = op_format("%s/%s", outline->name.text, op_rollups[rollup].file);

@@ -33,6 +33,13 @@ static bool can_coarsen(const struct op_outlines *outlines, const struct op_list
 	       !op_list_has(damaged, outline->name.text);
 }
 
+static bool can_follow(const struct op_outline *earlier, const struct op_outline *later)
+{
+	return later->name.grain == earlier->name.grain &&
+	       later->name.first == earlier->name.last + 1 &&
+	       later->header_hash == earlier->header_hash;
+}
+
 static const struct op_outline *choose_first(const struct op_census *census,
 					     const struct op_limits *limits,
 					     const struct op_list *damaged)
@@ -68,10 +75,7 @@ static size_t count_mergeable(const struct op_census *census, const struct op_li
 
 	if (limits->age_ns)
 		most_ns = OP_MIN(limits->age_ns / 8, most_ns);
-	while (can_coarsen(&census->current, damaged, next) &&
-	       next->name.grain == first->name.grain &&
-	       next->name.first == next[-1].name.last + 1 &&
-	       next->header_hash == first->header_hash &&
+	while (can_coarsen(&census->current, damaged, next) && can_follow(next - 1, next) &&
 	       (bytes += next->disk_bytes) <= most_bytes &&
 	       next->end_wall_ns - first->start_wall_ns <= most_ns)
 		next++;
@@ -126,6 +130,8 @@ static bool is_worth_making(const struct op_outline *outline, enum op_rollup rol
 {
 	const struct op_grain_info *grain = grain_of(outline);
 
+	if (outline->disk_bytes < LEAST_ROLLED_UP_SEGMENT)
+		return false;
 	switch (rollup) {
 	case OP_ROLLUP_MINUTE:
 		return outline->longest_window_ns < OP_MINUTE &&
@@ -138,8 +144,46 @@ static bool is_worth_making(const struct op_outline *outline, enum op_rollup rol
 	}
 }
 
+static bool share_a_slot(const struct op_outline *a, const struct op_outline *b,
+			 enum op_rollup rollup)
+{
+	return op_slot_of(a->start_wall_ns, op_rollups[rollup].window_ns) ==
+	       op_slot_of(b->start_wall_ns, op_rollups[rollup].window_ns);
+}
+
+/*
+ * Returns how many segments a long roll-up in `first` would cover, or 0 if none is due. None is
+ * while its window is still being recorded, or is passing from one tier to the next. So a roll-up
+ * is made once for each tier, and goes with its first segment when that is merged.
+ */
+static size_t count_for_long_rollup(const struct op_outlines *outlines,
+				    const struct op_list *damaged, const struct op_outline *first,
+				    enum op_rollup rollup)
+{
+	const struct op_outline *next = first, *end = outlines->at + outlines->len;
+	uint64_t bytes = 0, recorded_ns = 0;
+
+	if (first > outlines->at && share_a_slot(first - 1, first, rollup) &&
+	    first[-1].header_hash == first->header_hash)
+		return 0;
+	for (; next < end && share_a_slot(first, next, rollup) &&
+	       next->header_hash == first->header_hash;
+	     next++) {
+		if (next->is_journal || (next > first && !can_follow(next - 1, next)) ||
+		    op_list_has(damaged, next->name.text))
+			return 0;
+		bytes += next->disk_bytes;
+		recorded_ns += next->recorded_ns;
+	}
+	return next < end && bytes >= LEAST_ROLLED_UP_SEGMENT &&
+			       recorded_ns > 2 * op_rollups[rollup - 1].window_ns
+		       ? (size_t)(next - first)
+		       : 0;
+}
+
 bool op_tiers_choose_rollup(const struct op_census *census, const struct op_limits *limits,
-			    const struct op_list *damaged, size_t *at, enum op_rollup *rollup)
+			    const struct op_list *damaged, struct op_coarsening *job,
+			    enum op_rollup *rollup)
 {
 	const struct op_outlines *outlines = &census->current;
 	uint64_t bytes = 0;
@@ -148,15 +192,20 @@ bool op_tiers_choose_rollup(const struct op_census *census, const struct op_limi
 		bytes += outline->disk_bytes;
 	if (bytes < LEAST_ROLLED_UP_SET || !has_room_for_rollups(census, limits))
 		return false;
-	for (*at = outlines->len; (*at)--;) {
-		const struct op_outline *outline = &outlines->at[*at];
-
-		if (outline->is_journal || outline->disk_bytes < LEAST_ROLLED_UP_SEGMENT ||
-		    op_list_has(damaged, outline->name.text))
+	for (size_t at = outlines->len; at--;) {
+		job->run = &outlines->at[at];
+		if (job->run->is_journal || op_list_has(damaged, job->run->name.text))
 			continue;
-		for (*rollup = 0; *rollup < OP_ROLLUPS; ++*rollup)
-			if (!(outline->rollups >> *rollup & 1) && is_worth_making(outline, *rollup))
+		for (*rollup = 0; *rollup < OP_ROLLUPS; ++*rollup) {
+			if (job->run->rollups >> *rollup & 1)
+				continue;
+			job->count = *rollup < OP_FIRST_LONG_ROLLUP
+					     ? is_worth_making(job->run, *rollup)
+					     : count_for_long_rollup(outlines, damaged, job->run,
+								     *rollup);
+			if (job->count)
 				return true;
+		}
 	}
 	return false;
 }

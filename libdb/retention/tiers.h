@@ -14,6 +14,7 @@
 bool op_tiers_choose(const struct op_census *census, const struct op_limits *limits,
 		     const struct op_list *damaged, struct op_coarsening *job);
 
-/* Finds the newest segment that lacks a roll-up, by its position. False if there is none. */
+/* Sets the job's run to the newest segments that lack a roll-up. False if there are none. */
 bool op_tiers_choose_rollup(const struct op_census *census, const struct op_limits *limits,
-			    const struct op_list *damaged, size_t *at, enum op_rollup *rollup);
+			    const struct op_list *damaged, struct op_coarsening *job,
+			    enum op_rollup *rollup);

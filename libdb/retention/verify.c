@@ -29,23 +29,14 @@ void op_verify_result_deinit(struct op_verify_result *result)
 	op_list_deinit(&result->remarks);
 }
 
-static bool skip_rows(void *unused, const struct op_segment *segment)
-{
-	(void)unused, (void)segment;
-	return false;
-}
-
 static void check_rollups(struct check *check, const struct op_outline *outline)
 {
-	OP_AUTO(op_strings_deinit) struct op_strings strings = { 0 };
-
 	for (enum op_rollup rollup = 0; rollup < OP_ROLLUPS; rollup++) {
 		OP_AUTO_FREE char *path =
 			op_format("%s/%s", outline->name.text, op_rollups[rollup].file);
 
 		if (outline->rollups >> rollup & 1 &&
-		    !op_rollup_read(check->set_dir, &outline->name, rollup,
-				    &(struct op_reading){ skip_rows, .strings = &strings }) &&
+		    !op_rollup_is_whole(check->set_dir, &outline->name, rollup) &&
 		    !faccessat(check->set_dir, path, F_OK, 0))
 			OP_PUSH(check->result->damage,
 				op_format("%s/%s is damaged: no sample is lost; remove it, and the "

@@ -44,6 +44,7 @@ struct op_folder {
 	uint64_t is_common[SLOTS / 64];
 	OP_VEC(struct surveyed) surveyed;
 	const struct op_reading *next;
+	bool refolds;
 
 	/* Of the segment that is being read. */
 	const struct op_segment *in;
@@ -66,8 +67,10 @@ struct op_folder *op_folder_new(struct op_function_finder *finder)
 	return folder;
 }
 
-void op_folder_free(struct op_folder *folder)
+void op_folder_free_at(struct op_folder **pointer)
 {
+	struct op_folder *folder = *pointer;
+
 	if (!folder)
 		return;
 	op_functions_free(folder->functions);
@@ -83,6 +86,11 @@ void op_folder_free(struct op_folder *folder)
 		free(folder->pending[i].rows.at);
 	free(folder->node_index.slots);
 	free(folder);
+}
+
+void op_folder_refold(struct op_folder *folder)
+{
+	folder->refolds = true;
 }
 
 static uint64_t path_hash(uint64_t parent, uint64_t function)
@@ -128,6 +136,8 @@ static bool begin_survey(void *context, const struct op_segment *segment)
 {
 	struct op_folder *folder = context;
 
+	if (folder->next->segment && !folder->next->segment(folder->next->context, segment))
+		return false;
 	turn_to(folder, segment);
 	OP_PUSH(folder->surveyed, { segment->header.first_sequence, segment->header.grain });
 	OP_EACH (node, segment->tables.nodes)
@@ -221,6 +231,13 @@ static unsigned forward_rollups(void *context, const struct op_outline *outline)
 	return next->rollups(next->context, outline);
 }
 
+static bool forward_takes_long_rollup(void *context, const struct op_segment *rollup)
+{
+	const struct op_reading *next = ((struct op_folder *)context)->next;
+
+	return next->takes_long_rollup(next->context, rollup);
+}
+
 /* The reading, with the folder in the place of its context. */
 static struct op_reading interpose(struct op_folder *folder, const struct op_reading *reading)
 {
@@ -230,6 +247,7 @@ static struct op_reading interpose(struct op_folder *folder, const struct op_rea
 	own.context = folder;
 	own.wants = reading->wants ? forward_wants : NULL;
 	own.rollups = reading->rollups ? forward_rollups : NULL;
+	own.takes_long_rollup = forward_takes_long_rollup;
 	own.event = NULL;
 	return own;
 }
@@ -255,7 +273,7 @@ static uint32_t add_node(struct op_folder *folder, struct op_node node)
 static void keep_common_nodes(struct op_folder *folder)
 {
 	const struct op_tables *in = &folder->in->tables;
-	bool is_folded = op_segment_is_folded(folder->in);
+	bool keeps_all = op_segment_is_folded(folder->in) && !folder->refolds;
 
 	free(folder->node_index.slots);
 	folder->node_index = (struct op_trie_index){ 0 };
@@ -271,7 +289,7 @@ static void keep_common_nodes(struct op_folder *folder)
 			uint64_t hash = path_hash(folder->hashes.at[node->parent], frame.hash);
 
 			folder->hashes.at[folder->steps.len] = hash;
-			step.is_whole = is_folded || is_common(folder, hash);
+			step.is_whole = keeps_all || is_common(folder, hash);
 			if (step.is_whole)
 				step.node =
 					add_node(folder, (struct op_node){ frame.offset, frame.code,

@@ -25,12 +25,16 @@ struct op_folder;
 
 /* Takes over the finder, which may be NULL. */
 struct op_folder *op_folder_new(struct op_function_finder *finder);
-void op_folder_free(struct op_folder *folder); /* Accepts NULL. */
+void op_folder_free_at(struct op_folder **pointer); /* The folder may be NULL. */
+#define OP_AUTO_FOLDER OP_AUTO(op_folder_free_at)
+/* From now on, a segment that is folded already also loses the paths that are not common. */
+void op_folder_refold(struct op_folder *folder);
 
 /*
  * These two each return a reading to use in place of `reading`, which is borrowed and needs stacks.
  *
- * The survey reads the segments that `reading` wants, and calls none of its other callbacks.
+ * The survey reads the segments that `reading` wants and that its `segment`, if it has one,
+ * accepts. It hands on no rows.
  */
 struct op_reading op_folder_survey(struct op_folder *folder, const struct op_reading *reading);
 /*

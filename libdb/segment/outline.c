@@ -2,6 +2,7 @@
 
 #include "libdb/segment/file.h"
 #include "libutil/file.h"
+#include "libutil/when.h"
 
 #include <errno.h>
 #include <unistd.h>
@@ -9,10 +10,17 @@
 #define MOST_TRIES 100
 
 const struct op_rollup_info op_rollups[OP_ROLLUPS] = {
-	{ OP_ROLLUP_PREFIX "1min", OP_MINUTE },
-	{ OP_ROLLUP_PREFIX "5min", 5 * OP_MINUTE },
-	{ OP_ROLLUP_PREFIX "1h", OP_HOUR },
+	{ OP_ROLLUP_PREFIX "1min", OP_MINUTE },	  { OP_ROLLUP_PREFIX "5min", 5 * OP_MINUTE },
+	{ OP_ROLLUP_PREFIX "1h", OP_HOUR },	  { OP_ROLLUP_PREFIX "3h", 3 * OP_HOUR },
+	{ OP_ROLLUP_PREFIX "12h", 12 * OP_HOUR },
 };
+
+uint64_t op_slot_of(uint64_t wall_ns, uint64_t window_ns)
+{
+	wall_ns += OP_SEAMLESS_NS;
+	return (wall_ns + (window_ns > OP_HOUR ? (uint64_t)op_zone_offset_ns(wall_ns) : 0)) /
+	       window_ns;
+}
 
 void op_outline_deinit(struct op_outline *outline)
 {
@@ -142,10 +150,10 @@ static void compute_outline(struct op_segment_file *file, uint64_t disk_bytes,
 static void find_rollups(int dir, struct op_outline *outline)
 {
 	for (unsigned i = 0; i < OP_ROLLUPS; i++) {
-		uint64_t bytes = op_disk_use(dir, op_rollups[i].file);
-
-		outline->rollups |= (bytes || !faccessat(dir, op_rollups[i].file, F_OK, 0)) << i;
-		outline->rollup_bytes += bytes;
+		if (faccessat(dir, op_rollups[i].file, F_OK, 0))
+			continue;
+		outline->rollups |= 1U << i;
+		outline->rollup_bytes += op_disk_use(dir, op_rollups[i].file);
 	}
 }
 

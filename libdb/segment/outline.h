@@ -18,10 +18,23 @@ struct op_mark {
 };
 
 /*
- * A roll-up is a folded copy of one segment, with longer windows, in a file inside that segment.
+ * A roll-up is a folded copy of a segment, with longer windows, in a file inside that segment.
  * A report on a long period reads it instead. It can be removed, and made again, at any time.
+ *
+ * A roll-up with windows of over an hour is "long". It also covers the later segments that begin in
+ * the same window, and its windows follow the local time of the daemon that made it.
  */
-enum op_rollup { OP_ROLLUP_MINUTE, OP_ROLLUP_5_MINUTES, OP_ROLLUP_HOUR, OP_ROLLUPS };
+enum op_rollup {
+	OP_ROLLUP_MINUTE,
+	OP_ROLLUP_5_MINUTES,
+	OP_ROLLUP_HOUR,
+	OP_ROLLUP_3_HOURS,
+	OP_ROLLUP_12_HOURS,
+	OP_ROLLUPS
+};
+
+#define OP_FIRST_LONG_ROLLUP OP_ROLLUP_3_HOURS
+#define OP_SHORT_ROLLUPS ((1U << OP_FIRST_LONG_ROLLUP) - 1) /* A bit for each of the others. */
 
 #define OP_ROLLUP_PREFIX "rollup-"
 
@@ -31,6 +44,9 @@ struct op_rollup_info {
 };
 
 extern const struct op_rollup_info op_rollups[OP_ROLLUPS];
+
+/* Numbers the merged window of this length in which a window that starts at `wall_ns` belongs. */
+uint64_t op_slot_of(uint64_t wall_ns, uint64_t window_ns);
 
 /* Its strings belong to the `struct op_outlines` that holds it. */
 struct op_outline {

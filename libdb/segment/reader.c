@@ -110,53 +110,123 @@ struct op_error *op_segment_read(int set_dir, const char *set_path,
 	return NULL;
 }
 
-bool op_rollup_read(int set_dir, const struct op_segment_name *name, enum op_rollup rollup,
-		    const struct op_reading *reading)
+/* A roll-up ends with an empty list of files, so one that was cut short lacks that. */
+static bool decode_rollup(struct op_segment_file *file, const struct op_reading *reading)
 {
-	OP_AUTO(op_segment_file_deinit) struct op_segment_file file = { 0 };
+	file->segment.is_summary = true;
+	return !op_failed(op_segment_file_decode(file, reading->strings, decoding_for(reading))) &&
+	       !file->damaged && !file->torn && file->has_header && file->has_file_list;
+}
+
+static bool load_rollup(int set_dir, const struct op_segment_name *name, enum op_rollup rollup,
+			const struct op_reading *reading, struct op_segment_file *file)
+{
 	OP_AUTO_CLOSE int dir = op_open_dir(set_dir, name->text);
 
-	if (op_failed(op_read_or_empty(dir, op_rollups[rollup].file, &file.bytes, NULL)) ||
-	    op_failed(op_segment_file_decode(&file, reading->strings, decoding_for(reading))) ||
-	    file.damaged || file.torn || !file.has_header ||
-	    strcmp(op_segment_name_of(&file.segment).text, name->text) != 0)
-		return false;
-	file.segment.is_summary = true;
-	if (!reading->segment(reading->context, &file.segment))
-		return true;
-	op_segment_visit_rows(&file, op_buffer_cursor(&file.bytes), false, reading);
+	return !op_failed(op_read_or_empty(dir, op_rollups[rollup].file, &file->bytes, NULL)) &&
+	       decode_rollup(file, reading) && file->segment.header.first_sequence == name->first;
+}
+
+static void visit_rollup(struct op_segment_file *file, const struct op_reading *reading)
+{
+	if (!reading->segment(reading->context, &file->segment))
+		return;
+	op_segment_visit_rows(file, op_buffer_cursor(&file->bytes), false, reading);
 	if (reading->segment_end)
-		reading->segment_end(reading->context, &file.segment);
-	return true;
+		reading->segment_end(reading->context, &file->segment);
+}
+
+bool op_rollup_is_whole(int set_dir, const struct op_segment_name *name, enum op_rollup rollup)
+{
+	OP_AUTO(op_segment_file_deinit) struct op_segment_file file = { 0 };
+	OP_AUTO(op_strings_deinit) struct op_strings strings = { 0 };
+
+	return load_rollup(set_dir, name, rollup, &(struct op_reading){ .strings = &strings },
+			   &file);
+}
+
+void op_rollup_read_bytes(struct op_buffer bytes, const struct op_reading *reading)
+{
+	OP_AUTO(op_segment_file_deinit) struct op_segment_file file = { .bytes = bytes };
+
+	if (decode_rollup(&file, reading))
+		visit_rollup(&file, reading);
+}
+
+/*
+ * Returns how many of the segments a roll-up stands for. That is 0 unless it covers an unbroken run
+ * of them exactly, as it does not once one of them has been merged or removed.
+ */
+static size_t count_covered(const struct op_segment *rollup, const struct op_segment_name *names,
+			    size_t count)
+{
+	struct op_segment_name range = op_segment_name_of(rollup);
+
+	for (size_t i = 0; i < count && names[i].grain == range.grain &&
+			   (!i || names[i].first == names[i - 1].last + 1);
+	     i++)
+		if (names[i].last == range.last)
+			return i + 1;
+	return 0;
+}
+
+/*
+ * Reads the coarsest roll-up in `usable` of the first of `count` segments. Returns how many of them
+ * it stood for, or 0 if none could be used.
+ */
+static size_t read_rollup(int set_dir, const struct op_segment_name *names, size_t count,
+			  unsigned usable, const struct op_reading *reading)
+{
+	for (enum op_rollup rollup = OP_ROLLUPS; rollup--;) {
+		OP_AUTO(op_segment_file_deinit) struct op_segment_file file = { 0 };
+		size_t covered;
+
+		if (!(usable >> rollup & 1) ||
+		    !load_rollup(set_dir, names, rollup, reading, &file) ||
+		    !(covered = count_covered(&file.segment, names, count)) ||
+		    (rollup >= OP_FIRST_LONG_ROLLUP &&
+		     !reading->takes_long_rollup(reading->context, &file.segment)))
+			continue;
+		visit_rollup(&file, reading);
+		return covered;
+	}
+	return 0;
+}
+
+static unsigned usable_rollups(const struct op_outline *outline, const struct op_reading *reading)
+{
+	return reading->rollups ? outline->rollups & reading->rollups(reading->context, outline)
+				: 0;
 }
 
 struct op_error *op_segment_read_outlined(int set_dir, const char *set_path,
 					  const struct op_outline *outline,
 					  const struct op_reading *reading)
 {
-	unsigned usable = reading->rollups
-				  ? outline->rollups & reading->rollups(reading->context, outline)
-				  : 0;
-
-	for (enum op_rollup rollup = OP_ROLLUPS; rollup--;)
-		if (usable >> rollup & 1 &&
-		    op_rollup_read(set_dir, &outline->name, rollup, reading))
-			return NULL;
-	return op_segment_read(set_dir, set_path, &outline->name, reading);
+	return read_rollup(set_dir, &outline->name, 1,
+			   usable_rollups(outline, reading) & OP_SHORT_ROLLUPS, reading)
+		       ? NULL
+		       : op_segment_read(set_dir, set_path, &outline->name, reading);
 }
 
-static struct op_error *read_if_wanted(int set_dir, const char *set_path,
-				       const struct op_segment_name *name,
-				       const struct op_reading *reading)
+/* Reads the segment at `*at`, and moves `*at` past it, or past all that its roll-up stood for. */
+static struct op_error *read_next(int set_dir, const char *set_path,
+				  const struct op_segment_names *names, size_t *at,
+				  const struct op_reading *reading)
 {
 	OP_AUTO(op_outlines_deinit) struct op_outlines outline = { 0 };
+	const struct op_segment_name *name = &names->at[(*at)++];
 
 	if (!reading->wants && !reading->rollups)
 		return op_segment_read(set_dir, set_path, name, reading);
 	OP_TRY(op_outlines_add(set_dir, name, &outline));
-	return reading->wants && !reading->wants(reading->context, outline.at)
-		       ? NULL
-		       : op_segment_read_outlined(set_dir, set_path, outline.at, reading);
+	if (reading->wants && !reading->wants(reading->context, outline.at))
+		return NULL;
+	size_t covered = read_rollup(set_dir, name, names->len + 1 - *at,
+				     usable_rollups(outline.at, reading), reading);
+
+	*at += covered - !!covered;
+	return covered ? NULL : op_segment_read(set_dir, set_path, name, reading);
 }
 
 /*
@@ -171,12 +241,12 @@ static struct op_error *read_segments(int set_dir, const char *set_path,
 
 	OP_TRY(op_wrap(op_segments_list(set_dir, names, NULL), "%s", set_path));
 	for (size_t at = 0; at < names->len;) {
-		struct op_segment_name name = names->at[at++];
-		struct op_error *err = op_wrap(read_if_wanted(set_dir, set_path, &name, reading),
+		struct op_segment_name name = names->at[at];
+		struct op_error *err = op_wrap(read_next(set_dir, set_path, names, &at, reading),
 					       "%s/%s", set_path, name.text);
 
 		if (!err) {
-			unread = name.last + 1;
+			unread = names->at[at - 1].last + 1;
 			continue;
 		}
 		if (err->errnum != ESTALE || op_failed(op_segments_list(set_dir, names, NULL)))

@@ -19,10 +19,11 @@ struct op_error *op_samples_read(int set_dir, const char *set_path,
 struct op_error *op_segment_read(int set_dir, const char *set_path,
 				 const struct op_segment_name *name,
 				 const struct op_reading *reading);
-/* The same, but it reads one of the segment's roll-ups instead if `reading->rollups` allows. */
+/* The same, but it reads a short roll-up instead if `reading->rollups` allows. */
 struct op_error *op_segment_read_outlined(int set_dir, const char *set_path,
 					  const struct op_outline *outline,
 					  const struct op_reading *reading);
-/* Reads one roll-up. Returns false, having visited nothing, if it is missing or damaged. */
-bool op_rollup_read(int set_dir, const struct op_segment_name *name, enum op_rollup rollup,
-		    const struct op_reading *reading);
+/* Whether a roll-up's file is there and undamaged. */
+bool op_rollup_is_whole(int set_dir, const struct op_segment_name *name, enum op_rollup rollup);
+/* Reads a roll-up that is in memory, and takes over its bytes. */
+void op_rollup_read_bytes(struct op_buffer bytes, const struct op_reading *reading);

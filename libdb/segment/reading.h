@@ -42,6 +42,11 @@ struct op_reading {
 	 * coarsest that is there and undamaged is used. It may be NULL.
 	 */
 	unsigned (*rollups)(void *context, const struct op_outline *outline);
+	/*
+	 * Says whether a long roll-up may be used, now that its windows are known. It is needed if
+	 * `rollups` allows any.
+	 */
+	bool (*takes_long_rollup)(void *context, const struct op_segment *rollup);
 };
 
 /* Whether the reader gets the rows that have this enum op_fold. */

@@ -17,10 +17,18 @@ uint64_t op_timeline_interval_for(uint64_t span_ns, uint64_t window_ns, uint64_t
  * Numbers the aligned interval of local time that holds `wall_ns`, allowing for a slightly early
  * window.
  */
-static uint64_t slot_of(const struct op_profile *profile, uint64_t wall_ns)
+static uint64_t slot_of(uint64_t interval_ns, uint64_t wall_ns)
 {
 	wall_ns += OP_SEAMLESS_NS;
-	return (wall_ns + (uint64_t)op_zone_offset_ns(wall_ns)) / profile->interval_ns;
+	return (wall_ns + (uint64_t)op_zone_offset_ns(wall_ns)) / interval_ns;
+}
+
+bool op_fits_one_interval(const struct op_window *window, uint64_t interval_ns)
+{
+	uint64_t inside_ns = window->length_ns - OP_MIN(window->length_ns, OP_SECOND);
+
+	return slot_of(interval_ns, window->start_wall_ns) ==
+	       slot_of(interval_ns, window->start_wall_ns + inside_ns);
 }
 
 /* Intervals follow the order of recording, so a clock that is set back does not mix two of them. */
@@ -34,7 +42,8 @@ uint32_t op_timeline_add(struct op_profile *profile, const struct op_header *hea
 	if (!last || last->mark || profile->query->select.windows.session_uuid ||
 	    last->event != profile_event ||
 	    op_distance(last->span.until_wall_ns, start_ns) >= OP_SEAMLESS_NS ||
-	    slot_of(profile, last->span.from_wall_ns) != slot_of(profile, start_ns) ||
+	    slot_of(profile->interval_ns, last->span.from_wall_ns) !=
+		    slot_of(profile->interval_ns, start_ns) ||
 	    op_zone_offset_ns(last->span.from_wall_ns) != op_zone_offset_ns(start_ns)) {
 		OP_PUSH(profile->intervals, { .span.from_wall_ns = start_ns,
 					      .event = profile_event,

@@ -13,6 +13,8 @@
  * do.
  */
 uint64_t op_timeline_interval_for(uint64_t span_ns, uint64_t window_ns, uint64_t most);
+/* Returns whether a window lies within one of the aligned intervals of this length. */
+bool op_fits_one_interval(const struct op_window *window, uint64_t interval_ns);
 /*
  * Adds a window to the profile's last interval or to a new one, and returns that interval's number.
  * `event` is the segment's number for the event that is shown, and `profile_event` is the profile's

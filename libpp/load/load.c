@@ -104,6 +104,11 @@ static unsigned usable_rollups(void *loader, const struct op_outline *outline)
 	return op_rollup_plan_usable(&((struct loader *)loader)->rollups, outline);
 }
 
+static bool takes_long_rollup(void *loader, const struct op_segment *rollup)
+{
+	return op_rollup_plan_takes(&((struct loader *)loader)->rollups, rollup);
+}
+
 static bool begin_segment(void *context, const struct op_segment *segment)
 {
 	struct loader *loader = context;
@@ -321,7 +326,8 @@ static struct op_error *read_set(struct loader *loader, const char *set)
 				      .wants = profile->coverage.is_limited ? wants_segment : NULL,
 				      .event = profile->query->tap.event ? take_event : NULL,
 				      .copies = profile->query->tap.group,
-				      .rollups = loader->rollups.is_on ? usable_rollups : NULL };
+				      .rollups = loader->rollups.is_on ? usable_rollups : NULL,
+				      .takes_long_rollup = takes_long_rollup };
 	struct op_error *err = dir < 0 ? op_fail_errno("cannot read %s", path)
 				       : op_rollup_plan_read(&loader->rollups, session->images, dir,
 							     path, &reading);

@@ -151,16 +151,29 @@ bool op_period_wants_segment(struct op_period *period, const struct op_outline *
 			 (struct op_time_range){ outline->start_wall_ns, outline->end_wall_ns });
 }
 
+static bool holds(const struct op_period *period, const uint8_t uuid[16],
+		  const struct op_segment_name *sequences, struct op_time_range span)
+{
+	return (is_of_session(&period->since, uuid) ? sequences->first > period->since.sequence
+						    : span.from_wall_ns >= period->since.wall_ns) &&
+	       (is_of_session(&period->until, uuid) ? sequences->last <= period->until.sequence
+						    : span.until_wall_ns <= period->until.wall_ns);
+}
+
 bool op_period_holds_segment(const struct op_period *period, const struct op_outline *outline)
 {
-	const uint8_t *uuid = outline->session_uuid;
+	return holds(period, outline->session_uuid, &outline->name,
+		     (struct op_time_range){ outline->start_wall_ns, outline->end_wall_ns });
+}
 
-	return (is_of_session(&period->since, uuid)
-			? outline->name.first > period->since.sequence
-			: outline->start_wall_ns >= period->since.wall_ns) &&
-	       (is_of_session(&period->until, uuid)
-			? outline->name.last <= period->until.sequence
-			: outline->end_wall_ns <= period->until.wall_ns);
+bool op_period_holds_window(const struct op_period *period, const struct op_header *header,
+			    const struct op_window *window)
+{
+	return holds(period, header->session_uuid,
+		     &(struct op_segment_name){ .first = window->first_sequence,
+						.last = window->last_sequence },
+		     (struct op_time_range){ window->start_wall_ns,
+					     window->start_wall_ns + window->length_ns });
 }
 
 uint64_t op_period_time_in(struct op_period *period, const struct op_outline *outline)

@@ -37,8 +37,10 @@ void op_period_deinit(struct op_period *period);
 
 /* Returns whether the outlined segment overlaps the period, and so must be read. */
 bool op_period_wants_segment(struct op_period *period, const struct op_outline *outline);
-/* Returns whether all of the segment lies within the period. */
+/* These two return whether all of a segment or a window lies within the period. */
 bool op_period_holds_segment(const struct op_period *period, const struct op_outline *outline);
+bool op_period_holds_window(const struct op_period *period, const struct op_header *header,
+			    const struct op_window *window);
 /* Returns about how much of the segment's recorded time lies within the period. */
 uint64_t op_period_time_in(struct op_period *period, const struct op_outline *outline);
 /*

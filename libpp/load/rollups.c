@@ -12,13 +12,16 @@
 #define MOST_EXACT_SAMPLES 500000 /* About as many as there are in 4 MB. */
 /* Each bar of a page's timeline has its own rows for all the common paths. */
 #define MOST_BARS 40
+/* The timeline of a longer period gets intervals that long roll-ups can serve. */
+#define MOST_NS_BY_THE_HOUR (36 * OP_HOUR)
 
 struct op_error *op_rollup_plan_make(struct op_rollup_plan *plan, struct op_period *period,
 				     const struct op_profile *profile)
 {
 	OP_AUTO(op_outlines_deinit) struct op_outlines outlines = { 0 };
 	const struct op_grouping *by = &profile->query->group;
-	bool has_stacks = by->depth == OP_DEPTH_STACKS, is_history = false;
+	bool has_stacks = by->depth == OP_DEPTH_STACKS, is_history = false,
+	     has_long_rollups = false;
 	uint64_t span_ns = 0, window_ns = 0;
 	double bytes = 0;
 
@@ -34,10 +37,14 @@ struct op_error *op_rollup_plan_make(struct op_rollup_plan *plan, struct op_peri
 		span_ns += inside_ns;
 		bytes += (double)(outline->disk_bytes - outline->rollup_bytes) * (double)inside_ns /
 			 (double)outline->recorded_ns;
-		if (outline->rollups && !op_grain_info(outline->name.grain)->is_folded)
+		has_long_rollups |= outline->rollups & ~OP_SHORT_ROLLUPS;
+		if (outline->rollups & OP_SHORT_ROLLUPS &&
+		    !op_grain_info(outline->name.grain)->is_folded)
 			window_ns = OP_MAX(window_ns,
 					   op_rollups[__builtin_ctz(outline->rollups)].window_ns);
 	}
+	if (has_long_rollups && span_ns > MOST_NS_BY_THE_HOUR)
+		window_ns = op_rollups[OP_FIRST_LONG_ROLLUP].window_ns;
 	bool is_large =
 		(uint64_t)bytes > (has_stacks ? MOST_EXACT_STACK_BYTES : MOST_EXACT_FLAT_BYTES);
 
@@ -62,9 +69,20 @@ unsigned op_rollup_plan_usable(const struct op_rollup_plan *plan, const struct o
 	for (enum op_rollup rollup = 0; rollup < OP_ROLLUPS; rollup++)
 		if (!plan->has_timeline ||
 		    (plan->period->interval_ns % op_rollups[rollup].window_ns == 0 &&
-		     zone_ns % op_rollups[rollup].window_ns == 0))
+		     (rollup >= OP_FIRST_LONG_ROLLUP ||
+		      zone_ns % op_rollups[rollup].window_ns == 0)))
 			usable |= 1U << rollup;
 	return usable & outline->rollups;
+}
+
+bool op_rollup_plan_takes(const struct op_rollup_plan *plan, const struct op_segment *rollup)
+{
+	OP_EACH (window, rollup->windows)
+		if (!op_period_holds_window(plan->period, &rollup->header, window) ||
+		    (plan->has_timeline &&
+		     !op_fits_one_interval(window, plan->period->interval_ns)))
+			return false;
+	return true;
 }
 
 bool op_deserves_exact_reading(const struct op_profile *profile)
@@ -81,18 +99,34 @@ bool op_deserves_exact_reading(const struct op_profile *profile)
 	return selected <= MOST_EXACT_SAMPLES && selected < all / 2;
 }
 
-static bool must_be_folded(void *context, const struct op_outline *outline)
+/*
+ * The next four make a reading of only what has to be folded. It looks into long roll-ups too, to
+ * skip the segments that they stand for.
+ */
+static bool may_need_folding(void *context, const struct op_outline *outline)
 {
 	struct op_rollup_plan *plan = context;
+	unsigned usable = op_rollup_plan_usable(plan, outline);
 
-	return !op_grain_info(outline->name.grain)->is_folded &&
-	       op_period_wants_segment(plan->period, outline) &&
-	       !op_rollup_plan_usable(plan, outline);
+	return usable ? usable & ~OP_SHORT_ROLLUPS
+		      : !op_grain_info(outline->name.grain)->is_folded &&
+				op_period_wants_segment(plan->period, outline);
 }
 
-static void free_folder(struct op_folder **folder)
+static unsigned usable_by_plan(void *plan, const struct op_outline *outline)
 {
-	op_folder_free(*folder);
+	return op_rollup_plan_usable(plan, outline);
+}
+
+static bool taken_by_plan(void *plan, const struct op_segment *rollup)
+{
+	return op_rollup_plan_takes(plan, rollup);
+}
+
+static bool is_unfolded(void *unused, const struct op_segment *segment)
+{
+	(void)unused;
+	return !op_segment_is_folded(segment);
 }
 
 struct op_error *op_rollup_plan_read(struct op_rollup_plan *plan, int images_dir, int set_dir,
@@ -100,14 +134,16 @@ struct op_error *op_rollup_plan_read(struct op_rollup_plan *plan, int images_dir
 {
 	if (!plan->is_on || !reading->with_stacks)
 		return op_samples_read(set_dir, set_path, reading);
-	OP_AUTO(free_folder)
-	struct op_folder *folder = op_folder_new(op_bounds_finder_new(images_dir));
+	OP_AUTO_FOLDER struct op_folder *folder = op_folder_new(op_bounds_finder_new(images_dir));
 	OP_AUTO_LIST struct op_list damage = { 0 }; /* The second reading reports it. */
-	const struct op_reading unfolded = { .context = plan,
+	const struct op_reading unfolded = { .segment = is_unfolded,
+					     .context = plan,
 					     .with_stacks = true,
 					     .strings = reading->strings,
 					     .damage = &damage,
-					     .wants = must_be_folded };
+					     .wants = may_need_folding,
+					     .rollups = usable_by_plan,
+					     .takes_long_rollup = taken_by_plan };
 	const struct op_reading survey = op_folder_survey(folder, &unfolded);
 
 	OP_TRY(op_samples_read(set_dir, set_path, &survey));

@@ -19,8 +19,9 @@ struct op_rollup_plan {
 /* It may lengthen the period's interval, unless the user chose that, to one that roll-ups serve. */
 struct op_error *op_rollup_plan_make(struct op_rollup_plan *plan, struct op_period *period,
 				     const struct op_profile *profile);
-/* For `op_reading.rollups`. */
+/* These two are for `op_reading.rollups` and `op_reading.takes_long_rollup`. */
 unsigned op_rollup_plan_usable(const struct op_rollup_plan *plan, const struct op_outline *outline);
+bool op_rollup_plan_takes(const struct op_rollup_plan *plan, const struct op_segment *rollup);
 /* As `op_samples_read`, but it folds what has no usable roll-up, if the plan is on. */
 struct op_error *op_rollup_plan_read(struct op_rollup_plan *plan, int images_dir, int set_dir,
 				     const char *set_path, const struct op_reading *reading);
