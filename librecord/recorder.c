@@ -94,7 +94,7 @@ struct op_error *op_recorder_open(const struct op_recording *how, struct op_reco
 					       .import = how->import,
 					       .range_start = how->kernel_range[0],
 					       .range_end = how->kernel_range[1] };
-	op_files_init(&recorder->files, how->session, store, how->import);
+	op_files_init(&recorder->files, how->session, op_store_images(store), how->import);
 	if (how->only_images && how->only_images->len)
 		recorder->files.only_images = how->only_images;
 	op_processes_init(&recorder->processes, &recorder->files, &recorder->kernel);
@@ -441,7 +441,8 @@ void op_recorder_set_detail(struct op_recorder *recorder, struct op_detail detai
 	count_economies(recorder, OP_MIN(now_ns, recorder->window_end_ns));
 	recorder->detail = detail;
 	recorder->detail_since_ns = now_ns;
-	op_store_postpone_copies(recorder->store, detail.economies & OP_ECONOMY_NO_COPIES);
+	op_image_store_postpone_copies(op_store_images(recorder->store),
+				       detail.economies & OP_ECONOMY_NO_COPIES);
 	op_counter_set_detail(recorder->counter, detail);
 	if (recorder->stacks)
 		op_stacks_set_detail(recorder->stacks, detail);
@@ -516,7 +517,7 @@ void op_recorder_flush(struct op_recorder *recorder, enum op_flush how, op_store
 			open_window(recorder, recorder->now_ns);
 	}
 	if (how == OP_FLUSH_LAST)
-		op_store_drop_snapshots(recorder->store);
+		op_image_store_drop_snapshots(op_store_images(recorder->store));
 	if (done)
 		op_store_then(recorder->store, how != OP_FLUSH_WINDOW, done, context);
 }

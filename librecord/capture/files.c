@@ -24,8 +24,8 @@
 #define YOUNG_NS (3600 * OP_SECOND)
 #define YOUNG_MOST_BYTES (32 * OP_MIB)
 
-void op_files_init(struct op_files *files, const struct op_session *session, struct op_store *store,
-		   struct op_import *import)
+void op_files_init(struct op_files *files, const struct op_session *session,
+		   struct op_image_store *store, struct op_import *import)
 {
 	*files = (struct op_files){ .store = store,
 				    .keeper = session->keeper,
@@ -206,7 +206,7 @@ static bool is_worth_keeping_at_once(const struct op_files *files, const struct 
 	return by->wall_ns && op_timespec_ns(made) + YOUNG_NS > by->wall_ns &&
 	       (uint64_t)object->seen.st_size <= YOUNG_MOST_BYTES &&
 	       !op_starts_with(object->path, "/memfd:") &&
-	       op_store_backlog(files->store) < MOST_EAGER_BACKLOG;
+	       op_image_store_backlog(files->store) < MOST_EAGER_BACKLOG;
 }
 
 /* Reopens a file that a sweep closed, through a process that maps it. The range may be empty. */
@@ -253,7 +253,7 @@ static void request_copy(struct op_files *files, struct op_object *object, uint3
 				 memcmp(magic, ELFMAG, SELFMAG) != 0;
 	if (object->is_code_buffer || (fd < 0 && op_starts_with(object->path, "/memfd:")))
 		object->is_code_buffer = object->wanted = true;
-	op_store_keep(files->store, object, when);
+	op_image_store_keep(files->store, object, when);
 }
 
 void op_files_keep(struct op_files *files, struct op_object *object, uint32_t pid, uint32_t tid)
@@ -393,7 +393,7 @@ void op_files_end_window(struct op_files *files)
 	op_map_sweep(&files->by_key, list_binary, &binaries);
 	if (files->own_vdso)
 		op_known_binaries_add(&binaries, files->own_vdso);
-	op_store_upkeep(files->store, binaries);
+	op_image_store_upkeep(files->store, binaries);
 }
 
 void op_files_end_segment(struct op_files *files)

@@ -7,10 +7,10 @@
  */
 #pragma once
 
+#include "librecord/capture/image_store.h"
 #include "librecord/capture/mapped.h"
 #include "librecord/capture/origin.h"
 #include "librecord/capture/space.h"
-#include "librecord/capture/store.h"
 
 /* What is known about an imported recording, which perf made earlier and perhaps elsewhere. */
 struct op_import {
@@ -26,7 +26,7 @@ struct op_import {
 
 /* The pointers are borrowed, except for `own_vdso`. */
 struct op_files {
-	struct op_store *store;
+	struct op_image_store *store;
 	struct op_keeper *keeper; /* It is NULL if the session has no limits. */
 	int images_dir;		  /* The session's images/ directory, which is borrowed. */
 	int own_root;		  /* An O_PATH descriptor for the recorder's root directory. */
@@ -44,8 +44,8 @@ struct op_files {
 };
 
 /* The session, the store and the import, which may be NULL, are borrowed. */
-void op_files_init(struct op_files *files, const struct op_session *session, struct op_store *store,
-		   struct op_import *import);
+void op_files_init(struct op_files *files, const struct op_session *session,
+		   struct op_image_store *store, struct op_import *import);
 void op_files_deinit(struct op_files *files);
 
 /* Tells whether the path of a mapping is one of the kernel's names for memory with no file. */

@@ -198,7 +198,7 @@ static void log_piece(struct op_jit *jit, const struct followed *file,
 
 	OP_PUSH(jit->changes, piece->earliest_ns / OP_JIT_TICK_NS * OP_JIT_TICK_NS);
 	if (size) {
-		op_store_append_log(
+		op_image_store_append_log(
 			jit->files->store,
 			&(struct op_log_piece){ .log = jit->first,
 						.origin = file->origin,

@@ -256,7 +256,7 @@ static struct op_frame place_leaf(struct op_counter *counter, struct op_process 
 		leaf = op_kernel_place(counter->processes->kernel, record->sample.address,
 				       record->time_ns);
 		if (leaf.object && !leaf.object->wanted)
-			op_store_keep(counter->files->store, leaf.object, OP_KEEP_IN_TURN);
+			op_image_store_keep(counter->files->store, leaf.object, OP_KEEP_IN_TURN);
 	} else if (mode == PERF_RECORD_MISC_USER) { /* A guest's address stays unmapped. */
 		process->in_exec = false;
 		leaf = op_process_place(counter->processes, process, record,

@@ -92,7 +92,7 @@ static struct op_frame place_kernel(const struct op_stacks *stacks, uint64_t add
 
 	if (!frame.object)
 		return (struct op_frame){ stacks->processes->unmapped, 0 };
-	op_store_keep(stacks->processes->files->store, frame.object, OP_KEEP_IN_TURN);
+	op_image_store_keep(stacks->processes->files->store, frame.object, OP_KEEP_IN_TURN);
 	return frame;
 }
 
