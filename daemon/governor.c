@@ -6,6 +6,9 @@
 /* Below this many samples a second, a window would say too little about a CPU. */
 #define LEAST_RATE 3
 #define MOST_HALVINGS 10
+/* Near its limit the detail changes often. After a burst of lines, the log gets one in a while. */
+#define LOG_BURST 24
+#define LOG_INTERVAL_NS (10 * OP_MINUTE)
 
 static unsigned most_halvings(const struct op_events *events)
 {
@@ -63,6 +66,23 @@ static char *describe_detail(const struct governor *governor)
 			 economies, rate);
 }
 
+static bool is_same_detail(struct op_detail a, struct op_detail b)
+{
+	return a.economies == b.economies && a.rate_halvings == b.rate_halvings;
+}
+
+static void log_detail(struct governor *governor, uint64_t now_ns)
+{
+	if (is_same_detail(governor->detail, governor->logged) ||
+	    governor->logged_until_ns > now_ns + (LOG_BURST - 1) * LOG_INTERVAL_NS)
+		return;
+	OP_AUTO_FREE char *text = describe_detail(governor);
+
+	op_note(governor->notes, "budget: %s", text);
+	governor->logged = governor->detail;
+	governor->logged_until_ns = OP_MAX(governor->logged_until_ns, now_ns) + LOG_INTERVAL_NS;
+}
+
 static void update(struct governor *governor, uint64_t now_ns)
 {
 	struct cost cost = cost_measure(op_live_ring_bytes(governor->live));
@@ -83,14 +103,9 @@ static void update(struct governor *governor, uint64_t now_ns)
 	}
 	struct op_detail detail = op_budget_detail(&governor->budget);
 
-	if (detail.economies == governor->detail.economies &&
-	    detail.rate_halvings == governor->detail.rate_halvings)
-		return;
-	governor->detail = detail;
-	op_live_set_detail(governor->live, detail);
-	OP_AUTO_FREE char *text = describe_detail(governor);
-
-	op_note(governor->notes, "budget: %s", text);
+	if (!is_same_detail(detail, governor->detail))
+		op_live_set_detail(governor->live, governor->detail = detail);
+	log_detail(governor, now_ns);
 }
 
 static bool has_budget(const struct governor *governor)

@@ -12,7 +12,9 @@ struct governor {
 	struct op_live *live;
 	const struct op_notes *notes;
 	struct op_budget budget;
-	struct op_detail detail; /* What the recording takes now. */
+	struct op_detail detail;  /* What the recording takes now. */
+	struct op_detail logged;  /* What the log last said that it takes. */
+	uint64_t logged_until_ns; /* Each line of the log moves this on by a few minutes. */
 	uint64_t measured_ns,
 		cpu_ns;	     /* When the cost was last measured, and the CPU time by then. */
 	uint64_t economy_ns; /* For how long in all detail has been given up. */
