@@ -1,4 +1,5 @@
 """What the tests of whole tools share."""
+import base64
 import collections
 import contextlib
 import csv
@@ -6,9 +7,11 @@ import io
 import json
 import os
 import platform
+import re
 import shutil
 import subprocess
 import time
+import zlib
 from pathlib import Path
 
 import pytest
@@ -140,6 +143,12 @@ def assert_folded(folded, exact):
     # An unnamed frame stands for many functions, each of which may be rare.
     common = [path for path, count in true.items() if count > total / 1000 and "[unnamed" not in "".join(path)]
     assert len(common) > 100 and all(kept[path] >= true[path] - total / 1000 for path in common)
+
+
+def page_data(html):
+    """The data that a page's script is given."""
+    text = re.search(r'<script id="data" type="text/plain">(.*?)</script>', html, re.S)[1]
+    return json.loads(text if text.startswith("{") else zlib.decompress(base64.b64decode(text)))
 
 
 def counted(*args, kind="event", **options):

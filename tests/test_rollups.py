@@ -1,4 +1,5 @@
 """Old history keeps functions and common call paths, and long periods are read from roll-ups."""
+import collections
 import gzip
 import re
 import shutil
@@ -6,7 +7,7 @@ import shutil
 import pytest
 
 from conftest import public_folder
-from support import NIGHT, Session, assert_folded, disk_use, refused, run
+from support import NIGHT, Session, assert_folded, disk_use, page_data, refused, run
 
 pytestmark = pytest.mark.usefixtures("in_utc")
 HOUR, CPUS = 3600, 8
@@ -156,3 +157,13 @@ def test_a_rollup_of_many_hours_is_not_used_once_one_of_its_segments_is_gone(day
     first = next(path for path in segments if (path / "rollup-12h").exists())
     shutil.rmtree(segments[segments.index(first) + 1])
     assert sum(copy.stacks().values()) == copy.total("--exact") < day.total()
+
+
+def test_a_page_of_many_bars_is_thinned_and_keeps_each_bars_total(day):
+    done = day.report("--format=html", "--timeline=10m")
+    data, bars = page_data(done.out), collections.Counter()
+    for context, samples in zip(data["rows"]["context"], data["rows"]["samples"]):
+        bars[data["contexts"]["interval"][context]] += samples
+    assert list(bars.values()) == [10 * 60 * 49] * 23 * 6
+    assert len(data["rows"]["samples"]) <= 250000 and not data["folded"]
+    assert float(re.search(r"had under ([\d.]+)% of the machine", done.err)[1]) > 0.1

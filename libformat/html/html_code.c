@@ -118,6 +118,8 @@ static bool count_hits(struct code_view *view)
 	const struct op_bodies *bodies = &view->bodies;
 
 	view->hits.len = 0;
+	if (!view->chosen.len)
+		return true;
 	OP_EACH (row, profile->rows) {
 		add_hit(view, &index, row, view->bodies.spot_of_row[row - profile->rows.at], false);
 		for (uint32_t node = row->caller; node; node = profile->nodes.at[node - 1].parent)

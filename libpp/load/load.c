@@ -6,7 +6,7 @@
 #include "libpp/load/period.h"
 #include "libpp/load/rollups.h"
 #include "libpp/load/sources.h"
-#include "libpp/load/sum_rows.h"
+#include "libpp/load/thinning.h"
 #include "libutil/file.h"
 
 #include <errno.h>
@@ -23,6 +23,7 @@ struct loader {
 	struct op_filter filter;
 	struct op_numbering *numbering;
 	struct op_row_sums sums;
+	struct op_thinning thinning;
 	struct op_index context_index;
 	size_t segments; /* How many segments have been read, for showing progress. */
 
@@ -41,6 +42,7 @@ static void loader_deinit(struct loader *loader)
 	op_filter_deinit(&loader->filter);
 	op_numbering_free(loader->numbering);
 	free(loader->sums.index.slots);
+	free(loader->thinning.done.at);
 	free(loader->context_index.slots);
 	free(loader->intervals.at);
 }
@@ -135,6 +137,8 @@ static bool begin_segment(void *context, const struct op_segment *segment)
 	for (size_t i = first_event; i < header->event_count; i++)
 		if (!loader->filter.events_refused[i])
 			loader->events[i] = op_number_event(loader->numbering, header->events[i]);
+	/* This segment's first window may continue the last interval, but no earlier one. */
+	op_thin_until(&loader->thinning, (uint32_t)OP_MAX(profile->intervals.len, 1) - 1);
 	add_windows(loader, segment, first_event);
 	return true;
 }
@@ -359,11 +363,14 @@ static struct op_error *load(struct op_profile *profile, bool is_exact)
 	if (!is_exact)
 		OP_TRY(op_rollup_plan_make(&loader.rollups, &loader.period, profile));
 	profile->interval_ns = loader.period.interval_ns;
+	loader.thinning = (struct op_thinning){ &loader.sums, &loader.context_index,
+						.most_rows = loader.rollups.most_interval_rows };
 	OP_EACH (source, profile->sources) {
 		loader.source = *source;
 		OP_EACH (set, (*source)->sets)
 			OP_TRY(read_set(&loader, loader.set = *set));
 	}
+	op_thinning_finish(&loader.thinning);
 	op_period_finish(&loader.period, profile);
 	if (profile->rows.len || profile->query->tap.event ||
 	    (profile->intervals.len && !loader.filter.holdings.samples))

@@ -8,10 +8,12 @@
 
 /* Up to these sizes on disk, a report on the exact samples takes well under a second. */
 #define MOST_EXACT_STACK_BYTES (4 * OP_MIB)
+#define MOST_EXACT_PAGE_BYTES (2 * OP_MIB)
 #define MOST_EXACT_FLAT_BYTES (32 * OP_MIB)
 #define MOST_EXACT_SAMPLES 500000 /* About as many as there are in 4 MB. */
 /* Each bar of a page's timeline has its own rows for all the common paths. */
 #define MOST_BARS 40
+#define MOST_PAGE_ROWS 250000
 /* The timeline of a longer period gets intervals that long roll-ups can serve. */
 #define MOST_NS_BY_THE_HOUR (36 * OP_HOUR)
 
@@ -45,16 +47,20 @@ struct op_error *op_rollup_plan_make(struct op_rollup_plan *plan, struct op_peri
 	}
 	if (has_long_rollups && span_ns > MOST_NS_BY_THE_HOUR)
 		window_ns = op_rollups[OP_FIRST_LONG_ROLLUP].window_ns;
-	bool is_large =
-		(uint64_t)bytes > (has_stacks ? MOST_EXACT_STACK_BYTES : MOST_EXACT_FLAT_BYTES);
+	bool is_large = (uint64_t)bytes > (!has_stacks	      ? MOST_EXACT_FLAT_BYTES
+					   : by->has_timeline ? MOST_EXACT_PAGE_BYTES
+							      : MOST_EXACT_STACK_BYTES);
 
 	*plan = (struct op_rollup_plan){ period,
 					 by->folding == OP_FOLD_ALWAYS || (is_history && is_large),
-					 by->has_timeline };
+					 .has_timeline = by->has_timeline };
 	if (plan->is_on && by->has_timeline && !by->interval_ns)
 		period->interval_ns = OP_MAX(
 			period->interval_ns,
 			op_timeline_interval_for(has_stacks ? span_ns : 0, window_ns, MOST_BARS));
+	if (plan->is_on && by->has_timeline && has_stacks)
+		plan->most_interval_rows =
+			OP_MAX(MOST_PAGE_ROWS / (span_ns / period->interval_ns + 1), 1);
 	return NULL;
 }
 

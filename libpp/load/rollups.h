@@ -14,6 +14,7 @@ struct op_rollup_plan {
 	struct op_period *period; /* Borrowed. */
 	bool is_on;
 	bool has_timeline;
+	size_t most_interval_rows; /* See thinning.h. It is 0 if there is no limit. */
 };
 
 /* It may lengthen the period's interval, unless the user chose that, to one that roll-ups serve. */

@@ -155,10 +155,12 @@ struct op_coverage {
 	OP_VEC(struct op_time_range) steps_back;
 	uint32_t grain;		       /* The coarsest enum op_grain among the windows. */
 	uint64_t merged_until_wall_ns; /* The end of the latest downsampled window, or 0. */
-	bool is_limited;  /* The query chose windows, with since:, until: or sequence numbers. */
-	bool is_history;  /* The samples come from the service's history, or from a fleet. */
-	bool has_rollups; /* Some of it was folded only to be quick, and is stored in more detail.
-			   */
+	bool is_limited; /* The query chose windows, with since:, until: or sequence numbers. */
+	bool is_history; /* The samples come from the service's history, or from a fleet. */
+	/* Some of it was folded only to be quick, and is stored in more detail. */
+	bool has_rollups;
+	/* The highest share by which loading has folded an interval further, or 0 if it has not. */
+	double thinned_below;
 	bool lacks_addresses;	   /* Some of it keeps functions rather than addresses. */
 	uint64_t samples_left_out; /* Those that a report by address left out for that reason. */
 };

@@ -199,7 +199,7 @@ static void explain_folding(const struct op_profile *profile, const struct op_no
 	const struct op_coverage *coverage = &profile->coverage;
 	const struct op_query *query = profile->query;
 	const char *remedy =
-		coverage->has_rollups
+		coverage->has_rollups || coverage->thinned_below > 0
 			? "a shorter period or --exact gives all the detail that is stored"
 			: "a larger --max-size keeps the detail longer";
 	OP_AUTO_FREE uint64_t *folded = op_alloc(profile->events.len, sizeof *folded);
@@ -218,7 +218,7 @@ static void explain_folding(const struct op_profile *profile, const struct op_no
 			"the machine's samples at the time, and are shown as [folded] under their "
 			"nearest common caller; "
 			"%s",
-			percent, 100 * OP_FOLD_SHARE, remedy);
+			percent, 100 * OP_MAX(OP_FOLD_SHARE, coverage->thinned_below), remedy);
 	if (coverage->samples_left_out)
 		op_note(notes,
 			"warning: %" PRIu64
