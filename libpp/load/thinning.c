@@ -91,6 +91,7 @@ static bool fold(struct op_thinning *thinning, const struct batch *batch, double
 	OP_AUTO_FREE struct op_index index = { 0 };
 
 	out->len = 0;
+	OP_RESERVE(*out, batch->rows.len);
 	for (size_t i = 0; i < batch->rows.len && out->len <= most_rows; i++) {
 		const struct op_profile_row *row = &batch->rows.at[i];
 		struct op_profile_row key = { row->offset, row->image, row->context,
