@@ -79,7 +79,7 @@ AS_IF([test "$with_bpf" != no &&
   printf '%s\n' '#include <linux/bpf.h>' '#include <bpf/bpf_helpers.h>' '#include <bpf/bpf_core_read.h>' \
     '#if defined barrier_var && defined bpf_core_field_offset' '#else' '#error' '#endif' |
     $CLANG $BPF_FLAGS -xc -c - -o /dev/null 2>/dev/null],
-  [AC_CHECK_LIB([bpf], [bpf_object__open_mem], [bpf=yes LIBS="-lbpf $LIBS" BPF_PROGRAMS="waits calls"
+  [AC_CHECK_LIB([bpf], [bpf_object__open_mem], [bpf=yes LIBS="-lbpf $LIBS" BPF_PROGRAMS="waits calls tasks"
     AC_DEFINE([HAVE_BPF], [1], [Define if the BPF programs are built.])])])
 AC_SUBST([BPF_PROGRAMS])
 fleet="no (Debian: libcurl4-openssl-dev, Fedora: libcurl-devel)"

@@ -27,7 +27,9 @@ static bool begin_copy(void *context, const struct op_segment *segment)
 	struct copying *copying = context;
 	uint64_t shift = copying->next_sequence - segment->header.first_sequence;
 
-	copying->copy = (struct op_segment){ .header = segment->header, .tables = segment->tables };
+	copying->copy = (struct op_segment){ .header = segment->header,
+					     .tables = segment->tables,
+					     .metric_blocks = segment->metric_blocks };
 	copying->copy.header.first_sequence += shift;
 	OP_EACH (from, segment->windows) {
 		struct op_window window = *from;

@@ -17,12 +17,14 @@
 
 EMBED(waits);
 EMBED(calls);
+EMBED(tasks);
 
 struct op_error *op_bpf_load(struct op_bpf *bpf, enum op_bpf_program which)
 {
-	const char *start = which == OP_BPF_WAITS ? waits_start : calls_start;
-	const char *end = which == OP_BPF_WAITS ? waits_end : calls_end;
-
+	const char *const objects[][2] = { [OP_BPF_WAITS] = { waits_start, waits_end },
+					   [OP_BPF_CALLS] = { calls_start, calls_end },
+					   [OP_BPF_TASKS] = { tasks_start, tasks_end } };
+	const char *start = objects[which][0], *end = objects[which][1];
 	const char *choice = secure_getenv("OPSCOPE_BPF");
 
 	if (op_same_text(choice, "off"))

@@ -11,8 +11,8 @@
 #include "bpf/programs/shared.h"
 #include "libutil/error.h"
 
-/* These are programs/waits.c and programs/calls.c. */
-enum op_bpf_program { OP_BPF_WAITS, OP_BPF_CALLS };
+/* These are programs/waits.c, calls.c and tasks.c. */
+enum op_bpf_program { OP_BPF_WAITS, OP_BPF_CALLS, OP_BPF_TASKS };
 
 /* One program. A zeroed structure has none loaded. */
 struct op_bpf {

@@ -10,6 +10,7 @@ const char *const cost_part_names[COST_PART_COUNT] = {
 	[COST_DAEMON] = "daemon",
 	[COST_HELPERS] = "helpers",
 	[COST_RINGS] = "rings",
+	[COST_BPF] = "BPF programs",
 };
 
 /* statm gives pages: all, the resident ones, and those of them that belong to files. */
@@ -48,12 +49,16 @@ static void add_children_of(const char *thread, struct cost *cost)
 }
 
 /* A child that is reaped during the call is left out this once, and is never counted twice. */
-struct cost cost_measure(uint64_t ring_bytes)
+struct cost cost_measure(uint64_t ring_bytes, struct op_monitor *monitor)
 {
+	struct op_bpf_cost bpf = op_monitor_cost(monitor);
 	struct cost cost = {
 		.cpu_ns = { [COST_DAEMON] = op_clock_ns(CLOCK_PROCESS_CPUTIME_ID),
-			    [COST_HELPERS] = reaped_cpu_ns() },
-		.bytes = { [COST_DAEMON] = anonymous_bytes(getpid()), [COST_RINGS] = ring_bytes },
+			    [COST_HELPERS] = reaped_cpu_ns(),
+			    [COST_BPF] = bpf.cpu_ns },
+		.bytes = { [COST_DAEMON] = anonymous_bytes(getpid()),
+			   [COST_RINGS] = ring_bytes,
+			   [COST_BPF] = bpf.bytes },
 	};
 	OP_AUTO_LIST struct op_list threads = { 0 };
 

@@ -1,10 +1,10 @@
 /* Measures what the daemon and all its child processes cost, by the kernel's account. */
 #pragma once
 
-#include "libutil/base.h"
+#include "libmetrics/monitor.h"
 
-/* A new kind of cost, such as the time of BPF programs, gets a part here and a name in cost.c. */
-enum cost_part { COST_DAEMON, COST_HELPERS, COST_RINGS, COST_PART_COUNT };
+/* A new kind of cost gets a part here and a name in cost.c. */
+enum cost_part { COST_DAEMON, COST_HELPERS, COST_RINGS, COST_BPF, COST_PART_COUNT };
 
 struct cost {
 	uint64_t cpu_ns[COST_PART_COUNT]; /* Since the start. Helpers that have ended count too. */
@@ -14,6 +14,6 @@ struct cost {
 
 extern const char *const cost_part_names[COST_PART_COUNT];
 
-/* The caller knows the size of the rings, which belong to the kernel. */
-struct cost cost_measure(uint64_t ring_bytes);
+/* The caller knows the size of the rings, which belong to the kernel. `monitor` may be NULL. */
+struct cost cost_measure(uint64_t ring_bytes, struct op_monitor *monitor);
 uint64_t cost_sum(const uint64_t parts[COST_PART_COUNT]);

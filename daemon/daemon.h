@@ -20,8 +20,9 @@ struct daemon {
 	struct log log;
 	struct op_control_server control;
 	struct repairs repairs;
-	struct op_live *live; /* The running recording. */
-	uint64_t started_ns;  /* On the clock of `op_now_ns`. */
+	struct op_monitor *monitor; /* It is NULL unless metrics are watched. */
+	struct op_live *live;	    /* The running recording. */
+	uint64_t started_ns;	    /* On the clock of `op_now_ns`. */
 	struct governor governor;
 
 	struct op_worker *controller;

@@ -27,7 +27,7 @@ static unsigned most_halvings(const struct op_events *events)
 }
 
 void governor_init(struct governor *governor, const struct op_setup *setup, struct op_live *live,
-		   const struct op_notes *notes)
+		   struct op_monitor *monitor, const struct op_notes *notes)
 {
 	enum op_unwind unwind = setup->sampling.unwind;
 	uint32_t useful = OP_ECONOMY_NO_COPIES | OP_ECONOMY_SLOW_POLLING |
@@ -40,6 +40,7 @@ void governor_init(struct governor *governor, const struct op_setup *setup, stru
 									   : 0);
 	*governor = (struct governor){
 		.live = live,
+		.monitor = monitor,
 		.notes = notes,
 		.budget = { setup->config.max_cpu / 100 * setup->recording.header.machine.cpu_count,
 			    setup->recording.most_bytes, useful,
@@ -85,7 +86,7 @@ static void log_detail(struct governor *governor, uint64_t now_ns)
 
 static void update(struct governor *governor, uint64_t now_ns)
 {
-	struct cost cost = cost_measure(op_live_ring_bytes(governor->live));
+	struct cost cost = cost_measure(op_live_ring_bytes(governor->live), governor->monitor);
 	uint64_t cpu_ns = OP_MAX(cost_sum(cost.cpu_ns), governor->cpu_ns);
 	struct op_spending spending = { now_ns - governor->measured_ns, cpu_ns - governor->cpu_ns,
 					cost_sum(cost.bytes) };

@@ -6,10 +6,12 @@
 #pragma once
 
 #include "libcli/setup.h"
+#include "libmetrics/monitor.h"
 #include "librecord/budget.h"
 
 struct governor {
 	struct op_live *live;
+	struct op_monitor *monitor;
 	const struct op_notes *notes;
 	struct op_budget budget;
 	struct op_detail detail;  /* What the recording takes now. */
@@ -21,9 +23,9 @@ struct governor {
 	uint64_t cache_drops;
 };
 
-/* It borrows the recording and the notes. */
+/* It borrows the recording, the monitor, which may be NULL, and the notes. */
 void governor_init(struct governor *governor, const struct op_setup *setup, struct op_live *live,
-		   const struct op_notes *notes);
+		   struct op_monitor *monitor, const struct op_notes *notes);
 /* Updates the detail if that is due, and returns the time until the next update. */
 uint64_t governor_tick(struct governor *governor);
 /* Appends the line about the budget for --status, if there is a budget. */

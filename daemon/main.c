@@ -82,6 +82,11 @@ static struct op_error *start(struct daemon *daemon, const struct args *args)
 	setup->recording.set = OP_CURRENT;
 	setup->recording.notes = &daemon->log.notes;
 	setup->recording.verbose = args->verbose;
+	if (setup->config.watched & OP_WATCHES_METRICS) {
+		daemon->monitor =
+			op_monitor_new((struct op_collecting){ setup->config.command_lines, "" });
+		setup->recording.metrics = op_monitor_source(daemon->monitor);
+	}
 	OP_TRY(op_live_open(&setup->sampling, &setup->recording, setup->config.queue_samples,
 			    &daemon->live));
 	op_note(&daemon->log.notes, "opscoped " PACKAGE_VERSION " started, pid %d", getpid());
@@ -110,7 +115,8 @@ static void serve(struct daemon *daemon, int signals)
 
 	daemon->controller = op_worker_start("op-control");
 	daemon->prober = op_worker_start("op-probe");
-	governor_init(&daemon->governor, &daemon->setup, daemon->live, &daemon->log.notes);
+	governor_init(&daemon->governor, &daemon->setup, daemon->live, daemon->monitor,
+		      &daemon->log.notes);
 	for (bool goes_on = true; goes_on;) {
 		uint64_t governor_ns = governor_tick(&daemon->governor);
 		uint64_t readers_ns = daemon_serve_readers(daemon);
@@ -154,6 +160,7 @@ static struct op_error *run(const struct args *args)
 	if (!err)
 		err = op_live_close(daemon.live);
 	flush_clients_answer(&daemon.flushes.waiting, err);
+	op_monitor_free(daemon.monitor);
 	op_keeper_stop(daemon.session.keeper);
 	op_note(&daemon.log.notes, "opscoped ended%s%s", err ? ": " : "", err ? err->message : "");
 	log_close(&daemon.log);

@@ -182,10 +182,18 @@ static struct op_error *choose_counts(struct op_query_args *args)
 
 static struct op_error *choose_fleet(struct op_query_args *args)
 {
-	static const enum op_tag refused[] = {
-		OP_TAG_CPU,    OP_TAG_TGID, OP_TAG_TID, OP_TAG_SESSION, OP_TAG_SESSION_EXCLUDE,
-		OP_TAG_ARCHIVE
-	};
+	static const enum op_tag refused[] = { OP_TAG_CPU,
+					       OP_TAG_TGID,
+					       OP_TAG_TID,
+					       OP_TAG_SESSION,
+					       OP_TAG_SESSION_EXCLUDE,
+					       OP_TAG_ARCHIVE,
+					       OP_TAG_PROCESS,
+					       OP_TAG_COMMAND,
+					       OP_TAG_USER,
+					       OP_TAG_UNIT,
+					       OP_TAG_CONTAINER,
+					       OP_TAG_JOB };
 	struct op_query *query = &args->query;
 
 	if (!args->load_fleet)
@@ -243,8 +251,13 @@ struct op_error *op_query_make(struct op_query_args *args, const struct op_list 
 		return choose_counts(args);
 	if (query->origin.session_dir)
 		return NULL;
-	query->origin.session_dir = op_default_session_dir(
-		args->older.terms[OP_TAG_SESSION].text ? &args->older : &query->select.spec);
+	query->origin.session_dir =
+		args->prefers_history && !query->select.spec.terms[OP_TAG_SESSION].text &&
+				!access(OP_HISTORY_SESSION_DIR, F_OK)
+			? OP_HISTORY_SESSION_DIR
+			: op_default_session_dir(args->older.terms[OP_TAG_SESSION].text
+							 ? &args->older
+							 : &query->select.spec);
 	if (!args->is_quiet && (!query->select.spec.terms[OP_TAG_ARCHIVE].text ||
 				(args->compares && !args->older.terms[OP_TAG_ARCHIVE].text))) {
 		OP_AUTO_FREE char *path = op_absolute_path(query->origin.session_dir);

@@ -20,7 +20,8 @@ struct op_query_args {
 	struct poptOption session_options[11], symbol_options[8];
 	/* Loads the profile for --from. It is NULL in a tool that cannot read a fleet. */
 	struct op_error *(*load_fleet)(struct op_profile *profile);
-	bool is_quiet; /* Suppresses the line that says which session directory is used. */
+	bool prefers_history; /* With no directory given, the service's is read if it exists. */
+	bool is_quiet;	      /* Suppresses the line that says which session directory is used. */
 
 	/* `op_query_make` sets the rest. */
 	struct op_query query;

@@ -37,10 +37,15 @@ enum op_setting_id {
 	OP_SET_PRECISE,
 	OP_SET_DATA_ADDRESSES,
 	OP_SET_BRANCHES,
+	OP_SET_WATCH,
+	OP_SET_COMMAND_LINES,
 	OP_SETTING_COUNT,
 };
 
 enum op_unwind_choice { OP_CHOOSE_DWARF, OP_CHOOSE_FRAME_POINTERS };
+
+/* What the setting "watch" can list, as bits. */
+enum op_watched { OP_WATCHES_METRICS = 1 };
 
 /*
  * The value of every setting, with the preset and the defaults filled in. The struct owns its
@@ -72,6 +77,8 @@ struct op_config {
 	struct op_keep_free keep_free; /* How much of the file system must stay free. */
 	uint64_t precise; /* perf's precise_ip level. It applies only if it was given. */
 	bool data_addresses, branches;
+	unsigned watched;   /* A set of enum op_watched. */
+	bool command_lines; /* The processes' arguments are stored with the metrics. */
 
 	/* Whether the user set each setting, rather than the preset or the default. */
 	bool is_given[OP_SETTING_COUNT];

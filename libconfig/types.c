@@ -326,6 +326,24 @@ const struct op_setting_type op_type_separate = { .parse = parse_separate,
 						  .format = format_separate,
 						  .is_list = true };
 
+static struct op_error *parse_choices(const struct op_setting *setting, const char *text,
+				      void *field)
+{
+	OP_AUTO_LIST struct op_list list = { 0 };
+	unsigned chosen;
+
+	op_list_split(&list, text, ',');
+	if (!list.len)
+		op_list_add(&list, "");
+	OP_EACH (word, list) {
+		OP_TRY(op_flag_choice(setting->key, *word, setting->choices, &chosen));
+		*(unsigned *)field |= 1U << chosen >> 1;
+	}
+	return NULL;
+}
+
+const struct op_setting_type op_type_choices = { .parse = parse_choices, .is_list = true };
+
 static struct op_error *parse_address_range(const struct op_setting *setting, const char *text,
 					    void *field)
 {

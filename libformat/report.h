@@ -43,7 +43,8 @@ struct op_report {
 	enum op_view view;
 	struct op_sort sort;
 	double threshold;    /* Lines with a smaller percentage are left out. */
-	bool by_cgroup;	     /* Group by cgroup, or by host if the query has `groups_by_host`. */
+	bool by_group;	     /* Put the groups that `op_profile_group` gives apart. */
+	bool absolute;	     /* Show amounts, such as seconds, and compare by rate. */
 	bool by_mapping;     /* --data lists mappings instead of variables. */
 	bool details;	     /* List the sampled addresses of each function. */
 	bool debug_info;     /* Show source files and line numbers. */
@@ -53,6 +54,7 @@ struct op_report {
 	bool whole_paths, no_header, color;
 
 	/* Only the HTML page reads these. */
+	bool command_lines;		/* Include the processes' arguments. */
 	bool no_source;			/* Leave the text of source files out. */
 	struct op_source_search search; /* Where to look for source files. */
 	const char *pipeline_cpu;	/* The CPU that llvm-mca models; NULL picks a default. */
@@ -64,7 +66,7 @@ typedef struct op_error *op_report_writer(const struct op_report *report);
 /* Returns the set of `enum op_by` by which the report's table of symbols is keyed. */
 static inline unsigned op_report_symbol_keys(const struct op_report *report)
 {
-	return (report->by_cgroup ? OP_BY_CGROUP : 0) | OP_BY_APPLICATION | OP_BY_IMAGE |
+	return (report->by_group ? OP_BY_GROUP : 0) | OP_BY_APPLICATION | OP_BY_IMAGE |
 	       OP_BY_SYMBOL;
 }
 

@@ -22,6 +22,28 @@ void op_put_csv_text(FILE *out, const char *raw)
 		fputc('"', out);
 }
 
+void op_put_csv_row(FILE *out, json_t *row, bool with_header)
+{
+	const char *name;
+	json_t *value;
+
+	for (int is_header = with_header; is_header >= 0; is_header--) {
+		const char *comma = "";
+
+		json_object_foreach(row, name, value)
+		{
+			fputs(comma, out);
+			comma = ",";
+			if (is_header || json_is_string(value))
+				op_put_csv_text(out, is_header ? name : json_string_value(value));
+			else if (!json_is_null(value))
+				json_dumpf(value, out, JSON_ENCODE_ANY | JSON_REAL_PRECISION(9));
+		}
+		fputs("\r\n", out);
+	}
+	json_decref(row);
+}
+
 json_t *op_json_text(const char *raw)
 {
 	OP_AUTO_FREE char *text = raw && *raw ? op_printable(raw) : NULL;

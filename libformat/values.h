@@ -5,11 +5,17 @@
 #pragma once
 
 #include <jansson.h>
+#include <stdbool.h>
 #include <stdint.h>
 #include <stdio.h>
 
 /* Writes one CSV field that no spreadsheet will run as a formula. NULL makes an empty field. */
 void op_put_csv_text(FILE *out, const char *raw);
+/*
+ * Writes the members of a JSON object as a line of CSV, and releases the object. With
+ * `with_header`, a line of their names comes first.
+ */
+void op_put_csv_row(FILE *out, json_t *row, bool with_header);
 /* Returns a JSON string, or JSON's null for NULL and "". The caller owns the reference. */
 json_t *op_json_text(const char *raw);
 

@@ -49,6 +49,7 @@ struct op_live {
 	struct op_wait_probes *waits; /* It is NULL unless there is an off-CPU event. */
 	struct op_sampler *sampler;
 	struct op_rings *rings;
+	struct op_metric_source *metrics; /* It is borrowed, and may be NULL. */
 	/*
 	 * It guards `sampler`, the polling of `rings` and changes to `is_sampling`, and keeps the
 	 * recorder's jobs in the order of the batches.
@@ -329,6 +330,8 @@ void op_live_resume(struct op_live *live)
 
 	if (live->is_sampling)
 		return;
+	if (live->metrics)
+		live->metrics->start(live->metrics);
 	sem_init(&request.done, 0, 0);
 	int nice = lock_drain(live);
 	if (at_once)
@@ -463,6 +466,7 @@ struct op_error *op_live_open(const struct op_sampling *sampling,
 	*live = (struct op_live){ .opened_ns = op_now_ns(),
 				  .window_ns = op_recording_window_ns(recording),
 				  .waits = waits,
+				  .metrics = recording->metrics,
 				  .sampler = sampler,
 				  .recorder = recorder,
 				  .rings = op_rings_new(sampler, notebook,

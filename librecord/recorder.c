@@ -104,7 +104,8 @@ struct op_error *op_recorder_open(const struct op_recording *how, struct op_reco
 	if (recorder->stacks && how->has_budget)
 		op_stacks_limit_waits(recorder->stacks);
 	const struct op_counting parts = { &recorder->how.header, &recorder->processes,
-					   &recorder->cgroups, recorder->stacks, &recorder->tally };
+					   &recorder->cgroups,	  recorder->stacks,
+					   &recorder->tally,	  how->metrics != NULL };
 
 	recorder->counter = op_counter_new(&parts);
 	recorder->wait_event = op_header_find_kind(&how->header, OP_EVENT_WAIT);
@@ -185,7 +186,10 @@ static void close_window(struct op_recorder *recorder, uint64_t end_ns, bool sea
 	tally->window.length_ns =
 		end_ns > tally->window.start_ns ? end_ns - tally->window.start_ns : 0;
 	count_economies(recorder, end_ns);
-	op_tally_close_window(tally, &closed);
+	op_tally_close_window(tally, recorder->how.metrics ? op_sweep_new(tally->segments) : NULL,
+			      &closed);
+	if (closed.sweep)
+		recorder->how.metrics->sweep(recorder->how.metrics, closed.sweep);
 	closed.commit.trace = trace;
 	recorder->segment_rows += closed.row_count + trace.len / TRACE_BYTES_PER_ROW;
 	if (recorder->how.verbose)
@@ -516,6 +520,8 @@ void op_recorder_flush(struct op_recorder *recorder, enum op_flush how, op_store
 		else
 			open_window(recorder, recorder->now_ns);
 	}
+	if (how == OP_FLUSH_LAST && recorder->how.metrics)
+		recorder->how.metrics->stop(recorder->how.metrics);
 	if (how == OP_FLUSH_LAST)
 		op_image_store_drop_snapshots(op_store_images(recorder->store));
 	if (done)

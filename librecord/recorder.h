@@ -31,6 +31,8 @@ struct op_recording {
 	const char *vmlinux;	  /* The kernel image that the user gave, or NULL. */
 	uint64_t kernel_range[2]; /* The start and end of the user's --kernel-range, or zeros. */
 	struct op_import *import; /* It is NULL for records that this machine is making now. */
+	/* It gives each window its metrics, and each row its process. It may be NULL. */
+	struct op_metric_source *metrics;
 	const struct op_observer *observer; /* It may be NULL. */
 	struct op_notebook *notebook; /* Where traced programs write their own events, or NULL. */
 	const struct op_notes *notes; /* It receives warnings, from several threads. */

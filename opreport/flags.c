@@ -5,17 +5,17 @@
 
 const struct op_tool opreport_tool = {
 	.name = "opreport",
-	.synopsis =
-		"[FLAG]... [IMAGE | TAG:VALUE]...\n"
-		"Tags: image image-exclude lib-image lib-image-exclude event count unit-mask\n"
-		"      cpu tgid tid cgroup host label session session-exclude archive since until",
+	.synopsis = "[FLAG]... [IMAGE | TAG:VALUE]...\n"
+		    "Tags: image image-exclude lib-image lib-image-exclude event count unit-mask\n"
+		    "      cpu tgid tid cgroup process command user unit container job\n"
+		    "      host label session session-exclude archive since until",
 	.examples =
 		"  opreport                             which programs used the CPU\n"
 		"  opreport --symbols -t 1 ./server     the hot functions of one of them\n"
 		"  opreport --timeline --since=1h       when the machine was busy\n"
 		"  opreport -l --since=03:00 --until=03:10\n"
 		"  opreport --format=html -o report.html\n"
-		"  opreport --group-by=cgroup           by systemd unit or container\n"
+		"  opreport --history --group-by=job    by script, cron entry or service\n"
 		"  opreport --tree -t 1                 by call path; record with stacks first\n"
 		"  opreport -l { session:previous } { }  what changed since the last operf\n",
 };
@@ -50,7 +50,9 @@ struct op_error *flags_parse(struct request *request, int argc, char **argv)
 			 "by the variable or mapping that was touched"),
 		OP_SWITCH("sessions", '\0', flags.sessions, "list what is stored"),
 		OP_VALUE("group-by", '\0', flags.group_by, "KEY",
-			 "put each cgroup's, or host's, samples apart"),
+			 "process, command, user, unit, container, job, cgroup or host"),
+		OP_SWITCH("absolute", '\0', flags.absolute,
+			  "give CPU seconds, and compare by rate"),
 
 		OP_VALUE("format", '\0', flags.format, "FORMAT", format_names),
 		OP_SWITCH("xml", 'X', flags.xml, "the same as --format=xml"),
@@ -68,6 +70,8 @@ struct op_error *flags_parse(struct request *request, int argc, char **argv)
 			 "sample, image, app-name, symbol, debug or vma"),
 		OP_SWITCH("reverse-sort", 'r', flags.reverse, "reverse the order"),
 		OP_SWITCH("no-source", '\0', flags.no_source, "leave source text out of the HTML"),
+		OP_SWITCH("command-lines", '\0', flags.command_lines,
+			  "put the processes' arguments in the HTML"),
 		OP_VALUE("search-dirs", '\0', flags.search_dirs, "LIST",
 			 "look for its source files here"),
 		OP_VALUE("base-dirs", '\0', flags.base_dirs, "LIST",

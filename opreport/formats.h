@@ -16,7 +16,8 @@ enum format_flag {
 	TAKES_CALLGRAPH = 1 << 5,
 	TAKES_DEBUG_INFO = 1 << 6,
 	TAKES_GROUP_BY = 1 << 7,
-	TAKES_SOURCE = 1 << 8, /* --no-source, --search-dirs, --base-dirs and --pipeline. */
+	TAKES_SOURCE = 1 << 8, /* The flags that only the page takes, such as --no-source. */
+	TAKES_ABSOLUTE = 1 << 9,
 };
 
 /* Whether the output says which events were substituted. If it does not, a note on stderr does. */
@@ -38,6 +39,7 @@ struct format {
 	bool needs_addresses;	   /* Each body that a JIT compiled is a symbol of its own. */
 	bool needs_cgroups;	   /* A fleet's cgroups stay apart even without --group-by. */
 	bool needs_timeline; /* `write` includes a timeline, and --timeline sets its interval. */
+	unsigned metrics;    /* A bit for each enum op_subject_kind that `write` shows. */
 
 	/* What the output is like. */
 	enum heading heading;

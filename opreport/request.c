@@ -82,7 +82,8 @@ static struct op_error *choose_page(const struct flags *flags, const struct form
 
 	REFUSE_WITH(!(format->takes & TAKES_SOURCE), "any format but --format=html",
 		    { flags->no_source, "--no-source" }, { flags->search_dirs, "--search-dirs" },
-		    { flags->base_dirs, "--base-dirs" }, { cpu, "--pipeline" });
+		    { flags->base_dirs, "--base-dirs" }, { cpu, "--pipeline" },
+		    { flags->command_lines, "--command-lines" });
 	REFUSE_WITH(format->is_picture, in_format,
 		    { flags->group_by && !(format->takes & TAKES_GROUP_BY), "--group-by" },
 		    { flags->sort, "--sort" }, { flags->reverse, "--reverse-sort" });
@@ -90,6 +91,8 @@ static struct op_error *choose_page(const struct flags *flags, const struct form
 		return op_remedy(op_fail("--base-dirs needs --search-dirs"),
 				 "say where the files are now with --search-dirs");
 	report->no_source = flags->no_source;
+	report->command_lines = flags->command_lines;
+	request->args.query.group.metrics = format->metrics;
 	report->pipeline_cpu = request->pipeline_cpu =
 		op_same_text(cpu, "auto") ? NULL : op_strdup(cpu);
 	op_split_values(flags->search_dirs, &report->search.search_dirs);
@@ -123,7 +126,7 @@ static struct op_error *choose_overview(const struct flags *flags, const struct 
 		    { flags->debug_info, "--debug-info" }, { flags->addresses, "--show-address" },
 		    { view && flags->group_by, "--group-by" }, { flags->sort, "--sort" },
 		    { flags->reverse, "--reverse-sort" }, { args->compares, "a comparison" },
-		    { !writers[view], in_format });
+		    { flags->absolute, "--absolute" }, { !writers[view], in_format });
 	for (enum op_tag tag = 0; flags->sessions && tag < OP_TAG_KINDS; tag++)
 		if (query->select.spec.terms[tag].text &&
 		    (tag < OP_TAG_SESSION || tag > OP_TAG_ARCHIVE))
@@ -135,26 +138,28 @@ static struct op_error *choose_overview(const struct flags *flags, const struct 
 	request->report.by_mapping = by_mapping;
 	request->write = writers[view];
 	request->lists_sessions = flags->sessions;
+	query->group.metrics = interval ? 1U << OP_OF_HAPPENING : 0;
 	query->group.is_by_data = flags->data;
 	query->group.depth = flags->data ? OP_DEPTH_IMAGES : OP_DEPTH_SYMBOLS;
 	return NULL;
 }
 
 static struct op_error *check_format_takes(const struct flags *flags, const struct format *format,
-					   bool by_cgroup)
+					   bool by_group)
 {
 	const struct {
 		enum format_flag bit;
 		struct flag_use use;
 	} optional[] = {
 		{ TAKES_DETAILS, { flags->details, "--details" } },
+		{ TAKES_ABSOLUTE, { flags->absolute, "--absolute" } },
 		{ TAKES_TREE, { flags->tree, "--tree" } },
 		{ TAKES_ACCUMULATED, { flags->accumulated, "--accumulated" } },
 		{ TAKES_GLOBAL_PERCENT, { flags->global_percent, "--global-percent" } },
 		{ TAKES_SHOW_ADDRESS, { flags->addresses, "--show-address" } },
 		{ TAKES_CALLGRAPH, { flags->call_graph, "--callgraph" } },
 		{ TAKES_DEBUG_INFO, { flags->debug_info, "--debug-info" } },
-		{ TAKES_GROUP_BY, { by_cgroup, "--group-by" } },
+		{ TAKES_GROUP_BY, { by_group, "--group-by" } },
 	};
 	OP_AUTO_FREE char *in_format = op_format("--format=%s", format->name);
 
@@ -187,9 +192,11 @@ static struct op_error *check_combinations(const struct flags *flags, const stru
 		if (need_symbols[i].is_given)
 			return op_remedy(op_fail("%s needs --symbols", need_symbols[i].name),
 					 "add --symbols");
-	REFUSE_WITH(flags->call_graph, "--callgraph", details, tree, accumulated);
+	REFUSE_WITH(flags->call_graph, "--callgraph", details, tree, accumulated,
+		    { flags->absolute, "--absolute" });
+	REFUSE_WITH(flags->absolute, "--absolute", { request->args.counts, "--counts" });
 	REFUSE_WITH(flags->tree, "--tree", details, accumulated, debug_info, addresses);
-	OP_TRY(check_format_takes(flags, format, request->report.by_cgroup));
+	OP_TRY(check_format_takes(flags, format, request->report.by_group));
 	REFUSE_WITH(request->report.view == OP_VIEW_SYMBOLS && !flags->details, "--symbols",
 		    global);
 	REFUSE_WITH(request->args.compares, "a comparison", details, call_graph, tree, accumulated,
@@ -244,26 +251,48 @@ static struct op_error *check_fleet(const struct flags *flags, const struct form
 		if (need_code[i].is_given)
 			return op_remedy(op_fail("%s needs the binaries", need_code[i].name),
 					 OP_FLEET_HAS_NO_CODE);
+	if (query->group.key >= OP_KEY_PROCESS)
+		return op_remedy(
+			op_fail("a fleet's profile has no %s", op_group_keys[query->group.key]),
+			"group by cgroup or host, or run opreport on the host");
 	query->group.cgroups_apart |= !query->group.hosts_apart &&
 				      (has_flat_rows(flags, format) || format->needs_cgroups);
 	return flags->sessions ? op_cli_conflict("--sessions", "--from") : NULL;
 }
 
+/* Flat rows always have a column for the host, so for them "host" only keeps the hosts apart. */
+static struct op_error *choose_groups(const struct flags *flags, const struct format *format,
+				      struct op_query_args *args, bool *by_group)
+{
+	const char *words[OP_GROUP_KEYS + 2] = { "application" };
+	struct op_grouping *by = &args->query.group;
+	unsigned chosen = 0;
+
+	memcpy(words + 1, op_group_keys, sizeof op_group_keys);
+	if (flags->group_by)
+		OP_TRY(op_cli_choose("group-by", op_last_value(flags->group_by), words, &chosen));
+	*by_group = chosen;
+	by->key = chosen - *by_group;
+	by->cgroups_apart = *by_group && by->key == OP_KEY_CGROUP;
+	by->hosts_apart = by->key == OP_KEY_HOST;
+	if (by->hosts_apart && has_flat_rows(flags, format) && !args->compares)
+		by->key = OP_KEY_CGROUP;
+	return *by_group && by->key >= OP_KEY_PROCESS && args->counts
+		       ? op_cli_conflict("--group-by", "--counts")
+		       : NULL;
+}
+
 struct op_error *request_interpret(struct request *request, const struct flags *flags,
 				   const struct op_list *words)
 {
-	static const char *const groupings[] = { "application", "cgroup", "host", NULL };
 	struct op_report *report = &request->report;
 	const struct format *format = formats;
-	unsigned by_cgroup = 0;
+	bool by_group;
 
 	if (flags->format || flags->xml)
 		OP_TRY(format_find(flags->format ? op_last_value(flags->format) : "xml", &format));
 	if (flags->xml && !op_same_text(format->own_flag, "--xml"))
 		return op_cli_conflict("--xml", "another --format");
-	if (flags->group_by)
-		OP_TRY(op_cli_choose("group-by", op_last_value(flags->group_by), groupings,
-				     &by_cgroup));
 	OP_EACH (word, *words)
 		if (flags->timeline && op_parse_duration(*word, OP_SECOND, &(uint64_t){ 0 }) &&
 		    access(*word, F_OK))
@@ -283,9 +312,7 @@ struct op_error *request_interpret(struct request *request, const struct flags *
 	request->args.query.group.is_by_address = flags->details;
 	request->args.query.group.folding =
 		flags->exact || flags->inlines ? OP_FOLD_NEVER : OP_FOLD_IF_LONG;
-	request->args.query.group.cgroups_apart = by_cgroup == 1;
-	request->args.query.group.hosts_apart = by_cgroup == 2;
-	request->args.query.group.groups_by_host = by_cgroup == 2 && !has_flat_rows(flags, format);
+	OP_TRY(choose_groups(flags, format, &request->args, &by_group));
 	if (request->args.from)
 		OP_TRY(check_fleet(flags, format, &request->args.query));
 	*report = (struct op_report){
@@ -295,7 +322,8 @@ struct op_error *request_interpret(struct request *request, const struct flags *
 		.merge = op_last_value(request->args.merge),
 		.sort = { .reverse = flags->reverse, .whole_paths = flags->whole_paths },
 		.threshold = request->args.least_percent,
-		.by_cgroup = by_cgroup,
+		.by_group = by_group,
+		.absolute = flags->absolute,
 		.details = flags->details,
 		.debug_info = flags->debug_info,
 		.addresses = flags->addresses || flags->details,

@@ -22,6 +22,7 @@ struct request {
  * value that its flag was given and ends with NULL; it is itself NULL if the flag is absent.
  */
 struct flags {
+	int absolute, command_lines;
 	int symbols, details, call_graph, xml, debug_info, addresses, accumulated, inlines;
 	int whole_paths, no_header, global_percent, reverse, sessions, no_source, exact;
 	char **search_dirs, **base_dirs, **pipeline;

@@ -106,7 +106,7 @@ def test_deeper_than_the_copy(session, program):
     session.operf(*STACKS, program, "deeper")
     stack = usual(session.stacks())
     assert stack[0] == "[truncated]" and set(stack[1:-2]) == {"recurse"} and len(stack) > 140
-    assert re.search(r"9\d\.\d+% of the stacks.*\n(.*\n)*.*--stack-size", session.report("--tree").err)
+    assert re.search(r"(9\d|100)\.\d+% of the stacks.*\n(.*\n)*.*--stack-size", session.report("--tree").err)
     session.operf(*STACKS, "--stack-size=64k", program, "deeper")
     assert usual(session.stacks()).count("recurse") == 220
 

@@ -1,6 +1,7 @@
 #include "libdb/format/block_types.h"
 
 #define CARRIED .is_archived = true, .is_pushed = true
+#define LOCAL .is_archived = true, .stays_on_host = true
 #define SKIPPABLE .may_skip = true
 
 static const struct op_block_rules table[OP_BLOCK_TYPES] = {
@@ -20,6 +21,8 @@ static const struct op_block_rules table[OP_BLOCK_TYPES] = {
 	[OP_BLOCK_NAMES] = { "a binary's names", .merging = OP_CANNOT_MERGE, CARRIED },
 	[OP_BLOCK_ELF_LAYOUT] = { "a binary's layout", .merging = OP_CANNOT_MERGE, CARRIED },
 	[OP_BLOCK_LEDGER] = { "a ledger of copies", SKIPPABLE, .merging = OP_DERIVE },
+	[OP_BLOCK_PROCESSES] = { "processes", SKIPPABLE, .merging = OP_RENUMBER, LOCAL },
+	[OP_BLOCK_METRICS] = { "metrics", SKIPPABLE, .merging = OP_SUM, LOCAL },
 };
 
 const struct op_block_rules *op_block_rules(unsigned type)
@@ -33,7 +36,7 @@ static bool survives(const struct op_block_rules *rules, enum op_segment_use use
 		return true;
 	return use == OP_FOR_MERGING	 ? rules->merging != OP_CANNOT_MERGE
 	       : use == OP_FOR_ARCHIVING ? rules->is_archived
-					 : rules->is_pushed;
+					 : rules->is_pushed || rules->stays_on_host;
 }
 
 const char *op_segment_would_drop(const struct op_segment *segment, enum op_segment_use use)

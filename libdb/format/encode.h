@@ -18,7 +18,7 @@ static inline void op_put_numbers(struct op_buffer *out, const uint64_t *numbers
 
 /* How many entries of each table are stored already. */
 struct op_table_sizes {
-	size_t images, texts, contexts, functions, nodes;
+	size_t images, texts, contexts, functions, nodes, processes;
 };
 
 void op_put_header_block(struct op_codec *codec, struct op_buffer *out,
@@ -34,7 +34,7 @@ void op_put_window_block(struct op_codec *codec, struct op_buffer *out,
  */
 void op_put_table_blocks(struct op_codec *codec, struct op_buffer *out,
 			 const struct op_tables *fresh, struct op_table_sizes *stored);
-/* Stores all of a segment but its rows: the header, the tables, and last the windows. */
+/* Stores all of a segment but its rows: the header, the tables, the metrics and the windows. */
 void op_put_segment_blocks(struct op_buffer *out, const struct op_segment *segment);
 
 /*
@@ -45,12 +45,13 @@ bool op_take_header(struct op_cursor in, unsigned version, struct op_strings *st
 		    struct op_segment *segment);
 bool op_take_window(struct op_cursor in, struct op_strings *strings, struct op_window *window);
 /*
- * These two append to the segment's tables. An entry whose block was lost gets a placeholder, so
+ * These three append to the segment's tables. An entry whose block was lost gets a placeholder, so
  * that later entries keep their numbers.
  */
 bool op_take_tables(struct op_cursor in, unsigned version, struct op_strings *strings,
 		    struct op_segment *segment);
 bool op_take_nodes(struct op_cursor in, struct op_segment *segment);
+bool op_take_processes(struct op_cursor in, struct op_strings *strings, struct op_tables *tables);
 
 static inline struct op_code_id op_take_code_id(struct op_cursor *in)
 {

@@ -8,6 +8,7 @@ enum value {
 	IMAGE,		/* This value and those after it refer to a table's entry. */
 	IMAGE_PLUS_ONE, /* 0 means none. */
 	TEXT,
+	PROCESS_PLUS_ONE,
 };
 
 struct label {
@@ -36,6 +37,7 @@ static const struct label labels[] = {
 	LABEL(access.is_miss, FLAG),
 	LABEL(access.is_anonymous, FLAG),
 	LABEL(fold, NUMBER),
+	LABEL(process, PROCESS_PLUS_ONE),
 };
 
 _Static_assert(sizeof(struct op_context) % 8 == 0, "interning hashes a context word by word");
@@ -88,15 +90,22 @@ bool op_take_context(struct op_cursor in, struct op_context *context, bool *has_
 	return !in.overrun;
 }
 
+static bool is_plus_one(const struct label *label)
+{
+	return label->value == IMAGE_PLUS_ONE || label->value == PROCESS_PLUS_ONE;
+}
+
 /* Finds the table and the entry that a label refers to. Returns false if it refers to none. */
 static bool reference_of(const struct op_context *context, const struct label *label,
 			 enum op_label_table *table, uint32_t *number)
 {
 	if (label->value < IMAGE)
 		return false;
-	*table = label->value == TEXT ? OP_TABLE_TEXTS : OP_TABLE_IMAGES;
+	*table = label->value == TEXT		    ? OP_TABLE_TEXTS
+		 : label->value == PROCESS_PLUS_ONE ? OP_TABLE_PROCESSES
+						    : OP_TABLE_IMAGES;
 	*number = (uint32_t)get(context, label);
-	return label->value != IMAGE_PLUS_ONE || (*number)--;
+	return !is_plus_one(label) || (*number)--;
 }
 
 void op_context_renumber(struct op_context *context, op_renumber *renumber, void *state)
@@ -106,8 +115,7 @@ void op_context_renumber(struct op_context *context, op_renumber *renumber, void
 
 	for (const struct label *label = labels; label < labels + OP_LEN(labels); label++)
 		if (reference_of(context, label, &table, &number))
-			set(context, label,
-			    renumber(state, table, number) + (label->value == IMAGE_PLUS_ONE));
+			set(context, label, renumber(state, table, number) + is_plus_one(label));
 }
 
 bool op_context_fits(const struct op_context *context, size_t image_count, size_t text_count)
@@ -116,7 +124,7 @@ bool op_context_fits(const struct op_context *context, size_t image_count, size_
 	uint32_t number;
 
 	for (const struct label *label = labels; label < labels + OP_LEN(labels); label++)
-		if (reference_of(context, label, &table, &number) &&
+		if (reference_of(context, label, &table, &number) && table != OP_TABLE_PROCESSES &&
 		    number >= (table == OP_TABLE_TEXTS ? text_count : image_count))
 			return false;
 	return true;

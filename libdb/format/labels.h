@@ -98,10 +98,13 @@ struct op_context {
 	uint32_t data_image;
 	uint64_t data_offset;
 	struct op_access access;
+	uint32_t process; /* An entry of the table of processes plus one, or 0 if none was recorded.
+			   */
+	uint32_t padding;
 };
 
 /* The tables of a segment that a label's value can refer to. */
-enum op_label_table { OP_TABLE_IMAGES, OP_TABLE_TEXTS };
+enum op_label_table { OP_TABLE_IMAGES, OP_TABLE_TEXTS, OP_TABLE_PROCESSES };
 
 /* Encodes the event, and then a tag and a value for each label that is set. */
 void op_put_context(struct op_buffer *out, const struct op_context *context);
@@ -114,5 +117,6 @@ bool op_take_context(struct op_cursor in, struct op_context *context, bool *has_
 /* Replaces each label that refers to a table's entry by what `renumber` returns for it. */
 typedef uint32_t op_renumber(void *state, enum op_label_table table, uint32_t number);
 void op_context_renumber(struct op_context *context, op_renumber *renumber, void *state);
-/* Whether each label that refers to a table's entry is within that table. */
+/* Whether each label that refers to a table's entry is within that table. A lost process does no
+ * harm. */
 bool op_context_fits(const struct op_context *context, size_t image_count, size_t text_count);

@@ -9,6 +9,7 @@ void op_tables_deinit(struct op_tables *tables)
 	free(tables->contexts.at);
 	free(tables->functions.at);
 	free(tables->nodes.at);
+	free(tables->processes.at);
 	*tables = (struct op_tables){ 0 };
 }
 

@@ -8,7 +8,8 @@
  * the samples stand for, in the event's unit.
  *
  * A segment is a run of windows that share one header and one set of tables, to which its rows
- * refer by number. Strings are borrowed, and are never NULL in what a reader hands out.
+ * refer by number. A window may have metrics (metrics.h) beside its rows. Strings are borrowed, and
+ *are never NULL in what a reader hands out.
  */
 #pragma once
 
@@ -18,6 +19,7 @@
 #include "libdb/format/grain.h"
 #include "libdb/format/labels.h"
 #include "libdb/format/machine.h"
+#include "libdb/format/process.h"
 #include "libutil/clock.h"
 
 #define OP_MOST_DEPTH 4096  /* The most frames that a stack can have. */
@@ -73,7 +75,15 @@ struct op_tables {
 	OP_VEC(struct op_context) contexts;
 	OP_VEC(struct op_function_info) functions;
 	OP_VEC(struct op_node) nodes;
+	OP_VEC(struct op_process_info) processes;
 };
+
+/* Returns an entry of the table of processes, or the unknown process if there is none. */
+static inline const struct op_process_info *op_process_at(const struct op_tables *tables,
+							  uint32_t number)
+{
+	return number < tables->processes.len ? &tables->processes.at[number] : &op_unknown_process;
+}
 
 void op_tables_deinit(struct op_tables *tables);
 /* The image that a frame is in, or NULL if the frame is not native or its entry was lost. */
@@ -144,6 +154,8 @@ struct op_segment {
 	struct op_header header;
 	struct op_tables tables; /* After damage, a node may refer to an entry that is not there. */
 	OP_VEC(struct op_window) windows;
+	/* The blocks of its metrics, for a walk (metric_blocks.h). Their bytes are borrowed. */
+	OP_VEC(struct op_cursor) metric_blocks;
 	uint64_t block_types; /* A bit for each enum op_block_type that it holds. */
 	bool has_unknown;     /* A later release stored something that this one has skipped. */
 	/* It is a folded stand-in, such as a roll-up, for a segment that is stored in more detail.

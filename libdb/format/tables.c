@@ -1,6 +1,6 @@
 /*
- * Encodes and decodes the header, window, table and node blocks. An entry starts with its size, so
- * that a later release can add fields to it.
+ * Encodes and decodes the header, window, table, node and process blocks. An entry starts with its
+ * size, so that a later release can add fields to it.
  */
 #include "libdb/format/encode.h"
 
@@ -371,6 +371,54 @@ bool op_take_nodes(struct op_cursor in, struct op_segment *segment)
 	return true;
 }
 
+static void put_processes(struct op_codec *codec, struct op_buffer *out,
+			  const struct op_tables *fresh, size_t stored)
+{
+	OP_AUTO_FREE struct op_buffer payload = { 0 };
+	OP_AUTO_FREE struct op_buffer entry = { 0 };
+
+	OP_PUT_NUMBERS(&payload, stored, fresh->processes.len);
+	OP_EACH (process, fresh->processes) {
+		const char *const texts[] = { process->name,   process->command_line,
+					      process->job,    process->user,
+					      process->cgroup, process->container };
+
+		for (size_t i = 0; i < OP_LEN(texts); i++)
+			op_put_cstring(&entry, texts[i]);
+		OP_PUT_NUMBERS(&entry, process->uid, process->parent_pid, process->pid,
+			       process->start_wall_ns / OP_MS);
+		put_entry(&payload, &entry);
+	}
+	op_block_put(codec, out, OP_BLOCK_PROCESSES, &payload, 1);
+}
+
+static struct op_process_info take_process(struct op_cursor in, struct op_strings *strings)
+{
+	struct op_process_info process = { .name = take_string(&in, strings) };
+
+	process.command_line = take_string(&in, strings);
+	process.job = take_string(&in, strings);
+	process.user = take_string(&in, strings);
+	process.cgroup = take_string(&in, strings);
+	process.container = take_string(&in, strings);
+	process.uid = take_number(&in);
+	process.parent_pid = take_number(&in);
+	process.pid = take_number(&in);
+	process.start_wall_ns = op_take_varint(&in) * OP_MS;
+	return in.overrun ? op_unknown_process : process;
+}
+
+bool op_take_processes(struct op_cursor in, struct op_strings *strings, struct op_tables *tables)
+{
+	size_t first, end;
+
+	if (!take_range(&in, tables->processes.len, MOST_NAMED_ENTRIES, &first, &end))
+		return false;
+	for (size_t i = tables->processes.len; i < end; i++)
+		OP_PUSH(tables->processes, take_process(take_entry(&in, i, first), strings));
+	return !in.overrun;
+}
+
 void op_put_table_blocks(struct op_codec *codec, struct op_buffer *out,
 			 const struct op_tables *fresh, struct op_table_sizes *stored)
 {
@@ -378,6 +426,9 @@ void op_put_table_blocks(struct op_codec *codec, struct op_buffer *out,
 		put_named_tables(codec, out, fresh, stored);
 	if (fresh->nodes.len)
 		put_nodes(codec, out, fresh, stored->nodes);
+	if (fresh->processes.len)
+		put_processes(codec, out, fresh, stored->processes);
+	stored->processes += fresh->processes.len;
 	stored->images += fresh->images.len;
 	stored->texts += fresh->texts.len;
 	stored->functions += fresh->functions.len;
@@ -391,6 +442,8 @@ void op_put_segment_blocks(struct op_buffer *out, const struct op_segment *segme
 
 	op_put_header_blocks(&codec, out, &segment->header);
 	op_put_table_blocks(&codec, out, &segment->tables, &(struct op_table_sizes){ 0 });
+	OP_EACH (block, segment->metric_blocks)
+		op_put(out, block->at, block->left);
 	OP_EACH (window, segment->windows)
 		op_put_window_block(&codec, out, window, segment->header.event_count);
 }

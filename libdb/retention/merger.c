@@ -1,5 +1,7 @@
 #include "libdb/retention/merger.h"
 
+#include "libdb/format/metric_blocks.h"
+#include "libdb/retention/pooling.h"
 #include "libdb/segment/builder.h"
 #include "libdb/segment/outline.h"
 #include "libutil/trie_index.h"
@@ -12,7 +14,7 @@
  */
 #define MOST_ROWS 300000
 #define MOST_NODES 500000
-#define MOST_NAMED_ENTRIES 20000
+#define MOST_NAMED_ENTRIES 100000
 
 struct summed_row {
 	uint32_t window, context;
@@ -43,7 +45,16 @@ struct op_merger {
 	OP_VEC(struct image_key) image_keys;
 	OP_VEC(struct summed_row) rows;
 	struct op_index image_index, text_index, context_index, function_index, row_index;
+	struct op_index process_index;
 	struct op_trie_index node_index;
+	bool *is_pooled; /* For each process of `in`. It is NULL unless the result is folded. */
+
+	/* The metrics of the window at this position in `out`, and the blocks of those before. */
+	struct op_metrics metrics;
+	size_t metrics_window;
+	struct op_metric_encoder encoder;
+	struct op_codec codec;
+	struct op_buffer metric_blocks;
 
 	/*
 	 * `images` and `nodes` map the numbers of `in` to those of `out`, with 0 for one that is
@@ -70,11 +81,16 @@ void op_merger_free_at(struct op_merger **pointer)
 		merger->out.windows.at,	     merger->image_keys.at,    merger->rows.at,
 		merger->image_index.slots,   merger->text_index.slots, merger->function_index.slots,
 		merger->context_index.slots, merger->node_index.slots, merger->row_index.slots,
-		merger->images.at,	     merger->nodes.at,	       merger->path.at
+		merger->images.at,	     merger->nodes.at,	       merger->path.at,
+		merger->process_index.slots, merger->is_pooled,	       merger->metric_blocks.at,
+		merger->out.metric_blocks.at
 	};
 
 	for (size_t i = 0; i < OP_LEN(blocks); i++)
 		free(blocks[i]);
+	op_metrics_deinit(&merger->metrics);
+	op_metric_encoder_deinit(&merger->encoder);
+	op_codec_deinit(&merger->codec);
 	op_builder_free(merger->builder);
 	op_list_deinit(&merger->damage);
 	op_tables_deinit(&merger->out.tables);
@@ -116,6 +132,70 @@ static void add_window(struct op_merger *merger, const struct op_window *next)
 		op_counts_add(&last->counts[i], &next->counts[i]);
 }
 
+/* Returns the position of the output's window that holds the input's window with this number. */
+static size_t window_for(const struct op_merger *merger, uint64_t sequence)
+{
+	size_t upto = OP_COUNT_UP_TO(merger->out.windows, sequence);
+
+	return upto - !!upto;
+}
+
+/* Returns the number by which rows and metrics refer to a window of the output. */
+static uint32_t window_number(const struct op_merger *merger, size_t position)
+{
+	return (uint32_t)(merger->out.windows.at[position].first_sequence -
+			  merger->out.header.first_sequence);
+}
+
+static uint32_t number_process(struct op_merger *merger, uint32_t local)
+{
+	struct op_process_info process = *op_process_at(&merger->in->tables, local);
+
+	if (merger->is_pooled && local < merger->in->tables.processes.len &&
+	    merger->is_pooled[local])
+		process = op_pool_of(process);
+	return OP_INTERN(merger->process_index, merger->out.tables.processes, &process,
+			 sizeof process);
+}
+
+static void flush_metrics(struct op_merger *merger)
+{
+	op_metrics_end_merging(&merger->metrics);
+	if (merger->metrics.measured_ns)
+		op_put_metrics_block(&merger->encoder, &merger->codec, &merger->metric_blocks,
+				     window_number(merger, merger->metrics_window),
+				     &merger->metrics);
+	op_metrics_clear(&merger->metrics);
+}
+
+static void add_metrics(struct op_merger *merger)
+{
+	OP_AUTO_METRIC_WALK struct op_metric_walk walk = { merger->in, OP_ALL_SUBJECTS,
+							   .strings = &merger->strings };
+	OP_AUTO(op_metrics_deinit) struct op_metrics renumbered = { 0 };
+
+	while (op_metric_walk_next(&walk)) {
+		size_t window =
+			window_for(merger, merger->in->windows.at[walk.window].first_sequence);
+
+		if (window != merger->metrics_window)
+			flush_metrics(merger);
+		merger->metrics_window = window;
+		op_metrics_clear(&renumbered);
+		renumbered.measured_ns = walk.metrics.measured_ns;
+		OP_EACH (subject, walk.metrics.subjects) {
+			struct op_subject_key key = subject->key;
+
+			if (key.kind == OP_OF_PROCESS)
+				key.number = number_process(merger, key.number);
+			op_metrics_join(&renumbered, key, &walk.metrics, subject);
+		}
+		op_metrics_merge(&merger->metrics, &renumbered);
+	}
+	if (walk.has_unknown || walk.is_damaged)
+		merger->unmergeable = "metrics that this release cannot read";
+}
+
 static bool begin_segment(void *context, const struct op_segment *segment)
 {
 	struct op_merger *merger = context;
@@ -134,6 +214,9 @@ static bool begin_segment(void *context, const struct op_segment *segment)
 	OP_EACH (window, segment->windows)
 		add_window(merger, window);
 	merger->images.len = merger->nodes.len = 0;
+	free(merger->is_pooled);
+	merger->is_pooled = op_segment_is_folded(&merger->out) ? op_choose_pooled(segment) : NULL;
+	add_metrics(merger);
 	return merger->out.windows.len;
 }
 
@@ -212,6 +295,8 @@ static uint32_t number_label(void *state, enum op_label_table table, uint32_t lo
 {
 	struct op_merger *merger = state;
 
+	if (table == OP_TABLE_PROCESSES)
+		return number_process(merger, local);
 	return table == OP_TABLE_IMAGES
 		       ? number_image(merger, local)
 		       : OP_INTERN(merger->text_index, merger->out.tables.texts,
@@ -259,17 +344,14 @@ static void flush_rows(struct op_merger *merger)
 static void add_group(void *state, const struct op_segment *segment, const struct op_group *group)
 {
 	struct op_merger *merger = state;
-	size_t upto =
-		OP_COUNT_UP_TO(merger->out.windows, segment->header.first_sequence + group->window);
+	size_t window = window_for(merger, segment->header.first_sequence + group->window);
 
 	OP_EXTEND(merger->images, segment->tables.images.len);
 	OP_EXTEND(merger->nodes, segment->tables.nodes.len + 1);
-	struct summed_row key = {
-		.window = (uint32_t)(merger->out.windows.at[OP_MAX(upto, 1) - 1].first_sequence -
-				     merger->out.header.first_sequence),
-		.context = number_context(merger, segment->tables.contexts.at[group->context]),
-		.code = number_code(merger, group->code)
-	};
+	struct summed_row key = { .window = window_number(merger, window),
+				  .context = number_context(
+					  merger, segment->tables.contexts.at[group->context]),
+				  .code = number_code(merger, group->code) };
 
 	for (const struct op_row *row = group->rows; row < group->rows + group->row_count; row++) {
 		key.offset = row->offset;
@@ -300,7 +382,8 @@ bool op_merger_is_full(const struct op_merger *merger)
 	const struct op_tables *tables = &merger->out.tables;
 
 	return tables->nodes.len >= MOST_NODES ||
-	       tables->images.len + tables->contexts.len >= MOST_NAMED_ENTRIES;
+	       tables->images.len + tables->contexts.len + tables->processes.len >=
+		       MOST_NAMED_ENTRIES;
 }
 
 struct op_segment_name op_merger_name(const struct op_merger *merger)
@@ -343,11 +426,19 @@ static struct op_error *check_nothing_dropped(const struct op_merger *merger,
 	return NULL;
 }
 
+/* Encodes the rows and the metrics that are still being summed. */
+static void finish(struct op_merger *merger)
+{
+	flush_rows(merger);
+	flush_metrics(merger);
+	OP_PUSH(merger->out.metric_blocks, op_buffer_cursor(&merger->metric_blocks));
+}
+
 struct op_error *op_merger_write_segment(struct op_merger *merger, int set_dir)
 {
 	OP_AUTO_FREE struct op_buffer blocks = { 0 };
 
-	flush_rows(merger);
+	finish(merger);
 	op_put_segment_blocks(&blocks, &merger->out);
 	OP_TRY(check_nothing_dropped(merger, &blocks));
 	return op_builder_write(merger->builder, set_dir, OP_MERGING, &blocks);
@@ -358,7 +449,7 @@ struct op_buffer op_merger_encode_rollup(struct op_merger *merger)
 	OP_AUTO(op_codec_deinit) struct op_codec codec = { 0 };
 	struct op_buffer blocks = { 0 };
 
-	flush_rows(merger);
+	finish(merger);
 	op_builder_put_rows(merger->builder, &blocks);
 	op_put_segment_blocks(&blocks, &merger->out);
 	op_block_put(&codec, &blocks, OP_BLOCK_FILES, &(struct op_buffer){ 0 }, 1);

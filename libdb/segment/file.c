@@ -64,6 +64,8 @@ static bool take_block(struct op_segment_file *file, const struct op_block *bloc
 		return op_take_tables(in, block->version, strings, segment);
 	case OP_BLOCK_NODES:
 		return op_take_nodes(in, segment);
+	case OP_BLOCK_PROCESSES:
+		return op_take_processes(in, strings, &segment->tables);
 	case OP_BLOCK_WINDOW:
 		if (!op_take_window(in, strings, &window))
 			return false;
@@ -127,9 +129,11 @@ struct op_error *op_segment_file_decode(struct op_segment_file *file, struct op_
 		OP_TRY(admit_block(&file->segment, &block));
 		if (block.type == OP_BLOCK_WINDOW)
 			file->committed = file->bytes.len - walk.in.left;
-		if (block.type != OP_BLOCK_ROWS && block.type != OP_BLOCK_TRACE &&
-		    (block.type != OP_BLOCK_NODES || needs_nodes(file, how)) &&
-		    !is_spare_of(&block, &before))
+		if (block.type == OP_BLOCK_METRICS)
+			OP_PUSH(file->segment.metric_blocks, block.whole);
+		else if (block.type != OP_BLOCK_ROWS && block.type != OP_BLOCK_TRACE &&
+			 (block.type != OP_BLOCK_NODES || needs_nodes(file, how)) &&
+			 !is_spare_of(&block, &before))
 			file->damaged += !take_block(file, &block, strings);
 	}
 	file->damaged += walk.damaged;
@@ -150,6 +154,7 @@ void op_segment_file_deinit(struct op_segment_file *file)
 	op_codec_deinit(&file->codec);
 	op_tables_deinit(&file->segment.tables);
 	free(file->segment.windows.at);
+	free(file->segment.metric_blocks.at);
 	free(file->files.at);
 }
 
@@ -210,7 +215,7 @@ uint64_t op_segment_visit_rows(struct op_segment_file *file, struct op_cursor by
 	struct op_block_walk walk = { .in = bytes };
 	struct op_block block;
 
-	while (op_block_next(&walk, &block))
+	while (reading->group && op_block_next(&walk, &block))
 		if (block.type == OP_BLOCK_ROWS && block.version <= OP_FORMAT_VERSION)
 			op_take_rows(op_block_payload(&file->codec, &block), visit_group, &visit);
 	return visit.samples;

@@ -44,8 +44,8 @@ enum op_decoding {
 };
 
 /*
- * Decodes all of `file->bytes` except the rows and the trace. `strings` will own the strings.
- * Damage is only counted; the call fails only if the file needs a newer release.
+ * Decodes all of `file->bytes` except the rows, the metrics and the trace. `strings` will own the
+ * strings. Damage is only counted; the call fails only if the file needs a newer release.
  */
 struct op_error *op_segment_file_decode(struct op_segment_file *file, struct op_strings *strings,
 					enum op_decoding how);

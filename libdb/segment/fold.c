@@ -48,7 +48,7 @@ struct op_folder {
 
 	/* Of the segment that is being read. */
 	const struct op_segment *in;
-	struct op_segment out;	 /* It borrows the windows, texts and functions of `in`. */
+	struct op_segment out;	 /* It borrows all but the images, contexts and nodes of `in`. */
 	bool passes;		 /* It is handed on unchanged. */
 	OP_VEC(uint64_t) hashes; /* Of the path to each node, from 0. */
 	OP_VEC(struct piece) pieces;
@@ -117,6 +117,7 @@ static void turn_to(struct op_folder *folder, const struct op_segment *segment)
 		OP_PUSH(tables.images, *image);
 	tables.texts = segment->tables.texts;
 	tables.functions = segment->tables.functions;
+	tables.processes = segment->tables.processes;
 	folder->in = segment;
 	folder->out = *segment;
 	folder->out.tables = tables;

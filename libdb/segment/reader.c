@@ -68,8 +68,8 @@ static struct op_error *load(int set_dir, const struct op_segment_name *name,
 	OP_TRY(op_segment_file_decode(file, reading->strings, decoding_for(reading)));
 	if (!file->has_file_list)
 		guess_files(dir, file, reading->strings);
-	OP_EXTEND(loaded->rows, file->files.len);
-	for (size_t i = 0; i < file->files.len; i++)
+	OP_EXTEND(loaded->rows, reading->group ? file->files.len : 0);
+	for (size_t i = 0; i < loaded->rows.len; i++)
 		OP_TRY(op_read_or_empty(dir, file->files.at[i].name, &loaded->rows.at[i], NULL));
 	return op_segment_check_present(set_dir, name);
 }
@@ -268,7 +268,7 @@ static void read_journal(struct op_segment_file *journal, const char *set_path,
 	if (journal->has_header && reading->segment(reading->context, &journal->segment)) {
 		found = op_segment_visit_rows(journal, op_buffer_cursor(&journal->bytes), true,
 					      reading);
-		expected = samples_in_windows(&journal->segment);
+		expected = reading->group ? samples_in_windows(&journal->segment) : 0;
 		journal->damaged += !op_segment_visit_trace(journal, reading);
 		if (reading->segment_end)
 			reading->segment_end(reading->context, &journal->segment);

@@ -13,7 +13,7 @@ struct op_reading {
 	/*
 	 * Is called for each group of rows. The group's context, with its labels, and its code ID
 	 * are in range. So are its callers if `with_stacks` is set. The tables
-	 * may have grown since the last call.
+	 * may have grown since the last call. If it is NULL, the rows are not read.
 	 */
 	void (*group)(void *context, const struct op_segment *segment,
 		      const struct op_group *group);

@@ -1,5 +1,6 @@
 #include "libdb/segment/writer.h"
 
+#include "libdb/format/metric_blocks.h"
 #include "libdb/keeper.h"
 #include "libdb/segment/file.h"
 #include "libdb/segment/outline.h"
@@ -19,6 +20,8 @@ struct op_writer {
 	int set_dir, journal; /* Descriptors; -1 between segments. */
 	uint64_t journal_size, next_sequence;
 	struct op_table_sizes stored;
+	struct op_metric_encoder
+		metrics; /* It starts afresh if a block may be missing from the journal. */
 	/*
 	 * All of the segment's table blocks, of which the journal has the first `tables_written`
 	 * bytes. Later windows refer to their entries, so they outlast a failed write and a lost
@@ -186,8 +189,10 @@ static struct op_error *write_window(struct op_writer *writer, struct op_commit 
 	struct op_row_columns columns = { 0 };
 
 	OP_TRY(writer->journal < 0 ? start_journal(writer) : repair_journal(writer));
-	if (!writer->journal_size)
+	if (!writer->journal_size) {
 		op_put_header_blocks(&writer->codec, &bytes, &writer->header);
+		op_metric_encoder_deinit(&writer->metrics);
+	}
 	if (writer->tables.len)
 		op_put(&bytes, writer->tables.at + writer->tables_written,
 		       writer->tables.len - writer->tables_written);
@@ -197,6 +202,11 @@ static struct op_error *write_window(struct op_writer *writer, struct op_commit 
 	}
 	op_put_rows_block(&writer->codec, &bytes, &columns);
 	op_put(&bytes, commit->trace.at, commit->trace.len);
+	if (commit->metrics)
+		op_put_metrics_block(
+			&writer->metrics, &writer->codec, &bytes,
+			(uint32_t)(writer->next_sequence - writer->header.first_sequence),
+			commit->metrics);
 	/* A failed write uses up its number too, in case its rows cannot be truncated. */
 	commit->window.first_sequence = commit->window.last_sequence = writer->next_sequence++;
 	op_put_window_block(&writer->codec, &bytes, &commit->window, writer->header.event_count);
@@ -217,6 +227,7 @@ static struct op_error *write_window(struct op_writer *writer, struct op_commit 
 	}
 	struct op_error *err = op_fail_errno("cannot write to the journal");
 
+	op_metric_encoder_deinit(&writer->metrics);
 	writer->has_partial_write = true;
 	undo_partial_write(writer);
 	return err;
@@ -263,6 +274,7 @@ void op_writer_free(struct op_writer *writer)
 	op_close_at(&writer->journal);
 	op_close_at(&writer->set_dir);
 	op_codec_deinit(&writer->codec);
+	op_metric_encoder_deinit(&writer->metrics);
 	free(writer->tables.at);
 	free(writer);
 }

@@ -7,6 +7,7 @@
  */
 #pragma once
 
+#include "libdb/format/metrics.h"
 #include "libdb/format/model.h"
 #include "libdb/session.h"
 
@@ -18,6 +19,7 @@ struct op_commit {
 	struct op_tables fresh;		/* The table entries that are new since the last commit. */
 	OP_VEC(struct op_group) groups; /* The writer sets each group's `window`. */
 	struct op_buffer trace;		/* Encoded trace blocks, if there are any. */
+	const struct op_metrics *metrics; /* It may be NULL. */
 };
 
 /*

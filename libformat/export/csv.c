@@ -21,7 +21,8 @@ static void put_id(FILE *out, uint32_t id)
 
 static void put_row(void *context, const struct op_flat_row *row)
 {
-	FILE *out = context;
+	const struct op_report *report = context;
+	FILE *out = report->out;
 
 	put_text(out, row->event->name);
 	put_text(out, row->host);
@@ -34,7 +35,14 @@ static void put_row(void *context, const struct op_flat_row *row)
 	put_text(out, row->symbol);
 	fprintf(out, "%" PRIu64 ",%" PRIu64 ",", row->samples, row->weight);
 	put_text(out, op_unit_name(row->event->unit));
-	fprintf(out, "%.6f\r\n", row->percent);
+	fprintf(out, "%.6f", row->percent);
+	if (row->owner) {
+		fputc(',', out);
+		op_put_csv_text(out, row->owner);
+	}
+	if (report->absolute)
+		fprintf(out, ",%.6f,%s,%.6f", row->amount, row->amount_unit, row->rate);
+	fputs("\r\n", out);
 }
 
 static void put_stretch(FILE *out, struct op_time_range span)
@@ -63,7 +71,7 @@ static void put_timeline_header(const struct op_report *report)
 	fputs("start,end,event,mark,load,samples,lost,weight,top_application,"
 	      "top_application_percent,top_symbol,top_symbol_percent",
 	      report->out);
-	if (report->by_cgroup)
+	if (report->by_group)
 		fprintf(report->out, ",top_%s,top_%s_percent", group, group);
 	fputs("\r\n", report->out);
 }
@@ -71,7 +79,7 @@ static void put_timeline_header(const struct op_report *report)
 struct op_error *op_write_timeline_csv(const struct op_report *report)
 {
 	OP_AUTO_FREE struct op_timeline_row *rows =
-		op_timeline_rows(report->profile, report->by_cgroup);
+		op_timeline_rows(report->profile, report->by_group);
 	struct op_profile *profile = report->profile;
 	FILE *out = report->out;
 
@@ -87,7 +95,7 @@ struct op_error *op_write_timeline_csv(const struct op_report *report)
 			row->weight);
 		put_leader(report, row, OP_TOP_APPLICATIONS);
 		put_leader(report, row, OP_TOP_SYMBOLS);
-		if (report->by_cgroup)
+		if (report->by_group)
 			put_leader(report, row, OP_TOP_GROUPS);
 		fputs("\r\n", out);
 	}
@@ -138,10 +146,15 @@ struct op_error *op_write_inventory_csv(const struct op_report *report)
 
 struct op_error *op_write_csv(const struct op_report *report)
 {
+	const char *owner = op_owner_field(report);
+
 	if (!report->no_header)
-		fputs("event,host,cgroup,cpu,tgid,tid,application,image,symbol,samples,weight,unit,"
-		      "percent\r\n",
-		      report->out);
-	op_each_flat_row(report, put_row, report->out);
+		fprintf(report->out,
+			"event,host,cgroup,cpu,tgid,tid,application,image,symbol,samples,weight,"
+			"unit,percent%s%s%s\r\n",
+			op_rows_have_owners(report) ? "," : "",
+			op_rows_have_owners(report) ? owner : "",
+			report->absolute ? ",amount,amount_unit,rate" : "");
+	op_each_flat_row(report, put_row, (void *)report);
 	return NULL;
 }

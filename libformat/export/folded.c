@@ -15,7 +15,7 @@ struct op_error *op_write_folded(const struct op_report *report)
 {
 	struct op_profile *profile = report->profile;
 	struct op_tree_shape shape = { op_columns_single_event(profile, profile->query->notes),
-				       false, report->by_cgroup, true };
+				       false, report->by_group, true };
 	OP_AUTO_FREE struct op_tree tree = { 0 };
 	OP_AUTO_FREE struct op_buffer line = { 0 };
 

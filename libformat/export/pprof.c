@@ -200,6 +200,8 @@ static void make_labels(struct writer *writer, struct labels *labels,
 		  op_profile_image_name(writer->profile, context->application, false));
 	add_label(writer, labels, "host", context->host);
 	add_label(writer, labels, "cgroup", context->cgroup);
+	if (context->owner)
+		add_label(writer, labels, op_profile_group_title(writer->profile), context->owner);
 	for (size_t i = 0; i < OP_LEN(ids); i++) {
 		/* The IDs are strings, because pprof drops a numeric label whose value is 0. */
 		OP_AUTO_FREE char *text = op_format("%u", ids[i]);

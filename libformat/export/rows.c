@@ -1,5 +1,7 @@
 #include "libformat/export/rows.h"
 
+#include "libpp/views/amounts.h"
+
 void op_each_flat_row(const struct op_report *report,
 		      void (*visit)(void *context, const struct op_flat_row *row), void *context)
 {
@@ -10,7 +12,7 @@ void op_each_flat_row(const struct op_report *report,
 
 	op_columns_init(&columns, profile, OP_AXIS_CPU | OP_AXIS_THREAD | OP_AXIS_HOST);
 	op_table_build(&table, profile, &columns,
-		       OP_BY_CGROUP | OP_BY_APPLICATION | OP_BY_IMAGE |
+		       OP_BY_GROUP | OP_BY_APPLICATION | OP_BY_IMAGE |
 			       (with_symbols ? OP_BY_SYMBOL : 0));
 	op_table_sort(&table, &report->sort);
 	OP_EACH (line, table.lines) {
@@ -20,7 +22,8 @@ void op_each_flat_row(const struct op_report *report,
 			struct op_flat_row row = {
 				.event = &event->info,
 				.host = column->host,
-				.cgroup = line->key.cgroup,
+				.cgroup = op_rows_have_owners(report) ? NULL : line->key.group,
+				.owner = op_rows_have_owners(report) ? line->key.group : NULL,
 				.application =
 					op_profile_image_name(profile, line->key.application, true),
 				.image = op_profile_image_name(profile, line->key.image, true),
@@ -33,6 +36,9 @@ void op_each_flat_row(const struct op_report *report,
 				.samples = cell->samples,
 				.weight = cell->weight,
 				.percent = op_percent(cell->weight, event->weight),
+				.amount = op_amount_of(profile, column->event, cell->weight),
+				.rate = op_rate_of(profile, column->event, cell->weight),
+				.amount_unit = op_amount_unit(profile, column->event),
 			};
 
 			if (row.percent >= report->threshold)

@@ -12,3 +12,6 @@ op_report_writer op_write_json, op_write_timeline_json, op_write_data_json, op_w
 op_report_writer op_write_folded, op_write_pprof, op_write_callgrind;
 
 extern const struct op_listing_style op_xml_listing;
+
+/* These write a comparison. */
+op_report_writer op_write_comparison_csv, op_write_comparison_json;

@@ -219,7 +219,7 @@ struct op_error *op_write_html(const struct op_report *report)
 	OP_TRY(op_digest_build(&digest, profile, report->older));
 	json_auto_t *data = heading_of(report);
 
-	json_object_set_new(data, "byHost", json_boolean(profile->query->group.groups_by_host));
+	json_object_set_new(data, "groupKey", json_string(op_profile_group_title(profile)));
 	json_object_set_new(data, "contexts", contexts_of(&digest));
 	json_object_set_new(data, "code", op_code_json(report, &digest));
 	if (report->threshold)

@@ -1,45 +1,41 @@
-/* Writes a comparison as text: a line for each symbol, with the change in its share. */
+/* Writes a comparison as text: a line for each symbol, with the change in its share or rate. */
 #include "libformat/text/text.h"
 #include "libformat/text/writers.h"
 #include "libpp/views/compare.h"
 
-static void put_change(struct op_text_line *line, const struct op_change *change)
+static void put_change(struct op_text_line *line, const struct op_report *report, uint32_t event,
+		       const struct op_change *change)
 {
 	const char *mark = change->is_significant ? "*" : "";
 	bool is_gone = !change->newer.samples && change->older.samples;
-	double percent = change->older_percent > 0
-				 ? 100 * (change->newer_percent - change->older_percent) /
-					   change->older_percent
-				 : 0;
 	OP_AUTO_FREE char *text = is_gone ? op_format("---%s", mark)
 				  : change->newer.samples && !change->older.samples
 					  ? op_format("+++%s", mark)
-					  : op_format("%+8.4f%s", percent, mark);
+					  : op_format(report->absolute ? "%+.1f%s" : "%+8.4f%s",
+						      change->percent, mark);
 	char share[16];
 
-	op_line_number(line, 9, is_gone ? change->older.samples : change->newer.samples);
-	op_line_field(line, 9, is_gone ? "---" : op_percent_text(share, change->newer_percent));
+	if (report->absolute) {
+		op_line_amount(line, 9, report, event, change->newer);
+		op_line_decimal(line, 11, change->older_rate);
+		op_line_decimal(line, 11, change->newer_rate);
+	} else {
+		op_line_number(line, 9, is_gone ? change->older.samples : change->newer.samples);
+		op_line_field(line, 9,
+			      is_gone ? "---" : op_percent_text(share, change->newer_percent));
+	}
 	op_line_field(line, 10, text);
 }
 
-static bool reaches(const struct op_pair *pair, size_t events, double threshold)
-{
-	for (size_t i = 0; i < events; i++)
-		if (OP_MAX(pair->changes[i].older_percent, pair->changes[i].newer_percent) >=
-		    threshold)
-			return true;
-	return false;
-}
-
-static void explain(const struct op_report *report, bool any_marked)
+static void explain(const struct op_report *report, const struct op_comparison *comparison,
+		    bool any_marked)
 {
 	const struct op_profile *newer = report->profile;
-	OP_AUTO_FREE char *totals = op_describe_totals(report->older, newer);
 	bool has_waits = false;
 
 	OP_EACH (event, newer->events)
 		has_waits |= event->info.kind == OP_EVENT_WAIT;
-	op_note(newer->query->notes, "note: the changes are of shares; the total went %s", totals);
+	op_comparison_explain(comparison, report->older, newer, newer->query->notes);
 	if (any_marked || !has_waits)
 		op_note(newer->query->notes,
 			any_marked ? "note: * marks a change that is larger than sampling noise"
@@ -51,7 +47,8 @@ static void explain(const struct op_report *report, bool any_marked)
 
 struct op_error *op_write_comparison(const struct op_report *report)
 {
-	OP_AUTO(op_comparison_deinit) struct op_comparison comparison = { 0 };
+	OP_AUTO(op_comparison_deinit)
+	struct op_comparison comparison = { .is_by_rate = report->absolute };
 	OP_AUTO(op_columns_deinit) struct op_columns columns = { 0 };
 	OP_AUTO(op_symbol_layout_deinit)
 	struct op_symbol_layout layout = { .report = report, .columns = &columns };
@@ -74,16 +71,16 @@ struct op_error *op_write_comparison(const struct op_report *report)
 	}
 	op_put_symbol_heading(&layout);
 	OP_EACH (pair, comparison) {
-		if (!reaches(pair, columns.len, report->threshold))
+		if (!op_pair_reaches(pair, columns.len, report->threshold))
 			continue;
 		op_put_symbol_start(&layout, "",
 				    pair->profile->symbols.at[pair->key.symbol].is.start);
 		for (size_t i = 0; i < columns.len; i++) {
-			put_change(&layout.line, &pair->changes[i]);
+			put_change(&layout.line, report, (uint32_t)i, &pair->changes[i]);
 			any_marked |= pair->changes[i].is_significant;
 		}
 		op_put_symbol_names(&layout, pair->profile, &pair->key, pair->key.symbol, "");
 	}
-	explain(report, any_marked);
+	explain(report, &comparison, any_marked);
 	return NULL;
 }

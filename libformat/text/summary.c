@@ -7,7 +7,7 @@
 struct summary {
 	const struct op_report *report;
 	struct op_columns columns;
-	struct op_table levels[3]; /* Cgroups if they were requested, applications, and images. */
+	struct op_table levels[3]; /* Groups if they were requested, applications, and images. */
 	size_t level_count;
 };
 
@@ -42,7 +42,7 @@ static void put_heading(const struct summary *summary, const char *indent)
 	fprintf(out, "\n%s", indent);
 	for (size_t i = 0; i < summary->columns.len; i++)
 		fprintf(out, "%9s|      %%|",
-			op_samples_title(summary->report->profile, summary->columns.at[i].event));
+			op_amount_title(summary->report, summary->columns.at[i].event));
 	fprintf(out, "\n%s", indent);
 	for (size_t i = 0; i < summary->columns.len; i++)
 		fputs("------------------", out);
@@ -75,7 +75,7 @@ static void put_line(const struct summary *summary, size_t level, const struct o
 	const struct op_report *report = summary->report;
 	const struct op_table *table = &summary->levels[level];
 	const char *indent = &"\t\t"[2 - level];
-	char percent[16];
+	char amount[32], percent[16];
 
 	if (!reaches_threshold(summary, level, line))
 		return;
@@ -83,13 +83,14 @@ static void put_line(const struct summary *summary, size_t level, const struct o
 	for (uint32_t i = 0; i < summary->columns.len; i++) {
 		struct op_cell cell = op_table_cell(table, line, i);
 
-		fprintf(report->out, "%9" PRIu64 " %s ", cell.samples,
+		fprintf(report->out, "%9s %s ",
+			op_amount_text(amount, report, summary->columns.at[i].event, cell),
 			op_percent_text(percent, op_percent(cell.weight,
 							    whole_for(summary, level, line, i))));
 	}
 	OP_AUTO_FREE char *name = op_printable(
-		table->by == OP_BY_CGROUP
-			? op_cgroup_name(line->key.cgroup)
+		table->by == OP_BY_GROUP
+			? op_group_name(line->key.group)
 			: op_profile_image_name(report->profile,
 						table->by & OP_BY_IMAGE ? line->key.image
 									: line->key.application,
@@ -110,13 +111,13 @@ static void put_line(const struct summary *summary, size_t level, const struct o
 
 struct op_error *op_write_summary(const struct op_report *report)
 {
-	static const unsigned keys[] = { OP_BY_CGROUP, OP_BY_APPLICATION, OP_BY_IMAGE };
+	static const unsigned keys[] = { OP_BY_GROUP, OP_BY_APPLICATION, OP_BY_IMAGE };
 	struct summary summary = { .report = report };
 	unsigned by = 0;
 
 	op_columns_init(&summary.columns, report->profile,
 			op_columns_readable_axes(report->profile, report->profile->query->notes));
-	for (size_t i = !report->by_cgroup; i < OP_LEN(keys); i++) {
+	for (size_t i = !report->by_group; i < OP_LEN(keys); i++) {
 		struct op_table *table = &summary.levels[summary.level_count++];
 
 		op_table_build(table, report->profile, &summary.columns, by |= keys[i]);

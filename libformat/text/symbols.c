@@ -17,9 +17,11 @@ static void put_numbers(struct op_symbol_layout *layout, const struct op_table *
 
 		sums[i].samples += cell.samples;
 		sums[i].weight += cell.weight;
-		op_line_number(&layout->line, 9, cell.samples);
+		op_line_amount(&layout->line, 9, layout->report, layout->columns->at[i].event,
+			       cell);
 		if (layout->report->accumulated)
-			op_line_number(&layout->line, 14, sums[i].samples);
+			op_line_amount(&layout->line, 14, layout->report,
+				       layout->columns->at[i].event, sums[i]);
 		op_line_percent(&layout->line, 9, cell.weight, whole);
 		if (layout->report->accumulated)
 			op_line_percent(&layout->line, 11, sums[i].weight, whole);

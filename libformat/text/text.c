@@ -1,6 +1,7 @@
 #include "libformat/text/text.h"
 
 #include "libformat/values.h"
+#include "libpp/views/amounts.h"
 
 const char *op_percent_text(char text[16], double percent)
 {
@@ -112,6 +113,42 @@ void op_line_number(struct op_text_line *line, size_t width, uint64_t number)
 	op_line_field(line, width, at);
 }
 
+void op_line_decimal(struct op_text_line *line, size_t width, double number)
+{
+	char text[32];
+
+	snprintf(text, sizeof text, number < 1000 ? "%.4f" : "%.0f", number);
+	op_line_field(line, width, text);
+}
+
+const char *op_amount_text(char text[32], const struct op_report *report, uint32_t event,
+			   struct op_cell cell)
+{
+	if (report->absolute)
+		snprintf(text, 32, op_amount_is_time(report->profile, event) ? "%.2f" : "%.0f",
+			 op_amount_of(report->profile, event, cell.weight));
+	else
+		snprintf(text, 32, "%" PRIu64, cell.samples);
+	return text;
+}
+
+const char *op_amount_title(const struct op_report *report, uint32_t event)
+{
+	return report->absolute ? op_amount_unit(report->profile, event)
+				: op_samples_title(report->profile, event);
+}
+
+void op_line_amount(struct op_text_line *line, size_t width, const struct op_report *report,
+		    uint32_t event, struct op_cell cell)
+{
+	char text[32];
+
+	if (report->absolute)
+		op_line_field(line, width, op_amount_text(text, report, event, cell));
+	else
+		op_line_number(line, width, cell.samples);
+}
+
 void op_line_percent(struct op_text_line *line, size_t width, uint64_t part, uint64_t whole)
 {
 	char text[16];
@@ -162,11 +199,15 @@ void op_put_symbol_heading(struct op_symbol_layout *layout)
 	if (report->addresses)
 		op_line_field(line, 9, "vma");
 	for (size_t i = 0; i < layout->columns->len; i++) {
-		op_line_field(line, 9,
-			      op_samples_title(report->profile, layout->columns->at[i].event));
+		op_line_field(line, 9, op_amount_title(report, layout->columns->at[i].event));
 		if (report->accumulated)
-			op_line_field(line, 14, "cum. samples");
-		op_line_field(line, 9, "%");
+			op_line_field(line, 14, report->absolute ? "cum. amount" : "cum. samples");
+		if (report->older && report->absolute) {
+			op_line_field(line, 11, "old rate");
+			op_line_field(line, 11, "new rate");
+		} else {
+			op_line_field(line, 9, "%");
+		}
 		if (report->accumulated)
 			op_line_field(line, 11, "cum. %");
 		if (report->older)
@@ -178,7 +219,7 @@ void op_put_symbol_heading(struct op_symbol_layout *layout)
 		op_line_field(line, 25, "image name");
 	if (layout->shows_applications)
 		op_line_field(line, 25, "app name");
-	if (report->by_cgroup)
+	if (report->by_group)
 		op_line_field(line, 33, op_profile_group_title(report->profile));
 	op_line_field(line, 0, "symbol name");
 	op_line_end(line, report->out);
@@ -221,8 +262,8 @@ void op_put_symbol_names(struct op_symbol_layout *layout, struct op_profile *pro
 		op_line_field(
 			line, 25,
 			op_profile_image_name(profile, key->application, report->whole_paths));
-	if (report->by_cgroup)
-		op_line_field(line, 33, op_cgroup_name(key->cgroup));
+	if (report->by_group)
+		op_line_field(line, 33, op_group_name(key->group));
 	op_line_field(line, 0, op_profile_symbol_name(profile, symbol));
 	op_put(&line->text, suffix, strlen(suffix));
 	op_line_end(line, report->out);

@@ -18,6 +18,11 @@ void op_put_owned_line(FILE *out, const char *prefix, char *owned);
 void op_put_header(FILE *out, const char *prefix, const struct op_profile *profile,
 		   const struct op_columns *columns);
 
+/* Returns what `op_line_amount` shows, and the word for it. The first fills `text`. */
+const char *op_amount_text(char text[32], const struct op_report *report, uint32_t event,
+			   struct op_cell cell);
+const char *op_amount_title(const struct op_report *report, uint32_t event);
+
 /*
  * A line that is built field by field. Each field is padded to its width, and a field that is too
  * long shifts the rest. A zeroed line is empty, and its owner frees `text.at`.
@@ -30,6 +35,10 @@ struct op_text_line {
 /* Each of these appends a field. Text is made printable. */
 void op_line_field(struct op_text_line *line, size_t width, const char *text);
 void op_line_number(struct op_text_line *line, size_t width, uint64_t number);
+void op_line_decimal(struct op_text_line *line, size_t width, double number);
+/* Appends the cell's samples, or in an absolute report its amount. */
+void op_line_amount(struct op_text_line *line, size_t width, const struct op_report *report,
+		    uint32_t event, struct op_cell cell);
 void op_line_percent(struct op_text_line *line, size_t width, uint64_t part, uint64_t whole);
 /* Writes the line with a newline, and empties it for reuse. */
 void op_line_end(struct op_text_line *line, FILE *out);

@@ -1,5 +1,6 @@
 /* Writes --timeline as text: a row for each interval, with bookmarks and gaps between the rows. */
 #include "libpp/views/timeline.h"
+#include "libformat/text/remarks.h"
 #include "libformat/text/text.h"
 #include "libformat/text/writers.h"
 #include "libutil/when.h"
@@ -59,42 +60,18 @@ static void put_row(const struct op_report *report, struct op_text_line *line,
 	op_line_field(line, 7, load);
 	op_line_field(line, 0, bar);
 	op_line_number(line, 9, row->samples);
-	put_leaders(report, line, row, report->by_cgroup ? OP_TOP_GROUPS : OP_TOP_APPLICATIONS,
+	put_leaders(report, line, row, report->by_group ? OP_TOP_GROUPS : OP_TOP_APPLICATIONS,
 		    OWNERS_WIDTH);
 	put_leaders(report, line, row, OP_TOP_SYMBOLS, 0);
 	op_line_end(line, report->out);
-}
-
-static void put_remark(FILE *out, char *owned)
-{
-	op_put_owned_line(out, "-- ", owned);
-}
-
-static void put_changes(const struct op_report *report, const struct op_interval *before,
-			const struct op_interval *next)
-{
-	uint64_t end_ns = before->span.until_wall_ns, start_ns = next->span.from_wall_ns;
-	uint64_t distance_ns = op_distance(end_ns, start_ns);
-
-	if (distance_ns >= OP_SEAMLESS_NS)
-		put_remark(report->out,
-			   op_format(start_ns > end_ns ? "gap of %s" : "the clock goes back by %s",
-				     op_duration_text(distance_ns).text));
-	if (op_zone_offset_ns(before->span.from_wall_ns) != op_zone_offset_ns(start_ns))
-		put_remark(report->out, op_format("local time is now %s",
-						  strrchr(op_time_text(start_ns).text, ' ') + 1));
-	if (before->event != next->event)
-		put_remark(report->out,
-			   op_format("the event is now %s:%" PRIu64,
-				     report->profile->events.at[next->event].info.name,
-				     op_profile_event_count(report->profile, next->event)));
 }
 
 static void put_heading(const struct op_report *report, struct op_text_line *line)
 {
 	const struct op_profile *profile = report->profile;
 	OP_AUTO_FREE char *owners = op_format(
-		"top %ss", report->by_cgroup ? op_profile_group_title(profile) : "application");
+		"top %s%ss", report->by_group ? op_profile_group_title(profile) : "application",
+		profile->query->group.key == OP_KEY_PROCESS ? "e" : "");
 
 	op_put_header(report->out, "", profile, NULL);
 	op_line_field(line, 21, "from");
@@ -127,7 +104,7 @@ static void explain_long_rows(const struct op_profile *profile)
 struct op_error *op_write_timeline(const struct op_report *report)
 {
 	OP_AUTO_FREE struct op_timeline_row *rows =
-		op_timeline_rows(report->profile, report->by_cgroup);
+		op_timeline_rows(report->profile, report->by_group);
 	OP_AUTO_FREE struct op_text_line line = { 0 };
 
 	if (!report->no_header)
@@ -135,15 +112,14 @@ struct op_error *op_write_timeline(const struct op_report *report)
 	for (size_t i = 0; i < report->profile->intervals.len; i++) {
 		const struct op_interval *interval = rows[i].interval;
 
-		if (i)
-			put_changes(report, rows[i - 1].interval, interval);
+		op_put_remarks_before(report->out, report->profile, i, true);
 		if (interval->span.until_wall_ns > interval->span.from_wall_ns || rows[i].samples)
 			put_row(report, &line, &rows[i]);
 		if (interval->lost)
-			put_remark(report->out,
-				   op_format("%" PRIu64 " samples were lost", interval->lost));
-		if (interval->mark)
-			put_remark(report->out, op_format("mark:%s", interval->mark));
+			op_put_owned_line(
+				report->out, OP_REMARK,
+				op_format("%" PRIu64 " samples were lost", interval->lost));
+		op_put_remarks_after(report->out, report->profile, i);
 	}
 	explain_long_rows(report->profile);
 	return NULL;

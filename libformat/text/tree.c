@@ -4,21 +4,25 @@
 #include "libpp/views/calls.h"
 
 static void put_node(const struct op_report *report, struct op_text_line *line,
-		     const struct op_tree_node *node, size_t depth, uint64_t whole)
+		     const struct op_tree_node *node, size_t depth, uint32_t event, uint64_t whole)
 {
-	op_line_number(line, 9, node->total.samples);
+	char kind[16];
+
+	snprintf(kind, sizeof kind, "[%s]",
+		 node->kind == OP_NODE_GROUP ? op_profile_group_title(report->profile)
+					     : "application");
+	op_line_amount(line, 9, report, event,
+		       (struct op_cell){ .samples = node->total.samples, node->total.weight });
 	op_line_percent(line, 9, node->total.weight, whole);
-	op_line_number(line, 9, node->self.samples);
+	op_line_amount(line, 9, report, event,
+		       (struct op_cell){ .samples = node->self.samples, node->self.weight });
 	op_line_percent(line, 9, node->self.weight, whole);
-	op_line_field(
-		line, 25,
-		node->kind == OP_NODE_SYMBOL
-			? op_profile_image_name(report->profile,
-						report->profile->symbols.at[node->what].image,
-						report->whole_paths)
-		: node->kind == OP_NODE_CGROUP
-			? (report->profile->query->group.groups_by_host ? "[host]" : "[cgroup]")
-			: "[application]");
+	op_line_field(line, 25,
+		      node->kind == OP_NODE_SYMBOL
+			      ? op_profile_image_name(report->profile,
+						      report->profile->symbols.at[node->what].image,
+						      report->whole_paths)
+			      : kind);
 	line->padding += 2 * (depth - 1);
 	op_line_field(line, 0, op_tree_node_name(report->profile, node, report->whole_paths));
 	op_line_end(line, report->out);
@@ -28,7 +32,7 @@ struct op_error *op_write_tree(const struct op_report *report)
 {
 	struct op_profile *profile = report->profile;
 	struct op_tree_shape shape = { op_columns_single_event(profile, profile->query->notes),
-				       report->view == OP_VIEW_CALLERS_TREE, report->by_cgroup,
+				       report->view == OP_VIEW_CALLERS_TREE, report->by_group,
 				       false };
 	OP_AUTO_FREE struct op_tree tree = { 0 };
 	OP_AUTO_FREE struct op_text_line line = { 0 };
@@ -38,6 +42,9 @@ struct op_error *op_write_tree(const struct op_report *report)
 	op_tree_build(&tree, profile, &shape);
 	if (!report->no_header) {
 		op_put_header(report->out, "", profile, NULL);
+		if (report->absolute)
+			fprintf(report->out, "Totals are in %s.\n",
+				op_amount_title(report, shape.event));
 		fprintf(report->out, "total    %%        self     %%        image name             "
 				     "  symbol name\n");
 	}
@@ -45,7 +52,8 @@ struct op_error *op_write_tree(const struct op_report *report)
 		shown = op_percent(tree.at[node].total.weight, tree.at->total.weight) >=
 			report->threshold;
 		if (shown)
-			put_node(report, &line, &tree.at[node], depth, tree.at->total.weight);
+			put_node(report, &line, &tree.at[node], depth, shape.event,
+				 tree.at->total.weight);
 	}
 	return NULL;
 }

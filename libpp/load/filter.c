@@ -46,9 +46,65 @@ static op_term_set matches_of(struct op_filter *filter, struct op_code_id code, 
 
 	if (!known->is_known)
 		*known = (struct op_cached_terms){
-			op_select_path_matches(&filter->profile->query->select.spec, path), true
+			op_select_path_matches(&filter->profile->query->select.spec, path),
+			.is_known = true
 		};
 	return known->terms;
+}
+
+/* Samples that were recorded without their process still tell its program and its cgroup. */
+static struct op_process_info process_of(struct op_filter *filter, const struct op_tables *tables,
+					 const struct op_context *labels)
+{
+	struct op_process_info process = *op_process_at(tables, labels->process - 1);
+
+	process.pid = labels->tgid == OP_MERGED ? process.pid : labels->tgid;
+	if (labels->process && labels->process <= tables->processes.len)
+		return process;
+	process.name = op_base_name(tables->images.at[labels->application].path);
+	process.cgroup = tables->texts.at[labels->cgroup];
+	OP_AUTO_FREE char *container = op_cgroup_container(process.cgroup);
+
+	if (container && strlen(container) == OP_CONTAINER_ID_LENGTH)
+		container[OP_SHORT_ID_LENGTH] = '\0';
+	if (*process.cgroup)
+		process.container =
+			op_strings_add(&filter->profile->strings, container ? container : "");
+	return process;
+}
+
+static op_term_set test_context(struct op_filter *filter, const struct op_tables *tables,
+				const struct op_context *labels)
+{
+	const struct op_spec *spec = &filter->profile->query->select.spec;
+	op_term_set refused = op_select_context(spec, labels, tables->texts.at[labels->cgroup]);
+
+	if (!spec->terms[OP_TAG_TGID].text && !op_spec_process_term(spec))
+		return refused;
+	struct op_process_info process = process_of(filter, tables, labels);
+
+	op_holdings_add_process(&filter->holdings, &process);
+	refused |= op_select_process(spec, &process);
+	/* The idle task's PID is 0, which for a process means that it has none. */
+	if (!labels->tgid && op_term_has_number(&spec->terms[OP_TAG_TGID], 0, true))
+		refused &= ~(1U << OP_TAG_TGID);
+	return refused;
+}
+
+const char *op_filter_owner(struct op_filter *filter, const struct op_segment *segment,
+			    uint32_t context)
+{
+	const char **owner = &filter->contexts.at[context].owner;
+
+	if (!*owner) {
+		struct op_process_info process =
+			process_of(filter, &segment->tables, &segment->tables.contexts.at[context]);
+		OP_AUTO_FREE char *name =
+			op_group_of_process(&process, filter->profile->query->group.key);
+
+		*owner = op_strings_add(&filter->profile->strings, name);
+	}
+	return *owner;
 }
 
 bool op_filter_selects(struct op_filter *filter, const struct op_segment *segment, uint32_t context,
@@ -66,9 +122,8 @@ bool op_filter_selects(struct op_filter *filter, const struct op_segment *segmen
 	struct op_cached_terms *known = &filter->contexts.at[context];
 
 	if (!known->is_known)
-		*known = (struct op_cached_terms){
-			op_select_context(&query->select.spec, labels, cgroup), true
-		};
+		*known = (struct op_cached_terms){ test_context(filter, tables, labels),
+						   .is_known = true };
 	op_term_set refused =
 		known->terms | filter->events_refused[labels->event] |
 		op_select_image(query, matches_of(filter, owner, application),

@@ -11,7 +11,8 @@
 /* The cached result of testing one of the segment's images or contexts against the terms. */
 struct op_cached_terms {
 	op_term_set terms;
-	bool is_known; /* False until the test has been made. */
+	bool is_known;	   /* False until the test has been made. */
+	const char *owner; /* What `op_filter_owner` gives for a context, or NULL so far. */
 };
 
 /* To make a filter, zero it and set `profile`, which is borrowed. */
@@ -39,4 +40,7 @@ size_t op_filter_begin(struct op_filter *filter, const struct op_segment *segmen
  */
 bool op_filter_selects(struct op_filter *filter, const struct op_segment *segment, uint32_t context,
 		       struct op_code_id owner, struct op_code_id leaf);
+/* Returns the interned name of a context's group, for a key that is a fact about a process. */
+const char *op_filter_owner(struct op_filter *filter, const struct op_segment *segment,
+			    uint32_t context);
 void op_filter_deinit(struct op_filter *filter);

@@ -6,6 +6,7 @@
 #include "libpp/load/period.h"
 #include "libpp/load/rollups.h"
 #include "libpp/load/sources.h"
+#include "libpp/load/sum_metrics.h"
 #include "libpp/load/thinning.h"
 #include "libutil/file.h"
 
@@ -13,7 +14,6 @@
 
 /* How often loading starts again because segments were merged, saved or reset meanwhile. */
 #define MOST_TRIES 20
-#define UNSET UINT32_MAX
 
 /* The state of one attempt to load a profile. */
 struct loader {
@@ -24,6 +24,7 @@ struct loader {
 	struct op_numbering *numbering;
 	struct op_row_sums sums;
 	struct op_thinning thinning;
+	struct op_metric_sums metrics;
 	struct op_index context_index;
 	size_t segments; /* How many segments have been read, for showing progress. */
 
@@ -32,7 +33,7 @@ struct loader {
 	const char *set, *host;
 	bool lacks_addresses;		 /* The segment is folded. */
 	uint32_t events[OP_MOST_EVENTS]; /* The profile's number for each selected event. */
-	/* Each window's interval, or UNSET if it is not selected. */
+	/* Each window's interval, or OP_UNSELECTED if it is not selected. */
 	OP_VEC(uint32_t) intervals;
 };
 
@@ -43,6 +44,7 @@ static void loader_deinit(struct loader *loader)
 	op_numbering_free(loader->numbering);
 	free(loader->sums.index.slots);
 	free(loader->thinning.done.at);
+	op_metric_sums_deinit(&loader->metrics);
 	free(loader->context_index.slots);
 	free(loader->intervals.at);
 }
@@ -59,7 +61,7 @@ static bool select_windows(struct loader *loader, const struct op_segment *segme
 		bool is_wanted = op_period_take_window(&loader->period, loader->profile,
 						       &segment->header, window);
 
-		OP_PUSH(loader->intervals, is_wanted ? 0 : UNSET);
+		OP_PUSH(loader->intervals, is_wanted ? 0 : OP_UNSELECTED);
 		any |= is_wanted;
 	}
 	return any;
@@ -74,7 +76,7 @@ static void add_windows(struct loader *loader, const struct op_segment *segment,
 		const struct op_window *window =
 			&segment->windows.at[interval - loader->intervals.at];
 
-		if (*interval == UNSET)
+		if (*interval == OP_UNSELECTED)
 			continue;
 		profile->lost_side_band += window->lost_side_band;
 		profile->economies |= window->economies;
@@ -89,6 +91,8 @@ static void add_windows(struct loader *loader, const struct op_segment *segment,
 		     !profile->intervals.len || profile->query->select.windows.session_uuid))
 			*interval = op_timeline_add(profile, &segment->header, window, first_event,
 						    loader->events[first_event]);
+		else if (profile->intervals.len)
+			*interval = (uint32_t)profile->intervals.len - 1;
 	}
 }
 
@@ -140,6 +144,9 @@ static bool begin_segment(void *context, const struct op_segment *segment)
 	/* This segment's first window may continue the last interval, but no earlier one. */
 	op_thin_until(&loader->thinning, (uint32_t)OP_MAX(profile->intervals.len, 1) - 1);
 	add_windows(loader, segment, first_event);
+	profile->has_processes |= segment->tables.processes.len != 0;
+	if (first_event < header->event_count)
+		op_sum_metrics(&loader->metrics, segment, loader->intervals.at);
 	return true;
 }
 
@@ -189,14 +196,18 @@ static uint32_t number_context(struct loader *loader, const struct op_segment *s
 		.cut = has_stacks ? labels->cut : OP_WHOLE,
 		.is_folded = has_stacks && labels->fold,
 		.access = by->is_by_data ? labels->access : (struct op_access){ 0 },
+		.owner = by->key >= OP_KEY_PROCESS
+				 ? op_filter_owner(&loader->filter, segment,
+						   (uint32_t)(labels - segment->tables.contexts.at))
+				 : NULL,
 	};
 
 	return OP_INTERN(loader->context_index, profile->contexts, &context, sizeof context);
 }
 
 /*
- * Returns the interval of a group's window, or UNSET if the window is outside the period. A window
- * whose block was damaged has no known time, so it is left out whenever time matters.
+ * Returns the interval of a group's window, or OP_UNSELECTED if the window is outside the period. A
+ * window whose block was damaged has no known time, so it is left out whenever time matters.
  */
 static uint32_t interval_of(const struct loader *loader, const struct op_segment *segment,
 			    const struct op_group *group)
@@ -207,7 +218,7 @@ static uint32_t interval_of(const struct loader *loader, const struct op_segment
 		return 0;
 	size_t window = op_window_of(segment, group);
 
-	return window == SIZE_MAX ? UNSET : loader->intervals.at[window];
+	return window == SIZE_MAX ? OP_UNSELECTED : loader->intervals.at[window];
 }
 
 /*
@@ -221,8 +232,9 @@ static void add_group(struct loader *loader, const struct op_segment *segment,
 	const struct op_context *labels = &segment->tables.contexts.at[group->context];
 	uint32_t interval = interval_of(loader, segment, group);
 
-	if (interval == UNSET || !op_filter_selects(&loader->filter, segment, group->context,
-						    owner_of(segment, labels, leaf), leaf))
+	if (interval == OP_UNSELECTED ||
+	    !op_filter_selects(&loader->filter, segment, group->context,
+			       owner_of(segment, labels, leaf), leaf))
 		return;
 	if (tap->group)
 		tap->group(tap->context, group);
@@ -304,7 +316,7 @@ static void end_segment(void *context, const struct op_segment *segment)
 		return;
 	memset(&selected.windows, 0, sizeof selected.windows);
 	for (size_t i = 0; i < loader->intervals.len; i++)
-		if (loader->intervals.at[i] != UNSET)
+		if (loader->intervals.at[i] != OP_UNSELECTED)
 			OP_PUSH(selected.windows, segment->windows.at[i]);
 	tap->segment(tap->context, loader->set, &selected);
 	free(selected.windows.at);
@@ -321,7 +333,9 @@ static struct op_error *read_set(struct loader *loader, const char *set)
 	OP_AUTO_FREE char *path = op_format("%s/samples/%s", session->path, set);
 	OP_AUTO_CLOSE int dir = op_open_dir(session->samples, set);
 	struct op_reading reading = { .segment = begin_segment,
-				      .group = take_group,
+				      .group = profile->query->group.samples == OP_SAMPLES_UNREAD
+						       ? NULL
+						       : take_group,
 				      .context = loader,
 				      .with_stacks = profile->query->group.depth == OP_DEPTH_STACKS,
 				      .strings = &profile->strings,
@@ -349,12 +363,61 @@ static struct op_error *read_set(struct loader *loader, const char *set)
 			 "try again");
 }
 
+static struct op_error *check_processes(const struct op_profile *profile)
+{
+	enum op_group_key key = profile->query->group.key;
+	bool is_known = profile->has_processes ||
+			(key != OP_KEY_PROCESS && key != OP_KEY_USER && key != OP_KEY_JOB);
+
+	OP_EACH (context, profile->contexts)
+		is_known |= key == OP_KEY_PROCESS && context->tgid != OP_MERGED;
+	return is_known ? NULL
+			: op_remedy(op_fail("these samples were recorded without their processes, "
+					    "so they have no %s",
+					    op_group_keys[key]),
+				    OP_NO_PROCESSES_REMEDY);
+}
+
+/* Fails, and says why, unless the profile holds what the query needs. */
+static struct op_error *check_result(struct loader *loader)
+{
+	struct op_profile *profile = loader->profile;
+	const struct op_query *query = profile->query;
+
+	if (query->group.samples != OP_SAMPLES_NEEDED && profile->history.measured_ns)
+		return NULL;
+	if (query->group.samples == OP_SAMPLES_UNREAD && profile->coverage.recorded_ns)
+		return query->group.metrics ? op_remedy(op_fail("%s recorded without metrics",
+								profile->coverage.is_limited
+									? "that period was"
+									: "this session was"),
+							OP_NO_PROCESSES_REMEDY)
+					    : NULL;
+	if (profile->rows.len)
+		return check_processes(profile);
+	if (query->tap.event || (profile->intervals.len && !loader->filter.holdings.samples))
+		return NULL;
+	if (profile->coverage.samples_left_out)
+		return op_remedy(op_fail("the selected samples are old history, which keeps "
+					 "functions and no addresses"),
+				 "choose a later period (opreport --sessions shows where that "
+				 "history ends), or report by function with opreport --symbols; a "
+				 "larger --max-size keeps addresses longer");
+	if (loader->filter.holdings.samples)
+		return op_sources_hint_at_previous(
+			profile, op_holdings_explain(&loader->filter.holdings, query));
+	return profile->coverage.is_limited && loader->period.has_refused && !profile->damage.len
+		       ? op_period_explain_empty(&loader->period, profile)
+		       : op_sources_explain_empty(profile);
+}
+
 static struct op_error *load(struct op_profile *profile, bool is_exact)
 {
 	struct op_numbering *numbering = op_numbering_new(profile);
 	OP_AUTO(loader_deinit)
 	struct loader loader = { .profile = profile,
 				 .filter.profile = profile,
+				 .metrics.profile = profile,
 				 .numbering = numbering,
 				 .sums = { .profile = profile, .numbering = numbering } };
 
@@ -371,22 +434,9 @@ static struct op_error *load(struct op_profile *profile, bool is_exact)
 			OP_TRY(read_set(&loader, loader.set = *set));
 	}
 	op_thinning_finish(&loader.thinning);
+	op_metric_sums_finish(&loader.metrics);
 	op_period_finish(&loader.period, profile);
-	if (profile->rows.len || profile->query->tap.event ||
-	    (profile->intervals.len && !loader.filter.holdings.samples))
-		return NULL;
-	if (profile->coverage.samples_left_out)
-		return op_remedy(op_fail("the selected samples are old history, which keeps "
-					 "functions and no addresses"),
-				 "choose a later period (opreport --sessions shows where that "
-				 "history ends), or report by function with opreport --symbols; a "
-				 "larger --max-size keeps addresses longer");
-	if (loader.filter.holdings.samples)
-		return op_sources_hint_at_previous(
-			profile, op_holdings_explain(&loader.filter.holdings, profile->query));
-	return profile->coverage.is_limited && loader.period.has_refused && !profile->damage.len
-		       ? op_period_explain_empty(&loader.period, profile)
-		       : op_sources_explain_empty(profile);
+	return check_result(&loader);
 }
 
 struct op_error *op_profile_load(const struct op_query *query, struct op_profile **out)

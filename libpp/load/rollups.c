@@ -22,12 +22,15 @@ struct op_error *op_rollup_plan_make(struct op_rollup_plan *plan, struct op_peri
 {
 	OP_AUTO(op_outlines_deinit) struct op_outlines outlines = { 0 };
 	const struct op_grouping *by = &profile->query->group;
+	const struct op_term *terms = profile->query->select.spec.terms;
 	bool has_stacks = by->depth == OP_DEPTH_STACKS, is_history = false,
 	     has_long_rollups = false;
 	uint64_t span_ns = 0, window_ns = 0;
 	double bytes = 0;
 
-	if (by->folding == OP_FOLD_NEVER || by->is_by_address)
+	/* Roll-ups pool the light processes, so a PID may not be found in them. */
+	if (by->folding == OP_FOLD_NEVER || by->is_by_address || terms[OP_TAG_TGID].text ||
+	    terms[OP_TAG_PROCESS].text)
 		return NULL;
 	OP_TRY(op_sources_outline(profile, &outlines));
 	OP_EACH (outline, outlines) {
@@ -45,6 +48,8 @@ struct op_error *op_rollup_plan_make(struct op_rollup_plan *plan, struct op_peri
 			window_ns = OP_MAX(window_ns,
 					   op_rollups[__builtin_ctz(outline->rollups)].window_ns);
 	}
+	if (by->samples == OP_SAMPLES_UNREAD && span_ns <= MOST_NS_BY_THE_HOUR)
+		return NULL;
 	if (has_long_rollups && span_ns > MOST_NS_BY_THE_HOUR)
 		window_ns = op_rollups[OP_FIRST_LONG_ROLLUP].window_ns;
 	bool is_large = (uint64_t)bytes > (!has_stacks	      ? MOST_EXACT_FLAT_BYTES

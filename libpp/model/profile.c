@@ -24,6 +24,7 @@ void op_profile_free(struct op_profile *profile)
 		op_image_close(image->opened);
 	OP_EACH (source, profile->sources)
 		free_source(*source);
+	op_history_deinit(&profile->history);
 	op_list_deinit(&profile->damage);
 	op_strings_deinit(&profile->strings);
 	free(profile->sources.at);
@@ -132,9 +133,9 @@ struct op_location op_profile_symbol_location(struct op_profile *profile, uint32
 		op_profile_place(profile, symbol->found_in, symbol->found_at));
 }
 
-const char *op_cgroup_name(const char *cgroup)
+const char *op_group_name(const char *group)
 {
-	return *cgroup ? cgroup : "[unknown]";
+	return *group ? group : OP_UNKNOWN_NAME;
 }
 
 uint64_t op_profile_event_count(const struct op_profile *profile, uint32_t number)

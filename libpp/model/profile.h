@@ -20,6 +20,7 @@
 #include "libdb/segment/reader.h"
 #include "libdb/session.h"
 #include "libimage/image.h"
+#include "libpp/model/history.h"
 #include "libpp/model/spans.h"
 #include "libpp/query/query.h"
 #include "libutil/intern.h"
@@ -97,6 +98,8 @@ struct op_profile_context {
 	uint16_t wait, cut;	 /* enum op_wait and enum op_cut; set only with OP_DEPTH_STACKS. */
 	uint32_t is_folded; /* Its rows have the marker [folded]. It too is set only with stacks. */
 	struct op_access access; /* It is set only in a profile by data address. */
+	const char
+		*owner; /* The interned name of its group, if the key is a fact about a process. */
 };
 
 /* A function, or the unnamed code of one image that has no name for one reason. */
@@ -185,6 +188,7 @@ struct op_profile {
 	struct op_machine machine;    /* The machine of the first selected segment. */
 	bool cpus_were_forced;	      /* An event, and not the user, kept the CPUs apart. */
 	bool has_data_addresses;      /* Some segment was recorded with data addresses. */
+	bool has_processes;	      /* Some segment has a table of processes. */
 	bool has_unshown_events;      /* A timeline left out events that the query selects. */
 	/*
 	 * The profile came from a fleet's server, already symbolized. It has no code to read, and
@@ -199,6 +203,7 @@ struct op_profile {
 	struct op_coverage coverage;
 	uint64_t interval_ns;		      /* The nominal length of a timeline's intervals. */
 	OP_VEC(struct op_interval) intervals; /* It is empty unless the query has a timeline. */
+	struct op_history history;	      /* It is empty unless the query asks for metrics. */
 	struct op_list damage;		      /* Messages about what could not be read. */
 
 	struct op_search
@@ -247,21 +252,25 @@ struct op_location op_profile_location(struct op_profile *profile, uint32_t symb
  */
 uint32_t op_profile_flat_symbol(struct op_profile *profile, const struct op_profile_row *row);
 
-/* Returns the context's host if the query groups by host, and otherwise its cgroup. */
+/* Returns the context's cgroup, or its group by whatever other key the query has. */
 static inline const char *op_profile_group(const struct op_profile *profile,
 					   const struct op_profile_context *context)
 {
-	return profile->query->group.groups_by_host ? context->host : context->cgroup;
+	enum op_group_key key = profile->query->group.key;
+
+	return key == OP_KEY_CGROUP ? context->cgroup
+	       : key == OP_KEY_HOST ? context->host
+				    : context->owner;
 }
 
 /* Returns the heading for a column of `op_profile_group`'s values. */
 static inline const char *op_profile_group_title(const struct op_profile *profile)
 {
-	return profile->query->group.groups_by_host ? "host" : "cgroup";
+	return op_group_keys[profile->query->group.key];
 }
 
-/* Returns `cgroup` itself, or "[unknown]" if it is empty. */
-const char *op_cgroup_name(const char *cgroup);
+/* Returns `group` itself, or "[unknown]" if it is empty. */
+const char *op_group_name(const char *group);
 /* Returns whether the symbol passes --include-symbols and --exclude-symbols. */
 bool op_profile_wants_symbol(struct op_profile *profile, uint32_t symbol);
 /* Makes the error for when no symbol passes those two filters. */

@@ -9,7 +9,7 @@
 
 #include "libdb/segment/reader.h"
 #include "libimage/demangle.h"
-#include "libpp/query/spec.h"
+#include "libpp/query/groups.h"
 
 struct op_profile;
 
@@ -57,6 +57,9 @@ enum op_depth { OP_DEPTH_IMAGES, OP_DEPTH_SYMBOLS, OP_DEPTH_STACKS };
 /* When a report reads roll-ups, which keep only functions and fold rare call paths. */
 enum op_folding { OP_FOLD_NEVER, OP_FOLD_IF_LONG, OP_FOLD_ALWAYS };
 
+/* Whether a query needs samples. If it does not, metrics are enough for it to succeed. */
+enum op_sample_need { OP_SAMPLES_NEEDED, OP_SAMPLES_OPTIONAL, OP_SAMPLES_UNREAD };
+
 /* How the selected samples are summed into rows. */
 struct op_grouping {
 	enum op_depth depth;
@@ -74,7 +77,11 @@ struct op_grouping {
 	uint64_t interval_ns; /* The length of those intervals; 0 chooses one. */
 	/* Whether a fleet's rows are kept apart by these labels. A session's rows always are. */
 	bool hosts_apart, cgroups_apart;
-	bool groups_by_host; /* Views that would group by cgroup group by host instead. */
+	enum op_group_key key; /* What `op_profile_group` gives. */
+	/* A bit for each enum op_subject_kind whose metrics are loaded. See model/history.h. */
+	unsigned metrics;
+	bool joins_processes; /* The processes' metrics are summed by the key. */
+	enum op_sample_need samples;
 	bool counts_by_line; /* Of `origin.counts`, keep only each line's most-run instruction. */
 };
 

@@ -43,13 +43,21 @@ op_term_set op_select_context(const struct op_spec *spec, const struct op_contex
 	return unless(op_term_has_number(&terms[OP_TAG_CPU], context->cpu,
 					 context->cpu != OP_MERGED),
 		      OP_TAG_CPU) |
-	       unless(op_term_has_number(&terms[OP_TAG_TGID], context->tgid,
-					 context->tgid != OP_MERGED),
-		      OP_TAG_TGID) |
 	       unless(op_term_has_number(&terms[OP_TAG_TID], context->tid,
 					 context->tid != OP_MERGED),
 		      OP_TAG_TID) |
 	       unless(op_term_has_cgroup(&terms[OP_TAG_CGROUP], cgroup), OP_TAG_CGROUP);
+}
+
+op_term_set op_select_process(const struct op_spec *spec, const struct op_process_info *process)
+{
+	op_term_set refused =
+		unless(op_term_has_number(&spec->terms[OP_TAG_TGID], process->pid, process->pid),
+		       OP_TAG_TGID);
+
+	for (enum op_group_key key = OP_KEY_PROCESS; key < OP_GROUP_KEYS; key++)
+		refused |= unless(op_term_has_process(spec, key, process), op_tag_of_key(key));
+	return refused;
 }
 
 op_term_set op_select_image(const struct op_query *query, op_term_set application_matches,
@@ -99,6 +107,19 @@ void op_holdings_add(struct op_holdings *holdings, const struct op_event_info *e
 	hold_number(&held[OP_TAG_TID], context->tid, context->tid != OP_MERGED);
 }
 
+void op_holdings_add_process(struct op_holdings *holdings, const struct op_process_info *process)
+{
+	hold_number(&holdings->held[OP_TAG_TGID], process->pid, process->pid);
+	for (enum op_group_key key = OP_KEY_PROCESS; key < OP_GROUP_KEYS; key++) {
+		struct op_list *held = &holdings->held[op_tag_of_key(key)];
+		OP_AUTO_FREE char *name =
+			held->len <= MOST_LISTED ? op_group_of_process(process, key) : NULL;
+
+		if (name && *name != '[' && (process->pid || key != OP_KEY_PROCESS))
+			hold(held, name);
+	}
+}
+
 static struct op_error *explain_term(const struct op_holdings *holdings, enum op_tag tag,
 				     const char *text)
 {
@@ -118,6 +139,8 @@ static struct op_error *explain_term(const struct op_holdings *holdings, enum op
 	if (tag == OP_TAG_CPU)
 		return op_remedy(err, "CPUs are not apart in this report; record with "
 				      "--separate=cpu (operf: --separate-cpu)");
+	if (tag == OP_TAG_PROCESS || tag == OP_TAG_USER || tag == OP_TAG_JOB)
+		return op_remedy(err, OP_NO_PROCESSES_REMEDY);
 	if (tag == OP_TAG_TGID || tag == OP_TAG_TID)
 		return op_remedy(err, "threads are not apart in this report; record with "
 				      "--separate=thread (operf: --separate-thread)");

@@ -14,10 +14,11 @@ typedef uint32_t op_term_set;
 /* Returns those of the four image terms that have a value which matches the path. */
 op_term_set op_select_path_matches(const struct op_spec *spec, const char *path);
 
-/* These two return the terms that refuse an event or a context. */
+/* These three return the terms that refuse an event, a context's own labels, or a process. */
 op_term_set op_select_event(const struct op_spec *spec, const struct op_event_info *event);
 op_term_set op_select_context(const struct op_spec *spec, const struct op_context *context,
 			      const char *cgroup);
+op_term_set op_select_process(const struct op_spec *spec, const struct op_process_info *process);
 /*
  * Returns the terms that refuse samples in an image, given what `op_select_path_matches` returned
  * for the image and for the application that it is shown under. `is_dependent` says that the two
@@ -43,6 +44,7 @@ struct op_holdings {
 void op_holdings_add(struct op_holdings *holdings, const struct op_event_info *event,
 		     const struct op_context *context, const char *cgroup, const char *application,
 		     const char *image);
+void op_holdings_add_process(struct op_holdings *holdings, const struct op_process_info *process);
 /* Makes the error for an empty selection. It names the term that is to blame, if one is. */
 struct op_error *op_holdings_explain(const struct op_holdings *holdings,
 				     const struct op_query *query);

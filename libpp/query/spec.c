@@ -23,6 +23,12 @@ static const char *const tags[OP_TAG_KINDS] = {
 	[OP_TAG_TID] = "tid",
 	[OP_TAG_CGROUP] = "cgroup",
 	[OP_TAG_HOST] = "host",
+	[OP_TAG_PROCESS] = "process",
+	[OP_TAG_COMMAND] = "command",
+	[OP_TAG_USER] = "user",
+	[OP_TAG_UNIT] = "unit",
+	[OP_TAG_CONTAINER] = "container",
+	[OP_TAG_JOB] = "job",
 	[OP_TAG_LABEL] = "label",
 	[OP_TAG_SESSION] = "session",
 	[OP_TAG_SESSION_EXCLUDE] = "session-exclude",
@@ -124,6 +130,8 @@ static struct op_error *add_word(struct op_spec *spec, const char *word)
 
 	while (is_tagged && tag < OP_TAG_KINDS && strcasecmp(tags[tag], name) != 0)
 		tag++;
+	if (is_tagged && !strcasecmp(name, "pid"))
+		tag = OP_TAG_PROCESS;
 	if (tag == OP_TAG_KINDS && access(word, F_OK))
 		return explain_unknown_tag(name);
 	if (tag == OP_TAG_KINDS) {

@@ -106,8 +106,8 @@ struct builder {
 const char *op_tree_node_name(struct op_profile *profile, const struct op_tree_node *node,
 			      bool whole_path)
 {
-	if (node->kind == OP_NODE_CGROUP)
-		return op_cgroup_name(op_profile_group(profile, &profile->contexts.at[node->what]));
+	if (node->kind == OP_NODE_GROUP)
+		return op_group_name(op_profile_group(profile, &profile->contexts.at[node->what]));
 	return node->kind == OP_NODE_SYMBOL
 		       ? op_profile_symbol_name(profile, (uint32_t)node->what)
 		       : op_profile_image_name(profile, (uint32_t)node->what, whole_path);
@@ -209,7 +209,7 @@ void op_tree_build(struct op_tree *tree, struct op_profile *profile,
 	OP_AUTO_FREE struct placed *placed = op_alloc(profile->frames.len + 1, sizeof *placed);
 	OP_AUTO_FREE uint32_t *path = op_alloc(profile->frames.len, sizeof *path);
 
-	child_of(&builder, UINT32_MAX, OP_NODE_CGROUP, 0);
+	child_of(&builder, UINT32_MAX, OP_NODE_GROUP, 0);
 	for (size_t i = 0; i < profile->rows.len; i++) {
 		const struct op_profile_row *row = &profile->rows.at[i];
 		const struct op_profile_context *context = &profile->contexts.at[row->context];
@@ -221,9 +221,9 @@ void op_tree_build(struct op_tree *tree, struct op_profile *profile,
 								      context->application)
 						      : context->application;
 
-		if (shape->by_cgroup)
-			node = child_of(&builder, node, OP_NODE_CGROUP,
-					first_of_name(&builder, OP_NODE_CGROUP, row->context));
+		if (shape->by_group)
+			node = child_of(&builder, node, OP_NODE_GROUP,
+					first_of_name(&builder, OP_NODE_GROUP, row->context));
 		for (uint32_t frame = profile->row_frames[i]; shape->bottom_up && frame;
 		     frame = profile->frames.at[frame - 1].parent) {
 			node = child_of(&builder, node, OP_NODE_SYMBOL,

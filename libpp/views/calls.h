@@ -35,12 +35,12 @@ void op_call_graph_build(struct op_call_graph *graph, struct op_profile *profile
 struct op_error *op_call_graph_arrange(struct op_call_graph *graph);
 void op_call_graph_deinit(struct op_call_graph *graph);
 
-enum op_tree_node_kind { OP_NODE_SYMBOL, OP_NODE_APPLICATION, OP_NODE_CGROUP };
+enum op_tree_node_kind { OP_NODE_SYMBOL, OP_NODE_APPLICATION, OP_NODE_GROUP };
 
 struct op_tree_node {
 	/* `kind` is an enum op_tree_node_kind. */
 	uint32_t parent, kind;
-	/* By `kind`: a symbol, an image, or a context that is in the cgroup or host. */
+	/* By `kind`: a symbol, an image, or a context that is in the group. */
 	uint64_t what;
 	/*
 	 * `self` counts the samples whose leaf frame is this node, and `total` all those whose path
@@ -64,8 +64,8 @@ struct op_tree_shape {
 	uint32_t event;
 	/* The tree starts from the leaves, and a node's children are its callers. */
 	bool bottom_up;
-	/* The top level is cgroups, or hosts if the query groups by host. */
-	bool by_cgroup;
+	/* The top level is the groups that `op_profile_group` gives. */
+	bool by_group;
 	bool by_name; /* Symbols or applications that have the same name share a node. */
 };
 

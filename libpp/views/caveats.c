@@ -194,6 +194,20 @@ static void explain_cuts(const struct op_profile *profile, const struct op_notes
 		explain_cuts_of(profile, profile->events.at[i].info.name, &by_event[i], notes);
 }
 
+static void explain_pools(const struct op_profile *profile, const struct op_notes *notes)
+{
+	bool has_pools = false;
+
+	OP_EACH (context, profile->contexts)
+		has_pools |= profile->query->group.key == OP_KEY_PROCESS &&
+			     op_ends_with(context->owner, OP_POOL_SUFFIX);
+	if (has_pools)
+		op_note(notes,
+			"note: NAME" OP_POOL_SUFFIX
+			" stands for several processes, or for one whose PID is unknown%s",
+			profile->coverage.has_rollups ? "; --exact keeps more of them apart" : "");
+}
+
 static void explain_folding(const struct op_profile *profile, const struct op_notes *notes)
 {
 	const struct op_coverage *coverage = &profile->coverage;
@@ -387,6 +401,7 @@ void op_profile_explain(struct op_profile *profile, const struct op_notes *notes
 	explain_losses(profile, notes);
 	explain_economies(profile, notes);
 	explain_folding(profile, notes);
+	explain_pools(profile, notes);
 	explain_rebuilds(profile, notes);
 	if (profile->query->group.depth == OP_DEPTH_STACKS)
 		explain_cuts(profile, notes);

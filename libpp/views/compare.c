@@ -1,8 +1,11 @@
 #include "libpp/views/compare.h"
 
+#include "libpp/views/amounts.h"
+
 #include <math.h>
 
 #define STANDARD_ERRORS 3
+#define MISLEADING_RATIO 1.2 /* If one total rate is this many times the other, shares mislead. */
 
 static bool has_one_application(const struct op_table *table)
 {
@@ -51,7 +54,7 @@ static char *match_key_of(struct op_profile *profile, const struct op_line_key *
 	if (key->image != key->application)
 		op_put_image_match_key(&name, profile, key->image);
 	op_put_symbol_match_key(&name, profile, key->symbol);
-	op_put_format(&name, "\n%s", key->cgroup ? key->cgroup : "");
+	op_put_format(&name, "\n%s", key->group ? key->group : "");
 	return op_buffer_text(&name);
 }
 
@@ -123,23 +126,61 @@ static void add_side(struct op_comparison *comparison, struct op_index *index,
 	}
 }
 
-/* Works out the two shares, and applies the two-proportion z-test to them. */
-static void test_significance(struct op_change *change, const struct op_profile_event *older,
-			      const struct op_profile_event *newer)
-{
-	double older_count = (double)older->samples, newer_count = (double)newer->samples;
+/* One event of one side. */
+struct side {
+	const struct op_profile *profile;
+	uint32_t event;
+};
 
-	change->older_percent = op_percent(change->older.weight, older->weight);
-	change->newer_percent = op_percent(change->newer.weight, newer->weight);
-	if (!older->samples || !newer->samples || newer->info.kind == OP_EVENT_WAIT)
-		return;
+/* The two-proportion z-test. */
+static bool shares_differ(const struct op_change *change, double older_count, double newer_count)
+{
 	double pooled =
 		(change->older_percent * older_count + change->newer_percent * newer_count) /
 		(older_count + newer_count);
 	double error = sqrt(pooled * (100 - pooled) * (1 / older_count + 1 / newer_count));
 
-	change->is_significant =
-		fabs(change->newer_percent - change->older_percent) > STANDARD_ERRORS * error;
+	return fabs(change->newer_percent - change->older_percent) > STANDARD_ERRORS * error;
+}
+
+/* Returns how many samples a rate of 1 would have given on this side. */
+static double exposure_of(struct side side)
+{
+	const struct op_profile_event *event = &side.profile->events.at[side.event];
+
+	return (double)event->samples / op_rate_of(side.profile, side.event, event->weight);
+}
+
+/* If the two rates were equal, each sample would fall on a side by that side's exposure. */
+static bool rates_differ(const struct op_change *change, struct side older, struct side newer)
+{
+	double share = exposure_of(newer) / (exposure_of(older) + exposure_of(newer));
+	double count = (double)(change->older.samples + change->newer.samples);
+
+	return fabs((double)change->newer.samples - share * count) >
+	       STANDARD_ERRORS * sqrt(count * share * (1 - share));
+}
+
+static void work_out(struct op_change *change, struct side older, struct side newer,
+		     bool is_by_rate)
+{
+	const struct op_profile_event *before = &older.profile->events.at[older.event],
+				      *after = &newer.profile->events.at[newer.event];
+
+	change->older_percent = op_percent(change->older.weight, before->weight);
+	change->newer_percent = op_percent(change->newer.weight, after->weight);
+	change->older_amount = op_amount_of(older.profile, older.event, change->older.weight);
+	change->newer_amount = op_amount_of(newer.profile, newer.event, change->newer.weight);
+	change->older_rate = op_rate_of(older.profile, older.event, change->older.weight);
+	change->newer_rate = op_rate_of(newer.profile, newer.event, change->newer.weight);
+	double from = is_by_rate ? change->older_rate : change->older_percent,
+	       to = is_by_rate ? change->newer_rate : change->newer_percent;
+
+	change->percent = from > 0 ? 100 * (to - from) / from : 0;
+	if (before->samples && after->samples && after->info.kind != OP_EVENT_WAIT)
+		change->is_significant = is_by_rate ? rates_differ(change, older, newer)
+						    : shares_differ(change, (double)before->samples,
+								    (double)after->samples);
 }
 
 struct op_error *op_compare(struct op_comparison *comparison, struct op_profile *older,
@@ -153,6 +194,11 @@ struct op_error *op_compare(struct op_comparison *comparison, struct op_profile 
 	OP_AUTO_FREE struct op_index index = { 0 };
 
 	OP_TRY(op_match_events(older, newer, newer_event));
+	for (uint32_t i = 0; comparison->is_by_rate && i < older->events.len; i++)
+		if (op_amount_is_time(older, i) != op_amount_is_time(newer, newer_event[i]))
+			return op_remedy(op_fail("only one side tells how long its %s took",
+						 older->events.at[i].info.name),
+					 "compare by share, without --absolute");
 	op_columns_init(&older_columns, older, 0);
 	op_columns_init(&newer_columns, newer, 0);
 	op_table_build(&older_table, older, &older_columns, by);
@@ -165,8 +211,9 @@ struct op_error *op_compare(struct op_comparison *comparison, struct op_profile 
 	add_side(comparison, &index, &older_table, newer, newer_event, applications_match);
 	OP_EACH (pair, *comparison)
 		for (size_t i = 0; i < older->events.len; i++)
-			test_significance(&pair->changes[newer_event[i]], &older->events.at[i],
-					  &newer->events.at[newer_event[i]]);
+			work_out(&pair->changes[newer_event[i]],
+				 (struct side){ older, (uint32_t)i },
+				 (struct side){ newer, newer_event[i] }, comparison->is_by_rate);
 	return NULL;
 }
 
@@ -189,6 +236,39 @@ char *op_describe_totals(const struct op_profile *older, const struct op_profile
 				  has_several ? event->info.name : ""));
 	}
 	return op_list_join(&totals, ", and ");
+}
+
+bool op_pair_reaches(const struct op_pair *pair, size_t events, double percent)
+{
+	for (size_t i = 0; i < events; i++)
+		if (OP_MAX(pair->changes[i].older_percent, pair->changes[i].newer_percent) >=
+		    percent)
+			return true;
+	return false;
+}
+
+void op_comparison_explain(const struct op_comparison *comparison, const struct op_profile *older,
+			   const struct op_profile *newer, const struct op_notes *notes)
+{
+	OP_AUTO_FREE char *totals = op_describe_totals(older, newer);
+	double older_rate = 0, newer_rate = 0;
+
+	OP_EACH (pair, *comparison) {
+		older_rate += pair->changes->older_rate;
+		newer_rate += pair->changes->newer_rate;
+	}
+	if (comparison->is_by_rate) {
+		op_note(notes,
+			"note: the changes are of rates, in %s a second; the total went from %.4g "
+			"to %.4g",
+			op_amount_unit(newer, 0), older_rate, newer_rate);
+		return;
+	}
+	op_note(notes, "note: the changes are of shares; the total went %s", totals);
+	if (OP_MAX(older_rate, newer_rate) > MISLEADING_RATIO * OP_MIN(older_rate, newer_rate))
+		op_note(notes, "note: the two differ much in load, so a share can fall while the "
+			       "function grows; "
+			       "--absolute compares rates");
 }
 
 static double share_of(const struct op_pair *pair)

@@ -9,14 +9,15 @@
 
 #include "libpp/views/table.h"
 
-/* How one function's share of one event changed. */
+/* How one function's share or rate of one event changed. amounts.h defines amounts and rates. */
 struct op_change {
 	struct op_cell older, newer;
 	/* The function's percentage of the event's weight in each profile. */
 	double older_percent, newer_percent;
-	/*
-	 * The shares differ by more than three standard errors. It is never set for off-CPU time.
-	 */
+	double older_amount, newer_amount, older_rate, newer_rate;
+	/* The change in what is compared, as a percentage of the older figure; 0 if that is 0. */
+	double percent;
+	/* That change is more than three standard errors. It is never set for off-CPU time. */
 	bool is_significant;
 };
 
@@ -32,15 +33,21 @@ struct op_pair {
 struct op_comparison {
 	struct op_pair *at;
 	size_t len, cap;
+	bool is_by_rate; /* The caller sets this to compare rates, and not shares. */
 };
 
 /*
- * Fills in a zeroed comparison. `by` is a set of enum op_by, as for a table of symbols. It fails if
+ * Fills in an empty comparison. `by` is a set of enum op_by, as for a table of symbols. It fails if
  * an event is in only one of the two profiles.
  */
 struct op_error *op_compare(struct op_comparison *comparison, struct op_profile *older,
 			    struct op_profile *newer, unsigned by);
 void op_comparison_sort(struct op_comparison *comparison, const struct op_sort *sort);
+/* Whether the pair has at least this percentage of one of `events` events, on either side. */
+bool op_pair_reaches(const struct op_pair *pair, size_t events, double percent);
+/* Says what was compared, and how the totals changed. */
+void op_comparison_explain(const struct op_comparison *comparison, const struct op_profile *older,
+			   const struct op_profile *newer, const struct op_notes *notes);
 void op_comparison_deinit(struct op_comparison *comparison);
 
 /*

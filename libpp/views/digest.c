@@ -70,7 +70,7 @@ static uint32_t number_context(const struct side *side, const struct op_profile_
 {
 	struct op_digest_context context = {
 		op_strings_add(&side->newer->strings,
-			       op_cgroup_name(op_profile_group(side->profile, from))),
+			       op_group_name(op_profile_group(side->profile, from))),
 		from->event,
 		number_function(side, from->application, NULL),
 		from->cpu,

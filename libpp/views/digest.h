@@ -38,7 +38,7 @@ struct op_digest_node {
 };
 
 struct op_digest_context {
-	/* The name of the cgroup, or of the host if the query groups by host. */
+	/* The name of the cgroup, or of what else the query groups by. */
 	const char *cgroup;
 	uint32_t event;	      /* The newer profile's number for the event. */
 	uint32_t application; /* The function that stands for the application. */

@@ -4,7 +4,7 @@ struct op_line_key op_key_within(struct op_line_key key, unsigned by)
 {
 	return (struct op_line_key){
 		.address = by & OP_BY_ADDRESS ? key.address : 0,
-		.cgroup = by & OP_BY_CGROUP ? key.cgroup : NULL,
+		.group = by & OP_BY_GROUP ? key.group : NULL,
 		.application = by & OP_BY_APPLICATION ? key.application : 0,
 		.tgid = by & OP_BY_PROCESS ? key.tgid : 0,
 		.tid = by & OP_BY_THREAD ? key.tid : 0,

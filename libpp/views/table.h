@@ -11,7 +11,7 @@
 
 /* The parts of `op_line_key` that a table can be keyed by, as bits. */
 enum op_by {
-	OP_BY_CGROUP = 1,
+	OP_BY_GROUP = 1,
 	OP_BY_APPLICATION = 2,
 	OP_BY_PROCESS = 4,
 	OP_BY_THREAD = 8,
@@ -28,8 +28,7 @@ enum op_by {
 struct op_line_key {
 	/* An instruction's address, as `op_image_address` gives it. */
 	uint64_t address;
-	/* The cgroup or the host, as `op_profile_group` gives it. */
-	const char *cgroup;
+	const char *group; /* As `op_profile_group` gives it. */
 	uint32_t application, tgid, tid, image, symbol;
 	/* The table's maker gives it a meaning, such as a caller or a source file. */
 	uint32_t other;

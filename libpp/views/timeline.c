@@ -123,7 +123,7 @@ const char *op_timeline_leader_name(struct op_profile *profile, const struct op_
 	if (ranking == OP_TOP_SYMBOLS)
 		return op_profile_symbol_name(profile, leader.number);
 	const char *group =
-		op_cgroup_name(op_profile_group(profile, &profile->contexts.at[leader.number]));
+		op_group_name(op_profile_group(profile, &profile->contexts.at[leader.number]));
 
 	return whole_paths || !*op_base_name(group) ? group : op_base_name(group);
 }

@@ -1,7 +1,7 @@
 /*
  * A timeline shows a profile by intervals of time. Each interval has its CPU load and its leaders,
- * which are the applications, symbols or groups that had the most weight in it. A group is a cgroup
- * or a host (see `op_profile_group`).
+ * which are the applications, symbols or groups that had the most weight in it. `op_profile_group`
+ * says what a group is.
  */
 #pragma once
 

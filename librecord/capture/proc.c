@@ -141,21 +141,6 @@ bool op_proc_parse_mapping(char *line, struct op_mmap *map)
 	return true;
 }
 
-char *op_proc_cgroup(uint32_t pid)
-{
-	OP_AUTO_FREE char *text = op_read_text("/proc/%u/cgroup", pid);
-	const char *best = NULL;
-	char *rest = text;
-
-	for (char *line; (line = op_next_line(&rest));) {
-		const char *systemd = strstr(line, ":name=systemd:");
-
-		if (systemd || (op_starts_with(line, "0::") && (!best || !strcmp(best, "/"))))
-			best = strchr(line, '/');
-	}
-	return op_strdup(best);
-}
-
 static int open_entry(uint32_t tid, const char *entry)
 {
 	char path[96];

@@ -40,8 +40,6 @@ bool op_proc_is_alive(uint32_t pid);
 uint32_t op_proc_live_thread(uint32_t pid);
 /* Parses a line of /proc/PID/maps in place, or returns false. `map->path` points into `line`. */
 bool op_proc_parse_mapping(char *line, struct op_mmap *map);
-/* Returns the path of the process's systemd or version 2 cgroup, or NULL. The caller frees it. */
-char *op_proc_cgroup(uint32_t pid);
 
 /* Returns the CPU time that the process has used, or 0 if that cannot be read. */
 uint64_t op_proc_cpu_ns(uint32_t pid);

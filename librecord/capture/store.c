@@ -1,14 +1,18 @@
 #include "librecord/capture/store.h"
 
+#include "librecord/capture/process_labels.h"
 #include "libutil/clock.h"
 
 #include <malloc.h>
 #include <pthread.h>
 
+#define SWEEP_PATIENCE_NS (2 * OP_SECOND)
+
 struct op_store {
 	struct op_worker *worker;
 	struct op_image_store *images;
 	struct op_writer *writer;
+	struct op_process_labels labels;
 	size_t event_count; /* The events that count toward `totals`: all but the branches. */
 	const struct op_notes *notes;
 	char *last_problem;	  /* Why the last write failed, or NULL if it succeeded. */
@@ -68,6 +72,7 @@ struct op_error *op_store_close(struct op_store *store)
 	op_worker_finish(store->worker);
 	op_image_store_free(store->images);
 	op_writer_free(store->writer);
+	op_process_labels_deinit(&store->labels);
 
 	struct op_error *failure = store->failure;
 
@@ -131,6 +136,19 @@ struct op_store_status op_store_status(struct op_store *store)
 	return status;
 }
 
+/* A sweep that comes too late belongs to its source, and the window is written without it. */
+static void add_sweep(struct op_store *store, struct op_closed_window *closed, uint64_t queued_ns)
+{
+	if (!op_sweep_await(closed->sweep, queued_ns + SWEEP_PATIENCE_NS))
+		closed->sweep = NULL;
+	op_label_processes(&store->labels, &closed->commit, closed->sampled.at, closed->sweep);
+	if (!closed->sweep)
+		return;
+	closed->commit.metrics = &closed->sweep->metrics;
+	OP_EACH (process, closed->sweep->fresh)
+		OP_PUSH(closed->commit.fresh.processes, *process);
+}
+
 static void run_window(void *argument)
 {
 	OP_AUTO_FREE struct job *job = argument;
@@ -139,6 +157,8 @@ static void run_window(void *argument)
 	OP_AUTO_LIST struct op_list problems = { 0 };
 
 	op_image_store_sync(job->store->images, job->queued_ns);
+	if (closed->sweep)
+		add_sweep(job->store, closed, job->queued_ns);
 	OP_EACH (object, closed->objects)
 		OP_PUSH(commit->fresh.images,
 			op_image_store_describe(job->store->images, *object, &problems));
@@ -157,6 +177,8 @@ static void run_window(void *argument)
 	free(commit->trace.at);
 	free(closed->objects.at);
 	free(closed->rows);
+	free(closed->sampled.at);
+	op_sweep_free(closed->sweep);
 }
 
 void op_store_window(struct op_store *store, struct op_closed_window *window)
@@ -175,6 +197,7 @@ static void run_seal(void *argument)
 
 	struct op_error *err = op_writer_seal(store->writer);
 
+	op_process_labels_deinit(&store->labels);
 	/* A success does not show that the disk works: there may have been nothing to write. */
 	if (err)
 		note_write_result(store, err);

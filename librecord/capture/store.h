@@ -9,6 +9,7 @@
 #pragma once
 
 #include "libdb/segment/writer.h"
+#include "libmetrics/common/sweep.h"
 #include "librecord/capture/image_store.h"
 
 struct op_store;
@@ -20,6 +21,9 @@ struct op_closed_window {
 	OP_VEC(struct op_object *) objects;
 	struct op_row *rows; /* The groups of `commit` point into this array. */
 	size_t row_count;
+	/* The window's metrics, which may still be on their way; or NULL if none are recorded. */
+	struct op_sweep *sweep;
+	OP_VEC(uint32_t) sampled; /* For each group, its position in `sweep->sampled`. */
 };
 
 /*

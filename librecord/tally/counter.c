@@ -1,6 +1,6 @@
 #include "librecord/tally/counter.h"
 
-#include "librecord/capture/proc.h"
+#include "libmetrics/process/lookups.h"
 #include "librecord/process/data.h"
 #include "libutil/clock.h"
 
@@ -10,6 +10,7 @@
 struct placed {
 	struct op_frame leaf; /* Its object is NULL for a wait that has no stack. */
 	uint64_t time_ns, samples, weight, cgroup_id;
+	uint64_t born_ns; /* See `struct op_sampled`. */
 	uint32_t pid, tid, cpu, event;
 	uint32_t caller; /* The tally's node for the leaf's caller, or 0. */
 	enum op_cut cut;
@@ -33,6 +34,7 @@ struct op_counter {
 	struct op_cgroups *cgroups;
 	struct op_stacks *stacks;
 	struct op_tally *tally;
+	bool keeps_processes;
 	uint32_t wait_event;			/* The index of the off-CPU event in the header. */
 	OP_VEC(struct placed) deferred;		/* Each sample holds references to its objects. */
 	OP_VEC(struct parked) parked;		/* The oldest is first. */
@@ -45,14 +47,16 @@ struct op_counter *op_counter_new(const struct op_counting *parts)
 {
 	struct op_counter *counter = OP_NEW(struct op_counter);
 
-	*counter = (struct op_counter){ parts->header,
-					parts->processes,
-					parts->processes->files,
-					parts->cgroups,
-					parts->stacks,
-					parts->tally,
-					.wait_event =
-						op_header_find_kind(parts->header, OP_EVENT_WAIT) };
+	*counter = (struct op_counter){
+		parts->header,
+		parts->processes,
+		parts->processes->files,
+		parts->cgroups,
+		parts->stacks,
+		parts->tally,
+		parts->keeps_processes,
+		.wait_event = op_header_find_kind(parts->header, OP_EVENT_WAIT)
+	};
 	return counter;
 }
 
@@ -194,11 +198,17 @@ static void count(struct op_counter *counter, struct op_process *process,
 	counts->truncated += sample->cut ? sample->samples : 0;
 	struct op_code_id code = leaf ? op_native_code_id(op_tally_image(counter->tally, leaf))
 				      : (struct op_code_id){ .type = OP_FRAME_NONE };
-
-	op_tally_count(
-		counter->tally,
+	struct op_tally_group group = {
 		context_of(counter, task_context(counter, process, application, sample), sample),
-		code, sample->leaf.offset, sample->caller, sample->samples, sample->weight);
+		code, 0
+	};
+
+	if (counter->keeps_processes)
+		group.sampled = op_tally_sampled(counter->tally,
+						 (struct op_sampled){ sample->born_ns, sample->pid,
+								      .time_ns = sample->time_ns });
+	op_tally_count(counter->tally, group, sample->leaf.offset, sample->caller, sample->samples,
+		       sample->weight);
 }
 
 void op_count_wait(void *untyped, const struct op_wait_slice *slice)
@@ -214,6 +224,7 @@ void op_count_wait(void *untyped, const struct op_wait_slice *slice)
 		.samples = slice->periods,
 		.weight = slice->periods * OP_OFF_CPU_PERIOD_NS,
 		.cgroup_id = slice->cgroup_id,
+		.born_ns = process->born_ns,
 		.pid = slice->pid,
 		.tid = slice->tid,
 		.cpu = slice->cpu,
@@ -439,6 +450,7 @@ void op_count_sample(struct op_counter *counter, const struct op_record *record)
 		.weight = record->sample.weight *
 			  (record->layout->sample_type & PERF_SAMPLE_PERIOD ? 1 : samples),
 		.cgroup_id = record->sample.cgroup_id,
+		.born_ns = process->born_ns,
 		.pid = record->pid,
 		.tid = record->tid,
 		.cpu = record->cpu,

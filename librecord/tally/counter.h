@@ -16,6 +16,7 @@ struct op_counting {
 	struct op_cgroups *cgroups;
 	struct op_stacks *stacks; /* It is NULL for a flat profile. */
 	struct op_tally *tally;
+	bool keeps_processes; /* The rows of different processes stay apart. */
 };
 
 struct op_counter;

@@ -78,11 +78,19 @@ static void merge_rows(struct op_tally *tally)
 	tally->merged_rows = tally->rows.len;
 }
 
-void op_tally_count(struct op_tally *tally, uint32_t context, struct op_code_id code,
-		    uint64_t offset, uint32_t caller, uint64_t samples, uint64_t weight)
+uint32_t op_tally_sampled(struct op_tally *tally, struct op_sampled sampled)
 {
-	struct op_tally_group group = { context, code };
+	uint32_t number = OP_INTERN(tally->sampled_index, tally->sampled, &sampled,
+				    offsetof(struct op_sampled, time_ns));
+	uint64_t *last_ns = &tally->sampled.at[number].time_ns;
 
+	*last_ns = OP_MAX(*last_ns, sampled.time_ns);
+	return number;
+}
+
+void op_tally_count(struct op_tally *tally, struct op_tally_group group, uint64_t offset,
+		    uint32_t caller, uint64_t samples, uint64_t weight)
+{
 	uint32_t number = OP_INTERN(tally->group_index, tally->groups, &group, sizeof group);
 
 	OP_PUSH(tally->rows, { offset, caller, number, samples, weight });
@@ -94,8 +102,10 @@ static void hand_over_rows(struct op_tally *tally, struct op_closed_window *clos
 {
 	merge_rows(tally);
 	closed->rows = op_memdup(tally->rows.at, tally->rows.len * sizeof *closed->rows);
-	OP_EACH (group, tally->groups)
+	OP_EACH (group, tally->groups) {
 		OP_PUSH(closed->commit.groups, { .context = group->context, .code = group->code });
+		OP_PUSH(closed->sampled, (uint32_t)group->sampled);
+	}
 	for (size_t i = tally->rows.len; i--;) {
 		struct op_group *group = &closed->commit.groups.at[closed->rows[i].group];
 
@@ -107,11 +117,16 @@ static void hand_over_rows(struct op_tally *tally, struct op_closed_window *clos
 	op_index_clear(&tally->group_index);
 }
 
-void op_tally_close_window(struct op_tally *tally, struct op_closed_window *closed)
+void op_tally_close_window(struct op_tally *tally, struct op_sweep *sweep,
+			   struct op_closed_window *closed)
 {
 	struct op_tables *fresh = &closed->commit.fresh;
 
-	*closed = (struct op_closed_window){ .commit.window = tally->window };
+	*closed = (struct op_closed_window){ .commit.window = tally->window, .sweep = sweep };
+	OP_EACH (sampled, tally->sampled)
+		OP_PUSH(sweep->sampled, *sampled);
+	tally->sampled.len = 0;
+	op_index_clear(&tally->sampled_index);
 	tally->window = (struct op_window){ 0 };
 	OP_EACH (object, tally->fresh_objects)
 		OP_PUSH(closed->objects, *object);
@@ -150,4 +165,6 @@ void op_tally_deinit(struct op_tally *tally)
 	free(tally->node_index.slots);
 	free(tally->group_index.slots);
 	free(tally->spare.at);
+	free(tally->sampled.at);
+	free(tally->sampled_index.slots);
 }

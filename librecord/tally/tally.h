@@ -12,10 +12,12 @@
 #include "librecord/capture/store.h"
 #include "libutil/trie_index.h"
 
-/* A group is the rows that share a context and the image or function of their leaf frame. */
+/* A group is the rows that share a context, a process and the code of their leaf frame. */
 struct op_tally_group {
 	uint32_t context;
 	struct op_code_id code;
+	uint64_t sampled; /* The position of its process in `sampled`, or 0 if those are not kept
+			     apart. */
 };
 
 struct op_tally {
@@ -42,6 +44,8 @@ struct op_tally {
 	/* A row's `group` indexes `groups`. `spare` is for sorting. */
 	OP_VEC(struct op_row) rows, spare;
 	struct op_index group_index;
+	OP_VEC(struct op_sampled) sampled;
+	struct op_index sampled_index;
 	size_t merged_rows; /* How many rows were left after the last merge. */
 };
 
@@ -68,9 +72,11 @@ uint32_t op_tally_context(struct op_tally *tally, const struct op_context *conte
 uint32_t op_tally_callers(struct op_tally *tally, uint32_t parent, const struct op_frame *frames,
 			  size_t count);
 
-/* Adds a row to the window. `code` and `offset` are its leaf frame, and `caller` is a node or 0. */
-void op_tally_count(struct op_tally *tally, uint32_t context, struct op_code_id code,
-		    uint64_t offset, uint32_t caller, uint64_t samples, uint64_t weight);
+/* Notes a sample of a process, and returns the process's position in `sampled`. */
+uint32_t op_tally_sampled(struct op_tally *tally, struct op_sampled sampled);
+/* Adds a row to the window. `offset` is that of its leaf frame, and `caller` is a node or 0. */
+void op_tally_count(struct op_tally *tally, struct op_tally_group group, uint64_t offset,
+		    uint32_t caller, uint64_t samples, uint64_t weight);
 
 /* The recorder ends a window or a segment early when it is full, which bounds its memory. */
 static inline bool op_tally_is_window_full(const struct op_tally *tally)
@@ -86,9 +92,11 @@ static inline bool op_tally_is_segment_full(const struct op_tally *tally)
 
 /*
  * Moves the window, its rows and the new table entries to `closed`, and starts an empty window.
- * Give `closed` to `op_store_window`, which frees what it holds.
+ * Give `closed` to `op_store_window`, which frees what it holds. `sweep` may be NULL, and otherwise
+ * gets the sampled processes.
  */
-void op_tally_close_window(struct op_tally *tally, struct op_closed_window *closed);
+void op_tally_close_window(struct op_tally *tally, struct op_sweep *sweep,
+			   struct op_closed_window *closed);
 /* Empties the tables for a new segment. The open window must have no rows. */
 void op_tally_end_segment(struct op_tally *tally);
 void op_tally_deinit(struct op_tally *tally);

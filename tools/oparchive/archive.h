@@ -10,8 +10,9 @@
 /* Copies the samples that a profile selects, with their windows, while it loads. See samples.c. */
 struct sample_copier {
 	const struct op_session *to; /* The archive's session directory. */
-	struct op_error *failure;    /* The first error in writing, or NULL. The caller owns it. */
-	const char *left_out;	     /* What the session holds that an archive cannot, or NULL. */
+	bool keeps_command_lines;
+	struct op_error *failure; /* The first error in writing, or NULL. The caller owns it. */
+	const char *left_out;	  /* What the session holds that an archive cannot, or NULL. */
 
 	/* The selected groups of the segment that is being read. */
 	OP_VEC(struct copied_group) groups;

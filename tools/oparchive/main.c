@@ -17,14 +17,19 @@ static const struct op_tool tool = {
 		    "  opreport --symbols archive:web1,web2         two machines added up\n",
 };
 
+struct flags {
+	int names_only, command_lines;
+};
+
 /* `*is_made` is set if the archive is worth keeping, though there may be an error too. */
-static struct op_error *fill(const struct op_query *query, const char *top, bool names_only,
+static struct op_error *fill(const struct op_query *query, const char *top, struct flags flags,
 			     bool *is_made)
 {
 	OP_AUTO(op_profile_free_at) struct op_profile *profile = NULL;
 	OP_AUTO_SESSION struct op_session session = OP_SESSION_CLOSED;
 	OP_AUTO_FREE char *session_dir = top ? op_format("%s/" OP_ARCHIVED_SESSION, top) : NULL;
-	struct sample_copier copier = { .to = &session };
+	struct sample_copier copier = { .to = &session,
+					.keeps_command_lines = flags.command_lines };
 	struct op_query tapped = *query;
 
 	tapped.select.with_branches = true;
@@ -39,7 +44,7 @@ static struct op_error *fill(const struct op_query *query, const char *top, bool
 	if (err)
 		op_error_free(copier.failure);
 	OP_TRY(err ? err : copier.failure);
-	OP_TRY(copy_files(profile, top, names_only));
+	OP_TRY(copy_files(profile, top, flags.names_only));
 	if (copier.left_out)
 		op_note(query->notes, "warning: the session holds %s, which the archive leaves out",
 			copier.left_out);
@@ -66,7 +71,7 @@ static bool is_named_as_a_file(const char *top)
 	       op_ends_with(top, ".tgz") || op_ends_with(top, ".zip");
 }
 
-static struct op_error *archive(const struct op_query *query, const char *top, bool names_only)
+static struct op_error *archive(const struct op_query *query, const char *top, struct flags flags)
 {
 	OP_AUTO_LIST struct op_list names = { 0 };
 	bool is_new = access(top, F_OK), is_made = false;
@@ -81,7 +86,7 @@ static struct op_error *archive(const struct op_query *query, const char *top, b
 	if (is_new)
 		op_grant(dir, (struct op_readers){ op_invoking_user(), OP_NOBODY }, 7, 5);
 
-	struct op_error *err = fill(query, top, names_only, &is_made);
+	struct op_error *err = fill(query, top, flags, &is_made);
 	OP_AUTO_FREE char *size = op_format_size(op_disk_use(dir, "."));
 
 	if (is_made)
@@ -98,14 +103,17 @@ int main(int argc, char **argv)
 {
 	OP_AUTO(op_query_args_deinit) struct op_query_args args = { 0 };
 	char **output = NULL;
-	int list_files = 0, names_only = 0;
+	int list_files = 0;
+	struct flags flags = { 0 };
 	const struct poptOption options[] = {
 		OP_VALUE("output-directory", 'o', output, "DIR", "make the archive here"),
 		OP_ALIAS("output-dir", POPT_ARG_ARGV, output),
 		{ "list-files", 'l', POPT_ARG_NONE, &list_files, 0,
 		  "only list what would be copied", NULL },
-		OP_SWITCH("names-only", '\0', names_only,
+		OP_SWITCH("names-only", '\0', flags.names_only,
 			  "pack only what symbol reports need, and no binaries"),
+		OP_SWITCH("command-lines", '\0', flags.command_lines,
+			  "keep the processes' arguments, which may hold secrets"),
 		{ "exclude-dependent", 'x', POPT_ARG_NONE, &args.exclude_dependent, 0,
 		  "leave libraries and the kernel out", NULL },
 		{ NULL, '\0', POPT_ARG_INCLUDE_TABLE, args.session_options, 0, NULL, NULL },
@@ -125,8 +133,8 @@ int main(int argc, char **argv)
 		err = op_query_refuse_comparison(&args);
 	args.query.group.depth = OP_DEPTH_STACKS;
 	if (!err)
-		err = list_files ? fill(&args.query, NULL, names_only, &(bool){ false })
-				 : archive(&args.query, op_last_value(output), names_only);
+		err = list_files ? fill(&args.query, NULL, flags, &(bool){ false })
+				 : archive(&args.query, op_last_value(output), flags);
 	op_free_values(output);
 	return op_cli_finish(&tool, err);
 }

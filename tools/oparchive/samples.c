@@ -1,5 +1,7 @@
 #include "tools/oparchive/archive.h"
 
+#include "libdb/format/metric_blocks.h"
+
 struct copied_group {
 	uint64_t window; /* first, to sort by */
 	struct op_group group;
@@ -17,10 +19,11 @@ static void take_group(void *context, const struct op_group *group)
 /* Samples that were not selected count as filtered, so that the window still adds up. */
 static struct op_error *write_window(struct op_writer *writer, const struct op_segment *segment,
 				     const struct op_window *window,
+				     const struct op_metrics *metrics,
 				     const struct copied_group **next,
 				     const struct copied_group *end)
 {
-	struct op_commit commit = { .window = *window };
+	struct op_commit commit = { .window = *window, .metrics = metrics };
 	bool is_last = window + 1 == segment->windows.at + segment->windows.len;
 
 	if (window == segment->windows.at)
@@ -54,11 +57,23 @@ static struct op_error *write_segment(struct sample_copier *copier, const char *
 
 	const struct copied_group *next = copier->groups.at,
 				  *end = next ? next + copier->groups.len : NULL;
+	OP_AUTO(op_strings_deinit) struct op_strings strings = { 0 };
+	OP_AUTO_METRIC_WALK struct op_metric_walk walk = { segment, OP_ALL_SUBJECTS,
+							   .strings = &strings };
+	bool has_metrics = op_metric_walk_next(&walk);
 	struct op_writer *writer;
 	struct op_error *err = NULL;
+
 	OP_TRY(op_writer_open(copier->to, set, &segment->header, &writer));
-	for (size_t i = 0; i < segment->windows.len && !err; i++)
-		err = write_window(writer, segment, &segment->windows.at[i], &next, end);
+	for (size_t i = 0; i < segment->windows.len && !err; i++) {
+		bool is_of_window = has_metrics && walk.window == i;
+
+		err = write_window(writer, segment, &segment->windows.at[i],
+				   is_of_window ? &walk.metrics : NULL, &next, end);
+		has_metrics = is_of_window ? op_metric_walk_next(&walk) : has_metrics;
+	}
+	if (walk.has_unknown && !copier->left_out)
+		copier->left_out = "metrics that only a newer opscope understands";
 	if (!err)
 		err = op_writer_seal(writer);
 	op_writer_free(writer);
@@ -71,10 +86,16 @@ static void end_segment(void *context, const char *set, const struct op_segment 
 
 	copier->left_out = copier->left_out ? copier->left_out
 					    : op_segment_would_drop(segment, OP_FOR_ARCHIVING);
+	struct op_segment copy = *segment;
+	OP_AUTO_FREE struct op_process_info *processes = copy.tables.processes.at = op_memdup(
+		segment->tables.processes.at, segment->tables.processes.len * sizeof *processes);
+
+	OP_EACH (process, copy.tables.processes)
+		process->command_line = copier->keeps_command_lines ? process->command_line : "";
 	if (!copier->failure)
-		copier->failure = write_segment(copier, set, segment);
-	OP_EACH (copy, copier->groups)
-		free((void *)copy->group.rows);
+		copier->failure = write_segment(copier, set, &copy);
+	OP_EACH (copied, copier->groups)
+		free((void *)copied->group.rows);
 	free(copier->groups.at);
 	memset(&copier->groups, 0, sizeof copier->groups);
 }

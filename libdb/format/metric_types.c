@@ -1,0 +1,116 @@
+#include "libdb/format/metric_types.h"
+
+/* Each unit is as coarse as the kernel's own figure, or as any report needs, to save disk. */
+#define MICROSECONDS 1e-6
+#define MILLISECONDS 1e-3
+#define TICKS 1e-2
+#define SECTORS 512
+#define KIB 1024
+
+static const struct op_metric_info machine[OP_MACHINE_METRICS] = {
+	[OP_CPU_USER... OP_CPU_IDLE] = { OP_COUNTER, TICKS },
+	[OP_MACHINE_PRESSURE... OP_MACHINE_CPUS - 1] = { OP_COUNTER, MILLISECONDS },
+	[OP_MACHINE_CPUS] = { OP_GAUGE, 1 },
+	[OP_MACHINE_RUNNABLE] = { OP_GAUGE, 1 },
+	[OP_MACHINE_BLOCKED] = { OP_GAUGE, 1 },
+	[OP_MACHINE_LOAD] = { OP_GAUGE, 0.01 },
+	[OP_MACHINE_SWITCHES] = { OP_COUNTER, 1 },
+	[OP_MACHINE_FORKS] = { OP_COUNTER, 1 },
+	[OP_MACHINE_MEMORY] = { OP_GAUGE, KIB },
+	[OP_MACHINE_USED] = { OP_GAUGE, KIB },
+	[OP_MACHINE_CACHE] = { OP_GAUGE, KIB },
+	[OP_MACHINE_DIRTY] = { OP_GAUGE, KIB },
+	[OP_MACHINE_SLAB] = { OP_GAUGE, KIB },
+	[OP_MACHINE_SWAP] = { OP_GAUGE, KIB },
+	[OP_MACHINE_SWAP_USED] = { OP_GAUGE, KIB },
+	[OP_MACHINE_SWAPPED_IN] = { OP_COUNTER, KIB },
+	[OP_MACHINE_SWAPPED_OUT] = { OP_COUNTER, KIB },
+	[OP_MACHINE_FAULTS] = { OP_COUNTER, 1 },
+	[OP_MACHINE_MAJOR_FAULTS] = { OP_COUNTER, 1 },
+	[OP_MACHINE_OOM_KILLS] = { OP_COUNTER, 1 },
+	[OP_MACHINE_TCP_SEGMENTS] = { OP_COUNTER, 1 },
+	[OP_MACHINE_TCP_RETRANSMITS] = { OP_COUNTER, 1 },
+	[OP_MACHINE_READ] = { OP_COUNTER, SECTORS },
+	[OP_MACHINE_WRITTEN] = { OP_COUNTER, SECTORS },
+	[OP_MACHINE_DISK_BUSY] = { OP_COUNTER, MILLISECONDS },
+	[OP_MACHINE_RECEIVED] = { OP_COUNTER, 1 },
+	[OP_MACHINE_SENT] = { OP_COUNTER, 1 },
+};
+
+static const struct op_metric_info disk[OP_DISK_METRICS] = {
+	[OP_DISK_READ] = { OP_COUNTER, SECTORS },
+	[OP_DISK_WRITTEN] = { OP_COUNTER, SECTORS },
+	[OP_DISK_READS] = { OP_COUNTER, 1 },
+	[OP_DISK_WRITES] = { OP_COUNTER, 1 },
+	[OP_DISK_READ_TIME] = { OP_COUNTER, MILLISECONDS },
+	[OP_DISK_WRITE_TIME] = { OP_COUNTER, MILLISECONDS },
+	[OP_DISK_BUSY] = { OP_COUNTER, MILLISECONDS },
+};
+
+static const struct op_metric_info net[OP_NET_METRICS] = {
+	[OP_NET_RECEIVED... OP_NET_ERRORS] = { OP_COUNTER, 1 },
+};
+
+static const struct op_metric_info filesystem[OP_FILESYSTEM_METRICS] = {
+	[OP_FILESYSTEM_SIZE] = { OP_GAUGE, KIB },
+	[OP_FILESYSTEM_USED] = { OP_GAUGE, KIB },
+	[OP_FILESYSTEM_INODES] = { OP_GAUGE, 1 },
+	[OP_FILESYSTEM_INODES_USED] = { OP_GAUGE, 1 },
+};
+
+static const struct op_metric_info cgroup[OP_CGROUP_METRICS] = {
+	[OP_CGROUP_CPU] = { OP_COUNTER, MILLISECONDS },
+	[OP_CGROUP_CPU_LIMIT] = { OP_GAUGE, 0.001 },
+	[OP_CGROUP_THROTTLED] = { OP_COUNTER, MILLISECONDS },
+	[OP_CGROUP_THROTTLINGS] = { OP_COUNTER, 1 },
+	[OP_CGROUP_MEMORY] = { OP_GAUGE, KIB },
+	[OP_CGROUP_MEMORY_LIMIT] = { OP_GAUGE, KIB },
+	[OP_CGROUP_OOM_KILLS] = { OP_COUNTER, 1 },
+	[OP_CGROUP_READ] = { OP_COUNTER, SECTORS },
+	[OP_CGROUP_WRITTEN] = { OP_COUNTER, SECTORS },
+	[OP_CGROUP_PRESSURE... OP_CGROUP_METRICS - 1] = { OP_COUNTER, MILLISECONDS },
+};
+
+static const struct op_metric_info process[OP_PROCESS_METRICS] = {
+	[OP_PROCESS_CPU] = { OP_COUNTER, MICROSECONDS },
+	[OP_PROCESS_SYSTEM] = { OP_COUNTER, MILLISECONDS },
+	[OP_PROCESS_RUN_DELAY] = { OP_COUNTER, MILLISECONDS },
+	[OP_PROCESS_READ] = { OP_COUNTER, SECTORS },
+	[OP_PROCESS_WRITTEN] = { OP_COUNTER, SECTORS },
+	[OP_PROCESS_FAULTS] = { OP_COUNTER, 1 },
+	[OP_PROCESS_MAJOR_FAULTS] = { OP_COUNTER, 1 },
+	[OP_PROCESS_SWITCHES] = { OP_COUNTER, 1 },
+	[OP_PROCESS_PREEMPTIONS] = { OP_COUNTER, 1 },
+	[OP_PROCESS_RESIDENT] = { OP_GAUGE, KIB },
+	[OP_PROCESS_SWAPPED] = { OP_GAUGE, KIB },
+	[OP_PROCESS_THREADS] = { OP_GAUGE, 1 },
+	[OP_PROCESS_LIVING] = { OP_GAUGE, 1 },
+	[OP_PROCESS_EXITS] = { OP_COUNTER, 1 },
+	[OP_PROCESS_FAILURES] = { OP_COUNTER, 1 },
+	[OP_PROCESS_END] = { OP_FACT, MILLISECONDS },
+	[OP_PROCESS_STATUS] = { OP_FACT, 1 },
+};
+
+static const struct op_metric_info happening[OP_HAPPENING_METRICS] = {
+	[OP_HAPPENING_TIME] = { OP_FACT, MILLISECONDS },
+	[OP_HAPPENING_COUNT] = { OP_COUNTER, 1 },
+};
+
+const struct op_subject_kind_info op_subject_kinds[OP_SUBJECT_KINDS] = {
+	[OP_OF_MACHINE] = { machine, OP_MACHINE_METRICS },
+	[OP_OF_CPU] = { machine, OP_CPU_METRICS },
+	[OP_OF_DISK] = { disk, OP_DISK_METRICS },
+	[OP_OF_NET] = { net, OP_NET_METRICS },
+	[OP_OF_FILESYSTEM] = { filesystem, OP_FILESYSTEM_METRICS },
+	[OP_OF_CGROUP] = { cgroup, OP_CGROUP_METRICS },
+	[OP_OF_PROCESS] = { process, OP_PROCESS_METRICS },
+	[OP_OF_HAPPENING] = { happening, OP_HAPPENING_METRICS },
+};
+
+const char *op_happening_name(unsigned number)
+{
+	static const char *const names[OP_HAPPENINGS] = { "boot", "oom-kill", "crash", "restart",
+							  "new-build" };
+
+	return number < OP_HAPPENINGS ? names[number] : "other";
+}

@@ -1,0 +1,98 @@
+#include "libpp/query/groups.h"
+
+#define LEAST_ID_PREFIX 6 /* A container is selected by at least this many digits of its ID. */
+
+const char *const op_group_keys[OP_GROUP_KEYS + 1] = { "cgroup", "host", "process",   "command",
+						       "user",	 "unit", "container", "job" };
+
+char *op_group_of_process(const struct op_process_info *process, enum op_group_key key)
+{
+	char *unit;
+
+	switch (key) {
+	case OP_KEY_PROCESS:
+		return process->pid ? op_format("%s[%u]", process->name, process->pid)
+				    : op_format("%s" OP_POOL_SUFFIX, process->name);
+	case OP_KEY_COMMAND:
+		return op_strdup(process->name);
+	case OP_KEY_USER:
+		return op_strdup(process->user);
+	case OP_KEY_UNIT:
+		unit = op_cgroup_unit(process->cgroup);
+		return unit ? unit : op_strdup(*process->cgroup ? OP_NO_GROUP : OP_UNKNOWN_NAME);
+	case OP_KEY_CONTAINER:
+		return op_strdup(*process->container ? process->container : OP_NO_GROUP);
+	case OP_KEY_JOB:
+		return op_strdup(process->job);
+	default:
+		return op_strdup(process->cgroup);
+	}
+}
+
+/* A name such as "python3 shop/app.py" or "backup.sh (cron)" is also matched by each of its words.
+ */
+static bool has_name_or_word(const struct op_term *term, const char *name)
+{
+	OP_AUTO_FREE char *words = op_strdup(name);
+	bool is_match = op_term_has_name(term, name);
+
+	for (char *rest = words, *word; !is_match && (word = strsep(&rest, " /()[]"));)
+		is_match = *word && *word != '-' && op_term_has_name(term, word);
+	return is_match;
+}
+
+static bool has_number(const struct op_term *term, uint64_t number)
+{
+	uint64_t wanted;
+
+	OP_EACH (value, term->values)
+		if (op_parse_u64(*value, &wanted) && wanted == number)
+			return true;
+	return false;
+}
+
+static bool has_container_id(const struct op_term *term, const char *cgroup)
+{
+	OP_AUTO_FREE char *id = op_cgroup_container(cgroup);
+
+	OP_EACH (value, term->values)
+		if (id && strlen(id) == OP_CONTAINER_ID_LENGTH &&
+		    strlen(*value) >= LEAST_ID_PREFIX && op_starts_with(id, *value))
+			return true;
+	return false;
+}
+
+bool op_term_has_process(const struct op_spec *spec, enum op_group_key key,
+			 const struct op_process_info *process)
+{
+	const struct op_term *term = &spec->terms[op_tag_of_key(key)];
+
+	if (!term->text)
+		return true;
+	OP_AUTO_FREE char *name = op_group_of_process(process, key);
+
+	if (op_term_has_name(term, name))
+		return true;
+	switch (key) {
+	case OP_KEY_PROCESS:
+		return (process->pid && has_number(term, process->pid)) ||
+		       has_name_or_word(term, process->name);
+	case OP_KEY_USER:
+		return has_number(term, process->uid);
+	case OP_KEY_UNIT:
+		if (op_ends_with(name, ".service"))
+			*strrchr(name, '.') = '\0';
+		return op_term_has_name(term, name);
+	default:
+		return has_name_or_word(term, name) ||
+		       (key == OP_KEY_CONTAINER && has_container_id(term, process->cgroup));
+	}
+}
+
+const char *op_spec_process_term(const struct op_spec *spec)
+{
+	for (enum op_group_key key = OP_KEY_PROCESS; key < OP_GROUP_KEYS; key++)
+		if (spec->terms[op_tag_of_key(key)].text)
+			return spec->terms[op_tag_of_key(key)].text;
+	return NULL;
+}
