@@ -255,9 +255,13 @@ def test_a_flood_of_flushes_does_not_fragment_the_history(session, work):
 
 def test_a_tiny_cap_lowers_the_cost_and_keeps_the_totals(session, work):
     program = build(work / "simple", "simple.c")
-    cap = 0.01  # of one CPU
-    session.start("--callgraph=256", "--frequency=10000", f"--image={program}",
-                  f"--max-cpu={100 * cap / os.cpu_count()}%")
+    session.start("--callgraph=256", "--frequency=10000", f"--image={program}")
+    run(program, "0.5")
+    spent = kernel_seconds(session)
+    run(program, "3")
+    cap = (kernel_seconds(session) - spent) / 3 / 6  # a sixth of the full cost, in CPUs
+    session.ctl("--shutdown")
+    session.ctl(f"--max-cpu={100 * cap / os.cpu_count():.4f}%", "--start")
     with running(program, "600") as hog:
         def hog_seconds():
             return int(Path(f"/proc/{hog.pid}/schedstat").read_text().split()[0]) / 1e9

@@ -143,7 +143,9 @@ def test_a_full_disk(small_disk, work):
 
     def fill():
         small_disk.ctl("--stop")
-        run(*small_disk.inside, "sh", "-c", f"head -c 30M /dev/zero >{work}/disk/filler", status=1)
+        for _ in range(2):  # The daemon answers the first filling by evicting its copies, which frees some room.
+            run(*small_disk.inside, "sh", "-c", f"head -c 30M /dev/zero >>{work}/disk/filler", status=1)
+            wait_until(lambda: "Cache of copies: 0 bytes" in small_disk.ctl("--status").out)
         small_disk.ctl("--start")
 
     expect_drops_and_recovery(small_disk, program, fill, lambda: run(*small_disk.inside, "rm", work / "disk/filler"),

@@ -210,13 +210,15 @@ def test_flat_under_process_and_jit_churn(session, work):
     session.start("--callgraph=64", "--window=1", "--retain=4s", "--frequency=499", "--event=cpu-clock:u")
     process = Path("/proc", str(session.pid()))
 
+    def anonymous_kib():
+        return int(re.findall(r"RssAnon:\s*(\d+)", (process / "status").read_text())[0])
+
     def churn(rounds):
         for _ in range(rounds):
             run("sh", "-c", f"for i in $(seq 150); do {jit} map remove brief; {jit} dump remove brief; done")
         session.ctl("--stop")  # so that it lets go of what it holds for processes that have just ended
         session.ctl("--start")
-        return (int(re.findall(r"RssAnon:\s*(\d+)", (process / "status").read_text())[0]),
-                len(os.listdir(process / "fd")))
+        return anonymous_kib(), len(os.listdir(process / "fd"))
 
     peak_files, (memory, files) = 0, churn(2)
     with concurrent.futures.ThreadPoolExecutor(1) as pool:
@@ -224,7 +226,9 @@ def test_flat_under_process_and_jit_churn(session, work):
         while not later.done():
             peak_files = max(peak_files, len(os.listdir(process / "fd")))
             time.sleep(0.05)
-    assert later.result()[0] < memory + 4096 and later.result()[1] < files + 20
+    # A start reads the kernel's symbols again if they have aged out, which takes several megabytes for a moment.
+    wait_until(lambda: anonymous_kib() < memory + 4096, seconds=10)
+    assert later.result()[1] < files + 20
     assert peak_files < files + 1500 and len(os.listdir(session.path / "images")) < 2000
 
 
