@@ -97,10 +97,30 @@ static void store_meters(struct op_collector *collector, struct op_sweep *sweep)
 	collector->stored_ns = collector->gathered_ns;
 }
 
+/* The kernel's own count is of one moment, at which the daemon's threads are all awake. */
+static void store_run_queue(struct op_sweep *sweep)
+{
+	struct op_metrics *metrics = &sweep->metrics;
+	uint64_t cpu_us = 0, delay_ms = 0;
+	bool has_delays = false;
+
+	OP_EACH (subject, metrics->subjects) {
+		if (subject->key.kind != OP_OF_PROCESS)
+			continue;
+		cpu_us += op_values_of(metrics, subject)[OP_PROCESS_CPU].value;
+		delay_ms += op_values_of(metrics, subject)[OP_PROCESS_RUN_DELAY].value;
+		has_delays |= op_subject_has(subject, OP_PROCESS_RUN_DELAY);
+	}
+	if (has_delays)
+		op_metrics_set(metrics, op_sweep_subject(sweep, OP_OF_MACHINE, 0, NULL),
+			       OP_MACHINE_RUNNABLE, cpu_us / 1000 + delay_ms);
+}
+
 void op_collector_store(struct op_collector *collector, struct op_sweep *sweep)
 {
 	store_meters(collector, sweep);
 	op_tracker_store(collector->tracker, sweep);
+	store_run_queue(sweep);
 	op_host_store(&collector->host, sweep);
 }
 

@@ -49,7 +49,7 @@ enum op_pressure {
 enum op_machine_metric {
 	OP_MACHINE_PRESSURE = OP_CPU_METRICS, /* The first of OP_PRESSURES metrics. */
 	OP_MACHINE_CPUS = OP_MACHINE_PRESSURE + OP_PRESSURES,
-	OP_MACHINE_RUNNABLE,
+	OP_MACHINE_RUNNABLE, /* The time that all threads together ran, or waited for a CPU. */
 	OP_MACHINE_BLOCKED,
 	OP_MACHINE_LOAD,
 	OP_MACHINE_SWITCHES,

@@ -1,5 +1,6 @@
 /* Writes a profile's HTML page. Its data is `ProfileData` in viewer/types.d.ts. */
 #include "libformat/html/html_code.h"
+#include "libformat/html/html_metrics.h"
 #include "libformat/html/page.h"
 #include "libformat/html/writers.h"
 #include "libpp/views/caveats.h"
@@ -221,6 +222,7 @@ struct op_error *op_write_html(const struct op_report *report)
 
 	json_object_set_new(data, "groupKey", json_string(op_profile_group_title(profile)));
 	json_object_set_new(data, "contexts", contexts_of(&digest));
+	json_object_set_new(data, "metrics", op_metrics_json(report));
 	json_object_set_new(data, "code", op_code_json(report, &digest));
 	if (report->threshold)
 		op_digest_fold(&digest, report->threshold / 100);

@@ -62,3 +62,9 @@ export const mostOf = (values) => [...values].reduce((most, value) => Math.max(m
 
 /** @type {(value: number, least: number, most: number) => number} */
 export const clamp = (value, least, most) => Math.max(least, Math.min(most, value));
+
+/** @param {number} bytes */
+export function sizeText(bytes) {
+  const power = clamp(Math.floor(Math.log2(bytes / 999.5) / 10) + 1, 0, 4);
+  return bytes < 1 ? "0" : `${Number((bytes / 1024 ** power).toPrecision(3))} ${["B", "KB", "MB", "GB", "TB"][power]}`;
+}

@@ -1,10 +1,11 @@
-// The page of a profile: the timeline and the filters above one of four views.
+// The page of a profile: the timeline and the filters above one of its views.
 import { codeView } from "./code.js";
 import { fill, h, onKeys } from "./dom.js";
 import { flameView } from "./flame.js";
 import { FILTERS, Model } from "./model.js";
 import { clockText, percentText } from "./numbers.js";
 import { pipelineView } from "./pipeline.js";
+import { processView } from "./processes.js";
 import { baseName, LEVELS, profileView } from "./profile.js";
 import { openPage, pageHeader } from "./shell.js";
 import { chooser, go, keepDrawn, link, menu, stateChoice, stateNumber, stateText } from "./state.js";
@@ -66,9 +67,12 @@ function filterChips(model, view) {
 /** @param {ProfileData} data */
 export function showProfile(data) {
   const model = new Model(data);
-  if (data.byHost) LEVELS.cgroup = "Host";
+  LEVELS.cgroup = data.groupKey[0].toUpperCase() + data.groupKey.slice(1);
   /** @type {Record<string, (model: Model, width: number) => Child[]>} */
   const views = { flame: flameView, profile: profileView, code: codeView, pipeline: pipelineView };
+  /** @type {Record<string, string>} */
+  const titles = { flame: "Flame graph", profile: "Profile", code: "Code", pipeline: "Pipeline" };
+  if (data.metrics) [views.processes, titles.processes] = [processView, "Processes"];
   const [timeline, tabs, main] = [h("section"), h("div", { class: "bar grow" }), h("main")];
   /** @type {HTMLInputElement} */
   const search = h("input", {
@@ -87,7 +91,7 @@ export function showProfile(data) {
     search.hidden = view === "code" || view === "pipeline";
     fill(timeline, timelineView(model, width));
     fill(tabs, [
-      chooser("view", { flame: "Flame graph", profile: "Profile", code: "Code", pipeline: "Pipeline" }, {}, "tabs"),
+      chooser("view", titles, {}, "tabs"),
       data.events.length > 1 && menu("event", data.events.map(eventName)),
       h("span", { id: "selected", class: "hint" }, model.samplesText(model.slice().samples.all)),
       ...filterChips(model, view),

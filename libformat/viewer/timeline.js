@@ -1,5 +1,6 @@
 // The load over time, stacked by application. Selecting a span filters every view.
 import { followDrag, h, hideTip, hint, legend, onKeys, showTip, svg } from "./dom.js";
+import { gaugeLanes } from "./gauges.js";
 import { NEWER } from "./model.js";
 import { clamp, clockText, durationText, mostOf, percentText, share, sumOf } from "./numbers.js";
 import { go } from "./state.js";
@@ -107,6 +108,17 @@ function timelineLabels(intervals, places, width) {
   });
 }
 
+/**
+ * A triangle above each interval in which something happened.
+ * @param {ProfileData} data
+ * @param {ReturnType<typeof placeIntervals>} places
+ */
+function happeningMarks({ metrics }, places) {
+  return [...new Set(metrics?.happenings.map(({ interval }) => interval))].map((i) =>
+    svg("path", { class: "happening", d: `M${places[i].x + places[i].width / 2 - 5} ${PLOT.top - 9}h10l-5 8z` }),
+  );
+}
+
 /** @param {import("./model.js").Model} model */
 function timelineKeys(model) {
   const last = model.data.intervals.length - 1;
@@ -171,6 +183,8 @@ export function timelineView(model, width) {
         heights[i][rank] &&
         `${percentText(isLoad ? heights[i][rank] : share(heights[i][rank], sumOf(heights[i])))} ${name}`,
     );
+    const happened = model.data.metrics?.happenings.filter(({ interval }) => interval === i) ?? [];
+    parts.push(...happened.slice(0, 8).map(({ text }) => text));
     const isOnBar = event.offsetX <= places[i].x + places[i].width;
     showTip(
       event,
@@ -206,6 +220,7 @@ export function timelineView(model, width) {
       ...bars,
       shade,
       ...timelineLabels(intervals, places, width),
+      ...happeningMarks(model.data, places),
     ),
     h(
       "div",
@@ -219,5 +234,6 @@ export function timelineView(model, width) {
           : "For a finer timeline, record with --window=1.",
       ),
     ),
+    ...gaugeLanes(model.data, { places, width, intervalAt, span: model.span() }),
   ];
 }

@@ -1,4 +1,4 @@
-// What html.c, html_code.c, counts_html.c and libtrace's html.c put into a page. Large tables are
+// What the writers in libformat/html, and libtrace's html.c, put into a page. Large tables are
 // objects of columns. An empty text is null. Shares are percentages, and times of day are milliseconds.
 
 type PageData = ProfileData | CountersData | TraceData;
@@ -15,8 +15,8 @@ interface ProfileData {
   compares: boolean;
   /** Its samples are the times that each instruction ran. */
   areCounts: boolean;
-  /** Its cgroups are hosts. */
-  byHost: boolean;
+  /** What the contexts' `cgroup` column really holds: "cgroup", "host", "job" and so on. */
+  groupKey: string;
   hasStacks: boolean;
   /** For each event. */
   cut: number[];
@@ -35,6 +35,24 @@ interface ProfileData {
   foldedBelow: number;
   folded: number;
   code: Code;
+  metrics: Metrics | null;
+}
+
+type ProcessKey = "process" | "command" | "user" | "unit" | "container" | "job";
+
+interface Metrics {
+  /** By their names in opstat. Each has a number for each interval, or null where it is absent. */
+  lanes: Record<string, Record<"values" | "peaks", (number | null)[]>>;
+  happenings: { interval: number; time: number; text: string }[];
+  absences: string[];
+  /** Each is a position in `texts`. */
+  processes: Record<ProcessKey | "commandLine", number[]>;
+  texts: string[];
+  /**
+   * What a process did in an interval, in order of interval, and in milliseconds and KiB. `before` is its
+   * memory at the start. The process -1 stands for all those that the interval has no room for.
+   */
+  rows: Record<"interval" | "process" | "cpu" | "delay" | "peak" | "before" | "read" | "written" | "exits", number[]>;
 }
 
 type ContextColumn = "cgroup" | "application" | "pid" | "tid" | "cpu";

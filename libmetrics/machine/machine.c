@@ -42,7 +42,7 @@ static void read_named(struct op_meter *machine, unsigned metric, const char *te
 static void read_stat(struct op_host *host, struct op_meters *meters, struct op_meter *machine)
 {
 	const char *text = op_host_read(host, "/proc/stat");
-	uint64_t line[1 + COLUMNS], cpus = 0, running;
+	uint64_t line[1 + COLUMNS], cpus = 0;
 
 	for (const char *at = text; at && (at = strstr(at, "\ncpu")); at++)
 		if (op_take_numbers(at + strlen("\ncpu"), line, OP_LEN(line)) == OP_LEN(line)) {
@@ -53,8 +53,6 @@ static void read_stat(struct op_host *host, struct op_meters *meters, struct op_
 		op_meter_read(machine, OP_MACHINE_CPUS, cpus);
 	else
 		op_host_lacks(host, "CPU time: /proc/stat cannot be read");
-	if (op_find_number(text, "procs_running", &running)) /* One of them is this thread. */
-		op_meter_read(machine, OP_MACHINE_RUNNABLE, running - !!running);
 	read_named(machine, OP_MACHINE_BLOCKED, text, "procs_blocked", 1);
 	read_named(machine, OP_MACHINE_SWITCHES, text, "ctxt", 1);
 	read_named(machine, OP_MACHINE_FORKS, text, "processes", 1);

@@ -7,7 +7,7 @@
 #include "libmetrics/common/host.h"
 #include "libmetrics/common/meter.h"
 
-/* Reads the CPUs, the run queue, memory, pressure and TCP. See machine.c. */
+/* Reads the CPUs, the load, memory, pressure and TCP. See machine.c. */
 void op_read_machine(struct op_host *host, struct op_meters *meters);
 
 /* The numbers of the block devices that are built on other ones, as makedev gives them. */

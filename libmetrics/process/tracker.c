@@ -40,6 +40,7 @@ struct op_tracker {
 	struct op_lookups lookups;
 	struct op_changes changes;
 	uint64_t page_kib;
+	unsigned flags;		/* Those of HAS_FIGURES that any record has had. */
 	uint64_t listed_ns;	/* When the last listing began. */
 	uint64_t began_boot_ns; /* When tracking began, on CLOCK_BOOTTIME. */
 	/* When the batch began, and what to add to such a time to get those of the other two
@@ -355,6 +356,7 @@ static void charge(struct op_tracker *tracker, struct op_tenure *tenure,
 		   const struct op_task_record *record)
 {
 	op_threads_count(&tracker->threads, record, tenure ? tenure->account->used : NULL);
+	tracker->flags |= record->flags & HAS_FIGURES;
 	if (tenure)
 		tenure->account->flags |= record->flags & HAS_FIGURES;
 }
@@ -484,6 +486,11 @@ void op_tracker_end(struct op_tracker *tracker, bool is_listing)
 	op_accounts_limit(&tracker->accounts);
 	if (!is_listing)
 		return;
+	if (!(tracker->flags & OP_TASK_HAS_RUN_DELAY))
+		op_host_lacks(tracker->host, "the run queue: the kernel lacks CONFIG_SCHED_INFO");
+	if (!(tracker->flags & OP_TASK_HAS_IO))
+		op_host_lacks(tracker->host,
+			      "each process's I/O: the kernel lacks CONFIG_TASK_IO_ACCOUNTING");
 	op_accounts_each_process(&tracker->accounts, end_if_unlisted, tracker);
 	op_accounts_each_process(&tracker->accounts, complete, tracker);
 	op_threads_forget(&tracker->threads, tracker->listed_ns);

@@ -33,7 +33,8 @@ enum op_stat_source {
 	OP_STAT_ENDING, /* Those two in a word, for text. */
 };
 
-/* How text shows a figure. JSON and CSV have whole numbers for the first two, except in a rate. */
+/* How text shows a figure. JSON and CSV have whole numbers for the first two, except in a rate.
+ * The other two have one decimal and two. */
 enum op_stat_style { OP_STYLE_COUNT, OP_STYLE_BYTES, OP_STYLE_PERCENT, OP_STYLE_DECIMAL };
 
 struct op_stat_column {

@@ -87,6 +87,8 @@ static struct op_error *store_settings(const char *session_dir)
 	op_settings_set(&settings, OP_SET_CALLGRAPH, "128");
 	op_settings_set(&settings, OP_SET_FREQUENCY, FREQUENCY);
 	op_settings_set(&settings, OP_SET_WINDOW, "1");
+	op_settings_set(&settings, OP_SET_WATCH, "metrics");
+	op_settings_set(&settings, OP_SET_COMMAND_LINES, "no");
 	op_settings_set(&settings, OP_SET_RETAIN, "1h");
 	return op_settings_store(&settings, dir);
 }
@@ -146,6 +148,12 @@ struct op_error *feed_open(struct feed *feed, const char *given_dir, int pid)
 		return sample_by_itself(feed);
 	feed->session_dir = op_strdup(dir);
 	OP_TRY(feed_check(feed));
+	return start_guardian(feed, NULL);
+}
+
+struct op_error *feed_open_stored(struct feed *feed, const char *dir)
+{
+	*feed = (struct feed){ op_strdup(dir), .said = -1, .lifeline = -1 };
 	return start_guardian(feed, NULL);
 }
 

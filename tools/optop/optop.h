@@ -1,7 +1,8 @@
 /*
  * optop shows the hottest applications and symbols of the last few seconds. A feed supplies a
  * session that is being recorded. At each update, a snapshot sums the feed's latest samples into
- * entries, which are drawn on the screen or printed.
+ * entries, which are drawn on the screen or printed. A replay takes its snapshots from a stored
+ * period instead, a window at a time.
  */
 #pragma once
 
@@ -27,6 +28,8 @@ struct feed {
  * service; and if `pid` is set or neither runs, it starts a recorder.
  */
 struct op_error *feed_open(struct feed *feed, const char *given_dir, int pid);
+/* Opens a feed for a replay, which needs no daemon. */
+struct op_error *feed_open_stored(struct feed *feed, const char *dir);
 /* Fails if the daemon or the recorder has stopped, unless that is because the process ended. */
 struct op_error *feed_check(struct feed *feed);
 /*
@@ -36,22 +39,31 @@ struct op_error *feed_check(struct feed *feed);
 void feed_guard_terminal(const struct feed *feed, bool is_changed);
 void feed_close(struct feed *feed);
 
-/* The column that entries are sorted by. ORDERS is the number of such columns. */
-enum order { BY_SELF, BY_TOTAL, BY_NAME, BY_IMAGE, ORDERS };
+/* The column that entries are sorted by. Only the groups of processes have the last two. */
+enum order { BY_SELF, BY_TOTAL, BY_NAME, BY_IMAGE, BY_MEMORY, BY_DISK, ORDERS };
 
-/* One line of a table: an application, or a symbol in an application. */
+extern const char *const order_names[ORDERS + 1];
+
+/* One line of a table: an application or a group of processes, or a symbol in one. */
 struct entry {
 	/*
 	 * Indexes into the profile's images and symbols. An application's `symbol` is UINT32_MAX.
 	 */
 	uint32_t application, symbol;
-	/* These are borrowed from the profile. `program` is the application's name. */
+	const char *group; /* The interned name of its group, or NULL. A group's own line has no
+			      application. */
+	/* These are borrowed from the profile. `program` is the group's or the application's name.
+	 */
 	const char *name, *image, *program;
 	/* The percentages of the event's weight in the entry itself, and with its callees. */
 	double self, total;
 	uint64_t samples; /* The samples in the entry itself, without its callees. */
 	/* The last row that was added to `total`, so that a recursive stack counts once. */
 	const struct op_profile_row *last;
+	const struct op_subject
+		*subject; /* A group's metrics, or NULL. `self` is then its share of a CPU. */
+	double memory,
+		disk; /* Its resident bytes, and those that it reads and writes in a second. */
 };
 
 struct entries {
@@ -63,6 +75,8 @@ struct snapshot {
 	struct op_query query;
 	struct op_profile *profile; /* NULL if there are no samples */
 	char *problem;		    /* Why `profile` is NULL. */
+	uint64_t wall_ns;	    /* The time that its title gives. */
+	bool is_grouped;	    /* `applications` holds groups of processes. */
 	uint32_t event;		    /* The index of the profile's event that is shown. */
 	struct entries applications, symbols;
 };
@@ -72,15 +86,18 @@ struct choice {
 	enum order order;
 	bool is_reversed;
 	char filter[128]; /* Only entries with this text in a name are shown. */
-	char *program;	  /* The only application whose symbols are shown, or NULL. */
+	bool is_grouped;  /* The upper table has the groups by `key`, and not applications. */
+	enum op_group_key key;
+	char *program; /* The only group or application whose symbols are shown, or NULL. */
 };
 
+struct job;
+
 /*
- * Loads and sums the samples of the last `span_ns`. The snapshot borrows from `query`, and the
- * caller frees it with `snapshot_free`.
+ * Loads and sums the job's latest samples, or those of its replay's present step. The snapshot
+ * borrows from the job, and the caller frees it with `snapshot_free`.
  */
-struct snapshot *snapshot_take(const struct op_query *query, const char *session_dir,
-			       uint64_t span_ns);
+struct snapshot *snapshot_take(const struct job *job);
 void snapshot_free(struct snapshot *snapshot); /* Accepts NULL. */
 /* Returns copies of the entries that `choice` selects, in its order. The caller frees `at`. */
 struct entries snapshot_choose(const struct entries *all, const struct choice *choice);
@@ -88,6 +105,14 @@ struct entries snapshot_choose(const struct entries *all, const struct choice *c
 char *snapshot_title(const struct snapshot *snapshot);
 char *entry_heading(const struct snapshot *snapshot, bool of_symbols);
 char *entry_text(const struct snapshot *snapshot, const struct entry *entry);
+
+/* Adds lines with the machine's gauges and what happened, if the snapshot has metrics. See
+ * gauges.c. */
+void snapshot_gauges(const struct snapshot *snapshot, struct op_list *lines);
+/* Fills in the figures of a group's entry, from its `subject`. */
+void group_measure(const struct snapshot *snapshot, struct entry *entry);
+/* Returns a group's line, or without an entry the heading. The caller frees it. */
+char *group_text(const struct snapshot *snapshot, const struct entry *entry);
 
 /* These add lines about one symbol to `lines`: the tree of its callers, or its annotated code. */
 void page_of_callers(struct snapshot *snapshot, const struct entry *entry, struct op_list *lines);
@@ -102,7 +127,10 @@ struct job {
 	uint64_t span_ns;  /* How far back a snapshot looks. */
 	uint64_t count;	   /* How many snapshots to take; 0 for no limit. */
 	uint64_t top;	   /* The most entries in a printed table. */
-	int signals;	   /* A signalfd for the signals that optop handles. */
+	/* The windows of a replay, and the one that is shown. There are none in a live view. */
+	OP_VEC(struct op_time_range) steps;
+	size_t step;
+	int signals; /* A signalfd for the signals that optop handles. */
 };
 
 /*

@@ -12,7 +12,8 @@ static uint32_t frame_with(const struct snapshot *snapshot, const struct entry *
 	const struct op_profile *profile = snapshot->profile;
 	const struct op_profile_context *context = &profile->contexts.at[row->context];
 
-	if (context->event != snapshot->event || context->application != entry->application)
+	if (context->event != snapshot->event || context->application != entry->application ||
+	    context->owner != entry->group)
 		return 0;
 	while (frame && profile->frames.at[frame - 1].symbol != entry->symbol)
 		frame = profile->frames.at[frame - 1].parent;

@@ -1,4 +1,5 @@
-/* The live view: a table of applications above one of symbols, or a page of text about a symbol. */
+/* The live view: the gauges and a table of applications or processes above one of symbols, or a
+ * page of text about a symbol. */
 #include "tools/optop/optop.h"
 
 #include "libutil/clock.h"
@@ -12,6 +13,8 @@
 
 #define ESCAPE 27
 #define HOT_PERCENT 5
+#define LEAST_LINES_WITH_GAUGES 16
+#define LEAP 30			      /* The windows that a replay passes at a leap. */
 #define FIRST_DELAY_NS (1200 * OP_MS) /* a recorder has written its first window by then */
 
 enum pane { APPLICATIONS, SYMBOLS, PANES };
@@ -88,29 +91,47 @@ static void draw_pane(struct screen *screen, enum pane pane, int top, int height
 			      entry_text(screen->snapshot, &entries->at[i]));
 }
 
+/* Returns what the second line starts with. The caller frees it. */
+static char *describe_state(const struct screen *screen)
+{
+	const struct job *job = screen->job;
+
+	if (job->steps.len)
+		return op_format("REPLAY %zu of %zu  ", job->step + 1, job->steps.len);
+	return op_strdup(job->feed.has_ended ? "ENDED  " : screen->is_paused ? "PAUSED  " : "");
+}
+
 static void draw_tables(struct screen *screen)
 {
-	static const char *const orders[] = { "self", "total", "name", "image" };
 	const struct choice *choice = &screen->job->choice;
-	int height = OP_MAX(2, OP_MIN((int)screen->shown[APPLICATIONS].len + 1, (LINES - 4) / 3));
+	OP_AUTO_LIST struct op_list gauges = { 0 };
+	OP_AUTO_FREE char *state = describe_state(screen);
 	OP_AUTO_FREE char *raw =
-		op_format("%sby %s%s%s%s%s%s%s",
-			  screen->job->feed.has_ended ? "ENDED  "
-			  : screen->is_paused	      ? "PAUSED  "
-						      : "",
-			  orders[choice->order], choice->is_reversed ? ", reversed" : "",
-			  choice->program ? "  in: " : "", choice->program ? choice->program : "",
+		op_format("%sby %s%s%s%s%s%s%s", state, order_names[choice->order],
+			  choice->is_reversed ? ", reversed" : "", choice->program ? "  in: " : "",
+			  choice->program ? choice->program : "",
 			  *choice->filter || screen->is_typing ? "  filter: " : "", choice->filter,
 			  screen->is_typing ? "_" : "");
+	int top = 1;
 
 	put_owned_row(0, A_BOLD, snapshot_title(screen->snapshot));
-	put_owned_row(1, A_NORMAL, op_printable(raw));
-	draw_pane(screen, APPLICATIONS, 2, height);
-	draw_pane(screen, SYMBOLS, height + 3, LINES - height - 4);
+	if (LINES >= LEAST_LINES_WITH_GAUGES)
+		snapshot_gauges(screen->snapshot, &gauges);
+	OP_EACH (line, gauges)
+		put_row(top++, A_NORMAL, *line);
+	put_owned_row(top++, A_NORMAL, op_printable(raw));
+	int room = LINES - top - 2,
+	    height = OP_MAX(2, OP_MIN((int)screen->shown[APPLICATIONS].len + 1,
+				      room / (choice->is_grouped ? 2 : 3)));
+
+	draw_pane(screen, APPLICATIONS, top, height);
+	draw_pane(screen, SYMBOLS, top + height + 1, room - height);
 	put_row(LINES - 1, A_REVERSE,
-		screen->is_typing ? "Type to filter  Enter done  Esc clear"
-				  : "q quit  s sort  r reverse  / filter  p pause  Tab table  c "
-				    "callers  a annotate");
+		screen->is_typing	 ? "Type to filter  Enter done  Esc clear"
+		: screen->job->steps.len ? "q quit  Left Right step  < > leap  g group  m memory  "
+					   "d disk  Enter open  Esc back"
+					 : "q quit  g group  s sort  m memory  d disk  / filter  p "
+					   "pause  Tab table  c callers  a annotate");
 }
 
 static void draw_page(struct screen *screen)
@@ -154,7 +175,7 @@ static void update(struct screen *screen)
 	for (enum pane pane = 0; pane < PANES; pane++)
 		if (screen->cursors[pane].at && chosen_in(screen, pane))
 			followed[pane] = *chosen_in(screen, pane);
-	screen->snapshot = snapshot_take(&job->args.query, job->feed.session_dir, job->span_ns);
+	screen->snapshot = snapshot_take(job);
 	choose_rows(screen);
 	for (enum pane pane = 0; pane < PANES; pane++)
 		OP_EACH (entry, screen->shown[pane])
@@ -226,7 +247,7 @@ static void show_only(struct screen *screen, const struct entry *application)
 {
 	free(screen->job->choice.program);
 	screen->job->choice.program = application ? op_strdup(application->name) : NULL;
-	screen->pane = SYMBOLS;
+	screen->pane = application || !screen->job->choice.is_grouped ? SYMBOLS : APPLICATIONS;
 }
 
 static void change_choice(struct screen *screen, int key)
@@ -236,7 +257,9 @@ static void change_choice(struct screen *screen, int key)
 	if (screen->is_typing) {
 		type(screen, key);
 	} else if (key == 's') {
-		choice->order = (choice->order + 1) % ORDERS;
+		choice->order = choice->order < BY_IMAGE ? choice->order + 1 : BY_SELF;
+	} else if (key == 'm' || key == 'd') {
+		choice->order = key == 'm' ? BY_MEMORY : BY_DISK;
 	} else if (key == 'r') {
 		choice->is_reversed = !choice->is_reversed;
 	} else if (is_enter(key)) {
@@ -249,6 +272,35 @@ static void change_choice(struct screen *screen, int key)
 	}
 	screen->cursors[SYMBOLS].at = 0;
 	choose_rows(screen);
+}
+
+static void next_grouping(struct screen *screen)
+{
+	struct choice *choice = &screen->job->choice;
+
+	choice->key = choice->is_grouped ? choice->key + 1 : OP_KEY_PROCESS;
+	choice->is_grouped = choice->key < OP_GROUP_KEYS;
+	show_only(screen, NULL);
+	screen->cursors[APPLICATIONS].at = screen->cursors[SYMBOLS].at = 0;
+	update(screen);
+}
+
+/* Returns false if the key does not move a replay. t and T are the keys that atop has for it. */
+static bool step_replay(struct screen *screen, int key)
+{
+	struct job *job = screen->job;
+	size_t distance = key == '<' || key == '>' ? LEAP : 1;
+
+	if (!job->steps.len)
+		return false;
+	if (key == KEY_RIGHT || key == 't' || key == 'n' || key == '>')
+		job->step = OP_MIN(job->step + distance, job->steps.len - 1);
+	else if (key == KEY_LEFT || key == 'T' || key == 'b' || key == '<')
+		job->step -= OP_MIN(job->step, distance);
+	else
+		return false;
+	update(screen);
+	return true;
 }
 
 static void take_key(struct screen *screen, int key)
@@ -264,8 +316,10 @@ static void take_key(struct screen *screen, int key)
 		open_page(screen, key == 'a');
 	else if (screen->page.len && (key == 'q' || key == ESCAPE))
 		op_list_deinit(&screen->page);
-	else if (screen->page.len)
+	else if (screen->page.len || step_replay(screen, key))
 		return;
+	else if (key == 'g')
+		next_grouping(screen);
 	else if (key == 'q')
 		screen->is_over = true;
 	else if (key == 'p' || key == ' ')
@@ -318,6 +372,8 @@ static struct op_error *watch(struct screen *screen)
 			take_signal(screen, number);
 		for (int key; !screen->is_over && (key = getch()) != ERR;)
 			take_key(screen, key);
+		if (job->steps.len)
+			next_ns = op_now_ns() + OP_HOUR;
 		if (screen->is_over || op_now_ns() < next_ns)
 			continue;
 		bool is_still = screen->is_paused || screen->page.len || job->feed.has_ended;
@@ -333,7 +389,7 @@ static struct op_error *watch(struct screen *screen)
 
 struct op_error *run_screen(struct job *job)
 {
-	struct screen screen = { job, .pane = SYMBOLS };
+	struct screen screen = { job, .pane = job->choice.is_grouped ? APPLICATIONS : SYMBOLS };
 
 	setlocale(LC_CTYPE, "");
 	SCREEN *terminal = newterm(NULL, stdout, stdin);
