@@ -89,6 +89,17 @@ def waits(tools):
 
 
 @pytest.fixture(scope="session")
+def usage(tools):
+    return build(tools / "usage", "usage.c")
+
+
+@pytest.fixture
+def watched(session):
+    """A daemon that records samples with stacks, and metrics, in windows of a second."""
+    return session.start("--watch=metrics", "--window=1", "--callgraph=32")
+
+
+@pytest.fixture(scope="session")
 def has_cycles(tools):
     return "stands in" not in run("opctl", "--list-events").out
 

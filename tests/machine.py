@@ -2,7 +2,7 @@
 import subprocess
 from pathlib import Path
 
-from support import run, wait_until
+from support import Session, run, wait_until
 
 OVERLAY = """
 set -e
@@ -34,6 +34,9 @@ class Machine:
 
     def path(self, inside):
         return Path(f"/proc/{self.holder.pid}/root{inside}")
+
+    def session(self, path):
+        return Session(Path(path).resolve(), self.enter)
 
     def start_service(self, *command):
         self.service = subprocess.Popen([*self.enter, *command, "opscoped", "--history"])

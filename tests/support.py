@@ -32,6 +32,9 @@ BOLT = max(Path("/usr/lib").glob("llvm-*/bin/llvm-bolt"), default=None)
 needs_bolt = pytest.mark.skipif(not BOLT, reason="needs the package bolt-19")
 needs_quiet = pytest.mark.needs_quiet  # scripts/test then runs nothing beside it
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
+needs_task_feed = pytest.mark.skipif(
+    not Path("/sys/kernel/btf/vmlinux").exists() or os.stat("/proc/self/ns/pid").st_ino != 0xeffffffc,
+    reason="needs BTF and the first PID namespace, to follow processes with BPF")
 needs_x86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="the workload is x86-64 code")
 
 
@@ -104,6 +107,30 @@ def start_deadlocked(waits):
             yield process
         finally:
             process.kill()
+
+
+def measured(*command, **options):
+    """Runs a command to its end. The result has its `pid`, and as `used` what getrusage says of it."""
+    process = subprocess.Popen([os.fspath(word) for word in command], **options)
+    _, status, process.used = os.wait4(process.pid, 0)
+    process.returncode = os.waitstatus_to_exitcode(status)
+    process.cpu_seconds = process.used.ru_utime + process.used.ru_stime
+    return process
+
+
+@contextlib.contextmanager
+def running(*command, **options):
+    with subprocess.Popen([os.fspath(word) for word in command], **options) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+def write_script(name, text, interpreter="/bin/sh"):
+    Path(name).write_text(f"#!{interpreter}\n{text}\n")
+    Path(name).chmod(0o755)
+    return Path(name).resolve()
 
 
 def truths(done):
@@ -200,6 +227,17 @@ class Session:
 
     def json(self, *args, **options):
         return json.loads(self.report("--format=json", *args, **options).out)
+
+    def stats(self, *args, **options):
+        """opstat's JSON."""
+        return json.loads(self.tool(sanitized("opstat"), "--format=json", *args, **options).out)
+
+    def stat_rows(self, *args, **options):
+        return self.stats(*args, **options)["rows"]
+
+    def process(self, pid, *args):
+        row, = self.stat_rows(f"process:{pid}", *args)
+        return row
 
     def total(self, *args, **options):
         return sum(int(row["samples"]) for row in self.rows(*args, **options))
