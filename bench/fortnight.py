@@ -10,6 +10,7 @@ from history import START, replay
 
 HOUR, DAY = 3600, 86400
 SEED_HOURS = 2
+WORKERS = 32  # of each of the four programs
 RECORDED_HOURS = 12  # The keeper takes these through every tier itself.
 END = START + 14 * DAY
 VIEWS = {"symbols": ["--symbols"], "tree": ["--tree", "-t", "1"], "timeline": ["--timeline"],
@@ -24,7 +25,7 @@ PERIODS = {"everything": (START, END), "a week": (END - 8 * DAY + 1234, END - DA
 def make_history(work: Path) -> Path:
     """Recording all 3.8 billion samples would take hours, so two hours are recorded and then repeated."""
     seed, folded, session = work / "seed", work / "folded-seed", work / "fortnight"
-    replay(seed, SEED_HOURS * HOUR, "1G")
+    replay(seed, SEED_HOURS * HOUR, "1G", WORKERS)
     shutil.copytree(seed, folded)
     session.mkdir(mode=0o700)
     shutil.copytree(seed / "images", session / "images")

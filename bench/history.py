@@ -17,11 +17,11 @@ def binaries() -> "list[Path]":
     return [tool("opreport"), *(Path(path).resolve() for path in libraries)]
 
 
-def replay(session: Path, seconds: int, max_size: str) -> float:
+def replay(session: Path, seconds: int, max_size: str, workers: int = 0) -> float:
     """Returns its peak memory in MB. A child of Python's would seem to have had at least Python's own."""
     peak = session.with_suffix(".peak")
-    measure(["/usr/bin/time", "-f%M", "-o", peak, BUILD / "tests/replay", session, "64", str(START), str(seconds),
-             max_size, *binaries()])
+    measure(["env", *([f"WORKERS={workers}"] if workers else []), "/usr/bin/time", "-f%M", "-o", peak,
+             BUILD / "tests/replay", session, "64", str(START), str(seconds), max_size, *binaries()])
     return int(peak.read_text()) / 1024
 
 

@@ -1,7 +1,8 @@
 /*
  * Feeds the recorder the samples of a made-up busy machine, at 49 Hz with stacks, as fast as it
  * takes them. Each binary that is given becomes a program, and a library of the others. The first
- * runs alone for the minute in the middle. Prints how many samples there were.
+ * runs alone for the minute in the middle. Prints how many samples there were. If $WORKERS is set,
+ * each program has so many processes, and there are metrics (made_up.h).
  *
  *   replay DIRECTORY CPUS START-SECONDS LENGTH-SECONDS MAX-SIZE BINARY...
  */
@@ -9,6 +10,7 @@
 #include "librecord/recorder.h"
 #include "libutil/file.h"
 
+#include "bench/made_up.h"
 #include "bench/require.h"
 
 #include <malloc.h>
@@ -20,14 +22,13 @@
 #define PERIOD_NS (OP_SECOND / RATE)
 #define MOST_DEPTH 32
 #define MOST_BINARIES 16
-#define FIRST_PID 5000000 /* above any real one */
 
 struct machine {
 	struct op_record_source source; /* Each read delivers one window. */
 	const struct op_sink *sink;
 	uint64_t now_ns, length_ns;
 	uint64_t cpus, random, samples, spike_ns;
-	size_t count;
+	size_t count, workers;
 	struct op_mmap maps[MOST_BINARIES];
 	struct op_elf files[MOST_BINARIES];
 };
@@ -56,14 +57,14 @@ static void add_binary(struct machine *machine, const char *path)
 
 static void start_programs(struct machine *machine)
 {
-	for (uint32_t program = 0; program < machine->count; program++)
+	for (uint32_t program = 0; program < machine->count * machine->workers; program++)
 		for (size_t i = 0; i < machine->count; i++)
 			machine->sink->record(
 				machine->sink->context,
 				&(struct op_record){
 					.type = PERF_RECORD_MMAP2,
-					.pid = FIRST_PID + program,
-					.tid = FIRST_PID + program,
+					.pid = OP_MADE_UP_PID + program,
+					.tid = OP_MADE_UP_PID + program,
 					.misc = PERF_RECORD_MISC_USER,
 					.layout = &layout,
 					.mmap = machine->maps[(program + i) % machine->count] });
@@ -93,12 +94,14 @@ static void take_sample(struct machine *machine, uint64_t time_ns, uint32_t cpu)
 	} while (frame > chain + 1 && (frame > chain + MOST_DEPTH - 8 || function % 8));
 	uint64_t leaf = *frame += next_random(machine) % 16 * 3;
 
+	uint64_t worker = machine->workers > 1 ? next_random(machine) % machine->workers : 0;
+	uint32_t pid = (uint32_t)(OP_MADE_UP_PID + program + worker * machine->count);
+
 	*--frame = PERF_CONTEXT_USER;
 	machine->sink->record(
 		machine->sink->context,
 		&(struct op_record){
-			time_ns, PERF_RECORD_SAMPLE, FIRST_PID + (uint32_t)program,
-			FIRST_PID + (uint32_t)program, cpu, PERF_RECORD_MISC_USER, &layout,
+			time_ns, PERF_RECORD_SAMPLE, pid, pid, cpu, PERF_RECORD_MISC_USER, &layout,
 			.sample = { leaf, PERIOD_NS,
 				    .chain = op_cursor_over(
 					    frame, (size_t)(chain + OP_LEN(chain) - frame) *
@@ -147,11 +150,19 @@ int main(int argc, char **argv)
 	struct op_recorder *recorder;
 	struct op_import import = { .foreign = true };
 	uint64_t length_ns = number_from(argv[4]) * OP_SECOND;
+	const char *workers = getenv("WORKERS");
 	struct machine machine = { .source.read = read_window,
+				   .workers = workers ? number_from(workers) : 1,
 				   .length_ns = length_ns,
 				   .cpus = number_from(argv[2]),
 				   .random = number_from(argv[3]) << 24,
 				   .spike_ns = length_ns / 2 / OP_MINUTE * OP_MINUTE };
+	struct made_up server = { .cpus = (uint32_t)machine.cpus,
+				  .workers = (uint32_t)(machine.workers * (size_t)(argc - 6)),
+				  .programs = (uint32_t)argc - 6,
+				  .window_ns = WINDOW_SECONDS * OP_SECOND,
+				  .start_wall_ns = number_from(argv[3]) * OP_SECOND,
+				  .spike_ns = machine.spike_ns };
 	struct op_recording how = { &session,
 				    OP_CURRENT,
 				    { .machine = { .host = "busy",
@@ -166,8 +177,10 @@ int main(int argc, char **argv)
 						     .user = true } },
 				    .window_ns = 365 * OP_DAY,
 				    .import = &import,
+				    .metrics = workers ? &server.source : NULL,
 				    .notes = &to_stderr };
 
+	made_up_init(&server);
 	mallopt(M_MMAP_THRESHOLD, OP_MMAP_THRESHOLD);
 	for (int i = 6; i < argc; i++)
 		add_binary(&machine, argv[i]);

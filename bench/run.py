@@ -11,6 +11,7 @@ import fleet
 import fortnight
 import guest
 import history
+import metrics
 import names
 import pages
 import reports
@@ -21,7 +22,7 @@ import tracing
 GROUPS = {"flat": flat.run, "long": flat.run_long, "names": names.run, "stacks": stacks.run, "reports": reports.run,
           "history": history.run, "service": history.run_service, "counting": counting.run,
           "tracing": tracing.run, "pages": pages.run, "feedback": feedback.run, "fleet": fleet.run,
-          "guest": guest.run, "fortnight": fortnight.run, "soak": soak.run}
+          "guest": guest.run, "fortnight": fortnight.run, "soak": soak.run, "metrics": metrics.run}
 
 
 def main() -> None:
