@@ -22,19 +22,29 @@ _opscope_choices() {
 	--format=)
 		case $2 in
 		*optrace) echo text json xml chrome html ;;
+		*opstat) echo text csv json ;;
 		*ocount) echo text csv json xml html ;;
 		*) echo text xml csv json folded pprof callgrind svg html ;;
 		esac ;;
 	--separate=) echo none lib kernel thread cpu all ;;
 	--merge=) echo cpu tid tgid lib unitmask all ;;
-	--sort=) echo sample image app-name symbol debug vma ;;
+	--sort=)
+		case $2 in
+		*opstat) echo cpu delay peak read written start name ;;
+		*optop) echo self total name image memory disk ;;
+		*) echo sample image app-name symbol debug vma ;;
+		esac ;;
 	--demangle=) echo none normal smart ;;
 	--groups=) echo sched lock io ipc fault user all none ;;
 	--export=) echo llvm bolt order ;;
 	--preset=) echo service none ;;
 	--unwind=) echo dwarf fp ;;
 	--color=) echo auto always never ;;
-	--group-by=) echo cgroup host ;;
+	--watch=) echo metrics none ;;
+	--by=) echo process command user unit container job cpu disk net filesystem cgroup ;;
+	--group-by=)
+		echo process command user unit container job
+		[[ $2 == *optop ]] && echo application || echo cgroup host ;;
 	--protocol=) echo clickhouse pyroscope ;;
 	--mode=) echo count occurrence threshold: ;;
 	--data=) echo variable mapping ;;
@@ -75,4 +85,4 @@ _opscope() {
 	return 0
 }
 
-complete -o default -F _opscope opctl opcontrol operf opimport opreport opannotate oparchive opgprof ocount ophelp optrace optop opfdo oppush
+complete -o default -F _opscope opctl opcontrol operf opimport opreport opannotate oparchive opgprof ocount ophelp optrace optop opfdo oppush opstat

@@ -324,3 +324,22 @@ def test_a_trace_has_lanes_that_zoom(page, waits):
     ["--format=svg", "--group-by=cgroup"], ["--format=html", "-o", "missing/page.html"]], ids=" ".join)
 def test_bad_requests(recorded, words):
     refused(recorded.report(*words, status=None))
+
+
+def test_a_spike_in_a_lane_leads_to_the_process_that_caused_it(page, session):
+    session.replay(NIGHT, 600, workers=4)
+    page.open(session, "--timeline=10s", "--group-by=process")
+    assert "up to 4" in page.text("#lane-memory") and "GB" in page.text("#lane-memory")
+    for lane, column in (("memory", "Growth"), ("disk", "Written")):
+        page.show()
+        page.at(f"#lane-{lane}", 0.45, 25).click_and_hold().perform()
+        page.at(f"#lane-{lane}", 0.6, 25).release().perform()
+        first, second, *_ = page.table("processes")
+        assert first["Process"] == "worker0[5000000]" and re.match(r"4(\.0+)? GB", first[column])
+        assert "GB" not in second[column]
+    page.show("view=processes&group=command")
+    expected = session.stat_rows("--by=command", "--top=2")
+    assert [row["Command"] for row in page.table("processes")[:2]] == [row["command"] for row in expected]
+    page.show("view=processes").find("#processes tbody tr").click()
+    busiest, = session.stat_rows("--by=process", "--top=1")
+    assert number(page.text("#selected")) == session.total(f"tgid:{busiest['pid']}")

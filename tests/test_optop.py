@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from support import STRANGER, needs, needs_root, refused, run, sanitized, wait_until
+from support import STRANGER, measured, needs, needs_root, refused, run, sanitized, wait_until, write_script
 
 
 @pytest.fixture
@@ -107,7 +107,7 @@ def test_it_ends_with_its_process(recorded, work):
         assert "sixty" in run("optop", f"--pid={process.pid}", "--delay=1").out
 
 
-@pytest.mark.parametrize("words", [["--session-dir=."], ["--delay=0"], ["--sort=size"], ["since:1h"], ["--pid=0"]],
+@pytest.mark.parametrize("words", [["--session-dir=."], ["--delay=0"], ["--sort=size"], ["session:old"], ["--group-by=colour"], ["--since=1h", "--pid=1"], ["--pid=0"]],
                          ids=" ".join)
 def test_bad_requests(work, words):
     refused(run("optop", *words, status=None))
@@ -117,3 +117,29 @@ def test_bad_requests(work, words):
 @pytest.mark.skipif(int(Path("/proc/sys/kernel/perf_event_paranoid").read_text()) < 1, reason="anyone may sample here")
 def test_without_privilege_it_points_to_pid(work):
     refused(run("optop", user=STRANGER, status=None), "--pid")
+
+
+@needs("tmux")
+@needs_root
+def test_a_replay_goes_from_a_process_to_its_functions_and_their_callers(terminal, watched, usage):
+    done = measured(usage, "hold", "200", "cpu", "3.5")
+    watched.ctl("--shutdown")
+    terminal.press(f"{sanitized('optop')} --session-dir={watched.path} --since=1h command:usage,split", "Enter")
+    terminal.expect(r"CPU%  user .*Memory  used .*REPLAY 1 of \d+")
+    terminal.press("Right", "t", "t", "T", "m")
+    terminal.expect(rf"REPLAY 3 of \d+  by memory.*process *\n[ \d.]+20\dM[^\n]*usage\[{done.pid}\].*sixty")
+    terminal.press("Enter")
+    assert "sixty" not in terminal.expect(r"in: usage.*steady")
+    terminal.press("Enter")
+    terminal.expect(r"Callers of steady.* main\n")
+    terminal.press("q", "g")
+    terminal.expect(r"samples  command *\n[^\n]* usage *\n")
+
+
+@needs_root
+def test_a_printed_replay_has_every_window(watched, usage):
+    measured(write_script("job.sh", f"{usage} cpu 2; true"))
+    watched.ctl("--shutdown")
+    text = watched.tool("optop", "--since=1h", "--group-by=job", "job:job.sh").out
+    assert sum(map(int, re.findall(r"^optop .*  (\d+) samples of", text, re.M))) == watched.total("job:job.sh")
+    assert max(map(float, re.findall(r"^ +([\d.]+) .*  job.sh$", text, re.M))) > 50

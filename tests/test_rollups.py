@@ -167,3 +167,25 @@ def test_a_page_of_many_bars_is_thinned_and_keeps_each_bars_total(day):
     assert list(bars.values()) == [10 * 60 * 49] * 23 * 6
     assert len(data["rows"]["samples"]) <= 250000 and not data["folded"]
     assert float(re.search(r"had under ([\d.]+)% of the machine", done.err)[1]) > 0.1
+
+
+def test_metrics_keep_their_totals_and_peaks_through_every_tier(work):
+    whole, short = Session("whole"), Session("short")
+    whole.replay(NIGHT, 2 * HOUR, workers=40)
+    shutil.copytree(whole.path, short.path)
+    short.replay(NIGHT + 2 * HOUR, 0, max_size=disk_use(whole.path / "samples") // 4)
+    assert short.json("--sessions")["sessions"][0]["parts"][0]["grain"].startswith("folded")
+    short.ctl("--verify")
+    for table in ("machine", "cpu", "disk", "net", "cgroup", "user"):
+        exact = whole.stat_rows(f"--by={table}", "--interval=1d", "--exact")
+        for found in (short.stat_rows(f"--by={table}", "--interval=1d"),
+                      whole.stat_rows(f"--by={table}", "--interval=1d")):
+            for row, true in zip(found, exact, strict=True):
+                # Only single subjects have exact peaks. A group's are lower bounds.
+                names = [name for name in true if "start" != name != "end" and (table != "user" or "peak" not in name)]
+                assert not {name: (row[name], true[name]) for name in names
+                            if row[name] != pytest.approx(true[name], rel=0.001)}
+    spiked = short.stat_rows("--by=process", "--sort=peak")[0]
+    assert spiked["pid"] == 5000000 and spiked["peak_rss_bytes"] > 4 << 30
+    assert spiked["peak_written_bytes_per_second"] == pytest.approx((4 << 30) / 10, rel=0.001)
+    assert short.total("command:worker1") == whole.total("--exact", "command:worker1")
