@@ -1,5 +1,7 @@
-/* "files N": small reads and writes. "switches N": two processes hand a byte to and fro. Prints its
- * seconds. */
+/*
+ * "files N": small reads and writes. "switches N": two processes hand a byte to and fro. Prints its
+ * seconds.
+ */
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>

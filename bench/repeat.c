@@ -117,7 +117,8 @@ int main(int argc, char **argv)
 	if (!strcmp(argv[6], "folded"))
 		fold_all(&from, set_dir);
 	copying.next_sequence = names.len ? names.at[names.len - 1].last + 1 : 0;
-	/* A keeper removes the images that no segment refers to, so it starts after the first copy.
+	/*
+	 * A keeper removes the images that no segment refers to, so it starts after the first copy.
 	 */
 	for (uint64_t times = number_from(argv[4]); times; times--) {
 		require(op_samples_read(set_dir, argv[1],

@@ -11,7 +11,8 @@
 struct op_wait_probes {
 	struct op_probes probes; /* They time each thread's waits. */
 	struct op_bpf bpf;	 /* It chooses the context switches at which a stack is copied. */
-	/* Why the program is not loaded, so that every switch copies a stack; NULL if it is loaded.
+	/*
+	 * Why the program is not loaded, so that every switch copies a stack; NULL if it is loaded.
 	 */
 	struct op_error *bpf_error;
 };

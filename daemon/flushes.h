@@ -20,8 +20,8 @@ struct flush_clients {
 /* A zeroed struct is ready. */
 struct flushes {
 	struct flush_clients waiting;
-	uint64_t rested_ns; /* By this time, the flushes so far will no longer count against
-			       readers. */
+	/* By this time, the flushes so far will no longer count against readers. */
+	uint64_t rested_ns;
 };
 
 /* Takes over a reader's connection. It is refused if that user has too many waiting already. */

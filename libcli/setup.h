@@ -25,8 +25,10 @@ struct op_setup {
  * for the whole machine. The caller releases the setup even after an error.
  */
 struct op_error *op_setup_init(struct op_setup *setup, const struct op_settings *settings, int pid);
-/* The same for a trace, which has no events. The caller adds the probes. `stack_size` is the text
- * of --stack-size, or NULL. */
+/*
+ * The same for a trace, which has no events. The caller adds the probes. `stack_size` is the text
+ * of --stack-size, or NULL.
+ */
 struct op_error *op_setup_init_for_probes(struct op_setup *setup, bool with_stacks,
 					  const char *stack_size, int pid);
 void op_setup_deinit(struct op_setup *setup);

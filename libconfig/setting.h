@@ -17,11 +17,15 @@ struct op_setting_type {
 	struct op_error *(*parse)(const struct op_setting *setting, const char *text, void *field);
 	/* Frees what a parsed field owns. NULL if the field owns nothing. */
 	void (*release)(void *field);
-	/* Formats a parsed field for --status, one line for each item of a list. The caller frees
-	 * the result. NULL if --status shows the text as it was given. */
+	/*
+	 * Formats a parsed field for --status, one line for each item of a list. The caller frees
+	 * the result. NULL if --status shows the text as it was given.
+	 */
 	char *(*format)(const void *field);
-	/* Makes the paths in a flag's text absolute, because the daemon runs in another directory.
-	 * The caller frees the result. NULL if the type has no paths. */
+	/*
+	 * Makes the paths in a flag's text absolute, because the daemon runs in another directory.
+	 * The caller frees the result. NULL if the type has no paths.
+	 */
 	char *(*resolve)(const char *text);
 	bool is_list;	   /* A repeated flag adds to the value. Otherwise the last flag wins. */
 	bool is_free_text; /* The value is a path or a name, and so may hold any bytes. */
@@ -70,8 +74,10 @@ struct op_setting {
 	uint64_t bare_unit_ns; /* The unit of a duration that is given without one. */
 	const char *const *choices; /* The words of a choice, ending with NULL. */
 	const char *remedy;	    /* The hint for a size or a duration that is refused. */
-	/* "none" is a value of this setting, which turns it off. For any other setting, "none" asks
-	 * for the default. */
+	/*
+	 * "none" is a value of this setting, which turns it off. For any other setting, "none" asks
+	 * for the default.
+	 */
 	bool takes_none;
 	/* opctl applies a change to the running daemon's session, so no restart is needed. */
 	bool applies_at_once;

@@ -20,8 +20,10 @@
 struct line {
 	/* Trimmed, and with each no-break space turned into two spaces. */
 	const char *tidy;
-	/* The same place in the file's own bytes, where a path still has its no-break spaces. This
-	 * text runs on to the end of the file. */
+	/*
+	 * The same place in the file's own bytes, where a path still has its no-break spaces. This
+	 * text runs on to the end of the file.
+	 */
 	const char *raw;
 };
 

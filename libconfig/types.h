@@ -17,8 +17,10 @@ extern const struct op_setting_type op_type_percent;
 extern const struct op_setting_type op_type_free_space;
 /* unsigned: the position of a word among the setting's choices. */
 extern const struct op_setting_type op_type_choice;
-/* unsigned: a list of the setting's choices. The first sets no bit, and each other one the next
- * bit. */
+/*
+ * unsigned: a list of the setting's choices. The first sets no bit, and each other one the next
+ * bit.
+ */
 extern const struct op_setting_type op_type_choices;
 /* bool: yes or no, on or off, true or false, 1 or 0. */
 extern const struct op_setting_type op_type_switch;

@@ -136,7 +136,8 @@ static struct op_error *ask(struct sockaddr_un address, const char *request, int
 
 struct op_error *op_control_ask(int session_dir, const char *request, int timeout_ms, char **reply)
 {
-	/* connect() follows links, so it is given the descriptor of the very file that is checked.
+	/*
+	 * connect() follows links, so it is given the descriptor of the very file that is checked.
 	 */
 	OP_AUTO_CLOSE int fd =
 		openat(session_dir, OP_CONTROL_SOCKET, O_PATH | O_NOFOLLOW | O_CLOEXEC);

@@ -25,7 +25,8 @@ struct entry {
 	double heat;	/* Its value at the time `heated_wall_ns`. */
 	uint64_t heated_wall_ns;
 	bool has_copy, is_original_gone;
-	/* These three are not stored. `file_faults` counts the failures that the contents caused.
+	/*
+	 * These three are not stored. `file_faults` counts the failures that the contents caused.
 	 */
 	unsigned failures, file_faults;
 	uint64_t retry_ns;

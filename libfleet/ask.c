@@ -31,9 +31,9 @@ struct asking {
 	struct op_catalog catalog;
 	struct op_holdings holdings;
 	struct op_answer sums[2], losses;
-	uint64_t step_ns, zone_ns; /* time is cut where the wall clock, with the second added, is a
-				      multiple */
-	struct op_ids steps;	   /* of the profile's intervals */
+	/* time is cut where the wall clock, with the second added, is a multiple */
+	uint64_t step_ns, zone_ns;
+	struct op_ids steps; /* of the profile's intervals */
 	struct op_index context_index, row_index;
 };
 

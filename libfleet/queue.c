@@ -187,8 +187,10 @@ static void choose_windows(struct op_round *round, const struct op_queue *queue)
 	     end++) {
 		uint64_t end_ns = at[end].start_wall_ns + at[end].length_ns;
 
-		/* One from far ahead is from before the clock went back, and would hold up all the
-		 * rest. */
+		/*
+		 * One from far ahead is from before the clock went back, and would hold up all the
+		 * rest.
+		 */
 		if ((queue->newest_wall_ns && end_ns > queue->newest_wall_ns + OP_SEAMLESS_NS &&
 		     end_ns <= op_clock_ns(CLOCK_REALTIME) + OP_SECOND) ||
 		    (samples > MOST_ROUND_SAMPLES &&

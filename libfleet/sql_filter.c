@@ -20,8 +20,10 @@ static size_t set_size(const char *set)
 	return set[size] == ']' ? size : 0;
 }
 
-/* A glob as a regular expression for all of a text. ClickHouse 18 misreads flags, and escapes in
- * hex. */
+/*
+ * A glob as a regular expression for all of a text. ClickHouse 18 misreads flags, and escapes in
+ * hex.
+ */
 static void put_glob(struct op_buffer *sql, const char *glob)
 {
 	OP_AUTO_FREE struct op_buffer pattern = { 0 };
@@ -145,8 +147,10 @@ struct op_error *op_sql_filter_init(struct op_sql_filter *filter, struct op_serv
 					    " AND toDate('1970-01-01') + %" PRIu64,
 					    from_ns / OP_DAY, until_ns / OP_DAY + 1);
 
-	/* Of two tries at one batch that both arrived, the later has at least the windows of the
-	 * other. */
+	/*
+	 * Of two tries at one batch that both arrived, the later has at least the windows of the
+	 * other.
+	 */
 	filter->batches = op_format(
 		"%s AND %s AND end_ns >= %" PRIu64 " AND start_ns < %" PRIu64
 		" AND batch IN (SELECT argMax(batch, (last_window, batch)) FROM $batches%s "

@@ -363,7 +363,8 @@ static bool may_look_at(const struct op_dwarf *self, const char *folder, const c
 	return fd >= 0 || access(path, R_OK);
 }
 
-/* libdw opens a unit's .dwo file itself: beside the binary, or else in the directory of the build.
+/*
+ * libdw opens a unit's .dwo file itself: beside the binary, or else in the directory of the build.
  */
 static bool may_open_split_file(const struct op_dwarf *self, struct unit *unit)
 {

@@ -32,6 +32,7 @@ size_t op_dwarf_scopes(struct op_dwarf *dwarf, uint64_t elf_vaddr,
 		       struct op_scope scopes[OP_MOST_INLINES + 1]);
 /* Borrows the file to which the dwz tool moved shared DWARF, or returns NULL. Accepts NULL. */
 const struct op_elf_file *op_dwarf_shared_file(const struct op_dwarf *dwarf);
-/* Returns the owner of the file that holds the DWARF, or 0 for a copy in the session or for NULL.
+/*
+ * Returns the owner of the file that holds the DWARF, or 0 for a copy in the session or for NULL.
  */
 uint32_t op_dwarf_outside_owner(const struct op_dwarf *self);

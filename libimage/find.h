@@ -19,7 +19,8 @@ struct op_elf_file *op_find_vmlinux(const struct op_image_info *info, struct op_
 struct op_elf_file *op_find_debug(const struct op_image_info *info, struct op_search *search,
 				  const struct op_build_id *id, const struct op_debug_clues *clues,
 				  const char *wanted);
-/* Fills a zeroed `names` from the index of the same build before it was stripped, if there is one.
+/*
+ * Fills a zeroed `names` from the index of the same build before it was stripped, if there is one.
  */
 bool op_find_fuller_index(const struct op_image_info *info, struct op_search *search,
 			  struct op_names *names);

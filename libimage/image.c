@@ -143,7 +143,8 @@ static void open_jit(struct op_image *image)
 			image->jit.damaged, image->info.path);
 }
 
-/* Returns the file that holds the code, or NULL. Names alone do not need it if there is an index.
+/*
+ * Returns the file that holds the code, or NULL. Names alone do not need it if there is an index.
  */
 static struct op_elf_file *code_of(struct op_image *image)
 {

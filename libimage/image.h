@@ -46,8 +46,10 @@ void op_image_each_function(struct op_image *image, op_function_visitor *visit, 
 const char *op_image_problem(struct op_image *image);
 /* Returns why the end of a JIT's map is missing, or NULL if it is whole. */
 const char *op_image_map_problem(struct op_image *image);
-/* Like op_image_problem, and if only an ELF image's names are left, it says so and how to get the
- * file. */
+/*
+ * Like op_image_problem, and if only an ELF image's names are left, it says so and how to get the
+ * file.
+ */
 const char *op_image_code_problem(struct op_image *image);
 /* Appends a names index (libdb/images/names.h) with all of an ELF image's names, wherever from. */
 struct op_error *op_image_encode_names(struct op_image *image, struct op_buffer *out);

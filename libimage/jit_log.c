@@ -54,8 +54,10 @@ static void parse_map(struct op_jit_log *log, struct stream *stream)
 		uint64_t start, size;
 
 		next = memchr(line, '\n', (size_t)(end - line));
-		/* A last line that ends where a buffer would is probably cut in the middle of its
-		 * name. */
+		/*
+		 * A last line that ends where a buffer would is probably cut in the middle of its
+		 * name.
+		 */
 		if (!next && stream->bytes.len % STDIO_BUFFER == 0)
 			return;
 		next = next ? next : end;

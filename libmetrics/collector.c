@@ -16,7 +16,8 @@ struct op_collector {
 	struct op_error *feed_error; /* Why there is no feed. */
 	struct op_scan scan;
 	uint64_t lost_records; /* The feed's count at the last gathering. */
-	/* The kernel's count of OOM kills, and by how many it is ahead of those that were reported.
+	/*
+	 * The kernel's count of OOM kills, and by how many it is ahead of those that were reported.
 	 */
 	uint64_t oom_kills;
 	int64_t unnamed_oom_kills;

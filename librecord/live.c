@@ -64,8 +64,10 @@ struct op_live {
 	bool is_sampling, has_notebook;
 	bool polls_slowly; /* OP_ECONOMY_SLOW_POLLING is in force. `drain_lock` guards it. */
 
-	/* While `is_listening`, which is atomic, a new job interrupts `attend` through this
-	 * eventfd. */
+	/*
+	 * While `is_listening`, which is atomic, a new job interrupts `attend` through this
+	 * eventfd.
+	 */
 	int job_fd;
 	bool is_listening;
 

@@ -24,7 +24,8 @@ struct op_recording {
 	/* The paths or globs of the images to record. NULL or an empty list selects all. */
 	const struct op_list *only_images;
 	uint64_t window_ns; /* The length of a window, or 0 for the default. */
-	/* The limit on memory, which a live recording sizes its rings and queues for; 0 for none.
+	/*
+	 * The limit on memory, which a live recording sizes its rings and queues for; 0 for none.
 	 */
 	uint64_t most_bytes;
 	bool has_budget;	  /* There is a limit on CPU time or on memory. */

@@ -44,8 +44,8 @@ struct op_block_rules {
 	bool may_skip;	      /* A reader that does not know the type still gets true figures. */
 	enum op_block_merging merging;
 	bool is_archived, is_pushed; /* Whether oparchive and oppush carry what it holds. */
-	bool stays_on_host; /* The fleet has no use for it, so oppush leaves it out without a
-			       warning. */
+	/* The fleet has no use for it, so oppush leaves it out without a warning. */
+	bool stays_on_host;
 };
 
 /* Returns the rules for any stored type number, even an unknown one. */

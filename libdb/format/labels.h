@@ -98,8 +98,8 @@ struct op_context {
 	uint32_t data_image;
 	uint64_t data_offset;
 	struct op_access access;
-	uint32_t process; /* An entry of the table of processes plus one, or 0 if none was recorded.
-			   */
+	/* An entry of the table of processes plus one, or 0 if none was recorded. */
+	uint32_t process;
 	uint32_t padding;
 };
 
@@ -117,6 +117,8 @@ bool op_take_context(struct op_cursor in, struct op_context *context, bool *has_
 /* Replaces each label that refers to a table's entry by what `renumber` returns for it. */
 typedef uint32_t op_renumber(void *state, enum op_label_table table, uint32_t number);
 void op_context_renumber(struct op_context *context, op_renumber *renumber, void *state);
-/* Whether each label that refers to a table's entry is within that table. A lost process does no
- * harm. */
+/*
+ * Whether each label that refers to a table's entry is within that table. A lost process does no
+ * harm.
+ */
 bool op_context_fits(const struct op_context *context, size_t image_count, size_t text_count);

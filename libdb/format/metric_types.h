@@ -99,8 +99,8 @@ enum op_net_metric {
 };
 
 enum op_filesystem_metric {
-	OP_FILESYSTEM_SIZE, /* It leaves out the free space that is reserved for root, as df does.
-			     */
+	/* It leaves out the free space that is reserved for root, as df does. */
+	OP_FILESYSTEM_SIZE,
 	OP_FILESYSTEM_USED,
 	OP_FILESYSTEM_INODES,
 	OP_FILESYSTEM_INODES_USED,
@@ -158,9 +158,9 @@ enum op_happening_metric { OP_HAPPENING_TIME, OP_HAPPENING_COUNT, OP_HAPPENING_M
 
 enum op_metric_type {
 	OP_COUNTER, /* An amount in a stretch of time. Amounts add up. */
-	OP_GAUGE, /* A level at the end of the stretch. Levels add up over subjects, not over time.
-		   */
-	OP_FACT,  /* It is kept as a gauge is, but never adds up. */
+	/* A level at the end of the stretch. Levels add up over subjects, not over time. */
+	OP_GAUGE,
+	OP_FACT, /* It is kept as a gauge is, but never adds up. */
 };
 
 struct op_metric_info {

@@ -18,7 +18,8 @@
 struct op_value {
 	uint64_t value; /* A counter's amount, or a gauge's last level. */
 	uint64_t least; /* A gauge's lowest level. */
-	/* A gauge's highest level. For a counter, the peak of the stretches that were merged, or 0.
+	/*
+	 * A gauge's highest level. For a counter, the peak of the stretches that were merged, or 0.
 	 */
 	uint64_t most;
 };

@@ -9,7 +9,7 @@
  *
  * A segment is a run of windows that share one header and one set of tables, to which its rows
  * refer by number. A window may have metrics (metrics.h) beside its rows. Strings are borrowed, and
- *are never NULL in what a reader hands out.
+ * are never NULL in what a reader hands out.
  */
 #pragma once
 
@@ -158,7 +158,8 @@ struct op_segment {
 	OP_VEC(struct op_cursor) metric_blocks;
 	uint64_t block_types; /* A bit for each enum op_block_type that it holds. */
 	bool has_unknown;     /* A later release stored something that this one has skipped. */
-	/* It is a folded stand-in, such as a roll-up, for a segment that is stored in more detail.
+	/*
+	 * It is a folded stand-in, such as a roll-up, for a segment that is stored in more detail.
 	 */
 	bool is_summary;
 };

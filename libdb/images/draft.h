@@ -26,7 +26,8 @@ void op_draft_close(struct op_draft *draft);
 
 /* Lets in those who could read the original. If that fails, only the file's owner can read it. */
 void op_set_readers(int fd, const struct op_origin *origin);
-/* Adds the readers of another original with the same contents to a file in images/, if it exists.
+/*
+ * Adds the readers of another original with the same contents to a file in images/, if it exists.
  */
 void op_widen_readers(const struct op_session *session, const char *file,
 		      const struct op_origin *origin);

@@ -60,8 +60,10 @@ struct op_original {
 	/* An earlier stat of `fd`. Each call fails with ESTALE if the file has changed since. */
 	const struct stat *seen;
 	const struct op_origin *origin;
-	/* The caller has just got the kept name from `fd`, so an untouched file is not hashed
-	 * again. */
+	/*
+	 * The caller has just got the kept name from `fd`, so an untouched file is not hashed
+	 * again.
+	 */
 	bool is_just_identified;
 };
 

@@ -1,4 +1,5 @@
-/* Writes the two kinds of kept file (kept.h) that list names: symbol lists, and logs of JIT maps.
+/*
+ * Writes the two kinds of kept file (kept.h) that list names: symbol lists, and logs of JIT maps.
  */
 #pragma once
 

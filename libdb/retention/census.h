@@ -75,8 +75,8 @@ uint64_t op_census_tier_share(const struct op_census *census, const struct op_li
 /* How much history the limit on size will hold at the rate so far. It is zero if unknown. */
 struct op_forecast {
 	uint64_t as_recorded_ns, in_all_ns; /* In full detail, and with downsampled history too. */
-	bool is_lower_bound; /* `in_all_ns` is a lower bound, because nothing has the last grain
-				yet. */
+	/* `in_all_ns` is a lower bound, because nothing has the last grain yet. */
+	bool is_lower_bound;
 };
 
 struct op_forecast op_census_forecast(const struct op_census *census,

@@ -88,7 +88,8 @@ static struct op_error *write_rollup(int set_dir, const struct op_segment_name *
 	return err;
 }
 
-/* The roll-ups that one is made from: the finer ones, unless their windows would straddle its own.
+/*
+ * The roll-ups that one is made from: the finer ones, unless their windows would straddle its own.
  */
 static unsigned sources_of(enum op_rollup rollup, const struct op_outline *outline)
 {

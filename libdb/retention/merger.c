@@ -405,7 +405,8 @@ struct op_error *op_merger_check(const struct op_merger *merger, uint64_t first,
 	return NULL;
 }
 
-/* Guards against a type of block that the table says can be merged, but that no code here writes.
+/*
+ * Guards against a type of block that the table says can be merged, but that no code here writes.
  */
 static struct op_error *check_nothing_dropped(const struct op_merger *merger,
 					      const struct op_buffer *blocks)

@@ -10,8 +10,10 @@
 /* A block ends once its offsets take this many bytes, which bounds what one bad byte can cost. */
 #define BLOCK_TARGET (16 * OP_KIB)
 
-/* The rows whose leaf is not native share a file. So do all those of a folded segment, where a file
- * for each image would be mostly an empty disk block. */
+/*
+ * The rows whose leaf is not native share a file. So do all those of a folded segment, where a file
+ * for each image would be mostly an empty disk block.
+ */
 #define NO_IMAGE UINT32_MAX
 
 /* One sample file. */

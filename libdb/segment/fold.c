@@ -17,7 +17,8 @@ struct piece {
 	uint64_t hour;
 	uint32_t event;
 	double total;
-	/* By node, from 0: the weight of the rows that each calls, and at the end of all below it.
+	/*
+	 * By node, from 0: the weight of the rows that each calls, and at the end of all below it.
 	 */
 	float *of_node;
 	float *of_slot; /* The weight of the paths and the leaves that hash to each slot. */
@@ -186,7 +187,8 @@ static void survey_group(void *context, const struct op_segment *segment,
 		uint64_t leaf = op_function_at(folder->functions, group->code, row->offset).hash;
 
 		piece->of_slot[path_hash(LEAF_HASH, leaf) % SLOTS] += (float)row->weight;
-		/* A path's weight includes the samples that end in it, and not only its callees'.
+		/*
+		 * A path's weight includes the samples that end in it, and not only its callees'.
 		 */
 		if (labels->fold == OP_UNFOLDED)
 			piece->of_slot[path_hash(folder->hashes.at[row->caller], leaf) % SLOTS] +=

@@ -95,8 +95,10 @@ static struct op_function_frame find(struct op_functions *functions, struct op_c
 									? OP_FRAME_NONE
 									: OP_FRAME_LOST };
 	struct op_code_place place = { offset, image->base_ns };
-	/* The place that stands for a JIT's function is the first that a finder meets, so it
-	 * varies. */
+	/*
+	 * The place that stands for a JIT's function is the first that a finder meets, so it
+	 * varies.
+	 */
 	bool is_settled = code.type == OP_FRAME_FUNCTION && image->kind != OP_IMAGE_JIT;
 
 	if (!is_settled && functions->finder &&

@@ -47,8 +47,10 @@ static struct op_error *continue_set(struct op_writer *writer)
 		OP_TRY(op_outlines_add(writer->set_dir, &names.at[names.len - 1], &last));
 	uint64_t next = last.len ? last.at->name.last + 1 : 0;
 
-	/* The numbers of a last segment that was deleted are not used again: they may have been
-	 * pushed. */
+	/*
+	 * The numbers of a last segment that was deleted are not used again: they may have been
+	 * pushed.
+	 */
 	if (!last.len || next > writer->header.first_sequence ||
 	    memcmp(uuid, last.at->session_uuid, sizeof last.at->session_uuid) != 0)
 		writer->next_sequence = next;

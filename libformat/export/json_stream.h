@@ -1,4 +1,5 @@
-/* What the JSON reports share. Each is written an item at a time, so it is never in memory whole.
+/*
+ * What the JSON reports share. Each is written an item at a time, so it is never in memory whole.
  */
 #pragma once
 

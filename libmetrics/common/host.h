@@ -1,4 +1,5 @@
-/* What all the readers of metrics share: where the kernel's files are, and what they have noticed.
+/*
+ * What all the readers of metrics share: where the kernel's files are, and what they have noticed.
  */
 #pragma once
 

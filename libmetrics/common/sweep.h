@@ -13,8 +13,8 @@
 
 /* A process that has samples in the window. */
 struct op_sampled {
-	uint64_t born_ns; /* The recorder's time for its fork or exec. With the PID, it is the key.
-			   */
+	/* The recorder's time for its fork or exec. With the PID, it is the key. */
+	uint64_t born_ns;
 	uint64_t pid;
 	uint64_t time_ns; /* The time of its last sample. */
 	uint32_t process; /* The source sets this to its entry's number plus one, or leaves it 0. */
@@ -43,7 +43,8 @@ void op_sweep_free(struct op_sweep *sweep); /* Accepts NULL. */
  */
 bool op_sweep_claim(struct op_sweep *sweep);
 void op_sweep_finish(struct op_sweep *sweep);
-/* For the store. If it returns false at `until_ns`, the sweep belongs to the source from then on.
+/*
+ * For the store. If it returns false at `until_ns`, the sweep belongs to the source from then on.
  */
 bool op_sweep_await(struct op_sweep *sweep, uint64_t until_ns);
 

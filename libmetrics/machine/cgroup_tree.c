@@ -6,7 +6,8 @@
 
 #define MOST_CGROUPS 4096 /* This and the depth are for each hierarchy. */
 #define MOST_DEPTH 16
-/* An idle cgroup is read in full once in this many sweeps, and for this many after it was active.
+/*
+ * An idle cgroup is read in full once in this many sweeps, and for this many after it was active.
  */
 #define IDLE_SWEEPS 6
 #define ANNOUNCED_SWEEPS 2
@@ -63,7 +64,8 @@ static void cgroup_free(void *untyped)
 	free(cgroup);
 }
 
-/* A cgroup that an earlier walk did not find is new, so all that it has counted is of this sweep.
+/*
+ * A cgroup that an earlier walk did not find is new, so all that it has counted is of this sweep.
  */
 static bool add(struct pass *pass, uint64_t inode, const char *path)
 {

@@ -1,4 +1,5 @@
-/* Reads the counters of disks and network interfaces. One that has never been used is not stored.
+/*
+ * Reads the counters of disks and network interfaces. One that has never been used is not stored.
  */
 #include "libmetrics/machine/readers.h"
 
@@ -43,7 +44,8 @@ static void examine_disk(struct op_host *host, struct op_meter *disk, const uint
 	}
 }
 
-/* If one of a device's counters goes back, it is another device, and none of its amounts is known.
+/*
+ * If one of a device's counters goes back, it is another device, and none of its amounts is known.
  */
 static bool was_replaced(struct op_meter *device)
 {

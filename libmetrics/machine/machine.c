@@ -37,7 +37,8 @@ static void read_named(struct op_meter *machine, unsigned metric, const char *te
 		op_meter_lose(machine, metric);
 }
 
-/* The machine's CPU time is the sum of the CPUs' amounts. Its own line jumps when one goes offline.
+/*
+ * The machine's CPU time is the sum of the CPUs' amounts. Its own line jumps when one goes offline.
  */
 static void read_stat(struct op_host *host, struct op_meters *meters, struct op_meter *machine)
 {

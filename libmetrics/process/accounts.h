@@ -29,8 +29,10 @@ struct op_account {
 	bool was_stored;      /* A sweep has stored it. */
 	uint64_t numbered_in; /* The segment in which `number` holds, counted from 1; or 0. */
 	uint32_t number;
-	/* For a pool: the tenures that refer to it, and the short exits of this window and the
-	 * last. */
+	/*
+	 * For a pool: the tenures that refer to it, and the short exits of this window and the
+	 * last.
+	 */
 	uint32_t tenures, members, members_before;
 	bool is_pool, has_parent;
 };
@@ -62,7 +64,8 @@ struct op_tenure *op_accounts_find(const struct op_accounts *accounts, uint32_t 
 /* Says whose the account is. The strings are copied. */
 void op_account_describe(struct op_account *account, const struct op_process_info *info,
 			 const char *parent_name);
-/* Takes in a level of resident memory. `peak_kib` is a higher one that it has had meanwhile, or 0.
+/*
+ * Takes in a level of resident memory. `peak_kib` is a higher one that it has had meanwhile, or 0.
  */
 void op_account_hold(struct op_account *account, uint64_t kib, uint64_t peak_kib);
 /*
@@ -74,7 +77,8 @@ void op_accounts_close(struct op_accounts *accounts, struct op_tenure *tenure, u
 void op_accounts_charge_children(struct op_accounts *accounts, const struct op_account *parent,
 				 uint64_t cpu_ns);
 
-/* Calls `visit` with the `process` of each tenure that has not ended. It may close, but not open.
+/*
+ * Calls `visit` with the `process` of each tenure that has not ended. It may close, but not open.
  */
 void op_accounts_each_process(struct op_accounts *accounts,
 			      void (*visit)(void *context, void *process), void *context);

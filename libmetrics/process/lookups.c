@@ -36,7 +36,8 @@ const char *op_user_name(struct op_lookups *lookups, uint32_t uid)
 	return name;
 }
 
-/* The kubelet links each container's log as POD_NAMESPACE_CONTAINER-ID.log, whatever the runtime.
+/*
+ * The kubelet links each container's log as POD_NAMESPACE_CONTAINER-ID.log, whatever the runtime.
  */
 static void ask_kubelet(const char *root, const char *id, struct op_buffer *name)
 {

@@ -221,8 +221,10 @@ struct op_program op_program_of(const char *comm, struct op_cursor arguments)
 	return (struct op_program){ name, op_strdup(name), NULL, role_of(name, OP_ORDINARY) };
 }
 
-/* The threads of one kind differ only in what follows the slash, as in kworker/0:1 and
- * kworker/u8:2. */
+/*
+ * The threads of one kind differ only in what follows the slash, as in kworker/0:1 and
+ * kworker/u8:2.
+ */
 struct op_program op_kernel_program(const char *comm)
 {
 	const char *slash = strchr(comm, '/');

@@ -29,8 +29,10 @@ enum {
 struct scanned {
 	struct op_task_record record;
 	uint64_t children_ns; /* The CPU time of the children that it has reaped. */
-	/* How much of that is accounted for: by the last listing, and by children that it had
-	 * found. */
+	/*
+	 * How much of that is accounted for: by the last listing, and by children that it had
+	 * found.
+	 */
 	uint64_t known_children_ns;
 };
 

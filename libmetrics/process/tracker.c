@@ -22,8 +22,8 @@ struct process {
 	struct op_program program; /* Its name is NULL until the process has been identified. */
 	struct op_lineage lineage;
 	char *parent_name, *command_line, *cgroup;
-	bool has_arguments;  /* They have been read from /proc. A server may rewrite them as it
-				starts. */
+	/* They have been read from /proc. A server may rewrite them as it starts. */
+	bool has_arguments;
 	bool has_new_binary; /* Its build has yet to be looked at. */
 
 	uint64_t rough_pages; /* The count of resident pages in its latest record. */
@@ -43,8 +43,10 @@ struct op_tracker {
 	unsigned flags;		/* Those of HAS_FIGURES that any record has had. */
 	uint64_t listed_ns;	/* When the last listing began. */
 	uint64_t began_boot_ns; /* When tracking began, on CLOCK_BOOTTIME. */
-	/* When the batch began, and what to add to such a time to get those of the other two
-	 * clocks. */
+	/*
+	 * When the batch began, and what to add to such a time to get those of the other two
+	 * clocks.
+	 */
 	uint64_t batch_ns, boot_offset_ns, wall_offset_ns;
 };
 
@@ -286,7 +288,8 @@ static void take_exec(struct op_tracker *tracker, struct process *process,
 				 record->time_ns + tracker->wall_offset_ns);
 }
 
-/* Notices what no tracepoint reports: a new user, cgroup or session, and an exec that was missed.
+/*
+ * Notices what no tracepoint reports: a new user, cgroup or session, and an exec that was missed.
  */
 static void follow(struct op_tracker *tracker, struct process *process,
 		   const struct op_task_record *record)
@@ -306,7 +309,8 @@ static void follow(struct op_tracker *tracker, struct process *process,
 		describe(tracker, process);
 }
 
-/* The kernel keeps only the peak of the whole life, so a peak is seen if it is the highest so far.
+/*
+ * The kernel keeps only the peak of the whole life, so a peak is seen if it is the highest so far.
  */
 static void take_memory(struct op_tracker *tracker, struct process *process,
 			const struct op_task_record *record)

@@ -17,8 +17,10 @@ struct op_tracker *op_tracker_new(struct op_host *host, struct op_cgroup_tree *c
 				  bool keeps_command_lines);
 void op_tracker_free(struct op_tracker *tracker); /* Accepts NULL. */
 
-/* Call these two around each batch of records. `is_listing` says that the batch had a whole
- * listing. */
+/*
+ * Call these two around each batch of records. `is_listing` says that the batch had a whole
+ * listing.
+ */
 void op_tracker_begin(struct op_tracker *tracker);
 void op_tracker_end(struct op_tracker *tracker, bool is_listing);
 /* Takes in a record. `tracker` is untyped so that this can be an `op_task_visitor`. */

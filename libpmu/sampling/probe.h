@@ -62,7 +62,8 @@ struct op_probe {
 	bool is_cpu_wide;
 	bool with_stack; /* Its records carry the user stack. */
 	struct op_open_hook hook;
-	/* It writes no records. It is opened once, and never enabled, only so that its hook runs.
+	/*
+	 * It writes no records. It is opened once, and never enabled, only so that its hook runs.
 	 */
 	bool is_hook_only;
 	struct {

@@ -67,9 +67,8 @@ struct op_sampler {
 	struct op_layout *probe_layouts; /* There is one for each probe. */
 
 	/* A channel keeps its address until the sampler is closed. */
-	OP_VEC(struct op_channel *)
-	channels;
 	/* These epoll descriptors become readable when a ring needs reading. */
+	OP_VEC(struct op_channel *) channels;
 	int sample_poll, side_band_poll;
 	/*
 	 * Whether samples are enabled, whether they carry a cgroup ID, and whether the kernel can

@@ -39,7 +39,8 @@ struct op_source_place op_source_find(const char *recorded_path, struct op_profi
 				      uint32_t image, const struct op_source_search *search);
 void op_source_place_deinit(struct op_source_place *place);
 
-/* Reads a file that was found. If there is none, `file->path` is NULL. The caller releases `file`.
+/*
+ * Reads a file that was found. If there is none, `file->path` is NULL. The caller releases `file`.
  */
 void op_source_file_read(struct op_source_file *file, const struct op_source_place *place);
 void op_source_file_deinit(struct op_source_file *file);

@@ -6,7 +6,8 @@
 #define REFUSED OP_SUBJECT_KINDS     /* The kind in the key of a subject that the terms refuse. */
 #define SAME_BOOT_NS (5 * OP_SECOND) /* Each daemon that starts soon after a boot reports it. */
 
-/* A process is the same while it keeps its name, whatever else changes. Its latest entry is kept.
+/*
+ * A process is the same while it keeps its name, whatever else changes. Its latest entry is kept.
  */
 static uint32_t number_process(struct op_metric_sums *sums, const struct op_process_info *process)
 {

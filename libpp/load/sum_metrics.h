@@ -10,8 +10,8 @@ struct op_metric_sums {
 	struct op_profile *profile;
 	OP_VEC(struct op_process_info) identities; /* The keys of the history's processes. */
 	struct op_index index;
-	OP_VEC(struct op_subject_key)
-		keys; /* For each of the segment's processes, once it is known. */
+	/* For each of the segment's processes, once it is known. */
+	OP_VEC(struct op_subject_key) keys;
 	struct op_metrics window;
 };
 

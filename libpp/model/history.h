@@ -25,8 +25,8 @@ struct op_history {
 	 */
 	OP_VEC(struct op_metrics) intervals;
 	OP_VEC(struct op_process_info) processes;
-	OP_VEC(struct op_happened)
-		happenings;	 /* They are in order of interval, and then of time. */
+	/* They are in order of interval, and then of time. */
+	OP_VEC(struct op_happened) happenings;
 	struct op_list absences; /* Each says what was not measured, and why. */
 	uint64_t measured_ns;	 /* It is 0 if no selected window has metrics. */
 };

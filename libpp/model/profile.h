@@ -53,8 +53,10 @@ enum op_image_role {
 	OP_CUT_MARKER,	    /* The offset is the enum op_cut. */
 	OP_WAIT_MARKER,	    /* The offset is the enum op_wait, less one. */
 	OP_FOLD_MARKER,	    /* It stands for the frames that folding took away. */
-	/* An offset stands for its whole function, and has no address or line. See
-	   OP_FRAME_FUNCTION. */
+	/*
+	 * An offset stands for its whole function, and has no address or line. See
+	 * OP_FRAME_FUNCTION.
+	 */
 	OP_WHOLE_FUNCTIONS,
 };
 

@@ -29,7 +29,8 @@ char *op_group_of_process(const struct op_process_info *process, enum op_group_k
 	}
 }
 
-/* A name such as "python3 shop/app.py" or "backup.sh (cron)" is also matched by each of its words.
+/*
+ * A name such as "python3 shop/app.py" or "backup.sh (cron)" is also matched by each of its words.
  */
 static bool has_name_or_word(const struct op_term *term, const char *name)
 {

@@ -25,10 +25,12 @@ extern const char *const op_group_keys[OP_GROUP_KEYS + 1];
 #define OP_NO_GROUP "[none]" /* The unit or the container of a process that is in none. */
 #define OP_POOL_SUFFIX "[*]" /* It takes the place of the PID in "nginx[1234]". */
 
-/* Returns the name of the process's group. The key is not OP_KEY_HOST. The caller frees the name.
+/*
+ * Returns the name of the process's group. The key is not OP_KEY_HOST. The caller frees the name.
  */
 char *op_group_of_process(const struct op_process_info *process, enum op_group_key key);
-/* Returns whether the term of a key from OP_KEY_PROCESS on accepts the process. An absent one does.
+/*
+ * Returns whether the term of a key from OP_KEY_PROCESS on accepts the process. An absent one does.
  */
 bool op_term_has_process(const struct op_spec *spec, enum op_group_key key,
 			 const struct op_process_info *process);

@@ -1,5 +1,7 @@
-/* The columns of opstat's tables. Each says how a figure or a name follows from a subject's
- * metrics. */
+/*
+ * The columns of opstat's tables. Each says how a figure or a name follows from a subject's
+ * metrics.
+ */
 #pragma once
 
 #include "libdb/format/metric_types.h"
@@ -33,8 +35,10 @@ enum op_stat_source {
 	OP_STAT_ENDING, /* Those two in a word, for text. */
 };
 
-/* How text shows a figure. JSON and CSV have whole numbers for the first two, except in a rate.
- * The other two have one decimal and two. */
+/*
+ * How text shows a figure. JSON and CSV have whole numbers for the first two, except in a rate. The
+ * other two have one decimal and two.
+ */
 enum op_stat_style { OP_STYLE_COUNT, OP_STYLE_BYTES, OP_STYLE_PERCENT, OP_STYLE_DECIMAL };
 
 struct op_stat_column {
@@ -47,7 +51,8 @@ struct op_stat_column {
 	bool is_peak;		 /* A table sets this in the columns that it adds for peaks. */
 };
 
-/* These lists end with a zeroed column. A table has those that name its rows, and then the figures.
+/*
+ * These lists end with a zeroed column. A table has those that name its rows, and then the figures.
  */
 extern const struct op_stat_column *const op_stat_figures[OP_OF_PROCESS + 1];
 extern const struct op_stat_column op_stat_process_before[], op_stat_process_after[];

@@ -21,7 +21,8 @@ void op_image_store_free(struct op_image_store *store);
 
 enum op_keep_when {
 	OP_KEEP_IN_TURN, /* The file is copied after the jobs that are already queued. */
-	/* The file may soon be overwritten, so the second thread copies it ahead of those jobs.
+	/*
+	 * The file may soon be overwritten, so the second thread copies it ahead of those jobs.
 	 * Where copies must be earned, that is only a snapshot, and the object is not `wanted` yet.
 	 */
 	OP_KEEP_AT_ONCE,

@@ -54,7 +54,8 @@ bool op_proc_has_open(uint32_t pid, const char *path, int *likely_fd);
 /* Each of these five functions returns an O_PATH descriptor, which the caller closes, or -1. */
 int op_proc_open_root(uint32_t tid);
 int op_proc_open_exe(uint32_t tid);
-/* The descriptor keeps the mounts of the thread's namespace in place after its last process exits.
+/*
+ * The descriptor keeps the mounts of the thread's namespace in place after its last process exits.
  */
 int op_proc_open_mounts(uint32_t tid);
 /* Opens the file that is mapped at exactly this range, through map_files. This needs privilege. */

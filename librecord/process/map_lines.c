@@ -48,7 +48,8 @@ static void split(struct op_buffer *text, struct text_lines *lines)
 	at += op_starts_with(at, "\xef\xbb\xbf") ? 3 : 0;
 	for (char *next; at < end; at = next + 1) {
 		next = memchr(at, '\n', (size_t)(end - at));
-		/* A last line that ends where a buffer would has probably not been written whole.
+		/*
+		 * A last line that ends where a buffer would has probably not been written whole.
 		 */
 		if (!next && text->len % STDIO_BUFFER == 0)
 			return;

@@ -138,8 +138,10 @@ static void log_appended(const struct poll *poll, uint64_t earliest_ns)
 
 	if (!size || (bytes && !op_read_at(poll->fd, bytes, size, map->size)))
 		return;
-	/* The store reads a piece later, when the JIT may have rewritten the file, so it gets a
-	 * copy. */
+	/*
+	 * The store reads a piece later, when the JIT may have rewritten the file, so it gets a
+	 * copy.
+	 */
 	OP_AUTO_CLOSE int copy = bytes ? op_memory_file(bytes, size) : -1;
 	size_t tail_size = read_tail(poll->fd, poll->size, tail);
 	const uint8_t *line_end = tail_size > 1 ? memrchr(tail, '\n', tail_size - 1) : NULL;
@@ -271,7 +273,8 @@ void op_perf_map_poll(struct op_perf_map *map, int fd, uint64_t polled_ns,
 	poll.written_ns = op_timespec_ns(info.st_mtim) - op_wall_offset_ns();
 	bool is_settled = !has_changed && op_distance(poll.now_ns, poll.written_ns) > SETTLE_NS;
 
-	/* A file that is renamed into place was written before it appeared. An mtime may be false.
+	/*
+	 * A file that is renamed into place was written before it appeared. An mtime may be false.
 	 */
 	if (poll.written_ns > poll.now_ns ||
 	    poll.written_ns + FILE_TIME_STEP_NS < (has_changed ? polled_ns : map->verified_ns))

@@ -16,8 +16,8 @@
 struct op_tally_group {
 	uint32_t context;
 	struct op_code_id code;
-	uint64_t sampled; /* The position of its process in `sampled`, or 0 if those are not kept
-			     apart. */
+	/* The position of its process in `sampled`, or 0 if those are not kept apart. */
+	uint64_t sampled;
 };
 
 struct op_tally {

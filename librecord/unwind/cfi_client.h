@@ -38,8 +38,10 @@ enum op_cut op_cfi_ask(struct op_cfi_client *client, struct op_object *object,
  */
 bool op_cfi_exchange(struct op_cfi_client *client);
 
-/* While questions are open, `op_cfi_exchange` is due this often, and when there is an answer.
- * Otherwise it is due about once a second. */
+/*
+ * While questions are open, `op_cfi_exchange` is due this often, and when there is an answer.
+ * Otherwise it is due about once a second.
+ */
 #define OP_CFI_CHECK_MS 250
 /* Returns the descriptor that becomes readable when there is an answer, or -1. */
 int op_cfi_socket(const struct op_cfi_client *client);

@@ -107,8 +107,8 @@ struct op_rule_question {
 	 */
 	uint32_t is_kept;
 	uint32_t span_count;
-	uint64_t span_offsets[OP_MOST_SPANS]; /* Each is a file offset, and a multiple of
-						 OP_RULE_SPAN. */
+	/* Each is a file offset, and a multiple of OP_RULE_SPAN. */
+	uint64_t span_offsets[OP_MOST_SPANS];
 };
 
 #define OP_RULE_HELPER "opscope-cfi"

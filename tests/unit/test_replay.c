@@ -264,7 +264,8 @@ static void forked_spaces_change_apart(void **state)
 	op_object_release(object);
 }
 
-/* This process has nothing mapped in the lowest pages, so /proc shows all those mappings as dead.
+/*
+ * This process has nothing mapped in the lowest pages, so /proc shows all those mappings as dead.
  */
 static void pruning_waits_for_the_queue(void **state)
 {

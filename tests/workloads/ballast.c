@@ -1,5 +1,7 @@
-/* A preloaded library that makes its process hold 64 MB more memory, until the file $FREE_AT
- * exists. */
+/*
+ * A preloaded library that makes its process hold 64 MB more memory, until the file $FREE_AT
+ * exists.
+ */
 #include <pthread.h>
 #include <signal.h>
 #include <stdlib.h>

@@ -59,8 +59,10 @@ static struct op_error *add_unit(struct tally *tally, enum rows rows, struct op_
 	return NULL;
 }
 
-/* Its threads are listed once. One that starts later inherits the counters of the one that makes
- * it. */
+/*
+ * Its threads are listed once. One that starts later inherits the counters of the one that makes
+ * it.
+ */
 static struct op_error *add_process(struct tally *tally, enum rows rows, int pid)
 {
 	OP_AUTO_FREE char *path = op_format("/proc/%d/task", pid);

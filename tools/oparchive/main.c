@@ -1,5 +1,7 @@
-/* oparchive: packs the selected samples and their binaries into a tree that reports the same
- * anywhere. */
+/*
+ * oparchive: packs the selected samples and their binaries into a tree that reports the same
+ * anywhere.
+ */
 #include "tools/oparchive/archive.h"
 
 #include "libcli/query.h"

@@ -53,8 +53,10 @@ char *stage_file(const struct stage *stage, const char *name)
 	return op_format("%s/%s", stage->dir, name);
 }
 
-/* Makes `to` a directory of links to all that is in `from`, but for `inner`. One to the binary
- * leads to its copy. */
+/*
+ * Makes `to` a directory of links to all that is in `from`, but for `inner`. One to the binary
+ * leads to its copy.
+ */
 static bool mirror(const char *from, const char *to, const char *inner, const char *binary,
 		   const char *copy)
 {

@@ -63,8 +63,10 @@ static uint64_t up_to(uint64_t most)
 	return getrandom(&number, sizeof number, 0) > 0 ? number % most : most;
 }
 
-/* The pause doubles, and is cut by chance, so that hosts that failed together do not return
- * together. */
+/*
+ * The pause doubles, and is cut by chance, so that hosts that failed together do not return
+ * together.
+ */
 static struct op_error *push_all(struct job *job, bool persists, uint64_t *total)
 {
 	uint64_t pause_ns = FIRST_PAUSE_NS, sent = 0;

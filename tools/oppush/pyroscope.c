@@ -11,8 +11,10 @@
 #define PROGRESS_LINE "%" PRIu64 " %" PRIu64 " %" PRIu64 "\n"
 #define STATE_REMEDY "give a directory of your own with --state-dir"
 
-/* Its lines are a session, a boot and its next window; after one with the end of the last, and how
- * many were missed. */
+/*
+ * Its lines are a session, a boot and its next window; after one with the end of the last, and how
+ * many were missed.
+ */
 static char *state_path(const struct job *job)
 {
 	OP_AUTO_FREE char *key = op_format("%s %s", job->server.http.url, job->queue.session.path);

@@ -50,9 +50,10 @@ struct entry {
 	 * Indexes into the profile's images and symbols. An application's `symbol` is UINT32_MAX.
 	 */
 	uint32_t application, symbol;
-	const char *group; /* The interned name of its group, or NULL. A group's own line has no
-			      application. */
-	/* These are borrowed from the profile. `program` is the group's or the application's name.
+	/* The interned name of its group, or NULL. A group's own line has no application. */
+	const char *group;
+	/*
+	 * These are borrowed from the profile. `program` is the group's or the application's name.
 	 */
 	const char *name, *image, *program;
 	/* The percentages of the event's weight in the entry itself, and with its callees. */
@@ -106,8 +107,10 @@ char *snapshot_title(const struct snapshot *snapshot);
 char *entry_heading(const struct snapshot *snapshot, bool of_symbols);
 char *entry_text(const struct snapshot *snapshot, const struct entry *entry);
 
-/* Adds lines with the machine's gauges and what happened, if the snapshot has metrics. See
- * gauges.c. */
+/*
+ * Adds lines with the machine's gauges and what happened, if the snapshot has metrics. See
+ * gauges.c.
+ */
 void snapshot_gauges(const struct snapshot *snapshot, struct op_list *lines);
 /* Fills in the figures of a group's entry, from its `subject`. */
 void group_measure(const struct snapshot *snapshot, struct entry *entry);

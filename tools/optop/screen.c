@@ -1,5 +1,7 @@
-/* The live view: the gauges and a table of applications or processes above one of symbols, or a
- * page of text about a symbol. */
+/*
+ * The live view: the gauges and a table of applications or processes above one of symbols, or a
+ * page of text about a symbol.
+ */
 #include "tools/optop/optop.h"
 
 #include "libutil/clock.h"
