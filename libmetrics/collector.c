@@ -80,6 +80,7 @@ void op_collector_gather(struct op_collector *collector)
 	struct op_host *host = &collector->host;
 
 	collector->gathered_ns = op_now_ns();
+	host->errands.waited_ns = 0;
 	op_read_disks(host, &collector->meters, &collector->stacked);
 	op_read_interfaces(host, &collector->meters);
 	op_collector_drain(collector);

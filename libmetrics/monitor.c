@@ -9,6 +9,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#define MOST_LATE_IN_A_ROW 2
 #define START_PATIENCE_NS (10 * OP_SECOND)
 /* That of the drain. Metrics matter most when the machine is overloaded, and a sweep is brief. */
 #define PRIORITY (-10)
@@ -20,6 +21,7 @@ struct op_monitor {
 	int wake_fd;			/* An eventfd that says that the worker has another job. */
 	struct op_collector *collector; /* It belongs to the worker, and is NULL while stopped. */
 	uint64_t past_bpf_ns;		/* The cost of the collectors before this one. */
+	uint64_t late_in_a_row; /* How many sweeps the store has given up since it last got one. */
 
 	pthread_mutex_t lock; /* It guards the rest. */
 	struct op_bpf_cost cost;
@@ -120,10 +122,12 @@ static void run_sweep(void *argument)
 	OP_AUTO_FREE struct job *job = argument;
 	struct op_monitor *monitor = job->monitor;
 
-	if (monitor->collector)
+	/* If gathering is always too slow, the last readings are stored, or none would ever be. */
+	if (monitor->collector && monitor->late_in_a_row < MOST_LATE_IN_A_ROW)
 		op_collector_gather(monitor->collector);
 	update_cost(monitor);
-	if (!op_sweep_claim(job->sweep)) {
+	monitor->late_in_a_row = op_sweep_claim(job->sweep) ? 0 : monitor->late_in_a_row + 1;
+	if (monitor->late_in_a_row) {
 		OP_LOCK(&monitor->lock);
 		monitor->late_sweeps++;
 		return;

@@ -31,7 +31,8 @@ def test_pages_exports_and_archives_leave_them_out_unless_asked(watched, usage):
         archived = Session(f"{folder}/var/lib/opscope").process(pid)
         assert (SECRET in page) == (SECRET in archived["command"]) == bool(flags)
         assert archived["cpu_seconds"] == watched.process(pid)["cpu_seconds"]
-    assert "usage" in run("opstat", "archive:archive0", "--by=process").out
+    rows = json.loads(run("opstat", "archive:archive1", "--by=process", "--format=json").out)["rows"]
+    assert {row["name"] for row in rows} == {"usage", "[others]"}
 
 
 def test_a_setting_stops_them_from_being_stored(session, usage):

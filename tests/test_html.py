@@ -329,6 +329,7 @@ def test_bad_requests(recorded, words):
 def test_a_spike_in_a_lane_leads_to_the_process_that_caused_it(page, session):
     session.replay(NIGHT, 600, workers=4)
     page.open(session, "--timeline=10s", "--group-by=process")
+    assert "worker0[5000000]" in page.text("section")
     assert "up to 4" in page.text("#lane-memory") and "GB" in page.text("#lane-memory")
     for lane, column in (("memory", "Growth"), ("disk", "Written")):
         page.show()
@@ -343,3 +344,15 @@ def test_a_spike_in_a_lane_leads_to_the_process_that_caused_it(page, session):
     page.show("view=processes").find("#processes tbody tr").click()
     busiest, = session.stat_rows("--by=process", "--top=1")
     assert number(page.text("#selected")) == session.total(f"tgid:{busiest['pid']}")
+
+
+def test_a_comparison_by_rate(page, work):
+    for name, cpus in (("before", 2), ("after", 4)):
+        Session(name).replay(NIGHT, 60 * cpus, cpus=cpus)
+        Session(name).tool("oparchive", "--names-only", "-o", f"{name}.archive")
+    sides = "{", "archive:before.archive", "}", "{", "archive:after.archive", "}"
+    for flags, before in (([], 100), (["--absolute"], 50)):
+        said = run("opreport", "--format=html", "-o", "page.html", *flags, *sides).err
+        page.show("view=profile&lines-rows=9999")
+        assert sum(page.functions("Before").values()) == approx(before, abs=5)
+        assert ("--absolute" in said) == ("--absolute" in page.text("#facts")) == (not flags)

@@ -135,6 +135,8 @@ def test_a_longer_interval_keeps_the_peaks(three):
     seconds, (merged,) = three.stat_rows("--interval=1s"), whole(three)
     assert merged["peak_memory_used_bytes"] == max(row["peak_memory_used_bytes"] for row in seconds)
     assert merged["peak_user_percent"] >= max(row["user_percent"] for row in seconds if row["seconds"] > 0.99) - 2
+    assert all(0 <= row["peak_rss_bytes"] < 1 << 50 for row in three.stat_rows("--by=job", "--interval=1s")
+               if row["peak_rss_bytes"] is not None)
     assert merged["forks"] == sum(row["forks"] for row in seconds)
     assert re.search(r"^from +usr% .*\n(.*\n){4,}whole period ", three.tool("opstat", "--interval=1s").out, re.M)
 

@@ -107,8 +107,8 @@ def test_it_ends_with_its_process(recorded, work):
         assert "sixty" in run("optop", f"--pid={process.pid}", "--delay=1").out
 
 
-@pytest.mark.parametrize("words", [["--session-dir=."], ["--delay=0"], ["--sort=size"], ["session:old"], ["--group-by=colour"], ["--since=1h", "--pid=1"], ["--pid=0"]],
-                         ids=" ".join)
+@pytest.mark.parametrize("words", [["--session-dir=."], ["--delay=0"], ["--sort=size"], ["session:old"],
+                                   ["--group-by=colour"], ["--since=1h", "--pid=1"], ["--pid=0"]], ids=" ".join)
 def test_bad_requests(work, words):
     refused(run("optop", *words, status=None))
 

@@ -128,12 +128,14 @@ def test_programs_are_named_as_a_person_would(watched, usage, work):
     shutil.copy(usage, "store-check-dump")
     Path("store-server").symlink_to("store-check-dump")
     Path("shop").mkdir()
+    Path("blog").mkdir()
     spin = "import time\nwhile time.process_time() < 0.3: pass\ntime.sleep(60)"
-    for path in ("shop/app.py", "billing.py", "mailer.py"):
+    for path in ("shop/app.py", "blog/app.py", "billing.py", "mailer.py"):
         Path(path).write_text(spin)
     python = Path(sys.executable).name
     commands = {"store-server": ["./store-server", "cpu", "0.3", "sleep", "60"],
                 f"{python} shop/app.py": [sys.executable, "-B", "-W", "ignore", work / "shop/app.py", "--port=1"],
+                f"{python} blog/app.py": ["env", "-C", "blog", sys.executable, "app.py"],
                 f"{python} billing.py": [sys.executable, "billing.py"],
                 f"{python} -m mailer": [sys.executable, "-Bm", "mailer"]}
     with contextlib.ExitStack() as stack:
@@ -143,7 +145,8 @@ def test_programs_are_named_as_a_person_would(watched, usage, work):
             assert watched.process(pid)["name"] == name
             assert by_group(watched, "process", f"tgid:{pid}").keys() == {f"{name}[{pid}]"}
             assert watched.total(f"command:{name}") == watched.total(f"process:{pid}") > 100
-    watched.expect_hot("steady", "command:store-server")
+    watched.expect_hot("steady", "command:./store-server")
+    assert watched.total("command:shop/app.py") == watched.total(f"command:{work}/shop/app.py") > 100
 
 
 @needs_task_feed

@@ -4,6 +4,7 @@
 #include <linux/types.h>
 
 #define OP_MOST_ARGUMENT_BYTES 4096 /* A longer command line is cut. It is a power of two. */
+#define OP_FOLDER_BYTES 32
 #define OP_TASK_RING_BYTES (2 << 20)
 
 enum op_task_event {
@@ -61,6 +62,8 @@ struct op_task_record {
 	__u32 status;	 /* For OP_TASK_EXIT, as wait(2) gives it. */
 	__u32 text_size; /* This many bytes of text follow the record. */
 	char comm[16];
+	char folder[OP_FOLDER_BYTES]; /* For OP_TASK_EXEC, the last part of the working directory.
+				       */
 };
 
 /* The only entry of the map "totals". */

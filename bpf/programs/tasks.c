@@ -81,6 +81,22 @@ struct task_io_accounting {
 	__u64 read_bytes, write_bytes;
 } RELOCATED;
 
+struct qstr {
+	const unsigned char *name;
+} RELOCATED;
+
+struct dentry {
+	struct qstr d_name;
+} RELOCATED;
+
+struct path {
+	struct dentry *dentry;
+} RELOCATED;
+
+struct fs_struct {
+	struct path pwd;
+} RELOCATED;
+
 struct task_struct {
 	unsigned flags;
 	int pid, tgid, exit_state, exit_code;
@@ -91,6 +107,7 @@ struct task_struct {
 	unsigned long nvcsw, nivcsw, min_flt, maj_flt;
 	struct task_struct *real_parent, *group_leader;
 	struct mm_struct *mm;
+	struct fs_struct *fs;
 	struct signal_struct *signal;
 	const struct cred *real_cred;
 	struct css_set *cgroups;
@@ -253,6 +270,8 @@ int on_exec(__u64 *arguments)
 		return 0;
 	out->record = NEW_RECORD(OP_TASK_EXEC);
 	read_task(&out->record, task);
+	bpf_probe_read_kernel_str(out->record.folder, OP_FOLDER_BYTES,
+				  task->fs->pwd.dentry->d_name.name);
 	__u64 start = task->mm->arg_start, size = task->mm->arg_end - start;
 
 	if (size >= OP_MOST_ARGUMENT_BYTES) {

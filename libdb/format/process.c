@@ -7,6 +7,9 @@ const struct op_process_info op_unknown_process = { OP_UNKNOWN_NAME,  "",
 						    OP_UNKNOWN_NAME,  OP_UNKNOWN_NAME,
 						    .uid = UINT32_MAX };
 
+const struct op_process_info op_other_processes = { "[others]", "",	    "[others]",	      "",
+						    "",		"[others]", .uid = UINT32_MAX };
+
 struct op_process_info op_pool_of(struct op_process_info process)
 {
 	process.command_line = op_unknown_process.command_line;

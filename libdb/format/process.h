@@ -28,6 +28,8 @@ struct op_process_info {
 #define OP_UNKNOWN_NAME "[unknown]"
 /* It stands in for an entry that was lost, and for the process of samples that have none. */
 extern const struct op_process_info op_unknown_process;
+/* The pool of the processes that are not told apart at all. */
+extern const struct op_process_info op_other_processes;
 
 /* Returns the entry of the pool in which this process would be. */
 struct op_process_info op_pool_of(struct op_process_info process);

@@ -217,9 +217,22 @@ struct op_error *op_write_html(const struct op_report *report)
 	OP_AUTO_FREE struct op_buffer page = { 0 };
 	OP_AUTO_FREE char *title = op_format("%s: opscope profile", profile->machine.host);
 
+	if (report->absolute && !report->older)
+		return op_remedy(op_fail("a page takes --absolute only for a comparison"),
+				 "leave it out; the page's table of processes has CPU seconds");
 	OP_TRY(op_digest_build(&digest, profile, report->older));
 	json_auto_t *data = heading_of(report);
 
+	json_object_set_new(
+		data, "olderMs",
+		milliseconds(report->absolute ? OP_MAX(report->older->coverage.recorded_ns, OP_MS)
+					      : 0));
+	json_object_set_new(data, "sharesMislead",
+			    json_boolean(report->older && !report->absolute &&
+					 op_shares_mislead(report->older, profile)));
+	if (report->older)
+		op_comparison_explain(&(struct op_comparison){ .is_by_rate = report->absolute },
+				      report->older, profile, profile->query->notes);
 	json_object_set_new(data, "groupKey", json_string(op_profile_group_title(profile)));
 	json_object_set_new(data, "contexts", contexts_of(&digest));
 	json_object_set_new(data, "metrics", op_metrics_json(report));

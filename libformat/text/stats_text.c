@@ -73,8 +73,17 @@ static char *text_of(const struct layout *layout, const struct op_stat_row *row,
 
 	if (row && shown->column->source == OP_STAT_FROM && row->interval == UINT32_MAX)
 		return op_strdup(layout->report->shows_peaks ? "highest" : "whole period");
-	return row ? op_stat_cell_text(shown->column, op_stats_cell(stats, row, shown->column))
-		   : op_strdup(shown->title);
+	if (!row)
+		return op_strdup(shown->title);
+	struct op_stat_cell cell = op_stats_cell(stats, row, shown->column);
+
+	/* A row of less than a second can have a higher rate than any stored peak. */
+	for (size_t i = 0;
+	     row->interval == UINT32_MAX && shown->column->is_peak && i < stats->rows.len; i++)
+		cell.number =
+			OP_MAX(cell.number,
+			       op_stats_cell(stats, &stats->rows.at[i], shown->column).number);
+	return op_stat_cell_text(shown->column, cell);
 }
 
 static void widen(struct layout *layout, const struct op_stat_row *row)

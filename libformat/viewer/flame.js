@@ -62,6 +62,7 @@ class Flame {
     const { rows, zoomed } = layOutFlame(root, size, width);
     this.model = model;
     this.root = root;
+    this.olderWhole = model.slice().olderWhole;
     this.rows = rows;
     this.zoomed = zoomed;
     this.current = zoomed;
@@ -84,7 +85,7 @@ class Flame {
 
   /** @param {Frame} frame */
   change(frame) {
-    return share(frame.weight, this.root.weight) - share(frame.older, this.root.older);
+    return share(frame.weight, this.root.weight) - share(frame.older, this.olderWhole);
   }
 
   /** @param {CanvasRenderingContext2D} pen */
@@ -113,7 +114,7 @@ class Flame {
   /** @param {Frame} frame */
   describe(frame) {
     const { model, root } = this;
-    const before = `before ${percentText(share(frame.older, root.older))}, ${changeText(this.change(frame))} points`;
+    const before = `before ${percentText(share(frame.older, this.olderWhole))}, ${changeText(this.change(frame))} points`;
     const numbers = `${percentText(share(frame.weight, root.weight))}, ${model.samplesText(frame.samples)}`;
     return [model.names[frame.fn], root.older ? `${numbers}; ${before}` : numbers, model.imageOf(frame.fn)];
   }
@@ -229,8 +230,8 @@ export function flameView(model, width) {
       legend(
         compares
           ? [
-              ["grew", "share grew"],
-              ["shrank", "share shrank"],
+              ["grew", `${model.data.olderMs ? "rate" : "share"} grew`],
+              ["shrank", `${model.data.olderMs ? "rate" : "share"} shrank`],
             ]
           : [
               ["program", "program"],

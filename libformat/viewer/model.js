@@ -1,5 +1,5 @@
 // A profile's tree of stacks, and the sums over what is selected. Weights give shares.
-import { countText, durationText } from "./numbers.js";
+import { countText, durationText, sumOf } from "./numbers.js";
 import { stateNumber, stateText } from "./state.js";
 
 export const FRAME_KINDS = ["other", "application", "program", "library", "kernel", "jit"];
@@ -185,6 +185,11 @@ export class Slice {
     this.weight = new Sums(model, this.sides, NEWER, model.rowWeight);
     this.samples = new Sums(model, this.sides, NEWER, model.rowSamples);
     this.older = compares ? new Sums(model, this.sides, OLDER, model.rowWeight) : undefined;
+    const { intervals, olderMs } = model.data;
+    const [first, last] = model.span() ?? [0, intervals.length];
+    const newerMs = sumOf(intervals.slice(first, last + 1).map(({ from, until }) => until - from));
+    /** The older weight that counts as 100%. By rate, it is what the newer side would have had in that time. */
+    this.olderWhole = olderMs && newerMs ? (this.weight.all * olderMs) / newerMs : (this.older?.all ?? 0);
   }
 }
 

@@ -39,7 +39,8 @@ export function durationText(ns) {
  * @param {boolean} withDate
  */
 export function clockText(time, zone, withDate = false) {
-  return new Date(Math.round(time / 1000) * 1000 + zone)
+  // A window may start a moment before its second does.
+  return new Date(time + 10 + zone)
     .toISOString()
     .slice(withDate ? 0 : 11, 19)
     .replace("T", " ");

@@ -27,7 +27,7 @@ export const baseName = (path) => (path.startsWith("/") ? path.slice(path.lastIn
  * @param {ContextColumn} column
  */
 function contextLines(model, column) {
-  const { sides, weight, older } = model.slice();
+  const { sides, weight, olderWhole } = model.slice();
   const { rows, contexts } = model.data;
   /** @type {Map<number, Line>} */
   const lines = new Map();
@@ -40,7 +40,7 @@ function contextLines(model, column) {
       line.self += share(rows.weight[row], weight.all);
       line.samples += rows.samples[row];
     } else {
-      line.before += share(rows.weight[row], older?.all ?? 0);
+      line.before += share(rows.weight[row], olderWhole);
     }
   });
   return [...lines.values()];
@@ -52,7 +52,7 @@ function contextLines(model, column) {
  * @returns {Line[]}
  */
 export function codeLines(model, byImage) {
-  const { weight, samples, older } = model.slice();
+  const { weight, samples, older, olderWhole } = model.slice();
   const { functions } = model.data;
   const names = byImage ? functions.images : model.names;
   const groupOf = byImage ? functions.image : Int32Array.from(names.keys());
@@ -66,7 +66,7 @@ export function codeLines(model, byImage) {
         self: share(now.self[id], weight.all),
         total: share(now.total[id], weight.all),
         samples: counts.self[id],
-        before: share(before?.self[id] ?? 0, older?.all ?? 0),
+        before: share(before?.self[id] ?? 0, olderWhole),
       });
   return lines;
 }

@@ -27,6 +27,8 @@ function profileHeader(data) {
     ["Unnamed", percentText(data.unnamed), data.unnamed >= 1],
   ];
   if (data.totals) facts.splice(2, 0, ["Total", data.totals]);
+  if (data.sharesMislead) facts.push(["Caution", "the loads differ much, so make the page with --absolute"]);
+  if (data.olderMs) facts.push(["Changes", "are of rates, as shares of the second side's"]);
   if (data.before) facts.splice(2, 0, ["Before", data.before]);
   if (data.folded)
     facts.push([

@@ -11,6 +11,9 @@ interface ProfileData {
   /** The span of a comparison's first side. */
   before: string | null;
   totals: string | null;
+  /** In a comparison by rate, for how long the older side was recorded; otherwise 0. */
+  olderMs: number;
+  sharesMislead: boolean;
   command: string | null;
   compares: boolean;
   /** Its samples are the times that each instruction ran. */

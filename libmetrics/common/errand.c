@@ -4,7 +4,11 @@
 #include "libutil/worker.h"
 
 #define PATIENCE_NS (200 * OP_MS)
-#define MOST_STUCK 64
+/* After so much waiting in one sweep, the patience is only the second of these. */
+#define MOST_WAITED_NS (800 * OP_MS)
+#define SHORT_PATIENCE_NS (10 * OP_MS)
+#define MOST_STUCK                                                                                 \
+	128 /* This is for each task, so that one kind of trouble does not stop the others. */
 
 struct op_errand {
 	op_errand_task *task;
@@ -43,10 +47,14 @@ static void forget_finished(struct op_errands *errands)
 static bool would_stick(const struct op_errands *errands, op_errand_task *task,
 			const char *argument)
 {
-	OP_EACH (errand, errands->stuck)
+	size_t alike = 0;
+
+	OP_EACH (errand, errands->stuck) {
 		if ((*errand)->task == task && !strcmp((*errand)->argument, argument))
 			return true;
-	return errands->stuck.len >= MOST_STUCK;
+		alike += (*errand)->task == task;
+	}
+	return alike >= MOST_STUCK;
 }
 
 bool op_errand_run(struct op_errands *errands, op_errand_task *task, const char *argument,
@@ -61,8 +69,13 @@ bool op_errand_run(struct op_errands *errands, op_errand_task *task, const char 
 	*errand = (struct op_errand){ task, .argument = op_strdup(argument) };
 	if (!errands->worker)
 		errands->worker = op_worker_start("op-errand");
-	if (!op_worker_await(errands->worker, op_worker_add(errands->worker, run, errand),
-			     PATIENCE_NS)) {
+	uint64_t began_ns = op_now_ns();
+	bool is_done = op_worker_await(errands->worker, op_worker_add(errands->worker, run, errand),
+				       errands->waited_ns < MOST_WAITED_NS ? PATIENCE_NS
+									   : SHORT_PATIENCE_NS);
+
+	errands->waited_ns += op_now_ns() - began_ns;
+	if (!is_done) {
 		errand->worker = errands->worker;
 		errands->worker = NULL;
 		OP_PUSH(errands->stuck, errand);

@@ -15,6 +15,8 @@ typedef void op_errand_task(const char *argument, struct op_buffer *answer);
 struct op_errands {
 	struct op_worker *worker;
 	OP_VEC(struct op_errand *) stuck;
+	uint64_t waited_ns; /* As it grows, the caller waits less. The owner clears it for each
+			       sweep. */
 };
 
 /* Replaces `answer` by the task's. Returns false, and leaves it empty, if the task is stuck. */

@@ -1,5 +1,6 @@
 #include "libmetrics/machine/cgroup_files.h"
 
+#include <errno.h>
 #include <sys/sysmacros.h>
 
 #define NO_LIMIT (1ULL << 62) /* Version 1 gives -1, or nearly the largest number. */
@@ -133,13 +134,13 @@ enum op_cgroup_state op_read_cgroup(struct op_host *host, const struct op_cgroup
 		if (!is_first_file && !is_active && !reads_all)
 			break;
 		if (!i || strcmp(source->file, source[-1].file) != 0) {
-			text = meter->marks >> i & 1 && !retries
+			text = i && meter->marks >> i & 1 && !retries
 				       ? NULL
 				       : op_host_read(host, "%s/%s", cgroup->folder, source->file);
 			meter->marks = (meter->marks & ~(1U << i)) | (unsigned)!text << i;
 		}
 		if (!text && is_first_file)
-			return OP_CGROUP_GONE;
+			return errno == ENOENT || errno == ENODEV ? OP_CGROUP_GONE : OP_CGROUP_IDLE;
 		if (!text || !parse(host, cgroup, source, text, &figure)) {
 			op_meter_lose(meter, source->metric);
 			continue;

@@ -1,6 +1,7 @@
 #include "libmetrics/machine/cgroup_tree.h"
 
 #include <dirent.h>
+#include <errno.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -32,6 +33,7 @@ struct pass {
 	struct op_cgroup_reading reading;
 	const char *top;
 	bool has_walked;
+	bool has_failed; /* The walk may have missed cgroups. */
 };
 
 void op_cgroup_tree_announce(struct op_cgroup_tree *tree, uint64_t id, const char *path)
@@ -115,6 +117,8 @@ static void walk(struct pass *pass, const char *path, unsigned depth)
 	}
 	if (dir)
 		closedir(dir);
+	else if (depth < MOST_DEPTH && errno != ENOENT)
+		pass->has_failed = true;
 }
 
 static bool read_or_remove(void *untyped, void *context)
@@ -127,7 +131,7 @@ static bool read_or_remove(void *untyped, void *context)
 
 	pass->reading.folder = cgroup->folder;
 	pass->reading.meter = &cgroup->meter;
-	if (!pass->has_walked || cgroup->walked == sweep)
+	if (!pass->has_walked || pass->has_failed || cgroup->walked == sweep)
 		state = op_read_cgroup(pass->host, &pass->reading,
 				       is_its_turn || sweep - cgroup->active < IDLE_SWEEPS,
 				       is_its_turn);
@@ -163,19 +167,22 @@ static const char *top_of(struct op_host *host, enum op_hierarchy hierarchy)
 void op_cgroup_tree_read(struct op_cgroup_tree *tree, struct op_host *host,
 			 const struct op_stacked_disks *stacked)
 {
+	bool is_whole = true;
+
 	tree->sweeps++;
 	for (enum op_hierarchy hierarchy = 0; hierarchy < OP_HIERARCHIES; hierarchy++) {
 		struct pass pass = { tree,
 				     host,
 				     { hierarchy, .stacked = stacked },
 				     tree->is_current ? NULL : top_of(host, hierarchy),
-				     !tree->is_current };
+				     .has_walked = !tree->is_current };
 
 		if (pass.top)
 			walk(&pass, "", 0);
 		op_map_sweep(&tree->by_inode[hierarchy], read_or_remove, &pass);
+		is_whole &= !pass.has_failed;
 	}
-	tree->is_current = tree->was_walked = true;
+	tree->is_current = tree->was_walked = is_whole;
 	op_map_sweep(&tree->announced, forget_announced, tree);
 	if (tree->is_full)
 		op_host_lacks(host, "some cgroups: there have been more than %d", MOST_CGROUPS);

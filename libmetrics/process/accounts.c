@@ -11,6 +11,12 @@
 #define MOST_POOLS 512
 #define LINGER_NS (6 * OP_SECOND) /* A sample may be counted up to five seconds late. */
 #define MOST_TENURES 200000
+/*
+ * Command lines hardly compress, so anyone could fill the history with them. Those of new processes
+ * are stored up to the first of these rates, and in bursts of up to the second.
+ */
+#define LINE_BYTES_A_SECOND 1000
+#define MOST_LINE_BYTES OP_MIB
 
 static struct op_account *account_new(void)
 {
@@ -82,15 +88,13 @@ void op_account_hold(struct op_account *account, uint64_t kib, uint64_t peak_kib
 
 static struct op_account *pool_for(struct op_accounts *accounts, const struct op_account *member)
 {
-	static const struct op_process_info others = { "[others]", "",	       "[others]",	 "",
-						       "",	   "[others]", .uid = UINT32_MAX };
 	struct op_account *pool = op_map_get(&accounts->pools, member->pool_key);
 	bool is_full = !pool && accounts->pools.len >= MOST_POOLS;
 
 	pool = is_full ? op_map_get(&accounts->pools, 0) : pool;
 	if (pool)
 		return pool;
-	struct op_process_info info = is_full ? others : op_pool_of(member->info);
+	struct op_process_info info = is_full ? op_other_processes : op_pool_of(member->info);
 
 	pool = account_new();
 	pool->is_pool = true;
@@ -200,6 +204,15 @@ struct pass {
 
 static uint32_t number_of(const struct pass *pass, struct op_account *account)
 {
+	size_t bytes = account->was_stored ? 0 : strlen(account->info.command_line);
+
+	if (pass->accounts->line_bytes + bytes > MOST_LINE_BYTES) {
+		account->info.command_line = "";
+		op_sweep_subject(pass->sweep, OP_OF_ABSENCE, 0,
+				 "some command lines: too many new processes had long ones");
+	} else {
+		pass->accounts->line_bytes += bytes;
+	}
 	if (account->numbered_in != pass->accounts->segment) {
 		account->numbered_in = pass->accounts->segment;
 		account->number = pass->accounts->numbered++;
@@ -285,6 +298,7 @@ static void store_account(const struct pass *pass, struct op_account *account)
 	if (account->flags & OP_TASK_HAS_MEMORY) {
 		op_metrics_set(metrics, subject, OP_PROCESS_SWAPPED, account->swapped_kib);
 		op_metrics_set(metrics, subject, OP_PROCESS_RESIDENT, 0);
+		resident->least = OP_MIN(resident->least, resident->value);
 		resident->most = OP_MAX(resident->most, resident->value);
 		op_values_of(metrics, subject)[OP_PROCESS_RESIDENT] = *resident;
 	}
@@ -354,7 +368,8 @@ static void find_sampled(const struct pass *pass, struct op_sampled *sampled)
 
 	while (tenure && tenure->since_ns > sampled->time_ns)
 		tenure = tenure->earlier;
-	if (!tenure)
+	/* The PID may have gone to a process that was never seen. */
+	if (!tenure || (tenure->until_ns && sampled->born_ns > tenure->until_ns))
 		return;
 	struct op_account *pool = awaited_pool(pass, tenure);
 
@@ -369,6 +384,9 @@ void op_accounts_store(struct op_accounts *accounts, struct op_sweep *sweep)
 	if (accounts->segment != sweep->segment + 1)
 		accounts->numbered = 0;
 	accounts->segment = sweep->segment + 1;
+	accounts->line_bytes -=
+		OP_MIN(accounts->line_bytes,
+		       sweep->metrics.measured_ns / (OP_SECOND / LINE_BYTES_A_SECOND));
 	OP_EACH (sampled, sweep->sampled)
 		find_sampled(&pass, sampled);
 	op_map_sweep(&accounts->by_pid, settle_tenures, &pass);

@@ -53,6 +53,7 @@ struct op_accounts {
 	unsigned singles; /* How many short processes have kept their own entries in this window. */
 	uint64_t segment; /* That of the last sweep, counted from 1. */
 	uint32_t numbered;
+	uint64_t line_bytes; /* How much of the allowance for command lines has been used. */
 };
 
 /* Starts a tenure with a new account, which has yet to be described. */

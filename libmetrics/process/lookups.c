@@ -4,6 +4,7 @@
 #include "libutil/file.h"
 
 #include <jansson.h>
+#include <limits.h>
 #include <pwd.h>
 #include <unistd.h>
 
@@ -172,4 +173,13 @@ char *op_proc_cgroup(uint32_t pid)
 			best = strchr(line, '/');
 	}
 	return op_strdup(best);
+}
+
+char *op_proc_folder(uint32_t pid)
+{
+	OP_AUTO_FREE char *link = op_format("/proc/%u/cwd", pid);
+	char path[PATH_MAX] = "";
+
+	return op_format("%.*s", OP_FOLDER_BYTES - 1,
+			 readlink(link, path, sizeof path - 1) > 0 ? op_base_name(path) : "");
 }

@@ -26,3 +26,5 @@ void op_lookups_deinit(struct op_lookups *lookups);
 void op_read_arguments(struct op_host *host, uint32_t pid, struct op_buffer *arguments);
 /* Returns the path of the process's systemd or version 2 cgroup, or NULL. The caller frees it. */
 char *op_proc_cgroup(uint32_t pid);
+/* Returns the last part of the process's working directory, or "". The caller frees it. */
+char *op_proc_folder(uint32_t pid);

@@ -26,7 +26,10 @@ static const char common_scripts[] = " main.py app.py server.py manage.py run.py
 				     "index.js main.js app.js server.js cli.js "
 				     "index.php run run.sh ";
 /* A cron entry often starts with one of these, and runs its real command afterwards. */
-static const char preludes[] = " cd test [ command sleep export . source umask set if then ";
+static const char preludes[] = " cd test [ sleep export . source umask set if ";
+/* The first of these stand right before a command. With the second, no one command is the entry. */
+static const char prefixes[] = " then exec ";
+static const char keywords[] = " command for while until case select do done else elif fi esac ";
 
 /* How to find the script among an interpreter's arguments. The first three are flags' letters. */
 static const struct interpreter {
@@ -49,7 +52,7 @@ static const struct interpreter {
 	  "--input-type "
 	  "--inspect-port ",
 	  .is_shell = false },
-	{ " php ", "rRBESa", "cdtz", "", " --run --server ", " --define --php-ini ",
+	{ " php ", "rRBESa", "cdtz", "", " --run --server -- ", " --define --php-ini ",
 	  .is_shell = false },
 	{ " lua luajit ", "e", "l", "", "", "", .is_shell = false },
 	{ " java ", "", "", "", "",
@@ -112,36 +115,58 @@ static bool take_letters(const struct interpreter *how, const char *word, struct
 	return false;
 }
 
+static bool has_extension(const char *path)
+{
+	const char *dot = strrchr(op_base_name(path), '.');
+
+	return dot && isalpha((unsigned char)dot[1]) && !strpbrk(path, " =:@");
+}
+
+static bool is_descriptor(const char *path)
+{
+	return op_starts_with(path, "/dev/fd/") || op_starts_with(path, "/proc/") ||
+	       !strcmp(path, "/dev/stdin");
+}
+
+/* A word after an unknown flag may be its value, so from there on a script needs an extension. */
 static struct script find_script(const struct interpreter *how, struct op_cursor rest)
 {
 	struct script script = { 0 };
+	bool is_unsure = false;
 
 	while (rest.left) {
 		const char *word = op_take_cstring(&rest);
 		bool is_flag = *word == '-' || (*word == '+' && how->is_shell) ||
 			       (*word == '@' && how->has_whole_flags);
 
-		if (!is_flag || !strcmp(word, "-")) {
+		if (!is_flag && is_unsure && !has_extension(word))
+			continue;
+		if ((!is_flag && !is_descriptor(word)) || !strcmp(word, "-")) {
 			script.path = is_flag || !*word ? NULL : word;
 			break;
 		}
-		if (lists(how->long_without_script, word, strcspn(word, "="))) {
+		if (!is_flag || lists(how->long_without_script, word, strcspn(word, "="))) {
 			script.code = "";
 			break;
 		}
 		if (is_listed(how->long_with_value, word))
 			op_take_cstring(&rest);
-		else if (word[1] != '-' && !how->has_whole_flags &&
-			 take_letters(how, word, &rest, &script))
+		else if (word[1] == '-')
+			is_unsure |= word[2] && !strchr(word, '=');
+		else if (!how->has_whole_flags && take_letters(how, word, &rest, &script))
 			break;
 	}
 	return script;
 }
 
-static char *title_of_script(const char *path)
+/* `folder` is the last part of the process's working directory, or "". */
+static char *title_of_script(const char *path, const char *folder)
 {
 	const char *base = op_base_name(path), *start = base;
 
+	if (*folder && *folder != '/' &&
+	    is_listed(common_scripts, path + (op_starts_with(path, "./") ? 2 : 0)))
+		return op_format("%.*s/%s", MOST_NAME_BYTES, folder, base);
 	if (base > path && is_listed(common_scripts, base))
 		for (start = base - 1; start > path && start[-1] != '/';)
 			start--;
@@ -160,11 +185,15 @@ static char *find_entry(const char *code)
 
 		if (!length || !strchr(" \t&|;<>", at[length]) || isdigit((unsigned char)*word) ||
 		    is_listed(wrappers, op_base_name(word)) ||
+		    (is_listed(keywords, word) && !op_starts_with(at, "command -v")) ||
 		    interpreter_named(op_base_name(word)))
 			return NULL;
-		if (!is_listed(preludes, word))
-			return strcmp(word, "exec") != 0 ? title_of_script(word) : NULL;
-		at += strcspn(at, "&|;'\"\\");
+		if (is_listed(prefixes, word))
+			at += length;
+		else if (is_listed(preludes, word) || is_listed(keywords, word))
+			at += strcspn(at, "&|;'\"\\");
+		else
+			return title_of_script(word, "");
 	}
 	return NULL;
 }
@@ -179,13 +208,13 @@ static enum op_role role_of(const char *name, enum op_role otherwise)
 }
 
 static struct op_program interpreted(const struct interpreter *how, const char *name,
-				     struct op_cursor rest)
+				     struct op_cursor rest, const char *folder)
 {
 	struct script script = find_script(how, rest);
 	struct op_program program = { 0 };
 
 	if (script.path || (script.module && *script.module)) {
-		program.title = script.path ? title_of_script(script.path)
+		program.title = script.path ? title_of_script(script.path, folder)
 					    : op_format("%.*s", MOST_NAME_BYTES, script.module);
 		program.name = op_format("%s %s%s", name, script.path ? "" : "-m ", program.title);
 		program.role = role_of(program.title, OP_JOB);
@@ -202,20 +231,20 @@ static struct op_program interpreted(const struct interpreter *how, const char *
  * The kernel's name for a process is that of the file that was run, even if it is a link. It is
  * completed from the first argument, and cut where a server has put its state after it.
  */
-struct op_program op_program_of(const char *comm, struct op_cursor arguments)
+struct op_program op_program_of(const char *comm, struct op_cursor arguments, const char *folder)
 {
 	const char *first = op_take_cstring(&arguments),
 		   *base = op_base_name(first + (*first == '-'));
 	const struct interpreter *how = interpreter_named(base);
 
 	if (how)
-		return interpreted(how, base, arguments);
+		return interpreted(how, base, arguments, folder);
 	bool is_cut =
 		strlen(comm) == COMM_LENGTH && op_starts_with(base, comm) && !strchr(comm, ' ');
 	const char *whole = is_cut ? base : comm, *state = strstr(whole, ": ");
-	size_t length = state	 ? (size_t)(state - whole)
-			: is_cut ? strcspn(whole, " ")
-				 : strlen(whole);
+	size_t length = is_cut ? strcspn(whole, " ") : strlen(whole);
+
+	length = state ? OP_MIN(length, (size_t)(state - whole)) : length;
 	char *name = op_format("%.*s", (int)OP_MIN(length, MOST_NAME_BYTES), whole);
 
 	return (struct op_program){ name, op_strdup(name), NULL, role_of(name, OP_ORDINARY) };

@@ -28,8 +28,11 @@ struct op_program {
 	enum op_role role;
 };
 
-/* `arguments` each end with a NUL. One that lacks its NUL has been cut, and is ignored. */
-struct op_program op_program_of(const char *comm, struct op_cursor arguments);
+/*
+ * `arguments` each end with a NUL. One that lacks its NUL has been cut, and is ignored. `folder` is
+ * the last part of the process's working directory, or "".
+ */
+struct op_program op_program_of(const char *comm, struct op_cursor arguments, const char *folder);
 struct op_program op_kernel_program(const char *comm);
 struct op_program op_program_copy(const struct op_program *program);
 void op_program_deinit(struct op_program *program);

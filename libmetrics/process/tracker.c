@@ -157,13 +157,14 @@ static void find_cgroup(struct op_tracker *tracker, struct process *process)
 }
 
 static void set_program(struct op_tracker *tracker, struct process *process,
-			struct op_cursor arguments)
+			struct op_cursor arguments, const char *folder)
 {
 	OP_AUTO_FREE char *comm = op_memdup(process->last.comm, sizeof process->last.comm);
 
 	op_program_deinit(&process->program);
-	process->program = process->last.flags & OP_TASK_IS_KERNEL ? op_kernel_program(comm)
-								   : op_program_of(comm, arguments);
+	process->program = process->last.flags & OP_TASK_IS_KERNEL
+				   ? op_kernel_program(comm)
+				   : op_program_of(comm, arguments, folder);
 	if (process->last.pid == 1)
 		process->program.role = OP_LAUNCHER;
 	replace(&process->command_line,
@@ -188,7 +189,10 @@ static void identify(struct op_tracker *tracker, struct process *process, unsign
 		return;
 	if (!(process->last.flags & (OP_TASK_IS_KERNEL | OP_TASK_IS_OVER)))
 		op_read_arguments(tracker->host, process->last.pid, &arguments);
-	set_program(tracker, process, op_buffer_cursor(&arguments));
+	OP_AUTO_FREE char *folder =
+		arguments.len ? op_proc_folder(process->last.pid) : op_strdup("");
+
+	set_program(tracker, process, op_buffer_cursor(&arguments), folder);
 	process->has_arguments = true;
 	find_cgroup(tracker, process);
 	if (parent && depth < MOST_ANCESTORS &&
@@ -278,7 +282,9 @@ static void take_exec(struct op_tracker *tracker, struct process *process,
 	else
 		account->resident = (struct op_value){ 0 };
 	update(tracker, process, record);
-	set_program(tracker, process, arguments);
+	OP_AUTO_FREE char *folder = op_memdup(record->folder, sizeof record->folder);
+
+	set_program(tracker, process, arguments, folder);
 	process->has_arguments = false;
 	process->peak_pages = 0;
 	process->peak_before_exec_pages = record->past_peak_pages;

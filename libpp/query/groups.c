@@ -29,17 +29,32 @@ char *op_group_of_process(const struct op_process_info *process, enum op_group_k
 	}
 }
 
+static bool has_word(const struct op_term *term, const char *name, const char *separators)
+{
+	OP_AUTO_FREE char *words = op_strdup(name);
+
+	for (char *rest = words, *word; (word = strsep(&rest, separators));)
+		if (*word && *word != '-' && op_term_has_name(term, word))
+			return true;
+	return false;
+}
+
 /*
- * A name such as "python3 shop/app.py" or "backup.sh (cron)" is also matched by each of its words.
+ * A name such as "python3 shop/app.py" or "backup.sh (cron)" is also matched by each of its words,
+ * and by a path that ends in one.
  */
 static bool has_name_or_word(const struct op_term *term, const char *name)
 {
-	OP_AUTO_FREE char *words = op_strdup(name);
-	bool is_match = op_term_has_name(term, name);
+	OP_AUTO_FREE char *shown = op_printable(name);
+	const char *space = strchr(name, ' ');
+	OP_AUTO_FREE char *program = op_format("/%.*s", (int)strcspn(name, " "), name);
+	OP_AUTO_FREE char *script = op_format("/%s", space ? space + 1 : name);
 
-	for (char *rest = words, *word; !is_match && (word = strsep(&rest, " /()[]"));)
-		is_match = *word && *word != '-' && op_term_has_name(term, word);
-	return is_match;
+	OP_EACH (value, term->values)
+		if (op_ends_with(*value, program) || op_ends_with(*value, script))
+			return true;
+	return op_term_has_name(term, name) || op_term_has_name(term, shown) ||
+	       has_word(term, name, " ()[]") || has_word(term, name, " /");
 }
 
 static bool has_number(const struct op_term *term, uint64_t number)

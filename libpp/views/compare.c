@@ -247,25 +247,32 @@ bool op_pair_reaches(const struct op_pair *pair, size_t events, double percent)
 	return false;
 }
 
+static double total_rate(const struct op_profile *profile)
+{
+	return op_rate_of(profile, 0, profile->events.at->weight);
+}
+
+bool op_shares_mislead(const struct op_profile *older, const struct op_profile *newer)
+{
+	double older_rate = total_rate(older), newer_rate = total_rate(newer);
+
+	return OP_MAX(older_rate, newer_rate) > MISLEADING_RATIO * OP_MIN(older_rate, newer_rate);
+}
+
 void op_comparison_explain(const struct op_comparison *comparison, const struct op_profile *older,
 			   const struct op_profile *newer, const struct op_notes *notes)
 {
 	OP_AUTO_FREE char *totals = op_describe_totals(older, newer);
-	double older_rate = 0, newer_rate = 0;
 
-	OP_EACH (pair, *comparison) {
-		older_rate += pair->changes->older_rate;
-		newer_rate += pair->changes->newer_rate;
-	}
 	if (comparison->is_by_rate) {
 		op_note(notes,
 			"note: the changes are of rates, in %s a second; the total went from %.4g "
 			"to %.4g",
-			op_amount_unit(newer, 0), older_rate, newer_rate);
+			op_amount_unit(newer, 0), total_rate(older), total_rate(newer));
 		return;
 	}
 	op_note(notes, "note: the changes are of shares; the total went %s", totals);
-	if (OP_MAX(older_rate, newer_rate) > MISLEADING_RATIO * OP_MIN(older_rate, newer_rate))
+	if (op_shares_mislead(older, newer))
 		op_note(notes, "note: the two differ much in load, so a share can fall while the "
 			       "function grows; "
 			       "--absolute compares rates");

@@ -65,3 +65,5 @@ struct op_error *op_match_events(const struct op_profile *older, const struct op
 /* These append the text by which an image or a symbol is matched between builds. */
 void op_put_image_match_key(struct op_buffer *name, struct op_profile *profile, uint32_t image);
 void op_put_symbol_match_key(struct op_buffer *name, struct op_profile *profile, uint32_t number);
+/* Whether the two differ so much in load that a function's share can fall while it grows. */
+bool op_shares_mislead(const struct op_profile *older, const struct op_profile *newer);

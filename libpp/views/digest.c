@@ -66,13 +66,26 @@ static uint32_t number_function(const struct side *side, uint32_t image, const u
 			 sizeof function.key);
 }
 
+/* Returns the function at the top of a context's stacks: its group of processes, if it has one. */
+static uint32_t number_top(const struct side *side, const struct op_profile_context *from)
+{
+	if (!from->owner)
+		return number_function(side, from->application, NULL);
+	OP_AUTO_FREE char *key = op_format("group %s", from->owner);
+	struct op_digest_function function = { op_strings_add(&side->newer->strings, key),
+					       from->owner, "", OP_FUNCTION_APPLICATION };
+
+	return OP_INTERN(*side->function_index, side->digest->functions, &function,
+			 sizeof function.key);
+}
+
 static uint32_t number_context(const struct side *side, const struct op_profile_context *from)
 {
 	struct op_digest_context context = {
 		op_strings_add(&side->newer->strings,
 			       op_group_name(op_profile_group(side->profile, from))),
 		from->event,
-		number_function(side, from->application, NULL),
+		number_top(side, from),
 		from->cpu,
 		from->tgid,
 		from->tid,

@@ -1,7 +1,7 @@
 /*
  * A digest is a profile, or two that are compared, reduced to what a flame graph needs. It has one
- * tree of stacks, in which the root's children are the applications, and rows that say which
- * context had how many samples at each node.
+ * tree of stacks, in which the root's children are the applications or the groups of processes, and
+ * rows that say which context had how many samples at each node.
  *
  * Its strings are borrowed from the profiles, which need OP_DEPTH_STACKS.
  */

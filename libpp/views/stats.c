@@ -75,6 +75,7 @@ const struct op_stat_column *op_stats_find_column(const struct op_stats *stats, 
 	static const char *const meanings[][2] = {
 		{ "cpu", "cpu_seconds" },	{ "mem", "peak_rss_bytes" },
 		{ "mem", "peak_memory_bytes" }, { "memory", "peak_rss_bytes" },
+		{ "disk", "written_bytes" },	{ "io", "written_bytes" },
 		{ "write", "written_bytes" },	{ "delay", "run_delay_seconds" },
 		{ "busy", "busy_percent" },	{ "throttled", "throttled_seconds" },
 	};

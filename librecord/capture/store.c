@@ -6,6 +6,7 @@
 #include <malloc.h>
 #include <pthread.h>
 
+#define MOST_UNWRITTEN 256 /* How many happenings are kept while the disk is full. */
 #define SWEEP_PATIENCE_NS (2 * OP_SECOND)
 
 struct op_store {
@@ -17,6 +18,8 @@ struct op_store {
 	const struct op_notes *notes;
 	char *last_problem;	  /* Why the last write failed, or NULL if it succeeded. */
 	struct op_error *failure; /* The latest failure that no caller has taken, or NULL. */
+	/* The last sweep, if it could not be written. Its happenings go into the next. */
+	struct op_sweep *unwritten;
 	struct op_counts totals;
 	/* It guards the next two fields, and changes to `totals` and `last_problem`. */
 	pthread_mutex_t status_lock;
@@ -73,6 +76,7 @@ struct op_error *op_store_close(struct op_store *store)
 	op_image_store_free(store->images);
 	op_writer_free(store->writer);
 	op_process_labels_deinit(&store->labels);
+	op_sweep_free(store->unwritten);
 
 	struct op_error *failure = store->failure;
 
@@ -136,6 +140,22 @@ struct op_store_status op_store_status(struct op_store *store)
 	return status;
 }
 
+/* `from` may be NULL. */
+static void copy_happenings(struct op_sweep *into, const struct op_sweep *from)
+{
+	for (size_t i = 0, count = 0;
+	     from && i < from->metrics.subjects.len && count < MOST_UNWRITTEN; i++) {
+		const struct op_subject *subject = &from->metrics.subjects.at[i];
+		struct op_subject_key key = subject->key;
+
+		if (key.kind != OP_OF_HAPPENING)
+			continue;
+		key.name = op_strings_add(&into->strings, key.name);
+		op_metrics_join(&into->metrics, key, &from->metrics, subject);
+		count++;
+	}
+}
+
 /* A sweep that comes too late belongs to its source, and the window is written without it. */
 static void add_sweep(struct op_store *store, struct op_closed_window *closed, uint64_t queued_ns)
 {
@@ -144,6 +164,9 @@ static void add_sweep(struct op_store *store, struct op_closed_window *closed, u
 	op_label_processes(&store->labels, &closed->commit, closed->sampled.at, closed->sweep);
 	if (!closed->sweep)
 		return;
+	copy_happenings(closed->sweep, store->unwritten);
+	op_sweep_free(store->unwritten);
+	store->unwritten = NULL;
 	closed->commit.metrics = &closed->sweep->metrics;
 	OP_EACH (process, closed->sweep->fresh)
 		OP_PUSH(closed->commit.fresh.processes, *process);
@@ -164,8 +187,9 @@ static void run_window(void *argument)
 			op_image_store_describe(job->store->images, *object, &problems));
 
 	struct op_error *err = op_writer_append(job->store->writer, commit);
+	bool is_written = !err;
 
-	count_window(job->store, !err);
+	count_window(job->store, is_written);
 	note_write_result(job->store, err);
 	OP_EACH (object, closed->objects)
 		op_object_release(*object);
@@ -178,7 +202,10 @@ static void run_window(void *argument)
 	free(closed->objects.at);
 	free(closed->rows);
 	free(closed->sampled.at);
-	op_sweep_free(closed->sweep);
+	if (closed->sweep && !is_written)
+		job->store->unwritten = closed->sweep;
+	else
+		op_sweep_free(closed->sweep);
 }
 
 void op_store_window(struct op_store *store, struct op_closed_window *window)

@@ -31,7 +31,7 @@ static void contexts_come_back_as_they_were(void **state)
 							   : (uint8_t)random_next(&seed);
 		context.access = (struct op_access){ context.access.latency, context.access.level,
 						     round % 3 == 0, round % 5 == 0, 0 };
-		context.unused = 0;
+		context.padding = context.unused = 0;
 		op_put_context(&bytes, &context);
 		assert_true(op_take_context(op_buffer_cursor(&bytes), &back, &has_unknown));
 		assert_memory_equal(&context, &back, sizeof back);

@@ -16,7 +16,7 @@ static struct op_program program_of(const char *comm, const char *line)
 		*at++ = '\0';
 	OP_AUTO_FREE char *cut = op_format("%.15s", comm ? comm : op_base_name(arguments));
 
-	return op_program_of(cut, op_cursor_over(arguments, strlen(line) + 1));
+	return op_program_of(cut, op_cursor_over(arguments, strlen(line) + 1), "blog");
 }
 
 static void a_name_has_the_script_and_no_other_argument(void **state)
@@ -34,6 +34,11 @@ static void a_name_has_the_script_and_no_other_argument(void **state)
 		{ NULL, "python3.11|-u|-X|dev|/srv/shop/manage.py|secret",
 		  "python3.11 shop/manage.py" },
 		{ NULL, "python3|-Im|http.server|secret", "python3 -m http.server" },
+		{ NULL, "python3|app.py", "python3 blog/app.py" },
+		{ NULL, "bash|/dev/fd/63|secret", "bash" },
+		{ NULL, "php|--|secret", "php" },
+		{ NULL, "node|--stack-size|900|--trace-gc|api.js", "node api.js" },
+		{ NULL, "a-long-program-name --token=secret -H A: b", "a-long-program-name" },
 		{ NULL, "python3|-c|secret", "python3" },
 		{ NULL, "python3|-|secret", "python3" },
 		{ NULL, "perl|-I|lib|-Mstrict|report.pl", "perl report.pl" },
@@ -67,6 +72,11 @@ static void the_job_is_the_nearest_ancestor_that_a_person_would_name(void **stat
 		{ "cron > cron > *sh|-c|/opt/backup.sh > sh|/opt/backup.sh > tar",
 		  "backup.sh (cron)" },
 		{ "crond > *sh|-c|cd /srv && pg_dump shop > gzip", "pg_dump (cron)" },
+		{ "cron > *sh|-c|[ -x /a ] && if [ ! -d /b ]; then /sbin/purge; fi > find",
+		  "purge (cron)" },
+		{ "cron > *sh|-c|command -v sa1 && sa1 1 1 > sadc", "sa1 (cron)" },
+		{ "cron > *sh|-c|for i in a b; do gzip $i; done > gzip", "gzip (cron)" },
+		{ "sshd > *bash > sh|ci.sh > bash|/dev/stdin > cc", "ci.sh" },
 		{ "systemd > *sh|start.sh > *postgres > postgres", "postgres" },
 		{ "containerd-shim > *tini > redis-server", "redis-server" },
 	};
@@ -108,7 +118,8 @@ static void any_arguments_give_a_bounded_name(void **state)
 			op_put_cstring(&line, words[random_below(&seed, OP_LEN(words))]);
 		OP_AUTO_FREE struct op_buffer bytes = mutated(&seed, op_buffer_cursor(&line));
 		struct op_cursor in = op_buffer_cursor(round % 2 ? &bytes : &line);
-		OP_AUTO(op_program_deinit) struct op_program program = op_program_of("comm", in);
+		OP_AUTO(op_program_deinit)
+		struct op_program program = op_program_of("comm", in, "");
 		OP_AUTO_FREE char *shown = op_command_line_of(in);
 
 		assert_in_range(strlen(program.name), 1, in.left + strlen("comm -m "));

@@ -10,6 +10,7 @@
 /* Copies the samples that a profile selects, with their windows, while it loads. See samples.c. */
 struct sample_copier {
 	const struct op_session *to; /* The archive's session directory. */
+	const struct op_spec *spec;  /* The terms, which also select processes. */
 	bool keeps_command_lines;
 	struct op_error *failure; /* The first error in writing, or NULL. The caller owns it. */
 	const char *left_out;	  /* What the session holds that an archive cannot, or NULL. */

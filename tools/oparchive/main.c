@@ -31,6 +31,7 @@ static struct op_error *fill(const struct op_query *query, const char *top, stru
 	OP_AUTO_SESSION struct op_session session = OP_SESSION_CLOSED;
 	OP_AUTO_FREE char *session_dir = top ? op_format("%s/" OP_ARCHIVED_SESSION, top) : NULL;
 	struct sample_copier copier = { .to = &session,
+					.spec = &query->select.spec,
 					.keeps_command_lines = flags.command_lines };
 	struct op_query tapped = *query;
 

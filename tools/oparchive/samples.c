@@ -1,6 +1,7 @@
 #include "tools/oparchive/archive.h"
 
 #include "libdb/format/metric_blocks.h"
+#include "libpp/query/select.h"
 
 struct copied_group {
 	uint64_t window; /* first, to sort by */
@@ -80,6 +81,35 @@ static struct op_error *write_segment(struct sample_copier *copier, const char *
 	return err;
 }
 
+/* The processes that were not selected become one nameless pool, so that totals still add up. */
+static void withhold_processes(const struct sample_copier *copier, struct op_segment *segment)
+{
+	const struct op_spec *spec = copier->spec;
+	size_t count = segment->tables.processes.len;
+	OP_AUTO_FREE bool *is_selected = op_alloc(count + 1, sizeof *is_selected);
+	OP_AUTO(op_strings_deinit) struct op_strings strings = { 0 };
+	OP_AUTO_METRIC_WALK struct op_metric_walk walk = { segment, 1U << OP_OF_PROCESS,
+							   .strings = &strings };
+
+	while (op_metric_walk_next(&walk))
+		OP_EACH (subject, walk.metrics.subjects)
+			is_selected[OP_MIN(subject->key.number, count)] = true;
+	for (size_t i = 0; i < count; i++) {
+		const struct op_process_info *process = &segment->tables.processes.at[i];
+
+		is_selected[i] &= !op_select_process(spec, process) &&
+				  op_term_has_cgroup(&spec->terms[OP_TAG_CGROUP], process->cgroup);
+	}
+	OP_EACH (copied, copier->groups)
+		is_selected[OP_MIN(segment->tables.contexts.at[copied->group.context].process - 1,
+				   count)] = true;
+	for (size_t i = 0; i < count; i++)
+		if (!is_selected[i])
+			segment->tables.processes.at[i] = op_other_processes;
+		else if (!copier->keeps_command_lines)
+			segment->tables.processes.at[i].command_line = "";
+}
+
 static void end_segment(void *context, const char *set, const struct op_segment *segment)
 {
 	struct sample_copier *copier = context;
@@ -90,8 +120,7 @@ static void end_segment(void *context, const char *set, const struct op_segment 
 	OP_AUTO_FREE struct op_process_info *processes = copy.tables.processes.at = op_memdup(
 		segment->tables.processes.at, segment->tables.processes.len * sizeof *processes);
 
-	OP_EACH (process, copy.tables.processes)
-		process->command_line = copier->keeps_command_lines ? process->command_line : "";
+	withhold_processes(copier, &copy);
 	if (!copier->failure)
 		copier->failure = write_segment(copier, set, &copy);
 	OP_EACH (copied, copier->groups)

@@ -155,8 +155,11 @@ static struct op_error *explain_no_rows(const struct request *request)
 		if (spec->terms[tag].text)
 			return op_remedy(op_fail("nothing in that period matches '%s'",
 						 spec->terms[tag].text),
-					 "leave the terms out, to see what there is; a short or "
-					 "light process may be in a pool, which has no PID");
+					 "leave the terms out, to see what there is%s",
+					 tag == OP_TAG_PROCESS || tag == OP_TAG_TGID
+						 ? "; a short or light process may be in a pool, "
+						   "which has no PID"
+						 : "");
 	return NULL;
 }
 

@@ -11,13 +11,17 @@ struct gauge {
 	const char *before, *name;
 };
 
-static const struct op_stat_column *column_named(enum op_subject_kind kind, const char *name)
+static struct op_stat_column column_named(enum op_subject_kind kind, const char *name)
 {
 	const struct op_stat_column *column = op_stat_figures[kind];
+	bool is_peak = op_starts_with(name, "peak_");
 
-	while (strcmp(column->name, name) != 0)
+	while (strcmp(column->name, name + (is_peak ? strlen("peak_") : 0)) != 0)
 		column++;
-	return column;
+	struct op_stat_column found = *column;
+
+	found.is_peak = is_peak;
+	return found;
 }
 
 static struct op_stat_cell cell_of(const struct snapshot *snapshot,
@@ -34,10 +38,11 @@ static struct op_stat_cell cell_of(const struct snapshot *snapshot,
 static void put_figure(struct op_buffer *line, const struct snapshot *snapshot,
 		       const struct op_subject *subject, const char *name, int width)
 {
-	const struct op_stat_column *column =
-		subject ? column_named(subject->key.kind, name) : NULL;
-	OP_AUTO_FREE char *text = op_stat_cell_text(
-		column, subject ? cell_of(snapshot, subject, column) : (struct op_stat_cell){ 0 });
+	struct op_stat_column column =
+		subject ? column_named(subject->key.kind, name) : (struct op_stat_column){ 0 };
+	OP_AUTO_FREE char *text =
+		op_stat_cell_text(&column, subject ? cell_of(snapshot, subject, &column)
+						   : (struct op_stat_cell){ 0 });
 
 	op_put_format(line, "%*s", width, text);
 }
@@ -91,7 +96,9 @@ void snapshot_gauges(const struct snapshot *snapshot, struct op_list *lines)
 static double figure_of(const struct snapshot *snapshot, const struct entry *entry,
 			const char *name)
 {
-	return cell_of(snapshot, entry->subject, column_named(OP_OF_PROCESS, name)).number;
+	struct op_stat_column column = column_named(OP_OF_PROCESS, name);
+
+	return cell_of(snapshot, entry->subject, &column).number;
 }
 
 void group_measure(const struct snapshot *snapshot, struct entry *entry)
@@ -99,7 +106,7 @@ void group_measure(const struct snapshot *snapshot, struct entry *entry)
 	entry->self = entry->total = entry->subject ? figure_of(snapshot, entry, "cpu_percent") : 0;
 	if (!entry->subject)
 		return;
-	entry->memory = figure_of(snapshot, entry, "rss_bytes");
+	entry->memory = figure_of(snapshot, entry, "peak_rss_bytes");
 	entry->disk = figure_of(snapshot, entry, "read_bytes_per_second") +
 		      figure_of(snapshot, entry, "written_bytes_per_second");
 }
@@ -108,7 +115,7 @@ char *group_text(const struct snapshot *snapshot, const struct entry *entry)
 {
 	static const struct gauge columns[] = { { "cpu%", "cpu_percent" },
 						{ "delay_s", "run_delay_seconds" },
-						{ "rss", "rss_bytes" },
+						{ "memory", "peak_rss_bytes" },
 						{ "read/s", "read_bytes_per_second" },
 						{ "write/s", "written_bytes_per_second" },
 						{ "procs", "processes" } };

@@ -64,7 +64,7 @@ struct entry {
 	const struct op_subject
 		*subject; /* A group's metrics, or NULL. `self` is then its share of a CPU. */
 	double memory,
-		disk; /* Its resident bytes, and those that it reads and writes in a second. */
+		disk; /* Its most resident bytes, and those that it reads and writes in a second. */
 };
 
 struct entries {

@@ -205,6 +205,9 @@ char *snapshot_title(const struct snapshot *snapshot)
 	op_put_format(&title, "optop %.19s  %" PRIu64 " %s of %s in %s", now.text, event->samples,
 		      op_word_for_samples(&event->info), op_sampled_event(&event->info),
 		      op_duration_text(profile->coverage.recorded_ns).text);
+	if (!snapshot->applications.len && op_spec_process_term(&snapshot->query.select.spec))
+		op_put_format(&title, "; no process matches %s",
+			      op_spec_process_term(&snapshot->query.select.spec));
 	if (event->counts.lost)
 		op_put_format(&title, ", %" PRIu64 " lost", event->counts.lost);
 	return op_buffer_text(&title);
