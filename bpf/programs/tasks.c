@@ -164,11 +164,13 @@ static __always_inline void read_memory(struct op_task_record *record, struct mm
 						       mm->rss_stat[SHARED_PAGES].count);
 		record->swapped_pages = at_least_zero(mm->rss_stat[SWAPPED_PAGES].count);
 	} else if (bpf_core_field_exists(old->rss_stat.count)) {
-		record->resident_pages =
-			at_least_zero(old->rss_stat.count[FILE_PAGES].counter +
-				      old->rss_stat.count[ANONYMOUS_PAGES].counter +
-				      old->rss_stat.count[SHARED_PAGES].counter);
-		record->swapped_pages = at_least_zero(old->rss_stat.count[SWAPPED_PAGES].counter);
+		long counts[PAGE_KINDS];
+
+		/* These kernels' verifiers refuse a direct read from an array of a typedef. */
+		bpf_core_read(counts, sizeof counts, &old->rss_stat.count);
+		record->resident_pages = at_least_zero(
+			counts[FILE_PAGES] + counts[ANONYMOUS_PAGES] + counts[SHARED_PAGES]);
+		record->swapped_pages = at_least_zero(counts[SWAPPED_PAGES]);
 	} else {
 		return;
 	}
