@@ -57,8 +57,10 @@ static void add_binary(struct machine *machine, const char *path)
 
 static void start_programs(struct machine *machine)
 {
-	for (uint32_t program = 0; program < machine->count * machine->workers; program++)
-		for (size_t i = 0; i < machine->count; i++)
+	size_t count = machine->count;
+
+	for (uint32_t program = 0; program < count * machine->workers; program++)
+		for (size_t i = 0; i < count; i++)
 			machine->sink->record(
 				machine->sink->context,
 				&(struct op_record){
@@ -67,7 +69,7 @@ static void start_programs(struct machine *machine)
 					.tid = OP_MADE_UP_PID + program,
 					.misc = PERF_RECORD_MISC_USER,
 					.layout = &layout,
-					.mmap = machine->maps[(program + i) % machine->count] });
+					.mmap = machine->maps[(program + i) % count] });
 }
 
 static uint64_t next_random(struct machine *machine)

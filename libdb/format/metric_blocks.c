@@ -64,7 +64,7 @@ static struct change find_change(struct run now, struct run last, bool is_new)
 	struct change change = { subject, op_values_of(now.metrics, subject),
 				 .before = before ? op_values_of(last.metrics, before) : NULL };
 
-	for (uint64_t left = subject->present; left; left &= left - 1) {
+	for (uint64_t left = subject->present; left && change.values; left &= left - 1) {
 		unsigned metric = (unsigned)__builtin_ctzll(left);
 		const struct op_value *value = &change.values[metric];
 
