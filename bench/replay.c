@@ -122,6 +122,8 @@ static struct op_error *read_window(struct op_record_source *source, const struc
 {
 	struct machine *machine = (struct machine *)source;
 
+	if (!machine->count)
+		return op_fail("there is no binary to sample");
 	machine->sink = sink;
 	if (!machine->now_ns)
 		start_programs(machine);
