@@ -19,6 +19,9 @@ AC_ARG_WITH([debuginfod],
 
 AC_ARG_WITH([bpf], [AS_HELP_STRING([--without-bpf], [build no BPF programs])])
 
+AC_ARG_WITH([bpf-unwinder],
+  [AS_HELP_STRING([--without-bpf-unwinder], [always unwind copies of stacks, and never in the kernel])])
+
 AC_ARG_WITH([fleet], [AS_HELP_STRING([--without-fleet], [build no oppush, and link no libcurl])])
 
 missing= debian= fedora=
@@ -74,6 +77,7 @@ dnl Without them, optrace names no files, and an off-CPU profile copies every st
 bpf="no (Debian: clang libbpf-dev, Fedora: clang libbpf-devel)"
 AC_CHECK_PROGS([CLANG], [clang], [false])
 BPF_FLAGS="-target bpf -idirafter /usr/include/`$CLANG -print-multiarch 2>/dev/null || gcc -print-multiarch`"
+AS_CASE([`$CC -dumpmachine`], [aarch64*], [BPF_FLAGS="$BPF_FLAGS -DOP_FOR_ARM64"])
 AC_SUBST([BPF_FLAGS])
 AS_IF([test "$with_bpf" != no &&
   printf '%s\n' '#include <linux/bpf.h>' '#include <bpf/bpf_helpers.h>' '#include <bpf/bpf_core_read.h>' \
@@ -81,6 +85,12 @@ AS_IF([test "$with_bpf" != no &&
     $CLANG $BPF_FLAGS -xc -c - -o /dev/null 2>/dev/null],
   [AC_CHECK_LIB([bpf], [bpf_object__open_mem], [bpf=yes LIBS="-lbpf $LIBS" BPF_PROGRAMS="waits calls tasks"
     AC_DEFINE([HAVE_BPF], [1], [Define if the BPF programs are built.])])])
+unwinder=no
+AS_IF([test "$bpf" = yes && test "$with_bpf_unwinder" != no &&
+  printf '%s\n' '#include <linux/bpf.h>' '#include <bpf/bpf_helpers.h>' 'long loop(void) { return bpf_loop(0, 0, 0, 0); }' |
+    $CLANG $BPF_FLAGS -Werror -xc -c - -o /dev/null 2>/dev/null],
+  [unwinder=yes BPF_PROGRAMS="$BPF_PROGRAMS unwind"
+    AC_DEFINE([HAVE_BPF_UNWINDER], [1], [Define if the BPF unwinder is built.])])
 AC_SUBST([BPF_PROGRAMS])
 fleet="no (Debian: libcurl4-openssl-dev, Fedora: libcurl-devel)"
 AS_IF([test "$with_fleet" != no], [AC_CHECK_HEADER([curl/curl.h], [AC_CHECK_LIB([curl], [curl_url_get],
@@ -96,5 +106,6 @@ AS_ECHO(["
 opscope $PACKAGE_VERSION will be installed in $prefix
   debuginfod:             $debuginfod
   BPF programs:           $bpf
+  BPF unwinder:           $unwinder
   oppush and --from:      $fleet
   cmocka, for make check: $cmocka"])

@@ -52,9 +52,9 @@ def push_beside_recording(work: Path, server: Server) -> None:
     daemon = Daemon(work / "pushed", "--frequency=49", "--callgraph=256")
     with busy_machine():
         for _ in range(2):
-            before = daemon.cpu_so_far()
+            before = daemon.cpu_so_far() + daemon.bpf_seconds()
             time.sleep(5 * SECONDS)
-            recording = daemon.cpu_so_far() - before
+            recording = daemon.cpu_so_far() + daemon.bpf_seconds() - before
             pushing = measure([tool("oppush"), daemon.flag, f"--to={url}"]).cpu
     daemon.shut_down()
     show("CPU to push, beside CPU to record", f"{pushing:.3f} s against {recording:.3f} s: {pushing / recording:.2f}",

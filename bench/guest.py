@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 
 from browser import FLAGS
-from harness import SECONDS, Daemon, compiling_beside, output, show, show_limit, tool
+from harness import SECONDS, Daemon, compiling_beside, output, show, show_limit, tool, whole_share
 
 # The page keeps the renderer busy with script and layout for about a third of the time.
 PAGE = """<!doctype html><title>Busy</title><table></table><script>
@@ -29,9 +29,9 @@ def compiler_and_browser(work: Path) -> "contextlib.AbstractContextManager[None]
 
 
 def kernel_seconds(daemon: Daemon) -> float:
-    """The CPU time of the daemon, its living helpers, and the helpers that it has reaped."""
+    """The CPU time of the daemon, its living helpers, the helpers that it has reaped, and its BPF programs."""
     fields = Path("/proc", str(daemon.process.pid), "stat").read_text().rsplit(")", 1)[1].split()
-    return daemon.cpu_so_far() + (int(fields[13]) + int(fields[14])) / os.sysconf("SC_CLK_TCK")
+    return daemon.cpu_so_far() + daemon.bpf_seconds() + (int(fields[13]) + int(fields[14])) / os.sysconf("SC_CLK_TCK")
 
 
 def run(work: Path) -> None:
@@ -50,15 +50,12 @@ def run(work: Path) -> None:
     finally:
         daemon.shut_down()
     said = float(re.findall(r"Daemon cost: ([\d.]+) s", status)[0])
-    stacks = [line.rsplit(" ", 1) for line in output([tool("opreport"), daemon.flag, "--format=folded"]).splitlines()
-              if line.startswith(("cc1plus", "chromium"))]
-    whole = sum(int(count) for stack, count in stacks if ";[truncated];" not in stack)
 
     show_limit(f"first {SECONDS:g} s from cold, of two CPUs", 100 * cold / SECONDS / 2, "%", 1)
     show_limit("once warm, of two CPUs", 100 * (after - before) / SECONDS / 2, "%", 0.1)
     show("--status against the kernel's account", f"{said:.2f} s against {after:.2f} s", "within 10%",
          abs(said - after) <= after / 10)
     show_limit("samples lost", int(re.findall(r"Samples lost: (\d+)", status)[0]), "samples", 0)
-    print(f"     whole stacks: {100 * whole / sum(int(count) for _, count in stacks):.1f}%")
-    for line in re.findall(r"^(?:Cost of|Memory of|Budget).*", status, re.MULTILINE):
+    print(f"     whole stacks: {whole_share(daemon, (b'cc1plus', b'chromium')):.2f}%")
+    for line in re.findall(r"^(?:  of which|Unwinder|Budget).*", status, re.MULTILINE):
         print("    ", line)

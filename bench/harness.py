@@ -100,6 +100,11 @@ class Daemon:
         files = [file for pid in self.pids() for file in Path("/proc", pid).glob("task/*/schedstat")]
         return sum(int(file.read_text().split()[0]) for file in files) / 1e9
 
+    def bpf_seconds(self) -> float:
+        """The time in its BPF programs, which the kernel charges to the threads that they interrupt."""
+        status = output([tool("opctl"), self.flag, "--status"])
+        return sum(map(float, re.findall(r"BPF programs: ([\d.]+) s", status)))
+
     def private_bytes(self, pids: Optional[Sequence[str]] = None) -> int:
         texts = [Path("/proc", pid, "status").read_text() for pid in pids or self.pids()]
         return sum(int(kb) * 1024 for text in texts for kb in re.findall(r"RssAnon:\s*(\d+)", text))
@@ -118,7 +123,25 @@ class Daemon:
         return int(re.findall(rf"{label}: (\d+)", status)[0])
 
     def shut_down(self) -> None:
+        self.cpu += self.bpf_seconds()
         self.cpu += measure([tool("opctl"), self.flag, "--shutdown"]).cpu + reap(self.process).cpu
+
+
+def whole_share(daemon: Daemon, programs: "tuple[bytes, ...]" = (b"",)) -> float:
+    """The percentage of these programs' stacks that are not cut: each of those ends at a thread's entry."""
+    whole = every = 0
+    with subprocess.Popen([tool("opreport"), daemon.flag, "--format=folded"], stdout=subprocess.PIPE,
+                          stderr=subprocess.DEVNULL) as report:
+        for line in report.stdout or ():
+            if line.startswith(programs):
+                count = int(line[line.rindex(b" "):])
+                every += count
+                whole += 0 if b";[truncated]" in line else count
+    return 100 * whole / every
+
+
+def show_whole(share: float) -> None:
+    show("stacks that reach their thread's entry", f"{share:.2f}%", "at least 99.9%", share >= 99.9)
 
 
 def perf_record(work: Path, data: Path, seconds: float, *flags: str) -> float:

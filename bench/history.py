@@ -58,9 +58,9 @@ def run_service(work: Path) -> None:
     with busy_machine():
         daemon = Daemon(session, "--frequency=49", "--callgraph=256")
         time.sleep(REAL_SECONDS / 2)
-        cpu = daemon.cpu_so_far()
+        cpu = daemon.cpu_so_far() + daemon.bpf_seconds()
         time.sleep(REAL_SECONDS / 2)
-        cpu = daemon.cpu_so_far() - cpu
+        cpu = daemon.cpu_so_far() + daemon.bpf_seconds() - cpu
         samples = daemon.count("Samples taken")
         daemon.shut_down()
     used = int(subprocess.check_output(["du", "-sB1", session / "samples"]).split()[0])

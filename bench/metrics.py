@@ -1,6 +1,5 @@
 """What the metrics cost beside atop, at the same interval and at the same time."""
 import os
-import re
 import shutil
 import signal
 import subprocess
@@ -33,10 +32,6 @@ def cpu_of(pid: int) -> float:
     return int(Path(f"/proc/{pid}/schedstat").read_text().split()[0]) / 1e9
 
 
-def bpf_seconds(daemon: Daemon) -> float:
-    return float(re.findall(r"BPF programs: ([\d.]+) s", output([tool("opctl"), daemon.flag, "--status"]))[0])
-
-
 def record(atop: Path, session: Path, log: Path) -> None:
     """The cost of metrics is what a daemon takes with them, less what its twin takes without."""
     plain_session = session.with_suffix(".plain")
@@ -50,10 +45,10 @@ def record(atop: Path, session: Path, log: Path) -> None:
 
     try:
         time.sleep(1.5 * INTERVAL)
-        bpf, first = bpf_seconds(ours), costs()
+        bpf, first = ours.bpf_seconds(), costs()
         time.sleep(SAMPLES * INTERVAL)
         last = costs()
-        bpf = (bpf_seconds(ours) - bpf) / SAMPLES
+        bpf = (ours.bpf_seconds() - bpf) / SAMPLES
     finally:
         peer.terminate()
         peer.wait()

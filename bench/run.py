@@ -22,7 +22,8 @@ import tracing
 GROUPS = {"flat": flat.run, "long": flat.run_long, "names": names.run, "stacks": stacks.run, "reports": reports.run,
           "history": history.run, "service": history.run_service, "counting": counting.run,
           "tracing": tracing.run, "pages": pages.run, "feedback": feedback.run, "fleet": fleet.run,
-          "guest": guest.run, "fortnight": fortnight.run, "soak": soak.run, "metrics": metrics.run}
+          "guest": guest.run, "fortnight": fortnight.run, "soak": soak.run, "metrics": metrics.run,
+          "unwinders": stacks.run_unwinders}
 
 
 def main() -> None:

@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 
 from guest import compiler_and_browser, kernel_seconds
-from harness import HERE, SECONDS, Daemon, output, show, show_limit, tool
+from harness import HERE, SECONDS, Daemon, output, show, show_limit, show_whole, tool, whole_share
 
 PACKAGES = ["libc6", "dash", "coreutils", "sed", "libselinux1", "libpcre2-8-0", "libacl1", "libattr1", "libgmp10",
             "libcrypt1", "perl-base", "gzip"]
@@ -76,6 +76,7 @@ def run(work: Path) -> None:
          span["seconds"] >= seconds - 1 and not span["gaps"])
     show("samples kept", f"{stored} of {taken}", "all", stored >= taken)
     show_limit("disk, without the cache of copies", megabytes(files) - megabytes(copies), "MB", 100)
+    show_whole(whole_share(daemon))
     print(f"     the cache of copies: {megabytes(copies):.0f} MB")
     print(f"     whole cost: {100 * cpu / seconds / 2:.3f}% of two CPUs")
     print(status, (session / "log").read_text(), sep="\n")

@@ -1,31 +1,58 @@
 """Call stacks without frame pointers, beside perf record --call-graph dwarf and perf script."""
 import os
-import subprocess
+import re
 from pathlib import Path
 
-from harness import (SECONDS, Daemon, busy_machine, measure, perf, perf_record, show, show_limit,
-                     show_ratio, tool, tree_size)
+from harness import (SECONDS, Daemon, busy_machine, measure, output, perf, perf_record, show, show_limit,
+                     show_ratio, show_whole, tool, tree_size, whole_share)
 
 JOB = (b"cc1plus", b"python", b"x86_64-linux-gnu-", b"aarch64-linux-gnu-", b"g++", b"as")
+FAST = ("--event=cpu-clock", "--frequency=4000", "--callgraph=1024")
 
 
-def whole_share(flag: str) -> float:
-    """Of the job's stacks, those that are not cut: each of them ends at a thread's entry."""
-    whole = every = 0
-    with subprocess.Popen([tool("opreport"), flag, "--format=folded"], stdout=subprocess.PIPE,
-                          stderr=subprocess.DEVNULL) as report:
-        for line in report.stdout or ():
-            if line.startswith(JOB):
-                count = int(line[line.rindex(b" "):])
-                every += count
-                whole += 0 if b";[truncated];" in line else count
-    return 100 * whole / every
+def interrupt_seconds(work: Path, seconds: float) -> float:
+    """The time that all CPUs spend in timer interrupts, by x86's tracepoints. BPF programs run there."""
+    data = work / "interrupts.data"
+    measure(perf(work, "record", "-a", "-o", data, "-e", "irq_vectors:local_timer_entry", "-e",
+                 "irq_vectors:local_timer_exit", "sleep", str(seconds)))
+    entered: "dict[str, float]" = {}
+    total = 0.0
+    for cpu, time, side in re.findall(r"(\d+)\] +([\d.]+): +\S+_(entry|exit)",
+                                      output(perf(work, "script", "--ns", "-F", "cpu,time,event", "-i", data))):
+        if side == "entry":
+            entered[cpu] = float(time)
+        elif cpu in entered:
+            total += float(time) - entered.pop(cpu)
+    return total
+
+
+def sample_cost(work: Path, unwinder: str, idle: float) -> "tuple[float, float]":
+    """Microseconds for each sample, once warm: in the daemon with its helpers, and in the interrupt."""
+    with busy_machine():
+        daemon = Daemon(work / unwinder, *FAST, f"--unwind={unwinder}")
+        daemon.watch(SECONDS / 3)
+        samples, cpu = daemon.count("Samples taken"), daemon.cpu_so_far()
+        daemon.watch(SECONDS / 2)
+        samples, cpu = daemon.count("Samples taken") - samples, daemon.cpu_so_far() - cpu
+        interrupts = interrupt_seconds(work, SECONDS / 6) - idle
+        daemon.shut_down()
+    return 1e6 * cpu / samples, 1e6 * interrupts / (samples / 3)
+
+
+def run_unwinders(work: Path) -> None:
+    with busy_machine():
+        idle = interrupt_seconds(work, SECONDS / 6)
+    ours, peer = sample_cost(work, "bpf", idle), sample_cost(work, "dwarf", idle)
+    show_limit("daemon CPU for a sample with a stack", ours[0], "us", 1.5)
+    show("with its interrupt, against --unwind=dwarf",
+         f"{ours[0]:.2f} + {ours[1]:.2f} against {peer[0]:.2f} + {peer[1]:.2f} us: {sum(ours) / sum(peer):.2f}",
+         "2/3", 3 * sum(ours) <= 2 * sum(peer))
 
 
 def run(work: Path) -> None:
     session, data = work / "stacks", work / "stacks.data"
     with busy_machine():
-        daemon = Daemon(session, "--event=cpu-clock", "--frequency=4000", "--callgraph=1024")
+        daemon = Daemon(session, *FAST)
         daemon.watch(1)
         daemon.watch(SECONDS - 1)
         lost = daemon.count("Samples lost")
@@ -33,23 +60,23 @@ def run(work: Path) -> None:
     peer_cpu = perf_record(work, data, SECONDS, "-F", "4000", "--call-graph", "dwarf")
     ours = measure([tool("opreport"), daemon.flag, "--format=folded"])
     peer = measure(perf(work, "script", "--no-inline", "-i", data))
-    whole = whole_share(daemon.flag)
+    whole = whole_share(daemon, JOB)
 
     show_ratio("sample data on disk", tree_size(session / "samples") / 1e6,
                data.stat().st_size / 1e6, "MB", 1000)
     data.unlink()
     show_ratio("CPU to record, stop and print all stacks", daemon.cpu + ours.cpu,
                peer_cpu + peer.cpu, "s", 20)
-    show("stacks that reach their thread's entry", f"{whole:.2f}%", "at least 99%", whole >= 99)
+    show_whole(whole)
     show_limit("lost at 4 kHz", lost, "samples", 0)
     show_limit("daemon's and helper's private memory", daemon.peak_bytes / 2 ** 20, "MB", 64)
 
     with busy_machine():
         daemon = Daemon(work / "slow", "--event=cpu-clock", "--frequency=49", "--callgraph=1024")
         daemon.watch(SECONDS / 3)
-        cpu = daemon.cpu_so_far()
+        cpu = daemon.cpu_so_far() + daemon.bpf_seconds()
         daemon.watch(SECONDS * 2 / 3)
-        cpu = daemon.cpu_so_far() - cpu
+        cpu = daemon.cpu_so_far() + daemon.bpf_seconds() - cpu
         daemon.shut_down()
     show_limit("daemon CPU at 49 Hz, of the machine",
                100 * cpu / (SECONDS * 2 / 3) / (os.cpu_count() or 1), "%", 0.1)

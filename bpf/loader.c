@@ -18,12 +18,20 @@
 EMBED(waits);
 EMBED(calls);
 EMBED(tasks);
+#ifdef HAVE_BPF_UNWINDER
+EMBED(unwind);
+#endif
 
-struct op_error *op_bpf_load(struct op_bpf *bpf, enum op_bpf_program which)
+struct op_error *op_bpf_open(struct op_bpf *bpf, enum op_bpf_program which)
 {
-	const char *const objects[][2] = { [OP_BPF_WAITS] = { waits_start, waits_end },
-					   [OP_BPF_CALLS] = { calls_start, calls_end },
-					   [OP_BPF_TASKS] = { tasks_start, tasks_end } };
+	const char *const objects[][2] = {
+		[OP_BPF_WAITS] = { waits_start, waits_end },
+		[OP_BPF_CALLS] = { calls_start, calls_end },
+		[OP_BPF_TASKS] = { tasks_start, tasks_end },
+#ifdef HAVE_BPF_UNWINDER
+		[OP_BPF_UNWIND] = { unwind_start, unwind_end },
+#endif
+	};
 	const char *start = objects[which][0], *end = objects[which][1];
 	const char *choice = secure_getenv("OPSCOPE_BPF");
 
@@ -38,15 +46,24 @@ struct op_error *op_bpf_load(struct op_bpf *bpf, enum op_bpf_program which)
 
 	if (libbpf_get_error(object))
 		return op_fail("libbpf cannot read the program");
-	int code = bpf_object__load(object);
-
-	if (code) {
-		bpf_object__close(object);
-		return op_fail("the kernel refuses the BPF program: %s", strerror(-code));
-	}
 	bpf->object = object;
-	op_bpf_update(bpf);
 	return NULL;
+}
+
+struct op_error *op_bpf_finish_loading(struct op_bpf *bpf)
+{
+	int code = bpf_object__load(bpf->object);
+
+	if (code)
+		op_bpf_close(bpf);
+	op_bpf_update(bpf);
+	return code ? op_fail("the kernel refuses the BPF program: %s", strerror(-code)) : NULL;
+}
+
+struct op_error *op_bpf_load(struct op_bpf *bpf, enum op_bpf_program which)
+{
+	OP_TRY(op_bpf_open(bpf, which));
+	return op_bpf_finish_loading(bpf);
 }
 
 int op_bpf_program(const struct op_bpf *bpf, const char *function)

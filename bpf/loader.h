@@ -11,8 +11,8 @@
 #include "bpf/programs/shared.h"
 #include "libutil/error.h"
 
-/* These are programs/waits.c, calls.c and tasks.c. */
-enum op_bpf_program { OP_BPF_WAITS, OP_BPF_CALLS, OP_BPF_TASKS };
+/* These are programs/waits.c, calls.c, tasks.c and unwind.c. */
+enum op_bpf_program { OP_BPF_WAITS, OP_BPF_CALLS, OP_BPF_TASKS, OP_BPF_UNWIND };
 
 /* One program. A zeroed structure has none loaded. */
 struct op_bpf {
@@ -26,6 +26,10 @@ struct op_bpf {
  * OPSCOPE_BPF=log lets libbpf print its messages.
  */
 struct op_error *op_bpf_load(struct op_bpf *bpf, enum op_bpf_program which);
+/* These are the two halves of loading, for a caller that sets maps up between them. They need
+ * HAVE_BPF. */
+struct op_error *op_bpf_open(struct op_bpf *bpf, enum op_bpf_program which);
+struct op_error *op_bpf_finish_loading(struct op_bpf *bpf);
 /* Returns the descriptor of a function of the loaded program. `bpf` owns the descriptor. */
 int op_bpf_program(const struct op_bpf *bpf, const char *function);
 /* Gets the system call that a thread is in now. Returns false if OP_BPF_CALLS knows of none. */

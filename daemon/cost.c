@@ -49,16 +49,17 @@ static void add_children_of(const char *thread, struct cost *cost)
 }
 
 /* A child that is reaped during the call is left out this once, and is never counted twice. */
-struct cost cost_measure(uint64_t ring_bytes, struct op_monitor *monitor)
+struct cost cost_measure(struct op_live *live, struct op_monitor *monitor)
 {
 	struct op_bpf_cost bpf = op_monitor_cost(monitor);
+	struct op_kernel_cost kernel = op_live_kernel_cost(live);
 	struct cost cost = {
 		.cpu_ns = { [COST_DAEMON] = op_clock_ns(CLOCK_PROCESS_CPUTIME_ID),
 			    [COST_HELPERS] = reaped_cpu_ns(),
-			    [COST_BPF] = bpf.cpu_ns },
+			    [COST_BPF] = bpf.cpu_ns + kernel.bpf_ns },
 		.bytes = { [COST_DAEMON] = anonymous_bytes(getpid()),
-			   [COST_RINGS] = ring_bytes,
-			   [COST_BPF] = bpf.bytes },
+			   [COST_RINGS] = kernel.ring_bytes,
+			   [COST_BPF] = bpf.bytes + kernel.bpf_bytes },
 	};
 	OP_AUTO_LIST struct op_list threads = { 0 };
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "libmetrics/monitor.h"
+#include "librecord/live.h"
 
 /* A new kind of cost gets a part here and a name in cost.c. */
 enum cost_part { COST_DAEMON, COST_HELPERS, COST_RINGS, COST_BPF, COST_PART_COUNT };
@@ -14,6 +15,6 @@ struct cost {
 
 extern const char *const cost_part_names[COST_PART_COUNT];
 
-/* The caller knows the size of the rings, which belong to the kernel. `monitor` may be NULL. */
-struct cost cost_measure(uint64_t ring_bytes, struct op_monitor *monitor);
+/* `monitor` may be NULL. */
+struct cost cost_measure(struct op_live *live, struct op_monitor *monitor);
 uint64_t cost_sum(const uint64_t parts[COST_PART_COUNT]);

@@ -86,7 +86,7 @@ static void log_detail(struct governor *governor, uint64_t now_ns)
 
 static void update(struct governor *governor, uint64_t now_ns)
 {
-	struct cost cost = cost_measure(op_live_ring_bytes(governor->live), governor->monitor);
+	struct cost cost = cost_measure(governor->live, governor->monitor);
 	uint64_t cpu_ns = OP_MAX(cost_sum(cost.cpu_ns), governor->cpu_ns);
 	struct op_spending spending = { now_ns - governor->measured_ns, cpu_ns - governor->cpu_ns,
 					cost_sum(cost.bytes) };

@@ -54,7 +54,7 @@ static void put_totals(const struct op_counts *totals, struct op_buffer *text)
 
 static void put_cost(const struct daemon *daemon, struct op_buffer *text)
 {
-	struct cost cost = cost_measure(op_live_ring_bytes(daemon->live), daemon->monitor);
+	struct cost cost = cost_measure(daemon->live, daemon->monitor);
 	double cpu = (double)cost_sum(cost.cpu_ns) / OP_SECOND,
 	       age = (double)(op_now_ns() - daemon->started_ns) / OP_SECOND;
 	OP_AUTO_FREE char *memory = op_format_size(cost_sum(cost.bytes));

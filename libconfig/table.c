@@ -100,12 +100,12 @@ const struct op_setting op_setting_table[OP_SETTING_COUNT] = {
 	[OP_SET_UNWIND] = {
 		.key = "unwind",
 		.value_name = "HOW",
-		.help = "dwarf, or fp for frame pointers",
+		.help = "auto; bpf in the kernel, dwarf from a copy, or fp",
 		PARSED_AS(choice, unwind),
-		.default_text = "dwarf",
-		.choices = (const char *const[]){ "dwarf", "fp", NULL },
+		.default_text = "auto",
+		.choices = (const char *const[]){ "auto", "bpf", "dwarf", "fp", NULL },
 		OPCTL(),
-		OPERF(.help = "imply -g, and unwind by dwarf or fp"),
+		OPERF(.help = "imply -g, and unwind by auto, bpf, dwarf or fp"),
 		.status = { .when = OP_SHOWN_IF_SET, "Unwinding" },
 	},
 	[OP_SET_STACK_SIZE] = {

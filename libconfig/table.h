@@ -42,7 +42,7 @@ enum op_setting_id {
 	OP_SETTING_COUNT,
 };
 
-enum op_unwind_choice { OP_CHOOSE_DWARF, OP_CHOOSE_FRAME_POINTERS };
+enum op_unwind_choice { OP_CHOOSE_AUTO, OP_CHOOSE_BPF, OP_CHOOSE_DWARF, OP_CHOOSE_FRAME_POINTERS };
 
 /* What the setting "watch" can list, as bits. */
 enum op_watched { OP_WATCHES_METRICS = 1 };

@@ -1,11 +1,9 @@
-/* Disassembles one function of an image, with libopcodes. */
+/* Disassembles one function of an image. */
 #pragma once
 
+#include "libimage/decoder.h"
 #include "libimage/demangle.h"
 #include "libimage/image.h"
-
-/* Where control goes after an instruction. A call returns, so it counts as OP_GOES_ON. */
-enum op_flow { OP_GOES_ON, OP_MAY_JUMP, OP_JUMPS, OP_RETURNS, OP_TRAPS };
 
 struct op_instruction {
 	uint64_t address;	 /* The kind of address that op_image_address returns. */

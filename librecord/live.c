@@ -1,6 +1,6 @@
 #include "librecord/live.h"
 
-#include "bpf/probes.h"
+#include "librecord/equipment.h"
 #include "librecord/source/drain.h"
 #include "librecord/source/rings.h"
 #include "libutil/clock.h"
@@ -31,7 +31,6 @@
 #define FLAT_QUEUE_BYTES (8 * OP_MIB)
 #define STACK_QUEUE_BYTES (28 * OP_MIB)
 #define TRACE_QUEUE_BYTES (128 * OP_MIB)
-#define SPARE_FILES 48 /* The descriptors that are needed besides those of the events. */
 /*
  * The nice value of the drain's and the recorder's threads. With it, a machine with hundreds of
  * busy threads loses no samples.
@@ -40,14 +39,10 @@
 /* A parked sample gets a cut stack after the first of these times, or the second into a flush. */
 #define MOST_PARKED_NS (5 * OP_SECOND)
 #define FLUSH_PATIENCE_NS (2 * OP_SECOND)
-/* A limit on memory is divided by these for the rings, the queue and the parked samples. */
-#define RINGS_DIVISOR 3
-#define QUEUE_DIVISOR 5
-#define PARKED_DIVISOR 8
 
 struct op_live {
-	struct op_wait_probes *waits; /* It is NULL unless there is an off-CPU event. */
-	struct op_sampler *sampler;
+	struct op_equipment equipment;
+	struct op_sampler *sampler; /* It is the equipment's. */
 	struct op_rings *rings;
 	struct op_metric_source *metrics; /* It is borrowed, and may be NULL. */
 	/*
@@ -379,44 +374,6 @@ void op_live_hold(struct op_live *live, bool is_held)
 	unlock_drain(live, nice);
 }
 
-/* With too few descriptors, the recording would start and then be unable to open binaries. */
-static struct op_error *check_file_limit(const struct op_sampling *sampling,
-					 const struct op_recording *recording)
-{
-	uint64_t needed =
-		SPARE_FILES + (sampling->events->len + 1) * recording->header.machine.cpu_count;
-	struct rlimit limit;
-
-	if (getrlimit(RLIMIT_NOFILE, &limit) || limit.rlim_cur >= needed)
-		return NULL;
-	return op_remedy(
-		op_fail("the limit on open files is %ju, and cannot be raised",
-			(uintmax_t)limit.rlim_cur),
-		"set it to %" PRIu64 " at the least, with ulimit -n or LimitNOFILE=", needed);
-}
-
-/* Rings cannot be smaller than two of their longest records, so a small limit may not hold them. */
-static struct op_error *check_rings(const struct op_sampler *sampler,
-				    const struct op_recording *recording)
-{
-	uint64_t bytes = op_sampler_ring_bytes(sampler);
-	OP_AUTO_FREE char *size = op_format_size(bytes);
-
-	if (recording->most_bytes && bytes > recording->most_bytes / 2)
-		return op_remedy(
-			op_fail("the kernel's rings need %s, which is over half of --max-memory",
-				size),
-			"raise --max-memory, or give fewer events or a smaller --stack-size");
-	if (sampler->planned_shrink)
-		op_note(recording->notes, "the rings are cut to %s, to fit in max-memory", size);
-	if (sampler->shrink > sampler->planned_shrink && sampler->how.pid < 0)
-		op_note(recording->notes,
-			"warning: the rings are %u times smaller than planned, so samples may be "
-			"lost; raise the limit on locked memory (ulimit -l)",
-			1U << (sampler->shrink - sampler->planned_shrink));
-	return NULL;
-}
-
 /* Cuts a size down to its part of the limit on memory, if there is one. */
 static uint64_t fit(const struct op_recording *recording, uint64_t bytes, unsigned divisor)
 {
@@ -428,29 +385,17 @@ struct op_error *op_live_open(const struct op_sampling *sampling,
 			      struct op_live **out)
 {
 	struct op_recorder *recorder;
-	struct op_sampler *sampler;
-	struct op_sampling with_waits = *sampling;
-	struct op_wait_probes *waits;
+	struct op_equipment equipment = { 0 };
+	struct op_recording with_table = *recording;
+	struct op_error *err = op_equipment_open(&equipment, sampling, recording);
 
-	with_waits.most_ring_bytes = recording->most_bytes / RINGS_DIVISOR;
-	OP_TRY(check_file_limit(sampling, recording));
-	OP_TRY(op_wait_probes_new(&with_waits, &waits));
-	struct op_error *err = op_sampler_open(&with_waits, &sampler);
-
+	with_table.rule_table = equipment.unwinder ? op_unwinder_table(equipment.unwinder) : NULL;
 	if (!err)
-		err = check_rings(sampler, recording);
-	if (!err)
-		err = op_recorder_open(recording, &recorder);
+		err = op_recorder_open(&with_table, &recorder);
 	if (err) {
-		op_sampler_close(sampler);
-		op_wait_probes_free(waits);
+		op_equipment_close(&equipment);
 		return err;
 	}
-	if (waits && waits->bpf_error)
-		op_note(recording->notes,
-			"warning: every switch will copy a stack, which slows a machine that "
-			"switches often: %s",
-			waits->bpf_error->message);
 	if (sampling->from_exec)
 		op_recorder_load_kernel(recorder);
 	bool copies_stacks = sampling->unwind == OP_UNWIND_CFI;
@@ -462,17 +407,18 @@ struct op_error *op_live_open(const struct op_sampling *sampling,
 	struct op_live *live = OP_NEW(struct op_live);
 
 	if (copies_stacks && sampling->events->len)
-		op_recorder_allow_parking(recorder, fit(recording, queue_bytes, PARKED_DIVISOR));
+		op_recorder_allow_parking(recorder, fit(recording, queue_bytes, OP_PARKED_DIVISOR));
 	if (queue_samples)
 		queue_bytes = queue_samples * (copies_stacks ? sampling->stack_size : 64);
 	*live = (struct op_live){ .opened_ns = op_now_ns(),
 				  .window_ns = op_recording_window_ns(recording),
-				  .waits = waits,
+				  .equipment = equipment,
 				  .metrics = recording->metrics,
-				  .sampler = sampler,
+				  .sampler = equipment.sampler,
 				  .recorder = recorder,
-				  .rings = op_rings_new(sampler, notebook,
-							fit(recording, queue_bytes, QUEUE_DIVISOR)),
+				  .rings = op_rings_new(
+					  equipment.sampler, notebook,
+					  fit(recording, queue_bytes, OP_QUEUE_DIVISOR)),
 				  .has_notebook = notebook && notebook->pages,
 				  .wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
 				  .job_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
@@ -566,6 +512,7 @@ struct op_counts op_live_status(struct op_live *live, uint64_t patience_ns, stru
 	if (!op_worker_await(live->worker, ticket, patience_ns))
 		op_list_add(lines,
 			    "The recorder is behind, so the counts of samples are out of date");
+	op_equipment_describe(&live->equipment, lines);
 	pthread_mutex_lock(&live->status_lock);
 	struct op_counts totals = live->totals;
 
@@ -575,13 +522,15 @@ struct op_counts op_live_status(struct op_live *live, uint64_t patience_ns, stru
 	return totals;
 }
 
-uint64_t op_live_ring_bytes(struct op_live *live)
+struct op_kernel_cost op_live_kernel_cost(struct op_live *live)
 {
+	const struct op_unwinder *unwinder = live->equipment.unwinder;
 	int nice = lock_drain(live);
-	uint64_t bytes = op_sampler_ring_bytes(live->sampler);
+	uint64_t ring_bytes = op_sampler_ring_bytes(live->sampler);
 
 	unlock_drain(live, nice);
-	return bytes;
+	return (struct op_kernel_cost){ ring_bytes, op_unwinder_bytes(unwinder),
+					op_unwinder_totals(unwinder).cpu_ns };
 }
 
 struct detail_job {
@@ -605,6 +554,10 @@ void op_live_set_detail(struct op_live *live, struct op_detail detail)
 
 	live->polls_slowly = detail.economies & OP_ECONOMY_SLOW_POLLING;
 	op_sampler_lower_rate(live->sampler, detail.rate_halvings);
+	if (live->equipment.unwinder)
+		op_unwinder_thin(live->equipment.unwinder, detail.economies & OP_ECONOMY_SOME_STACKS
+								   ? OP_SAMPLES_PER_STACK
+								   : 1);
 	if (live->is_sampling)
 		drain_once(live, false);
 	op_drain_limit_stacks(op_rings_drain(live->rings),
@@ -640,8 +593,7 @@ struct op_error *op_live_close(struct op_live *live)
 	/* The pause has already written everything, and `err` holds any failure. */
 	op_failed(op_recorder_close(live->recorder));
 	op_rings_free(live->rings);
-	op_sampler_close(live->sampler);
-	op_wait_probes_free(live->waits);
+	op_equipment_close(&live->equipment);
 	op_list_deinit(&live->status_lines);
 	close(live->job_fd);
 	close(live->wake_fd);

@@ -56,7 +56,13 @@ uint64_t op_live_progress(const struct op_live *live);
  * recorder takes longer than `patience_ns`, the previous answer is given, with a line that says so.
  */
 struct op_counts op_live_status(struct op_live *live, uint64_t patience_ns, struct op_list *lines);
-uint64_t op_live_ring_bytes(struct op_live *live);
+
+/* What a recording costs in the kernel, which no process is charged with. */
+struct op_kernel_cost {
+	uint64_t ring_bytes, bpf_bytes, bpf_ns;
+};
+
+struct op_kernel_cost op_live_kernel_cost(struct op_live *live);
 /* Changes the detail at once. */
 void op_live_set_detail(struct op_live *live, struct op_detail detail);
 /* Frees the memory that can be done without. It ends the segment, and does not wait. */

@@ -101,6 +101,8 @@ struct op_error *op_recorder_open(const struct op_recording *how, struct op_reco
 	recorder->processes.with_data = how->header.separate & OP_SEPARATE_DATA;
 	if (how->header.stack_depth)
 		recorder->stacks = op_stacks_new(&recorder->processes, &how->header, how->notes);
+	if (recorder->stacks && how->rule_table)
+		op_stacks_publish_to(recorder->stacks, how->rule_table);
 	if (recorder->stacks && how->has_budget)
 		op_stacks_limit_waits(recorder->stacks);
 	const struct op_counting parts = { &recorder->how.header, &recorder->processes,

@@ -16,6 +16,9 @@
 /* The daemon has malloc take blocks of this size or more straight from mmap. */
 #define OP_MMAP_THRESHOLD (512 * OP_KIB)
 
+/* Whether stacks are unwound from copies, in the kernel where that works, or only in the kernel. */
+enum op_unwinding { OP_FROM_COPIES, OP_IN_KERNEL_IF_ABLE, OP_IN_KERNEL };
+
 /* What to record, and where. Everything that it points to is borrowed for the recorder's life. */
 struct op_recording {
 	const struct op_session *session; /* The caller holds its lock. */
@@ -34,6 +37,8 @@ struct op_recording {
 	struct op_import *import; /* It is NULL for records that this machine is making now. */
 	/* It gives each window its metrics, and each row its process. It may be NULL. */
 	struct op_metric_source *metrics;
+	enum op_unwinding unwinding; /* A live recording's choice, if it unwinds stacks at all. */
+	struct op_rule_table *rule_table;   /* That of the BPF unwinder, or NULL. */
 	const struct op_observer *observer; /* It may be NULL. */
 	struct op_notebook *notebook; /* Where traced programs write their own events, or NULL. */
 	const struct op_notes *notes; /* It receives warnings, from several threads. */

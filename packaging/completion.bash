@@ -38,7 +38,7 @@ _opscope_choices() {
 	--groups=) echo sched lock io ipc fault user all none ;;
 	--export=) echo llvm bolt order ;;
 	--preset=) echo service none ;;
-	--unwind=) echo dwarf fp ;;
+	--unwind=) echo auto bpf dwarf fp ;;
 	--color=) echo auto always never ;;
 	--watch=) echo metrics none ;;
 	--by=) echo process command user unit container job cpu disk net filesystem cgroup ;;

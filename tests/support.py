@@ -262,3 +262,21 @@ class Session:
     def expect_hot(self, symbol, *args, least=85, **options):
         counts = self.counts(*args, **options)
         assert sum(counts.values()) > 100 and share(counts, symbol) >= least, counts.most_common(5)
+
+
+def through(stacks, name):
+    """The stacks that hold the function, without what it called."""
+    found = collections.Counter()
+    for stack, count in stacks.items():
+        if name in stack:
+            found[stack[1:stack.index(name) + 1]] += count
+    assert sum(found.values()) > 20
+    return found
+
+
+def usual(stacks, name="leaf", share=0.99):
+    """The one stack that at least this share of the function's samples have."""
+    found = through(stacks, name)
+    stack, count = found.most_common(1)[0]
+    assert count >= share * sum(found.values()), found
+    return stack

@@ -1,5 +1,4 @@
 """Call stacks of programs that have no frame pointers, and the reports made from them."""
-import collections
 import os
 import re
 import signal
@@ -7,32 +6,15 @@ from pathlib import Path
 
 import pytest
 
-from support import build, needs, needs_root, needs_x86, run
+from support import build, needs, needs_root, needs_x86, run, usual
 
 STACKS = ("-g", "--event=cpu-clock:500000")
+COPYING = (*STACKS, "--unwind=dwarf")
 
 
 @pytest.fixture
 def program(work):
     return build(work / "stacks", "stacks.c", "-fomit-frame-pointer")
-
-
-def through(stacks, name):
-    """The stacks that hold the function, without what it called."""
-    found = collections.Counter()
-    for stack, count in stacks.items():
-        if name in stack:
-            found[stack[1:stack.index(name) + 1]] += count
-    assert sum(found.values()) > 20
-    return found
-
-
-def usual(stacks, name="leaf"):
-    """The one stack that at least 99% of the function's samples have."""
-    found = through(stacks, name)
-    stack, count = found.most_common(1)[0]
-    assert count >= 0.99 * sum(found.values()), found
-    return stack
 
 
 def expect_as_gdb(stack, program, mode):
@@ -103,25 +85,32 @@ def test_outside_the_program(session, work, mode, caller):
 
 
 def test_deeper_than_the_copy(session, program):
-    session.operf(*STACKS, program, "deeper")
+    session.operf(*COPYING, program, "220")
     stack = usual(session.stacks())
     assert stack[0] == "[truncated]" and set(stack[1:-2]) == {"recurse"} and len(stack) > 140
     assert re.search(r"(9\d|100)\.\d+% of the stacks.*\n(.*\n)*.*--stack-size", session.report("--tree").err)
-    session.operf(*STACKS, "--stack-size=64k", program, "deeper")
+    session.operf(*COPYING, "--stack-size=64k", program, "220")
     assert usual(session.stacks()).count("recurse") == 220
 
 
 def test_on_another_stack(session, program):
-    session.operf(*STACKS, program, "sigaltstack")
+    session.operf(*COPYING, program, "sigaltstack")
     stack = usual(session.stacks())
     assert stack[0] == "[truncated]" and stack[-3:] == ("handler", "work", "leaf") and len(stack) <= 6
 
 
 @needs_x86
-def test_no_frame_is_guessed(session, work):
-    program = build(work / "bare", "stacks.c", "-g0", "-fomit-frame-pointer", "-fno-asynchronous-unwind-tables")
-    session.operf(*STACKS, program, "plain")
-    assert usual(session.stacks()) == ("[truncated]", "leaf")
+@pytest.mark.parametrize("flags", [[], ["-O0"], ["-s"]])
+def test_rules_are_proved_from_instructions(session, work, flags):
+    """Stripped, the program's functions have no names, but there are as many frames."""
+    program = build(work / "bare", "stacks.c", "-g0", "-fomit-frame-pointer", "-fno-asynchronous-unwind-tables", *flags)
+    session.operf(*STACKS, program, "alloca")
+    stack, count = session.stacks().most_common(1)[0]
+    assert count > 100 and stack[2].startswith("__libc_start_main")
+    if "-s" in flags:
+        assert len(stack) == 9
+    else:
+        assert stack[4:] == ("main", "outer", "with_alloca", "work", "leaf")
 
 
 @needs_x86
@@ -163,7 +152,7 @@ def test_daemon_depth_privileges_and_a_crashed_helper(session, work, program):
 
 @needs_root
 def test_overload_shortens_stacks_before_it_drops_samples(session, work, program):
-    session.start("--callgraph=256", "--buffer-size=128", "--cpu-buffer-size=2000")
+    session.start("--callgraph=256", "--unwind=dwarf", "--buffer-size=128", "--cpu-buffer-size=2000")
     run(build(work / "warm", "simple.c"), "0.05")
     session.ctl("--dump")
     os.kill(session.pid(), signal.SIGSTOP)
@@ -189,8 +178,10 @@ def test_call_graph_and_trees(session, program):
     blocks = session.report("--callgraph").out.split("-" * 79 + "\n")
     block = next(block for block in blocks if re.search(r"^\d.* recurse$", block, re.M))
     rows = [(line.startswith(" "), int(line.split()[0]), line[45:].strip()) for line in block.splitlines()]
-    assert sorted(row for row in rows if row[0] and row[1] > inside / 2) == [
-        (True, inside, name) for name in ("outer", "recurse", "recurse", "work")]
+    below = sum(count for stack, count in stacks.items() if "work" in stack)
+    nested = sum(count for stack, count in stacks.items() if stack.count("recurse") > 1)
+    assert sorted((name, count) for is_other, count, name in rows if is_other and count > inside / 2) == [
+        ("outer", inside), ("recurse", nested), ("recurse", nested), ("work", below)]
     assert any(row[2] == "recurse [self]" for row in rows)
 
     leaf = session.counts()["leaf"]

@@ -16,6 +16,7 @@ enum op_frame_type {
 	 * that stands for the whole function and says nothing of the instruction or the line.
 	 */
 	OP_FRAME_FUNCTION,
+	OP_FRAME_GAP, /* It stands for the middle of a stack that was deeper than was asked for. */
 	OP_FRAME_TYPES,
 	OP_FRAME_LOST = 7, /* The block that held the frame was damaged. */
 };

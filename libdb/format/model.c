@@ -35,7 +35,8 @@ bool op_code_id_fits(const struct op_tables *tables, struct op_code_id code)
 {
 	return code.type == OP_FRAME_SCRIPT
 		       ? code.number < tables->functions.len
-		       : code.type == OP_FRAME_NONE || op_image_of(tables, code);
+		       : code.type == OP_FRAME_NONE || code.type == OP_FRAME_GAP ||
+				 op_image_of(tables, code);
 }
 
 bool op_is_runtime(const char *path)
@@ -61,7 +62,8 @@ struct op_node op_waiting_frame(const struct op_tables *tables, struct op_node l
 	struct op_node best = { .code.type = OP_FRAME_NONE };
 	enum op_wait_rank best_rank = OP_RANK_KERNEL;
 
-	for (struct op_node frame = leaf; op_code_id_fits(tables, frame.code);
+	for (struct op_node frame = leaf;
+	     op_code_id_fits(tables, frame.code) && frame.code.type != OP_FRAME_GAP;
 	     frame = tables->nodes.at[frame.parent - 1]) {
 		enum op_wait_rank rank = op_wait_rank_of(op_image_of(tables, frame.code));
 

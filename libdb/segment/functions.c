@@ -91,8 +91,8 @@ static struct op_function_frame find(struct op_functions *functions, struct op_c
 						   code };
 	}
 	if (!image)
-		return (struct op_function_frame){ .code.type = code.type == OP_FRAME_NONE
-									? OP_FRAME_NONE
+		return (struct op_function_frame){ .code.type = op_code_id_fits(functions->in, code)
+									? code.type
 									: OP_FRAME_LOST };
 	struct op_code_place place = { offset, image->base_ns };
 	/*

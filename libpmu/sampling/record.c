@@ -138,6 +138,7 @@ static bool decode_sample(struct op_cursor in, struct op_record *record)
 			op_take(&in, 8 * words_in(type & HARDWARE_WORDS));
 		sample->cgroup_id = op_take_u64(&in);
 	}
+	sample->attachment = op_cursor_over(in.at, layout->has_attachments ? in.left : 0);
 	return !in.overrun;
 }
 

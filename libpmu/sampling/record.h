@@ -25,9 +25,10 @@
 
 struct op_layout {
 	uint64_t sample_type, read_format, branch_sample_type, user_regs_mask;
-	uint64_t period;    /* The weight of a sample that does not carry its own period. */
-	uint32_t event;	    /* The event's index among those that are sampled. */
-	bool sample_id_all; /* Records other than samples end with a thread, a time and so on. */
+	uint64_t period;      /* The weight of a sample that does not carry its own period. */
+	uint32_t event;	      /* The event's index among those that are sampled. */
+	bool sample_id_all;   /* Records other than samples end with a thread, a time and so on. */
+	bool has_attachments; /* What follows a sample's last field is an attachment (sampler.h). */
 	const struct op_probe *probe; /* It is NULL unless the event is a probe (probe.h). */
 };
 
@@ -57,7 +58,8 @@ struct op_sample {
 	struct op_cursor user_stack; /* A copy of the user stack, from the stack pointer up. */
 	struct op_cursor raw;	     /* A tracepoint's fields, or a BPF program's output. */
 	struct op_cursor branches; /* The latest first, in three words each: from, to and flags. */
-	struct op_cursor counts;   /* The counters' values, from PERF_SAMPLE_READ. */
+	struct op_cursor attachment; /* It is empty if it was lost. */
+	struct op_cursor counts;     /* The counters' values, from PERF_SAMPLE_READ. */
 	/*
 	 * The bounds of the whole PERF_SAMPLE_STACK_USER field. The first is NULL if it is absent.
 	 */

@@ -1,28 +1,14 @@
 #include "libpmu/sampling/sampler.h"
 
+#include "libpmu/sampling/plan.h"
 #include "libpmu/sampling/prepare.h"
 #include "libutil/file.h"
 
 #include <errno.h>
-#include <limits.h>
 #include <sys/epoll.h>
 #include <sys/ioctl.h>
-#include <time.h>
 #include <unistd.h>
 
-#if defined(__x86_64__)
-#define USER_REGS 0xff01ffULL /* ax to ip, and r8 to r15 */
-#elif defined(__aarch64__)
-#define USER_REGS 0x1ffffffffULL /* x0 to x30, sp and pc */
-#else
-#error "opscope records on x86-64 and arm64"
-#endif
-
-#define SIDE_BAND_RING_SIZE OP_MIB /* It holds over a second of 1000 new processes a second. */
-#define ALL_RINGS_LIMIT (512 * OP_MIB)
-#define PROBE_RING_SIZE (8 * OP_MIB)
-/* The samples a second that are assumed of an event whose rate is not known. */
-#define UNKNOWN_RATE 50000
 #define MOST_SHRINKS 10
 /* The raw code of Intel's event mem-loads-aux. */
 #define MEM_LOADS_AUX 0x8203
@@ -31,139 +17,6 @@ struct tasks {
 	int *at;
 	size_t len, cap;
 };
-
-/*
- * `follows_task` is false for a CPU-wide probe. `is_held` keeps the exec from enabling the event.
- */
-static void set_common(const struct op_sampler *sampler, struct perf_event_attr *attr,
-		       bool follows_task, bool is_held)
-{
-	attr->disabled = 1;
-	attr->inherit = follows_task && sampler->how.pid >= 0;
-	attr->enable_on_exec = follows_task && sampler->how.from_exec && !is_held;
-	attr->use_clockid = attr->sample_id_all = attr->watermark = 1;
-	attr->clockid = CLOCK_MONOTONIC;
-	attr->sample_type |= PERF_SAMPLE_TID | PERF_SAMPLE_TIME;
-	attr->read_format =
-		PERF_FORMAT_TOTAL_TIME_ENABLED | (sampler->with_lost_count ? OP_FORMAT_LOST : 0);
-}
-
-static void ask_for_stack(const struct op_sampling *how, struct perf_event_attr *attr)
-{
-	if (how->unwind != OP_UNWIND_NONE) {
-		attr->sample_type |= PERF_SAMPLE_CALLCHAIN;
-		attr->exclude_callchain_kernel |= attr->exclude_kernel;
-	}
-	if (how->unwind == OP_UNWIND_CFI) {
-		attr->sample_type |= PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
-		attr->exclude_callchain_user = 1;
-		attr->sample_regs_user = USER_REGS;
-		attr->sample_stack_user = OP_MIN(how->stack_size & ~7U, UINT16_MAX & ~7U);
-	}
-}
-
-/* Returns the attributes of a sampled event, or those of the side band if `event` is NULL. */
-static struct perf_event_attr attr_for(const struct op_sampler *sampler,
-				       const struct op_event *event)
-{
-	const struct op_sampling *how = &sampler->how;
-	struct perf_event_attr attr = event ? event->attr
-					    : (struct perf_event_attr){
-						      .type = PERF_TYPE_SOFTWARE,
-						      .config = PERF_COUNT_SW_DUMMY,
-						      .exclude_kernel = 1,
-						      .exclude_hv = 1,
-					      };
-
-	set_common(sampler, &attr, true, event && how->starts_held);
-	if (!event) {
-		attr.mmap = attr.mmap2 = attr.comm = attr.comm_exec = attr.task = attr.ksymbol = 1;
-		attr.mmap_data = how->with_data;
-#ifdef PERF_ATTR_SIZE_VER7
-		attr.cgroup = sampler->with_cgroups;
-#endif
-		return attr;
-	}
-	/* A software event with a fixed period would fire every time if it carried the period. */
-	attr.sample_type |= PERF_SAMPLE_IP | (attr.freq ? PERF_SAMPLE_PERIOD : 0) |
-			    (sampler->with_cgroups ? OP_SAMPLE_CGROUP : 0);
-	if (how->with_data)
-		attr.sample_type |=
-			PERF_SAMPLE_ADDR | (op_event_gives_data(event) && !op_is_fault(&attr)
-						    ? PERF_SAMPLE_WEIGHT | PERF_SAMPLE_DATA_SRC
-						    : 0);
-	ask_for_stack(how, &attr);
-	return attr;
-}
-
-static struct perf_event_attr attr_for_probe(const struct op_sampler *sampler,
-					     const struct op_probe *probe)
-{
-	struct perf_event_attr attr = probe->attr;
-
-	set_common(sampler, &attr, !probe->is_cpu_wide, sampler->how.starts_held);
-	attr.sample_period = 1;
-	attr.sample_type |= PERF_SAMPLE_IDENTIFIER;
-	/* An exec cannot enable a CPU-wide probe, so that kind starts enabled instead. */
-	attr.disabled = !probe->is_cpu_wide || !sampler->how.from_exec || sampler->how.starts_held;
-	if (probe->with_stack) {
-		attr.sample_type |= PERF_SAMPLE_IP;
-		attr.exclude_callchain_kernel = 1;
-		ask_for_stack(&sampler->how, &attr);
-	}
-	return attr;
-}
-
-/* Sets the channel's longest record and the wake-up mark, and returns the size of its ring. */
-static uint64_t plan_ring(const struct op_sampler *sampler, const struct op_event *event,
-			  struct op_channel *channel, struct perf_event_attr *attr)
-{
-	const struct op_sampling *how = &sampler->how;
-	uint64_t usual = (how->with_data ? 72 : 48) + (attr->branch_sample_type ? 1024 : 0) +
-			 (how->unwind ? 512 : 0) + attr->sample_stack_user;
-	uint64_t wanted = SIDE_BAND_RING_SIZE, size = (uint64_t)getpagesize();
-
-	channel->longest_record = event ? usual + (how->unwind ? 2 * OP_KIB : 64) : PATH_MAX + 256;
-	if (event && how->ring_samples) {
-		wanted = how->ring_samples * usual;
-	} else if (event) {
-		/* A ring holds 1 s of samples, or 100 ms with stack copies, and at least 120. */
-		uint64_t samples = (event->rate ? event->rate : UNKNOWN_RATE) /
-				   (attr->sample_stack_user ? 10 : 1);
-		uint64_t share = ALL_RINGS_LIMIT / how->events->len /
-				 (uint64_t)sysconf(_SC_NPROCESSORS_CONF);
-
-		wanted = OP_MAX(samples, 120) * usual;
-		wanted = OP_MAX(wanted, 256 * OP_KIB);
-		wanted = OP_MIN(wanted, OP_MIN(share / 2, 32 * OP_MIB));
-	}
-	while (size < wanted >> sampler->shrink || size < 2 * channel->longest_record)
-		size *= 2;
-	if (!event)
-		attr->wakeup_watermark = 1;
-	else if (how->watershed && how->watershed * usual < size)
-		attr->wakeup_watermark = (uint32_t)(size - how->watershed * usual);
-	else
-		attr->wakeup_watermark =
-			(uint32_t)(size / (event->rate && size >= event->rate * usual ? 2 : 4));
-	return size;
-}
-
-/* Does what `plan_ring` does, for a ring of probes. */
-static uint64_t plan_probe_ring(const struct op_sampler *sampler, struct op_channel *channel,
-				struct perf_event_attr *attr)
-{
-	uint64_t wanted = channel->use == OP_FOR_PROBES ? PROBE_RING_SIZE : 4 * PROBE_RING_SIZE;
-	uint64_t share = ALL_RINGS_LIMIT / 2 / (uint64_t)sysconf(_SC_NPROCESSORS_CONF),
-		 size = (uint64_t)getpagesize();
-
-	channel->longest_record = OP_LONGEST_PROBE_DATA + 2 * OP_KIB + attr->sample_stack_user;
-	while (2 * size <= OP_MIN(wanted, share) >> sampler->shrink ||
-	       size < 2 * channel->longest_record)
-		size *= 2;
-	attr->wakeup_watermark = (uint32_t)(size / 8);
-	return size;
-}
 
 static void close_channel(struct op_channel *channel)
 {
@@ -220,14 +73,33 @@ static struct op_error *join_ring(const struct op_sampler *sampler, struct op_ch
 	return NULL;
 }
 
+static bool add_attachments(const struct op_attacher *attacher, struct op_channel *channel, int fd)
+{
+	uint32_t event = channel->stream.first.event, cpu = channel->stream.cpu;
+	struct perf_event_attr attr = op_attachment_attr();
+
+	if (channel->fds.len == 1) {
+		int output = op_perf_event_open(&attr, -1, (int)cpu);
+
+		if (output < 0)
+			return false;
+		OP_PUSH(channel->helper_fds, output);
+		if (ioctl(output, PERF_EVENT_IOC_SET_OUTPUT, fd) ||
+		    ioctl(output, PERF_EVENT_IOC_ID, &channel->attachment_id) ||
+		    !attacher->attach(attacher->context, event, cpu, output, true))
+			return false;
+	}
+	return attacher->attach(attacher->context, event, cpu, fd, false);
+}
+
 static struct op_error *open_event(struct op_sampler *sampler, struct op_channel *channel, int task)
 {
 	const struct op_event *event =
 		channel->use == OP_FOR_SIDE_BAND
 			? NULL
 			: &sampler->how.events->at[channel->stream.first.event];
-	struct perf_event_attr attr = attr_for(sampler, event);
-	uint64_t size = plan_ring(sampler, event, channel, &attr);
+	struct perf_event_attr attr = op_event_attr(sampler, event);
+	uint64_t size = op_plan_ring(sampler, event, channel, &attr);
 
 	if (!op_aim_at_cpu(&sampler->topology, &attr, channel->stream.cpu))
 		return NULL;
@@ -239,8 +111,13 @@ static struct op_error *open_event(struct op_sampler *sampler, struct op_channel
 		return NULL;
 	if (fd < 0)
 		return op_explain_open_failure(event ? event->name : "dummy", task < 0, "sample");
-	OP_TRY(join_ring(sampler, channel, fd, size,
-			 op_layout_of(&attr, channel->stream.first.event)));
+	struct op_layout layout = op_layout_of(&attr, channel->stream.first.event);
+
+	layout.has_attachments = op_has_attachments(&sampler->how, event);
+	OP_TRY(join_ring(sampler, channel, fd, size, layout));
+	if (layout.has_attachments && !add_attachments(&sampler->how.attacher, channel, fd))
+		return op_remedy(op_fail_errno("cannot attach the BPF unwinder to %s", event->name),
+				 "give --unwind=dwarf");
 	if (event && event->kind == OP_EVENT_WAIT &&
 	    !op_run_open_hook(&sampler->how.off_cpu_hook, fd, channel->stream.cpu))
 		return op_fail_errno("cannot attach the BPF filter");
@@ -252,8 +129,8 @@ static struct op_error *open_probe(struct op_sampler *sampler, struct op_channel
 {
 	const struct op_probes *probes = sampler->how.probes;
 	struct op_layout *layout = &sampler->probe_layouts[probe - probes->at];
-	struct perf_event_attr attr = attr_for_probe(sampler, probe);
-	uint64_t size = plan_probe_ring(sampler, channel, &attr), id;
+	struct perf_event_attr attr = op_probe_attr(sampler, probe);
+	uint64_t size = op_plan_probe_ring(sampler, channel, &attr), id;
 	int fd = op_perf_event_open(&attr, task, (int)channel->stream.cpu);
 
 	if (fd < 0 && errno == ESRCH)
@@ -347,7 +224,7 @@ static void make_probe_layouts(struct op_sampler *sampler)
 
 	sampler->probe_layouts = op_alloc(probes ? probes->len : 0, sizeof *sampler->probe_layouts);
 	for (size_t i = 0; probes && i < probes->len; i++) {
-		struct perf_event_attr attr = attr_for_probe(sampler, &probes->at[i]);
+		struct perf_event_attr attr = op_probe_attr(sampler, &probes->at[i]);
 
 		sampler->probe_layouts[i] = op_layout_of(&attr, 0);
 		sampler->probe_layouts[i].probe = &probes->at[i];
@@ -425,11 +302,12 @@ static uint64_t planned_ring_bytes(const struct op_sampler *sampler)
 			channel->use == OP_FOR_SAMPLES
 				? &sampler->how.events->at[channel->stream.first.event]
 				: NULL;
-		struct perf_event_attr attr = attr_for(sampler, event);
+		struct perf_event_attr attr = op_event_attr(sampler, event);
 
 		bytes += (uint64_t)getpagesize() +
-			 (channel->use < OP_FOR_PROBES ? plan_ring(sampler, event, channel, &attr)
-						       : plan_probe_ring(sampler, channel, &attr));
+			 (channel->use < OP_FOR_PROBES
+				  ? op_plan_ring(sampler, event, channel, &attr)
+				  : op_plan_probe_ring(sampler, channel, &attr));
 	}
 	return bytes;
 }

@@ -22,6 +22,26 @@ enum op_unwind { OP_UNWIND_NONE, OP_UNWIND_CFI, OP_UNWIND_FRAME_POINTER };
 /* A record's size has 16 bits, so the kernel trims a stack copy of this size a little. */
 #define OP_MOST_STACK_SIZE (64 * OP_KIB)
 
+/*
+ * A higher layer may run a program at each sample, in place of the copying of its stack. What the
+ * program writes is the sample's "attachment". It goes to the sample's ring just before the sample,
+ * through an event of its own. Its first four bytes say how many of its bytes may not be cut off.
+ */
+struct op_attacher {
+	/*
+	 * Gets each descriptor of a sampled event, and with `is_output` the one for the attachments
+	 * of that event and CPU. It returns false, with errno set, if it fails. It may be NULL.
+	 */
+	bool (*attach)(void *context, uint32_t event, uint32_t cpu, int fd, bool is_output);
+	void *context;
+};
+
+/* A tracepoint runs programs of another kind, and an off-CPU event has a program already. */
+static inline bool op_takes_attachments(const struct op_event *event)
+{
+	return event->attr.type != PERF_TYPE_TRACEPOINT && event->kind != OP_EVENT_WAIT;
+}
+
 /* What to sample. The sampler borrows the events and the probes until it is closed. */
 struct op_sampling {
 	const struct op_events *events;	  /* They have been prepared (prepare.h). */
@@ -32,6 +52,7 @@ struct op_sampling {
 	bool starts_held; /* That exec starts only the side band, and samples stay paused. */
 	bool with_data;	  /* Samples carry data addresses, and data mappings are reported. */
 	enum op_unwind unwind;
+	struct op_attacher attacher;
 	uint32_t stack_size;   /* How many bytes of the stack OP_UNWIND_CFI copies. */
 	uint64_t ring_samples; /* How many samples a ring holds; 0 to size it from the rate. */
 	/* The reader is woken when a ring has room for only this many samples; 0 chooses. */
@@ -49,6 +70,7 @@ struct op_channel {
 	/* A new channel has replaced this one, whose layouts queued records may still use. */
 	bool is_retired;
 	uint64_t longest_record; /* An upper bound, in bytes. */
+	uint64_t attachment_id;	 /* The ID of the event that writes attachments, or 0. */
 	/*
 	 * The reader adds the kernel's LOST records up in the first. The second is how many lost
 	 * records `op_channel_take_lost` has returned.
@@ -57,7 +79,8 @@ struct op_channel {
 	/* The ring's head and the event's enabled time when its CPU was last checked. */
 	uint64_t checked_head, checked_enabled_ns;
 	OP_VEC(int) fds; /* The first owns the ring. There are none while the CPU is offline. */
-	/* Descriptors that write nothing: auxiliary group leaders, and hook-only probes. */
+	/* Descriptors that write no samples: auxiliary group leaders, hook-only probes, and that
+	 * event. */
 	OP_VEC(int) helper_fds;
 };
 
@@ -67,8 +90,8 @@ struct op_sampler {
 	struct op_layout *probe_layouts; /* There is one for each probe. */
 
 	/* A channel keeps its address until the sampler is closed. */
-	/* These epoll descriptors become readable when a ring needs reading. */
 	OP_VEC(struct op_channel *) channels;
+	/* These epoll descriptors become readable when a ring needs reading. */
 	int sample_poll, side_band_poll;
 	/*
 	 * Whether samples are enabled, whether they carry a cgroup ID, and whether the kernel can

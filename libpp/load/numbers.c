@@ -261,6 +261,8 @@ uint32_t op_number_code(struct op_numbering *numbering, struct op_code_id code)
 				number_role(numbering, OP_WAIT_MARKER, OP_WAIT_PATH, "") + 1;
 		return numbering->wait_marker - 1;
 	}
+	if (code.type == OP_FRAME_GAP)
+		return number_role(numbering, OP_GAP_MARKER, OP_GAP_PATH, "");
 	if (image || !op_code_id_fits(tables, code) || !*tables->functions.at[code.number].name)
 		return op_number_image(numbering, &damaged);
 	const struct op_function_info *function = &tables->functions.at[code.number];

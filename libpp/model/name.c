@@ -80,6 +80,9 @@ static uint32_t find_symbol(struct op_profile *profile, uint32_t image, uint64_t
 	case OP_FOLD_MARKER:
 		symbol.is.name = OP_FOLDED_PATH;
 		break;
+	case OP_GAP_MARKER:
+		symbol.is.name = OP_GAP_PATH;
+		break;
 	case OP_CUT_MARKER:
 		symbol.is.name = OP_TRUNCATED_PATH;
 		break;

@@ -53,6 +53,7 @@ enum op_image_role {
 	OP_CUT_MARKER,	    /* The offset is the enum op_cut. */
 	OP_WAIT_MARKER,	    /* The offset is the enum op_wait, less one. */
 	OP_FOLD_MARKER,	    /* It stands for the frames that folding took away. */
+	OP_GAP_MARKER,	    /* It stands for the middle of a stack that was too deep. */
 	/*
 	 * An offset stands for its whole function, and has no address or line. See
 	 * OP_FRAME_FUNCTION.
@@ -61,6 +62,7 @@ enum op_image_role {
 };
 
 /* The paths of the two markers' images. */
+#define OP_GAP_PATH "[skipped]"
 #define OP_TRUNCATED_PATH "[truncated]"
 #define OP_WAIT_PATH "[off-cpu]"
 #define OP_FOLDED_PATH "[folded]"

@@ -89,12 +89,12 @@ static char *remedy_for_cut(const struct op_profile *profile, enum op_cut cut)
 {
 	switch (cut) {
 	case OP_CUT_STACK_SIZE:
-		return op_format("the stack was deeper than its copy of %u bytes; %s",
-				 profile->stack_size,
-				 profile->stack_size < 65000
-					 ? "record with a larger --stack-size, up to 64K"
-					 : "that is the most that --stack-size allows; build with "
-					   "frame pointers and use --unwind=fp");
+		return op_format(
+			"the stack was deeper than its copy of %u bytes; %s", profile->stack_size,
+			profile->stack_size < 65000
+				? "record with a larger --stack-size, up to 64K"
+				: "that is the most that --stack-size allows; --unwind=bpf "
+				  "needs a copy only until it has learned the code");
 	case OP_CUT_DEPTH:
 		return op_format(
 			"there were too many frames; record with a larger --callgraph=DEPTH%s",

@@ -18,6 +18,7 @@ struct op_object {
 	unsigned references; /* It is atomic. */
 	/* The object's key in the cache of unwind rules, or 0 if it has none yet. */
 	uint64_t serial;
+	uint64_t kernel_key; /* Its key in the BPF unwinder's table, or 0 if that is not known. */
 
 	/* These fields are fixed before the object is first handed to the store. */
 	enum op_image_kind kind;
@@ -103,6 +104,7 @@ bool op_same_file_state(const struct stat *a, const struct stat *b);
 
 /* A place in code. To "place" an address is to turn it into a frame. */
 struct op_frame {
-	struct op_object *object; /* It is borrowed. */
+	struct op_object
+		*object; /* It is borrowed. Among callers, NULL marks frames that were skipped. */
 	uint64_t offset; /* Its meaning depends on the object's kind: see enum op_image_kind. */
 };

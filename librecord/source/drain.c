@@ -208,6 +208,72 @@ static bool copy_record(struct op_drain *drain, struct op_channel *channel, stru
 	return to || (type != PERF_RECORD_SAMPLE && channel->use == OP_FOR_SAMPLES);
 }
 
+static bool is_attachment(const struct op_channel *channel, struct op_cursor bytes)
+{
+	struct op_cursor body = op_cursor_from(bytes, sizeof(struct perf_event_header));
+
+	return op_take_u32(&bytes) == PERF_RECORD_SAMPLE &&
+	       op_take_u64(&body) == channel->attachment_id;
+}
+
+/* Appends the attachment's data to its sample. Returns false if the queue is full. */
+static bool copy_joined(struct op_drain *drain, const struct op_channel *channel,
+			struct op_batch *batch, struct op_cursor sample,
+			struct op_cursor attachment)
+{
+	struct op_cursor data = op_cursor_from(attachment,
+					       sizeof(struct perf_event_header) + 8 + 4),
+			 in = data;
+	size_t whole = data.left & ~7U, needed = op_take_u32(&in),
+	       kept = OP_MIN(OP_MIN(whole, needed + stack_allowance(drain)),
+			     (UINT16_MAX - sample.left) & ~7U);
+	uint8_t *to = reserve(drain, channel, batch, sample.left + kept);
+	struct perf_event_header header;
+
+	if (!to)
+		return false;
+	memcpy(&header, sample.at, sizeof header);
+	header.size = (uint16_t)(sample.left + kept);
+	header.misc |= kept < whole ? OP_MISC_SHORTENED : 0;
+	memcpy(to, sample.at, sample.left);
+	memcpy(to, &header, sizeof header);
+	memcpy(to + sample.left, data.at, kept);
+	return true;
+}
+
+/*
+ * Empties a ring whose samples have attachments, and returns how many samples were lost. The
+ * kernel's LOST records count attachments too, so they only say when to ask.
+ */
+static uint64_t empty_attached(struct op_drain *drain, struct op_channel *channel,
+			       struct op_batch *batch)
+{
+	struct op_cursor bytes, attachment = { 0 };
+	uint64_t dropped = 0;
+	bool has_lost = false;
+
+	op_ring_begin(&channel->ring);
+	while (op_ring_next(&channel->ring, drain->scratch, &bytes)) {
+		uint32_t type = ((const struct perf_event_header *)bytes.at)->type;
+
+		if (is_attachment(channel, bytes)) {
+			attachment = bytes;
+			continue;
+		}
+		if (type == PERF_RECORD_LOST)
+			has_lost = true;
+		else if (type == PERF_RECORD_SAMPLE && attachment.left)
+			dropped += !copy_joined(drain, channel, batch, bytes, attachment);
+		else
+			dropped += !copy_record(drain, channel, batch, bytes);
+		attachment.left = 0;
+	}
+	channel->ring.tail -= attachment.left; /* Its sample is yet to come. */
+	end_run(drain, channel, batch);
+	has_lost |= op_ring_end(&channel->ring) < channel->longest_record;
+	return dropped + op_channel_take_lost(channel, has_lost);
+}
+
 /* Sets `*from_ns` to the record's time, unless `bytes` is empty or damaged. */
 static void time_of(const struct op_channel *channel, struct op_cursor bytes, uint64_t *from_ns)
 {
@@ -293,7 +359,10 @@ void op_drain_pass(struct op_drain *drain, struct op_batch *batch)
 	drain->load = drain->busy_chunks;
 	pthread_mutex_unlock(&drain->lock);
 	OP_EACH (channel, drain->sampler->channels)
-		if ((*channel)->ring.control)
+		if ((*channel)->ring.control && (*channel)->stream.first.has_attachments)
+			batch->lost[(*channel)->stream.first.event] +=
+				empty_attached(drain, *channel, batch);
+		else if ((*channel)->ring.control)
 			empty_ring(drain, *channel, batch);
 	if (drain->notebook && drain->notebook->pages)
 		empty_notebook(drain, batch);

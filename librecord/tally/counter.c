@@ -68,7 +68,7 @@ static void release_objects(const struct placed *sample)
 
 static void release_parked(struct op_counter *counter, struct parked *parked)
 {
-	counter->parked_bytes -= op_unfinished_bytes(parked->stack);
+	counter->parked_bytes -= parked->stack->size;
 	op_unfinished_free(parked->stack);
 	release_objects(&parked->sample);
 	op_object_release(parked->application);
@@ -355,6 +355,7 @@ static void set_callers(struct op_counter *counter, struct placed *sample,
 {
 	sample->caller = op_tally_callers(counter->tally, 0, callers.frames, callers.count);
 	sample->cut = callers.cut;
+	sample->leaf = callers.leaf.object ? callers.leaf : sample->leaf;
 }
 
 /* Gives the sample its callers, or returns its unfinished stack. */
@@ -363,7 +364,9 @@ static struct op_unfinished *unwind(struct op_counter *counter, struct op_proces
 {
 	struct op_unfinished *unfinished = NULL;
 
+	/* The BPF unwinder leaves stacks out by itself. */
 	if (counter->detail.economies & OP_ECONOMY_SOME_STACKS &&
+	    !record->layout->has_attachments &&
 	    op_mix(0, counter->thinned++) % OP_SAMPLES_PER_STACK) {
 		sample->cut = OP_CUT_BUDGET;
 		return NULL;
@@ -392,7 +395,7 @@ static void park(struct op_counter *counter, struct op_process *process,
 	sample.cgroup_id = 0;
 	op_object_share(sample.leaf.object);
 	op_object_share(sample.data.place.object);
-	counter->parked_bytes += op_unfinished_bytes(stack);
+	counter->parked_bytes += stack->size;
 	OP_PUSH(counter->parked,
 		{ sample, stack, op_object_share(application), cgroup, op_now_ns() });
 }
@@ -409,10 +412,11 @@ static void count_finished(struct op_counter *counter, uint64_t overdue_ns)
 			counter->parked.at[left++] = *parked;
 			continue;
 		}
-		set_callers(counter, &parked->sample, callers);
-		count(counter,
-		      &(struct op_process){ .pid = parked->sample.pid, .cgroup = parked->cgroup },
-		      parked->application, &parked->sample);
+		struct placed sample = parked->sample;
+
+		set_callers(counter, &sample, callers);
+		count(counter, &(struct op_process){ .pid = sample.pid, .cgroup = parked->cgroup },
+		      parked->application, &sample);
 		release_parked(counter, parked);
 	}
 	counter->parked.len = left;

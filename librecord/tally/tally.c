@@ -41,10 +41,11 @@ uint32_t op_tally_callers(struct op_tally *tally, uint32_t parent, const struct 
 			  size_t count)
 {
 	while (count--) {
-		struct op_node node = {
-			frames[count].offset,
-			op_native_code_id(op_tally_image(tally, frames[count].object)), parent
-		};
+		struct op_object *object = frames[count].object;
+		struct op_node node = { frames[count].offset,
+					object ? op_native_code_id(op_tally_image(tally, object))
+					       : (struct op_code_id){ .type = OP_FRAME_GAP },
+					parent };
 
 		parent = OP_INTERN_CHILD(tally->node_index, tally->nodes, &node, sizeof node,
 					 parent) +

@@ -2,51 +2,11 @@
 
 #include <elf.h>
 
-#define NONE 255
-#define BITS(first, last) ((2ULL << (last)) - (1ULL << (first)))
-
 const struct op_arch *op_arch_of(uint16_t elf_machine)
 {
-	static const struct op_arch x86_64 = {
-		.word = 8,
-		.sp = 7,
-		.fp = 6,
-		.return_address = 16,
-		.preserved = BITS(3, 3) | BITS(6, 7) | BITS(12, 15),
-		.address_mask = UINT64_MAX,
-		.perf_pc = 8,
-		.perf_count = 24,
-		.from_perf = { 0,    3,	   2,	 1,    4, 5, 6,	 7,  16, NONE, NONE, NONE,
-			       NONE, NONE, NONE, NONE, 8, 9, 10, 11, 12, 13,   14,   15 },
-	};
-	static const struct op_arch x86 = {
-		.word = 4,
-		.sp = 4,
-		.fp = 5,
-		.return_address = 8,
-		.preserved = BITS(3, 7),
-		.address_mask = UINT32_MAX,
-		.perf_pc = 8,
-		.perf_count = 9,
-		.from_perf = { 0, 3, 1, 2, 6, 7, 5, 4, 8 },
-	};
-	static const struct op_arch arm64 = {
-		.word = 8,
-		.sp = 31,
-		.fp = 29,
-		.return_address = 30,
-		.has_link_register = true,
-		.preserved = BITS(19, 29) | BITS(31, 31),
-		.address_mask = BITS(0, 47),
-		.perf_pc = 32,
-		.perf_count = 33,
-		.from_perf = { 0,  1,  2,  3,  4,  5,  6,  7,  8,  9,  10, 11, 12, 13, 14, 15, 16,
-			       17, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29, 30, 31, 32 },
-	};
-
-	return elf_machine == EM_X86_64	   ? &x86_64
-	       : elf_machine == EM_386	   ? &x86
-	       : elf_machine == EM_AARCH64 ? &arm64
+	return elf_machine == EM_X86_64	   ? &op_x86_64
+	       : elf_machine == EM_386	   ? &op_i386
+	       : elf_machine == EM_AARCH64 ? &op_arm64
 					   : NULL;
 }
 
@@ -86,7 +46,7 @@ bool op_take_rule(struct op_cursor in, struct op_rule *rule)
 		saved->base = base >> 1;
 		saved->in_memory = base & 1;
 		saved->offset = (int32_t)op_take_delta(&in);
-		if (saved->number >= OP_REGISTER_COUNT || saved->base > OP_BASE_CFA)
+		if (saved->number >= OP_REGISTER_COUNT || saved->base > OP_BASE_LOST)
 			return false;
 	}
 	return !in.overrun;

@@ -1,5 +1,6 @@
 #include "librecord/unwind/rules.h"
 
+#include "librecord/unwind/publisher.h"
 #include "libutil/clock.h"
 #include "libutil/map.h"
 
@@ -10,16 +11,14 @@
 #define ENTRY_OVERHEAD 64 /* About what malloc and a map add to each entry, in bytes. */
 /* A lookup that waits pays a whole round trip, so it asks for this many aligned bytes of code. */
 #define WAITED_BYTES 4096
+#define MOST_COMPARED_BYTES (16 * OP_KIB)
 #define LIMITED_WAIT_NS (OP_CFI_CHECK_MS * OP_MS)
 
 /* The rules of OP_RULE_SPAN bytes of a file. A span with no rows is pending. */
 struct span {
 	uint64_t file_serial, offset;
 	size_t row_count;
-	struct row {
-		uint16_t start; /* Where in the span the rule starts to apply. */
-		uint16_t rule;	/* Its index in `distinct`. */
-	} rows[];
+	struct op_rule_row rows[];
 };
 
 /* Finding a rule in its span misses the CPU's caches several times. This table misses them once. */
@@ -35,6 +34,7 @@ struct op_rules {
 	struct op_map number_by_hash; /* It maps the hash of an encoded rule to the rule's index. */
 	OP_VEC(struct op_rule) distinct; /* Each rule once. The first two are those named below. */
 	size_t cached_bytes;
+	struct op_publisher publisher;
 	bool limits_waits, has_timed_out; /* See `op_rules_limit_waits`. */
 	struct recent recent[RECENT_COUNT];
 };
@@ -46,7 +46,7 @@ void op_rules_forget(struct op_rules *rules)
 	op_map_destroy(&rules->spans, free);
 	op_map_destroy(&rules->number_by_hash, free);
 	memset(rules->recent, 0, sizeof rules->recent);
-	rules->cached_bytes = rules->distinct.len = 0;
+	rules->cached_bytes = rules->distinct.len = rules->publisher.positions.len = 0;
 	OP_PUSH(rules->distinct, { .kind = OP_RULE_NONE });
 	OP_PUSH(rules->distinct, { .kind = OP_RULE_UNUSABLE });
 }
@@ -96,12 +96,33 @@ static void put_span(struct op_rules *rules, const struct op_object *object, uin
 		uint16_t start = op_take_u16(&in);
 
 		span->rows[span->row_count++] =
-			(struct row){ start, number_rule(rules, op_take_sized(&in)) };
+			(struct op_rule_row){ start, number_rule(rules, op_take_sized(&in)) };
 	}
 	size_t size = sizeof *span + span->row_count * sizeof *span->rows;
 
 	rules->cached_bytes += span->row_count ? size + ENTRY_OVERHEAD : 0;
 	free(op_map_put(&rules->spans, key_of(object, offset), op_resize(span, 1, size)));
+}
+
+void op_rules_publish_to(struct op_rules *rules, struct op_rule_table *table,
+			 const struct op_arch *arch)
+{
+	rules->publisher = (struct op_publisher){ table, .arch = arch };
+}
+
+void op_rules_publish(struct op_rules *rules, const struct op_object *object, uint64_t offset)
+{
+	const struct span *span = object->kernel_key ? find_span(rules, object, offset) : NULL;
+
+	if (span)
+		op_publish(&rules->publisher, op_span_key(object->kernel_key, offset), span->rows,
+			   span->row_count, rules->distinct.at);
+}
+
+void op_rules_publish_generated(struct op_rules *rules, uint64_t key)
+{
+	op_publish(&rules->publisher, key, &(struct op_rule_row){ 0, RULE_NONE }, 1,
+		   rules->distinct.at);
 }
 
 static void take_answer(void *context, const struct op_object *object, uint64_t offset,
@@ -115,6 +136,7 @@ static void take_answer(void *context, const struct op_object *object, uint64_t 
 		put_span(rules, object, offset, in);
 	else if (pending) /* No object has this serial, so the next lookup asks again. */
 		pending->file_serial = 0;
+	op_rules_publish(rules, object, offset);
 }
 
 struct op_rules *op_rules_new(int images_dir, const struct op_notes *notes)
@@ -131,6 +153,7 @@ void op_rules_free(struct op_rules *rules)
 	op_cfi_free(rules->client);
 	op_rules_forget(rules);
 	free(rules->distinct.at);
+	free(rules->publisher.positions.at);
 	free(rules);
 }
 
@@ -232,7 +255,7 @@ struct op_rule *op_rules_find(struct op_rules *rules, const struct op_frame *fra
 	for (size_t high = span->row_count; low < high;) {
 		size_t middle = (low + high) / 2;
 
-		if (span->rows[middle].start <= frame->offset - span->offset)
+		if (span->rows[middle].start % OP_RULE_SPAN <= frame->offset - span->offset)
 			low = middle + 1;
 		else
 			high = middle;
@@ -240,4 +263,32 @@ struct op_rule *op_rules_find(struct op_rules *rules, const struct op_frame *fra
 	*recent = (struct recent){ frame->offset, (uint32_t)object->serial,
 				   low ? span->rows[low - 1].rule : RULE_UNUSABLE };
 	return &rules->distinct.at[recent->rule];
+}
+
+bool op_rules_in_one_function(struct op_rules *rules, struct op_frame a, struct op_frame b,
+			      bool asks)
+{
+	uint64_t low = OP_MIN(a.offset, b.offset), high = OP_MAX(a.offset, b.offset);
+	bool is_one = a.object && a.object == b.object && a.object->serial &&
+		      high - low <= MOST_COMPARED_BYTES;
+
+	for (uint64_t at = low - low % OP_RULE_SPAN; is_one && at <= high; at += OP_RULE_SPAN) {
+		const struct span *span = find_span(rules, a.object, at);
+
+		if (!span && asks)
+			ask(rules, a.object, at);
+		is_one = span && span->row_count;
+		for (size_t i = 0; is_one && i < span->row_count; i++) {
+			const struct op_rule_row *row = &span->rows[i];
+			uint64_t start = at + row->start % OP_RULE_SPAN;
+			uint64_t end = at + (i + 1 < span->row_count ? row[1].start % OP_RULE_SPAN
+								     : OP_RULE_SPAN);
+
+			/* Where there is no rule, the bounds of functions are not known either. */
+			is_one = start > high || end <= low ||
+				 (rules->distinct.at[row->rule].cfa_step_count &&
+				  (start <= low || !(row->start & OP_ROW_STARTS_FUNCTION)));
+		}
+	}
+	return is_one;
 }

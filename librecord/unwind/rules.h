@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "bpf/programs/rule_table.h"
 #include "librecord/unwind/cfi_client.h"
 
 struct op_rules;
@@ -38,3 +39,17 @@ bool op_rules_is_pending(const struct op_rules *rules, const struct op_frame *fr
 uint64_t op_rules_asked(const struct op_rules *rules);
 /* Empties the cache. */
 void op_rules_forget(struct op_rules *rules);
+/*
+ * Tells whether the cached rules show that two frames are in the same function. With `asks`, those
+ * that are missing are asked for, so that a later call can tell.
+ */
+bool op_rules_in_one_function(struct op_rules *rules, struct op_frame a, struct op_frame b,
+			      bool asks);
+
+/* From now on, the rules of objects with a `kernel_key` also go into the BPF unwinder's table. */
+void op_rules_publish_to(struct op_rules *rules, struct op_rule_table *table,
+			 const struct op_arch *arch);
+/* Makes sure that the table has the rules around an offset, if they are cached. */
+void op_rules_publish(struct op_rules *rules, const struct op_object *object, uint64_t offset);
+/* Has the BPF unwinder follow frame pointers in the code of a miss's `generated_key`. */
+void op_rules_publish_generated(struct op_rules *rules, uint64_t key);

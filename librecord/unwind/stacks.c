@@ -1,45 +1,35 @@
 #include "librecord/unwind/stacks.h"
 
 #include "libpmu/events/machine.h"
-#include "librecord/unwind/unwind.h"
+#include "librecord/unwind/user_stack.h"
 
 #include <elf.h>
 
 #define USUAL_CHAIN_LIMIT 127	     /* The default of the sysctl kernel.perf_event_max_stack. */
+#define MOST_STEPS 32768	     /* Crafted signal frames could lead a walk in a circle. */
 #define LOOKAHEAD_BYTES (2 * OP_KIB) /* This much of a stack holds some ten frames. */
-
-struct op_unfinished {
-	struct op_record record; /* Its call chain, registers and stack point into `bytes`. */
-	struct op_space space;	 /* The mappings at the time of the sample. */
-	uint64_t born_ns;	 /* It tells the process from a later one with the same PID. */
-	struct op_frame awaited; /* Its rule is pending. `space` keeps its object alive. */
-	size_t size;
-	uint8_t bytes[];
-};
 
 struct op_stacks {
 	struct op_processes *processes;
 	struct op_rules *rules;
 	/* These describe 64-bit and 32-bit processes. Each is NULL if it cannot be unwound. */
 	const struct op_arch *arch, *arch_32;
-	size_t depth;	    /* The most frames that the user asked for. */
 	size_t chain_limit; /* The kernel cuts a call chain at this many addresses. */
 	uint32_t economies; /* A set of enum op_economy. */
 	bool limits_waits;  /* See `op_stacks_limit_waits`. */
 
-	/*
-	 * These fields hold the stack that is being built. `frames[0]` is unused: it stands for the
-	 * sampled address, which counts toward the depth.
-	 */
+	/* These fields hold the stack that is being built. */
 	struct op_process *process; /* It is NULL if an unfinished stack's process is gone. */
 	const struct op_unfinished *unfinished; /* It is NULL for a new sample. */
 	const struct op_record *record;
 	enum op_on_miss on_miss;
 	uint64_t asked;		 /* What `op_rules_asked` returned after the last look ahead. */
 	struct op_frame awaited; /* Its object is NULL unless the walk stopped at a pending rule. */
-	size_t count;
-	enum op_cut cut;
-	struct op_frame frames[OP_MOST_DEPTH];
+	struct op_user_stack user;
+	struct op_mapping near; /* The mapping of the previous frame, or zeroes. */
+	uint64_t first_pc;	/* The address at which the user frames start. */
+	struct op_frame first;
+	struct op_caller_list list;
 };
 
 struct op_stacks *op_stacks_new(struct op_processes *processes, const struct op_header *header,
@@ -50,7 +40,7 @@ struct op_stacks *op_stacks_new(struct op_processes *processes, const struct op_
 
 	stacks->processes = processes;
 	stacks->rules = op_rules_new(processes->files->images_dir, notes);
-	stacks->depth = OP_MIN(header->stack_depth, OP_MOST_DEPTH);
+	stacks->list.depth = OP_MIN(header->stack_depth, OP_MOST_DEPTH);
 	stacks->chain_limit =
 		processes->files->import
 			? USUAL_CHAIN_LIMIT
@@ -71,18 +61,26 @@ void op_stacks_free(struct op_stacks *stacks)
 	free(stacks);
 }
 
-/*
- * Adds a caller, or cuts the stack and returns false. An unmapped address cannot be a caller, and
- * the addresses after it cannot be trusted either.
- */
-static bool push(struct op_stacks *stacks, struct op_frame frame)
+void op_stacks_publish_to(struct op_stacks *stacks, struct op_rule_table *table)
 {
-	if (stacks->count == stacks->depth || !frame.object) {
-		stacks->cut = frame.object ? OP_CUT_DEPTH : OP_CUT_NO_RULE;
-		return false;
-	}
-	stacks->frames[stacks->count++] = frame;
-	return true;
+	op_rules_publish_to(stacks->rules, table, stacks->arch);
+}
+
+static inline bool push(struct op_stacks *stacks, struct op_frame frame)
+{
+	return op_callers_push(&stacks->list, frame);
+}
+
+/* Marks the place of a caller that the rule's frame pointer skips, if it skips one. */
+static bool mark_skipped(struct op_stacks *stacks, const struct op_rule *rule)
+{
+	return rule->kind != OP_RULE_SWITCH_PAST ||
+	       op_callers_add(&stacks->list, (struct op_frame){ 0 });
+}
+
+static bool leads_back(const struct op_rule *rule)
+{
+	return rule->kind == OP_RULE_SWITCH_BACK || rule->kind == OP_RULE_SWITCH_PAST;
 }
 
 static struct op_frame place_kernel(const struct op_stacks *stacks, uint64_t address)
@@ -101,33 +99,11 @@ static const struct op_space *space_of(const struct op_stacks *stacks)
 	return stacks->unfinished ? &stacks->unfinished->space : &stacks->process->space;
 }
 
-/* Places a frame of an unfinished stack. Its process may have changed or ended since the sample. */
-static struct op_frame place_late(const struct op_stacks *stacks, uint64_t address)
-{
-	const struct op_record *record = stacks->record;
-	const struct op_mapping *then = op_space_find(&stacks->unfinished->space, address);
-	const struct op_mapping *now =
-		stacks->process ? op_space_find(&stacks->process->space, address) : NULL;
-
-	if (!then || record->time_ns < then->since_ns)
-		return (struct op_frame){ 0 };
-	if (now && now->since_ns <= record->time_ns &&
-	    (now->object == then->object || (then->may_be_copy && !now->object)) &&
-	    (!now->object || op_mapping_offset(now, address) == op_mapping_offset(then, address)))
-		return op_process_place(stacks->processes, stacks->process, record, address);
-	if (!then->object || then->may_be_copy)
-		return (struct op_frame){ 0 };
-	if (!then->object->wanted)
-		op_files_keep(stacks->processes->files, then->object, record->pid, record->tid);
-	return then->object->is_code_buffer
-		       ? (struct op_frame){ 0 }
-		       : (struct op_frame){ then->object, op_mapping_offset(then, address) };
-}
-
 static struct op_frame place_user(const struct op_stacks *stacks, uint64_t address)
 {
 	if (stacks->unfinished)
-		return place_late(stacks, address);
+		return op_unfinished_place(stacks->unfinished, stacks->processes, stacks->process,
+					   address);
 	return op_process_place(stacks->processes, stacks->process, stacks->record, address);
 }
 
@@ -147,6 +123,8 @@ static bool push_call_chain(struct op_stacks *stacks, bool with_user)
 		uint64_t address = op_take_u64(&chain);
 
 		if (address >= PERF_CONTEXT_MAX) {
+			if (address == PERF_CONTEXT_USER && !with_user)
+				break;
 			part = address;
 			in_part = 0;
 			continue;
@@ -156,24 +134,24 @@ static bool push_call_chain(struct op_stacks *stacks, bool with_user)
 		if (!in_all++ &&
 		    (part == PERF_CONTEXT_KERNEL) == op_record_in_kernel(stacks->record))
 			continue;
-		if (part == PERF_CONTEXT_KERNEL && !push(stacks, place_kernel(stacks, address)))
+		/* A precise sample in user code may have been delivered in the kernel. */
+		if (part == PERF_CONTEXT_KERNEL && op_record_in_kernel(stacks->record) &&
+		    !push(stacks, place_kernel(stacks, address)))
 			return false;
 		if (part == PERF_CONTEXT_USER && with_user &&
 		    !push(stacks, place_user(stacks, address)))
 			return false;
 	}
 	if (in_all >= stacks->chain_limit)
-		stacks->cut = OP_CUT_DEPTH;
-	return !stacks->cut;
+		stacks->list.cut = OP_CUT_DEPTH;
+	return !stacks->list.cut;
 }
 
-/*
- * Most callers are in the same file as their callee, so `near` caches the mapping of the previous
- * frame. It is zeroed if there is none.
- */
-static inline struct op_frame place_caller(const struct op_stacks *stacks, struct op_mapping *near,
-					   uint64_t address)
+/* Most callers are in the same file as their callee. */
+static inline struct op_frame place_caller(struct op_stacks *stacks, uint64_t address)
 {
+	struct op_mapping *near = &stacks->near;
+
 	if (address - near->start < near->end - near->start)
 		return (struct op_frame){ near->object, op_mapping_offset(near, address) };
 	struct op_frame frame = place_user(stacks, address);
@@ -219,6 +197,8 @@ static inline struct op_rule *find_rule(struct op_stacks *stacks, const struct o
 	struct op_rule *rule = op_rules_find(stacks->rules, frame,
 					     learns ? stacks->on_miss : OP_MISS_GIVES_UP, &cut);
 
+	if (rule && stacks->user.miss)
+		op_rules_publish(stacks->rules, frame->object, frame->offset);
 	if (rule)
 		return rule;
 	if (!cut && learns)
@@ -229,68 +209,211 @@ static inline struct op_rule *find_rule(struct op_stacks *stacks, const struct o
 		ask_ahead(stacks, walk);
 		stacks->asked = op_rules_asked(stacks->rules);
 	}
-	stacks->cut = cut ? cut : learns ? OP_CUT_NO_ANSWER : OP_CUT_BUDGET;
+	stacks->list.cut = cut ? cut : learns ? OP_CUT_NO_ANSWER : OP_CUT_BUDGET;
 	return NULL;
 }
 
-/* Adds the user frames by unwinding. Returns false if it must be repeated with `is_thorough`. */
-static bool push_unwound(struct op_stacks *stacks, bool is_thorough)
+/* Adds the innermost user frame, unless it is the sampled one. */
+static bool push_first(struct op_stacks *stacks, uint64_t address)
 {
-	const struct op_record *record = stacks->record;
-	const struct op_sample *sample = &record->sample;
-	const struct op_arch *arch = sample->user_is_32_bit ? stacks->arch_32 : stacks->arch;
-	struct op_walk walk;
+	stacks->first_pc = address;
+	stacks->first = place_caller(stacks, address);
+	return (!op_record_in_kernel(stacks->record) && stacks->first.object) ||
+	       push(stacks, stacks->first);
+}
 
-	if (!arch || !op_walk_begin(&walk, arch, record->layout->user_regs_mask, sample->user_regs,
-				    sample->user_stack)) {
-		stacks->cut = OP_CUT_NO_RULE;
-		return true;
+/*
+ * Carries on where the callers are on a stack that was not copied. The chain of frame pointers has
+ * them, if it passes through the walk's frame. `fp` is where the chain starts.
+ */
+static void push_chained(struct op_stacks *stacks, struct op_walk *walk, uint64_t fp,
+			 struct op_frame frame, const struct op_rule *rule)
+{
+	struct op_cursor chain = stacks->user.chain;
+	const struct op_object *runtime = frame.object;
+
+	while (chain.left && fp != walk->registers[walk->arch->fp] && op_walk_peek(walk, fp, &fp))
+		op_take_u64(&chain);
+	if (fp != walk->registers[walk->arch->fp])
+		return;
+	for (uint64_t address; (address = op_take_u64(&chain));) {
+		frame = place_caller(stacks, address - 1);
+		if (frame.object != runtime || !mark_skipped(stacks, rule) ||
+		    !push(stacks, frame) || !(rule = find_rule(stacks, walk, &frame)))
+			return;
+		if (rule->kind == OP_RULE_OUTERMOST)
+			stacks->list.cut = OP_WHOLE;
+		if (rule->kind != OP_RULE_STEP && !leads_back(rule))
+			return;
 	}
-	walk.is_thorough = is_thorough;
-	if (record->misc & OP_MISC_SHORTENED)
-		walk.beyond_copy = stacks->economies & OP_ECONOMY_SHORT_STACKS ? OP_CUT_BUDGET
-									       : OP_CUT_OVERLOAD;
-	else if (!sample->user_stack.left ||
-		 sample->user_stack.at + sample->user_stack.left + 8 < sample->stack_field_end)
-		walk.beyond_copy = OP_CUT_NO_STACK;
+}
 
-	struct op_mapping near = { 0 };
-	struct op_frame frame = place_caller(stacks, &near, walk.pc);
-	size_t first = stacks->count;
+/* Adds the callers of `frame`, at which the walk stands. */
+static void push_unwound(struct op_stacks *stacks, struct op_walk *walk, struct op_frame frame)
+{
+	uint64_t first_fp = walk->registers[walk->arch->fp];
 
-	if ((op_record_in_kernel(record) || !frame.object) && !push(stacks, frame))
-		return true;
-	for (;;) {
-		struct op_rule *rule = find_rule(stacks, &walk, &frame);
+	for (unsigned steps = 0; steps < MOST_STEPS; steps++) {
+		struct op_rule *rule = find_rule(stacks, walk, &frame);
 
 		if (!rule)
-			return true;
-		if (!op_walk_step(&walk, rule))
-			break;
-		frame = place_caller(stacks, &near, op_walk_address(&walk));
-		if (!push(stacks, frame))
-			return true;
+			return;
+		if (op_walk_step(walk, rule)) {
+			frame = place_caller(stacks, op_walk_address(walk));
+			if (!mark_skipped(stacks, rule) || !push(stacks, frame))
+				return;
+			continue;
+		}
+		stacks->list.cut = walk->cut;
+		if (rule->kind == OP_RULE_BEFORE_ENTRY && !walk->cut)
+			stacks->list.frames[stacks->list.count - 1].offset++;
+		if (leads_back(rule) && walk->cut != OP_CUT_NO_RULE && !walk->pc_is_exact)
+			push_chained(stacks, walk, first_fp, frame, rule);
+		return;
 	}
-	if (walk.must_repeat)
-		stacks->count = first;
-	else
-		stacks->cut = walk.cut;
-	return !walk.must_repeat;
+	stacks->list.cut = OP_CUT_DEPTH;
+}
+
+/*
+ * Unwinds the copy, from `pc` unless that is 0. The walk keeps few registers at first, and all of
+ * them if that turns out not to be enough.
+ */
+static void unwind_copy(struct op_stacks *stacks, uint64_t pc, struct op_frame frame)
+{
+	const struct op_arch *arch = stacks->user.is_32_bit ? stacks->arch_32 : stacks->arch;
+	enum op_cut cut_short =
+		stacks->economies & OP_ECONOMY_SHORT_STACKS ? OP_CUT_BUDGET : OP_CUT_OVERLOAD;
+	size_t count = stacks->list.count;
+	struct op_walk walk;
+
+	/* Frames beyond the depth may be overwritten, so a deep stack cannot be walked twice. */
+	for (bool is_thorough = count > stacks->list.depth;; is_thorough = true) {
+		stacks->list.count = count;
+		stacks->list.cut = OP_CUT_NO_RULE;
+		if (!arch ||
+		    !op_user_stack_begin(&stacks->user, stacks->record, arch, cut_short, &walk))
+			return;
+		walk.is_thorough = is_thorough;
+		walk.pc = pc ? pc : walk.pc;
+		if (!stacks->user.miss && !push_first(stacks, walk.pc))
+			return;
+		push_unwound(stacks, &walk, stacks->user.miss ? frame : stacks->first);
+		if (!walk.must_repeat)
+			return;
+	}
+}
+
+/*
+ * Tells the BPF unwinder about the code at which it lacked a rule. The recorder's mappings can be
+ * out of date, so a file's key is accepted only if the kernel describes the same file.
+ */
+static void answer_miss(struct op_stacks *stacks, struct op_frame frame)
+{
+	const struct op_miss *miss = stacks->user.miss;
+	struct op_object *object = frame.object;
+	const struct stat *seen = &object->seen;
+
+	if (object->kind == OP_IMAGE_JIT && miss->generated_key)
+		op_rules_publish_generated(stacks->rules, miss->generated_key);
+	if (object->kind == OP_IMAGE_ELF && miss->file_key && miss->file_offset == frame.offset &&
+	    miss->file_check ==
+		    (object == stacks->processes->files->own_vdso
+			     ? OP_VDSO_KEY
+			     : op_file_check((uint32_t)seen->st_ino, (uint64_t)seen->st_size,
+					     (uint64_t)seen->st_mtime, seen->st_uid)))
+		object->kernel_key = miss->file_key;
+}
+
+static void push_walked(struct op_stacks *stacks)
+{
+	struct op_cursor walked = stacks->user.walked;
+
+	if (walked.left && !push_first(stacks, op_take_u64(&walked)))
+		return;
+	struct op_frame frame = stacks->first;
+
+	while (walked.left) {
+		uint64_t address = op_take_u64(&walked);
+
+		if (address ? !push(stacks, frame = place_caller(stacks, address))
+			    : !op_callers_add(&stacks->list, (struct op_frame){ 0 }))
+			return;
+	}
+	stacks->list.cut = stacks->user.cut;
+	if (!stacks->user.miss || !frame.object)
+		return;
+	answer_miss(stacks, frame);
+	unwind_copy(stacks, 0, frame);
+}
+
+/*
+ * With a precise event, most CPUs put the sampled address among registers that are a little later.
+ * The call chain has the address that goes with those. Some CPUs give the earlier registers too.
+ */
+static void push_copied(struct op_stacks *stacks)
+{
+	uint64_t pc = op_record_in_kernel(stacks->record) ||
+				      stacks->user.interrupted_pc == stacks->record->sample.address
+			      ? 0
+			      : stacks->user.interrupted_pc;
+	size_t count = stacks->list.count;
+
+	unwind_copy(stacks, pc, (struct op_frame){ 0 });
+	if (!pc || stacks->list.cut != OP_CUT_NO_RULE)
+		return;
+	stacks->list.count = count;
+	unwind_copy(stacks, 0, (struct op_frame){ 0 });
+}
+
+/*
+ * The stack is that of the moment of the interrupt. If the sampled address is in another function,
+ * its callers are known only if that function has just made a call. Otherwise the sample moves to
+ * where the interrupt came, because a false caller would be worse than skid.
+ */
+static void allow_for_skid(struct op_stacks *stacks, struct op_callers *callers)
+{
+	const struct op_record *record = stacks->record;
+	bool asks = stacks->on_miss != OP_MISS_GIVES_UP &&
+		    !(stacks->economies & OP_ECONOMY_NO_NEW_RULES);
+
+	if (op_record_in_kernel(record) || !stacks->first.object ||
+	    stacks->first_pc == record->sample.address)
+		return;
+	struct op_frame sampled = place_caller(stacks, record->sample.address);
+
+	if (op_rules_in_one_function(stacks->rules, sampled, stacks->first, asks))
+		return;
+	if (callers->count &&
+	    op_rules_in_one_function(stacks->rules, sampled, callers->frames[0], asks)) {
+		callers->frames++;
+		callers->count--;
+	} else if (record->sample.data_address) { /* The access belongs to the sampled address. */
+		*callers = (struct op_callers){ .frames = callers->frames, .cut = OP_CUT_NO_RULE };
+	} else {
+		callers->leaf = stacks->first;
+	}
 }
 
 /* Builds the stack that the caller has described in `stacks`. */
 static struct op_callers build(struct op_stacks *stacks, bool with_user)
 {
-	const struct op_record *record = stacks->record;
-	bool unwinds = record->layout->sample_type & PERF_SAMPLE_STACK_USER;
+	const struct op_layout *layout = stacks->record->layout;
+	bool unwinds = layout->has_attachments || layout->sample_type & PERF_SAMPLE_STACK_USER;
 
-	stacks->count = 1;
-	stacks->cut = OP_WHOLE;
-	stacks->awaited.object = NULL;
-	if (push_call_chain(stacks, !unwinds && with_user) && unwinds &&
-	    record->sample.user_regs.left && with_user && !push_unwound(stacks, false))
-		push_unwound(stacks, true);
-	return (struct op_callers){ stacks->frames + 1, stacks->count - 1, stacks->cut };
+	stacks->list.count = 1;
+	stacks->list.cut = OP_WHOLE;
+	stacks->awaited.object = stacks->first.object = NULL;
+	stacks->near.start = stacks->near.end = 0;
+	if (push_call_chain(stacks, !unwinds && with_user) && unwinds && with_user) {
+		if (layout->has_attachments)
+			push_walked(stacks);
+		else if (stacks->user.has_copy)
+			push_copied(stacks);
+	}
+	struct op_callers callers = op_callers_finish(&stacks->list);
+
+	allow_for_skid(stacks, &callers);
+	return callers;
 }
 
 static struct op_callers build_new(struct op_stacks *stacks, struct op_process *process,
@@ -300,12 +423,9 @@ static struct op_callers build_new(struct op_stacks *stacks, struct op_process *
 	stacks->unfinished = NULL;
 	stacks->record = record;
 	stacks->on_miss = on_miss;
-	/*
-	 * During an exec the user registers still belong to the old program. A sample that has a
-	 * copy of the user stack shows that the exec is over.
-	 */
-	if (record->sample.user_stack.left)
-		process->in_exec = false;
+	stacks->user = op_user_stack_of(record);
+	/* During an exec the user registers still belong to the old program. */
+	process->in_exec &= !stacks->user.was_read;
 	return build(stacks, !process->in_exec);
 }
 
@@ -315,47 +435,17 @@ struct op_callers op_stacks_callers(struct op_stacks *stacks, struct op_process 
 	return build_new(stacks, process, record, OP_MISS_WAITS);
 }
 
-static struct op_cursor copy_to(uint8_t **to, struct op_cursor from)
-{
-	struct op_cursor copy = op_cursor_over(*to, from.left);
-
-	if (from.left)
-		memcpy(*to, from.at, from.left);
-	*to += from.left;
-	return copy;
-}
-
 struct op_callers op_stacks_begin(struct op_stacks *stacks, struct op_process *process,
 				  const struct op_record *record, size_t room,
 				  struct op_unfinished **unfinished)
 {
 	struct op_callers callers = build_new(stacks, process, record, OP_MISS_ASKS);
-	const struct op_sample *sample = &record->sample;
 
 	if (!stacks->awaited.object)
 		return callers;
-	/* What follows the stack in its field shows whether the stack ended before the copy did. */
-	size_t spare = OP_MIN((size_t)(sample->stack_field_end - sample->user_stack.at) -
-				      sample->user_stack.left,
-			      16);
-	size_t size = sizeof **unfinished + sample->chain.left + sample->user_regs.left +
-		      sample->user_stack.left + spare;
-
-	if (size > room)
-		return stacks->limits_waits ? callers : op_stacks_callers(stacks, process, record);
-	struct op_unfinished *copy = *unfinished = op_resize(NULL, 1, size);
-	uint8_t *to = copy->bytes;
-
-	*copy = (struct op_unfinished){ *record, .born_ns = process->born_ns,
-					.awaited = stacks->awaited, .size = size };
-	op_space_copy(&copy->space, &process->space);
-	copy->record.sample = (struct op_sample){ .address = sample->address,
-						  .user_is_32_bit = sample->user_is_32_bit };
-	copy->record.sample.chain = copy_to(&to, sample->chain);
-	copy->record.sample.user_regs = copy_to(&to, sample->user_regs);
-	copy->record.sample.user_stack = copy_to(&to, sample->user_stack);
-	copy->record.sample.stack_field_end = to + spare;
-	return callers;
+	*unfinished = op_unfinished_new(process, record, stacks->awaited, room);
+	return *unfinished || stacks->limits_waits ? callers
+						   : op_stacks_callers(stacks, process, record);
 }
 
 bool op_stacks_finish(struct op_stacks *stacks, struct op_unfinished *unfinished, bool gives_up,
@@ -368,21 +458,11 @@ bool op_stacks_finish(struct op_stacks *stacks, struct op_unfinished *unfinished
 	stacks->process = process && process->born_ns == unfinished->born_ns ? process : NULL;
 	stacks->unfinished = unfinished;
 	stacks->record = &unfinished->record;
+	stacks->user = op_user_stack_of(stacks->record);
 	stacks->on_miss = gives_up ? OP_MISS_GIVES_UP : OP_MISS_ASKS;
 	*callers = build(stacks, true);
 	unfinished->awaited = stacks->awaited;
 	return gives_up || !stacks->awaited.object;
-}
-
-size_t op_unfinished_bytes(const struct op_unfinished *unfinished)
-{
-	return unfinished->size;
-}
-
-void op_unfinished_free(struct op_unfinished *unfinished)
-{
-	op_space_deinit(&unfinished->space);
-	free(unfinished);
 }
 
 void op_stacks_limit_waits(struct op_stacks *stacks)

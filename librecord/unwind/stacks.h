@@ -1,26 +1,24 @@
 /*
  * Builds the call stack of a sample, as one list of frames (librecord/capture/object.h). The
- * kernel's frames come from the sample's call chain. The user's frames follow: they are unwound
- * from the sample's copy of the stack if it has one, and otherwise come from the chain too. Not
- * thread-safe.
+ * kernel's frames come from the sample's call chain. The user's frames follow: first those that the
+ * BPF unwinder found, and then those that are unwound from the sample's copy of the stack. A sample
+ * with neither has them in its chain too. Not thread-safe.
  */
 #pragma once
 
 #include "librecord/process/processes.h"
+#include "librecord/unwind/callers.h"
 #include "librecord/unwind/detail.h"
 #include "librecord/unwind/rules.h"
+#include "librecord/unwind/unfinished.h"
 
 struct op_stacks;
-
-struct op_callers {
-	const struct op_frame *frames; /* The innermost caller comes first. */
-	size_t count;
-	enum op_cut cut; /* It says why the outermost frames are missing, or is OP_WHOLE. */
-};
 
 /* `header` gives the architecture and the limit on depth. The other arguments are borrowed. */
 struct op_stacks *op_stacks_new(struct op_processes *processes, const struct op_header *header,
 				const struct op_notes *notes);
+/* Teaches the BPF unwinder the rules that it misses. The table is borrowed. */
+void op_stacks_publish_to(struct op_stacks *stacks, struct op_rule_table *table);
 void op_stacks_free(struct op_stacks *stacks); /* Accepts NULL. */
 /*
  * Returns the callers of a sample of `process`, without the frame of the sampled address itself.
@@ -28,12 +26,6 @@ void op_stacks_free(struct op_stacks *stacks); /* Accepts NULL. */
  */
 struct op_callers op_stacks_callers(struct op_stacks *stacks, struct op_process *process,
 				    const struct op_record *record);
-
-/*
- * An unfinished stack has come to code whose rule is pending (rules.h). It holds copies of the
- * sample and of its process's mappings, so it can be finished even after the process has ended.
- */
-struct op_unfinished;
 
 /*
  * Does what `op_stacks_callers` does, but if a rule is pending, it sets `*unfinished` and returns
@@ -49,8 +41,6 @@ struct op_callers op_stacks_begin(struct op_stacks *stacks, struct op_process *p
  */
 bool op_stacks_finish(struct op_stacks *stacks, struct op_unfinished *unfinished, bool gives_up,
 		      struct op_callers *callers);
-size_t op_unfinished_bytes(const struct op_unfinished *unfinished);
-void op_unfinished_free(struct op_unfinished *unfinished);
 
 /*
  * From now on `op_stacks_begin` never waits, and `op_stacks_callers` waits only as long as

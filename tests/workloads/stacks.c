@@ -5,6 +5,7 @@
 #include <pthread.h>
 #include <signal.h>
 #include <string.h>
+#include <ucontext.h>
 
 SPINNER(leaf)
 
@@ -66,6 +67,34 @@ static APART void recurse(int depth)
 	room[1] = room[0];
 }
 
+/* The buffer's pages are never touched, so a copy of the stack ends at the first of them. */
+static APART void with_buffer(void)
+{
+	char buffer[128 << 10];
+
+	__asm__ volatile("" : : "r"(buffer) : "memory");
+	work();
+	__asm__ volatile("");
+}
+
+static APART void coroutine(void)
+{
+	work();
+	__asm__ volatile("");
+}
+
+static APART void switch_stacks(void)
+{
+	static char stack[1 << 16];
+	static ucontext_t here, there;
+
+	MUST(!getcontext(&there));
+	there.uc_stack = (stack_t){ .ss_sp = stack, .ss_size = sizeof stack };
+	there.uc_link = &here;
+	makecontext(&there, coroutine, 0);
+	MUST(!swapcontext(&here, &there));
+}
+
 /* It does so little that most samples fall in its prologue and epilogue. */
 static APART void brief(void)
 {
@@ -85,9 +114,13 @@ static APART void call_briefly(void)
 }
 
 #ifdef __x86_64__
-/* It has no unwind information, and leaves the frame pointer as its caller's caller set it. */
+/*
+ * It has no unwind information, and leaves the frame pointer as its caller's caller set it. No
+ * rule can be proved for it, because it returns by a jump.
+ */
 void bare(void);
-__asm__(".text\n.type bare, @function\nbare: mov $300000, %ecx\n1: dec %ecx\njnz 1b\nret\n"
+__asm__(".text\n.type bare, @function\nbare: mov $300000, %ecx\n1: dec %ecx\njnz 1b\n"
+	"pop %rcx\njmp *%rcx\n"
 	".skip 32, 0xcc\n.size bare, . - bare");
 
 static APART void call_bare(size_t size)
@@ -113,8 +146,14 @@ static APART void outer(const char *mode)
 		realigned(strlen(mode));
 	else if (!strcmp(mode, "signal") || !strcmp(mode, "sigaltstack"))
 		interrupted(strcmp(mode, "signal") ? SA_ONSTACK : 0);
-	else if (!strcmp(mode, "deep") || !strcmp(mode, "deeper"))
-		recurse(strcmp(mode, "deep") ? 220 : 100);
+	else if (!strcmp(mode, "deep"))
+		recurse(100);
+	else if (*mode <= '9')
+		recurse((int)strtol(mode, NULL, 10));
+	else if (!strcmp(mode, "buffer"))
+		with_buffer();
+	else if (!strcmp(mode, "coroutine"))
+		switch_stacks();
 #ifdef __x86_64__
 	else if (!strcmp(mode, "bare"))
 		call_bare(strlen(mode));

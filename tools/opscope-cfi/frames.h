@@ -1,6 +1,6 @@
 /*
- * Reads one ELF file's call frame information (CFI) with libdw, and reduces it to the unwind rules
- * of librecord/unwind/rule.h.
+ * Makes the unwind rules (bpf/programs/rule.h) of one ELF file. They come from Go's function table,
+ * from the call frame information (CFI) that libdw reads, or else from the instructions.
  */
 #pragma once
 

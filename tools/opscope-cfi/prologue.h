@@ -5,28 +5,14 @@
  */
 #pragma once
 
-#include "libelfid/elfid.h"
+#include "tools/opscope-cfi/functions.h"
 
-#include <gelf.h>
-
-/* The state for one ELF file. The caller sets the first three members, and zeroes the others. */
-struct prologues {
-	Elf *elf;
-	const struct op_elf *layout;
-	struct op_cursor bytes; /* The whole file. */
-
-	bool has_functions; /* `functions` has been read from the symbol tables. */
-	OP_VEC(struct function_start) functions; /* Sorted by address. The caller frees `at`. */
-	/* Caches the last search in code that no symbol covers: its address, and its result. */
+/* Caches the last search in code that no symbol covers: its address, and its result. Zero it. */
+struct prologue_search {
 	uint64_t scanned_to;
-	bool scanned_found;
+	bool has_found;
 };
 
-/*
- * Whether the frame pointer is set up at this address. `has_rules` tells which addresses have
- * unwind information, and a backward search stops at the first of those. A true result holds
- * up to `*until`, unless code with unwind information comes first.
- */
-bool prologue_has_run(struct prologues *prologues, uint64_t elf_vaddr,
-		      bool (*has_rules)(void *context, uint64_t elf_vaddr), void *context,
-		      uint64_t *until);
+/* Tells whether the frame pointer is set up at an address in `extent`. */
+bool prologue_has_run(struct prologue_search *search, const struct code *code,
+		      const struct extent *extent, uint64_t elf_vaddr);

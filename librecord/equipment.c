@@ -1,0 +1,117 @@
+#include "librecord/equipment.h"
+
+#include <sys/resource.h>
+#include <unistd.h>
+
+#define SPARE_FILES 48 /* The descriptors that are needed besides those of the events. */
+
+/* With too few descriptors, the recording would start and then be unable to open binaries. */
+static struct op_error *check_file_limit(const struct op_sampling *sampling,
+					 const struct op_recording *recording)
+{
+	uint64_t needed =
+		SPARE_FILES + (sampling->events->len + 1) * recording->header.machine.cpu_count;
+	struct rlimit limit;
+
+	if (getrlimit(RLIMIT_NOFILE, &limit) || limit.rlim_cur >= needed)
+		return NULL;
+	return op_remedy(
+		op_fail("the limit on open files is %ju, and cannot be raised",
+			(uintmax_t)limit.rlim_cur),
+		"set it to %" PRIu64 " at the least, with ulimit -n or LimitNOFILE=", needed);
+}
+
+/* Rings cannot be smaller than two of their longest records, so a small limit may not hold them. */
+static struct op_error *check_rings(const struct op_sampler *sampler,
+				    const struct op_recording *recording)
+{
+	uint64_t bytes = op_sampler_ring_bytes(sampler);
+	OP_AUTO_FREE char *size = op_format_size(bytes);
+
+	if (recording->most_bytes && bytes > recording->most_bytes / 2)
+		return op_remedy(
+			op_fail("the kernel's rings need %s, which is over half of --max-memory",
+				size),
+			"raise --max-memory, or give fewer events or a smaller --stack-size");
+	if (sampler->planned_shrink)
+		op_note(recording->notes, "the rings are cut to %s, to fit in max-memory", size);
+	if (sampler->shrink > sampler->planned_shrink && sampler->how.pid < 0)
+		op_note(recording->notes,
+			"warning: the rings are %u times smaller than planned, so samples may be "
+			"lost; raise the limit on locked memory (ulimit -l)",
+			1U << (sampler->shrink - sampler->planned_shrink));
+	return NULL;
+}
+
+/* Returns why the sampler could not be opened with the BPF unwinder, or NULL if it was. */
+static struct op_error *open_with_unwinder(struct op_equipment *equipment,
+					   struct op_sampling sampling, uint32_t depth)
+{
+	if (geteuid())
+		return op_fail("it needs root");
+	OP_TRY(op_unwinder_open(&sampling, depth, &equipment->unwinder));
+	struct op_error *err = op_sampler_open(&sampling, &equipment->sampler);
+
+	if (err) {
+		op_unwinder_free(equipment->unwinder);
+		equipment->unwinder = NULL;
+	}
+	return err;
+}
+
+struct op_error *op_equipment_open(struct op_equipment *equipment,
+				   const struct op_sampling *sampling,
+				   const struct op_recording *recording)
+{
+	struct op_sampling with_probes = *sampling;
+
+	with_probes.most_ring_bytes = recording->most_bytes / OP_RINGS_DIVISOR;
+	OP_TRY(check_file_limit(sampling, recording));
+	OP_TRY(op_wait_probes_new(&with_probes, &equipment->waits));
+	struct op_error *err =
+		recording->unwinding
+			? open_with_unwinder(equipment, with_probes, recording->header.stack_depth)
+			: NULL;
+
+	if (err && recording->unwinding == OP_IN_KERNEL)
+		return op_remedy(
+			op_wrap(err, "cannot unwind in the kernel"),
+			"give --unwind=auto or dwarf; bpf needs root, and Linux 6.1 with BTF");
+	equipment->why_not_in_kernel = err ? op_strdup(err->message) : NULL;
+	op_error_free(err);
+	if (!equipment->sampler)
+		OP_TRY(op_sampler_open(&with_probes, &equipment->sampler));
+	if (equipment->waits && equipment->waits->bpf_error)
+		op_note(recording->notes,
+			"warning: every switch will copy a stack, which slows a machine that "
+			"switches often: %s",
+			equipment->waits->bpf_error->message);
+	return check_rings(equipment->sampler, recording);
+}
+
+void op_equipment_close(struct op_equipment *equipment)
+{
+	op_sampler_close(equipment->sampler);
+	op_unwinder_free(equipment->unwinder);
+	op_wait_probes_free(equipment->waits);
+	free(equipment->why_not_in_kernel);
+}
+
+void op_equipment_describe(const struct op_equipment *equipment, struct op_list *lines)
+{
+	struct op_walk_totals totals = op_unwinder_totals(equipment->unwinder);
+
+	if (equipment->unwinder)
+		OP_PUSH(*lines, op_format("Unwinder: bpf, in the kernel; %" PRIu64 " of %" PRIu64
+					  " stacks needed a copy",
+					  totals.misses, totals.walks));
+	else if (equipment->why_not_in_kernel)
+		OP_PUSH(*lines, op_format("Unwinder: dwarf, from copies of stacks; bpf is not in "
+					  "use because %s",
+					  equipment->why_not_in_kernel));
+	else if (equipment->sampler->how.unwind)
+		OP_PUSH(*lines, op_format("Unwinder: %s, as --unwind says",
+					  equipment->sampler->how.unwind == OP_UNWIND_CFI
+						  ? "dwarf, from copies of stacks"
+						  : "fp, by frame pointers"));
+}

@@ -1,0 +1,34 @@
+#include "librecord/unwind/callers.h"
+
+#define LEAST_DEPTH_WITH_GAP 8 /* A smaller depth has no frames to spare for the root. */
+#define ROOT_SHARE 4	       /* The root gets one frame in so many. */
+
+bool op_callers_make_room(struct op_caller_list *list)
+{
+	struct op_frame *beyond = list->frames + list->depth;
+
+	if (list->depth < LEAST_DEPTH_WITH_GAP) {
+		list->cut = OP_CUT_DEPTH;
+		return false;
+	}
+	if (list->count == list->depth + 2UL * OP_ROOT_FRAMES) {
+		memcpy(beyond, beyond + OP_ROOT_FRAMES, OP_ROOT_FRAMES * sizeof *beyond);
+		list->count -= OP_ROOT_FRAMES;
+	}
+	return true;
+}
+
+struct op_callers op_callers_finish(struct op_caller_list *list)
+{
+	size_t roots = OP_MIN(list->depth / ROOT_SHARE, OP_ROOT_FRAMES);
+
+	if (list->count > list->depth && !list->cut) {
+		list->frames[list->depth - roots - 1] = (struct op_frame){ 0 };
+		memmove(list->frames + list->depth - roots, list->frames + list->count - roots,
+			roots * sizeof *list->frames);
+	} else if (list->count > list->depth) {
+		list->cut = OP_CUT_DEPTH;
+	}
+	return (struct op_callers){ list->frames + 1, OP_MIN(list->count, list->depth) - 1,
+				    .cut = list->cut };
+}
