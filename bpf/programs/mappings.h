@@ -57,6 +57,15 @@ typedef struct {
 struct mm_struct {
 	struct maple_tree mm_mt;
 	mm_context_t context;
+	int mm_lock_seq;
+} RELOCATED;
+
+typedef struct {
+	unsigned sequence;
+} RELOCATED seqcount_t;
+
+struct mm_struct___since_6_14 {
+	seqcount_t mm_lock_seq;
 } RELOCATED;
 
 struct mapping {
@@ -137,4 +146,19 @@ static __always_inline bool find_mapping(struct mm_struct *mm, __u64 address, __
 		mapping->file_key = mapping->file_check = OP_VDSO_KEY;
 	}
 	return true;
+}
+
+/*
+ * Returns a hash that changes whenever the process's mappings do, or 0 if the kernel (before 6.4)
+ * does not count the times that they were locked for writing.
+ */
+static __always_inline __u64 version_of_mappings(struct mm_struct *mm, __u64 process_key)
+{
+	struct mm_struct___since_6_14 *newer = (void *)mm;
+
+	if (bpf_core_field_exists(newer->mm_lock_seq.sequence))
+		return op_key_mix(process_key, BPF_CORE_READ(newer, mm_lock_seq.sequence));
+	if (bpf_core_field_exists(mm->mm_lock_seq))
+		return op_key_mix(process_key, (__u32)BPF_CORE_READ(mm, mm_lock_seq));
+	return 0;
 }

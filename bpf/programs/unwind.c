@@ -15,6 +15,8 @@
 #define CACHED_MAPPINGS 8
 #define GENERATED_BITS 21 /* Generated code is declared in aligned parts of 2 MB. */
 #define OUT_BYTES 65536
+#define RECENT_BITS 11
+#define STEPS_AT_ONCE 12 /* More would save calls, but would take longer to verify. */
 
 #ifdef OP_FOR_ARM64
 #define ARCH (&op_arm64)
@@ -31,13 +33,20 @@ struct task_struct {
 	struct task_struct *group_leader;
 } RELOCATED;
 
+/* Finding a rule in the table misses the CPU's caches several times, and this at most once. */
+struct recent {
+	__u64 key;
+	struct op_fast_rule fast;
+};
+
 struct workspace {
 	struct op_walk walk; /* It comes first, so that a walk leads to its workspace. */
 	__u64 mm, process_key;
 	__u64 chunk_address;
-	__u64 ruled_address; /* The address whose rule was found last, and that rule's position. */
-	__u32 rule;
-	__u32 count; /* The frames so far, of which the middle ones may not be kept. */
+	__u64 salt; /* It changes with the table's generation, which makes `recent` stale. */
+	__u64 mappings_version; /* The result of `version_of_mappings` for `mappings`. */
+	__u32 rule;		/* The position of the current frame's rule. */
+	__u32 count;		/* The frames so far, of which the middle ones may not be kept. */
 	__u32 mapping_count, mapping;
 	bool is_over, has_miss, is_32_bit;
 	__u64 size; /* How much of `out` is filled. */
@@ -46,6 +55,7 @@ struct workspace {
 	struct tree_node node;
 	__u64 chunk[CHUNK / 8];
 	__u64 roots[OP_ROOT_FRAMES];
+	struct recent recent[1 << RECENT_BITS];
 	char out[OUT_BYTES + PAGE];
 };
 
@@ -156,11 +166,10 @@ __noinline int choose_mapping(__u64 address)
 		    space->mappings[i].end - space->mappings[i].start)
 			return 1;
 	}
-	space->mapping = space->mapping_count;
 	if (!find_mapping((void *)space->mm, address, table->page_size, &space->node,
-			  &space->mappings[masked(space->mapping, CACHED_MAPPINGS)]))
+			  &space->mappings[masked(space->mapping_count, CACHED_MAPPINGS)]))
 		return 0;
-	space->mapping_count++;
+	space->mapping = space->mapping_count++;
 	return 1;
 }
 
@@ -198,19 +207,43 @@ static __always_inline __u64 generated_key(struct workspace *space, __u64 addres
 			  address >> GENERATED_BITS);
 }
 
-static __always_inline __u32 find_rule(struct workspace *space, __u64 address)
+static __always_inline __u64 recent_key(struct workspace *space, __u64 address)
 {
-	struct mapping *mapping = current_mapping(space);
+	const struct mapping *mapping = current_mapping(space);
 
-	if (address - mapping->start >= mapping->end - mapping->start && !choose_mapping(address))
-		return 0;
-	mapping = current_mapping(space);
-	__u64 offset = address - mapping->start + mapping->file_offset;
-	__u32 rule = mapping->file_key ? search_span(op_span_key(mapping->file_key, offset),
-						     offset % OP_RULE_SPAN)
-				       : 0;
+	return space->salt + mapping->file_key + mapping->file_offset + address - mapping->start;
+}
 
-	return rule ? rule : search_span(generated_key(space, address), 0);
+static __always_inline struct recent *recent_at(struct workspace *space, __u64 key)
+{
+	return &space->recent[masked(key ^ key >> RECENT_BITS, 1 << RECENT_BITS)];
+}
+
+static __always_inline bool is_in_current_mapping(struct workspace *space, __u64 address)
+{
+	const struct mapping *mapping = current_mapping(space);
+
+	return address - mapping->start < mapping->end - mapping->start;
+}
+
+/* Returns whether it has set `space->rule`. */
+static __always_inline bool find_rule(struct workspace *space, const struct op_rule_table *table,
+				      __u64 address)
+{
+	if (!is_in_current_mapping(space, address) && !choose_mapping(address))
+		return false;
+	const struct mapping *mapping = current_mapping(space);
+	__u64 offset = address - mapping->start + mapping->file_offset,
+	      key = recent_key(space, address);
+
+	space->rule = mapping->file_key ? search_span(op_span_key(mapping->file_key, offset),
+						      offset % OP_RULE_SPAN)
+					: 0;
+	if (space->rule)
+		*recent_at(space, key) = (struct recent){ key, current_rule(space, table)->fast };
+	else
+		space->rule = search_span(generated_key(space, address), 0);
+	return space->rule;
 }
 
 /* The innermost frames go straight to the output, and the rest take turns in `roots`. */
@@ -232,10 +265,7 @@ __noinline int take_step(void)
 	__u64 address = op_walk_address(walk);
 
 	put_frame(space, table, space->count++, address);
-	if (address != space->ruled_address)
-		space->rule = find_rule(space, address);
-	space->ruled_address = address;
-	space->is_over = space->has_miss = !space->rule;
+	space->is_over = space->has_miss = !find_rule(space, table, address);
 	if (space->has_miss)
 		return 0;
 	const struct op_rule *rule = current_rule(space, table);
@@ -250,10 +280,29 @@ __noinline int take_step(void)
 	return !space->is_over;
 }
 
+/* Takes steps while their rules are recent and short, and then one of any kind. Returns 0 to stop.
+ */
+__noinline int take_steps(void)
+{
+	LOOK_UP_MAPS;
+	if (space->count >= table->most_steps)
+		return 0;
+	for (int i = 0; i < STEPS_AT_ONCE; i++) {
+		__u64 address = op_walk_address(&space->walk), key = recent_key(space, address);
+		const struct recent *recent = recent_at(space, key);
+
+		if (!is_in_current_mapping(space, address) || !current_mapping(space)->file_key ||
+		    recent->key != key || !step_fast(&space->walk, ARCH, &recent->fast))
+			return take_step();
+		put_frame(space, table, space->count++, address);
+	}
+	return 1;
+}
+
 static long loop_step(__u32 round, void *unused)
 {
 	(void)round, (void)unused;
-	return !take_step();
+	return !take_steps();
 }
 
 /* These are from the last entry from user mode, so a precise event's skid is not in them. */
@@ -302,8 +351,8 @@ __noinline int walk_stack(int is_thorough, __u32 most_steps)
 	walk->sp_is_lower_bound = walk->has_skipped = walk->must_repeat = false;
 	walk->is_thorough = is_thorough;
 	walk->beyond_copy = OP_CUT_NO_STACK;
-	space->chunk_address = space->ruled_address = UINT64_MAX;
-	space->count = space->rule = 0;
+	space->chunk_address = UINT64_MAX;
+	space->count = 0;
 	space->is_over = space->has_miss = space->is_32_bit || !most_steps;
 	if (space->is_over)
 		put_frame(space, table, space->count++, walk->pc);
@@ -399,8 +448,14 @@ static __always_inline void walk_task(struct workspace *space, const struct op_r
 
 	space->process_key = op_key_mix(op_key_mix(space->mm, task->group_leader->start_time),
 					task->self_exec_id);
-	space->mapping_count = space->mapping = 0;
-	space->mappings[0].start = space->mappings[0].end = 0;
+	space->salt = op_key_mix(1, generation);
+	__u64 version = version_of_mappings((void *)space->mm, space->process_key);
+
+	if (!version || version != space->mappings_version) {
+		space->mapping_count = space->mapping = 0;
+		space->mappings[0].start = space->mappings[0].end = 0;
+	}
+	space->mappings_version = version;
 	walk_stack(false, table->most_steps);
 	/* The recorder may need any register, to carry on from a missing rule. */
 	if (space->walk.must_repeat || (space->has_miss && space->walk.has_skipped))
