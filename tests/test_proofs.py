@@ -10,9 +10,10 @@ from pathlib import Path
 
 import pytest
 
-from support import BUILD, needs_x86, run, running
+from support import BUILD, needs, needs_x86, run, running
 
 SPAN, STEP, PT_GNU_EH_FRAME = 512, 1, 0x6474e550
+BY_RBP, FOLLOWS_FRAME_POINTER = 0x76, "frame pointer"
 
 
 def varint(stream):
@@ -22,15 +23,15 @@ def varint(stream):
     return value | byte << shift
 
 
-def decode_rule(stream):
-    """Returns the CFA's expression and the saved registers, or None if the rule is no ordinary step."""
+def decode_rule(stream, without_rule):
+    """Returns the CFA's expression and the saved registers, `without_rule` for code that has none, or else None."""
     kind, steps, saved = stream.read(3)
     cfa = [(stream.read(1)[0], varint(stream)) for _ in range(steps)]
     places = {stream.read(1)[0]: (stream.read(1)[0], varint(stream)) for _ in range(saved)}
-    return (cfa, places) if kind == STEP else None
+    return (cfa, places) if kind == STEP else None if kind else without_rule
 
 
-def rules_of(path, offsets):
+def rules_of(path, offsets, without_rule=None):
     """Asks the helper, as librecord/unwind/rule.h describes."""
     ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
     rules = {}
@@ -44,7 +45,8 @@ def rules_of(path, offsets):
             varint(answer)
             rows = {}
             while start := answer.read(2):
-                rows[int.from_bytes(start, "little") % SPAN] = decode_rule(io.BytesIO(answer.read(varint(answer))))
+                encoded = io.BytesIO(answer.read(varint(answer)))
+                rows[int.from_bytes(start, "little") % SPAN] = decode_rule(encoded, without_rule)
             rule = None
             for at in range(SPAN):
                 rules[span + at] = rule = rows.get(at, rule)
@@ -82,3 +84,26 @@ def compare(path, copy, objdump="objdump"):
 def test_a_proved_rule_is_the_compilers(work, library):
     verdicts = compare(os.path.realpath(f"/usr/lib/x86_64-linux-gnu/{library}"), work / "bare.so")
     assert not verdicts["wrong"] and len(verdicts["same"]) > 3 * len(verdicts["unproved"]) > 0
+
+
+@needs("clang")
+@needs_x86
+def test_a_large_program_with_frame_pointers(work):
+    """The frame pointer is followed only where the compiler's own rule uses it, or the frame is just being pushed."""
+    shapes = ["return other(x) + {n};", "return x * {n};", "return other(other(x) ^ {n});",
+              "int y = other(x); return other(y + {n}) * y;"]
+    source = "int other(int);\n" + "".join(f"static __attribute__((used)) int f{n}(int x) {{ {shapes[n % 4]} }}\n"
+                                           .replace("{n}", str(n)) for n in range(10000))
+    (work / "large.c").write_text(source)
+    run("clang", "-O1", "-shared", "-fPIC", "-fno-omit-frame-pointer", "-s", "-o", work / "large.so", work / "large.c")
+    listing = run("objdump", "-d", "--no-show-raw-insn", "--section=.text", work / "large.so").out
+    lines = {int(address, 16): text for address, text in re.findall(r"^ *(\w+):\t(.*)", listing, re.M)[2000:6000]
+             if not re.search(r"nop|xchg +%ax,%ax|int3", text)}
+    known = rules_of(work / "large.so", lines)
+    inferred = rules_of(without_unwind_information(work / "large.so", work / "bare.so"), lines, FOLLOWS_FRAME_POINTER)
+    verdicts = collections.Counter(
+        "cut" if not inferred[at] else
+        known[at][0][0][0] == BY_RBP or "mov    %rsp,%rbp" in text if inferred[at] == FOLLOWS_FRAME_POINTER else
+        known[at][0] == inferred[at][0] for at, text in lines.items())
+    assert not verdicts[False] and verdicts[True] > 20 * verdicts["cut"]
+    assert sum(inferred[at] == FOLLOWS_FRAME_POINTER for at in lines) > len(lines) / 2

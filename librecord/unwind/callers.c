@@ -26,8 +26,6 @@ struct op_callers op_callers_finish(struct op_caller_list *list)
 		list->frames[list->depth - roots - 1] = (struct op_frame){ 0 };
 		memmove(list->frames + list->depth - roots, list->frames + list->count - roots,
 			roots * sizeof *list->frames);
-	} else if (list->count > list->depth) {
-		list->cut = OP_CUT_DEPTH;
 	}
 	return (struct op_callers){ list->frames + 1, OP_MIN(list->count, list->depth) - 1,
 				    .cut = list->cut };

@@ -11,6 +11,7 @@
 #define ENTRY_OVERHEAD 64 /* About what malloc and a map add to each entry, in bytes. */
 /* A lookup that waits pays a whole round trip, so it asks for this many aligned bytes of code. */
 #define WAITED_BYTES 4096
+#define NEARBY_BYTES (64 * OP_KIB)
 #define MOST_COMPARED_BYTES (16 * OP_KIB)
 #define LIMITED_WAIT_NS (OP_CFI_CHECK_MS * OP_MS)
 
@@ -191,6 +192,16 @@ static enum op_cut ask(struct op_rules *rules, struct op_object *object, uint64_
 	if (!cut)
 		put_span(rules, object, offset, (struct op_cursor){ 0 });
 	return cut;
+}
+
+void op_rules_publish_around(struct op_rules *rules, struct op_frame frame)
+{
+	uint64_t start = frame.offset - frame.offset % NEARBY_BYTES;
+
+	for (uint64_t at = start; frame.object->kernel_key && at < start + NEARBY_BYTES;
+	     at += OP_RULE_SPAN)
+		if (!ask(rules, frame.object, at))
+			op_rules_publish(rules, frame.object, at);
 }
 
 static void wait_for(struct op_rules *rules, const struct op_frame *frame)

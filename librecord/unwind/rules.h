@@ -51,5 +51,7 @@ void op_rules_publish_to(struct op_rules *rules, struct op_rule_table *table,
 			 const struct op_arch *arch);
 /* Makes sure that the table has the rules around an offset, if they are cached. */
 void op_rules_publish(struct op_rules *rules, const struct op_object *object, uint64_t offset);
+/* Publishes the rules of much code near a frame, as soon as they are known. */
+void op_rules_publish_around(struct op_rules *rules, struct op_frame frame);
 /* Has the BPF unwinder follow frame pointers in the code of a miss's `generated_key`. */
 void op_rules_publish_generated(struct op_rules *rules, uint64_t key);

@@ -324,6 +324,12 @@ static void answer_miss(struct op_stacks *stacks, struct op_frame frame)
 		object->kernel_key = miss->file_key;
 }
 
+static bool may_ask(const struct op_stacks *stacks)
+{
+	return stacks->on_miss != OP_MISS_GIVES_UP &&
+	       !(stacks->economies & OP_ECONOMY_NO_NEW_RULES);
+}
+
 static void push_walked(struct op_stacks *stacks)
 {
 	struct op_cursor walked = stacks->user.walked;
@@ -344,6 +350,10 @@ static void push_walked(struct op_stacks *stacks)
 		return;
 	answer_miss(stacks, frame);
 	unwind_copy(stacks, 0, frame);
+	/* A recursion that outgrows the copy tends to go through functions that lie close together.
+	 */
+	if (stacks->list.cut == OP_CUT_STACK_SIZE && may_ask(stacks))
+		op_rules_publish_around(stacks->rules, frame);
 }
 
 /*
@@ -373,8 +383,7 @@ static void push_copied(struct op_stacks *stacks)
 static void allow_for_skid(struct op_stacks *stacks, struct op_callers *callers)
 {
 	const struct op_record *record = stacks->record;
-	bool asks = stacks->on_miss != OP_MISS_GIVES_UP &&
-		    !(stacks->economies & OP_ECONOMY_NO_NEW_RULES);
+	bool asks = may_ask(stacks);
 
 	if (op_record_in_kernel(record) || !stacks->first.object ||
 	    stacks->first_pc == record->sample.address)

@@ -2,6 +2,7 @@
 
 #include "libelfid/eh_frame_hdr.h"
 #include "libutil/text.h"
+#include "tools/opscope-cfi/framed.h"
 #include "tools/opscope-cfi/go.h"
 #include "tools/opscope-cfi/prologue.h"
 #include "tools/opscope-cfi/proof.h"
@@ -10,6 +11,9 @@
 
 #define ENTRY_CODE_BYTES 128
 #define FUNCTION_ALIGNMENT 16
+/* So much code without unwind information is a compiler's, and thorough proofs would cost too much.
+ */
+#define LARGE_GAP (256 * OP_KIB)
 
 struct frames {
 	struct code code;
@@ -21,6 +25,8 @@ struct frames {
 	bool has_debug_frame, is_go;
 	struct op_go_table go;
 	OP_VEC(struct extent) plts; /* The sections of procedure linkage tables. */
+	struct extent text;	    /* The section of that name. */
+	bool is_judged, is_framed;  /* The second is the result of `is_framed` for that section. */
 	struct functions functions;
 	struct proof proof;
 	struct prologue_search prologues;
@@ -97,6 +103,9 @@ static void look_at_sections(struct frames *frames)
 
 		frames->has_debug_frame |= name && op_ends_with(name, "debug_frame");
 		frames->is_go |= name && op_is_go_section(name);
+		if (name && !strcmp(name, ".text"))
+			frames->text = (struct extent){ header.sh_addr,
+							.end = header.sh_addr + header.sh_size };
 		if (name && (op_starts_with(name, ".plt") || !strcmp(name, ".iplt")))
 			OP_PUSH(frames->plts,
 				{ header.sh_addr, .end = header.sh_addr + header.sh_size });
@@ -197,10 +206,56 @@ static struct extent uncovered_around(struct frames *frames, uint64_t elf_vaddr,
 	return extent;
 }
 
-/* Finds a rule for code that has no unwind information: by a proof, or else by its prologue. */
+static bool is_in_large_gap(const struct frames *frames, uint64_t elf_vaddr)
+{
+	struct extent gap = frames->text;
+
+	if (frames->table.entries.left && is_in_gap(frames, elf_vaddr)) {
+		gap.start = OP_MAX(gap.start, frames->gap_start);
+		gap.end = OP_MIN(gap.end, frames->gap_end);
+	}
+	return elf_vaddr >= gap.start && elf_vaddr < gap.end && gap.end - gap.start >= LARGE_GAP;
+}
+
+static bool has_framed_text(struct frames *frames)
+{
+	if (!frames->is_judged)
+		frames->is_framed = is_framed(&frames->code, frames->text.start, frames->text.end);
+	frames->is_judged = true;
+	return frames->is_framed;
+}
+
+static void prove_or_follow(struct frames *frames, const struct extent *extent, bool is_plt,
+			    uint64_t elf_vaddr, struct ruling *ruling)
+{
+	if (prove_rule(&frames->proof, &frames->code, extent, is_plt, elf_vaddr, ruling))
+		return;
+	if (prologue_has_run(&frames->prologues, &frames->code, extent, elf_vaddr))
+		ruling->rule.kind = OP_RULE_NONE;
+	else
+		ruling->until = elf_vaddr + 1;
+}
+
+/* Only the places before a prologue need a proof here. */
+static void rule_in_framed_code(struct frames *frames, struct extent extent, uint64_t elf_vaddr,
+				struct ruling *ruling)
+{
+	if (!extent.is_function)
+		extent = between_paddings(&frames->code, extent, elf_vaddr);
+	if (edge_rule(&frames->code, &extent, elf_vaddr, ruling))
+		return;
+	uint64_t next_edge = ruling->until;
+
+	if (prologue_has_run(&frames->prologues, &frames->code, &extent, elf_vaddr))
+		ruling->rule.kind = OP_RULE_NONE;
+	else if (!prove_rule(&frames->proof, &frames->code, &extent, false, elf_vaddr, ruling))
+		ruling->until = elf_vaddr + 1;
+	ruling->until = OP_MIN(ruling->until, next_edge);
+}
+
+/* Finds a rule for code that has no unwind information. */
 static void infer_rule(struct frames *frames, uint64_t elf_vaddr, struct ruling *ruling)
 {
-	const struct code *code = &frames->code;
 	uint64_t padding = padding_at(frames, elf_vaddr);
 	bool is_plt = false;
 
@@ -210,14 +265,14 @@ static void infer_rule(struct frames *frames, uint64_t elf_vaddr, struct ruling 
 		return;
 	struct extent extent = uncovered_around(frames, elf_vaddr, &is_plt);
 
+	frames->proof.is_hasty = is_in_large_gap(frames, elf_vaddr);
 	if (extent.is_generated) {
 		ruling->rule.kind = OP_RULE_NONE;
 		ruling->until = extent.end;
-	} else if (!prove_rule(&frames->proof, code, &extent, is_plt, elf_vaddr, ruling)) {
-		if (prologue_has_run(&frames->prologues, code, &extent, elf_vaddr))
-			ruling->rule.kind = OP_RULE_NONE;
-		else
-			ruling->until = elf_vaddr + 1;
+	} else if (frames->proof.is_hasty && has_framed_text(frames)) {
+		rule_in_framed_code(frames, extent, elf_vaddr, ruling);
+	} else {
+		prove_or_follow(frames, &extent, is_plt, elf_vaddr, ruling);
 	}
 	/* These sources of rules do not say where their next rule starts. */
 	if (frames->is_go || frames->debug_frame ||

@@ -8,6 +8,7 @@
  * instructions, wherever the decoding starts.
  */
 #define LEAST_REACH 256
+#define HASTY_REACH OP_KIB
 #define MOST_REACH (16 * OP_KIB)
 #define MOST_ROUNDS 64
 #define LARGEST_FRAME (1 << 28)
@@ -274,7 +275,7 @@ static void prove(struct proof *proof, const struct code *code, const struct ext
 		link_steps(proof, extent);
 		if (!propagate(proof, arch, extent))
 			proof->steps.len = 0;
-		if (!needs_more_code(proof))
+		if (!needs_more_code(proof) || (proof->is_hasty && reach >= HASTY_REACH))
 			return;
 	}
 }

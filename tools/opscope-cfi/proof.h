@@ -12,6 +12,7 @@
 /* It holds the proof for the code that was asked about last. Zero it. */
 struct proof {
 	struct op_decoder *decoder;
+	bool is_hasty; /* The caller sets it to have less code decoded, and fewer rules proved. */
 	OP_VEC(struct proof_step) steps;
 	uint64_t start, end; /* The addresses for which `steps` has the answer. */
 };
