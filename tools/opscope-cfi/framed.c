@@ -10,7 +10,7 @@
 #define PIECES 16
 #define PIECE_BYTES (8 * OP_KIB)
 #define BYTES_PER_PROLOGUE (2 * OP_KIB)
-#define FARTHEST_PADDING (16 * OP_KIB)
+#define FARTHEST_PADDING (256 * OP_KIB)
 
 bool is_framed(const struct code *code, uint64_t start, uint64_t end)
 {
@@ -45,6 +45,13 @@ struct extent between_paddings(const struct code *code, struct extent extent, ui
 		if (follows_padding(in.at + (at - first)))
 			extent.start = at;
 	return extent;
+}
+
+bool starts_with_prologue(const struct code *code, uint64_t elf_vaddr)
+{
+	struct op_cursor in = code_at(code, elf_vaddr);
+
+	return in.left >= 4 && !memcmp(in.at, PROLOGUE, 4);
 }
 
 enum edge { NO_EDGE, FRAMELESS, JUST_PUSHED, DOUBTFUL };

@@ -11,6 +11,7 @@
 bool is_framed(const struct code *code, uint64_t start, uint64_t end);
 /* Narrows an extent to the nearest int3 padding on each side of an address. */
 struct extent between_paddings(const struct code *code, struct extent extent, uint64_t elf_vaddr);
+bool starts_with_prologue(const struct code *code, uint64_t elf_vaddr);
 /*
  * If a frame is about to be set up at the address, or has just been taken down, this fills in a
  * zeroed ruling. Otherwise it returns false, and sets `until` to the next such place, or to the end

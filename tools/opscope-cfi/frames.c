@@ -27,6 +27,7 @@ struct frames {
 	OP_VEC(struct extent) plts; /* The sections of procedure linkage tables. */
 	struct extent text;	    /* The section of that name. */
 	bool is_judged, is_framed;  /* The second is the result of `is_framed` for that section. */
+	struct extent padded; /* The last function that was found in this span by its padding. */
 	struct functions functions;
 	struct proof proof;
 	struct prologue_search prologues;
@@ -240,13 +241,17 @@ static void prove_or_follow(struct frames *frames, const struct extent *extent, 
 static void rule_in_framed_code(struct frames *frames, struct extent extent, uint64_t elf_vaddr,
 				struct ruling *ruling)
 {
-	if (!extent.is_function)
-		extent = between_paddings(&frames->code, extent, elf_vaddr);
+	if (elf_vaddr >= frames->padded.end)
+		frames->padded = extent.is_function
+					 ? extent
+					 : between_paddings(&frames->code, extent, elf_vaddr);
+	extent = frames->padded;
 	if (edge_rule(&frames->code, &extent, elf_vaddr, ruling))
 		return;
 	uint64_t next_edge = ruling->until;
 
-	if (prologue_has_run(&frames->prologues, &frames->code, &extent, elf_vaddr))
+	if (starts_with_prologue(&frames->code, extent.start) ||
+	    prologue_has_run(&frames->prologues, &frames->code, &extent, elf_vaddr))
 		ruling->rule.kind = OP_RULE_NONE;
 	else if (!prove_rule(&frames->proof, &frames->code, &extent, false, elf_vaddr, ruling))
 		ruling->until = elf_vaddr + 1;
@@ -354,5 +359,6 @@ void frames_answer(struct frames *frames, uint64_t span_offset, struct op_buffer
 		put_row(&rows, &last, offset - span_offset, &ruling);
 	}
 	op_put_sized(answer, rows.at, rows.len);
+	frames->padded.end = 0;
 	proof_clear(&frames->proof);
 }
