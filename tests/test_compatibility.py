@@ -1,4 +1,5 @@
 """Stored sessions give the reports that the release which wrote them gave. See sessions/README.md."""
+import csv
 import difflib
 import gzip
 import json
@@ -69,6 +70,16 @@ def test_every_stored_session_is_tested():
 def test_reports(stored, name):
     expect_outcomes(stored, {command: expected for command, expected in manifest(stored, name).items()
                              if "--assembly" not in command})
+
+
+def test_a_session_of_format_2_opens_whole(work):
+    """A later release may add columns at the end."""
+    run("tar", "-xf", ROOT / "tests/sessions/format-2.tar.xz", "--no-same-owner", "-C", work)
+    outputs = json.loads((work / "expected.json").read_text())
+    assert "[skipped]" in "".join(outputs.values())
+    for command, output in outputs.items():
+        expected, found = (list(csv.reader(text.splitlines())) for text in (output, outcome(command, work)["stdout"]))
+        assert len(expected) > 1 and [row[:len(expected[0])] for row in found] == expected, command
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="libopcodes may lack the sessions' x86-64 instructions")

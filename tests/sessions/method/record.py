@@ -31,7 +31,7 @@ def disguise_machine():
         run("mount", "--bind", Path(path).name, path)
 
 
-def build(source_tree, build_dir):
+def build_workloads():
     shutil.copy(HERE / "workload.c", PLACE)
     os.utime("workload.c", (NIGHT - 7200, NIGHT - 7200))
     for program, flags in ((ALPHA, ["-g"]), (BETA, ["-fno-omit-frame-pointer"])):
@@ -39,6 +39,10 @@ def build(source_tree, build_dir):
             "-Wl,--build-id,-z,noseparate-code", "workload.c", "-o", program)
         os.utime(program, (NIGHT - 3600, NIGHT - 3600))
     run("gcc", "-shared", "-fPIC", HERE / "uname.c", WORKLOADS / "clock.c", "-o", "disguise.so")
+
+
+def build(source_tree, build_dir):
+    build_workloads()
     run("gcc", "-D_GNU_SOURCE", f"-I{source_tree}", "-xc", HERE / "coarsen.c.in", f"-L{build_dir}/lib", "-ldb", "-lpmu",
         "-lelfid", "-lutil", "-lzstd", "-lm", "-o", "coarsen")
 
