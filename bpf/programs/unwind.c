@@ -193,7 +193,7 @@ __noinline int search_span(__u64 key, __u64 offset)
 		row += half & -is_before;
 		count -= half;
 	}
-	return rows[masked(row, OP_RULE_SPAN)] % OP_POOL_WORDS;
+	return (int)(rows[masked(row, OP_RULE_SPAN)] % OP_POOL_WORDS);
 }
 
 static __always_inline struct mapping *current_mapping(struct workspace *space)

@@ -123,7 +123,7 @@ struct perf_event_attr op_probe_attr(const struct op_sampler *sampler, const str
 	return attr;
 }
 
-uint64_t op_plan_ring(const struct op_sampler *sampler, const struct op_event *event,
+uint64_t op_size_ring(const struct op_sampler *sampler, const struct op_event *event,
 		      struct op_channel *channel, struct perf_event_attr *attr)
 {
 	const struct op_sampling *how = &sampler->how;
@@ -169,7 +169,7 @@ uint64_t op_plan_ring(const struct op_sampler *sampler, const struct op_event *e
 	return size;
 }
 
-uint64_t op_plan_probe_ring(const struct op_sampler *sampler, struct op_channel *channel,
+uint64_t op_size_probe_ring(const struct op_sampler *sampler, struct op_channel *channel,
 			    struct perf_event_attr *attr)
 {
 	uint64_t wanted = channel->use == OP_FOR_PROBES ? PROBE_RING_SIZE : 4 * PROBE_RING_SIZE;

@@ -1,7 +1,7 @@
 /* Internal to the sampler: chooses what each event records, and how large its ring is. */
 #pragma once
 
-#include "libpmu/sampling/sampler.h"
+#include "libpmu/sampling/channels.h"
 
 static inline bool op_has_attachments(const struct op_sampling *how, const struct op_event *event)
 {
@@ -16,7 +16,7 @@ struct perf_event_attr op_probe_attr(const struct op_sampler *sampler,
 struct perf_event_attr op_attachment_attr(void);
 
 /* These two set the channel's longest record and the wake-up mark, and return the ring's size. */
-uint64_t op_plan_ring(const struct op_sampler *sampler, const struct op_event *event,
+uint64_t op_size_ring(const struct op_sampler *sampler, const struct op_event *event,
 		      struct op_channel *channel, struct perf_event_attr *attr);
-uint64_t op_plan_probe_ring(const struct op_sampler *sampler, struct op_channel *channel,
+uint64_t op_size_probe_ring(const struct op_sampler *sampler, struct op_channel *channel,
 			    struct perf_event_attr *attr);

@@ -28,7 +28,8 @@ struct op_layout {
 	uint64_t period;      /* The weight of a sample that does not carry its own period. */
 	uint32_t event;	      /* The event's index among those that are sampled. */
 	bool sample_id_all;   /* Records other than samples end with a thread, a time and so on. */
-	bool has_attachments; /* What follows a sample's last field is an attachment (sampler.h). */
+	bool has_attachments; /* What follows a sample's last field is its attachment (sampling.h).
+			       */
 	const struct op_probe *probe; /* It is NULL unless the event is a probe (probe.h). */
 };
 

@@ -99,7 +99,7 @@ static struct op_error *open_event(struct op_sampler *sampler, struct op_channel
 			? NULL
 			: &sampler->how.events->at[channel->stream.first.event];
 	struct perf_event_attr attr = op_event_attr(sampler, event);
-	uint64_t size = op_plan_ring(sampler, event, channel, &attr);
+	uint64_t size = op_size_ring(sampler, event, channel, &attr);
 
 	if (!op_aim_at_cpu(&sampler->topology, &attr, channel->stream.cpu))
 		return NULL;
@@ -130,7 +130,7 @@ static struct op_error *open_probe(struct op_sampler *sampler, struct op_channel
 	const struct op_probes *probes = sampler->how.probes;
 	struct op_layout *layout = &sampler->probe_layouts[probe - probes->at];
 	struct perf_event_attr attr = op_probe_attr(sampler, probe);
-	uint64_t size = op_plan_probe_ring(sampler, channel, &attr), id;
+	uint64_t size = op_size_probe_ring(sampler, channel, &attr), id;
 	int fd = op_perf_event_open(&attr, task, (int)channel->stream.cpu);
 
 	if (fd < 0 && errno == ESRCH)
@@ -306,8 +306,8 @@ static uint64_t planned_ring_bytes(const struct op_sampler *sampler)
 
 		bytes += (uint64_t)getpagesize() +
 			 (channel->use < OP_FOR_PROBES
-				  ? op_plan_ring(sampler, event, channel, &attr)
-				  : op_plan_probe_ring(sampler, channel, &attr));
+				  ? op_size_ring(sampler, event, channel, &attr)
+				  : op_size_probe_ring(sampler, channel, &attr));
 	}
 	return bytes;
 }

@@ -165,7 +165,8 @@ static void decoding_stays_in_bounds(void **state)
 		OP_AUTO_FREE struct op_buffer bytes = mutated(&seed, op_buffer_cursor(rings));
 		uint64_t fields = random_next(&seed);
 		struct op_stream any = { .first = { fields & random_next(&seed), random_next(&seed),
-						    random_next(&seed), 3, 1, 0, i % 2, NULL } };
+						    random_next(&seed), 3, 1, 0, i % 2, i % 3 == 0,
+						    NULL } };
 		struct op_record record;
 
 		if (bytes.len)
