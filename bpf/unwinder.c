@@ -7,10 +7,13 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-/* A walk may take a frame for each so many nanoseconds between two samples, within these limits. */
-#define PERIOD_NS_PER_STEP 100
-#define LEAST_STEPS 4096
-#define MOST_STEPS 32768
+/*
+ * A timer that is still being served when it is next due skips that sample. So a walk may take half
+ * of the time between two samples, after the part that the interrupt itself may need.
+ */
+#define INTERRUPT_NS 50000
+#define ASSUMED_RATE 2000 /* It stands in for a rate that is not known. */
+#define LONGEST_WALK_NS (2 * OP_MS)
 
 struct op_unwinder {
 	/* Each event has a program, which writes to its rings. They share their other maps. */
@@ -76,7 +79,7 @@ static struct op_error *load_all(struct op_unwinder *unwinder, struct op_samplin
 			continue;
 		OP_TRY(load(unwinder, bpf, first));
 		first = first ? first : bpf;
-		rate += event->rate ? event->rate : OP_SECOND;
+		rate += event->rate ? event->rate : ASSUMED_RATE;
 	}
 	if (!first)
 		return op_fail("none of the events can run a BPF program");
@@ -84,10 +87,9 @@ static struct op_error *load_all(struct op_unwinder *unwinder, struct op_samplin
 	unwinder->totals = map_memory(first, "totals", unwinder->cpus * sizeof *unwinder->totals);
 	if (!unwinder->table || !unwinder->totals)
 		return op_fail_errno("cannot map its tables");
-	uint64_t steps = OP_SECOND / rate / PERIOD_NS_PER_STEP;
-
 	unwinder->table->depth = OP_MIN(depth, OP_MOST_WALKED);
-	unwinder->table->most_steps = (uint32_t)OP_MIN(OP_MAX(steps, LEAST_STEPS), MOST_STEPS);
+	unwinder->table->most_ns = (uint32_t)OP_MIN(
+		(OP_MAX(OP_SECOND / rate, INTERRUPT_NS) - INTERRUPT_NS) / 2, LONGEST_WALK_NS);
 	unwinder->table->stack_bytes = sampling->stack_size & ~7U;
 	unwinder->table->page_size = (uint32_t)getpagesize();
 	sampling->attacher = (struct op_attacher){ attach, unwinder };

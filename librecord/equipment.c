@@ -7,10 +7,10 @@
 
 /* With too few descriptors, the recording would start and then be unable to open binaries. */
 static struct op_error *check_file_limit(const struct op_sampling *sampling,
-					 const struct op_recording *recording)
+					 const struct op_recording *recording, unsigned per_event)
 {
-	uint64_t needed =
-		SPARE_FILES + (sampling->events->len + 1) * recording->header.machine.cpu_count;
+	uint64_t needed = SPARE_FILES + (per_event * sampling->events->len + 1) *
+						recording->header.machine.cpu_count;
 	struct rlimit limit;
 
 	if (getrlimit(RLIMIT_NOFILE, &limit) || limit.rlim_cur >= needed)
@@ -45,11 +45,13 @@ static struct op_error *check_rings(const struct op_sampler *sampler,
 
 /* Returns why the sampler could not be opened with the BPF unwinder, or NULL if it was. */
 static struct op_error *open_with_unwinder(struct op_equipment *equipment,
-					   struct op_sampling sampling, uint32_t depth)
+					   struct op_sampling sampling,
+					   const struct op_recording *recording)
 {
 	if (geteuid())
 		return op_fail("it needs root");
-	OP_TRY(op_unwinder_open(&sampling, depth, &equipment->unwinder));
+	OP_TRY(check_file_limit(&sampling, recording, 2));
+	OP_TRY(op_unwinder_open(&sampling, recording->header.stack_depth, &equipment->unwinder));
 	struct op_error *err = op_sampler_open(&sampling, &equipment->sampler);
 
 	if (err) {
@@ -66,12 +68,10 @@ struct op_error *op_equipment_open(struct op_equipment *equipment,
 	struct op_sampling with_probes = *sampling;
 
 	with_probes.most_ring_bytes = recording->most_bytes / OP_RINGS_DIVISOR;
-	OP_TRY(check_file_limit(sampling, recording));
+	OP_TRY(check_file_limit(sampling, recording, 1));
 	OP_TRY(op_wait_probes_new(&with_probes, &equipment->waits));
 	struct op_error *err =
-		recording->unwinding
-			? open_with_unwinder(equipment, with_probes, recording->header.stack_depth)
-			: NULL;
+		recording->unwinding ? open_with_unwinder(equipment, with_probes, recording) : NULL;
 
 	if (err && recording->unwinding == OP_IN_KERNEL)
 		return op_remedy(

@@ -24,8 +24,8 @@
  */
 #define QUICKEST_MS 10
 #define SLOWEST_MS 1000
-#define FRUGAL_MS 200  /* It replaces QUICKEST_MS and JIT_MS under OP_ECONOMY_SLOW_POLLING. */
-#define JIT_MS 50      /* The longest wait while a JIT's perf map is being followed. */
+#define FRUGAL_MS 200  /* It replaces QUICKEST_MS and HASTY_MS under OP_ECONOMY_SLOW_POLLING. */
+#define HASTY_MS 50    /* The longest wait while the recorder needs haste. */
 #define NOTEBOOK_MS 20 /* The longest wait with a notebook, which cannot wake the drain. */
 /* The default sizes of the queue. Each grows by the same amount again for every 16 CPUs. */
 #define FLAT_QUEUE_BYTES (8 * OP_MIB)
@@ -53,8 +53,8 @@ struct op_live {
 	struct op_worker *drainer, *worker; /* The drain's thread and the recorder's thread. */
 	int wake_fd;			    /* An eventfd that wakes the drain's thread. */
 	bool closing;			    /* It tells the drain's thread to end. Atomic. */
-	uint64_t fast_poll_until_ns;	    /* Until then, the drain wakes every JIT_MS. Atomic. */
-	uint64_t samples;		    /* See `op_live_progress`. Atomic. */
+	uint64_t fast_poll_until_ns; /* Until then, the drain wakes every HASTY_MS. Atomic. */
+	uint64_t samples;	     /* See `op_live_progress`. Atomic. */
 	uint64_t opened_ns, window_ns;
 	bool is_sampling, has_notebook;
 	bool polls_slowly; /* OP_ECONOMY_SLOW_POLLING is in force. `drain_lock` guards it. */
@@ -171,7 +171,7 @@ static void record_batch(void *argument)
 
 	/* Reading from the rings cannot fail. */
 	op_failed(op_recorder_read(live->recorder, op_rings_source(live->rings)));
-	if (op_recorder_saw_jit_map(live->recorder)) {
+	if (op_recorder_needs_haste(live->recorder)) {
 		uint64_t now_ns = op_now_ns();
 
 		if (__atomic_exchange_n(&live->fast_poll_until_ns, now_ns + SLOWEST_MS * OP_MS,
@@ -247,7 +247,7 @@ static void drain_until_closed(void *argument)
 		uint64_t quiet_ms = (op_now_ns() - side_band_ns) / OP_MS;
 		uint64_t most_ms =
 			__atomic_load_n(&live->fast_poll_until_ns, __ATOMIC_RELAXED) > op_now_ns()
-				? OP_MAX(JIT_MS, least_ms)
+				? OP_MAX(HASTY_MS, least_ms)
 			: live->has_notebook ? NOTEBOOK_MS
 					     : SLOWEST_MS;
 
@@ -390,6 +390,9 @@ struct op_error *op_live_open(const struct op_sampling *sampling,
 	struct op_error *err = op_equipment_open(&equipment, sampling, recording);
 
 	with_table.rule_table = equipment.unwinder ? op_unwinder_table(equipment.unwinder) : NULL;
+	if (sampling->unwind == OP_UNWIND_CFI && sampling->events->len)
+		with_table.header.unwinder =
+			equipment.unwinder ? OP_UNWINDER_BPF : OP_UNWINDER_COPIES;
 	if (!err)
 		err = op_recorder_open(&with_table, &recorder);
 	if (err) {

@@ -389,12 +389,12 @@ uint64_t op_recorder_samples_read(const struct op_recorder *recorder)
 	return recorder->samples_read;
 }
 
-bool op_recorder_saw_jit_map(struct op_recorder *recorder)
+bool op_recorder_needs_haste(struct op_recorder *recorder)
 {
 	bool saw_jit_map = recorder->processes.saw_jit_map;
 
 	recorder->processes.saw_jit_map = false;
-	return saw_jit_map;
+	return (recorder->stacks && op_stacks_need_haste(recorder->stacks)) || saw_jit_map;
 }
 
 void op_recorder_watch(struct op_recorder *recorder, bool on, uint64_t now_ns)

@@ -74,10 +74,11 @@ struct op_error *op_recorder_read(struct op_recorder *recorder, struct op_record
 /* Returns how many samples the sources have delivered so far. */
 uint64_t op_recorder_samples_read(const struct op_recorder *recorder);
 /*
- * Tells whether a sample since the last call fell in JIT code that has a perf map. The lines of
- * such a map are dated only as precisely as it is polled, so the next read should come soon.
+ * Tells whether the next read should come soon, judging by the time since the last call. The
+ * entries of a JIT's perf map are dated only as precisely as it is polled; see also
+ * `op_stacks_need_haste`.
  */
-bool op_recorder_saw_jit_map(struct op_recorder *recorder);
+bool op_recorder_needs_haste(struct op_recorder *recorder);
 
 /*
  * Says that the records of probes start or stop arriving. All earlier records must have been read.

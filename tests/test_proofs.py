@@ -14,6 +14,7 @@ from support import BUILD, needs, needs_x86, run, running
 
 SPAN, STEP, PT_GNU_EH_FRAME = 512, 1, 0x6474e550
 BY_RBP, FOLLOWS_FRAME_POINTER = 0x76, "frame pointer"
+PADS_WITH_INT3 = ["clang", "-ffunction-sections", "-fuse-ld=lld"]
 
 
 def varint(stream):
@@ -87,15 +88,19 @@ def test_a_proved_rule_is_the_compilers(work, library):
 
 
 @needs("clang")
+@needs("ld.lld")
 @needs_x86
-def test_a_large_program_with_frame_pointers(work):
+@pytest.mark.parametrize("compiler", [PADS_WITH_INT3, [*PADS_WITH_INT3, "-momit-leaf-frame-pointer"], ["gcc"]],
+                         ids=["int3", "int3 and frameless leaves", "nop"])
+def test_a_large_program_with_frame_pointers(work, compiler):
     """The frame pointer is followed only where the compiler's own rule uses it, or the frame is just being pushed."""
     shapes = ["return other(x) + {n};", "return x * {n};", "return other(other(x) ^ {n});",
               "int y = other(x); return other(y + {n}) * y;"]
     source = "int other(int);\n" + "".join(f"static __attribute__((used)) int f{n}(int x) {{ {shapes[n % 4]} }}\n"
                                            .replace("{n}", str(n)) for n in range(10000))
     (work / "large.c").write_text(source)
-    run("clang", "-O1", "-shared", "-fPIC", "-fno-omit-frame-pointer", "-s", "-o", work / "large.so", work / "large.c")
+    run(*compiler, "-O1", "-foptimize-sibling-calls", "-falign-functions=16", "-shared", "-fPIC", "-s",
+        "-Wl,-z,separate-code", "-fno-omit-frame-pointer", "-o", work / "large.so", work / "large.c")
     listing = run("objdump", "-d", "--no-show-raw-insn", "--section=.text", work / "large.so").out
     lines = {int(address, 16): text for address, text in re.findall(r"^ *(\w+):\t(.*)", listing, re.M)[2000:6000]
              if not re.search(r"nop|xchg +%ax,%ax|int3", text)}
@@ -104,6 +109,7 @@ def test_a_large_program_with_frame_pointers(work):
     verdicts = collections.Counter(
         "cut" if not inferred[at] else
         known[at][0][0][0] == BY_RBP or "mov    %rsp,%rbp" in text if inferred[at] == FOLLOWS_FRAME_POINTER else
-        known[at][0] == inferred[at][0] for at, text in lines.items())
-    assert not verdicts[False] and verdicts[True] > 20 * verdicts["cut"]
-    assert sum(inferred[at] == FOLLOWS_FRAME_POINTER for at in lines) > len(lines) / 2
+        known[at][0] == inferred[at][0] or known[at][0][0][0] == BY_RBP for at, text in lines.items())
+    assert not verdicts[False] and verdicts[True] > 5 * verdicts["cut"], verdicts
+    if compiler == PADS_WITH_INT3:
+        assert sum(inferred[at] == FOLLOWS_FRAME_POINTER for at in lines) > len(lines) / 2

@@ -73,7 +73,9 @@ def test_assembly(session, work, unwind, strip):
     assert sum(stacks.values()) > 0.99 * sum(session.stacks().values())
     callers = [("pushes",), ("realigns",), ("keeps_in_rbx",)]
     expected = callers + [(*chain, "spin") for chain in callers + [("frame_in_rax", "saves_rax"), ("frame_in_memory",)]]
-    if not strip:
+    if strip:
+        assert {len(stack) for stack, count in stacks.items() if count > 20} == {1 + len(chain) for chain in expected}
+    else:
         assert {stack for stack, count in stacks.items() if count > 20} == {("main", *chain) for chain in expected}
 
 
@@ -107,6 +109,8 @@ def test_a_rule_stays_with_its_contents_in_a_reused_inode(session, work):
     session.start("--callgraph=64", "--unwind=bpf")
     for hot, frame in (("one", 200), ("two", 600)):
         shutil.copyfile(build_library(work / f"{hot}.so", hot, frame), library)
+        os.truncate(library, 1 << 16)
+        os.utime(library, (1e9, 1e9))
         run(program, library)
         assert usual(session.stacks(program), hot, 1)[3:] == ("main", "enter", "framed", hot)
 
@@ -118,6 +122,7 @@ def test_processes_of_five_milliseconds_are_whole(session, work):
     copies = [shutil.copy(first, work / f"brief{i}") for i in range(40)]
     session.operf(EVENT, "--unwind=bpf", "sh", "-c", "; ".join(f"{copy} 0.005" for copy in copies))
     assert usual(session.stacks(), share=1)[0] == "_start"
+    assert session.counts()["leaf"] > 0.8 * 40 * 10
 
 
 @needs_bpf
@@ -140,3 +145,33 @@ def test_without_bpf_the_copying_unwinder_takes_over(session, program):
     assert usual(session.stacks(program))[0] == "_start"
     session.ctl("--shutdown")
     refused(session.operf("--unwind=bpf", program, "plain", env=off, status=None), "cannot unwind in the kernel")
+
+
+@needs_x86
+@each_unwinder
+def test_an_exception_that_lands_makes_no_false_caller(session, work, unwind):
+    session.operf("--event=cpu-clock:100000", unwind, build(work / "throws", "throws.cc", "-O0", compiler="g++"))
+    whole = {stack: count for stack, count in session.stacks().items() if "[truncated]" not in stack}
+    assert sum(whole.values()) > 0.8 * sum(session.stacks().values())
+    for stack in session.stacks():
+        if "_Unwind_Resume" in stack:
+            assert stack[stack.index("_Unwind_Resume") - 1] in ("[truncated]", "thrower(int)"), stack
+    assert all((stack[1], *stack[4:6]) == ("_start", "main", "catcher()") for stack in whole if "thrower(int)" in stack)
+
+
+@needs_bpf
+def test_a_slow_walk_skips_no_sample(session, program):
+    """Each run takes 0.4 s of CPU time, and a whole walk would take longer than the period."""
+    totals = []
+    for mode in ("plain", "20000"):
+        session.operf("--event=cpu-clock:100000", "--unwind=bpf", program, mode)
+        totals.append(sum(session.stacks().values()))
+    assert totals[1] > 0.6 * totals[0]
+    assert "record with a lower --frequency" in session.report("--tree").err
+
+
+@needs_bpf
+def test_a_fault_on_a_new_page_of_the_stack_has_its_callers(session, program):
+    session.operf("--event=page-faults:1", "--unwind=bpf", program, "deep")
+    stacks = [stack for stack in session.stacks() if stack[-1] == "recurse"]
+    assert stacks and all(stack[1] == "_start" for stack in stacks)

@@ -23,17 +23,17 @@ typedef struct {
 
 struct inode {
 	unsigned long i_ino;
-	long long i_size, i_mtime_sec;
-	unsigned i_generation, i_mtime_nsec;
+	long long i_size, i_mtime_sec, i_ctime_sec;
+	unsigned i_generation, i_ctime_nsec;
 	kuid_t i_uid;
 } RELOCATED;
 
 struct inode___before_6_11 {
-	struct timespec64 __i_mtime;
+	struct timespec64 __i_mtime, __i_ctime;
 } RELOCATED;
 
 struct inode___before_6_7 {
-	struct timespec64 i_mtime;
+	struct timespec64 i_mtime, i_ctime;
 } RELOCATED;
 
 struct file {
@@ -104,27 +104,40 @@ static __always_inline __u64 search_tree(__u64 entry, __u64 address, struct tree
 	return 0;
 }
 
-static __always_inline void identify_file(struct inode *inode, struct mapping *mapping)
+static __always_inline __u64 modified_seconds(struct inode *inode)
+{
+	struct inode___before_6_11 *older = (void *)inode;
+
+	if (bpf_core_field_exists(inode->i_mtime_sec))
+		return BPF_CORE_READ(inode, i_mtime_sec);
+	if (bpf_core_field_exists(older->__i_mtime))
+		return BPF_CORE_READ(older, __i_mtime.tv_sec);
+	return BPF_CORE_READ((struct inode___before_6_7 *)inode, i_mtime.tv_sec);
+}
+
+/* No program can set this time back. The top bit of its nanoseconds is a flag. */
+static __always_inline __u64 changed_time(struct inode *inode)
 {
 	struct inode___before_6_11 *older = (void *)inode;
 	struct inode___before_6_7 *oldest = (void *)inode;
-	__u64 seconds, nanoseconds;
 
-	if (bpf_core_field_exists(inode->i_mtime_sec)) {
-		seconds = BPF_CORE_READ(inode, i_mtime_sec);
-		nanoseconds = BPF_CORE_READ(inode, i_mtime_nsec);
-	} else if (bpf_core_field_exists(older->__i_mtime)) {
-		seconds = BPF_CORE_READ(older, __i_mtime.tv_sec);
-		nanoseconds = BPF_CORE_READ(older, __i_mtime.tv_nsec);
-	} else {
-		seconds = BPF_CORE_READ(oldest, i_mtime.tv_sec);
-		nanoseconds = BPF_CORE_READ(oldest, i_mtime.tv_nsec);
-	}
+	if (bpf_core_field_exists(inode->i_ctime_sec))
+		return BPF_CORE_READ(inode, i_ctime_sec) << 30 ^
+		       BPF_CORE_READ(inode, i_ctime_nsec) % (1 << 30);
+	if (bpf_core_field_exists(older->__i_ctime))
+		return BPF_CORE_READ(older, __i_ctime.tv_sec) << 30 ^
+		       BPF_CORE_READ(older, __i_ctime.tv_nsec);
+	return BPF_CORE_READ(oldest, i_ctime.tv_sec) << 30 ^ BPF_CORE_READ(oldest, i_ctime.tv_nsec);
+}
+
+static __always_inline void identify_file(struct inode *inode, struct mapping *mapping)
+{
 	mapping->file_check =
-		op_file_check(BPF_CORE_READ(inode, i_ino), BPF_CORE_READ(inode, i_size), seconds,
-			      BPF_CORE_READ(inode, i_uid.val));
-	mapping->file_key = op_key_mix(op_key_mix(mapping->file_check, (__u64)inode),
-				       nanoseconds << 32 | BPF_CORE_READ(inode, i_generation));
+		op_file_check(BPF_CORE_READ(inode, i_ino), BPF_CORE_READ(inode, i_size),
+			      modified_seconds(inode), BPF_CORE_READ(inode, i_uid.val));
+	mapping->file_key = op_key_mix(
+		op_key_mix(op_key_mix(mapping->file_check, (__u64)inode), changed_time(inode)),
+		BPF_CORE_READ(inode, i_generation));
 }
 
 static __always_inline bool find_mapping(struct mm_struct *mm, __u64 address, __u64 page_size,

@@ -1,6 +1,7 @@
 /*
  * Runs at each sample, walks the user stack by the recorder's rules (rule_table.h), and attaches
- * the frames to the sample (walked.h). It never drops the sample.
+ * the frames to the sample (walked.h). It never drops the sample, but the kernel takes none while
+ * the CPU is in another tracing program, or in a system call on a BPF map.
  *
  * Functions that are not static are verified once, apart from their callers. They can take no
  * pointers, so each looks up this CPU's workspace.
@@ -15,6 +16,8 @@
 #define CACHED_MAPPINGS 8
 #define GENERATED_BITS 21 /* Generated code is declared in aligned parts of 2 MB. */
 #define OUT_BYTES 65536
+#define MOST_STEPS 32768
+#define STEPS_PER_CHECK 256 /* The clock is read after each so many frames. */
 #define RECENT_BITS 11
 #define STEPS_AT_ONCE 12 /* More would save calls, but would take longer to verify. */
 
@@ -42,11 +45,12 @@ struct recent {
 struct workspace {
 	struct op_walk walk; /* It comes first, so that a walk leads to its workspace. */
 	__u64 mm, process_key;
-	__u64 chunk_address;
+	__u64 chunk_address, began_ns;
 	__u64 salt; /* It changes with the table's generation, which makes `recent` stale. */
 	__u64 mappings_version; /* The result of `version_of_mappings` for `mappings`. */
 	__u32 rule;		/* The position of the current frame's rule. */
 	__u32 count;		/* The frames so far, of which the middle ones may not be kept. */
+	__u32 next_check;	/* The count at which the clock is read next. */
 	__u32 mapping_count, mapping;
 	bool is_over, has_miss, is_32_bit;
 	__u64 size; /* How much of `out` is filled. */
@@ -264,7 +268,7 @@ __noinline int take_step(void)
 	struct op_walk *walk = &space->walk;
 	__u64 address = op_walk_address(walk);
 
-	put_frame(space, table, space->count++, address);
+	put_frame(space, table, space->count++, address ? address : 1); /* 0 would be a gap. */
 	space->is_over = space->has_miss = !find_rule(space, table, address);
 	if (space->has_miss)
 		return 0;
@@ -285,8 +289,12 @@ __noinline int take_step(void)
 __noinline int take_steps(void)
 {
 	LOOK_UP_MAPS;
-	if (space->count >= table->most_steps)
-		return 0;
+	if (space->count >= space->next_check) {
+		space->next_check += STEPS_PER_CHECK;
+		if (space->count >= MOST_STEPS ||
+		    bpf_ktime_get_ns() - space->began_ns > table->most_ns)
+			return 0;
+	}
 	for (int i = 0; i < STEPS_AT_ONCE; i++) {
 		__u64 address = op_walk_address(&space->walk), key = recent_key(space, address);
 		const struct recent *recent = recent_at(space, key);
@@ -353,6 +361,7 @@ __noinline int walk_stack(int is_thorough, __u32 most_steps)
 	walk->beyond_copy = OP_CUT_NO_STACK;
 	space->chunk_address = UINT64_MAX;
 	space->count = 0;
+	space->next_check = STEPS_PER_CHECK;
 	space->is_over = space->has_miss = space->is_32_bit || !most_steps;
 	if (space->is_over)
 		put_frame(space, table, space->count++, walk->pc);
@@ -389,6 +398,12 @@ static long add_to_chain(__u32 round, void *unused)
 	return !record[1];
 }
 
+static __always_inline struct op_miss *miss_of(struct workspace *space)
+{
+	return out_at(space, ((struct op_walked *)space->out)->size_without_stack -
+				     sizeof(struct op_miss));
+}
+
 /* It goes page by page, so that it gets all that there is up to the first that cannot be read. */
 static long copy_page(__u32 round, void *unused)
 {
@@ -401,8 +416,7 @@ static long copy_page(__u32 round, void *unused)
 
 	left = left < OP_MOST_ATTACHED - space->size ? left : OP_MOST_ATTACHED - space->size;
 	size = size < left ? size : left;
-	((struct op_miss *)out_at(space, head->size_without_stack - sizeof(struct op_miss)))
-		->is_copy_full = !size;
+	miss_of(space)->is_copy_full = !size;
 	if (!size || bpf_probe_read_user(&space->out[masked(space->size, OUT_BYTES)],
 					 masked(size - 1, PAGE) + 1, (void *)address))
 		return 1;
@@ -437,6 +451,11 @@ __noinline int add_miss(void)
 	((struct op_walked *)space->out)->size_without_stack = space->size += sizeof *miss;
 	if (!space->is_32_bit)
 		walk->stack_address = walk->registers[ARCH->sp];
+	/* A thread that faults on a new page of its stack has nothing there yet. */
+	miss->copy_address = walk->stack_address;
+	if (bpf_probe_read_user(walk->values, 1, (void *)walk->stack_address))
+		miss->copy_address = walk->stack_address =
+			(walk->stack_address | (table->page_size - 1)) + 1;
 	bpf_loop(OUT_BYTES / PAGE + 2, copy_page, NULL, 0);
 	return 0;
 }
@@ -456,10 +475,12 @@ static __always_inline void walk_task(struct workspace *space, const struct op_r
 		space->mappings[0].start = space->mappings[0].end = 0;
 	}
 	space->mappings_version = version;
-	walk_stack(false, table->most_steps);
-	/* The recorder may need any register, to carry on from a missing rule. */
-	if (space->walk.must_repeat || (space->has_miss && space->walk.has_skipped))
-		walk_stack(true, table->most_steps);
+	walk_stack(false, MOST_STEPS);
+	/* The recorder may need any register to carry on from a missing rule, but a long walk has
+	 * no time to repeat. */
+	if (space->walk.must_repeat ||
+	    (space->has_miss && space->walk.has_skipped && space->count < STEPS_PER_CHECK))
+		walk_stack(true, MOST_STEPS);
 	if (generation != *(const volatile __u32 *)&table->generation)
 		walk_stack(true, 0);
 }
@@ -475,6 +496,7 @@ int on_sample(void *context)
 
 	if (!space || !sums || !table)
 		return 1;
+	space->began_ns = began_ns;
 	space->count = space->has_miss = 0;
 	space->walk.cut = table->one_in > 1 && bpf_get_prandom_u32() % table->one_in ? OP_CUT_BUDGET
 										     : OP_WHOLE;
@@ -496,9 +518,11 @@ int on_sample(void *context)
 	/* If the ring has no room for the stack, the recorder can still learn the rule. */
 	if (bpf_perf_event_output(context, &outputs, BPF_F_CURRENT_CPU, space->out,
 				  masked(space->size, OUT_BYTES) & ~7) &&
-	    space->has_miss)
+	    space->has_miss) {
+		miss_of(space)->is_copy_full = true;
 		bpf_perf_event_output(context, &outputs, BPF_F_CURRENT_CPU, space->out,
 				      masked(head->size_without_stack, OUT_BYTES));
+	}
 	sums->walks += space->count != 0;
 	sums->misses += space->has_miss;
 	sums->cpu_ns += bpf_ktime_get_ns() - began_ns;

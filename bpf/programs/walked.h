@@ -30,6 +30,8 @@ struct op_miss {
 	uint64_t known, registers[OP_REGISTER_COUNT]; /* As in struct op_walk. */
 	/* The return addresses that the frame pointer leads to, up to the first that is 0. */
 	uint64_t chain[OP_CHAINED_FRAMES];
+	uint64_t copy_address; /* It is the stack pointer, unless that points to an unreadable page.
+				*/
 	uint8_t pc_is_exact, sp_is_lower_bound, is_32_bit;
 	uint8_t is_copy_full; /* The copy ends at its limit, and not at an unreadable page. */
 	uint32_t unused;

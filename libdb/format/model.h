@@ -22,8 +22,9 @@
 #include "libdb/format/process.h"
 #include "libutil/clock.h"
 
-#define OP_MOST_DEPTH 4096  /* The most frames that a stack can have. */
-#define OP_USUAL_DEPTH 1024 /* The limit when the user gives none. */
+#define OP_LEAST_DEPTH_WITH_GAP 8 /* A smaller depth has no frames to spare for the root. */
+#define OP_MOST_DEPTH 4096	  /* The most frames that a stack can have. */
+#define OP_USUAL_DEPTH 1024	  /* The limit when the user gives none. */
 
 /*
  * Which samples were kept apart when they were recorded, as bits. The numbers are stored. Format 1
@@ -39,6 +40,9 @@ enum op_separate {
 };
 
 /* What holds for a whole segment. */
+/* How a live recording unwound its stacks. The numbers are stored. */
+enum op_unwinder_kind { OP_UNWINDER_UNSTATED, OP_UNWINDER_COPIES, OP_UNWINDER_BPF };
+
 struct op_header {
 	uint8_t session_uuid[16]; /* It is the same in all the segments of one set of samples. */
 	uint64_t first_sequence;  /* The sequence number of its first window. */
@@ -46,6 +50,7 @@ struct op_header {
 	uint32_t separate;    /* A set of enum op_separate. */
 	uint32_t stack_depth; /* The most frames that were asked for; 0 for a flat profile. */
 	uint32_t stack_size;  /* The bytes of user stack that were copied for unwinding, or 0. */
+	uint32_t unwinder;    /* enum op_unwinder_kind */
 	uint32_t grain;	      /* enum op_grain */
 	/* A release with no limits on size and age stored it, so the default limits spare it. */
 	bool predates_limits;

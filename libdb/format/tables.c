@@ -56,7 +56,7 @@ void op_put_header_block(struct op_codec *codec, struct op_buffer *out,
 			       event->precise);
 		put_entry(&payload, &entry);
 	}
-	op_put_varint(&payload, header->grain);
+	OP_PUT_NUMBERS(&payload, header->grain, header->unwinder);
 	op_block_put(codec, out, OP_BLOCK_HEADER, &payload, 1);
 }
 
@@ -127,6 +127,7 @@ bool op_take_header(struct op_cursor in, unsigned version, struct op_strings *st
 	}
 	header->predates_limits = !in.left;
 	header->grain = in.left ? take_number(&in) : OP_GRAIN_RECORDED;
+	header->unwinder = in.left ? take_number(&in) : OP_UNWINDER_UNSTATED;
 	return !in.overrun;
 }
 

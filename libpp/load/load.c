@@ -131,6 +131,7 @@ static bool begin_segment(void *context, const struct op_segment *segment)
 	profile->has_data_addresses |= !!(header->separate & OP_SEPARATE_DATA);
 	profile->stack_depth = OP_MAX(profile->stack_depth, header->stack_depth);
 	profile->stack_size = OP_MAX(profile->stack_size, header->stack_size);
+	profile->unwinder = OP_MAX(profile->unwinder, header->unwinder);
 	loader->lacks_addresses = op_segment_is_folded(segment);
 	profile->coverage.lacks_addresses |= loader->lacks_addresses;
 	profile->coverage.has_rollups |=

@@ -201,6 +201,7 @@ struct op_profile {
 	bool is_named;
 	/* The greatest of the segments' limits on a stack: frames, and bytes copied to unwind. */
 	uint32_t stack_depth, stack_size;
+	uint32_t unwinder;	 /* The greatest of their enum op_unwinder_kind. */
 	uint64_t lost_side_band; /* How many records of mappings and processes were lost. */
 	uint32_t economies;	 /* Every enum op_economy of the selected windows. */
 	uint64_t economy_ns;	 /* For how long, in those windows, any economy was in force. */

@@ -84,17 +84,48 @@ struct op_error *op_profile_check_whole(const struct op_profile *profile)
 		"opctl --verify lists all the damage");
 }
 
+/* Does the same as the next function where the unwinder matters and is known, or returns NULL. */
+static char *remedy_for_unwinder(const struct op_profile *profile, enum op_cut cut)
+{
+	bool is_bpf = profile->unwinder == OP_UNWINDER_BPF;
+	const char *cure = is_bpf ? "the BPF unwinder needs a copy only for code that it has yet "
+				    "to learn, so a longer recording has fewer of these"
+				  : "as root on Linux 6.1 or later, --unwind=bpf needs no copy";
+
+	if (cut == OP_CUT_STACK_SIZE)
+		return op_format("the stack was deeper than its copy of %u bytes; %s; --stack-size "
+				 "allows up to 64K",
+				 profile->stack_size, cure);
+	if (cut == OP_CUT_NO_STACK)
+		return op_format("the callers were on another stack, or beyond a page that could "
+				 "not be copied; %s",
+				 cure);
+	if (cut == OP_CUT_DEPTH && is_bpf && profile->stack_depth >= OP_LEAST_DEPTH_WITH_GAP)
+		return op_strdup("there were too many frames to walk between two samples; record "
+				 "with a lower --frequency");
+	if (cut == OP_CUT_NO_RULE)
+		return op_strdup("some code had neither unwind information nor a frame pointer, "
+				 "was landing an exception, or could not be read; "
+				 "build with -fasynchronous-unwind-tables, and run Java with "
+				 "-XX:+PreserveFramePointer");
+	return NULL;
+}
+
 /* Says why stacks were cut in this way, and how to avoid it. The caller frees the text. */
 static char *remedy_for_cut(const struct op_profile *profile, enum op_cut cut)
 {
+	char *remedy = profile->unwinder ? remedy_for_unwinder(profile, cut) : NULL;
+
+	if (remedy)
+		return remedy;
 	switch (cut) {
 	case OP_CUT_STACK_SIZE:
-		return op_format(
-			"the stack was deeper than its copy of %u bytes; %s", profile->stack_size,
-			profile->stack_size < 65000
-				? "record with a larger --stack-size, up to 64K"
-				: "that is the most that --stack-size allows; --unwind=bpf "
-				  "needs a copy only until it has learned the code");
+		return op_format("the stack was deeper than its copy of %u bytes; %s",
+				 profile->stack_size,
+				 profile->stack_size < 65000
+					 ? "record with a larger --stack-size, up to 64K"
+					 : "that is the most that --stack-size allows; build with "
+					   "frame pointers and use --unwind=fp");
 	case OP_CUT_DEPTH:
 		return op_format(
 			"there were too many frames; record with a larger --callgraph=DEPTH%s",

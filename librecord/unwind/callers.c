@@ -1,13 +1,12 @@
 #include "librecord/unwind/callers.h"
 
-#define LEAST_DEPTH_WITH_GAP 8 /* A smaller depth has no frames to spare for the root. */
-#define ROOT_SHARE 4	       /* The root gets one frame in so many. */
+#define ROOT_SHARE 4 /* The root gets one frame in so many. */
 
 bool op_callers_make_room(struct op_caller_list *list)
 {
 	struct op_frame *beyond = list->frames + list->depth;
 
-	if (list->depth < LEAST_DEPTH_WITH_GAP) {
+	if (list->depth < OP_LEAST_DEPTH_WITH_GAP) {
 		list->cut = OP_CUT_DEPTH;
 		return false;
 	}

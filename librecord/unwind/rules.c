@@ -280,9 +280,11 @@ bool op_rules_in_one_function(struct op_rules *rules, struct op_frame a, struct 
 			      bool asks)
 {
 	uint64_t low = OP_MIN(a.offset, b.offset), high = OP_MAX(a.offset, b.offset);
-	bool is_one = a.object && a.object == b.object && a.object->serial &&
+	bool is_one = a.object && a.object == b.object && a.object->kind == OP_IMAGE_ELF &&
 		      high - low <= MOST_COMPARED_BYTES;
 
+	if (is_one && !a.object->serial)
+		a.object->serial = ++rules->last_serial;
 	for (uint64_t at = low - low % OP_RULE_SPAN; is_one && at <= high; at += OP_RULE_SPAN) {
 		const struct span *span = find_span(rules, a.object, at);
 

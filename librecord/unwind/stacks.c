@@ -18,6 +18,8 @@ struct op_stacks {
 	uint32_t economies; /* A set of enum op_economy. */
 	bool limits_waits;  /* See `op_stacks_limit_waits`. */
 
+	bool lacked_rules; /* See `op_stacks_need_haste`. */
+
 	/* These fields hold the stack that is being built. */
 	struct op_process *process; /* It is NULL if an unfinished stack's process is gone. */
 	const struct op_unfinished *unfinished; /* It is NULL for a new sample. */
@@ -313,7 +315,7 @@ static void answer_miss(struct op_stacks *stacks, struct op_frame frame)
 	struct op_object *object = frame.object;
 	const struct stat *seen = &object->seen;
 
-	if (object->kind == OP_IMAGE_JIT && miss->generated_key)
+	if (object->kind == OP_IMAGE_JIT && miss->generated_key && !miss->file_key)
 		op_rules_publish_generated(stacks->rules, miss->generated_key);
 	if (object->kind == OP_IMAGE_ELF && miss->file_key && miss->file_offset == frame.offset &&
 	    miss->file_check ==
@@ -350,6 +352,8 @@ static void push_walked(struct op_stacks *stacks)
 		return;
 	answer_miss(stacks, frame);
 	unwind_copy(stacks, 0, frame);
+	stacks->lacked_rules |=
+		stacks->list.cut == OP_CUT_STACK_SIZE || stacks->list.cut == OP_CUT_NO_STACK;
 	/* A recursion that outgrows the copy tends to go through functions that lie close together.
 	 */
 	if (stacks->list.cut == OP_CUT_STACK_SIZE && may_ask(stacks))
@@ -488,4 +492,12 @@ void op_stacks_set_detail(struct op_stacks *stacks, struct op_detail detail)
 struct op_rules *op_stacks_rules(struct op_stacks *stacks)
 {
 	return stacks->rules;
+}
+
+bool op_stacks_need_haste(struct op_stacks *stacks)
+{
+	bool lacked_rules = stacks->lacked_rules;
+
+	stacks->lacked_rules = false;
+	return lacked_rules && !stacks->limits_waits;
 }

@@ -49,3 +49,9 @@ bool op_stacks_finish(struct op_stacks *stacks, struct op_unfinished *unfinished
 void op_stacks_limit_waits(struct op_stacks *stacks);
 void op_stacks_set_detail(struct op_stacks *stacks, struct op_detail detail);
 struct op_rules *op_stacks_rules(struct op_stacks *stacks); /* The result is borrowed. */
+/*
+ * Tells whether, since the last call, a stack was cut that the BPF unwinder could have finished
+ * with more rules. It learns them sooner if the rings are read often. With a budget this is never
+ * true.
+ */
+bool op_stacks_need_haste(struct op_stacks *stacks);

@@ -16,7 +16,10 @@ static struct op_user_stack from_attachment(struct op_cursor in)
 		return stack;
 	stack.has_copy = true;
 	stack.is_32_bit = stack.miss->is_32_bit;
-	stack.chain = op_cursor_over(stack.miss->chain, sizeof stack.miss->chain);
+	stack.chain = op_cursor_over(stack.miss->chain, 0);
+	while (stack.chain.left < sizeof stack.miss->chain &&
+	       stack.miss->chain[stack.chain.left / 8])
+		stack.chain.left += 8;
 	return stack;
 }
 
@@ -46,7 +49,7 @@ static void begin_at_miss(const struct op_user_stack *stack, const struct op_rec
 
 	*walk = (struct op_walk){ op_take_u64(&last) + !miss->pc_is_exact,
 				  miss->known,
-				  miss->registers[arch->sp],
+				  miss->copy_address,
 				  miss->pc_is_exact,
 				  miss->sp_is_lower_bound,
 				  .arch = arch,

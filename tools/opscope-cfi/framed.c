@@ -10,6 +10,7 @@
 #define PIECES 16
 #define PIECE_BYTES (8 * OP_KIB)
 #define BYTES_PER_PROLOGUE (2 * OP_KIB)
+#define LONGEST_FRAMELESS OP_KIB
 #define FARTHEST_PADDING (256 * OP_KIB)
 
 bool is_framed(const struct code *code, uint64_t start, uint64_t end)
@@ -19,8 +20,8 @@ bool is_framed(const struct code *code, uint64_t start, uint64_t end)
 	for (uint64_t i = 0; i < PIECES && code->layout.machine == EM_X86_64; i++) {
 		struct op_cursor in = code_at(code, start + (end - start) / PIECES * i);
 
-		for (size_t at = 0; at + 4 <= OP_MIN(in.left, PIECE_BYTES); at++)
-			prologues += !memcmp(in.at + at, PROLOGUE, 4);
+		for (size_t at = 0; at + 5 <= OP_MIN(in.left, PIECE_BYTES); at++)
+			prologues += !memcmp(in.at + at, "\xcc" PROLOGUE, 5);
 	}
 	return prologues >= PIECES * PIECE_BYTES / BYTES_PER_PROLOGUE;
 }
@@ -52,6 +53,20 @@ bool starts_with_prologue(const struct code *code, uint64_t elf_vaddr)
 	struct op_cursor in = code_at(code, elf_vaddr);
 
 	return in.left >= 4 && !memcmp(in.at, PROLOGUE, 4);
+}
+
+bool may_be_frameless(const struct code *code, const struct extent *extent, uint64_t elf_vaddr)
+{
+	for (uint64_t at = elf_vaddr & ~15ULL;
+	     at > extent->start && elf_vaddr - at < LONGEST_FRAMELESS; at -= 16) {
+		struct op_cursor in = code_at(code, at - 2);
+
+		if (in.left < 6 || !memcmp(in.at + 2, PROLOGUE, 4))
+			return false;
+		if (in.at[0] == POP_RBP && in.at[1] == RET)
+			return true;
+	}
+	return false;
 }
 
 enum edge { NO_EDGE, FRAMELESS, JUST_PUSHED, DOUBTFUL };

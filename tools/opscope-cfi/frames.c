@@ -226,36 +226,43 @@ static bool has_framed_text(struct frames *frames)
 	return frames->is_framed;
 }
 
-static void prove_or_follow(struct frames *frames, const struct extent *extent, bool is_plt,
-			    uint64_t elf_vaddr, struct ruling *ruling)
+/* Follows the frame pointer, except at a frame's edges. `ruling->until` can only come closer. */
+static void follow(struct frames *frames, const struct extent *extent, uint64_t elf_vaddr,
+		   struct ruling *ruling)
 {
-	if (prove_rule(&frames->proof, &frames->code, extent, is_plt, elf_vaddr, ruling))
-		return;
-	if (prologue_has_run(&frames->prologues, &frames->code, extent, elf_vaddr))
-		ruling->rule.kind = OP_RULE_NONE;
+	struct ruling edge = { .until = ruling->until };
+
+	if (frames->code.layout.machine == EM_X86_64 &&
+	    edge_rule(&frames->code, extent, elf_vaddr, &edge))
+		*ruling = edge;
+	else if (prologue_has_run(&frames->prologues, &frames->code, extent, elf_vaddr))
+		*ruling = (struct ruling){ .rule.kind = OP_RULE_NONE,
+					   OP_MIN(ruling->until, edge.until) };
 	else
 		ruling->until = elf_vaddr + 1;
 }
 
-/* Only the places before a prologue need a proof here. */
+/* Only the places that may have no frame need a proof here. */
 static void rule_in_framed_code(struct frames *frames, struct extent extent, uint64_t elf_vaddr,
 				struct ruling *ruling)
 {
+	const struct code *code = &frames->code;
+
 	if (elf_vaddr >= frames->padded.end)
-		frames->padded = extent.is_function
-					 ? extent
-					 : between_paddings(&frames->code, extent, elf_vaddr);
+		frames->padded =
+			extent.is_function ? extent : between_paddings(code, extent, elf_vaddr);
 	extent = frames->padded;
-	if (edge_rule(&frames->code, &extent, elf_vaddr, ruling))
+	if (edge_rule(code, &extent, elf_vaddr, ruling))
 		return;
 	uint64_t next_edge = ruling->until;
+	bool has_frame = starts_with_prologue(code, extent.start) ||
+			 prologue_has_run(&frames->prologues, code, &extent, elf_vaddr);
+	bool is_proved = (!has_frame || may_be_frameless(code, &extent, elf_vaddr)) &&
+			 prove_rule(&frames->proof, code, &extent, false, elf_vaddr, ruling);
 
-	if (starts_with_prologue(&frames->code, extent.start) ||
-	    prologue_has_run(&frames->prologues, &frames->code, &extent, elf_vaddr))
+	if (!is_proved && has_frame)
 		ruling->rule.kind = OP_RULE_NONE;
-	else if (!prove_rule(&frames->proof, &frames->code, &extent, false, elf_vaddr, ruling))
-		ruling->until = elf_vaddr + 1;
-	ruling->until = OP_MIN(ruling->until, next_edge);
+	ruling->until = is_proved || has_frame ? OP_MIN(ruling->until, next_edge) : elf_vaddr + 1;
 }
 
 /* Finds a rule for code that has no unwind information. */
@@ -276,8 +283,8 @@ static void infer_rule(struct frames *frames, uint64_t elf_vaddr, struct ruling 
 		ruling->until = extent.end;
 	} else if (frames->proof.is_hasty && has_framed_text(frames)) {
 		rule_in_framed_code(frames, extent, elf_vaddr, ruling);
-	} else {
-		prove_or_follow(frames, &extent, is_plt, elf_vaddr, ruling);
+	} else if (!prove_rule(&frames->proof, &frames->code, &extent, is_plt, elf_vaddr, ruling)) {
+		follow(frames, &extent, elf_vaddr, ruling);
 	}
 	/* These sources of rules do not say where their next rule starts. */
 	if (frames->is_go || frames->debug_frame ||
@@ -338,14 +345,19 @@ void frames_answer(struct frames *frames, uint64_t span_offset, struct op_buffer
 	OP_AUTO_FREE struct op_buffer rows = { 0 };
 	uint64_t end = span_offset + OP_RULE_SPAN;
 	uint64_t before_entry = find_coroutine_entry(code, span_offset + 1, end) - 1;
+	struct offsets landing = { 0 };
 
 	for (uint64_t offset = span_offset, length; offset - span_offset < OP_RULE_SPAN;
 	     offset += length) {
 		struct ruling ruling = { .rule.kind = OP_RULE_UNUSABLE };
 		uint64_t elf_vaddr = 0;
 
+		if (offset >= landing.end)
+			landing = find_landing(code, offset, end);
 		if (!code->arch || answer->len + rows.len > OP_MOST_ANSWER_BYTES - 2 * OP_KIB)
 			ruling.until = OP_RULE_SPAN;
+		else if (offset >= landing.start)
+			ruling.until = landing.end - offset;
 		else if (offset == before_entry)
 			ruling.rule.kind = OP_RULE_BEFORE_ENTRY;
 		else if (op_elf_offset_to_vaddr(&code->layout, offset, &elf_vaddr))
@@ -356,6 +368,8 @@ void frames_answer(struct frames *frames, uint64_t span_offset, struct op_buffer
 						  : 1;
 		if (before_entry > offset)
 			length = OP_MIN(length, before_entry - offset);
+		if (landing.start > offset)
+			length = OP_MIN(length, landing.start - offset);
 		put_row(&rows, &last, offset - span_offset, &ruling);
 	}
 	op_put_sized(answer, rows.at, rows.len);

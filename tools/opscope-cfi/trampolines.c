@@ -2,6 +2,7 @@
 
 #include <dwarf.h>
 
+#define MOST_LANDING_BYTES 256
 #define PATTERN(bytes) bytes, sizeof(bytes) - 1
 
 /* Each pattern has the entry at the offset `at`. */
@@ -59,4 +60,36 @@ uint64_t find_coroutine_entry(const struct code *code, uint64_t from, uint64_t t
 			first = OP_MIN(first, from + (uint64_t)(found - in.at));
 	}
 	return first;
+}
+
+static bool is_call(struct op_cursor bytes, uint64_t offset)
+{
+	struct op_cursor in = op_cursor_from(bytes, offset);
+
+	return in.left >= 5 && in.at[0] == 0xe8 && (in.at[4] == 0 || in.at[4] == 0xff);
+}
+
+/* The function ends by changing the stack pointer, and the last call but one overwrites the frame.
+ */
+struct offsets find_landing(const struct code *code, uint64_t from, uint64_t to)
+{
+	static const char ending[] =
+		"\x48\x8b\x6d\x00\x48\x89\xcc"; /* mov (%rbp), %rbp; mov %rcx, %rsp */
+	const uint64_t ending_bytes =
+		sizeof ending - 1 + 3; /* With the jump or return that follows. */
+	uint64_t first = from - OP_MIN(from, ending_bytes - 1);
+	struct op_cursor in = op_cursor_from(code->bytes, first);
+	const uint8_t *found =
+		in.left && code->layout.machine == EM_X86_64
+			? memmem(in.at, OP_MIN(in.left, to - first + MOST_LANDING_BYTES), ending,
+				 sizeof ending - 1)
+			: NULL;
+
+	if (!found)
+		return (struct offsets){ UINT64_MAX, UINT64_MAX };
+	uint64_t end = first + (uint64_t)(found - in.at), start = end;
+
+	for (unsigned calls = 0; calls < 2 && start && end - start < MOST_LANDING_BYTES;)
+		calls += is_call(code->bytes, --start);
+	return (struct offsets){ start, end + ending_bytes };
 }
