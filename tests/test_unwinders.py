@@ -135,6 +135,14 @@ def test_the_kernel_does_the_work_once_it_has_the_rules(session, program):
     assert 0 < int(copied[0][0]) < int(copied[0][1]) - 400
 
 
+@needs_bpf
+def test_the_highest_of_many_mappings_is_found(session, program):
+    """The vDSO lies in the last branch of the kernel's tree of mappings, and no copy holds this stack."""
+    session.operf(EVENT, "--unwind=bpf", "--callgraph=4096", "sh", "-c", f"{program} clock; {program} clock")
+    in_vdso = {stack: count for stack, count in session.stacks().items() if "read_clock" in stack[:-2]}
+    assert sum(count for stack, count in in_vdso.items() if stack[1] == "_start") > 0.7 * sum(in_vdso.values()) > 300
+
+
 @needs_root
 def test_without_bpf_the_copying_unwinder_takes_over(session, program):
     off = {"OPSCOPE_BPF": "off"}

@@ -89,7 +89,8 @@ static __always_inline __u64 search_tree(__u64 entry, __u64 address, struct tree
 			return 0;
 		/* This counts the leading pivots below the address, with no branch to verify. */
 		for (__u64 i = 0; i < 15; i++) {
-			__u64 is_below = (node->words[1 + i] - address) >> 63;
+			__u64 pivot = node->words[1 + i]; /* The very last has every bit set. */
+			__u64 is_below = ((pivot - address) & ~pivot) >> 63;
 
 			barrier_var(is_below);
 			is_open &= is_below & (i - pivots) >> 63;

@@ -77,6 +77,23 @@ static APART void with_buffer(void)
 	__asm__ volatile("");
 }
 
+static APART void read_clock(void)
+{
+	struct timespec now;
+
+	for (int i = 0; i < 10000; i++)
+		clock_gettime(CLOCK_MONOTONIC, &now);
+}
+
+static APART void clock_below_buffer(void)
+{
+	char buffer[128 << 10];
+
+	__asm__ volatile("" : : "r"(buffer) : "memory");
+	burn(read_clock, 0.4);
+	__asm__ volatile("");
+}
+
 static APART void coroutine(void)
 {
 	work();
@@ -152,6 +169,8 @@ static APART void outer(const char *mode)
 		recurse((int)strtol(mode, NULL, 10));
 	else if (!strcmp(mode, "buffer"))
 		with_buffer();
+	else if (!strcmp(mode, "clock"))
+		clock_below_buffer();
 	else if (!strcmp(mode, "coroutine"))
 		switch_stacks();
 #ifdef __x86_64__
