@@ -237,7 +237,7 @@ static void follow(struct frames *frames, const struct extent *extent, uint64_t 
 		*ruling = edge;
 	else if (prologue_has_run(&frames->prologues, &frames->code, extent, elf_vaddr))
 		*ruling = (struct ruling){ .rule.kind = OP_RULE_NONE,
-					   OP_MIN(ruling->until, edge.until) };
+					   .until = OP_MIN(ruling->until, edge.until) };
 	else
 		ruling->until = elf_vaddr + 1;
 }
