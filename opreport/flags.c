@@ -12,7 +12,6 @@ const struct op_tool opreport_tool = {
 	.examples =
 		"  opreport                             which programs used the CPU\n"
 		"  opreport --symbols -t 1 ./server     the hot functions of one of them\n"
-		"  opreport --timeline --since=1h       when the machine was busy\n"
 		"  opreport -l --since=03:00 --until=03:10\n"
 		"  opreport --format=html -o report.html\n"
 		"  opreport --history --group-by=job    by script, cron entry or service\n"

@@ -90,6 +90,11 @@ def window_count(session):
     return int(re.search(r"windows: (\d+)", session.ctl("--verify").out)[1])
 
 
+def bpf_seconds(text):
+    """The kernel charges this time to the threads that are sampled."""
+    return sum(map(float, re.findall(r"the BPF programs: ([\d.]+) s of CPU", text)))
+
+
 def test_status_gives_the_whole_cost(session, work):
     session.start("--callgraph=256", "--frequency=4000")
     compile_ = ("g++", "-O2", "-c", Path(__file__).parent.parent / "bench/job.cc", "-o", "/dev/null")
@@ -103,11 +108,11 @@ def test_status_gives_the_whole_cost(session, work):
     said, own, helpers = (float(re.search(label + r": ([\d.]+) s of CPU", text)[1])
                           for label in ("Daemon cost", "the daemon", "the helpers"))
     # The kernel rounds each of its figures down to a tick.
-    assert before - 0.01 <= said <= after + 0.07
-    assert helpers >= 0.02 and own + helpers == pytest.approx(said, abs=0.011)
+    assert before - 0.02 <= said - bpf_seconds(text) <= after + 0.08
+    assert helpers >= 0.02 and own + helpers + bpf_seconds(text) == pytest.approx(said, abs=0.021)
     assert size_after("the rings", text) == pytest.approx(ring_bytes(session), rel=0.01)
     assert size_after("Daemon cost", text) == pytest.approx(
-        sum(size_after(f"the {part}:", text) for part in ("daemon", "helpers", "rings")), rel=0.01)
+        sum(size_after(f"the {part}:", text) for part in re.findall("of which the (.*?):", text)), rel=0.01)
     assert "Budget" not in text
 
 
@@ -255,13 +260,13 @@ def test_a_flood_of_flushes_does_not_fragment_the_history(session, work):
 
 def test_a_tiny_cap_lowers_the_cost_and_keeps_the_totals(session, work):
     program = build(work / "simple", "simple.c")
-    session.start("--callgraph=256", "--frequency=10000", f"--image={program}")
+    session.start("--callgraph=256", "--frequency=10000", f"--image={program}", "--unwind=dwarf")
     run(program, "0.5")
     spent = kernel_seconds(session)
     run(program, "3")
-    cap = (kernel_seconds(session) - spent) / 3 / 6  # a sixth of the full cost, in CPUs
+    cap = (kernel_seconds(session) - spent) / 3 / 6  # a sixth of the full cost of copies, in CPUs
     session.ctl("--shutdown")
-    session.ctl(f"--max-cpu={100 * cap / os.cpu_count():.4f}%", "--start")
+    session.ctl(f"--max-cpu={100 * cap / os.cpu_count():.4f}%", "--unwind=auto", "--start")
     with running(program, "600") as hog:
         def hog_seconds():
             return int(Path(f"/proc/{hog.pid}/schedstat").read_text().split()[0]) / 1e9

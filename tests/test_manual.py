@@ -43,7 +43,7 @@ def follow(machine, work, page):
 @needs_root
 def test_the_readme(machine, work):
     said = follow(machine, work, "README.md")
-    assert "butterflies" in said("--since=03:00") and "check_signature" in said("opreport --symbols  ")
+    assert "butterflies" in said("--symbols --since=03:00") and "check_signature" in said("opreport --symbols  ")
     assert "check_signature total:" in said("opannotate") and "ledger_lock" in said("optrace")
 
 

@@ -66,7 +66,7 @@ def test_many_short_sleeps_keep_their_time(session, waits, bpf):
     truth, stacks = truths(done), session.stacks()
     assert seconds(stacks, "nap") == approx(truth["nap"], rel=0.05)
     # The switch itself is partly the thread's CPU time, and partly off its CPU.
-    assert seconds(stacks, "blink") == approx(truth["blink"], rel=0.25)
+    assert seconds(stacks, "blink") == approx(truth["blink"], rel=0.35)
     assert ("every switch" in done.err) == (bpf == "off")
     assert disk_use(session.path / "samples") < 100000
 

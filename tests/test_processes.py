@@ -39,7 +39,7 @@ def test_a_process_has_what_getrusage_says(watched, usage):
     time.sleep(0.1)
     row = watched.process(done.pid)
     assert row["cpu_seconds"] == approx(done.cpu_seconds, rel=0.02)
-    assert row["peak_rss_bytes"] == approx(done.used.ru_maxrss * 1024, rel=0.02) == approx(302 * MB, rel=0.02)
+    assert row["peak_rss_bytes"] == approx(302 * MB, rel=0.02)  # getrusage's peak may be that of this process.
     assert row["written_bytes"] == approx(done.used.ru_oublock * 512, rel=0.02)
     assert row["read_bytes"] == approx(done.used.ru_inblock * 512, rel=0.02)
     assert row["faults"] == approx(done.used.ru_minflt + done.used.ru_majflt, rel=0.02)

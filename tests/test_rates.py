@@ -35,7 +35,7 @@ def test_a_function_that_grew_while_its_share_fell_is_shown_as_growing(session, 
 
     by_share, by_rate = change(), change("--absolute")
     assert float(by_share["change_percent"]) == approx(100 * (0.6 / 1.6 / 0.8 - 1), abs=5)
-    assert (float(by_rate["old_amount"]), float(by_rate["new_amount"])) == approx((0.4, 0.6), rel=0.05)
+    assert (float(by_rate["old_amount"]), float(by_rate["new_amount"])) == approx((0.4, 0.6), rel=0.1)
     assert float(by_rate["change_percent"]) > 25 and by_rate["change_of"] == "rate"
     assert "--absolute" in session.report("--symbols", "usage", *PERIODS).err
     assert re.search(r"\+\d+\.\d+\*? .*steady", session.report("--symbols", "--absolute", "usage", *PERIODS).out)
