@@ -11,7 +11,7 @@
 #include "bpf/programs/walked.h"
 
 #define PF_WITHOUT_USER_STACK (0x00200000 | 0x00000010) /* Kernel threads and io_uring's. */
-#define CHUNK 1024 /* The stack is read in aligned pieces of this size. */
+#define CHUNK 4096 /* The stack is read in aligned pieces of this size. */
 #define PAGE 4096
 #define CACHED_MAPPINGS 8
 #define GENERATED_BITS 21 /* Generated code is declared in aligned parts of 2 MB. */
@@ -243,10 +243,10 @@ static __always_inline bool find_rule(struct workspace *space, const struct op_r
 	space->rule = mapping->file_key ? search_span(op_span_key(mapping->file_key, offset),
 						      offset % OP_RULE_SPAN)
 					: 0;
-	if (space->rule)
-		*recent_at(space, key) = (struct recent){ key, current_rule(space, table)->fast };
-	else
+	if (!space->rule)
 		space->rule = search_span(generated_key(space, address), 0);
+	else if (!space->walk.pc_is_exact) /* Short rules serve only return addresses. */
+		*recent_at(space, key) = (struct recent){ key, current_rule(space, table)->fast };
 	return space->rule;
 }
 
@@ -295,12 +295,16 @@ __noinline int take_steps(void)
 		    bpf_ktime_get_ns() - space->began_ns > table->most_ns)
 			return 0;
 	}
+	if (!is_in_current_mapping(space, op_walk_address(&space->walk)))
+		choose_mapping(op_walk_address(&space->walk));
 	for (int i = 0; i < STEPS_AT_ONCE; i++) {
 		__u64 address = op_walk_address(&space->walk), key = recent_key(space, address);
 		const struct recent *recent = recent_at(space, key);
 
-		if (!is_in_current_mapping(space, address) || !current_mapping(space)->file_key ||
-		    recent->key != key || !step_fast(&space->walk, ARCH, &recent->fast))
+		if (!is_in_current_mapping(space, address))
+			return i ? 1 : take_step();
+		if (!current_mapping(space)->file_key || recent->key != key ||
+		    !step_fast(&space->walk, ARCH, &recent->fast))
 			return take_step();
 		put_frame(space, table, space->count++, address);
 	}
