@@ -12,6 +12,7 @@
 /* A lookup that waits pays a whole round trip, so it asks for this many aligned bytes of code. */
 #define WAITED_BYTES 4096
 #define NEARBY_BYTES (64 * OP_KIB)
+#define NEARBY_BYTES_ON_BUDGET (4 * OP_KIB)
 #define MOST_COMPARED_BYTES (16 * OP_KIB)
 #define LIMITED_WAIT_NS (OP_CFI_CHECK_MS * OP_MS)
 
@@ -196,10 +197,10 @@ static enum op_cut ask(struct op_rules *rules, struct op_object *object, uint64_
 
 void op_rules_publish_around(struct op_rules *rules, struct op_frame frame)
 {
-	uint64_t start = frame.offset - frame.offset % NEARBY_BYTES;
+	uint64_t size = rules->limits_waits ? NEARBY_BYTES_ON_BUDGET : NEARBY_BYTES;
+	uint64_t start = frame.offset - frame.offset % size;
 
-	for (uint64_t at = start; frame.object->kernel_key && at < start + NEARBY_BYTES;
-	     at += OP_RULE_SPAN)
+	for (uint64_t at = start; frame.object->kernel_key && at < start + size; at += OP_RULE_SPAN)
 		if (!ask(rules, frame.object, at))
 			op_rules_publish(rules, frame.object, at);
 }
