@@ -25,7 +25,7 @@
 #define QUICKEST_MS 10
 #define SLOWEST_MS 1000
 #define FRUGAL_MS 200  /* It replaces QUICKEST_MS and HASTY_MS under OP_ECONOMY_SLOW_POLLING. */
-#define HASTY_MS 50    /* The longest wait while the recorder needs haste. */
+#define HASTY_MS 50    /* The longest wait after `op_recorder_needs_haste` has said yes. */
 #define NOTEBOOK_MS 20 /* The longest wait with a notebook, which cannot wake the drain. */
 /* The default sizes of the queue. Each grows by the same amount again for every 16 CPUs. */
 #define FLAT_QUEUE_BYTES (8 * OP_MIB)

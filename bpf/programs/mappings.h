@@ -89,7 +89,7 @@ static __always_inline __u64 search_tree(__u64 entry, __u64 address, struct tree
 			return 0;
 		/* This counts the leading pivots below the address, with no branch to verify. */
 		for (__u64 i = 0; i < 15; i++) {
-			__u64 pivot = node->words[1 + i]; /* The very last has every bit set. */
+			__u64 pivot = node->words[1 + i]; /* The tree's last pivot is all ones. */
 			__u64 is_below = ((pivot - address) & ~pivot) >> 63;
 
 			barrier_var(is_below);
@@ -116,7 +116,7 @@ static __always_inline __u64 modified_seconds(struct inode *inode)
 	return BPF_CORE_READ((struct inode___before_6_7 *)inode, i_mtime.tv_sec);
 }
 
-/* No program can set this time back. The top bit of its nanoseconds is a flag. */
+/* Returns the inode's ctime, which no program can set. The nanoseconds' top bit is a flag. */
 static __always_inline __u64 changed_time(struct inode *inode)
 {
 	struct inode___before_6_11 *older = (void *)inode;

@@ -36,7 +36,7 @@ struct task_struct {
 	struct task_struct *group_leader;
 } RELOCATED;
 
-/* Finding a rule in the table misses the CPU's caches several times, and this at most once. */
+/* An entry of each CPU's direct-mapped cache of short rules, which is faster than the table. */
 struct recent {
 	__u64 key;
 	struct op_fast_rule fast;
@@ -317,7 +317,7 @@ static long loop_step(__u32 round, void *unused)
 	return !take_steps();
 }
 
-/* These are from the last entry from user mode, so a precise event's skid is not in them. */
+/* Takes the registers that were saved on entry from user mode, which have no skid. */
 static __always_inline void set_registers(struct workspace *space)
 {
 	const __u64 *saved = space->entry_registers;
@@ -408,7 +408,7 @@ static __always_inline struct op_miss *miss_of(struct workspace *space)
 				     sizeof(struct op_miss));
 }
 
-/* It goes page by page, so that it gets all that there is up to the first that cannot be read. */
+/* The stack is copied a page at a time, so that one unreadable page only ends the copy. */
 static long copy_page(__u32 round, void *unused)
 {
 	(void)round, (void)unused;

@@ -84,7 +84,7 @@ struct op_error *op_profile_check_whole(const struct op_profile *profile)
 		"opctl --verify lists all the damage");
 }
 
-/* Does the same as the next function where the unwinder matters and is known, or returns NULL. */
+/* Returns the cause and remedy of a cut if they depend on the unwinder, and otherwise NULL. */
 static char *remedy_for_unwinder(const struct op_profile *profile, enum op_cut cut)
 {
 	bool is_bpf = profile->unwinder == OP_UNWINDER_BPF;

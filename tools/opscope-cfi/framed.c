@@ -6,7 +6,7 @@
 #define POP_RBP 0x5d
 #define RET 0xc3
 #define INT3 0xcc
-/* So many pieces of code are looked at, and must have a prologue for each so many bytes. */
+/* `is_framed` reads PIECES samples of the code, and wants a prologue per BYTES_PER_PROLOGUE. */
 #define PIECES 16
 #define PIECE_BYTES (8 * OP_KIB)
 #define BYTES_PER_PROLOGUE (2 * OP_KIB)
@@ -81,11 +81,14 @@ static enum edge edge_at(const uint8_t *at)
 		return FRAMELESS;
 	if (!memcmp(at - 1, PROLOGUE, 4))
 		return JUST_PUSHED;
+	/* The only other edge is "pop %rbp" before a jump, direct (0xe9) or by a register. */
 	if (at[-1] != POP_RBP ||
 	    (*at != 0xe9 && (*at != 0xff || ((at[1] & 0xf8) != 0xe0 && (at[1] & 0xfc) != 0x60))))
 		return NO_EDGE;
-	/* This jump is a tail call if the byte before it is an instruction, as it is after a pop or
-	 * "add $N, %rsp". */
+	/*
+	 * The byte for "pop %rbp" may only be the end of another instruction. It is taken to be a
+	 * pop, and the jump a tail call, if it follows another pop or "add $N, %rsp".
+	 */
 	return (at[-2] & 0xf8) == 0x58 || !memcmp(at - 5, "\x48\x83\xc4", 3) ? FRAMELESS : DOUBTFUL;
 }
 

@@ -69,7 +69,9 @@ static bool is_call(struct op_cursor bytes, uint64_t offset)
 	return in.left >= 5 && in.at[0] == 0xe8 && (in.at[4] == 0 || in.at[4] == 0xff);
 }
 
-/* The function ends by changing the stack pointer, and the last call but one overwrites the frame.
+/*
+ * Each of libgcc's functions that land an exception ends by loading the stack pointer from rcx. The
+ * second call before that overwrites the function's own frame.
  */
 struct offsets find_landing(const struct code *code, uint64_t from, uint64_t to)
 {
