@@ -10,6 +10,8 @@
 #define HYSTERESIS_DEBT 1.0 /* A step is taken back this far below the debt that brought it. */
 /* Debt beyond that of the last step is forgiven, so that detail returns soon after an overload. */
 #define MOST_FURTHER_DEBT 4.0
+/* Quiet times save up this much, so that a build or the start of a service later costs no detail. */
+#define MOST_CREDIT 300.0
 
 #define HIGH_MEMORY 0.9 /* These two are shares of the limit. */
 #define LOW_MEMORY 0.75
@@ -40,7 +42,7 @@ static void follow_cpu(struct op_budget *budget, struct op_spending spending)
 	double excess =
 		((double)spending.cpu_ns / budget->cpus - (double)spending.elapsed_ns) / OP_SECOND;
 
-	budget->debt_seconds = OP_MAX(budget->debt_seconds + excess, 0);
+	budget->debt_seconds = OP_MAX(budget->debt_seconds + excess, -MOST_CREDIT);
 	budget->debt_seconds =
 		OP_MIN(budget->debt_seconds, debt_for(most_steps) + MOST_FURTHER_DEBT);
 	if (excess > 0 && budget->cpu_steps < most_steps &&

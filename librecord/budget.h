@@ -3,7 +3,7 @@
  * the cost every second or so, and applies the detail that results.
  *
  * The CPU budget is a rate. Whatever is spent above that rate becomes debt, and spending less pays
- * the debt off. A small debt has no consequence, so a burst at the start costs no detail. Each
+ * the debt off, and then saves up some credit. A small debt has no consequence either. Each
  * further step of debt brings the next economy (libdb/format/economy.h), and the economy ends when
  * its step has been paid off. So over time the cost averages out at the budget, unless even the
  * last step cannot meet the budget.
@@ -22,7 +22,8 @@ struct op_budget {
 	uint32_t useful_economies; /* Those that would save anything in this recording. */
 	unsigned most_halvings;	   /* How often the rate may be halved. */
 
-	double debt_seconds; /* The debt, as the time in which the budget would pay it off. */
+	/* The debt, as the time in which the budget would pay it off. Credit is negative. */
+	double debt_seconds;
 	/* How many steps each limit asks for. Each economy is one step, and so is each halving. */
 	unsigned cpu_steps, memory_steps;
 	uint64_t short_of_memory_ns; /* For how long memory has been near its limit. */

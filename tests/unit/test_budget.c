@@ -45,6 +45,19 @@ static void a_burst_at_the_start_cuts_no_stack(void **state)
 	assert_int_equal(op_budget_detail(&budget).economies, 0);
 }
 
+static void quiet_times_save_up_for_a_burst_of_limited_size(void **state)
+{
+	struct op_budget budget = new_budget();
+	int seconds = 0;
+
+	(void)state;
+	for (int i = 0; i < 3600; i++)
+		spend_a_second(&budget, 0, 20);
+	for (; !(op_budget_detail(&budget).economies & STACK_ECONOMIES); seconds++)
+		spend_a_second(&budget, 220 * OP_MS, 20); /* This is ten seconds of debt. */
+	assert_int_equal(seconds, 35);
+}
+
 static void detail_goes_in_order_and_comes_back(void **state)
 {
 	static const struct op_detail steps[] = { { 1, 0 },  { 3, 0 },	{ 7, 0 },  { 15, 0 },
@@ -155,6 +168,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(a_cost_within_the_budget_gives_nothing_up),
 		cmocka_unit_test(a_burst_at_the_start_cuts_no_stack),
+		cmocka_unit_test(quiet_times_save_up_for_a_burst_of_limited_size),
 		cmocka_unit_test(detail_goes_in_order_and_comes_back),
 		cmocka_unit_test(useless_economies_are_skipped),
 		cmocka_unit_test(any_overload_averages_out_at_the_budget),
