@@ -1,5 +1,6 @@
 #include "bpf/loader.h"
 
+#include "bpf/programs/script_table.h"
 #include "libutil/text.h"
 
 #include <errno.h>
@@ -20,16 +21,19 @@ EMBED(calls);
 EMBED(tasks);
 #ifdef HAVE_BPF_UNWINDER
 EMBED(unwind);
+#define EMBED_READER(name) EMBED(name);
+OP_EACH_RUNTIME(EMBED_READER)
 #endif
 
 struct op_error *op_bpf_open(struct op_bpf *bpf, enum op_bpf_program which)
 {
-	const char *const objects[][2] = {
-		[OP_BPF_WAITS] = { waits_start, waits_end },
-		[OP_BPF_CALLS] = { calls_start, calls_end },
-		[OP_BPF_TASKS] = { tasks_start, tasks_end },
+	const char *const objects[][2] = { [OP_BPF_WAITS] = { waits_start, waits_end },
+					   [OP_BPF_CALLS] = { calls_start, calls_end },
+					   [OP_BPF_TASKS] = { tasks_start, tasks_end },
 #ifdef HAVE_BPF_UNWINDER
-		[OP_BPF_UNWIND] = { unwind_start, unwind_end },
+					   [OP_BPF_UNWIND] = { unwind_start, unwind_end },
+#define READER(name) [OP_BPF_READERS + OP_RUNTIME_##name] = { name##_start, name##_end },
+					   OP_EACH_RUNTIME(READER)
 #endif
 	};
 	const char *start = objects[which][0], *end = objects[which][1];
@@ -79,7 +83,7 @@ bool op_bpf_current_call(const struct op_bpf *bpf, uint32_t kernel_tid, struct o
 	       call->start_ns;
 }
 
-static bool set_entry(const struct op_bpf *bpf, const char *map, uint32_t key, const void *value)
+bool op_bpf_set(const struct op_bpf *bpf, const char *map, uint32_t key, const void *value)
 {
 	return !bpf_map_update_elem(bpf_object__find_map_fd_by_name(bpf->object, map), &key, value,
 				    BPF_ANY);
@@ -89,18 +93,18 @@ void op_bpf_expect_end(const struct op_bpf *bpf, uint32_t kernel_tid,
 		       const struct op_bpf_call *call)
 {
 	if (bpf->object && !op_bpf_current_call(bpf, kernel_tid, &(struct op_bpf_call){ 0 }))
-		set_entry(bpf, "begun", kernel_tid, call);
+		op_bpf_set(bpf, "begun", kernel_tid, call);
 }
 
 void op_bpf_update(const struct op_bpf *bpf)
 {
 	if (bpf->object)
-		set_entry(bpf, "settings", 0, &bpf->settings);
+		op_bpf_set(bpf, "settings", 0, &bpf->settings);
 }
 
 bool op_bpf_send_to(const struct op_bpf *bpf, uint32_t cpu, int fd)
 {
-	return set_entry(bpf, "outputs", cpu, &fd);
+	return op_bpf_set(bpf, "outputs", cpu, &fd);
 }
 
 void op_bpf_close(struct op_bpf *bpf)

@@ -11,8 +11,11 @@
 #include "bpf/programs/shared.h"
 #include "libutil/error.h"
 
-/* These are programs/waits.c, calls.c, tasks.c and unwind.c. */
-enum op_bpf_program { OP_BPF_WAITS, OP_BPF_CALLS, OP_BPF_TASKS, OP_BPF_UNWIND };
+/*
+ * These are programs/waits.c, calls.c, tasks.c and unwind.c. A runtime's reader has the last number
+ * plus its enum op_runtime_number.
+ */
+enum op_bpf_program { OP_BPF_WAITS, OP_BPF_CALLS, OP_BPF_TASKS, OP_BPF_UNWIND, OP_BPF_READERS };
 
 /* One program. A zeroed structure has none loaded. */
 struct op_bpf {
@@ -39,6 +42,8 @@ bool op_bpf_current_call(const struct op_bpf *bpf, uint32_t kernel_tid, struct o
  */
 void op_bpf_expect_end(const struct op_bpf *bpf, uint32_t kernel_tid,
 		       const struct op_bpf_call *call);
+/* Sets an entry of a map. It needs HAVE_BPF. A failure sets errno. */
+bool op_bpf_set(const struct op_bpf *bpf, const char *map, uint32_t key, const void *value);
 /* Passes changed settings on to the program, if one is loaded. */
 void op_bpf_update(const struct op_bpf *bpf);
 /* Sends the program's records on one CPU to the bpf-output event `fd`. A failure sets errno. */

@@ -18,7 +18,9 @@
 struct op_unwinder {
 	/* Each event has a program, which writes to its rings. They share their other maps. */
 	struct op_bpf programs[OP_MOST_EVENTS];
+	bool has_reader[OP_RUNTIME_COUNT];
 	struct op_rule_table *table;
+	struct op_script_table *scripts;
 	struct op_walk_totals *totals;
 	size_t cpus;
 	uint64_t bytes;
@@ -26,6 +28,7 @@ struct op_unwinder {
 
 #ifdef HAVE_BPF_UNWINDER
 #include <bpf/libbpf.h>
+#include <sys/random.h>
 
 static bool attach(void *context, uint32_t event, uint32_t cpu, int fd, bool is_output)
 {
@@ -44,12 +47,10 @@ static void *map_memory(const struct op_bpf *bpf, const char *name, size_t size)
 }
 
 /* `first` is the program whose maps this one shares, or NULL. */
-static struct op_error *load(struct op_unwinder *unwinder, struct op_bpf *bpf,
-			     const struct op_bpf *first)
+static void share_maps(struct op_unwinder *unwinder, struct op_bpf *bpf, const struct op_bpf *first)
 {
-	static const char *const shared[] = { "rules", "workspaces", "totals" };
+	static const char *const shared[] = { "rules", "workspaces", "totals", "scripts" };
 
-	OP_TRY(op_bpf_open(bpf, OP_BPF_UNWIND));
 	for (size_t i = 0; i < OP_LEN(shared); i++) {
 		struct bpf_map *map = bpf_object__find_map_by_name(bpf->object, shared[i]);
 
@@ -62,7 +63,29 @@ static struct op_error *load(struct op_unwinder *unwinder, struct op_bpf *bpf,
 			unwinder->bytes +=
 				(uint64_t)bpf_map__max_entries(map) * bpf_map__value_size(map);
 	}
-	return op_bpf_finish_loading(bpf);
+}
+
+/* Each event's program gets its own copy of the reader, which writes to that event's rings. */
+struct op_error *op_unwinder_add_reader(struct op_unwinder *unwinder,
+					enum op_runtime_number runtime)
+{
+	for (size_t i = 0; i < OP_MOST_EVENTS && !unwinder->has_reader[runtime]; i++) {
+		const struct op_bpf *bpf = &unwinder->programs[i];
+		OP_AUTO(op_bpf_close) struct op_bpf reader = { 0 };
+
+		if (!bpf->object)
+			continue;
+		OP_TRY(op_bpf_open(&reader, OP_BPF_READERS + runtime));
+		share_maps(unwinder, &reader, bpf);
+		bpf_map__reuse_fd(bpf_object__find_map_by_name(reader.object, "outputs"),
+				  bpf_object__find_map_fd_by_name(bpf->object, "outputs"));
+		OP_TRY(op_bpf_finish_loading(&reader));
+		if (!op_bpf_set(bpf, "readers", runtime,
+				&(int){ op_bpf_program(&reader, "on_sample") }))
+			return op_fail_errno("the kernel refuses a tail call");
+	}
+	unwinder->has_reader[runtime] = true;
+	return NULL;
 }
 
 static struct op_error *load_all(struct op_unwinder *unwinder, struct op_sampling *sampling,
@@ -77,7 +100,9 @@ static struct op_error *load_all(struct op_unwinder *unwinder, struct op_samplin
 
 		if (!op_takes_attachments(event))
 			continue;
-		OP_TRY(load(unwinder, bpf, first));
+		OP_TRY(op_bpf_open(bpf, OP_BPF_UNWIND));
+		share_maps(unwinder, bpf, first);
+		OP_TRY(op_bpf_finish_loading(bpf));
 		first = first ? first : bpf;
 		rate += event->rate ? event->rate : ASSUMED_RATE;
 	}
@@ -85,7 +110,9 @@ static struct op_error *load_all(struct op_unwinder *unwinder, struct op_samplin
 		return op_fail("none of the events can run a BPF program");
 	unwinder->table = map_memory(first, "rules", sizeof *unwinder->table);
 	unwinder->totals = map_memory(first, "totals", unwinder->cpus * sizeof *unwinder->totals);
-	if (!unwinder->table || !unwinder->totals)
+	unwinder->scripts = map_memory(first, "scripts", sizeof *unwinder->scripts);
+	if (!unwinder->table || !unwinder->totals || !unwinder->scripts ||
+	    getrandom(&unwinder->scripts->seed, sizeof unwinder->scripts->seed, 0) < 0)
 		return op_fail_errno("cannot map its tables");
 	unwinder->table->depth = OP_MIN(depth, OP_MOST_WALKED);
 	unwinder->table->most_ns = (uint32_t)OP_MIN(
@@ -101,6 +128,13 @@ static struct op_error *load_all(struct op_unwinder *unwinder, struct op_samplin
 {
 	(void)unwinder, (void)sampling, (void)depth;
 	return op_fail("opscope was built without it");
+}
+
+struct op_error *op_unwinder_add_reader(struct op_unwinder *unwinder,
+					enum op_runtime_number runtime)
+{
+	(void)runtime;
+	return load_all(unwinder, NULL, 0);
 }
 #endif
 
@@ -125,6 +159,8 @@ void op_unwinder_free(struct op_unwinder *unwinder)
 		munmap(unwinder->table, sizeof *unwinder->table);
 	if (unwinder->totals)
 		munmap(unwinder->totals, unwinder->cpus * sizeof *unwinder->totals);
+	if (unwinder->scripts)
+		munmap(unwinder->scripts, sizeof *unwinder->scripts);
 	for (size_t i = 0; i < OP_MOST_EVENTS; i++)
 		op_bpf_close(&unwinder->programs[i]);
 	free(unwinder);
@@ -155,4 +191,9 @@ void op_unwinder_thin(struct op_unwinder *unwinder, unsigned one_in)
 struct op_rule_table *op_unwinder_table(struct op_unwinder *unwinder)
 {
 	return unwinder->table;
+}
+
+struct op_script_table *op_unwinder_scripts(struct op_unwinder *unwinder)
+{
+	return unwinder->scripts;
 }

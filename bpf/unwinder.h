@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "bpf/programs/rule_table.h"
+#include "bpf/programs/script_table.h"
 #include "bpf/programs/walked.h"
 #include "libpmu/sampling/sampler.h"
 
@@ -12,7 +12,8 @@ struct op_unwinder;
 
 /*
  * Loads the unwinder for the events of `sampling` that can have one, and gives `sampling` the hooks
- * that attach it. The caller frees `*out`, which only a success sets, after closing the sampler.
+ * that attach it. With a depth of 0 it finds only the innermost script frame. The caller frees
+ * `*out`, which only a success sets, after closing the sampler.
  */
 struct op_error *op_unwinder_open(struct op_sampling *sampling, uint32_t depth,
 				  struct op_unwinder **out);
@@ -23,5 +24,10 @@ struct op_walk_totals op_unwinder_totals(const struct op_unwinder *unwinder);
 uint64_t op_unwinder_bytes(const struct op_unwinder *unwinder);
 /* From now on only one stack in so many is walked. */
 void op_unwinder_thin(struct op_unwinder *unwinder, unsigned one_in);
-/* Returns the table, which lasts as long as the unwinder. See rule_table.h. */
+/* Loads a runtime's reader, unless it is loaded. This takes a while. One thread at a time may call
+ * it. */
+struct op_error *op_unwinder_add_reader(struct op_unwinder *unwinder,
+					enum op_runtime_number runtime);
+/* These return the tables, which last as long as the unwinder. */
+struct op_script_table *op_unwinder_scripts(struct op_unwinder *unwinder);
 struct op_rule_table *op_unwinder_table(struct op_unwinder *unwinder);

@@ -37,6 +37,8 @@ void op_query_options(struct op_query_args *args)
 			  "leave libraries and the kernel out"),
 		OP_VALUE("merge", 'm', args->merge, "LIST", "cpu, tid, tgid, lib, unitmask or all"),
 		OP_VALUE("demangle", 'D', args->demangle, "HOW", "none, normal or smart"),
+		OP_VALUE("frames", '\0', args->frames, "WHICH",
+			 "of scripts: mixed, all, script or native"),
 		OP_VALUE("counts", '\0', args->counts, "FILE",
 			 "opfdo's execution counts, in place of samples"),
 		POPT_TABLEEND
@@ -115,8 +117,9 @@ static struct op_error *check_directory(const char *flag, const char *path)
 static struct op_error *parse_flags(struct op_query_args *args)
 {
 	static const char *const manners[] = { "normal", "none", "smart", NULL };
+	static const char *const views[] = { "mixed", "all", "script", "native", NULL };
 	struct op_query *query = &args->query;
-	unsigned demangle = OP_DEMANGLE_NORMAL;
+	unsigned demangle = OP_DEMANGLE_NORMAL, frames = OP_FRAMES_MIXED;
 
 	OP_TRY(op_check_topics(args->verbose));
 	OP_TRY(parse_merge(args->merge, &query->group.merge));
@@ -125,7 +128,10 @@ static struct op_error *parse_flags(struct op_query_args *args)
 				     &demangle));
 	if (args->threshold)
 		OP_TRY(parse_threshold(op_last_value(args->threshold), &args->least_percent));
+	if (args->frames)
+		OP_TRY(op_cli_choose("frames", op_last_value(args->frames), views, &frames));
 	query->naming.demangle = demangle;
+	query->naming.frames = frames;
 	query->verbose = args->verbose;
 	query->select.exclude_dependent = args->exclude_dependent;
 	query->naming.root = op_last_value(args->root);
@@ -200,6 +206,9 @@ static struct op_error *choose_fleet(struct op_query_args *args)
 		return op_remedy(op_fail("only opreport takes --from"), OP_FLEET_HAS_NO_CODE);
 	if (query->origin.session_dir || args->counts)
 		return op_cli_conflict("--from", args->counts ? "--counts" : "a session directory");
+	if (query->naming.frames)
+		return op_remedy(op_fail("a fleet's profile has only the default frames"),
+				 "leave --frames out, or run opreport on the host");
 	for (size_t i = 0; i < OP_LEN(refused); i++) {
 		const char *text = query->select.spec.terms[refused[i]].text
 					   ? query->select.spec.terms[refused[i]].text

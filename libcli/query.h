@@ -15,9 +15,9 @@ struct op_query_args {
 	struct op_place_args place;
 	/* popt stores each flag's values in these. NULL means that the flag was not given. */
 	char **image_path, **root, **verbose, **events, **since, **until;
-	char **from, **counts, **merge, **include, **exclude, **demangle, **threshold;
+	char **from, **counts, **merge, **include, **exclude, **demangle, **threshold, **frames;
 	int exclude_dependent;
-	struct poptOption session_options[11], symbol_options[8];
+	struct poptOption session_options[11], symbol_options[9];
 	/* Loads the profile for --from. It is NULL in a tool that cannot read a fleet. */
 	struct op_error *(*load_fleet)(struct op_profile *profile);
 	bool prefers_history; /* With no directory given, the service's is read if it exists. */

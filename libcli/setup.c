@@ -55,10 +55,14 @@ static struct op_error *set_up_stacks(struct op_setup *setup)
 	setup->sampling.unwind = !depth		    ? OP_UNWIND_NONE
 				 : by_frame_pointer ? OP_UNWIND_FRAME_POINTER
 						    : OP_UNWIND_CFI;
-	setup->recording.unwinding = !header->stack_size || !setup->events.len ? OP_FROM_COPIES
-				     : setup->config.unwind == OP_CHOOSE_AUTO ? OP_IN_KERNEL_IF_ABLE
-				     : setup->config.unwind == OP_CHOOSE_BPF  ? OP_IN_KERNEL
-									      : OP_FROM_COPIES;
+	setup->recording.names_scripts = setup->config.scripts;
+	/* A flat profile needs the unwinder too, to find the script that is running. */
+	setup->recording.unwinding =
+		(!depth && !setup->config.scripts) || !setup->events.len ? OP_FROM_COPIES
+		: !depth && setup->config.unwind <= OP_CHOOSE_BPF	 ? OP_IN_KERNEL_IF_ABLE
+		: setup->config.unwind == OP_CHOOSE_AUTO		 ? OP_IN_KERNEL_IF_ABLE
+		: setup->config.unwind == OP_CHOOSE_BPF			 ? OP_IN_KERNEL
+									 : OP_FROM_COPIES;
 	return header->stack_size ? op_cfi_check_installed() : NULL;
 }
 

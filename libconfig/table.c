@@ -303,4 +303,14 @@ const struct op_setting op_setting_table[OP_SETTING_COUNT] = {
 		OPCTL(.bare = "yes"),
 		.status = { .when = OP_SHOWN_IF_SET, "Command lines" },
 	},
+	[OP_SET_SCRIPTS] = {
+		.key = "scripts",
+		.value_name = "[=no]",
+		.help = "name the functions of Python, Java, PHP and the like",
+		PARSED_AS(switch, scripts),
+		.default_text = "yes",
+		OPCTL(.bare = "yes"),
+		OPERF(.bare = "yes"),
+		.status = { .when = OP_SHOWN_IF_SET, "Scripts" },
+	},
 };

@@ -39,6 +39,7 @@ enum op_setting_id {
 	OP_SET_BRANCHES,
 	OP_SET_WATCH,
 	OP_SET_COMMAND_LINES,
+	OP_SET_SCRIPTS,
 	OP_SETTING_COUNT,
 };
 
@@ -79,6 +80,7 @@ struct op_config {
 	bool data_addresses, branches;
 	unsigned watched;   /* A set of enum op_watched. */
 	bool command_lines; /* The processes' arguments are stored with the metrics. */
+	bool scripts;	    /* Samples in interpreters get script frames. */
 
 	/* Whether the user set each setting, rather than the preset or the default. */
 	bool is_given[OP_SETTING_COUNT];

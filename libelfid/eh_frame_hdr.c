@@ -24,6 +24,19 @@ static uint64_t start_at(const struct op_fde_table *table, size_t index)
 	return table->elf_vaddr + (uint64_t)(int64_t)(int32_t)op_take_u32(&entry);
 }
 
+uint64_t op_fde_table_widest(const struct op_fde_table *table, uint64_t *end)
+{
+	size_t widest = 0;
+
+	*end = start_at(table, 0);
+	for (size_t i = 0; i + 1 < table->entries.left / ENTRY_BYTES; i++)
+		if (start_at(table, i + 1) - start_at(table, i) > *end - start_at(table, widest))
+			*end = start_at(table, (widest = i) + 1);
+	struct op_cursor entry = op_cursor_from(table->entries, widest * ENTRY_BYTES + 4);
+
+	return table->elf_vaddr + (uint64_t)(int64_t)(int32_t)op_take_u32(&entry);
+}
+
 static size_t count_up_to(const struct op_fde_table *table, uint64_t elf_vaddr)
 {
 	size_t low = 0;

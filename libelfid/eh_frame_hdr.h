@@ -21,3 +21,8 @@ struct op_fde_table op_fde_table_open(struct op_cursor section, uint64_t elf_vad
 uint64_t op_fde_table_next(const struct op_fde_table *table, uint64_t elf_vaddr);
 /* Returns the highest start address that is not above `elf_vaddr`, or 0 if there is none. */
 uint64_t op_fde_table_previous(const struct op_fde_table *table, uint64_t elf_vaddr);
+/*
+ * Finds the two neighbouring starts that lie furthest apart. Returns the address of the first one's
+ * FDE, and sets `*end` to the second.
+ */
+uint64_t op_fde_table_widest(const struct op_fde_table *table, uint64_t *end);

@@ -108,6 +108,10 @@ struct op_error *op_elf_read(int fd, struct op_elf *elf)
 			read_notes(fd, &segment, &elf->build_id);
 		else if (type == PT_LOAD && elf->segment_count < OP_LEN(elf->segments))
 			elf->segments[elf->segment_count++] = segment;
+		else if (type == PT_DYNAMIC)
+			elf->dynamic = segment;
+		else if (type == PT_GNU_EH_FRAME)
+			elf->unwind_index = segment;
 	}
 	return NULL;
 }

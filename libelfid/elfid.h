@@ -31,7 +31,8 @@ struct op_elf {
 	bool is_64;
 	struct op_build_id build_id;
 	size_t segment_count;
-	struct op_elf_segment segments[32]; /* Any further segments are ignored. */
+	struct op_elf_segment segments[32];	     /* Any further segments are ignored. */
+	struct op_elf_segment dynamic, unwind_index; /* PT_DYNAMIC and PT_GNU_EH_FRAME, or zeros. */
 };
 
 /* Reads the file's headers and build ID. The result holds nothing that needs freeing. */

@@ -101,6 +101,8 @@ void op_equipment_describe(const struct op_equipment *equipment, struct op_list 
 {
 	struct op_walk_totals totals = op_unwinder_totals(equipment->unwinder);
 
+	if (!equipment->sampler->how.unwind)
+		return;
 	if (equipment->unwinder)
 		OP_PUSH(*lines, op_format("Unwinder: bpf, in the kernel; %" PRIu64 " of %" PRIu64
 					  " stacks needed a copy",
@@ -109,7 +111,7 @@ void op_equipment_describe(const struct op_equipment *equipment, struct op_list 
 		OP_PUSH(*lines, op_format("Unwinder: dwarf, from copies of stacks; bpf is not in "
 					  "use because %s",
 					  equipment->why_not_in_kernel));
-	else if (equipment->sampler->how.unwind)
+	else
 		OP_PUSH(*lines, op_format("Unwinder: %s, as --unwind says",
 					  equipment->sampler->how.unwind == OP_UNWIND_CFI
 						  ? "dwarf, from copies of stacks"

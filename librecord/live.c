@@ -386,15 +386,16 @@ struct op_error *op_live_open(const struct op_sampling *sampling,
 {
 	struct op_recorder *recorder;
 	struct op_equipment equipment = { 0 };
-	struct op_recording with_table = *recording;
+	struct op_recording equipped = *recording;
 	struct op_error *err = op_equipment_open(&equipment, sampling, recording);
 
-	with_table.rule_table = equipment.unwinder ? op_unwinder_table(equipment.unwinder) : NULL;
+	equipped.unwinder = equipment.unwinder;
+	equipped.why_no_unwinder = equipment.why_not_in_kernel;
 	if (sampling->unwind == OP_UNWIND_CFI && sampling->events->len)
-		with_table.header.unwinder =
+		equipped.header.unwinder =
 			equipment.unwinder ? OP_UNWINDER_BPF : OP_UNWINDER_COPIES;
 	if (!err)
-		err = op_recorder_open(&with_table, &recorder);
+		err = op_recorder_open(&equipped, &recorder);
 	if (err) {
 		op_equipment_close(&equipment);
 		return err;

@@ -21,7 +21,8 @@ struct op_recorder {
 	struct op_kernel kernel;
 	struct op_processes processes;
 	struct op_cgroups cgroups;
-	struct op_stacks *stacks; /* It is NULL for a flat profile. */
+	struct op_stacks *stacks;   /* It is NULL for a flat profile. */
+	struct op_scripts *scripts; /* It may be NULL. */
 	struct op_tally tally;
 	struct op_counter *counter;
 	struct op_waits *waits; /* It is NULL unless there is an off-CPU event. */
@@ -101,13 +102,18 @@ struct op_error *op_recorder_open(const struct op_recording *how, struct op_reco
 	recorder->processes.with_data = how->header.separate & OP_SEPARATE_DATA;
 	if (how->header.stack_depth)
 		recorder->stacks = op_stacks_new(&recorder->processes, &how->header, how->notes);
-	if (recorder->stacks && how->rule_table)
-		op_stacks_publish_to(recorder->stacks, how->rule_table);
+	if (recorder->stacks && how->unwinder)
+		op_stacks_publish_to(recorder->stacks, op_unwinder_table(how->unwinder));
+	if (how->names_scripts && (how->unwinder || how->why_no_unwinder))
+		recorder->scripts =
+			op_scripts_new(how->unwinder, how->why_no_unwinder, &recorder->files,
+				       how->header.stack_depth, how->notes);
 	if (recorder->stacks && how->has_budget)
 		op_stacks_limit_waits(recorder->stacks);
 	const struct op_counting parts = { &recorder->how.header, &recorder->processes,
 					   &recorder->cgroups,	  recorder->stacks,
-					   &recorder->tally,	  how->metrics != NULL };
+					   &recorder->tally,	  how->metrics != NULL,
+					   recorder->scripts };
 
 	recorder->counter = op_counter_new(&parts);
 	recorder->wait_event = op_header_find_kind(&how->header, OP_EVENT_WAIT);
@@ -489,6 +495,8 @@ struct op_counts op_recorder_status(struct op_recorder *recorder, struct op_list
 		OP_PUSH(*lines, op_format("Failures of " OP_RULE_HELPER ": %" PRIu64
 					  "; the last time it %s",
 					  helper.failures, helper.last_failure));
+	if (recorder->scripts)
+		op_scripts_describe(recorder->scripts, lines);
 	free(store.problem);
 	free(helper.problem);
 	free(helper.last_failure);
@@ -536,6 +544,7 @@ struct op_error *op_recorder_close(struct op_recorder *recorder)
 	op_waits_free(recorder->waits);
 	if (recorder->observer_state)
 		recorder->how.observer->finish(recorder->observer_state);
+	op_scripts_free(recorder->scripts);
 	op_stacks_free(recorder->stacks);
 	op_processes_deinit(&recorder->processes);
 

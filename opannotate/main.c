@@ -121,6 +121,8 @@ static struct op_error *run(const struct flags *flags, struct op_query_args *arg
 	args->query.group.depth = OP_DEPTH_SYMBOLS;
 	args->query.group.is_by_address = true;
 	args->query.naming.needs_addresses = true;
+	if (!args->frames && (flags->assembly || flags->pipeline))
+		args->query.naming.frames = OP_FRAMES_NATIVE;
 	args->query.group.counts_by_line = flags->source && !flags->assembly;
 	OP_TRY(op_profile_load(&args->query, &request.profile));
 	OP_TRY(flags->pipeline ? op_write_pipelines(&request) : op_write_annotation(&request));

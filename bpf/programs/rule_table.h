@@ -18,7 +18,7 @@
 
 struct op_rule_table {
 	uint32_t generation;
-	uint32_t depth;	      /* How many of a stack's innermost frames are sent. */
+	uint32_t depth;	      /* How many of a stack's innermost frames are sent; 0 if flat. */
 	uint32_t most_ns;     /* A deep walk is cut after this long. */
 	uint32_t stack_bytes; /* How much of the stack is copied when a rule is missing. */
 	uint32_t one_in;      /* Only one stack in so many is walked. */

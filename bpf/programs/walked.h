@@ -1,8 +1,8 @@
 /*
  * What the BPF unwinder attaches to a sample. First comes a struct op_walked, and then the address
- * of each frame, from the innermost, with 0 for a frame that was skipped. If a rule was missing, a
- * struct op_miss follows, and then a copy of the stack from that frame up, with which the recorder
- * carries on.
+ * of each frame, from the innermost, with 0 for a frame that was skipped. Script frames (script.h)
+ * may come next. If a rule was missing, a struct op_miss follows, and then a copy of the stack from
+ * that frame up, with which the recorder carries on.
  */
 #pragma once
 
@@ -19,6 +19,9 @@ struct op_walked {
 	uint16_t count;		     /* It is 0 if the thread has no user stack. */
 	uint8_t cut;		     /* Unless a rule was missing, an enum op_cut. */
 	uint8_t has_miss;
+	uint64_t process_key; /* It changes at a fork and at an exec. */
+	uint32_t script_size; /* It is 0 unless the process is known to run an interpreter. */
+	uint32_t depth; /* How many innermost frames were kept. A script's stack may get more. */
 };
 
 struct op_miss {
@@ -34,7 +37,8 @@ struct op_miss {
 				*/
 	uint8_t pc_is_exact, sp_is_lower_bound, is_32_bit;
 	uint8_t is_copy_full; /* The copy ends at its limit, and not at an unreadable page. */
-	uint32_t unused;
+	uint32_t
+		stops_at_generated; /* Only the runtime's reader can step through generated code. */
 };
 
 /* Each CPU's counts. */

@@ -17,6 +17,16 @@ enum op_frame_type {
 	 */
 	OP_FRAME_FUNCTION,
 	OP_FRAME_GAP, /* It stands for the middle of a stack that was deeper than was asked for. */
+	/*
+	 * Machine code by which a runtime runs the script frames beside it, such as an
+	 * interpreter's loop. Reports hide it by default. It is never a leaf, and folding drops it.
+	 */
+	OP_FRAME_DISPATCH,
+	/*
+	 * The same, but the row's leaf, a script frame, has called it. These nodes come between the
+	 * leaf and the leaf's caller, so the leaf is the frame that reports show by default.
+	 */
+	OP_FRAME_BELOW_LEAF,
 	OP_FRAME_TYPES,
 	OP_FRAME_LOST = 7, /* The block that held the frame was damaged. */
 };
@@ -40,6 +50,11 @@ static inline struct op_code_id op_native_code_id(uint32_t image)
 	return (struct op_code_id){ image, OP_FRAME_NATIVE };
 }
 
+static inline bool op_is_dispatch(struct op_code_id code)
+{
+	return code.type == OP_FRAME_DISPATCH || code.type == OP_FRAME_BELOW_LEAF;
+}
+
 /*
  * A caller. Nodes form a tree that all the stacks of a segment share. They are numbered from 1,
  * a parent comes before its children, and 0 stands for no node.
@@ -50,9 +65,12 @@ struct op_node {
 	uint32_t parent; /* The number of this caller's caller, or 0. */
 };
 
+#define OP_NO_OWNER 65534 /* A function without a known owner is taken to be that of nobody. */
+
 /* A function of a script. It is known by name, so that the runs of one program add up. */
 struct op_function_info {
 	const char *name, *file;
+	uint64_t owner_uid; /* The user whose process gave the path of the file. */
 };
 
 /*

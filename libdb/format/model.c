@@ -25,7 +25,8 @@ void op_counts_add(struct op_counts *sum, const struct op_counts *more)
 
 const struct op_image_info *op_image_of(const struct op_tables *tables, struct op_code_id code)
 {
-	return (code.type == OP_FRAME_NATIVE || code.type == OP_FRAME_FUNCTION) &&
+	return (code.type == OP_FRAME_NATIVE || code.type == OP_FRAME_FUNCTION ||
+		op_is_dispatch(code)) &&
 			       code.number < tables->images.len
 		       ? &tables->images.at[code.number]
 		       : NULL;

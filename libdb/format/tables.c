@@ -242,6 +242,7 @@ static void put_named_tables(struct op_codec *codec, struct op_buffer *out,
 	OP_EACH (function, fresh->functions) {
 		op_put_cstring(&entry, function->name);
 		op_put_cstring(&entry, function->file);
+		op_put_varint(&entry, function->owner_uid);
 		put_entry(&payload, &entry);
 	}
 	/* The tables are stored twice, because the rows of later windows depend on them too. */
@@ -299,9 +300,11 @@ static bool take_functions(struct op_cursor *in, struct op_strings *strings,
 		return false;
 	for (size_t i = tables->functions.len; i < end; i++) {
 		struct op_cursor entry = take_entry(in, i, first);
-		const char *name = take_string(&entry, strings);
+		const char *name = take_string(&entry, strings),
+			   *file = take_string(&entry, strings);
 
-		OP_PUSH(tables->functions, { name, take_string(&entry, strings) });
+		OP_PUSH(tables->functions,
+			{ name, file, entry.left ? op_take_varint(&entry) : OP_NO_OWNER });
 	}
 	return true;
 }

@@ -144,8 +144,12 @@ static bool begin_survey(void *context, const struct op_segment *segment)
 	OP_PUSH(folder->surveyed, { segment->header.first_sequence, segment->header.grain });
 	OP_EACH (node, segment->tables.nodes)
 		folder->hashes.at[node - segment->tables.nodes.at + 1] =
-			path_hash(folder->hashes.at[node->parent],
-				  op_function_at(folder->functions, node->code, node->offset).hash);
+			op_is_dispatch(node->code)
+				? folder->hashes.at[node->parent]
+				: path_hash(folder->hashes.at[node->parent],
+					    op_function_at(folder->functions, node->code,
+							   node->offset)
+						    .hash);
 	return true;
 }
 
@@ -209,7 +213,9 @@ static void end_survey(void *context, const struct op_segment *segment)
 				continue;
 			piece->of_node[segment->tables.nodes.at[node - 1].parent] +=
 				piece->of_node[node];
-			piece->of_slot[folder->hashes.at[node] % SLOTS] += piece->of_node[node];
+			if (!op_is_dispatch(segment->tables.nodes.at[node - 1].code))
+				piece->of_slot[folder->hashes.at[node] % SLOTS] +=
+					piece->of_node[node];
 		}
 		for (size_t slot = 0; slot < SLOTS; slot++)
 			if (piece->of_slot[slot] > least)
@@ -286,7 +292,9 @@ static void keep_common_nodes(struct op_folder *folder)
 	OP_EACH (node, in->nodes) {
 		struct step step = folder->steps.at[node->parent];
 
-		if (step.is_whole) {
+		if (op_is_dispatch(node->code)) {
+			folder->hashes.at[folder->steps.len] = folder->hashes.at[node->parent];
+		} else if (step.is_whole) {
 			struct op_function_frame frame =
 				op_function_at(folder->functions, node->code, node->offset);
 			uint64_t hash = path_hash(folder->hashes.at[node->parent], frame.hash);

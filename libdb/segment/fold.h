@@ -1,6 +1,7 @@
 /*
  * Folding makes a segment small while its totals stay exact. It does two things:
  *
+ * - The dispatch frames of runtimes are dropped.
  * - Each address becomes its function (OP_FRAME_FUNCTION), where the function's bounds are known.
  * - A call path is common if it has at least OP_FOLD_SHARE of an event's weight in one piece of
  * what was surveyed. A piece is the part of a segment that lies in one hour. Common paths stay

@@ -7,7 +7,7 @@
 
 static enum op_decoding decoding_for(const struct op_reading *reading)
 {
-	return reading->with_stacks ? OP_WITH_STACKS : OP_FLAT;
+	return reading->with_stacks || reading->with_nodes ? OP_WITH_STACKS : OP_FLAT;
 }
 
 /* Adds a line about a damaged file to `reading->damage`. `missing` counts the lost samples. */

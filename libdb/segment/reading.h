@@ -47,6 +47,7 @@ struct op_reading {
 	 * `rollups` allows any.
 	 */
 	bool (*takes_long_rollup)(void *context, const struct op_segment *rollup);
+	bool with_nodes; /* The rows are those of a flat reading, but their callers are valid. */
 };
 
 /* Whether the reader gets the rows that have this enum op_fold. */

@@ -85,7 +85,8 @@ struct perf_event_attr op_event_attr(const struct op_sampler *sampler, const str
 						    ? PERF_SAMPLE_WEIGHT | PERF_SAMPLE_DATA_SRC
 						    : 0);
 	if (op_has_attachments(how, event)) {
-		attr.sample_type |= PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_CALLCHAIN;
+		attr.sample_type |=
+			PERF_SAMPLE_IDENTIFIER | (how->unwind ? PERF_SAMPLE_CALLCHAIN : 0);
 		attr.exclude_callchain_kernel |= attr.exclude_kernel;
 		attr.exclude_callchain_user = 1;
 		return attr;
@@ -138,13 +139,12 @@ uint64_t op_size_ring(const struct op_sampler *sampler, const struct op_event *e
 	channel->longest_record = event ? usual + (how->unwind ? 2 * OP_KIB : 64) : PATH_MAX + 256;
 	if (op_has_attachments(how, event)) {
 		/* Few samples need a copy, and that has only the used part of the stack. */
-		channel->longest_record =
-			OP_MIN(channel->longest_record + how->stack_size + 4 * OP_KIB, UINT16_MAX);
+		channel->longest_record = how->unwind ? UINT16_MAX : 32 * OP_KIB;
 		usual += how->stack_size / 4;
 	}
 	if (event && how->ring_samples) {
 		wanted = how->ring_samples * usual;
-	} else if (op_has_attachments(how, event)) {
+	} else if (op_has_attachments(how, event) && how->unwind) {
 		wanted = OP_MAX(
 			wanted,
 			OP_MIN((event->rate ? event->rate : UNKNOWN_RATE) / 5 * usual, share));

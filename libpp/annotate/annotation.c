@@ -110,7 +110,12 @@ const struct op_source_file *op_annotation_source(struct op_annotation *annotati
 		op_source_file_read(&file->source, &place);
 		if (place.path && place.fd < 0)
 			note_withheld(annotation, &place, image);
-		if (op_annotation_is_newer(annotation, file))
+		if (op_annotation_is_newer(annotation, file) && image->role == OP_SCRIPT_FUNCTION)
+			op_note(annotation->profile->query->notes,
+				"warning: %s has changed since the recording began, so its lines "
+				"may have moved",
+				file->source.path);
+		else if (op_annotation_is_newer(annotation, file))
 			op_note(annotation->profile->query->notes,
 				"warning: %s is newer than the build of %s that was recorded, so "
 				"its lines may have moved",
@@ -203,9 +208,12 @@ static char *why_no_source(struct op_annotation *annotation, const struct op_lin
 
 	if (annotation->profile->images.at[image->key.image].role == OP_WAIT_MARKER)
 		return op_strdup("a wait is on no line; opreport --tree shows who waited");
-	if (!op_image_has_lines(opened) && op_image_code_problem(opened))
+	bool is_script =
+		annotation->profile->images.at[image->key.image].role == OP_SCRIPT_FUNCTION;
+
+	if (!is_script && !op_image_has_lines(opened) && op_image_code_problem(opened))
 		return op_strdup(op_image_code_problem(opened));
-	if (!op_image_has_lines(opened))
+	if (!is_script && !op_image_has_lines(opened))
 		return op_strdup(kind == OP_IMAGE_KERNEL
 					 ? "no line information; record with --vmlinux=FILE, or "
 					   "install the kernel's debug package"

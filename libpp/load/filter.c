@@ -1,5 +1,7 @@
 #include "libpp/load/filter.h"
 
+#include "libpp/load/frames.h"
+
 size_t op_filter_begin(struct op_filter *filter, const struct op_segment *segment)
 {
 	const struct op_query *query = filter->profile->query;
@@ -32,6 +34,7 @@ static const char *path_of(const struct op_tables *tables, struct op_code_id cod
 {
 	return op_image_of(tables, code)      ? tables->images.at[code.number].path
 	       : code.type == OP_FRAME_SCRIPT ? tables->functions.at[code.number].file
+	       : code.type == OP_FRAME_GAP    ? OP_NO_SCRIPT_PATH
 					      : OP_WAIT_PATH;
 }
 

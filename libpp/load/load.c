@@ -2,6 +2,7 @@
 #include "libpp/load/load.h"
 
 #include "libpp/load/filter.h"
+#include "libpp/load/frames.h"
 #include "libpp/load/intervals.h"
 #include "libpp/load/period.h"
 #include "libpp/load/rollups.h"
@@ -134,6 +135,8 @@ static bool begin_segment(void *context, const struct op_segment *segment)
 	profile->unwinder = OP_MAX(profile->unwinder, header->unwinder);
 	loader->lacks_addresses = op_segment_is_folded(segment);
 	profile->coverage.lacks_addresses |= loader->lacks_addresses;
+	profile->coverage.lacks_frames |=
+		op_frames_for(profile->query, segment) != profile->query->naming.frames;
 	profile->coverage.has_rollups |=
 		segment->is_summary && !op_grain_info(header->grain)->is_folded;
 	size_t first_event = op_filter_begin(&loader->filter, segment);
@@ -153,7 +156,7 @@ static bool begin_segment(void *context, const struct op_segment *segment)
 
 /*
  * Returns what a leaf is selected and shown under: its application if --separate said so for such
- * code, and otherwise the leaf itself.
+ * code or the leaf is a script's, and otherwise the leaf itself.
  */
 static struct op_code_id owner_of(const struct op_segment *segment, const struct op_context *labels,
 				  struct op_code_id leaf)
@@ -162,7 +165,9 @@ static struct op_code_id owner_of(const struct op_segment *segment, const struct
 	bool is_kernel =
 		image && (image->kind == OP_IMAGE_KERNEL || image->kind == OP_IMAGE_MODULE);
 
-	return segment->header.separate & (is_kernel ? OP_SEPARATE_KERNEL : OP_SEPARATE_LIB)
+	return leaf.type == OP_FRAME_SCRIPT || leaf.type == OP_FRAME_GAP ||
+			       segment->header.separate &
+				       (is_kernel ? OP_SEPARATE_KERNEL : OP_SEPARATE_LIB)
 		       ? op_native_code_id(labels->application)
 		       : leaf;
 }
@@ -279,13 +284,52 @@ static void add_flat_wait(struct loader *loader, const struct op_segment *segmen
 		  frame.code);
 }
 
+/* Adds a row under the leaf that the query's choice of frames gives it. */
+static void add_in_view(struct loader *loader, const struct op_segment *segment,
+			const struct op_group *group, struct op_row row, enum op_frames view)
+{
+	struct op_node stored = { row.offset, group->code, row.caller };
+	struct op_node leaf = view ? op_frames_leaf(view, &segment->tables, stored) : stored;
+
+	if (view == OP_FRAMES_ALL && op_is_dispatch(leaf.code) && segment->header.stack_depth)
+		loader->sums.stored_leaf = stored;
+	if (op_is_dispatch(leaf.code))
+		leaf.code.type = OP_FRAME_NATIVE;
+	/* A flat profile has nodes only so that each view finds its leaf. */
+	row.caller = segment->header.stack_depth ? leaf.parent : 0;
+	row.offset = leaf.offset;
+	add_group(loader, segment,
+		  &(struct op_group){ group->window, group->context, leaf.code, 1, &row },
+		  leaf.code);
+	loader->sums.stored_leaf = (struct op_node){ 0 };
+}
+
+static void take_running(struct loader *loader, const struct op_segment *segment,
+			 const struct op_group *group)
+{
+	const struct op_query *query = loader->profile->query;
+	enum op_frames view = op_frames_for(query, segment);
+	bool is_flat_script = segment->tables.functions.len && !segment->header.stack_depth &&
+			      query->group.depth == OP_DEPTH_STACKS;
+
+	if (query->tap.group ||
+	    segment->header.events[segment->tables.contexts.at[group->context].event].kind ==
+		    OP_EVENT_BRANCH ||
+	    (view != OP_FRAMES_SCRIPT && !is_flat_script &&
+	     (!view || group->code.type != OP_FRAME_SCRIPT)))
+		add_group(loader, segment, group, group->code);
+	else
+		for (size_t i = 0; i < group->row_count; i++)
+			add_in_view(loader, segment, group, group->rows[i], view);
+}
+
 static void take_group(void *context, const struct op_segment *segment,
 		       const struct op_group *group)
 {
 	struct loader *loader = context;
 
 	if (!segment->tables.contexts.at[group->context].wait)
-		add_group(loader, segment, group, group->code);
+		take_running(loader, segment, group);
 	else if (loader->profile->query->group.depth == OP_DEPTH_STACKS)
 		add_group(loader, segment, group, (struct op_code_id){ .type = OP_FRAME_NONE });
 	else
@@ -339,6 +383,7 @@ static struct op_error *read_set(struct loader *loader, const char *set)
 						       : take_group,
 				      .context = loader,
 				      .with_stacks = profile->query->group.depth == OP_DEPTH_STACKS,
+				      .with_nodes = profile->query->naming.frames,
 				      .strings = &profile->strings,
 				      .segment_end = end_segment,
 				      .damage = &profile->damage,

@@ -1,5 +1,6 @@
 #include "libpp/load/numbers.h"
 
+#include "libpp/load/frames.h"
 #include "libutil/trie_index.h"
 
 #include <fcntl.h>
@@ -17,7 +18,9 @@ struct op_numbering {
 	struct op_index keyed_index;
 	struct op_trie_index node_index;
 
-	/* These two describe the current segment. */
+	/* The next fields describe the current segment. */
+	enum op_frames view;
+	uint64_t start_wall_ns;
 	struct op_source *source;
 	const struct op_tables *tables;
 	/* The profile's image plus one, for each local image and function; 0 until needed. */
@@ -56,6 +59,8 @@ void op_numbering_begin(struct op_numbering *numbering, struct op_source *source
 {
 	numbering->source = source;
 	numbering->tables = &segment->tables;
+	numbering->view = op_frames_for(numbering->profile->query, segment);
+	numbering->start_wall_ns = segment->windows.len ? segment->windows.at->start_wall_ns : 0;
 	numbering->images.len = numbering->whole_functions.len = numbering->functions.len = 0;
 	OP_EXTEND(numbering->functions, segment->tables.functions.len);
 	for (size_t cut = 0; cut < OP_CUT_COUNT; cut++)
@@ -181,13 +186,16 @@ uint32_t op_number_image(struct op_numbering *numbering, const struct op_image_i
  * shown as one image.
  */
 static uint32_t number_role(struct op_numbering *numbering, enum op_image_role role,
-			    const char *path, const char *function)
+			    struct op_function_info function)
 {
+	const char *path = function.file;
 	struct op_profile *profile = numbering->profile;
 	size_t next = profile->images.len;
-	uint32_t number = first_with_key(
-		numbering, op_format("role %u %zu %s %s", role, strlen(path), path, function),
-		next);
+	uint32_t number =
+		first_with_key(numbering,
+			       op_format("role %u %" PRIu64 " %zu %s %s", role, function.owner_uid,
+					 strlen(path), path, function.name),
+			       next);
 
 	if (number != next)
 		return number;
@@ -196,14 +204,21 @@ static uint32_t number_role(struct op_numbering *numbering, enum op_image_role r
 	OP_PUSH(profile->images,
 		{ { OP_IMAGE_UNNAMED, path, "",
 		    role == OP_SCRIPT_FUNCTION ? "a script has no machine code" : "", "",
-		    .owner_uid = 0 },
+		    .owner_uid = (uint32_t)function.owner_uid,
+		    .modified_wall_ns = role == OP_SCRIPT_FUNCTION ? numbering->start_wall_ns : 0 },
 		  numbering->source,
 		  first,
 		  first,
 		  NULL,
 		  role,
-		  function });
+		  function.name });
 	return number;
+}
+
+static uint32_t number_marker(struct op_numbering *numbering, enum op_image_role role,
+			      const char *path)
+{
+	return number_role(numbering, role, (struct op_function_info){ "", path, 0 });
 }
 
 static uint32_t number_local_image(struct op_numbering *numbering, uint32_t local)
@@ -240,7 +255,7 @@ uint32_t op_number_fold_marker(struct op_numbering *numbering)
 {
 	if (!numbering->fold_marker)
 		numbering->fold_marker =
-			number_role(numbering, OP_FOLD_MARKER, OP_FOLDED_PATH, "") + 1;
+			number_marker(numbering, OP_FOLD_MARKER, OP_FOLDED_PATH) + 1;
 	return numbering->fold_marker - 1;
 }
 
@@ -258,20 +273,18 @@ uint32_t op_number_code(struct op_numbering *numbering, struct op_code_id code)
 	if (code.type == OP_FRAME_NONE) {
 		if (!numbering->wait_marker)
 			numbering->wait_marker =
-				number_role(numbering, OP_WAIT_MARKER, OP_WAIT_PATH, "") + 1;
+				number_marker(numbering, OP_WAIT_MARKER, OP_WAIT_PATH) + 1;
 		return numbering->wait_marker - 1;
 	}
 	if (code.type == OP_FRAME_GAP)
-		return number_role(numbering, OP_GAP_MARKER, OP_GAP_PATH, "");
+		return number_marker(numbering, OP_GAP_MARKER,
+				     code.number ? OP_NO_SCRIPT_PATH : OP_GAP_PATH);
 	if (image || !op_code_id_fits(tables, code) || !*tables->functions.at[code.number].name)
 		return op_number_image(numbering, &damaged);
 	const struct op_function_info *function = &tables->functions.at[code.number];
 	uint32_t *known = &numbering->functions.at[code.number];
 
-	*known = *known ? *known
-			: number_role(numbering, OP_SCRIPT_FUNCTION, function->file,
-				      function->name) +
-				  1;
+	*known = *known ? *known : number_role(numbering, OP_SCRIPT_FUNCTION, *function) + 1;
 	return *known - 1;
 }
 
@@ -320,9 +333,19 @@ static uint32_t *node_map_for(struct op_numbering *numbering, enum op_cut cut)
 		numbering->nodes[cut].at[0] = add_node(
 			numbering,
 			(struct op_profile_node){
-				cut, number_role(numbering, OP_CUT_MARKER, OP_TRUNCATED_PATH, ""),
+				cut, number_marker(numbering, OP_CUT_MARKER, OP_TRUNCATED_PATH),
 				0 });
 	return numbering->nodes[cut].at;
+}
+
+/* Returns `parent` if the view hides the caller. An archive needs the images of all frames. */
+static uint32_t add_caller(struct op_numbering *numbering, const struct op_node *node,
+			   uint32_t parent)
+{
+	return op_frames_hide(numbering->view, numbering->tables, node->code) &&
+			       !numbering->profile->query->tap.group
+		       ? parent
+		       : op_number_frame(numbering, node->code, node->offset, parent);
 }
 
 uint32_t op_number_node(struct op_numbering *numbering, uint32_t local, enum op_cut cut)
@@ -337,8 +360,24 @@ uint32_t op_number_node(struct op_numbering *numbering, uint32_t local, enum op_
 
 	while (numbering->path.len) {
 		local = numbering->path.at[--numbering->path.len];
-		number = numbers[local] = op_number_frame(numbering, nodes[local - 1].code,
-							  nodes[local - 1].offset, number);
+		number = numbers[local] = add_caller(numbering, &nodes[local - 1], number);
 	}
+	return number;
+}
+
+uint32_t op_number_below(struct op_numbering *numbering, uint32_t local, struct op_node leaf,
+			 enum op_cut cut)
+{
+	const struct op_node *nodes = numbering->tables->nodes.at;
+	OP_AUTO_FREE OP_VEC(uint32_t) below = { 0 };
+
+	for (; local && nodes[local - 1].code.type == OP_FRAME_BELOW_LEAF;
+	     local = nodes[local - 1].parent)
+		OP_PUSH(below, local);
+	uint32_t number = op_number_node(numbering, local, cut);
+
+	number = add_caller(numbering, &leaf, number);
+	while (below.len)
+		number = add_caller(numbering, &nodes[below.at[--below.len] - 1], number);
 	return number;
 }

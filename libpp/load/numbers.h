@@ -31,6 +31,10 @@ uint32_t op_number_code(struct op_numbering *numbering, struct op_code_id code);
  * stack. A cut stack gets the marker of its cut as its root.
  */
 uint32_t op_number_node(struct op_numbering *numbering, uint32_t local, enum op_cut cut);
+/* Does the same for a stack whose innermost frames were called by its stored leaf, a script frame.
+ */
+uint32_t op_number_below(struct op_numbering *numbering, uint32_t local, struct op_node leaf,
+			 enum op_cut cut);
 /* Returns the profile's node for one frame that was called from the profile's node `parent`. */
 uint32_t op_number_frame(struct op_numbering *numbering, struct op_code_id code, uint64_t offset,
 			 uint32_t parent);

@@ -29,8 +29,8 @@ struct op_error *op_rollup_plan_make(struct op_rollup_plan *plan, struct op_peri
 	double bytes = 0;
 
 	/* Roll-ups pool the light processes, so a PID may not be found in them. */
-	if (by->folding == OP_FOLD_NEVER || by->is_by_address || terms[OP_TAG_TGID].text ||
-	    terms[OP_TAG_PROCESS].text)
+	if (by->folding == OP_FOLD_NEVER || by->is_by_address || profile->query->naming.frames ||
+	    terms[OP_TAG_TGID].text || terms[OP_TAG_PROCESS].text)
 		return NULL;
 	OP_TRY(op_sources_outline(profile, &outlines));
 	OP_EACH (outline, outlines) {

@@ -79,7 +79,10 @@ static void number_stack(struct op_row_sums *sums, struct op_profile_row *key,
 {
 	key->offset = labels->wait ? labels->wait - 1U : row->offset;
 	op_canonicalize_place(sums->profile, &key->image, &key->offset);
-	key->caller = op_number_node(sums->numbering, row->caller, labels->cut);
+	key->caller = sums->stored_leaf.code.type == OP_FRAME_SCRIPT
+			      ? op_number_below(sums->numbering, row->caller, sums->stored_leaf,
+						labels->cut)
+			      : op_number_node(sums->numbering, row->caller, labels->cut);
 	if (labels->fold == OP_FOLD_CALLERS || (labels->fold && labels->wait))
 		key->caller = op_number_fold(sums->numbering, key->caller);
 	if (labels->wait && code.type != OP_FRAME_NONE)

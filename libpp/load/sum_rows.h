@@ -12,6 +12,9 @@ struct op_row_sums {
 	struct op_profile *profile;
 	struct op_numbering *numbering;
 	struct op_index index; /* It finds the profile's rows by their keys. */
+	/* While a row is given a leaf that lies below its stored one, this is that. Otherwise it is
+	 * zeros. */
+	struct op_node stored_leaf;
 };
 
 /*

@@ -81,7 +81,7 @@ static uint32_t find_symbol(struct op_profile *profile, uint32_t image, uint64_t
 		symbol.is.name = OP_FOLDED_PATH;
 		break;
 	case OP_GAP_MARKER:
-		symbol.is.name = OP_GAP_PATH;
+		symbol.is.name = entry->info.path;
 		break;
 	case OP_CUT_MARKER:
 		symbol.is.name = OP_TRUNCATED_PATH;
@@ -212,17 +212,27 @@ static void symbolize_rows(struct op_profile *profile)
 	}
 }
 
+static bool is_called(const char *shown, const char *name)
+{
+	return op_starts_with(shown, name) && strchr("(", shown[strlen(name)]);
+}
+
 /*
  * Returns whether the list has the symbol's raw or shown name. A C++ function may be listed without
- * its parameters.
+ * its parameters, and a Java method without its result too.
  */
 static bool lists_symbol(struct op_profile *profile, const struct op_list *list, uint32_t symbol)
 {
 	const char *shown = op_profile_symbol_name(profile, symbol),
 		   *raw = profile->symbols.at[symbol].is.name;
 
+	const char *space = strpbrk(shown, " (");
+	bool has_result =
+		space && *space == ' ' && op_ends_with(shown, ")") &&
+		profile->images.at[profile->symbols.at[symbol].found_in].role == OP_SCRIPT_FUNCTION;
+
 	OP_EACH (name, *list)
-		if ((op_starts_with(shown, *name) && strchr("(", shown[strlen(*name)])) ||
+		if (is_called(shown, *name) || (has_result && is_called(space + 1, *name)) ||
 		    (raw && !strcmp(raw, *name)))
 			return true;
 	return false;

@@ -97,7 +97,9 @@ const char *op_profile_symbol_name(struct op_profile *profile, uint32_t number)
 
 	if (symbol->shown)
 		return symbol->shown;
-	if (symbol->is.name)
+	if (profile->images.at[symbol->found_in].role == OP_SCRIPT_FUNCTION)
+		symbol->shown = op_strdup(symbol->is.name);
+	else if (symbol->is.name)
 		symbol->shown = op_demangle(symbol->is.name, profile->query->naming.demangle);
 	else if (symbol->is.unnamed == OP_UNNAMED_STRIPPED)
 		symbol->shown = op_format("%s+0x%" PRIx64,
@@ -116,7 +118,8 @@ struct op_location op_profile_location(struct op_profile *profile, uint32_t numb
 	if (address == OP_NO_ADDRESS)
 		return (struct op_location){ 0 };
 	if (profile->images.at[symbol->found_in].role == OP_SCRIPT_FUNCTION)
-		return (struct op_location){ symbol->declared.file, (uint32_t)address };
+		return (struct op_location){ address ? symbol->declared.file : NULL,
+					     (uint32_t)address };
 	return op_image_location(op_profile_open_image(profile, symbol->found_in),
 				 op_profile_place(profile, symbol->found_in, symbol->found_at),
 				 address);

@@ -53,7 +53,8 @@ enum op_image_role {
 	OP_CUT_MARKER,	    /* The offset is the enum op_cut. */
 	OP_WAIT_MARKER,	    /* The offset is the enum op_wait, less one. */
 	OP_FOLD_MARKER,	    /* It stands for the frames that folding took away. */
-	OP_GAP_MARKER,	    /* It stands for the middle of a stack that was too deep. */
+	OP_GAP_MARKER, /* It stands for the middle of a deep stack, or for a stack with no script.
+			*/
 	/*
 	 * An offset stands for its whole function, and has no address or line. See
 	 * OP_FRAME_FUNCTION.
@@ -168,6 +169,7 @@ struct op_coverage {
 	bool has_rollups;
 	/* The highest share by which loading has folded an interval further, or 0 if it has not. */
 	double thinned_below;
+	bool lacks_frames; /* Some of it has only the default frames, and the query chose others. */
 	bool lacks_addresses;	   /* Some of it keeps functions rather than addresses. */
 	uint64_t samples_left_out; /* Those that a report by address left out for that reason. */
 };

@@ -85,8 +85,17 @@ struct op_grouping {
 	bool counts_by_line; /* Of `origin.counts`, keep only each line's most-run instruction. */
 };
 
+/* Which frames of a script's stack are shown. See libdb/format/frame.h. */
+enum op_frames {
+	OP_FRAMES_MIXED, /* The runtime's dispatch frames are hidden. */
+	OP_FRAMES_ALL,
+	OP_FRAMES_SCRIPT,
+	OP_FRAMES_NATIVE,
+};
+
 /* How frames are symbolized. */
 struct op_naming {
+	enum op_frames frames;
 	bool inlines; /* Inlined functions become frames of their own. */
 	/* Each body that a JIT compiled for a function is a symbol of its own, with its address. */
 	bool needs_addresses;

@@ -264,6 +264,9 @@ static void explain_folding(const struct op_profile *profile, const struct op_no
 			"nearest common caller; "
 			"%s",
 			percent, 100 * OP_MAX(OP_FOLD_SHARE, coverage->thinned_below), remedy);
+	if (coverage->lacks_frames)
+		op_note(notes, "note: old history keeps only the default frames of scripts, so "
+			       "--frames does not apply to it");
 	if (coverage->samples_left_out)
 		op_note(notes,
 			"warning: %" PRIu64

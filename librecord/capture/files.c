@@ -97,6 +97,8 @@ struct op_object *op_files_adopt(struct op_files *files, const char *path, int r
 	object->origin =
 		op_origin_of(&files->audience, root < 0 ? files->own_root : root, path, *fd);
 	object->fd = op_take_fd(fd);
+	if (files->on_new_object)
+		files->on_new_object(object);
 	return object;
 }
 

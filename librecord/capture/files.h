@@ -34,6 +34,8 @@ struct op_files {
 	/* The paths or globs that the user chose; NULL for all. */
 	const struct op_list *only_images;
 	struct op_audience audience;
+	void (*on_new_object)(
+		struct op_object *object); /* It sees each ELF file, and may be NULL. */
 	/*
 	 * Maps a hash of a file's path and identity to its object, and holds a reference to each.
 	 */

@@ -19,6 +19,8 @@ struct op_object {
 	/* The object's key in the cache of unwind rules, or 0 if it has none yet. */
 	uint64_t serial;
 	uint64_t kernel_key; /* Its key in the BPF unwinder's table, or 0 if that is not known. */
+	/* If its name suggests an interpreter, this identifies the file. Otherwise it is 0. */
+	uint64_t interpreter_key;
 
 	/* These fields are fixed before the object is first handed to the store. */
 	enum op_image_kind kind;

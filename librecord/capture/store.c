@@ -195,6 +195,10 @@ static void run_window(void *argument)
 		op_object_release(*object);
 	OP_EACH (text, commit->fresh.texts)
 		free((char *)*text);
+	OP_EACH (function, commit->fresh.functions) {
+		free((char *)function->name);
+		free((char *)function->file);
+	}
 	op_tables_deinit(&commit->fresh);
 	free((char *)commit->window.mark);
 	free(commit->groups.at);

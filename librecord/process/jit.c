@@ -419,3 +419,8 @@ bool op_jit_has_map(const struct op_jit *jit)
 {
 	return jit->map.path;
 }
+
+bool op_jit_has_names(const struct op_jit *jit)
+{
+	return jit->map.path || jit->dump.path;
+}

@@ -43,3 +43,5 @@ struct op_frame op_jit_place(struct op_jit *jit, uint64_t address, uint64_t time
  * precisely as the map is polled.
  */
 bool op_jit_has_map(const struct op_jit *jit);
+/* Tells whether a perf map or a jitdump file has been found. */
+bool op_jit_has_names(const struct op_jit *jit);

@@ -175,6 +175,8 @@ struct op_mapping op_process_resolve(struct op_processes *all, struct op_process
 		op_jit_follow_dump(jit_of(all, process, by->tid), by, map);
 	else
 		mapping.object = op_files_find(all->files, by, map);
+	if (mapping.object && mapping.object->interpreter_key)
+		process->introduced_until_ns = process->introductions = 0;
 	if (!all->files->import &&
 	    (mapping.object ? op_starts_with(map->path, "/memfd:") : *map->path != '['))
 		jit_of(all, process, by->tid);

@@ -35,6 +35,12 @@ struct op_process {
 	char comm[32];
 	/* An exec is under way, so the user registers may still be the old program's. */
 	bool in_exec;
+	/*
+	 * Samples before this time cause no search for an interpreter (librecord/runtime). A
+	 * mapping of what may be one sets it to 0.
+	 */
+	uint64_t introduced_until_ns;
+	uint32_t introductions;
 
 	/*
 	 * The counter (librecord/tally/counter.h) caches the context of the last sample here,

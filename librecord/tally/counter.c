@@ -12,7 +12,8 @@ struct placed {
 	uint64_t time_ns, samples, weight, cgroup_id;
 	uint64_t born_ns; /* See `struct op_sampled`. */
 	uint32_t pid, tid, cpu, event;
-	uint32_t caller; /* The tally's node for the leaf's caller, or 0. */
+	uint32_t caller;	    /* The tally's node for the leaf's caller, or 0. */
+	struct op_node script_leaf; /* If its type is OP_FRAME_SCRIPT, it is stored as the leaf. */
 	enum op_cut cut;
 	enum op_wait wait;
 	struct op_data data; /* Its object is NULL if the sample has no data address. */
@@ -35,6 +36,7 @@ struct op_counter {
 	struct op_stacks *stacks;
 	struct op_tally *tally;
 	bool keeps_processes;
+	struct op_scripts *scripts;
 	uint32_t wait_event;			/* The index of the off-CPU event in the header. */
 	OP_VEC(struct placed) deferred;		/* Each sample holds references to its objects. */
 	OP_VEC(struct parked) parked;		/* The oldest is first. */
@@ -47,16 +49,16 @@ struct op_counter *op_counter_new(const struct op_counting *parts)
 {
 	struct op_counter *counter = OP_NEW(struct op_counter);
 
-	*counter = (struct op_counter){
-		parts->header,
-		parts->processes,
-		parts->processes->files,
-		parts->cgroups,
-		parts->stacks,
-		parts->tally,
-		parts->keeps_processes,
-		.wait_event = op_header_find_kind(parts->header, OP_EVENT_WAIT)
-	};
+	*counter = (struct op_counter){ parts->header,
+					parts->processes,
+					parts->processes->files,
+					parts->cgroups,
+					parts->stacks,
+					parts->tally,
+					parts->keeps_processes,
+					parts->scripts,
+					.wait_event =
+						op_header_find_kind(parts->header, OP_EVENT_WAIT) };
 	return counter;
 }
 
@@ -196,8 +198,10 @@ static void count(struct op_counter *counter, struct op_process *process,
 	counts->unmapped +=
 		!sample->wait && leaf == counter->processes->unmapped ? sample->samples : 0;
 	counts->truncated += sample->cut ? sample->samples : 0;
-	struct op_code_id code = leaf ? op_native_code_id(op_tally_image(counter->tally, leaf))
-				      : (struct op_code_id){ .type = OP_FRAME_NONE };
+	bool is_script = sample->script_leaf.code.type == OP_FRAME_SCRIPT;
+	struct op_code_id code = is_script ? sample->script_leaf.code
+				 : leaf	   ? op_native_code_id(op_tally_image(counter->tally, leaf))
+					   : (struct op_code_id){ .type = OP_FRAME_NONE };
 	struct op_tally_group group = {
 		context_of(counter, task_context(counter, process, application, sample), sample),
 		code, 0
@@ -207,8 +211,9 @@ static void count(struct op_counter *counter, struct op_process *process,
 		group.sampled = op_tally_sampled(counter->tally,
 						 (struct op_sampled){ sample->born_ns, sample->pid,
 								      .time_ns = sample->time_ns });
-	op_tally_count(counter->tally, group, sample->leaf.offset, sample->caller, sample->samples,
-		       sample->weight);
+	op_tally_count(counter->tally, group,
+		       is_script ? sample->script_leaf.offset : sample->leaf.offset, sample->caller,
+		       sample->samples, sample->weight);
 }
 
 void op_count_wait(void *untyped, const struct op_wait_slice *slice)
@@ -329,6 +334,7 @@ static void take_branches(struct op_counter *counter, struct op_process *process
 	branch.event = header->event_count - 1;
 	branch.weight = branch.samples;
 	branch.cut = OP_WHOLE;
+	branch.script_leaf = (struct op_node){ 0 };
 	branch.data = (struct op_data){ 0 };
 	if (header->events[branch.event].kind != OP_EVENT_BRANCH ||
 	    kinds & PERF_SAMPLE_BRANCH_CALL_STACK)
@@ -350,12 +356,22 @@ static void take_branches(struct op_counter *counter, struct op_process *process
 	}
 }
 
-static void set_callers(struct op_counter *counter, struct placed *sample,
+/* `process` may be NULL. */
+static void set_callers(struct op_counter *counter, const struct op_process *process,
+			const struct op_record *record, struct placed *sample,
 			struct op_callers callers)
 {
-	sample->caller = op_tally_callers(counter->tally, 0, callers.frames, callers.count);
-	sample->cut = callers.cut;
 	sample->leaf = callers.leaf.object ? callers.leaf : sample->leaf;
+	const struct op_woven *woven =
+		counter->scripts
+			? op_scripts_weave(counter->scripts, process, record, sample->leaf, callers)
+			: NULL;
+
+	if (woven)
+		sample->script_leaf = op_tally_woven(counter->tally, woven);
+	sample->caller = woven ? sample->script_leaf.parent
+			       : op_tally_callers(counter->tally, 0, callers.frames, callers.count);
+	sample->cut = woven ? woven->cut : callers.cut;
 }
 
 /* Gives the sample its callers, or returns its unfinished stack. */
@@ -379,7 +395,7 @@ static struct op_unfinished *unwind(struct op_counter *counter, struct op_proces
 			: op_stacks_callers(counter->stacks, process, record);
 
 	if (!unfinished)
-		set_callers(counter, sample, callers);
+		set_callers(counter, process, record, sample, callers);
 	return unfinished;
 }
 
@@ -414,7 +430,8 @@ static void count_finished(struct op_counter *counter, uint64_t overdue_ns)
 		}
 		struct placed sample = parked->sample;
 
-		set_callers(counter, &sample, callers);
+		set_callers(counter, op_map_get(&counter->processes->by_pid, sample.pid),
+			    &parked->stack->record, &sample, callers);
 		count(counter, &(struct op_process){ .pid = sample.pid, .cgroup = parked->cgroup },
 		      parked->application, &sample);
 		release_parked(counter, parked);
@@ -463,6 +480,10 @@ void op_count_sample(struct op_counter *counter, const struct op_record *record)
 	struct op_unfinished *unfinished =
 		counter->stacks ? unwind(counter, process, record, &sample) : NULL;
 
+	if (counter->scripts)
+		op_scripts_notice(counter->scripts, process, record);
+	if (!counter->stacks && record->sample.attachment.left)
+		set_callers(counter, process, record, &sample, (struct op_callers){ 0 });
 	if (counter->processes->with_data && record->sample.data_address)
 		sample.data = op_data_of_sample(counter->processes, process, record);
 	bool is_known = process->application && record->time_ns >= process->application_since_ns;

@@ -7,6 +7,7 @@
 #pragma once
 
 #include "librecord/process/cgroups.h"
+#include "librecord/runtime/scripts.h"
 #include "librecord/tally/waits.h"
 
 /* The parts of a recorder that turn addresses into frames and count them. All are borrowed. */
@@ -16,7 +17,8 @@ struct op_counting {
 	struct op_cgroups *cgroups;
 	struct op_stacks *stacks; /* It is NULL for a flat profile. */
 	struct op_tally *tally;
-	bool keeps_processes; /* The rows of different processes stay apart. */
+	bool keeps_processes;	    /* The rows of different processes stay apart. */
+	struct op_scripts *scripts; /* It is NULL unless script frames are wanted. */
 };
 
 struct op_counter;

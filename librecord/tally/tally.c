@@ -54,6 +54,40 @@ uint32_t op_tally_callers(struct op_tally *tally, uint32_t parent, const struct 
 	return parent;
 }
 
+static uint32_t number_function(struct op_tally *tally, struct op_script_function *function)
+{
+	if (function->numbered_in == tally->segments + 1)
+		return function->number;
+	struct op_function_info info = { op_strings_add(&tally->function_texts, function->name),
+					 op_strings_add(&tally->function_texts, function->file),
+					 function->uid };
+
+	function->numbered_in = tally->segments + 1;
+	return function->number =
+		       OP_INTERN(tally->function_index, tally->functions, &info, sizeof info);
+}
+
+struct op_node op_tally_woven(struct op_tally *tally, const struct op_woven *stack)
+{
+	uint32_t parent = 0;
+
+	for (const struct op_woven_frame *frame = stack->at + stack->len - 1;; frame--) {
+		struct op_node node = { frame->offset,
+					{ frame->type == OP_FRAME_SCRIPT
+						  ? number_function(tally, frame->function)
+					  : frame->object ? op_tally_image(tally, frame->object)
+							  : 0,
+					  frame->type },
+					parent };
+
+		if (frame == stack->at)
+			return node;
+		parent = OP_INTERN_CHILD(tally->node_index, tally->nodes, &node, sizeof node,
+					 parent) +
+			 1;
+	}
+}
+
 /* Sorts the rows by group, offset and caller, and merges rows in which all three are equal. */
 static void merge_rows(struct op_tally *tally)
 {
@@ -136,6 +170,13 @@ void op_tally_close_window(struct op_tally *tally, struct op_sweep *sweep,
 		OP_PUSH(fresh->texts, op_strdup(tally->texts.at[tally->stored_texts++]));
 	while (tally->stored_contexts < tally->contexts.len)
 		OP_PUSH(fresh->contexts, tally->contexts.at[tally->stored_contexts++]);
+	while (tally->stored_functions < tally->functions.len) {
+		const struct op_function_info *function =
+			&tally->functions.at[tally->stored_functions++];
+
+		OP_PUSH(fresh->functions, { op_strdup(function->name), op_strdup(function->file),
+					    function->owner_uid });
+	}
 	OP_RESERVE(fresh->nodes, tally->nodes.len - tally->stored_nodes);
 	while (tally->stored_nodes < tally->nodes.len)
 		OP_PUSH(fresh->nodes, tally->nodes.at[tally->stored_nodes++]);
@@ -159,6 +200,9 @@ void op_tally_deinit(struct op_tally *tally)
 	op_list_deinit(&tally->texts);
 	op_map_destroy(&tally->text_numbers, free);
 	free(tally->contexts.at);
+	free(tally->functions.at);
+	free(tally->function_index.slots);
+	op_strings_deinit(&tally->function_texts);
 	free(tally->nodes.at);
 	free(tally->groups.at);
 	free(tally->rows.at);

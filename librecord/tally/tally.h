@@ -10,6 +10,7 @@
 #pragma once
 
 #include "librecord/capture/store.h"
+#include "librecord/runtime/weave.h"
 #include "libutil/trie_index.h"
 
 /* A group is the rows that share a context, a process and the code of their leaf frame. */
@@ -31,13 +32,16 @@ struct op_tally {
 	struct op_list texts;
 	struct op_map text_numbers; /* Maps the hash of a text to its index in `texts`. */
 	OP_VEC(struct op_context) contexts;
+	OP_VEC(struct op_function_info) functions; /* Their strings are in `function_texts`. */
+	struct op_strings function_texts;
+	struct op_index function_index;
 	OP_VEC(struct op_node) nodes; /* The node with number N is at index N - 1. */
 	/* How many contexts have a data address. Nearly every such sample needs a new context. */
 	size_t data_contexts;
 	struct op_index context_index;
 	struct op_trie_index node_index;
 	/* How many entries of each table earlier windows have handed to the store. */
-	size_t stored_texts, stored_contexts, stored_nodes;
+	size_t stored_texts, stored_contexts, stored_functions, stored_nodes;
 
 	/* These fields hold the samples of the open window. */
 	OP_VEC(struct op_tally_group) groups;
@@ -71,6 +75,8 @@ uint32_t op_tally_context(struct op_tally *tally, const struct op_context *conte
  */
 uint32_t op_tally_callers(struct op_tally *tally, uint32_t parent, const struct op_frame *frames,
 			  size_t count);
+/* Numbers the frames of a stack that has script frames, and returns its leaf as a node. */
+struct op_node op_tally_woven(struct op_tally *tally, const struct op_woven *stack);
 
 /* Notes a sample of a process, and returns the process's position in `sampled`. */
 uint32_t op_tally_sampled(struct op_tally *tally, struct op_sampled sampled);
@@ -81,13 +87,16 @@ void op_tally_count(struct op_tally *tally, struct op_tally_group group, uint64_
 /* The recorder ends a window or a segment early when it is full, which bounds its memory. */
 static inline bool op_tally_is_window_full(const struct op_tally *tally)
 {
-	return tally->merged_rows >= 80000 || tally->nodes.len - tally->stored_nodes >= 250000;
+	return tally->merged_rows >= 80000 || tally->nodes.len - tally->stored_nodes >= 250000 ||
+	       tally->functions.len - tally->stored_functions >= 10000;
 }
 
 static inline bool op_tally_is_segment_full(const struct op_tally *tally)
 {
 	return tally->nodes.len + 2 * tally->data_contexts >= 440000 ||
-	       tally->contexts.len - tally->data_contexts + tally->image_count >= 40000;
+	       tally->contexts.len - tally->data_contexts + tally->image_count +
+			       tally->functions.len >=
+		       40000;
 }
 
 /*

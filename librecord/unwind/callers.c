@@ -1,7 +1,5 @@
 #include "librecord/unwind/callers.h"
 
-#define ROOT_SHARE 4 /* The root gets one frame in so many. */
-
 bool op_callers_make_room(struct op_caller_list *list)
 {
 	struct op_frame *beyond = list->frames + list->depth;
@@ -19,7 +17,7 @@ bool op_callers_make_room(struct op_caller_list *list)
 
 struct op_callers op_callers_finish(struct op_caller_list *list)
 {
-	size_t roots = OP_MIN(list->depth / ROOT_SHARE, OP_ROOT_FRAMES);
+	size_t roots = op_root_frames(list->depth);
 
 	if (list->count > list->depth && !list->cut) {
 		list->frames[list->depth - roots - 1] = (struct op_frame){ 0 };

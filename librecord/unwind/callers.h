@@ -23,6 +23,12 @@ struct op_caller_list {
 	struct op_frame frames[OP_MOST_DEPTH + 2 * OP_ROOT_FRAMES];
 };
 
+/* Returns how many of the frames of a stack that is too deep go to its root. */
+static inline size_t op_root_frames(size_t depth)
+{
+	return OP_MIN(depth / 4, OP_ROOT_FRAMES);
+}
+
 /* The slow path of `op_callers_add`. */
 bool op_callers_make_room(struct op_caller_list *list);
 

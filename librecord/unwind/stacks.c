@@ -14,6 +14,7 @@ struct op_stacks {
 	struct op_rules *rules;
 	/* These describe 64-bit and 32-bit processes. Each is NULL if it cannot be unwound. */
 	const struct op_arch *arch, *arch_32;
+	size_t depth;
 	size_t chain_limit; /* The kernel cuts a call chain at this many addresses. */
 	uint32_t economies; /* A set of enum op_economy. */
 	bool limits_waits;  /* See `op_stacks_limit_waits`. */
@@ -42,7 +43,7 @@ struct op_stacks *op_stacks_new(struct op_processes *processes, const struct op_
 
 	stacks->processes = processes;
 	stacks->rules = op_rules_new(processes->files->images_dir, notes);
-	stacks->list.depth = OP_MIN(header->stack_depth, OP_MOST_DEPTH);
+	stacks->depth = OP_MIN(header->stack_depth, OP_MOST_DEPTH);
 	stacks->chain_limit =
 		processes->files->import
 			? USUAL_CHAIN_LIMIT
@@ -256,6 +257,12 @@ static void push_unwound(struct op_stacks *stacks, struct op_walk *walk, struct 
 	uint64_t first_fp = walk->registers[walk->arch->fp];
 
 	for (unsigned steps = 0; steps < MOST_STEPS; steps++) {
+		if (frame.object->kind == OP_IMAGE_JIT && stacks->user.miss &&
+		    stacks->user.miss->stops_at_generated) {
+			stacks->list.cut = OP_CUT_NO_RULE;
+			stacks->lacked_rules = true;
+			return;
+		}
 		struct op_rule *rule = find_rule(stacks, walk, &frame);
 
 		if (!rule)
@@ -413,6 +420,11 @@ static struct op_callers build(struct op_stacks *stacks, bool with_user)
 	const struct op_layout *layout = stacks->record->layout;
 	bool unwinds = layout->has_attachments || layout->sample_type & PERF_SAMPLE_STACK_USER;
 
+	/* A script's stack is fitted to the depth later, when its hidden frames are known. */
+	stacks->list.depth =
+		stacks->user.script.left
+			? OP_MIN(OP_MAX(stacks->depth, stacks->user.depth), OP_MOST_DEPTH)
+			: stacks->depth;
 	stacks->list.count = 1;
 	stacks->list.cut = OP_WHOLE;
 	stacks->awaited.object = stacks->first.object = NULL;

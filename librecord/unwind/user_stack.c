@@ -6,8 +6,10 @@ static struct op_user_stack from_attachment(struct op_cursor in)
 
 	if (!head)
 		return (struct op_user_stack){ .cut = OP_CUT_OVERLOAD };
-	struct op_user_stack stack = { op_take_part(&in, 8ULL * head->count), .cut = head->cut };
+	struct op_user_stack stack = { op_take_part(&in, 8ULL * head->count), .cut = head->cut,
+				       .process_key = head->process_key, .depth = head->depth };
 
+	stack.script = op_take_part(&in, head->script_size);
 	stack.miss = head->has_miss ? (const void *)op_take(&in, sizeof *stack.miss) : NULL;
 	stack.was_read = head->count > 1 || in.left;
 	if (in.overrun)

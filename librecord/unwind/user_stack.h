@@ -12,6 +12,9 @@
 struct op_user_stack {
 	struct op_cursor walked; /* Each frame's address. A walk starts at the last of them. */
 	enum op_cut cut;	 /* Without a copy, why the stack ends there. */
+	struct op_cursor script; /* Its script frames (bpf/programs/script.h), or nothing. */
+	uint64_t process_key;	 /* These two are as in struct op_walked, or 0. */
+	uint32_t depth;
 	bool has_copy, is_32_bit;
 	bool was_read; /* Some of the stack could be read, so the registers are not a former
 			  program's. */

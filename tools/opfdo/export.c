@@ -13,6 +13,7 @@ struct op_error *load_usage(struct op_usage *usage, struct op_query *query,
 {
 	query->group.depth = OP_DEPTH_STACKS;
 	query->group.is_by_address = true;
+	query->naming.frames = OP_FRAMES_NATIVE;
 	query->select.with_branches = true;
 	OP_TRY(op_profile_load(query, profile));
 	return op_usage_from_profile(usage, *profile);

@@ -84,6 +84,7 @@ static struct op_error *run(struct op_query_args *args, const char *output)
 	OP_TRY(op_query_refuse_comparison(args));
 	args->query.group.depth = OP_DEPTH_STACKS;
 	args->query.group.is_by_address = true;
+	args->query.naming.frames = OP_FRAMES_NATIVE;
 	OP_TRY(op_profile_load(&args->query, &profile));
 	OP_TRY(choose_image(profile, &image));
 	OP_TRY(op_make_gmon(profile, image, args->least_percent, &gmon));

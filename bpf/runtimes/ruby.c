@@ -1,0 +1,238 @@
+/*
+ * Reads Ruby's frames, which are an array at the top of the thread's execution context. Methods
+ * that are written in C are left to the native stack.
+ */
+#define RUNTIME ruby
+#include "bpf/runtimes/reader.h"
+
+/* An object starts with its flags. */
+#define TYPE_MASK 0x1f
+#define CLASS_TYPE 2
+#define MODULE_TYPE 3
+#define STRING_TYPE 5
+#define ARRAY_TYPE 7
+#define INTERNAL_MASK                                                                              \
+	0xf01f /* These bits give the kind of one of the interpreter's own objects.                \
+		*/
+#define SPECIAL_VARIABLES 0x201a
+#define METHOD_ENTRY 0x601a
+#define INSTRUCTIONS 0x701a
+#define EMBEDDING_FLAG 0x2000 /* An array with it is embedded, and a string with it is not. */
+#define SHORT_LENGTH_SHIFT 14
+#define SCOPE_MASK 0xe /* These bits of a name are set if it has a sigil, such as @. */
+/* These are flags of a frame's environment. */
+#define IS_LOCAL 2
+#define WAS_CALLED_BY_C 0x20
+#define IS_C_FRAME 0x80
+#define MOST_NESTING 32
+#define INLINE_POSITIONS 54 /* An index of positions has so many before its first block. */
+#define TLS_VECTOR 8	    /* glibc's thread control block points to each module's storage. */
+
+enum { INSTANCE_METHOD, SINGLETON_METHOD }; /* A definition's number. */
+
+struct state {
+	__u64 frame, end;
+	__u64 context, environment, owner, body;
+	__u64 shapes, shape, field;
+};
+
+__noinline int add_string(enum op_field field, __u64 string)
+{
+	LOOK_UP;
+	__u64 flags = word_at(string);
+
+	if ((flags & TYPE_MASK) != STRING_TYPE)
+		return 0;
+	if (flags & EMBEDDING_FLAG)
+		return add_text(field, 0, word_at(string + layout->string_pointer),
+				word_at(string + layout->string_length));
+	return add_text(field, 0, string + layout->string_bytes,
+			layout->string_short_length ? word_at(string + layout->string_short_length)
+						    : flags >> SHORT_LENGTH_SHIFT & 31);
+}
+
+/* In 3.2 the names of a class's variables are in its shape, and in the parents of that. */
+ROUND(find_first_shape)
+{
+	LOOK_UP;
+	if (u32_at(state->shape + layout->shape_count) <= 1)
+		return 1;
+	state->shape = state->shapes +
+		       (__u64)u32_at(state->shape + layout->shape_parent) * layout->shape_size;
+	return 0;
+}
+
+/*
+ * Sets `state->field` to a class's name or a singleton's object. Before 3.3 those are variables
+ * that no script can name. They come first, unless the class was anonymous when it got another.
+ */
+__noinline int find_hidden(__u64 class, __u32 offset)
+{
+	LOOK_UP;
+	__u64 name = 0, slot = class + offset;
+
+	if (layout->class_extension) {
+		__u64 table =
+			word_at(word_at(class + layout->class_extension) + layout->class_variables);
+
+		slot = word_at(table + layout->table_entries) +
+		       16; /* After the hash and the key. */
+		name = word_at(slot - 8);
+	} else if (!offset) {
+		state->shapes = word_at(word_at(word_at(state->context + layout->context_thread) +
+						layout->thread_machine) +
+					layout->machine_shapes);
+		state->shape = state->shapes + (word_at(class) >> 32) * layout->shape_size;
+		repeat(MOST_NESTING, find_first_shape);
+		slot = word_at(class + layout->class_variables);
+		name = u32_at(state->shape + layout->shape_count) == 1
+			       ? word_at(state->shape + layout->shape_name)
+			       : SCOPE_MASK;
+	}
+	state->field = name & SCOPE_MASK ? 0 : word_at(slot);
+	return 0;
+}
+
+static __always_inline bool is_class(__u64 object)
+{
+	__u64 type = word_at(object) & TYPE_MASK;
+
+	return !(object & 7) && (type == CLASS_TYPE || type == MODULE_TYPE);
+}
+
+__noinline int describe_method(__u64 both __attribute__((unused)))
+{
+	LOOK_UP;
+	__u64 owner = state->owner, path = word_at(state->body + layout->body_path);
+	bool is_singleton = (word_at(owner) & (TYPE_MASK | layout->singleton_flag)) ==
+			    (CLASS_TYPE | layout->singleton_flag);
+
+	if (is_singleton) {
+		find_hidden(owner, layout->class_attached);
+		owner = state->field;
+	}
+	/* A path is a string, or an array of the path as it was given and the real one. */
+	if ((word_at(path) & TYPE_MASK) == ARRAY_TYPE) {
+		__u64 items = word_at(path) & EMBEDDING_FLAG
+				      ? path + layout->array_items
+				      : word_at(path + layout->array_pointer);
+
+		path = word_at(items + 8);
+		path = (word_at(path) & TYPE_MASK) == STRING_TYPE ? path : word_at(items);
+	}
+	open_definition(is_singleton ? SINGLETON_METHOD : INSTANCE_METHOD);
+	if (is_class(owner)) {
+		find_hidden(owner, layout->class_path);
+		add_string(OP_FIELD_OWNER, state->field);
+	}
+	return add_string(OP_FIELD_NAME, word_at(state->body + layout->body_label)) &&
+	       add_string(OP_FIELD_SIGNATURE, word_at(state->body + layout->body_base_label)) &&
+	       add_string(OP_FIELD_FILE, path);
+}
+
+/* A block's environment leads to that of its method, which holds the method's entry. */
+ROUND(find_owner)
+{
+	LOOK_UP;
+	__u64 words[3]; /* The entry or its holder, the outer environment, and the flags. */
+
+	if (bpf_probe_read_user(words, sizeof words, (void *)state->environment - 16))
+		return 1;
+	state->environment = words[1] & ~3ULL;
+	if (!(words[2] & IS_LOCAL))
+		return 0;
+	if ((word_at(words[0]) & INTERNAL_MASK) == SPECIAL_VARIABLES)
+		words[0] = word_at(words[0] + 8);
+	if ((word_at(words[0]) & INTERNAL_MASK) == METHOD_ENTRY)
+		state->owner = word_at(words[0] + layout->entry_owner);
+	return 1;
+}
+
+/* Counts the bits that a succinct index has set up to a position. */
+static __always_inline __u64 rank_of(__u64 index, __u64 position)
+{
+	if (position < INLINE_POSITIONS)
+		return word_at(index + position / 9 * 8) >> position % 9 * 7 & 0x7f;
+	position -= INLINE_POSITIONS;
+	/* A block has its rank, the ranks of its words, and eight words of bits. */
+	__u64 block = index + INLINE_POSITIONS / 9 * 8 + position / 512 * 80,
+	      word = position % 512 / 64;
+
+	return u32_at(block) + (word ? word_at(block + 8) >> (word - 1) * 9 & 0x1ff : 0) +
+	       __builtin_popcountll(word_at(block + 16 + word * 8) << (63 - position % 64));
+}
+
+__noinline int line_at(__u64 pc)
+{
+	LOOK_UP;
+	__u64 body = state->body, position = (pc - word_at(body + layout->body_code)) / 8;
+	__u64 count = u32_at(body + layout->body_info_count);
+
+	if (position > u32_at(body + layout->body_size))
+		return 0;
+	/* The program counter has already moved past the instruction's start. */
+	__u64 rank =
+		count > 1 ? rank_of(word_at(body + layout->body_info_index), position - !!position)
+			  : 1;
+
+	return rank - 1 < count ? (int)u32_at(word_at(body + layout->body_infos) +
+					      (rank - 1) * layout->info_size)
+				: 0;
+}
+
+__noinline int take_frame(void)
+{
+	LOOK_UP;
+	__u64 frame = state->frame, iseq = word_at(frame + layout->frame_iseq),
+	      pc = word_at(frame + layout->frame_pc);
+
+	state->frame += layout->frame_size;
+	state->environment = word_at(frame + layout->frame_environment);
+	__u64 flags = word_at(state->environment);
+
+	if (!iseq || !pc || flags & IS_C_FRAME)
+		return state->frame < state->end;
+	state->body = word_at(iseq + layout->iseq_body);
+	state->owner = 0;
+	repeat(MOST_NESTING, find_owner);
+	bool is_valid = (word_at(iseq) & INTERNAL_MASK) == INSTRUCTIONS;
+
+	/* The bottom frame of the main thread only holds the top-level binding. */
+	if (!is_valid || u32_at(state->body + layout->body_size))
+		add_frame(is_valid ? KEY_OF(op_key_mix(iseq, state->owner), describe_method) : 0,
+			  line_at(pc), flags & WAS_CALLED_BY_C ? OP_ENDS_GROUP : 0);
+	return state->frame < state->end && may_go_on();
+}
+
+ROUND(next_frame)
+{
+	return !take_frame();
+}
+
+static __always_inline int step_generated(void)
+{
+	return OP_NOT_MINE;
+}
+
+__noinline int finish_script(void)
+{
+	LOOK_UP;
+	__u64 index = script->bias + layout->context_index;
+	__u64 storage = word_at(word_at(thread_pointer() + TLS_VECTOR) + 16 * word_at(index));
+	__u64 context = word_at(storage + word_at(index + 8)),
+	      stack = word_at(context + layout->context_stack);
+
+	script->host = 0;
+	state->context = context;
+	state->frame = word_at(context + layout->context_frame);
+	/* The last frame is a dummy. */
+	state->end = stack + 8 * word_at(context + layout->context_stack_size) - layout->frame_size;
+	if (!stack || state->frame < stack || state->frame >= state->end)
+		return 0;
+	repeat(4 * OP_MOST_SCRIPT_FRAMES, next_frame);
+	script->head.is_cut |= state->frame < state->end;
+	end_group(script);
+	return 0;
+}
+
+#include "bpf/programs/sample.h"
