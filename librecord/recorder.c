@@ -110,6 +110,8 @@ struct op_error *op_recorder_open(const struct op_recording *how, struct op_reco
 				       how->header.stack_depth, how->notes);
 	if (recorder->stacks && how->has_budget)
 		op_stacks_limit_waits(recorder->stacks);
+	if (recorder->scripts && how->unwinder && how->command)
+		op_interpreters_expect(how->unwinder, how->command);
 	const struct op_counting parts = { &recorder->how.header, &recorder->processes,
 					   &recorder->cgroups,	  recorder->stacks,
 					   &recorder->tally,	  how->metrics != NULL,

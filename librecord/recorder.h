@@ -37,10 +37,11 @@ struct op_recording {
 	struct op_import *import; /* It is NULL for records that this machine is making now. */
 	/* It gives each window its metrics, and each row its process. It may be NULL. */
 	struct op_metric_source *metrics;
-	enum op_unwinding unwinding;  /* A live recording's choice, if it unwinds stacks at all. */
-	bool names_scripts;	      /* A live recording is to have script frames, if it can. */
-	struct op_unwinder *unwinder; /* The BPF unwinder, or NULL. */
-	const char *why_no_unwinder;  /* It is NULL unless one was wanted. */
+	enum op_unwinding unwinding; /* A live recording's choice, if it unwinds stacks at all. */
+	bool names_scripts;	     /* A live recording is to have script frames, if it can. */
+	const char *command; /* The program that is about to be run and recorded, or NULL. */
+	struct op_unwinder *unwinder;	    /* The BPF unwinder, or NULL. */
+	const char *why_no_unwinder;	    /* It is NULL unless one was wanted. */
 	const struct op_observer *observer; /* It may be NULL. */
 	struct op_notebook *notebook; /* Where traced programs write their own events, or NULL. */
 	const struct op_notes *notes; /* It receives warnings, from several threads. */

@@ -35,6 +35,10 @@ needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
 needs_task_feed = pytest.mark.skipif(
     not Path("/sys/kernel/btf/vmlinux").exists() or os.stat("/proc/self/ns/pid").st_ino != 0xeffffffc,
     reason="needs BTF and the first PID namespace, to follow processes with BPF")
+needs_bpf = pytest.mark.skipif(
+    os.geteuid() != 0 or not os.path.exists("/sys/kernel/btf/vmlinux")
+    or tuple(map(int, re.findall(r"\d+", os.uname().release)[:2])) < (6, 1),
+    reason="the BPF unwinder needs root, and Linux 6.1 with BTF")
 needs_x86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="the workload is x86-64 code")
 
 

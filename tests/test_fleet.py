@@ -14,8 +14,9 @@ from browser import start_browser
 from clickhouse import PASSWORD, SERVER, Server, free_port
 from conftest import public_folder
 from relay import forward, relay
-from support import (BUILD, MB, ROOT, STRANGER, Session, disk_use, needs, needs_quiet, needs_root, refused, run,
-                     sanitized, wait_until)
+from runtimes import own
+from support import (BUILD, MB, ROOT, STRANGER, Session, disk_use, needs, needs_bpf, needs_quiet, needs_root, refused,
+                     run, sanitized, wait_until)
 from test_html import Page, number
 
 pytestmark = [pytest.mark.skipif(not SERVER, reason="needs the package clickhouse-server"),
@@ -186,6 +187,13 @@ def test_a_real_daemon_followed_by_a_member_of_the_read_group(fleet, session, re
     for terms in ([], ["--since=mark:half way"], [f"cgroup:{cgroup}"]):
         assert fleet.stacks("split", *terms) == session.stacks("split", *terms)
     assert fleet.rows("split")[0]["cgroup"] == cgroup and fleet.total(f"host:{os.uname().nodename}") == session.total()
+
+
+@needs_bpf
+def test_script_frames_are_pushed(fleet, session, work):
+    session.operf("-g", *own("python3").command(work, "chains", 0.5))
+    fleet.push(session)
+    assert fleet.stacks() == session.stacks() and any("Shop.order" in stack for stack in fleet.stacks())
 
 
 @pytest.mark.parametrize("fault", ["a lost reply", "a killed oppush", "a killed server"])

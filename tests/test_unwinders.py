@@ -5,13 +5,9 @@ import shutil
 
 import pytest
 
-from support import WORKLOADS, build, needs, needs_root, needs_x86, refused, run, through, usual
+from support import WORKLOADS, build, needs, needs_bpf, needs_root, needs_x86, refused, run, through, usual
 
 EVENT = "--event=cpu-clock:500000"
-needs_bpf = pytest.mark.skipif(
-    os.geteuid() != 0 or not os.path.exists("/sys/kernel/btf/vmlinux")
-    or tuple(map(int, re.findall(r"\d+", os.uname().release)[:2])) < (6, 1),
-    reason="the BPF unwinder needs root, and Linux 6.1 with BTF")
 each_unwinder = pytest.mark.parametrize("unwind", ["--unwind=dwarf", pytest.param("--unwind=bpf", marks=needs_bpf)])
 
 

@@ -47,7 +47,7 @@ struct op_hotspot_layout {
 struct op_v8_layout {
 	/* These are instance types. */
 	uint32_t first_function_type, last_function_type, shared_type, scope_type, script_type;
-	uint32_t bytecode_type, code_type;
+	uint32_t bytecode_type;
 	uint32_t baseline_kind; /* The kinds of optimised code follow this one. */
 	uint32_t function_shared, shared_name, shared_script;
 	uint32_t script_source, script_name, script_line_offset, script_id;
@@ -72,7 +72,7 @@ struct op_ruby_layout {
 	uint64_t context_index; /* The module and offset of the thread-local ruby_current_ec. */
 	uint32_t context_stack, context_stack_size, context_frame, context_error;
 	uint32_t frame_size, frame_pc, frame_iseq, frame_environment;
-	uint32_t iseq_body, body_size, body_code, body_path, body_label, body_base_label;
+	uint32_t iseq_body, body_size, body_code, body_path, body_label;
 	uint32_t body_infos, body_info_count, body_info_index, info_size, entry_owner;
 	uint32_t string_length, string_pointer, string_bytes, array_items, array_pointer;
 	uint32_t string_short_length; /* The length of an embedded string, or 0 if the flags have

@@ -16,6 +16,8 @@
 #define FIXED_SLOTS 72
 #define NEAR_ON_STACK (1 << 20)
 #define LARGEST_STUB_FRAME 4096
+/* A method says what is inlined only at calls and polls. An interrupt counts toward the next. */
+#define POLL_BYTES 3
 #define LONGEST_PROLOGUE 12 /* In instructions. */
 
 __noinline int read_heaps(void)
@@ -75,10 +77,7 @@ __noinline int find_blob(__u64 pc)
 	repeat(MOST_MAP_HOPS, hop_back);
 	state->blob =
 		state->heap.low + (state->segment << state->heap.segment_bits) + layout->block_size;
-	return !state->hop &&
-	       !bpf_probe_read_user(state->header,
-				    masked(layout->nmethod_size, sizeof state->header),
-				    (void *)state->blob) &&
+	return !state->hop && COPY(state->header, state->blob, layout->nmethod_size) &&
 	       pc - state->blob < HEADER(__u32, blob_size);
 }
 
@@ -108,7 +107,8 @@ __noinline int step_interpreted(void)
 {
 	LOOK_UP;
 	struct op_walk *walk = &space->walk;
-	__u64 fp = walk->registers[RBP], sp = walk->registers[RSP], r13 = walk->registers[BYTECODE_REGISTER];
+	__u64 fp = walk->registers[RBP], sp = walk->registers[RSP],
+	      r13 = walk->registers[BYTECODE_REGISTER];
 	__u64 bytecode = stack_word(space, fp - BYTECODE_POINTER);
 
 	if (!is_known(walk, RBP) || fp - sp > NEAR_ON_STACK)
@@ -228,7 +228,8 @@ __noinline int step_compiled(void)
 		pc = stack_word(space, sp + HEADER(__u32, nmethod_original_pc));
 	}
 	if (is_method && may_go_on())
-		add_compiled(state->is_in_body ? pc + walk->pc_is_exact - code : UINT32_MAX);
+		add_compiled(state->is_in_body ? pc - code - (walk->pc_is_exact ? POLL_BYTES : 0)
+					       : UINT32_MAX);
 	__u64 slot = sp + state->depth, caller = stack_word(space, slot);
 	__u64 fp = state->has_saved_fp ? stack_word(space, slot - 8) : walk->registers[RBP];
 

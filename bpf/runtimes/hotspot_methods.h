@@ -29,8 +29,7 @@ struct state {
 	__u64 stream, number; /* Where the next number of a scope is, and the last one. */
 };
 
-#define HEADER(type, field)                                                                        \
-	(*(type *)&state->header[masked(layout->field, sizeof state->header) & -sizeof(type)])
+#define HEADER(type, field) FIELD(type, state->header, layout->field)
 
 static __always_inline bool is_nmethod(const struct state *state,
 				       const struct op_hotspot_layout *layout)

@@ -6,7 +6,8 @@
 /* These fields are at the same offsets in all versions. */
 #define OBJECT_TYPE 8
 #define OBJECT_LENGTH 16
-#define TYPE_NAME 24
+#define TYPE_SIZE 32
+#define TYPE_ITEM_SIZE 40
 #define BYTES_DATA 32
 #define STRING_IS_COMPACT 0x20
 #define STRING_IS_ASCII 0x40
@@ -19,8 +20,6 @@ struct state {
 	__u8 bytes[256]; /* A copy of the start of a frame or of a code object. */
 	__u8 code[256];
 };
-
-#define FIELD(type, copy, offset) (*(type *)&(copy)[masked(offset, 256) & -sizeof(type)])
 
 /* A thread may have a state in several interpreters, and runs in the one where it has a frame. */
 ROUND(try_thread)
@@ -76,17 +75,19 @@ __noinline int describe_code(__u64 code __attribute__((unused)))
 __noinline int read_code(__u64 code)
 {
 	LOOK_UP;
-	if (bpf_probe_read_user(state->code, masked(layout->code_size, 256), (void *)code))
+	if (!COPY(state->code, code, layout->code_size))
 		return note_absent(script, code);
 	__u64 type = FIELD(__u64, state->code, OBJECT_TYPE);
 
 	/* Freeing an object leaves 0 or a pointer in the place of its reference count. */
 	if (!FIELD(__u64, state->code, 0) || (FIELD(__u64, state->code, 0) - 1) >> 32 & 0xffff)
 		return 0;
-	/* The type's name is "code". It may be on a page that the process has never touched. */
-	if (type != state->code_type && word_at(word_at(type + TYPE_NAME)) << 24 != 0x65646f63ULL
-											    << 24)
-		return note_absent(script, word_at(type + TYPE_NAME));
+	/* The size tells the type. Its name would not do, as a forked child may not have that paged
+	 * in. */
+	if (type != state->code_type &&
+	    (word_at(type + TYPE_SIZE) != layout->code_size ||
+	     word_at(type + TYPE_ITEM_SIZE) != (layout->minor < 11 ? 0 : 2)))
+		return 0;
 	state->code_type = type;
 	return 1;
 }
@@ -130,7 +131,7 @@ __noinline int take_frame(void)
 	LOOK_UP;
 	__u32 size = layout->minor < 11 ? layout->frame_instruction + 4 : layout->frame_owner + 1;
 
-	if (bpf_probe_read_user(state->bytes, masked(size, 256), (void *)state->frame))
+	if (!COPY(state->bytes, state->frame, size))
 		return !(script->head.is_cut = true);
 	__u64 code = FIELD(__u64, state->bytes, layout->frame_code) & ~3ULL; /* 3.14 has tags. */
 

@@ -50,6 +50,11 @@ READER(u16_at, __u16)
 READER(u32_at, __u32)
 READER(word_at, __u64)
 
+/* One read of many fields costs no more than a read of one. FIELD takes one from such a copy. */
+#define COPY(copy, address, size)                                                                  \
+	(!bpf_probe_read_user(copy, masked(size, sizeof(copy)), (void *)(address)))
+#define FIELD(type, copy, offset) (*(type *)&(copy)[masked(offset, sizeof(copy)) & -sizeof(type)])
+
 /* Returns the sampled thread's pointer to its thread-local storage, which is also its pthread_t. */
 static __always_inline __u64 thread_pointer(void)
 {
@@ -188,8 +193,8 @@ static __always_inline void hash_part(struct script_space *script, const __u64 *
 }
 
 /*
- * Adds a part from the process's memory, or with `is_own` from this offset of the reader's state, and hashes it. Only
- * its first OP_MOST_TEXT bytes are taken.
+ * Adds a part from the process's memory, or with `is_own` from this offset of the reader's state,
+ * and hashes it. Only its first OP_MOST_TEXT bytes are taken.
  */
 __noinline int add_bytes(enum op_field field, __u32 width, __u64 address, __u64 size, int is_own)
 {
@@ -204,7 +209,9 @@ __noinline int add_bytes(enum op_field field, __u32 width, __u64 address, __u64 
 		return 0;
 	*part = (struct op_part){ field, width, size };
 	words[size / 8] = 0;
-	if (is_own ? bpf_probe_read_kernel(words, size, (char *)script->state + masked(address, sizeof script->state))
+	if (is_own ? bpf_probe_read_kernel(words, size,
+					   (char *)script->state +
+						   masked(address, sizeof script->state))
 		   : bpf_probe_read_user(words, size, (void *)address)) {
 		script->is_unreadable = true;
 		script->head.absent[masked(script->absences++, OP_ABSENT_PAGES)] = address;

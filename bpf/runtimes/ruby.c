@@ -18,6 +18,7 @@
 #define METHOD_ENTRY 0x601a
 #define INSTRUCTIONS 0x701a
 #define EMBEDDING_FLAG 0x2000 /* An array with it is embedded, and a string with it is not. */
+#define STRING_HEAD_BYTES 32
 #define SHORT_LENGTH_SHIFT 14
 #define SCOPE_MASK 0xe /* These bits of a name are set if it has a sigil, such as @. */
 /* These are flags of a frame's environment. */
@@ -32,23 +33,27 @@ enum { INSTANCE_METHOD, SINGLETON_METHOD }; /* A definition's number. */
 
 struct state {
 	__u64 frame, end;
-	__u64 context, environment, owner, body;
+	__u64 context, environment, flags, owner;
+	__u8 bytes[128],
+		body[256]; /* Copies of the starts of a frame, and of its instructions' body. */
+	__u8 string[64];
 	__u64 shapes, shape, field;
 };
 
 __noinline int add_string(enum op_field field, __u64 string)
 {
 	LOOK_UP;
-	__u64 flags = word_at(string);
-
-	if ((flags & TYPE_MASK) != STRING_TYPE)
+	if (!COPY(state->string, string, STRING_HEAD_BYTES) ||
+	    (FIELD(__u64, state->string, 0) & TYPE_MASK) != STRING_TYPE)
 		return 0;
+	__u64 flags = FIELD(__u64, state->string, 0),
+	      length = FIELD(__u64, state->string, layout->string_length);
+
 	if (flags & EMBEDDING_FLAG)
-		return add_text(field, 0, word_at(string + layout->string_pointer),
-				word_at(string + layout->string_length));
+		return add_text(field, 0, FIELD(__u64, state->string, layout->string_pointer),
+				length);
 	return add_text(field, 0, string + layout->string_bytes,
-			layout->string_short_length ? word_at(string + layout->string_short_length)
-						    : flags >> SHORT_LENGTH_SHIFT & 31);
+			layout->string_short_length ? length : flags >> SHORT_LENGTH_SHIFT & 31);
 }
 
 /* In 3.2 the names of a class's variables are in its shape, and in the parents of that. */
@@ -103,7 +108,7 @@ static __always_inline bool is_class(__u64 object)
 __noinline int describe_method(__u64 both __attribute__((unused)))
 {
 	LOOK_UP;
-	__u64 owner = state->owner, path = word_at(state->body + layout->body_path);
+	__u64 owner = state->owner, path = FIELD(__u64, state->body, layout->body_path);
 	bool is_singleton = (word_at(owner) & (TYPE_MASK | layout->singleton_flag)) ==
 			    (CLASS_TYPE | layout->singleton_flag);
 
@@ -125,8 +130,7 @@ __noinline int describe_method(__u64 both __attribute__((unused)))
 		find_hidden(owner, layout->class_path);
 		add_string(OP_FIELD_OWNER, state->field);
 	}
-	return add_string(OP_FIELD_NAME, word_at(state->body + layout->body_label)) &&
-	       add_string(OP_FIELD_SIGNATURE, word_at(state->body + layout->body_base_label)) &&
+	return add_string(OP_FIELD_NAME, FIELD(__u64, state->body, layout->body_label)) &&
 	       add_string(OP_FIELD_FILE, path);
 }
 
@@ -138,12 +142,17 @@ ROUND(find_owner)
 
 	if (bpf_probe_read_user(words, sizeof words, (void *)state->environment - 16))
 		return 1;
+	state->flags = round ? state->flags : words[2];
 	state->environment = words[1] & ~3ULL;
 	if (!(words[2] & IS_LOCAL))
 		return 0;
-	if ((word_at(words[0]) & INTERNAL_MASK) == SPECIAL_VARIABLES)
+	__u64 kind = word_at(words[0]) & INTERNAL_MASK;
+
+	if (kind == SPECIAL_VARIABLES) {
 		words[0] = word_at(words[0] + 8);
-	if ((word_at(words[0]) & INTERNAL_MASK) == METHOD_ENTRY)
+		kind = word_at(words[0]) & INTERNAL_MASK;
+	}
+	if (kind == METHOD_ENTRY)
 		state->owner = word_at(words[0] + layout->entry_owner);
 	return 1;
 }
@@ -165,42 +174,53 @@ static __always_inline __u64 rank_of(__u64 index, __u64 position)
 __noinline int line_at(__u64 pc)
 {
 	LOOK_UP;
-	__u64 body = state->body, position = (pc - word_at(body + layout->body_code)) / 8;
-	__u64 count = u32_at(body + layout->body_info_count);
+	__u64 position = (pc - FIELD(__u64, state->body, layout->body_code)) / 8;
+	__u64 count = FIELD(__u32, state->body, layout->body_info_count), rank = 1;
 
-	if (position > u32_at(body + layout->body_size))
+	if (position > FIELD(__u32, state->body, layout->body_size))
 		return 0;
 	/* The program counter has already moved past the instruction's start. */
-	__u64 rank =
-		count > 1 ? rank_of(word_at(body + layout->body_info_index), position - !!position)
-			  : 1;
-
-	return rank - 1 < count ? (int)u32_at(word_at(body + layout->body_infos) +
+	if (count > 1)
+		rank = rank_of(FIELD(__u64, state->body, layout->body_info_index),
+			       position - !!position);
+	return rank - 1 < count ? (int)u32_at(FIELD(__u64, state->body, layout->body_infos) +
 					      (rank - 1) * layout->info_size)
 				: 0;
+}
+
+/* Copies the body of an instruction sequence, and returns whether it is one. */
+static __always_inline bool read_body(struct state *state, const struct op_ruby_layout *layout,
+				      __u64 iseq)
+{
+	return COPY(state->bytes, iseq, layout->iseq_body + 8) &&
+	       (FIELD(__u64, state->bytes, 0) & INTERNAL_MASK) == INSTRUCTIONS &&
+	       COPY(state->body, FIELD(__u64, state->bytes, layout->iseq_body),
+		    layout->body_info_index + 8);
 }
 
 __noinline int take_frame(void)
 {
 	LOOK_UP;
-	__u64 frame = state->frame, iseq = word_at(frame + layout->frame_iseq),
-	      pc = word_at(frame + layout->frame_pc);
+	if (!COPY(state->bytes, state->frame, layout->frame_size))
+		return 0;
+	__u64 iseq = FIELD(__u64, state->bytes, layout->frame_iseq),
+	      pc = FIELD(__u64, state->bytes, layout->frame_pc);
 
 	state->frame += layout->frame_size;
-	state->environment = word_at(frame + layout->frame_environment);
-	__u64 flags = word_at(state->environment);
-
-	if (!iseq || !pc || flags & IS_C_FRAME)
+	state->environment = FIELD(__u64, state->bytes, layout->frame_environment);
+	state->owner = state->flags = 0;
+	if (iseq && pc)
+		repeat(MOST_NESTING, find_owner);
+	if (!iseq || !pc || state->flags & IS_C_FRAME)
 		return state->frame < state->end;
-	state->body = word_at(iseq + layout->iseq_body);
-	state->owner = 0;
-	repeat(MOST_NESTING, find_owner);
-	bool is_valid = (word_at(iseq) & INTERNAL_MASK) == INSTRUCTIONS;
+	__u32 marks = state->flags & WAS_CALLED_BY_C ? OP_ENDS_GROUP : 0;
 
+	if (!read_body(state, layout, iseq))
+		add_frame(0, 0, marks);
 	/* The bottom frame of the main thread only holds the top-level binding. */
-	if (!is_valid || u32_at(state->body + layout->body_size))
-		add_frame(is_valid ? KEY_OF(op_key_mix(iseq, state->owner), describe_method) : 0,
-			  line_at(pc), flags & WAS_CALLED_BY_C ? OP_ENDS_GROUP : 0);
+	else if (FIELD(__u32, state->body, layout->body_size))
+		add_frame(KEY_OF(op_key_mix(iseq, state->owner), describe_method), line_at(pc),
+			  marks);
 	return state->frame < state->end && may_go_on();
 }
 

@@ -12,7 +12,7 @@
 #define BYTECODE_OFFSET 40
 #define OFFSET_REGISTER 9 /* The running interpreter has those two in registers. */
 #define BYTECODE_REGISTER 12
-#define CODE_ALIGNMENT 32
+#define CODE_ALIGNMENT 64
 #define LARGEST_CODE (1 << 20)
 #define MOST_TABLE_BYTES (256 << 10)
 #define MOST_INLINED 64
@@ -29,10 +29,10 @@ __noinline int try_code(__u64 start)
 	LOOK_UP;
 	__u64 code = word_at(start - layout->stream_instructions + 8);
 
-	if (!(code & 1) || field_of(code, layout->code_start) != start)
+	if (!(code & 1) || !COPY(state->header, code - 1, layout->code_size + 4) ||
+	    FIELD(__u64, state->header, layout->code_start) != start)
 		return 0;
-	if (state->pc - start < u32_at(code + layout->code_size - 1) &&
-	    type_of(code) == layout->code_type)
+	if (state->pc - start < FIELD(__u32, state->header, layout->code_size))
 		state->code = code;
 	state->found[masked(state->pc / SCAN_BYTES, FOUND_CODES)] = start;
 	return 1;
@@ -47,19 +47,21 @@ static __always_inline bool is_pointer(__u64 word)
 ROUND(scan_back)
 {
 	LOOK_UP;
-	__u64 offset = state->scan % SCAN_BYTES;
+	__u64 offset = state->scan % SCAN_BYTES, start = state->scan + layout->stream_instructions;
 
 	if ((!round || offset + CODE_ALIGNMENT >= SCAN_BYTES) &&
 	    bpf_probe_read_user(state->words, SCAN_BYTES, (void *)state->scan - offset))
 		return 1;
 	const __u64 *header = &state->words[masked(offset / 8, SCAN_BYTES / 8) & ~1];
-	__u64 start = state->scan + layout->stream_instructions;
 
 	state->scan -= CODE_ALIGNMENT;
 	return header[0] && !(header[0] >> 47) && is_pointer(header[1]) && try_code(start);
 }
 
-/* Sets `state->code` to the object that starts within `most` bytes before the address, or to 0. */
+/*
+ * Sets `state->code` to the object that starts within `most` bytes before the address, or to 0.
+ * Returns whether that is optimised code.
+ */
 __noinline int find_code(__u64 pc, __u32 most)
 {
 	LOOK_UP;
@@ -69,15 +71,20 @@ __noinline int find_code(__u64 pc, __u32 most)
 	state->scan = pc - pc % CODE_ALIGNMENT - layout->stream_instructions;
 	if (!state->code)
 		repeat(most / CODE_ALIGNMENT, scan_back);
-	state->data = state->shared = 0;
-	if (!state->code ||
-	    (u32_at(state->code + layout->code_flags - 1) & KIND_MASK) <= layout->baseline_kind)
-		return state->code != 0;
-	state->data = field_of(state->code, layout->code_deoptimization);
-	state->shared = item_of(state->data, layout->shared_index);
-	if (layout->wrapper_shared)
-		state->shared = field_of(state->shared, layout->wrapper_shared);
-	return 1;
+	bool is_optimised = state->code && (FIELD(__u32, state->header, layout->code_flags) &
+					    KIND_MASK) > layout->baseline_kind;
+
+	state->data = is_optimised ? FIELD(__u64, state->header, layout->code_deoptimization) : 0;
+	return is_optimised;
+}
+
+/* Returns the shared information of the outermost function of `state->code`, which is optimised. */
+static __always_inline __u64 outermost_function(const struct state *state,
+						const struct op_v8_layout *layout)
+{
+	__u64 shared = item_of(state->data, layout->shared_index);
+
+	return layout->wrapper_shared ? field_of(shared, layout->wrapper_shared) : shared;
 }
 
 /* A table's entries are two zigzag varints: the changes of the code offset and of the position. */
@@ -134,7 +141,7 @@ __noinline int take_inlined(void)
 	__u64 number = state->best >> 31 & 0xffff,
 	      inlinings = item_of(state->data, layout->inlinings_index);
 	__u64 inlining = inlinings + ARRAY_DATA + (number - 1) * INLINING_SIZE,
-	      shared = state->shared;
+	      shared = outermost_function(state, layout);
 
 	if (number * INLINING_SIZE > (__u32)small_at(inlinings + ARRAY_LENGTH))
 		return 0;
@@ -157,11 +164,11 @@ ROUND(next_inlined)
 __noinline int add_optimised(__u64 pc)
 {
 	LOOK_UP;
-	__u64 start = field_of(state->code, layout->code_start);
+	__u64 start = FIELD(__u64, state->header, layout->code_start);
 
 	if (!add_site(pc, item_of(state->data, layout->id_index) + (pc - start)))
 		return 0;
-	find_position(field_of(state->code, layout->code_positions), (__s64)(pc - start));
+	find_position(FIELD(__u64, state->header, layout->code_positions), (__s64)(pc - start));
 	state->has_failed = true;
 	repeat(MOST_INLINED, next_inlined);
 	if (state->has_failed)
@@ -202,7 +209,8 @@ __noinline int add_unoptimised(__u64 shared, int is_in_builtin)
 	return 0;
 }
 
-/* Sets `state->function` for the frame: its shared information, 0 for none, or 1 if unknown. */
+/* Sets `state->function` for the frame: its shared information, 0 for none, or 1 if unknown.
+ * Returns whether there is one. */
 __noinline int read_frame(void)
 {
 	LOOK_UP;
@@ -221,7 +229,7 @@ __noinline int read_frame(void)
 	if (type_of(state->function) == layout->shared_type &&
 	    type_of(field_of(state->function, layout->shared_script)) != layout->script_type)
 		state->function = 0;
-	return 0;
+	return state->function != 0;
 }
 
 __noinline int is_anonymous(__u64 address)
@@ -244,10 +252,31 @@ ROUND(try_return_address)
 	if (slot >= walk->registers[RBP] ||
 	    ((before >> 24 & 0xff) != 0xe8 && (before >> 48 & 0xf8ff) != 0xd0ff) ||
 	    !is_anonymous(pc) || !find_code(pc - 1, LARGEST_CODE) ||
-	    state->shared != state->function)
+	    outermost_function(state, layout) != state->function)
 		return 0;
 	step_to(walk, pc, slot + 8, walk->registers[RBP]);
 	return 1;
+}
+
+/* The frame at an interrupt may still, or again, be the caller's. This may move the walk there. */
+static __always_inline void add_innermost(struct workspace *space, struct state *state,
+					  const struct op_v8_layout *layout, bool is_in_builtin)
+{
+	__u64 pc = space->walk.pc;
+	bool has_function = read_frame();
+	bool is_optimised =
+		!is_in_builtin && find_code(pc, has_function ? LARGEST_CODE : SCAN_BYTES);
+
+	if (is_optimised && outermost_function(state, layout) == state->function) {
+		add_optimised(pc);
+		return;
+	}
+	if (is_optimised)
+		add_optimised(FIELD(__u64, state->header, layout->code_start));
+	if (has_function && (is_optimised || is_in_builtin))
+		repeat(PUSHED_WORDS, try_return_address);
+	if (has_function && space->walk.pc_is_exact)
+		add_unoptimised(state->function, is_in_builtin);
 }
 
 __noinline int step_generated(void)
@@ -255,30 +284,24 @@ __noinline int step_generated(void)
 	LOOK_UP;
 	struct op_walk *walk = &space->walk;
 	__u64 pc = op_walk_address(walk), fp = walk->registers[RBP];
-	bool is_in_builtin = current_mapping(space)->file_check;
+	bool is_in_builtin = current_mapping(space)->file_check, was_exact = walk->pc_is_exact;
 
 	if (!is_known(walk, RBP) || fp % 8 || fp - walk->registers[RSP] > FARTHEST_ON_STACK)
 		return cannot_step(walk);
-	if (may_go_on()) {
-		read_frame();
-		state->shared = 0;
-		if (!is_in_builtin && (state->function || walk->pc_is_exact))
-			find_code(pc, state->function ? LARGEST_CODE : SCAN_BYTES);
-		/* While the collector moves functions, the frame and the code may disagree. */
-		bool is_own =
-			state->shared && (state->shared == state->function || !walk->pc_is_exact);
-		bool is_callee = walk->pc_is_exact && !is_own && (is_in_builtin || state->shared);
+	/* A caller in generated code is nearly always a function, and optimised code tells which.
+	 */
+	bool is_in_function = !is_in_builtin && is_pointer(stack_word(space, fp - CONTEXT));
 
-		if (state->shared)
-			add_optimised(is_own ? pc : field_of(state->code, layout->code_start));
-		if (is_callee && state->function > 1) {
-			repeat(PUSHED_WORDS, try_return_address);
-			if (!walk->pc_is_exact)
-				return OP_STEPPED;
-		}
-		if (!is_own && state->function)
+	if (may_go_on()) {
+		if (was_exact)
+			add_innermost(space, state, layout, is_in_builtin);
+		else if (is_in_function && find_code(pc, LARGEST_CODE))
+			add_optimised(pc);
+		else if (read_frame())
 			add_unoptimised(state->function, is_in_builtin);
 	}
+	if (was_exact && !walk->pc_is_exact)
+		return OP_STEPPED;
 	pc = stack_word(space, fp + 8);
 	return pc ? step_to(walk, pc, fp + 16, stack_word(space, fp)) : cannot_step(walk);
 }

@@ -28,7 +28,7 @@ enum { SEQUENTIAL, CONCATENATED, EXTERNAL, SLICED, THIN = 5, FORM_MASK = 7 };
 #define MOST_PIECES 16
 #define SCAN_BYTES 1024
 #define TABLE_CHUNK 256
-#define FOUND_CODES 32
+#define FOUND_CODES 256
 
 struct state {
 	__u64 pending[MOST_PIECES]; /* The parts of a string that are yet to be added. */
@@ -49,7 +49,8 @@ struct state {
 	__s64 offset, wanted;
 	bool is_at_position;
 	__u8 chunk[TABLE_CHUNK];
-	__u64 data, shared; /* The deoptimization data of `code`, and its outermost function. */
+	__u64 data;	 /* The deoptimization data of `code`. */
+	__u8 header[64]; /* A copy of the start of `code`. */
 };
 
 static __always_inline __u64 field_of(__u64 object, __u64 offset)
@@ -162,7 +163,8 @@ __noinline int add_source(__u64 source_script)
 	if (size <= sizeof text->start &&
 	    bpf_probe_read_user(text->start, size, (void *)text->address))
 		note_absent(script, text->address);
-	return add_bytes(OP_FIELD_SOURCE, 0, __builtin_offsetof(struct state, text), sizeof *text, true);
+	return add_bytes(OP_FIELD_SOURCE, 0, __builtin_offsetof(struct state, text), sizeof *text,
+			 true);
 }
 
 /* A function that has been compiled has its names in its scope, after the variables. */

@@ -237,7 +237,7 @@ void op_put_symbol_start(struct op_symbol_layout *layout, const char *indent, ui
 void op_put_location(struct op_symbol_layout *layout, struct op_location location)
 {
 	OP_AUTO_FREE char *text =
-		location.file ? op_format("%s:%u",
+		location.file ? op_format(location.line ? "%s:%u" : "%s",
 					  layout->report->whole_paths ? location.file
 								      : op_base_name(location.file),
 					  location.line)

@@ -165,6 +165,10 @@ static void add_function(struct op_annotation *annotation, const struct op_line 
 
 		if (!location.file)
 			continue;
+		if (!entry.line) /* A script does not say where its functions begin. */
+			entry.line = profile->images.at[found_in].role == OP_SCRIPT_FUNCTION
+					     ? location.line
+					     : 0;
 		if (location.file != path)
 			file = op_annotation_file(annotation, path = location.file, found_in);
 		add_cells(&annotation->file_totals, &(struct op_line_key){ .other = file },

@@ -18,9 +18,9 @@ struct lines {
 
 /* An entry is a function, a site, or the lines of a source text. */
 struct entry {
-	struct op_script_function function; /* Its name is NULL in the other kinds. */
-	struct lines *lines;		    /* It may be NULL. */
-	uint32_t line_offset;
+	struct op_script_function function;   /* Its name is NULL in the other kinds. */
+	struct lines *lines;		      /* It may be NULL. */
+	uint32_t line_offset, first_position; /* These are for a table of a source text. */
 	uint32_t frame_count;
 	size_t size;
 	uint64_t generation; /* The last in which it was used. */
@@ -222,7 +222,7 @@ static void define(struct op_script_cache *cache, const struct op_script_sample 
 	runtime->name(&described, &cache->name, &cache->file);
 	if (!cache->name.len)
 		return;
-	if (!cache->file.len)
+	if (!*op_buffer_text(&cache->file))
 		op_put_format(&cache->file, "[%s]", runtime->title);
 	if (runtime->decode_lines && !shared)
 		runtime->decode_lines(&described, &starts);
@@ -239,6 +239,7 @@ static void define(struct op_script_cache *cache, const struct op_script_sample 
 		shared->references++;
 		entry->lines = shared;
 		entry->line_offset = line_offset;
+		entry->first_position = (uint32_t)definition->number;
 	}
 }
 
@@ -265,6 +266,8 @@ static bool push_frame(struct op_script_cache *cache, const struct op_script_sam
 {
 	struct entry *entry = use(cache, frame.key);
 
+	if (entry && frame.position < entry->first_position) /* V8 gives 0 for none. */
+		frame.position = OP_NO_POSITION;
 	if (!entry || !entry->function.name) {
 		OP_PUSH(*stack, { &cache->unknown, 0, frame.marks });
 		return false;

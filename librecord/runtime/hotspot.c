@@ -113,7 +113,7 @@ static void decode_lines(const struct op_described *function, struct op_line_sta
 }
 
 const struct op_runtime op_hotspot = { "Java",
-				       (const char *const[]){ "libjvm", NULL },
+				       (const char *const[]){ "libjvm", "java", NULL },
 				       OP_ON_STACK_WITHOUT_POINTERS,
 				       .examine = examine,
 				       .complete = op_hotspot_read_tables,

@@ -1,6 +1,7 @@
 #include "librecord/runtime/interpreters.h"
 
 #include "libutil/clock.h"
+#include "libutil/file.h"
 #include "libutil/lock.h"
 
 #include <elf.h>
@@ -206,20 +207,39 @@ static void run_job(void *argument)
 		complete(job);
 }
 
+static enum op_runtime_number named_in(const char *name)
+{
+	for (enum op_runtime_number number = 0; number < OP_RUNTIME_COUNT; number++)
+		for (const char *const *part = op_runtimes[number]->file_names; *part; part++)
+			if (strstr(name, *part))
+				return number;
+	return OP_RUNTIME_COUNT;
+}
+
+void op_interpreters_expect(struct op_unwinder *unwinder, const char *command)
+{
+	OP_AUTO_CLOSE int fd = op_open_regular(AT_FDCWD, command, 0);
+	char line[128] = "";
+	bool is_script = read(fd, line, sizeof line - 1) > 2 && op_starts_with(line, "#!");
+
+	line[strcspn(line, "\n")] = '\0';
+	enum op_runtime_number runtime = named_in(is_script ? line : op_base_name(command));
+
+	/* A failure is reported if the runtime turns up. */
+	if (runtime != OP_RUNTIME_COUNT)
+		op_failed(op_unwinder_add_reader(unwinder, runtime));
+}
+
 /* Returns the runtime that a binary's name suggests, or OP_RUNTIME_COUNT. */
 static enum op_runtime_number suggested_by(const struct op_object *object)
 {
 	const char *name = op_base_name(object->path);
 
 	/* Modules have the runtime's name too, as in "zlib.cpython-312.so" and "canvas.node". */
-	if (object->kind != OP_IMAGE_ELF || strstr(name, ".cpython-") ||
-	    op_ends_with(name, ".node"))
-		return OP_RUNTIME_COUNT;
-	for (enum op_runtime_number number = 0; number < OP_RUNTIME_COUNT; number++)
-		for (const char *const *part = op_runtimes[number]->file_names; *part; part++)
-			if (strstr(name, *part))
-				return number;
-	return OP_RUNTIME_COUNT;
+	return object->kind != OP_IMAGE_ELF || strstr(name, ".cpython-") ||
+			       op_ends_with(name, ".node")
+		       ? OP_RUNTIME_COUNT
+		       : named_in(name);
 }
 
 void op_interpreters_mark(struct op_object *object)

@@ -22,6 +22,11 @@ struct op_interpreters *op_interpreters_new(struct op_unwinder *unwinder, const 
 					    const struct op_notes *notes);
 void op_interpreters_free(struct op_interpreters *all);
 
+/*
+ * Loads the reader that a command's name or first line suggests, so that a short run has script
+ * frames from its start. Call it before the first sample.
+ */
+void op_interpreters_expect(struct op_unwinder *unwinder, const char *command);
 /* Gives a new object its `interpreter_key`, if its name suggests a runtime. */
 void op_interpreters_mark(struct op_object *object);
 /*

@@ -1,8 +1,6 @@
 /* Ruby, as a shared library on glibc. */
 #include "librecord/runtime/module.h"
 
-#include "libutil/text.h"
-
 #include <ctype.h>
 #include <stdio.h>
 
@@ -67,7 +65,9 @@ static bool collect_pointers(void *context, struct op_cursor piece, size_t size)
 /* The loop has no symbol, but the table of instructions has a pointer into it for each. */
 static struct op_extent find_loop(const struct op_exports *file)
 {
-	struct pointers pointers = { { op_fde_table_next(&file->functions, 0),
+	/* The first function is the PLT, into which the GOT points. */
+	uint64_t plt = op_fde_table_next(&file->functions, 0);
+	struct pointers pointers = { { op_fde_table_next(&file->functions, plt),
 				       op_fde_table_previous(&file->functions, UINT64_MAX) },
 				     { 0 } };
 
@@ -106,15 +106,17 @@ static void name(const struct op_described *function, struct op_buffer *name,
 		 struct op_buffer *file)
 {
 	const char *label = function->texts[OP_FIELD_NAME],
-		   *method = function->texts[OP_FIELD_SIGNATURE],
-		   *class = function->texts[OP_FIELD_OWNER];
+		   *class = function->texts[OP_FIELD_OWNER], *method = label;
+
+	for (const char *in; (in = strstr(method, " in "));)
+		method = in + strlen(" in ");
 	/* Code outside methods has labels such as "<main>", but "<<" and "<=>" are methods. */
 	bool is_method = *method != '<' || !isalpha((unsigned char)method[1]);
 
 	/* An anonymous class is named for its address. */
-	if (*class && *class != '#' && is_method && op_ends_with(label, method))
-		op_put_format(name, "%.*s%s%c%s", (int)(strlen(label) - strlen(method)), label,
-			      class, function->number ? '.' : '#', method);
+	if (*class && *class != '#' && is_method)
+		op_put_format(name, "%.*s%s%c%s", (int)(method - label), label, class,
+			      function->number ? '.' : '#', method);
 	else
 		op_put_format(name, "%s", label);
 	op_put_format(file, "%s", function->texts[OP_FIELD_FILE]);

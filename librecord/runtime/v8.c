@@ -32,7 +32,6 @@ static const struct constant {
 	CONSTANT(scope_type, "type_ScopeInfo__"),
 	CONSTANT(script_type, "type_Script__"),
 	CONSTANT(bytecode_type, "type_BytecodeArray__"),
-	CONSTANT(code_type, "type_Code__"),
 	CONSTANT(baseline_kind, "CodeKindBaseline"),
 	CONSTANT(function_shared, "class_JSFunction__shared__"),
 	CONSTANT(shared_name, "class_SharedFunctionInfo__name_or_scope_info__"),

@@ -242,6 +242,8 @@ fuzz_target *fuzz_target_named(const char *name)
 			{ "jit", fuzz_jit },
 			{ "map-lines", fuzz_map_lines },
 			{ "names", fuzz_names },
+			{ "scripts", fuzz_scripts },
+			{ "runtime-binary", fuzz_runtime_binary },
 			{ "spec", fuzz_spec },
 			{ "settings", fuzz_settings },
 			{ "time", fuzz_time } };

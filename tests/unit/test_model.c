@@ -72,12 +72,12 @@ static void write_segment(const struct op_session *session, uint32_t run, struct
 			    { "naps", .kind = OP_EVENT_WAIT },
 			    { "jumps", .kind = OP_EVENT_BRANCH } }
 	};
-	static const struct op_function_info functions[] = { { "serve", "/app.py" },
-							     { "parse", "/app.py" } };
+	static const struct op_function_info functions[] = { { "serve", "/app.py", 0 },
+							     { "parse", "/app.py", 0 } };
 	/* The callers are numbered as they are pushed below. */
 	static const struct op_row rows[] = {
 		{ 12, 2, 0, 3, 3 }, { 0x70, 1, 0, 5, 5 }, { 0x900, 4, 0, 7, 7 },
-		{ 0, 0, 0, 2, 2 },  { 0x50, 1, 0, 1, 1 }, { 0x60, 1, 0, 100000, 100000 }
+		{ 0, 0, 0, 2, 2 },  { 0x50, 1, 0, 1, 1 }, { 0x60, 5, 0, 100000, 100000 }
 	};
 	struct op_commit commit = { .window = { .start_wall_ns = run * OP_SECOND,
 						.length_ns = OP_SECOND,
@@ -99,6 +99,7 @@ static void write_segment(const struct op_session *session, uint32_t run, struct
 	OP_PUSH(fresh->nodes, { 40, script(run), 1 });
 	OP_PUSH(fresh->nodes, { 0x20, op_native_code_id(PROGRAM), 1 });
 	OP_PUSH(fresh->nodes, { 0x30, op_native_code_id(LIBC), 3 });
+	OP_PUSH(fresh->nodes, { 0x15, { PROGRAM, OP_FRAME_DISPATCH }, 1 }); /* It is never shown. */
 	add_row(&commit, (struct op_context){ .event = CPU }, script(!run), &rows[0]);
 	add_row(&commit,
 		(struct op_context){ CPU, .cut = OP_CUT_DEPTH, .data_image = LIBC + 1,

@@ -139,6 +139,7 @@ static struct op_error *record_watched(const struct job *job, struct op_watch *w
 	setup.recording.set = OP_CURRENT;
 	setup.recording.notes = session.repairs = &op_to_stderr;
 	setup.recording.verbose = job->verbose;
+	setup.recording.command = job->command.len ? job->command.at[0] : NULL;
 	OP_TRY(op_live_open(&setup.sampling, &setup.recording, 0, &live));
 	op_setup_explain(&setup, &op_to_stderr);
 	if (!job->command.len) {

@@ -126,6 +126,23 @@ static void find_search_table(struct frames *frames)
 				header.p_vaddr);
 }
 
+/*
+ * Returns the size of start-up code that has no information nearby, or 0 if that is not known. On
+ * x86 the C library's clears the frame pointer first, and halts after its one call.
+ */
+static uint64_t start_up_size(const struct code *code, uint64_t entry)
+{
+	struct op_cursor in = code_at(code, entry);
+	size_t size = OP_MIN(in.left, ENTRY_CODE_BYTES);
+
+	if (code->layout.machine != EM_X86_64 || size < 6 || !memmem(in.at, 6, "\x31\xed", 2))
+		return 0;
+	for (size_t at = 6; at < size; at++)
+		if (in.at[at] == 0xf4 && (in.at[at - 5] == 0xe8 || in.at[at - 5] == 0x15))
+			return at + 1;
+	return 0;
+}
+
 struct frames *frames_open(int fd)
 {
 	struct frames *frames = OP_NEW(struct frames);
@@ -150,7 +167,7 @@ struct frames *frames_open(int fd)
 			return frames;
 		frames->entry_end++;
 	}
-	frames->entry_end = frames->entry; /* With no information nearby, its end is not known. */
+	frames->entry_end = frames->entry + start_up_size(&frames->code, frames->entry);
 	return frames;
 }
 

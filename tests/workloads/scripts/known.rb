@@ -19,13 +19,16 @@ end
 
 def deep(levels) = levels.zero? ? leaf : deep(levels - 1)
 def each_pair = [1, 2].sort { leaf * 0 }
-def worker = leaf
+def worker = 10.times { leaf }
 
 def chains
-  Shops::Shop.new.order
-  Shops::Shop.open
-  each_pair
-  deep(100)
+  i = 0
+  while (i += 1) <= 10
+    Shops::Shop.new.order
+    Shops::Shop.open
+    each_pair
+    deep(100)
+  end
   Thread.new { worker }.join
 end
 
