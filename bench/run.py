@@ -15,6 +15,7 @@ import metrics
 import names
 import pages
 import reports
+import scripts
 import soak
 import stacks
 import tracing
@@ -23,7 +24,7 @@ GROUPS = {"flat": flat.run, "long": flat.run_long, "names": names.run, "stacks":
           "history": history.run, "service": history.run_service, "counting": counting.run,
           "tracing": tracing.run, "pages": pages.run, "feedback": feedback.run, "fleet": fleet.run,
           "guest": guest.run, "fortnight": fortnight.run, "soak": soak.run, "metrics": metrics.run,
-          "unwinders": stacks.run_unwinders}
+          "unwinders": stacks.run_unwinders, "scripts": scripts.run, "top-ten": scripts.run_top_ten}
 
 
 def main() -> None:

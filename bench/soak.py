@@ -77,6 +77,9 @@ def run(work: Path) -> None:
     show("samples kept", f"{stored} of {taken}", "all", stored >= taken)
     show_limit("disk, without the cache of copies", megabytes(files) - megabytes(copies), "MB", 100)
     show_whole(whole_share(daemon))
+    tree = subprocess.run([tool("opreport"), daemon.flag, "--tree", "--exact"], stdout=subprocess.DEVNULL,
+                          stderr=subprocess.PIPE, text=True)
+    print(*(f"     {line}" for line in tree.stderr.splitlines() if "stacks" in line), sep="\n")
     print(f"     the cache of copies: {megabytes(copies):.0f} MB")
     print(f"     whole cost: {100 * cpu / seconds / 2:.3f}% of two CPUs")
     print(status, (session / "log").read_text(), sep="\n")

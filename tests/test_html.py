@@ -10,8 +10,9 @@ from pytest import approx
 from selenium.webdriver import ActionChains, Keys
 
 from browser import start_browser
-from support import (NIGHT, Session, build, needs, needs_bolt, needs_quiet, needs_root, needs_x86, refused, run,
-                     sanitized, share, values, wait_until)
+from runtimes import own
+from support import (NIGHT, Session, build, needs, needs_bolt, needs_bpf, needs_quiet, needs_root, needs_x86, refused,
+                     run, sanitized, share, values, wait_until)
 
 pytestmark = [needs("chromium", "chromedriver"), pytest.mark.usefixtures("work", "in_utc")]
 MARKUP = "</script><img src=x onerror=alert(1)>\"'&amp;<!--"
@@ -228,6 +229,15 @@ def test_names_and_source_stay_text(page, session, work):
     assert any(name in title for title in titles)
     page.open(session, "--no-source", state="view=code")
     assert "volatile" not in Path("page.html").read_text().split('id="data"')[1] and "left out" in page.text("#source")
+
+
+@needs_bpf
+def test_a_script_function_shows_its_source_alone(page, session, work):
+    session.operf("-g", *own("python3").command(work, "worker", 1))
+    page.open(session, state="view=code")
+    assert page.text("#function") == "leaf" and not page.browser.find_elements("css selector", "#assembly")
+    hot = [number(row[0]) for row in page.rows("#source .row:not(.head)") if row[0] and "in leaf" in row[3]]
+    assert sum(hot) == approx(share(session.counts(), "leaf"), abs=1)
 
 
 def test_a_flat_and_an_empty_profile(page, session, work, recorded):

@@ -59,7 +59,8 @@ static void choose_bodies(struct code_view *view)
 		if (view->rank[number] || code.bytes.left > 2 * (size_t)MOST_INSTRUCTIONS ||
 		    !body->total)
 			continue;
-		if (!op_body_disassemble(body, profile, NULL)) {
+		if (op_body_is_script(body, profile) ? !op_body_list_lines(&view->bodies, number)
+						     : !op_body_disassemble(body, profile, NULL)) {
 			OP_AUTO_FREE char *image =
 				op_printable(op_profile_image_name(profile, body->image, true));
 
@@ -183,6 +184,7 @@ static json_t *body_of(struct code_view *view, const struct op_body *body)
 	struct op_profile *profile = view->report->profile;
 	struct op_image *image = op_profile_open_image(profile, body->image);
 	struct op_place place = op_profile_place(profile, body->image, body->offset);
+	bool is_script = op_body_is_script(body, profile);
 	json_t *table = op_json_table("size text file line inlined");
 	OP_AUTO_FREE uint64_t *places = op_alloc(body->instructions.len + 1, sizeof *places);
 	struct op_location entry = op_image_entry_location(image, place);
@@ -192,7 +194,9 @@ static json_t *body_of(struct code_view *view, const struct op_body *body)
 
 	places[body->instructions.len] = entry.file ? (uint64_t)home << 32 | entry.line : 0;
 	OP_EACH (instruction, body->instructions) {
-		struct op_location location = op_image_location(image, place, instruction->address);
+		struct op_location location =
+			is_script ? op_profile_location(profile, body->symbol, instruction->address)
+				  : op_image_location(image, place, instruction->address);
 		uint32_t file = location.file ? number_file(view, location.file, body->image) : 0;
 
 		text.len = 0;
@@ -211,7 +215,7 @@ static json_t *body_of(struct code_view *view, const struct op_body *body)
 		add_source(view, places, body->instructions.len + 1);
 	json_object_update_new(
 		table,
-		json_pack("{si ss so si so}", "function",
+		json_pack("{sb si ss so si so}", "isScript", is_script, "function",
 			  view->digest->function_of_symbol[body->symbol], "start", start, "home",
 			  json_integer(entry.file ? (json_int_t)home : -1), "entry", entry.line,
 			  "hits", op_json_table("instruction context isCall samples weight")));
@@ -297,7 +301,7 @@ static json_t *model_of(struct code_view *view)
 		const struct op_body *body = &view->bodies.all.at[view->chosen.at[i]];
 		OP_AUTO(op_pipeline_deinit) struct op_pipeline loop = { 0 };
 
-		if (body->self < LEAST_LOOP_SHARE ||
+		if (body->self < LEAST_LOOP_SHARE || op_body_is_script(body, profile) ||
 		    !op_pipeline_find_loop(&loop, &view->bodies, view->chosen.at[i], event))
 			continue;
 		err = op_pipeline_model(&loop, &modeller, profile, body);

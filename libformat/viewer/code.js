@@ -97,14 +97,15 @@ function linesToShow(numbers, texts) {
 function sourceRows({ files, noSource }, body, heats, scale) {
   const byLine = heatsByLine(body, heats, scale);
   const hottest = hottestOf([...byLine.values()].flatMap((lines) => [...lines.values()]));
-  if (!byLine.size) return [hint("It has no line numbers. Build with -g, or install its debug symbols.")];
+  if (!byLine.size)
+    return [hint(`It has no line numbers.${body.isScript ? "" : " Build with -g, or install its debug symbols."}`)];
   return [...byLine].flatMap(([file, own]) => {
     const { path, lines, isNewer } = files[file];
     const doubt = noSource
       ? "its text was left out"
       : !Object.keys(lines).length
         ? "not found; give --search-dirs"
-        : isNewer && "newer than the build, so lines may have moved";
+        : isNewer && `newer than the ${body.isScript ? "recording" : "build"}, so lines may have moved`;
     const rows = linesToShow([...own.keys()], lines).map((number, i, all) => {
       const row = codeRow(
         scale,
@@ -233,7 +234,10 @@ export function codeView(model) {
   const heats = instructionHeats(model, body);
   /** @type {Scale} A line ran as often as its most-run instruction. */
   const scale = model.data.areCounts ? { text: countText, add: Math.max } : { text: percentText, add: (a, b) => a + b };
-  const [source, assembly] = [sourceRows(code, body, heats, scale), assemblyRows(body, heats, scale)];
+  const [source, assembly] = [
+    sourceRows(code, body, heats, scale),
+    body.isScript ? [] : assemblyRows(body, heats, scale),
+  ];
   linkSides([source, assembly]);
   return [
     title,
@@ -243,7 +247,7 @@ export function codeView(model) {
       "div",
       { class: model.data.areCounts ? "panes counts" : "panes" },
       codePane("source", "Source", "Line", source),
-      codePane("assembly", "Assembly", "Address", assembly),
+      !body.isScript && codePane("assembly", "Assembly", "Address", assembly),
     ),
   ];
 }

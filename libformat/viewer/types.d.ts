@@ -90,6 +90,8 @@ interface CodeBody {
   /** The file and line where it begins. A file is -1 where it is unknown. */
   home: number;
   entry: number;
+  /** A script has no instructions, so each entry of the columns below is a sampled line. */
+  isScript: boolean;
   /** The functions that are part of it. */
   inlined: number[];
   size: number[];

@@ -129,6 +129,18 @@ bool op_body_disassemble(struct op_body *body, struct op_profile *profile, const
 	return body->instructions.len;
 }
 
+bool op_body_list_lines(struct op_bodies *bodies, uint32_t number)
+{
+	struct op_body *body = &bodies->all.at[number];
+
+	OP_EACH (spot, bodies->spots)
+		if (spot->body == number)
+			OP_PUSH(body->instructions,
+				{ .address = spot->address, .size = 1, .text = op_strdup("") });
+	OP_SORT_BY_KEY(body->instructions);
+	return body->instructions.len;
+}
+
 size_t op_body_instruction_at(const struct op_body *body, uint64_t address)
 {
 	size_t count = OP_COUNT_UP_TO(body->instructions, address);

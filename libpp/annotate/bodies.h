@@ -73,3 +73,11 @@ bool op_body_disassemble(struct op_body *body, struct op_profile *profile, const
 size_t op_body_instruction_at(const struct op_body *body, uint64_t address);
 /* Says why an image's samples cannot be disassembled, or what would help. The text is borrowed. */
 const char *op_why_no_code(struct op_profile *profile, uint32_t image);
+/* Gives a script's function an empty instruction for each sampled line, whose address is that line.
+ */
+bool op_body_list_lines(struct op_bodies *bodies, uint32_t number);
+
+static inline bool op_body_is_script(const struct op_body *body, const struct op_profile *profile)
+{
+	return profile->images.at[body->image].role == OP_SCRIPT_FUNCTION;
+}
