@@ -48,10 +48,8 @@ def running(*commands: Command) -> Iterator["list[subprocess.Popen[bytes]]"]:
             process.wait()
 
 
-def py_spy(pid: int, seconds: float, raw: Path) -> Command:
-    """Its cheapest mode: it does not stop the program, and takes no native frames."""
-    return ["py-spy", "record", "--nonblocking", "--gil", "--function", f"--rate={RATE}", f"--duration={seconds:.0f}",
-            "--format=raw", f"--output={raw}", f"--pid={pid}"]
+def py_spy(seconds: float, raw: Path, *flags: str) -> "list[str]":
+    return ["py-spy", "record", "--function", f"--duration={seconds:.0f}", "--format=raw", f"--output={raw}", *flags]
 
 
 def spied(raw: Path) -> Counts:
@@ -65,7 +63,9 @@ def spied(raw: Path) -> Counts:
 def cost_of_a_python_sample(work: Path) -> None:
     with running([sys.executable, "-c", PIP, "1000"]) as (python,):
         time.sleep(1)
-        peer = measure(py_spy(python.pid, SECONDS / 3, work / "raw")).cpu / sum(spied(work / "raw").values())
+        # This is its cheapest mode: it does not stop the program, and takes no native frames.
+        spy = py_spy(SECONDS / 3, work / "raw", "--nonblocking", "--idle", f"--rate={RATE}", f"--pid={python.pid}")
+        peer = measure(spy).cpu / (RATE * SECONDS / 3)
         daemon = Daemon(work / "python", "--event=cpu-clock", f"--frequency={RATE}", "--callgraph=256")
         try:
             time.sleep(SECONDS / 3)
@@ -100,18 +100,20 @@ def six_runtimes(work: Path) -> None:
         print("    ", line)
 
 
-def our_counts(work: Path, command: Command) -> "list[tuple[str, str, int]]":
+def our_counts(work: Path, command: Command, frames: str = "script") -> "list[tuple[str, str, int]]":
     """Each script function's name, file and samples."""
     output([tool("operf"), "-d", work / "top", "-g", *command])
-    report = output([tool("opreport"), f"--session-dir={work / 'top'}", "--symbols", "--frames=script", "--format=csv"])
+    report = output([tool("opreport"), f"--session-dir={work / 'top'}", "--symbols", f"--frames={frames}",
+                     "--format=csv"])
     return [(row["symbol"], Path(row["image"]).name, int(row["samples"]))
             for row in csv.DictReader(io.StringIO(report)) if row["symbol"] != "[native]"]
 
 
 def compare(title: str, ours: Counts, theirs: Counts) -> None:
-    """Two shares agree if they are within three standard errors of each other."""
-    totals, rows = (sum(ours.values()), sum(theirs.values())), []
-    for name, count in theirs.most_common(10):
+    """Shares are of the peer's top ten together, as peers drop samples. They agree within three standard errors."""
+    top = theirs.most_common(10)
+    totals, rows = (sum(ours[name] for name, _ in top), sum(count for _, count in top)), []
+    for name, count in top:
         a, b = ours[name] / totals[0], count / totals[1]
         error = math.sqrt(a * (1 - a) / totals[0] + b * (1 - b) / totals[1])
         rows.append((abs(a - b) <= 3 * error, f"{100 * a:5.1f}% against {100 * b:5.1f}%  {name}"))
@@ -123,8 +125,8 @@ def compare(title: str, ours: Counts, theirs: Counts) -> None:
 
 def top_of_python(work: Path) -> None:
     ours: Counts = collections.Counter()
-    spy = " ".join(map(str, py_spy(0, SECONDS / 3, work / "raw")[:-1]))
-    command = ["sh", "-c", f'"$0" -c "$1" {SECONDS / 3} & {spy} --pid=$!; wait', sys.executable, PIP]
+    spy = " ".join(py_spy(SECONDS / 2, work / "raw", "--rate=200"))  # Here it stops the program, to be accurate.
+    command = ["sh", "-c", f'"$0" -c "$1" {SECONDS / 2 + 1} & {spy} --pid=$!; wait', sys.executable, PIP]
     for name, file, samples in our_counts(work, command):
         ours[f"{name.split('.')[-1]} {file}"] += samples
     compare("pip, and py-spy's", ours, spied(work / "raw"))
@@ -136,7 +138,8 @@ def top_of_java(work: Path) -> None:
     for number, source in enumerate(sources):
         source.write_text(JAVA_CLASS.replace("NUMBER", str(number)))
     recording = f"-J-XX:StartFlightRecording=filename={work}/java.jfr,jdk.ExecutionSample#period=10ms"
-    for name, _, samples in our_counts(work, ["javac", recording, "-d", work / "classes", *sources]):
+    # JFR leaves out the time in the JVM's own code and in the kernel, and so does this view.
+    for name, _, samples in our_counts(work, ["javac", recording, "-d", work / "classes", *sources], "mixed"):
         ours[name.split("(")[0].split(" ")[-1]] += samples
     events = output(["jfr", "print", "--events", "jdk.ExecutionSample", "--stack-depth", "1", work / "java.jfr"])
     compare("javac, and JFR's", ours, collections.Counter(re.findall(r"stackTrace = \[\s+(\S+?)\(", events)))
@@ -146,9 +149,9 @@ def top_of_node(work: Path) -> None:
     ours: Counts = collections.Counter()
     theirs: Counts = collections.Counter()
     modules = HERE.parent / "node_modules/typescript"
-    for name, _, samples in our_counts(work, [
-            "node", "--cpu-prof", f"--cpu-prof-dir={work}", "--cpu-prof-name=node.json", modules / "bin/tsc", "--noEmit",
-            "--types", "", "--lib", "es2022", "--allowJs", modules / "lib/_tsc.js"]):
+    command = (f"node --cpu-prof --cpu-prof-dir={work} --cpu-prof-name=node.json {modules}/bin/tsc --noEmit "
+               f"--lib es2022 --allowJs --checkJs {modules}/lib/_tsc.js; true")  # It finds errors in its own code.
+    for name, _, samples in our_counts(work, ["sh", "-c", command]):
         ours[name] += samples
     profile = json.loads((work / "node.json").read_text())
     frames = {node["id"]: node["callFrame"] for node in profile["nodes"]}
