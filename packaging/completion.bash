@@ -34,6 +34,7 @@ _opscope_choices() {
 		*optop) echo self total name image memory disk ;;
 		*) echo sample image app-name symbol debug vma ;;
 		esac ;;
+	--frames=) echo mixed all script native ;;
 	--demangle=) echo none normal smart ;;
 	--groups=) echo sched lock io ipc fault user all none ;;
 	--export=) echo llvm bolt order ;;

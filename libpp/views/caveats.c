@@ -104,10 +104,10 @@ static char *remedy_for_unwinder(const struct op_profile *profile, enum op_cut c
 		return op_strdup("there were too many frames to walk between two samples; record "
 				 "with a lower --frequency");
 	if (cut == OP_CUT_NO_RULE)
-		return op_strdup("some code had neither unwind information nor a frame pointer, "
+		return op_format("some code had neither unwind information nor a frame pointer, "
 				 "was landing an exception, or could not be read; "
-				 "build with -fasynchronous-unwind-tables, and run Java with "
-				 "-XX:+PreserveFramePointer");
+				 "build with -fasynchronous-unwind-tables%s",
+				 is_bpf ? "" : ", and run Java with -XX:+PreserveFramePointer");
 	return NULL;
 }
 
