@@ -38,13 +38,13 @@ LANGUAGES = {
     "node": Language("known.js", ("nodejs-*/bin/node", "debian-*/usr/bin/node"), "leaf", "order",
                      [("order",), ("numbers",), ("compare",), ("größe",), ("deep",) * 101, ("fetch",)]),
     "php": Language("known.php", ("php-*/bin/php", "debian-*/usr/bin/php[78].[0-9]"), "leaf", "Shop::order",
-                    [("Shop::order",), ("numbers",), ("usort", "compare"), ("deep",) * 101]),
+                    [("Shop::order",), ("all_numbers", "numbers"), ("usort", "compare"), ("deep",) * 101]),
     "ruby": Language("known.rb", ("ruby-*/bin/ruby", "debian-*/usr/bin/ruby3.[0-9]"), "Object#leaf",
                      "Shops::Shop#order",
                      [("Shops::Shop#order",), ("Shops::Shop.open",), ("Object#deep",) * 101,
                       ("Object#each_pair", "block in Object#each_pair"), ("Object#worker", "block in Object#worker")]),
     "perl": Language("known.pl", ("perl-*/bin/perl", "debian-*/usr/bin/perl"), "main::leaf", "Shop::order",
-                     [("Shop::order",), ("main::compare",), ("main::__ANON__",), ("main::guarded",),
+                     [("Shop::order",), ("main::compare",), ("main::__ANON__:23",), ("main::guarded",),
                       ("main::deep",) * 101]),
 }
 

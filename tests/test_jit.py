@@ -144,7 +144,7 @@ def test_java(session):
 
 def test_python(session):
     session.operf("-g", sys.executable, "-c", "sum(i * i for i in range(8000000))")
-    assert "_PyEval_EvalFrameDefault" in dict(session.counts().most_common(3))
+    assert "_PyEval_EvalFrameDefault" in dict(session.counts("--frames=native").most_common(3))
     stacks = session.stacks()
     assert sum(count for stack, count in stacks.items() if "[truncated]" in stack) < 0.02 * sum(stacks.values())
 

@@ -94,6 +94,41 @@ def test_source_is_annotated_and_assembly_stays_native(recorded):
     assert "_PyEval_EvalFrameDefault" in recorded.annotate("--assembly", "-i", "_PyEval_EvalFrameDefault").out
 
 
+def test_relative_paths_keep_two_scripts_apart_and_lines_stay_in_their_subs(session, work):
+    for name in ("one", "two"):
+        (work / name).mkdir()
+        (work / name / "run.pl").write_text(f"sub tiny {{ $_[0] + 1 }}\nsub {name} {{\n tiny(1) for 1 .. 6e6;\n}}\n{name}();")
+    session.operf(EVENT, "-g", "sh", "-c", "cd one; perl run.pl; cd ../two; perl run.pl")
+    rows = session.rows("--symbols", str(work / "two/run.pl"))
+    assert {row["symbol"] for row in rows} - {"(top level)"} == {"main::two", "main::tiny"}
+    done = session.annotate("--source", str(work / "two/run.pl"))
+    assert re.search(r"^ *\d+ +[\d.]+ +: tiny\(1\) for .*main::two total", done.out, re.M) and "warning" not in done.err
+
+
+@pytest.mark.skipif(not FETCHED, reason="needs Java 21; make check-runtimes has it")
+def test_a_virtual_thread_whose_callers_are_on_the_heap_is_marked_as_cut(session):
+    Path("V.java").write_text("""class V {
+        static long sum;
+        static void spin() { for (int i = 0; i < 2000000; i++) sum += i * i ^ sum; }
+        static void inner() { for (int i = 0; i < 400; i++) { spin(); Thread.yield(); } }
+        static void outer() { inner(); }
+        public static void main(String[] arguments) throws Exception { Thread.startVirtualThread(V::outer).join(); }
+    }""")
+    session.operf(EVENT, "-g", Path(FETCHED) / "openjdk-21/bin/java", "V.java")
+    callers = {stack[stack.index("void V.inner()") - 1] for stack in session.stacks("--frames=script")
+               if "void V.inner()" in stack}
+    assert "[truncated]" in callers and callers <= {"[truncated]", "void V.outer()"}
+
+
+@pytest.mark.skipif(not FETCHED, reason="needs Ruby with YJIT; make check-runtimes has it")
+def test_code_that_ruby_has_compiled_gets_no_stale_line(session):
+    Path("y.rb").write_text("def work\n 'x'.upcase\n i = 0\n i += 1 while i < 200000\nend\n3000.times { work }")
+    session.operf(EVENT, "-g", Path(FETCHED) / "ruby-3.4/bin/ruby", "--yjit", "y.rb")
+    session.expect_hot("Object#work", least=60)
+    stale = re.search(r"(\d+) +[\d.]+ +: 'x'", session.annotate("--source", "y.rb").out)
+    assert not stale or int(stale[1]) < 20
+
+
 def test_every_export_has_the_frames(recorded, work):
     for flags in (["--tree"], ["--callgraph"], ["--format=svg"], ["--format=callgrind"], ["--xml", "--callgraph"],
                   ["--format=json", "--symbols"], ["--timeline"]):

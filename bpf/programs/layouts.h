@@ -63,6 +63,7 @@ struct op_v8_layout {
 struct op_php_layout {
 	uint64_t globals;
 	uint32_t globals_frame, frame_opline, frame_function, frame_flags, frame_previous;
+	uint32_t frame_this, function_line, generator_frame, generator_inner;
 	uint32_t top_flag; /* This flag says that C code called the frame. */
 	uint32_t function_name, function_scope, function_file, function_opcodes, function_count;
 	uint32_t class_name, opline_size, opline_line, string_length, string_bytes;
@@ -95,6 +96,7 @@ struct op_perl_layout {
 	uint32_t context_eval_flags;
 	uint32_t sub_type, format_type, eval_type, require_op, eval_op,
 		do_op; /* These are constants. */
+	uint32_t stack_index, cv_start, op_type, statement_op;
 	uint32_t cop_line, cop_file;
 	uint32_t cv_flags, cv_named_flag, cv_glob, cv_stash, cv_file, cv_depth;
 	uint32_t glob_name, glob_stash;

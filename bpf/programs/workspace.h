@@ -27,7 +27,16 @@ struct thread_struct {
 	unsigned long fsbase;
 } RELOCATED;
 
+struct path {
+	void *dentry;
+} RELOCATED;
+
+struct fs_struct {
+	struct path pwd;
+} RELOCATED;
+
 struct task_struct {
+	struct fs_struct *fs;
 	unsigned flags;
 	__u64 start_time, self_exec_id;
 	struct mm_struct *mm;

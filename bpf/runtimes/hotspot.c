@@ -246,7 +246,9 @@ __noinline int step_stub(void)
 	struct op_walk *walk = &space->walk;
 	__u64 sp = walk->registers[RSP], fp = walk->registers[RBP];
 
-	if (!is_known(walk, RBP))
+	/* A virtual thread returns to a barrier, which no call precedes, if its callers are on the
+	 * heap. */
+	if (!is_known(walk, RBP) || (!walk->pc_is_exact && !is_return_address(walk->pc)))
 		return cannot_step(walk);
 	if (walk->pc_is_exact) {
 		__u64 slot =

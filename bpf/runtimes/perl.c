@@ -12,6 +12,7 @@
 #define CODE_TYPE 13
 #define FORMAT_TYPE 14
 #define CONTEXT_TYPE_MASK 0xf
+#define OP_TYPE_MASK 0x1ff
 #define EVAL_OP_SHIFT 7
 
 struct state {
@@ -36,7 +37,8 @@ __noinline int add_path(__u64 path)
 	LOOK_UP;
 	long size = bpf_probe_read_user_str(state->path, sizeof state->path, (void *)path);
 
-	return size > 0 && add_bytes(OP_FIELD_FILE, 0, __builtin_offsetof(struct state, path), size - 1, true);
+	return size > 0 &&
+	       add_bytes(OP_FIELD_FILE, 0, __builtin_offsetof(struct state, path), size - 1, true);
 }
 
 /* A package that has been deleted has no name. */
@@ -70,7 +72,11 @@ __noinline int describe_sub(__u64 cv)
 		stash = word_at(word_at(name) + layout->glob_stash);
 		name = word_at(word_at(name) + layout->glob_name);
 	}
-	open_definition(0);
+	__u64 start = word_at(body + layout->cv_start);
+
+	open_definition((u16_at(start + layout->op_type) & OP_TYPE_MASK) == layout->statement_op
+				? u32_at(start + layout->cop_line)
+				: 0);
 	return add_key(layout, OP_FIELD_NAME, name) && add_package(stash) &&
 	       add_path(word_at(body + layout->cv_file));
 }
@@ -173,6 +179,13 @@ __noinline int finish_script(void)
 	state->stack = word_at(perl + layout->perl_stack);
 	state->index = (__s32)u32_at(state->stack + layout->stack_sub_index);
 	state->is_past_top = false;
+	__s32 top = (__s32)u32_at(state->stack + layout->stack_index);
+
+	/* While a sub's context is pushed or popped, the statement may be either side's. */
+	if (top > state->index && (u8_at(word_at(state->stack + layout->stack_contexts) +
+					 (__u64)top * layout->context_size) &
+				   CONTEXT_TYPE_MASK) == layout->sub_type)
+		state->cop = 0;
 	if (state->stack)
 		repeat(2 * OP_MOST_SCRIPT_FRAMES, next_context);
 	script->head.is_cut |= state->stack != 0;

@@ -4,10 +4,14 @@
 
 #define INTERNAL_FUNCTION 1 /* A function's first byte is its type. */
 #define EVALUATED_CODE 4
+#define OBJECT_TYPE 8 /* The first byte of a frame's flags is the type of its $this. */
+#define MOST_DELEGATORS 128
 #define SAVED_R15 0 /* The position of that register in struct pt_regs. */
 
 struct state {
-	__u64 frame;
+	__u64 compiled_in; /* The last sample that had generated code on its stack. */
+	__u64 frame, generator;
+	__u64 delegators[MOST_DELEGATORS], delegator_count;
 };
 
 __noinline int add_string(enum op_field field, __u64 string)
@@ -26,7 +30,7 @@ __noinline int describe_function(__u64 function)
 	__u64 name = word_at(function + layout->function_name),
 	      scope = word_at(function + layout->function_scope);
 
-	open_definition(0);
+	open_definition(type == INTERNAL_FUNCTION ? 0 : u32_at(function + layout->function_line));
 	return type && type <= EVALUATED_CODE && (!name || add_string(OP_FIELD_NAME, name)) &&
 	       (!name || !scope ||
 		add_string(OP_FIELD_OWNER, word_at(scope + layout->class_name))) &&
@@ -46,6 +50,46 @@ static __always_inline __u32 line_of(const struct op_php_layout *layout, __u64 f
 		       : 0;
 }
 
+/* Adds the next of the generators that wait in "yield from", starting with the innermost. */
+ROUND(add_delegator)
+{
+	LOOK_UP;
+	__u64 frame = state->delegators[masked(--state->delegator_count, MOST_DELEGATORS)];
+	__u64 function = word_at(frame + layout->frame_function);
+
+	add_frame(KEY_OF(function, describe_function),
+		  line_of(layout, function, word_at(frame + layout->frame_opline)), 0);
+	return 0;
+}
+
+/* Each generator points to the one that it yields from. The last of those is running. */
+ROUND(find_delegator)
+{
+	LOOK_UP;
+	__u64 inner = word_at(state->generator + layout->generator_inner);
+
+	if (inner)
+		state->delegators[masked(state->delegator_count++, MOST_DELEGATORS)] =
+			word_at(state->generator + layout->generator_frame);
+	state->generator = inner;
+	return !inner;
+}
+
+/* Only the running generator has its frame in the list. A placeholder stands for the others. */
+static __always_inline void add_delegators(struct script_space *script, struct state *state,
+					   __u64 generator)
+{
+	state->generator = generator;
+	state->delegator_count = 0;
+	repeat(MOST_DELEGATORS, find_delegator);
+	script->head.is_cut |= state->generator != 0;
+	if (script->head.count && !script->head.is_cut)
+		script->frames[masked(script->head.count - 1, OP_MOST_SCRIPT_FRAMES)].marks &=
+			~OP_ENDS_GROUP;
+	repeat(state->delegator_count, add_delegator);
+	end_group(script);
+}
+
 __noinline int take_frame(void)
 {
 	LOOK_UP;
@@ -53,9 +97,11 @@ __noinline int take_frame(void)
 	bool is_internal = u8_at(function) == INTERNAL_FUNCTION;
 
 	state->frame = word_at(frame + layout->frame_previous);
+	if (!function && u8_at(frame + layout->frame_flags) == OBJECT_TYPE)
+		add_delegators(script, state, word_at(frame + layout->frame_this));
 	/* A frame without a function, or with a nameless internal one, only holds a place. */
 	if (!function || (is_internal && !word_at(function + layout->function_name)))
-		return state->frame != 0;
+		return state->frame && may_go_on();
 	/* The running instruction is in a register, and is saved in the frame only now and then. */
 	__u32 line = is_internal || script->head.count
 			     ? 0
@@ -63,6 +109,8 @@ __noinline int take_frame(void)
 
 	if (!line && !is_internal)
 		line = line_of(layout, function, word_at(frame + layout->frame_opline));
+	if (!script->head.count && state->compiled_in == script->sample)
+		line = 0;
 	add_frame(KEY_OF(function, describe_function), line,
 		  !is_internal && u32_at(frame + layout->frame_flags) & layout->top_flag
 			  ? OP_ENDS_GROUP
@@ -75,8 +123,11 @@ ROUND(next_frame)
 	return !take_frame();
 }
 
-static __always_inline int step_generated(void)
+/* Compiled code does not keep its frame's position up to date. */
+__noinline int step_generated(void)
 {
+	LOOK_UP;
+	state->compiled_in = script->sample;
 	return OP_NOT_MINE;
 }
 

@@ -218,6 +218,12 @@ __noinline int add_bytes(enum op_field field, __u32 width, __u64 address, __u64 
 		return 0;
 	}
 	hash_part(script, (void *)part, sizeof *part + size);
+	/* The same relative path means another file in another directory. */
+	if (field == OP_FIELD_FILE && (char)words[0] != '/') {
+		struct task_struct *task = bpf_get_current_task_btf();
+
+		script->hash = op_key_mix(script->hash, (__u64)BPF_CORE_READ(task, fs, pwd.dentry));
+	}
 	script->definition_end += sizeof *part + (size + 7) / 8 * 8;
 	return 1;
 }

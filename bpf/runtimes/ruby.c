@@ -32,6 +32,7 @@
 enum { INSTANCE_METHOD, SINGLETON_METHOD }; /* A definition's number. */
 
 struct state {
+	__u64 compiled_in; /* The last sample that had generated code on its stack. */
 	__u64 frame, end;
 	__u64 context, environment, flags, owner;
 	__u8 bytes[128],
@@ -219,7 +220,9 @@ __noinline int take_frame(void)
 		add_frame(0, 0, marks);
 	/* The bottom frame of the main thread only holds the top-level binding. */
 	else if (FIELD(__u32, state->body, layout->body_size))
-		add_frame(KEY_OF(op_key_mix(iseq, state->owner), describe_method), line_at(pc),
+		add_frame(KEY_OF(op_key_mix(iseq, state->owner), describe_method),
+			  script->head.count || state->compiled_in != script->sample ? line_at(pc)
+										     : 0,
 			  marks);
 	return state->frame < state->end && may_go_on();
 }
@@ -229,8 +232,11 @@ ROUND(next_frame)
 	return !take_frame();
 }
 
-static __always_inline int step_generated(void)
+/* Compiled code does not keep its frame's position up to date. */
+__noinline int step_generated(void)
 {
+	LOOK_UP;
+	state->compiled_in = script->sample;
 	return OP_NOT_MINE;
 }
 

@@ -158,6 +158,7 @@ static void add_function(struct op_annotation *annotation, const struct op_line 
 	struct op_location entry = op_profile_symbol_location(profile, function->key.symbol);
 	const char *path = NULL;
 	uint32_t file = 0, found_in = profile->symbols.at[function->key.symbol].found_in;
+	bool is_script = profile->images.at[found_in].role == OP_SCRIPT_FUNCTION;
 
 	OP_EACH_CHILD (sampled, &annotation->addresses, function) {
 		struct op_location location =
@@ -165,19 +166,18 @@ static void add_function(struct op_annotation *annotation, const struct op_line 
 
 		if (!location.file)
 			continue;
-		if (!entry.line) /* A script does not say where its functions begin. */
-			entry.line = profile->images.at[found_in].role == OP_SCRIPT_FUNCTION
-					     ? location.line
-					     : 0;
+		if (is_script && !entry.line) /* A script does not say where its functions begin. */
+			entry.line = location.line;
 		if (location.file != path)
 			file = op_annotation_file(annotation, path = location.file, found_in);
 		add_cells(&annotation->file_totals, &(struct op_line_key){ .other = file },
 			  &annotation->addresses, sampled);
-		add_cells(&annotation->lines,
-			  &(struct op_line_key){ .address = location.line, .other = file },
-			  &annotation->addresses, sampled);
+		if (location.line)
+			add_cells(&annotation->lines,
+				  &(struct op_line_key){ .address = location.line, .other = file },
+				  &annotation->addresses, sampled);
 	}
-	if (entry.file)
+	if (entry.file && (entry.line || !is_script))
 		OP_PUSH(annotation->marks, { op_annotation_file(annotation, entry.file, found_in),
 					     entry.line, function });
 }
@@ -215,6 +215,10 @@ static char *why_no_source(struct op_annotation *annotation, const struct op_lin
 	bool is_script =
 		annotation->profile->images.at[image->key.image].role == OP_SCRIPT_FUNCTION;
 
+	const char *path = annotation->profile->images.at[image->key.image].info.path;
+
+	if (is_script && (strchr("[<(", *path) || op_starts_with(path, "node:")))
+		return op_strdup("its code did not come from a file");
 	if (!is_script && !op_image_has_lines(opened) && op_image_code_problem(opened))
 		return op_strdup(op_image_code_problem(opened));
 	if (!is_script && !op_image_has_lines(opened))

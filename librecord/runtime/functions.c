@@ -206,6 +206,20 @@ static struct lines *source_lines(struct op_script_cache *cache,
 	return entry ? entry->lines : NULL;
 }
 
+/* A name such as "<string>" is no path. */
+static void make_absolute(const struct op_script_sample *sample, struct op_buffer *file)
+{
+	OP_AUTO_FREE char *path =
+		strchr("/<([-", *op_buffer_text(file))
+			? NULL
+			: sample->find_file(sample->context, op_buffer_text(file));
+
+	if (!path)
+		return;
+	file->len = 0;
+	op_put_format(file, "%s", path);
+}
+
 static void define(struct op_script_cache *cache, const struct op_script_sample *sample,
 		   const struct op_definition *definition, struct op_cursor parts)
 {
@@ -224,6 +238,8 @@ static void define(struct op_script_cache *cache, const struct op_script_sample 
 		return;
 	if (!*op_buffer_text(&cache->file))
 		op_put_format(&cache->file, "[%s]", runtime->title);
+	if (runtime->has_relative_paths && sample->find_file)
+		make_absolute(sample, &cache->file);
 	if (runtime->decode_lines && !shared)
 		runtime->decode_lines(&described, &starts);
 	size_t name_size = OP_MIN(cache->name.len, LONGEST_TEXT) + 1,

@@ -40,6 +40,9 @@ struct op_script_sample {
 	const struct op_interpreter *interpreter;
 	op_source_reader *read_source;
 	void *context;
+	/* Returns a relative path as an absolute one, which the caller frees, or NULL. It may be
+	 * NULL. */
+	char *(*find_file)(void *context, const char *path);
 };
 
 struct op_script_cache;

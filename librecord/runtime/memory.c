@@ -4,6 +4,10 @@
 #include "libutil/clock.h"
 #include "libutil/map.h"
 
+#include <fcntl.h>
+#include <limits.h>
+#include <unistd.h>
+
 #define PAGE 4096
 #define PIECE_BYTES (64 * OP_KIB)
 #define MOST_SOURCE_BYTES (64 * OP_MIB)
@@ -15,6 +19,7 @@ struct job {
 	uint32_t tid;
 	struct op_source_text text;
 	struct op_line_starts starts;
+	char *path;
 	bool has_read;
 	bool is_abandoned; /* Whichever thread sets this second frees the job. Atomic. */
 };
@@ -96,6 +101,7 @@ static void abandon(struct job *job)
 	if (!__atomic_exchange_n(&job->is_abandoned, true, __ATOMIC_ACQ_REL))
 		return;
 	free(job->starts.at);
+	free(job->path);
 	free(job);
 }
 
@@ -107,25 +113,60 @@ static void run_find_lines(void *argument)
 	abandon(job);
 }
 
+/* Returns whether the job has succeeded in time. The caller then abandons it in any case. */
+static bool run_briefly(struct op_memory_reader *reader, void (*run)(void *job), struct job *job)
+{
+	if (!prepare(reader) || reader->waited_ns >= PATIENCE_NS) {
+		job->is_abandoned = true;
+		return false;
+	}
+	uint64_t began_ns = op_now_ns();
+	bool has_run = op_worker_await(reader->worker, op_worker_add(reader->worker, run, job),
+				       PATIENCE_NS - reader->waited_ns);
+
+	reader->waited_ns += op_now_ns() - began_ns;
+	return has_run && job->has_read;
+}
+
 bool op_memory_find_lines(struct op_memory_reader *reader, const struct op_source_text *text,
 			  struct op_line_starts *starts)
 {
-	if (!prepare(reader) || reader->waited_ns >= PATIENCE_NS)
-		return false;
 	struct job *job = op_memdup(&(struct job){ reader->tid, .text = *text }, sizeof *job);
-	uint64_t began_ns = op_now_ns();
-	bool has_read =
-		op_worker_await(reader->worker, op_worker_add(reader->worker, run_find_lines, job),
-				PATIENCE_NS - reader->waited_ns) &&
-		job->has_read;
+	bool has_read = run_briefly(reader, run_find_lines, job);
 
-	reader->waited_ns += op_now_ns() - began_ns;
 	if (has_read) {
 		*starts = job->starts;
 		job->starts.at = NULL;
 	}
 	abandon(job);
 	return has_read;
+}
+
+/* The process may have changed its directory since it read the file, so the file must be there. */
+static void run_find_file(void *argument)
+{
+	struct job *job = argument;
+	OP_AUTO_FREE char *link = op_format("/proc/%u/cwd", job->tid);
+	OP_AUTO_CLOSE int directory = open(link, O_PATH | O_DIRECTORY | O_CLOEXEC);
+	const char *relative = job->path + (op_starts_with(job->path, "./") ? 2 : 0);
+	OP_AUTO_CLOSE int file = op_open_beneath(directory, relative);
+	char path[PATH_MAX] = "";
+
+	job->has_read = file >= 0 && readlink(link, path, sizeof path - 1) > 0;
+	OP_AUTO_FREE char *given = job->path;
+
+	job->path = op_format("%s/%s", strcmp(path, "/") ? path : "", relative);
+	abandon(job);
+}
+
+char *op_memory_find_file(struct op_memory_reader *reader, const char *path)
+{
+	struct job *job =
+		op_memdup(&(struct job){ reader->tid, .path = op_strdup(path) }, sizeof *job);
+	char *found = run_briefly(reader, run_find_file, job) ? op_strdup(job->path) : NULL;
+
+	abandon(job);
+	return found;
 }
 
 void op_memory_reader_deinit(struct op_memory_reader *reader)

@@ -21,4 +21,7 @@ void op_memory_page_in(struct op_memory_reader *reader, uint64_t address);
 /* Finds where the lines of a text start, and keeps nothing else of it. It may return false. */
 bool op_memory_find_lines(struct op_memory_reader *reader, const struct op_source_text *text,
 			  struct op_line_starts *starts);
+/* Returns the absolute path of a file in the process's directory, which the caller frees, or NULL.
+ */
+char *op_memory_find_file(struct op_memory_reader *reader, const char *path);
 void op_memory_reader_deinit(struct op_memory_reader *reader);

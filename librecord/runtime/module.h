@@ -57,6 +57,9 @@ struct op_runtime {
 	enum op_frames_are frames;
 	bool compiles; /* With frames on the heap: generated code in its processes is its own. */
 	bool positions_are_lines;
+	bool has_idle_frames; /* C code may keep a frame on the list between its calls of the loop.
+			       */
+	bool has_relative_paths; /* A file's path may start at the process's directory. */
 
 	enum op_verdict (*examine)(const struct op_exports *file, struct op_build *build);
 	/* Finishes a copy of the build from one process's memory. It may be NULL. */

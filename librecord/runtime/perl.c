@@ -1,6 +1,8 @@
 /* Perl, in builds with threads, as distributions make them. */
 #include "librecord/runtime/module.h"
 
+#include "libutil/text.h"
+
 #include <stdio.h>
 
 static const struct version {
@@ -42,12 +44,20 @@ static void name(const struct op_described *function, struct op_buffer *name,
 		   *own = function->texts[OP_FIELD_NAME];
 
 	op_put_format(name, "%s%s%s", package, *package ? "::" : "", *own ? own : "(top level)");
-	op_put_format(file, "%s", function->texts[OP_FIELD_FILE]);
+	/* A file has many anonymous subs, and each string that is evaluated gets a new number. */
+	if (!strcmp(own, "__ANON__") && function->number)
+		op_put_format(name, ":%" PRIu64, function->number);
+	op_put_format(file, "%s",
+		      op_starts_with(function->texts[OP_FIELD_FILE], "(eval ")
+			      ? "(eval)"
+			      : function->texts[OP_FIELD_FILE]);
 }
 
 const struct op_runtime op_perl = { "Perl",
 				    (const char *const[]){ "perl", NULL },
 				    OP_ON_HEAP,
 				    .positions_are_lines = true,
+				    .has_idle_frames = true,
+				    .has_relative_paths = true,
 				    .examine = examine,
 				    .name = name };

@@ -1,6 +1,8 @@
 /* PHP, in builds without thread safety, which is how the command line and FPM come. */
 #include "librecord/runtime/module.h"
 
+#include "libutil/text.h"
+
 #include <stdio.h>
 
 #define BANNER "X-Powered-By: PHP/"
@@ -58,6 +60,8 @@ static void name(const struct op_described *function, struct op_buffer *name,
 	const char *class = function->texts[OP_FIELD_OWNER], *own = function->texts[OP_FIELD_NAME];
 
 	op_put_format(name, "%s%s%s", class, *class ? "::" : "", *own ? own : "{main}");
+	if (op_ends_with(own, "{closure}")) /* Since 8.4 its name says where it is. */
+		op_put_format(name, ":%" PRIu64, function->number);
 	op_put_format(file, "%s", function->texts[OP_FIELD_FILE]);
 }
 

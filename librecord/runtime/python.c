@@ -159,6 +159,10 @@ static void decode_lines(const struct op_described *function, struct op_line_sta
 	OP_PUSH(*starts, { end, 0 });
 }
 
-const struct op_runtime op_python = { "Python",	    (const char *const[]){ "python", NULL },
-				      OP_ON_HEAP,   .examine = examine,
-				      .name = name, .decode_lines = decode_lines };
+const struct op_runtime op_python = { "Python",
+				      (const char *const[]){ "python", NULL },
+				      OP_ON_HEAP,
+				      .has_relative_paths = true,
+				      .examine = examine,
+				      .name = name,
+				      .decode_lines = decode_lines };

@@ -60,6 +60,11 @@ static bool read_source(void *memory, const struct op_source_text *text,
 	return op_memory_find_lines(memory, text, starts);
 }
 
+static char *find_file(void *memory, const char *path)
+{
+	return op_memory_find_file(memory, path);
+}
+
 const struct op_woven *op_scripts_weave(struct op_scripts *scripts,
 					const struct op_process *process,
 					const struct op_record *sample, struct op_frame leaf,
@@ -81,7 +86,7 @@ const struct op_woven *op_scripts_weave(struct op_scripts *scripts,
 		op_memory_page_in(&scripts->memory, head.absent[i]);
 	op_script_cache_look_up(scripts->cache,
 				&(struct op_script_sample){ bytes, &build->interpreter, read_source,
-							    &scripts->memory },
+							    &scripts->memory, find_file },
 				&scripts->stack);
 	op_weave(&(struct op_weaving){ build, leaf, callers, &scripts->stack, scripts->depth,
 				       process && process->jit && op_jit_has_names(process->jit) },

@@ -7,8 +7,8 @@
 struct loom {
 	const struct op_weaving *in;
 	const struct op_interpreter *interpreter;
-	size_t count; /* The number of native frames. */
-	size_t group_count;
+	size_t count;			 /* The number of native frames. */
+	size_t first_group, group_count; /* A group before the first is left out. */
 	struct group {
 		uint16_t end; /* The position after its last script frame. */
 		uint16_t host;
@@ -73,9 +73,9 @@ static void find_groups(struct loom *loom)
 
 /*
  * An interpreter's loop has no script frame yet as it starts, and none left as it ends. That shows
- * as one loop too many. Returns the position from which to look for hosts.
+ * as one loop too many, and an idle frame as one too few. Returns where to start looking for hosts.
  */
-static size_t skip_idle_loop(const struct loom *loom)
+static size_t skip_idle(struct loom *loom)
 {
 	size_t loops = 0, first = 0;
 
@@ -84,7 +84,12 @@ static size_t skip_idle_loop(const struct loom *loom)
 			loops++;
 			first = at;
 		}
-	return loops == loom->group_count + 1 && !loom->in->script->is_cut ? first + 1 : 0;
+	if (loom->in->script->is_cut || loom->in->callers.cut || !loom->in->depth)
+		return 0;
+	if (loops && loops + 1 == loom->group_count &&
+	    op_runtimes[loom->interpreter->runtime]->has_idle_frames)
+		loom->first_group = 1;
+	return loops == loom->group_count + 1 ? first + 1 : 0;
 }
 
 /* Without a host of its own, a group stays with the one before, or at the innermost runtime frame.
@@ -93,7 +98,7 @@ static uint16_t fallback_host(const struct loom *loom, size_t matched)
 {
 	if (loom->in->callers.cut || !loom->in->depth)
 		return OUTSIDE;
-	if (matched)
+	if (matched > loom->first_group)
 		return loom->groups[matched - 1].host;
 	for (size_t at = 0; at < loom->count; at++)
 		if (is_interpreter(loom, native_at(loom, at)) || is_jit(native_at(loom, at)))
@@ -104,7 +109,7 @@ static uint16_t fallback_host(const struct loom *loom, size_t matched)
 /* Hosts are matched from the leaf, and if the native stack has a gap, from the root too. */
 static void find_hosts(struct loom *loom)
 {
-	size_t at = skip_idle_loop(loom), matched = 0, unmatched = loom->group_count;
+	size_t at = skip_idle(loom), matched = loom->first_group, unmatched = loom->group_count;
 
 	for (; at < loom->count && matched < unmatched && native_at(loom, at).object; at++)
 		if (can_host(loom, at, matched))
@@ -133,7 +138,7 @@ static void put_group(const struct loom *loom, size_t group, struct op_woven *ou
 static void interleave(const struct loom *loom, struct op_woven *out)
 {
 	bool is_cut = loom->in->script->is_cut && loom->in->depth;
-	size_t group = 0;
+	size_t group = loom->first_group;
 
 	for (size_t at = 0; at < loom->count; at++) {
 		struct op_frame frame = native_at(loom, at);
@@ -248,7 +253,7 @@ void op_weave(const struct op_weaving *weaving, struct op_woven *out)
 	loom.in = weaving;
 	loom.interpreter = &weaving->build->interpreter;
 	loom.count = weaving->callers.count + 1;
-	loom.group_count = out->len = 0;
+	loom.first_group = loom.group_count = out->len = 0;
 	find_groups(&loom);
 	find_hosts(&loom);
 	interleave(&loom, out);

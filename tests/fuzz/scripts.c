@@ -48,10 +48,10 @@ void fuzz_scripts(struct op_cursor in)
 					       choice / 4 % 8 };
 	}
 	for (int round = 0; round < 2; round++) { /* The second finds what the first has defined. */
-		op_script_cache_look_up(
-			cache,
-			&(struct op_script_sample){ in, &build.interpreter, make_up_lines, NULL },
-			&stack);
+		op_script_cache_look_up(cache,
+					&(struct op_script_sample){ in, &build.interpreter,
+								    make_up_lines, NULL, NULL },
+					&stack);
 		op_weave(&weaving, &woven);
 		if (!woven.len ||
 		    (woven.at->type != OP_FRAME_NATIVE && woven.at->type != OP_FRAME_SCRIPT) ||

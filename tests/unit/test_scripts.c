@@ -29,6 +29,7 @@ static const struct weaving_case {
 	{ OP_RUNTIME_python, "I", "ab.", 0, false, "a[I]" },
 	{ OP_RUNTIME_python, "X", "ab.", 0, false, "Xa" },
 	{ OP_RUNTIME_python, "LX", "abcdefghij.", 8, false, "abcde-j(L)X" },
+	{ OP_RUNTIME_perl, "XILX", "a.b.", 99, false, "X(I)b(L)X" },
 	{ OP_RUNTIME_hotspot, "312IX", "ab1c2", 99, false, "a[3]b(1)c(2)IX" },
 	{ OP_RUNTIME_hotspot, "I1", "a1b2", 99, true, "Ia(1)b" },
 	{ OP_RUNTIME_hotspot, "I1", "b2", 99, true, "I1-b" },
@@ -133,7 +134,7 @@ static struct op_script_place look_up(struct op_script_cache *cache,
 
 	op_script_cache_look_up(cache,
 				&(struct op_script_sample){ op_buffer_cursor(&sample), interpreter,
-							    read_no_source, NULL },
+							    read_no_source, NULL, NULL },
 				&stack);
 	free(sample.at);
 	return stack.len ? stack.at[0] : (struct op_script_place){ 0 };

@@ -13,12 +13,13 @@ class Shop {
 }
 
 function numbers() { yield leaf(); }
+function all_numbers() { yield from numbers(); }
 function compare($a, $b) { return leaf() * 0; }
 function deep($levels) { return 1 + ($levels ? deep($levels - 1) : leaf()); }
 
 function chains() {
     (new Shop)->order();
-    foreach (numbers() as $number);
+    foreach (all_numbers() as $number);
     $pair = [1, 2];
     usort($pair, 'compare');
     deep(100);
