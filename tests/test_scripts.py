@@ -91,7 +91,7 @@ def test_so_it_does_for_every_runtime(session, runtime, work):
 def test_source_is_annotated_and_assembly_stays_native(recorded):
     source = recorded.annotate("--source", "-i", "spin").out
     assert float(re.search(r"([\d.]+) +: +sum\(range\(50000\)\)  # line 8", source)[1]) > 90
-    assert "_PyEval_EvalFrameDefault" in recorded.annotate("--assembly", "-i", "_PyEval_EvalFrameDefault").out
+    assert re.search(r"^ *\d+ +[\d.]+ *: +\w+:\s+mov", recorded.annotate("--assembly", "-t", "5", PYTHON).out, re.M)
 
 
 def test_relative_paths_keep_two_scripts_apart_and_lines_stay_in_their_subs(session, work):

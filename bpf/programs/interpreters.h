@@ -72,8 +72,8 @@ __noinline int notice_interpreter(void)
 	const struct op_interpreter *known =
 		&table->interpreters[table->by_file[masked(mapping->file_check, OP_FILE_SLOTS)]];
 
-	if (space->script.interpreter.serial || !mapping->file_check ||
-	    known->file_check != mapping->file_check)
+	if (space->script.interpreter.serial || mapping->start == mapping->end ||
+	    !mapping->file_check || known->file_check != mapping->file_check)
 		return 0;
 	*entry_of(table, space) = op_script_process(
 		space->process_key, mapping->start - mapping->file_offset - known->code_shift,
@@ -95,7 +95,7 @@ static __always_inline void begin_script(struct workspace *space, __u64 most_ns)
 	script->sample++;
 	script->deadline_ns = space->began_ns + most_ns;
 	script->most_frames = OP_MOST_SCRIPT_FRAMES;
-	script->defined = script->absences = script->host = 0;
+	script->defined = script->absences = script->host = script->state[0] = 0;
 	script->head = (struct op_script_head){ 0 };
 }
 

@@ -136,9 +136,10 @@ static __always_inline void identify_file(struct inode *inode, struct mapping *m
 	mapping->file_check =
 		op_file_check(BPF_CORE_READ(inode, i_ino), BPF_CORE_READ(inode, i_size),
 			      modified_seconds(inode), BPF_CORE_READ(inode, i_uid.val));
-	mapping->file_key = op_key_mix(
-		op_key_mix(op_key_mix(mapping->file_check, (__u64)inode), changed_time(inode)),
-		BPF_CORE_READ(inode, i_generation));
+	mapping->file_key =
+		op_key_mix(op_key_mix(op_key_mix(op_key_mix(0, mapping->file_check), (__u64)inode),
+				      changed_time(inode)),
+			   BPF_CORE_READ(inode, i_generation));
 }
 
 static __always_inline bool find_mapping(struct mm_struct *mm, __u64 address, __u64 page_size,

@@ -43,12 +43,15 @@ static inline uint64_t op_span_key(uint64_t file_key, uint64_t file_offset)
 	return op_key_mix(file_key, file_offset / OP_RULE_SPAN);
 }
 
-/* What the kernel and stat(2) both tell of a file, to check that the two mean the same one. */
+/*
+ * What the kernel and stat(2) both tell of a file, to check that the two mean the same one. The
+ * owner is not hashed, so no user can forge the check of another's file.
+ */
 static inline uint64_t op_file_check(uint32_t inode, uint64_t size, uint64_t modified_seconds,
 				     uint32_t uid)
 {
-	return op_key_mix(op_key_mix(op_key_mix(0, size), modified_seconds),
-			  (uint64_t)inode << 32 | uid);
+	return (uint64_t)uid << 32 |
+	       (uint32_t)op_key_mix(op_key_mix(op_key_mix(0, size), modified_seconds), inode);
 }
 
 #define OP_VDSO_KEY 1 /* This is both the key and the check of the 64-bit vDSO. */

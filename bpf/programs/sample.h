@@ -14,6 +14,7 @@
 
 #include "bpf/programs/sender.h"
 
+#define FLAT_SAMPLES_PER_KEY 32
 #define PF_WITHOUT_USER_STACK (0x00200000 | 0x00000010) /* Kernel threads and io_uring's. */
 
 /* The loader gives it an entry for each CPU. */
@@ -49,12 +50,16 @@ int on_sample(void *context)
 	space->walk.cut = OP_WHOLE;
 	if (space->process_key)
 		walk_task(space, table);
-	if (HAS_READER)
+	if (HAS_READER) {
 		finish_script();
-	else /* The walk may have come upon an interpreter. */
+	} else if (space->process_key) { /* The walk may have come upon an interpreter. */
+		notice_interpreter();
 		hand_over(context, space);
-	/* In generated code, the process's key lets the recorder say which runtime this is. */
-	if (table->depth || HAS_READER || (space->process_key && !current_mapping(space)->file_key))
+	}
+	/* The process's key lets the recorder say which runtime this is, if no mapping has told. */
+	if (table->depth || HAS_READER ||
+	    (space->process_key && (!current_mapping(space)->file_key ||
+				    bpf_get_prandom_u32() % FLAT_SAMPLES_PER_KEY == 0)))
 		send(context, space);
 	sums->walks += space->count != 0;
 	sums->misses += space->has_miss;

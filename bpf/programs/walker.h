@@ -324,7 +324,9 @@ static long step_past_miss(__u32 round, void *unused)
 	LOOK_UP_MAPS;
 	__u64 address = op_walk_address(&space->walk);
 
-	if (!is_in_current_mapping(space, address) && !choose_mapping(address))
+	space->script.head.is_cut |= bpf_ktime_get_ns() > space->script.deadline_ns;
+	if (space->script.head.is_cut ||
+	    (!is_in_current_mapping(space, address) && !choose_mapping(address)))
 		return 1;
 	int step = is_generated(space) ? step_generated() : OP_NOT_MINE;
 

@@ -39,7 +39,7 @@ __noinline int read_heaps(void)
 	}
 	state->interpreter_start = word_at(queue + layout->queue_start);
 	state->interpreter_size = u32_at(queue + layout->queue_size);
-	state->sample = script->sample;
+	state->has_heaps = true;
 	return 0;
 }
 
@@ -270,7 +270,7 @@ __noinline int step_generated(void)
 	LOOK_UP;
 	__u64 pc = space->walk.pc;
 
-	if (state->sample != script->sample)
+	if (!state->has_heaps)
 		read_heaps();
 	if (is_interpreted(state, pc))
 		return step_interpreted();

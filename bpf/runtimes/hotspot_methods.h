@@ -12,7 +12,7 @@ struct heap {
 };
 
 struct state {
-	__u64 sample; /* The next three fields were read in this sample. */
+	__u64 has_heaps; /* The next three fields have been read in this sample. */
 	struct heap heaps[MOST_HEAPS];
 	__u64 interpreter_start, interpreter_size;
 

@@ -9,7 +9,7 @@
 #define SAVED_R15 0 /* The position of that register in struct pt_regs. */
 
 struct state {
-	__u64 compiled_in; /* The last sample that had generated code on its stack. */
+	__u64 is_compiled; /* The stack has generated code. */
 	__u64 frame, generator;
 	__u64 delegators[MOST_DELEGATORS], delegator_count;
 };
@@ -109,7 +109,7 @@ __noinline int take_frame(void)
 
 	if (!line && !is_internal)
 		line = line_of(layout, function, word_at(frame + layout->frame_opline));
-	if (!script->head.count && state->compiled_in == script->sample)
+	if (!script->head.count && state->is_compiled)
 		line = 0;
 	add_frame(KEY_OF(function, describe_function), line,
 		  !is_internal && u32_at(frame + layout->frame_flags) & layout->top_flag
@@ -127,7 +127,7 @@ ROUND(next_frame)
 __noinline int step_generated(void)
 {
 	LOOK_UP;
-	state->compiled_in = script->sample;
+	state->is_compiled = true;
 	return OP_NOT_MINE;
 }
 

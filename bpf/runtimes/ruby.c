@@ -32,7 +32,7 @@
 enum { INSTANCE_METHOD, SINGLETON_METHOD }; /* A definition's number. */
 
 struct state {
-	__u64 compiled_in; /* The last sample that had generated code on its stack. */
+	__u64 is_compiled; /* The stack has generated code. */
 	__u64 frame, end;
 	__u64 context, environment, flags, owner;
 	__u8 bytes[128],
@@ -213,17 +213,15 @@ __noinline int take_frame(void)
 	if (iseq && pc)
 		repeat(MOST_NESTING, find_owner);
 	if (!iseq || !pc || state->flags & IS_C_FRAME)
-		return state->frame < state->end;
+		return state->frame < state->end && may_go_on();
 	__u32 marks = state->flags & WAS_CALLED_BY_C ? OP_ENDS_GROUP : 0;
 
 	if (!read_body(state, layout, iseq))
 		add_frame(0, 0, marks);
 	/* The bottom frame of the main thread only holds the top-level binding. */
 	else if (FIELD(__u32, state->body, layout->body_size))
-		add_frame(KEY_OF(op_key_mix(iseq, state->owner), describe_method),
-			  script->head.count || state->compiled_in != script->sample ? line_at(pc)
-										     : 0,
-			  marks);
+		add_frame(KEY_OF(op_key_mix(op_key_mix(0, iseq), state->owner), describe_method),
+			  script->head.count || !state->is_compiled ? line_at(pc) : 0, marks);
 	return state->frame < state->end && may_go_on();
 }
 
@@ -236,7 +234,7 @@ ROUND(next_frame)
 __noinline int step_generated(void)
 {
 	LOOK_UP;
-	state->compiled_in = script->sample;
+	state->is_compiled = true;
 	return OP_NOT_MINE;
 }
 

@@ -50,7 +50,8 @@ ROUND(scan_back)
 	__u64 offset = state->scan % SCAN_BYTES, start = state->scan + layout->stream_instructions;
 
 	if ((!round || offset + CODE_ALIGNMENT >= SCAN_BYTES) &&
-	    bpf_probe_read_user(state->words, SCAN_BYTES, (void *)state->scan - offset))
+	    (!may_go_on() ||
+	     bpf_probe_read_user(state->words, SCAN_BYTES, (void *)state->scan - offset)))
 		return 1;
 	const __u64 *header = &state->words[masked(offset / 8, SCAN_BYTES / 8) & ~1];
 
@@ -95,7 +96,8 @@ ROUND(take_byte)
 
 	if (state->table >= state->table_end ||
 	    ((!round || !offset) &&
-	     bpf_probe_read_user(state->chunk, TABLE_CHUNK, (void *)state->table - offset)))
+	     (!may_go_on() ||
+	      bpf_probe_read_user(state->chunk, TABLE_CHUNK, (void *)state->table - offset))))
 		return 1;
 	__u64 byte = state->chunk[masked(offset, TABLE_CHUNK)];
 
@@ -166,7 +168,10 @@ __noinline int add_optimised(__u64 pc)
 	LOOK_UP;
 	__u64 start = FIELD(__u64, state->header, layout->code_start);
 
-	if (!add_site(pc, item_of(state->data, layout->id_index) + (pc - start)))
+	/* Each worker thread numbers its code anew, and may get the addresses of an earlier one. */
+	if (!add_site(op_key_mix(op_key_mix(op_key_mix(0, pc), state->code),
+				 FIELD(__u32, state->header, layout->code_size)),
+		      item_of(state->data, layout->id_index) + (pc - start)))
 		return 0;
 	find_position(FIELD(__u64, state->header, layout->code_positions), (__s64)(pc - start));
 	state->has_failed = true;

@@ -118,8 +118,7 @@ struct op_location op_profile_location(struct op_profile *profile, uint32_t numb
 	if (address == OP_NO_ADDRESS)
 		return (struct op_location){ 0 };
 	if (profile->images.at[symbol->found_in].role == OP_SCRIPT_FUNCTION)
-		return (struct op_location){ symbol->declared.file,
-					     (uint32_t)address };
+		return (struct op_location){ symbol->declared.file, (uint32_t)address };
 	return op_image_location(op_profile_open_image(profile, symbol->found_in),
 				 op_profile_place(profile, symbol->found_in, symbol->found_at),
 				 address);

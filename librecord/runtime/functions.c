@@ -7,12 +7,16 @@
  * on a key, so an entry is dropped only after it has been unused and unannounced for a generation.
  */
 #define GENERATION_BYTES (6 * OP_MIB)
+#define MOST_LINE_BYTES (16 * OP_MIB) /* While all tables take more, no source text is read. */
+#define MOST_TRIES 3 /* A source text that has failed so often is not read again. */
 #define ENTRY_OVERHEAD 64
 #define LONGEST_TEXT (2 * (size_t)OP_MOST_TEXT)
 
 /* Several functions may share a table, if it is that of their source text. */
 struct lines {
 	size_t references;
+	uint64_t generation; /* The last in which it was used. */
+	size_t *total_bytes; /* The size of all tables, of which this one is a part. */
 	struct op_line_starts starts;
 };
 
@@ -22,6 +26,8 @@ struct entry {
 	struct lines *lines;		      /* It may be NULL. */
 	uint32_t line_offset, first_position; /* These are for a table of a source text. */
 	uint32_t frame_count;
+	uint32_t
+		failures; /* A source text could not be read. A function then awaits another try. */
 	size_t size;
 	uint64_t generation; /* The last in which it was used. */
 	/* A site's frames follow, or a function's name and file. */
@@ -33,6 +39,7 @@ struct op_script_cache {
 	struct op_map entries;
 	uint64_t generation;
 	size_t bytes; /* Those of the entries that this generation has used. */
+	size_t line_bytes;
 	struct op_buffer fields[OP_FIELDS], name, file;
 	struct op_script_function unknown;
 };
@@ -53,6 +60,8 @@ static void free_entry(void *value)
 	struct entry *entry = value;
 
 	if (entry && entry->lines && !--entry->lines->references) {
+		*entry->lines->total_bytes -=
+			entry->lines->starts.len * sizeof(struct op_line_start);
 		free(entry->lines->starts.at);
 		free(entry->lines);
 	}
@@ -94,6 +103,10 @@ static struct entry *use(struct op_script_cache *cache, uint64_t key)
 		entry->generation = cache->generation;
 		cache->bytes += entry->size + ENTRY_OVERHEAD;
 	}
+	if (entry && entry->lines && entry->lines->generation != cache->generation) {
+		entry->lines->generation = cache->generation;
+		cache->bytes += entry->lines->starts.len * sizeof(struct op_line_start);
+	}
 	return entry;
 }
 
@@ -114,13 +127,16 @@ static struct entry *add_entry(struct op_script_cache *cache, uint64_t key, size
 			starts->at[kept++] = starts->at[i];
 	if (kept) {
 		entry->lines = OP_NEW(struct lines);
-		*entry->lines = (struct lines){
-			1, { op_resize(starts->at, kept, sizeof *starts->at), kept, kept }
-		};
+		cache->line_bytes += kept * sizeof *starts->at;
+		*entry->lines = (struct lines){ 1,
+						0,
+						&cache->line_bytes,
+						{ op_resize(starts->at, kept, sizeof *starts->at),
+						  kept, kept } };
 	} else if (starts) {
 		free(starts->at);
 	}
-	entry->size = sizeof *entry + extra_bytes + kept * sizeof *starts->at;
+	entry->size = sizeof *entry + extra_bytes;
 	free_entry(op_map_put(&cache->entries, key, entry));
 	return use(cache, key);
 }
@@ -186,9 +202,9 @@ static struct op_described describe(struct op_script_cache *cache, struct op_cur
 	return described;
 }
 
-/* Returns the lines of the definition's source text, or NULL. */
-static struct lines *source_lines(struct op_script_cache *cache,
-				  const struct op_script_sample *sample)
+/* Returns the entry of the definition's source text, or NULL if it has none. */
+static const struct entry *source_of(struct op_script_cache *cache,
+				     const struct op_script_sample *sample)
 {
 	struct op_cursor in = op_buffer_cursor(&cache->fields[OP_FIELD_SOURCE]);
 	struct op_line_starts starts = { 0 };
@@ -199,11 +215,16 @@ static struct lines *source_lines(struct op_script_cache *cache,
 		return NULL;
 	uint64_t key = op_key_mix(text.key, op_hash_bytes(cache->fields[OP_FIELD_FILE].at,
 							  cache->fields[OP_FIELD_FILE].len));
-	const struct entry *entry = use(cache, key);
+	struct entry *entry = use(cache, key);
 
-	if (!entry && sample->read_source(sample->context, &text, &starts))
-		entry = add_entry(cache, key, 0, &starts);
-	return entry ? entry->lines : NULL;
+	if (entry && (entry->lines || entry->failures == MOST_TRIES))
+		return entry;
+	if (cache->line_bytes < MOST_LINE_BYTES &&
+	    sample->read_source(sample->context, &text, &starts))
+		return add_entry(cache, key, 0, &starts);
+	entry = entry ? entry : add_entry(cache, key, 0, NULL);
+	entry->failures++;
+	return entry;
 }
 
 /* A name such as "<string>" is no path. */
@@ -225,7 +246,9 @@ static void define(struct op_script_cache *cache, const struct op_script_sample 
 {
 	const struct op_runtime *runtime = op_runtimes[sample->interpreter->runtime];
 	struct op_described described = describe(cache, parts);
-	struct lines *shared = source_lines(cache, sample);
+	const struct entry *source = source_of(cache, sample);
+	struct lines *shared = source ? source->lines : NULL;
+	uint32_t failures = source && source->failures < MOST_TRIES ? source->failures : 0;
 	uint32_t line_offset = shared ? (uint32_t)(definition->number >> 32) : 0;
 	struct op_line_starts starts = { 0 };
 
@@ -236,6 +259,8 @@ static void define(struct op_script_cache *cache, const struct op_script_sample 
 	runtime->name(&described, &cache->name, &cache->file);
 	if (!cache->name.len)
 		return;
+	if (shared)
+		shared->references++;
 	if (!*op_buffer_text(&cache->file))
 		op_put_format(&cache->file, "[%s]", runtime->title);
 	if (runtime->has_relative_paths && sample->find_file)
@@ -251,8 +276,8 @@ static void define(struct op_script_cache *cache, const struct op_script_sample 
 		memcpy(name, cache->name.at, name_size - 1),
 		memcpy(name + name_size, cache->file.at, file_size - 1), .uid = definition->uid
 	};
+	entry->failures = failures;
 	if (shared) {
-		shared->references++;
 		entry->lines = shared;
 		entry->line_offset = line_offset;
 		entry->first_position = (uint32_t)definition->number;
@@ -270,9 +295,13 @@ static void take_definitions(struct op_script_cache *cache, const struct op_scri
 
 		if (in.overrun)
 			return;
-		if (!use(cache, definition.key))
+		const struct entry *entry = use(cache, definition.key);
+
+		if (!entry || entry->failures)
 			define(cache, sample, &definition, parts);
-		announce(cache, definition.key);
+		entry = use(cache, definition.key);
+		if (!entry || !entry->failures)
+			announce(cache, definition.key);
 	}
 }
 

@@ -242,14 +242,21 @@ static enum op_runtime_number suggested_by(const struct op_object *object)
 		       : named_in(name);
 }
 
-void op_interpreters_mark(struct op_object *object)
+static uint64_t check_of(const struct op_object *object)
 {
 	const struct stat *seen = &object->seen;
 
-	if (suggested_by(object) != OP_RUNTIME_COUNT)
-		object->interpreter_key =
-			op_file_check((uint32_t)seen->st_ino, (uint64_t)seen->st_size,
-				      (uint64_t)seen->st_mtime, seen->st_uid);
+	return op_file_check((uint32_t)seen->st_ino, (uint64_t)seen->st_size,
+			     (uint64_t)seen->st_mtime, seen->st_uid);
+}
+
+/* The key has the runtime too, or a user could get a file dismissed by giving it another name. */
+void op_interpreters_mark(struct op_object *object)
+{
+	enum op_runtime_number runtime = suggested_by(object);
+
+	if (runtime != OP_RUNTIME_COUNT)
+		object->interpreter_key = (check_of(object) & ~7ULL) + runtime + 1;
 }
 
 static bool drop_if_settled(void *value, void *unused)
@@ -268,11 +275,11 @@ static bool introduce_mapping(struct op_interpreters *all, const struct op_mappi
 {
 	struct op_object *object = mapping->object;
 	enum op_runtime_number runtime = suggested_by(object);
-	uint64_t check = object->interpreter_key;
+	uint64_t key = object->interpreter_key;
 
 	job.code_bias = mapping->start - mapping->file_offset;
 	OP_LOCK(&all->lock);
-	struct file *file = op_map_get(&all->files, check);
+	struct file *file = op_map_get(&all->files, key);
 
 	if (file && file->verdict != OP_RECOGNISED)
 		return file->verdict == OP_NOT_READY;
@@ -286,15 +293,15 @@ static bool introduce_mapping(struct op_interpreters *all, const struct op_mappi
 		return true;
 	job.build =
 		file ? file->build
-		     : (struct op_build){ check,
+		     : (struct op_build){ key,
 					  .interpreter = { .runtime = (uint16_t)runtime,
 							   (uint16_t)op_runtimes[runtime]->frames,
-							   check } };
+							   check_of(object) } };
 	job.path = op_strdup(object->path);
 	if (all->files.len >= MOST_FILES)
 		op_map_sweep(&all->files, drop_if_settled, NULL);
 	if (!file)
-		op_map_put(&all->files, check,
+		op_map_put(&all->files, key,
 			   op_memdup(&(struct file){ .verdict = OP_NOT_READY }, sizeof *file));
 	op_worker_add(all->worker, run_job, op_memdup(&job, sizeof job));
 	return true;
@@ -303,9 +310,12 @@ static bool introduce_mapping(struct op_interpreters *all, const struct op_mappi
 void op_interpreters_introduce(struct op_interpreters *all, struct op_process *process,
 			       const struct op_record *sample, uint64_t process_key)
 {
+	uint64_t key = process_key;
 	bool may_have_one = false;
 
-	if (sample->time_ns < process->introduced_until_ns)
+	/* A sample without a key can only start the examining of a file, which is done once. */
+	if (sample->time_ns < process->introduced_until_ns ||
+	    (!key && process->introduced_until_ns))
 		return;
 	OP_EACH_MAPPING (mapping, &process->space) {
 		if (!mapping->object || !mapping->object->interpreter_key)
@@ -313,11 +323,14 @@ void op_interpreters_introduce(struct op_interpreters *all, struct op_process *p
 		if (mapping->object->fd < 0)
 			op_files_hold(all->objects, mapping, process->pid, sample->tid,
 				      sample->time_ns);
-		may_have_one |= introduce_mapping(
-			all, mapping, (struct job){ all, .fd = -1, sample->tid, process_key });
+		may_have_one |= introduce_mapping(all, mapping,
+						  (struct job){ all, .fd = -1, sample->tid, key });
+		key = may_have_one ? 0 : key; /* Of several runtimes, the first is read. */
 	}
 	process->introduced_until_ns =
-		may_have_one ? op_now_ns() + (RETRY_NS << process->introductions / 4) : UINT64_MAX;
+		!may_have_one ? UINT64_MAX
+		: process_key ? op_now_ns() + (RETRY_NS << process->introductions / 4)
+			      : 1;
 	process->introductions +=
 		may_have_one && process_key && process->introductions < 4 * MOST_RETRY_DOUBLINGS;
 }

@@ -69,7 +69,7 @@ static bool starts_as_it_did(const struct job *job, uint64_t size)
 	       !memcmp(start, job->text.start, size);
 }
 
-/* The collector may move the text and reuse its place, so its start is checked at the end. */
+/* The collector may move the text and reuse its place, so its start is checked first and last. */
 static bool read_lines(struct job *job)
 {
 	uint64_t width = job->text.width, size = job->text.length * width;
@@ -80,7 +80,9 @@ static bool read_lines(struct job *job)
 	OP_PUSH(job->starts, { 0, 1 });
 	for (uint64_t done = 0, step; done < size; done += step) {
 		step = OP_MIN(size - done, PIECE_BYTES);
-		if (!op_proc_read_memory(job->tid, job->text.address + done, piece, step))
+		if (!op_proc_read_memory(job->tid, job->text.address + done, piece, step) ||
+		    (!done &&
+		     memcmp(piece, job->text.start, OP_MIN(step, sizeof job->text.start)) != 0))
 			return false;
 		for (const uint8_t *at = piece;
 		     (at = memchr(at, '\n', step - (size_t)(at - piece))); at++) {

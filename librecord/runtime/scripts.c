@@ -50,7 +50,8 @@ void op_scripts_notice(struct op_scripts *scripts, struct op_process *process,
 		return;
 	struct op_user_stack user = op_user_stack_of(sample);
 
-	if (!user.script.left)
+	/* After a new mapping, what the unwinder knows may be out of date. */
+	if (!user.script.left || !process->introduced_until_ns)
 		op_interpreters_introduce(scripts->interpreters, process, sample, user.process_key);
 }
 

@@ -135,6 +135,18 @@ static void put_group(const struct loom *loom, size_t group, struct op_woven *ou
 				loom->in->script->at[i].line });
 }
 
+/* Tells whether a cut stack lacks nothing but dispatch frames before the group that comes next. */
+static bool reaches_runtime(const struct loom *loom, size_t group)
+{
+	struct op_frame last = native_at(loom, loom->count - 1);
+
+	/* Generated code beyond the cut was reached by frame pointers, which may have skipped a
+	 * frame. */
+	return loom->interpreter->frames == OP_ON_HEAP
+		       ? is_interpreter(loom, last) || is_jit(last)
+		       : group && loom->groups[group - 1].host == loom->count - 1;
+}
+
 static void interleave(const struct loom *loom, struct op_woven *out)
 {
 	bool is_cut = loom->in->script->is_cut && loom->in->depth;
@@ -153,11 +165,7 @@ static void interleave(const struct loom *loom, struct op_woven *out)
 		if (is_cut && group && group == loom->group_count)
 			break;
 	}
-	/* Generated code beyond the cut was reached by frame pointers, which may have skipped a
-	 * frame. */
-	if (group < loom->group_count && loom->in->depth &&
-	    loom->interpreter->frames != OP_ON_HEAP &&
-	    (!group || loom->groups[group - 1].host != loom->count - 1))
+	if (group < loom->group_count && loom->in->depth && !reaches_runtime(loom, group))
 		OP_PUSH(*out, { OP_FRAME_GAP, { NULL }, 0 });
 	for (; group < loom->group_count; group++)
 		put_group(loom, group, out);
@@ -171,6 +179,12 @@ static bool may_dispatch(const struct loom *loom, const struct op_woven_frame *w
 	struct op_frame frame = { woven->object, woven->offset };
 
 	if (woven->type != OP_FRAME_NATIVE)
+		return false;
+	/* V8's code that calls C is a function's. If the reader has missed it, it must not vanish.
+	 */
+	if (loom->interpreter->frames == OP_ON_STACK && is_jit(frame) && callee &&
+	    callee->type == OP_FRAME_NATIVE && callee->object->kind == OP_IMAGE_ELF &&
+	    !is_generated(loom, (struct op_frame){ callee->object, callee->offset }))
 		return false;
 	if (loom->interpreter->frames != OP_ON_HEAP)
 		return is_generated(loom, frame) && (!is_jit(frame) || !loom->in->has_jit_names ||

@@ -153,8 +153,9 @@ static void make_up(uint64_t *seed, struct op_names *names)
 	uint32_t offset = 0;
 	uint64_t address = 0;
 
-	names->layout =
-		(struct op_elf){ 62, true, { 2, { 1, 2 } }, 1, .segments = { { 0, 1 << 30, 4096, true } } };
+	names->layout = (struct op_elf){
+		62, true, { 2, { 1, 2 } }, 1, .segments = { { 0, 1 << 30, 4096, true } }
+	};
 	for (uint64_t left = random_below(seed, 200); left; left--) {
 		OP_AUTO_FREE char *name = op_format("%.*s", (int)random_below(seed, 9), "function");
 		uint32_t size = 1 + (uint32_t)random_below(seed, 1000),

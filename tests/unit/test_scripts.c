@@ -30,6 +30,8 @@ static const struct weaving_case {
 	{ OP_RUNTIME_python, "X", "ab.", 0, false, "Xa" },
 	{ OP_RUNTIME_python, "LX", "abcdefghij.", 8, false, "abcde-j(L)X" },
 	{ OP_RUNTIME_perl, "XILX", "a.b.", 99, false, "X(I)b(L)X" },
+	{ OP_RUNTIME_python, "X", "ab.", 99, true, "X-ab" },
+	{ OP_RUNTIME_v8, "X12X", "a2", 99, false, "X1a(2)X" },
 	{ OP_RUNTIME_hotspot, "312IX", "ab1c2", 99, false, "a[3]b(1)c(2)IX" },
 	{ OP_RUNTIME_hotspot, "I1", "a1b2", 99, true, "Ia(1)b" },
 	{ OP_RUNTIME_hotspot, "I1", "b2", 99, true, "I1-b" },
