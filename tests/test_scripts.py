@@ -97,7 +97,8 @@ def test_source_is_annotated_and_assembly_stays_native(recorded):
 def test_relative_paths_keep_two_scripts_apart_and_lines_stay_in_their_subs(session, work):
     for name in ("one", "two"):
         (work / name).mkdir()
-        (work / name / "run.pl").write_text(f"sub tiny {{ $_[0] + 1 }}\nsub {name} {{\n tiny(1) for 1 .. 6e6;\n}}\n{name}();")
+        text = f"sub tiny {{ $_[0] + 1 }}\nsub {name} {{\n tiny(1) for 1 .. 6e6;\n}}\n{name}();"
+        (work / name / "run.pl").write_text(text)
     session.operf(EVENT, "-g", "sh", "-c", "cd one; perl run.pl; cd ../two; perl run.pl")
     rows = session.rows("--symbols", str(work / "two/run.pl"))
     assert {row["symbol"] for row in rows} - {"(top level)"} == {"main::two", "main::tiny"}
@@ -200,7 +201,8 @@ def test_with_a_perf_map_python_has_whole_stacks_and_no_frame_twice(session, run
         stacks = session.stacks(f"--frames={frames}")
         in_leaf = {stack: count for stack, count in stacks.items() if "leaf" in stack}
         assert not any(name.startswith("py::") for stack in in_leaf for name in stack)
-        assert sum(count for stack, count in in_leaf.items() if "[truncated]" not in stack) > 0.75 * sum(stacks.values())
+        whole = sum(count for stack, count in in_leaf.items() if "[truncated]" not in stack)
+        assert whole > 0.75 * sum(stacks.values())
 
 
 def test_with_a_perf_map_node_shows_no_frame_twice(session, work):
@@ -253,7 +255,8 @@ def test_a_worker_of_fpm_with_opcache(session, work):
 def test_an_unknown_build_gets_native_frames_and_one_line(session, work):
     library = build_library(work / "libpython9.so", "PyEval_EvalFrameEx")
     shutil.copy(shutil.which("sha256sum"), "digest")
-    done = session.operf(EVENT, "-g", "sh", "-c", f"for i in 1 2; do head -c 200M /dev/zero | LD_PRELOAD={library} ./digest; done")
+    twice = f"for i in 1 2; do head -c 200M /dev/zero | LD_PRELOAD={library} ./digest; done"
+    done = session.operf(EVENT, "-g", "sh", "-c", twice)
     assert re.findall(r"note: (.*) gets only native frames, because (.*)", done.err) == [
         (f"Python ({library})", "opscope does not know the layout of this version or build")]
 

@@ -11,9 +11,8 @@
 #define MODULE_TYPE 3
 #define STRING_TYPE 5
 #define ARRAY_TYPE 7
-#define INTERNAL_MASK                                                                              \
-	0xf01f /* These bits give the kind of one of the interpreter's own objects.                \
-		*/
+/* These bits give the kind of one of the interpreter's own objects. */
+#define INTERNAL_MASK 0xf01f
 #define SPECIAL_VARIABLES 0x201a
 #define METHOD_ENTRY 0x601a
 #define INSTRUCTIONS 0x701a

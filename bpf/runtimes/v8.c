@@ -19,9 +19,8 @@
 #define KIND_MASK 15
 #define INLINING_SIZE 16 /* An inlining has the position of its call, and its function's index. */
 #define IS_WEAK 2
-#define PUSHED_WORDS                                                                               \
-	4 /* A return address is sought among so many words of an unfinished frame.                \
-	   */
+/* A return address is sought among so many words of an unfinished frame. */
+#define PUSHED_WORDS 4
 
 /* Sets `state->code` if the instructions of a code object start at `start` and hold `state->pc`. */
 __noinline int try_code(__u64 start)

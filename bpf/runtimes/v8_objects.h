@@ -78,6 +78,14 @@ static __always_inline int type_of(__u64 object)
 	return map & 1 ? u16_at(map + MAP_TYPE) : -1;
 }
 
+/* The collector may forward a concatenation to its only part, which has another form. */
+static __always_inline __u64 after_move(__u64 object)
+{
+	__u64 map = word_at(object - 1);
+
+	return map && !(map & 1) ? map + 1 : object;
+}
+
 static __always_inline bool is_string(__u64 object)
 {
 	return (__u32)type_of(object) <= LAST_STRING_TYPE;
@@ -92,6 +100,7 @@ __noinline int find_characters(__u64 string)
 
 	state->text.length = u32_at(string + STRING_LENGTH);
 	for (int i = 0; i < 3; i++) {
+		string = after_move(string);
 		__u32 type = type_of(string), form = type & FORM_MASK;
 
 		if (type > LAST_STRING_TYPE || (form == EXTERNAL && type & IS_UNCACHED) ||
@@ -114,7 +123,7 @@ __noinline int find_characters(__u64 string)
 ROUND(add_piece)
 {
 	LOOK_UP;
-	__u64 string = state->pending[masked(--state->pending_count, MOST_PIECES)];
+	__u64 string = after_move(state->pending[masked(--state->pending_count, MOST_PIECES)]);
 
 	if (find_characters(string)) {
 		state->has_failed = !add_text(state->field, state->text.width, state->text.address,

@@ -26,8 +26,8 @@ struct entry {
 	struct lines *lines;		      /* It may be NULL. */
 	uint32_t line_offset, first_position; /* These are for a table of a source text. */
 	uint32_t frame_count;
-	uint32_t
-		failures; /* A source text could not be read. A function then awaits another try. */
+	/* How often a source text could not be read. A function then awaits another try. */
+	uint32_t failures;
 	size_t size;
 	uint64_t generation; /* The last in which it was used. */
 	/* A site's frames follow, or a function's name and file. */

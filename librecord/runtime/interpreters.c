@@ -11,9 +11,8 @@
 #define MOST_FILES 2048
 #define MOST_BACKLOG 32
 #define MOST_MESSAGES 16
-#define RETRY_NS                                                                                   \
-	(20 * OP_MS) /* A process is introduced at most this often, and ever less often.           \
-		      */
+/* A process is introduced at most this often, and ever less often. */
+#define RETRY_NS (20 * OP_MS)
 #define MOST_RETRY_DOUBLINGS 9
 
 /* A binary whose name suggests a runtime. */

@@ -3,9 +3,8 @@
 
 #include <stdio.h>
 
-#define TYPE_SIZE                                                                                  \
-	32 /* The offset of tp_basicsize, in a build that has the usual object header.             \
-	    */
+/* The offset of tp_basicsize, in a build that has the usual object header. */
+#define TYPE_SIZE 32
 #define DEBUG_COOKIE 0x7970677562656478 /* "xdebugpy" */
 
 static const struct version {
