@@ -164,7 +164,7 @@ static __always_inline __u64 rank_of(__u64 index, __u64 position)
 		return word_at(index + position / 9 * 8) >> position % 9 * 7 & 0x7f;
 	position -= INLINE_POSITIONS;
 	/* A block has its rank, the ranks of its words, and eight words of bits. */
-	__u64 block = index + INLINE_POSITIONS / 9 * 8 + position / 512 * 80,
+	__u64 block = index + INLINE_POSITIONS / 9 * 8ULL + position / 512 * 80,
 	      word = position % 512 / 64;
 
 	return u32_at(block) + (word ? word_at(block + 8) >> (word - 1) * 9 & 0x1ff : 0) +

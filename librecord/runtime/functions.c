@@ -273,8 +273,9 @@ static void define(struct op_script_cache *cache, const struct op_script_sample 
 	char *name = (char *)entry->frames;
 
 	entry->function = (struct op_script_function){
-		memcpy(name, cache->name.at, name_size - 1),
-		memcpy(name + name_size, cache->file.at, file_size - 1), .uid = definition->uid
+		memcpy(name, op_buffer_text(&cache->name), name_size - 1),
+		memcpy(name + name_size, op_buffer_text(&cache->file), file_size - 1),
+		.uid = definition->uid
 	};
 	entry->failures = failures;
 	if (shared) {

@@ -175,8 +175,7 @@ static void complete(struct job *job)
 
 	if (!file || verdict != OP_RECOGNISED)
 		return;
-	// NOLINTNEXTLINE(bugprone-suspicious-memory-comparison,cert-exp42-c,cert-flp37-c): both
-	// were zeroed
+	// NOLINTNEXTLINE(bugprone-suspicious-memory-comparison): both were zeroed
 	if (memcmp(&file->build.interpreter.layout, &interpreter->layout,
 		   sizeof interpreter->layout) != 0) {
 		interpreter->serial = 0;

@@ -257,8 +257,8 @@ static void push_unwound(struct op_stacks *stacks, struct op_walk *walk, struct 
 	uint64_t first_fp = walk->registers[walk->arch->fp];
 
 	for (unsigned steps = 0; steps < MOST_STEPS; steps++) {
-		if (frame.object->kind == OP_IMAGE_JIT && stacks->user.miss &&
-		    stacks->user.miss->stops_at_generated) {
+		if (stacks->user.miss && stacks->user.miss->stops_at_generated &&
+		    frame.object->kind == OP_IMAGE_JIT) {
 			stacks->list.cut = OP_CUT_NO_RULE;
 			stacks->lacked_rules = true;
 			return;

@@ -15,7 +15,7 @@ static uint64_t known[OP_KNOWN_SLOTS];
 static const struct weaving_case {
 	enum op_runtime_number runtime;
 	const char *native, *script;
-	size_t depth;
+	unsigned depth;
 	bool is_cut;
 	const char *woven;
 } weavings[] = {
@@ -76,7 +76,7 @@ static void check_weaving(const struct weaving_case *row)
 				       .depth = row->depth },
 		 &woven);
 	OP_EACH (frame, woven) {
-		char letter = frame->type == OP_FRAME_GAP ? '-' : (char)frame->offset;
+		char letter = (char)(frame->type == OP_FRAME_GAP ? '-' : frame->offset);
 
 		op_put_format(&text,
 			      frame->type == OP_FRAME_DISPATCH	   ? "(%c)"
