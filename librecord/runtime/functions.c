@@ -138,7 +138,8 @@ static struct entry *add_entry(struct op_script_cache *cache, uint64_t key, size
 	}
 	entry->size = sizeof *entry + extra_bytes;
 	free_entry(op_map_put(&cache->entries, key, entry));
-	return use(cache, key);
+	use(cache, key);
+	return entry;
 }
 
 static uint32_t line_at(const struct lines *lines, uint32_t line_offset, uint32_t position)
@@ -257,7 +258,7 @@ static void define(struct op_script_cache *cache, const struct op_script_sample 
 	described.first_line = line_at(shared, line_offset, (uint32_t)definition->number);
 	cache->name.len = cache->file.len = 0;
 	runtime->name(&described, &cache->name, &cache->file);
-	if (!cache->name.len)
+	if (!*op_buffer_text(&cache->name))
 		return;
 	if (shared)
 		shared->references++;
@@ -273,8 +274,8 @@ static void define(struct op_script_cache *cache, const struct op_script_sample 
 	char *name = (char *)entry->frames;
 
 	entry->function = (struct op_script_function){
-		memcpy(name, op_buffer_text(&cache->name), name_size - 1),
-		memcpy(name + name_size, op_buffer_text(&cache->file), file_size - 1),
+		memcpy(name, cache->name.at, name_size - 1),
+		memcpy(name + name_size, cache->file.at, file_size - 1),
 		.uid = definition->uid
 	};
 	entry->failures = failures;

@@ -285,7 +285,7 @@ static void push_unwound(struct op_stacks *stacks, struct op_walk *walk, struct 
 
 /*
  * Unwinds the copy, from `pc` unless that is 0. The walk keeps few registers at first, and all of
- * them if that turns out not to be enough.
+ * them if that turns out not to be enough. `frame` is where the kernel's walk stopped, if one did.
  */
 static void unwind_copy(struct op_stacks *stacks, uint64_t pc, struct op_frame frame)
 {
@@ -304,9 +304,9 @@ static void unwind_copy(struct op_stacks *stacks, uint64_t pc, struct op_frame f
 			return;
 		walk.is_thorough = is_thorough;
 		walk.pc = pc ? pc : walk.pc;
-		if (!stacks->user.miss && !push_first(stacks, walk.pc))
+		if (!frame.object && !push_first(stacks, walk.pc))
 			return;
-		push_unwound(stacks, &walk, stacks->user.miss ? frame : stacks->first);
+		push_unwound(stacks, &walk, frame.object ? frame : stacks->first);
 		if (!walk.must_repeat)
 			return;
 	}
