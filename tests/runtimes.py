@@ -69,7 +69,7 @@ class Runtime:
         if self.name == "java":
             run(self.program.with_name("javac"), "-d", folder, script)
             build(Path(folder) / "libknown.so", "scripts/known_jni.c", "-shared", "-fPIC")
-            return [self.program, *flags, "-Xms32m", "-Xmx32m", "-XX:+AlwaysPreTouch", f"-Djava.library.path={folder}",
+            return [self.program, "-Xms32m", "-Xmx32m", "-XX:+AlwaysPreTouch", *flags, f"-Djava.library.path={folder}",
                     "-cp", folder, "Known", scene, str(seconds)]
         if root:
             shutil.copy(script, root / "tmp")

@@ -117,8 +117,8 @@ def test_damaged_structures_harm_neither_the_recorder_nor_a_report(session, runt
 
 MODES = [("java", flags) for flags in (
     "-Xint", "-XX:TieredStopAtLevel=1", "-XX:-Inline", "-XX:+UseSerialGC", "-XX:+UseParallelGC", "-XX:+UseG1GC",
-    "-XX:+UnlockExperimentalVMOptions -XX:+UseZGC", "-XX:+UnlockExperimentalVMOptions -XX:+UseShenandoahGC",
-    "-XX:+PreserveFramePointer")] + [
+    "-XX:+UnlockExperimentalVMOptions -XX:+UseZGC -Xms128m -Xmx128m",
+    "-XX:+UnlockExperimentalVMOptions -XX:+UseShenandoahGC", "-XX:+PreserveFramePointer")] + [
     ("node", "--jitless"), ("node", "--no-opt --always-sparkplug"), ("node", "--no-turbo-inlining"),
     ("php", "-dopcache.enable_cli=1")]
 
@@ -127,4 +127,6 @@ MODES = [("java", flags) for flags in (
     pytest.param(*version.values, flags, id=f"{version.id} {flags}", marks=version.marks)
     for name, flags in MODES for version in versions(name)])
 def test_every_tier_and_collector_gives_the_same_chains(session, runtime, flags):
+    if "Shenandoah" in flags and run(runtime.program, *flags.split(), "-version", status=None).returncode:
+        pytest.skip("this JVM is built without Shenandoah")
     assert_known_chains(session, runtime, record_running(session, runtime, "chains", *flags.split(), seconds=1))
