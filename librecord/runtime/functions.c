@@ -275,8 +275,7 @@ static void define(struct op_script_cache *cache, const struct op_script_sample 
 
 	entry->function = (struct op_script_function){
 		memcpy(name, cache->name.at, name_size - 1),
-		memcpy(name + name_size, cache->file.at, file_size - 1),
-		.uid = definition->uid
+		memcpy(name + name_size, cache->file.at, file_size - 1), .uid = definition->uid
 	};
 	entry->failures = failures;
 	if (shared) {
