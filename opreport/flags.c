@@ -12,8 +12,7 @@ const struct op_tool opreport_tool = {
 	.examples =
 		"  opreport                             which programs used the CPU\n"
 		"  opreport --symbols -t 1 ./server     the hot functions of one of them\n"
-		"  opreport -l --since=03:00 --until=03:10\n"
-		"  opreport --format=html -o report.html\n"
+		"  opreport --since=03:00 --until=03:10 --format=html -o report.html\n"
 		"  opreport --history --group-by=job    by script, cron entry or service\n"
 		"  opreport --tree -t 1                 by call path; record with stacks first\n"
 		"  opreport -l { session:previous } { }  what changed since the last operf\n",
