@@ -10,7 +10,10 @@
 #define HYSTERESIS_DEBT 1.0 /* A step is taken back this far below the debt that brought it. */
 /* Debt beyond that of the last step is forgiven, so that detail returns soon after an overload. */
 #define MOST_FURTHER_DEBT 4.0
-/* Quiet times save up this much, so that a later burst, such as a build, costs no detail. */
+/*
+ * The daemon saves up to this many seconds of unused allowance, so that a later burst, such as a
+ * build, costs no detail.
+ */
 #define MOST_CREDIT 300.0
 
 #define HIGH_MEMORY 0.9 /* These two are shares of the limit. */

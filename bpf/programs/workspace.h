@@ -63,8 +63,8 @@ struct script_space {
 	bool is_unreadable;		 /* A part of the open definition could not be read. */
 	__u64 hash;			 /* That of the open definition. */
 	__u64 lines_address, lines_size; /* The part of its table of lines that is not hashed. */
-	__u64 state[512]; /* Each reader lays this out as its struct state. Each sample clears its
-			     first word. */
+	/* Each reader keeps its struct state here. The first word is cleared for every sample. */
+	__u64 state[512];
 	struct met_function met[MET_FUNCTIONS];
 	struct op_script_head head;
 	struct op_script_frame frames[OP_MOST_SCRIPT_FRAMES];

@@ -140,7 +140,8 @@ uint64_t op_size_ring(const struct op_sampler *sampler, const struct op_event *e
 	if (op_has_attachments(how, event)) {
 		/* Few samples need a copy, and that has only the used part of the stack. */
 		channel->longest_record = how->unwind ? UINT16_MAX : 32 * OP_KIB;
-		usual += how->unwind ? how->stack_size / 4 : 96; /* The second is a script frame. */
+		/* A sample without a stack carries one script frame, in about 96 bytes. */
+		usual += how->unwind ? how->stack_size / 4 : 96;
 	}
 	if (event && how->ring_samples) {
 		wanted = how->ring_samples * usual;

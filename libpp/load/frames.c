@@ -12,8 +12,8 @@ bool op_frames_hide(enum op_frames view, const struct op_tables *tables, struct 
 	const struct op_image_info *image = op_image_of(tables, code);
 
 	switch (view) {
-	case OP_FRAMES_ALL: /* A perf map's name for generated code would repeat the script frame.
-			     */
+	case OP_FRAMES_ALL:
+		/* A perf map's name for generated code would repeat the script frame. */
 		return op_is_dispatch(code) && image && image->kind == OP_IMAGE_JIT;
 	case OP_FRAMES_SCRIPT:
 		return image;

@@ -31,7 +31,9 @@ uint32_t op_number_code(struct op_numbering *numbering, struct op_code_id code);
  * stack. A cut stack gets the marker of its cut as its root.
  */
 uint32_t op_number_node(struct op_numbering *numbering, uint32_t local, enum op_cut cut);
-/* Does the same for a stack whose innermost frames were called by its stored leaf, a script frame.
+/*
+ * Numbers a stack as op_number_node does, where the stored leaf is a script frame that has called
+ * the stack's innermost frames.
  */
 uint32_t op_number_below(struct op_numbering *numbering, uint32_t local, struct op_node leaf,
 			 enum op_cut cut);

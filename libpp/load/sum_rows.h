@@ -12,8 +12,10 @@ struct op_row_sums {
 	struct op_profile *profile;
 	struct op_numbering *numbering;
 	struct op_index index; /* It finds the profile's rows by their keys. */
-	/* While a row is given a leaf that lies below its stored one, this is that. Otherwise it is
-	 * zeros. */
+	/*
+	 * This is the stored leaf of the row that is being added, if the view shows frames that the
+	 * leaf has called. Otherwise it is zeroed.
+	 */
 	struct op_node stored_leaf;
 };
 
