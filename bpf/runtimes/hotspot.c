@@ -81,7 +81,7 @@ __noinline int find_blob(__u64 pc)
 	       pc - state->blob < HEADER(__u32, blob_size);
 }
 
-/* Generated code calls directly, or through a register. */
+/* Tells whether an address is in the interpreter, or follows a call in generated code. */
 __noinline int is_return_address(__u64 pc)
 {
 	LOOK_UP;
@@ -89,7 +89,7 @@ __noinline int is_return_address(__u64 pc)
 		return 1;
 	__u64 before = find_heap(pc) ? word_at(pc - 8) : 0;
 
-	return (before >> 24 & 0xff) == 0xe8 || (before >> 48 & 0xf8ff) == 0xd0ff;
+	return ends_with_call(before);
 }
 
 /* Takes a step by a frame record, as the interpreter and most stubs make one. */

@@ -134,11 +134,9 @@ __noinline int step_generated(void)
 __noinline int finish_script(void)
 {
 	LOOK_UP;
-	/* The globals are those of the main thread, which is the only one that runs PHP. */
-	__u64 ids = bpf_get_current_pid_tgid();
-
 	script->host = 0;
-	state->frame = ids >> 32 == (__u32)ids
+	/* The globals are those of the main thread, which is the only one that runs PHP. */
+	state->frame = is_main_thread()
 			       ? word_at(script->bias + layout->globals + layout->globals_frame)
 			       : 0;
 	if (state->frame)

@@ -63,6 +63,19 @@ static __always_inline __u64 thread_pointer(void)
 	return task->thread.fsbase;
 }
 
+static __always_inline bool is_main_thread(void)
+{
+	__u64 ids = bpf_get_current_pid_tgid();
+
+	return ids >> 32 == (__u32)ids;
+}
+
+/* Tells whether eight bytes of code end with a call, either direct or through a register. */
+static __always_inline bool ends_with_call(__u64 code)
+{
+	return (code >> 24 & 0xff) == 0xe8 || (code >> 48 & 0xf8ff) == 0xd0ff;
+}
+
 /* Returns a word of the native stack, or 0. */
 static __always_inline __u64 stack_word(struct workspace *space, __u64 address)
 {
@@ -182,6 +195,13 @@ __noinline int open_definition(__u64 number)
 	return 0;
 }
 
+/* Notes an address at which a name could not be read. Returns false. */
+static __always_inline bool note_absent(struct script_space *script, __u64 address)
+{
+	script->head.absent[masked(script->absences++, OP_ABSENT_PAGES)] = address;
+	return false;
+}
+
 /* Adds `size` bytes of the definitions, which are padded with zeros, to the hash. */
 static __always_inline void hash_part(struct script_space *script, const __u64 *words, __u64 size)
 {
@@ -214,8 +234,7 @@ __noinline int add_bytes(enum op_field field, __u32 width, __u64 address, __u64 
 						   masked(address, sizeof script->state))
 		   : bpf_probe_read_user(words, size, (void *)address)) {
 		script->is_unreadable = true;
-		script->head.absent[masked(script->absences++, OP_ABSENT_PAGES)] = address;
-		return 0;
+		return note_absent(script, address);
 	}
 	hash_part(script, (void *)part, sizeof *part + size);
 	/* The same relative path means another file in another directory. */
@@ -231,13 +250,6 @@ __noinline int add_bytes(enum op_field field, __u32 width, __u64 address, __u64 
 static __always_inline bool add_text(enum op_field field, __u32 width, __u64 address, __u64 size)
 {
 	return add_bytes(field, width, address, size, false);
-}
-
-/* Notes an address at which a name could not be read. Returns false. */
-static __always_inline bool note_absent(struct script_space *script, __u64 address)
-{
-	script->head.absent[masked(script->absences++, OP_ABSENT_PAGES)] = address;
-	return false;
 }
 
 /*

@@ -203,7 +203,9 @@ __noinline int add_unoptimised(__u64 shared, int is_in_builtin)
 	__u64 table = field_of(bytecode, layout->bytecode_positions),
 	      id = field_of(field_of(shared, layout->shared_script), layout->script_id);
 
-	/* The collector reuses addresses, but never all three for another function of one script.
+	/*
+	 * The collector reuses addresses, but never those of `shared`, `bytecode` and `table`
+	 * together for another function of the same script.
 	 */
 	if (add_site(op_key_mix(op_key_mix(op_key_mix(id, shared), bytecode), table),
 		     size << 32 | (__u32)offset)) {
@@ -252,10 +254,8 @@ ROUND(try_return_address)
 	__u64 slot = walk->registers[RSP] + 8ULL * round, pc = stack_word(space, slot),
 	      before = word_at(pc - 8);
 
-	/* The call is direct, or through a register. */
-	if (slot >= walk->registers[RBP] ||
-	    ((before >> 24 & 0xff) != 0xe8 && (before >> 48 & 0xf8ff) != 0xd0ff) ||
-	    !is_anonymous(pc) || !find_code(pc - 1, LARGEST_CODE) ||
+	if (slot >= walk->registers[RBP] || !ends_with_call(before) || !is_anonymous(pc) ||
+	    !find_code(pc - 1, LARGEST_CODE) ||
 	    outermost_function(state, layout) != state->function)
 		return 0;
 	step_to(walk, pc, slot + 8, walk->registers[RBP]);

@@ -11,7 +11,7 @@
 #define MOST_FILES 2048
 #define MOST_BACKLOG 32
 #define MOST_MESSAGES 16
-/* A process is introduced at most this often, and ever less often. */
+/* A process is searched for an interpreter at most this often, and the interval then grows. */
 #define RETRY_NS (20 * OP_MS)
 #define MOST_RETRY_DOUBLINGS 9
 

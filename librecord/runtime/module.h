@@ -81,14 +81,14 @@ void op_find_hosts(const struct op_exports *file, struct op_extent function,
 		   struct op_build *build);
 /* Returns the extent of the function around an address. */
 struct op_extent op_function_around(const struct op_exports *file, uint64_t elf_vaddr);
-/*
- * Of these addresses, takes those that are inside functions and not at their starts. Returns the
- * function that has the most distinct ones, if it has `least`, and removes its addresses.
- */
 struct op_addresses {
 	uint64_t *at;
 	size_t len, cap;
 };
+/*
+ * Returns the function that contains the most distinct addresses, not counting its start, if it
+ * contains at least `least`. That function's addresses are removed from the list.
+ */
 
 struct op_extent op_take_busiest(const struct op_exports *file, struct op_addresses *addresses,
 				 size_t least);

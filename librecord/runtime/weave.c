@@ -180,7 +180,9 @@ static bool may_dispatch(const struct loom *loom, const struct op_woven_frame *w
 
 	if (woven->type != OP_FRAME_NATIVE)
 		return false;
-	/* V8's code that calls C is a function's. If the reader has missed it, it must not vanish.
+	/*
+	 * Generated V8 code that calls C belongs to a script function. If the reader has missed
+	 * that function, the frame stays visible, so that no false caller appears.
 	 */
 	if (loom->interpreter->frames == OP_ON_STACK && is_jit(frame) && callee &&
 	    callee->type == OP_FRAME_NATIVE && callee->object->kind == OP_IMAGE_ELF &&
