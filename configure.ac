@@ -89,7 +89,7 @@ unwinder=no
 AS_IF([test "$bpf" = yes && test "$with_bpf_unwinder" != no &&
   printf '%s\n' '#include <linux/bpf.h>' '#include <bpf/bpf_helpers.h>' 'long loop(void) { return bpf_loop(0, 0, 0, 0); }' |
     $CLANG $BPF_FLAGS -Werror -xc -c - -o /dev/null 2>/dev/null],
-  [unwinder=yes BPF_PROGRAMS="$BPF_PROGRAMS unwind python hotspot v8 php ruby perl"
+  [unwinder=yes BPF_PROGRAMS="$BPF_PROGRAMS unwind resources python hotspot v8 php ruby perl"
     AC_DEFINE([HAVE_BPF_UNWINDER], [1], [Define if the BPF unwinder is built.])])
 AC_SUBST([BPF_PROGRAMS])
 fleet="no (Debian: libcurl4-openssl-dev, Fedora: libcurl-devel)"

@@ -8,6 +8,7 @@
 #ifdef HAVE_BPF
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 /* Embeds the compiled object bpf/NAME.o between the symbols NAME_start and NAME_end. */
@@ -21,6 +22,7 @@ EMBED(calls);
 EMBED(tasks);
 #ifdef HAVE_BPF_UNWINDER
 EMBED(unwind);
+EMBED(resources);
 #define EMBED_READER(name) EMBED(name);
 OP_EACH_RUNTIME(EMBED_READER)
 #endif
@@ -32,6 +34,7 @@ struct op_error *op_bpf_open(struct op_bpf *bpf, enum op_bpf_program which)
 					   [OP_BPF_TASKS] = { tasks_start, tasks_end },
 #ifdef HAVE_BPF_UNWINDER
 					   [OP_BPF_UNWIND] = { unwind_start, unwind_end },
+					   [OP_BPF_RESOURCES] = { resources_start, resources_end },
 #define READER(name) [OP_BPF_READERS + OP_RUNTIME_##name] = { name##_start, name##_end },
 					   OP_EACH_RUNTIME(READER)
 #endif
@@ -68,6 +71,20 @@ struct op_error *op_bpf_load(struct op_bpf *bpf, enum op_bpf_program which)
 {
 	OP_TRY(op_bpf_open(bpf, which));
 	return op_bpf_finish_loading(bpf);
+}
+
+void op_bpf_share_map(const struct op_bpf *bpf, const struct op_bpf *owner, const char *map)
+{
+	bpf_map__reuse_fd(bpf_object__find_map_by_name(bpf->object, map),
+			  bpf_object__find_map_fd_by_name(owner->object, map));
+}
+
+void *op_bpf_map_memory(const struct op_bpf *bpf, const char *map, size_t size)
+{
+	void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED,
+			    bpf_object__find_map_fd_by_name(bpf->object, map), 0);
+
+	return memory == MAP_FAILED ? NULL : memory;
 }
 
 int op_bpf_program(const struct op_bpf *bpf, const char *function)

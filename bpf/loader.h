@@ -12,10 +12,17 @@
 #include "libutil/error.h"
 
 /*
- * These are programs/waits.c, calls.c, tasks.c and unwind.c. A runtime's reader has the last number
- * plus its enum op_runtime_number.
+ * These are programs/waits.c, calls.c, tasks.c, unwind.c and resources/resources.c. A runtime's
+ * reader has the last number plus its enum op_runtime_number.
  */
-enum op_bpf_program { OP_BPF_WAITS, OP_BPF_CALLS, OP_BPF_TASKS, OP_BPF_UNWIND, OP_BPF_READERS };
+enum op_bpf_program {
+	OP_BPF_WAITS,
+	OP_BPF_CALLS,
+	OP_BPF_TASKS,
+	OP_BPF_UNWIND,
+	OP_BPF_RESOURCES,
+	OP_BPF_READERS
+};
 
 /* One program. A zeroed structure has none loaded. */
 struct op_bpf {
@@ -33,6 +40,10 @@ struct op_error *op_bpf_load(struct op_bpf *bpf, enum op_bpf_program which);
  * HAVE_BPF. */
 struct op_error *op_bpf_open(struct op_bpf *bpf, enum op_bpf_program which);
 struct op_error *op_bpf_finish_loading(struct op_bpf *bpf);
+/* Between the halves, makes a map the same as that of a loaded program. It needs HAVE_BPF. */
+void op_bpf_share_map(const struct op_bpf *bpf, const struct op_bpf *owner, const char *map);
+/* Maps an array into memory, for the caller to unmap, or returns NULL. It needs HAVE_BPF. */
+void *op_bpf_map_memory(const struct op_bpf *bpf, const char *map, size_t size);
 /* Returns the descriptor of a function of the loaded program. `bpf` owns the descriptor. */
 int op_bpf_program(const struct op_bpf *bpf, const char *function);
 /* Gets the system call that a thread is in now. Returns false if OP_BPF_CALLS knows of none. */

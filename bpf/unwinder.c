@@ -1,6 +1,5 @@
 #include "bpf/unwinder.h"
 
-#include "bpf/loader.h"
 #include "libutil/clock.h"
 
 #include <sys/ioctl.h>
@@ -15,9 +14,17 @@
 #define ASSUMED_RATE 2000 /* It stands in for a rate that is not known. */
 #define LONGEST_WALK_NS (2 * OP_MS)
 
+/* A loaded copy of the unwinder. Each has its own copy of every reader. */
+struct copy {
+	struct op_bpf bpf;
+	enum op_hook_kind hook;
+	bool is_used; /* An unused copy only owns the maps. */
+};
+
 struct op_unwinder {
-	/* Each event has a program, which writes to its rings. They share their other maps. */
-	struct op_bpf programs[OP_MOST_EVENTS];
+	/* Each event has a copy, which writes to its rings, and so has each kind of hook. */
+	struct copy copies[OP_MOST_EVENTS + OP_HOOK_KINDS];
+	const struct op_bpf *first; /* The copy that owns the tables. */
 	bool has_reader[OP_RUNTIME_COUNT];
 	struct op_rule_table *table;
 	struct op_script_table *scripts;
@@ -32,56 +39,82 @@ struct op_unwinder {
 
 static bool attach(void *context, uint32_t event, uint32_t cpu, int fd, bool is_output)
 {
-	const struct op_bpf *bpf = &((struct op_unwinder *)context)->programs[event];
+	const struct op_bpf *bpf = &((struct op_unwinder *)context)->copies[event].bpf;
 
 	return is_output ? op_bpf_send_to(bpf, cpu, fd)
 			 : !ioctl(fd, PERF_EVENT_IOC_SET_BPF, op_bpf_program(bpf, "on_sample"));
 }
 
-static void *map_memory(const struct op_bpf *bpf, const char *name, size_t size)
+/*
+ * Loads a copy, or a reader for one. It gets the tables of `unwinder->first`, the workspaces of
+ * `peer` and the perf rings of `events`. Any of the three may be NULL, and the maps are then new.
+ */
+static struct op_error *load(struct op_unwinder *unwinder, struct op_bpf *bpf,
+			     enum op_bpf_program which, enum op_hook_kind hook,
+			     const struct op_bpf *peer, const struct op_bpf *events)
 {
-	void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED,
-			    bpf_object__find_map_fd_by_name(bpf->object, name), 0);
+	static const char *const tables[] = { "rules", "totals", "scripts", "workspaces" };
 
-	return memory == MAP_FAILED ? NULL : memory;
-}
-
-/* `first` is the program whose maps this one shares, or NULL. */
-static void share_maps(struct op_unwinder *unwinder, struct op_bpf *bpf, const struct op_bpf *first)
-{
-	static const char *const shared[] = { "rules", "workspaces", "totals", "scripts" };
-
-	for (size_t i = 0; i < OP_LEN(shared); i++) {
-		struct bpf_map *map = bpf_object__find_map_by_name(bpf->object, shared[i]);
+	OP_TRY(op_bpf_open(bpf, which));
+	for (size_t i = 0; i < OP_LEN(tables); i++) {
+		struct bpf_map *map = bpf_object__find_map_by_name(bpf->object, tables[i]);
+		const struct op_bpf *owner = i + 1 < OP_LEN(tables) ? unwinder->first : peer;
 
 		if (!bpf_map__max_entries(map))
 			bpf_map__set_max_entries(map, (uint32_t)unwinder->cpus);
-		if (first)
-			bpf_map__reuse_fd(
-				map, bpf_object__find_map_fd_by_name(first->object, shared[i]));
+		if (owner)
+			op_bpf_share_map(bpf, owner, tables[i]);
 		else
 			unwinder->bytes +=
 				(uint64_t)bpf_map__max_entries(map) * bpf_map__value_size(map);
 	}
+	if (peer) {
+		op_bpf_share_map(bpf, peer, "resource_ring");
+		op_bpf_share_map(bpf, peer, "resource_state");
+	}
+	if (events)
+		op_bpf_share_map(bpf, events, "outputs");
+	struct bpf_program *for_hooks =
+		bpf_object__find_program_by_name(bpf->object, "on_resource");
+
+	bpf_program__set_autoload(bpf_object__find_program_by_name(bpf->object, "on_sample"),
+				  !hook);
+	bpf_program__set_autoload(for_hooks, hook);
+	if (hook == OP_HOOK_KPROBE)
+		bpf_program__set_type(for_hooks, BPF_PROG_TYPE_KPROBE);
+	return op_bpf_finish_loading(bpf);
 }
 
-/* Each event's program gets its own copy of the reader, which writes to that event's rings. */
+static int entry_of(const struct op_bpf *bpf, enum op_hook_kind hook)
+{
+	return op_bpf_program(bpf, hook ? "on_resource" : "on_sample");
+}
+
+struct op_error *op_unwinder_add_hook(struct op_unwinder *unwinder, enum op_hook_kind hook,
+				      const struct op_bpf *hooks, int *program)
+{
+	struct copy *copy = &unwinder->copies[OP_MOST_EVENTS + hook];
+
+	OP_TRY(load(unwinder, &copy->bpf, OP_BPF_UNWIND, hook, hooks, NULL));
+	copy->hook = hook;
+	copy->is_used = true;
+	*program = entry_of(&copy->bpf, hook);
+	return NULL;
+}
+
 struct op_error *op_unwinder_add_reader(struct op_unwinder *unwinder,
 					enum op_runtime_number runtime)
 {
-	for (size_t i = 0; i < OP_MOST_EVENTS && !unwinder->has_reader[runtime]; i++) {
-		const struct op_bpf *bpf = &unwinder->programs[i];
+	for (size_t i = 0; i < OP_LEN(unwinder->copies) && !unwinder->has_reader[runtime]; i++) {
+		const struct copy *copy = &unwinder->copies[i];
 		OP_AUTO(op_bpf_close) struct op_bpf reader = { 0 };
 
-		if (!bpf->object)
+		if (!copy->is_used)
 			continue;
-		OP_TRY(op_bpf_open(&reader, OP_BPF_READERS + runtime));
-		share_maps(unwinder, &reader, bpf);
-		bpf_map__reuse_fd(bpf_object__find_map_by_name(reader.object, "outputs"),
-				  bpf_object__find_map_fd_by_name(bpf->object, "outputs"));
-		OP_TRY(op_bpf_finish_loading(&reader));
-		if (!op_bpf_set(bpf, "readers", runtime,
-				&(int){ op_bpf_program(&reader, "on_sample") }))
+		OP_TRY(load(unwinder, &reader, OP_BPF_READERS + runtime, copy->hook, &copy->bpf,
+			    &copy->bpf));
+		if (!op_bpf_set(&copy->bpf, "readers", runtime,
+				&(int){ entry_of(&reader, copy->hook) }))
 			return op_fail_errno("the kernel refuses a tail call");
 	}
 	unwinder->has_reader[runtime] = true;
@@ -91,26 +124,28 @@ struct op_error *op_unwinder_add_reader(struct op_unwinder *unwinder,
 static struct op_error *load_all(struct op_unwinder *unwinder, struct op_sampling *sampling,
 				 uint32_t depth)
 {
-	const struct op_bpf *first = NULL;
 	uint64_t rate = 0;
 
 	unwinder->cpus = (size_t)OP_MAX(libbpf_num_possible_cpus(), 1);
 	OP_EACH (event, *sampling->events) {
-		struct op_bpf *bpf = &unwinder->programs[event - sampling->events->at];
+		struct copy *copy = &unwinder->copies[event - sampling->events->at];
 
-		if (!op_takes_attachments(event))
+		copy->is_used = op_takes_attachments(event);
+		if (!copy->is_used && (unwinder->first || !op_is_resource(event->kind)))
 			continue;
-		OP_TRY(op_bpf_open(bpf, OP_BPF_UNWIND));
-		share_maps(unwinder, bpf, first);
-		OP_TRY(op_bpf_finish_loading(bpf));
-		first = first ? first : bpf;
+		OP_TRY(load(unwinder, &copy->bpf, OP_BPF_UNWIND, OP_HOOK_NONE, unwinder->first,
+			    NULL));
+		unwinder->first = unwinder->first ? unwinder->first : &copy->bpf;
 		rate += event->rate ? event->rate : ASSUMED_RATE;
 	}
+	const struct op_bpf *first = unwinder->first;
+
 	if (!first)
 		return op_fail("none of the events can run a BPF program");
-	unwinder->table = map_memory(first, "rules", sizeof *unwinder->table);
-	unwinder->totals = map_memory(first, "totals", unwinder->cpus * sizeof *unwinder->totals);
-	unwinder->scripts = map_memory(first, "scripts", sizeof *unwinder->scripts);
+	unwinder->table = op_bpf_map_memory(first, "rules", sizeof *unwinder->table);
+	unwinder->totals =
+		op_bpf_map_memory(first, "totals", unwinder->cpus * sizeof *unwinder->totals);
+	unwinder->scripts = op_bpf_map_memory(first, "scripts", sizeof *unwinder->scripts);
 	if (!unwinder->table || !unwinder->totals || !unwinder->scripts ||
 	    getrandom(&unwinder->scripts->seed, sizeof unwinder->scripts->seed, 0) < 0)
 		return op_fail_errno("cannot map its tables");
@@ -161,8 +196,8 @@ void op_unwinder_free(struct op_unwinder *unwinder)
 		munmap(unwinder->totals, unwinder->cpus * sizeof *unwinder->totals);
 	if (unwinder->scripts)
 		munmap(unwinder->scripts, sizeof *unwinder->scripts);
-	for (size_t i = 0; i < OP_MOST_EVENTS; i++)
-		op_bpf_close(&unwinder->programs[i]);
+	for (size_t i = 0; i < OP_LEN(unwinder->copies); i++)
+		op_bpf_close(&unwinder->copies[i].bpf);
 	free(unwinder);
 }
 

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "bpf/loader.h"
 #include "bpf/programs/script_table.h"
 #include "bpf/programs/walked.h"
 #include "libpmu/sampling/sampler.h"
@@ -28,6 +29,15 @@ void op_unwinder_thin(struct op_unwinder *unwinder, unsigned one_in);
  * it. */
 struct op_error *op_unwinder_add_reader(struct op_unwinder *unwinder,
 					enum op_runtime_number runtime);
+/* What runs a copy of the unwinder: a perf event, or a hook of one of two types (watcher.h). */
+enum op_hook_kind { OP_HOOK_NONE, OP_HOOK_TRACEPOINT, OP_HOOK_KPROBE, OP_HOOK_KINDS };
+
+/*
+ * Loads a copy that uses the workspaces and the ring of `hooks`, and gives the descriptor of its
+ * program, which the unwinder owns. No reader may have been added yet. It needs HAVE_BPF_UNWINDER.
+ */
+struct op_error *op_unwinder_add_hook(struct op_unwinder *unwinder, enum op_hook_kind hook,
+				      const struct op_bpf *hooks, int *program);
 /* These return the tables, which last as long as the unwinder. */
 struct op_script_table *op_unwinder_scripts(struct op_unwinder *unwinder);
 struct op_rule_table *op_unwinder_table(struct op_unwinder *unwinder);

@@ -2,6 +2,7 @@
 
 #include "libconfig/types.h"
 #include "libctl/control.h"
+#include "libpmu/events/names.h"
 #include "libpmu/sampling/prepare.h"
 #include "librecord/budget.h"
 #include "librecord/unwind/cfi_client.h"
@@ -41,13 +42,29 @@ struct op_error *op_setup_share(struct op_session *session, struct op_readers re
 	return op_session_share_file(session, OP_CONTROL_SOCKET);
 }
 
+/* A flat profile needs the unwinder too, to find the script that is running. */
+static enum op_unwinding choose_unwinding(const struct op_setup *setup, bool has_resources)
+{
+	const struct op_config *config = &setup->config;
+	bool has_stacks = setup->recording.header.stack_depth;
+
+	if (!setup->events.len || config->unwind > OP_CHOOSE_BPF ||
+	    (!has_stacks && !config->scripts && !has_resources))
+		return OP_FROM_COPIES;
+	return has_stacks && config->unwind == OP_CHOOSE_BPF ? OP_IN_KERNEL : OP_IN_KERNEL_IF_ABLE;
+}
+
 static struct op_error *set_up_stacks(struct op_setup *setup)
 {
 	struct op_header *header = &setup->recording.header;
 	bool by_frame_pointer = setup->config.unwind == OP_CHOOSE_FRAME_POINTERS;
+	bool has_resources = false;
 	uint64_t depth = setup->config.stack_depth;
 
-	if (!depth && op_header_has_kind(header, OP_EVENT_WAIT))
+	OP_EACH (event, setup->events)
+		has_resources |= op_is_resource(event->kind);
+	if (!depth && (op_header_has_kind(header, OP_EVENT_WAIT) ||
+		       (has_resources && !setup->config.is_given[OP_SET_CALLGRAPH])))
 		depth = OP_USUAL_DEPTH;
 	header->stack_depth = (uint32_t)depth;
 	header->stack_size = setup->sampling.stack_size =
@@ -56,13 +73,7 @@ static struct op_error *set_up_stacks(struct op_setup *setup)
 				 : by_frame_pointer ? OP_UNWIND_FRAME_POINTER
 						    : OP_UNWIND_CFI;
 	setup->recording.names_scripts = setup->config.scripts;
-	/* A flat profile needs the unwinder too, to find the script that is running. */
-	setup->recording.unwinding =
-		(!depth && !setup->config.scripts) || !setup->events.len ? OP_FROM_COPIES
-		: !depth && setup->config.unwind <= OP_CHOOSE_BPF	 ? OP_IN_KERNEL_IF_ABLE
-		: setup->config.unwind == OP_CHOOSE_AUTO		 ? OP_IN_KERNEL_IF_ABLE
-		: setup->config.unwind == OP_CHOOSE_BPF			 ? OP_IN_KERNEL
-									 : OP_FROM_COPIES;
+	setup->recording.unwinding = choose_unwinding(setup, has_resources);
 	return header->stack_size ? op_cfi_check_installed() : NULL;
 }
 
@@ -81,6 +92,34 @@ static struct op_error *check_vmlinux(const char *path)
 			 "functions are named without one");
 }
 
+/* Adds the event of a resource, unless it is there or there is no room. */
+static void add_resource(struct op_setup *setup, const char *name)
+{
+	OP_EACH (event, setup->events)
+		if (!strcmp(event->name, name))
+			return;
+	if (setup->events.len + setup->config.branches < OP_MOST_EVENTS)
+		op_failed(op_events_parse(name, &setup->events));
+}
+
+/* The syncs are recorded with the I/O. */
+static void add_watched(struct op_setup *setup)
+{
+	unsigned watched = setup->config.watched;
+
+	OP_EACH (event, setup->events)
+		if (op_resource_look_up(event) && event->kind == OP_EVENT_IO)
+			watched |= OP_WATCHES_IO;
+	if (watched & OP_WATCHES_MEMORY)
+		add_resource(setup, "memory");
+	if (watched & OP_WATCHES_IO) {
+		add_resource(setup, "io");
+		add_resource(setup, OP_SYNC_EVENT);
+	}
+	if (watched & OP_WATCHES_WAITS)
+		add_resource(setup, "wait");
+}
+
 static struct op_error *set_up_events(struct op_setup *setup, int pid)
 {
 	const struct op_config *config = &setup->config;
@@ -95,6 +134,7 @@ static struct op_error *set_up_events(struct op_setup *setup, int pid)
 
 	OP_EACH (event, config->events)
 		OP_PUSH(setup->events, op_event_copy(event));
+	add_watched(setup);
 	setup->leaves_kernel_out = pid >= 0 && !op_may_sample_kernel();
 	OP_EACH (event, setup->events)
 		event->kernel &= !setup->leaves_kernel_out || !event->user;
@@ -129,6 +169,7 @@ struct op_error *op_setup_init(struct op_setup *setup, const struct op_settings 
 		.vmlinux = config->vmlinux,
 		.kernel_range = { config->kernel_range[0], config->kernel_range[1] },
 		.window_ns = config->window_ns,
+		.resources = { .rate = config->frequency, .names_files = config->command_lines },
 	};
 	op_machine_describe(&setup->recording.header.machine);
 	setup->recording.most_bytes =
@@ -208,7 +249,8 @@ void op_setup_explain(const struct op_setup *setup, const struct op_notes *notes
 	}
 	op_events_explain(&setup->events, notes);
 	OP_EACH (event, setup->events)
-		if (setup->sampling.with_data && !op_event_gives_data(event))
+		if (setup->sampling.with_data && !op_event_gives_data(event) &&
+		    !op_is_resource(event->kind))
 			op_note(notes,
 				"warning: %s gives no data addresses here; page-faults does, and "
 				"so do precise memory events such as mem-loads",

@@ -285,11 +285,11 @@ const struct op_setting op_setting_table[OP_SETTING_COUNT] = {
 	[OP_SET_WATCH] = {
 		.key = "watch",
 		.value_name = "LIST",
-		.help = "metrics, of the machine and each process; or none",
+		.help = "metrics, memory, io, wait; or none",
 		PARSED_AS(choices, watched),
 		.default_text = "none",
-		.presets[OP_PRESET_SERVICE] = "metrics",
-		.choices = (const char *const[]){ "none", "metrics", NULL },
+		.presets[OP_PRESET_SERVICE] = "metrics,memory,io,wait",
+		.choices = (const char *const[]){ "none", "metrics", "memory", "io", "wait", NULL },
 		.takes_none = true,
 		OPCTL(),
 		.status = { .when = OP_SHOWN_IF_SET, "Watching" },
@@ -297,7 +297,7 @@ const struct op_setting op_setting_table[OP_SETTING_COUNT] = {
 	[OP_SET_COMMAND_LINES] = {
 		.key = "command-lines",
 		.value_name = "[=no]",
-		.help = "store each process's arguments with the metrics",
+		.help = "store processes' arguments, and the names of files",
 		PARSED_AS(switch, command_lines),
 		.default_text = "yes",
 		OPCTL(.bare = "yes"),

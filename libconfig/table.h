@@ -46,7 +46,12 @@ enum op_setting_id {
 enum op_unwind_choice { OP_CHOOSE_AUTO, OP_CHOOSE_BPF, OP_CHOOSE_DWARF, OP_CHOOSE_FRAME_POINTERS };
 
 /* What the setting "watch" can list, as bits. */
-enum op_watched { OP_WATCHES_METRICS = 1 };
+enum op_watched {
+	OP_WATCHES_METRICS = 1,
+	OP_WATCHES_MEMORY = 2,
+	OP_WATCHES_IO = 4,
+	OP_WATCHES_WAITS = 8
+};
 
 /*
  * The value of every setting, with the preset and the defaults filled in. The struct owns its

@@ -190,7 +190,7 @@ struct op_error *op_usage_from_profile(struct op_usage *usage, struct op_profile
 	}
 	OP_EACH (other, profile->events)
 		if (!event && other->samples && other->info.kind != OP_EVENT_BRANCH &&
-		    other->info.kind != OP_EVENT_WAIT)
+		    !op_counts_amounts(other->info.kind))
 			event = other;
 	usage->event = event ? op_sampled_event(&event->info) : "";
 	OP_EACH (row, profile->rows) {

@@ -27,7 +27,7 @@ static uint32_t number_image(struct op_catalog *catalog, const char *text, uint3
 	if (!number) {
 		op_map_put(&catalog->image_of_path, (uintptr_t)path, number = OP_NEW(uint32_t));
 		enum op_image_role role = kind == OP_SCHEMA_CUT_MARKER	  ? OP_CUT_MARKER
-					  : kind == OP_SCHEMA_WAIT_MARKER ? OP_WAIT_MARKER
+					  : kind == OP_SCHEMA_WAIT_MARKER ? OP_REASON_MARKER
 									  : OP_NATIVE_CODE;
 
 		*number = (uint32_t)profile->images.len;

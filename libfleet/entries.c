@@ -20,9 +20,9 @@ static uint64_t finish(struct op_dictionary *dictionary, size_t start)
 
 static unsigned image_kind_of(const struct op_profile_image *image)
 {
-	return image->role == OP_CUT_MARKER    ? OP_SCHEMA_CUT_MARKER
-	       : image->role == OP_WAIT_MARKER ? OP_SCHEMA_WAIT_MARKER
-					       : image->info.kind;
+	return image->role == OP_CUT_MARKER	 ? OP_SCHEMA_CUT_MARKER
+	       : image->role == OP_REASON_MARKER ? OP_SCHEMA_WAIT_MARKER
+						 : image->info.kind;
 }
 
 /* A JIT's image is named for its process, which would make every run's symbols new. */

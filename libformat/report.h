@@ -70,12 +70,12 @@ static inline unsigned op_report_symbol_keys(const struct op_report *report)
 	       OP_BY_SYMBOL;
 }
 
-/* Returns the word for an event's numbers: "samples", "usec" off-CPU, or "count" of executions. */
+/* Returns the word for an event's numbers: "samples", "usec", "bytes", or "count" of executions. */
 static inline const char *op_samples_title(const struct op_profile *profile, uint32_t event)
 {
 	if (profile->query->origin.counts.len)
 		return "count";
-	return event < profile->events.len && profile->events.at[event].info.kind == OP_EVENT_WAIT
-		       ? "usec"
-		       : "samples";
+	if (event >= profile->events.len || !op_counts_amounts(profile->events.at[event].info.kind))
+		return "samples";
+	return profile->events.at[event].info.unit == OP_UNIT_BYTES ? "bytes" : "usec";
 }

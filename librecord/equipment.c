@@ -1,5 +1,6 @@
 #include "librecord/equipment.h"
 
+#include <sys/epoll.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -61,6 +62,43 @@ static struct op_error *open_with_unwinder(struct op_equipment *equipment,
 	return err;
 }
 
+/* Says why an event of a resource is not recorded, or returns NULL. The caller frees the text. */
+static char *problem_of(const struct op_equipment *equipment, const struct op_event *event)
+{
+	if (!op_is_resource(event->kind))
+		return NULL;
+	if (equipment->feed)
+		return op_strdup(
+			op_watcher_problem(equipment->feed->watcher, op_resource_of(event->kind)));
+	return op_format("it needs the BPF unwinder, which is not in use because %s",
+			 equipment->why_not_in_kernel ? equipment->why_not_in_kernel
+						      : "--unwind chooses another");
+}
+
+static struct op_error *check_resources(const struct op_equipment *equipment,
+					const struct op_recording *recording)
+{
+	const struct op_events *events = equipment->sampler->how.events;
+	bool has_any = false;
+
+	OP_EACH (event, *events) {
+		OP_AUTO_FREE char *problem = problem_of(equipment, event);
+
+		has_any |= !problem;
+	}
+	OP_EACH (event, *events) {
+		OP_AUTO_FREE char *problem = problem_of(equipment, event);
+
+		if (problem && !has_any)
+			return op_remedy(op_fail("cannot record %s: %s", event->name, problem),
+					 "run as root on Linux 6.1 or later, with --unwind=auto");
+		if (problem)
+			op_note(recording->notes, "warning: %s is not recorded: %s", event->name,
+				problem);
+	}
+	return NULL;
+}
+
 struct op_error *op_equipment_open(struct op_equipment *equipment,
 				   const struct op_sampling *sampling,
 				   const struct op_recording *recording)
@@ -86,13 +124,23 @@ struct op_error *op_equipment_open(struct op_equipment *equipment,
 			"warning: every switch will copy a stack, which slows a machine that "
 			"switches often: %s",
 			equipment->waits->bpf_error->message);
+	if (equipment->unwinder)
+		equipment->feed = op_resource_feed_open(sampling, equipment->unwinder,
+							op_recording_window_ns(recording));
+	/* Its ring wakes the drain as a ring of samples does. */
+	if (equipment->feed)
+		epoll_ctl(equipment->sampler->sample_poll, EPOLL_CTL_ADD,
+			  op_watcher_fd(equipment->feed->watcher),
+			  &(struct epoll_event){ .events = EPOLLIN | EPOLLET });
+	OP_TRY(check_resources(equipment, recording));
 	return check_rings(equipment->sampler, recording);
 }
 
 void op_equipment_close(struct op_equipment *equipment)
 {
 	op_sampler_close(equipment->sampler);
-	op_unwinder_free(equipment->unwinder);
+	if (op_resource_feed_close(equipment->feed))
+		op_unwinder_free(equipment->unwinder);
 	op_wait_probes_free(equipment->waits);
 	free(equipment->why_not_in_kernel);
 }
@@ -101,6 +149,12 @@ void op_equipment_describe(const struct op_equipment *equipment, struct op_list 
 {
 	struct op_walk_totals totals = op_unwinder_totals(equipment->unwinder);
 
+	OP_EACH (event, *equipment->sampler->how.events) {
+		OP_AUTO_FREE char *problem = problem_of(equipment, event);
+
+		if (problem)
+			OP_PUSH(*lines, op_format("Not watching %s: %s", event->name, problem));
+	}
 	if (!equipment->sampler->how.unwind)
 		return;
 	if (equipment->unwinder)

@@ -13,9 +13,10 @@ enum { OP_RINGS_DIVISOR = 3, OP_QUEUE_DIVISOR = 5, OP_PARKED_DIVISOR = 8 };
 
 struct op_equipment {
 	struct op_sampler *sampler;
-	struct op_wait_probes *waits; /* It is NULL unless there is an off-CPU event. */
-	struct op_unwinder *unwinder; /* It is NULL unless stacks are unwound in the kernel. */
-	char *why_not_in_kernel;      /* It is NULL unless that was tried in vain. */
+	struct op_wait_probes *waits;  /* It is NULL unless there is an off-CPU event. */
+	struct op_unwinder *unwinder;  /* It is NULL unless stacks are unwound in the kernel. */
+	struct op_resource_feed *feed; /* It is NULL unless resources are watched. */
+	char *why_not_in_kernel;       /* It is NULL unless that was tried in vain. */
 };
 
 /* Fills in a zeroed structure, which the caller must close even after a failure. */
@@ -23,5 +24,5 @@ struct op_error *op_equipment_open(struct op_equipment *equipment,
 				   const struct op_sampling *sampling,
 				   const struct op_recording *recording);
 void op_equipment_close(struct op_equipment *equipment);
-/* Adds a line for --status that says which unwinder is in use, and why, if there are stacks. */
+/* Adds lines for --status: which unwinder is in use and why, and what cannot be watched. */
 void op_equipment_describe(const struct op_equipment *equipment, struct op_list *lines);

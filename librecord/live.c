@@ -360,6 +360,7 @@ static void run_watch(void *argument)
  */
 void op_live_hold(struct op_live *live, bool is_held)
 {
+	op_resource_feed_switch(live->equipment.feed, !is_held);
 	int nice = lock_drain(live);
 	struct watch_job job = { live, !is_held, op_now_ns() };
 	bool has_probes = live->sampler->how.probes && live->is_sampling;
@@ -391,6 +392,8 @@ struct op_error *op_live_open(const struct op_sampling *sampling,
 
 	equipped.unwinder = equipment.unwinder;
 	equipped.why_no_unwinder = equipment.why_not_in_kernel;
+	equipped.resources.feed = equipment.feed;
+	equipped.resources.has_cgroup_ids = !err && equipment.sampler->with_cgroups;
 	if (sampling->unwind == OP_UNWIND_CFI && sampling->events->len)
 		equipped.header.unwinder =
 			equipment.unwinder ? OP_UNWINDER_BPF : OP_UNWINDER_COPIES;
@@ -430,6 +433,7 @@ struct op_error *op_live_open(const struct op_sampling *sampling,
 				  .drain_lock = PTHREAD_MUTEX_INITIALIZER,
 				  .drainer = op_worker_start("op-drain"),
 				  .worker = op_worker_start("op-record") };
+	op_drain_add_feed(op_rings_drain(live->rings), equipment.feed);
 	add_job(live, raise_priority, NULL);
 	op_worker_add(live->drainer, drain_until_closed, live);
 
@@ -450,6 +454,9 @@ static struct op_error *flush(struct request request)
 {
 	struct op_live *live = request.live;
 
+	if (request.how == OP_FLUSH_LAST)
+		op_resource_feed_pause(live->equipment.feed);
+	op_resource_feed_catch_up(live->equipment.feed);
 	sem_init(&request.done, 0, 0);
 	int nice = lock_drain(live);
 	if (request.how == OP_FLUSH_LAST) {
@@ -529,12 +536,16 @@ struct op_counts op_live_status(struct op_live *live, uint64_t patience_ns, stru
 struct op_kernel_cost op_live_kernel_cost(struct op_live *live)
 {
 	const struct op_unwinder *unwinder = live->equipment.unwinder;
+	const struct op_watcher *watcher =
+		live->equipment.feed ? live->equipment.feed->watcher : NULL;
 	int nice = lock_drain(live);
 	uint64_t ring_bytes = op_sampler_ring_bytes(live->sampler);
 
 	unlock_drain(live, nice);
-	return (struct op_kernel_cost){ ring_bytes, op_unwinder_bytes(unwinder),
-					op_unwinder_totals(unwinder).cpu_ns };
+	return (struct op_kernel_cost){ ring_bytes,
+					op_unwinder_bytes(unwinder) + op_watcher_bytes(watcher),
+					op_unwinder_totals(unwinder).cpu_ns +
+						op_watcher_cpu_ns(watcher) };
 }
 
 struct detail_job {
@@ -558,6 +569,8 @@ void op_live_set_detail(struct op_live *live, struct op_detail detail)
 
 	live->polls_slowly = detail.economies & OP_ECONOMY_SLOW_POLLING;
 	op_sampler_lower_rate(live->sampler, detail.rate_halvings);
+	if (live->equipment.feed)
+		op_watcher_lower_rate(live->equipment.feed->watcher, detail.rate_halvings);
 	if (live->equipment.unwinder)
 		op_unwinder_thin(live->equipment.unwinder, detail.economies & OP_ECONOMY_SOME_STACKS
 								   ? OP_SAMPLES_PER_STACK

@@ -25,9 +25,10 @@ struct op_recorder {
 	struct op_scripts *scripts; /* It may be NULL. */
 	struct op_tally tally;
 	struct op_counter *counter;
-	struct op_waits *waits; /* It is NULL unless there is an off-CPU event. */
-	uint32_t wait_event;	/* The index of that event in the header. */
-	void *observer_state;	/* It is NULL unless `how` has an observer. */
+	struct op_waits *waits;		/* It is NULL unless there is an off-CPU event. */
+	uint32_t wait_event;		/* The index of that event in the header. */
+	struct op_resources *resources; /* It is NULL unless resources are watched. */
+	void *observer_state;		/* It is NULL unless `how` has an observer. */
 
 	bool is_open;	 /* A window is open. */
 	uint64_t now_ns; /* The latest time that the source has reached. */
@@ -56,7 +57,8 @@ void op_header_set_events(struct op_header *header, const struct op_events *even
 			.period = event->kind == OP_EVENT_WAIT ? OP_OFF_CPU_PERIOD_NS
 				  : event->attr.freq	       ? 0
 							       : event->attr.sample_period,
-			.frequency = event->count || event->kind == OP_EVENT_WAIT ? 0 : event->rate,
+			.frequency =
+				event->count || op_counts_amounts(event->kind) ? 0 : event->rate,
 			.unit_mask = event->unit_mask,
 			.kernel = event->kernel,
 			.user = event->user,
@@ -123,6 +125,7 @@ struct op_error *op_recorder_open(const struct op_recording *how, struct op_reco
 		recorder->waits =
 			op_waits_new(&recorder->processes, recorder->stacks, how->header.stack_size,
 				     op_count_wait, recorder->counter);
+	recorder->resources = op_resources_new(&parts, recorder->counter, how->resources);
 	if (how->observer)
 		recorder->observer_state =
 			how->observer->start(how->observer->settings, &parts, how->notes);
@@ -160,6 +163,7 @@ static void end_segment(struct op_recorder *recorder, uint64_t now_ns)
 {
 	op_store_seal(recorder->store);
 	op_tally_end_segment(&recorder->tally);
+	op_resources_end_segment(recorder->resources);
 	op_files_end_segment(&recorder->files);
 	op_object_retry(recorder->kernel.text);
 	op_keeper_begin_segment(recorder->files.keeper);
@@ -192,6 +196,7 @@ static void close_window(struct op_recorder *recorder, uint64_t end_ns, bool sea
 	op_count_deferred(recorder->counter, true);
 	if (recorder->waits)
 		op_waits_count_ongoing(recorder->waits, end_ns);
+	op_resources_end_window(recorder->resources, end_ns);
 	op_processes_poll_jits(&recorder->processes);
 	tally->window.length_ns =
 		end_ns > tally->window.start_ns ? end_ns - tally->window.start_ns : 0;
@@ -256,6 +261,7 @@ void op_recorder_begin(struct op_recorder *recorder, uint64_t now_ns, uint64_t w
 {
 	recorder->now_ns = recorder->segment_start_ns = now_ns;
 	recorder->wall_offset_ns = recorder->processes.wall_offset_ns = wall_offset_ns;
+	op_resources_begin(recorder->resources, now_ns);
 	open_window(recorder, now_ns);
 }
 
@@ -291,6 +297,8 @@ static void take_side_band(struct op_recorder *recorder, const struct op_record 
 	case PERF_RECORD_EXIT:
 		op_processes_apply(&recorder->processes, record);
 		op_count_deferred(recorder->counter, false);
+		if (record->type == PERF_RECORD_EXIT)
+			op_resources_note_exit(recorder->resources, record);
 		pass_on(recorder, record);
 		break;
 	case PERF_RECORD_KSYMBOL:
@@ -316,7 +324,7 @@ static void take_sample(struct op_recorder *recorder, const struct op_record *re
 {
 	recorder->samples_read++;
 	if (!recorder->waits || record->layout->event != recorder->wait_event) {
-		op_count_sample(recorder->counter, record);
+		op_count_sample(recorder->counter, record, NULL);
 		return;
 	}
 	struct op_object *application =
@@ -324,6 +332,18 @@ static void take_sample(struct op_recorder *recorder, const struct op_record *re
 
 	if (!application || op_files_allow(&recorder->files, application))
 		op_waits_feed(recorder->waits, record);
+}
+
+/* An OOM kill ends the window, so that what led to it is on disk even if the daemon is next. */
+static void take_resource(struct op_recorder *recorder, const struct op_record *record)
+{
+	char *mark = recorder->is_open ? op_resources_take(recorder->resources, record) : NULL;
+
+	if (!mark)
+		return;
+	recorder->tally.window.mark = mark;
+	op_count_parked(recorder->counter, UINT64_MAX);
+	next_window(recorder, recorder->now_ns);
 }
 
 static void take_record(void *untyped, const struct op_record *record)
@@ -339,6 +359,8 @@ static void take_record(void *untyped, const struct op_record *record)
 		next_window(recorder, recorder->now_ns);
 	if (record->layout->probe)
 		pass_on(recorder, record);
+	else if (record->layout->is_resource)
+		take_resource(recorder, record);
 	else if (record->type == PERF_RECORD_SAMPLE)
 		take_sample(recorder, record);
 	else
@@ -527,10 +549,12 @@ void op_recorder_flush(struct op_recorder *recorder, enum op_flush how, op_store
 			op_count_parked(recorder->counter, UINT64_MAX);
 		close_window(recorder, recorder->now_ns, how != OP_FLUSH_WINDOW);
 		/* No more EXIT records will come, so the processes' files are closed now. */
-		if (how == OP_FLUSH_LAST)
+		if (how == OP_FLUSH_LAST) {
+			op_resources_begin(recorder->resources, recorder->now_ns);
 			op_processes_forget(&recorder->processes);
-		else
+		} else {
 			open_window(recorder, recorder->now_ns);
+		}
 	}
 	if (how == OP_FLUSH_LAST && recorder->how.metrics)
 		recorder->how.metrics->stop(recorder->how.metrics);
@@ -544,6 +568,7 @@ struct op_error *op_recorder_close(struct op_recorder *recorder)
 {
 	op_recorder_flush(recorder, OP_FLUSH_LAST, NULL, NULL);
 	op_waits_free(recorder->waits);
+	op_resources_free(recorder->resources);
 	if (recorder->observer_state)
 		recorder->how.observer->finish(recorder->observer_state);
 	op_scripts_free(recorder->scripts);

@@ -12,6 +12,7 @@
 #include "libctl/notebook.h"
 #include "libpmu/sampling/sampler.h"
 #include "librecord/observer.h"
+#include "librecord/resource/resources.h"
 
 /* The daemon has malloc take blocks of this size or more straight from mmap. */
 #define OP_MMAP_THRESHOLD (512 * OP_KIB)
@@ -40,9 +41,10 @@ struct op_recording {
 	enum op_unwinding unwinding; /* A live recording's choice, if it unwinds stacks at all. */
 	bool names_scripts;	     /* A live recording is to have script frames, if it can. */
 	const char *command; /* The program that is about to be run and recorded, or NULL. */
-	struct op_unwinder *unwinder;	    /* The BPF unwinder, or NULL. */
-	const char *why_no_unwinder;	    /* It is NULL unless one was wanted. */
-	const struct op_observer *observer; /* It may be NULL. */
+	struct op_unwinder *unwinder;	      /* The BPF unwinder, or NULL. */
+	const char *why_no_unwinder;	      /* It is NULL unless one was wanted. */
+	struct op_resource_options resources; /* A live recording fills in the feed. */
+	const struct op_observer *observer;   /* It may be NULL. */
 	struct op_notebook *notebook; /* Where traced programs write their own events, or NULL. */
 	const struct op_notes *notes; /* It receives warnings, from several threads. */
 	bool verbose;		      /* A summary of each window goes to the notes too. */

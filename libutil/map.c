@@ -38,6 +38,26 @@ void *op_map_put(struct op_map *map, uint64_t key, void *value)
 	return old;
 }
 
+void *op_map_remove(struct op_map *map, uint64_t key)
+{
+	void *value = op_map_get(map, key);
+
+	if (!value)
+		return NULL;
+	size_t at = (size_t)(op_map_slot(map, key) - map->slots);
+
+	map->slots[at].value = NULL;
+	map->len--;
+	/* A search would stop at the gap, so the entries behind it are placed again. */
+	while (map->slots[at = (at + 1) & (map->cap - 1)].value) {
+		struct op_map_slot moved = map->slots[at];
+
+		map->slots[at].value = NULL;
+		*op_map_slot(map, moved.key) = moved;
+	}
+	return value;
+}
+
 void op_map_sweep(struct op_map *map, bool (*drop)(void *value, void *context), void *context)
 {
 	size_t before = map->len;

@@ -44,6 +44,8 @@ static inline void *op_map_get(const struct op_map *map, uint64_t key)
 
 /* Sets the key's value, and returns the value that this replaces, or NULL. */
 void *op_map_put(struct op_map *map, uint64_t key, void *value);
+/* Takes the key out, and returns its value or NULL. */
+void *op_map_remove(struct op_map *map, uint64_t key);
 /* Visits every value, and removes those for which `drop` is true. `drop` may free them. */
 void op_map_sweep(struct op_map *map, bool (*drop)(void *value, void *context), void *context);
 /* Calls `release` on every value, frees the slots, and leaves the map empty. */

@@ -85,7 +85,7 @@ static struct op_error *start_new_daemon(const struct command *command,
 			       "Timing every wait, with at most %" PRIu64
 			       " stacks a second on each CPU.",
 			       event->rate);
-		else if (!event->stand_in)
+		else if (!event->stand_in && !op_is_resource(event->kind))
 			op_say(stdout,
 			       event->count ? "Sampling %s, once every %" PRIu64 " %s."
 					    : "Sampling %s, about %" PRIu64 " times a second%.0s.",

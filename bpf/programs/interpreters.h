@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "bpf/programs/workspace.h"
+#include "bpf/programs/peek.h"
 
 /* A reader defines RUNTIME, and these two functions, before it includes sample.h. */
 #ifdef RUNTIME
@@ -25,14 +25,6 @@ static __always_inline int finish_script(void)
 }
 #endif
 
-/* Holds the program of each runtime that has been met. */
-struct {
-	__uint(type, BPF_MAP_TYPE_PROG_ARRAY);
-	__uint(max_entries, OP_RUNTIME_COUNT);
-	__uint(key_size, sizeof(__u32));
-	__uint(value_size, sizeof(__u32));
-} readers SEC(".maps");
-
 #define LOOK_UP_SCRIPTS                                                                            \
 	struct workspace *space = of_this_cpu(&workspaces);                                        \
 	struct op_script_table *table = only_entry(&scripts);                                      \
@@ -42,7 +34,7 @@ struct {
 static __always_inline struct op_script_process *entry_of(struct op_script_table *table,
 							  const struct workspace *space)
 {
-	return &table->processes[masked(space->process_key, OP_PROCESS_SLOTS)];
+	return &table->processes[masked(space->thread.process_key, OP_PROCESS_SLOTS)];
 }
 
 /* Takes a copy of the process's interpreter, if the table has one. */
@@ -56,7 +48,8 @@ __noinline int find_interpreter(void)
 
 	space->script.bias = entry.bias_and_slot - slot;
 	if (!before ||
-	    entry.check != op_script_process(space->process_key, space->script.bias, before).check)
+	    entry.check !=
+		    op_script_process(space->thread.process_key, space->script.bias, before).check)
 		return 0;
 	bpf_probe_read_kernel(&space->script.interpreter, sizeof space->script.interpreter,
 			      &table->interpreters[slot]);
@@ -68,7 +61,7 @@ __noinline int find_interpreter(void)
 __noinline int notice_interpreter(void)
 {
 	LOOK_UP_SCRIPTS;
-	const struct mapping *mapping = current_mapping(space);
+	const struct op_kernel_mapping *mapping = current_mapping(space);
 	const struct op_interpreter *known =
 		&table->interpreters[table->by_file[masked(mapping->file_check, OP_FILE_SLOTS)]];
 
@@ -76,16 +69,9 @@ __noinline int notice_interpreter(void)
 	    !mapping->file_check || known->file_check != mapping->file_check)
 		return 0;
 	*entry_of(table, space) = op_script_process(
-		space->process_key, mapping->start - mapping->file_offset - known->code_shift,
-		known->serial);
+		space->thread.process_key,
+		mapping->start - mapping->file_offset - known->code_shift, known->serial);
 	return find_interpreter();
-}
-
-/* This returns only if the process has no interpreter. */
-static __always_inline void hand_over(void *context, struct workspace *space)
-{
-	if (space->script.interpreter.serial)
-		bpf_tail_call(context, &readers, space->script.interpreter.runtime);
 }
 
 static __always_inline void begin_script(struct workspace *space, __u64 most_ns)
@@ -103,7 +89,7 @@ static __always_inline void begin_script(struct workspace *space, __u64 most_ns)
 static __always_inline bool is_generated(struct workspace *space)
 {
 	const struct op_interpreter *interpreter = &space->script.interpreter;
-	const struct mapping *mapping = current_mapping(space);
+	const struct op_kernel_mapping *mapping = current_mapping(space);
 	__u64 offset = op_walk_address(&space->walk);
 
 	if (!HAS_READER || space->is_32_bit)

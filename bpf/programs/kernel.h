@@ -13,6 +13,7 @@
 #include <bpf/bpf_helpers.h>
 
 #define RELOCATED __attribute__((preserve_access_index))
+#define UNROLLED _Pragma("unroll")
 
 /* bpf_core_enum_value_exists uses these to ask whether the running kernel has a helper. */
 enum bpf_func_id___wanted {

@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "bpf/programs/resource_record.h"
 #include "bpf/programs/rule_table.h"
 #include "kernel.h"
 
@@ -68,11 +69,6 @@ struct mm_struct___since_6_14 {
 	seqcount_t mm_lock_seq;
 } RELOCATED;
 
-struct mapping {
-	__u64 start, end, file_offset;
-	__u64 file_key, file_check; /* Both are 0 for anonymous memory. */
-};
-
 /* A node is its parent, then the last address of each slot but one, and then the slots. */
 struct tree_node {
 	__u64 words[32];
@@ -131,7 +127,7 @@ static __always_inline __u64 changed_time(struct inode *inode)
 	return BPF_CORE_READ(oldest, i_ctime.tv_sec) << 30 ^ BPF_CORE_READ(oldest, i_ctime.tv_nsec);
 }
 
-static __always_inline void identify_file(struct inode *inode, struct mapping *mapping)
+static __always_inline void identify_file(struct inode *inode, struct op_kernel_mapping *mapping)
 {
 	mapping->file_check =
 		op_file_check(BPF_CORE_READ(inode, i_ino), BPF_CORE_READ(inode, i_size),
@@ -143,7 +139,7 @@ static __always_inline void identify_file(struct inode *inode, struct mapping *m
 }
 
 static __always_inline bool find_mapping(struct mm_struct *mm, __u64 address, __u64 page_size,
-					 struct tree_node *node, struct mapping *mapping)
+					 struct tree_node *node, struct op_kernel_mapping *mapping)
 {
 	struct vm_area_struct *area =
 		(void *)search_tree((__u64)BPF_CORE_READ(mm, mm_mt.ma_root), address, node);
@@ -153,7 +149,7 @@ static __always_inline bool find_mapping(struct mm_struct *mm, __u64 address, __
 		return false;
 	struct file *file = BPF_CORE_READ(area, vm_file);
 
-	*mapping = (struct mapping){ .start = start, .end = end };
+	*mapping = (struct op_kernel_mapping){ .start = start, .end = end };
 	if (file) {
 		mapping->file_offset = BPF_CORE_READ(area, vm_pgoff) * page_size;
 		identify_file(BPF_CORE_READ(file, f_inode), mapping);

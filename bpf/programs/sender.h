@@ -64,7 +64,7 @@ __noinline int add_miss(void)
 
 	miss->file_key = miss->generated_key = 0;
 	if (!space->is_32_bit && choose_mapping(address)) {
-		const struct mapping *mapping = current_mapping(space);
+		const struct op_kernel_mapping *mapping = current_mapping(space);
 
 		miss->file_key = mapping->file_key;
 		miss->file_offset = address - mapping->start + mapping->file_offset;
@@ -123,7 +123,8 @@ __noinline int add_script(void)
 	return (int)(size + defined);
 }
 
-static __always_inline void send(void *context, struct workspace *space)
+/* Completes the attachment in `out`, and sets `size`. */
+static __always_inline void finish_attachment(struct workspace *space)
 {
 	struct op_walked *head = (void *)space->out;
 
@@ -134,19 +135,11 @@ static __always_inline void send(void *context, struct workspace *space)
 	*head = (struct op_walked){ .count = (space->size - sizeof *head) / 8,
 				    space->walk.cut,
 				    space->has_miss,
-				    space->process_key,
+				    space->thread.process_key,
 				    .depth = space->depth };
 	if (HAS_READER)
 		head->script_size = add_script();
 	head->size_without_stack = space->size;
 	if (space->has_miss)
 		add_miss();
-	/* If the ring has no room for the stack, the recorder can still learn the rule. */
-	if (bpf_perf_event_output(context, &outputs, BPF_F_CURRENT_CPU, space->out,
-				  masked(space->size, OUT_BYTES) & ~7) &&
-	    space->has_miss) {
-		miss_of(space)->is_copy_full = true;
-		bpf_perf_event_output(context, &outputs, BPF_F_CURRENT_CPU, space->out,
-				      masked(head->size_without_stack, OUT_BYTES));
-	}
 }

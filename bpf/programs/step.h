@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "bpf/programs/masked.h"
 #include "bpf/programs/walk.h"
 
 #include <dwarf.h>
@@ -15,15 +16,6 @@
 
 /* Reads a word of the stack, and returns false if it cannot be had. */
 STEP_INLINE bool peek(struct op_walk *walk, uint64_t address, uint64_t *value);
-
-/* The compiler would drop a mask that it knows to be needless, but the verifier needs to see it. */
-STEP_INLINE uint64_t masked(uint64_t index, uint64_t size)
-{
-#ifdef __bpf__
-	__asm__ volatile("" : "+r"(index));
-#endif
-	return index & (size - 1);
-}
 
 #define REGISTER(number) walk->registers[masked(number, OP_WALK_SLOTS)]
 #define VALUE(number) walk->values[masked(number, OP_WALK_SLOTS)]

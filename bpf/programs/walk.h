@@ -7,7 +7,9 @@
 #include "bpf/programs/rule.h"
 #include "libdb/format/cut.h"
 
-#ifndef __bpf__
+/* The BPF unwinder reads the stack itself, also when it runs in user space (hosted.h). */
+#if !defined __bpf__ && !defined OP_HOSTED
+#define OP_WALKS_A_COPY
 #include "libutil/cursor.h"
 #endif
 
@@ -37,7 +39,7 @@ struct op_walk {
 	/* The reason to give if a word above the stack pointer cannot be read. */
 	enum op_cut beyond_copy;
 	enum op_cut cut; /* Why the walk stopped; OP_WHOLE if it reached the outermost frame. */
-#ifndef __bpf__
+#ifdef OP_WALKS_A_COPY
 	const struct op_arch *arch;
 	struct op_cursor stack; /* The copy of the stack, from `stack_address` up. */
 #endif

@@ -10,14 +10,6 @@
 #define STEPS_TO_LEAF 4	       /* Generated stubs may come before a flat profile's script frame. */
 #define LEAST_SCRIPT_NS 200000 /* Functions that are met for the first time take long to read. */
 
-struct {
-	__uint(type, BPF_MAP_TYPE_ARRAY);
-	__uint(map_flags, BPF_F_MMAPABLE);
-	__uint(max_entries, 1);
-	__type(key, __u32);
-	__type(value, struct op_rule_table);
-} rules SEC(".maps");
-
 /* Declares `space` and `table`, or returns 0. */
 #define LOOK_UP_MAPS                                                                               \
 	struct workspace *space = of_this_cpu(&workspaces);                                        \
@@ -71,7 +63,7 @@ __noinline int take_slow_step(void)
 	return step_slowly(&space->walk, ARCH, current_rule(space, table));
 }
 
-static __always_inline bool holds(const struct mapping *mapping, __u64 address)
+static __always_inline bool holds(const struct op_kernel_mapping *mapping, __u64 address)
 {
 	return address - mapping->start < mapping->end - mapping->start;
 }
@@ -85,8 +77,8 @@ __noinline int choose_mapping(__u64 address)
 		if (holds(&space->mappings[i], address))
 			return 1;
 	}
-	if (!find_mapping((void *)space->mm, address, table->page_size, &space->node,
-			  &space->mappings[masked(space->mapping_count, CACHED_MAPPINGS)]))
+	if (!look_up_mapping(space, table->page_size, address,
+			     &space->mappings[masked(space->mapping_count, CACHED_MAPPINGS)]))
 		return 0;
 	space->mapping = space->mapping_count++;
 	if (!HAS_READER)
@@ -119,13 +111,13 @@ __noinline int search_span(__u64 key, __u64 offset)
 
 static __always_inline __u64 generated_key(struct workspace *space, __u64 address)
 {
-	return op_key_mix(op_key_mix(space->process_key, current_mapping(space)->file_key),
+	return op_key_mix(op_key_mix(space->thread.process_key, current_mapping(space)->file_key),
 			  address >> GENERATED_BITS);
 }
 
 static __always_inline __u64 recent_key(struct workspace *space, __u64 address)
 {
-	const struct mapping *mapping = current_mapping(space);
+	const struct op_kernel_mapping *mapping = current_mapping(space);
 
 	return space->salt + mapping->file_key + mapping->file_offset + address - mapping->start;
 }
@@ -144,7 +136,7 @@ static __always_inline bool is_in_current_mapping(struct workspace *space, __u64
 static __always_inline bool find_rule(struct workspace *space, const struct op_rule_table *table,
 				      __u64 address)
 {
-	const struct mapping *mapping = current_mapping(space);
+	const struct op_kernel_mapping *mapping = current_mapping(space);
 	__u64 offset = address - mapping->start + mapping->file_offset,
 	      key = recent_key(space, address);
 
@@ -214,7 +206,7 @@ __noinline int take_steps(void)
 	if (space->count >= space->next_check) {
 		space->next_check += STEPS_PER_CHECK;
 		if (space->count >= MOST_STEPS ||
-		    bpf_ktime_get_ns() - space->began_ns > table->most_ns)
+		    bpf_ktime_get_ns() - space->began_ns > space->most_ns)
 			return 0;
 	}
 	if (!is_in_current_mapping(space, op_walk_address(&space->walk)))
@@ -253,7 +245,7 @@ static long loop_step(__u32 round, void *unused)
 /* Takes the registers that were saved on entry from user mode, which have no skid. */
 static __always_inline void set_registers(struct workspace *space)
 {
-	const __u64 *saved = space->entry_registers;
+	const uint64_t *saved = space->thread.registers;
 	struct op_walk *walk = &space->walk;
 
 #ifdef OP_FOR_ARM64
@@ -271,11 +263,11 @@ static __always_inline void set_registers(struct workspace *space)
 	const int of_32[] = { AX, CX, DX, BX, SP, BP, SI, DI, IP };
 
 	space->is_32_bit = (saved[CS] & 0xffff) == 0x23;
-#pragma unroll
+	UNROLLED
 	for (int i = 0; i <= 16; i++)
 		walk->registers[i] = saved[of_64[i]];
 	if (space->is_32_bit) {
-#pragma unroll
+		UNROLLED
 		for (int i = 0; i <= 8; i++)
 			walk->registers[i] = (__u32)saved[of_32[i]];
 	}
@@ -362,13 +354,9 @@ static long step_to_leaf(__u32 round, void *unused)
 	       !is_generated(space) || step_generated() != OP_STEPPED || space->script.head.count;
 }
 
-/* Identifies the sampled process, and its interpreter if that is known. */
-static __always_inline void begin_task(struct workspace *space, struct task_struct *task)
+/* Prepares for the thread in `space`. `version` is that of its mappings, or 0 if it is unknown. */
+static __always_inline void begin_task(struct workspace *space, __u64 version)
 {
-	space->process_key = op_key_mix(op_key_mix(space->mm, task->group_leader->start_time),
-					task->self_exec_id);
-	__u64 version = version_of_mappings((void *)space->mm, space->process_key);
-
 	if (!version || version != space->mappings_version) {
 		space->mapping_count = space->mapping = 0;
 		space->mappings[0].start = space->mappings[0].end = 0;
@@ -377,15 +365,16 @@ static __always_inline void begin_task(struct workspace *space, struct task_stru
 	find_interpreter();
 }
 
-static __always_inline void walk_task(struct workspace *space, const struct op_rule_table *table)
+static __always_inline void walk_task(struct workspace *space, const struct op_rule_table *table,
+				      __u64 most_ns)
 {
 	__u32 generation = *(const volatile __u32 *)&table->generation;
 
 	space->salt = op_key_mix(1, generation);
+	space->most_ns = most_ns;
 	space->depth = table->depth;
 	if (HAS_READER)
-		begin_script(space,
-			     table->most_ns > LEAST_SCRIPT_NS ? table->most_ns : LEAST_SCRIPT_NS);
+		begin_script(space, most_ns > LEAST_SCRIPT_NS ? most_ns : LEAST_SCRIPT_NS);
 	if (!table->depth || space->is_thinned) {
 		begin_walk(space, false);
 		bpf_loop(STEPS_TO_LEAF, step_to_leaf, NULL, 0);

@@ -1,10 +1,16 @@
 /* Each CPU's state during a sample, which the unwinder shares with the readers of runtimes. */
 #pragma once
 
-#include "bpf/programs/mappings.h"
+#ifdef OP_HOSTED
+#include "bpf/programs/hosted.h"
+#else
+#include "bpf/programs/thread.h"
+#endif
+
+#include "bpf/programs/masked.h"
 #include "bpf/programs/script.h"
 #include "bpf/programs/script_table.h"
-#include "bpf/programs/step.h"
+#include "bpf/programs/walk.h"
 #include "bpf/programs/walked.h"
 
 #define CHUNK 4096 /* The stack is read in aligned pieces of this size. */
@@ -17,32 +23,9 @@
 
 #ifdef OP_FOR_ARM64
 #define ARCH (&op_arm64)
-#define REGISTER_WORDS 34
 #else
 #define ARCH (&op_x86_64)
-#define REGISTER_WORDS 21
 #endif
-
-struct thread_struct {
-	unsigned long fsbase;
-} RELOCATED;
-
-struct path {
-	void *dentry;
-} RELOCATED;
-
-struct fs_struct {
-	struct path pwd;
-} RELOCATED;
-
-struct task_struct {
-	struct fs_struct *fs;
-	unsigned flags;
-	__u64 start_time, self_exec_id;
-	struct mm_struct *mm;
-	struct task_struct *group_leader;
-	struct thread_struct thread;
-} RELOCATED;
 
 /* A function that a sample has already met, at this address. */
 struct met_function {
@@ -79,8 +62,8 @@ struct recent {
 
 struct workspace {
 	struct op_walk walk; /* It comes first, so that a walk leads to its workspace. */
-	__u64 mm, process_key;
-	__u64 chunk_address, began_ns;
+	struct op_thread thread;
+	__u64 chunk_address, began_ns, most_ns;
 	__u64 salt; /* It changes with the table's generation, which makes `recent` stale. */
 	__u64 mappings_version; /* The result of `version_of_mappings` for `mappings`. */
 	__u32 rule;		/* The position of the current frame's rule. */
@@ -92,16 +75,22 @@ struct workspace {
 	bool is_thinned;      /* The stack is left out, for the sake of the budget. */
 	bool is_at_generated; /* The next step is for the runtime's reader to try. */
 	__u64 size;	      /* How much of `out` is filled. */
-	__u64 entry_registers[REGISTER_WORDS];
-	struct mapping mappings[CACHED_MAPPINGS];
+	struct op_kernel_mapping mappings[CACHED_MAPPINGS];
+#ifndef OP_HOSTED
 	struct tree_node node;
+#endif
 	__u64 chunk[CHUNK / 8];
 	__u64 roots[OP_ROOT_FRAMES];
 	struct recent recent[1 << RECENT_BITS];
+	/* A sample of a resource takes the workspace by this lock, because it may be interrupted.
+	 */
+	__u64 is_taken;
+	struct op_resource_sample sample; /* It is sent together with `out`, which must follow. */
 	char out[OUT_BYTES + PAGE];
 	struct script_space script;
 };
 
+#ifndef OP_HOSTED
 /* The loader gives it an entry for each CPU. A per-CPU map could not be this large. */
 struct {
 	__uint(type, BPF_MAP_TYPE_ARRAY);
@@ -117,29 +106,34 @@ struct {
 	__type(value, struct op_script_table);
 } scripts SEC(".maps");
 
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY);
+	__uint(map_flags, BPF_F_MMAPABLE);
+	__uint(max_entries, 1);
+	__type(key, __u32);
+	__type(value, struct op_rule_table);
+} rules SEC(".maps");
+
 static __always_inline void *of_this_cpu(void *map)
 {
 	__u32 cpu = bpf_get_smp_processor_id();
 
 	return bpf_map_lookup_elem(map, &cpu);
 }
+#endif
 
-STEP_INLINE bool peek(struct op_walk *walk, uint64_t address, uint64_t *value)
-{
-	struct workspace *space = (void *)walk;
-	__u64 wanted = address & ~(__u64)(CHUNK - 8); /* It is aligned only if the address is. */
-
-	if (wanted != space->chunk_address) {
-		space->chunk_address = UINT64_MAX;
-		if (bpf_probe_read_user(space->chunk, CHUNK, (void *)wanted))
-			return false;
-		space->chunk_address = wanted;
-	}
-	*value = space->chunk[masked(address / 8, CHUNK / 8)];
-	return true;
-}
-
-static __always_inline struct mapping *current_mapping(struct workspace *space)
+static __always_inline struct op_kernel_mapping *current_mapping(struct workspace *space)
 {
 	return &space->mappings[masked(space->mapping, CACHED_MAPPINGS)];
+}
+
+static __always_inline bool look_up_mapping(struct workspace *space, __u64 page_size, __u64 address,
+					    struct op_kernel_mapping *found)
+{
+#ifdef OP_HOSTED
+	(void)space, (void)page_size;
+	return host->find_mapping(host->context, address, found);
+#else
+	return find_mapping((void *)space->thread.mm, address, page_size, &space->node, found);
+#endif
 }

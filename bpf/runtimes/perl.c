@@ -172,7 +172,7 @@ __noinline int finish_script(void)
 
 	/* An interpreter that is running has its last setjmp on its own thread's stack. */
 	if (word_at(perl + layout->perl_top_env) - space->walk.stack_address > FARTHEST_ON_STACK ||
-	    !is_main_thread())
+	    !space->thread.is_main)
 		return 0;
 	script->host = 0;
 	state->cop = word_at(perl + layout->perl_cop);

@@ -105,7 +105,7 @@ __noinline int take_frame(void)
 	/* The running instruction is in a register, and is saved in the frame only now and then. */
 	__u32 line = is_internal || script->head.count
 			     ? 0
-			     : line_of(layout, function, space->entry_registers[SAVED_R15]);
+			     : line_of(layout, function, space->thread.registers[SAVED_R15]);
 
 	if (!line && !is_internal)
 		line = line_of(layout, function, word_at(frame + layout->frame_opline));
@@ -136,7 +136,7 @@ __noinline int finish_script(void)
 	LOOK_UP;
 	script->host = 0;
 	/* The globals are those of the main thread, which is the only one that runs PHP. */
-	state->frame = is_main_thread()
+	state->frame = space->thread.is_main
 			       ? word_at(script->bias + layout->globals + layout->globals_frame)
 			       : 0;
 	if (state->frame)

@@ -30,7 +30,7 @@ ROUND(try_thread)
 		state->interpreter = word_at(state->interpreter + layout->interpreter_next);
 		return !state->thread && !state->interpreter;
 	}
-	if (word_at(state->thread + layout->thread_id) == thread_pointer()) {
+	if (word_at(state->thread + layout->thread_id) == space->thread.pointer) {
 		state->frame = word_at(state->thread + layout->thread_frame);
 		if (layout->minor == 11 || layout->minor == 12)
 			state->frame = word_at(state->frame + layout->cframe_frame);

@@ -10,7 +10,7 @@
  */
 #pragma once
 
-#include "bpf/programs/workspace.h"
+#include "bpf/programs/peek.h"
 
 #define RIP 16 /* These are DWARF's numbers for registers of x86-64. */
 #define RBP 6
@@ -54,21 +54,6 @@ READER(word_at, __u64)
 #define COPY(copy, address, size)                                                                  \
 	(!bpf_probe_read_user(copy, masked(size, sizeof(copy)), (void *)(address)))
 #define FIELD(type, copy, offset) (*(type *)&(copy)[masked(offset, sizeof(copy)) & -sizeof(type)])
-
-/* Returns the sampled thread's pointer to its thread-local storage, which is also its pthread_t. */
-static __always_inline __u64 thread_pointer(void)
-{
-	struct task_struct *task = bpf_get_current_task_btf();
-
-	return task->thread.fsbase;
-}
-
-static __always_inline bool is_main_thread(void)
-{
-	__u64 ids = bpf_get_current_pid_tgid();
-
-	return ids >> 32 == (__u32)ids;
-}
 
 /* Tells whether eight bytes of code end with a call, either direct or through a register. */
 static __always_inline bool ends_with_call(__u64 code)
@@ -144,7 +129,7 @@ static __always_inline void end_group(struct script_space *script)
 __noinline int add_site(__u64 first, __u64 second)
 {
 	LOOK_UP_SPACE;
-	__u64 key = op_key_mix(op_key_mix(space->process_key, first), second);
+	__u64 key = op_key_mix(op_key_mix(space->thread.process_key, first), second);
 	bool is_new = !is_known_key(key);
 
 	add_frame(key, 0, is_new ? OP_IS_SITE : OP_IS_SITE | OP_ENDS_GROUP);
@@ -183,7 +168,7 @@ __noinline int open_definition(__u64 number)
 {
 	LOOK_UP_SPACE;
 	const struct op_script_table *table = only_entry(&scripts);
-	__u32 uid = (__u32)bpf_get_current_uid_gid();
+	__u32 uid = space->thread.uid;
 
 	*(struct op_definition *)defined_at(script, script->defined) =
 		(struct op_definition){ .uid = uid, number };
@@ -238,11 +223,8 @@ __noinline int add_bytes(enum op_field field, __u32 width, __u64 address, __u64 
 	}
 	hash_part(script, (void *)part, sizeof *part + size);
 	/* The same relative path means another file in another directory. */
-	if (field == OP_FIELD_FILE && (char)words[0] != '/') {
-		struct task_struct *task = bpf_get_current_task_btf();
-
-		script->hash = op_key_mix(script->hash, (__u64)BPF_CORE_READ(task, fs, pwd.dentry));
-	}
+	if (field == OP_FIELD_FILE && (char)words[0] != '/')
+		script->hash = op_key_mix(script->hash, space->thread.folder_key);
 	script->definition_end += sizeof *part + (size + 7) / 8 * 8;
 	return 1;
 }
@@ -263,8 +245,8 @@ static __always_inline void add_lines(struct workspace *space, __u64 address, __
 	add_text(OP_FIELD_LINES, 0, address, size < HASHED_LINE_BYTES ? size : HASHED_LINE_BYTES);
 	if (size <= HASHED_LINE_BYTES)
 		return;
-	script->hash =
-		op_key_mix(op_key_mix(script->hash, space->process_key), address + (size << 48));
+	script->hash = op_key_mix(op_key_mix(script->hash, space->thread.process_key),
+				  address + (size << 48));
 	script->lines_address = address + HASHED_LINE_BYTES;
 	script->lines_size =
 		(size < OP_MOST_LINE_TABLE ? size : OP_MOST_LINE_TABLE) - HASHED_LINE_BYTES;

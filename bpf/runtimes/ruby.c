@@ -241,7 +241,7 @@ __noinline int finish_script(void)
 {
 	LOOK_UP;
 	__u64 index = script->bias + layout->context_index;
-	__u64 storage = word_at(word_at(thread_pointer() + TLS_VECTOR) + 16 * word_at(index));
+	__u64 storage = word_at(word_at(space->thread.pointer + TLS_VECTOR) + 16 * word_at(index));
 	__u64 context = word_at(storage + word_at(index + 8)),
 	      stack = word_at(context + layout->context_stack);
 

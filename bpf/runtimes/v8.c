@@ -241,8 +241,7 @@ __noinline int read_frame(void)
 __noinline int is_anonymous(__u64 address)
 {
 	LOOK_UP;
-	return find_mapping((void *)space->mm, address, PAGE, &space->node, &state->mapping) &&
-	       !state->mapping.file_key;
+	return look_up_mapping(space, PAGE, address, &state->mapping) && !state->mapping.file_key;
 }
 
 /* If the code at an interrupt has no frame yet, its caller's address is near the top of the stack.

@@ -37,7 +37,7 @@ struct state {
 	struct op_source_text text; /* The result of `find_characters`. */
 
 	__u64 function; /* See `read_frame`. */
-	struct mapping mapping;
+	struct op_kernel_mapping mapping;
 	__u64 scan, pc, code;
 	/* These say where code was found for a part of the address space, and are checked at each
 	 * use. */
@@ -164,7 +164,8 @@ __noinline int add_source(__u64 source_script)
 	__u64 size = (__u64)text->length * text->width;
 
 	text->key = op_key_mix(
-		op_key_mix(space->process_key, field_of(source_script, layout->script_id)), size);
+		op_key_mix(space->thread.process_key, field_of(source_script, layout->script_id)),
+		size);
 	__builtin_memset(text->start, 0, sizeof text->start);
 	size = size < sizeof text->start ? size : sizeof text->start;
 	barrier_var(size);

@@ -25,6 +25,14 @@ enum op_event_kind {
 	 */
 	OP_EVENT_BRANCH,
 	OP_EVENT_TRACE, /* The segment holds a trace, and no rows. */
+	/*
+	 * The rest watch "resources". A sample is a byte or a microsecond, as estimated from draws
+	 * whose chance is in proportion to their amount. Every row has a reason (reason.h).
+	 */
+	OP_EVENT_MEMORY,       /* Growth of resident memory, less the rows that are "given back". */
+	OP_EVENT_IO,	       /* Bytes that reach or come from storage. */
+	OP_EVENT_SYNC,	       /* Time blocked in syncs. */
+	OP_EVENT_SAMPLED_WAIT, /* Time off the CPU. */
 	OP_EVENT_KINDS,
 };
 
@@ -35,15 +43,17 @@ enum op_unit {
 	OP_UNIT_CYCLES,
 	OP_UNIT_BRANCHES,
 	OP_UNIT_EXECUTIONS, /* Executions of an instruction, from opfdo's counts. */
+	OP_UNIT_BYTES,
 	OP_UNITS,
 };
 
-#define OP_OFF_CPU_PERIOD_NS 1000 /* The time that one off-CPU sample stands for. */
+#define OP_OFF_CPU_PERIOD_NS 1000 /* The time that one sample of a wait or a sync stands for. */
 
 /* The names of the events that opscope itself defines. */
 #define OP_OFF_CPU "off-cpu"
 #define OP_BRANCH_EVENT "branch-records"
 #define OP_TRACE_EVENT "trace"
+#define OP_SYNC_EVENT "sync"
 
 struct op_event_info {
 	const char *name, *description;
@@ -61,8 +71,8 @@ struct op_event_info {
 /* The unit as reports spell it. */
 static inline const char *op_unit_name(enum op_unit unit)
 {
-	static const char *const names[OP_UNITS] = { "events", "ns", "cycles", "branches",
-						     "executions" };
+	static const char *const names[OP_UNITS] = { "events",	 "ns",	       "cycles",
+						     "branches", "executions", "bytes" };
 
 	return names[unit];
 }
@@ -79,8 +89,21 @@ static inline const char *op_sampled_event(const struct op_event_info *event)
 	return *event->stand_in ? event->stand_in : event->name;
 }
 
+static inline bool op_is_resource(enum op_event_kind kind)
+{
+	return kind >= OP_EVENT_MEMORY && kind < OP_EVENT_KINDS;
+}
+
+/* Whether the event's samples are units of an amount, rather than independent draws. */
+static inline bool op_counts_amounts(enum op_event_kind kind)
+{
+	return kind == OP_EVENT_WAIT || op_is_resource(kind);
+}
+
 /* What a report calls the event's samples. */
 static inline const char *op_word_for_samples(const struct op_event_info *event)
 {
-	return event->kind == OP_EVENT_WAIT ? "microseconds" : "samples";
+	return !op_counts_amounts(event->kind) ? "samples"
+	       : event->unit == OP_UNIT_BYTES  ? "bytes"
+					       : "microseconds";
 }

@@ -149,7 +149,7 @@ static void label_wait(const struct op_tables *tables, struct op_row *row, struc
 	struct op_node first = row->caller ? tables->nodes.at[row->caller - 1]
 					   : (struct op_node){ .code.type = OP_FRAME_NONE };
 
-	labels->wait = row->offset ? OP_WAIT_FOR_CPU : OP_WAIT_ASLEEP;
+	labels->reason = row->offset ? OP_REASON_RUN_QUEUE : OP_REASON_ASLEEP;
 	*leaf = first.code;
 	row->offset = first.offset;
 	row->caller = first.parent;

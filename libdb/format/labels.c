@@ -8,6 +8,7 @@ enum value {
 	IMAGE,		/* This value and those after it refer to a table's entry. */
 	IMAGE_PLUS_ONE, /* 0 means none. */
 	TEXT,
+	TEXT_PLUS_ONE,
 	PROCESS_PLUS_ONE,
 };
 
@@ -28,7 +29,7 @@ static const struct label labels[] = {
 	LABEL(cpu, NUMBER_OR_MERGED),
 	LABEL(tgid, NUMBER_OR_MERGED),
 	LABEL(tid, NUMBER_OR_MERGED),
-	LABEL(wait, NUMBER),
+	LABEL(reason, NUMBER),
 	LABEL(cut, NUMBER),
 	LABEL(data_image, IMAGE_PLUS_ONE),
 	LABEL(data_offset, NUMBER),
@@ -38,6 +39,9 @@ static const struct label labels[] = {
 	LABEL(access.is_anonymous, FLAG),
 	LABEL(fold, NUMBER),
 	LABEL(process, PROCESS_PLUS_ONE),
+	LABEL(is_given_back, FLAG),
+	LABEL(file, TEXT_PLUS_ONE),
+	LABEL(waker, TEXT_PLUS_ONE),
 };
 
 _Static_assert(sizeof(struct op_context) % 8 == 0, "interning hashes a context word by word");
@@ -92,7 +96,8 @@ bool op_take_context(struct op_cursor in, struct op_context *context, bool *has_
 
 static bool is_plus_one(const struct label *label)
 {
-	return label->value == IMAGE_PLUS_ONE || label->value == PROCESS_PLUS_ONE;
+	return label->value == IMAGE_PLUS_ONE || label->value == TEXT_PLUS_ONE ||
+	       label->value == PROCESS_PLUS_ONE;
 }
 
 /* Finds the table and the entry that a label refers to. Returns false if it refers to none. */
@@ -101,9 +106,9 @@ static bool reference_of(const struct op_context *context, const struct label *l
 {
 	if (label->value < IMAGE)
 		return false;
-	*table = label->value == TEXT		    ? OP_TABLE_TEXTS
-		 : label->value == PROCESS_PLUS_ONE ? OP_TABLE_PROCESSES
-						    : OP_TABLE_IMAGES;
+	*table = label->value == TEXT || label->value == TEXT_PLUS_ONE ? OP_TABLE_TEXTS
+		 : label->value == PROCESS_PLUS_ONE		       ? OP_TABLE_PROCESSES
+								       : OP_TABLE_IMAGES;
 	*number = (uint32_t)get(context, label);
 	return !is_plus_one(label) || (*number)--;
 }

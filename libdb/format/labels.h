@@ -9,16 +9,10 @@
 #pragma once
 
 #include "libdb/format/cut.h"
+#include "libdb/format/reason.h"
 #include "libutil/buffer.h"
 
 #define OP_MERGED UINT32_MAX /* A CPU, process or thread that was not recorded apart. */
-
-/* Why a thread was off its CPU. The numbers are stored. */
-enum op_wait {
-	OP_NOT_WAITING,
-	OP_WAIT_ASLEEP,	 /* It was blocked. */
-	OP_WAIT_FOR_CPU, /* It was ready to run. */
-};
 
 /*
  * What a row has lost by folding. Its `caller` is then the innermost caller that was kept. The
@@ -72,10 +66,10 @@ struct op_context {
 	uint32_t application;	 /* The image of the process's main program. */
 	uint32_t cgroup;	 /* The number of its path among the segment's texts. */
 	uint32_t cpu, tgid, tid; /* Each is OP_MERGED unless it was recorded apart. */
-	uint8_t wait;		 /* enum op_wait */
+	uint8_t reason;		 /* enum op_reason */
 	uint8_t cut;		 /* enum op_cut */
 	uint8_t fold;		 /* enum op_fold */
-	uint8_t unused;
+	bool is_given_back;	 /* The row takes back memory that an earlier row has counted. */
 	/*
 	 * The data that was touched: the number of an image plus one, or 0 if the sample had no
 	 * data address. In an ELF image, the offset is as far from the code as the data was, so it
@@ -86,6 +80,8 @@ struct op_context {
 	struct op_access access;
 	/* An entry of the table of processes plus one, or 0 if none was recorded. */
 	uint32_t process;
+	/* Each is the number of a text plus one, or 0: a path, and the name of a process. */
+	uint32_t file, waker;
 	uint32_t padding;
 };
 

@@ -66,7 +66,9 @@ struct op_node op_waiting_frame(const struct op_tables *tables, struct op_node l
 	for (struct op_node frame = leaf;
 	     op_code_id_fits(tables, frame.code) && frame.code.type != OP_FRAME_GAP;
 	     frame = tables->nodes.at[frame.parent - 1]) {
-		enum op_wait_rank rank = op_wait_rank_of(op_image_of(tables, frame.code));
+		enum op_wait_rank rank = op_is_dispatch(frame.code)
+						 ? OP_RANK_KERNEL
+						 : op_wait_rank_of(op_image_of(tables, frame.code));
 
 		if (rank > best_rank) {
 			best = frame;

@@ -115,7 +115,9 @@ static bool needs_nodes(const struct op_segment_file *file, enum op_decoding how
 
 	if (how != OP_FLAT || !file->has_header)
 		return how == OP_WITH_STACKS;
-	return op_header_has_kind(header, OP_EVENT_WAIT) ||
+	/* A recording of CPU time needs no nodes for its resources, unless the reader asks. */
+	return op_counts_amounts(header->events->kind) ||
+	       op_header_has_kind(header, OP_EVENT_WAIT) ||
 	       (file->version == 1 && op_format1_needs_nodes(header));
 }
 
@@ -176,7 +178,9 @@ static bool is_in_range(const struct op_segment *segment, const struct op_group 
 	const struct op_context *context = &tables->contexts.at[group->context];
 
 	return context->event < segment->header.event_count && context->fold < OP_FOLD_COUNT &&
-	       (!context->wait || segment->header.events[context->event].kind == OP_EVENT_WAIT) &&
+	       context->reason < OP_REASON_COUNT &&
+	       (!context->reason ||
+		op_counts_amounts(segment->header.events[context->event].kind)) &&
 	       op_context_fits(context, tables->images.len, tables->texts.len);
 }
 

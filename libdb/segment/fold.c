@@ -404,14 +404,14 @@ static void fold_row(struct op_folder *folder, const struct op_group *group,
 			(struct op_node){ 0, group->code, step.node });
 	} else if (step.is_whole) {
 		add_row(folder, group, row, labels->fold, leaf);
-	} else if (!labels->wait && is_common(folder, path_hash(LEAF_HASH, frame.hash))) {
+	} else if (!labels->reason && is_common(folder, path_hash(LEAF_HASH, frame.hash))) {
 		add_row(folder, group, row, OP_FOLD_CALLERS, leaf);
 	} else {
 		struct op_code_id image =
-			labels->wait ? (struct op_code_id){ .type = OP_FRAME_NONE } : group->code;
+			labels->reason ? (struct op_code_id){ .type = OP_FRAME_NONE } : group->code;
 
 		add_row(folder, group, row, OP_FOLD_PATH, (struct op_node){ 0, image, step.node });
-		if (labels->wait) { /* Its own leaf is in the scheduler, which tells a flat report
+		if (labels->reason) { /* Its own leaf is in the scheduler, which tells a flat report
 				       nothing. */
 			leaf = op_waiting_frame(
 				&folder->in->tables,

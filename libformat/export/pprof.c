@@ -258,7 +258,9 @@ static Pprof__ValueType weight_type(struct writer *writer, uint32_t event)
 	Pprof__ValueType type = PPROF__VALUE_TYPE__INIT;
 
 	type.type = string_id(writer, info->name);
-	type.unit = string_id(writer, info->unit == OP_UNIT_NANOSECONDS ? "nanoseconds" : "count");
+	type.unit = string_id(writer, info->unit == OP_UNIT_NANOSECONDS ? "nanoseconds"
+				      : info->unit == OP_UNIT_BYTES	? "bytes"
+									: "count");
 	return type;
 }
 

@@ -148,7 +148,7 @@ static json_int_t number_process(struct tables *tables, uint32_t process)
 
 	if (tables->numbers[process])
 		return tables->numbers[process] - 1;
-	for (enum op_group_key key = OP_KEY_PROCESS; key < OP_GROUP_KEYS; key++) {
+	for (enum op_group_key key = OP_KEY_PROCESS; key < OP_PROCESS_KEYS; key++) {
 		OP_AUTO_FREE char *name = op_group_of_process(info, key);
 
 		op_json_table_add(tables->processes, op_group_keys[key],

@@ -34,7 +34,7 @@ static void explain(const struct op_report *report, const struct op_comparison *
 	bool has_waits = false;
 
 	OP_EACH (event, newer->events)
-		has_waits |= event->info.kind == OP_EVENT_WAIT;
+		has_waits |= op_counts_amounts(event->info.kind);
 	op_comparison_explain(comparison, report->older, newer, newer->query->notes);
 	if (any_marked || !has_waits)
 		op_note(newer->query->notes,

@@ -72,7 +72,7 @@ struct op_error *op_write_pipelines(const struct op_annotate *request)
 	struct op_error *failure = NULL;
 	size_t shown = 0, tried = 0;
 
-	if (profile->events.at[event].info.kind == OP_EVENT_WAIT)
+	if (op_counts_amounts(profile->events.at[event].info.kind))
 		return op_remedy(op_fail("a thread that is off its CPU runs no loop"),
 				 "choose a CPU event, with event:NAME");
 	OP_TRY(op_modeller_open(&modeller, profile, request->pipeline_cpu));

@@ -1,6 +1,7 @@
 /* Reads how full the file systems are. Each is asked in an errand, because it may hang. */
 #include "libmetrics/machine/readers.h"
 
+#include "libmetrics/machine/mounts.h"
 #include "libutil/file.h"
 
 #include <poll.h>
@@ -9,47 +10,8 @@
 
 #define MOST_FILESYSTEMS 128
 
-/* The fields of a line of mountinfo that matter. The strings point into the line. */
-struct mount {
-	uint64_t id, parent;
-	const char *device, *type, *source;
-	char *point;
-};
-
-/* The kernel writes a space, for one, as a backslash and three octal digits. */
-static void unescape(char *text)
-{
-	char *out = text;
-
-	for (const char *at = text; *at; at++, out++) {
-		*out = *at;
-		if (*at == '\\' && strspn(at + 1, "01234567") >= 3) {
-			*out = (char)((at[1] & 7) << 6 | (at[2] & 7) << 3 | (at[3] & 7));
-			at += 3;
-		}
-	}
-	*out = '\0';
-}
-
-static bool parse_mount(char *line, struct mount *mount)
-{
-	char *fields[5], *tail = strstr(line, " - ");
-
-	for (size_t i = 0; i < OP_LEN(fields); i++)
-		fields[i] = strsep(&line, " ");
-	if (!line || !tail)
-		return false;
-	tail += strlen(" - ");
-	*mount = (struct mount){ strtoull(fields[0], NULL, 10), strtoull(fields[1], NULL, 10),
-				 fields[2], .point = fields[4] };
-	mount->type = strsep(&tail, " ");
-	mount->source = strsep(&tail, " ");
-	unescape(mount->point);
-	return mount->source;
-}
-
 /* Images are always full, and containers and logins bring any number of small mounts. */
-static bool can_fill(const struct mount *mount)
+static bool can_fill(const struct op_mount_line *mount)
 {
 	static const char *const images[] = { "squashfs", "iso9660", "erofs", "devtmpfs" };
 	static const char *const others[] = { "nfs",	  "cifs", "smb3",  "ceph",  "9p",
@@ -80,11 +42,11 @@ static void list_mounts(struct op_host *host, struct op_mounts *mounts)
 	char *rest = op_host_read(host, "/proc/self/mountinfo");
 	OP_AUTO_LIST struct op_list devices = { 0 };
 	OP_AUTO_FREE struct op_map automounts = { 0 };
-	struct mount mount;
+	struct op_mount_line mount;
 
 	op_list_deinit(&mounts->points);
 	for (char *line; (line = op_next_line(&rest)) && mounts->points.len < MOST_FILESYSTEMS;) {
-		if (!parse_mount(line, &mount))
+		if (!op_parse_mount(line, &mount))
 			continue;
 		if (!strcmp(mount.type, "autofs"))
 			op_map_put(&automounts, mount.id, mounts);

@@ -96,8 +96,8 @@ static struct op_error *check_countable(const struct expansion *expansion, struc
 	struct perf_event_attr *attr = &event->attr;
 	bool hides_kernel = !plan->may_count_kernel;
 
-	if (event->kind == OP_EVENT_WAIT)
-		return op_remedy(op_fail(OP_OFF_CPU " is a profile, and no count"),
+	if (op_counts_amounts(event->kind))
+		return op_remedy(op_fail("%s is a profile, and no count", event->name),
 				 "record it with operf; optrace sums up each thread's waits");
 	if (hides_kernel && (!(mode & OP_MODE_USER) || happens_only_in_kernel(attr) ||
 			     attr->type == PERF_TYPE_TRACEPOINT))

@@ -180,6 +180,30 @@ static struct op_error *apply_unit_mask(struct op_event *event)
 	return NULL;
 }
 
+static const struct {
+	const char *name, *other_spelling, *description;
+	enum op_event_kind kind;
+} resources[] = {
+	{ "memory", "mem", "Bytes by which resident memory grew", OP_EVENT_MEMORY },
+	{ "io", "i/o", "Bytes read from storage, or written to it", OP_EVENT_IO },
+	{ OP_SYNC_EVENT, "syncs", "Microseconds that threads were blocked in syncs",
+	  OP_EVENT_SYNC },
+	{ "wait", "waits", "Microseconds that threads waited, by reason", OP_EVENT_SAMPLED_WAIT },
+};
+
+bool op_resource_look_up(struct op_event *event)
+{
+	for (size_t i = 0; i < OP_LEN(resources); i++) {
+		if (!strcasecmp(event->name, resources[i].name) ||
+		    !strcasecmp(event->name, resources[i].other_spelling)) {
+			op_event_found(event, resources[i].name, resources[i].description);
+			event->kind = resources[i].kind;
+			return true;
+		}
+	}
+	return false;
+}
+
 struct op_error *op_event_look_up(struct op_event *event)
 {
 	OP_AUTO_FREE char *pmus = op_sysfs_pmus();
@@ -191,6 +215,8 @@ struct op_error *op_event_look_up(struct op_event *event)
 		event->kind = OP_EVENT_WAIT;
 		return apply_unit_mask(event);
 	}
+	if (op_resource_look_up(event))
+		return apply_unit_mask(event);
 	look_up_alias(event);
 	if (!event->description)
 		look_up_generic(event->name, event);
@@ -221,6 +247,8 @@ void op_event_names(op_event_visitor *visit, void *context)
 							    : "Cache events",
 		      entry.is.name, entry.is.description);
 	visit(context, "Waits", OP_OFF_CPU, OFF_CPU_DESCRIPTION);
+	for (size_t i = 0; i < OP_LEN(resources); i++)
+		visit(context, "Resources", resources[i].name, resources[i].description);
 	OP_AUTO_FREE char *pmus = op_sysfs_pmus();
 
 	op_sysfs_names(pmus, visit, context);

@@ -21,3 +21,5 @@ struct op_error *op_explain_unknown_event(const char *name);
 void op_event_names(op_event_visitor *visit, void *context);
 /* Returns the name of a generic hardware, cache or software event, or NULL. The caller frees it. */
 char *op_generic_event_name(uint32_t type, uint64_t config);
+/* Does the look-up if the event is memory, io, sync or wait, and otherwise returns false. */
+bool op_resource_look_up(struct op_event *event);

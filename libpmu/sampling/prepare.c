@@ -157,6 +157,23 @@ static struct op_error *prepare_off_cpu(struct op_event *event, const struct op_
 	return NULL;
 }
 
+/* No perf event is opened for a resource. BPF programs watch it (bpf/watcher.h). */
+static struct op_error *prepare_resource(struct op_event *event, const struct op_event_use *use)
+{
+	event->unit = event->kind == OP_EVENT_MEMORY || event->kind == OP_EVENT_IO
+			      ? OP_UNIT_BYTES
+			      : OP_UNIT_NANOSECONDS;
+	event->attr.sample_period = event->unit == OP_UNIT_BYTES ? 1 : OP_OFF_CPU_PERIOD_NS;
+	event->rate = use->frequency ? use->frequency : OP_DEFAULT_FREQUENCY;
+	if (event->count && event->count != event->attr.sample_period)
+		return op_remedy(op_fail("%s takes no count", event->name),
+				 "leave it out; a higher --frequency gives more detail");
+	event->count = 0;
+	return event->user ? NULL
+			   : op_remedy(op_fail("%s cannot leave user code out", event->name),
+				       "give just %s", event->name);
+}
+
 static bool ask_for_branches(struct perf_event_attr *attr, const struct op_event_use *use,
 			     const struct op_topology *topology)
 {
@@ -182,6 +199,8 @@ static struct op_error *prepare(struct op_event *event, struct op_event_use *use
 		return op_explain_unknown_event(event->name);
 	if (event->kind == OP_EVENT_WAIT)
 		return prepare_off_cpu(event, use);
+	if (op_is_resource(event->kind))
+		return prepare_resource(event, use);
 	if (is_cycles(attr) && !can_sample(*attr) && op_means_no_counter(errno)) {
 		attr->type = PERF_TYPE_SOFTWARE;
 		attr->config = PERF_COUNT_SW_CPU_CLOCK;
@@ -212,7 +231,7 @@ struct op_error *op_events_prepare(struct op_events *events, const struct op_eve
 		OP_TRY(prepare(event, &unmet, &topology));
 		for (const struct op_event *other = events->at; other < event; other++)
 			if (!strcmp(other->name, event->name) &&
-			    (event->kind == OP_EVENT_WAIT ||
+			    (op_counts_amounts(event->kind) ||
 			     (other->count == event->count &&
 			      !memcmp(&other->attr, &event->attr, sizeof event->attr))))
 				return op_remedy(
@@ -232,7 +251,7 @@ void op_events_explain(const struct op_events *events, const struct op_notes *no
 	uint64_t rate = 0;
 
 	OP_EACH (event, *events) {
-		rate += event->kind == OP_EVENT_WAIT ? 0 : event->rate;
+		rate += op_counts_amounts(event->kind) ? 0 : event->rate;
 		if (event->stand_in)
 			op_note(notes,
 				"No hardware cycle counter here: %s stands in for %s, with a "
@@ -270,7 +289,7 @@ static void list_if_usable(void *context, const char *kind, const char *name,
 	OP_PUSH(one, { .name = op_strdup(name) });
 	if (op_failed(op_event_or_preset_look_up(one.at)) || !one.at->description)
 		return;
-	if (one.at->kind == OP_EVENT_WAIT ? op_may_sample_kernel() : can_sample(one.at->attr))
+	if (op_counts_amounts(one.at->kind) ? op_may_sample_kernel() : can_sample(one.at->attr))
 		listing->visit(listing->context, kind, name, description);
 	else if (is_cycles(&one.at->attr))
 		listing->visit(listing->context, "Aliases", name,

@@ -30,6 +30,7 @@ struct op_layout {
 	bool sample_id_all;   /* Records other than samples end with a thread, a time and so on. */
 	bool has_attachments; /* What follows a sample's last field is its attachment (sampling.h).
 			       */
+	bool is_resource;     /* The attachment is a record of bpf/programs/resource_record.h. */
 	const struct op_probe *probe; /* It is NULL unless the event is a probe (probe.h). */
 };
 

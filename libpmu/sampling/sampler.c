@@ -206,7 +206,8 @@ static void add_channels(struct op_sampler *sampler, uint32_t cpu)
 			return;
 	add_channel(sampler, OP_FOR_SIDE_BAND, 0, cpu);
 	for (uint32_t i = 0; i < sampler->how.events->len; i++)
-		add_channel(sampler, OP_FOR_SAMPLES, i, cpu);
+		if (!op_is_resource(sampler->how.events->at[i].kind))
+			add_channel(sampler, OP_FOR_SAMPLES, i, cpu);
 	for (enum op_channel_use use = OP_FOR_PROBES;
 	     sampler->how.probes && use <= OP_FOR_STACK_PROBES; use++) {
 		bool is_needed = false;

@@ -27,10 +27,10 @@ struct op_attacher {
 	void *context;
 };
 
-/* A tracepoint runs programs of another kind, and an off-CPU event has a program already. */
+/* A tracepoint runs programs of another kind, and waits and resources have programs already. */
 static inline bool op_takes_attachments(const struct op_event *event)
 {
-	return event->attr.type != PERF_TYPE_TRACEPOINT && event->kind != OP_EVENT_WAIT;
+	return event->attr.type != PERF_TYPE_TRACEPOINT && !op_counts_amounts(event->kind);
 }
 
 /* What to sample. The sampler borrows the events and the probes until it is closed. */

@@ -210,7 +210,7 @@ static char *why_no_source(struct op_annotation *annotation, const struct op_lin
 	const char *missing = NULL;
 	size_t missing_count = 0;
 
-	if (annotation->profile->images.at[image->key.image].role == OP_WAIT_MARKER)
+	if (annotation->profile->images.at[image->key.image].role == OP_REASON_MARKER)
 		return op_strdup("a wait is on no line; opreport --tree shows who waited");
 	bool is_script =
 		annotation->profile->images.at[image->key.image].role == OP_SCRIPT_FUNCTION;
@@ -253,7 +253,7 @@ static void explain_images(struct op_annotation *annotation)
 	OP_EACH (image, annotation->images.lines) {
 		OP_AUTO_FREE char *lack = image->hidden ? NULL : why_no_source(annotation, image);
 		bool is_wait =
-			annotation->profile->images.at[image->key.image].role == OP_WAIT_MARKER;
+			annotation->profile->images.at[image->key.image].role == OP_REASON_MARKER;
 
 		if (lack && count++ < MOST_NOTES)
 			op_note(notes, "note: %s (%" PRIu64 " %s): %s",

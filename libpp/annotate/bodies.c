@@ -155,7 +155,7 @@ const char *op_why_no_code(struct op_profile *profile, uint32_t image)
 {
 	const char *problem = op_image_code_problem(op_profile_open_image(profile, image));
 
-	if (!profile->is_named && profile->images.at[image].role == OP_WAIT_MARKER)
+	if (!profile->is_named && profile->images.at[image].role == OP_REASON_MARKER)
 		return "a wait is in no instruction";
 	switch (profile->is_named ? OP_IMAGE_UNNAMED : profile->images.at[image].info.kind) {
 	case OP_IMAGE_KERNEL:

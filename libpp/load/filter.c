@@ -1,6 +1,7 @@
 #include "libpp/load/filter.h"
 
 #include "libpp/load/frames.h"
+#include "libpp/query/resources.h"
 
 size_t op_filter_begin(struct op_filter *filter, const struct op_segment *segment)
 {
@@ -20,6 +21,9 @@ size_t op_filter_begin(struct op_filter *filter, const struct op_segment *segmen
 		if (event->kind == OP_EVENT_BRANCH && !query->select.with_branches &&
 		    !op_list_has(&spec->terms[OP_TAG_EVENT].values, event->name))
 			refused = 1U << OP_TAG_EVENT;
+		if (!spec->terms[OP_TAG_EVENT].text &&
+		    !op_takes_unnamed_event(query, header, event))
+			refused = 1U << OP_TAG_EVENT;
 		if (op_query_is_brief_timeline(query) && first < i) {
 			filter->profile->has_unshown_events |= !refused;
 			refused |= 1U << OP_TAG_EVENT;
@@ -35,7 +39,7 @@ static const char *path_of(const struct op_tables *tables, struct op_code_id cod
 	return op_image_of(tables, code)      ? tables->images.at[code.number].path
 	       : code.type == OP_FRAME_SCRIPT ? tables->functions.at[code.number].file
 	       : code.type == OP_FRAME_GAP    ? OP_NO_SCRIPT_PATH
-					      : OP_WAIT_PATH;
+					      : op_marker_path(code);
 }
 
 /* Returns the image terms that the code's path matches. Only native images are cached. */
@@ -82,6 +86,15 @@ static op_term_set test_context(struct op_filter *filter, const struct op_tables
 	const struct op_spec *spec = &filter->profile->query->select.spec;
 	op_term_set refused = op_select_context(spec, labels, tables->texts.at[labels->cgroup]);
 
+	for (enum op_group_key key = OP_KEY_REASON; key < OP_GROUP_KEYS; key++) {
+		const char *value = op_resource_label(tables, labels, key);
+
+		if (!op_term_has_label(spec, key, value))
+			refused |= 1U << op_tag_of_key(key);
+		if (refused && !filter->events_refused[labels->event] &&
+		    labels->reason != OP_REASON_TOTAL)
+			op_holdings_add_label(&filter->holdings, key, value);
+	}
 	if (!spec->terms[OP_TAG_TGID].text && !op_spec_process_term(spec))
 		return refused;
 	struct op_process_info process = process_of(filter, tables, labels);
@@ -100,25 +113,25 @@ const char *op_filter_owner(struct op_filter *filter, const struct op_segment *s
 	const char **owner = &filter->contexts.at[context].owner;
 
 	if (!*owner) {
-		struct op_process_info process =
-			process_of(filter, &segment->tables, &segment->tables.contexts.at[context]);
+		const struct op_context *labels = &segment->tables.contexts.at[context];
+		enum op_group_key key = filter->profile->query->group.key;
+		struct op_process_info process = process_of(filter, &segment->tables, labels);
 		OP_AUTO_FREE char *name =
-			op_group_of_process(&process, filter->profile->query->group.key);
+			key < OP_PROCESS_KEYS
+				? op_group_of_process(&process, key)
+				: op_strdup(op_resource_label(&segment->tables, labels, key));
 
 		*owner = op_strings_add(&filter->profile->strings, name);
 	}
 	return *owner;
 }
 
-bool op_filter_selects(struct op_filter *filter, const struct op_segment *segment, uint32_t context,
-		       struct op_code_id owner, struct op_code_id leaf)
+op_term_set op_filter_refusals(struct op_filter *filter, const struct op_segment *segment,
+			       uint32_t context, struct op_code_id owner, struct op_code_id leaf)
 {
-	const struct op_query *query = filter->profile->query;
 	const struct op_tables *tables = &segment->tables;
 	const struct op_context *labels = &tables->contexts.at[context];
-	const char *cgroup = tables->texts.at[labels->cgroup], *host = segment->header.machine.host;
 	const char *application = path_of(tables, owner), *image = path_of(tables, leaf);
-	struct op_holdings *holdings = &filter->holdings;
 
 	OP_EXTEND(filter->images, tables->images.len);
 	OP_EXTEND(filter->contexts, tables->contexts.len);
@@ -127,10 +140,19 @@ bool op_filter_selects(struct op_filter *filter, const struct op_segment *segmen
 	if (!known->is_known)
 		*known = (struct op_cached_terms){ test_context(filter, tables, labels),
 						   .is_known = true };
-	op_term_set refused =
-		known->terms | filter->events_refused[labels->event] |
-		op_select_image(query, matches_of(filter, owner, application),
-				matches_of(filter, leaf, image), application != image);
+	return known->terms | filter->events_refused[labels->event] |
+	       op_select_image(filter->profile->query, matches_of(filter, owner, application),
+			       matches_of(filter, leaf, image), application != image);
+}
+
+bool op_filter_selects(struct op_filter *filter, const struct op_segment *segment, uint32_t context,
+		       struct op_code_id owner, struct op_code_id leaf)
+{
+	const struct op_tables *tables = &segment->tables;
+	const struct op_context *labels = &tables->contexts.at[context];
+	const char *host = segment->header.machine.host;
+	struct op_holdings *holdings = &filter->holdings;
+	op_term_set refused = op_filter_refusals(filter, segment, context, owner, leaf);
 
 	holdings->samples++;
 	holdings->satisfied |= ~refused;
@@ -140,8 +162,9 @@ bool op_filter_selects(struct op_filter *filter, const struct op_segment *segmen
 	if (refused >> OP_TAG_HOST & 1 && !op_list_has(&holdings->held[OP_TAG_HOST], host))
 		op_list_add(&holdings->held[OP_TAG_HOST], host);
 	if (refused && !filter->profile->rows.len)
-		op_holdings_add(holdings, &segment->header.events[labels->event], labels, cgroup,
-				application, image);
+		op_holdings_add(holdings, &segment->header.events[labels->event], labels,
+				tables->texts.at[labels->cgroup], path_of(tables, owner),
+				path_of(tables, leaf));
 	return !refused;
 }
 

@@ -44,3 +44,6 @@ bool op_filter_selects(struct op_filter *filter, const struct op_segment *segmen
 const char *op_filter_owner(struct op_filter *filter, const struct op_segment *segment,
 			    uint32_t context);
 void op_filter_deinit(struct op_filter *filter);
+/* Returns the terms that refuse a group, with the arguments of `op_filter_selects`. */
+op_term_set op_filter_refusals(struct op_filter *filter, const struct op_segment *segment,
+			       uint32_t context, struct op_code_id owner, struct op_code_id leaf);

@@ -1,14 +1,16 @@
 /* Reads the selected rows of each segment into one profile. */
 #include "libpp/load/load.h"
 
-#include "libpp/load/filter.h"
+#include "libpp/load/asides.h"
 #include "libpp/load/frames.h"
 #include "libpp/load/intervals.h"
+#include "libpp/load/netting.h"
 #include "libpp/load/period.h"
 #include "libpp/load/rollups.h"
 #include "libpp/load/sources.h"
 #include "libpp/load/sum_metrics.h"
 #include "libpp/load/thinning.h"
+#include "libpp/query/resources.h"
 #include "libutil/file.h"
 
 #include <errno.h>
@@ -26,6 +28,7 @@ struct loader {
 	struct op_row_sums sums;
 	struct op_thinning thinning;
 	struct op_metric_sums metrics;
+	struct op_aside_sums asides;
 	struct op_index context_index;
 	size_t segments; /* How many segments have been read, for showing progress. */
 
@@ -46,6 +49,7 @@ static void loader_deinit(struct loader *loader)
 	free(loader->sums.index.slots);
 	free(loader->thinning.done.at);
 	op_metric_sums_deinit(&loader->metrics);
+	op_aside_sums_deinit(&loader->asides);
 	free(loader->context_index.slots);
 	free(loader->intervals.at);
 }
@@ -198,7 +202,8 @@ static uint32_t number_context(struct loader *loader, const struct op_segment *s
 		.tgid = by->merge & OP_MERGE_TGID ? OP_MERGED : labels->tgid,
 		.tid = by->merge & (OP_MERGE_TGID | OP_MERGE_TID) ? OP_MERGED : labels->tid,
 		.interval = interval,
-		.wait = has_stacks ? labels->wait : OP_NOT_WAITING,
+		.is_given_back = labels->is_given_back,
+		.reason = has_stacks ? labels->reason : OP_NO_REASON,
 		.cut = has_stacks ? labels->cut : OP_WHOLE,
 		.is_folded = has_stacks && labels->fold,
 		.access = by->is_by_data ? labels->access : (struct op_access){ 0 },
@@ -238,6 +243,8 @@ static void add_group(struct loader *loader, const struct op_segment *segment,
 	const struct op_context *labels = &segment->tables.contexts.at[group->context];
 	uint32_t interval = interval_of(loader, segment, group);
 
+	if (labels->reason && loader->profile->query->group.depth == OP_DEPTH_STACKS)
+		leaf = op_marker_code(labels->reason);
 	if (interval == OP_UNSELECTED ||
 	    !op_filter_selects(&loader->filter, segment, group->context,
 			       owner_of(segment, labels, leaf), leaf))
@@ -250,7 +257,7 @@ static void add_group(struct loader *loader, const struct op_segment *segment,
 			loader->profile->coverage.samples_left_out += group->rows[i].samples;
 		return;
 	}
-	struct op_profile_row key = { .image = labels->fold == OP_FOLD_PATH && !labels->wait
+	struct op_profile_row key = { .image = labels->fold == OP_FOLD_PATH && !labels->reason
 						       ? op_number_fold_marker(loader->numbering)
 						       : op_number_code(loader->numbering, leaf) };
 
@@ -263,20 +270,37 @@ static void add_group(struct loader *loader, const struct op_segment *segment,
 	op_sum_rows(&loader->sums, key, labels, group);
 }
 
-/*
- * Adds a row of off-CPU time to a report without stacks. A sleep is charged to the function that
- * slept. A wait for a CPU, or a sleep with only kernel frames, is charged to a marker.
- */
-static void add_flat_wait(struct loader *loader, const struct op_segment *segment,
-			  const struct op_group *group, const struct op_row *row)
+/* Returns the frame that waited, wrote or grew, among those that the query shows. */
+static struct op_node frame_to_blame(enum op_frames view, const struct op_tables *tables,
+				     struct op_node leaf)
 {
-	enum op_wait wait = segment->tables.contexts.at[group->context].wait;
+	struct op_node frame = view == OP_FRAMES_SCRIPT ? op_frames_leaf(view, tables, leaf)
+							: op_waiting_frame(tables, leaf);
+
+	if (view != OP_FRAMES_NATIVE || frame.code.type != OP_FRAME_SCRIPT)
+		return frame;
+	frame = op_frames_leaf(view, tables, leaf);
+	frame.code.type = op_is_dispatch(frame.code) ? OP_FRAME_NATIVE : frame.code.type;
+	return frame;
+}
+
+/*
+ * Adds a row with a reason to a report without stacks. It is charged to the innermost function of
+ * the program. A wait for a CPU, or a row with no user frames, is charged to a marker.
+ */
+static void add_flat_amount(struct loader *loader, const struct op_segment *segment,
+			    const struct op_group *group, const struct op_row *row)
+{
+	enum op_reason reason = segment->tables.contexts.at[group->context].reason;
 	struct op_node frame = { .code.type = OP_FRAME_NONE };
 
-	if (wait == OP_WAIT_ASLEEP)
-		frame = op_waiting_frame(&segment->tables,
-					 (struct op_node){ row->offset, group->code, row->caller });
-	struct op_row moved = { frame.code.type == OP_FRAME_NONE ? wait - 1 : frame.offset, 0, 0,
+	if (!op_is_charged_to_marker(reason))
+		frame = frame_to_blame(op_frames_for(loader->profile->query, segment),
+				       &segment->tables,
+				       (struct op_node){ row->offset, group->code, row->caller });
+	if (frame.code.type == OP_FRAME_NONE)
+		frame.code = op_marker_code(reason);
+	struct op_row moved = { frame.code.type == OP_FRAME_NONE ? reason - 1 : frame.offset, 0, 0,
 				row->samples, row->weight };
 
 	add_group(loader, segment,
@@ -328,13 +352,21 @@ static void take_group(void *context, const struct op_segment *segment,
 {
 	struct loader *loader = context;
 
-	if (!segment->tables.contexts.at[group->context].wait)
+	const struct op_query *query = loader->profile->query;
+	const struct op_context *labels = &segment->tables.contexts.at[group->context];
+
+	if (labels->reason && !query->tap.group &&
+	    (interval_of(loader, segment, group) == OP_UNSELECTED ||
+	     op_take_aside(&loader->asides, &loader->filter, segment, group)))
+		return;
+	/* The nodes of an event that is not selected may not have been read. */
+	if (labels->reason && loader->filter.events_refused[labels->event])
+		add_group(loader, segment, group, op_marker_code(labels->reason));
+	else if (!labels->reason || query->group.depth == OP_DEPTH_STACKS)
 		take_running(loader, segment, group);
-	else if (loader->profile->query->group.depth == OP_DEPTH_STACKS)
-		add_group(loader, segment, group, (struct op_code_id){ .type = OP_FRAME_NONE });
 	else
 		for (size_t i = 0; i < group->row_count; i++)
-			add_flat_wait(loader, segment, group, &group->rows[i]);
+			add_flat_amount(loader, segment, group, &group->rows[i]);
 }
 
 /* Passes a trace event to the query's tap, with its nodes renumbered as the profile's. */
@@ -383,7 +415,8 @@ static struct op_error *read_set(struct loader *loader, const char *set)
 						       : take_group,
 				      .context = loader,
 				      .with_stacks = profile->query->group.depth == OP_DEPTH_STACKS,
-				      .with_nodes = profile->query->naming.frames,
+				      .with_nodes = profile->query->naming.frames ||
+						    op_may_select_resources(profile->query),
 				      .strings = &profile->strings,
 				      .segment_end = end_segment,
 				      .damage = &profile->damage,
@@ -424,6 +457,24 @@ static struct op_error *check_processes(const struct op_profile *profile)
 				    OP_NO_PROCESSES_REMEDY);
 }
 
+/* Fails if the events that were asked for are resources, of which there was none to record. */
+static struct op_error *explain_no_amounts(const struct op_profile *profile)
+{
+	if (!profile->events.len || !op_is_resource(profile->events.at->info.kind))
+		return NULL;
+	enum op_event_kind kind = profile->events.at->info.kind;
+
+	return op_remedy(op_fail("no sample files found: %s",
+				 kind == OP_EVENT_MEMORY ? "no memory was seen to grow and be kept"
+				 : kind == OP_EVENT_IO
+					 ? "nothing was seen to reach or come from storage"
+				 : kind == OP_EVENT_SYNC ? "no sync was seen to block"
+							 : "no wait was seen"),
+			 "choose another period or other terms; opctl --status says if the kernel "
+			 "cannot watch %s",
+			 profile->events.at->info.name);
+}
+
 /* Fails, and says why, unless the profile holds what the query needs. */
 static struct op_error *check_result(struct loader *loader)
 {
@@ -443,6 +494,13 @@ static struct op_error *check_result(struct loader *loader)
 		return check_processes(profile);
 	if (query->tap.event || (profile->intervals.len && !loader->filter.holdings.samples))
 		return NULL;
+	if (profile->asides.idle_ns)
+		return op_remedy(op_fail("no sample files found: the selected threads only waited "
+					 "for new work"),
+				 "give reason:idle to see those waits");
+	if (!profile->coverage.samples_left_out &&
+	    !(loader->filter.holdings.satisfied & 1U << OP_TAG_EVENT))
+		OP_TRY(explain_no_amounts(profile));
 	if (profile->coverage.samples_left_out)
 		return op_remedy(op_fail("the selected samples are old history, which keeps "
 					 "functions and no addresses"),
@@ -481,6 +539,7 @@ static struct op_error *load(struct op_profile *profile, bool is_exact)
 	}
 	op_thinning_finish(&loader.thinning);
 	op_metric_sums_finish(&loader.metrics);
+	op_asides_finish(&loader.asides, profile);
 	op_period_finish(&loader.period, profile);
 	return check_result(&loader);
 }
@@ -507,6 +566,12 @@ struct op_error *op_profile_load(const struct op_query *query, struct op_profile
 	OP_TRY(err);
 	if (query->group.depth != OP_DEPTH_IMAGES)
 		OP_TRY(op_profile_symbolize(profile));
+	size_t rows = profile->rows.len;
+
+	op_net_memory(profile);
+	if (rows && !profile->rows.len && query->group.samples == OP_SAMPLES_NEEDED &&
+	    !query->tap.group)
+		OP_TRY(explain_no_amounts(profile));
 	OP_EACH (row, profile->rows) {
 		struct op_profile_event *event =
 			&profile->events.at[profile->contexts.at[row->context].event];

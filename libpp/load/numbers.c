@@ -28,7 +28,7 @@ struct op_numbering {
 	/* The profile's node for each local node. Each kind of cut has its own map. */
 	OP_VEC(uint32_t) nodes[OP_CUT_COUNT];
 	/* The profile's image for the marker of waits, plus one; 0 until it is needed. */
-	uint32_t wait_marker, fold_marker;
+	uint32_t reason_markers[3], fold_marker;
 	OP_VEC(uint32_t) path; /* Scratch space for local nodes that are yet to be numbered. */
 };
 
@@ -271,10 +271,13 @@ uint32_t op_number_code(struct op_numbering *numbering, struct op_code_id code)
 			       ? number_whole_functions(numbering, code.number)
 			       : number_local_image(numbering, code.number);
 	if (code.type == OP_FRAME_NONE) {
-		if (!numbering->wait_marker)
-			numbering->wait_marker =
-				number_marker(numbering, OP_WAIT_MARKER, OP_WAIT_PATH) + 1;
-		return numbering->wait_marker - 1;
+		uint32_t *marker =
+			&numbering->reason_markers[code.number % OP_LEN(numbering->reason_markers)];
+
+		if (!*marker)
+			*marker = number_marker(numbering, OP_REASON_MARKER, op_marker_path(code)) +
+				  1;
+		return *marker - 1;
 	}
 	if (code.type == OP_FRAME_GAP)
 		return number_marker(numbering, OP_GAP_MARKER,

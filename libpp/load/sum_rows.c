@@ -77,15 +77,15 @@ static void number_stack(struct op_row_sums *sums, struct op_profile_row *key,
 			 const struct op_context *labels, struct op_code_id code,
 			 const struct op_row *row)
 {
-	key->offset = labels->wait ? labels->wait - 1U : row->offset;
+	key->offset = labels->reason ? labels->reason - 1U : row->offset;
 	op_canonicalize_place(sums->profile, &key->image, &key->offset);
 	key->caller = sums->stored_leaf.code.type == OP_FRAME_SCRIPT
 			      ? op_number_below(sums->numbering, row->caller, sums->stored_leaf,
 						labels->cut)
 			      : op_number_node(sums->numbering, row->caller, labels->cut);
-	if (labels->fold == OP_FOLD_CALLERS || (labels->fold && labels->wait))
+	if (labels->fold == OP_FOLD_CALLERS || (labels->fold && labels->reason))
 		key->caller = op_number_fold(sums->numbering, key->caller);
-	if (labels->wait && code.type != OP_FRAME_NONE)
+	if (labels->reason && code.type != OP_FRAME_NONE)
 		key->caller = op_number_frame(sums->numbering, code, row->offset, key->caller);
 }
 

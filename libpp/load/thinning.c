@@ -99,7 +99,7 @@ static bool fold(struct op_thinning *thinning, const struct batch *batch, double
 		enum op_image_role role = profile->images.at[row->image].role;
 
 		if (role == OP_FOLD_MARKER ||
-		    (role != OP_WAIT_MARKER &&
+		    (role != OP_REASON_MARKER &&
 		     batch->leaves.at[batch->leaf_of_row[i]].share < least_share)) {
 			key.offset = 0;
 			key.image = op_number_fold_marker(numbering);

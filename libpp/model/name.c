@@ -1,5 +1,6 @@
 /* Symbolizes a profile: gives every row its symbol and, with stacks, its chain of frames. */
 #include "libpp/model/profile.h"
+#include "libpp/query/resources.h"
 
 #include "libutil/trie_index.h"
 
@@ -86,9 +87,8 @@ static uint32_t find_symbol(struct op_profile *profile, uint32_t image, uint64_t
 	case OP_CUT_MARKER:
 		symbol.is.name = OP_TRUNCATED_PATH;
 		break;
-	case OP_WAIT_MARKER:
-		symbol.is.name =
-			offset + 1 == OP_WAIT_ASLEEP ? "[sleeping]" : "[waiting for a CPU]";
+	case OP_REASON_MARKER:
+		symbol.is.name = op_reason_marker((enum op_reason)(offset + 1));
 		break;
 	}
 	/* A function that a JIT compiles again is still one function, so it is known by name. */

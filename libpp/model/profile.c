@@ -1,6 +1,7 @@
 /* Answers questions about a loaded profile, narrows it to some rows, and frees it. */
 #include "libpp/model/profile.h"
 
+#include "libpp/query/resources.h"
 #include "libutil/clock.h"
 
 #include <unistd.h>
@@ -193,7 +194,9 @@ uint32_t op_profile_flat_symbol(struct op_profile *profile, const struct op_prof
 	enum op_wait_rank best_rank = OP_RANK_KERNEL;
 	uint32_t symbol = row->symbol;
 
-	if (profile->contexts.at[row->context].wait != OP_WAIT_ASLEEP)
+	enum op_reason reason = profile->contexts.at[row->context].reason;
+
+	if (!reason || op_is_charged_to_marker(reason))
 		return symbol;
 	for (uint32_t number = row->caller; number && best_rank < OP_RANK_PROGRAM;
 	     number = profile->nodes.at[number - 1].parent) {

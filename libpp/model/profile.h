@@ -44,14 +44,14 @@ struct op_source {
  * something with a path in which an offset has a symbol.
  *
  * A marker is how a view shows a label that belongs in a picture of a stack: [truncated] at the
- * root of a cut stack, and [sleeping] or [waiting for a CPU] at the leaf of a wait. Markers are
+ * root of a cut stack, and a reason, such as [sleeping] or [write], at the leaf. Markers are
  * made when a profile is loaded, and are never stored. Code that needs the fact reads the label.
  */
 enum op_image_role {
 	OP_NATIVE_CODE,
 	OP_SCRIPT_FUNCTION, /* The path is the function's source file, and an offset is a line. */
 	OP_CUT_MARKER,	    /* The offset is the enum op_cut. */
-	OP_WAIT_MARKER,	    /* The offset is the enum op_wait, less one. */
+	OP_REASON_MARKER,   /* The offset is the enum op_reason, less one. */
 	OP_FOLD_MARKER,	    /* It stands for the frames that folding took away. */
 	OP_GAP_MARKER, /* It stands for the middle of a deep stack, or for a stack with no script.
 			*/
@@ -62,11 +62,23 @@ enum op_image_role {
 	OP_WHOLE_FUNCTIONS,
 };
 
-/* The paths of the two markers' images. */
+/* The paths of the markers' images. */
 #define OP_GAP_PATH "[skipped]"
 #define OP_TRUNCATED_PATH "[truncated]"
 #define OP_WAIT_PATH "[off-cpu]"
 #define OP_FOLDED_PATH "[folded]"
+
+/* Returns the code of a reason's marker. Waits, I/O and memory each have an image for theirs. */
+static inline struct op_code_id op_marker_code(enum op_reason reason)
+{
+	return (struct op_code_id){ (reason >= OP_REASON_READ) + (reason >= OP_REASON_ANONYMOUS),
+				    OP_FRAME_NONE };
+}
+
+static inline const char *op_marker_path(struct op_code_id code)
+{
+	return code.number == 1 ? "[io]" : code.number == 2 ? "[memory]" : OP_WAIT_PATH;
+}
 
 /*
  * An entry of the table of images. Several entries can be one image to the user: a JIT has an entry
@@ -100,11 +112,12 @@ struct op_profile_context {
 	uint32_t application;
 	uint32_t cpu, tgid, tid; /* Each is OP_MERGED unless it is kept apart. */
 	uint32_t interval;	 /* Its position in `intervals`, or 0 if there is no timeline. */
-	uint16_t wait, cut;	 /* enum op_wait and enum op_cut; set only with OP_DEPTH_STACKS. */
-	uint32_t is_folded; /* Its rows have the marker [folded]. It too is set only with stacks. */
+	uint16_t reason, cut;	/* enum op_reason and enum op_cut; set only with OP_DEPTH_STACKS. */
+	uint16_t is_given_back; /* Only while loading: its rows are to be subtracted. */
+	uint16_t is_folded; /* Its rows have the marker [folded]. It too is set only with stacks. */
 	struct op_access access; /* It is set only in a profile by data address. */
 	const char
-		*owner; /* The interned name of its group, if the key is a fact about a process. */
+		*owner; /* The interned name of its group, if the key is from OP_KEY_PROCESS on. */
 };
 
 /* A function, or the unnamed code of one image that has no name for one reason. */
@@ -184,6 +197,14 @@ struct op_interval {
 	const char *mark; /* The bookmark at the interval's end, or NULL. */
 };
 
+/* What a report of a resource states beside its rows. The terms that select processes apply. */
+struct op_asides {
+	uint64_t idle_ns;	 /* The waits for new work that were left out. */
+	uint64_t syncs, sync_ns; /* These are for reports of I/O and of syncs. */
+	uint64_t measured_bytes; /* The growth of the processes that grew, as the kernel counts it.
+				  */
+};
+
 /* What a report says when it needs the code of a profile that `is_named`. */
 #define OP_FLEET_HAS_NO_CODE                                                                       \
 	"the fleet's server has names only; pack a host's profile with oparchive, and read it "    \
@@ -208,6 +229,7 @@ struct op_profile {
 	uint32_t economies;	 /* Every enum op_economy of the selected windows. */
 	uint64_t economy_ns;	 /* For how long, in those windows, any economy was in force. */
 	struct op_coverage coverage;
+	struct op_asides asides;
 	uint64_t interval_ns;		      /* The nominal length of a timeline's intervals. */
 	OP_VEC(struct op_interval) intervals; /* It is empty unless the query has a timeline. */
 	struct op_history history;	      /* It is empty unless the query asks for metrics. */
@@ -255,7 +277,8 @@ struct op_location op_profile_location(struct op_profile *profile, uint32_t symb
 				       uint64_t address);
 /*
  * Returns the symbol to which a report without stacks would charge the row. That is the row's own
- * symbol, or for a sleep the function that slept. The profile needs OP_DEPTH_STACKS.
+ * symbol, or for a row with a reason the function that waited, wrote or grew. The profile needs
+ * OP_DEPTH_STACKS.
  */
 uint32_t op_profile_flat_symbol(struct op_profile *profile, const struct op_profile_row *row);
 

@@ -3,7 +3,8 @@
 #define LEAST_ID_PREFIX 6 /* A container is selected by at least this many digits of its ID. */
 
 const char *const op_group_keys[OP_GROUP_KEYS + 1] = { "cgroup", "host", "process",   "command",
-						       "user",	 "unit", "container", "job" };
+						       "user",	 "unit", "container", "job",
+						       "reason", "file", "waker" };
 
 char *op_group_of_process(const struct op_process_info *process, enum op_group_key key)
 {
@@ -107,7 +108,7 @@ bool op_term_has_process(const struct op_spec *spec, enum op_group_key key,
 
 const char *op_spec_process_term(const struct op_spec *spec)
 {
-	for (enum op_group_key key = OP_KEY_PROCESS; key < OP_GROUP_KEYS; key++)
+	for (enum op_group_key key = OP_KEY_PROCESS; key < OP_PROCESS_KEYS; key++)
 		if (spec->terms[op_tag_of_key(key)].text)
 			return spec->terms[op_tag_of_key(key)].text;
 	return NULL;

@@ -4,7 +4,10 @@
 #include "libdb/format/process.h"
 #include "libpp/query/spec.h"
 
-/* The keys from OP_KEY_PROCESS on are facts about a process, in the order of their tags. */
+/*
+ * The keys from OP_KEY_PROCESS on are in the order of their tags. Those before OP_PROCESS_KEYS are
+ * facts about a process, and the rest are labels of a resource.
+ */
 enum op_group_key {
 	OP_KEY_CGROUP,
 	OP_KEY_HOST,
@@ -14,6 +17,10 @@ enum op_group_key {
 	OP_KEY_UNIT,
 	OP_KEY_CONTAINER,
 	OP_KEY_JOB,
+	OP_PROCESS_KEYS,
+	OP_KEY_REASON = OP_PROCESS_KEYS,
+	OP_KEY_FILE,
+	OP_KEY_WAKER,
 	OP_GROUP_KEYS,
 };
 
@@ -30,7 +37,7 @@ extern const char *const op_group_keys[OP_GROUP_KEYS + 1];
  */
 char *op_group_of_process(const struct op_process_info *process, enum op_group_key key);
 /*
- * Returns whether the term of a key from OP_KEY_PROCESS on accepts the process. An absent one does.
+ * Returns whether the term of a fact about a process accepts the process. An absent one does.
  */
 bool op_term_has_process(const struct op_spec *spec, enum op_group_key key,
 			 const struct op_process_info *process);

@@ -55,7 +55,7 @@ op_term_set op_select_process(const struct op_spec *spec, const struct op_proces
 		unless(op_term_has_number(&spec->terms[OP_TAG_TGID], process->pid, process->pid),
 		       OP_TAG_TGID);
 
-	for (enum op_group_key key = OP_KEY_PROCESS; key < OP_GROUP_KEYS; key++)
+	for (enum op_group_key key = OP_KEY_PROCESS; key < OP_PROCESS_KEYS; key++)
 		refused |= unless(op_term_has_process(spec, key, process), op_tag_of_key(key));
 	return refused;
 }
@@ -110,7 +110,7 @@ void op_holdings_add(struct op_holdings *holdings, const struct op_event_info *e
 void op_holdings_add_process(struct op_holdings *holdings, const struct op_process_info *process)
 {
 	hold_number(&holdings->held[OP_TAG_TGID], process->pid, process->pid);
-	for (enum op_group_key key = OP_KEY_PROCESS; key < OP_GROUP_KEYS; key++) {
+	for (enum op_group_key key = OP_KEY_PROCESS; key < OP_PROCESS_KEYS; key++) {
 		struct op_list *held = &holdings->held[op_tag_of_key(key)];
 		OP_AUTO_FREE char *name =
 			held->len <= MOST_LISTED ? op_group_of_process(process, key) : NULL;
@@ -118,6 +118,12 @@ void op_holdings_add_process(struct op_holdings *holdings, const struct op_proce
 		if (name && *name != '[' && (process->pid || key != OP_KEY_PROCESS))
 			hold(held, name);
 	}
+}
+
+void op_holdings_add_label(struct op_holdings *holdings, enum op_group_key key, const char *value)
+{
+	if (*value != '[')
+		hold(&holdings->held[op_tag_of_key(key)], value);
 }
 
 static struct op_error *explain_term(const struct op_holdings *holdings, enum op_tag tag,

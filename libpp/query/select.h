@@ -44,6 +44,7 @@ struct op_holdings {
 void op_holdings_add(struct op_holdings *holdings, const struct op_event_info *event,
 		     const struct op_context *context, const char *cgroup, const char *application,
 		     const char *image);
+void op_holdings_add_label(struct op_holdings *holdings, enum op_group_key key, const char *value);
 void op_holdings_add_process(struct op_holdings *holdings, const struct op_process_info *process);
 /* Makes the error for an empty selection. It names the term that is to blame, if one is. */
 struct op_error *op_holdings_explain(const struct op_holdings *holdings,

@@ -11,29 +11,19 @@
 	"write a comparison as COMMON { OLD } { NEW }, with spaces around the braces"
 
 static const char *const tags[OP_TAG_KINDS] = {
-	[OP_TAG_IMAGE] = "image",
-	[OP_TAG_IMAGE_EXCLUDE] = "image-exclude",
-	[OP_TAG_LIB_IMAGE] = "lib-image",
-	[OP_TAG_LIB_IMAGE_EXCLUDE] = "lib-image-exclude",
-	[OP_TAG_EVENT] = "event",
-	[OP_TAG_COUNT] = "count",
-	[OP_TAG_UNIT_MASK] = "unit-mask",
-	[OP_TAG_CPU] = "cpu",
-	[OP_TAG_TGID] = "tgid",
-	[OP_TAG_TID] = "tid",
-	[OP_TAG_CGROUP] = "cgroup",
-	[OP_TAG_HOST] = "host",
-	[OP_TAG_PROCESS] = "process",
-	[OP_TAG_COMMAND] = "command",
-	[OP_TAG_USER] = "user",
-	[OP_TAG_UNIT] = "unit",
-	[OP_TAG_CONTAINER] = "container",
-	[OP_TAG_JOB] = "job",
-	[OP_TAG_LABEL] = "label",
-	[OP_TAG_SESSION] = "session",
-	[OP_TAG_SESSION_EXCLUDE] = "session-exclude",
-	[OP_TAG_ARCHIVE] = "archive",
-	[OP_TAG_SINCE] = "since",
+	[OP_TAG_IMAGE] = "image",	  [OP_TAG_IMAGE_EXCLUDE] = "image-exclude",
+	[OP_TAG_LIB_IMAGE] = "lib-image", [OP_TAG_LIB_IMAGE_EXCLUDE] = "lib-image-exclude",
+	[OP_TAG_EVENT] = "event",	  [OP_TAG_COUNT] = "count",
+	[OP_TAG_UNIT_MASK] = "unit-mask", [OP_TAG_CPU] = "cpu",
+	[OP_TAG_TGID] = "tgid",		  [OP_TAG_TID] = "tid",
+	[OP_TAG_CGROUP] = "cgroup",	  [OP_TAG_HOST] = "host",
+	[OP_TAG_PROCESS] = "process",	  [OP_TAG_COMMAND] = "command",
+	[OP_TAG_USER] = "user",		  [OP_TAG_UNIT] = "unit",
+	[OP_TAG_CONTAINER] = "container", [OP_TAG_JOB] = "job",
+	[OP_TAG_REASON] = "reason",	  [OP_TAG_FILE] = "file",
+	[OP_TAG_WAKER] = "waker",	  [OP_TAG_LABEL] = "label",
+	[OP_TAG_SESSION] = "session",	  [OP_TAG_SESSION_EXCLUDE] = "session-exclude",
+	[OP_TAG_ARCHIVE] = "archive",	  [OP_TAG_SINCE] = "since",
 	[OP_TAG_UNTIL] = "until",
 };
 
@@ -95,7 +85,7 @@ static struct op_error *add_values(struct op_term *term, enum op_tag tag, const 
 	OP_EACH (part, parts) {
 		if (is_numeric(tag))
 			OP_TRY(add_number(&term->values, tag, *part));
-		else if (tag <= OP_TAG_LIB_IMAGE_EXCLUDE)
+		else if (tag <= OP_TAG_LIB_IMAGE_EXCLUDE || tag == OP_TAG_FILE)
 			add_path(&term->values, *part);
 		else if (tag == OP_TAG_EVENT && !strcasecmp(*part, "default"))
 			op_list_add(&term->values, "CPU_CLK_UNHALTED");

@@ -25,12 +25,15 @@ enum op_tag {
 	OP_TAG_TID,
 	OP_TAG_CGROUP,
 	OP_TAG_HOST,
-	OP_TAG_PROCESS, /* This tag and the next five are those of groups.h. */
+	OP_TAG_PROCESS, /* This tag and the next eight are those of groups.h. */
 	OP_TAG_COMMAND,
 	OP_TAG_USER,
 	OP_TAG_UNIT,
 	OP_TAG_CONTAINER,
 	OP_TAG_JOB,
+	OP_TAG_REASON,
+	OP_TAG_FILE,
+	OP_TAG_WAKER,
 	OP_TAG_SESSION,
 	OP_TAG_SESSION_EXCLUDE,
 	OP_TAG_ARCHIVE,

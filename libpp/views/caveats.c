@@ -1,6 +1,7 @@
 #include "libpp/views/caveats.h"
 
 #include "libdb/segment/fold.h"
+#include "libpp/views/resource_notes.h"
 #include "libutil/when.h"
 
 /* Unnamed samples get a note if they are more than this fraction of all the samples. */
@@ -36,6 +37,11 @@ static void explain_losses(const struct op_profile *profile, const struct op_not
 		if (counts->lost && event->info.kind == OP_EVENT_WAIT)
 			op_note(notes, "warning: records of switches were lost, or the disk was "
 				       "full, so some off-CPU time is missing");
+		else if (counts->lost && op_is_resource(event->info.kind))
+			op_note(notes,
+				"warning: samples of %s for %" PRIu64 " %s were lost, because the "
+				"recorder was behind or the disk was full",
+				event->info.name, counts->lost, op_word_for_samples(&event->info));
 		else if (counts->lost)
 			op_note(notes,
 				"warning: %" PRIu64 " of %" PRIu64
@@ -417,7 +423,7 @@ static void explain_events(const struct op_profile *profile, const struct op_not
 	if (profile->has_unshown_events)
 		op_profile_explain_one_event(profile, 0, notes);
 	OP_EACH (event, profile->events)
-		if (event->info.kind == OP_EVENT_WAIT && profile->stack_depth &&
+		if (op_counts_amounts(event->info.kind) && profile->stack_depth &&
 		    profile->stack_depth < FRAMES_OF_A_SLEEP)
 			op_note(notes,
 				"note: stacks of %u frames may end before the function that "
@@ -432,6 +438,7 @@ void op_profile_explain(struct op_profile *profile, const struct op_notes *notes
 	else if (!op_profile_is_about_time(profile) && profile->coverage.gaps.len)
 		op_note(notes, "note: the recording has gaps; opreport --timeline shows them");
 	explain_events(profile, notes);
+	op_profile_explain_resources(profile, notes);
 	explain_losses(profile, notes);
 	explain_economies(profile, notes);
 	explain_folding(profile, notes);

@@ -177,7 +177,7 @@ static void work_out(struct op_change *change, struct side older, struct side ne
 	       to = is_by_rate ? change->newer_rate : change->newer_percent;
 
 	change->percent = from > 0 ? 100 * (to - from) / from : 0;
-	if (before->samples && after->samples && after->info.kind != OP_EVENT_WAIT)
+	if (before->samples && after->samples && !op_counts_amounts(after->info.kind))
 		change->is_significant = is_by_rate ? rates_differ(change, older, newer)
 						    : shares_differ(change, (double)before->samples,
 								    (double)after->samples);

@@ -14,7 +14,7 @@ struct op_store {
 	struct op_image_store *images;
 	struct op_writer *writer;
 	struct op_process_labels labels;
-	size_t event_count; /* The events that count toward `totals`: all but the branches. */
+	uint32_t summed_events; /* It has a bit for each event that the totals count. */
 	const struct op_notes *notes;
 	char *last_problem;	  /* Why the last write failed, or NULL if it succeeded. */
 	struct op_error *failure; /* The latest failure that no caller has taken, or NULL. */
@@ -45,6 +45,19 @@ static void queue_job(void (*run)(void *job), struct job job)
 	op_worker_add(job.store->worker, run, op_memdup(&job, sizeof job));
 }
 
+/* The totals are of samples. They count the amounts of resources only if there is nothing else. */
+static uint32_t events_to_sum(const struct op_header *header)
+{
+	uint32_t samples = 0, amounts = 0;
+
+	for (uint32_t i = 0; i < header->event_count; i++)
+		if (op_is_resource(header->events[i].kind))
+			amounts |= 1U << i;
+		else if (header->events[i].kind != OP_EVENT_BRANCH)
+			samples |= 1U << i;
+	return samples ? samples : amounts;
+}
+
 struct op_error *op_store_open(const struct op_session *session, const char *set,
 			       const struct op_header *header, const struct op_notes *notes,
 			       struct op_store **out)
@@ -55,10 +68,7 @@ struct op_error *op_store_open(const struct op_session *session, const char *set
 	*out = OP_NEW(struct op_store);
 	**out = (struct op_store){ .worker = op_worker_start("op-store"),
 				   .writer = writer,
-				   .event_count = header->event_count -
-						  (header->event_count &&
-						   header->events[header->event_count - 1].kind ==
-							   OP_EVENT_BRANCH),
+				   .summed_events = events_to_sum(header),
 				   .notes = notes,
 				   .status_lock = PTHREAD_MUTEX_INITIALIZER };
 	(*out)->images = op_image_store_new(session, (*out)->worker, notes);
@@ -107,8 +117,9 @@ struct op_counts op_store_sum(const struct op_store *store, const struct op_wind
 {
 	struct op_counts sum = { 0 };
 
-	for (size_t i = 0; i < store->event_count; i++)
-		op_counts_add(&sum, &window->counts[i]);
+	for (size_t i = 0; i < OP_MOST_EVENTS; i++)
+		if (store->summed_events >> i & 1)
+			op_counts_add(&sum, &window->counts[i]);
 	return sum;
 }
 

@@ -24,6 +24,7 @@ struct chunk {
 struct op_drain {
 	struct op_sampler *sampler;
 	struct op_notebook *notebook;
+	struct op_resource_feed *feed;
 	size_t most_chunks;   /* The queue is full when this many chunks are in use. */
 	pthread_mutex_t lock; /* It guards the next two fields. */
 	struct chunk *free_chunks;
@@ -352,6 +353,56 @@ static void empty_notebook(struct op_drain *drain, struct op_batch *batch)
 		OP_PUSH(batch->runs, { op_buffer_cursor(&records), &stream, free, records.at });
 }
 
+void op_drain_add_feed(struct op_drain *drain, struct op_resource_feed *feed)
+{
+	drain->feed = feed;
+}
+
+/* The feed's records are given the layout of samples, in which all is the attachment. */
+static const struct op_channel resource_channel = {
+	.use = OP_FOR_PROBES,
+	.stream.first = { PERF_SAMPLE_TID | PERF_SAMPLE_TIME, .has_attachments = true,
+			  .is_resource = true },
+};
+
+struct pass {
+	struct op_drain *drain;
+	struct op_batch *batch;
+};
+
+/* As the queue fills, a record loses the copy of its stack, and then all but its head. */
+static bool copy_resource(void *context, struct op_cursor record)
+{
+	const struct pass *pass = context;
+	struct op_cursor in = op_cursor_from(record, sizeof(struct op_resource_sample));
+	size_t needed = in.left ? sizeof(struct op_resource_sample) + op_take_u32(&in) : 0;
+	size_t kept = in.left && pass->drain->load < pass->drain->most_chunks
+			      ? OP_MIN(record.left, needed + stack_allowance(pass->drain)) & ~7U
+			      : sizeof(struct op_resource_head);
+	size_t id_size = offsetof(struct op_resource_head, cgroup_id);
+	struct perf_event_header header = { PERF_RECORD_SAMPLE,
+					    kept < record.left ? OP_MISC_SHORTENED : 0,
+					    (uint16_t)(sizeof header + id_size + kept) };
+	uint8_t *to = reserve(pass->drain, &resource_channel, pass->batch, header.size);
+
+	if (!to)
+		return false;
+	memcpy(to, &header, sizeof header);
+	memcpy(to + sizeof header, record.at, id_size);
+	memcpy(to + sizeof header + id_size, record.at, kept);
+	return true;
+}
+
+static void empty_feed(struct op_drain *drain, struct op_batch *batch)
+{
+	struct pass pass = { drain, batch };
+
+	op_watcher_drain(drain->feed->watcher, copy_resource, &pass);
+	end_run(drain, &resource_channel, batch);
+	op_sweeper_drain(drain->feed->sweeper, copy_resource, &pass);
+	end_run(drain, &resource_channel, batch);
+}
+
 void op_drain_pass(struct op_drain *drain, struct op_batch *batch)
 {
 	*batch = (struct op_batch){ .horizon_ns = op_now_ns() };
@@ -364,6 +415,8 @@ void op_drain_pass(struct op_drain *drain, struct op_batch *batch)
 				empty_attached(drain, *channel, batch);
 		else if ((*channel)->ring.control)
 			empty_ring(drain, *channel, batch);
+	if (drain->feed)
+		empty_feed(drain, batch);
 	if (drain->notebook && drain->notebook->pages)
 		empty_notebook(drain, batch);
 	drain->last_horizon_ns = batch->horizon_ns;

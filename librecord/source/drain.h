@@ -11,6 +11,7 @@
 
 #include "libctl/notebook.h"
 #include "libpmu/sampling/sampler.h"
+#include "librecord/resource/feed.h"
 #include "librecord/source/order.h"
 
 /* A stretch of time in which records are missing. */
@@ -40,6 +41,8 @@ struct op_drain;
  */
 struct op_drain *op_drain_new(struct op_sampler *sampler, struct op_notebook *notebook,
 			      uint64_t queue_bytes);
+/* Has every pass empty the feed too, which is borrowed and may be NULL. */
+void op_drain_add_feed(struct op_drain *drain, struct op_resource_feed *feed);
 /* Every run must have been released. Accepts NULL. */
 void op_drain_free(struct op_drain *drain);
 /* Empties the rings into `batch`. The caller releases each run, and frees `batch->runs.at`. */

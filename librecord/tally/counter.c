@@ -1,49 +1,10 @@
 #include "librecord/tally/counter.h"
 
-#include "libmetrics/process/lookups.h"
-#include "librecord/process/data.h"
+#include "librecord/runtime/parked.h"
+#include "librecord/tally/placed.h"
 #include "libutil/clock.h"
 
 #define MOST_DEFERRED 1024
-
-/* A sample whose addresses have become frames. */
-struct placed {
-	struct op_frame leaf; /* Its object is NULL for a wait that has no stack. */
-	uint64_t time_ns, samples, weight, cgroup_id;
-	uint64_t born_ns; /* See `struct op_sampled`. */
-	uint32_t pid, tid, cpu, event;
-	uint32_t caller;	    /* The tally's node for the leaf's caller, or 0. */
-	struct op_node script_leaf; /* If its type is OP_FRAME_SCRIPT, it is stored as the leaf. */
-	enum op_cut cut;
-	enum op_wait wait;
-	struct op_data data; /* Its object is NULL if the sample has no data address. */
-};
-
-/* A sample whose stack is unfinished. It holds references to its objects. */
-struct parked {
-	struct placed sample;
-	struct op_unfinished *stack;
-	struct op_object *application;
-	char *cgroup;
-	uint64_t since_ns; /* When it was parked, which may be long after it was taken. */
-};
-
-struct op_counter {
-	const struct op_header *header;
-	struct op_processes *processes;
-	struct op_files *files;
-	struct op_cgroups *cgroups;
-	struct op_stacks *stacks;
-	struct op_tally *tally;
-	bool keeps_processes;
-	struct op_scripts *scripts;
-	uint32_t wait_event;			/* The index of the off-CPU event in the header. */
-	OP_VEC(struct placed) deferred;		/* Each sample holds references to its objects. */
-	OP_VEC(struct parked) parked;		/* The oldest is first. */
-	size_t parked_bytes, most_parked_bytes; /* The second is 0 if parking is not allowed. */
-	struct op_detail detail;
-	uint64_t thinned; /* How many samples have come under OP_ECONOMY_SOME_STACKS. */
-};
 
 struct op_counter *op_counter_new(const struct op_counting *parts)
 {
@@ -62,19 +23,21 @@ struct op_counter *op_counter_new(const struct op_counting *parts)
 	return counter;
 }
 
-static void release_objects(const struct placed *sample)
+static void release_objects(const struct op_placed *sample)
 {
 	op_object_release(sample->leaf.object);
 	op_object_release(sample->data.place.object);
 }
 
-static void release_parked(struct op_counter *counter, struct parked *parked)
+static void release_parked(struct op_counter *counter, struct op_parked *parked)
 {
 	counter->parked_bytes -= parked->stack->size;
 	op_unfinished_free(parked->stack);
 	release_objects(&parked->sample);
 	op_object_release(parked->application);
 	free(parked->cgroup);
+	free((char *)parked->sample.amount.file);
+	free((char *)parked->sample.amount.waker);
 }
 
 void op_counter_set_detail(struct op_counter *counter, struct op_detail detail)
@@ -94,7 +57,7 @@ uint64_t op_counter_uncounted(const struct op_counter *counter)
 	OP_EACH (sample, counter->deferred)
 		samples += sample->samples;
 	OP_EACH (parked, counter->parked)
-		samples += parked->sample.samples;
+		samples += parked->sample.amount.reason ? 0 : parked->sample.samples;
 	return samples;
 }
 
@@ -109,140 +72,6 @@ void op_counter_free(struct op_counter *counter)
 	free(counter);
 }
 
-static const char *cgroup_of(struct op_counter *counter, struct op_process *process,
-			     const struct placed *sample)
-{
-	const char *path = sample->cgroup_id
-				   ? op_cgroups_path(counter->cgroups, sample->cgroup_id,
-						     sample->time_ns, !counter->files->import)
-				   : NULL;
-
-	if (path || counter->files->import)
-		return path ? path : "";
-	if (!process->cgroup)
-		process->cgroup = op_proc_cgroup(process->pid);
-	return process->cgroup ? process->cgroup : "";
-}
-
-/* Returns the context that has only the labels of the sample's process and thread. */
-static const struct op_last_context *task_context(struct op_counter *counter,
-						  struct op_process *process,
-						  struct op_object *application,
-						  const struct placed *sample)
-{
-	uint32_t separate = counter->header->separate;
-	uint32_t cpu = separate & OP_SEPARATE_CPU ? sample->cpu : OP_MERGED;
-	uint32_t tid = separate & OP_SEPARATE_THREAD ? sample->tid : OP_MERGED;
-	struct op_last_context *last = &process->last;
-	bool is_usual = application == process->application;
-
-	if (is_usual && last->segment == counter->tally->segments + 1 &&
-	    last->labels.event == sample->event && last->cgroup_id == sample->cgroup_id &&
-	    last->labels.cpu == cpu && last->labels.tid == tid)
-		return last;
-
-	// NOLINTNEXTLINE(clang-analyzer-core.NullDereference): every sample has an application
-	if (!application->wanted)
-		op_files_keep(counter->files, application, sample->pid, sample->tid);
-	last->segment = is_usual ? counter->tally->segments + 1 : 0;
-	last->cgroup_id = sample->cgroup_id;
-	last->labels = (struct op_context){
-		.event = sample->event,
-		.application = op_tally_image(counter->tally, application),
-		.cgroup = op_tally_text(counter->tally, cgroup_of(counter, process, sample)),
-		.cpu = cpu,
-		.tgid = tid == OP_MERGED ? OP_MERGED : sample->pid,
-		.tid = tid,
-	};
-	last->number = op_tally_context(counter->tally, &last->labels);
-	return last;
-}
-
-/*
- * Returns the number of the sample's whole context. It adds to `task` the labels that vary from
- * sample to sample, of which most samples have none.
- */
-static uint32_t context_of(struct op_counter *counter, const struct op_last_context *task,
-			   const struct placed *sample)
-{
-	if (!sample->cut && !sample->wait && !sample->data.place.object)
-		return task->number;
-	struct op_context labels = task->labels;
-
-	labels.cut = sample->cut;
-	labels.wait = sample->wait;
-	if (sample->data.place.object) {
-		labels.data_image = op_tally_image(counter->tally, sample->data.place.object) + 1;
-		labels.data_offset = sample->data.place.offset;
-		labels.access = sample->data.access;
-	}
-	return op_tally_context(counter->tally, &labels);
-}
-
-/*
- * Adds a sample to the tally, unless the user's choice of images excludes it. A sample is selected
- * by its application or its leaf, and a wait by its application alone.
- */
-static void count(struct op_counter *counter, struct op_process *process,
-		  struct op_object *application, const struct placed *sample)
-{
-	struct op_counts *counts = &counter->tally->window.counts[sample->event];
-	struct op_object *leaf = sample->leaf.object;
-
-	if (!op_files_allow(counter->files, application) &&
-	    (sample->wait || !op_files_allow(counter->files, leaf))) {
-		counts->filtered += sample->samples;
-		return;
-	}
-	counts->samples += sample->samples;
-	counts->unmapped +=
-		!sample->wait && leaf == counter->processes->unmapped ? sample->samples : 0;
-	counts->truncated += sample->cut ? sample->samples : 0;
-	bool is_script = sample->script_leaf.code.type == OP_FRAME_SCRIPT;
-	struct op_code_id code = is_script ? sample->script_leaf.code
-				 : leaf	   ? op_native_code_id(op_tally_image(counter->tally, leaf))
-					   : (struct op_code_id){ .type = OP_FRAME_NONE };
-	struct op_tally_group group = {
-		context_of(counter, task_context(counter, process, application, sample), sample),
-		code, 0
-	};
-
-	if (counter->keeps_processes)
-		group.sampled = op_tally_sampled(counter->tally,
-						 (struct op_sampled){ sample->born_ns, sample->pid,
-								      .time_ns = sample->time_ns });
-	op_tally_count(counter->tally, group,
-		       is_script ? sample->script_leaf.offset : sample->leaf.offset, sample->caller,
-		       sample->samples, sample->weight);
-}
-
-void op_count_wait(void *untyped, const struct op_wait_slice *slice)
-{
-	struct op_counter *counter = untyped;
-	struct op_process *process = op_processes_sampled(counter->processes, slice->pid);
-	struct op_object *application =
-		process->application ? process->application : counter->processes->unmapped;
-	struct op_held *stack = slice->stack;
-	struct placed sample = {
-		.leaf = stack && stack->count ? stack->frames[0] : (struct op_frame){ 0 },
-		.time_ns = slice->until_ns,
-		.samples = slice->periods,
-		.weight = slice->periods * OP_OFF_CPU_PERIOD_NS,
-		.cgroup_id = slice->cgroup_id,
-		.born_ns = process->born_ns,
-		.pid = slice->pid,
-		.tid = slice->tid,
-		.cpu = slice->cpu,
-		.event = counter->wait_event,
-		.cut = stack ? stack->cut : OP_WHOLE,
-		.wait = slice->wait,
-	};
-
-	if (op_files_allow(counter->files, application))
-		sample.caller = op_held_caller(stack, counter->tally);
-	count(counter, process, application, &sample);
-}
-
 void op_count_deferred(struct op_counter *counter, bool all)
 {
 	size_t left = 0;
@@ -254,9 +83,10 @@ void op_count_deferred(struct op_counter *counter, bool all)
 			counter->deferred.at[left++] = *sample;
 			continue;
 		}
-		count(counter, process,
-		      process->application ? process->application : counter->processes->unmapped,
-		      sample);
+		op_count_placed(counter, process,
+				process->application ? process->application
+						     : counter->processes->unmapped,
+				sample);
 		release_objects(sample);
 	}
 	counter->deferred.len = left;
@@ -326,7 +156,7 @@ static struct op_frame place_branch_end(struct op_counter *counter, struct op_pr
  */
 static void take_branches(struct op_counter *counter, struct op_process *process,
 			  struct op_object *application, const struct op_record *record,
-			  struct placed branch)
+			  struct op_placed branch)
 {
 	const struct op_header *header = counter->header;
 	uint64_t kinds = record->layout->branch_sample_type;
@@ -352,13 +182,13 @@ static void take_branches(struct op_counter *counter, struct op_process *process
 
 		branch.leaf = place_branch_end(counter, process, record, to);
 		branch.caller = op_tally_callers(counter->tally, 0, frames, since ? 2 : 1);
-		count(counter, process, application, &branch);
+		op_count_placed(counter, process, application, &branch);
 	}
 }
 
 /* `process` may be NULL. */
 static void set_callers(struct op_counter *counter, const struct op_process *process,
-			const struct op_record *record, struct placed *sample,
+			const struct op_record *record, struct op_placed *sample,
 			struct op_callers callers)
 {
 	sample->leaf = callers.leaf.object ? callers.leaf : sample->leaf;
@@ -371,12 +201,14 @@ static void set_callers(struct op_counter *counter, const struct op_process *pro
 		sample->script_leaf = op_tally_woven(counter->tally, woven);
 	sample->caller = woven ? sample->script_leaf.parent
 			       : op_tally_callers(counter->tally, 0, callers.frames, callers.count);
+	if (woven && sample->amount.is_parked)
+		sample->amount.reason = op_reason_for_parking(woven);
 	sample->cut = woven ? woven->cut : callers.cut;
 }
 
 /* Gives the sample its callers, or returns its unfinished stack. */
 static struct op_unfinished *unwind(struct op_counter *counter, struct op_process *process,
-				    const struct op_record *record, struct placed *sample)
+				    const struct op_record *record, struct op_placed *sample)
 {
 	struct op_unfinished *unfinished = NULL;
 
@@ -401,14 +233,17 @@ static struct op_unfinished *unwind(struct op_counter *counter, struct op_proces
 
 /* The labels that come from the process are taken now, because it may end in the meantime. */
 static void park(struct op_counter *counter, struct op_process *process,
-		 struct op_object *application, struct placed sample, struct op_unfinished *stack)
+		 struct op_object *application, struct op_placed sample,
+		 struct op_unfinished *stack)
 {
-	char *cgroup = op_strdup(cgroup_of(counter, process, &sample));
+	char *cgroup = op_strdup(op_cgroup_of_sample(counter, process, &sample));
 
 	if (!application->wanted && (op_files_allow(counter->files, application) ||
 				     op_files_allow(counter->files, sample.leaf.object)))
 		op_files_keep(counter->files, application, sample.pid, sample.tid);
 	sample.cgroup_id = 0;
+	sample.amount.file = op_strdup(sample.amount.file);
+	sample.amount.waker = op_strdup(sample.amount.waker);
 	op_object_share(sample.leaf.object);
 	op_object_share(sample.data.place.object);
 	counter->parked_bytes += stack->size;
@@ -428,12 +263,13 @@ static void count_finished(struct op_counter *counter, uint64_t overdue_ns)
 			counter->parked.at[left++] = *parked;
 			continue;
 		}
-		struct placed sample = parked->sample;
+		struct op_placed sample = parked->sample;
 
 		set_callers(counter, op_map_get(&counter->processes->by_pid, sample.pid),
 			    &parked->stack->record, &sample, callers);
-		count(counter, &(struct op_process){ .pid = sample.pid, .cgroup = parked->cgroup },
-		      parked->application, &sample);
+		op_count_placed(counter,
+				&(struct op_process){ .pid = sample.pid, .cgroup = parked->cgroup },
+				parked->application, &sample);
 		release_parked(counter, parked);
 	}
 	counter->parked.len = left;
@@ -452,19 +288,23 @@ uint64_t op_count_parked(struct op_counter *counter, uint64_t overdue_ns)
 	return counter->parked.len ? counter->parked.at->since_ns : UINT64_MAX;
 }
 
-void op_count_sample(struct op_counter *counter, const struct op_record *record)
+void op_count_sample(struct op_counter *counter, const struct op_record *record,
+		     const struct op_amount *amount)
 {
 	struct op_process *process = op_processes_sampled(counter->processes, record->pid);
-	uint64_t samples = op_samples_at_full_rate(
-		counter->detail, counter->header->events[record->layout->event].kind, 1);
+	bool has_stack = !amount || record->sample.address;
+	uint64_t samples = amount ? amount->samples
+				  : op_samples_at_full_rate(
+					    counter->detail,
+					    counter->header->events[record->layout->event].kind, 1);
 
 	if (is_filtered_early(counter, process, record)) {
 		process->in_exec &= op_record_in_kernel(record);
 		counter->tally->window.counts[record->layout->event].filtered += samples;
 		return;
 	}
-	struct placed sample = {
-		.leaf = place_leaf(counter, process, record),
+	struct op_placed sample = {
+		.leaf = has_stack ? place_leaf(counter, process, record) : (struct op_frame){ 0 },
 		.time_ns = record->time_ns,
 		.samples = samples,
 		/* A sample that carries its own period already weighs more at a lower rate. */
@@ -476,13 +316,14 @@ void op_count_sample(struct op_counter *counter, const struct op_record *record)
 		.tid = record->tid,
 		.cpu = record->cpu,
 		.event = record->layout->event,
+		.amount = amount ? *amount : (struct op_amount){ 0 },
 	};
 	struct op_unfinished *unfinished =
-		counter->stacks ? unwind(counter, process, record, &sample) : NULL;
+		counter->stacks && has_stack ? unwind(counter, process, record, &sample) : NULL;
 
-	if (counter->scripts)
+	if (counter->scripts && has_stack)
 		op_scripts_notice(counter->scripts, process, record);
-	if (!counter->stacks && record->sample.attachment.left)
+	if (!counter->stacks && has_stack && record->sample.attachment.left)
 		set_callers(counter, process, record, &sample, (struct op_callers){ 0 });
 	if (counter->processes->with_data && record->sample.data_address)
 		sample.data = op_data_of_sample(counter->processes, process, record);
@@ -497,19 +338,19 @@ void op_count_sample(struct op_counter *counter, const struct op_record *record)
 		     is_known ? process->application : counter->processes->unmapped, sample,
 		     unfinished);
 	} else if (is_known) {
-		count(counter, process, process->application, &sample);
+		op_count_placed(counter, process, process->application, &sample);
 	} else if (process->application) {
-		count(counter, process, counter->processes->unmapped, &sample);
-	} else if (process->in_exec && counter->deferred.len < MOST_DEFERRED) {
+		op_count_placed(counter, process, counter->processes->unmapped, &sample);
+	} else if (process->in_exec && !amount && counter->deferred.len < MOST_DEFERRED) {
 		op_object_share(sample.leaf.object);
 		op_object_share(sample.data.place.object);
 		OP_PUSH(counter->deferred, sample);
 	} else { /* In an import, a process with a name and no mappings is a kernel thread. */
-		count(counter, process,
-		      *process->comm && op_record_in_kernel(record)
-			      ? op_kernel_text(counter->processes->kernel)
-			      : counter->processes->unmapped,
-		      &sample);
+		op_count_placed(counter, process,
+				*process->comm && op_record_in_kernel(record)
+					? op_kernel_text(counter->processes->kernel)
+					: counter->processes->unmapped,
+				&sample);
 	}
 	if (sample.data.place.object)
 		op_object_release(sample.data.place.object);

@@ -7,7 +7,8 @@
 void op_tally_number_image(struct op_tally *tally, struct op_object *object)
 {
 	object->numbered_in = tally->segments + 1;
-	object->number = tally->image_count++;
+	object->number = (uint32_t)tally->objects.len;
+	OP_PUSH(tally->objects, object);
 	OP_PUSH(tally->fresh_objects, op_object_share(object));
 }
 
@@ -197,6 +198,7 @@ void op_tally_deinit(struct op_tally *tally)
 	OP_EACH (object, tally->fresh_objects)
 		op_object_release(*object);
 	free(tally->fresh_objects.at);
+	free(tally->objects.at);
 	op_list_deinit(&tally->texts);
 	op_map_destroy(&tally->text_numbers, free);
 	free(tally->contexts.at);

@@ -26,7 +26,8 @@ struct op_tally {
 
 	/* These fields hold the tables of the open segment. */
 	uint64_t segments; /* How many segments have ended. */
-	uint32_t image_count;
+	/* The objects by number. One is valid only while something else holds a reference to it. */
+	OP_VEC(struct op_object *) objects;
 	/* References to the objects that were numbered in the open window. */
 	OP_VEC(struct op_object *) fresh_objects;
 	struct op_list texts;
@@ -94,7 +95,7 @@ static inline bool op_tally_is_window_full(const struct op_tally *tally)
 static inline bool op_tally_is_segment_full(const struct op_tally *tally)
 {
 	return tally->nodes.len + 2 * tally->data_contexts >= 440000 ||
-	       tally->contexts.len - tally->data_contexts + tally->image_count +
+	       tally->contexts.len - tally->data_contexts + tally->objects.len +
 			       tally->functions.len >=
 		       40000;
 }

@@ -24,7 +24,7 @@ struct thread {
 	 */
 	uint64_t stack_from_ns;
 	struct op_held *stack; /* The thread holds a reference. It may be NULL. */
-	enum op_wait wait;
+	enum op_reason wait;
 	bool is_off;   /* The thread is off its CPU. */
 	bool is_gone;  /* It has exited, and is freed at the end of the window. */
 	bool has_copy; /* `stack` was copied for its coming switch. */
@@ -112,7 +112,7 @@ static struct thread *add_thread(struct op_waits *waits, uint32_t pid, uint32_t 
 	if (!thread)
 		op_map_put(&waits->threads, tid, thread = OP_NEW(struct thread));
 	set_stack(thread, NULL);
-	*thread = (struct thread){ pid, tid, .since_ns = now_ns, .wait = OP_WAIT_ASLEEP };
+	*thread = (struct thread){ pid, tid, .since_ns = now_ns, .wait = OP_REASON_ASLEEP };
 	return thread;
 }
 
@@ -131,7 +131,7 @@ static void count_until(const struct op_waits *waits, struct thread *thread, uin
 
 	thread->since_ns = now_ns;
 	thread->remainder_ns = span_ns % OP_OFF_CPU_PERIOD_NS;
-	if (span_ns < OP_OFF_CPU_PERIOD_NS || (is_kernel && thread->wait == OP_WAIT_ASLEEP))
+	if (span_ns < OP_OFF_CPU_PERIOD_NS || (is_kernel && thread->wait == OP_REASON_ASLEEP))
 		return;
 	waits->count(waits->context,
 		     &(struct op_wait_slice){ thread->pid, thread->tid, thread->cpu,
@@ -167,8 +167,9 @@ static void take_switch(struct op_waits *waits, struct thread *thread,
 		choose_stack(waits, thread);
 		thread->is_off = true;
 		thread->since_ns = record->time_ns;
-		thread->wait = record->misc & PERF_RECORD_MISC_SWITCH_OUT_PREEMPT ? OP_WAIT_FOR_CPU
-										  : OP_WAIT_ASLEEP;
+		thread->wait = record->misc & PERF_RECORD_MISC_SWITCH_OUT_PREEMPT
+				       ? OP_REASON_RUN_QUEUE
+				       : OP_REASON_ASLEEP;
 		return;
 	}
 	count_until(waits, thread, record->time_ns);
@@ -203,11 +204,11 @@ static void take_waking(struct op_waits *waits, const struct op_record *record)
 	struct thread *thread = op_map_get(
 		waits->sees_kernel_tids ? &waits->threads : &waits->by_kernel_tid, kernel_tid);
 
-	if (!thread || thread->wait != OP_WAIT_ASLEEP ||
+	if (!thread || thread->wait != OP_REASON_ASLEEP ||
 	    (!waits->sees_kernel_tids && thread->kernel_tid != kernel_tid))
 		return;
 	count_until(waits, thread, record->time_ns);
-	thread->wait = OP_WAIT_FOR_CPU;
+	thread->wait = OP_REASON_RUN_QUEUE;
 }
 
 /*
@@ -231,7 +232,7 @@ static void take_side_band(struct op_waits *waits, struct thread *thread,
 	if (record->type == PERF_RECORD_FORK) {
 		thread = add_thread(waits, record->pid, record->tid, record->time_ns);
 		thread->is_off = true;
-		thread->wait = OP_WAIT_FOR_CPU;
+		thread->wait = OP_REASON_RUN_QUEUE;
 		thread->cpu = record->cpu;
 	} else if (record->type == PERF_RECORD_COMM && record->misc & PERF_RECORD_MISC_COMM_EXEC) {
 		if (!thread || thread->is_gone)

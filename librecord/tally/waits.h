@@ -18,7 +18,7 @@ struct op_wait_slice {
 	uint64_t cgroup_id; /* It is 0 if it is unknown. */
 	uint64_t until_ns;  /* When the slice ended. */
 	uint64_t periods;   /* Its length, in units of OP_OFF_CPU_PERIOD_NS. */
-	enum op_wait wait;
+	enum op_reason wait;
 	struct op_held *stack; /* It is borrowed for the call, and is NULL for a kernel thread. */
 };
 

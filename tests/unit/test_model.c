@@ -106,14 +106,14 @@ static void write_segment(const struct op_session *session, uint32_t run, struct
 				     .data_offset = 0x88,
 				     .access = { .latency = 300, .level = OP_FROM_RAM } },
 		op_native_code_id(PROGRAM), &rows[1]);
-	add_row(&commit, (struct op_context){ WAIT, .wait = OP_WAIT_ASLEEP },
+	add_row(&commit, (struct op_context){ WAIT, .wait = OP_REASON_ASLEEP },
 		op_native_code_id(KERNEL), &rows[2]);
-	add_row(&commit, (struct op_context){ WAIT, .wait = OP_WAIT_FOR_CPU },
+	add_row(&commit, (struct op_context){ WAIT, .wait = OP_REASON_RUN_QUEUE },
 		(struct op_code_id){ .type = OP_FRAME_NONE }, &rows[3]);
 	add_row(&commit, (struct op_context){ .event = BRANCH }, op_native_code_id(PROGRAM),
 		&rows[4]);
 	add_row(&commit, (struct op_context){ .event = CPU }, op_native_code_id(PROGRAM), &rows[5]);
-	add_row(&commit, (struct op_context){ WAIT, .wait = OP_WAIT_ASLEEP },
+	add_row(&commit, (struct op_context){ WAIT, .wait = OP_REASON_ASLEEP },
 		op_native_code_id(PROGRAM), &rows[5]);
 	assert_ok(op_writer_open(session, OP_CURRENT, &header, &writer));
 	assert_ok(op_writer_append(writer, &commit));

@@ -35,7 +35,7 @@ static struct op_error *fill(const struct op_query *query, const char *top, stru
 					.keeps_command_lines = flags.command_lines };
 	struct op_query tapped = *query;
 
-	tapped.select.with_branches = true;
+	tapped.select.with_branches = tapped.select.with_resources = true;
 
 	if (top) {
 		OP_TRY(op_session_create(&session, session_dir));

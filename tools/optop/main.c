@@ -133,10 +133,10 @@ static bool is_replay(const struct job *job)
 
 static struct op_error *choose_groups(const char *word, struct choice *choice)
 {
-	const char *words[OP_GROUP_KEYS - OP_KEY_PROCESS + 2] = { "application" };
+	const char *words[OP_PROCESS_KEYS - OP_KEY_PROCESS + 2] = { "application" };
 	unsigned chosen;
 
-	memcpy(words + 1, op_group_keys + OP_KEY_PROCESS, sizeof words - sizeof *words);
+	memcpy(words + 1, op_group_keys + OP_KEY_PROCESS, sizeof words - 2 * sizeof *words);
 	OP_TRY(op_cli_choose("group-by", word, words, &chosen));
 	choice->is_grouped = chosen;
 	choice->key = OP_KEY_PROCESS + chosen - 1;

@@ -281,7 +281,7 @@ static void next_grouping(struct screen *screen)
 	struct choice *choice = &screen->job->choice;
 
 	choice->key = choice->is_grouped ? choice->key + 1 : OP_KEY_PROCESS;
-	choice->is_grouped = choice->key < OP_GROUP_KEYS;
+	choice->is_grouped = choice->key < OP_PROCESS_KEYS;
 	show_only(screen, NULL);
 	screen->cursors[APPLICATIONS].at = screen->cursors[SYMBOLS].at = 0;
 	update(screen);

@@ -1,0 +1,47 @@
+#include "libpp/views/resource_notes.h"
+
+/* The measured growth is that of whole processes, so it cannot be set against a part of them. */
+static bool has_whole_processes(const struct op_selection *select)
+{
+	return !select->include_symbols.len && !select->exclude_symbols.len &&
+	       !select->exclude_dependent && !select->spec.terms[OP_TAG_TID].text &&
+	       !select->spec.terms[OP_TAG_LIB_IMAGE_EXCLUDE].text;
+}
+
+static void explain_memory(const struct op_profile *profile, uint64_t bytes,
+			   const struct op_notes *notes)
+{
+	uint64_t measured = profile->asides.measured_bytes;
+	OP_AUTO_FREE char *size = op_format_size(bytes);
+	OP_AUTO_FREE char *whole = op_format_size(measured);
+
+	if (measured && has_whole_processes(&profile->query->select))
+		op_note(notes, "note: these stacks explain %s (%.0f%%) of a measured growth of %s",
+			size, op_percent(bytes, measured), whole);
+	op_note(notes,
+		"note: memory is charged to the code that first touched it, which may not be "
+		"the code that keeps it");
+}
+
+void op_profile_explain_resources(const struct op_profile *profile, const struct op_notes *notes)
+{
+	const struct op_asides *asides = &profile->asides;
+	bool shows_syncs = false;
+
+	OP_EACH (event, profile->events) {
+		shows_syncs |= event->info.kind == OP_EVENT_SYNC;
+		if (event->info.kind == OP_EVENT_MEMORY)
+			explain_memory(profile, event->weight, notes);
+		if (event->info.kind == OP_EVENT_SAMPLED_WAIT && asides->idle_ns)
+			op_note(notes,
+				"note: %.1f s of idle waits for new work are left out, %.0f%% of "
+				"all "
+				"the waiting; reason:idle shows them",
+				(double)asides->idle_ns / OP_SECOND,
+				op_percent(asides->idle_ns, asides->idle_ns + event->weight));
+	}
+	if (asides->syncs)
+		op_note(notes, "note: %" PRIu64 " sync%s blocked for %.3f s%s", asides->syncs,
+			asides->syncs == 1 ? "" : "s", (double)asides->sync_ns / OP_SECOND,
+			shows_syncs ? "" : "; event:" OP_SYNC_EVENT " shows where");
+}
