@@ -1,9 +1,17 @@
 #include "bpf/loader.h"
 
 #include "bpf/programs/script_table.h"
+#include "libutil/clock.h"
 #include "libutil/text.h"
 
 #include <errno.h>
+
+static uint64_t loading_ns; /* It is atomic. */
+
+uint64_t op_bpf_loading_ns(void)
+{
+	return __atomic_load_n(&loading_ns, __ATOMIC_RELAXED);
+}
 
 #ifdef HAVE_BPF
 #include <bpf/bpf.h>
@@ -59,8 +67,11 @@ struct op_error *op_bpf_open(struct op_bpf *bpf, enum op_bpf_program which)
 
 struct op_error *op_bpf_finish_loading(struct op_bpf *bpf)
 {
+	uint64_t began_ns = op_clock_ns(CLOCK_THREAD_CPUTIME_ID);
 	int code = bpf_object__load(bpf->object);
 
+	__atomic_add_fetch(&loading_ns, op_clock_ns(CLOCK_THREAD_CPUTIME_ID) - began_ns,
+			   __ATOMIC_RELAXED);
 	if (code)
 		op_bpf_close(bpf);
 	op_bpf_update(bpf);

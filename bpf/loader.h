@@ -40,6 +40,8 @@ struct op_error *op_bpf_load(struct op_bpf *bpf, enum op_bpf_program which);
  * HAVE_BPF. */
 struct op_error *op_bpf_open(struct op_bpf *bpf, enum op_bpf_program which);
 struct op_error *op_bpf_finish_loading(struct op_bpf *bpf);
+/* Returns the CPU time that this process has spent on loading programs. */
+uint64_t op_bpf_loading_ns(void);
 /* Between the halves, makes a map the same as that of a loaded program. It needs HAVE_BPF. */
 void op_bpf_share_map(const struct op_bpf *bpf, const struct op_bpf *owner, const char *map);
 /* Maps an array into memory, for the caller to unmap, or returns NULL. It needs HAVE_BPF. */

@@ -8,7 +8,11 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#define RUN_NS 30 /* About what one run of a hook takes. Reading the clock would double that. */
+/*
+ * About what one run of a hook takes, in a virtual machine with the mitigations for Spectre. Most
+ * of that is spent getting to the program, where no clock can be read.
+ */
+#define RUN_NS 150
 #define PRESET_RATE 49 /* The table of paces is for this frequency. */
 #define MOST_SPEEDUP 5 /* A higher frequency makes the periods at most 2 to this power shorter. */
 
@@ -21,7 +25,8 @@ struct op_watcher {
 	struct op_watching how; /* Its `resources` are those that have no problem. */
 	char *problems[OP_RESOURCES];
 	bool has_resume_tracepoint;
-	OP_VEC(struct bpf_link *) links;
+	/* The last entry is for the hooks that are rare enough to stay attached. */
+	OP_VEC(struct bpf_link *) links[OP_HOOK_GROUPS + 1];
 	struct bpf_link *sweep;
 	struct ring_buffer *ring;
 	struct op_resource_state *state; /* It is NULL if nothing is watched. */
@@ -55,7 +60,7 @@ void op_watcher_lower_rate(struct op_watcher *watcher, unsigned halvings)
 
 		pace->shift = paces[i].shift - speedup + halvings;
 		pace->burst = paces[i].burst * (speedup + 1);
-		pace->interval_ns = 1 + (OP_MINUTE * PRESET_RATE << halvings) / rate /
+		pace->interval_ns = 1 + OP_MINUTE * PRESET_RATE / rate /
 						(paces[i].in_all + paces[i].for_each_cpu * cpus);
 	}
 }
@@ -81,23 +86,39 @@ void op_watcher_lose(struct op_watcher *watcher, const struct op_resource_head *
 #include <bpf/btf.h>
 #include <bpf/libbpf.h>
 
-/* Returns the resources that need a program, which its name tells. */
+/* The start of a hook's name gives its group, and so the resources that need it. */
+static const struct {
+	const char *prefix;
+	unsigned users;
+} groups[OP_HOOK_GROUPS] = { [OP_MEMORY_HOOKS] = { "memory_", MEMORY },
+			     [OP_IO_HOOKS] = { "io_", IO },
+			     [OP_SWITCH_HOOKS] = { "switch_", SWITCHES },
+			     [OP_WAKER_HOOKS] = { "waker_", 1U << OP_WAITS } };
+
+static enum op_hook_group group_of(const struct bpf_program *program)
+{
+	enum op_hook_group group = 0;
+
+	while (group < OP_HOOK_GROUPS &&
+	       !op_starts_with(bpf_program__name(program), groups[group].prefix))
+		group++;
+	return group;
+}
+
+/* Returns the resources that need a program. */
 static unsigned users_of(const struct op_watcher *watcher, const struct bpf_program *program)
 {
 	const char *name = bpf_program__name(program);
+	enum op_hook_group group = group_of(program);
 
-	if (op_starts_with(name, "memory_"))
-		return MEMORY;
-	if (op_starts_with(name, "io_"))
-		return IO;
-	if (!strcmp(name, "waits_on_wake"))
-		return 1U << OP_WAITS;
-	if (op_starts_with(name, "waits_"))
-		return SWITCHES;
-	if (op_starts_with(name, "resume_"))
-		return op_ends_with(name, "tracepoint") == watcher->has_resume_tracepoint ? SWITCHES
-											  : 0;
-	return op_starts_with(name, "follow_") && watcher->how.pid < 0 ? 0 : ~0U;
+	if (group == OP_SWITCH_HOOKS &&
+	    op_ends_with(name, "tracepoint") != watcher->has_resume_tracepoint)
+		return 0;
+	if (group < OP_HOOK_GROUPS)
+		return groups[group].users;
+	if (op_starts_with(name, "follow_"))
+		return watcher->how.pid < 0 ? 0 : ~0U;
+	return op_ends_with(name, "oom_kill") ? MEMORY : ~0U;
 }
 
 static struct op_error *load_hooks(struct op_watcher *watcher, struct op_bpf *bpf,
@@ -176,6 +197,59 @@ static int take_record(void *context, void *bytes, size_t size)
 	return 0;
 }
 
+/* The compiler often gives the function a suffix. */
+static struct bpf_link *attach_to_resume(const struct bpf_program *program)
+{
+	struct bpf_link *link =
+		bpf_program__attach_kprobe(program, false, "finish_task_switch.isra.0");
+
+	return libbpf_get_error(link)
+		       ? bpf_program__attach_kprobe(program, false, "finish_task_switch")
+		       : link;
+}
+
+static bool attach_one(struct op_watcher *watcher, const struct bpf_program *program)
+{
+	const char *tracepoint = strchr(bpf_program__section_name(program), '/');
+	struct bpf_link *link =
+		tracepoint ? bpf_program__attach(program) : attach_to_resume(program);
+
+	if (!libbpf_get_error(link)) {
+		OP_PUSH(watcher->links[group_of(program)], link);
+		return true;
+	}
+	OP_AUTO_FREE char *why =
+		tracepoint ? op_format("the kernel's tracepoint %s cannot be used: %s",
+				       tracepoint + 1, strerror(errno))
+			   : op_format("it needs Linux 6.16, or a kprobe on finish_task_switch: %s",
+				       strerror(errno));
+
+	give_up(watcher, users_of(watcher, program), why);
+	return false;
+}
+
+static void detach(struct op_watcher *watcher, enum op_hook_group group)
+{
+	while (watcher->links[group].len)
+		bpf_link__destroy(watcher->links[group].at[--watcher->links[group].len]);
+}
+
+static void attach(struct op_watcher *watcher, enum op_hook_group group)
+{
+	struct bpf_program *program;
+
+	bpf_object__for_each_program(program, watcher->bpf.object)
+	{
+		const char *name = bpf_program__name(program);
+
+		if (group_of(program) == group &&
+		    users_of(watcher, program) & watcher->how.resources &&
+		    strcmp(name, "sweep") != 0 && strcmp(name, "answer") != 0 &&
+		    !attach_one(watcher, program) && group < OP_HOOK_GROUPS)
+			detach(watcher, group);
+	}
+}
+
 static struct op_error *set_up(struct op_watcher *watcher, struct op_unwinder *unwinder)
 {
 	struct btf *types = btf__load_vmlinux_btf();
@@ -212,61 +286,24 @@ static struct op_error *set_up(struct op_watcher *watcher, struct op_unwinder *u
 	watcher->state->page_size = (uint64_t)getpagesize();
 	op_list_call_kinds(watcher->state->calls);
 	op_watcher_lower_rate(watcher, 0);
+	attach(watcher, OP_HOOK_GROUPS);
 	return NULL;
 }
 
-/* The compiler often gives the function a suffix. */
-static struct bpf_link *attach_to_resume(const struct bpf_program *program)
+void op_watcher_attach(struct op_watcher *watcher, enum op_hook_group group, uint32_t scale)
 {
-	struct bpf_link *link =
-		bpf_program__attach_kprobe(program, false, "finish_task_switch.isra.0");
-
-	return libbpf_get_error(link)
-		       ? bpf_program__attach_kprobe(program, false, "finish_task_switch")
-		       : link;
-}
-
-static void attach_one(struct op_watcher *watcher, const struct bpf_program *program)
-{
-	const char *tracepoint = strchr(bpf_program__section_name(program), '/');
-	struct bpf_link *link =
-		tracepoint ? bpf_program__attach(program) : attach_to_resume(program);
-
-	if (!libbpf_get_error(link)) {
-		OP_PUSH(watcher->links, link);
+	if (!watcher->state)
 		return;
-	}
-	OP_AUTO_FREE char *why =
-		tracepoint ? op_format("the kernel's tracepoint %s cannot be used: %s",
-				       tracepoint + 1, strerror(errno))
-			   : op_format("it needs Linux 6.16, or a kprobe on finish_task_switch: %s",
-				       strerror(errno));
+	bool changes = !scale != !watcher->state->scales[group];
 
-	give_up(watcher, users_of(watcher, program), why);
-}
-
-void op_watcher_attach(struct op_watcher *watcher, bool on)
-{
-	struct bpf_program *program;
-	unsigned resources = watcher->how.resources;
-
-	if (!watcher->state || on == !!watcher->links.len)
-		return;
-	while (watcher->links.len)
-		bpf_link__destroy(watcher->links.at[--watcher->links.len]);
-	bpf_object__for_each_program(program, watcher->bpf.object)
-	{
-		const char *name = bpf_program__name(program);
-
-		if (on && users_of(watcher, program) & watcher->how.resources &&
-		    strcmp(name, "sweep") != 0 && strcmp(name, "answer") != 0)
-			attach_one(watcher, program);
-	}
-	/* The other hooks of a resource that has failed would run for nothing. */
-	while (resources != watcher->how.resources && watcher->links.len)
-		bpf_link__destroy(watcher->links.at[--watcher->links.len]);
-	if (resources != watcher->how.resources)
-		op_watcher_attach(watcher, true);
+	if (changes && !scale)
+		detach(watcher, group);
+	if (changes && group == OP_MEMORY_HOOKS)
+		ask(watcher, scale ? OP_ASK_TO_THAW : OP_ASK_TO_FREEZE, 0, 0);
+	watcher->state->epoch += changes && group == OP_SWITCH_HOOKS;
+	watcher->state->scales[group] = scale;
+	if (changes && scale)
+		attach(watcher, group);
 }
 
 void op_watcher_drain(struct op_watcher *watcher, op_resource_visitor *visit, void *context)
@@ -294,7 +331,10 @@ void op_watcher_sweep(struct op_watcher *watcher, struct op_buffer *out)
 
 static void tear_down(struct op_watcher *watcher)
 {
-	op_watcher_attach(watcher, false);
+	for (enum op_hook_group group = 0; group <= OP_HOOK_GROUPS; group++) {
+		detach(watcher, group);
+		free(watcher->links[group].at);
+	}
 	bpf_link__destroy(watcher->sweep);
 	ring_buffer__free(watcher->ring);
 }
@@ -312,9 +352,9 @@ static uint32_t ask(const struct op_watcher *watcher, enum op_question question,
 	return 0;
 }
 
-void op_watcher_attach(struct op_watcher *watcher, bool on)
+void op_watcher_attach(struct op_watcher *watcher, enum op_hook_group group, uint32_t scale)
 {
-	(void)watcher, (void)on;
+	(void)watcher, (void)group, (void)scale;
 }
 
 void op_watcher_drain(struct op_watcher *watcher, op_resource_visitor *visit, void *context)
@@ -349,7 +389,8 @@ struct op_watcher *op_watcher_open(struct op_unwinder *unwinder, struct op_watch
 	if (err)
 		give_up(watcher, ~0U, err->message);
 	op_error_free(err);
-	op_watcher_attach(watcher, true);
+	for (enum op_hook_group group = 0; group < OP_HOOK_GROUPS; group++)
+		op_watcher_attach(watcher, group, OP_FULL_TIME);
 	return watcher;
 }
 
@@ -365,7 +406,6 @@ void op_watcher_free(struct op_watcher *watcher)
 	op_bpf_close(&watcher->bpf);
 	for (size_t i = 0; i < OP_RESOURCES; i++)
 		free(watcher->problems[i]);
-	free(watcher->links.at);
 	free(watcher);
 }
 
@@ -378,8 +418,7 @@ void op_watcher_switch(struct op_watcher *watcher, bool on)
 {
 	if (!watcher->state)
 		return;
-	if (on)
-		watcher->state->since_ns = op_now_ns();
+	watcher->state->epoch++;
 	__atomic_store_n(&watcher->state->is_on, on, __ATOMIC_SEQ_CST);
 }
 
@@ -396,18 +435,24 @@ uint64_t op_watcher_take_lost(struct op_watcher *watcher, enum op_resource resou
 		       : 0;
 }
 
-uint64_t op_watcher_cpu_ns(const struct op_watcher *watcher)
+uint32_t op_watcher_scale(const struct op_watcher *watcher, enum op_hook_group group)
+{
+	return watcher->state ? __atomic_load_n(&watcher->state->scales[group], __ATOMIC_RELAXED)
+			      : 0;
+}
+
+uint64_t op_watcher_cpu_ns(const struct op_watcher *watcher, enum op_hook_group group)
 {
 	uint64_t runs = 0;
 
-	for (size_t i = 0; watcher && watcher->cpus && i < watcher->cpu_count; i++)
-		runs += watcher->cpus[i].runs;
+	for (size_t i = 0; watcher->cpus && i < watcher->cpu_count; i++)
+		runs += watcher->cpus[i].runs[group];
 	return runs * RUN_NS;
 }
 
 uint64_t op_watcher_bytes(const struct op_watcher *watcher)
 {
-	return watcher && watcher->state ? watcher->bytes : 0;
+	return watcher->state ? watcher->bytes : 0;
 }
 
 bool op_watcher_find_mapping(struct op_watcher *watcher, const struct op_thread *thread,

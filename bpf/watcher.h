@@ -17,18 +17,27 @@ struct op_watching {
 
 struct op_watcher;
 
-/* The watcher starts switched off. The caller frees it before the unwinder. */
+/* The watcher starts switched off, with its hooks attached. The caller frees it before the
+ * unwinder. */
 struct op_watcher *op_watcher_open(struct op_unwinder *unwinder, struct op_watching how);
 void op_watcher_free(struct op_watcher *watcher); /* Accepts NULL. */
 /* Says why a resource that was asked for is not watched, or returns NULL. */
 const char *op_watcher_problem(const struct op_watcher *watcher, enum op_resource resource);
 
-/* One thread at a time may call these. The hooks cost nothing while they are detached. */
-void op_watcher_attach(struct op_watcher *watcher, bool on);
+/*
+ * Attaches a group of hooks with this scale (struct op_resource_state), or with 0 detaches it, so
+ * that it costs nothing. After attaching that of switches, sweep at once. It is for the thread that
+ * sweeps.
+ */
+void op_watcher_attach(struct op_watcher *watcher, enum op_hook_group group, uint32_t scale);
+/* Returns the scale of a group. Any thread may call it. */
+uint32_t op_watcher_scale(const struct op_watcher *watcher, enum op_hook_group group);
+
+/* One thread at a time may call these three. */
 void op_watcher_switch(struct op_watcher *watcher, bool on);
 /* Has the watched process's next exec switch the watcher on. */
 void op_watcher_start_at_exec(struct op_watcher *watcher);
-/* Divides the budgets of samples by 2 to this power. */
+/* Makes every sample stand for at least 2 to this power as much. */
 void op_watcher_lower_rate(struct op_watcher *watcher, unsigned halvings);
 
 /* Takes a record, and returns false if it has to drop it. */
@@ -41,8 +50,8 @@ int op_watcher_fd(const struct op_watcher *watcher);
 /* Any thread may call these. The first returns the weight that was lost since its last call. */
 uint64_t op_watcher_take_lost(struct op_watcher *watcher, enum op_resource resource);
 void op_watcher_lose(struct op_watcher *watcher, const struct op_resource_head *record);
-/* These two accept NULL. The time is an estimate for the hooks, without their unwinding. */
-uint64_t op_watcher_cpu_ns(const struct op_watcher *watcher);
+/* Returns an estimate of the CPU time that a group has taken, without its unwinding. */
+uint64_t op_watcher_cpu_ns(const struct op_watcher *watcher, enum op_hook_group group);
 uint64_t op_watcher_bytes(const struct op_watcher *watcher);
 
 /* The rest is for one thread, which sweeps. This appends a struct op_swept for each thread. */

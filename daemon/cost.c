@@ -66,6 +66,7 @@ struct cost cost_measure(struct op_live *live, struct op_monitor *monitor)
 	op_failed(op_list_dir(AT_FDCWD, "/proc/self/task", &threads));
 	OP_EACH (thread, threads)
 		add_children_of(*thread, &cost);
+	cost.deferrable_ns = kernel.deferrable_ns;
 	return cost;
 }
 

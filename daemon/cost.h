@@ -11,6 +11,7 @@ struct cost {
 	uint64_t cpu_ns[COST_PART_COUNT]; /* Since the start. Helpers that have ended count too. */
 	/* The memory in use now. Pages of files are left out, because the kernel can drop them. */
 	uint64_t bytes[COST_PART_COUNT];
+	uint64_t deferrable_ns; /* See `struct op_spending`. */
 };
 
 extern const char *const cost_part_names[COST_PART_COUNT];

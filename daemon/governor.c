@@ -42,8 +42,7 @@ void governor_init(struct governor *governor, const struct op_setup *setup, stru
 		.live = live,
 		.monitor = monitor,
 		.notes = notes,
-		.budget = { setup->config.max_cpu / 100 * setup->recording.header.machine.cpu_count,
-			    setup->recording.most_bytes, useful,
+		.budget = { setup->recording.most_cpus, setup->recording.most_bytes, useful,
 			    .most_halvings = most_halvings(&setup->events) },
 		.measured_ns = op_now_ns(),
 	};
@@ -89,10 +88,12 @@ static void update(struct governor *governor, uint64_t now_ns)
 	struct cost cost = cost_measure(governor->live, governor->monitor);
 	uint64_t cpu_ns = OP_MAX(cost_sum(cost.cpu_ns), governor->cpu_ns);
 	struct op_spending spending = { now_ns - governor->measured_ns, cpu_ns - governor->cpu_ns,
-					cost_sum(cost.bytes) };
+					cost_sum(cost.bytes),
+					cost.deferrable_ns - governor->deferrable_ns };
 
 	governor->measured_ns = now_ns;
 	governor->cpu_ns = cpu_ns;
+	governor->deferrable_ns = cost.deferrable_ns;
 	governor->economy_ns += governor->detail.economies ? spending.elapsed_ns : 0;
 	if (op_budget_update(&governor->budget, spending)) {
 		OP_AUTO_FREE char *size = op_format_size(spending.bytes);

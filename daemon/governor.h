@@ -18,8 +18,9 @@ struct governor {
 	struct op_detail logged;  /* What the log last said that it takes. */
 	uint64_t logged_until_ns; /* Each line of the log moves this on by a few minutes. */
 	uint64_t measured_ns,
-		cpu_ns;	     /* When the cost was last measured, and the CPU time by then. */
-	uint64_t economy_ns; /* For how long in all detail has been given up. */
+		cpu_ns;		/* When the cost was last measured, and the CPU time by then. */
+	uint64_t deferrable_ns; /* The part of that CPU time that could be deferred. */
+	uint64_t economy_ns;	/* For how long in all detail has been given up. */
 	uint64_t cache_drops;
 };
 

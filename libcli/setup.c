@@ -176,6 +176,8 @@ struct op_error *op_setup_init(struct op_setup *setup, const struct op_settings 
 		config->max_memory == OP_AUTO_SIZE
 			? op_budget_auto_bytes(setup->recording.header.machine.cpu_count)
 			: config->max_memory;
+	setup->recording.most_cpus =
+		config->max_cpu / 100 * setup->recording.header.machine.cpu_count;
 	setup->recording.has_budget = setup->config.max_cpu > 0 || setup->recording.most_bytes;
 	OP_TRY(find_readers(config, &setup->readers));
 	if (config->vmlinux)

@@ -42,9 +42,12 @@ static double debt_for(unsigned steps)
 static void follow_cpu(struct op_budget *budget, struct op_spending spending)
 {
 	unsigned most_steps = stack_and_copy_steps(budget) + budget->most_halvings;
-	double excess =
-		((double)spending.cpu_ns / budget->cpus - (double)spending.elapsed_ns) / OP_SECOND;
+	double due_ns = OP_MIN(budget->deferred_ns + (double)spending.deferrable_ns,
+			       OP_DEFERRED_SHARE * budget->cpus * (double)spending.elapsed_ns);
+	double cpu_ns = (double)spending.cpu_ns - (double)spending.deferrable_ns + due_ns;
+	double excess = (cpu_ns / budget->cpus - (double)spending.elapsed_ns) / OP_SECOND;
 
+	budget->deferred_ns += (double)spending.deferrable_ns - due_ns;
 	budget->debt_seconds = OP_MAX(budget->debt_seconds + excess, -MOST_CREDIT);
 	budget->debt_seconds =
 		OP_MIN(budget->debt_seconds, debt_for(most_steps) + MOST_FURTHER_DEBT);

@@ -8,12 +8,18 @@
  * its step has been paid off. So over time the cost averages out at the budget, unless even the
  * last step cannot meet the budget.
  *
+ * Some costs are not lessened by any economy: loading BPF programs, and the hooks of resources,
+ * which limit themselves (resource/duty.h). They are "deferred": they become debt only gradually,
+ * at a share of the budget, so that they cut no stacks to no purpose.
+ *
  * Memory near its limit first makes the daemon drop its caches. If that does not help, the same
  * economies follow, except for the lower rate.
  */
 #pragma once
 
 #include "librecord/unwind/detail.h"
+
+#define OP_DEFERRED_SHARE 0.5
 
 /* The caller sets the first four fields, and zeroes the rest. */
 struct op_budget {
@@ -24,6 +30,7 @@ struct op_budget {
 
 	/* The debt, as the time in which the budget would pay it off. Credit is negative. */
 	double debt_seconds;
+	double deferred_ns; /* CPU time that has yet to become debt. */
 	/* How many steps each limit asks for. Each economy is one step, and so is each halving. */
 	unsigned cpu_steps, memory_steps;
 	uint64_t short_of_memory_ns; /* For how long memory has been near its limit. */
@@ -35,7 +42,8 @@ struct op_budget {
 /* What was measured since the previous update. */
 struct op_spending {
 	uint64_t elapsed_ns, cpu_ns;
-	uint64_t bytes; /* The memory that is in use now. */
+	uint64_t bytes;		/* The memory that is in use now. */
+	uint64_t deferrable_ns; /* The part of `cpu_ns` that may be deferred. */
 };
 
 /* Takes a measurement into account, and returns whether caches should be dropped now. */

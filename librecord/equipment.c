@@ -1,5 +1,7 @@
 #include "librecord/equipment.h"
 
+#include "librecord/budget.h"
+
 #include <sys/epoll.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -68,8 +70,8 @@ static char *problem_of(const struct op_equipment *equipment, const struct op_ev
 	if (!op_is_resource(event->kind))
 		return NULL;
 	if (equipment->feed)
-		return op_strdup(
-			op_watcher_problem(equipment->feed->watcher, op_resource_of(event->kind)));
+		return op_strdup(op_watcher_problem(op_resource_feed_watcher(equipment->feed),
+						    op_resource_of(event->kind)));
 	return op_format("it needs the BPF unwinder, which is not in use because %s",
 			 equipment->why_not_in_kernel ? equipment->why_not_in_kernel
 						      : "--unwind chooses another");
@@ -126,11 +128,12 @@ struct op_error *op_equipment_open(struct op_equipment *equipment,
 			equipment->waits->bpf_error->message);
 	if (equipment->unwinder)
 		equipment->feed = op_resource_feed_open(sampling, equipment->unwinder,
-							op_recording_window_ns(recording));
+							op_recording_window_ns(recording),
+							recording->most_cpus * OP_DEFERRED_SHARE);
 	/* Its ring wakes the drain as a ring of samples does. */
 	if (equipment->feed)
 		epoll_ctl(equipment->sampler->sample_poll, EPOLL_CTL_ADD,
-			  op_watcher_fd(equipment->feed->watcher),
+			  op_watcher_fd(op_resource_feed_watcher(equipment->feed)),
 			  &(struct epoll_event){ .events = EPOLLIN | EPOLLET });
 	OP_TRY(check_resources(equipment, recording));
 	return check_rings(equipment->sampler, recording);
@@ -154,6 +157,16 @@ void op_equipment_describe(const struct op_equipment *equipment, struct op_list 
 
 		if (problem)
 			OP_PUSH(*lines, op_format("Not watching %s: %s", event->name, problem));
+		unsigned halvings = !problem && op_is_resource(event->kind)
+					    ? op_resource_feed_halvings(equipment->feed,
+									op_resource_of(event->kind))
+					    : 0;
+
+		if (halvings)
+			OP_PUSH(*lines,
+				op_format(
+					"Watching %s for 1/%u of the time, to stay within max-cpu",
+					event->name, 1U << halvings));
 	}
 	if (!equipment->sampler->how.unwind)
 		return;
@@ -170,4 +183,23 @@ void op_equipment_describe(const struct op_equipment *equipment, struct op_list 
 					  equipment->sampler->how.unwind == OP_UNWIND_CFI
 						  ? "dwarf, from copies of stacks"
 						  : "fp, by frame pointers"));
+}
+
+struct op_kernel_cost op_equipment_cost(const struct op_equipment *equipment)
+{
+	const struct op_watcher *watcher =
+		equipment->feed ? op_resource_feed_watcher(equipment->feed) : NULL;
+	struct op_kernel_cost cost = { op_sampler_ring_bytes(equipment->sampler),
+				       op_unwinder_bytes(equipment->unwinder) +
+					       (watcher ? op_watcher_bytes(watcher) : 0),
+				       op_unwinder_totals(equipment->unwinder).cpu_ns,
+				       op_bpf_loading_ns() };
+
+	for (enum op_hook_group group = 0; watcher && group < OP_HOOK_GROUPS; group++) {
+		uint64_t hooks_ns = op_watcher_cpu_ns(watcher, group);
+
+		cost.bpf_ns += hooks_ns;
+		cost.deferrable_ns += hooks_ns;
+	}
+	return cost;
 }

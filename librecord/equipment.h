@@ -26,3 +26,13 @@ struct op_error *op_equipment_open(struct op_equipment *equipment,
 void op_equipment_close(struct op_equipment *equipment);
 /* Adds lines for --status: which unwinder is in use and why, and what cannot be watched. */
 void op_equipment_describe(const struct op_equipment *equipment, struct op_list *lines);
+
+/* What a recording costs in the kernel, which no process is charged with. */
+struct op_kernel_cost {
+	uint64_t ring_bytes, bpf_bytes, bpf_ns;
+	/* Of all the CPU time, that which no economy lessens. See `struct op_spending`. */
+	uint64_t deferrable_ns;
+};
+
+/* The sampler must not change meanwhile. */
+struct op_kernel_cost op_equipment_cost(const struct op_equipment *equipment);

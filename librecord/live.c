@@ -1,6 +1,5 @@
 #include "librecord/live.h"
 
-#include "librecord/equipment.h"
 #include "librecord/source/drain.h"
 #include "librecord/source/rings.h"
 #include "libutil/clock.h"
@@ -360,7 +359,7 @@ static void run_watch(void *argument)
  */
 void op_live_hold(struct op_live *live, bool is_held)
 {
-	op_resource_feed_switch(live->equipment.feed, !is_held);
+	op_resource_feed_switch(live->equipment.feed, is_held ? OP_FEED_HELD : OP_FEED_ON);
 	int nice = lock_drain(live);
 	struct watch_job job = { live, !is_held, op_now_ns() };
 	bool has_probes = live->sampler->how.probes && live->is_sampling;
@@ -455,7 +454,7 @@ static struct op_error *flush(struct request request)
 	struct op_live *live = request.live;
 
 	if (request.how == OP_FLUSH_LAST)
-		op_resource_feed_pause(live->equipment.feed);
+		op_resource_feed_switch(live->equipment.feed, OP_FEED_PAUSED);
 	op_resource_feed_catch_up(live->equipment.feed);
 	sem_init(&request.done, 0, 0);
 	int nice = lock_drain(live);
@@ -535,17 +534,11 @@ struct op_counts op_live_status(struct op_live *live, uint64_t patience_ns, stru
 
 struct op_kernel_cost op_live_kernel_cost(struct op_live *live)
 {
-	const struct op_unwinder *unwinder = live->equipment.unwinder;
-	const struct op_watcher *watcher =
-		live->equipment.feed ? live->equipment.feed->watcher : NULL;
 	int nice = lock_drain(live);
-	uint64_t ring_bytes = op_sampler_ring_bytes(live->sampler);
+	struct op_kernel_cost cost = op_equipment_cost(&live->equipment);
 
 	unlock_drain(live, nice);
-	return (struct op_kernel_cost){ ring_bytes,
-					op_unwinder_bytes(unwinder) + op_watcher_bytes(watcher),
-					op_unwinder_totals(unwinder).cpu_ns +
-						op_watcher_cpu_ns(watcher) };
+	return cost;
 }
 
 struct detail_job {
@@ -570,7 +563,8 @@ void op_live_set_detail(struct op_live *live, struct op_detail detail)
 	live->polls_slowly = detail.economies & OP_ECONOMY_SLOW_POLLING;
 	op_sampler_lower_rate(live->sampler, detail.rate_halvings);
 	if (live->equipment.feed)
-		op_watcher_lower_rate(live->equipment.feed->watcher, detail.rate_halvings);
+		op_watcher_lower_rate(op_resource_feed_watcher(live->equipment.feed),
+				      detail.rate_halvings);
 	if (live->equipment.unwinder)
 		op_unwinder_thin(live->equipment.unwinder, detail.economies & OP_ECONOMY_SOME_STACKS
 								   ? OP_SAMPLES_PER_STACK

@@ -9,7 +9,7 @@
  */
 #pragma once
 
-#include "librecord/recorder.h"
+#include "librecord/equipment.h"
 
 struct op_live;
 
@@ -56,11 +56,6 @@ uint64_t op_live_progress(const struct op_live *live);
  * recorder takes longer than `patience_ns`, the previous answer is given, with a line that says so.
  */
 struct op_counts op_live_status(struct op_live *live, uint64_t patience_ns, struct op_list *lines);
-
-/* What a recording costs in the kernel, which no process is charged with. */
-struct op_kernel_cost {
-	uint64_t ring_bytes, bpf_bytes, bpf_ns;
-};
 
 struct op_kernel_cost op_live_kernel_cost(struct op_live *live);
 /* Changes the detail at once. */

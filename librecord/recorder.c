@@ -196,11 +196,11 @@ static void close_window(struct op_recorder *recorder, uint64_t end_ns, bool sea
 	op_count_deferred(recorder->counter, true);
 	if (recorder->waits)
 		op_waits_count_ongoing(recorder->waits, end_ns);
-	op_resources_end_window(recorder->resources, end_ns);
 	op_processes_poll_jits(&recorder->processes);
 	tally->window.length_ns =
 		end_ns > tally->window.start_ns ? end_ns - tally->window.start_ns : 0;
 	count_economies(recorder, end_ns);
+	op_resources_end_window(recorder->resources, end_ns);
 	op_tally_close_window(tally, recorder->how.metrics ? op_sweep_new(tally->segments) : NULL,
 			      &closed);
 	if (closed.sweep)

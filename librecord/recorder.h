@@ -32,6 +32,7 @@ struct op_recording {
 	 * The limit on memory, which a live recording sizes its rings and queues for; 0 for none.
 	 */
 	uint64_t most_bytes;
+	double most_cpus;	  /* The limit on CPU time, as a number of CPUs; 0 for none. */
 	bool has_budget;	  /* There is a limit on CPU time or on memory. */
 	const char *vmlinux;	  /* The kernel image that the user gave, or NULL. */
 	uint64_t kernel_range[2]; /* The start and end of the user's --kernel-range, or zeros. */

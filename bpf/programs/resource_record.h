@@ -21,6 +21,18 @@
 
 enum op_resource { OP_MEMORY, OP_IO, OP_SYNCS, OP_WAITS, OP_RESOURCES };
 
+/* The hooks come in groups, which are attached together. That of switches serves syncs and waits.
+ */
+enum op_hook_group {
+	OP_MEMORY_HOOKS,
+	OP_IO_HOOKS,
+	OP_SWITCH_HOOKS,
+	OP_WAKER_HOOKS,
+	OP_HOOK_GROUPS
+};
+
+#define OP_FULL_TIME 256 /* The scale of a group that is attached all the time. */
+
 /* These stand in for an enum op_reason that user space has yet to choose. */
 enum {
 	OP_PARKED = 128, /* A condition variable or a semaphore, which may serve as a lock. */
@@ -115,7 +127,6 @@ struct op_sleep {
 	uint64_t files;			  /* The address of the thread's struct files_struct. */
 	uint64_t polled[OP_POLLED_WORDS]; /* The start of the set of a poll or a select. */
 	uint8_t call;			  /* enum op_call_kind */
-	uint8_t is_deep;		  /* No signal can end it. */
 	uint8_t is_io;			  /* The kernel counts it as I/O wait. */
 	uint8_t has_polled;
 };
@@ -152,7 +163,14 @@ struct op_pace {
 	uint64_t unused[5];
 };
 
-enum op_question { OP_ASK_TO_BEGIN, OP_ASK_MAPPING, OP_ASK_REASON, OP_ASK_SWITCHES };
+enum op_question {
+	OP_ASK_TO_BEGIN,
+	OP_ASK_MAPPING,
+	OP_ASK_REASON,
+	OP_ASK_SWITCHES,
+	OP_ASK_TO_FREEZE,
+	OP_ASK_TO_THAW
+};
 
 /* The only entry of the map "resource_state", which user space has in its memory. */
 struct op_resource_state {
@@ -160,10 +178,13 @@ struct op_resource_state {
 	uint32_t followed_pid; /* Only this process and its descendants are watched, unless it is 0.
 				*/
 	uint32_t watched;      /* It has a bit for each enum op_resource. */
-	uint64_t since_ns;     /* When `is_on` was last set. */
+	/* It changes whenever switches have gone unseen. The threads must then be counted afresh.
+	 */
+	uint64_t epoch;
+	uint32_t scales[OP_HOOK_GROUPS]; /* Weights are multiplied by these, over OP_FULL_TIME. A
+					    detached group has 0. */
 	uint64_t page_size;
 	uint64_t pid_namespace, pid_level; /* OP_ASK_TO_BEGIN sets them to the asker's. */
-	uint64_t unused[2];
 	struct op_pace paces[OP_PACES];
 	uint8_t calls[OP_KNOWN_CALLS]; /* The enum op_call_kind of each system call. */
 	uint64_t lost[OP_RESOURCES];   /* The weight of the samples that found the ring full. */
@@ -171,8 +192,8 @@ struct op_resource_state {
 	struct op_kernel_mapping found_mapping;
 };
 
-/* Each CPU's entry of the map "cpus". The rest of its 512 bytes is private to the programs. */
+/* Each CPU's entry of the map "cpus". It has a cache line to itself. */
 struct op_resource_cpu {
-	uint64_t runs; /* How often a program has run. */
-	uint64_t private[63];
+	uint64_t runs[OP_HOOK_GROUPS]; /* How often the hooks have run. */
+	uint64_t unused[4];
 };

@@ -41,6 +41,7 @@ struct super_block {
 struct inode___named {
 	unsigned short i_mode;
 	__u32 i_rdev;
+	long long i_size;
 	struct super_block *i_sb;
 	struct hlist_head i_dentry;
 	struct address_space *i_mapping;

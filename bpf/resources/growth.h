@@ -53,6 +53,10 @@ struct page {
 	unsigned long private;
 } RELOCATED;
 
+struct folio___placed {
+	unsigned long index;
+} RELOCATED;
+
 /* The newest token comes first, and a new one pushes the last one out. */
 struct bucket {
 	__u64 pages[TOKEN_WAYS];
@@ -64,6 +68,14 @@ struct {
 	__type(key, __u32);
 	__type(value, struct bucket);
 } tokens SEC(".maps");
+
+/* While the hooks are detached, this holds the place of each token. See `freeze_bucket`. */
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY);
+	__uint(max_entries, TOKEN_BUCKETS);
+	__type(key, __u32);
+	__type(value, struct bucket);
+} frozen SEC(".maps");
 
 /* An address space's shared memory: its last level, and the highest since a fall was reported. */
 struct sharer {
@@ -148,14 +160,23 @@ __noinline __u64 site_of_current(void)
 	return hash;
 }
 
-/* `page` may be 0. */
+/* A page of a file has a mapping by now, and one that comes back from swap has an entry there. */
+static __always_inline bool is_new_and_anonymous(struct page *page)
+{
+	__u64 mapping = (__u64)BPF_CORE_READ(page, mapping);
+
+	return (!mapping || mapping & MAPPING_IS_ANONYMOUS) && !BPF_CORE_READ(page, private);
+}
+
+/* The page of shared memory may be 0. */
 static __always_inline int grow(void *context, struct op_resource_state *state,
 				struct watched *thread, enum op_reason kind, __u64 page,
 				__u64 bytes)
 {
 	bytes = weigh(&thread->growth, bytes, state->paces[OP_PACE_MEMORY].shift);
-	if (bytes)
-		bytes = choose(OP_PACE_MEMORY, site_of_current(), bytes);
+	if (!bytes || (kind != OP_REASON_SHARED && !is_new_and_anonymous((void *)page)))
+		return 0;
+	bytes = choose(OP_PACE_MEMORY, site_of_current(), scaled(state, OP_MEMORY_HOOKS, bytes));
 	if (!bytes)
 		return 0;
 	struct task_struct *task = bpf_get_current_task_btf();
@@ -188,7 +209,7 @@ static __always_inline bool has_cached_counts(void)
 SEC("raw_tp/mm_page_alloc")
 int memory_on_new_page(struct bpf_raw_tracepoint_args *context)
 {
-	BEGIN_HOOK;
+	BEGIN_HOOK(OP_MEMORY_HOOKS);
 	struct task_struct *task = bpf_get_current_task_btf();
 	struct watched *thread = context->args[2] & GFP_MOVABLE ? watched_of(state, task) : NULL;
 
@@ -232,25 +253,16 @@ static __always_inline __u64 follow_shared(const struct op_resource_state *state
 	return level > before ? level - before : 0;
 }
 
-/* A page of a file has a mapping by now, and one that comes back from swap has an entry there. */
-static __always_inline bool is_new_and_anonymous(struct page *page)
-{
-	__u64 mapping = (__u64)BPF_CORE_READ(page, mapping);
-
-	return page && (!mapping || mapping & MAPPING_IS_ANONYMOUS) &&
-	       !BPF_CORE_READ(page, private);
-}
-
 /* Runs whenever a count of resident pages changes, in either direction. */
 SEC("raw_tp/rss_stat")
 int memory_on_count(struct bpf_raw_tracepoint_args *context)
 {
-	BEGIN_HOOK;
+	BEGIN_HOOK(OP_MEMORY_HOOKS);
 	struct task_struct *task = bpf_get_current_task_btf();
 	__u32 kind = context->args[1];
 
 	if ((kind != ANONYMOUS_PAGES && kind != SHARED_PAGES) || task->flags & PF_EXITING ||
-	    context->args[0] != (__u64)BPF_CORE_READ(task, mm))
+	    context->args[0] != (__u64)task->mm)
 		return 0;
 	struct watched *thread = watched_of(state, task);
 
@@ -268,7 +280,7 @@ int memory_on_count(struct bpf_raw_tracepoint_args *context)
 		thread->cached_pages = 0; /* The thread is passing its count on. */
 		return 0;
 	} else {
-		bytes = is_new_and_anonymous((void *)page) ? state->page_size << thread->order : 0;
+		bytes = page ? state->page_size << thread->order : 0;
 	}
 	return bytes ? grow(context, state, thread, reason, page, bytes) : 0;
 }
@@ -276,7 +288,7 @@ int memory_on_count(struct bpf_raw_tracepoint_args *context)
 SEC("raw_tp/mm_page_free")
 int memory_on_free_page(struct bpf_raw_tracepoint_args *context)
 {
-	BEGIN_HOOK;
+	BEGIN_HOOK(OP_MEMORY_HOOKS);
 	__u64 page = context->args[0];
 	struct bucket *bucket = bucket_of(page);
 	bool is_token = false;
@@ -301,11 +313,45 @@ int memory_on_free_page(struct bpf_raw_tracepoint_args *context)
 	return 0;
 }
 
+/* Returns a hash of what a page holds: the mapping, and the position in that. */
+static __always_inline __u64 place_of(__u64 page)
+{
+	return mix(mix(0, (__u64)BPF_CORE_READ((struct page *)page, mapping)),
+		   BPF_CORE_READ((struct folio___placed *)page, index));
+}
+
+/*
+ * Nothing reports a freed page while the hooks are detached. So each token's place is noted before,
+ * and one that has another place afterwards was given back.
+ */
+static long freeze_bucket(__u32 slot, bool *thaws)
+{
+	struct bucket *bucket = bpf_map_lookup_elem(&tokens, &slot);
+	struct bucket *places = bpf_map_lookup_elem(&frozen, &slot);
+
+	for (int way = 0; bucket && places && way < TOKEN_WAYS; way++) {
+		struct op_resource_head head = { .news = OP_NEWS_FREED };
+
+		head.token = bucket->pages[way];
+		if (!head.token)
+			continue;
+		__u64 place = place_of(head.token);
+
+		if (*thaws && place != places->pages[way]) {
+			bucket->pages[way] = 0;
+			head.time_ns = bpf_ktime_get_ns();
+			send_head(&head);
+		}
+		places->pages[way] = place;
+	}
+	return 0;
+}
+
 /* Older kernels give the victim's ID, and newer ones its task. */
 SEC("raw_tp/mark_victim")
-int memory_on_oom_kill(struct bpf_raw_tracepoint_args *context)
+int always_on_oom_kill(struct bpf_raw_tracepoint_args *context)
 {
-	BEGIN_HOOK;
+	BEGIN_HOOK(OP_MEMORY_HOOKS);
 	struct task_struct *victim = (void *)context->args[0];
 	struct op_resource_head head = { .news = OP_NEWS_OOM_KILL, .time_ns = bpf_ktime_get_ns() };
 

@@ -48,12 +48,14 @@ struct task_struct___identity {
 /* A thread has this only if it is watched. */
 struct watched {
 	/*
-	 * The time up to which its wait has been counted. It is 0 while the thread runs. Whoever
-	 * counts a part of the wait changes it atomically.
+	 * Its "off time" is the clock less its CPU time, so it rises only while the thread waits.
+	 * These are the off time up to which waits have been counted, which changes atomically, and
+	 * that at which the thread last got a CPU.
 	 */
-	__u64 counted_ns;
-	__u64 left_ns, woken_ns; /* When it left its CPU, and when it was ready again, or 0. */
-	bool is_deep, is_io, is_throttled;
+	__u64 counted_ns, resumed_ns;
+	__u64 epoch;
+	__u64 sleeps, queued_ns; /* The kernel's counts, as far as they have been accounted for. */
+	__u64 cfs_queue, throttled_ns;
 	struct meter sleep, queue;
 	__u64 waker[OP_NAME_BYTES / 8];
 
@@ -75,19 +77,6 @@ struct {
 	__type(value, struct watched);
 } threads SEC(".maps");
 
-struct cpu {
-	__u64 runs;
-	/* The rest is for the thread that is being switched to, if `has_news`. */
-	bool has_news;
-	__u8 kernel_frames;
-	__u64 sleep_ns, queue_ns; /* These are weights, and 0 unless that part is a candidate. */
-	__u64 queued_ns, whole_ns;
-	struct op_sleep sleep;
-	__u64 kernel[OP_MOST_KERNEL_FRAMES];
-};
-
-_Static_assert(sizeof(struct cpu) <= sizeof(struct op_resource_cpu), "a CPU's state must fit");
-
 /* The loader gives it an entry for each CPU. */
 struct {
 	__uint(type, BPF_MAP_TYPE_ARRAY);
@@ -104,13 +93,13 @@ struct {
 	__uint(value_size, sizeof(__u32));
 } tracepoint_unwinder SEC(".maps"), kprobe_unwinder SEC(".maps");
 
-/* Declares `state` and `cpu`, and counts the run, or returns 0. */
-#define BEGIN_HOOK                                                                                 \
+/* Declares `state` and counts the run, or returns 0. */
+#define BEGIN_HOOK(group)                                                                          \
 	struct op_resource_state *state = only_entry(&resource_state);                             \
-	struct cpu *cpu = of_this_cpu(&cpus);                                                      \
+	struct op_resource_cpu *cpu = of_this_cpu(&cpus);                                          \
 	if (!state || !cpu)                                                                        \
 		return 0;                                                                          \
-	cpu->runs++
+	cpu->runs[group]++
 
 static __always_inline bool watches(const struct op_resource_state *state, enum op_resource which)
 {
@@ -124,6 +113,13 @@ static __always_inline struct watched *watched_of(const struct op_resource_state
 		return NULL;
 	return bpf_task_storage_get(&threads, task, NULL,
 				    state->followed_pid ? 0 : BPF_LOCAL_STORAGE_GET_F_CREATE);
+}
+
+/* Makes up for the time in which a group of hooks was not attached. */
+static __always_inline __u64 scaled(const struct op_resource_state *state, enum op_hook_group group,
+				    __u64 weight)
+{
+	return weight * state->scales[group] / OP_FULL_TIME;
 }
 
 /* Returns a thread's ID in the recorder's PID namespace, or 0 if it has none there. */
@@ -142,10 +138,7 @@ static __always_inline __u32 local_id(const struct op_resource_state *state, voi
 /* Reads a word of the registers that the thread had on its entry to the kernel. */
 static __always_inline __u64 entry_register(struct task_struct *task, unsigned word)
 {
-	__u64 value;
-
-	bpf_probe_read_kernel(&value, sizeof value, (__u64 *)bpf_task_pt_regs(task) + word);
-	return value;
+	return ((const volatile __u64 *)bpf_task_pt_regs(task))[word];
 }
 
 /* Fills in the fields that say who and when. */
@@ -201,11 +194,12 @@ int follow_fork(__u64 *arguments)
 SEC("tp_btf/sched_process_exec")
 int follow_exec(__u64 *arguments)
 {
-	BEGIN_HOOK;
-	if (state->starts_at_exec &&
+	struct op_resource_state *state = only_entry(&resource_state);
+
+	if (state && state->starts_at_exec &&
 	    bpf_task_storage_get(&threads, (void *)arguments[0], NULL, 0)) {
 		state->starts_at_exec = false;
-		state->since_ns = bpf_ktime_get_ns();
+		state->epoch++;
 		state->is_on = true;
 	}
 	return 0;

@@ -94,22 +94,22 @@ __noinline int end_of(__u64 files, __u32 fd)
 		return PIPE_END;
 	case SOCKET:
 		return socket_end(BPF_CORE_READ(file, private_data));
+	case REGULAR: /* A file of /proc or the like has no size, and blocks until there is news. */
+		return BPF_CORE_READ(file, f_inode, i_size) ? FILE_END : OTHER_END;
 	case DIRECTORY:
 	case DEVICE:
-	case REGULAR:
 		return FILE_END;
 	default:
 		return file ? OTHER_END : NO_END;
 	}
 }
 
-/* A file that blocks without the disk is one of /proc or the like, which waits for news. */
-static __always_inline int reason_for_end(enum end end, bool is_input, bool is_deep)
+static __always_inline int reason_for_end(enum end end, bool is_input)
 {
 	if (end == PIPE_END)
 		return OP_REASON_PIPE;
 	if (end == FILE_END)
-		return is_deep || !is_input ? OP_REASON_DISK : OP_REASON_IDLE;
+		return OP_REASON_DISK;
 	if (end == QUIET_CLIENT || end == LOCAL_CLIENT || end == ASKING_CLIENT)
 		return OP_REASON_NETWORK;
 	return is_input ? OP_REASON_IDLE : OP_REASON_OTHER;
@@ -122,7 +122,7 @@ static __always_inline int reason_for_transfer(const struct op_sleep *sleep, __u
 
 	if (!is_input && (BPF_CORE_READ(file, f_inode, i_mode) & FILE_TYPE) == SOCKET)
 		return OP_REASON_NETWORK;
-	return reason_for_end(end_of(sleep->files, fd), is_input, sleep->is_deep);
+	return reason_for_end(end_of(sleep->files, fd), is_input);
 }
 
 struct polled {
@@ -219,11 +219,6 @@ __noinline int reason_for(const struct op_sleep *sleep)
 		return OP_REASON_LOCK;
 	case OP_CALL_CONNECT:
 		return OP_REASON_NETWORK;
-	default:
-		break;
-	}
-	/* In the other calls, a deep sleep is not what the call is for: a page fault, say. */
-	switch (sleep->is_deep ? OP_CALL_OTHER : sleep->call) {
 	case OP_CALL_POLL:
 	case OP_CALL_SELECT:
 		return reason_for_poll(sleep);
@@ -238,32 +233,42 @@ __noinline int reason_for(const struct op_sleep *sleep)
 	}
 }
 
+struct task_struct___io_wait {
+	unsigned in_iowait : 1;
+} RELOCATED;
+
 /* Returns the number of the thread's system call, which is too high if it is in none. */
 static __always_inline __u32 call_of(struct task_struct *task)
 {
+	const volatile __u64 *registers = (void *)bpf_task_pt_regs(task);
+
 #ifndef OP_FOR_ARM64
-	if ((entry_register(task, CS_WORD) & 0xffff) ==
-	    0x23) /* A 32-bit program has other numbers. */
+	if ((registers[CS_WORD] & 0xffff) == 0x23) /* A 32-bit program has other numbers. */
 		return OP_KNOWN_CALLS;
 #endif
-	return entry_register(task, CALL_WORD);
+	return registers[CALL_WORD];
 }
 
-static __always_inline void describe_sleep(const struct op_resource_state *state,
-					   struct task_struct *task, const struct watched *thread,
-					   struct op_sleep *sleep)
+static __always_inline enum op_call_kind call_kind_of(const struct op_resource_state *state,
+						      struct task_struct *task)
 {
 	__u32 call = call_of(task);
 
-	sleep->call = call < OP_KNOWN_CALLS ? state->calls[masked(call, OP_KNOWN_CALLS)] : 0;
-	/* The threads of io_uring have no calls, and sleep lightly when they have no work. */
+	/* The threads of io_uring make no calls, and sleep when they have no work. */
 	if (task->flags & PF_WITHOUT_USER_STACK)
-		sleep->call = OP_CALL_IDLE;
+		return OP_CALL_IDLE;
+	return call < OP_KNOWN_CALLS ? state->calls[masked(call, OP_KNOWN_CALLS)] : OP_CALL_OTHER;
+}
+
+/* The thread is asleep, or has only just got a CPU again. */
+static __always_inline void describe_sleep(const struct op_resource_state *state,
+					   struct task_struct *task, struct op_sleep *sleep)
+{
+	sleep->call = call_kind_of(state, task);
 	sleep->arguments[0] = entry_register(task, FIRST_WORD);
 	sleep->arguments[1] = entry_register(task, SECOND_WORD);
 	sleep->arguments[2] = entry_register(task, THIRD_WORD);
 	sleep->files = (__u64)BPF_CORE_READ((struct task_struct___io *)task, files);
-	sleep->is_deep = thread->is_deep;
-	sleep->is_io = thread->is_io;
+	sleep->is_io = BPF_CORE_READ_BITFIELD((struct task_struct___io_wait *)task, in_iowait);
 	sleep->has_polled = false;
 }

@@ -90,7 +90,7 @@ static __always_inline struct workspace *transfer(struct op_resource_state *stat
 
 	bytes = weigh(is_read ? &thread->reads : &thread->writes, bytes,
 		      state->paces[OP_PACE_IO].shift);
-	head.weight = bytes ? choose(OP_PACE_IO, is_read, bytes) : 0;
+	head.weight = bytes ? choose(OP_PACE_IO, is_read, scaled(state, OP_IO_HOOKS, bytes)) : 0;
 	return head.weight ? begin_sample(state, &head) : NULL;
 }
 
@@ -98,7 +98,7 @@ static __always_inline struct workspace *transfer(struct op_resource_state *stat
 SEC("raw_tp/writeback_dirty_folio")
 int io_on_dirty(struct bpf_raw_tracepoint_args *context)
 {
-	BEGIN_HOOK;
+	BEGIN_HOOK(OP_IO_HOOKS);
 	struct watched *thread = counting_thread(state);
 
 	if (!thread)
@@ -134,7 +134,7 @@ static __always_inline __u64 inode_of(struct bio *bio, bool is_read)
 SEC("raw_tp/block_bio_queue")
 int io_on_submit(struct bpf_raw_tracepoint_args *context)
 {
-	BEGIN_HOOK;
+	BEGIN_HOOK(OP_IO_HOOKS);
 	struct task_struct___io *task = (void *)bpf_get_current_task_btf();
 	struct watched *thread = counting_thread(state);
 	struct bio *bio = (void *)context->args[0];

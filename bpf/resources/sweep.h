@@ -23,6 +23,7 @@ struct bpf_iter__task {
 /* One thread at a time sweeps and asks, so this needs no lock. */
 struct scratch {
 	struct op_swept swept;
+	bool is_unsent;
 	struct tree_node node;
 };
 
@@ -47,27 +48,39 @@ static __always_inline void claim_wait(const struct op_resource_state *state,
 				       struct op_swept *out)
 {
 	struct op_resource_head *head = &out->head;
-	__u64 from_ns = thread->counted_ns, now_ns = head->time_ns;
+	struct task_struct___waiting *counts = (void *)task;
+	__u64 from_ns = thread->counted_ns, off_ns = head->time_ns - counts->se.sum_exec_runtime;
+	bool is_asleep = counts->__state;
 
 	out->switches = switches_of((void *)task);
-	if (!out->switches)
-		return;
-	if (from_ns < state->since_ns) { /* It was waiting before the hooks were on. */
-		begin_wait(thread, task, false, now_ns);
+	if (thread->epoch != state->epoch) {
+		thread->counted_ns = off_ns;
+		note_counts(state, counts, thread, off_ns);
+		thread->sleeps -= is_asleep;
 		return;
 	}
-	if (thread->left_ns + LEAST_SWEPT_NS > now_ns || from_ns > now_ns ||
-	    __sync_val_compare_and_swap(&thread->counted_ns, from_ns, now_ns) != from_ns)
+	out->age_ns = ahead_ns(off_ns, thread->resumed_ns);
+	/* A thread that has slept and is ready again is about to run. */
+	if (!out->switches || out->age_ns < LEAST_SWEPT_NS || from_ns > off_ns ||
+	    (!is_asleep && counts->nvcsw != thread->sleeps) ||
+	    __sync_val_compare_and_swap(&thread->counted_ns, from_ns, off_ns) != from_ns)
 		return;
-	head->weight = sleep_part(thread, from_ns, now_ns);
-	head->second_weight = now_ns - from_ns - head->weight;
-	head->second_reason = thread->is_throttled || is_throttled(task) ? OP_REASON_THROTTLED
-									 : OP_REASON_RUN_QUEUE;
-	describe_sleep(state, task, thread, &out->sleep);
-	head->reason = reason_for(&out->sleep);
-	if (thread->is_deep)
-		head->kernel_frames = take_kernel_stack(task, out->kernel);
-	out->age_ns = now_ns - thread->left_ns;
+	__u64 weight = scaled(state, OP_SWITCH_HOOKS, off_ns - from_ns);
+
+	if (is_asleep) {
+		describe_sleep(state, task, &out->sleep);
+		head->reason = reason_for(&out->sleep);
+		head->weight = weight;
+	} else {
+		thread->queued_ns += off_ns - from_ns;
+		head->second_reason = can_throttle() && counts->se.cfs_rq->throttle_count
+					      ? OP_REASON_THROTTLED
+					      : OP_REASON_RUN_QUEUE;
+		head->second_weight = weight;
+	}
+	if (needs_kernel_frames(head->reason))
+		head->kernel_frames =
+			frame_count(bpf_get_task_stack(task, out->kernel, sizeof out->kernel, 0));
 	read_thread(task, &out->thread);
 	read_script_thread(task, &out->thread);
 }
@@ -89,21 +102,18 @@ int sweep(struct bpf_iter__task *context)
 
 	if (!thread)
 		return 0;
-	out->head = (struct op_resource_head){ .resource = OP_WAITS };
-	identify(state, task, &out->head);
-	out->task = (__u64)task;
-	out->levels = levels_of(state, task->mm);
-	if (watches(state, OP_WAITS))
-		claim_wait(state, task, thread, out);
-	/*
-	 * If the reader's buffer is full, this runs again for the same thread. So the wait is
-	 * handed back, unless it has ended meanwhile.
-	 */
-	if ((task->pid == task->tgid || out->head.weight || out->head.second_weight) &&
-	    bpf_seq_write(context->meta->seq, out, sizeof *out))
-		__sync_val_compare_and_swap(&thread->counted_ns, out->head.time_ns,
-					    out->head.time_ns - out->head.weight -
-						    out->head.second_weight);
+	/* If the reader's buffer was full, this runs again for the same thread. */
+	if (!room->is_unsent || out->task != (__u64)task) {
+		out->head = (struct op_resource_head){ .resource = OP_WAITS };
+		identify(state, task, &out->head);
+		out->task = (__u64)task;
+		out->levels = levels_of(state, task->mm);
+		if (watches(state, OP_WAITS) && state->scales[OP_SWITCH_HOOKS])
+			claim_wait(state, task, thread, out);
+	}
+	room->is_unsent =
+		(task->pid == task->tgid || out->head.weight || out->head.second_weight) &&
+		bpf_seq_write(context->meta->seq, out, sizeof *out);
 	return 0;
 }
 
@@ -122,6 +132,9 @@ int answer(struct bpf_raw_tracepoint_args *context)
 				    &state->found_mapping);
 	if (question == OP_ASK_REASON)
 		return reason_for(&state->asked_sleep);
+	if (question == OP_ASK_TO_FREEZE || question == OP_ASK_TO_THAW)
+		return bpf_loop(TOKEN_BUCKETS, freeze_bucket, &(bool){ question == OP_ASK_TO_THAW },
+				0);
 	if (question == OP_ASK_SWITCHES)
 		return switches_of((void *)first) == second;
 	struct pid *pid =

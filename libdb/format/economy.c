@@ -5,9 +5,13 @@
 char *op_describe_economies(uint32_t economies)
 {
 	static const char *const phrases[] = {
-		"copies of binaries postponed", "new processes noticed later",
-		"no new unwind rules",		"short stack copies",
-		"stacks of only some samples",	"a lower rate",
+		"copies of binaries postponed",
+		"new processes noticed later",
+		"no new unwind rules",
+		"short stack copies",
+		"stacks of only some samples",
+		"a lower rate",
+		"memory, I/O or waits watched part of the time, and scaled up",
 	};
 	OP_AUTO_LIST struct op_list chosen = { 0 };
 

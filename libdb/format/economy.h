@@ -16,6 +16,9 @@ enum op_economy {
 	OP_ECONOMY_SHORT_STACKS = 8, /* Only the top of each stack is unwound. */
 	OP_ECONOMY_SOME_STACKS = 16, /* Most samples get no callers. */
 	OP_ECONOMY_LOWER_RATE = 32,  /* Fewer samples are taken, and each counts as several. */
+	/* The hooks of a resource are attached only for slices of time. They decide that
+	   themselves. */
+	OP_ECONOMY_PART_TIME = 64,
 };
 
 /* Returns a phrase that lists a set of economies. The caller frees it. */

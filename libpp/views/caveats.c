@@ -67,9 +67,13 @@ static void explain_losses(const struct op_profile *profile, const struct op_not
 
 static void explain_economies(const struct op_profile *profile, const struct op_notes *notes)
 {
-	if (!profile->economies)
+	uint32_t shown = profile->economies & ~OP_ECONOMY_PART_TIME;
+
+	OP_EACH (event, profile->events)
+		shown = op_is_resource(event->info.kind) ? profile->economies : shown;
+	if (!shown)
 		return;
-	OP_AUTO_FREE char *economies = op_describe_economies(profile->economies);
+	OP_AUTO_FREE char *economies = op_describe_economies(shown);
 
 	op_note(notes,
 		"note: for %s the daemon gave up detail to stay within --max-cpu or --max-memory: "

@@ -196,16 +196,23 @@ void op_resources_end_window(struct op_resources *resources, uint64_t now_ns)
 {
 	if (!resources)
 		return;
+	struct op_window *window = &resources->parts.tally->window;
+	const struct op_resource_feed *feed = resources->options.feed;
+
 	if (resources->growth)
 		op_growth_settle(resources->growth, now_ns);
 	op_file_names_end_window(&resources->files);
 	for (enum op_resource i = 0; i < OP_RESOURCES; i++) {
 		const struct op_layout *layout = &resources->layouts[i];
 
-		if (layout->period)
-			resources->parts.tally->window.counts[layout->event].lost +=
-				op_watcher_take_lost(resources->options.feed->watcher, i) /
-				layout->period;
+		if (!layout->period)
+			continue;
+		window->counts[layout->event].lost +=
+			op_watcher_take_lost(op_resource_feed_watcher(feed), i) / layout->period;
+		if (op_resource_feed_halvings(feed, i)) {
+			window->economies |= OP_ECONOMY_PART_TIME;
+			window->economy_ns = window->length_ns;
+		}
 	}
 }
 

@@ -4,14 +4,7 @@
 #include "librecord/resource/thinning.h"
 #include "libutil/clock.h"
 #include "libutil/lock.h"
-#include "libutil/worker.h"
 
-#include <poll.h>
-#include <sys/eventfd.h>
-#include <unistd.h>
-
-#define LEAD_NS (250 * OP_MS) /* A sweep starts this long before the window ends. */
-#define PATIENCE_NS (2 * OP_SECOND)
 #define LEAST_CHANGE (256 * OP_KIB) /* A smaller change in a process's memory is not reported. */
 #define MOST_CACHED_BYTES (4 * OP_KIB)
 #define MOST_READY_BYTES (8 * OP_MIB) /* Beyond this, further waits get no stack. */
@@ -29,15 +22,12 @@ struct memo {
 
 struct op_sweeper {
 	struct op_watcher *watcher;
-	uint64_t window_ns, rate;
-	struct op_worker *worker;
-	int wake_fd;		      /* An eventfd that ends the worker's sleep. */
-	bool is_on, forgets, is_over; /* They are atomic. */
+	uint64_t rate;
 
 	pthread_mutex_t lock;
 	struct op_buffer ready; /* Each record follows its size. The lock guards it. */
 
-	/* The rest belongs to the worker. */
+	/* The rest belongs to the thread that sweeps. */
 	struct op_remote *remote;
 	struct op_map waits, processes; /* They hold struct memo. */
 	uint64_t sweeps;
@@ -91,9 +81,10 @@ static void put_record(struct op_sweeper *sweeper, struct op_resource_sample *sa
 static void report_levels(struct op_sweeper *sweeper, const struct op_swept *swept)
 {
 	struct memo *memo = memo_of(sweeper, &sweeper->processes, swept->head.pid);
-	struct op_resource_sample sample = { .head = { swept->head.pid, swept->head.tid, .cgroup_id = swept->head.cgroup_id,
-		  .news = OP_NEWS_LEVELS, .is_forked = swept->head.is_forked,
-		  .levels = swept->levels }
+	struct op_resource_sample sample = {
+		.head = { swept->head.pid, swept->head.tid, .cgroup_id = swept->head.cgroup_id,
+			  .news = OP_NEWS_LEVELS, .is_forked = swept->head.is_forked,
+			  .levels = swept->levels }
 	};
 
 	if (memo->uses && op_distance(memo->levels.anonymous, swept->levels.anonymous) +
@@ -140,15 +131,12 @@ static void settle_reason(struct op_sweeper *sweeper, struct op_swept *swept)
 	swept->head.reason = (uint8_t)memo->reason;
 }
 
-static void sweep(void *argument)
+void op_sweeper_sweep(struct op_sweeper *sweeper)
 {
-	struct op_sweeper *sweeper = argument;
 	OP_AUTO_FREE struct op_buffer all = { 0 };
 	OP_AUTO_FREE OP_VEC(struct op_swept *) waits = { 0 };
 
 	sweeper->sweeps++;
-	if (__atomic_exchange_n(&sweeper->forgets, false, __ATOMIC_SEQ_CST))
-		op_map_destroy(&sweeper->processes, free_memo);
 	op_watcher_sweep(sweeper->watcher, &all);
 	for (size_t i = 0; i < all.len / sizeof(struct op_swept); i++) {
 		struct op_swept *swept = (struct op_swept *)all.at + i;
@@ -168,58 +156,19 @@ static void sweep(void *argument)
 	op_map_sweep(&sweeper->processes, drop_if_stale, sweeper);
 }
 
-/* Sleeps until a sweep is due or there is another job, and then goes to the back of the queue. */
-static void keep_time(void *argument)
-{
-	struct op_sweeper *sweeper = argument;
-	struct pollfd wake = { sweeper->wake_fd, POLLIN, 0 };
-	uint64_t left_ns =
-		sweeper->window_ns - (op_clock_ns(CLOCK_REALTIME) + LEAD_NS) % sweeper->window_ns;
-	bool is_on = __atomic_load_n(&sweeper->is_on, __ATOMIC_SEQ_CST);
-	eventfd_t count;
-
-	if (poll(&wake, 1, is_on ? (int)(left_ns / OP_MS) + 1 : -1))
-		eventfd_read(sweeper->wake_fd, &count);
-	else
-		sweep(sweeper);
-	if (!__atomic_load_n(&sweeper->is_over, __ATOMIC_SEQ_CST))
-		op_worker_add(sweeper->worker, keep_time, sweeper);
-}
-
-struct op_sweeper *op_sweeper_start(struct op_watcher *watcher, struct op_unwinder *unwinder,
-				    uint64_t window_ns, uint64_t rate)
+struct op_sweeper *op_sweeper_new(struct op_watcher *watcher, struct op_unwinder *unwinder,
+				  uint64_t rate)
 {
 	struct op_sweeper *sweeper = OP_NEW(struct op_sweeper);
 
-	*sweeper = (struct op_sweeper){ watcher,
-					window_ns,
-					rate,
-					op_worker_start("op-sweep"),
-					eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
-					.lock = PTHREAD_MUTEX_INITIALIZER,
+	*sweeper = (struct op_sweeper){ watcher, rate, PTHREAD_MUTEX_INITIALIZER,
 					.remote = op_remote_new(watcher, unwinder) };
-	op_worker_add(sweeper->worker, keep_time, sweeper);
 	return sweeper;
 }
 
-static bool run_soon(struct op_sweeper *sweeper, void (*job)(void *sweeper))
+void op_sweeper_forget(struct op_sweeper *sweeper)
 {
-	uint64_t ticket = op_worker_add(sweeper->worker, job, sweeper);
-
-	eventfd_write(sweeper->wake_fd, 1);
-	return op_worker_await(sweeper->worker, ticket, PATIENCE_NS);
-}
-
-void op_sweeper_sweep(struct op_sweeper *sweeper)
-{
-	run_soon(sweeper, sweep);
-}
-
-void op_sweeper_switch(struct op_sweeper *sweeper, bool on)
-{
-	__atomic_store_n(&sweeper->is_on, on, __ATOMIC_SEQ_CST);
-	__atomic_store_n(&sweeper->forgets, true, __ATOMIC_SEQ_CST);
-	eventfd_write(sweeper->wake_fd, 1);
+	op_map_destroy(&sweeper->processes, free_memo);
 }
 
 void op_sweeper_drain(struct op_sweeper *sweeper, op_resource_visitor *visit, void *context)
@@ -237,25 +186,11 @@ void op_sweeper_drain(struct op_sweeper *sweeper, op_resource_visitor *visit, vo
 	}
 }
 
-/* This runs as a job, so that `keep_time` is not in the middle of its sleep. */
-static void end_timekeeping(void *sweeper)
+void op_sweeper_free(struct op_sweeper *sweeper)
 {
-	__atomic_store_n(&((struct op_sweeper *)sweeper)->is_over, true, __ATOMIC_SEQ_CST);
-	eventfd_write(((struct op_sweeper *)sweeper)->wake_fd, 1);
-}
-
-bool op_sweeper_finish(struct op_sweeper *sweeper)
-{
-	if (!sweeper)
-		return true;
-	if (!run_soon(sweeper, end_timekeeping))
-		return false;
-	op_worker_finish(sweeper->worker);
 	op_remote_free(sweeper->remote);
 	op_map_destroy(&sweeper->waits, free_memo);
 	op_map_destroy(&sweeper->processes, free_memo);
-	close(sweeper->wake_fd);
 	free(sweeper->ready.at);
 	free(sweeper);
-	return true;
 }

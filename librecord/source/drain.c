@@ -393,14 +393,19 @@ static bool copy_resource(void *context, struct op_cursor record)
 	return true;
 }
 
+static void end_resource_run(void *context)
+{
+	const struct pass *pass = context;
+
+	end_run(pass->drain, &resource_channel, pass->batch);
+}
+
 static void empty_feed(struct op_drain *drain, struct op_batch *batch)
 {
 	struct pass pass = { drain, batch };
 
-	op_watcher_drain(drain->feed->watcher, copy_resource, &pass);
-	end_run(drain, &resource_channel, batch);
-	op_sweeper_drain(drain->feed->sweeper, copy_resource, &pass);
-	end_run(drain, &resource_channel, batch);
+	op_resource_feed_drain(drain->feed, copy_resource, end_resource_run, &pass);
+	end_resource_run(&pass);
 }
 
 void op_drain_pass(struct op_drain *drain, struct op_batch *batch)
