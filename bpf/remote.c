@@ -101,9 +101,8 @@ unsigned op_remote_reason(struct op_remote *remote, const struct op_swept *swept
 	OP_AUTO_CLOSE int pagemap = visit(remote, swept);
 	struct op_sleep sleep = swept->sleep;
 
-	if (!read_memory(remote, sleep.polled, sizeof sleep.polled,
-			 sleep.arguments[sleep.call != OP_CALL_POLL]))
-		return OP_REASON_IDLE;
+	if (!read_memory(remote, sleep.polled, sizeof sleep.polled, op_polled_address(&sleep)))
+		memset(sleep.polled, 0, sizeof sleep.polled);
 	return op_watcher_reason(remote->watcher, &sleep);
 }
 

@@ -14,7 +14,6 @@
  */
 #define RUN_NS 150
 #define PRESET_RATE 49 /* The table of paces is for this frequency. */
-#define MOST_SPEEDUP 5 /* A higher frequency makes the periods at most 2 to this power shorter. */
 
 #define MEMORY (1U << OP_MEMORY)
 #define IO (1U << OP_IO)
@@ -38,26 +37,28 @@ struct op_watcher {
 	void *context;
 };
 
-/* The least period as a power of two; the burst; and samples a minute, in all and for each CPU. */
 static const struct {
-	unsigned shift, burst, in_all, for_each_cpu;
+	unsigned shift;	       /* The least period, as a power of two. */
+	unsigned most_speedup; /* A higher frequency lowers that by at most this. */
+	unsigned burst;
+	unsigned in_all, for_each_cpu; /* Samples a minute. */
 } paces[OP_PACES] = {
-	[OP_PACE_MEMORY] = { 18, 256, 0, 600 }, [OP_PACE_IO] = { 18, 64, 0, 300 },
-	[OP_PACE_SYNCS] = { 20, 64, 120, 60 },	[OP_PACE_WAITS] = { 22, 64, 0, 600 },
-	[OP_PACE_PARKED] = { 22, 32, 60, 120 }, [OP_PACE_TIMERS] = { 24, 48, 60, 30 },
-	[OP_PACE_IDLE] = { 27, 8, 30, 15 },
+	[OP_PACE_MEMORY] = { 18, 2, 256, 0, 600 }, [OP_PACE_IO] = { 18, 3, 64, 0, 300 },
+	[OP_PACE_SYNCS] = { 20, 4, 64, 120, 60 },  [OP_PACE_WAITS] = { 22, 4, 64, 0, 600 },
+	[OP_PACE_PARKED] = { 22, 4, 32, 60, 120 }, [OP_PACE_TIMERS] = { 24, 4, 48, 60, 30 },
+	[OP_PACE_IDLE] = { 27, 4, 8, 30, 15 },
 };
 
 void op_watcher_lower_rate(struct op_watcher *watcher, unsigned halvings)
 {
 	uint64_t rate = watcher->how.rate, cpus = (uint64_t)sysconf(_SC_NPROCESSORS_ONLN);
-	unsigned speedup = 0;
 
-	while (speedup < MOST_SPEEDUP && rate >> (speedup + 1) >= PRESET_RATE)
-		speedup++;
 	for (size_t i = 0; watcher->state && i < OP_PACES && paces[i].shift; i++) {
 		struct op_pace *pace = &watcher->state->paces[i];
+		unsigned speedup = 0;
 
+		while (speedup < paces[i].most_speedup && rate >> (speedup + 1) >= PRESET_RATE)
+			speedup++;
 		pace->shift = paces[i].shift - speedup + halvings;
 		pace->burst = paces[i].burst * (speedup + 1);
 		pace->interval_ns = 1 + OP_MINUTE * PRESET_RATE / rate /

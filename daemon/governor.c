@@ -6,6 +6,8 @@
 /* Below this many samples a second, a window would say too little about a CPU. */
 #define LEAST_RATE 3
 #define MOST_HALVINGS 10
+/* The preset starts with this many seconds of its budget in hand, to learn the running programs. */
+#define PRESET_CREDIT 120.0
 /* Near its limit the detail changes often. After a burst of lines, the log gets one in a while. */
 #define LOG_BURST 24
 #define LOG_INTERVAL_NS (10 * OP_MINUTE)
@@ -43,7 +45,9 @@ void governor_init(struct governor *governor, const struct op_setup *setup, stru
 		.monitor = monitor,
 		.notes = notes,
 		.budget = { setup->recording.most_cpus, setup->recording.most_bytes, useful,
-			    .most_halvings = most_halvings(&setup->events) },
+			    .most_halvings = most_halvings(&setup->events),
+			    .debt_seconds =
+				    setup->config.is_given[OP_SET_MAX_CPU] ? 0 : -PRESET_CREDIT },
 		.measured_ns = op_now_ns(),
 	};
 }

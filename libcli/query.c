@@ -199,7 +199,10 @@ static struct op_error *choose_fleet(struct op_query_args *args)
 					       OP_TAG_USER,
 					       OP_TAG_UNIT,
 					       OP_TAG_CONTAINER,
-					       OP_TAG_JOB };
+					       OP_TAG_JOB,
+					       OP_TAG_REASON,
+					       OP_TAG_FILE,
+					       OP_TAG_WAKER };
 	struct op_query *query = &args->query;
 
 	if (!args->load_fleet)

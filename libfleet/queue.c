@@ -197,7 +197,7 @@ static void choose_windows(struct op_round *round, const struct op_queue *queue)
 		     slot_of(&at[end], OP_SLOT_NS) != slot_of(&at[end - 1], OP_SLOT_NS)))
 			break;
 		for (size_t i = 0; i < round->header.event_count; i++)
-			samples += round->header.events[i].kind == OP_EVENT_WAIT
+			samples += op_counts_amounts(round->header.events[i].kind)
 					   ? 0
 					   : at[end].counts[i].samples;
 	}

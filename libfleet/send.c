@@ -246,7 +246,7 @@ static void put_windows(struct op_buffer *out, struct packing *packing, struct b
 				OP_MIN(stored,
 				       packing->found[window - packing->round->windows.at][i]);
 
-			if (!lost)
+			if (!lost || !op_is_in_totals(header, i))
 				continue;
 			add_word(&arrays[LOSS_STARTS], window->start_wall_ns);
 			add_word(&arrays[LOSS_EVENTS],

@@ -70,6 +70,15 @@ static inline unsigned op_report_symbol_keys(const struct op_report *report)
 	       OP_BY_SYMBOL;
 }
 
+/* Returns the width of a field of samples. Those of resources are large numbers. */
+static inline size_t op_samples_width(const struct op_profile *profile)
+{
+	return profile->events.len &&
+			       op_is_resource(profile->events.at[profile->events.len - 1].info.kind)
+		       ? 14
+		       : 9;
+}
+
 /* Returns the word for an event's numbers: "samples", "usec", "bytes", or "count" of executions. */
 static inline const char *op_samples_title(const struct op_profile *profile, uint32_t event)
 {

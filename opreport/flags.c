@@ -48,7 +48,7 @@ struct op_error *flags_parse(struct request *request, int argc, char **argv)
 			 "by the variable or mapping that was touched"),
 		OP_SWITCH("sessions", '\0', flags.sessions, "list what is stored"),
 		OP_VALUE("group-by", '\0', flags.group_by, "KEY",
-			 "process, command, user, unit, container, job, cgroup or host"),
+			 "process, command, user, unit, job, file, reason and more"),
 		OP_SWITCH("absolute", '\0', flags.absolute,
 			  "give CPU seconds, and compare by rate"),
 

@@ -45,7 +45,7 @@ _opscope_choices() {
 	--by=) echo process command user unit container job cpu disk net filesystem cgroup ;;
 	--group-by=)
 		echo process command user unit container job
-		[[ $2 == *optop ]] && echo application || echo cgroup host ;;
+		[[ $2 == *optop ]] && echo application || echo cgroup host reason file waker ;;
 	--protocol=) echo clickhouse pyroscope ;;
 	--mode=) echo count occurrence threshold: ;;
 	--data=) echo variable mapping ;;

@@ -89,6 +89,11 @@ def waits(tools):
 
 
 @pytest.fixture(scope="session")
+def resources(tools):
+    return build(tools / "resources", "resources.c", "-pthread")
+
+
+@pytest.fixture(scope="session")
 def usage(tools):
     return build(tools / "usage", "usage.c")
 

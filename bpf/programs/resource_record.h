@@ -36,7 +36,7 @@ enum op_hook_group {
 /* These stand in for an enum op_reason that user space has yet to choose. */
 enum {
 	OP_PARKED = 128, /* A condition variable or a semaphore, which may serve as a lock. */
-	OP_POLLING,	 /* It depends on a set of descriptors in the process's memory. */
+	OP_POLLING,	 /* It depends on `polled`, which has yet to be read from the process. */
 };
 
 enum op_resource_news {
@@ -125,11 +125,22 @@ enum op_call_kind {
 struct op_sleep {
 	uint64_t arguments[3];
 	uint64_t files;			  /* The address of the thread's struct files_struct. */
-	uint64_t polled[OP_POLLED_WORDS]; /* The start of the set of a poll or a select. */
+	uint64_t polled[OP_POLLED_WORDS]; /* The start of a set of descriptors, or what precedes a
+					     futex. */
 	uint8_t call;			  /* enum op_call_kind */
 	uint8_t is_io;			  /* The kernel counts it as I/O wait. */
 	uint8_t has_polled;
 };
+
+/* Returns the address in the process from which `polled` is to be read, or 0. */
+static inline uint64_t op_polled_address(const struct op_sleep *sleep)
+{
+	if (sleep->call == OP_CALL_FUTEX)
+		return (sleep->arguments[0] & ~7ULL) - sizeof sleep->polled;
+	return sleep->call == OP_CALL_POLL     ? sleep->arguments[0]
+	       : sleep->call == OP_CALL_SELECT ? sleep->arguments[1]
+					       : 0;
+}
 
 /* What a sweep says of a thread. A wait that it reports is not counted again when it ends. */
 struct op_swept {

@@ -26,7 +26,7 @@ static __always_inline bool put_in_ring(struct op_resource_head *head, __u64 siz
 	/* The last quarter is kept for records without stacks, such as those of freed pages. */
 	return (size == sizeof *head || used + size < OP_RESOURCE_RING_BYTES / 4 * 3) &&
 	       !bpf_ringbuf_output(&resource_ring, head, size,
-				   used + size > OP_RESOURCE_RING_BYTES / 8 ||
+				   used + size > OP_RESOURCE_RING_BYTES / 16 ||
 						   head->news == OP_NEWS_OOM_KILL
 					   ? BPF_RB_FORCE_WAKEUP
 					   : BPF_RB_NO_WAKEUP);

@@ -31,7 +31,7 @@ static __always_inline void hand_over(void *context, struct workspace *space)
 
 /* It does not return if a reader takes the sample over. */
 static __always_inline void walk_current(void *context, struct workspace *space,
-					 const struct op_rule_table *table, __u64 most_ns)
+					 const struct op_rule_table *table, bool is_resource)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
 
@@ -39,7 +39,8 @@ static __always_inline void walk_current(void *context, struct workspace *space,
 		read_script_thread(task, &space->thread);
 	} else {
 		space->began_ns = bpf_ktime_get_ns();
-		space->is_thinned = table->one_in > 1 && bpf_get_prandom_u32() % table->one_in;
+		space->is_thinned =
+			!is_resource && table->one_in > 1 && bpf_get_prandom_u32() % table->one_in;
 		space->script.interpreter.serial = 0;
 		read_thread(task, &space->thread);
 		if (space->thread.process_key)
@@ -47,7 +48,7 @@ static __always_inline void walk_current(void *context, struct workspace *space,
 							      space->thread.process_key));
 	}
 	hand_over(context, space);
-	walk_thread(space, table, most_ns);
+	walk_thread(space, table, is_resource ? MOST_RESOURCE_WALK_NS : table->most_ns);
 	hand_over(context, space);
 }
 
@@ -92,7 +93,7 @@ int on_sample(void *context)
 
 	if (!space || !table)
 		return 1;
-	walk_current(context, space, table, table->most_ns);
+	walk_current(context, space, table, false);
 	/* The process's key lets the recorder say which runtime this is, if no mapping has told. */
 	if (table->depth || HAS_READER ||
 	    (space->thread.process_key && (!current_mapping(space)->file_key ||
@@ -113,7 +114,7 @@ int on_resource(void *context)
 		return 0;
 	struct op_resource_head *head = &space->sample.head;
 
-	walk_current(context, space, table, MOST_RESOURCE_WALK_NS);
+	walk_current(context, space, table, true);
 	finish_attachment(space);
 	if (!put_in_ring(head, sizeof space->sample + (masked(space->size, OUT_BYTES) & ~7)) &&
 	    !(space->has_miss && put_in_ring(head, sizeof space->sample + leave_copy_out(space))))

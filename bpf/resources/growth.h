@@ -10,7 +10,7 @@
 #define GFP_MOVABLE 8 /* Pages for processes and for files have this flag. */
 #define MAPPING_IS_ANONYMOUS 1
 #define TOKEN_BUCKETS 2048
-#define TOKEN_WAYS 4
+#define TOKEN_WAYS 8
 #define SHARERS 1024
 #define LEAST_FALL (1 << 20)
 #define SITE_WORDS 24 /* This much of the stack goes into the key of a site. */
@@ -138,7 +138,7 @@ static __always_inline __u64 follow_page(__u64 page)
 }
 
 /*
- * Tells the places in a process apart without unwinding, by the registers and by those words near
+ * Tells the places in a process apart without unwinding, by some registers and by those words near
  * the top of the stack that point into the main program. Each has its own budget, so code that
  * churns through memory does not make the samples of a slow leak rare.
  */
@@ -150,6 +150,10 @@ __noinline __u64 site_of_current(void)
 	__u64 start = mm->start_code, size = mm->end_code - start;
 	__u64 hash = mix(sp % PAGE, entry_register(task, PC_WORD) >> 8);
 
+	__u64 length = entry_register(task, THIRD_WORD); /* In memset and memcpy it is that. */
+
+	for (int shift = 16; shift < 32; shift += 2)
+		hash += (-(length >> shift) & ~-(length >> 32)) >> 63;
 	bpf_probe_read_user(words, sizeof words, (void *)sp);
 	for (int i = 0; i < SITE_WORDS; i++) { /* A branch here would slow the verifier. */
 		__u64 offset = words[i] - start, is_code = ((offset - size) & ~offset) >> 63;

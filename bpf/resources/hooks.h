@@ -180,27 +180,3 @@ static __always_inline int finish_sample(void *context, void *unwinder, struct w
 	space->is_taken = 0;
 	return 0;
 }
-
-/* These two are loaded only if one process is watched. */
-SEC("tp_btf/sched_process_fork")
-int follow_fork(__u64 *arguments)
-{
-	if (bpf_task_storage_get(&threads, (void *)arguments[0], NULL, 0))
-		bpf_task_storage_get(&threads, (void *)arguments[1], NULL,
-				     BPF_LOCAL_STORAGE_GET_F_CREATE);
-	return 0;
-}
-
-SEC("tp_btf/sched_process_exec")
-int follow_exec(__u64 *arguments)
-{
-	struct op_resource_state *state = only_entry(&resource_state);
-
-	if (state && state->starts_at_exec &&
-	    bpf_task_storage_get(&threads, (void *)arguments[0], NULL, 0)) {
-		state->starts_at_exec = false;
-		state->epoch++;
-		state->is_on = true;
-	}
-	return 0;
-}

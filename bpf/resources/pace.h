@@ -9,7 +9,8 @@
  *
  * This is done twice. Each thread first picks "candidates" with a fixed T, which costs a few
  * instructions. A candidate belongs to a "source", such as one process's waits for locks. The T of
- * a source doubles as it, or its whole class, runs ahead of its budget of samples.
+ * a source doubles as it, or its whole class, runs ahead of its budget of samples. It also doubles
+ * as the ring fills, which it does quickly while new code needs copies of its stacks.
  */
 #pragma once
 
@@ -19,6 +20,7 @@
 #define STRATUM_BITS 28
 #define STRATUM (1U << STRATUM_BITS)
 #define MOST_SHIFT 35 /* A smaller amount times STRATUM fits in 64 bits. */
+#define RING_STEP (OP_RESOURCE_RING_BYTES / 12) /* The reader is woken before the first step. */
 #define SOURCES 4096
 #define CLASS_BURSTS 4 /* A class may be this many times further ahead than one source. */
 
@@ -81,7 +83,8 @@ __noinline __u64 choose(__u32 class, __u64 key, __u64 amount)
 	struct op_pace *pace = &state->paces[masked(class, OP_PACES)];
 	__u64 now_ns = bpf_ktime_get_ns(), step_ns = pace->burst * pace->interval_ns;
 	__u64 own_ns = ahead_ns(source->paid_ns, now_ns), all_ns = ahead_ns(pace->paid_ns, now_ns);
-	__u64 shift = pace->shift + own_ns / (2 * step_ns) + all_ns / (CLASS_BURSTS * step_ns);
+	__u64 shift = pace->shift + own_ns / (2 * step_ns) + all_ns / (CLASS_BURSTS * step_ns) +
+		      bpf_ringbuf_query(&resource_ring, BPF_RB_AVAIL_DATA) / RING_STEP;
 	__u64 weight = weigh(&source->meter, amount, shift < MOST_SHIFT ? shift : MOST_SHIFT);
 
 	if (weight && shift < MOST_SHIFT) {

@@ -10,6 +10,7 @@
 #define FUTEX_IS_PRIVATE 128
 enum { FUTEX_WAIT, FUTEX_LOCK_PI = 6, FUTEX_WAIT_BITSET = 9, FUTEX_LOCK_PI2 = 13 };
 #define FUTEX_HAS_WAITERS 0x80000000 /* A robust mutex has this bit beside its owner's ID. */
+#define MOST_WAITERS (1 << 14)
 #define MOST_THREAD_ID (1 << 22)
 
 enum { UNIX_FAMILY = 1, INET_FAMILY, INET6_FAMILY = 10 };
@@ -156,11 +157,6 @@ static __always_inline __u32 polled_count(const struct op_sleep *sleep)
 	return sleep->arguments[sleep->call == OP_CALL_POLL];
 }
 
-static __always_inline __u64 polled_address(const struct op_sleep *sleep)
-{
-	return sleep->arguments[sleep->call != OP_CALL_POLL];
-}
-
 /* A loop over many descriptors is idle, unless it has only pipes, or has asked a server. */
 static __always_inline int reason_for_poll(const struct op_sleep *sleep)
 {
@@ -182,6 +178,21 @@ static __always_inline int reason_for_poll(const struct op_sleep *sleep)
 }
 
 /*
+ * The value that glibc's condition variables wait for is a count, which may look like a lock's. But
+ * their word follows a count of waiters, and lies 32 or 40 bytes after a sequence number.
+ */
+static __always_inline bool is_condition_variable(const struct op_sleep *sleep, __u64 value)
+{
+	__u64 references = sleep->polled[7] >> 32;
+	bool has_sequence = false;
+
+	for (int i = 3; i <= 4; i++)
+		has_sequence |=
+			sleep->polled[i] >= 2 && sleep->polled[i] - value <= value + MOST_WAITERS;
+	return has_sequence && references >= 8 && references < 8 * MOST_WAITERS;
+}
+
+/*
  * The mutexes and read-write locks of the C libraries, Rust and Go wait for the value 2 or 3. A
  * join waits for a thread's ID. A semaphore between processes is a lock, as in PostgreSQL.
  */
@@ -189,13 +200,17 @@ static __always_inline int reason_for_futex(const struct op_sleep *sleep)
 {
 	__u32 operation = sleep->arguments[1] & FUTEX_OPERATION, value = sleep->arguments[2];
 	bool is_private = sleep->arguments[1] & FUTEX_IS_PRIVATE;
+	bool is_lock = value == 2 || value == 3 || value - FUTEX_HAS_WAITERS < MOST_THREAD_ID;
 
-	if (operation == FUTEX_LOCK_PI || operation == FUTEX_LOCK_PI2 || value == 2 || value == 3 ||
-	    value - FUTEX_HAS_WAITERS < MOST_THREAD_ID)
+	if (operation == FUTEX_LOCK_PI || operation == FUTEX_LOCK_PI2)
 		return OP_REASON_LOCK;
-	if (is_private)
+	if (is_private && !is_lock)
 		return OP_PARKED;
-	return value && value < MOST_THREAD_ID ? OP_REASON_CHILD : OP_REASON_LOCK;
+	if (operation == FUTEX_WAIT_BITSET && !sleep->has_polled)
+		return OP_POLLING;
+	if (operation == FUTEX_WAIT_BITSET && is_condition_variable(sleep, value))
+		return OP_PARKED;
+	return !is_lock && value && value < MOST_THREAD_ID ? OP_REASON_CHILD : OP_REASON_LOCK;
 }
 
 /* Returns an enum op_reason, OP_PARKED or OP_POLLING. */

@@ -3,5 +3,5 @@
  * it adds up an amount: bytes or nanoseconds. Now and then it takes a sample (pace.h), and hands
  * that to the unwinder by a tail call. The loader leaves out the hooks that are not wanted.
  */
-#include "bpf/resources/growth.h"
+#include "bpf/resources/follow.h"
 #include "bpf/resources/sweep.h"

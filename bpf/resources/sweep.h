@@ -54,9 +54,7 @@ static __always_inline void claim_wait(const struct op_resource_state *state,
 
 	out->switches = switches_of((void *)task);
 	if (thread->epoch != state->epoch) {
-		thread->counted_ns = off_ns;
-		note_counts(state, counts, thread, off_ns);
-		thread->sleeps -= is_asleep;
+		start_counting(state, counts, thread);
 		return;
 	}
 	out->age_ns = ahead_ns(off_ns, thread->resumed_ns);

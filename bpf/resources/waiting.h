@@ -90,6 +90,15 @@ static __always_inline void note_counts(const struct op_resource_state *state,
 	thread->waker[0] = 0;
 }
 
+static __always_inline void start_counting(const struct op_resource_state *state,
+					   struct task_struct___waiting *task,
+					   struct watched *thread)
+{
+	thread->counted_ns = bpf_ktime_get_ns() - task->se.sum_exec_runtime;
+	note_counts(state, task, thread, thread->counted_ns);
+	thread->sleeps -= task->__state != 0; /* The sleep that it is in has been counted. */
+}
+
 /* The kernel's frames tell little of the other sleeps, and take long to find. */
 static __always_inline bool needs_kernel_frames(int reason)
 {
@@ -221,9 +230,9 @@ __noinline int reason_of_current(void)
 		return 0;
 	describe_sleep(state, bpf_get_current_task_btf(), &sleep);
 	sleep.has_polled = true;
-	if (sleep.call == OP_CALL_POLL || sleep.call == OP_CALL_SELECT)
+	if (op_polled_address(&sleep))
 		bpf_probe_read_user(sleep.polled, sizeof sleep.polled,
-				    (void *)polled_address(&sleep));
+				    (void *)op_polled_address(&sleep));
 	return reason_for(&sleep);
 }
 

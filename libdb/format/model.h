@@ -73,6 +73,17 @@ static inline bool op_header_has_kind(const struct op_header *header, enum op_ev
 	return op_header_find_kind(header, kind) < header->event_count;
 }
 
+/* Whether totals of samples include an event. Those of resources count only if there is no other.
+ */
+static inline bool op_is_in_totals(const struct op_header *header, size_t event)
+{
+	for (size_t i = 0; op_is_resource(header->events[event].kind) && i < header->event_count;
+	     i++)
+		if (!op_is_resource(header->events[i].kind))
+			return false;
+	return true;
+}
+
 /* The entries that a segment's rows refer to by number. */
 struct op_tables {
 	OP_VEC(struct op_image_info) images;

@@ -158,7 +158,8 @@ static void see_group(void *context, const struct op_segment *segment, const str
 		check_present(check, segment, group->code);
 	if (check->is_archive && data_image)
 		check_present(check, segment, op_native_code_id(data_image - 1));
-	check->result->samples += op_group_samples(&segment->tables, group);
+	if (op_is_in_totals(&segment->header, segment->tables.contexts.at[group->context].event))
+		check->result->samples += op_group_samples(&segment->tables, group);
 	for (const struct op_row *row = group->rows; row < group->rows + group->row_count; row++) {
 		for (uint32_t node = row->caller;
 		     check->is_archive && node && !check->is_node_seen.at[node];

@@ -11,8 +11,12 @@
 /* This bounds the memory. Any further hours are weighed with the last piece. */
 #define MOST_PIECES 64
 #define LEAF_HASH 1 /* Takes the place of a parent's hash, to weigh a function as a leaf. */
+#define TEXT_HASH 2 /* The same, to weigh a file or a waker. */
 
-/* The weights of one event in one hour of the segment that is being surveyed. */
+/*
+ * The weights of one event in one hour of the segment that is being surveyed. A resource has fewer
+ * samples, and one piece for all hours. Its idle waits have another, or all else would seem rare.
+ */
 struct piece {
 	uint64_t hour;
 	uint32_t event;
@@ -155,8 +159,9 @@ static bool begin_survey(void *context, const struct op_segment *segment)
 
 /* Windows follow each other, so few pieces are ever searched. */
 static struct piece *piece_of(struct op_folder *folder, const struct op_group *group,
-			      uint32_t event)
+			      const struct op_context *labels)
 {
+	uint32_t event = labels->event;
 	const struct op_segment *segment = folder->in;
 	size_t window = op_window_of(segment, group);
 	uint64_t hour =
@@ -164,6 +169,8 @@ static struct piece *piece_of(struct op_folder *folder, const struct op_group *g
 			? 0
 			: (segment->windows.at[window].start_wall_ns + OP_SEAMLESS_NS) / OP_HOUR;
 
+	if (op_is_resource(segment->header.events[event].kind))
+		hour = labels->reason == OP_REASON_IDLE;
 	OP_EACH (piece, folder->pieces)
 		if ((piece->hour == hour && piece->event == event) ||
 		    piece == folder->pieces.at + MOST_PIECES - 1)
@@ -173,19 +180,31 @@ static struct piece *piece_of(struct op_folder *folder, const struct op_group *g
 	return &folder->pieces.at[folder->pieces.len - 1];
 }
 
+/* `label` is the number of a text plus one. */
+static uint64_t hash_of_text(const struct op_segment *segment, uint32_t label)
+{
+	const char *text = segment->tables.texts.at[label - 1];
+
+	return path_hash(TEXT_HASH, op_hash_bytes(text, strlen(text)));
+}
+
 static void survey_group(void *context, const struct op_segment *segment,
 			 const struct op_group *group)
 {
 	struct op_folder *folder = context;
 	const struct op_context *labels = &segment->tables.contexts.at[group->context];
 
-	if (is_branch(segment, labels))
+	if (is_branch(segment, labels) || labels->reason == OP_REASON_TOTAL)
 		return;
-	struct piece *piece = piece_of(folder, group, labels->event);
+	struct piece *piece = piece_of(folder, group, labels);
+	uint32_t text = labels->file ? labels->file : labels->waker;
+	float *of_text = text ? &piece->of_slot[hash_of_text(segment, text) % SLOTS] : NULL;
 
 	for (const struct op_row *row = group->rows; row < group->rows + group->row_count; row++) {
 		piece->total += (double)row->weight;
 		piece->of_node[row->caller] += (float)row->weight;
+		if (of_text)
+			*of_text += (float)row->weight;
 		if (labels->fold == OP_FOLD_PATH)
 			continue;
 		uint64_t leaf = op_function_at(folder->functions, group->code, row->offset).hash;
@@ -206,7 +225,11 @@ static void end_survey(void *context, const struct op_segment *segment)
 
 	OP_EACH (piece, folder->pieces) {
 		/* The margin is for the rounding of the sums. */
-		float least = (float)(0.99 * OP_FOLD_SHARE * piece->total);
+		double share = !op_is_resource(segment->header.events[piece->event].kind)
+				       ? OP_FOLD_SHARE
+			       : piece->hour ? OP_IDLE_FOLD_SHARE
+					     : OP_RESOURCE_FOLD_SHARE;
+		float least = (float)(0.99 * share * piece->total);
 
 		for (size_t node = segment->tables.nodes.len; node; node--) {
 			if (piece->of_node[node] <= 0)
@@ -342,6 +365,10 @@ static uint32_t context_with(struct op_folder *folder, uint32_t local, enum op_f
 
 	if (!*number) {
 		labels.fold = fold;
+		if (labels.file && !is_common(folder, hash_of_text(folder->in, labels.file)))
+			labels.file = 0;
+		if (labels.waker && !is_common(folder, hash_of_text(folder->in, labels.waker)))
+			labels.waker = 0;
 		labels.cut = fold == OP_FOLD_LEAF ? OP_WHOLE
 						  : labels.cut; /* It has no stack to be cut. */
 		OP_PUSH(folder->out.tables.contexts, labels);

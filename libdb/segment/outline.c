@@ -59,7 +59,9 @@ static void put_windows(struct op_buffer *out, const struct op_segment *segment)
 		sum.recorded_ns += window->length_ns;
 		sum.longest_window_ns = OP_MAX(sum.longest_window_ns, window->length_ns);
 		for (size_t i = 0; i < segment->header.event_count; i++)
-			sum.samples += window->counts[i].samples;
+			sum.samples += op_is_in_totals(&segment->header, i)
+					       ? window->counts[i].samples
+					       : 0;
 		if (window->mark) {
 			op_put_cstring(&marks, window->mark);
 			OP_PUT_NUMBERS(&marks, sum.closed_wall_ns, window->last_sequence);

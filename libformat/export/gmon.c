@@ -18,7 +18,8 @@ struct hit {
  * A bin holds only 16 bits, so this repeats the record until the bins are empty. gprof adds up
  * records of the same range. `word` is the size of an address in bytes.
  */
-static void put_histograms(struct op_buffer *out, size_t word, uint64_t start, uint64_t bins[BINS])
+static void put_histograms(struct op_buffer *out, size_t word, uint64_t start, uint64_t bins[BINS],
+			   const char *unit)
 {
 	for (bool more = true; more;) {
 		more = false;
@@ -27,7 +28,8 @@ static void put_histograms(struct op_buffer *out, size_t word, uint64_t start, u
 		op_put_uint(out, start + RECORD_BYTES, word);
 		op_put_uint(out, BINS, 4);
 		op_put_uint(out, 1, 4); /* The rate: one count is one of the unit named next. */
-		op_put(out, (char[15]){ "samples" }, 15);
+		op_put(out, unit, strlen(unit));
+		op_put(out, (char[15]){ 0 }, 15 - strlen(unit));
 		op_put(out, "1", 1);
 		for (size_t i = 0; i < BINS; i++) {
 			uint64_t part = OP_MIN(bins[i], UINT16_MAX);
@@ -77,6 +79,10 @@ struct op_error *op_make_gmon(struct op_profile *profile, uint32_t image, double
 	uint32_t event = op_columns_single_event(profile, profile->query->notes);
 	uint64_t bins[BINS] = { 0 };
 	size_t word = 8;
+	/* A bin has 16 bits, so bytes and microseconds are given in thousands. */
+	const struct op_event_info *info = &profile->events.at[event].info;
+	uint64_t divisor = op_counts_amounts(info->kind) ? 1000 : 1;
+	const char *unit = divisor == 1 ? "samples" : info->unit == OP_UNIT_BYTES ? "kB" : "ms";
 
 	op_columns_init(&columns, profile, 0);
 	op_call_graph_build(&graph, profile, &columns, OP_BY_IMAGE | OP_BY_SYMBOL);
@@ -85,7 +91,7 @@ struct op_error *op_make_gmon(struct op_profile *profile, uint32_t image, double
 		if (is_listed(profile, line->key.symbol, image) && is_shown[line->key.symbol])
 			OP_PUSH(hits, { bin_within(&profile->symbols.at[line->key.symbol].is,
 						   line->key.address),
-					op_table_cell(&addresses, line, event).samples });
+					op_table_cell(&addresses, line, event).samples / divisor });
 	if (!hits.len)
 		return op_remedy(op_fail("no named function of %s has samples%s",
 					 op_profile_image_name(profile, image, true),
@@ -101,7 +107,8 @@ struct op_error *op_make_gmon(struct op_profile *profile, uint32_t image, double
 		bins[hit->address % RECORD_BYTES / BIN_BYTES] += hit->samples;
 		if (hit + 1 == hits.at + hits.len ||
 		    hit[1].address / RECORD_BYTES != hit->address / RECORD_BYTES)
-			put_histograms(out, word, hit->address / RECORD_BYTES * RECORD_BYTES, bins);
+			put_histograms(out, word, hit->address / RECORD_BYTES * RECORD_BYTES, bins,
+				       unit);
 	}
 	/* gprof refuses a file that has no arc, so an empty one is always written. */
 	put_arc(out, word, hits.at->address, hits.at->address, 0);
@@ -110,6 +117,6 @@ struct op_error *op_make_gmon(struct op_profile *profile, uint32_t image, double
 		    is_listed(profile, arc->key.other, image))
 			put_arc(out, word, profile->symbols.at[arc->key.symbol].is.start,
 				profile->symbols.at[arc->key.other].is.start,
-				op_table_cell(&graph.callees, arc, event).samples);
+				op_table_cell(&graph.callees, arc, event).samples / divisor);
 	return NULL;
 }

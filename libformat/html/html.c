@@ -59,10 +59,10 @@ static json_t *events_of(const struct op_profile *profile)
 
 		json_array_append_new(
 			events,
-			json_pack("{so so so sb so sf so}", "name", op_json_text(event->info.name),
+			json_pack("{so so so so so sf so}", "name", op_json_text(event->info.name),
 				  "description", op_json_text(description), "standIn",
-				  op_json_text(event->info.stand_in), "isTime",
-				  event->info.kind == OP_EVENT_WAIT, "samples",
+				  op_json_text(event->info.stand_in), "unit",
+				  json_string(op_word_for_samples(&event->info)), "samples",
 				  op_json_number(event->samples), "lost",
 				  op_percent(counts->lost,
 					     counts->samples + counts->lost + counts->filtered),

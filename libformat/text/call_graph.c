@@ -32,7 +32,8 @@ static void put_line(struct graph_layout *layout, const char *indent, const stru
 	for (uint32_t i = 0; i < symbols->columns->len; i++) {
 		struct op_cell cell = op_table_cell(table, line, i);
 
-		op_line_number(&symbols->line, 9, cell.samples);
+		op_line_number(&symbols->line, op_samples_width(symbols->report->profile),
+			       cell.samples);
 		op_line_percent(&symbols->line, 9, cell.weight,
 				symbols->report->global_percent ? symbols->columns->at[i].weight
 								: layout->totals[i]);

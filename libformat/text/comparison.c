@@ -16,11 +16,13 @@ static void put_change(struct op_text_line *line, const struct op_report *report
 	char share[16];
 
 	if (report->absolute) {
-		op_line_amount(line, 9, report, event, change->newer);
+		op_line_amount(line, op_samples_width(report->profile), report, event,
+			       change->newer);
 		op_line_decimal(line, 11, change->older_rate);
 		op_line_decimal(line, 11, change->newer_rate);
 	} else {
-		op_line_number(line, 9, is_gone ? change->older.samples : change->newer.samples);
+		op_line_number(line, op_samples_width(report->profile),
+			       is_gone ? change->older.samples : change->newer.samples);
 		op_line_field(line, 9,
 			      is_gone ? "---" : op_percent_text(share, change->newer_percent));
 	}

@@ -17,8 +17,8 @@ static void put_numbers(struct op_symbol_layout *layout, const struct op_table *
 
 		sums[i].samples += cell.samples;
 		sums[i].weight += cell.weight;
-		op_line_amount(&layout->line, 9, layout->report, layout->columns->at[i].event,
-			       cell);
+		op_line_amount(&layout->line, op_samples_width(layout->report->profile),
+			       layout->report, layout->columns->at[i].event, cell);
 		if (layout->report->accumulated)
 			op_line_amount(&layout->line, 14, layout->report,
 				       layout->columns->at[i].event, sums[i]);

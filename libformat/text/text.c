@@ -199,7 +199,8 @@ void op_put_symbol_heading(struct op_symbol_layout *layout)
 	if (report->addresses)
 		op_line_field(line, 9, "vma");
 	for (size_t i = 0; i < layout->columns->len; i++) {
-		op_line_field(line, 9, op_amount_title(report, layout->columns->at[i].event));
+		op_line_field(line, op_samples_width(report->profile),
+			      op_amount_title(report, layout->columns->at[i].event));
 		if (report->accumulated)
 			op_line_field(line, 14, report->absolute ? "cum. amount" : "cum. samples");
 		if (report->older && report->absolute) {

@@ -59,7 +59,7 @@ static void put_row(const struct op_report *report, struct op_text_line *line,
 	op_line_field(line, 21, time.text);
 	op_line_field(line, 7, load);
 	op_line_field(line, 0, bar);
-	op_line_number(line, 9, row->samples);
+	op_line_number(line, op_samples_width(report->profile), row->samples);
 	put_leaders(report, line, row, report->by_group ? OP_TOP_GROUPS : OP_TOP_APPLICATIONS,
 		    OWNERS_WIDTH);
 	put_leaders(report, line, row, OP_TOP_SYMBOLS, 0);
@@ -76,7 +76,7 @@ static void put_heading(const struct op_report *report, struct op_text_line *lin
 	op_put_header(report->out, "", profile, NULL);
 	op_line_field(line, 21, "from");
 	op_line_field(line, 30, "load %");
-	op_line_field(line, 9,
+	op_line_field(line, op_samples_width(profile),
 		      op_samples_title(profile,
 				       profile->intervals.len ? profile->intervals.at->event : 0));
 	op_line_field(line, OWNERS_WIDTH, owners);
@@ -118,7 +118,10 @@ struct op_error *op_write_timeline(const struct op_report *report)
 		if (interval->lost)
 			op_put_owned_line(
 				report->out, OP_REMARK,
-				op_format("%" PRIu64 " samples were lost", interval->lost));
+				op_format("%" PRIu64 " %s were lost", interval->lost,
+					  op_word_for_samples(
+						  &report->profile->events.at[interval->event]
+							   .info)));
 		op_put_remarks_after(report->out, report->profile, i);
 	}
 	explain_long_rows(report->profile);

@@ -11,10 +11,10 @@ static void put_node(const struct op_report *report, struct op_text_line *line,
 	snprintf(kind, sizeof kind, "[%s]",
 		 node->kind == OP_NODE_GROUP ? op_profile_group_title(report->profile)
 					     : "application");
-	op_line_amount(line, 9, report, event,
+	op_line_amount(line, op_samples_width(report->profile), report, event,
 		       (struct op_cell){ .samples = node->total.samples, node->total.weight });
 	op_line_percent(line, 9, node->total.weight, whole);
-	op_line_amount(line, 9, report, event,
+	op_line_amount(line, op_samples_width(report->profile), report, event,
 		       (struct op_cell){ .samples = node->self.samples, node->self.weight });
 	op_line_percent(line, 9, node->self.weight, whole);
 	op_line_field(line, 25,
@@ -45,8 +45,10 @@ struct op_error *op_write_tree(const struct op_report *report)
 		if (report->absolute)
 			fprintf(report->out, "Totals are in %s.\n",
 				op_amount_title(report, shape.event));
-		fprintf(report->out, "total    %%        self     %%        image name             "
-				     "  symbol name\n");
+		fprintf(report->out,
+			"%-*s%%        %-*s%%        image name               symbol name\n",
+			(int)op_samples_width(profile), "total", (int)op_samples_width(profile),
+			"self");
 	}
 	for (uint32_t node = 0; (node = op_tree_next(&tree, node, shown, &depth));) {
 		shown = op_percent(tree.at[node].total.weight, tree.at->total.weight) >=

@@ -1,5 +1,5 @@
 // A profile's tree of stacks, and the sums over what is selected. Weights give shares.
-import { countText, durationText, sumOf } from "./numbers.js";
+import { countText, durationText, sizeText, sumOf } from "./numbers.js";
 import { stateNumber, stateText } from "./state.js";
 
 export const FRAME_KINDS = ["other", "application", "program", "library", "kernel", "jit"];
@@ -97,7 +97,9 @@ export class Model {
   /** @param {number} samples */
   samplesText(samples) {
     if (this.data.areCounts) return `${countText(samples)} instructions`;
-    if (this.data.events[this.event()]?.isTime) return durationText(samples * 1000);
+    const unit = this.data.events[this.event()]?.unit;
+    if (unit === "microseconds") return durationText(samples * 1000);
+    if (unit === "bytes") return sizeText(samples);
     return `${countText(samples)} ${samples === 1 ? "sample" : "samples"}`;
   }
 }

@@ -103,7 +103,7 @@ function profileColumns(model, level) {
     },
     isCode && hasStacks && shareColumn("Total", (line) => line.total),
     {
-      title: events[model.event()]?.isTime ? "µs" : "Samples",
+      title: { microseconds: "µs", bytes: "Bytes", samples: "Samples" }[events[model.event()]?.unit ?? "samples"],
       value: (line) => line.samples,
       show: (line) => countText(line.samples),
     },

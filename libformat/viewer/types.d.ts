@@ -65,7 +65,7 @@ interface ProfileEvent {
   description: string | null;
   standIn: string | null;
   /** Its samples are microseconds. */
-  isTime: boolean;
+  unit: "samples" | "microseconds" | "bytes";
   samples: number;
   lost: number;
   /** Of each interval; negative if the event does not tell. */

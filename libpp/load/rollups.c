@@ -11,6 +11,7 @@
 #define MOST_EXACT_PAGE_BYTES (2 * OP_MIB)
 #define MOST_EXACT_FLAT_BYTES (32 * OP_MIB)
 #define MOST_EXACT_SAMPLES 500000 /* About as many as there are in 4 MB. */
+#define MOST_EXACT_AMOUNT_ROWS 1000
 /* Each bar of a page's timeline has its own rows for all the common paths. */
 #define MOST_BARS 40
 #define MOST_PAGE_ROWS 250000
@@ -103,11 +104,19 @@ bool op_deserves_exact_reading(const struct op_profile *profile)
 	if (!profile->coverage.has_rollups || profile->query->group.folding != OP_FOLD_IF_LONG ||
 	    profile->query->group.depth != OP_DEPTH_STACKS)
 		return false;
+	bool has_amounts =
+		false; /* Their samples are bytes or microseconds, so rows are counted. */
+
 	OP_EACH (row, profile->rows)
 		selected += row->samples;
-	OP_EACH (event, profile->events)
+	OP_EACH (event, profile->events) {
 		all += event->counts.samples;
-	return selected <= MOST_EXACT_SAMPLES && selected < all / 2;
+		has_amounts |= op_is_resource(event->info.kind);
+	}
+	return (has_amounts ? profile->rows.len <= MOST_EXACT_AMOUNT_ROWS &&
+				      op_spec_process_term(&profile->query->select.spec)
+			    : selected <= MOST_EXACT_SAMPLES) &&
+	       selected < all / 2;
 }
 
 /*

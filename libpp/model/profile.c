@@ -188,28 +188,60 @@ void op_profile_widen(struct op_narrowing *whole)
 	whole->profile->row_frames = whole->row_frames;
 }
 
-/* It must choose the frame that `op_waiting_frame` chooses in a stored stack. */
-uint32_t op_profile_flat_symbol(struct op_profile *profile, const struct op_profile_row *row)
+/*
+ * Returns the node that a row with a reason is charged to, or 0. It must be the frame that
+ * `op_waiting_frame` chooses in a stored stack.
+ */
+static uint32_t blamed_node(const struct op_profile *profile, const struct op_profile_row *row)
 {
-	enum op_wait_rank best_rank = OP_RANK_KERNEL;
-	uint32_t symbol = row->symbol;
-
 	enum op_reason reason = profile->contexts.at[row->context].reason;
+	enum op_wait_rank best_rank = OP_RANK_KERNEL;
+	uint32_t best = 0;
 
 	if (!reason || op_is_charged_to_marker(reason))
-		return symbol;
+		return 0;
 	for (uint32_t number = row->caller; number && best_rank < OP_RANK_PROGRAM;
 	     number = profile->nodes.at[number - 1].parent) {
-		const struct op_profile_node *node = &profile->nodes.at[number - 1];
-		const struct op_profile_image *image = &profile->images.at[node->image];
+		const struct op_profile_image *image =
+			&profile->images.at[profile->nodes.at[number - 1].image];
 		enum op_wait_rank rank = op_wait_rank_of(&image->info);
 
 		if (image->role == OP_CUT_MARKER || image->info.kind == OP_IMAGE_DAMAGED)
 			break;
 		if (rank > best_rank) {
 			best_rank = rank;
-			symbol = op_profile_span_at(profile, node->image, node->offset)->symbol;
+			best = number;
 		}
 	}
-	return symbol;
+	return best;
+}
+
+uint32_t op_profile_flat_symbol(struct op_profile *profile, const struct op_profile_row *row)
+{
+	uint32_t number = blamed_node(profile, row);
+
+	if (!number)
+		return row->symbol;
+	const struct op_profile_node *node = &profile->nodes.at[number - 1];
+
+	return op_profile_span_at(profile, node->image, node->offset)->symbol;
+}
+
+void op_profile_end_stacks_at_blame(struct op_profile *profile)
+{
+	OP_EACH (row, profile->rows) {
+		uint32_t number = blamed_node(profile, row);
+		uint32_t *frame = &profile->row_frames[row - profile->rows.at];
+
+		for (uint32_t left = 0; number && left != number;) {
+			const struct op_profile_node *node =
+				&profile->nodes.at[(left = row->caller) - 1];
+
+			*frame = profile->frames.at[*frame - 1].parent;
+			row->offset = node->offset;
+			row->image = node->image;
+			row->caller = node->parent;
+			row->symbol = profile->frames.at[*frame - 1].symbol;
+		}
+	}
 }

@@ -282,6 +282,9 @@ struct op_location op_profile_location(struct op_profile *profile, uint32_t symb
  */
 uint32_t op_profile_flat_symbol(struct op_profile *profile, const struct op_profile_row *row);
 
+/* Makes that symbol the leaf of each row's stack. The profile must have no inlined frames. */
+void op_profile_end_stacks_at_blame(struct op_profile *profile);
+
 /* Returns the context's cgroup, or its group by whatever other key the query has. */
 static inline const char *op_profile_group(const struct op_profile *profile,
 					   const struct op_profile_context *context)

@@ -78,10 +78,8 @@ bool op_takes_unnamed_event(const struct op_query *query, const struct op_header
 		return event->kind == implied;
 	if (!op_is_resource(event->kind) || query->select.with_resources)
 		return true;
-	for (size_t i = 0; i < header->event_count; i++)
-		if (!op_is_resource(header->events[i].kind))
-			return false;
-	return event->kind != OP_EVENT_SYNC || !op_header_has_kind(header, OP_EVENT_IO);
+	return op_is_in_totals(header, (size_t)(event - header->events)) &&
+	       (event->kind != OP_EVENT_SYNC || !op_header_has_kind(header, OP_EVENT_IO));
 }
 
 const char *op_resource_label(const struct op_tables *tables, const struct op_context *labels,

@@ -273,7 +273,12 @@ static void explain_folding(const struct op_profile *profile, const struct op_no
 			"the machine's samples at the time, and are shown as [folded] under their "
 			"nearest common caller; "
 			"%s",
-			percent, 100 * OP_MAX(OP_FOLD_SHARE, coverage->thinned_below), remedy);
+			percent,
+			100 * OP_MAX(op_is_resource(profile->events.at->info.kind)
+					     ? OP_RESOURCE_FOLD_SHARE
+					     : OP_FOLD_SHARE,
+				     coverage->thinned_below),
+			remedy);
 	if (coverage->lacks_frames)
 		op_note(notes, "note: old history keeps only the default frames of scripts, so "
 			       "--frames does not apply to it");

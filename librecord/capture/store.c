@@ -45,17 +45,14 @@ static void queue_job(void (*run)(void *job), struct job job)
 	op_worker_add(job.store->worker, run, op_memdup(&job, sizeof job));
 }
 
-/* The totals are of samples. They count the amounts of resources only if there is nothing else. */
 static uint32_t events_to_sum(const struct op_header *header)
 {
-	uint32_t samples = 0, amounts = 0;
+	uint32_t events = 0;
 
 	for (uint32_t i = 0; i < header->event_count; i++)
-		if (op_is_resource(header->events[i].kind))
-			amounts |= 1U << i;
-		else if (header->events[i].kind != OP_EVENT_BRANCH)
-			samples |= 1U << i;
-	return samples ? samples : amounts;
+		if (op_is_in_totals(header, i) && header->events[i].kind != OP_EVENT_BRANCH)
+			events |= 1U << i;
+	return events;
 }
 
 struct op_error *op_store_open(const struct op_session *session, const char *set,

@@ -13,7 +13,7 @@
 struct account {
 	struct op_saved *stack;
 	uint64_t bytes, stored_bytes; /* What it has now, and what the rows so far add up to. */
-	size_t claims;		      /* How many of those refer to it. */
+	uint64_t claimed_bytes;	      /* The part of `bytes` that a claim may take back. */
 };
 
 /* A sample that may yet be taken back. */
@@ -59,7 +59,7 @@ static uint64_t sum_of(struct op_levels levels)
 static void end_claim(struct op_growth *growth, struct claim *claim, bool is_given_back)
 {
 	if (claim->account) {
-		claim->account->claims--;
+		claim->account->claimed_bytes -= claim->bytes;
 		claim->account->bytes -= is_given_back ? claim->bytes : 0;
 		claim->books->is_changed = true;
 	} else if (!is_given_back) { /* `take_stack` will free it. */
@@ -97,7 +97,7 @@ static void take_stack(void *context, uint64_t ticket, struct op_saved *stack)
 	account->bytes += claim->bytes;
 	claim->books->is_changed = true;
 	claim->account = account;
-	account->claims++;
+	account->claimed_bytes += claim->bytes;
 	if (!claim->token && !claim->level)
 		end_claim(growth, claim, false);
 }
@@ -169,6 +169,11 @@ static void add_unfollowed(struct op_growth *growth, struct books *books, struct
 
 uint64_t op_growth_take(struct op_growth *growth, const struct op_resource_head *head)
 {
+	struct claim *own = op_map_get(&growth->by_token, head->token);
+
+	/* What a process frees as it exits was still there at the end, so it stays claimed. */
+	if (own && head->news == OP_NEWS_FORGOTTEN && own->books->pid == head->pid && own->account)
+		own->account->claimed_bytes += own->bytes;
 	end_token(growth, head->token, head->news != OP_NEWS_FORGOTTEN);
 	end_token(growth, head->evicted_token, false);
 	/* Any process may happen to free another's page. */
@@ -272,20 +277,30 @@ static bool stays_counted(struct op_growth *growth, const struct books *books, u
 		for (struct account *account = (books)->accounts.slots[slot_].value; account;      \
 		     account = NULL)
 
+/* Returns a part of a sum, scaled so that the sum is within the limit. */
+static uint64_t fitted(uint64_t part, uint64_t sum, uint64_t limit)
+{
+	return sum > limit ? (uint64_t)((__uint128_t)part * limit / sum) : part;
+}
+
 /*
  * The accounts cannot have more than the process has. They would where a page outlives its mapping,
- * or is no longer followed. They are then scaled down together.
+ * or has gone while it was not followed. So the bytes with no claim are scaled down, and then the
+ * rest.
  */
 static void settle_books(struct op_growth *growth, struct books *books, uint64_t now_ns)
 {
-	uint64_t sums[2] = { 0 }, level = sum_of(books->levels);
+	uint64_t sums[2] = { 0 }, claimed[2] = { 0 }, level = sum_of(books->levels);
 	uint64_t limits[2] = { books->levels.anonymous + LEVEL_SLACK,
 			       books->levels.shared + LEVEL_SLACK };
 	uint64_t time_ns = books->exited_ns ? books->exited_ns : now_ns;
 
 	books->is_changed = false;
 	EACH_ACCOUNT(account, books)
-	sums[account->stack->reason == OP_REASON_SHARED] += account->bytes;
+	{
+		sums[account->stack->reason == OP_REASON_SHARED] += account->bytes;
+		claimed[account->stack->reason == OP_REASON_SHARED] += account->claimed_bytes;
+	}
 	if (books->exited_ns && !stays_counted(growth, books, sums[0] + sums[1])) {
 		limits[0] = limits[1] = 0;
 		level = books->first_level;
@@ -293,13 +308,13 @@ static void settle_books(struct op_growth *growth, struct books *books, uint64_t
 	EACH_ACCOUNT(account, books)
 	{
 		size_t kind = account->stack->reason == OP_REASON_SHARED;
-		bool is_scaled = sums[kind] > limits[kind];
-		uint64_t bytes = is_scaled ? (uint64_t)((__uint128_t)account->bytes * limits[kind] /
-							sums[kind])
-					   : account->bytes;
+		uint64_t bytes =
+			fitted(account->claimed_bytes, claimed[kind], limits[kind]) +
+			fitted(account->bytes - account->claimed_bytes, sums[kind] - claimed[kind],
+			       limits[kind] - OP_MIN(limits[kind], claimed[kind]));
 
 		store(growth, account->stack, &account->stored_bytes, bytes,
-		      is_scaled && !books->exited_ns ? LEAST_CHANGE : 0, time_ns);
+		      sums[kind] > limits[kind] && !books->exited_ns ? LEAST_CHANGE : 0, time_ns);
 	}
 	store(growth, books->total, &books->stored_level, level, LEAST_CHANGE, time_ns);
 }
@@ -317,7 +332,8 @@ static bool drop_if_closed(void *value, void *context)
 	struct op_growth *growth = context;
 	struct account *account = value;
 
-	if (account->claims || (account->bytes && growth->stack_bytes < MOST_STACK_BYTES / 2))
+	if (account->claimed_bytes ||
+	    (account->bytes && growth->stack_bytes < MOST_STACK_BYTES / 2))
 		return false;
 	free_account(growth, account);
 	return true;

@@ -13,6 +13,7 @@ static const struct {
 	{ "wait", "/threading.py", OP_REASON_IDLE },
 	{ "_worker", "/concurrent/futures/thread.py", OP_REASON_IDLE },
 	{ "_handle_tasks", "/multiprocessing/pool.py", OP_REASON_IDLE },
+	{ "acquire", "/threading.py", OP_REASON_LOCK },
 	{ "join", "/threading.py", OP_REASON_CHILD },
 	{ "_wait_for_tstate_lock", "/threading.py", OP_REASON_CHILD },
 	{ "_shutdown", "/threading.py", OP_REASON_CHILD },
@@ -30,12 +31,6 @@ static const struct {
 	{ "Queue.take", "", OP_REASON_IDLE },
 	{ "Queue.poll", "", OP_REASON_IDLE },
 	{ "Reference.waitForReferencePendingList", "", OP_REASON_IDLE },
-	/* Ruby */
-	{ "Queue#pop", "", OP_REASON_IDLE },
-	{ "ConditionVariable#wait", "", OP_REASON_IDLE },
-	{ "Thread#join", "", OP_REASON_CHILD },
-	{ "Thread#value", "", OP_REASON_CHILD },
-	{ "Kernel#sleep", "", OP_REASON_TIMER },
 };
 
 static enum op_reason reason_of(const struct op_script_function *function)
@@ -51,13 +46,16 @@ static enum op_reason reason_of(const struct op_script_function *function)
 
 /*
  * A join or a sleep may itself be built on a wait, so the outermost match counts. Script code that
- * sleeps anywhere else is taking a lock: its own, or the interpreter's.
+ * sleeps anywhere else is taking a lock: its own, or the interpreter's. In the other runtimes, the
+ * functions that wait have no frames, so nothing is known.
  */
 enum op_reason op_reason_for_parking(const struct op_woven *stack)
 {
 	enum op_reason found = OP_NO_REASON;
 	unsigned seen = 0;
 
+	if (stack->runtime != OP_RUNTIME_python && stack->runtime != OP_RUNTIME_hotspot)
+		return OP_REASON_IDLE;
 	OP_EACH (frame, *stack) {
 		if (frame->type != OP_FRAME_SCRIPT)
 			continue;
@@ -65,7 +63,7 @@ enum op_reason op_reason_for_parking(const struct op_woven *stack)
 
 		/* In Python the function that waits is the innermost, and its callers say nothing.
 		 */
-		if (!seen && !reason && op_ends_with(frame->function->file, ".py"))
+		if (!seen && !reason && stack->runtime == OP_RUNTIME_python)
 			return OP_REASON_LOCK;
 		if (reason && (!found || reason != OP_REASON_IDLE))
 			found = reason;

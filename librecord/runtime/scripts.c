@@ -92,6 +92,7 @@ const struct op_woven *op_scripts_weave(struct op_scripts *scripts,
 	op_weave(&(struct op_weaving){ build, leaf, callers, &scripts->stack, scripts->depth,
 				       process && process->jit && op_jit_has_names(process->jit) },
 		 &scripts->woven);
+	scripts->woven.runtime = build->interpreter.runtime;
 	return &scripts->woven;
 }
 

@@ -22,6 +22,7 @@ struct op_woven {
 	struct op_woven_frame *at;
 	size_t len, cap;
 	enum op_cut cut;
+	enum op_runtime_number runtime;
 };
 
 struct op_weaving {

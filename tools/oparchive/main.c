@@ -116,7 +116,7 @@ int main(int argc, char **argv)
 		OP_SWITCH("names-only", '\0', flags.names_only,
 			  "pack only what symbol reports need, and no binaries"),
 		OP_SWITCH("command-lines", '\0', flags.command_lines,
-			  "keep the processes' arguments, which may hold secrets"),
+			  "keep arguments and names of files, which may hold secrets"),
 		{ "exclude-dependent", 'x', POPT_ARG_NONE, &args.exclude_dependent, 0,
 		  "leave libraries and the kernel out", NULL },
 		{ NULL, '\0', POPT_ARG_INCLUDE_TABLE, args.session_options, 0, NULL, NULL },

@@ -110,6 +110,24 @@ static void withhold_processes(const struct sample_copier *copier, struct op_seg
 			segment->tables.processes.at[i].command_line = "";
 }
 
+/* Names of files are as private as command lines. Those of rows that are left out always go. */
+static void withhold_files(const struct sample_copier *copier, struct op_segment *segment)
+{
+	const struct op_tables *tables = &segment->tables;
+	OP_AUTO_FREE bool *stays = op_alloc(tables->texts.len + 1, sizeof *stays);
+
+	OP_EACH (context, tables->contexts) {
+		stays[OP_MIN(context->cgroup, tables->texts.len)] = true;
+		stays[OP_MIN(context->waker - 1, tables->texts.len)] = true;
+	}
+	OP_EACH (copied, copier->groups)
+		stays[OP_MIN(tables->contexts.at[copied->group.context].file - 1,
+			     tables->texts.len)] |= copier->keeps_command_lines;
+	for (size_t i = 0; i < tables->texts.len; i++)
+		if (!stays[i])
+			tables->texts.at[i] = "";
+}
+
 static void end_segment(void *context, const char *set, const struct op_segment *segment)
 {
 	struct sample_copier *copier = context;
@@ -120,6 +138,10 @@ static void end_segment(void *context, const char *set, const struct op_segment 
 	OP_AUTO_FREE struct op_process_info *processes = copy.tables.processes.at = op_memdup(
 		segment->tables.processes.at, segment->tables.processes.len * sizeof *processes);
 
+	OP_AUTO_FREE const char **texts = copy.tables.texts.at =
+		op_memdup(segment->tables.texts.at, segment->tables.texts.len * sizeof *texts);
+
+	withhold_files(copier, &copy);
 	withhold_processes(copier, &copy);
 	if (!copier->failure)
 		copier->failure = write_segment(copier, set, &copy);

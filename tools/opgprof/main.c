@@ -86,6 +86,7 @@ static struct op_error *run(struct op_query_args *args, const char *output)
 	args->query.group.is_by_address = true;
 	args->query.naming.frames = OP_FRAMES_NATIVE;
 	OP_TRY(op_profile_load(&args->query, &profile));
+	op_profile_end_stacks_at_blame(profile);
 	OP_TRY(choose_image(profile, &image));
 	OP_TRY(op_make_gmon(profile, image, args->least_percent, &gmon));
 	warn_if_rebuilt(&profile->images.at[image]);

@@ -72,7 +72,8 @@ static bool applies(enum op_tag tag, enum op_subject_kind kind)
 		return kind == OP_OF_CPU;
 	if (tag == OP_TAG_CGROUP || tag == OP_TAG_UNIT)
 		return kind == OP_OF_CGROUP || kind == OP_OF_PROCESS;
-	return kind == OP_OF_PROCESS && (tag == OP_TAG_TGID || tag >= OP_TAG_PROCESS);
+	return kind == OP_OF_PROCESS &&
+	       (tag == OP_TAG_TGID || (tag >= OP_TAG_PROCESS && tag <= OP_TAG_JOB));
 }
 
 static struct op_error *check_terms(const struct request *request)
