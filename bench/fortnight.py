@@ -14,7 +14,7 @@ WORKERS = 32  # of each of the four programs
 RECORDED_HOURS = 12  # The keeper takes these through every tier itself.
 END = START + 14 * DAY
 VIEWS = {"symbols": ["--symbols"], "tree": ["--tree", "-t", "1"], "timeline": ["--timeline"],
-         "HTML": ["--format=html"]}
+         "HTML": ["--format=html"], "tree of waits": ["--tree", "-t", "1", "event:wait"]}
 # None of these begins or ends at the bounds of a segment.
 PERIODS = {"everything": (START, END), "a week": (END - 8 * DAY + 1234, END - DAY + 1234),
            "the last day": (END - DAY - 777, END), "an old day": (START + 4321, START + DAY + 4321),

@@ -20,7 +20,7 @@ def binaries() -> "list[Path]":
 def replay(session: Path, seconds: int, max_size: str, workers: int = 0) -> float:
     """Returns its peak memory in MB. A child of Python's would seem to have had at least Python's own."""
     peak = session.with_suffix(".peak")
-    measure(["env", *([f"WORKERS={workers}"] if workers else []), "/usr/bin/time", "-f%M", "-o", peak,
+    measure(["env", *([f"WORKERS={workers}", "RESOURCES=1"] if workers else []), "/usr/bin/time", "-f%M", "-o", peak,
              BUILD / "tests/replay", session, "64", str(START), str(seconds), max_size, *binaries()])
     return int(peak.read_text()) / 1024
 

@@ -2,7 +2,8 @@
  * Feeds the recorder the samples of a made-up busy machine, at 49 Hz with stacks, as fast as it
  * takes them. Each binary that is given becomes a program, and a library of the others. The first
  * runs alone for the minute in the middle. Prints how many samples there were. If $WORKERS is set,
- * each program has so many processes, and there are metrics (made_up.h).
+ * each program has so many processes, and there are metrics (made_up.h). If $RESOURCES is set,
+ * there are also as many samples of memory, I/O and waits as their budgets allow.
  *
  *   replay DIRECTORY CPUS START-SECONDS LENGTH-SECONDS MAX-SIZE BINARY...
  */
@@ -29,6 +30,7 @@ struct machine {
 	uint64_t now_ns, length_ns;
 	uint64_t cpus, random, samples, spike_ns;
 	size_t count, workers;
+	bool has_resources;
 	struct op_mmap maps[MOST_BINARIES];
 	struct op_elf files[MOST_BINARIES];
 };
@@ -78,11 +80,10 @@ static uint64_t next_random(struct machine *machine)
 }
 
 /* Each function has a usual callee, and one time in eight takes one of a few others. */
-static void take_sample(struct machine *machine, uint64_t time_ns, uint32_t cpu)
+static uint64_t *make_stack(struct machine *machine, uint64_t program, uint64_t function,
+			    uint64_t chain[MOST_DEPTH + 1])
 {
-	uint64_t program =
-		time_ns - machine->spike_ns < OP_MINUTE ? 0 : next_random(machine) % machine->count;
-	uint64_t function = program, chain[MOST_DEPTH + 1], *frame = chain + OP_LEN(chain);
+	uint64_t *frame = chain + MOST_DEPTH + 1;
 
 	do {
 		uint64_t dice = next_random(machine);
@@ -94,6 +95,78 @@ static void take_sample(struct machine *machine, uint64_t time_ns, uint32_t cpu)
 
 		*--frame = map->start + 1 + op_mix(function, 0) % (map->size - 64);
 	} while (frame > chain + 1 && (frame > chain + MOST_DEPTH - 8 || function % 8));
+	return frame;
+}
+
+/* What the hooks send at their full budget, on each CPU in each minute. */
+static const struct {
+	uint8_t resource, reason;
+	uint64_t count, weight;
+} flows[] = {
+	{ OP_MEMORY, OP_REASON_ANONYMOUS, 600, OP_MIB },
+	{ OP_IO, OP_REASON_WRITE, 200, OP_MIB },
+	{ OP_IO, OP_REASON_READ, 100, OP_MIB },
+	{ OP_WAITS, OP_REASON_RUN_QUEUE, 300, 1 << 24 },
+	{ OP_WAITS, OP_REASON_LOCK, 270, 1 << 24 },
+	{ OP_WAITS, OP_REASON_DISK, 150, 1 << 24 },
+	{ OP_WAITS, OP_REASON_TIMER, 30, 1 << 28 },
+	{ OP_WAITS, OP_REASON_IDLE, 15, 1ULL << 32 },
+};
+
+static void send_resource(struct machine *machine, const struct op_resource_head *head, size_t size)
+{
+	static const struct op_layout resource_layout = { .is_resource = true };
+
+	machine->sink->record(
+		machine->sink->context,
+		&(struct op_record){ head->time_ns, PERF_RECORD_SAMPLE, .layout = &resource_layout,
+				     .sample.attachment = op_cursor_over(head, size) });
+}
+
+/* A page of memory is given back when another takes its token, some ten seconds later. */
+static void take_resource(struct machine *machine, uint64_t time_ns, size_t flow)
+{
+	uint64_t program = next_random(machine) % machine->count, chain[MOST_DEPTH + 1];
+	uint64_t *frame = make_stack(machine, program, program + (flow << 8), chain);
+	uint32_t pid = (uint32_t)(OP_MADE_UP_PID + program +
+				  next_random(machine) % machine->workers * machine->count);
+	uint64_t file = next_random(machine) >> (54 + next_random(machine) % 10);
+	struct {
+		struct op_resource_sample sample;
+		struct op_walked walked;
+		uint64_t frames[MOST_DEPTH];
+	} out = { .sample.head = { pid, pid, time_ns, .pc = *frame,
+				   .resource = flows[flow].resource, .reason = flows[flow].reason,
+				   .weight = flows[flow].weight },
+		  .walked.count = (uint16_t)(chain + OP_LEN(chain) - frame) };
+	struct op_resource_head *head = &out.sample.head;
+
+	memcpy(out.frames, frame, out.walked.count * sizeof *frame);
+	if (head->resource == OP_MEMORY) {
+		head->token = 1 + next_random(machine) % (100 * machine->cpus);
+		head->levels.anonymous = OP_GIB;
+	} else if (head->resource == OP_IO || head->reason == OP_REASON_DISK) {
+		head->file = OP_FILE_PARTLY_NAMED;
+		snprintf(out.sample.names, sizeof out.sample.names, "table-%" PRIu64, file);
+		head->syncs = head->resource == OP_WAITS && next_random(machine) % 5 < 2;
+		head->sync_weight = head->syncs * head->weight;
+	}
+	send_resource(machine, head,
+		      offsetof(__typeof__(out), frames) + out.walked.count * sizeof *frame);
+}
+
+static void take_resources(struct machine *machine, uint64_t time_ns)
+{
+	for (size_t flow = 0; flow < OP_LEN(flows); flow++)
+		if (next_random(machine) % ((uint64_t)RATE * 60) < flows[flow].count)
+			take_resource(machine, time_ns, flow);
+}
+
+static void take_sample(struct machine *machine, uint64_t time_ns, uint32_t cpu)
+{
+	uint64_t program =
+		time_ns - machine->spike_ns < OP_MINUTE ? 0 : next_random(machine) % machine->count;
+	uint64_t chain[MOST_DEPTH + 1], *frame = make_stack(machine, program, program, chain);
 	uint64_t leaf = *frame += next_random(machine) % 16 * 3;
 
 	uint64_t worker = machine->workers > 1 ? next_random(machine) % machine->workers : 0;
@@ -109,6 +182,8 @@ static void take_sample(struct machine *machine, uint64_t time_ns, uint32_t cpu)
 					    frame, (size_t)(chain + OP_LEN(chain) - frame) *
 							   sizeof *frame) } });
 	machine->samples++;
+	if (machine->has_resources)
+		take_resources(machine, time_ns);
 }
 
 static void on_disk(void *done, struct op_error *err, struct op_counts *totals)
@@ -147,6 +222,22 @@ static void run_window(struct op_recorder *recorder, struct machine *machine)
 	sem_wait(&done);
 }
 
+static void add_resources(struct op_recording *how)
+{
+	static const char *const names[] = { "memory", "io", "sync", "wait" };
+
+	for (enum op_resource i = 0; i < OP_RESOURCES; i++)
+		how->header.events[how->header.event_count++] =
+			(struct op_event_info){ names[i],
+						names[i],
+						"",
+						OP_EVENT_MEMORY + i,
+						i <= OP_IO ? OP_UNIT_BYTES : OP_UNIT_NANOSECONDS,
+						.period = i <= OP_IO ? 1 : OP_OFF_CPU_PERIOD_NS,
+						.user = true };
+	how->resources = (struct op_resource_options){ .rate = RATE, .names_files = true };
+}
+
 int main(int argc, char **argv)
 {
 	require(argc > 6 && argc <= 6 + MOST_BINARIES ? NULL : op_fail("see bench/replay.c"));
@@ -157,6 +248,7 @@ int main(int argc, char **argv)
 	const char *workers = getenv("WORKERS");
 	struct machine machine = { .source.read = read_window,
 				   .workers = workers ? number_from(workers) : 1,
+				   .has_resources = getenv("RESOURCES"),
 				   .length_ns = length_ns,
 				   .cpus = number_from(argv[2]),
 				   .random = number_from(argv[3]) << 24,
@@ -184,6 +276,8 @@ int main(int argc, char **argv)
 				    .metrics = workers ? &server.source : NULL,
 				    .notes = &to_stderr };
 
+	if (machine.has_resources)
+		add_resources(&how);
 	made_up_init(&server);
 	mallopt(M_MMAP_THRESHOLD, OP_MMAP_THRESHOLD);
 	for (int i = 6; i < argc; i++)

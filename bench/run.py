@@ -15,6 +15,7 @@ import metrics
 import names
 import pages
 import reports
+import resources
 import scripts
 import soak
 import stacks
@@ -24,7 +25,8 @@ GROUPS = {"flat": flat.run, "long": flat.run_long, "names": names.run, "stacks":
           "history": history.run, "service": history.run_service, "counting": counting.run,
           "tracing": tracing.run, "pages": pages.run, "feedback": feedback.run, "fleet": fleet.run,
           "guest": guest.run, "fortnight": fortnight.run, "soak": soak.run, "metrics": metrics.run,
-          "unwinders": stacks.run_unwinders, "scripts": scripts.run, "top-ten": scripts.run_top_ten}
+          "unwinders": stacks.run_unwinders, "scripts": scripts.run, "top-ten": scripts.run_top_ten,
+          "switches": resources.run_switches, "servers": resources.run_servers}
 
 
 def main() -> None:

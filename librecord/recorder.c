@@ -39,6 +39,10 @@ struct op_recorder {
 	uint64_t segment_start_ns, segment_rows;
 	uint64_t reaped_ns; /* When exited processes were last forgotten. */
 	uint64_t samples_read;
+	/* The bookmark of an OOM kill, and when it came. It waits for the stacks that were parked
+	 * then. */
+	char *oom_mark;
+	uint64_t oom_ns;
 	struct op_detail detail;
 	uint64_t detail_since_ns;
 };
@@ -193,6 +197,10 @@ static void close_window(struct op_recorder *recorder, uint64_t end_ns, bool sea
 			? recorder->how.observer->close_window(recorder->observer_state)
 			: (struct op_buffer){ 0 };
 
+	if (!tally->window.mark) {
+		tally->window.mark = recorder->oom_mark;
+		recorder->oom_mark = NULL;
+	}
 	op_count_deferred(recorder->counter, true);
 	if (recorder->waits)
 		op_waits_count_ongoing(recorder->waits, end_ns);
@@ -334,16 +342,16 @@ static void take_sample(struct op_recorder *recorder, const struct op_record *re
 		op_waits_feed(recorder->waits, record);
 }
 
-/* An OOM kill ends the window, so that what led to it is on disk even if the daemon is next. */
 static void take_resource(struct op_recorder *recorder, const struct op_record *record)
 {
 	char *mark = recorder->is_open ? op_resources_take(recorder->resources, record) : NULL;
 
-	if (!mark)
-		return;
-	recorder->tally.window.mark = mark;
-	op_count_parked(recorder->counter, UINT64_MAX);
-	next_window(recorder, recorder->now_ns);
+	if (mark && !recorder->oom_mark) {
+		recorder->oom_mark = mark;
+		recorder->oom_ns = op_now_ns();
+	} else {
+		free(mark);
+	}
 }
 
 static void take_record(void *untyped, const struct op_record *record)
@@ -464,7 +472,13 @@ void op_recorder_allow_parking(struct op_recorder *recorder, size_t most_bytes)
 
 uint64_t op_recorder_count_parked(struct op_recorder *recorder, uint64_t overdue_ns)
 {
-	return op_count_parked(recorder->counter, overdue_ns);
+	uint64_t oldest_ns = op_count_parked(recorder->counter, overdue_ns);
+
+	/* An OOM kill ends the window, so that what led to it is on disk even if the daemon is
+	 * next. */
+	if (recorder->oom_mark && recorder->is_open && oldest_ns > recorder->oom_ns)
+		next_window(recorder, recorder->now_ns);
+	return oldest_ns;
 }
 
 int op_recorder_helper_socket(struct op_recorder *recorder)
@@ -578,6 +592,7 @@ struct op_error *op_recorder_close(struct op_recorder *recorder)
 	struct op_error *err = op_store_close(recorder->store);
 
 	op_counter_free(recorder->counter);
+	free(recorder->oom_mark);
 	op_tally_deinit(&recorder->tally);
 	op_cgroups_deinit(&recorder->cgroups);
 	op_kernel_deinit(&recorder->kernel);

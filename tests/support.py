@@ -224,11 +224,11 @@ class Session:
     def log(self):
         return (self.path / "log").read_text()
 
-    def replay(self, start, seconds, cpus=4, max_size=0, programs=None, workers=None):
+    def replay(self, start, seconds, cpus=4, max_size=0, programs=None, workers=None, resources=False):
         """Adds the history of a made-up machine whose CPUs are always busy. With `workers`, it has metrics."""
         programs = programs or [shutil.which("opctl"), shutil.which("operf")]
         return run(BUILD / "tests/replay", self.path, *map(str, (cpus, start, seconds, max_size)), *programs,
-                   env={"WORKERS": str(workers)} if workers else None)
+                   env={name: str(value) for name, value in dict(WORKERS=workers, RESOURCES=resources).items() if value})
 
     def json(self, *args, **options):
         return json.loads(self.report("--format=json", *args, **options).out)

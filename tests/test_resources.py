@@ -271,3 +271,14 @@ def test_hooks_that_would_exceed_the_budget_watch_part_of_the_time(session, reso
         report = session.report("-l", "event:memory", f"tgid:{process.pid}", status=None)
     assert "part of the time" in session.report("event:memory").err
     assert report.returncode or session.total("event:memory", f"tgid:{process.pid}") < 20 * MB
+
+
+def test_roll_ups_keep_the_totals_the_common_files_and_the_netting(session):
+    session.replay(1700000000 // 3600 * 3600, 2 * 3600, cpus=8, workers=2, resources=True)
+    long = ("--tree", "-t", "50")
+    for event, share in (("io", 0), ("sync", 0), ("wait", 0), ("memory", 0.3)):
+        rolled_up, exact = (session.total(f"event:{event}", *flags) for flags in ((), ("--exact",)))
+        assert rolled_up == approx(exact, rel=share) and exact
+    assert session.total("event:memory", "--exact") / MB == approx(800, rel=0.3)
+    assert groups(session, "file")[".../table-0"] == groups(session, "file", "--exact")[".../table-0"]
+    assert "idle waits" in session.report(*long, "event:wait").err

@@ -27,7 +27,12 @@ struct op_resources {
 struct op_resources *op_resources_new(const struct op_counting *parts, struct op_counter *counter,
 				      struct op_resource_options options)
 {
-	if (!options.feed)
+	const struct op_header *header = parts->header;
+
+	if (!op_header_has_kind(header, OP_EVENT_MEMORY) &&
+	    !op_header_has_kind(header, OP_EVENT_IO) &&
+	    !op_header_has_kind(header, OP_EVENT_SYNC) &&
+	    !op_header_has_kind(header, OP_EVENT_SAMPLED_WAIT))
 		return NULL;
 	struct op_resources *resources = OP_NEW(struct op_resources);
 
@@ -205,7 +210,7 @@ void op_resources_end_window(struct op_resources *resources, uint64_t now_ns)
 	for (enum op_resource i = 0; i < OP_RESOURCES; i++) {
 		const struct op_layout *layout = &resources->layouts[i];
 
-		if (!layout->period)
+		if (!layout->period || !feed)
 			continue;
 		window->counts[layout->event].lost +=
 			op_watcher_take_lost(op_resource_feed_watcher(feed), i) / layout->period;

@@ -11,13 +11,13 @@
 struct op_resources;
 
 struct op_resource_options {
-	struct op_resource_feed *feed; /* It is borrowed, and is NULL if nothing is watched. */
+	struct op_resource_feed *feed; /* It is borrowed, and may be NULL. */
 	uint64_t rate;		       /* The recording's frequency. */
 	bool names_files;
 	bool has_cgroup_ids; /* The recorder can find a cgroup by its ID. */
 };
 
-/* Returns NULL if there is no feed. The pointers are borrowed. */
+/* Returns NULL if the header has no such event. The pointers are borrowed. */
 struct op_resources *op_resources_new(const struct op_counting *parts, struct op_counter *counter,
 				      struct op_resource_options options);
 void op_resources_free(struct op_resources *resources);
@@ -25,7 +25,7 @@ void op_resources_free(struct op_resources *resources);
 void op_resources_begin(struct op_resources *resources, uint64_t now_ns);
 /*
  * Takes a record of the feed, whose attachment holds what the kernel wrote. After an OOM kill it
- * returns the text for a bookmark, which the caller frees. The window should then end at once.
+ * returns the text for a bookmark, which the caller frees. The window should then end soon.
  */
 char *op_resources_take(struct op_resources *resources, const struct op_record *record);
 void op_resources_note_exit(struct op_resources *resources, const struct op_record *record);

@@ -17,7 +17,7 @@ static struct op_budget new_budget(void)
 static bool spend_a_second(struct op_budget *budget, uint64_t cpu_ns, uint64_t megabytes)
 {
 	return op_budget_update(budget,
-				(struct op_spending){ OP_SECOND, cpu_ns, megabytes * OP_MIB });
+				(struct op_spending){ OP_SECOND, cpu_ns, megabytes * OP_MIB, 0 });
 }
 
 static void a_cost_within_the_budget_gives_nothing_up(void **state)

@@ -31,7 +31,8 @@ static void contexts_come_back_as_they_were(void **state)
 							   : (uint8_t)random_next(&seed);
 		context.access = (struct op_access){ context.access.latency, context.access.level,
 						     round % 3 == 0, round % 5 == 0, 0 };
-		context.padding = context.unused = 0;
+		context.padding = 0;
+		context.is_given_back = round % 7 == 0;
 		op_put_context(&bytes, &context);
 		assert_true(op_take_context(op_buffer_cursor(&bytes), &back, &has_unknown));
 		assert_memory_equal(&context, &back, sizeof back);
@@ -106,14 +107,14 @@ static void write_segment(const struct op_session *session, uint32_t run, struct
 				     .data_offset = 0x88,
 				     .access = { .latency = 300, .level = OP_FROM_RAM } },
 		op_native_code_id(PROGRAM), &rows[1]);
-	add_row(&commit, (struct op_context){ WAIT, .wait = OP_REASON_ASLEEP },
+	add_row(&commit, (struct op_context){ WAIT, .reason = OP_REASON_ASLEEP },
 		op_native_code_id(KERNEL), &rows[2]);
-	add_row(&commit, (struct op_context){ WAIT, .wait = OP_REASON_RUN_QUEUE },
+	add_row(&commit, (struct op_context){ WAIT, .reason = OP_REASON_RUN_QUEUE },
 		(struct op_code_id){ .type = OP_FRAME_NONE }, &rows[3]);
 	add_row(&commit, (struct op_context){ .event = BRANCH }, op_native_code_id(PROGRAM),
 		&rows[4]);
 	add_row(&commit, (struct op_context){ .event = CPU }, op_native_code_id(PROGRAM), &rows[5]);
-	add_row(&commit, (struct op_context){ WAIT, .wait = OP_REASON_ASLEEP },
+	add_row(&commit, (struct op_context){ WAIT, .reason = OP_REASON_ASLEEP },
 		op_native_code_id(PROGRAM), &rows[5]);
 	assert_ok(op_writer_open(session, OP_CURRENT, &header, &writer));
 	assert_ok(op_writer_append(writer, &commit));

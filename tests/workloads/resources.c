@@ -3,7 +3,6 @@
  * such as keep=400, whose number is in megabytes, milliseconds or calls. Files go in the current
  * directory.
  */
-#define _GNU_SOURCE
 #include "spin.h"
 
 #include <fcntl.h>
