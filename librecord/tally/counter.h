@@ -1,7 +1,7 @@
 /*
  * The counter turns each sample into a row of the tally (tally.h). It finds the image and offset of
  * the sampled address, unwinds the stack, and works out the labels of the context
- * (libdb/format/labels.h). A new label gets its value here. The counter belongs to the recorder's
+ * (libdb/format/labels.h). A new label gets its value in placed.c. The counter belongs to the recorder's
  * thread.
  */
 #pragma once
