@@ -17,6 +17,8 @@
 
 #define MEMORY (1U << OP_MEMORY)
 #define IO (1U << OP_IO)
+/* Past this, a sweep ends early. The waits that it leaves are counted when they end. */
+#define MOST_SWEPT_BYTES (8 * OP_MIB)
 #define SWITCHES (1U << OP_SYNCS | 1U << OP_WAITS)
 
 struct op_watcher {
@@ -26,6 +28,7 @@ struct op_watcher {
 	bool has_resume_tracepoint;
 	/* The last entry is for the hooks that are rare enough to stay attached. */
 	OP_VEC(struct bpf_link *) links[OP_HOOK_GROUPS + 1];
+	bool has_attached[OP_HOOK_GROUPS + 1]; /* If so, a later failure will pass. */
 	struct bpf_link *sweep;
 	struct ring_buffer *ring;
 	struct op_resource_state *state; /* It is NULL if nothing is watched. */
@@ -59,7 +62,8 @@ void op_watcher_lower_rate(struct op_watcher *watcher, unsigned halvings)
 
 		while (speedup < paces[i].most_speedup && rate >> (speedup + 1) >= PRESET_RATE)
 			speedup++;
-		pace->shift = paces[i].shift - speedup + halvings;
+		pace->shift = paces[i].shift - speedup;
+		pace->halvings = halvings;
 		pace->burst = paces[i].burst * (speedup + 1);
 		pace->interval_ns = 1 + OP_MINUTE * PRESET_RATE / rate /
 						(paces[i].in_all + paces[i].for_each_cpu * cpus);
@@ -80,6 +84,7 @@ void op_watcher_lose(struct op_watcher *watcher, const struct op_resource_head *
 {
 	__atomic_add_fetch(&watcher->state->lost[head->resource % OP_RESOURCES],
 			   head->weight + head->second_weight, __ATOMIC_RELAXED);
+	__atomic_add_fetch(&watcher->state->lost[OP_SYNCS], head->sync_weight, __ATOMIC_RELAXED);
 }
 
 #ifdef HAVE_BPF_UNWINDER
@@ -219,6 +224,10 @@ static bool attach_one(struct op_watcher *watcher, const struct bpf_program *pro
 		OP_PUSH(watcher->links[group_of(program)], link);
 		return true;
 	}
+	if (group_of(program) == OP_WAKER_HOOKS || strstr(bpf_program__name(program), "_if_able"))
+		return true;
+	if (watcher->has_attached[group_of(program)])
+		return false;
 	OP_AUTO_FREE char *why =
 		tracepoint ? op_format("the kernel's tracepoint %s cannot be used: %s",
 				       tracepoint + 1, strerror(errno))
@@ -235,7 +244,8 @@ static void detach(struct op_watcher *watcher, enum op_hook_group group)
 		bpf_link__destroy(watcher->links[group].at[--watcher->links[group].len]);
 }
 
-static void attach(struct op_watcher *watcher, enum op_hook_group group)
+/* Returns false if the group should be tried again. */
+static bool attach(struct op_watcher *watcher, enum op_hook_group group)
 {
 	struct bpf_program *program;
 
@@ -246,9 +256,12 @@ static void attach(struct op_watcher *watcher, enum op_hook_group group)
 		if (group_of(program) == group &&
 		    users_of(watcher, program) & watcher->how.resources &&
 		    strcmp(name, "sweep") != 0 && strcmp(name, "answer") != 0 &&
-		    !attach_one(watcher, program) && group < OP_HOOK_GROUPS)
+		    !attach_one(watcher, program) && group < OP_HOOK_GROUPS) {
 			detach(watcher, group);
+			return !watcher->has_attached[group];
+		}
 	}
+	return watcher->has_attached[group] = true;
 }
 
 static struct op_error *set_up(struct op_watcher *watcher, struct op_unwinder *unwinder)
@@ -303,8 +316,8 @@ void op_watcher_attach(struct op_watcher *watcher, enum op_hook_group group, uin
 		ask(watcher, scale ? OP_ASK_TO_THAW : OP_ASK_TO_FREEZE, 0, 0);
 	watcher->state->epoch += changes && group == OP_SWITCH_HOOKS;
 	watcher->state->scales[group] = scale;
-	if (changes && scale)
-		attach(watcher, group);
+	if (changes && scale && !attach(watcher, group))
+		watcher->state->scales[group] = 0;
 }
 
 void op_watcher_drain(struct op_watcher *watcher, op_resource_visitor *visit, void *context)
@@ -327,7 +340,7 @@ void op_watcher_sweep(struct op_watcher *watcher, struct op_buffer *out)
 	OP_AUTO_CLOSE int fd = watcher->state ? bpf_iter_create(bpf_link__fd(watcher->sweep)) : -1;
 
 	if (fd >= 0)
-		op_failed(op_read_fd(fd, OP_GIB, out));
+		op_failed(op_read_fd(fd, MOST_SWEPT_BYTES, out));
 }
 
 static void tear_down(struct op_watcher *watcher)

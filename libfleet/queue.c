@@ -231,6 +231,13 @@ struct op_error *op_round_plan(struct op_round *round, const struct op_queue *qu
 		    round->header.events->kind == OP_EVENT_TRACE)
 			return op_remedy(op_fail("%s holds a trace", queue->session.path),
 					 "give the --session-dir of a profile");
+		if (round->windows.len && round->header.event_count &&
+		    op_is_resource(round->header.events->kind) &&
+		    op_is_in_totals(&round->header, 0))
+			return op_remedy(
+				op_fail("%s holds only memory, I/O or waits, which are not sent",
+					queue->session.path),
+				"give the --session-dir of a profile that has the CPU's time");
 		if (!round->windows.len)
 			op_note(queue->notes, "warning: the segment %s is damaged, and is left out",
 				outline->name.text);

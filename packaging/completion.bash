@@ -41,7 +41,7 @@ _opscope_choices() {
 	--preset=) echo service none ;;
 	--unwind=) echo auto bpf dwarf fp ;;
 	--color=) echo auto always never ;;
-	--watch=) echo metrics none ;;
+	--watch=) echo metrics memory io wait none ;;
 	--by=) echo process command user unit container job cpu disk net filesystem cgroup ;;
 	--group-by=)
 		echo process command user unit container job

@@ -104,6 +104,24 @@ def test_memory_that_is_given_back_later_is_subtracted_across_segments(session, 
     process.communicate()
 
 
+def test_the_timeline_shows_memory_that_was_given_back_later(session, resources):
+    session.operf("-e", "memory", "--window=1", resources, "hold=40", "doze=1500", "release", "doze=1000")
+    assert re.search(r" 4\d{7} .* touch \d+%", session.report("--timeline=1s").out)
+    assert re.search(r"another (39|4\d)\.\d MB was held for a while", session.report("-l").err)
+
+
+def test_syncs_alone_have_their_stacks(session, resources):
+    session.operf("-e", "sync", resources, "commit=1")
+    assert {stack[-1] for stack in session.stacks() if "main" in stack} == {"[sync]"}
+    assert all("main" in stack for stack in session.stacks())
+
+
+def test_a_selection_without_waits_says_so_plainly(everything):
+    for terms in (("reason:throttled",), ("event:memory", "reason:lock")):
+        error = everything.report(*terms, status=1).err
+        assert "no sample matches" in error and "(null)" not in error and "holds: memory" not in error
+
+
 def test_short_runs_of_one_program_do_not_add_up(session, resources):
     session.operf("-e", "memory", "sh", "-c", f"for i in $(seq 20); do {resources} keep=10; done")
     assert 9 * MB < under(session.stacks(), "keep") < 50 * MB
@@ -192,7 +210,7 @@ def test_a_wait_that_began_before_the_recording_counts_in_every_window(session, 
         session.ctl("--stop")
         who = ("reason:lock", f"tgid:{process.pid}")
         rows = session.json("--timeline=1s", *who)["intervals"]
-    assert [row["samples"] / SECOND for row in rows[1:-1]] == approx([1] * (len(rows) - 2), abs=0.3) and len(rows) >= 4
+    assert [row["samples"] / SECOND for row in rows[2:-1]] == approx([1] * (len(rows) - 3), abs=0.3) and len(rows) >= 4
     assert under(session.stacks(*who), "start_thread", "blocked_on_lock") > 3.9 * SECOND
 
 

@@ -2,6 +2,8 @@
  * The unwinder and the readers of runtimes are also compiled as ordinary C, with OP_HOSTED, to walk
  * the stack of a thread that is asleep (bpf/remote.h). No program in the kernel runs on that
  * thread, so none can read its memory. This file stands in for the kernel's helpers and maps.
+ *
+ * A division by zero gives 0 in BPF, but traps here. So test any divisor that a process supplies.
  */
 #pragma once
 

@@ -169,9 +169,10 @@ enum op_pace_class {
 struct op_pace {
 	uint64_t interval_ns; /* The mean time between two samples that may be kept up for good. */
 	uint64_t paid_ns;
-	uint32_t shift; /* The least that a sample stands for is 2 to this power. */
-	uint32_t burst; /* That doubles for each so many samples by which a source is ahead. */
-	uint64_t unused[5];
+	uint32_t shift;	   /* The least that a sample stands for is 2 to this power. */
+	uint32_t burst;	   /* That doubles for each so many samples by which a source is ahead. */
+	uint64_t halvings; /* The budget makes a sample cost the interval, doubled so often. */
+	uint64_t unused[4];
 };
 
 enum op_question {

@@ -39,7 +39,9 @@ static __always_inline void send_head(struct op_resource_head *head)
 	__u64 resource = head->resource;
 
 	barrier_var(resource);
-	if (!put_in_ring(head, sizeof *head) && state)
-		__sync_fetch_and_add(&state->lost[resource % OP_RESOURCES],
-				     head->weight + head->second_weight);
+	if (put_in_ring(head, sizeof *head) || !state)
+		return;
+	__sync_fetch_and_add(&state->lost[resource % OP_RESOURCES],
+			     head->weight + head->second_weight);
+	__sync_fetch_and_add(&state->lost[OP_SYNCS], head->sync_weight);
 }

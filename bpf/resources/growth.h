@@ -307,14 +307,42 @@ int memory_on_free_page(struct bpf_raw_tracepoint_args *context)
 		return 0;
 	struct task_struct *task = bpf_get_current_task_btf();
 	struct op_resource_head head = { .news = OP_NEWS_FREED };
+	struct watched *thread = bpf_task_storage_get(&threads, task, NULL, 0);
+	/* The page is swapped out or moved, so its owner still has the memory. */
+	bool is_taken =
+		task->flags & (PF_KTHREAD | PF_MEMALLOC) || (thread && thread->is_migrating);
 
-	if (task->flags & (PF_KTHREAD | PF_MEMALLOC | PF_EXITING))
+	if (is_taken || task->flags & PF_EXITING)
 		head.news = OP_NEWS_FORGOTTEN;
 	head.token = page;
 	head.levels = levels_of(state, task->mm);
 	identify(state, task, &head);
+	head.pid = is_taken ? 0 : head.pid;
 	send_head(&head);
 	return 0;
+}
+
+static __always_inline int note_migration(bool is_migrating)
+{
+	struct watched *thread =
+		bpf_task_storage_get(&threads, bpf_get_current_task_btf(), NULL, 0);
+
+	if (thread)
+		thread->is_migrating = is_migrating;
+	return 0;
+}
+
+/* NUMA balancing moves a page in the thread that touches it. Some kernels have no migration. */
+SEC("raw_tp/mm_migrate_pages_start")
+int memory_on_migration_if_able(void *context)
+{
+	return note_migration(true);
+}
+
+SEC("raw_tp/mm_migrate_pages")
+int memory_after_migration_if_able(void *context)
+{
+	return note_migration(false);
 }
 
 /* Returns a hash of what a page holds: the mapping, and the position in that. */

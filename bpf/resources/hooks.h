@@ -64,7 +64,7 @@ struct watched {
 	__s32 cached_pages, owed_pages; /* See `count_cached`. */
 	struct meter growth;
 
-	bool has_counters;
+	bool is_migrating, has_counters;
 	__u64 read_bytes, write_bytes; /* How much of the kernel's counts has been accounted for. */
 	struct meter reads, writes;
 	__u64 sync_key, syncs;

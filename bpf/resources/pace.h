@@ -88,8 +88,10 @@ __noinline __u64 choose(__u32 class, __u64 key, __u64 amount)
 	__u64 weight = weigh(&source->meter, amount, shift < MOST_SHIFT ? shift : MOST_SHIFT);
 
 	if (weight && shift < MOST_SHIFT) {
-		source->paid_ns = now_ns + own_ns + 2 * pace->interval_ns;
-		pace->paid_ns = now_ns + all_ns + pace->interval_ns;
+		__u64 cost_ns = pace->interval_ns << pace->halvings;
+
+		source->paid_ns = now_ns + own_ns + 2 * cost_ns;
+		pace->paid_ns = now_ns + all_ns + cost_ns;
 	}
 	return weight;
 }

@@ -153,7 +153,7 @@ __noinline int add_compiled(__u64 pc_offset)
 	if (!add_site(state->blob, (__u64)HEADER(__u32, nmethod_id) << 32 | (__u32)pc_offset))
 		return 0;
 	state->pcs = base + HEADER(__u32, nmethod_pcs);
-	state->pc_count = (end - state->pcs) / layout->pc_size;
+	state->pc_count = layout->pc_size ? (end - state->pcs) / layout->pc_size : 0;
 	state->pc_offset = pc_offset;
 	repeat(32, halve_pcs);
 	state->scope = state->pcs < end ? u32_at(state->pcs + layout->pc_scope) : 0;

@@ -53,9 +53,11 @@ bool op_is_runtime(const char *path)
 
 enum op_wait_rank op_wait_rank_of(const struct op_image_info *image)
 {
-	if (image && (image->kind == OP_IMAGE_KERNEL || image->kind == OP_IMAGE_MODULE))
+	if (!image)
+		return OP_RANK_SCRIPT;
+	if (image->kind == OP_IMAGE_KERNEL || image->kind == OP_IMAGE_MODULE)
 		return OP_RANK_KERNEL;
-	return image && op_is_runtime(image->path) ? OP_RANK_C_LIBRARY : OP_RANK_PROGRAM;
+	return op_is_runtime(image->path) ? OP_RANK_C_LIBRARY : OP_RANK_PROGRAM;
 }
 
 struct op_node op_waiting_frame(const struct op_tables *tables, struct op_node leaf)
@@ -74,7 +76,8 @@ struct op_node op_waiting_frame(const struct op_tables *tables, struct op_node l
 			best = frame;
 			best_rank = rank;
 		}
-		if (best_rank == OP_RANK_PROGRAM || !frame.parent)
+		if (best_rank >= (tables->functions.len ? OP_RANK_SCRIPT : OP_RANK_PROGRAM) ||
+		    !frame.parent)
 			break;
 	}
 	return best;

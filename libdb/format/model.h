@@ -108,7 +108,7 @@ const struct op_image_info *op_image_of(const struct op_tables *tables, struct o
 bool op_code_id_fits(const struct op_tables *tables, struct op_code_id code);
 
 /* How well a frame explains a wait. A wait is charged to its innermost frame of the best rank. */
-enum op_wait_rank { OP_RANK_KERNEL, OP_RANK_C_LIBRARY, OP_RANK_PROGRAM };
+enum op_wait_rank { OP_RANK_KERNEL, OP_RANK_C_LIBRARY, OP_RANK_PROGRAM, OP_RANK_SCRIPT };
 
 /* Ranks a frame by its image, which is NULL for a script's frame. */
 enum op_wait_rank op_wait_rank_of(const struct op_image_info *image);

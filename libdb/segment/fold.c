@@ -7,11 +7,17 @@
 
 #include "libutil/trie_index.h"
 
+#include <math.h>
+
 #define SLOTS (1U << 18)
 /* This bounds the memory. Any further hours are weighed with the last piece. */
 #define MOST_PIECES 64
 #define LEAF_HASH 1 /* Takes the place of a parent's hash, to weigh a function as a leaf. */
 #define TEXT_HASH 2 /* The same, to weigh a file or a waker. */
+
+/* A resource's pieces have 0 or one of these in place of an hour. */
+enum { IDLE_PIECE = 1, NET_PIECE };
+#define LEAST_NET_BYTES (512.0 * OP_MIB) /* A smaller net growth is taken to be this much. */
 
 /*
  * The weights of one event in one hour of the segment that is being surveyed. A resource has fewer
@@ -159,7 +165,7 @@ static bool begin_survey(void *context, const struct op_segment *segment)
 
 /* Windows follow each other, so few pieces are ever searched. */
 static struct piece *piece_of(struct op_folder *folder, const struct op_group *group,
-			      const struct op_context *labels)
+			      const struct op_context *labels, bool is_net)
 {
 	uint32_t event = labels->event;
 	const struct op_segment *segment = folder->in;
@@ -170,7 +176,7 @@ static struct piece *piece_of(struct op_folder *folder, const struct op_group *g
 			: (segment->windows.at[window].start_wall_ns + OP_SEAMLESS_NS) / OP_HOUR;
 
 	if (op_is_resource(segment->header.events[event].kind))
-		hour = labels->reason == OP_REASON_IDLE;
+		hour = is_net ? NET_PIECE : labels->reason == OP_REASON_IDLE;
 	OP_EACH (piece, folder->pieces)
 		if ((piece->hour == hour && piece->event == event) ||
 		    piece == folder->pieces.at + MOST_PIECES - 1)
@@ -188,6 +194,34 @@ static uint64_t hash_of_text(const struct op_segment *segment, uint32_t label)
 	return path_hash(TEXT_HASH, op_hash_bytes(text, strlen(text)));
 }
 
+/* Adds the group's weights to a piece, or subtracts them if `sign` is -1. */
+static void add_to_piece(struct op_folder *folder, struct piece *piece,
+			 const struct op_segment *segment, const struct op_group *group, float sign)
+{
+	const struct op_context *labels = &segment->tables.contexts.at[group->context];
+	uint32_t text = labels->file ? labels->file : labels->waker;
+	float *of_text = text ? &piece->of_slot[hash_of_text(segment, text) % SLOTS] : NULL;
+
+	for (const struct op_row *row = group->rows; row < group->rows + group->row_count; row++) {
+		piece->total += sign * (double)row->weight;
+		piece->of_node[row->caller] += sign * (float)row->weight;
+		if (of_text)
+			*of_text += sign * (float)row->weight;
+		if (labels->fold == OP_FOLD_PATH)
+			continue;
+		uint64_t leaf = op_function_at(folder->functions, group->code, row->offset).hash;
+
+		piece->of_slot[path_hash(LEAF_HASH, leaf) % SLOTS] += sign * (float)row->weight;
+		/*
+		 * A path's weight includes the samples that end in it, and not only its callees'.
+		 */
+		if (labels->fold == OP_UNFOLDED)
+			piece->of_slot[path_hash(folder->hashes.at[row->caller], leaf) % SLOTS] +=
+				sign * (float)row->weight;
+	}
+}
+
+/* Memory is also weighed net of what is given back, so that churn does not hide a slow leak. */
 static void survey_group(void *context, const struct op_segment *segment,
 			 const struct op_group *group)
 {
@@ -196,27 +230,10 @@ static void survey_group(void *context, const struct op_segment *segment,
 
 	if (is_branch(segment, labels) || labels->reason == OP_REASON_TOTAL)
 		return;
-	struct piece *piece = piece_of(folder, group, labels);
-	uint32_t text = labels->file ? labels->file : labels->waker;
-	float *of_text = text ? &piece->of_slot[hash_of_text(segment, text) % SLOTS] : NULL;
-
-	for (const struct op_row *row = group->rows; row < group->rows + group->row_count; row++) {
-		piece->total += (double)row->weight;
-		piece->of_node[row->caller] += (float)row->weight;
-		if (of_text)
-			*of_text += (float)row->weight;
-		if (labels->fold == OP_FOLD_PATH)
-			continue;
-		uint64_t leaf = op_function_at(folder->functions, group->code, row->offset).hash;
-
-		piece->of_slot[path_hash(LEAF_HASH, leaf) % SLOTS] += (float)row->weight;
-		/*
-		 * A path's weight includes the samples that end in it, and not only its callees'.
-		 */
-		if (labels->fold == OP_UNFOLDED)
-			piece->of_slot[path_hash(folder->hashes.at[row->caller], leaf) % SLOTS] +=
-				(float)row->weight;
-	}
+	add_to_piece(folder, piece_of(folder, group, labels, false), segment, group, 1);
+	if (segment->header.events[labels->event].kind == OP_EVENT_MEMORY)
+		add_to_piece(folder, piece_of(folder, group, labels, true), segment, group,
+			     labels->is_given_back ? -1 : 1);
 }
 
 static void end_survey(void *context, const struct op_segment *segment)
@@ -227,12 +244,15 @@ static void end_survey(void *context, const struct op_segment *segment)
 		/* The margin is for the rounding of the sums. */
 		double share = !op_is_resource(segment->header.events[piece->event].kind)
 				       ? OP_FOLD_SHARE
-			       : piece->hour ? OP_IDLE_FOLD_SHARE
-					     : OP_RESOURCE_FOLD_SHARE;
-		float least = (float)(0.99 * share * piece->total);
+			       : piece->hour == IDLE_PIECE ? OP_IDLE_FOLD_SHARE
+							   : OP_RESOURCE_FOLD_SHARE;
+		bool is_net = op_is_resource(segment->header.events[piece->event].kind) &&
+			      piece->hour == NET_PIECE;
+		float least = (float)(0.99 * share *
+				      OP_MAX(fabs(piece->total), is_net * LEAST_NET_BYTES));
 
 		for (size_t node = segment->tables.nodes.len; node; node--) {
-			if (piece->of_node[node] <= 0)
+			if (fabsf(piece->of_node[node]) <= 0)
 				continue;
 			piece->of_node[segment->tables.nodes.at[node - 1].parent] +=
 				piece->of_node[node];
@@ -241,7 +261,7 @@ static void end_survey(void *context, const struct op_segment *segment)
 					piece->of_node[node];
 		}
 		for (size_t slot = 0; slot < SLOTS; slot++)
-			if (piece->of_slot[slot] > least)
+			if (fabsf(piece->of_slot[slot]) > least)
 				make_common(folder, slot);
 		free(piece->of_node);
 		free(piece->of_slot);

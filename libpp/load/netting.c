@@ -57,7 +57,9 @@ void op_net_memory(struct op_profile *profile)
 			continue;
 		struct op_profile_context shared = *own;
 
-		shared.interval = shared.is_given_back = shared.is_folded = 0;
+		shared.is_given_back = shared.is_folded = 0;
+		/* A page adds its intervals up, but each row of a timeline stands by itself. */
+		shared.interval = op_query_is_brief_timeline(profile->query) ? own->interval : 0;
 		uint64_t context = OP_INTERN(index, contexts, &shared, sizeof shared);
 
 		OP_PUSH(entries, { context << 32 | code_of(profile, i), own->interval, i,
@@ -73,6 +75,7 @@ void op_net_memory(struct op_profile *profile)
 
 		owed = entry->is_given_back ? owed + taken : owed - taken;
 		row->weight = row->samples -= taken;
+		profile->asides.cancelled_bytes += entry->is_given_back ? 0 : taken;
 	}
 	if (entries.len)
 		drop_cancelled(profile);

@@ -200,13 +200,15 @@ static uint32_t blamed_node(const struct op_profile *profile, const struct op_pr
 
 	if (!reason || op_is_charged_to_marker(reason))
 		return 0;
-	for (uint32_t number = row->caller; number && best_rank < OP_RANK_PROGRAM;
+	for (uint32_t number = row->caller; number && best_rank < OP_RANK_SCRIPT;
 	     number = profile->nodes.at[number - 1].parent) {
 		const struct op_profile_image *image =
 			&profile->images.at[profile->nodes.at[number - 1].image];
-		enum op_wait_rank rank = op_wait_rank_of(&image->info);
+		enum op_wait_rank rank =
+			op_wait_rank_of(image->role == OP_SCRIPT_FUNCTION ? NULL : &image->info);
 
-		if (image->role == OP_CUT_MARKER || image->info.kind == OP_IMAGE_DAMAGED)
+		if (image->role == OP_CUT_MARKER || image->role == OP_GAP_MARKER ||
+		    image->info.kind == OP_IMAGE_DAMAGED)
 			break;
 		if (rank > best_rank) {
 			best_rank = rank;

@@ -201,8 +201,10 @@ struct op_interval {
 struct op_asides {
 	uint64_t idle_ns;	 /* The waits for new work that were left out. */
 	uint64_t syncs, sync_ns; /* These are for reports of I/O and of syncs. */
-	uint64_t measured_bytes; /* The growth of the processes that grew, as the kernel counts it.
-				  */
+	/* The growth of the processes that grew, as the kernel counts it. */
+	uint64_t measured_bytes;
+	uint64_t
+		cancelled_bytes; /* What outlived a window, and was given back within the period. */
 };
 
 /* What a report says when it needs the code of a profile that `is_named`. */

@@ -136,6 +136,10 @@ static struct op_error *explain_term(const struct op_holdings *holdings, enum op
 				       : tag];
 	bool has_more = held.len > MOST_LISTED;
 
+	/* The event was recorded, but has nothing for the other terms. */
+	if (tag == OP_TAG_EVENT && op_list_has(&held, text + strcspn(text, ":") + 1))
+		return op_remedy(err,
+				 "that event has nothing there; choose another period or terms");
 	held.len -= has_more;
 	OP_AUTO_FREE char *names = op_list_join(&held, ", ");
 
@@ -164,7 +168,7 @@ struct op_error *op_holdings_explain(const struct op_holdings *holdings,
 					 "all that the terms select"),
 				 "leave it out");
 	for (enum op_tag tag = 0; tag < OP_TAG_SESSION; tag++)
-		if (holdings->lone_refusals & BIT(tag))
+		if (holdings->lone_refusals & BIT(tag) && query->select.spec.terms[tag].text)
 			return op_wrap(
 				explain_term(holdings, tag, query->select.spec.terms[tag].text),
 				"within what the other terms select");

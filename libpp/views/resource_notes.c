@@ -1,5 +1,7 @@
 #include "libpp/views/resource_notes.h"
 
+#include "libpp/query/resources.h"
+
 /* The measured growth is that of whole processes, so it cannot be set against a part of them. */
 static bool has_whole_processes(const struct op_selection *select)
 {
@@ -14,13 +16,36 @@ static void explain_memory(const struct op_profile *profile, uint64_t bytes,
 	uint64_t measured = profile->asides.measured_bytes;
 	OP_AUTO_FREE char *size = op_format_size(bytes);
 	OP_AUTO_FREE char *whole = op_format_size(measured);
+	OP_AUTO_FREE char *cancelled = op_format_size(profile->asides.cancelled_bytes);
 
 	if (measured && has_whole_processes(&profile->query->select))
 		op_note(notes, "note: these stacks explain %s (%.0f%%) of a measured growth of %s",
 			size, op_percent(bytes, measured), whole);
+	if (profile->asides.cancelled_bytes > OP_MAX(bytes / 4, OP_MIB))
+		op_note(notes,
+			"note: another %s was held for a while and given back; --timeline shows "
+			"when",
+			cancelled);
 	op_note(notes,
 		"note: memory is charged to the code that first touched it, which may not be "
 		"the code that keeps it");
+}
+
+static void explain_other(const struct op_profile *profile, const struct op_notes *notes)
+{
+	enum op_group_key key = profile->query->group.key;
+
+	OP_EACH (context, profile->contexts)
+		if (key > OP_KEY_REASON && op_same_text(context->owner, OP_OTHER_GROUP)) {
+			op_note(notes, "note: " OP_OTHER_GROUP " is %s",
+				key == OP_KEY_FILE
+					? "what has no file, or one whose name was not stored; an "
+					  "archive has names only with --command-lines"
+					: "a wait that an interrupt ended, or that has not ended, "
+					  "or "
+					  "one at a time of very many switches");
+			return;
+		}
 }
 
 void op_profile_explain_resources(const struct op_profile *profile, const struct op_notes *notes)
@@ -40,6 +65,7 @@ void op_profile_explain_resources(const struct op_profile *profile, const struct
 				(double)asides->idle_ns / OP_SECOND,
 				op_percent(asides->idle_ns, asides->idle_ns + event->weight));
 	}
+	explain_other(profile, notes);
 	if (asides->syncs)
 		op_note(notes, "note: %" PRIu64 " sync%s blocked for %.3f s%s", asides->syncs,
 			asides->syncs == 1 ? "" : "s", (double)asides->sync_ns / OP_SECOND,

@@ -25,6 +25,7 @@ struct op_resource_feed {
 	enum op_feeding feeding;
 	bool is_over;
 	uint64_t window_ns, sweep_ns, update_ns; /* The last two are when each is due. */
+	uint64_t cycle_end_ns;
 	struct op_duty duty;
 };
 
@@ -56,9 +57,9 @@ static void apply_duty(struct op_resource_feed *feed, bool sweeps)
 	uint32_t before = op_watcher_scale(feed->watcher, OP_SWITCH_HOOKS);
 	uint32_t after = feed->duty.groups[OP_SWITCH_HOOKS].scale;
 
-	if (sweeps || (before && before != after))
-		op_sweeper_sweep(feed->sweeper);
 	for (enum op_hook_group group = 0; group < OP_HOOK_GROUPS; group++) {
+		if (group == OP_SWITCH_HOOKS && (sweeps || (before && before != after)))
+			op_sweeper_sweep(feed->sweeper);
 		op_watcher_attach(feed->watcher, group, feed->duty.groups[group].scale);
 		__atomic_store_n(&feed->halvings[group], feed->duty.groups[group].halvings,
 				 __ATOMIC_RELAXED);
@@ -74,8 +75,12 @@ static void do_what_is_due(struct op_resource_feed *feed)
 
 	read_spending(feed, spent_ns);
 	feed->sweep_ns = next_end_ns(now_ns, feed->window_ns);
-	feed->update_ns = op_duty_update(&feed->duty, now_ns,
-					 next_end_ns(now_ns, feed->duty.cycle_ns), spent_ns);
+	/* Cycles vary in length, or a job that starts on the minute would never meet a slice. */
+	if (now_ns >= feed->cycle_end_ns)
+		feed->cycle_end_ns =
+			now_ns + feed->duty.cycle_ns * 3 / 4 +
+			op_mix(now_ns, feed->cycle_end_ns) % (feed->duty.cycle_ns / 2 + 1);
+	feed->update_ns = op_duty_update(&feed->duty, now_ns, feed->cycle_end_ns, spent_ns);
 	apply_duty(feed, sweeps);
 }
 
@@ -163,8 +168,8 @@ struct op_resource_feed *op_resource_feed_open(const struct op_sampling *samplin
 				       .cycle_ns = OP_MIN(window_ns, LONGEST_CYCLE_NS) };
 	feed->feeding = OP_FEED_HELD;
 	begin_duty(feed);
-	if (sampling->pid >
-	    0) /* A sweep marks the process's threads, whose children inherit that. */
+	/* A sweep marks the process's threads, whose children inherit that. */
+	if (sampling->pid > 0)
 		sweep(feed);
 	if (sampling->from_exec && !sampling->starts_held) {
 		op_watcher_start_at_exec(feed->watcher);
@@ -223,7 +228,8 @@ bool op_resource_feed_close(struct op_resource_feed *feed)
 	if (!run_soon(feed, end_timekeeping))
 		return false;
 	op_worker_finish(feed->worker);
-	op_sweeper_free(feed->sweeper);
+	if (!op_sweeper_close(feed->sweeper))
+		return false;
 	op_watcher_free(feed->watcher);
 	close(feed->wake_fd);
 	free(feed);

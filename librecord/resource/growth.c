@@ -42,7 +42,9 @@ struct op_growth {
 	struct op_counter *counter;
 	struct op_processes *processes;
 	uint32_t event;
+	bool ends_all; /* Every process counts as gone, because the recording ends. */
 	uint64_t began_ns, tickets, stack_bytes;
+	uint64_t old_tickets;	      /* The count of tickets when the last window ended. */
 	struct op_map by_pid;	      /* The books of the processes that run. */
 	OP_VEC(struct books *) ended; /* Those that have exited or called exec in this window. */
 	struct op_map by_token, by_ticket; /* The second has the claims that await a stack. */
@@ -107,7 +109,7 @@ struct op_growth *op_growth_new(struct op_counter *counter, struct op_processes 
 {
 	struct op_growth *growth = OP_NEW(struct op_growth);
 
-	*growth = (struct op_growth){ counter, processes, event, .tickets = 0 };
+	*growth = (struct op_growth){ counter, processes, .event = event };
 	op_counter_save_with(counter, take_stack, growth);
 	return growth;
 }
@@ -353,12 +355,14 @@ static bool drop_token(void *value, void *context)
 	return true;
 }
 
-static bool drop_ticket(void *value, void *unused)
+/* A sample that a filter refuses never gets its stack. */
+static bool drop_ticket(void *value, void *context)
 {
+	const struct op_growth *growth = context;
 	struct claim *claim = value;
 
-	(void)unused;
-	if (!claim->books->exited_ns)
+	if (!claim->books->exited_ns &&
+	    (claim->token || claim->level || claim->ticket > growth->old_tickets))
 		return false;
 	free(claim);
 	return true;
@@ -371,7 +375,7 @@ static void free_ended(struct op_growth *growth)
 	OP_EACH (books, growth->ended)
 		OP_EACH (claim, (*books)->unfollowed)
 			end_claim(growth, *claim, false);
-	op_map_sweep(&growth->by_ticket, drop_ticket, NULL);
+	op_map_sweep(&growth->by_ticket, drop_ticket, growth);
 	OP_EACH (books, growth->ended) {
 		EACH_ACCOUNT(account, *books)
 		free_account(growth, account);
@@ -389,7 +393,7 @@ static bool end_if_gone(void *value, void *context)
 	struct op_growth *growth = context;
 	struct books *books = value;
 
-	if (growth->began_ns && op_map_get(&growth->processes->by_pid, books->pid))
+	if (!growth->ends_all && op_map_get(&growth->processes->by_pid, books->pid))
 		return false;
 	books->exited_ns = op_now_ns();
 	OP_PUSH(growth->ended, books);
@@ -405,9 +409,12 @@ void op_growth_settle(struct op_growth *growth, uint64_t now_ns)
 	OP_EACH (books, growth->ended)
 		settle_books(growth, *books, now_ns);
 	free_ended(growth);
+	growth->old_tickets = growth->tickets;
 	for (size_t i = 0; i < growth->by_pid.cap; i++) {
 		struct books *books = growth->by_pid.slots[i].value;
 
+		while (books && books->unfollowed.len && growth->stack_bytes >= MOST_STACK_BYTES)
+			end_claim(growth, books->unfollowed.at[--books->unfollowed.len], false);
 		if (!books || !books->is_changed)
 			continue;
 		settle_books(growth, books, now_ns);
@@ -417,8 +424,9 @@ void op_growth_settle(struct op_growth *growth, uint64_t now_ns)
 
 void op_growth_begin(struct op_growth *growth, uint64_t now_ns)
 {
-	growth->began_ns = 0;
+	growth->ends_all = true;
 	op_map_sweep(&growth->by_pid, end_if_gone, growth);
+	growth->ends_all = false;
 	free_ended(growth);
 	growth->began_ns = now_ns;
 }

@@ -7,9 +7,12 @@
 
 #include <stdio.h>
 
-#define OOM_FLUSH_INTERVAL_NS                                                                      \
-	OP_SECOND	/* In a storm of kills, the others wait for their window.                  \
-			 */
+/*
+ * History is never merged across a bookmark. So after a burst of OOM kills, only one in each
+ * interval ends its window and gets one. The metrics still list them all.
+ */
+#define OOM_BURST 5
+#define OOM_INTERVAL_NS (30 * OP_MINUTE)
 #define MOST_WAKERS 512 /* The most names of wakers in one segment. */
 
 struct op_resources {
@@ -21,7 +24,7 @@ struct op_resources {
 	struct op_file_names files;
 	OP_VEC(uint64_t) wakers; /* The hashes of this segment's. */
 	struct op_index waker_index;
-	uint64_t oom_flush_ns;
+	uint64_t oom_paid_ns; /* When the bookmarks so far will have been paid for. */
 };
 
 struct op_resources *op_resources_new(const struct op_counting *parts, struct op_counter *counter,
@@ -38,6 +41,8 @@ struct op_resources *op_resources_new(const struct op_counting *parts, struct op
 
 	*resources = (struct op_resources){ *parts, counter, options,
 					    .files.most_new = OP_MIN(options.rate / 3 + 1, 1000) };
+	/* A sync comes in the record of a wait, even if waits are not recorded. */
+	resources->layouts[OP_WAITS].has_attachments = true;
 	for (uint32_t i = 0; i < parts->header->event_count; i++) {
 		const struct op_event_info *event = &parts->header->events[i];
 
@@ -151,8 +156,10 @@ static char *take_oom_kill(struct op_resources *resources, const struct op_resou
 {
 	char *text = op_growth_note_oom_kill(resources->growth, head);
 
-	if (head->time_ns >= resources->oom_flush_ns) {
-		resources->oom_flush_ns = head->time_ns + OOM_FLUSH_INTERVAL_NS;
+	if (head->time_ns + (OOM_BURST - 1) * OOM_INTERVAL_NS >= resources->oom_paid_ns &&
+	    (!head->pid || op_map_get(&resources->parts.processes->by_pid, head->pid))) {
+		resources->oom_paid_ns =
+			OP_MAX(resources->oom_paid_ns, head->time_ns) + OOM_INTERVAL_NS;
 		return text;
 	}
 	free(text);

@@ -12,8 +12,9 @@ struct op_sweeper;
 /* The first two arguments are borrowed. `rate` is the recording's frequency. */
 struct op_sweeper *op_sweeper_new(struct op_watcher *watcher, struct op_unwinder *unwinder,
 				  uint64_t rate);
-void op_sweeper_free(struct op_sweeper *sweeper);
-/* It may have to wait for a process's lock on its mappings. */
+/* Frees the sweeper and returns true, unless a reading of some process is stuck. */
+bool op_sweeper_close(struct op_sweeper *sweeper);
+/* It waits at most a second for a process's lock. While that is held, sweeps take no stacks. */
 void op_sweeper_sweep(struct op_sweeper *sweeper);
 /* Has the next sweep report every level of memory. */
 void op_sweeper_forget(struct op_sweeper *sweeper);

@@ -358,7 +358,10 @@ void op_drain_add_feed(struct op_drain *drain, struct op_resource_feed *feed)
 	drain->feed = feed;
 }
 
-/* The feed's records are given the layout of samples, in which all is the attachment. */
+_Static_assert(OP_MOST_ATTACHED + sizeof(struct op_resource_sample) + 64 <= UINT16_MAX,
+	       "a record's size has 16 bits");
+
+/* Each of the feed's records is wrapped as a sample, with the whole record as its attachment. */
 static const struct op_channel resource_channel = {
 	.use = OP_FOR_PROBES,
 	.stream.first = { PERF_SAMPLE_TID | PERF_SAMPLE_TIME, .has_attachments = true,

@@ -47,6 +47,7 @@ struct ending {
 	const struct op_watch *paused_watch; /* NULL unless the command started paused. */
 	/* The profile is off-CPU, so samples count microseconds while losses count records. */
 	bool has_waits;
+	bool has_only_resources;
 };
 
 static struct op_error *report_totals(void *context, struct op_counts *totals)
@@ -54,8 +55,10 @@ static struct op_error *report_totals(void *context, struct op_counts *totals)
 	const struct ending *ending = context;
 	const struct op_watch *paused_watch = ending->paused_watch;
 
-	if (!totals->samples && !totals->lost &&
-	    (!paused_watch || op_watch_was_resumed(paused_watch, "operf")))
+	if (!totals->samples && !totals->lost && ending->has_only_resources)
+		op_say(stderr, "operf: warning: nothing was seen for these events");
+	else if (!totals->samples && !totals->lost &&
+		 (!paused_watch || op_watch_was_resumed(paused_watch, "operf")))
 		op_say(stderr, "operf: warning: no samples were taken. Nothing ran for long "
 			       "enough; or the work was done by a set-user-ID program, by a child "
 			       "that outlived the command, or by one that --pid's process had "
@@ -153,10 +156,12 @@ static struct op_error *record_watched(const struct job *job, struct op_watch *w
 	if (!err) {
 		wait_for_end(job, live, watch);
 		fputs("\n", stderr);
-		err = op_live_flush(live, OP_FLUSH_LAST, report_totals,
-				    &(struct ending){ job->starts_paused ? watch : NULL,
-						      op_header_has_kind(&setup.recording.header,
-									 OP_EVENT_WAIT) });
+		err = op_live_flush(
+			live, OP_FLUSH_LAST, report_totals,
+			&(struct ending){
+				job->starts_paused ? watch : NULL,
+				op_header_has_kind(&setup.recording.header, OP_EVENT_WAIT),
+				op_is_resource(setup.recording.header.events[0].kind) });
 		op_note_error(&op_to_stderr, op_session_settle(&session, has_moved));
 		fputs("Profiling done.\n", stderr);
 	}

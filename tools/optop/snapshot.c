@@ -65,10 +65,12 @@ static void add_metrics(struct snapshot *snapshot, struct op_index *index)
 
 static void sum_up(struct snapshot *snapshot)
 {
-	const struct op_profile *profile = snapshot->profile;
+	struct op_profile *profile = snapshot->profile;
 	OP_AUTO_FREE struct op_index applications = { 0 };
 	OP_AUTO_FREE struct op_index symbols = { 0 };
 
+	if (profile->events.len && op_is_resource(profile->events.at->info.kind))
+		op_profile_end_stacks_at_blame(profile);
 	snapshot->event = op_columns_single_event(profile, snapshot->query.notes);
 	OP_EACH (row, profile->rows) {
 		uint32_t leaf = profile->row_frames[row - profile->rows.at];
