@@ -454,6 +454,8 @@ void op_recorder_load_kernel(struct op_recorder *recorder)
 	for (size_t i = 0; i < recorder->how.header.event_count; i++) {
 		if (recorder->how.header.events[i].kernel) {
 			op_kernel_load(&recorder->kernel);
+			if (recorder->resources) /* Their hooks will soon be in some stack. */
+				op_kernel_read_all(&recorder->kernel);
 			return;
 		}
 	}

@@ -107,7 +107,7 @@ def test_thirty_programs_keep_their_samples_and_names(session, work, preset):
         program.unlink()
         assert disk_use(session.path) <= 48 * MB
     counts = session.counts()
-    assert all(counts[f"hot_{number:04}"] > 20 for number in range(30)), counts
+    assert not [number for number in range(30) if counts[f"hot_{number:04}"] <= 20], session.log()
     assert [part["grain"] for part in session.json("--sessions")["sessions"][0]["parts"]] == ["recorded"]
     assert "note:" not in session.ctl("--verify").out
     assert preset or 5 <= len(copies_of_clones(session)) <= 8
@@ -170,7 +170,7 @@ def test_a_large_binary_is_not_read_again_after_a_restart(session, work):
     wait_until(lambda: time.time() > program.stat().st_ctime + 2.1)
 
     def bytes_read():
-        start(session, work, *PRESET)
+        start(session, work, *PRESET, "--watch=metrics")  # Waits would bring in every binary of the machine.
         run(program, "0.02")
         session.ctl("--dump")
         read = int(Path(f"/proc/{session.pid()}/io").read_text().split()[1])

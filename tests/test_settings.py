@@ -107,7 +107,7 @@ def shown_settings(status):
 
 def test_the_manual_lists_the_service_preset():
     assert "frequency" in service_preset()
-    assert dict(re.findall(r"([a-z-]+)=([^ ,.]+)", manual_entries()["preset"])) == service_preset()
+    assert dict(re.findall(r"([a-z-]+)=([^ .]*[^ ,.])", manual_entries()["preset"])) == service_preset()
 
 
 @needs_root

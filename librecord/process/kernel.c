@@ -22,10 +22,10 @@ static bool is_same_module(const struct op_mapping *old, const struct op_mapping
 }
 
 /*
- * Reads kallsyms again. A module that has taken the addresses of another is valid only from now on,
+ * A module that has taken the addresses of another is valid only from now on,
  * because an earlier sample may have been in either.
  */
-static void reload(struct op_kernel *kernel)
+void op_kernel_read_all(struct op_kernel *kernel)
 {
 	OP_AUTO(op_space_deinit) struct op_space listed = { 0 };
 	struct op_space fresh = { 0 };
@@ -61,7 +61,7 @@ void op_kernel_load(struct op_kernel *kernel)
 	if (kernel->text || op_kallsyms_load_text_bounds(kernel->proc, &kernel->space))
 		op_kernel_mark_stale(kernel);
 	else
-		reload(kernel);
+		op_kernel_read_all(kernel);
 	if (kernel->text)
 		return;
 
@@ -166,7 +166,7 @@ struct op_frame op_kernel_place(struct op_kernel *kernel, uint64_t address, uint
 	    time_ns > kernel->checked_ns) {
 		kernel->checked_ns = op_now_ns();
 		if (op_kallsyms_modules_hash(kernel->proc) != kernel->modules_hash)
-			reload(kernel);
+			op_kernel_read_all(kernel);
 		mapping = op_space_find(&kernel->space, address);
 	}
 	if (!mapping || time_ns < mapping->since_ns ||

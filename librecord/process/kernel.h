@@ -31,6 +31,8 @@ struct op_kernel {
  * The first sample calls it if nothing else has.
  */
 void op_kernel_load(struct op_kernel *kernel);
+/* Reads the modules and the generated code now, so that no later sample has to wait for that. */
+void op_kernel_read_all(struct op_kernel *kernel);
 /*
  * Makes the next sample outside the kernel's text read kallsyms again. Call it after side-band
  * records were lost, since they may have reported generated code.
