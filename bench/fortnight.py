@@ -25,6 +25,8 @@ PERIODS = {"everything": (START, END), "a week": (END - 8 * DAY + 1234, END - DA
 def make_history(work: Path) -> Path:
     """Recording all 3.8 billion samples would take hours, so two hours are recorded and then repeated."""
     seed, folded, session = work / "seed", work / "folded-seed", work / "fortnight"
+    if session.exists():
+        return session
     replay(seed, SEED_HOURS * HOUR, "1G", WORKERS)
     shutil.copytree(seed, folded)
     session.mkdir(mode=0o700)

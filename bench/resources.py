@@ -63,9 +63,10 @@ def compare(name: str, daemon: Daemon, throughput: Callable[[], float]) -> None:
         time.sleep(1)
         return throughput()
 
-    under("--start")
-    losses = sorted(100 * (1 - under("--start") / statistics.mean((before, under("--stop"))))
-                    for before in (under("--stop") for _ in range(ROUNDS)))
+    throughput()
+    runs = [under("--start" if number % 2 else "--stop") for number in range(2 * ROUNDS + 1)]
+    losses = sorted(100 * (1 - 2 * runs[i] / (runs[i - 1] + runs[i + 1])) for i in range(1, 2 * ROUNDS, 2))
+    output([tool("opctl"), daemon.flag, "--start"])
     show_limit(f"{name}: throughput lost, median", statistics.median(losses), "%", 2)
     print(f"     its {ROUNDS} rounds: {losses[0]:.1f}% to {losses[-1]:.1f}%")
 
@@ -77,6 +78,7 @@ def figure(pattern: str, command: Command) -> float:
 def run_postgresql(work: Path, daemon: Daemon) -> None:
     programs, data = max(Path("/usr/lib/postgresql").glob("*/bin")), work / "postgresql"
     as_owner, server = ["setpriv", "--reuid=postgres"], ["-h", "127.0.0.1", "-p", PORT, "-U", "postgres"]
+    os.environ["PGDATABASE"] = "postgres"
     work.chmod(0o755)
     data.mkdir(mode=0o700)
     shutil.chown(data, "postgres")

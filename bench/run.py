@@ -20,13 +20,14 @@ import scripts
 import soak
 import stacks
 import tracing
+import why
 
 GROUPS = {"flat": flat.run, "long": flat.run_long, "names": names.run, "stacks": stacks.run, "reports": reports.run,
           "history": history.run, "service": history.run_service, "counting": counting.run,
           "tracing": tracing.run, "pages": pages.run, "feedback": feedback.run, "fleet": fleet.run,
           "guest": guest.run, "fortnight": fortnight.run, "soak": soak.run, "metrics": metrics.run,
           "unwinders": stacks.run_unwinders, "scripts": scripts.run, "top-ten": scripts.run_top_ten,
-          "switches": resources.run_switches, "servers": resources.run_servers}
+          "switches": resources.run_switches, "servers": resources.run_servers, "why": why.run}
 
 
 def main() -> None:

@@ -55,6 +55,7 @@ struct op_report {
 
 	/* Only the HTML page reads these. */
 	bool command_lines;		/* Include the processes' arguments. */
+	struct json_t *findings;	/* What opwhy found, to show at the top; or NULL. */
 	bool no_source;			/* Leave the text of source files out. */
 	struct op_source_search search; /* Where to look for source files. */
 	const char *pipeline_cpu;	/* The CPU that llvm-mca models; NULL picks a default. */

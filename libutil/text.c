@@ -310,3 +310,15 @@ void op_put_source_text(struct op_buffer *out, const char *text, size_t size)
 {
 	put_escaped(out, (const uint8_t *)text, size, true, false);
 }
+
+void op_put_shell_word(struct op_buffer *out, const char *word)
+{
+	bool is_plain = *word;
+
+	for (const char *at = word; *at; at++)
+		is_plain &= isalnum((unsigned char)*at) || strchr("-_=:/.,+@", *at);
+	op_put(out, "'", !is_plain);
+	for (; *word; word++)
+		op_put(out, *word == '\'' ? "'\\''" : word, *word == '\'' ? 4 : 1);
+	op_put(out, "'", !is_plain);
+}

@@ -69,6 +69,8 @@ unsigned op_edit_distance(const char *a, const char *b);
 void op_put_printable(struct op_buffer *out, const char *text);
 /* Returns `text` escaped in the same way. The caller frees the result. */
 char *op_printable(const char *text);
+/* Appends `word` so that a shell reads it back as one word, in quotes if it needs them. */
+void op_put_shell_word(struct op_buffer *out, const char *word);
 /* Appends a line of source code, escaped likewise, but keeps tabs and bytes of other encodings. */
 void op_put_source_line(struct op_buffer *out, const char *text, size_t size);
 /* Appends a line of source code as valid UTF-8: it keeps tabs, and escapes those other bytes. */

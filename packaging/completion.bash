@@ -23,6 +23,7 @@ _opscope_choices() {
 		case $2 in
 		*optrace) echo text json xml chrome html ;;
 		*opstat) echo text csv json ;;
+		*opwhy) echo text json html prometheus ;;
 		*ocount) echo text csv json xml html ;;
 		*) echo text xml csv json folded pprof callgrind svg html ;;
 		esac ;;
@@ -86,4 +87,4 @@ _opscope() {
 	return 0
 }
 
-complete -o default -F _opscope opctl opcontrol operf opimport opreport opannotate oparchive opgprof ocount ophelp optrace optop opfdo oppush opstat
+complete -o default -F _opscope opctl opcontrol operf opimport opreport opannotate oparchive opgprof ocount ophelp optrace optop opfdo oppush opstat opwhy

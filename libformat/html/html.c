@@ -233,6 +233,8 @@ struct op_error *op_write_html(const struct op_report *report)
 	if (report->older)
 		op_comparison_explain(&(struct op_comparison){ .is_by_rate = report->absolute },
 				      report->older, profile, profile->query->notes);
+	if (report->findings)
+		json_object_set(data, "why", report->findings);
 	json_object_set_new(data, "groupKey", json_string(op_profile_group_title(profile)));
 	json_object_set_new(data, "contexts", contexts_of(&digest));
 	json_object_set_new(data, "metrics", op_metrics_json(report));

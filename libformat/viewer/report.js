@@ -1,6 +1,7 @@
 // The page of a profile: the timeline and the filters above one of its views.
 import { codeView } from "./code.js";
 import { fill, h, onKeys } from "./dom.js";
+import { findingsView } from "./findings.js";
 import { flameView } from "./flame.js";
 import { FILTERS, Model } from "./model.js";
 import { clockText, percentText } from "./numbers.js";
@@ -75,7 +76,7 @@ export function showProfile(data) {
   /** @type {Record<string, string>} */
   const titles = { flame: "Flame graph", profile: "Profile", code: "Code", pipeline: "Pipeline" };
   if (data.metrics) [views.processes, titles.processes] = [processView, "Processes"];
-  const [timeline, tabs, main] = [h("section"), h("div", { class: "bar grow" }), h("main")];
+  const [timeline, tabs, main] = [h("section", { id: "timeline-section" }), h("div", { class: "bar grow" }), h("main")];
   /** @type {HTMLInputElement} */
   const search = h("input", {
     id: "search",
@@ -85,7 +86,7 @@ export function showProfile(data) {
     input: () => go({ search: search.value }, Boolean(stateText("search"))),
     keydown: onKeys({ Enter: () => /** @type {HTMLElement | null} */ (main.querySelector("[tabindex='0']"))?.focus() }),
   });
-  openPage([profileHeader(data), timeline, h("div", { class: "bar toolbar" }, tabs, search), main]);
+  openPage([profileHeader(data), findingsView(data), timeline, h("div", { class: "bar toolbar" }, tabs, search), main]);
   keepDrawn(() => {
     const view = stateChoice("view", Object.keys(views));
     const width = main.clientWidth;

@@ -3,8 +3,28 @@
 
 type PageData = ProfileData | CountersData | TraceData;
 
+/** A finding of opwhy, as doc/why.md describes it. */
+interface Finding {
+  start: string;
+  end: string;
+  symptom: { text: string };
+  cause: string | null;
+  culprit: { process: string | null; job: string } | null;
+  function: string | null;
+  where: string | null;
+  limit: string | null;
+  also: { text: string }[];
+  victims: { text: string }[];
+  changes: string[];
+  routine: boolean;
+  event?: string;
+  command: string;
+}
+
 interface ProfileData {
   kind: "profile";
+  /** Only opwhy's page has it. */
+  why?: { findings: Finding[]; usual: string[]; notes: string[] };
   host: string | null;
   machine: string;
   span: string | null;

@@ -116,8 +116,13 @@ const char *op_filter_owner(struct op_filter *filter, const struct op_segment *s
 		const struct op_context *labels = &segment->tables.contexts.at[context];
 		enum op_group_key key = filter->profile->query->group.key;
 		struct op_process_info process = process_of(filter, &segment->tables, labels);
+		const struct op_grouping *by = &filter->profile->query->group;
+		uint32_t label = labels->file ? labels->file : labels->waker;
 		OP_AUTO_FREE char *name =
-			key < OP_PROCESS_KEYS
+			by->name_group
+				? by->name_group(by->naming_context, &process,
+						 label ? segment->tables.texts.at[label - 1] : NULL)
+			: key < OP_PROCESS_KEYS
 				? op_group_of_process(&process, key)
 				: op_strdup(op_resource_label(&segment->tables, labels, key));
 

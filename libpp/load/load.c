@@ -9,6 +9,7 @@
 #include "libpp/load/rollups.h"
 #include "libpp/load/sources.h"
 #include "libpp/load/sum_metrics.h"
+#include "libpp/load/survey.h"
 #include "libpp/load/thinning.h"
 #include "libpp/query/resources.h"
 #include "libutil/file.h"
@@ -29,6 +30,7 @@ struct loader {
 	struct op_thinning thinning;
 	struct op_metric_sums metrics;
 	struct op_aside_sums asides;
+	struct op_surveyor surveyor;
 	struct op_index context_index;
 	size_t segments; /* How many segments have been read, for showing progress. */
 
@@ -50,6 +52,7 @@ static void loader_deinit(struct loader *loader)
 	free(loader->thinning.done.at);
 	op_metric_sums_deinit(&loader->metrics);
 	op_aside_sums_deinit(&loader->asides);
+	op_surveyor_deinit(&loader->surveyor);
 	free(loader->context_index.slots);
 	free(loader->intervals.at);
 }
@@ -355,6 +358,12 @@ static void take_group(void *context, const struct op_segment *segment,
 	const struct op_query *query = loader->profile->query;
 	const struct op_context *labels = &segment->tables.contexts.at[group->context];
 
+	if (query->survey) {
+		if (interval_of(loader, segment, group) != OP_UNSELECTED)
+			op_survey_group(&loader->surveyor, segment, group,
+					interval_of(loader, segment, group));
+		return;
+	}
 	if (labels->reason && !query->tap.group &&
 	    (interval_of(loader, segment, group) == OP_UNSELECTED ||
 	     op_take_aside(&loader->asides, &loader->filter, segment, group)))
@@ -385,10 +394,11 @@ static void take_event(void *context, const struct op_segment *segment,
 /* Passes the segment to the query's tap, with only its selected windows. */
 static void end_segment(void *context, const struct op_segment *segment)
 {
-	const struct loader *loader = context;
+	struct loader *loader = context;
 	const struct op_tap *tap = &loader->profile->query->tap;
 	struct op_segment selected = *segment;
 
+	op_survey_end_segment(&loader->surveyor);
 	if (!tap->segment)
 		return;
 	memset(&selected.windows, 0, sizeof selected.windows);
@@ -483,7 +493,8 @@ static struct op_error *check_result(struct loader *loader)
 
 	if (query->group.samples != OP_SAMPLES_NEEDED && profile->history.measured_ns)
 		return NULL;
-	if (query->group.samples == OP_SAMPLES_UNREAD && profile->coverage.recorded_ns)
+	if ((query->group.samples == OP_SAMPLES_UNREAD || query->survey) &&
+	    profile->coverage.recorded_ns)
 		return query->group.metrics ? op_remedy(op_fail("%s recorded without metrics",
 								profile->coverage.is_limited
 									? "that period was"
@@ -523,6 +534,7 @@ static struct op_error *load(struct op_profile *profile, bool is_exact)
 				 .filter.profile = profile,
 				 .metrics.profile = profile,
 				 .numbering = numbering,
+				 .surveyor = { .profile = profile, .numbering = numbering },
 				 .sums = { .profile = profile, .numbering = numbering } };
 
 	OP_TRY(op_sources_open(profile));
@@ -544,11 +556,32 @@ static struct op_error *load(struct op_profile *profile, bool is_exact)
 	return check_result(&loader);
 }
 
+struct op_error *op_query_extent(const struct op_query *query, struct op_extent_in_time *extent)
+{
+	OP_AUTO(op_profile_free_at) struct op_profile *profile = OP_NEW(struct op_profile);
+	OP_AUTO(op_outlines_deinit) struct op_outlines outlines = { 0 };
+
+	profile->query = query;
+	OP_TRY(op_sources_open(profile));
+	OP_TRY(op_sources_outline(profile, &outlines));
+	extent->stored = (struct op_time_range){ UINT64_MAX, 0 };
+	OP_EACH (outline, outlines)
+		if (outline->end_wall_ns)
+			extent->stored = (struct op_time_range){
+				OP_MIN(extent->stored.from_wall_ns, outline->start_wall_ns),
+				OP_MAX(extent->stored.until_wall_ns, outline->end_wall_ns)
+			};
+	if (!extent->stored.until_wall_ns)
+		return op_sources_explain_empty(profile);
+	return op_period_bounds(query, &outlines, &extent->asked.from_wall_ns,
+				&extent->asked.until_wall_ns);
+}
+
 struct op_error *op_profile_load(const struct op_query *query, struct op_profile **out)
 {
 	OP_AUTO(op_profile_free_at) struct op_profile *profile = NULL;
 	/* What a tap has seen cannot be taken back, so loading with a tap is tried only once. */
-	int tries = query->tap.group || query->tap.event ? 1 : MOST_TRIES;
+	int tries = query->tap.group || query->tap.event || query->survey ? 1 : MOST_TRIES;
 	struct op_error *err = NULL;
 	bool is_exact = false, goes_again;
 
@@ -564,7 +597,7 @@ struct op_error *op_profile_load(const struct op_query *query, struct op_profile
 		is_exact |= goes_again && !err;
 	} while (goes_again);
 	OP_TRY(err);
-	if (query->group.depth != OP_DEPTH_IMAGES)
+	if (query->group.depth != OP_DEPTH_IMAGES && !query->survey)
 		OP_TRY(op_profile_symbolize(profile));
 	size_t rows = profile->rows.len;
 

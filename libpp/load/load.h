@@ -10,6 +10,15 @@
  */
 struct op_error *op_profile_load(const struct op_query *query, struct op_profile **out);
 
+/* The times of a query, in nanoseconds since the epoch. */
+struct op_extent_in_time {
+	struct op_time_range asked; /* An absent bound is 0 or UINT64_MAX. */
+	struct op_time_range stored;
+};
+
+/* Finds the times without reading any samples, after asking a running daemon to flush. */
+struct op_error *op_query_extent(const struct op_query *query, struct op_extent_in_time *extent);
+
 /*
  * Returns the session directory to read when the user names none, as a static string. The choice is
  * ./opscope_data if it exists. Otherwise it is the directory of the daemon that opctl starts,

@@ -42,7 +42,7 @@ static struct op_error *choose_sets(struct op_source *source, const struct op_qu
 			     *unwanted = &query->select.spec.terms[OP_TAG_SESSION_EXCLUDE];
 	OP_AUTO_LIST struct op_list all = { 0 };
 
-	if (!source->archive && !query->select.windows.session_uuid &&
+	if (!source->archive && !query->select.windows.session_uuid && !query->select.is_flushed &&
 	    (!wanted->text || names_set(wanted, OP_CURRENT)))
 		flush_daemon(source, query->notes);
 	op_session_list_sets(&source->session, &all);

@@ -93,11 +93,16 @@ static void add_window(struct op_metric_sums *sums, const struct op_metric_walk 
 		       uint32_t interval)
 {
 	struct op_history *history = &sums->profile->history;
+	const struct op_survey *survey = sums->profile->query->survey;
 
 	op_metrics_clear(&sums->window);
 	sums->window.measured_ns = walk->metrics.measured_ns;
 	history->measured_ns += walk->metrics.measured_ns;
+	if (survey)
+		survey->metrics(survey->context, interval, &walk->segment->tables, &walk->metrics);
 	OP_EACH (subject, walk->metrics.subjects) {
+		if (survey && subject->key.kind < OP_OF_HAPPENING)
+			continue;
 		struct op_subject_key key = key_of(sums, walk->segment, subject->key);
 
 		if (key.kind < OP_OF_HAPPENING)

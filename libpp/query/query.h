@@ -7,6 +7,7 @@
  */
 #pragma once
 
+#include "libdb/format/metrics.h"
 #include "libdb/segment/reader.h"
 #include "libimage/demangle.h"
 #include "libpp/query/groups.h"
@@ -34,6 +35,7 @@ struct op_selection {
 		const uint8_t *session_uuid;
 		uint64_t first, last;
 	} windows;
+	bool is_flushed; /* An earlier query has asked the daemon to flush, so this one need not. */
 	bool takes_all_sets;	/* With no session: term, read the saved sets too. */
 	bool with_branches;	/* Select branch records even if no event: term names them. */
 	bool with_resources;	/* The same, for memory, io, sync and wait. */
@@ -79,6 +81,13 @@ struct op_grouping {
 	/* Whether a fleet's rows are kept apart by these labels. A session's rows always are. */
 	bool hosts_apart, cgroups_apart;
 	enum op_group_key key; /* What `op_profile_group` gives. */
+	/*
+	 * Unless it is NULL, this names the groups of a key from OP_KEY_PROCESS on. `label` is the
+	 * samples' file or waker, or NULL. The profile frees the result.
+	 */
+	char *(*name_group)(void *context, const struct op_process_info *process,
+			    const char *label);
+	void *naming_context;
 	/* A bit for each enum op_subject_kind whose metrics are loaded. See model/history.h. */
 	unsigned metrics;
 	bool joins_processes; /* The processes' metrics are summed by the key. */
@@ -119,6 +128,26 @@ struct op_tap {
 		      const struct op_trace_event *event);
 };
 
+/*
+ * A survey takes the totals of each interval of a timeline as they are read, and the profile gets
+ * neither rows nor metrics. So a long period needs little memory. A load with a survey is tried
+ * only once.
+ */
+struct op_survey {
+	/* Returns the caller's number for a process, or for all those that it takes to be alike. */
+	uint32_t (*number)(void *context, const struct op_process_info *process);
+	/* Takes one window's metrics. A process's subject is an index of `tables->processes`. */
+	void (*metrics)(void *context, uint32_t interval, const struct op_tables *tables,
+			const struct op_metrics *metrics);
+	/* Takes some time in waits or in syncs. */
+	void (*wait)(void *context, uint32_t interval, uint32_t number, enum op_reason reason,
+		     double seconds);
+	/* Takes the CPU time in one named function, unless that is very little. */
+	void (*function)(void *context, uint32_t interval, uint32_t number, const char *name,
+			 double seconds);
+	void *context;
+};
+
 struct op_query {
 	struct op_query_origin origin;
 	struct op_selection select;
@@ -127,6 +156,7 @@ struct op_query {
 
 	/* How the caller follows the work. */
 	struct op_tap tap;
+	const struct op_survey *survey;
 	const struct op_notes *notes;
 	bool verbose;
 	/* Called often during long work, and with a `total` of 0 at its end. It may be NULL. */
@@ -137,7 +167,7 @@ struct op_query {
 /* A timeline without stacks shows one event, and keeps its rows by symbol but not by offset. */
 static inline bool op_query_is_brief_timeline(const struct op_query *query)
 {
-	return query->group.has_timeline && query->group.depth != OP_DEPTH_STACKS;
+	return query->group.has_timeline && query->group.depth != OP_DEPTH_STACKS && !query->survey;
 }
 
 /* Reports progress to the query's callback, if it has one. */

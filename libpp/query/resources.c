@@ -63,7 +63,8 @@ static enum op_event_kind implied_kind(const struct op_query *query)
 
 bool op_may_select_resources(const struct op_query *query)
 {
-	return query->select.spec.terms[OP_TAG_EVENT].text || query->select.with_resources ||
+	return query->select.spec.terms[OP_TAG_EVENT].text ||
+	       (query->select.with_resources && !query->survey) ||
 	       implied_kind(query) != OP_EVENT_KINDS;
 }
 

@@ -1,0 +1,702 @@
+#include "libexplain/findings.h"
+
+#include "libutil/clock.h"
+#include "libutil/text.h"
+
+#include <math.h>
+
+#define NEWCOMER_SECONDS 15
+#define LEAST_LONE_WAIT 0.3 /* A wait with no cause is a finding from this many threads on. */
+#define SATURATED 0.8
+#define USES_CPU                                                                                   \
+	(OP_BIT(OP_M_CPU) | OP_BIT(OP_M_STEAL) | OP_BIT(OP_M_INTERRUPTS) | OP_BIT(OP_M_CPU_BUSY))
+#define USES_DISK (OP_TRANSFERS | OP_BIT(OP_M_SWAPPING) | OP_BIT(OP_M_DISK_BUSY))
+
+/* What the functions here work on. */
+struct inquiry {
+	const struct op_evidence *evidence;
+	const struct op_question *question;
+	struct op_findings *findings;
+};
+
+static const struct op_actor *actor_of(const struct op_evidence *evidence,
+				       const struct op_episode *episode)
+{
+	return episode->series->actor == OP_MACHINE ? NULL
+						    : &evidence->actors.at[episode->series->actor];
+}
+
+/* Measures the same actor and steps by another measure. */
+static struct op_episode beside(const struct op_evidence *evidence,
+				const struct op_episode *episode, enum op_measure measure)
+{
+	return op_measure_episode(evidence,
+				  op_evidence_find(evidence, measure, episode->series->actor, NULL),
+				  episode->steps);
+}
+
+bool op_is_newcomer(const struct op_evidence *evidence, const struct op_actor *actor,
+		    struct op_steps steps)
+{
+	const struct op_step *step = &evidence->steps.at[steps.first];
+	double lead =
+		fmax(step->seconds, fmin(OP_SETTLING_STEPS * step->seconds, NEWCOMER_SECONDS));
+
+	return actor->since_wall_ns > evidence->steps.at->from_wall_ns &&
+	       actor->since_wall_ns > step->from_wall_ns - (uint64_t)(lead * OP_SECOND);
+}
+
+bool op_is_near(const struct op_evidence *evidence, const struct op_change *change,
+		struct op_steps steps, uint64_t lead_ns)
+{
+	return change->wall_ns + lead_ns >= evidence->steps.at[steps.first].from_wall_ns &&
+	       change->wall_ns <= evidence->steps.at[steps.end - 1].until_wall_ns;
+}
+
+static bool has_crashed(const struct op_evidence *evidence, const struct op_episode *episode)
+{
+	OP_EACH (change, evidence->changes)
+		if ((change->type == OP_CHANGE_CRASH || change->type == OP_CHANGE_RESTART) &&
+		    op_is_near(evidence, change, episode->steps, 0) &&
+		    op_change_is_about(change, actor_of(evidence, episode)))
+			return true;
+	return false;
+}
+
+/* Puts episodes on one scale, on which 1 is about one thread that is busy or stuck. */
+static double intensity_of(const struct op_evidence *evidence, const struct op_episode *episode)
+{
+	double rise = op_rise_of(episode);
+
+	switch (op_measure_of(episode)) {
+	case OP_M_CPU:
+	case OP_M_FUNCTION:
+		return rise / sqrt(fmax(evidence->cpus / 2, 1));
+	case OP_M_READ:
+	case OP_M_WRITTEN:
+	case OP_M_SWAPPING:
+		return fmin(sqrt(rise / (double)(64 * OP_MIB)), 2);
+	case OP_M_MEMORY:
+		return fmin(0.3 + 4 * rise / fmax(evidence->memory_bytes, 1), 2);
+	case OP_M_FILLING:
+		return 2 * episode->value / episode->series->capacity;
+	case OP_M_FAILURES:
+		return has_crashed(evidence, episode) ? 2 : 0.2;
+	case OP_M_STEAL:
+	case OP_M_INTERRUPTS:
+		return 3 * rise;
+	case OP_M_SYNC:
+		return 2 * fmin(rise, 1);
+	default:
+		return rise > 1 ? 1 + log(rise) / 2 : rise;
+	}
+}
+
+static bool is_mostly_kernel(const struct op_evidence *evidence, const struct op_episode *cpu)
+{
+	struct op_episode system = beside(evidence, cpu, OP_M_SYSTEM);
+
+	return op_rise_of(&system) >= op_rise_of(cpu) / 2;
+}
+
+/* Of one culprit's episodes, the one with the greatest claim is the cause. */
+static double claim_of(const struct op_evidence *evidence, const struct op_episode *episode)
+{
+	enum op_measure measure = op_measure_of(episode);
+	double claim = intensity_of(evidence, episode);
+
+	/* Transfers and growth cost time in the kernel, which is then no cause of its own. */
+	if (measure == OP_M_CPU && actor_of(evidence, episode)->name &&
+	    is_mostly_kernel(evidence, episode))
+		return claim / 5;
+	return measure == OP_M_FUNCTION || measure == OP_M_THROTTLED ? claim / 20 : claim;
+}
+
+/* Whether two episodes are at the same time, and begin at about the same time. */
+static bool coincide(const struct op_episode *a, const struct op_episode *b)
+{
+	uint32_t one = a->steps.end - a->steps.first, other = b->steps.end - b->steps.first;
+	bool has_level = op_is_level(op_measure_of(a)) || op_is_level(op_measure_of(b));
+
+	return 2 * op_overlap(a->steps, b->steps) >= OP_MIN(one, other) &&
+	       (has_level ||
+		op_distance(a->steps.first, b->steps.first) <= OP_MAX(OP_MAX(one, other) / 4, 2));
+}
+
+/* Whether the effect lies mostly within the time of the cause, give or take a step. */
+static bool covers(struct op_steps cause, const struct op_episode *effect)
+{
+	struct op_steps wider = { cause.first - !!cause.first, cause.end + 1 };
+
+	return 2 * op_overlap(wider, effect->steps) > effect->steps.end - effect->steps.first;
+}
+
+const struct op_episode *op_finding_has(const struct op_finding *finding, unsigned measures)
+{
+	OP_EACH (clue, finding->clues)
+		if (measures & OP_BIT(op_measure_of(&clue->episode)))
+			return &clue->episode;
+	return NULL;
+}
+
+static bool is_same_job(const struct op_actor *a, const struct op_actor *b)
+{
+	return a->job == b->job && a->user == b->user && a->cgroup == b->cgroup;
+}
+
+static bool is_new_job(const struct op_evidence *evidence, const struct op_episode *episode)
+{
+	OP_EACH (actor, evidence->actors)
+		if (is_same_job(actor, actor_of(evidence, episode)) &&
+		    !op_is_newcomer(evidence, actor, episode->steps))
+			return false;
+	return true;
+}
+
+/* The programs of a job that has just begun act as one, and so do a script and its swarm. */
+static bool act_as_one(const struct op_evidence *evidence, const struct op_episode *a,
+		       const struct op_episode *b)
+{
+	const struct op_actor *one = actor_of(evidence, a), *other = actor_of(evidence, b);
+
+	if (one == other || !is_same_job(one, other))
+		return one == other;
+	if (one->name && other->name)
+		return is_new_job(evidence, a);
+	const struct op_episode *named = one->name ? a : b;
+	OP_AUTO_FREE char *script = op_memdup(one->job, strcspn(one->job, "("));
+
+	return op_measure_of(named) == OP_M_FAILURES || is_new_job(evidence, a) ||
+	       strstr(actor_of(evidence, named)->name, op_trim(script));
+}
+
+/* Whether a program ran during a job's swarm, and was started by that job: a compiler in a build.
+ */
+static bool is_part_of_job(const struct op_evidence *evidence, const struct op_episode *part,
+			   const struct op_episode *swarm)
+{
+	const struct op_actor *actor = actor_of(evidence, part), *whole = actor_of(evidence, swarm);
+
+	return actor && whole && !whole->name && is_same_job(actor, whole) &&
+	       covers(swarm->steps, part) && op_is_newcomer(evidence, actor, swarm->steps) &&
+	       is_new_job(evidence, swarm);
+}
+
+static void attach(struct op_finding *finding, const struct op_episode *episode)
+{
+	OP_PUSH(finding->clues, { .episode = *episode });
+}
+
+static struct op_finding *open_finding(const struct inquiry *inquiry,
+				       const struct op_episode *cause, uint32_t culprit)
+{
+	OP_PUSH(*inquiry->findings, { .steps = cause->steps, .culprit = culprit });
+	attach(&inquiry->findings->at[inquiry->findings->len - 1], cause);
+	return &inquiry->findings->at[inquiry->findings->len - 1];
+}
+
+static bool is_news(const struct op_evidence *evidence, const struct op_episode *episode)
+{
+	struct op_episode cpu = beside(evidence, episode, OP_M_CPU);
+
+	/* A function counts by itself only if it took time from the others. */
+	if (op_measure_of(episode) == OP_M_FUNCTION)
+		return cpu.usual > cpu.value / 2 &&
+		       episode->value / cpu.value - episode->usual / cpu.usual >= 0.25;
+	/* Failures that have gone on all along are usual, unless they are crashes. */
+	if (op_measure_of(episode) == OP_M_FAILURES)
+		return has_crashed(evidence, episode) ||
+		       (episode->steps.first > 2 && episode->seconds >= 10 &&
+			op_excess_of(episode) >= 5 &&
+			op_seconds_in(evidence, (struct op_steps){ 0, episode->steps.first }) >=
+				3 / episode->value);
+	/* A new client that only listens to its server is not being kept waiting. */
+	return op_measure_of(episode) != OP_M_NETWORK ||
+	       !op_is_newcomer(evidence, actor_of(evidence, episode), episode->steps) ||
+	       beside(evidence, episode, OP_M_SWITCHES).value >= 1;
+}
+
+/* Places what an actor did, or a wait that may be a cause. They come in order of their claims. */
+static void place_deed(const struct inquiry *inquiry, const struct op_episode *episode)
+{
+	if (!is_news(inquiry->evidence, episode))
+		return;
+	OP_EACH (finding, *inquiry->findings) {
+		const struct op_episode *cause = op_cause_of(finding);
+
+		if (is_part_of_job(inquiry->evidence, episode, cause) ||
+		    (coincide(cause, episode) && act_as_one(inquiry->evidence, cause, episode))) {
+			attach(finding, episode);
+			return;
+		}
+	}
+	open_finding(inquiry, episode, episode->series->actor);
+}
+
+/* Returns the finding with the strongest episode of these measures that covers an effect. */
+static struct op_finding *find_cause(const struct inquiry *inquiry, unsigned measures,
+				     const struct op_episode *effect)
+{
+	struct op_finding *best = NULL;
+	double strongest = 0;
+
+	OP_EACH (finding, *inquiry->findings)
+		OP_EACH (clue, finding->clues) {
+			const struct op_episode *cause = &clue->episode;
+			struct op_steps steps = cause->steps;
+			double strength = intensity_of(inquiry->evidence, cause) *
+					  (op_overlap(steps, effect->steps) + 0.5) /
+					  fmax(steps.end - steps.first,
+					       effect->steps.end - effect->steps.first);
+
+			/* Memory that has grown goes on being short. */
+			bool is_timely = op_measure_of(cause) == OP_M_MEMORY
+						 ? effect->steps.first <= steps.end + 2 &&
+							   effect->steps.end > steps.first
+						 : covers(steps, effect);
+
+			if (measures & OP_BIT(op_measure_of(cause)) && is_timely &&
+			    strength > strongest && cause->series != effect->series &&
+			    !op_is_effect(finding, clue)) {
+				strongest = strength;
+				best = finding;
+			}
+		}
+	return best;
+}
+
+/* Returns the one actor's writes that are between these multiples of a disk's growth, if there is
+ * one. */
+static struct op_episode only_writes(const struct op_evidence *evidence,
+				     const struct op_episode *filling, double least, double most)
+{
+	struct op_episode found = { 0 };
+
+	OP_EACH (series, evidence->series) {
+		if (series->measure != OP_M_WRITTEN)
+			continue;
+		struct op_episode own = op_measure_episode(evidence, series, filling->steps);
+		double share = op_excess_of(&own) / op_excess_of(filling);
+
+		if (share >= least && share <= most && found.series)
+			return (struct op_episode){ 0 };
+		found = share >= least && share <= most ? own : found;
+	}
+	return found;
+}
+
+/* The writer's file is checked against the file system later, when the stacks have been read. */
+static struct op_finding *find_writer(const struct inquiry *inquiry,
+				      const struct op_episode *filling)
+{
+	struct op_episode writes = only_writes(inquiry->evidence, filling, 0.6, 1.5);
+
+	writes = writes.series ? writes : only_writes(inquiry->evidence, filling, 0.6, INFINITY);
+	OP_EACH (finding, *inquiry->findings)
+		if (writes.series && finding->culprit == writes.series->actor &&
+		    op_overlap(finding->steps, writes.steps))
+			return finding;
+	return writes.series ? open_finding(inquiry, &writes, writes.series->actor) : NULL;
+}
+
+/* Places the state of a part of the machine, or the work of a kernel thread. */
+static void place_symptom(const struct inquiry *inquiry, const struct op_episode *episode)
+{
+	enum op_measure measure = op_measure_of(episode);
+	unsigned causes = measure == OP_M_SWAPPING	     ? OP_BIT(OP_M_MEMORY)
+			  : measure == OP_M_CGROUP_THROTTLED ? OP_BIT(OP_M_THROTTLED)
+			  : measure == OP_M_CPU_BUSY	     ? USES_CPU
+			  : measure == OP_M_DISK_BUSY	     ? USES_DISK
+			  : measure == OP_M_STEAL	     ? 0
+			  : measure == OP_M_INTERRUPTS
+				  ? OP_TRANSFERS
+				  : USES_DISK | OP_BIT(OP_M_MEMORY) | OP_BIT(OP_M_INTERRUPTS);
+	struct op_finding *finding = measure == OP_M_FILLING ? find_writer(inquiry, episode)
+							     : find_cause(inquiry, causes, episode);
+
+	/* A program that keeps the kernel busy also makes work for its threads and interrupts. */
+	if (!finding && (measure == OP_M_INTERRUPTS || measure < OP_M_STEAL)) {
+		finding = find_cause(inquiry, OP_BIT(OP_M_CPU), episode);
+		if (finding &&
+		    !is_mostly_kernel(inquiry->evidence, op_finding_has(finding, OP_BIT(OP_M_CPU))))
+			finding = NULL;
+	}
+	if (finding)
+		attach(finding, episode);
+	else if (measure < OP_M_STEAL ? measure == OP_M_CPU
+				      : measure < OP_M_CPU_BUSY || episode->value >= SATURATED)
+		open_finding(inquiry, episode, episode->series->actor);
+}
+
+/* Places a wait for a CPU or for the disk. */
+static void place_victim(const struct inquiry *inquiry, const struct op_episode *episode)
+{
+	const struct op_actor *actor = actor_of(inquiry->evidence, episode);
+	bool is_for_cpu = op_measure_of(episode) == OP_M_CPU_WAIT;
+	struct op_finding *finding = NULL;
+
+	OP_EACH (own, *inquiry->findings)
+		if (own->culprit == episode->series->actor && covers(own->steps, episode) &&
+		    op_finding_has(own, is_for_cpu ? OP_BIT(OP_M_CPU) | OP_BIT(OP_M_THROTTLED)
+						   : OP_TRANSFERS))
+			return;
+	finding = find_cause(inquiry, is_for_cpu ? USES_CPU : USES_DISK, episode);
+	if (!finding)
+		finding = find_cause(inquiry, is_for_cpu ? OP_BIT(OP_M_CGROUP_THROTTLED) : 0,
+				     episode);
+	OP_EACH (lone, *inquiry->findings)
+		if (!finding && op_measure_of(op_cause_of(lone)) == op_measure_of(episode) &&
+		    covers(lone->steps, episode))
+			finding = lone;
+	if (actor->is_kernel || op_is_newcomer(inquiry->evidence, actor, episode->steps) ||
+	    (finding && is_part_of_job(inquiry->evidence, episode, op_cause_of(finding))))
+		return;
+	if (finding)
+		attach(finding, episode);
+	else if (op_rise_of(episode) >= LEAST_LONE_WAIT ||
+		 (inquiry->question->is_narrowed && actor->is_selected))
+		open_finding(inquiry, episode, OP_MACHINE);
+}
+
+bool op_is_effect(const struct op_finding *finding, const struct op_clue *clue)
+{
+	enum op_measure measure = op_measure_of(&clue->episode);
+
+	return clue->episode.series->actor != finding->culprit &&
+	       (measure == OP_M_SYNC || (measure >= OP_M_LOCK && measure <= OP_M_CPU_WAIT));
+}
+
+static void free_finding(struct op_finding *finding)
+{
+	OP_EACH (clue, finding->clues)
+		free(clue->where.path.at);
+	free(finding->clues.at);
+	*finding = (struct op_finding){ 0 };
+}
+
+static void absorb(struct op_finding *cause, struct op_finding *effect)
+{
+	OP_EACH (clue, effect->clues)
+		OP_PUSH(cause->clues, *clue);
+	effect->clues.len = 0;
+	free_finding(effect);
+}
+
+/* Returns the rise of the waits that a finding has caused: those of one actor, or of the others. */
+static double waits_caused(const struct op_finding *finding, uint32_t actor, bool are_own)
+{
+	double sum = 0;
+
+	OP_EACH (clue, finding->clues)
+		if (op_is_effect(finding, clue) &&
+		    (clue->episode.series->actor == actor) == are_own)
+			sum += op_rise_of(&clue->episode);
+	return sum;
+}
+
+/* Whether one finding is only a consequence of another, whose time covers it. */
+static bool follows_from(const struct op_evidence *evidence, const struct op_finding *effect,
+			 const struct op_finding *cause)
+{
+	const struct op_episode *own = op_cause_of(effect), *other = op_cause_of(cause);
+	const struct op_episode *swapping = op_finding_has(cause, OP_BIT(OP_M_SWAPPING));
+	struct op_episode switches = beside(evidence, own, OP_M_SWITCHES);
+	bool is_newcomer = op_is_newcomer(evidence, actor_of(evidence, own), own->steps);
+
+	if (is_part_of_job(evidence, own, other))
+		return true;
+	switch (op_measure_of(own)) {
+	case OP_M_READ: /* What is swapped in counts as read. */
+		return swapping && covers(swapping->steps, own) &&
+		       op_rise_of(own) <= 2 * swapping->value;
+	case OP_M_SYNC: /* It syncs no more than usual, but each sync takes longer. */
+		return !is_newcomer && covers(cause->steps, own) &&
+		       op_finding_has(cause, USES_DISK) && switches.value < 1.5 * switches.usual &&
+		       !op_finding_has(effect, OP_BIT(OP_M_WRITTEN));
+	case OP_M_NETWORK: /* A server that was there before got slower at just that time. */
+		if (cause->culprit != OP_MACHINE && op_measure_of(other) != OP_M_NETWORK &&
+		    covers(own->steps, other) && covers(other->steps, own) &&
+		    beside(evidence, other, OP_M_SWITCHES).usual >= fmax(switches.usual / 4, 1) &&
+		    !op_is_newcomer(evidence, actor_of(evidence, other), other->steps))
+			return true;
+		if (covers(cause->steps, own) &&
+		    waits_caused(cause, effect->culprit, false) >= op_rise_of(own))
+			return true;
+		/* fall through */
+	case OP_M_LOCK: /* The thread that the others wait for is itself kept waiting. */
+		return covers(cause->steps, own) &&
+		       waits_caused(cause, effect->culprit, true) >= op_rise_of(own) / 2;
+	default:
+		return false;
+	}
+}
+
+static void absorb_consequences(const struct op_evidence *evidence, struct op_findings *findings)
+{
+	for (size_t i = findings->len; i--;)
+		OP_EACH (cause, *findings) {
+			struct op_finding *effect = &findings->at[i];
+
+			if (cause != effect && cause->clues.len && effect->clues.len &&
+			    effect->culprit != OP_MACHINE && follows_from(evidence, effect, cause))
+				absorb(cause, effect);
+		}
+}
+
+static void lead_with(struct op_finding *finding, const struct op_episode *episode)
+{
+	struct op_clue *clue = (struct op_clue *)episode, first = *finding->clues.at;
+
+	*finding->clues.at = *clue;
+	*clue = first;
+	finding->steps = op_cause_of(finding)->steps;
+	finding->culprit = op_cause_of(finding)->series->actor;
+}
+
+/* The process that the kernel kills need not be the one that took the memory. */
+static void place_oom_kill(const struct inquiry *inquiry, const struct op_change *kill)
+{
+	static const struct op_series unexplained = { .measure = OP_M_MEMORY, .actor = OP_MACHINE };
+	const struct op_evidence *evidence = inquiry->evidence;
+	const struct op_episode *best = NULL;
+	struct op_finding *cause = NULL;
+	uint32_t step = inquiry->question->period.first;
+
+	while (step + 1 < inquiry->question->period.end &&
+	       evidence->steps.at[step].until_wall_ns < kill->wall_ns)
+		step++;
+	OP_EACH (finding, *inquiry->findings) {
+		const struct op_episode *growth = op_finding_has(finding, OP_BIT(OP_M_MEMORY));
+
+		if (growth && step >= growth->steps.first &&
+		    step <= OP_MAX(growth->steps.end, finding->steps.end) + 1 +
+				    (growth->steps.end - growth->steps.first) / 10 &&
+		    (!actor_of(evidence, growth) ||
+		     op_change_is_about(kill, actor_of(evidence, growth)) ||
+		     op_rise_of(growth) >= evidence->memory_bytes / 5) &&
+		    (!best || op_rise_of(growth) > op_rise_of(best))) {
+			best = growth;
+			cause = finding;
+		}
+	}
+	if (cause)
+		lead_with(cause, best);
+	else
+		cause = open_finding(
+			inquiry,
+			&(struct op_episode){ &unexplained,
+					      { step, step + 1 },
+					      .seconds = evidence->steps.at[step].seconds },
+			OP_MACHINE);
+	cause->oom_kill = cause->oom_kill ? cause->oom_kill : kill;
+	cause->steps.end = OP_MAX(cause->steps.end, step + 1);
+}
+
+static double score_of(const struct op_evidence *evidence, const struct op_finding *finding)
+{
+	double strongest = finding->oom_kill ? 5 : 0, waits = 0;
+
+	OP_EACH (clue, finding->clues)
+		if (op_is_effect(finding, clue) && clue != finding->clues.at)
+			waits += op_rise_of(&clue->episode);
+		else
+			strongest = fmax(strongest, intensity_of(evidence, &clue->episode));
+	return (strongest + fmin(waits, 2)) *
+	       sqrt(fmin(fmax(op_seconds_in(evidence, finding->steps), 20), 3600)) *
+	       (op_is_routine(finding) ? 0.25 : 1) * (finding->culprit == OP_MACHINE ? 0.7 : 1) *
+	       finding->fit;
+}
+
+static int highest_score_first(const void *a, const void *b)
+{
+	return OP_COMPARE(((const struct op_finding *)b)->score,
+			  ((const struct op_finding *)a)->score);
+}
+
+static void rank(const struct op_evidence *evidence, struct op_findings *findings)
+{
+	size_t kept = 0;
+
+	OP_EACH (finding, *findings)
+		if (finding->clues.len) {
+			finding->score = score_of(evidence, finding);
+			findings->at[kept++] = *finding;
+		}
+	findings->len = kept;
+	OP_SORT(*findings, highest_score_first);
+}
+
+static bool concerns_selection(const struct op_evidence *evidence, const struct op_finding *finding)
+{
+	OP_EACH (clue, finding->clues)
+		if (actor_of(evidence, &clue->episode) &&
+		    actor_of(evidence, &clue->episode)->is_selected)
+			return true;
+	OP_EACH (actor, evidence->actors)
+		if (actor->is_selected && finding->oom_kill &&
+		    op_change_is_about(finding->oom_kill, actor))
+			return true;
+	return false;
+}
+
+/* What lies mostly outside the user's period is less likely to be what they noticed. */
+static double fit_of(struct op_steps steps, struct op_steps period)
+{
+	double inside = (op_overlap(steps, period) + 1.0) / (steps.end - steps.first + 1);
+
+	return fmax(inside * inside, 0.1);
+}
+
+struct claimed {
+	double claim;
+	const struct op_episode *episode;
+};
+
+/* Deeds come first, then symptoms in the order of their measures, and then the victims. */
+static int stage_of(const struct op_evidence *evidence, const struct op_episode *episode)
+{
+	enum op_measure measure = op_measure_of(episode);
+
+	if (measure == OP_M_DISK_WAIT || measure == OP_M_CPU_WAIT)
+		return 4;
+	if (measure >= OP_M_STEAL)
+		return measure >= OP_M_CPU_BUSY ? 3 : 1;
+	return actor_of(evidence, episode)->is_kernel ? 2 : 0;
+}
+
+static int greatest_claim_first(const void *a, const void *b)
+{
+	return OP_COMPARE(((const struct claimed *)b)->claim, ((const struct claimed *)a)->claim);
+}
+
+void op_make_findings(const struct op_evidence *evidence, const struct op_question *question,
+		      struct op_findings *findings)
+{
+	static void (*const placers[])(const struct inquiry *, const struct op_episode *) = {
+		place_deed, place_symptom, place_symptom, place_symptom, place_victim
+	};
+	const struct inquiry inquiry = { evidence, question, findings };
+	OP_AUTO_FREE struct op_episodes episodes = { 0 };
+	OP_AUTO_FREE OP_VEC(struct claimed) order = { 0 };
+
+	op_find_episodes(evidence, question, &episodes);
+	OP_EACH (episode, episodes)
+		OP_PUSH(order, { claim_of(evidence, episode), episode });
+	OP_SORT(order, greatest_claim_first);
+	for (int stage = 0; stage < (int)OP_LEN(placers); stage++)
+		OP_EACH (next, order)
+			if (stage_of(evidence, next->episode) == stage)
+				placers[stage](&inquiry, next->episode);
+	OP_EACH (change, evidence->changes)
+		if (change->type == OP_CHANGE_OOM_KILL &&
+		    op_is_near(evidence, change, question->period, 0))
+			place_oom_kill(&inquiry, change);
+	absorb_consequences(evidence, findings);
+	OP_EACH (finding, *findings) {
+		finding->fit = question->is_pointed ? fit_of(finding->steps, question->period) : 1;
+		if (question->is_narrowed && !concerns_selection(evidence, finding))
+			free_finding(finding);
+	}
+	rank(evidence, findings);
+}
+
+/* Returns the one actor that a waker's name stands for, or OP_MACHINE. The kernel cuts such names.
+ */
+static uint32_t actor_named(const struct op_evidence *evidence, const char *waker,
+			    struct op_steps steps)
+{
+	uint32_t found = OP_MACHINE;
+
+	for (uint32_t i = 0; i < evidence->actors.len; i++) {
+		const char *name = evidence->actors.at[i].name;
+
+		if (!name || !op_starts_with(name, waker) ||
+		    (strlen(waker) < 15 && name[strlen(waker)] && name[strlen(waker)] != ' ') ||
+		    op_rate_in(evidence, op_evidence_find(evidence, OP_M_SWITCHES, i, NULL),
+			       steps) <= 0)
+			continue;
+		if (found != OP_MACHINE)
+			return OP_MACHINE;
+		found = i;
+	}
+	return found;
+}
+
+/* Whoever ends the waits for a lock has held it, and so is the culprit. */
+static void blame_holder(const struct op_evidence *evidence, struct op_findings *findings,
+			 struct op_finding *finding)
+{
+	uint32_t holder = actor_named(evidence, finding->clues.at->label, finding->steps);
+
+	if (holder == OP_MACHINE || holder == finding->culprit)
+		return;
+	OP_EACH (own, *findings)
+		if (own->clues.len && own->culprit == holder &&
+		    covers(own->steps, op_cause_of(finding))) {
+			absorb(own, finding);
+			return;
+		}
+	finding->culprit = holder;
+}
+
+/* Returns the file system that a path is in, by the longest mount point above it; or NULL. */
+static const struct op_series *file_system_of(const struct op_evidence *evidence, const char *path)
+{
+	const struct op_series *found = NULL;
+
+	OP_EACH (series, evidence->series)
+		if (series->measure == OP_M_FILLING && op_starts_with(path, series->name) &&
+		    (path[strlen(series->name)] == '/' || !strcmp(series->name, "/")) &&
+		    (!found || strlen(series->name) > strlen(found->name)))
+			found = series;
+	return found;
+}
+
+/* A disk that fills while its supposed writer writes elsewhere is a finding of its own. */
+static void check_writer(const struct op_evidence *evidence, struct op_findings *findings,
+			 struct op_finding *finding)
+{
+	struct op_clue *filling = (struct op_clue *)op_finding_has(finding, OP_BIT(OP_M_FILLING));
+	const struct op_clue *writes =
+		(const struct op_clue *)op_finding_has(finding, OP_BIT(OP_M_WRITTEN));
+	const struct op_series *written =
+		writes && writes->label ? file_system_of(evidence, writes->label) : NULL;
+
+	if (!filling || !written || written == filling->episode.series)
+		return;
+	struct op_episode apart = filling->episode;
+	double fit = finding->fit;
+
+	*filling = finding->clues.at[--finding->clues.len];
+	open_finding(&(struct inquiry){ .findings = findings }, &apart, OP_MACHINE)->fit = fit;
+}
+
+void op_revise_findings(const struct op_evidence *evidence, struct op_findings *findings)
+{
+	for (size_t i = 0; i < findings->len; i++)
+		check_writer(evidence, findings, &findings->at[i]);
+	OP_EACH (finding, *findings) {
+		if (!finding->clues.len)
+			continue;
+		const struct op_clue *cause = finding->clues.at;
+		enum op_measure measure = op_measure_of(&cause->episode);
+
+		if ((measure == OP_M_LOCK || measure == OP_M_NETWORK) && cause->label)
+			blame_holder(evidence, findings, finding);
+		/* Growth that no stack shows is that of mapped files, and such a function is noise.
+		 */
+		else if ((measure == OP_M_MEMORY || measure == OP_M_FUNCTION) &&
+			 finding->clues.len == 1 && cause->where.end == OP_TOO_FEW_SAMPLES &&
+			 !finding->oom_kill)
+			free_finding(finding);
+	}
+	rank(evidence, findings);
+}
+
+void op_findings_deinit(struct op_findings *findings)
+{
+	OP_EACH (finding, *findings)
+		free_finding(finding);
+	free(findings->at);
+	*findings = (struct op_findings){ 0 };
+}

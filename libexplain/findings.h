@@ -1,0 +1,69 @@
+/* A finding is one incident: the episode that caused it, with all the others that belong to it. */
+#pragma once
+
+#include "libexplain/descent.h"
+#include "libexplain/episodes.h"
+
+/* An episode, with what its stacks tell. The caller of libexplain fills in all but the first. */
+struct op_clue {
+	struct op_episode episode;
+	struct op_whereabouts where;
+	const char *label;  /* The file, or the process that ended the waits, if one has most. */
+	const char *source; /* The function's source file and line, or NULL. */
+};
+
+struct op_finding {
+	/* The first is the cause. The rest are the culprit's other episodes, effects and symptoms.
+	 */
+	OP_VEC(struct op_clue) clues;
+	struct op_steps steps;
+	uint32_t culprit; /* It is OP_MACHINE if no actor is to blame. */
+	const struct op_change *oom_kill;
+	unsigned days_alike, days_known; /* On how many of the days before it happened too. */
+	bool is_examined;		 /* It is for the caller. */
+	double fit;			 /* How well its time fits the question, up to 1. */
+	double score;
+};
+
+struct op_findings {
+	struct op_finding *at;
+	size_t len, cap;
+};
+
+/* Groups the episodes of the question's period into findings, and ranks them. */
+void op_make_findings(const struct op_evidence *evidence, const struct op_question *question,
+		      struct op_findings *findings);
+/* Corrects the findings by what their stacks tell, and ranks them again. */
+void op_revise_findings(const struct op_evidence *evidence, struct op_findings *findings);
+void op_findings_deinit(struct op_findings *findings);
+
+static inline const struct op_episode *op_cause_of(const struct op_finding *finding)
+{
+	return &finding->clues.at->episode;
+}
+
+/* Returns the finding's first episode that has one of these measures, given as bits; or NULL. */
+const struct op_episode *op_finding_has(const struct op_finding *finding, unsigned measures);
+#define OP_BIT(measure) (1U << (measure))
+#define OP_TRANSFERS (OP_BIT(OP_M_READ) | OP_BIT(OP_M_WRITTEN) | OP_BIT(OP_M_SYNC))
+
+/* Whether the clue is a wait of some actor other than the culprit. */
+bool op_is_effect(const struct op_finding *finding, const struct op_clue *clue);
+/* Whether the actor first appeared as these steps began, or in them. */
+bool op_is_newcomer(const struct op_evidence *evidence, const struct op_actor *actor,
+		    struct op_steps steps);
+/* Whether the change happened in the steps, or up to `lead_ns` before them. */
+bool op_is_near(const struct op_evidence *evidence, const struct op_change *change,
+		struct op_steps steps, uint64_t lead_ns);
+
+/* Whether it comes back so often in the evidence that it is a part of the usual load. */
+static inline bool op_is_usual(const struct op_finding *finding)
+{
+	return op_cause_of(finding)->repeats && !finding->oom_kill;
+}
+
+/* Whether it happens at this time on most days. */
+static inline bool op_is_routine(const struct op_finding *finding)
+{
+	return finding->days_alike >= 2 && !finding->oom_kill;
+}

@@ -1,0 +1,104 @@
+"""opwhy's formats and terms, on one staged incident. "make check-incidents" stages many more."""
+import contextlib
+import json
+import re
+import shutil
+import time
+
+import pytest
+
+from conftest import public_folder
+from stage import Stage
+from support import NIGHT, needs, needs_bpf, refused, run, sanitized
+from test_html import chromium, page  # noqa: F401
+
+pytestmark = needs_bpf
+NAME = 'shop "1"|<b>'
+
+
+@pytest.fixture(scope="module")
+def staged(tools):
+    """One service leaks and another has a contended lock, beside one that is well. Do not change it."""
+    stage = Stage(public_folder(), calm=10, ill=10)
+    with contextlib.ExitStack() as stage.scene:
+        stage.scene.callback(stage.session.ctl, "--shutdown")
+        stage.native("website", "well")
+        ill = stage.native(NAME, "leak"), stage.native("indexer", "lock")
+        stage.session.ctl("--preset=service", "--max-cpu=none", "--window=1", "--start")
+        stage.sicken(*ill)
+    yield stage
+    shutil.rmtree(stage.folder)
+
+
+def why(session, *args, **options):
+    return session.tool(sanitized("opwhy"), *args, **options)
+
+
+def findings(session, *args):
+    return json.loads(why(session, "--format=json", "--top=0", *args).out)["findings"]
+
+
+@pytest.mark.parametrize("has_period", [False, True])
+def test_two_incidents_at_once_are_two_findings(staged, has_period):
+    found = findings(staged.session, "command:shop*,indexer", *[f"--since=@{staged.span[0]:.0f}"] * has_period)
+    assert {(finding["kind"], finding["culprit"]["process"], finding["function"]) for finding in found if finding["confident"]} >= {
+        ("memory", NAME, "cache_result"), ("lock", "indexer", "update_index")}
+
+
+def test_the_text_has_a_command_that_shows_the_evidence(staged):
+    text = next(part for part in why(staged.session, "shop*").out.split("\n\n") if " grew from " in part)
+    assert re.search(r"Where +main > handle_request > cache_result.*\(incident.c:\d+\)", text)
+    assert "cache_result" in run("sh", "-c", re.search(r"See +(.*)", text)[1]).out
+
+
+def test_a_service_that_was_well_is_not_blamed(staged):
+    assert not [finding for finding in findings(staged.session, "website") if (finding["culprit"] or {}).get("process") == "website"]
+
+
+def test_the_check_has_one_line_and_a_status(staged, work):
+    assert re.fullmatch(r"OPWHY WARNING - [^|\n]* \| findings=\d;;;0\n", why(staged.session, "--check", "shop*", status=1).out)
+    early = f"--until=@{staged.span[0] - 7:.0f}"
+    assert why(staged.session, "--check", "shop*", early).out.startswith("OPWHY OK - Nothing stands out. |")
+    for wrong in "--session-dir=nowhere", "--since=soon", "--colour":
+        assert re.fullmatch(r"OPWHY UNKNOWN - .*\n", run("opwhy", wrong, "--check", status=3).out)
+
+
+@needs("promtool")
+def test_prometheus_accepts_the_metrics(staged):
+    metrics = why(staged.session, "--format=prometheus", "shop*").out
+    run("promtool", "check", "metrics", input=metrics.encode())
+    assert "\nopwhy_state 1\n" in metrics and 'culprit="shop \\"1\\"|<b>"' in metrics
+
+
+@needs("chromium", "chromedriver")
+def test_the_page_links_a_finding_to_its_flame_graph_process_and_source(staged, page, work):  # noqa: F811
+    why(staged.session, "--format=html", "-o", "page.html", "shop*")
+    page.show()
+    assert f"{NAME} grew from" in page.text("#findings")
+    page.click("Flame graph")
+    assert re.search(r"\d MB", page.text("#selected")) and NAME in page.text("#without-cgroup")
+    page.click("Process")
+    assert NAME in page.text("main") and "indexer" not in page.text("main")
+    page.click("Source")
+    assert page.text("#function") == "cache_result" and "memset(kept" in page.text("main")
+
+
+def test_an_archive_has_the_same_answer(staged, work):
+    staged.session.tool("oparchive", "-o", "archive")
+    assert "cache_result" in run("opwhy", "archive:archive", "shop*").out
+
+
+def test_what_happens_every_night_is_routine(session):
+    for night in range(3):
+        session.replay(NIGHT + night * 86400, 1200, workers=2)
+    (first,), (last,) = (findings(session, f"--since=@{start + 540}", "--until=+3m") for start in (NIGHT, NIGHT + 2 * 86400))
+    assert first["culprit"]["process"] == last["culprit"]["process"] == "worker0"
+    assert (first["routine"], last["routine"]) == (False, True) and findings(session, "--since=@%d" % NIGHT, "--until=+8m") == []
+    assert why(session, "--check", status=3).out.startswith("OPWHY UNKNOWN - nothing was recorded")
+
+
+def test_bad_questions_are_refused(staged, recorded):
+    for words, phrase in ((["unit:nothing"], "no process of that time matches 'unit:nothing'"), (["event:io"], "does not take 'event:io'"),
+                          ([f"--since=@{time.time() + 3600:.0f}"], "nothing was recorded in that period"), (["--format=xml"], "prometheus")):
+        refused(why(staged.session, *words, status=1), phrase)
+    refused(why(recorded, status=1), "without metrics")
