@@ -212,3 +212,87 @@ def dearer_after_a_deploy(stage):
         new.rename(stage.folder / "checkout")
         stage.native("checkout", "dearer", "now")
     return [("checkout", "render_page")]
+
+
+@held_out
+def python_dearer_function(stage):
+    return service_falls_ill(stage, "basket.py", "dearer", "price_basket")
+
+
+@held_out
+def python_leak(stage):
+    return service_falls_ill(stage, "login.py", "leak", "remember_session")
+
+
+@held_out
+def python_writes(stage):
+    return service_falls_ill(stage, "audit.py", "write", "write_audit_trail")
+
+
+@held_out
+def python_lock(stage):
+    return service_falls_ill(stage, "stock.py", "lock", "reserve_stock")
+
+
+@held_out
+def file_lock_of_another_program(stage):
+    holder = stage.native("janitor", "hold-spool")
+    stage.native("printer", "spool")
+    stage.sicken(holder)
+    return [("janitor", None)]
+
+
+@held_out
+def backend_gets_dearer_and_its_client_waits(stage):
+    port = stage.port()
+    backend = stage.native("planner", "busy-backend", port)
+    time.sleep(0.3)
+    stage.native("gateway", "client", port)
+    stage.sicken(backend)
+    return [("planner", "plan_query")]
+
+
+@held_out
+def hog_meets_its_quota(stage):
+    move, _ = in_cgroup(stage, "met", 40000)
+    service = stage.native("thumbnails", "hog")
+    move(service)
+    stage.sicken(service)
+    return [("thumbnails", "crunch_numbers")]
+
+
+@held_out
+def postgresql_bulk_load(stage):
+    pgbench = postgresql(stage)
+    with stage.incident():
+        stage.start(*pgbench("load.sql", "create temp table t as select repeat('x', 1500) from generate_series(1, 20000); drop table t;",
+                             "-R", "2"))
+    return [("postgres", "*")]
+
+
+@held_out
+def nginx_floods_its_log(stage):
+    address = nginx(stage, f"access_log {stage.folder}/access.log; return 200 hello;")
+    with stage.incident():
+        stage.start("curl", "-s", "--rate", "1000/s", "-A", "a" * 8000, "-e", "b" * 8000, f"{address}/logged?[1-100000]")
+    return [("nginx", "*")]
+
+
+@held_out
+def hog_and_slow_peer_at_once(stage):
+    port = stage.port()
+    backend = stage.native("faraway", "backend", port)
+    time.sleep(0.3)
+    stage.native("portal", "client", port)
+    with stage.incident():
+        backend.send_signal(signal.SIGUSR1)
+        stage.python("batch.py", "hog", "now")
+    return [("portal", "ask_backend"), ("batch.py", "rebuild_report")]
+
+
+@held_out
+def three_hogs_of_one_program_starve_the_rest(stage):
+    with stage.incident():
+        for _ in range(3):
+            stage.native("scanner", "kernel", "now")
+    return [("scanner", "gather_entropy")]
