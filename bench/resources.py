@@ -5,7 +5,6 @@ import re
 import shutil
 import signal
 import statistics
-import subprocess
 import time
 from pathlib import Path
 from typing import Callable, Iterator

@@ -151,7 +151,8 @@ static struct op_error *load_all(struct op_unwinder *unwinder, struct op_samplin
 		return op_fail_errno("cannot map its tables");
 	unwinder->table->depth = OP_MIN(depth, OP_MOST_WALKED);
 	unwinder->table->most_ns = (uint32_t)OP_MIN(
-		(OP_MAX(OP_SECOND / rate, INTERRUPT_NS) - INTERRUPT_NS) / 2, LONGEST_WALK_NS);
+		(OP_MAX(OP_SECOND / OP_MAX(rate, 1), INTERRUPT_NS) - INTERRUPT_NS) / 2,
+		LONGEST_WALK_NS);
 	unwinder->table->stack_bytes = sampling->stack_size & ~7U;
 	unwinder->table->page_size = (uint32_t)getpagesize();
 	sampling->attacher = (struct op_attacher){ attach, unwinder };

@@ -242,7 +242,8 @@ struct op_error *op_query_make(struct op_query_args *args, const struct op_list 
 		if (!fnmatch("[0-9]*:[0-9][0-9]", *word, 0) && access(*word, F_OK))
 			return op_remedy(
 				op_fail("'%s' stands by itself, and looks like a time", *word),
-				"quote a time that has a space in it: --since='yesterday 03:00'");
+				"give it with --since or --until, and quote a time that has a "
+				"space in it: --since='yesterday 03:00'");
 		op_list_add(&terms, *word);
 	}
 	OP_TRY(parse_flags(args));

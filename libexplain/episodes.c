@@ -174,6 +174,17 @@ static void scan(const struct search *search, struct op_steps within, unsigned d
 	}
 }
 
+static uint32_t first_measured(const struct search *search)
+{
+	enum op_measure measure = search->series->measure;
+	uint64_t since_ns = search->evidence->waits_since_wall_ns;
+
+	return since_ns && (measure == OP_M_SYNC ||
+			    (measure >= OP_M_LOCK && measure <= OP_M_DISK_WAIT))
+		       ? (uint32_t)OP_COUNT_UP_TO(search->evidence->steps, since_ns - 1)
+		       : 0;
+}
+
 static double variance_of_mean(const struct search *search, struct op_steps steps, double mean)
 {
 	double sum = 0, count = steps.end - steps.first;
@@ -194,7 +205,8 @@ static void compare_period(const struct search *search)
 
 	if (born + OP_SETTLING_STEPS <= period.first)
 		other.first = born;
-	if (period.first < LEAST_CALM_STEPS)
+	other.first = OP_MAX(other.first, first_measured(search));
+	if (period.first < other.first + LEAST_CALM_STEPS)
 		other = (struct op_steps){ period.end, (uint32_t)search->evidence->steps.len };
 	if (other.end - other.first < LEAST_CALM_STEPS)
 		return;
@@ -229,6 +241,7 @@ static void find_failures(const struct search *search)
 		struct op_episode episode = episode_of(evidence, search->series, run, 0);
 
 		if (op_excess_of(&episode) > LEAST_FAILURES - 0.5 &&
+		    episode.value * 4 * FAILURE_GAP_SECONDS >= 1 &&
 		    episode.value >= 0.8 * op_rate_in(evidence, exits, run))
 			OP_PUSH(*search->out, episode);
 		i = run.end;
@@ -277,6 +290,8 @@ static void find_climbs(const struct search *search, struct op_steps within, uns
 
 	if (top == first || to - from < least_growth(search, from, to))
 		return;
+	struct op_steps earlier = { within.first, first + 1 }, later = { top + 1, within.end };
+
 	while (op_value_at(series, first + 1) <= from + 0.03 * (to - from))
 		first++;
 	while (top > first + 1 && op_value_at(series, top - 1) >= to - 0.02 * (to - from))
@@ -287,8 +302,8 @@ static void find_climbs(const struct search *search, struct op_steps within, uns
 				.usual = op_value_at(series, first) });
 	if (depth == 2 * MOST_NESTING)
 		return;
-	find_climbs(search, (struct op_steps){ within.first, first + 1 }, depth + 1);
-	find_climbs(search, (struct op_steps){ top + 1, within.end }, depth + 1);
+	find_climbs(search, earlier, depth + 1);
+	find_climbs(search, later, depth + 1);
 }
 
 static int earliest_first(const void *a, const void *b)
@@ -339,6 +354,60 @@ static bool any_overlaps(const struct op_episodes *episodes, struct op_steps per
 	return false;
 }
 
+/*
+ * Whether a program only took up where it or its namesake left off, as after a restart or in a new
+ * container. If it does much more than that, the episode's usual value becomes the namesake's.
+ */
+static bool is_takeover(const struct op_evidence *evidence, struct op_episode *episode)
+{
+	const struct op_series *own = episode->series;
+	bool is_memory = own->measure == OP_M_MEMORY;
+	double before = 0;
+
+	if (own->actor == OP_MACHINE || own->measure == OP_M_FAILURES ||
+	    episode->usual > episode->value / 5 || (is_memory && was_killed(evidence, own->actor)))
+		return false;
+	const struct op_actor *actor = &evidence->actors.at[own->actor];
+
+	for (uint32_t i = 0; i < evidence->actors.len; i++) {
+		const struct op_actor *other = &evidence->actors.at[i];
+		const struct op_series *series =
+			op_actor_name(other) == op_actor_name(actor) && other->user == actor->user
+				? op_evidence_find(evidence, own->measure, i, own->name)
+				: NULL;
+
+		for (size_t step = 0; series && is_memory && step < episode->steps.first; step++)
+			before = fmax(before, op_value_at(series, step));
+		if (!series || series == own || is_memory)
+			continue;
+		struct op_episode theirs = op_measure_episode(evidence, series, episode->steps);
+
+		before += theirs.value < theirs.usual / 2 ? -op_rise_of(&theirs) : 0;
+	}
+	episode->usual += is_memory ? 0 : before;
+	return episode->value < (is_memory ? 1.25 : 1.5) * before;
+}
+
+double op_share_of_rise(const struct op_evidence *evidence, const struct op_episode *episode)
+{
+	enum op_measure measure = op_measure_of(episode);
+	bool is_transfer = measure == OP_M_READ || measure == OP_M_WRITTEN;
+	double others = 0;
+
+	if (measure != OP_M_CPU && !is_transfer)
+		return 1;
+	OP_EACH (series, evidence->series)
+		if (series != episode->series &&
+		    (is_transfer ? series->measure == OP_M_READ || series->measure == OP_M_WRITTEN
+				 : series->measure == measure)) {
+			struct op_episode other =
+				op_measure_episode(evidence, series, episode->steps);
+
+			others += op_rise_of(&other);
+		}
+	return op_rise_of(episode) / (op_rise_of(episode) + fmax(others, 0));
+}
+
 void op_find_episodes(const struct op_evidence *evidence, const struct op_question *question,
 		      struct op_episodes *out)
 {
@@ -359,15 +428,18 @@ void op_find_episodes(const struct op_evidence *evidence, const struct op_questi
 		} else if (series->measure == OP_M_FAILURES) {
 			find_failures(&search);
 		} else {
-			scan(&search, all, 0);
+			scan(&search, (struct op_steps){ first_measured(&search), all.end }, 0);
 			if (question->is_pointed && !any_overlaps(&own, question->period))
 				compare_period(&search);
 		}
 		OP_SORT(own, earliest_first);
 		OP_EACH (episode, own) {
 			episode->repeats = count_repeats(evidence, episode, own.at, own.len);
-			if (is_in(episode->steps, question->period))
-				OP_PUSH(*out, *episode);
+			if (!is_in(episode->steps, question->period) ||
+			    is_takeover(evidence, episode))
+				continue;
+			episode->share = op_share_of_rise(evidence, episode);
+			OP_PUSH(*out, *episode);
 		}
 	}
 }

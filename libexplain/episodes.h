@@ -9,6 +9,7 @@ struct op_episode {
 	double seconds;
 	/* The mean amount in a second, in it and usually. For a level, the peak and the start. */
 	double value, usual;
+	double share; /* See `op_share_of_rise`. Only `op_find_episodes` sets it. */
 	/* How many episodes of this series are like it, if they are so many as to be usual; or 0.
 	 */
 	unsigned repeats;
@@ -33,6 +34,13 @@ void op_find_episodes(const struct op_evidence *evidence, const struct op_questi
 /* Compares some steps of a series of amounts with those before them, however alike they are. */
 struct op_episode op_measure_episode(const struct op_evidence *evidence,
 				     const struct op_series *series, struct op_steps steps);
+
+/*
+ * Returns an episode's part of the rise of all the actors together, in CPU time or in bytes read
+ * and written. It is 1 for any other measure.
+ */
+double op_share_of_rise(const struct op_evidence *evidence, const struct op_episode *episode);
+#define OP_LEAST_SHARE 0.2 /* With a smaller one, an actor is not the cause of a shortage. */
 
 static inline enum op_measure op_measure_of(const struct op_episode *episode)
 {

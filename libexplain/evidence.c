@@ -150,11 +150,18 @@ struct op_steps op_steps_before(const struct op_evidence *evidence, uint32_t act
 bool op_change_is_about(const struct op_change *change, const struct op_actor *actor)
 {
 	OP_AUTO_FREE char *process = op_format("%s (PID ", op_actor_name(actor));
-	const char *found = strstr(change->text, process);
-	const char *service = actor->container ? actor->container : actor->unit;
+	const char *text = change->text, *place = actor->container ? actor->container : actor->unit;
+	char *rest;
 
 	if (change->type == OP_CHANGE_RESTART)
-		return service && strstr(change->text, service);
-	return found && (found == change->text ||
-			 op_starts_with(found - OP_MIN(found - change->text, 6), "ended "));
+		return actor->unit && op_starts_with(text, actor->unit) &&
+		       text[strlen(actor->unit)] == ' ';
+	if (change->type == OP_CHANGE_OOM_KILL && strstr(text, "ended "))
+		text = strstr(text, "ended ") + strlen("ended ");
+	if (!op_starts_with(text, process))
+		return false;
+	unsigned long pid = strtoul(text + strlen(process), &rest, 10);
+	OP_AUTO_FREE char *ending = op_format(", in %s)", place ? place : "");
+
+	return actor->pid ? pid == actor->pid : *rest == ')' || op_starts_with(rest, ending);
 }

@@ -36,6 +36,7 @@ enum op_measure {
 	OP_M_SYSTEM,
 	OP_M_EXITS,
 	OP_M_SWITCHES,
+	OP_M_MEMBER, /* The CPU time of the program in a swarm that the series is named for. */
 	OP_MEASURES,
 };
 
@@ -84,7 +85,7 @@ enum op_change_type {
 
 struct op_change {
 	uint64_t wall_ns;
-	const char *text; /* A process appears in it as "NAME (PID ". */
+	const char *text; /* A process appears in it as "NAME (PID 7, in SERVICE)". */
 	enum op_change_type type;
 };
 
@@ -95,6 +96,7 @@ struct op_evidence {
 	OP_VEC(struct op_series) series;
 	OP_VEC(struct op_change) changes; /* They are in order of time. */
 	double cpus, memory_bytes;
+	uint64_t waits_since_wall_ns; /* Waits and syncs were not recorded before this. */
 
 	struct op_strings strings;
 	struct op_index actor_index, series_index;

@@ -1,5 +1,6 @@
 #include "libexplain/wording.h"
 
+#include "libexplain/weighing.h"
 #include "libutil/when.h"
 
 #include <math.h>
@@ -15,25 +16,25 @@ static const struct {
 	const char *name, *unit;
 	const char *object; /* What a wait was for. */
 } measures[OP_M_SYSTEM] = {
-	[OP_M_CPU] = { "cpu", "cpus" },
-	[OP_M_FUNCTION] = { "function", "cpus" },
-	[OP_M_READ] = { "read", "bytes per second" },
-	[OP_M_WRITTEN] = { "write", "bytes per second" },
+	[OP_M_CPU] = { "cpu", "cpus", "" },
+	[OP_M_FUNCTION] = { "function", "cpus", "" },
+	[OP_M_READ] = { "read", "bytes per second", "" },
+	[OP_M_WRITTEN] = { "write", "bytes per second", "" },
 	[OP_M_SYNC] = { "sync", "threads", "in syncs" },
-	[OP_M_MEMORY] = { "memory", "bytes" },
-	[OP_M_FAILURES] = { "failures", "per second" },
+	[OP_M_MEMORY] = { "memory", "bytes", "" },
+	[OP_M_FAILURES] = { "failures", "per second", "" },
 	[OP_M_LOCK] = { "lock", "threads", "for a lock" },
 	[OP_M_NETWORK] = { "network", "threads", "for a peer" },
 	[OP_M_THROTTLED] = { "throttling", "threads", "for its CPU quota" },
 	[OP_M_DISK_WAIT] = { "disk-wait", "threads", "for the disk" },
 	[OP_M_CPU_WAIT] = { "cpu-wait", "threads", "for a CPU" },
-	[OP_M_STEAL] = { "steal", "share" },
-	[OP_M_INTERRUPTS] = { "interrupts", "share" },
-	[OP_M_SWAPPING] = { "swapping", "bytes per second" },
-	[OP_M_FILLING] = { "disk-space", "bytes" },
-	[OP_M_CGROUP_THROTTLED] = { "throttling", "share" },
-	[OP_M_CPU_BUSY] = { "cpu-busy", "share" },
-	[OP_M_DISK_BUSY] = { "disk-busy", "share" },
+	[OP_M_STEAL] = { "steal", "share", "" },
+	[OP_M_INTERRUPTS] = { "interrupts", "share", "" },
+	[OP_M_SWAPPING] = { "swapping", "bytes per second", "" },
+	[OP_M_FILLING] = { "disk-space", "bytes", "" },
+	[OP_M_CGROUP_THROTTLED] = { "throttling", "share", "" },
+	[OP_M_CPU_BUSY] = { "cpu-busy", "share", "" },
+	[OP_M_DISK_BUSY] = { "disk-busy", "share", "" },
 };
 
 const char *op_measure_name(enum op_measure measure)
@@ -112,21 +113,24 @@ struct op_episode op_symptom_of(const struct op_evidence *evidence,
 	struct op_episode busy =
 		busiest(evidence, finding, is_transfer ? OP_M_DISK_BUSY : OP_M_CPU_BUSY);
 
-	return busy.value >= SATURATED && op_rise_of(&busy) >= 0.1 ? busy : *cause;
+	return busy.series && op_share_of_rise(evidence, cause) >= OP_LEAST_SHARE &&
+			       busy.value >= SATURATED && op_rise_of(&busy) >= 0.1
+		       ? busy
+		       : *cause;
 }
 
-static const struct op_actor *actor_of(const struct op_evidence *evidence,
-				       const struct op_episode *episode)
+static char *describe_actors_symptom(const struct op_evidence *evidence,
+				     const struct op_episode *episode)
 {
-	return &evidence->actors.at[episode->series->actor];
-}
-
-static char *describe_actors_symptom(const struct op_actor *actor, const struct op_episode *episode)
-{
+	const struct op_actor *actor = op_actor_of(evidence, episode);
 	const char *name = op_actor_name(actor);
 	double value = episode->value, usual = episode->usual;
 	enum op_measure measure = op_measure_of(episode);
 
+	if (op_is_newcomer(evidence, actor, episode->steps) && measure == OP_M_CPU && usual < 0.005)
+		return op_format("%s started, and used %.0f%% of a CPU.", name, 100 * value);
+	if (op_is_newcomer(evidence, actor, episode->steps) && measure == OP_M_MEMORY)
+		return op_format("%s started, and took %s of memory.", name, size_of(value).text);
 	switch (measure) {
 	case OP_M_CPU:
 		return op_format("%s used %.0f%% of a CPU, and usually uses %.0f%%.", name,
@@ -174,8 +178,10 @@ char *op_describe_symptom(const struct op_evidence *evidence, const struct op_fi
 		return op_format("The machine was swapping %s a second, and usually swaps %s.",
 				 size_of(symptom.value).text, size_of(symptom.usual).text);
 	case OP_M_FILLING:
-		return op_format("A disk was filling up: %s went from %.0f%% to %.0f%% full.",
-				 series->name, usual / series->capacity, value / series->capacity);
+		return op_format(
+			"A disk was filling up: %s grew by %s, from %.0f%% to %.0f%% full.",
+			series->name, size_of(op_rise_of(&symptom)).text, usual / series->capacity,
+			value / series->capacity);
 	case OP_M_CGROUP_THROTTLED:
 		return op_format("The cgroup %s was throttled for %.0f%% of the time, and usually "
 				 "is for %.0f%%.",
@@ -189,7 +195,7 @@ char *op_describe_symptom(const struct op_evidence *evidence, const struct op_fi
 			"The disk was saturated: %s was %.0f%% busy, and is usually %.0f%%.",
 			series->name, fmin(value, 100), usual);
 	default:
-		return describe_actors_symptom(actor_of(evidence, &symptom), &symptom);
+		return describe_actors_symptom(evidence, &symptom);
 	}
 }
 
@@ -240,23 +246,19 @@ char *op_describe_deed(const struct op_clue *clue)
 	}
 }
 
-/* Returns the culprit's part of the rise of all the actors together, or 0 if there is no telling.
- */
-static double share_of_rise(const struct op_evidence *evidence, const struct op_episode *cause)
+/* Returns the program that has most of a swarm's rise in CPU time, or NULL. */
+static const char *main_member(const struct op_evidence *evidence, const struct op_episode *cause)
 {
-	enum op_measure measure = op_measure_of(cause);
-	double all = op_rise_of(cause);
+	OP_EACH (series, evidence->series) {
+		if (series->measure != OP_M_MEMBER || series->actor != cause->series->actor ||
+		    op_measure_of(cause) != OP_M_CPU)
+			continue;
+		struct op_episode own = op_measure_episode(evidence, series, cause->steps);
 
-	if (measure != OP_M_CPU && measure != OP_M_READ && measure != OP_M_WRITTEN)
-		return 0;
-	OP_EACH (series, evidence->series)
-		if (series->measure == measure && series != cause->series) {
-			struct op_episode other =
-				op_measure_episode(evidence, series, cause->steps);
-
-			all += fmax(op_rise_of(&other), 0);
-		}
-	return op_rise_of(cause) / all;
+		if (op_rise_of(&own) >= 0.6 * op_rise_of(cause))
+			return series->name;
+	}
+	return NULL;
 }
 
 char *op_describe_cause(const struct op_evidence *evidence, const struct op_finding *finding)
@@ -269,20 +271,22 @@ char *op_describe_cause(const struct op_evidence *evidence, const struct op_find
 	const struct op_actor *actor = &evidence->actors.at[finding->culprit];
 	OP_AUTO_FREE char *who = op_describe_actor(actor);
 	OP_AUTO_FREE char *deed = op_describe_deed(finding->clues.at);
-	double share = share_of_rise(evidence, cause);
+	bool has_share = op_measure_of(cause) <= OP_M_WRITTEN && !cause->series->name;
 	double exits =
 		op_rate_in(evidence, op_evidence_find(evidence, OP_M_EXITS, finding->culprit, NULL),
 			   cause->steps);
 
 	if (finding->culprit != cause->series->actor)
-		return op_format("%s %s.", who,
-				 op_measure_of(cause) == OP_M_LOCK ? "held the lock"
-								   : "was slow to answer");
+		return op_format("%s held the lock.", who);
 	op_put_format(&text, "%s %s", who, deed);
-	if (share > 0)
-		op_put_format(&text, ": %.0f%% of the rise", 100 * share);
+	if (has_share)
+		op_put_format(&text, ": %.0f%% of the rise",
+			      100 * op_share_of_rise(evidence, cause));
 	if (!actor->name)
 		op_put_format(&text, ". There were %.0f of them", exits * cause->seconds);
+	if (main_member(evidence, cause))
+		op_put_format(&text, ", and most of the time was in %s",
+			      main_member(evidence, cause));
 	op_put_format(&text, ".");
 	return op_buffer_text(&text);
 }
@@ -299,6 +303,8 @@ char *op_describe_path(const struct op_clue *clue)
 		if (i < where->function_at && !text.len &&
 		    (*name == '_' || !where->path.at[i] || op_starts_with(name, "clone") ||
 		     !strcmp(name, "start_thread")))
+			continue;
+		if (i && !where->path.at[i] && !where->path.at[i - 1])
 			continue;
 		if (i <= where->function_at + SHOWN_CALLEES || i + 1 == where->path.len)
 			op_put_format(&text, "%s%s", text.len ? " > " : "", name);
@@ -364,19 +370,20 @@ char *op_describe_limit(const struct op_evidence *evidence, const struct op_find
 			"No stack is recorded when a process fails; see its log or its core dump.");
 	if (cause->where.end == OP_FUNCTION_FOUND)
 		return NULL;
-	return op_strdup(evidence->actors.at[finding->culprit].name
-				 ? ends[cause->where.end]
-				 : "The time went into starting and running many programs.");
+	if (!evidence->actors.at[finding->culprit].name && measure == OP_M_CPU &&
+	    !main_member(evidence, &cause->episode))
+		return op_strdup("The time is spread over several short programs.");
+	return op_strdup(ends[cause->where.end]);
 }
 
 static bool concerns(const struct op_evidence *evidence, const struct op_finding *finding,
 		     const struct op_change *change)
 {
 	if (change->type == OP_CHANGE_GENERAL)
-		return change->wall_ns <= evidence->steps.at[finding->steps.first].until_wall_ns;
+		return true;
 	OP_EACH (clue, finding->clues)
 		if (clue->episode.series->actor != OP_MACHINE &&
-		    op_change_is_about(change, actor_of(evidence, &clue->episode)))
+		    op_change_is_about(change, op_actor_of(evidence, &clue->episode)))
 			return change != finding->oom_kill;
 	return false;
 }
@@ -418,10 +425,8 @@ void op_describe_changes(const struct op_evidence *evidence, const struct op_fin
 
 bool op_is_confident(const struct op_finding *finding)
 {
-	enum op_measure measure = op_measure_of(op_cause_of(finding));
-
 	return finding->culprit != OP_MACHINE &&
-	       (measure != OP_M_NETWORK || finding->culprit != op_cause_of(finding)->series->actor);
+	       op_measure_of(op_cause_of(finding)) != OP_M_NETWORK;
 }
 
 bool op_is_critical(const struct op_evidence *evidence, const struct op_finding *finding)
@@ -429,8 +434,6 @@ bool op_is_critical(const struct op_evidence *evidence, const struct op_finding 
 	struct op_episode symptom = op_symptom_of(evidence, finding);
 	enum op_measure measure = op_measure_of(&symptom);
 
-	if (measure == OP_M_FILLING)
-		return symptom.value >= 0.9 * symptom.series->capacity;
-	return finding->oom_kill || measure == OP_M_FAILURES ||
-	       (measure >= OP_M_STEAL && symptom.seconds >= 300);
+	return finding->is_grave ||
+	       (measure >= OP_M_STEAL && measure != OP_M_FILLING && symptom.seconds >= 300);
 }

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "libexplain/findings.h"
+#include "libexplain/finding.h"
 #include "libutil/text.h"
 
 /* Returns the episode that a person would have noticed. Its series is the finding's symptom. */

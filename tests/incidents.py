@@ -36,8 +36,8 @@ def stage_all(results, chosen):
                 with contextlib.ExitStack() as stage.scene:
                     began = time.time()
                     truths = SCENES[name](stage) if name in SCENES else time.sleep(QUIET_SECONDS)
-                    staged.append({"name": name, "span": stage.span if truths else (began, time.time()), "truths": truths,
-                                   "ended": time.time()})
+                    staged.append({"name": name, "span": stage.span if truths else (began, time.time()),
+                                   "truths": truths, "ended": time.time()})
                 print("staged", name, flush=True)
             stage.scene = background
             time.sleep(4)
@@ -58,14 +58,16 @@ def is_true(finding, scene):
     """A finding may stop at the culprit. One that began earlier may be of the start of a busy service."""
     began = datetime.datetime.fromisoformat(finding["start"]).timestamp()
     return any(names(finding, culprit, function) or names(finding, culprit, None)
-               or (began < scene["span"][0] - 6 and names(finding, culprit, "*")) for culprit, function in scene["truths"])
+               or (began < scene["span"][0] - 6 and names(finding, culprit, "*"))
+               for culprit, function in scene["truths"])
 
 
 def judge(session, scene):
     """Returns whether the first findings are right, whether they are found unasked, and the wrong ones."""
     span, truths = scene["span"], scene["truths"]
     pointed = ask(session, f"--since=@{span[0]:.0f}", f"--until=@{span[1]:.0f}")
-    unasked = [finding for finding in ask(session, "--top=0", f"--until=@{scene['ended'] + 4:.0f}") if overlaps(finding, span)]
+    unasked = [finding for finding in ask(session, "--top=0", f"--until=@{scene['ended'] + 4:.0f}")
+               if overlaps(finding, span)]
     is_right, is_found = (all(any(names(finding, *truth) for finding in findings) for truth in truths)
                           for findings in (pointed[:len(truths)], unasked))
     wrong = [finding for finding in pointed + unasked if finding["confident"] and not is_true(finding, scene)]
@@ -83,7 +85,8 @@ def judge_all(results):
                 verdicts[scene["name"] in HELD_OUT].append(judge(staged.parent / "session", scene))
             else:
                 count = len(ask(staged.parent / "session", "--top=0"))
-                print(f"{'MISS' if count else 'ok  '} {scene['name']}: {count} findings in {scene['span'][1] - scene['span'][0]:.0f} s")
+                print(f"{'MISS' if count else 'ok  '} {scene['name']}: {count} findings in "
+                      f"{scene['span'][1] - scene['span'][0]:.0f} s")
                 false_alarms += count
     passes = not false_alarms
     for is_held_out, rows in verdicts.items():

@@ -62,8 +62,8 @@ def nginx(stage, logged="return 200 hello;"):
 
 def in_cgroup(stage, name, quota_us):
     """Returns a function that moves a process into a new cgroup, and a file that holds its quota."""
-    group = next(path / f"opscope-test-{os.getpid()}-{name}" for path in map(Path, ("/sys/fs/cgroup/cpu", "/sys/fs/cgroup"))
-                 if (path / "cgroup.procs").exists())
+    tops = map(Path, ("/sys/fs/cgroup/cpu", "/sys/fs/cgroup"))
+    group = next(top for top in tops if (top / "cgroup.procs").exists()) / f"opscope-test-{os.getpid()}-{name}"
     group.mkdir()
     stage.scene.callback(group.rmdir)
     quota = next(path for path in (group / "cpu.max", group / "cpu.cfs_quota_us") if path.exists())
@@ -265,8 +265,8 @@ def hog_meets_its_quota(stage):
 def postgresql_bulk_load(stage):
     pgbench = postgresql(stage)
     with stage.incident():
-        stage.start(*pgbench("load.sql", "create temp table t as select repeat('x', 1500) from generate_series(1, 20000); drop table t;",
-                             "-R", "2"))
+        stage.start(*pgbench("load.sql", "create temp table t as select repeat('x', 1500) "
+                             "from generate_series(1, 20000); drop table t;", "-R", "2"))
     return [("postgres", "*")]
 
 
@@ -274,7 +274,8 @@ def postgresql_bulk_load(stage):
 def nginx_floods_its_log(stage):
     address = nginx(stage, f"access_log {stage.folder}/access.log; return 200 hello;")
     with stage.incident():
-        stage.start("curl", "-s", "--rate", "1000/s", "-A", "a" * 8000, "-e", "b" * 8000, f"{address}/logged?[1-100000]")
+        stage.start("curl", "-s", "--rate", "1000/s", "-A", "a" * 8000, "-e", "b" * 8000,
+                    f"{address}/logged?[1-100000]")
     return [("nginx", "*")]
 
 

@@ -26,8 +26,9 @@ class Stage:
         self.session.ctl("--preset=service", f"--window={window}", "--start")
 
     def start(self, *command, **options):
-        process = subprocess.Popen([os.fspath(word) for word in command], start_new_session=True, stdin=subprocess.DEVNULL,
-                                   stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, **{"cwd": self.folder, **options})
+        process = subprocess.Popen([os.fspath(word) for word in command], start_new_session=True,
+                                   stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL,
+                                   **{"cwd": self.folder, **options})
         self.scene.callback(self.stop, process)
         return process
 
@@ -43,7 +44,8 @@ class Stage:
         return self.start(self.folder / name, *arguments, **options)
 
     def python(self, name, *arguments):
-        return self.start("/usr/bin/python3", shutil.copy(WORKLOADS / "scripts/shop.py", self.folder / name), *arguments)
+        script = shutil.copy(WORKLOADS / "scripts/shop.py", self.folder / name)
+        return self.start("/usr/bin/python3", script, *arguments)
 
     def script(self, name, text):
         return self.start(write_script(self.folder / name, text))

@@ -228,7 +228,8 @@ class Session:
         """Adds the history of a made-up machine whose CPUs are always busy. With `workers`, it has metrics."""
         programs = programs or [shutil.which("opctl"), shutil.which("operf")]
         return run(BUILD / "tests/replay", self.path, *map(str, (cpus, start, seconds, max_size)), *programs,
-                   env={name: str(value) for name, value in dict(WORKERS=workers, RESOURCES=resources).items() if value})
+                   env={name: str(value) for name, value in dict(WORKERS=workers, RESOURCES=resources).items()
+                        if value})
 
     def json(self, *args, **options):
         return json.loads(self.report("--format=json", *args, **options).out)

@@ -8,7 +8,7 @@ import time
 import pytest
 
 from conftest import public_folder
-from stage import Stage
+from stage import Stage, culprit_of
 from support import NIGHT, needs, needs_bpf, refused, run, sanitized
 from test_html import chromium, page  # noqa: F401
 
@@ -41,7 +41,7 @@ def findings(session, *args):
 @pytest.mark.parametrize("has_period", [False, True])
 def test_two_incidents_at_once_are_two_findings(staged, has_period):
     found = findings(staged.session, "command:shop*,indexer", *[f"--since=@{staged.span[0]:.0f}"] * has_period)
-    assert {(finding["kind"], finding["culprit"]["process"], finding["function"]) for finding in found if finding["confident"]} >= {
+    assert {(one["kind"], one["culprit"]["process"], one["function"]) for one in found if one["confident"]} >= {
         ("memory", NAME, "cache_result"), ("lock", "indexer", "update_index")}
 
 
@@ -52,13 +52,14 @@ def test_the_text_has_a_command_that_shows_the_evidence(staged):
 
 
 def test_a_service_that_was_well_is_not_blamed(staged):
-    assert not [finding for finding in findings(staged.session, "website") if (finding["culprit"] or {}).get("process") == "website"]
+    assert not [finding for finding in findings(staged.session, "website") if culprit_of(finding) == "website"]
 
 
 def test_the_check_has_one_line_and_a_status(staged, work):
-    assert re.fullmatch(r"OPWHY WARNING - [^|\n]* \| findings=\d;;;0\n", why(staged.session, "--check", "shop*", status=1).out)
+    line = why(staged.session, "--check", "shop*", status=1).out
+    assert re.fullmatch(r"OPWHY WARNING - [^|\n]* \| findings=\d;;;0\n", line)
     early = f"--until=@{staged.span[0] - 7:.0f}"
-    assert why(staged.session, "--check", "shop*", early).out.startswith("OPWHY OK - Nothing stands out. |")
+    assert "too little history" in why(staged.session, "--check", "shop*", early, status=3).out
     for wrong in "--session-dir=nowhere", "--since=soon", "--colour":
         assert re.fullmatch(r"OPWHY UNKNOWN - .*\n", run("opwhy", wrong, "--check", status=3).out)
 
@@ -91,14 +92,19 @@ def test_an_archive_has_the_same_answer(staged, work):
 def test_what_happens_every_night_is_routine(session):
     for night in range(3):
         session.replay(NIGHT + night * 86400, 1200, workers=2)
-    (first,), (last,) = (findings(session, f"--since=@{start + 540}", "--until=+3m") for start in (NIGHT, NIGHT + 2 * 86400))
+    (first,), (last,) = (findings(session, f"--since=@{start + 540}", "--until=+3m")
+                         for start in (NIGHT, NIGHT + 2 * 86400))
     assert first["culprit"]["process"] == last["culprit"]["process"] == "worker0"
-    assert (first["routine"], last["routine"]) == (False, True) and findings(session, "--since=@%d" % NIGHT, "--until=+8m") == []
+    assert (first["routine"], last["routine"]) == (False, True)
+    assert findings(session, f"--since=@{NIGHT}", "--until=+8m") == []
+    assert why(session, "--check", f"--until=@{NIGHT + 480}").out.startswith("OPWHY OK - Nothing stands out. |")
     assert why(session, "--check", status=3).out.startswith("OPWHY UNKNOWN - nothing was recorded")
 
 
 def test_bad_questions_are_refused(staged, recorded):
-    for words, phrase in ((["unit:nothing"], "no process of that time matches 'unit:nothing'"), (["event:io"], "does not take 'event:io'"),
-                          ([f"--since=@{time.time() + 3600:.0f}"], "nothing was recorded in that period"), (["--format=xml"], "prometheus")):
+    for words, phrase in ((["unit:nothing"], "no process of that time matches 'unit:nothing'"),
+                          (["event:io"], "does not take 'event:io'"),
+                          ([f"--since=@{time.time() + 3600:.0f}"], "nothing was recorded in that period"),
+                          (["--format=xml"], "prometheus")):
         refused(why(staged.session, *words, status=1), phrase)
     refused(why(recorded, status=1), "without metrics")

@@ -58,7 +58,8 @@ def test_the_preset_finds_what_was_kept_written_and_blocked_among_decoys(session
     run(resources, "keep=400", "churn=1000", "write_log=400", "read_cached=400", "lock=12000")
     memory, io, wait = (session.stacks(f"event:{name}", "command:resources") for name in ("memory", "io", "wait"))
     assert under(memory, "main", "keep") == approx(400 * MB, rel=0.15) and under(memory, "churn") < 40 * MB
-    assert under(io, "main", "write_log", "[write]") == approx(400 * MB, rel=0.15) and under(io, "read_cached") < 40 * MB
+    assert under(io, "main", "write_log", "[write]") == approx(400 * MB, rel=0.15)
+    assert under(io, "read_cached") < 40 * MB
     assert under(wait, "blocked_on_lock", "[waiting for a lock]") == approx(12 * SECOND, rel=0.15)
     assert [event["name"] for event in session.json()["events"]] == ["CPU_CLK_UNHALTED"]
     status = session.ctl("--status").out
@@ -128,7 +129,8 @@ def test_short_runs_of_one_program_do_not_add_up(session, resources):
 
 
 @pytest.mark.parametrize("frames, megabytes", [
-    (("write_log", "[write]"), 40), (("read_cached",), 0), (("read_cold", "[read]"), 40), (("read_mapped", "[read]"), 40),
+    (("write_log", "[write]"), 40), (("read_cached",), 0), (("read_cold", "[read]"), 40),
+    (("read_mapped", "[read]"), 40),
     (("write_direct", "[write]"), 24), (("read_direct", "[read]"), 20), (("read_by_ring", "[read]"), 16),
     (("write_mapped", "[write]"), 12), (("evict",), 0)])
 def test_only_bytes_of_storage_count(everything, frames, megabytes):
@@ -236,7 +238,8 @@ def test_a_wait_for_a_cpu_is_told_from_throttling(session, resources):
 
 
 def test_scripts_have_their_frames_even_while_they_sleep(session):
-    session.operf("-e", "memory,io,wait", "--window=1", "/usr/bin/python3", ROOT / "tests/workloads/scripts/resources.py")
+    session.operf("-e", "memory,io,wait", "--window=1", "/usr/bin/python3",
+                  ROOT / "tests/workloads/scripts/resources.py")
     memory = session.counts("event:memory")
     assert memory["leak"] == approx(100 * MB, rel=0.15) and memory.get("churn", 0) < 4 * MB
     assert session.counts("event:io")["save"] == approx(50 * MB, rel=0.15)
@@ -256,7 +259,8 @@ def test_every_format_has_the_right_unit(everything, resources, work):
     assert page_data(everything.report("--format=html", "event:memory").out)["events"][0]["unit"] == "bytes"
     Path("report.xml").write_text(everything.report("-l", "--xml", "event:io").out)
     run("xmllint", "--noout", "--schema", ROOT / "doc/opreport.xsd", "report.xml")
-    assert re.search(r"\d{8} .*CHECK\(call\(fd, block, MB\)", everything.annotate("--source", "event:io", resources).out)
+    assert re.search(r"\d{8} .*CHECK\(call\(fd, block, MB\)",
+                     everything.annotate("--source", "event:io", resources).out)
     everything.tool("opgprof", "event:io", resources)
     kilobytes = re.search(r"([\d.]+) .*write_direct", run("gprof", "-b", "-p", resources).out.split("name")[1])
     assert kilobytes and "kB" in run("gprof", "-b", "-p", resources).out

@@ -202,7 +202,8 @@ static void add_to_piece(struct op_folder *folder, struct piece *piece,
 	uint32_t text = labels->file ? labels->file : labels->waker;
 	float *of_text = text ? &piece->of_slot[hash_of_text(segment, text) % SLOTS] : NULL;
 
-	for (const struct op_row *row = group->rows; row < group->rows + group->row_count; row++) {
+	for (const struct op_row *row = group->rows;
+	     piece->of_slot && row < group->rows + group->row_count; row++) {
 		piece->total += sign * (double)row->weight;
 		piece->of_node[row->caller] += sign * (float)row->weight;
 		if (of_text)

@@ -62,8 +62,8 @@ void op_net_memory(struct op_profile *profile)
 		shared.interval = op_query_is_brief_timeline(profile->query) ? own->interval : 0;
 		uint64_t context = OP_INTERN(index, contexts, &shared, sizeof shared);
 
-		OP_PUSH(entries, { context << 32 | code_of(profile, i), own->interval, i,
-				   own->is_given_back });
+		OP_PUSH(entries, { context * (UINT32_MAX + 1ULL) + code_of(profile, i),
+				   own->interval, i, own->is_given_back });
 	}
 	OP_SORT(entries, latest_first);
 	OP_EACH (entry, entries) {

@@ -238,7 +238,8 @@ static bool copy_joined(struct op_drain *drain, const struct op_channel *channel
 	header.misc |= kept < whole ? OP_MISC_SHORTENED : 0;
 	memcpy(to, sample.at, sample.left);
 	memcpy(to, &header, sizeof header);
-	memcpy(to + sample.left, data.at, kept);
+	if (data.at)
+		memcpy(to + sample.left, data.at, kept);
 	return true;
 }
 

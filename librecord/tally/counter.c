@@ -355,3 +355,30 @@ void op_count_sample(struct op_counter *counter, const struct op_record *record,
 	if (sample.data.place.object)
 		op_object_release(sample.data.place.object);
 }
+
+void op_count_wait(void *untyped, const struct op_wait_slice *slice)
+{
+	struct op_counter *counter = untyped;
+	struct op_process *process = op_processes_sampled(counter->processes, slice->pid);
+	struct op_object *application =
+		process->application ? process->application : counter->processes->unmapped;
+	struct op_held *stack = slice->stack;
+	struct op_placed sample = {
+		.leaf = stack && stack->count ? stack->frames[0] : (struct op_frame){ 0 },
+		.time_ns = slice->until_ns,
+		.samples = slice->periods,
+		.weight = slice->periods * OP_OFF_CPU_PERIOD_NS,
+		.cgroup_id = slice->cgroup_id,
+		.born_ns = process->born_ns,
+		.pid = slice->pid,
+		.tid = slice->tid,
+		.cpu = slice->cpu,
+		.event = counter->wait_event,
+		.cut = stack ? stack->cut : OP_WHOLE,
+		.amount.reason = slice->wait,
+	};
+
+	if (op_files_allow(counter->files, application))
+		sample.caller = op_held_caller(stack, counter->tally);
+	op_count_placed(counter, process, application, &sample);
+}

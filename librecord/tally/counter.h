@@ -1,14 +1,14 @@
 /*
  * The counter turns each sample into a row of the tally (tally.h). It finds the image and offset of
  * the sampled address, unwinds the stack, and works out the labels of the context
- * (libdb/format/labels.h). A new label gets its value in placed.c. The counter belongs to the recorder's
- * thread.
+ * (libdb/format/labels.h). A new label gets its value in placed.c. The counter belongs to the
+ * recorder's thread.
  */
 #pragma once
 
 #include "librecord/process/cgroups.h"
 #include "librecord/runtime/scripts.h"
-#include "librecord/tally/saved.h"
+#include "librecord/tally/amount.h"
 #include "librecord/tally/waits.h"
 
 /* The parts of a recorder that turn addresses into frames and count them. All are borrowed. */
@@ -28,16 +28,6 @@ struct op_counter *op_counter_new(const struct op_counting *parts);
 void op_counter_free(struct op_counter *counter);
 void op_counter_set_detail(struct op_counter *counter, struct op_detail detail);
 
-/* What a sample of a resource stands for. The strings are borrowed, and may be NULL. */
-struct op_amount {
-	uint64_t samples; /* These are bytes or microseconds. */
-	enum op_reason reason;
-	bool is_parked; /* If the stack has script frames, they decide the reason. */
-	bool is_given_back;
-	const char *file, *waker;
-	uint64_t ticket; /* Unless it is 0, the sample is saved, and not counted. */
-};
-
 /*
  * Counts a SAMPLE record in the open window, and its branch records too if it has any. `amount` is
  * NULL unless the event is a resource. A record with an amount and the address 0 has no stack.
@@ -45,15 +35,6 @@ struct op_amount {
 void op_count_sample(struct op_counter *counter, const struct op_record *record,
 		     const struct op_amount *amount);
 
-/* Receives a sample that has a ticket, once its stack is known, and takes it over. */
-typedef void op_saved_taker(void *context, uint64_t ticket, struct op_saved *saved);
-void op_counter_save_with(struct op_counter *counter, op_saved_taker *take, void *context);
-/* Returns a sample of OP_REASON_TOTAL for a process whose application is known. */
-struct op_saved *op_counter_save_total(struct op_counter *counter, struct op_process *process,
-				       uint32_t event, uint64_t cgroup_id, uint64_t time_ns);
-/* Counts bytes of memory for a saved sample. */
-void op_count_saved(struct op_counter *counter, const struct op_saved *saved, uint64_t bytes,
-		    bool is_given_back, uint64_t time_ns);
 /*
  * Counts a slice of a wait toward the header's off-CPU event. `counter` is untyped so that this can
  * be the callback of `op_waits_new`.

@@ -1,8 +1,11 @@
 /* Internal to the counter (counter.h): its state, and the step from a placed sample to a row. */
 #pragma once
 
+#include "librecord/process/cgroups.h"
 #include "librecord/process/data.h"
-#include "librecord/tally/counter.h"
+#include "librecord/runtime/scripts.h"
+#include "librecord/tally/amount.h"
+#include "librecord/tally/waits.h"
 
 /* A sample whose addresses have become frames. */
 struct op_placed {

@@ -1,6 +1,7 @@
 /* libexplain, on made-up evidence and stacks whose causes are known. */
 #include "tests/unit/support.h"
 
+#include "libexplain/grouping.h"
 #include "libexplain/wording.h"
 #include "libutil/clock.h"
 
@@ -168,7 +169,7 @@ static void the_program_that_grew_is_blamed_for_the_kill_of_another(void **state
 
 	(void)state;
 	for (uint32_t i = 0; i < STEPS; i++)
-		op_evidence_add(&world.evidence, leak, i, (100 + 5 * OP_MIN(i, 300)) * MB);
+		op_evidence_add(&world.evidence, leak, i, (100 + 10 * OP_MIN(i, 300)) * MB);
 	OP_PUSH(world.evidence.changes,
 		{ time_of(300), "the OOM killer ended db (PID 7), which held 2 GB",
 		  OP_CHANGE_OOM_KILL });
@@ -186,6 +187,42 @@ static void a_kill_that_nothing_explains_has_no_culprit(void **state)
 		  OP_CHANGE_OOM_KILL });
 	assert_int_equal(ask(&world, always, false), 1);
 	assert_finding(&world, 0, "oom-kill", NULL, NULL);
+}
+
+static void a_small_rise_is_not_blamed_for_a_shortage(void **state)
+{
+	OP_AUTO(world_deinit) struct world world = steady(1);
+	char name[] = "a";
+
+	(void)state;
+	world.evidence.cpus = 8;
+	for (; *name <= 'z'; ++*name)
+		add(&world, OP_M_CPU, actor(&world, name, 0), incident, 0.15);
+	add(&world, OP_M_CPU, actor(&world, "web", 0), incident, 0.6);
+	add(&world, OP_M_CPU_BUSY, OP_MACHINE, incident, 0.56);
+	add(&world, OP_M_CPU_WAIT, actor(&world, "db", 0), incident, 2);
+	assert_int_equal(ask(&world, always, false), 2);
+	assert_finding(&world, 0, "cpu-busy", NULL, "db");
+}
+
+static void a_service_that_moves_to_a_new_container_is_no_news(void **state)
+{
+	OP_AUTO(world_deinit) struct world world = steady(1);
+
+	(void)state;
+	for (uint32_t i = 0; i < 2; i++) {
+		uint32_t who = op_evidence_actor(
+			&world.evidence,
+			(struct op_actor){ "app", "app", "root", i ? "/new" : "/old",
+					   .since_wall_ns = time_of(200 * i) });
+
+		add(&world, OP_M_CPU, who, (struct op_steps){ 200 * i, i ? STEPS : 200 }, 0.7);
+		for (uint32_t step = 200 * i; step < (i ? STEPS : 200); step++)
+			op_evidence_add(&world.evidence,
+					(struct op_series){ NULL, OP_M_MEMORY, .actor = who }, step,
+					700 * MB);
+	}
+	assert_int_equal(ask(&world, always, false), 0);
 }
 
 static void a_job_every_five_minutes_is_usual(void **state)
@@ -269,6 +306,8 @@ int main(void)
 		cmocka_unit_test(steal_time_and_a_slow_disk_end_outside_the_machine),
 		cmocka_unit_test(the_program_that_grew_is_blamed_for_the_kill_of_another),
 		cmocka_unit_test(a_kill_that_nothing_explains_has_no_culprit),
+		cmocka_unit_test(a_small_rise_is_not_blamed_for_a_shortage),
+		cmocka_unit_test(a_service_that_moves_to_a_new_container_is_no_news),
 		cmocka_unit_test(a_job_every_five_minutes_is_usual),
 		cmocka_unit_test(the_descent_names_the_function_that_changed_or_says_why_not),
 	};

@@ -75,7 +75,7 @@ APART static void export_rows(void)
 	int fd = open_file(0);
 
 	MUST(write(fd, block, MB) == MB);
-	if (lseek(fd, 0, SEEK_CUR) >= 64 * MB)
+	if (lseek(fd, 0, SEEK_CUR) >= 64L * MB)
 		MUST(!ftruncate(fd, 0) && !lseek(fd, 0, SEEK_SET));
 }
 

@@ -19,7 +19,8 @@ struct level {
 struct gathering {
 	const struct subject *subject;
 	struct op_evidence *evidence;
-	OP_VEC(double) seconds; /* The measured time of each interval. */
+	OP_VEC(double) seconds;	   /* The measured time of each interval. */
+	uint32_t first_with_waits; /* The first interval that has any. */
 	/* The actors of the entries that were met lately, since a look-up takes long. */
 	struct known {
 		struct op_process_info process;
@@ -148,8 +149,12 @@ static void take_process(struct gathering *all, const struct op_process_info *pr
 	add(all, OP_M_SWITCHES, actor, figure(all, OP_PROCESS_SWITCHES), 0);
 	add(all, OP_M_FAILURES, own, figure(all, OP_PROCESS_FAILURES), 0);
 	add(all, OP_M_EXITS, own, figure(all, OP_PROCESS_EXITS), 0);
-	if (is_swarm)
+	if (is_swarm) {
 		add(all, OP_M_EXITS, actor, figure(all, OP_PROCESS_EXITS), 0);
+		op_evidence_add(all->evidence,
+				(struct op_series){ process->name, OP_M_MEMBER, .actor = actor },
+				all->interval, figure(all, OP_PROCESS_CPU));
+	}
 	if (!is_swarm || figure(all, OP_PROCESS_FAILURES) > 0)
 		add_level(all, own);
 	/* A pool has no start, and is known to exist only from the first window that has it. */
@@ -238,6 +243,7 @@ static void take_wait(void *context, uint32_t interval, uint32_t actor, enum op_
 								  : OP_MEASURES;
 
 	all->interval = interval;
+	all->first_with_waits = OP_MIN(all->first_with_waits, interval);
 	if (measure != OP_MEASURES)
 		add(all, measure, actor, seconds, 0);
 }
@@ -293,6 +299,9 @@ static void take_times(const struct gathering *all, const struct op_profile *pro
 				{ happened->wall_ns, op_strings_add(&evidence->strings, text),
 				  types[happened->type] });
 	}
+	if (all->first_with_waits < evidence->steps.len)
+		evidence->waits_since_wall_ns =
+			evidence->steps.at[all->first_with_waits].from_wall_ns;
 	OP_SORT(evidence->changes, earliest_first);
 	op_evidence_even_out(evidence);
 }
@@ -306,6 +315,7 @@ static struct op_error *gather_once(const struct subject *subject, struct op_tim
 	struct timed_query timed;
 
 	all->subject = subject;
+	all->first_with_waits = UINT32_MAX;
 	all->evidence = &answer->evidence;
 	limit_query(&timed, &subject->query, period);
 	timed.query.survey = &survey;

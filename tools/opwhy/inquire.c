@@ -1,4 +1,6 @@
 /* Chooses what to read for a question, and takes it from evidence to findings. */
+#include "libexplain/grouping.h"
+#include "libexplain/revision.h"
 #include "libutil/when.h"
 #include "tools/opwhy/opwhy.h"
 
@@ -129,7 +131,7 @@ static void set_usual_apart(struct answer *answer)
 		if (!op_is_usual(finding))
 			continue;
 		if (lists_series(&answer->usual, op_cause_of(finding)->series))
-			free(finding->clues.at);
+			op_finding_deinit(finding);
 		else
 			OP_PUSH(answer->usual, *finding);
 		*finding = (struct op_finding){ 0 };
@@ -152,14 +154,8 @@ static void complete(const struct subject *subject, struct op_time_range stored,
 		op_revise_findings(&answer->evidence, findings);
 		i = 0;
 	}
-	while (findings->len > most) {
-		struct op_findings last = {
-			op_memdup(&findings->at[--findings->len], sizeof *findings->at), 1, 1
-		};
-
-		op_findings_deinit(&last);
-		answer->left_out++;
-	}
+	for (; findings->len > most; answer->left_out++)
+		op_finding_deinit(&findings->at[--findings->len]);
 }
 
 static void note_steady_shortage(struct answer *answer)
@@ -178,10 +174,16 @@ static void note_steady_shortage(struct answer *answer)
 	}
 }
 
+static bool is_too_short(const struct op_evidence *evidence)
+{
+	struct op_steps all = { 0, (uint32_t)evidence->steps.len };
+
+	return all.end < 3 || op_seconds_in(evidence, all) * OP_SECOND < SHORTEST_NS;
+}
+
 static void add_notes(struct answer *answer, struct op_time_range period)
 {
 	const struct op_profile *profile = answer->profile;
-	const struct op_evidence *evidence = &answer->evidence;
 	bool has_waits = false;
 
 	OP_EACH (event, profile->events)
@@ -189,11 +191,12 @@ static void add_notes(struct answer *answer, struct op_time_range period)
 	if (!has_waits)
 		op_list_add(&answer->notes, "Waits were not recorded, so a lock or a slow peer "
 					    "cannot be seen; opctl --status says what is watched.");
-	if (evidence->steps.len < 4 ||
-	    op_seconds_in(evidence, (struct op_steps){ 0, (uint32_t)evidence->steps.len }) <
-		    (double)SHORTEST_NS / OP_SECOND)
+	if (is_too_short(&answer->evidence))
 		op_list_add(&answer->notes, "There is too little history to know what is usual; "
 					    "ask again in a minute.");
+	if (profile->economies && answer->findings.len)
+		op_list_add(&answer->notes, "For a part of this time the recording gave up detail "
+					    "to keep to its budget, so some stacks may be cut.");
 	OP_EACH (gap, profile->coverage.gaps)
 		if (gap->until_wall_ns > period.from_wall_ns &&
 		    gap->from_wall_ns < period.until_wall_ns &&
@@ -270,6 +273,9 @@ struct op_error *inquire(const struct subject *subject, struct asking asking, st
 		OP_TRY(take_look(subject, look, answer));
 	}
 	OP_TRY(check_selection(subject, answer));
+	if (asking.is_check && !answer->findings.len && is_too_short(&answer->evidence))
+		return op_remedy(op_fail("there is too little history to know what is usual"),
+				 "ask again in a minute");
 	set_usual_apart(answer);
 	complete(subject, look.stored, asking.most_findings, answer);
 	add_notes(answer, look.period);

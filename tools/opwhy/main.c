@@ -114,12 +114,12 @@ static struct op_error *run(const struct flags *flags, const struct subject *sub
 		OP_TRY(op_cli_choose("format", op_last_value(flags->format), formats, &format));
 	if (flags->check && (flags->format || flags->output_file))
 		return op_cli_conflict("--check", flags->format ? "--format" : "--output-file");
+	bool is_check = flags->check || format == PROMETHEUS;
+
 	if (flags->top)
 		OP_TRY(op_cli_number("top", op_last_value(flags->top), 0, UINT32_MAX, &top));
-	OP_TRY(inquire(
-		subject,
-		(struct asking){ flags->check || format == PROMETHEUS, top ? top : SIZE_MAX },
-		&answer));
+	OP_TRY(inquire(subject, (struct asking){ is_check, top && !is_check ? top : SIZE_MAX },
+		       &answer));
 	json_auto_t *document = make_document(subject, &answer);
 
 	OP_TRY(op_cli_redirect(op_last_value(flags->output_file)));

@@ -188,7 +188,7 @@ static const char *commonest_label(const struct reading *reading, const double *
 		best = sum > most ? label : best;
 		most = fmax(most, sum);
 	}
-	return most >= LABEL_SHARE * (is_waker ? fmax(labelled, all / 20) : all) ? best : NULL;
+	return most >= LABEL_SHARE * (is_waker ? fmax(labelled, all / 5) : all) ? best : NULL;
 }
 
 static const char *source_of(struct reading *reading, const struct op_descent *descent,
@@ -227,6 +227,11 @@ static void descend(struct reading *reading, struct op_clue *clue)
 	add_side(reading, episode->series, OP_DURING, &descent, amounts);
 	if (measure != OP_M_MEMORY)
 		add_side(reading, episode->series, OP_USUALLY, &descent, amounts);
+	/* With no stacks to compare, the function that is always hottest would seem to be the
+	 * cause. */
+	if (measure != OP_M_MEMORY && descent.seconds[OP_USUALLY] <= 0 &&
+	    episode->usual > episode->value / 4)
+		descent.stacks.len = 0;
 	clue->where = op_descend(&descent);
 	clue->label = commonest_label(reading, amounts, kind_of(measure) == OP_EVENT_SAMPLED_WAIT);
 	if (clue->where.function)

@@ -20,8 +20,9 @@ struct op_finding {
 	uint32_t culprit; /* It is OP_MACHINE if no actor is to blame. */
 	const struct op_change *oom_kill;
 	unsigned days_alike, days_known; /* On how many of the days before it happened too. */
-	bool is_examined;		 /* It is for the caller. */
-	double fit;			 /* How well its time fits the question, up to 1. */
+	bool is_grave;	  /* It has an OOM kill, a crash loop, or a disk that is nearly full. */
+	bool is_examined; /* It is for the caller. */
+	double fit;	  /* How well its time fits the question, up to 1. */
 	double score;
 };
 
@@ -30,11 +31,9 @@ struct op_findings {
 	size_t len, cap;
 };
 
-/* Groups the episodes of the question's period into findings, and ranks them. */
-void op_make_findings(const struct op_evidence *evidence, const struct op_question *question,
-		      struct op_findings *findings);
-/* Corrects the findings by what their stacks tell, and ranks them again. */
-void op_revise_findings(const struct op_evidence *evidence, struct op_findings *findings);
+void op_finding_deinit(struct op_finding *finding);
+/* Moves the clues of `effect` into `cause`, and leaves it empty. */
+void op_finding_absorb(struct op_finding *cause, struct op_finding *effect);
 void op_findings_deinit(struct op_findings *findings);
 
 static inline const struct op_episode *op_cause_of(const struct op_finding *finding)
@@ -59,11 +58,11 @@ bool op_is_near(const struct op_evidence *evidence, const struct op_change *chan
 /* Whether it comes back so often in the evidence that it is a part of the usual load. */
 static inline bool op_is_usual(const struct op_finding *finding)
 {
-	return op_cause_of(finding)->repeats && !finding->oom_kill;
+	return op_cause_of(finding)->repeats && !finding->is_grave;
 }
 
 /* Whether it happens at this time on most days. */
 static inline bool op_is_routine(const struct op_finding *finding)
 {
-	return finding->days_alike >= 2 && !finding->oom_kill;
+	return finding->days_alike >= 2 && !finding->is_grave;
 }

@@ -1,11 +1,10 @@
-#include "libexplain/findings.h"
+#include "libexplain/grouping.h"
 
-#include "libutil/clock.h"
+#include "libexplain/weighing.h"
 #include "libutil/text.h"
 
 #include <math.h>
 
-#define NEWCOMER_SECONDS 15
 #define LEAST_LONE_WAIT 0.3 /* A wait with no cause is a finding from this many threads on. */
 #define SATURATED 0.8
 #define USES_CPU                                                                                   \
@@ -19,82 +18,9 @@ struct inquiry {
 	struct op_findings *findings;
 };
 
-static const struct op_actor *actor_of(const struct op_evidence *evidence,
-				       const struct op_episode *episode)
-{
-	return episode->series->actor == OP_MACHINE ? NULL
-						    : &evidence->actors.at[episode->series->actor];
-}
-
-/* Measures the same actor and steps by another measure. */
-static struct op_episode beside(const struct op_evidence *evidence,
-				const struct op_episode *episode, enum op_measure measure)
-{
-	return op_measure_episode(evidence,
-				  op_evidence_find(evidence, measure, episode->series->actor, NULL),
-				  episode->steps);
-}
-
-bool op_is_newcomer(const struct op_evidence *evidence, const struct op_actor *actor,
-		    struct op_steps steps)
-{
-	const struct op_step *step = &evidence->steps.at[steps.first];
-	double lead =
-		fmax(step->seconds, fmin(OP_SETTLING_STEPS * step->seconds, NEWCOMER_SECONDS));
-
-	return actor->since_wall_ns > evidence->steps.at->from_wall_ns &&
-	       actor->since_wall_ns > step->from_wall_ns - (uint64_t)(lead * OP_SECOND);
-}
-
-bool op_is_near(const struct op_evidence *evidence, const struct op_change *change,
-		struct op_steps steps, uint64_t lead_ns)
-{
-	return change->wall_ns + lead_ns >= evidence->steps.at[steps.first].from_wall_ns &&
-	       change->wall_ns <= evidence->steps.at[steps.end - 1].until_wall_ns;
-}
-
-static bool has_crashed(const struct op_evidence *evidence, const struct op_episode *episode)
-{
-	OP_EACH (change, evidence->changes)
-		if ((change->type == OP_CHANGE_CRASH || change->type == OP_CHANGE_RESTART) &&
-		    op_is_near(evidence, change, episode->steps, 0) &&
-		    op_change_is_about(change, actor_of(evidence, episode)))
-			return true;
-	return false;
-}
-
-/* Puts episodes on one scale, on which 1 is about one thread that is busy or stuck. */
-static double intensity_of(const struct op_evidence *evidence, const struct op_episode *episode)
-{
-	double rise = op_rise_of(episode);
-
-	switch (op_measure_of(episode)) {
-	case OP_M_CPU:
-	case OP_M_FUNCTION:
-		return rise / sqrt(fmax(evidence->cpus / 2, 1));
-	case OP_M_READ:
-	case OP_M_WRITTEN:
-	case OP_M_SWAPPING:
-		return fmin(sqrt(rise / (double)(64 * OP_MIB)), 2);
-	case OP_M_MEMORY:
-		return fmin(0.3 + 4 * rise / fmax(evidence->memory_bytes, 1), 2);
-	case OP_M_FILLING:
-		return 2 * episode->value / episode->series->capacity;
-	case OP_M_FAILURES:
-		return has_crashed(evidence, episode) ? 2 : 0.2;
-	case OP_M_STEAL:
-	case OP_M_INTERRUPTS:
-		return 3 * rise;
-	case OP_M_SYNC:
-		return 2 * fmin(rise, 1);
-	default:
-		return rise > 1 ? 1 + log(rise) / 2 : rise;
-	}
-}
-
 static bool is_mostly_kernel(const struct op_evidence *evidence, const struct op_episode *cpu)
 {
-	struct op_episode system = beside(evidence, cpu, OP_M_SYSTEM);
+	struct op_episode system = op_measure_beside(evidence, cpu, OP_M_SYSTEM);
 
 	return op_rise_of(&system) >= op_rise_of(cpu) / 2;
 }
@@ -103,10 +29,10 @@ static bool is_mostly_kernel(const struct op_evidence *evidence, const struct op
 static double claim_of(const struct op_evidence *evidence, const struct op_episode *episode)
 {
 	enum op_measure measure = op_measure_of(episode);
-	double claim = intensity_of(evidence, episode);
+	double claim = op_intensity_of(evidence, episode);
 
 	/* Transfers and growth cost time in the kernel, which is then no cause of its own. */
-	if (measure == OP_M_CPU && actor_of(evidence, episode)->name &&
+	if (measure == OP_M_CPU && op_actor_of(evidence, episode)->name &&
 	    is_mostly_kernel(evidence, episode))
 		return claim / 5;
 	return measure == OP_M_FUNCTION || measure == OP_M_THROTTLED ? claim / 20 : claim;
@@ -119,24 +45,9 @@ static bool coincide(const struct op_episode *a, const struct op_episode *b)
 	bool has_level = op_is_level(op_measure_of(a)) || op_is_level(op_measure_of(b));
 
 	return 2 * op_overlap(a->steps, b->steps) >= OP_MIN(one, other) &&
-	       (has_level ||
+	       ((has_level &&
+		 4 * OP_MIN(one, other) >= (op_is_level(op_measure_of(a)) ? one : other)) ||
 		op_distance(a->steps.first, b->steps.first) <= OP_MAX(OP_MAX(one, other) / 4, 2));
-}
-
-/* Whether the effect lies mostly within the time of the cause, give or take a step. */
-static bool covers(struct op_steps cause, const struct op_episode *effect)
-{
-	struct op_steps wider = { cause.first - !!cause.first, cause.end + 1 };
-
-	return 2 * op_overlap(wider, effect->steps) > effect->steps.end - effect->steps.first;
-}
-
-const struct op_episode *op_finding_has(const struct op_finding *finding, unsigned measures)
-{
-	OP_EACH (clue, finding->clues)
-		if (measures & OP_BIT(op_measure_of(&clue->episode)))
-			return &clue->episode;
-	return NULL;
 }
 
 static bool is_same_job(const struct op_actor *a, const struct op_actor *b)
@@ -147,7 +58,7 @@ static bool is_same_job(const struct op_actor *a, const struct op_actor *b)
 static bool is_new_job(const struct op_evidence *evidence, const struct op_episode *episode)
 {
 	OP_EACH (actor, evidence->actors)
-		if (is_same_job(actor, actor_of(evidence, episode)) &&
+		if (is_same_job(actor, op_actor_of(evidence, episode)) &&
 		    !op_is_newcomer(evidence, actor, episode->steps))
 			return false;
 	return true;
@@ -157,7 +68,7 @@ static bool is_new_job(const struct op_evidence *evidence, const struct op_episo
 static bool act_as_one(const struct op_evidence *evidence, const struct op_episode *a,
 		       const struct op_episode *b)
 {
-	const struct op_actor *one = actor_of(evidence, a), *other = actor_of(evidence, b);
+	const struct op_actor *one = op_actor_of(evidence, a), *other = op_actor_of(evidence, b);
 
 	if (one == other || !is_same_job(one, other))
 		return one == other;
@@ -167,7 +78,7 @@ static bool act_as_one(const struct op_evidence *evidence, const struct op_episo
 	OP_AUTO_FREE char *script = op_memdup(one->job, strcspn(one->job, "("));
 
 	return op_measure_of(named) == OP_M_FAILURES || is_new_job(evidence, a) ||
-	       strstr(actor_of(evidence, named)->name, op_trim(script));
+	       strstr(op_actor_of(evidence, named)->name, op_trim(script));
 }
 
 /* Whether a program ran during a job's swarm, and was started by that job: a compiler in a build.
@@ -175,29 +86,25 @@ static bool act_as_one(const struct op_evidence *evidence, const struct op_episo
 static bool is_part_of_job(const struct op_evidence *evidence, const struct op_episode *part,
 			   const struct op_episode *swarm)
 {
-	const struct op_actor *actor = actor_of(evidence, part), *whole = actor_of(evidence, swarm);
+	const struct op_actor *actor = op_actor_of(evidence, part),
+			      *whole = op_actor_of(evidence, swarm);
 
 	return actor && whole && !whole->name && is_same_job(actor, whole) &&
-	       covers(swarm->steps, part) && op_is_newcomer(evidence, actor, swarm->steps) &&
+	       op_covers(swarm->steps, part) && op_is_newcomer(evidence, actor, swarm->steps) &&
 	       is_new_job(evidence, swarm);
-}
-
-static void attach(struct op_finding *finding, const struct op_episode *episode)
-{
-	OP_PUSH(finding->clues, { .episode = *episode });
 }
 
 static struct op_finding *open_finding(const struct inquiry *inquiry,
 				       const struct op_episode *cause, uint32_t culprit)
 {
 	OP_PUSH(*inquiry->findings, { .steps = cause->steps, .culprit = culprit });
-	attach(&inquiry->findings->at[inquiry->findings->len - 1], cause);
+	op_finding_attach(&inquiry->findings->at[inquiry->findings->len - 1], cause);
 	return &inquiry->findings->at[inquiry->findings->len - 1];
 }
 
 static bool is_news(const struct op_evidence *evidence, const struct op_episode *episode)
 {
-	struct op_episode cpu = beside(evidence, episode, OP_M_CPU);
+	struct op_episode cpu = op_measure_beside(evidence, episode, OP_M_CPU);
 
 	/* A function counts by itself only if it took time from the others. */
 	if (op_measure_of(episode) == OP_M_FUNCTION)
@@ -205,15 +112,15 @@ static bool is_news(const struct op_evidence *evidence, const struct op_episode 
 		       episode->value / cpu.value - episode->usual / cpu.usual >= 0.25;
 	/* Failures that have gone on all along are usual, unless they are crashes. */
 	if (op_measure_of(episode) == OP_M_FAILURES)
-		return has_crashed(evidence, episode) ||
+		return op_has_crashed(evidence, episode) ||
 		       (episode->steps.first > 2 && episode->seconds >= 10 &&
 			op_excess_of(episode) >= 5 &&
 			op_seconds_in(evidence, (struct op_steps){ 0, episode->steps.first }) >=
 				3 / episode->value);
 	/* A new client that only listens to its server is not being kept waiting. */
 	return op_measure_of(episode) != OP_M_NETWORK ||
-	       !op_is_newcomer(evidence, actor_of(evidence, episode), episode->steps) ||
-	       beside(evidence, episode, OP_M_SWITCHES).value >= 1;
+	       !op_is_newcomer(evidence, op_actor_of(evidence, episode), episode->steps) ||
+	       op_measure_beside(evidence, episode, OP_M_SWITCHES).value >= 1;
 }
 
 /* Places what an actor did, or a wait that may be a cause. They come in order of their claims. */
@@ -226,11 +133,35 @@ static void place_deed(const struct inquiry *inquiry, const struct op_episode *e
 
 		if (is_part_of_job(inquiry->evidence, episode, cause) ||
 		    (coincide(cause, episode) && act_as_one(inquiry->evidence, cause, episode))) {
-			attach(finding, episode);
+			op_finding_attach(finding, episode);
 			return;
 		}
 	}
 	open_finding(inquiry, episode, episode->series->actor);
+}
+
+static bool manages_memory(const struct op_actor *actor)
+{
+	return strstr(actor->name, "kswapd") || strstr(actor->name, "kcompactd") ||
+	       strstr(actor->name, "khugepaged");
+}
+
+/* A cause must be large enough for its effect. A kernel thread that is only a symptom is no cause.
+ */
+static bool may_explain(const struct op_evidence *evidence, const struct op_finding *finding,
+			const struct op_clue *clue, const struct op_episode *effect)
+{
+	const struct op_episode *cause = &clue->episode;
+	const struct op_actor *actor = op_actor_of(evidence, cause),
+			      *affected = op_actor_of(evidence, effect);
+
+	if (op_measure_of(cause) == OP_M_MEMORY && affected)
+		return affected->is_kernel && manages_memory(affected);
+	if (op_measure_of(cause) == OP_M_MEMORY)
+		return op_rise_of(cause) >=
+		       fmin(evidence->memory_bytes / 5, op_excess_of(effect) / 5);
+	return cause->share >= OP_LEAST_SHARE &&
+	       (!actor || !actor->is_kernel || clue == finding->clues.at);
 }
 
 /* Returns the finding with the strongest episode of these measures that covers an effect. */
@@ -244,7 +175,7 @@ static struct op_finding *find_cause(const struct inquiry *inquiry, unsigned mea
 		OP_EACH (clue, finding->clues) {
 			const struct op_episode *cause = &clue->episode;
 			struct op_steps steps = cause->steps;
-			double strength = intensity_of(inquiry->evidence, cause) *
+			double strength = op_intensity_of(inquiry->evidence, cause) *
 					  (op_overlap(steps, effect->steps) + 0.5) /
 					  fmax(steps.end - steps.first,
 					       effect->steps.end - effect->steps.first);
@@ -253,11 +184,12 @@ static struct op_finding *find_cause(const struct inquiry *inquiry, unsigned mea
 			bool is_timely = op_measure_of(cause) == OP_M_MEMORY
 						 ? effect->steps.first <= steps.end + 2 &&
 							   effect->steps.end > steps.first
-						 : covers(steps, effect);
+						 : op_covers(steps, effect);
 
 			if (measures & OP_BIT(op_measure_of(cause)) && is_timely &&
 			    strength > strongest && cause->series != effect->series &&
-			    !op_is_effect(finding, clue)) {
+			    !op_is_effect(finding, clue) &&
+			    may_explain(inquiry->evidence, finding, clue, effect)) {
 				strongest = strength;
 				best = finding;
 			}
@@ -294,7 +226,8 @@ static struct op_finding *find_writer(const struct inquiry *inquiry,
 	writes = writes.series ? writes : only_writes(inquiry->evidence, filling, 0.6, INFINITY);
 	OP_EACH (finding, *inquiry->findings)
 		if (writes.series && finding->culprit == writes.series->actor &&
-		    op_overlap(finding->steps, writes.steps))
+		    op_overlap(finding->steps, writes.steps) &&
+		    op_finding_has(finding, OP_BIT(OP_M_WRITTEN)))
 			return finding;
 	return writes.series ? open_finding(inquiry, &writes, writes.series->actor) : NULL;
 }
@@ -322,7 +255,7 @@ static void place_symptom(const struct inquiry *inquiry, const struct op_episode
 			finding = NULL;
 	}
 	if (finding)
-		attach(finding, episode);
+		op_finding_attach(finding, episode);
 	else if (measure < OP_M_STEAL ? measure == OP_M_CPU
 				      : measure < OP_M_CPU_BUSY || episode->value >= SATURATED)
 		open_finding(inquiry, episode, episode->series->actor);
@@ -331,12 +264,12 @@ static void place_symptom(const struct inquiry *inquiry, const struct op_episode
 /* Places a wait for a CPU or for the disk. */
 static void place_victim(const struct inquiry *inquiry, const struct op_episode *episode)
 {
-	const struct op_actor *actor = actor_of(inquiry->evidence, episode);
+	const struct op_actor *actor = op_actor_of(inquiry->evidence, episode);
 	bool is_for_cpu = op_measure_of(episode) == OP_M_CPU_WAIT;
 	struct op_finding *finding = NULL;
 
 	OP_EACH (own, *inquiry->findings)
-		if (own->culprit == episode->series->actor && covers(own->steps, episode) &&
+		if (own->culprit == episode->series->actor && op_covers(own->steps, episode) &&
 		    op_finding_has(own, is_for_cpu ? OP_BIT(OP_M_CPU) | OP_BIT(OP_M_THROTTLED)
 						   : OP_TRANSFERS))
 			return;
@@ -346,40 +279,16 @@ static void place_victim(const struct inquiry *inquiry, const struct op_episode 
 				     episode);
 	OP_EACH (lone, *inquiry->findings)
 		if (!finding && op_measure_of(op_cause_of(lone)) == op_measure_of(episode) &&
-		    covers(lone->steps, episode))
+		    op_covers(lone->steps, episode))
 			finding = lone;
 	if (actor->is_kernel || op_is_newcomer(inquiry->evidence, actor, episode->steps) ||
 	    (finding && is_part_of_job(inquiry->evidence, episode, op_cause_of(finding))))
 		return;
 	if (finding)
-		attach(finding, episode);
+		op_finding_attach(finding, episode);
 	else if (op_rise_of(episode) >= LEAST_LONE_WAIT ||
 		 (inquiry->question->is_narrowed && actor->is_selected))
 		open_finding(inquiry, episode, OP_MACHINE);
-}
-
-bool op_is_effect(const struct op_finding *finding, const struct op_clue *clue)
-{
-	enum op_measure measure = op_measure_of(&clue->episode);
-
-	return clue->episode.series->actor != finding->culprit &&
-	       (measure == OP_M_SYNC || (measure >= OP_M_LOCK && measure <= OP_M_CPU_WAIT));
-}
-
-static void free_finding(struct op_finding *finding)
-{
-	OP_EACH (clue, finding->clues)
-		free(clue->where.path.at);
-	free(finding->clues.at);
-	*finding = (struct op_finding){ 0 };
-}
-
-static void absorb(struct op_finding *cause, struct op_finding *effect)
-{
-	OP_EACH (clue, effect->clues)
-		OP_PUSH(cause->clues, *clue);
-	effect->clues.len = 0;
-	free_finding(effect);
 }
 
 /* Returns the rise of the waits that a finding has caused: those of one actor, or of the others. */
@@ -400,31 +309,32 @@ static bool follows_from(const struct op_evidence *evidence, const struct op_fin
 {
 	const struct op_episode *own = op_cause_of(effect), *other = op_cause_of(cause);
 	const struct op_episode *swapping = op_finding_has(cause, OP_BIT(OP_M_SWAPPING));
-	struct op_episode switches = beside(evidence, own, OP_M_SWITCHES);
-	bool is_newcomer = op_is_newcomer(evidence, actor_of(evidence, own), own->steps);
+	struct op_episode switches = op_measure_beside(evidence, own, OP_M_SWITCHES);
+	bool is_newcomer = op_is_newcomer(evidence, op_actor_of(evidence, own), own->steps);
 
 	if (is_part_of_job(evidence, own, other))
 		return true;
 	switch (op_measure_of(own)) {
 	case OP_M_READ: /* What is swapped in counts as read. */
-		return swapping && covers(swapping->steps, own) &&
+		return swapping && op_covers(swapping->steps, own) &&
 		       op_rise_of(own) <= 2 * swapping->value;
 	case OP_M_SYNC: /* It syncs no more than usual, but each sync takes longer. */
-		return !is_newcomer && covers(cause->steps, own) &&
+		return !is_newcomer && op_covers(cause->steps, own) &&
 		       op_finding_has(cause, USES_DISK) && switches.value < 1.5 * switches.usual &&
 		       !op_finding_has(effect, OP_BIT(OP_M_WRITTEN));
 	case OP_M_NETWORK: /* A server that was there before got slower at just that time. */
 		if (cause->culprit != OP_MACHINE && op_measure_of(other) != OP_M_NETWORK &&
-		    covers(own->steps, other) && covers(other->steps, own) &&
-		    beside(evidence, other, OP_M_SWITCHES).usual >= fmax(switches.usual / 4, 1) &&
-		    !op_is_newcomer(evidence, actor_of(evidence, other), other->steps))
+		    op_covers(own->steps, other) && op_covers(other->steps, own) &&
+		    op_measure_beside(evidence, other, OP_M_SWITCHES).usual >=
+			    fmax(switches.usual / 4, 1) &&
+		    !op_is_newcomer(evidence, op_actor_of(evidence, other), other->steps))
 			return true;
-		if (covers(cause->steps, own) &&
+		if (op_covers(cause->steps, own) &&
 		    waits_caused(cause, effect->culprit, false) >= op_rise_of(own))
 			return true;
 		/* fall through */
 	case OP_M_LOCK: /* The thread that the others wait for is itself kept waiting. */
-		return covers(cause->steps, own) &&
+		return op_covers(cause->steps, own) &&
 		       waits_caused(cause, effect->culprit, true) >= op_rise_of(own) / 2;
 	default:
 		return false;
@@ -438,8 +348,9 @@ static void absorb_consequences(const struct op_evidence *evidence, struct op_fi
 			struct op_finding *effect = &findings->at[i];
 
 			if (cause != effect && cause->clues.len && effect->clues.len &&
-			    effect->culprit != OP_MACHINE && follows_from(evidence, effect, cause))
-				absorb(cause, effect);
+			    effect->culprit != OP_MACHINE && !effect->oom_kill &&
+			    follows_from(evidence, effect, cause))
+				op_finding_absorb(cause, effect);
 		}
 }
 
@@ -451,6 +362,23 @@ static void lead_with(struct op_finding *finding, const struct op_episode *episo
 	*clue = first;
 	finding->steps = op_cause_of(finding)->steps;
 	finding->culprit = op_cause_of(finding)->series->actor;
+}
+
+/* Another process's growth explains a kill in the same service, or on a machine that was full. */
+static bool is_to_blame_for_kill(const struct op_evidence *evidence,
+				 const struct op_episode *growth, const struct op_change *kill)
+{
+	const struct op_actor *actor = op_actor_of(evidence, growth);
+	OP_AUTO_FREE char *place = op_format(", in %s)", actor->container ? actor->container
+							 : actor->unit	  ? actor->unit
+									  : "");
+	double held = 0;
+
+	OP_EACH (series, evidence->series)
+		held += series->measure == OP_M_MEMORY ? op_value_at(series, growth->steps.end - 1)
+						       : 0;
+	return strstr(kill->text, place) || (op_rise_of(growth) >= evidence->memory_bytes / 5 &&
+					     held >= 0.7 * evidence->memory_bytes);
 }
 
 /* The process that the kernel kills need not be the one that took the memory. */
@@ -471,9 +399,9 @@ static void place_oom_kill(const struct inquiry *inquiry, const struct op_change
 		if (growth && step >= growth->steps.first &&
 		    step <= OP_MAX(growth->steps.end, finding->steps.end) + 1 +
 				    (growth->steps.end - growth->steps.first) / 10 &&
-		    (!actor_of(evidence, growth) ||
-		     op_change_is_about(kill, actor_of(evidence, growth)) ||
-		     op_rise_of(growth) >= evidence->memory_bytes / 5) &&
+		    (!op_actor_of(evidence, growth) ||
+		     op_change_is_about(kill, op_actor_of(evidence, growth)) ||
+		     is_to_blame_for_kill(evidence, growth, kill)) &&
 		    (!best || op_rise_of(growth) > op_rise_of(best))) {
 			best = growth;
 			cause = finding;
@@ -492,45 +420,11 @@ static void place_oom_kill(const struct inquiry *inquiry, const struct op_change
 	cause->steps.end = OP_MAX(cause->steps.end, step + 1);
 }
 
-static double score_of(const struct op_evidence *evidence, const struct op_finding *finding)
-{
-	double strongest = finding->oom_kill ? 5 : 0, waits = 0;
-
-	OP_EACH (clue, finding->clues)
-		if (op_is_effect(finding, clue) && clue != finding->clues.at)
-			waits += op_rise_of(&clue->episode);
-		else
-			strongest = fmax(strongest, intensity_of(evidence, &clue->episode));
-	return (strongest + fmin(waits, 2)) *
-	       sqrt(fmin(fmax(op_seconds_in(evidence, finding->steps), 20), 3600)) *
-	       (op_is_routine(finding) ? 0.25 : 1) * (finding->culprit == OP_MACHINE ? 0.7 : 1) *
-	       finding->fit;
-}
-
-static int highest_score_first(const void *a, const void *b)
-{
-	return OP_COMPARE(((const struct op_finding *)b)->score,
-			  ((const struct op_finding *)a)->score);
-}
-
-static void rank(const struct op_evidence *evidence, struct op_findings *findings)
-{
-	size_t kept = 0;
-
-	OP_EACH (finding, *findings)
-		if (finding->clues.len) {
-			finding->score = score_of(evidence, finding);
-			findings->at[kept++] = *finding;
-		}
-	findings->len = kept;
-	OP_SORT(*findings, highest_score_first);
-}
-
 static bool concerns_selection(const struct op_evidence *evidence, const struct op_finding *finding)
 {
 	OP_EACH (clue, finding->clues)
-		if (actor_of(evidence, &clue->episode) &&
-		    actor_of(evidence, &clue->episode)->is_selected)
+		if (op_actor_of(evidence, &clue->episode) &&
+		    op_actor_of(evidence, &clue->episode)->is_selected)
 			return true;
 	OP_EACH (actor, evidence->actors)
 		if (actor->is_selected && finding->oom_kill &&
@@ -561,7 +455,7 @@ static int stage_of(const struct op_evidence *evidence, const struct op_episode 
 		return 4;
 	if (measure >= OP_M_STEAL)
 		return measure >= OP_M_CPU_BUSY ? 3 : 1;
-	return actor_of(evidence, episode)->is_kernel ? 2 : 0;
+	return op_actor_of(evidence, episode)->is_kernel ? 2 : 0;
 }
 
 static int greatest_claim_first(const void *a, const void *b)
@@ -595,108 +489,7 @@ void op_make_findings(const struct op_evidence *evidence, const struct op_questi
 	OP_EACH (finding, *findings) {
 		finding->fit = question->is_pointed ? fit_of(finding->steps, question->period) : 1;
 		if (question->is_narrowed && !concerns_selection(evidence, finding))
-			free_finding(finding);
+			op_finding_deinit(finding);
 	}
-	rank(evidence, findings);
-}
-
-/* Returns the one actor that a waker's name stands for, or OP_MACHINE. The kernel cuts such names.
- */
-static uint32_t actor_named(const struct op_evidence *evidence, const char *waker,
-			    struct op_steps steps)
-{
-	uint32_t found = OP_MACHINE;
-
-	for (uint32_t i = 0; i < evidence->actors.len; i++) {
-		const char *name = evidence->actors.at[i].name;
-
-		if (!name || !op_starts_with(name, waker) ||
-		    (strlen(waker) < 15 && name[strlen(waker)] && name[strlen(waker)] != ' ') ||
-		    op_rate_in(evidence, op_evidence_find(evidence, OP_M_SWITCHES, i, NULL),
-			       steps) <= 0)
-			continue;
-		if (found != OP_MACHINE)
-			return OP_MACHINE;
-		found = i;
-	}
-	return found;
-}
-
-/* Whoever ends the waits for a lock has held it, and so is the culprit. */
-static void blame_holder(const struct op_evidence *evidence, struct op_findings *findings,
-			 struct op_finding *finding)
-{
-	uint32_t holder = actor_named(evidence, finding->clues.at->label, finding->steps);
-
-	if (holder == OP_MACHINE || holder == finding->culprit)
-		return;
-	OP_EACH (own, *findings)
-		if (own->clues.len && own->culprit == holder &&
-		    covers(own->steps, op_cause_of(finding))) {
-			absorb(own, finding);
-			return;
-		}
-	finding->culprit = holder;
-}
-
-/* Returns the file system that a path is in, by the longest mount point above it; or NULL. */
-static const struct op_series *file_system_of(const struct op_evidence *evidence, const char *path)
-{
-	const struct op_series *found = NULL;
-
-	OP_EACH (series, evidence->series)
-		if (series->measure == OP_M_FILLING && op_starts_with(path, series->name) &&
-		    (path[strlen(series->name)] == '/' || !strcmp(series->name, "/")) &&
-		    (!found || strlen(series->name) > strlen(found->name)))
-			found = series;
-	return found;
-}
-
-/* A disk that fills while its supposed writer writes elsewhere is a finding of its own. */
-static void check_writer(const struct op_evidence *evidence, struct op_findings *findings,
-			 struct op_finding *finding)
-{
-	struct op_clue *filling = (struct op_clue *)op_finding_has(finding, OP_BIT(OP_M_FILLING));
-	const struct op_clue *writes =
-		(const struct op_clue *)op_finding_has(finding, OP_BIT(OP_M_WRITTEN));
-	const struct op_series *written =
-		writes && writes->label ? file_system_of(evidence, writes->label) : NULL;
-
-	if (!filling || !written || written == filling->episode.series)
-		return;
-	struct op_episode apart = filling->episode;
-	double fit = finding->fit;
-
-	*filling = finding->clues.at[--finding->clues.len];
-	open_finding(&(struct inquiry){ .findings = findings }, &apart, OP_MACHINE)->fit = fit;
-}
-
-void op_revise_findings(const struct op_evidence *evidence, struct op_findings *findings)
-{
-	for (size_t i = 0; i < findings->len; i++)
-		check_writer(evidence, findings, &findings->at[i]);
-	OP_EACH (finding, *findings) {
-		if (!finding->clues.len)
-			continue;
-		const struct op_clue *cause = finding->clues.at;
-		enum op_measure measure = op_measure_of(&cause->episode);
-
-		if ((measure == OP_M_LOCK || measure == OP_M_NETWORK) && cause->label)
-			blame_holder(evidence, findings, finding);
-		/* Growth that no stack shows is that of mapped files, and such a function is noise.
-		 */
-		else if ((measure == OP_M_MEMORY || measure == OP_M_FUNCTION) &&
-			 finding->clues.len == 1 && cause->where.end == OP_TOO_FEW_SAMPLES &&
-			 !finding->oom_kill)
-			free_finding(finding);
-	}
-	rank(evidence, findings);
-}
-
-void op_findings_deinit(struct op_findings *findings)
-{
-	OP_EACH (finding, *findings)
-		free_finding(finding);
-	free(findings->at);
-	*findings = (struct op_findings){ 0 };
+	op_rank_findings(evidence, findings);
 }
