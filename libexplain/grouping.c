@@ -5,7 +5,8 @@
 
 #include <math.h>
 
-#define LEAST_LONE_WAIT 0.3 /* A wait with no cause is a finding from this many threads on. */
+#define LEAST_LONE_WAIT 0.3	/* A wait with no cause is a finding from this many threads on. */
+#define LEAST_RUN_SECONDS 0.008 /* A quicker run that fails is most likely a test in a script. */
 #define SATURATED 0.8
 #define USES_CPU                                                                                   \
 	(OP_BIT(OP_M_CPU) | OP_BIT(OP_M_STEAL) | OP_BIT(OP_M_INTERRUPTS) | OP_BIT(OP_M_CPU_BUSY))
@@ -102,6 +103,18 @@ static struct op_finding *open_finding(const struct inquiry *inquiry,
 	return &inquiry->findings->at[inquiry->findings->len - 1];
 }
 
+static double cpu_for_each_failure(const struct op_evidence *evidence,
+				   const struct op_episode *failures)
+{
+	double cpus = op_measure_beside(evidence, failures, OP_M_CPU).value;
+
+	OP_EACH (series, evidence->series)
+		if (series->measure == OP_M_MEMBER &&
+		    series->name == op_actor_of(evidence, failures)->name)
+			cpus += op_rate_in(evidence, series, failures->steps);
+	return cpus / failures->value;
+}
+
 static bool is_news(const struct op_evidence *evidence, const struct op_episode *episode)
 {
 	struct op_episode cpu = op_measure_beside(evidence, episode, OP_M_CPU);
@@ -115,6 +128,7 @@ static bool is_news(const struct op_evidence *evidence, const struct op_episode 
 		return op_has_crashed(evidence, episode) ||
 		       (episode->steps.first > 2 && episode->seconds >= 10 &&
 			op_excess_of(episode) >= 5 &&
+			cpu_for_each_failure(evidence, episode) >= LEAST_RUN_SECONDS &&
 			op_seconds_in(evidence, (struct op_steps){ 0, episode->steps.first }) >=
 				3 / episode->value);
 	/* A new client that only listens to its server is not being kept waiting. */

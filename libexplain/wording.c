@@ -280,7 +280,7 @@ char *op_describe_cause(const struct op_evidence *evidence, const struct op_find
 		return op_format("%s held the lock.", who);
 	op_put_format(&text, "%s %s", who, deed);
 	if (has_share)
-		op_put_format(&text, ": %.0f%% of the rise",
+		op_put_format(&text, ": %.0f%% of the machine's rise",
 			      100 * op_share_of_rise(evidence, cause));
 	if (!actor->name)
 		op_put_format(&text, ". There were %.0f of them", exits * cause->seconds);

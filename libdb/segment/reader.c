@@ -58,6 +58,19 @@ static void loaded_deinit(struct loaded *loaded)
 	free(loaded->rows.at);
 }
 
+/* A file of rows is named for its event's number, as in "rows.0-cpu-clock". */
+static bool is_needed(const struct op_segment_file *file, size_t i,
+		      const struct op_reading *reading)
+{
+	const struct op_header *header = &file->segment.header;
+	const char *name = file->files.at[i].name;
+	size_t event = op_starts_with(name, "rows.") ? strtoul(name + strlen("rows."), NULL, 10)
+						     : SIZE_MAX;
+
+	return event >= header->event_count ||
+	       !(reading->unneeded_kinds >> header->events[event].kind & 1);
+}
+
 static struct op_error *load(int set_dir, const struct op_segment_name *name,
 			     const struct op_reading *reading, struct loaded *loaded)
 {
@@ -70,7 +83,9 @@ static struct op_error *load(int set_dir, const struct op_segment_name *name,
 		guess_files(dir, file, reading->strings);
 	OP_EXTEND(loaded->rows, reading->group ? file->files.len : 0);
 	for (size_t i = 0; i < loaded->rows.len; i++)
-		OP_TRY(op_read_or_empty(dir, file->files.at[i].name, &loaded->rows.at[i], NULL));
+		if (is_needed(file, i, reading))
+			OP_TRY(op_read_or_empty(dir, file->files.at[i].name, &loaded->rows.at[i],
+						NULL));
 	return op_segment_check_present(set_dir, name);
 }
 
@@ -99,7 +114,7 @@ struct op_error *op_segment_read(int set_dir, const char *set_path,
 		uint64_t found = op_segment_visit_rows(file, op_buffer_cursor(&loaded.rows.at[i]),
 						       false, reading);
 
-		if (found < entry->samples)
+		if (found < entry->samples && is_needed(file, i, reading))
 			note_damage(reading, path, entry->name, entry->samples - found,
 				    !loaded.rows.at[i].len);
 	}

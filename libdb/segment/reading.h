@@ -48,6 +48,9 @@ struct op_reading {
 	 */
 	bool (*takes_long_rollup)(void *context, const struct op_segment *rollup);
 	bool with_nodes; /* The rows are those of a flat reading, but their callers are valid. */
+	/* A bit for each enum op_event_kind whose rows are not needed. Some may still be handed on.
+	 */
+	unsigned unneeded_kinds;
 };
 
 /* Whether the reader gets the rows that have this enum op_fold. */

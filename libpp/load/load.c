@@ -419,22 +419,23 @@ static struct op_error *read_set(struct loader *loader, const char *set)
 	struct op_profile *profile = loader->profile;
 	OP_AUTO_FREE char *path = op_format("%s/samples/%s", session->path, set);
 	OP_AUTO_CLOSE int dir = op_open_dir(session->samples, set);
-	struct op_reading reading = { .segment = begin_segment,
-				      .group = profile->query->group.samples == OP_SAMPLES_UNREAD
-						       ? NULL
-						       : take_group,
-				      .context = loader,
-				      .with_stacks = profile->query->group.depth == OP_DEPTH_STACKS,
-				      .with_nodes = profile->query->naming.frames ||
-						    op_may_select_resources(profile->query),
-				      .strings = &profile->strings,
-				      .segment_end = end_segment,
-				      .damage = &profile->damage,
-				      .wants = profile->coverage.is_limited ? wants_segment : NULL,
-				      .event = profile->query->tap.event ? take_event : NULL,
-				      .copies = profile->query->tap.group,
-				      .rollups = loader->rollups.is_on ? usable_rollups : NULL,
-				      .takes_long_rollup = takes_long_rollup };
+	struct op_reading reading = {
+		.segment = begin_segment,
+		.group = profile->query->group.samples == OP_SAMPLES_UNREAD ? NULL : take_group,
+		.context = loader,
+		.with_stacks = profile->query->group.depth == OP_DEPTH_STACKS,
+		.with_nodes =
+			profile->query->naming.frames || op_may_select_resources(profile->query),
+		.strings = &profile->strings,
+		.segment_end = end_segment,
+		.damage = &profile->damage,
+		.wants = profile->coverage.is_limited ? wants_segment : NULL,
+		.event = profile->query->tap.event ? take_event : NULL,
+		.copies = profile->query->tap.group,
+		.rollups = loader->rollups.is_on ? usable_rollups : NULL,
+		.takes_long_rollup = takes_long_rollup,
+		.unneeded_kinds = op_kinds_unsurveyed(profile->query->survey)
+	};
 	struct op_error *err = dir < 0 ? op_fail_errno("cannot read %s", path)
 				       : op_rollup_plan_read(&loader->rollups, session->images, dir,
 							     path, &reading);
@@ -560,6 +561,7 @@ struct op_error *op_query_extent(const struct op_query *query, struct op_extent_
 {
 	OP_AUTO(op_profile_free_at) struct op_profile *profile = OP_NEW(struct op_profile);
 	OP_AUTO(op_outlines_deinit) struct op_outlines outlines = { 0 };
+	double samples = 0, seconds = 0;
 
 	profile->query = query;
 	OP_TRY(op_sources_open(profile));
@@ -571,6 +573,11 @@ struct op_error *op_query_extent(const struct op_query *query, struct op_extent_
 				OP_MIN(extent->stored.from_wall_ns, outline->start_wall_ns),
 				OP_MAX(extent->stored.until_wall_ns, outline->end_wall_ns)
 			};
+	OP_EACH (outline, outlines) {
+		samples += (double)outline->samples;
+		seconds += (double)outline->recorded_ns / OP_SECOND;
+	}
+	extent->samples_a_second = samples / OP_MAX(seconds, 1);
 	if (!extent->stored.until_wall_ns)
 		return op_sources_explain_empty(profile);
 	return op_period_bounds(query, &outlines, &extent->asked.from_wall_ns,

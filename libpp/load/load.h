@@ -14,6 +14,7 @@ struct op_error *op_profile_load(const struct op_query *query, struct op_profile
 struct op_extent_in_time {
 	struct op_time_range asked; /* An absent bound is 0 or UINT64_MAX. */
 	struct op_time_range stored;
+	double samples_a_second; /* The mean of all that is stored. */
 };
 
 /* Finds the times without reading any samples, after asking a running daemon to flush. */

@@ -61,6 +61,13 @@ static void add_functions(struct op_surveyor *surveyor, const struct op_segment 
 	}
 }
 
+unsigned op_kinds_unsurveyed(const struct op_survey *survey)
+{
+	return survey ? ~(1U << OP_EVENT_SYNC | 1U << OP_EVENT_SAMPLED_WAIT |
+			  (survey->function ? 1U << OP_EVENT_CPU : 0))
+		      : 0;
+}
+
 void op_survey_group(struct op_surveyor *surveyor, const struct op_segment *segment,
 		     const struct op_group *group, uint32_t interval)
 {
@@ -74,7 +81,7 @@ void op_survey_group(struct op_surveyor *surveyor, const struct op_segment *segm
 		return;
 	uint32_t number = number_of(surveyor, &segment->tables, labels->process - 1);
 
-	if (event->kind == OP_EVENT_CPU && labels->fold != OP_FOLD_PATH &&
+	if (survey->function && event->kind == OP_EVENT_CPU && labels->fold != OP_FOLD_PATH &&
 	    labels->event == op_header_find_kind(&segment->header, OP_EVENT_CPU))
 		add_functions(surveyor, segment, group,
 			      (struct op_surveyed_function){ interval, .number = number });

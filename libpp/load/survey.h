@@ -14,6 +14,8 @@ struct op_surveyor {
 	struct op_index index;
 };
 
+/* Returns a bit for each kind of event that the survey has no use for. It may be NULL. */
+unsigned op_kinds_unsurveyed(const struct op_survey *survey);
 void op_survey_group(struct op_surveyor *surveyor, const struct op_segment *segment,
 		     const struct op_group *group, uint32_t interval);
 void op_survey_end_segment(struct op_surveyor *surveyor);

@@ -142,7 +142,7 @@ struct op_survey {
 	/* Takes some time in waits or in syncs. */
 	void (*wait)(void *context, uint32_t interval, uint32_t number, enum op_reason reason,
 		     double seconds);
-	/* Takes the CPU time in one named function, unless that is very little. */
+	/* Takes the CPU time in one named function, unless that is very little. It may be NULL. */
 	void (*function)(void *context, uint32_t interval, uint32_t number, const char *name,
 			 double seconds);
 	void *context;

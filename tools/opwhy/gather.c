@@ -310,8 +310,8 @@ static struct op_error *gather_once(const struct subject *subject, struct op_tim
 				    struct answer *answer)
 {
 	OP_AUTO_FREE struct gathering *all = OP_NEW(struct gathering);
-	const struct op_survey survey = { number_process, take_metrics, take_wait, take_function,
-					  all };
+	const struct op_survey survey = { number_process, take_metrics, take_wait,
+					  answer->lacks_functions ? NULL : take_function, all };
 	struct timed_query timed;
 
 	all->subject = subject;

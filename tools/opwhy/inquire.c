@@ -11,6 +11,7 @@
 #define ROUTINE_SLACK_NS (15 * OP_MINUTE) /* A nightly job may be this early or late. */
 #define LONGEST_ROUTINE_NS (4 * OP_HOUR)
 #define SHORTEST_NS (20 * OP_SECOND)
+#define MOST_SAMPLES 2e7
 #define SATURATED 0.9
 
 void answer_deinit(struct answer *answer)
@@ -45,6 +46,7 @@ struct look {
 	struct op_time_range period, stored;
 	uint64_t lead_ns; /* So much is read before the period, and a quarter of that after it. */
 	bool is_pointed;
+	double samples_a_second;
 };
 
 static struct op_error *take_look(const struct subject *subject, struct look look,
@@ -55,6 +57,10 @@ static struct op_error *take_look(const struct subject *subject, struct look loo
 				      OP_MIN(look.period.until_wall_ns + look.lead_ns / 4,
 					     look.stored.until_wall_ns + OP_SECOND) };
 
+	answer->lacks_functions = look.samples_a_second *
+					  (double)(read.until_wall_ns - read.from_wall_ns) /
+					  OP_SECOND >
+				  MOST_SAMPLES;
 	OP_TRY(gather(subject, read, answer));
 	answer->question = (struct op_question){ steps_in(&answer->evidence, look.period),
 						 look.is_pointed, subject->is_narrowed };
@@ -106,7 +112,10 @@ static void compare_days(const struct subject *subject, struct op_time_range sto
 				       earlier(span.until_wall_ns + ROUTINE_SLACK_NS, back_ns) },
 				     stored,
 				     LEAST_BASELINE_NS,
-				     true };
+				     true,
+				     op_measure_of(op_cause_of(finding)) == OP_M_FUNCTION
+					     ? 0
+					     : MOST_SAMPLES };
 
 		if (look.period.until_wall_ns <= stored.from_wall_ns ||
 		    op_failed(take_look(subject, look, &past)))
@@ -191,6 +200,10 @@ static void add_notes(struct answer *answer, struct op_time_range period)
 	if (!has_waits)
 		op_list_add(&answer->notes, "Waits were not recorded, so a lock or a slow peer "
 					    "cannot be seen; opctl --status says what is watched.");
+	if (answer->lacks_functions)
+		op_list_add(&answer->notes,
+			    "This period has too many samples to look for time that only moved "
+			    "between a program's functions; a shorter one has that too.");
 	if (is_too_short(&answer->evidence))
 		op_list_add(&answer->notes, "There is too little history to know what is usual; "
 					    "ask again in a minute.");
@@ -254,7 +267,8 @@ static struct op_error *choose_period(const struct subject *subject, struct aski
 			       OP_MAX(OP_MIN(BASELINE_LENGTHS * length_ns,
 					     OP_MAX(OP_HOUR, length_ns / 32)),
 				      LEAST_BASELINE_NS),
-			       extent.asked.from_wall_ns && length_ns <= 2 * OP_HOUR };
+			       extent.asked.from_wall_ns && length_ns <= 2 * OP_HOUR,
+			       extent.samples_a_second };
 	return NULL;
 }
 

@@ -21,6 +21,7 @@ struct answer {
 	struct op_findings findings;
 	struct op_findings usual; /* Those that are a part of the usual load. */
 	size_t left_out;	  /* How many more findings there are than were asked for. */
+	bool lacks_functions; /* The period has too many samples for a series of each function. */
 	struct op_list notes;
 	struct op_profile
 		*profile; /* It describes the machine and the recording, and has no rows. */
@@ -36,7 +37,7 @@ struct timed_query {
 
 void limit_query(struct timed_query *timed, const struct op_query *query,
 		 struct op_time_range period);
-/* Fills in the answer's evidence and profile. */
+/* Fills in the answer's evidence and profile. The caller sets `lacks_functions`. */
 struct op_error *gather(const struct subject *subject, struct op_time_range period,
 			struct answer *answer);
 /* Returns the number of a process's actor, or of its job's swarm. It may add the actor. */
