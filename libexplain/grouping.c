@@ -219,7 +219,8 @@ static struct op_episode only_writes(const struct op_evidence *evidence,
 	struct op_episode found = { 0 };
 
 	OP_EACH (series, evidence->series) {
-		if (series->measure != OP_M_WRITTEN)
+		/* A kernel thread only passes on what others have written, as for a loop device. */
+		if (series->measure != OP_M_WRITTEN || evidence->actors.at[series->actor].is_kernel)
 			continue;
 		struct op_episode own = op_measure_episode(evidence, series, filling->steps);
 		double share = op_excess_of(&own) / op_excess_of(filling);

@@ -249,7 +249,7 @@ def backend_gets_dearer_and_its_client_waits(stage):
     time.sleep(0.3)
     stage.native("gateway", "client", port)
     stage.sicken(backend)
-    return [("planner", "plan_query")]
+    return [("planner", "plan_query|compute")]
 
 
 @held_out

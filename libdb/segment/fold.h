@@ -21,9 +21,8 @@
 #include "libdb/segment/reading.h"
 
 #define OP_FOLD_SHARE 0.001
-/* Resources have fewer samples, and so a higher share. Their rare files and wakers are dropped too.
- */
-#define OP_RESOURCE_FOLD_SHARE 0.002
+/* Resources have fewer samples, and so a higher share. Rare files and wakers go too. */
+#define OP_RESOURCE_FOLD_SHARE 0.01
 #define OP_IDLE_FOLD_SHARE 0.02
 
 struct op_folder;
