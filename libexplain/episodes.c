@@ -276,6 +276,7 @@ static void find_climbs(const struct search *search, struct op_steps within, uns
 {
 	const struct op_series *series = search->series;
 	uint32_t low = within.first, first = low, top = low;
+	uint32_t born = op_first_step_of(search->evidence, series->actor);
 
 	for (uint32_t i = within.first; i < within.end; i++) {
 		/* A file system has no level while it is not mounted. */
@@ -292,6 +293,12 @@ static void find_climbs(const struct search *search, struct op_steps within, uns
 		return;
 	struct op_steps earlier = { within.first, first + 1 }, later = { top + 1, within.end };
 
+	/* What a program takes as it starts is not a part of a later leak. */
+	if (born > first && born + 1 < top &&
+	    op_value_at(series, born) <= from + 0.3 * (to - from)) {
+		first = born;
+		from = op_value_at(series, born);
+	}
 	while (op_value_at(series, first + 1) <= from + 0.03 * (to - from))
 		first++;
 	while (top > first + 1 && op_value_at(series, top - 1) >= to - 0.02 * (to - from))
