@@ -58,8 +58,6 @@ def test_a_service_that_was_well_is_not_blamed(staged):
 def test_the_check_has_one_line_and_a_status(staged, work):
     line = why(staged.session, "--check", "shop*", status=1).out
     assert re.fullmatch(r"OPWHY WARNING - [^|\n]* \| findings=\d;;;0\n", line)
-    early = f"--until=@{staged.span[0] - 7:.0f}"
-    assert "too little history" in why(staged.session, "--check", "shop*", early, status=3).out
     for wrong in "--session-dir=nowhere", "--since=soon", "--colour":
         assert re.fullmatch(r"OPWHY UNKNOWN - .*\n", run("opwhy", wrong, "--check", status=3).out)
 
@@ -99,6 +97,11 @@ def test_what_happens_every_night_is_routine(session):
     assert findings(session, f"--since=@{NIGHT}", "--until=+8m") == []
     assert why(session, "--check", f"--until=@{NIGHT + 480}").out.startswith("OPWHY OK - Nothing stands out. |")
     assert why(session, "--check", status=3).out.startswith("OPWHY UNKNOWN - nothing was recorded")
+
+
+def test_a_check_on_too_little_history_is_unknown(session):
+    session.replay(NIGHT, 10, workers=2)
+    assert "too little history" in why(session, "--check", f"--until=@{NIGHT + 10}", status=3).out
 
 
 def test_bad_questions_are_refused(staged, recorded):

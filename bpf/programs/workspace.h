@@ -17,7 +17,7 @@
 #define PAGE 4096
 #define CACHED_MAPPINGS 8
 #define OUT_BYTES 65536
-#define RECENT_BITS 11
+#define RECENT_BITS 10
 #define DEFINED_BYTES 32768 /* The power of two above OP_MOST_DEFINED. */
 #define MET_FUNCTIONS 128
 
