@@ -119,9 +119,10 @@ def test_the_package(machine, work):
     assert not re.search(r"^E:", run("lintian", "--allow-root", package).out, re.M)
     path = {"PATH": "/usr/sbin:/usr/bin:/sbin:/bin"}
     machine.run("dpkg", "--install", package, env=path)
-    verified = machine.run("systemd-analyze", "verify", "opscope.service")
+    verified = machine.run("systemd-analyze", "verify", "opscope.service", "opscope-summary.timer")
     assert verified.out + verified.err == ""
     assert machine.path("/etc/systemd/system/multi-user.target.wants/opscope.service").is_symlink()
+    assert len(list(machine.path("/etc/systemd/system").glob("*.wants/opscope*"))) == 1
     assert "/etc/opscope.conf" in machine.run("dpkg-query", "-Wf${Conffiles}", "opscope").out
 
     for words in (["--init"], ["--no-vmlinux"], ["--event=SPU_CYCLES:100000"], ["--start"]):
