@@ -1,5 +1,7 @@
-/* Prints the nanoseconds of a context switch and of a page fault, each the best of many short
- * rounds. */
+/*
+ * Prints the nanoseconds of a context switch and of a page fault, each the best of many short
+ * rounds.
+ */
 #include <sched.h>
 #include <stdio.h>
 #include <sys/mman.h>

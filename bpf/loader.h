@@ -36,8 +36,10 @@ struct op_bpf {
  * OPSCOPE_BPF=log lets libbpf print its messages.
  */
 struct op_error *op_bpf_load(struct op_bpf *bpf, enum op_bpf_program which);
-/* These are the two halves of loading, for a caller that sets maps up between them. They need
- * HAVE_BPF. */
+/*
+ * These are the two halves of loading, for a caller that sets maps up between them. They need
+ * HAVE_BPF.
+ */
 struct op_error *op_bpf_open(struct op_bpf *bpf, enum op_bpf_program which);
 struct op_error *op_bpf_finish_loading(struct op_bpf *bpf);
 /* Returns the CPU time that this process has spent on loading programs. */

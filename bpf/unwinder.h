@@ -25,8 +25,10 @@ struct op_walk_totals op_unwinder_totals(const struct op_unwinder *unwinder);
 uint64_t op_unwinder_bytes(const struct op_unwinder *unwinder);
 /* From now on only one stack in so many is walked. */
 void op_unwinder_thin(struct op_unwinder *unwinder, unsigned one_in);
-/* Loads a runtime's reader, unless it is loaded. This takes a while. One thread at a time may call
- * it. */
+/*
+ * Loads a runtime's reader, unless it is loaded. This takes a while. One thread at a time may call
+ * it.
+ */
 struct op_error *op_unwinder_add_reader(struct op_unwinder *unwinder,
 					enum op_runtime_number runtime);
 /* What runs a copy of the unwinder: a perf event, or a hook of one of two types (watcher.h). */

@@ -17,8 +17,10 @@ struct op_watching {
 
 struct op_watcher;
 
-/* The watcher starts switched off, with its hooks attached. The caller frees it before the
- * unwinder. */
+/*
+ * The watcher starts switched off, with its hooks attached. The caller frees it before the
+ * unwinder.
+ */
 struct op_watcher *op_watcher_open(struct op_unwinder *unwinder, struct op_watching how);
 void op_watcher_free(struct op_watcher *watcher); /* Accepts NULL. */
 /* Says why a resource that was asked for is not watched, or returns NULL. */

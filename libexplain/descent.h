@@ -3,7 +3,8 @@
 
 #include "libutil/intern.h"
 
-/* How well a frame names the cause. A function of the best rank that explains the rise is chosen.
+/*
+ * How well a frame names the cause. A function of the best rank that explains the rise is chosen.
  */
 enum op_code_rank { OP_CODE_KERNEL, OP_CODE_LIBRARY, OP_CODE_PROGRAM, OP_CODE_SCRIPT };
 

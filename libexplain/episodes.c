@@ -5,9 +5,8 @@
 #include <math.h>
 
 #define MB ((double)OP_MIB)
-#define CALM_STEPS                                                                                 \
-	60 /* What is usual is judged by so many of the latest steps outside episodes.             \
-	    */
+/* What is usual is judged by so many of the latest steps outside episodes. */
+#define CALM_STEPS 60
 #define LEAST_CALM_STEPS 2
 #define SPREADS 5 /* A rise must be this many standard deviations of the calm steps. */
 #define LEAST_SECONDS 5
@@ -82,7 +81,8 @@ static double median_of(double *values, size_t count)
 	return (values[(count - 1) / 2] + values[count / 2]) / 2;
 }
 
-/* The latest calm steps. The spread is the standard deviation that their median deviation implies.
+/*
+ * The latest calm steps. The spread is the standard deviation that their median deviation implies.
  */
 struct calm {
 	double rates[CALM_STEPS], seconds, usual, spread;

@@ -10,7 +10,8 @@ struct op_episode {
 	/* The mean amount in a second, in it and usually. For a level, the peak and the start. */
 	double value, usual;
 	double share; /* See `op_share_of_rise`. Only `op_find_episodes` sets it. */
-	/* How many episodes of this series are like it, if they are so many as to be usual; or 0.
+	/*
+	 * How many episodes of this series are like it, if they are so many as to be usual; or 0.
 	 */
 	unsigned repeats;
 };

@@ -13,7 +13,8 @@ struct op_clue {
 };
 
 struct op_finding {
-	/* The first is the cause. The rest are the culprit's other episodes, effects and symptoms.
+	/*
+	 * The first is the cause. The rest are the culprit's other episodes, effects and symptoms.
 	 */
 	OP_VEC(struct op_clue) clues;
 	struct op_steps steps;

@@ -82,7 +82,8 @@ static bool act_as_one(const struct op_evidence *evidence, const struct op_episo
 	       strstr(op_actor_of(evidence, named)->name, op_trim(script));
 }
 
-/* Whether a program ran during a job's swarm, and was started by that job: a compiler in a build.
+/*
+ * Whether a program ran during a job's swarm, and was started by that job: a compiler in a build.
  */
 static bool is_part_of_job(const struct op_evidence *evidence, const struct op_episode *part,
 			   const struct op_episode *swarm)
@@ -160,7 +161,8 @@ static bool manages_memory(const struct op_actor *actor)
 	       strstr(actor->name, "khugepaged");
 }
 
-/* A cause must be large enough for its effect. A kernel thread that is only a symptom is no cause.
+/*
+ * A cause must be large enough for its effect. A kernel thread that is only a symptom is no cause.
  */
 static bool may_explain(const struct op_evidence *evidence, const struct op_finding *finding,
 			const struct op_clue *clue, const struct op_episode *effect)
@@ -211,8 +213,10 @@ static struct op_finding *find_cause(const struct inquiry *inquiry, unsigned mea
 	return best;
 }
 
-/* Returns the one actor's writes that are between these multiples of a disk's growth, if there is
- * one. */
+/*
+ * Returns the one actor's writes that are between these multiples of a disk's growth, if there is
+ * one.
+ */
 static struct op_episode only_writes(const struct op_evidence *evidence,
 				     const struct op_episode *filling, double least, double most)
 {

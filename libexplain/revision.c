@@ -3,7 +3,8 @@
 #include "libexplain/weighing.h"
 #include "libutil/text.h"
 
-/* Returns the one actor that a waker's name stands for, or OP_MACHINE. The kernel cuts such names.
+/*
+ * Returns the one actor that a waker's name stands for, or OP_MACHINE. The kernel cuts such names.
  */
 static uint32_t actor_named(const struct op_evidence *evidence, const char *waker,
 			    struct op_steps steps)
@@ -25,8 +26,10 @@ static uint32_t actor_named(const struct op_evidence *evidence, const char *wake
 	return found;
 }
 
-/* Whoever ends the waits for a lock has held it, and so is the culprit. A peer is one only if it
- * has a finding of its own, since the waits may also be for a client that had nothing to ask. */
+/*
+ * Whoever ends the waits for a lock has held it, and so is the culprit. A peer is one only if it
+ * has a finding of its own, since the waits may also be for a client that had nothing to ask.
+ */
 static void blame_holder(const struct op_evidence *evidence, struct op_findings *findings,
 			 struct op_finding *finding)
 {
@@ -57,7 +60,8 @@ static const struct op_series *file_system_of(const struct op_evidence *evidence
 	return found;
 }
 
-/* A filling disk is a finding of its own, unless the writer's file is on it or the amounts agree.
+/*
+ * A filling disk is a finding of its own, unless the writer's file is on it or the amounts agree.
  */
 static void check_writer(const struct op_evidence *evidence, struct op_findings *findings,
 			 struct op_finding *finding)
@@ -92,7 +96,8 @@ void op_revise_findings(const struct op_evidence *evidence, struct op_findings *
 
 		if ((measure == OP_M_LOCK || measure == OP_M_NETWORK) && cause->label)
 			blame_holder(evidence, findings, finding);
-		/* Growth that no stack shows is that of mapped files, and such a function is noise.
+		/*
+		 * Growth that no stack shows is that of mapped files, and such a function is noise.
 		 */
 		else if ((measure == OP_M_MEMORY || measure == OP_M_FUNCTION) &&
 			 finding->clues.len == 1 && cause->where.end == OP_TOO_FEW_SAMPLES &&

@@ -1,4 +1,5 @@
-/* Stacks are read only after the findings are made, and their files and wakers may correct those.
+/*
+ * Stacks are read only after the findings are made, and their files and wakers may correct those.
  */
 #pragma once
 

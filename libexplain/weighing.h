@@ -1,5 +1,7 @@
-/* Internal to libexplain: how episodes and findings are related to each other, and how much they
- * weigh. */
+/*
+ * Internal to libexplain: how episodes and findings are related to each other, and how much they
+ * weigh.
+ */
 #pragma once
 
 #include "libexplain/finding.h"

@@ -39,8 +39,10 @@ struct op_recorder {
 	uint64_t segment_start_ns, segment_rows;
 	uint64_t reaped_ns; /* When exited processes were last forgotten. */
 	uint64_t samples_read;
-	/* The bookmark of an OOM kill, and when it came. It waits for the stacks that were parked
-	 * then. */
+	/*
+	 * The bookmark of an OOM kill, and when it came. It waits for the stacks that were parked
+	 * then.
+	 */
 	char *oom_mark;
 	uint64_t oom_ns;
 	struct op_detail detail;
@@ -476,8 +478,10 @@ uint64_t op_recorder_count_parked(struct op_recorder *recorder, uint64_t overdue
 {
 	uint64_t oldest_ns = op_count_parked(recorder->counter, overdue_ns);
 
-	/* An OOM kill ends the window, so that what led to it is on disk even if the daemon is
-	 * next. */
+	/*
+	 * An OOM kill ends the window, so that what led to it is on disk even if the daemon is
+	 * next.
+	 */
 	if (recorder->oom_mark && recorder->is_open && oldest_ns > recorder->oom_ns)
 		next_window(recorder, recorder->now_ns);
 	return oldest_ns;

@@ -21,7 +21,8 @@
 
 enum op_resource { OP_MEMORY, OP_IO, OP_SYNCS, OP_WAITS, OP_RESOURCES };
 
-/* The hooks come in groups, which are attached together. That of switches serves syncs and waits.
+/*
+ * The hooks come in groups, which are attached together. That of switches serves syncs and waits.
  */
 enum op_hook_group {
 	OP_MEMORY_HOOKS,
@@ -94,8 +95,8 @@ struct op_thread {
 	uint64_t pointer;     /* The address of its thread-local storage. */
 	uint64_t folder_key;  /* It changes with the working directory. */
 	uint32_t uid, is_main;
-	uint64_t registers[OP_REGISTER_SLOTS]; /* Its struct pt_regs, from its entry to the kernel.
-						*/
+	/* Its struct pt_regs, from its entry to the kernel. */
+	uint64_t registers[OP_REGISTER_SLOTS];
 };
 
 struct op_kernel_mapping {
@@ -187,10 +188,11 @@ enum op_question {
 /* The only entry of the map "resource_state", which user space has in its memory. */
 struct op_resource_state {
 	uint32_t is_on, starts_at_exec;
-	uint32_t followed_pid; /* Only this process and its descendants are watched, unless it is 0.
-				*/
-	uint32_t watched;      /* It has a bit for each enum op_resource. */
-	/* It changes whenever switches have gone unseen. The threads must then be counted afresh.
+	/* Only this process and its descendants are watched, unless it is 0. */
+	uint32_t followed_pid;
+	uint32_t watched; /* It has a bit for each enum op_resource. */
+	/*
+	 * It changes whenever switches have gone unseen. The threads must then be counted afresh.
 	 */
 	uint64_t epoch;
 	uint32_t scales[OP_HOOK_GROUPS]; /* Weights are multiplied by these, over OP_FULL_TIME. A

@@ -198,7 +198,8 @@ __noinline int take_step(void)
 	return step_by_rule(space, table);
 }
 
-/* Takes steps while their rules are recent and short, and then one of any kind. Returns 0 to stop.
+/*
+ * Takes steps while their rules are recent and short, and then one of any kind. Returns 0 to stop.
  */
 __noinline int take_steps(void)
 {
@@ -385,8 +386,10 @@ static __always_inline void walk_task(struct workspace *space, const struct op_r
 	if (HAS_READER && space->depth < OP_LEAST_NATIVE_DEPTH)
 		space->depth = OP_LEAST_NATIVE_DEPTH;
 	walk_stack(QUICKLY);
-	/* The recorder may need any register to carry on from a missing rule, but a long walk has
-	 * no time to repeat. */
+	/*
+	 * The recorder may need any register to carry on from a missing rule, but a long walk has
+	 * no time to repeat.
+	 */
 	if (space->walk.must_repeat ||
 	    (space->has_miss && space->walk.has_skipped && space->count < STEPS_PER_CHECK))
 		walk_stack(THOROUGHLY);

@@ -33,8 +33,10 @@ struct met_function {
 };
 
 struct script_space {
-	/* Its `serial` is 0 unless the process runs an interpreter. It is a copy, so it holds
-	 * still. */
+	/*
+	 * Its `serial` is 0 unless the process runs an interpreter. It is a copy, so it holds
+	 * still.
+	 */
 	struct op_interpreter interpreter;
 	__u64 bias;
 	__u64 sample;	   /* It counts the samples. */
@@ -82,7 +84,8 @@ struct workspace {
 	__u64 chunk[CHUNK / 8];
 	__u64 roots[OP_ROOT_FRAMES];
 	struct recent recent[1 << RECENT_BITS];
-	/* A sample of a resource takes the workspace by this lock, because it may be interrupted.
+	/*
+	 * A sample of a resource takes the workspace by this lock, because it may be interrupted.
 	 */
 	__u64 is_taken;
 	struct op_resource_sample sample; /* It is sent together with `out`, which must follow. */

@@ -82,8 +82,10 @@ __noinline int read_code(__u64 code)
 	/* Freeing an object leaves 0 or a pointer in the place of its reference count. */
 	if (!FIELD(__u64, state->code, 0) || (FIELD(__u64, state->code, 0) - 1) >> 32 & 0xffff)
 		return 0;
-	/* The size tells the type. Its name would not do, as a forked child may not have that paged
-	 * in. */
+	/*
+	 * The size tells the type. Its name would not do, as a forked child may not have that paged
+	 * in.
+	 */
 	if (type != state->code_type &&
 	    (word_at(type + TYPE_SIZE) != layout->code_size ||
 	     word_at(type + TYPE_ITEM_SIZE) != (layout->minor < 11 ? 0 : 2)))

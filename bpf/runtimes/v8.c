@@ -215,8 +215,10 @@ __noinline int add_unoptimised(__u64 shared, int is_in_builtin)
 	return 0;
 }
 
-/* Sets `state->function` for the frame: its shared information, 0 for none, or 1 if unknown.
- * Returns whether there is one. */
+/*
+ * Sets `state->function` for the frame: its shared information, 0 for none, or 1 if unknown.
+ * Returns whether there is one.
+ */
 __noinline int read_frame(void)
 {
 	LOOK_UP;
@@ -244,7 +246,8 @@ __noinline int is_anonymous(__u64 address)
 	return look_up_mapping(space, PAGE, address, &state->mapping) && !state->mapping.file_key;
 }
 
-/* If the code at an interrupt has no frame yet, its caller's address is near the top of the stack.
+/*
+ * If the code at an interrupt has no frame yet, its caller's address is near the top of the stack.
  */
 ROUND(try_return_address)
 {
@@ -291,7 +294,8 @@ __noinline int step_generated(void)
 
 	if (!is_known(walk, RBP) || fp % 8 || fp - walk->registers[RSP] > FARTHEST_ON_STACK)
 		return cannot_step(walk);
-	/* A caller in generated code is nearly always a function, and optimised code tells which.
+	/*
+	 * A caller in generated code is nearly always a function, and optimised code tells which.
 	 */
 	bool is_in_function = !is_in_builtin && is_pointer(stack_word(space, fp - CONTEXT));
 

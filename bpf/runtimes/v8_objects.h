@@ -39,8 +39,10 @@ struct state {
 	__u64 function; /* See `read_frame`. */
 	struct op_kernel_mapping mapping;
 	__u64 scan, pc, code;
-	/* These say where code was found for a part of the address space, and are checked at each
-	 * use. */
+	/*
+	 * These say where code was found for a part of the address space, and are checked at each
+	 * use.
+	 */
 	__u64 found[FOUND_CODES];
 	__u64 words[SCAN_BYTES / 8];
 
@@ -91,7 +93,8 @@ static __always_inline bool is_string(__u64 object)
 	return (__u32)type_of(object) <= LAST_STRING_TYPE;
 }
 
-/* Puts in `state->text` where a string's characters are, or returns 0 if they are not in one run.
+/*
+ * Puts in `state->text` where a string's characters are, or returns 0 if they are not in one run.
  */
 __noinline int find_characters(__u64 string)
 {

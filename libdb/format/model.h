@@ -73,7 +73,8 @@ static inline bool op_header_has_kind(const struct op_header *header, enum op_ev
 	return op_header_find_kind(header, kind) < header->event_count;
 }
 
-/* Whether totals of samples include an event. Those of resources count only if there is no other.
+/*
+ * Whether totals of samples include an event. Those of resources count only if there is no other.
  */
 static inline bool op_is_in_totals(const struct op_header *header, size_t event)
 {

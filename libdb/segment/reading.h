@@ -48,7 +48,8 @@ struct op_reading {
 	 */
 	bool (*takes_long_rollup)(void *context, const struct op_segment *rollup);
 	bool with_nodes; /* The rows are those of a flat reading, but their callers are valid. */
-	/* A bit for each enum op_event_kind whose rows are not needed. Some may still be handed on.
+	/*
+	 * A bit for each enum op_event_kind whose rows are not needed. Some may still be handed on.
 	 */
 	unsigned unneeded_kinds;
 };

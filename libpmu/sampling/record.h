@@ -25,12 +25,12 @@
 
 struct op_layout {
 	uint64_t sample_type, read_format, branch_sample_type, user_regs_mask;
-	uint64_t period;      /* The weight of a sample that does not carry its own period. */
-	uint32_t event;	      /* The event's index among those that are sampled. */
-	bool sample_id_all;   /* Records other than samples end with a thread, a time and so on. */
-	bool has_attachments; /* What follows a sample's last field is its attachment (sampling.h).
-			       */
-	bool is_resource;     /* The attachment is a record of bpf/programs/resource_record.h. */
+	uint64_t period;    /* The weight of a sample that does not carry its own period. */
+	uint32_t event;	    /* The event's index among those that are sampled. */
+	bool sample_id_all; /* Records other than samples end with a thread, a time and so on. */
+	/* What follows a sample's last field is its attachment (sampling.h). */
+	bool has_attachments;
+	bool is_resource; /* The attachment is a record of bpf/programs/resource_record.h. */
 	const struct op_probe *probe; /* It is NULL unless the event is a probe (probe.h). */
 };
 

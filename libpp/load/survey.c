@@ -1,7 +1,9 @@
 #include "libpp/load/survey.h"
 
-/* A folded row is left out if it has less than this many CPUs, and a function if it has ten times
- * that. */
+/*
+ * A folded row is left out if it has less than this many CPUs, and a function if it has ten times
+ * that.
+ */
 #define LEAST_ROW_CPUS 0.003
 
 struct op_surveyed_function {

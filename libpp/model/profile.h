@@ -53,8 +53,8 @@ enum op_image_role {
 	OP_CUT_MARKER,	    /* The offset is the enum op_cut. */
 	OP_REASON_MARKER,   /* The offset is the enum op_reason, less one. */
 	OP_FOLD_MARKER,	    /* It stands for the frames that folding took away. */
-	OP_GAP_MARKER, /* It stands for the middle of a deep stack, or for a stack with no script.
-			*/
+	/* It stands for the middle of a deep stack, or for a stack with no script. */
+	OP_GAP_MARKER,
 	/*
 	 * An offset stands for its whole function, and has no address or line. See
 	 * OP_FRAME_FUNCTION.

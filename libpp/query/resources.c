@@ -68,8 +68,10 @@ bool op_may_select_resources(const struct op_query *query)
 	       implied_kind(query) != OP_EVENT_KINDS;
 }
 
-/* Resources are shown unasked only if nothing else was recorded, and syncs only if not even I/O
- * was. */
+/*
+ * Resources are shown unasked only if nothing else was recorded, and syncs only if not even I/O
+ * was.
+ */
 bool op_takes_unnamed_event(const struct op_query *query, const struct op_header *header,
 			    const struct op_event_info *event)
 {

@@ -1,5 +1,7 @@
-/* How a query selects the events of resources, and their labels: the reason, the file and the
- * waker. */
+/*
+ * How a query selects the events of resources, and their labels: the reason, the file and the
+ * waker.
+ */
 #pragma once
 
 #include "libpp/query/query.h"

@@ -23,7 +23,8 @@ struct op_watcher *op_resource_feed_watcher(const struct op_resource_feed *feed)
 /* Gives the ring's records to `visit`, then calls `between`, and then gives it the sweeper's. */
 void op_resource_feed_drain(struct op_resource_feed *feed, op_resource_visitor *visit,
 			    void (*between)(void *context), void *context);
-/* Returns how often the slice of a resource's hooks is halved at present. Any thread may call it.
+/*
+ * Returns how often the slice of a resource's hooks is halved at present. Any thread may call it.
  */
 unsigned op_resource_feed_halvings(const struct op_resource_feed *feed, enum op_resource resource);
 

@@ -6,9 +6,8 @@
 
 #define MINOR_BITS 20 /* The kernel's own encoding of a device has its minor number in these. */
 #define MOUNTS_STALE_NS OP_MINUTE
-#define MOUNTS_RETRY_NS                                                                            \
-	OP_SECOND /* They are read again after this, for a file that is on none.                   \
-		   */
+/* They are read again after this, for a file that is on none. */
+#define MOUNTS_RETRY_NS OP_SECOND
 #define LARGE_BYTES (4 * OP_MIB)
 #define LARGE_SHARE 4 /* A window may add this many times more files, if they are large. */
 

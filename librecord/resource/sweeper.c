@@ -33,8 +33,10 @@ struct op_sweeper {
 
 	struct op_map processes; /* It holds struct memo, and belongs to the thread that sweeps. */
 
-	/* The rest belongs to the reader, which may be stuck on a lock of the process that it
-	 * reads. */
+	/*
+	 * The rest belongs to the reader, which may be stuck on a lock of the process that it
+	 * reads.
+	 */
 	struct op_worker *reader;
 	struct op_buffer swept; /* The struct op_swept of the sweep that it is describing. */
 	struct op_remote *remote;

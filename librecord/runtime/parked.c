@@ -61,7 +61,8 @@ enum op_reason op_reason_for_parking(const struct op_woven *stack)
 			continue;
 		enum op_reason reason = reason_of(frame->function);
 
-		/* In Python the function that waits is the innermost, and its callers say nothing.
+		/*
+		 * In Python the function that waits is the innermost, and its callers say nothing.
 		 */
 		if (!seen && !reason && stack->runtime == OP_RUNTIME_python)
 			return OP_REASON_LOCK;

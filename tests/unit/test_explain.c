@@ -162,6 +162,20 @@ static void steal_time_and_a_slow_disk_end_outside_the_machine(void **state)
 		     op_is_confident(&world.findings.at[1]));
 }
 
+static void interrupts_and_their_kernel_thread_are_one_finding(void **state)
+{
+	OP_AUTO(world_deinit) struct world world = steady(1);
+	uint32_t thread = actor(&world, "[ksoftirqd]", 0);
+
+	(void)state;
+	world.evidence.actors.at[thread].is_kernel = true;
+	add(&world, OP_M_INTERRUPTS, OP_MACHINE, incident, 0.4);
+	add(&world, OP_M_CPU, thread, incident, 0.6);
+	add(&world, OP_M_CPU_WAIT, actor(&world, "web", 0), incident, 1);
+	assert_int_equal(ask(&world, always, false), 1);
+	assert_finding(&world, 0, "interrupts", NULL, "web");
+}
+
 static void the_program_that_grew_is_blamed_for_the_kill_of_another(void **state)
 {
 	OP_AUTO(world_deinit) struct world world = steady(1);
@@ -304,6 +318,7 @@ int main(void)
 		cmocka_unit_test(
 			slow_syncs_are_an_effect_of_a_backup_and_a_lock_is_another_incident),
 		cmocka_unit_test(steal_time_and_a_slow_disk_end_outside_the_machine),
+		cmocka_unit_test(interrupts_and_their_kernel_thread_are_one_finding),
 		cmocka_unit_test(the_program_that_grew_is_blamed_for_the_kill_of_another),
 		cmocka_unit_test(a_kill_that_nothing_explains_has_no_culprit),
 		cmocka_unit_test(a_small_rise_is_not_blamed_for_a_shortage),

@@ -54,8 +54,8 @@ const char *event_of(enum op_measure measure);
 /* inquire.c */
 
 struct asking {
-	bool is_check; /* With no period given, it looks at the last minutes and not the last day.
-			*/
+	/* With no period given, it looks at the last minutes and not the last day. */
+	bool is_check;
 	size_t most_findings;
 };
 

@@ -103,7 +103,8 @@ static bool begins_interrupt(const char *name)
 	       !strcmp(name, "handle_irq_event") || !strcmp(name, "hrtimer_interrupt");
 }
 
-/* Markers are left out. A stack of interrupts ends where they began, and is dropped if it has none.
+/*
+ * Markers are left out. A stack of interrupts ends where they began, and is dropped if it has none.
  */
 static void add_frames(struct reading *reading, struct op_profile *profile, uint32_t frame,
 		       bool is_of_interrupts, struct op_descent *descent)
@@ -227,8 +228,10 @@ static void descend(struct reading *reading, struct op_clue *clue)
 	add_side(reading, episode->series, OP_DURING, &descent, amounts);
 	if (measure != OP_M_MEMORY)
 		add_side(reading, episode->series, OP_USUALLY, &descent, amounts);
-	/* With no stacks to compare, the function that is always hottest would seem to be the
-	 * cause. */
+	/*
+	 * With no stacks to compare, the function that is always hottest would seem to be the
+	 * cause.
+	 */
 	if (measure != OP_M_MEMORY && descent.seconds[OP_USUALLY] <= 0 &&
 	    episode->usual > episode->value / 4)
 		descent.stacks.len = 0;
