@@ -166,7 +166,7 @@ static void decoding_stays_in_bounds(void **state)
 		uint64_t fields = random_next(&seed);
 		struct op_stream any = { .first = { fields & random_next(&seed), random_next(&seed),
 						    random_next(&seed), 3, 1, 0, i % 2, i % 3 == 0,
-						    NULL } };
+						    .probe = NULL } };
 		struct op_record record;
 
 		if (bytes.len)
