@@ -106,7 +106,7 @@ def test_memory_that_is_given_back_later_is_subtracted_across_segments(session, 
 
 
 def test_the_timeline_shows_memory_that_was_given_back_later(session, resources):
-    session.operf("-e", "memory", "--window=1", resources, "hold=40", "doze=1500", "release", "doze=1000")
+    session.operf("-e", "memory", "--window=1", resources, "hold=40", "keep=2", "doze=1500", "release", "doze=1000")
     assert re.search(r" 4\d{7} .* touch \d+%", session.report("--timeline=1s").out)
     assert re.search(r"another (39|4\d)\.\d MB was held for a while", session.report("-l").err)
 

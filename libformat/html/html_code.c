@@ -5,6 +5,8 @@
 #include "libpp/annotate/pipeline.h"
 
 /* A body is the machine code of one function (libpp/annotate/bodies.h). */
+#include <math.h>
+
 #define MOST_BODIES 300
 #define MOST_INSTRUCTIONS 80000
 #define MOST_HITS 150000
@@ -315,6 +317,24 @@ static json_t *model_of(struct code_view *view)
 			 OP_PIPELINE_CAVEAT, "loops", loops);
 }
 
+/* The functions that opwhy names count as the hottest, so that the page has their code. */
+static void favour_findings(const struct op_report *report, struct op_bodies *bodies)
+{
+	const json_t *finding;
+	size_t i;
+
+	json_array_foreach(json_object_get(report->findings, "findings"), i, finding)
+	{
+		const char *function = json_string_value(json_object_get(finding, "function"));
+
+		OP_EACH (body, bodies->all)
+			if (body->total > 0 &&
+			    op_same_text(function,
+					 op_profile_symbol_name(report->profile, body->symbol)))
+				body->total = INFINITY;
+	}
+}
+
 json_t *op_code_json(const struct op_report *report, const struct op_digest *digest)
 {
 	struct op_annotation_options options = { .search = report->search };
@@ -325,6 +345,7 @@ json_t *op_code_json(const struct op_report *report, const struct op_digest *dig
 
 	op_bodies_find(&view.bodies, report->profile);
 	view.rank = op_alloc(view.bodies.all.len, sizeof *view.rank);
+	favour_findings(report, &view.bodies);
 	choose_bodies(&view);
 	for (size_t all = view.chosen.len; !count_hits(&view);) {
 		view.is_by_event = view.chosen.len / 2 < FEW_BODIES;
