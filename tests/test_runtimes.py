@@ -1,6 +1,7 @@
 """Each runtime's script frames, against workloads whose chains and lines are known."""
 import collections
 import itertools
+import os
 import re
 import time
 from xml.etree import ElementTree
@@ -126,6 +127,7 @@ MODES = [("java", flags) for flags in (
 @pytest.mark.parametrize("runtime, flags", [
     pytest.param(*version.values, flags, id=f"{version.id} {flags}", marks=version.marks)
     for name, flags in MODES for version in versions(name)])
+@pytest.mark.skipif("OPSCOPE_RUNTIMES" not in os.environ, reason="this long matrix is for make check-runtimes")
 def test_every_tier_and_collector_gives_the_same_chains(session, runtime, flags):
     if "Shenandoah" in flags and run(runtime.program, *flags.split(), "-version", status=None).returncode:
         pytest.skip("this JVM is built without Shenandoah")

@@ -4,9 +4,9 @@
 #include "libpp/annotate/annotation.h"
 #include "libpp/annotate/pipeline.h"
 
-/* A body is the machine code of one function (libpp/annotate/bodies.h). */
 #include <math.h>
 
+/* A body is the machine code of one function (libpp/annotate/bodies.h). */
 #define MOST_BODIES 300
 #define MOST_INSTRUCTIONS 80000
 #define MOST_HITS 150000
