@@ -397,7 +397,7 @@ def test_one_users_flood_of_jit_code_costs_only_that_user(session, work):
     limit = disk_use(session.path) * 8 // 7 + 4 * MB
     jit = build(work / "run/jit", "jit.c")
     python = shutil.copy(os.path.realpath("/usr/bin/python3"), work / "run/python3")
-    start(session, work, *PRESET, "--callgraph=0", f"--max-size={limit}", "--window=1")
+    start(session, work, *PRESET, "--watch=metrics", "--callgraph=0", f"--max-size={limit}", "--window=1")
     run(python, "-c", FLOOD, user=STRANGER, env={"PYTHONHOME": "/usr"})
     run(jit, "map", "remove", user=SUDOER)
     assert is_history_whole() and disk_use(session.path) <= limit

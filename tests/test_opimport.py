@@ -126,7 +126,9 @@ def test_damaged_files(session, work):
         refused(session.tool("opimport", "-", input=text, status=1), phrase)
     assert session.counts() == before
 
-    (work / "cut").write_bytes(whole[:len(whole) // 2])
+    # What follows the samples describes every loaded BPF program, and may be most of the file.
+    start, size = (int.from_bytes(whole[at:at + 8], "little") for at in (40, 48))
+    (work / "cut").write_bytes(whole[:start + size * 3 // 4])
     refused(session.tool("opimport", "cut", status=1), "cut short")
     assert 0 < sum(session.counts().values()) < sum(before.values())
     generator, other = random.Random(2), Session(work / "other")
