@@ -59,7 +59,7 @@ struct op_actor {
 	const char *name, *job, *user, *cgroup;
 	const char *unit, *container; /* Each is NULL if there is none. */
 	uint64_t since_wall_ns;	      /* When it was first known to exist. */
-	uint32_t first_step;	      /* It is for whoever gathers the evidence. */
+	uint32_t first_step;	      /* While gathering: a pool's first interval plus one, or 0. */
 	uint32_t pid;		      /* It is 0 if there have been several. */
 	bool is_kernel;
 	bool is_selected; /* The user asked about it. */

@@ -20,9 +20,9 @@ struct op_finding {
 	struct op_steps steps;
 	uint32_t culprit; /* It is OP_MACHINE if no actor is to blame. */
 	const struct op_change *oom_kill;
-	unsigned days_alike, days_known; /* On how many of the days before it happened too. */
+	unsigned days_alike, days_known; /* Earlier days with the same finding, and with history. */
 	bool is_grave;	  /* It has an OOM kill, a crash loop, or a disk that is nearly full. */
-	bool is_examined; /* It is for the caller. */
+	bool is_examined; /* The caller sets this once it has read the stacks. */
 	double fit;	  /* How well its time fits the question, up to 1. */
 	double score;
 };

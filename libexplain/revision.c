@@ -97,7 +97,8 @@ void op_revise_findings(const struct op_evidence *evidence, struct op_findings *
 		if ((measure == OP_M_LOCK || measure == OP_M_NETWORK) && cause->label)
 			blame_holder(evidence, findings, finding);
 		/*
-		 * Growth that no stack shows is that of mapped files, and such a function is noise.
+		 * Growth that the stacks do not show comes from mapped files. A rise in one
+		 * function that they do not confirm is sampling noise.
 		 */
 		else if ((measure == OP_M_MEMORY || measure == OP_M_FUNCTION) &&
 			 finding->clues.len == 1 && cause->where.end == OP_TOO_FEW_SAMPLES &&

@@ -288,8 +288,9 @@ static struct op_node frame_to_blame(enum op_frames view, const struct op_tables
 }
 
 /*
- * Adds a row with a reason to a report without stacks. It is charged to the innermost function of
- * the program. A wait for a CPU, or a row with no user frames, is charged to a marker.
+ * Adds a row with a reason to a report without stacks. It is charged to the innermost script
+ * function, or else to that of the program. A wait for a CPU, or a row with no user frames, is
+ * charged to a marker.
  */
 static void add_flat_amount(struct loader *loader, const struct op_segment *segment,
 			    const struct op_group *group, const struct op_row *row)

@@ -5,11 +5,13 @@
 
 #include <math.h>
 
-#define LONGEST_NS (5 * OP_MINUTE) /* Of a longer time, so much is read. */
+/* Stacks are read for at most this much of an episode, and of the time before it. */
+#define LONGEST_NS (5 * OP_MINUTE)
 #define MOST_CLUES 8
 #define LABEL_SHARE 0.6
 
-/* Whose a group of samples is. The profile knows each by its number. */
+/* The actor and the file or waker of a group of samples. The group is named by this entry's index.
+ */
 struct owner {
 	const char *label;
 	uint32_t actor, swarm;
@@ -104,7 +106,8 @@ static bool begins_interrupt(const char *name)
 }
 
 /*
- * Markers are left out. A stack of interrupts ends where they began, and is dropped if it has none.
+ * Adds a stack's frames, without its markers. For interrupt time the stack ends at the interrupt's
+ * entry, and a stack with no such entry is dropped.
  */
 static void add_frames(struct reading *reading, struct op_profile *profile, uint32_t frame,
 		       bool is_of_interrupts, struct op_descent *descent)
