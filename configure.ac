@@ -1,5 +1,5 @@
 AC_PREREQ([2.69])
-AC_INIT([opscope], [0.1.0])
+AC_INIT([opscope], [0.2.0])
 AC_CONFIG_SRCDIR([libutil/base.h])
 AC_CONFIG_HEADERS([config.h:build-aux/config.h.in])
 

@@ -7,23 +7,25 @@
 #pragma once
 
 #include "daemon/flushes.h"
-#include "daemon/governor.h"
 #include "daemon/log.h"
 #include "daemon/repairs.h"
-#include "libcli/setup.h"
+#include "daemon/shift.h"
+#include "daemon/supervisor.h"
 #include "libctl/control.h"
 
 struct daemon {
 	struct op_session session;
-	struct op_settings settings; /* As they were when the daemon started. */
-	struct op_setup setup;
 	struct log log;
 	struct op_control_server control;
 	struct repairs repairs;
-	struct op_monitor *monitor; /* It is NULL unless metrics are watched. */
-	struct op_live *live;	    /* The running recording. */
-	uint64_t started_ns;	    /* On the clock of `op_now_ns`. */
-	struct governor governor;
+	struct supervisor supervisor;
+	uint64_t started_ns; /* On the clock of `op_now_ns`. */
+
+	/* The controller changes the next two fields under this lock, and the others read them
+	 * under it. */
+	pthread_mutex_t shift_lock;
+	struct shift *shift;
+	uint64_t past_bpf_ns; /* What the BPF programs of earlier shifts cost. */
 
 	struct op_worker *controller;
 	struct flushes flushes;
@@ -35,6 +37,8 @@ struct daemon {
 
 /* Takes over a call from the control socket, and sees that it is answered. */
 void daemon_dispatch(struct daemon *daemon, const struct op_control_call *call);
+/* Changes to the settings that are stored now. After an error, the old ones stay in force. */
+struct op_error *daemon_reload(struct daemon *daemon, bool *has_changed);
 /* Starts a flush for the waiting readers if one is due. Returns how soon to call this again. */
 uint64_t daemon_serve_readers(struct daemon *daemon);
 /*

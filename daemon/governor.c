@@ -52,6 +52,14 @@ void governor_init(struct governor *governor, const struct op_setup *setup, stru
 	};
 }
 
+void governor_forget_cost(struct governor *governor)
+{
+	struct cost cost = cost_measure(governor->live, governor->monitor);
+
+	governor->cpu_ns = cost_sum(cost.cpu_ns);
+	governor->deferrable_ns = cost.deferrable_ns;
+}
+
 /* Returns a clause such as "at full detail". The caller frees it. */
 static char *describe_detail(const struct governor *governor)
 {

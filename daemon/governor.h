@@ -1,7 +1,7 @@
 /*
  * The governor keeps the daemon to max-cpu and max-memory. It measures the cost (cost.h), asks the
  * policy (librecord/budget.h) how much detail that allows, and applies the answer to the recording.
- * It belongs to the main thread.
+ * Once it is in use, it belongs to the main thread.
  */
 #pragma once
 
@@ -27,6 +27,8 @@ struct governor {
 /* It borrows the recording, the monitor, which may be NULL, and the notes. */
 void governor_init(struct governor *governor, const struct op_setup *setup, struct op_live *live,
 		   struct op_monitor *monitor, const struct op_notes *notes);
+/* Leaves what the daemon has cost so far out of this governor's account. */
+void governor_forget_cost(struct governor *governor);
 /* Updates the detail if that is due, and returns the time until the next update. */
 uint64_t governor_tick(struct governor *governor);
 /* Appends the line about the budget for --status, if there is a budget. */

@@ -3,6 +3,8 @@
 #include "libutil/file.h"
 #include "libutil/when.h"
 
+#include <stdio.h>
+#include <syslog.h>
 #include <unistd.h>
 
 #define MOST_LOG_BYTES OP_MIB
@@ -10,7 +12,8 @@
 #define PATIENCE_NS (20 * OP_MS)
 
 struct line {
-	int fd;
+	const struct log *log;
+	uint64_t wall_ns;
 	char *text;
 };
 
@@ -33,9 +36,15 @@ static void drop_older_half(int fd)
 static void run_write(void *argument)
 {
 	OP_AUTO_FREE struct line *line = argument;
+	OP_AUTO_FREE char *dated =
+		op_format("%s %s\n", op_time_text(line->wall_ns).text, line->text);
 
-	drop_older_half(line->fd);
-	op_write_all(line->fd, line->text, strlen(line->text));
+	if (line->log->has_journal)
+		dprintf(STDERR_FILENO, "<%d>%s\n",
+			op_starts_with(line->text, "warning: ") ? LOG_WARNING : LOG_INFO,
+			line->text);
+	drop_older_half(line->log->fd);
+	op_write_all(line->log->fd, dated, strlen(dated));
 	free(line->text);
 }
 
@@ -47,10 +56,7 @@ static void write_line(void *context, const char *text)
 
 	if (backlog >= MOST_QUEUED_LINES)
 		return;
-	OP_AUTO_FREE char *printable = op_printable(text);
-	struct line line = { log->fd,
-			     op_format("%s %s\n", op_time_text(op_clock_ns(CLOCK_REALTIME)).text,
-				       printable) };
+	struct line line = { log, op_clock_ns(CLOCK_REALTIME), op_printable(text) };
 	uint64_t ticket = op_worker_add(log->writer, run_write, op_memdup(&line, sizeof line));
 
 	if (!backlog)
@@ -110,9 +116,23 @@ struct op_error *log_repair(struct log *log, const struct op_session *session)
 	return NULL;
 }
 
+/* systemd names the journal's stream by its device and inode. */
+static bool is_journal(int fd)
+{
+	struct stat info;
+
+	if (fstat(fd, &info))
+		return false;
+	OP_AUTO_FREE char *name =
+		op_format("%ju:%ju", (uintmax_t)info.st_dev, (uintmax_t)info.st_ino);
+
+	return op_same_text(name, getenv("JOURNAL_STREAM"));
+}
+
 struct op_error *log_open(struct log *log, const struct op_session *session)
 {
 	OP_TRY(open_file(session, &log->fd));
+	log->has_journal = is_journal(STDERR_FILENO);
 	log->writer = op_worker_start("op-log");
 	log->notes = (struct op_notes){ write_line, log };
 	return NULL;

@@ -9,6 +9,7 @@
 
 struct log {
 	int fd;
+	bool has_journal; /* Standard error leads to the journal, which gets each line too. */
 	struct op_worker *writer; /* It is NULL until the log is open. */
 	struct op_notes notes;	  /* A note that is sent here becomes a line of the log. */
 };

@@ -5,8 +5,10 @@
 
 #include "libcli/cli.h"
 #include "libimage/bounds.h"
+#include "libpmu/events/isolation.h"
 #include "libutil/clock.h"
 #include "libutil/file.h"
+#include "libutil/lock.h"
 
 #include <malloc.h>
 #include <signal.h>
@@ -62,15 +64,15 @@ static struct op_error *tidy(struct op_tidying *tidying)
 static struct op_error *start(struct daemon *daemon, const struct args *args)
 {
 	struct op_session *session = &daemon->session;
-	struct op_setup *setup = &daemon->setup;
-
 	const char *path = OP_DAEMON_SESSION_DIR;
 
 	OP_TRY(op_cli_session_dir(&args->place, &path));
 	OP_TRY(op_session_create(session, path));
 	OP_TRY(op_session_lock(session));
-	OP_TRY(op_setup_load(session->path, &daemon->settings));
-	OP_TRY(op_setup_init(setup, &daemon->settings, -1));
+	OP_TRY(shift_load(session->path, &daemon->shift));
+	struct shift *shift = daemon->shift;
+	const struct op_setup *setup = &shift->setup;
+
 	OP_TRY(log_open(&daemon->log, session));
 	OP_TRY(op_control_listen(&daemon->control, session->dir));
 	OP_TRY(op_setup_share(session, setup->readers));
@@ -78,21 +80,13 @@ static struct op_error *start(struct daemon *daemon, const struct args *args)
 		return op_fail_errno("cannot change to /");
 	repairs_init(&daemon->repairs, session, &daemon->log, &daemon->control);
 	session->keeper = op_keeper_start(session, setup->limits, tidy, &daemon->log.notes);
-	setup->recording.session = session;
-	setup->recording.set = OP_CURRENT;
-	setup->recording.notes = &daemon->log.notes;
-	setup->recording.verbose = args->verbose;
-	if (setup->config.watched & OP_WATCHES_METRICS) {
-		daemon->monitor =
-			op_monitor_new((struct op_collecting){ setup->config.command_lines, "" });
-		setup->recording.metrics = op_monitor_source(daemon->monitor);
-	}
-	OP_TRY(op_live_open(&setup->sampling, &setup->recording, setup->config.queue_samples,
-			    &daemon->live));
+	OP_TRY(shift_open(shift, &(struct op_recording){ session, .notes = &daemon->log.notes,
+							 .verbose = args->verbose }));
 	op_note(&daemon->log.notes, "opscoped " PACKAGE_VERSION " started, pid %d", getpid());
 	op_setup_explain(setup, &daemon->log.notes);
 	if (!args->paused)
-		op_live_resume(daemon->live);
+		op_live_resume(shift->live);
+	governor_init(&shift->governor, setup, shift->live, shift->monitor, &daemon->log.notes);
 	return NULL;
 }
 
@@ -108,6 +102,20 @@ static void run_tick(void *argument)
 	op_keeper_tick(daemon->session.keeper);
 }
 
+/*
+ * Runs the governor and feeds the watchdog, and returns how soon to do so again. A stuck disk does
+ * not starve the watchdog, because a restart would not cure that.
+ */
+static uint64_t watch_shift(struct daemon *daemon)
+{
+	OP_LOCK(&daemon->shift_lock);
+	uint64_t governor_ns = governor_tick(&daemon->shift->governor);
+
+	if (!supervisor_wait_ns(&daemon->supervisor))
+		supervisor_feed(&daemon->supervisor, op_live_responds(daemon->shift->live));
+	return OP_MIN(governor_ns, supervisor_wait_ns(&daemon->supervisor));
+}
+
 /* Serves requests until one of `signals` comes, and then finishes those that it has taken. */
 static void serve(struct daemon *daemon, int signals)
 {
@@ -115,12 +123,11 @@ static void serve(struct daemon *daemon, int signals)
 
 	daemon->controller = op_worker_start("op-control");
 	daemon->prober = op_worker_start("op-probe");
-	governor_init(&daemon->governor, &daemon->setup, daemon->live, daemon->monitor,
-		      &daemon->log.notes);
+	supervisor_tell(&daemon->supervisor, "READY=1");
 	for (bool goes_on = true; goes_on;) {
-		uint64_t governor_ns = governor_tick(&daemon->governor);
+		uint64_t shift_ns = watch_shift(daemon);
 		uint64_t readers_ns = daemon_serve_readers(daemon);
-		uint64_t wait_ns = OP_MIN(governor_ns, readers_ns);
+		uint64_t wait_ns = OP_MIN(shift_ns, readers_ns);
 		struct op_control_call call;
 
 		goes_on = op_control_take(&daemon->control, signals,
@@ -133,6 +140,7 @@ static void serve(struct daemon *daemon, int signals)
 			op_worker_add(daemon->controller, run_tick, daemon);
 		}
 	}
+	supervisor_tell(&daemon->supervisor, "STOPPING=1");
 	op_worker_finish(daemon->controller);
 	op_worker_finish(daemon->prober);
 	free(daemon->probed.at);
@@ -144,10 +152,12 @@ static struct op_error *run(const struct args *args)
 				 .log.fd = -1,
 				 .control.listener = -1,
 				 .repairs.new_listener = -1,
+				 .shift_lock = PTHREAD_MUTEX_INITIALIZER,
 				 .started_ns = op_now_ns() };
 	OP_AUTO_CLOSE int signals = catch_signals();
-	struct op_error *err = start(&daemon, args);
 
+	supervisor_init(&daemon.supervisor);
+	struct op_error *err = start(&daemon, args);
 	bool has_failed = err;
 
 	if (args->ready_fd >= 0 && !has_failed) {
@@ -157,16 +167,14 @@ static struct op_error *run(const struct args *args)
 	if (!err)
 		serve(&daemon, signals);
 	op_control_close(&daemon.control, daemon.session.dir);
-	if (!err)
-		err = op_live_close(daemon.live);
+	struct op_error *unwritten = shift_close(daemon.shift);
+
+	err = err ? err : unwritten; /* A daemon that did not start has nothing to write. */
 	flush_clients_answer(&daemon.flushes.waiting, err);
-	op_monitor_free(daemon.monitor);
 	op_keeper_stop(daemon.session.keeper);
 	op_note(&daemon.log.notes, "opscoped ended%s%s", err ? ": " : "", err ? err->message : "");
 	log_close(&daemon.log);
 	repairs_deinit(&daemon.repairs);
-	op_setup_deinit(&daemon.setup);
-	op_settings_deinit(&daemon.settings);
 	op_session_close(&daemon.session);
 	/* A failure is reported last, so that opctl's next attempt finds the session unlocked. */
 	if (args->ready_fd >= 0 && has_failed)
@@ -197,6 +205,7 @@ int main(int argc, char **argv)
 	 */
 	mallopt(M_MMAP_THRESHOLD, OP_MMAP_THRESHOLD);
 	op_raise_limits();
+	op_avoid_isolated_cpus();
 	if (!err)
 		err = run(&args);
 	op_cli_free_values(options);

@@ -46,7 +46,8 @@ static struct op_error *save_or_reset(struct daemon *daemon, const char *name, c
 
 	if (name)
 		OP_TRY(op_session_check_new_name(&daemon->session, name));
-	struct op_error *err = op_live_flush(daemon->live, OP_FLUSH_SEGMENT, change_set, &change);
+	struct op_error *err =
+		op_live_flush(daemon->shift->live, OP_FLUSH_SEGMENT, change_set, &change);
 
 	if (!change.is_done)
 		return err;
@@ -60,12 +61,21 @@ static struct op_error *save_or_reset(struct daemon *daemon, const char *name, c
 
 static struct op_error *start(struct daemon *daemon)
 {
-	if (op_live_is_sampling(daemon->live))
+	if (op_live_is_sampling(daemon->shift->live))
 		return op_remedy(
 			op_fail("the profiler is already running in %s", daemon->session.path),
 			"opctl --stop pauses it, and opctl --shutdown ends it; another "
 			"--session-dir runs a second one");
-	op_live_resume(daemon->live);
+	op_live_resume(daemon->shift->live);
+	return NULL;
+}
+
+static struct op_error *reload(struct daemon *daemon, char **reply)
+{
+	bool has_changed;
+
+	OP_TRY(daemon_reload(daemon, &has_changed));
+	*reply = op_strdup(has_changed ? "Settings reloaded." : "The settings have not changed.");
 	return NULL;
 }
 
@@ -77,18 +87,20 @@ static struct op_error *answer(void *context, const char *request, bool privileg
 	(void)privileged;
 	repairs_run(&daemon->repairs);
 	if (!strcmp(request, OP_REQUEST_FLUSH))
-		return op_live_flush(daemon->live, OP_FLUSH_WINDOW, NULL, NULL);
+		return op_live_flush(daemon->shift->live, OP_FLUSH_WINDOW, NULL, NULL);
 	op_note(&daemon->log.notes, "request: %s", request);
 	if (!strcmp(request, OP_REQUEST_START))
 		return start(daemon);
+	if (!strcmp(request, OP_REQUEST_RELOAD))
+		return reload(daemon, reply);
 	if (!strcmp(request, OP_REQUEST_RESET))
 		return save_or_reset(daemon, NULL, reply);
 	if (op_starts_with(request, OP_REQUEST_MARK " "))
-		return op_live_mark(daemon->live, request + strlen(OP_REQUEST_MARK " "));
+		return op_live_mark(daemon->shift->live, request + strlen(OP_REQUEST_MARK " "));
 	if (op_starts_with(request, OP_REQUEST_SAVE " "))
 		return save_or_reset(daemon, request + strlen(OP_REQUEST_SAVE " "), reply);
 	if (!strcmp(request, OP_REQUEST_SHUTDOWN) || !strcmp(request, OP_REQUEST_STOP))
-		return op_live_pause(daemon->live);
+		return op_live_pause(daemon->shift->live);
 	return op_remedy(op_fail("the daemon does not know that request"),
 			 "restart it, so that it is of the same release as opctl");
 }
@@ -131,14 +143,14 @@ void daemon_dispatch(struct daemon *daemon, const struct op_control_call *call)
 }
 
 struct flush_job {
-	struct op_live *live;
+	struct daemon *daemon;
 	struct flush_clients clients;
 };
 
 static void run_flush(void *argument)
 {
 	OP_AUTO_FREE struct flush_job *job = argument;
-	struct op_error *err = op_live_flush(job->live, OP_FLUSH_WINDOW, NULL, NULL);
+	struct op_error *err = op_live_flush(job->daemon->shift->live, OP_FLUSH_WINDOW, NULL, NULL);
 
 	flush_clients_answer(&job->clients, err);
 	op_error_free(err);
@@ -152,7 +164,7 @@ uint64_t daemon_serve_readers(struct daemon *daemon)
 		return wait_ns;
 	if (!op_worker_await(daemon->controller, daemon->flush_ticket, 0))
 		return FLUSH_CHECK_NS;
-	struct flush_job job = { daemon->live, flushes_take(&daemon->flushes) };
+	struct flush_job job = { daemon, flushes_take(&daemon->flushes) };
 
 	daemon->flush_ticket =
 		op_worker_add(daemon->controller, run_flush, op_memdup(&job, sizeof job));

@@ -6,8 +6,16 @@
 
 #include "daemon/cost.h"
 #include "libutil/clock.h"
+#include "libutil/lock.h"
 
 #define PATIENCE_NS (250 * OP_MS)
+
+static bool differs_from_shift(struct daemon *daemon, const struct op_settings *stored,
+			       bool is_service)
+{
+	OP_LOCK(&daemon->shift_lock);
+	return op_settings_need_reload(stored, &daemon->shift->settings, is_service);
+}
 
 /* Reads what needs the disk, or a lock that is held across disk I/O. */
 static void run_probe(void *argument)
@@ -20,9 +28,11 @@ static void run_probe(void *argument)
 	repairs_run(&daemon->repairs);
 	if (op_failed(is_service ? op_settings_load_service(&stored)
 				 : op_settings_load(&stored, daemon->session.dir)) ||
-	    op_settings_need_restart(&stored, &daemon->settings, is_service))
-		op_put_format(&daemon->probed, "The daemon keeps the settings that it started "
-					       "with, until it is restarted\n");
+	    differs_from_shift(daemon, &stored, is_service))
+		op_put_format(&daemon->probed,
+			      "The daemon keeps the settings that it started with, until it is "
+			      "restarted; %s applies the new ones without a gap\n",
+			      is_service ? "systemctl reload opscope" : "opctl --reload");
 	OP_AUTO_FREE char *problem = op_keeper_problem(daemon->session.keeper);
 
 	if (problem)
@@ -54,7 +64,9 @@ static void put_totals(const struct op_counts *totals, struct op_buffer *text)
 
 static void put_cost(const struct daemon *daemon, struct op_buffer *text)
 {
-	struct cost cost = cost_measure(daemon->live, daemon->monitor);
+	struct cost cost = cost_measure(daemon->shift->live, daemon->shift->monitor);
+
+	cost.cpu_ns[COST_BPF] += daemon->past_bpf_ns;
 	double cpu = (double)cost_sum(cost.cpu_ns) / OP_SECOND,
 	       age = (double)(op_now_ns() - daemon->started_ns) / OP_SECOND;
 	OP_AUTO_FREE char *memory = op_format_size(cost_sum(cost.bytes));
@@ -75,22 +87,33 @@ static void put_cost(const struct daemon *daemon, struct op_buffer *text)
 	}
 }
 
-char *daemon_describe(struct daemon *daemon)
+static void put_shift(struct daemon *daemon, struct op_buffer *text)
 {
-	struct op_buffer text = { 0 };
+	OP_LOCK(&daemon->shift_lock);
+	struct shift *shift = daemon->shift;
 	OP_AUTO_LIST struct op_list lines = { 0 };
-	struct op_counts totals = op_live_status(daemon->live, PATIENCE_NS, &lines);
+	struct op_counts totals = op_live_status(shift->live, PATIENCE_NS, &lines);
+	char *skipped = op_setup_describe_cpus(&shift->setup);
 
-	op_put_format(&text, "%s\n", op_live_is_sampling(daemon->live) ? "running" : "paused");
-	put_totals(&totals, &text);
-	put_cost(daemon, &text);
-	governor_describe(&daemon->governor, &text);
-	op_monitor_describe(daemon->monitor, &lines);
+	op_put_format(text, "%s\n", op_live_is_sampling(shift->live) ? "running" : "paused");
+	put_totals(&totals, text);
+	put_cost(daemon, text);
+	governor_describe(&shift->governor, text);
+	op_monitor_describe(shift->monitor, &lines);
+	if (skipped)
+		OP_PUSH(lines, skipped);
 	OP_EACH (line, lines) {
 		OP_AUTO_FREE char *printable = op_printable(*line);
 
-		op_put_format(&text, "%s\n", printable);
+		op_put_format(text, "%s\n", printable);
 	}
+}
+
+char *daemon_describe(struct daemon *daemon)
+{
+	struct op_buffer text = { 0 };
+
+	put_shift(daemon, &text);
 	put_probed(daemon, &text);
 	repairs_describe(&daemon->repairs, &text);
 	return op_buffer_text(&text);

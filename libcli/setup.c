@@ -2,6 +2,7 @@
 
 #include "libconfig/types.h"
 #include "libctl/control.h"
+#include "libpmu/events/isolation.h"
 #include "libpmu/events/names.h"
 #include "libpmu/sampling/prepare.h"
 #include "librecord/budget.h"
@@ -9,6 +10,7 @@
 #include "libutil/file.h"
 
 #include <grp.h>
+#include <unistd.h>
 
 struct op_limits op_setup_limits(const struct op_config *config)
 {
@@ -128,6 +130,8 @@ static struct op_error *set_up_events(struct op_setup *setup, int pid)
 				    .frequency = config->frequency,
 				    .system_wide = pid < 0,
 				    .insists = config->is_given[OP_SET_PRECISE],
+				    .avoids_precision = config->stack_depth ||
+							config->preset == OP_PRESET_SERVICE,
 				    .precise = (unsigned)config->precise,
 				    .with_branches = config->branches,
 				    .with_data = config->data_addresses };
@@ -150,6 +154,34 @@ static struct op_error *set_up_events(struct op_setup *setup, int pid)
 			header->separate |=
 				OP_SEPARATE_LIB | OP_SEPARATE_CPU |
 				(config->separate & OP_SEPARATE_CPU ? 0 : OP_SEPARATE_CPU_FORCED);
+	return NULL;
+}
+
+/* A CPU that is offline now is skipped or not as it would be if it were online. */
+static struct op_error *set_up_cpus(struct op_setup *setup)
+{
+	const struct op_cpu_choice *choice = &setup->config.cpus;
+	struct op_header *header = &setup->recording.header;
+	OP_AUTO_FREE struct op_cpus online = { 0 };
+	OP_AUTO_FREE struct op_cpus shown = { 0 };
+
+	if (choice->skips_isolated)
+		op_cpus_isolated(&setup->skipped);
+	for (uint32_t cpu = 0; choice->listed.len && cpu < sysconf(_SC_NPROCESSORS_CONF); cpu++)
+		if (!op_cpus_have(&choice->listed, cpu))
+			OP_PUSH(setup->skipped, cpu);
+	op_cpus_online(&online);
+	OP_EACH (cpu, online)
+		if (op_cpus_have(&setup->skipped, *cpu))
+			OP_PUSH(shown, *cpu);
+	OP_AUTO_FREE char *all = op_cpus_text(&online);
+
+	if (shown.len == online.len)
+		return op_remedy(op_fail("--cpus chooses none of the CPUs that are online"),
+				 "give some of %s, or all", all);
+	setup->sampling.skipped_cpus = setup->skipped.len ? &setup->skipped : NULL;
+	header->skipped_cpus = setup->skipped_text = shown.len ? op_cpus_text(&shown) : NULL;
+	header->skipped_count = (uint32_t)shown.len;
 	return NULL;
 }
 
@@ -182,6 +214,7 @@ struct op_error *op_setup_init(struct op_setup *setup, const struct op_settings 
 	OP_TRY(find_readers(config, &setup->readers));
 	if (config->vmlinux)
 		OP_TRY(check_vmlinux(config->vmlinux));
+	OP_TRY(set_up_cpus(setup));
 	OP_TRY(set_up_events(setup, pid));
 	return set_up_stacks(setup);
 }
@@ -211,6 +244,17 @@ static struct op_error *check_alone(const struct op_settings *settings, enum op_
 	return op_setup_init(&setup, &alone, -1);
 }
 
+struct op_error *op_setup_check_lines(const struct op_settings *settings)
+{
+	/* If even the defaults fail on this machine, no line is to blame. */
+	if (op_failed(check_alone(&(struct op_settings){ 0 }, OP_SET_EVENT)))
+		return NULL;
+	for (enum op_setting_id id = 0; id < OP_SETTING_COUNT; id++)
+		if (settings->origins[id])
+			OP_TRY(op_wrap(check_alone(settings, id), "%s", settings->origins[id]));
+	return NULL;
+}
+
 struct op_error *op_setup_load(const char *session_dir, struct op_settings *settings)
 {
 	if (!op_is_history_dir(session_dir)) {
@@ -219,24 +263,46 @@ struct op_error *op_setup_load(const char *session_dir, struct op_settings *sett
 		return dir < 0 ? NULL : op_settings_load(settings, dir);
 	}
 	OP_TRY(op_settings_load_service(settings));
-	/* If even the defaults fail on this machine, no line is to blame. */
-	if (op_failed(check_alone(&(struct op_settings){ 0 }, OP_SET_EVENT)))
-		return NULL;
-	for (enum op_setting_id id = 0; id < OP_SETTING_COUNT; id++)
-		if (settings->lines[id])
-			OP_TRY(op_wrap(check_alone(settings, id), "%s: line %u", settings->file,
-				       settings->lines[id]));
-	return NULL;
+	return op_setup_check_lines(settings);
+}
+
+struct op_error *op_setup_try(struct op_setup *setup, const struct op_notes *notes)
+{
+	struct op_equipment equipment = { 0 };
+	struct op_recording recording = setup->recording;
+
+	recording.notes = notes;
+	struct op_error *err = op_equipment_open(&equipment, &setup->sampling, &recording);
+
+	op_equipment_close(&equipment);
+	return err;
 }
 
 void op_setup_deinit(struct op_setup *setup)
 {
 	op_events_deinit(&setup->events);
 	op_config_deinit(&setup->config);
+	free(setup->skipped.at);
+	free(setup->skipped_text);
+}
+
+char *op_setup_describe_cpus(const struct op_setup *setup)
+{
+	if (!setup->skipped_text)
+		return NULL;
+	return op_format(
+		"Not sampling CPU %s, %s.", setup->skipped_text,
+		setup->config.cpus.skips_isolated
+			? "which isolcpus or nohz_full sets apart; cpus=all samples there too"
+			: "which the setting cpus leaves out");
 }
 
 void op_setup_explain(const struct op_setup *setup, const struct op_notes *notes)
 {
+	OP_AUTO_FREE char *skipped = op_setup_describe_cpus(setup);
+
+	if (skipped)
+		op_note(notes, "%s", skipped);
 	OP_EACH (event, setup->events) {
 		if (!event->forces_separation)
 			continue;

@@ -13,6 +13,8 @@
 struct op_setup {
 	struct op_config config;
 	struct op_events events; /* The config's events, looked up on this machine. */
+	struct op_cpus skipped;	 /* The CPUs that take no samples. */
+	char *skipped_text;	 /* Those of them that are online, or NULL. */
 	struct op_readers readers;
 	struct op_limits limits;
 	bool leaves_kernel_out; /* The user lacks the privilege to sample the kernel. */
@@ -32,12 +34,19 @@ struct op_error *op_setup_init(struct op_setup *setup, const struct op_settings 
 struct op_error *op_setup_init_for_probes(struct op_setup *setup, bool with_stacks,
 					  const char *stack_size, int pid);
 void op_setup_deinit(struct op_setup *setup);
+/* Returns a sentence about the CPUs that are not sampled, or NULL. The caller frees it. */
+char *op_setup_describe_cpus(const struct op_setup *setup);
 /* Tells the user of options that an event forces, of stand-in events, and of a costly rate. */
 void op_setup_explain(const struct op_setup *setup, const struct op_notes *notes);
 
+/* Opens all that the recording would open in the kernel, and closes it again. */
+struct op_error *op_setup_try(struct op_setup *setup, const struct op_notes *notes);
+
+/* Checks each setting of a file against this machine, so that an error can name its line. */
+struct op_error *op_setup_check_lines(const struct op_settings *settings);
 /*
- * Reads the settings of a daemon's session directory, which need not exist. Each of the service's
- * settings is also checked against this machine, so that an error can name its line.
+ * Reads the settings of a daemon's session directory, which need not exist. The service's are
+ * checked line by line.
  */
 struct op_error *op_setup_load(const char *session_dir, struct op_settings *settings);
 struct op_limits op_setup_limits(const struct op_config *config);

@@ -8,15 +8,18 @@ void op_settings_set(struct op_settings *settings, enum op_setting_id id, const 
 
 	free(settings->values[id]);
 	settings->values[id] = copy;
-	settings->lines[id] = 0;
+	free(settings->origins[id]);
+	settings->origins[id] = NULL;
 }
 
 struct op_settings op_settings_copy(const struct op_settings *settings)
 {
-	struct op_settings copy = *settings;
+	struct op_settings copy;
 
-	for (enum op_setting_id id = 0; id < OP_SETTING_COUNT; id++)
+	for (enum op_setting_id id = 0; id < OP_SETTING_COUNT; id++) {
 		copy.values[id] = op_strdup(settings->values[id]);
+		copy.origins[id] = op_strdup(settings->origins[id]);
+	}
 	return copy;
 }
 
@@ -52,8 +55,8 @@ bool op_settings_equal(const struct op_settings *a, const struct op_settings *b)
 	return true;
 }
 
-bool op_settings_need_restart(const struct op_settings *a, const struct op_settings *b,
-			      bool is_service)
+bool op_settings_need_reload(const struct op_settings *a, const struct op_settings *b,
+			     bool is_service)
 {
 	for (enum op_setting_id id = 0; id < OP_SETTING_COUNT; id++)
 		if ((is_service || !op_setting_table[id].applies_at_once) &&
@@ -72,9 +75,7 @@ struct op_error *op_config_parse_one(struct op_config *config, const struct op_s
 		text ? setting->type->parse(setting, text, op_config_field(config, id)) : NULL;
 
 	config->is_given[id] = settings->values[id];
-	return settings->lines[id]
-		       ? op_wrap(err, "%s: line %u", settings->file, settings->lines[id])
-		       : err;
+	return settings->origins[id] ? op_wrap(err, "%s", settings->origins[id]) : err;
 }
 
 struct op_error *op_config_parse(struct op_config *config, const struct op_settings *settings)

@@ -10,9 +10,8 @@
 
 /* A zeroed struct has no setting set. */
 struct op_settings {
-	char *values[OP_SETTING_COUNT];	  /* Owned; NULL if the setting is unset. */
-	unsigned lines[OP_SETTING_COUNT]; /* The line that each value came from, or 0. */
-	const char *file;		  /* What errors call the file of those lines. Borrowed. */
+	char *values[OP_SETTING_COUNT];	 /* Owned; NULL if the setting is unset. */
+	char *origins[OP_SETTING_COUNT]; /* Owned; "FILE: line N", or NULL if not from a file. */
 };
 
 /* Copies `value`, without checking it. NULL unsets the setting. */
@@ -28,11 +27,11 @@ bool op_setting_asks_default(enum op_setting_id id, const char *value);
 /* Whether both have the same text for every setting. */
 bool op_settings_equal(const struct op_settings *a, const struct op_settings *b);
 /*
- * Whether a daemon that started with one of these must restart to get the other. opctl applies a
+ * Whether a daemon that runs with one of these must reload to get the other. opctl applies a
  * few settings at once, but never to the service.
  */
-bool op_settings_need_restart(const struct op_settings *a, const struct op_settings *b,
-			      bool is_service);
+bool op_settings_need_reload(const struct op_settings *a, const struct op_settings *b,
+			     bool is_service);
 
 /*
  * Parses every setting into a zeroed `config`, which the caller releases even after an error. An

@@ -29,6 +29,7 @@ struct line {
 
 struct parser {
 	struct op_settings *settings;
+	const char *file;
 	OP_VEC(struct line) lines;
 	size_t number;	       /* Of the line that inih is parsing, from 1. */
 	bool is_unquoted_file; /* That line is below UNQUOTED_FILE_HEADING. */
@@ -150,7 +151,9 @@ static struct op_error *take_pair(struct parser *parser, const char *key)
 	bool unsets = !*value || (!literal && op_setting_asks_default(id, value));
 
 	op_settings_set(parser->settings, id, unsets ? NULL : value);
-	parser->settings->lines[id] = unsets ? 0 : (unsigned)parser->number;
+	if (!unsets)
+		parser->settings->origins[id] =
+			op_format("%s: line %zu", parser->file, parser->number);
 	return NULL;
 }
 
@@ -181,10 +184,11 @@ static char *read_line(char *buffer, int size, void *context)
 	return buffer;
 }
 
-struct op_error *op_settings_from_text(struct op_settings *settings, const char *text)
+struct op_error *op_settings_from_text(struct op_settings *settings, const char *text,
+				       const char *file)
 {
 	OP_AUTO_FREE char *copy = op_strdup(text);
-	struct parser parser = { .settings = settings };
+	struct parser parser = { .settings = settings, .file = file };
 
 	/* Tidying moves no byte, so an offset into the copy is also an offset into the text. */
 	for (char *rest = op_tidy_typed_text(copy), *line; (line = op_next_line(&rest));) {

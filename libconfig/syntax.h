@@ -10,8 +10,12 @@
 
 #include "libconfig/settings.h"
 
-/* Sets each setting that `text` gives; the last line for a key wins. An error names its line. */
-struct op_error *op_settings_from_text(struct op_settings *settings, const char *text);
+/*
+ * Sets each setting that `text` gives; the last line for a key wins. An error names its line.
+ * `file` is what later errors about the values call the text.
+ */
+struct op_error *op_settings_from_text(struct op_settings *settings, const char *text,
+				       const char *file);
 /*
  * Returns a file from which `op_settings_from_text` reads the same settings. No value may hold a
  * line break, or have a blank at either end. The caller frees the result.

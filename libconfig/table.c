@@ -1,6 +1,5 @@
 #include "libconfig/table.h"
 
-#include "libconfig/types.h"
 #include "libdb/access.h"
 #include "libdb/format/model.h"
 #include "libpmu/sampling/sampler.h"
@@ -54,6 +53,16 @@ const struct op_setting op_setting_table[OP_SETTING_COUNT] = {
 		OPCTL(.letter = 'F'),
 		OPERF(.letter = 'F'),
 		.status = { .when = OP_SHOWN_IF_SET, "Frequency" },
+	},
+	[OP_SET_CPUS] = {
+		.key = "cpus",
+		.value_name = "LIST",
+		.help = "such as 0-3,8; auto skips isolated CPUs",
+		PARSED_AS(cpus, cpus),
+		.default_text = "all",
+		.presets[OP_PRESET_SERVICE] = "auto",
+		OPCTL(),
+		.status = { .when = OP_SHOWN_IF_SET, "CPUs" },
 	},
 	[OP_SET_SEPARATE] = {
 		.key = "separate",

@@ -7,7 +7,7 @@
  */
 #pragma once
 
-#include "libconfig/setting.h"
+#include "libconfig/types.h"
 #include "libdb/disk.h"
 #include "libpmu/events/event.h"
 
@@ -16,6 +16,7 @@ enum op_setting_id {
 	OP_SET_PRESET,
 	OP_SET_EVENT,
 	OP_SET_FREQUENCY,
+	OP_SET_CPUS,
 	OP_SET_SEPARATE,
 	OP_SET_VMLINUX,
 	OP_SET_IMAGE,
@@ -61,7 +62,8 @@ enum op_watched {
 struct op_config {
 	unsigned preset; /* enum op_preset */
 	struct op_events events;
-	uint64_t frequency;	  /* Samples a second on a busy CPU, for events with no count. */
+	uint64_t frequency; /* Samples a second on a busy CPU, for events with no count. */
+	struct op_cpu_choice cpus;
 	unsigned separate;	  /* enum op_separate */
 	char *vmlinux;		  /* The path of the kernel's ELF image, or NULL. */
 	struct op_list images;	  /* Only these binaries are recorded; all are if it is empty. */

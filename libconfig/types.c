@@ -364,3 +364,32 @@ static struct op_error *parse_address_range(const struct op_setting *setting, co
 }
 
 const struct op_setting_type op_type_address_range = { .parse = parse_address_range };
+
+static struct op_error *parse_cpus(const struct op_setting *setting, const char *text, void *field)
+{
+	struct op_cpu_choice *choice = field;
+	OP_AUTO_FREE struct op_buffer list = { 0 };
+
+	choice->skips_isolated = !strcasecmp(text, "auto");
+	if (choice->skips_isolated || !strcasecmp(text, "all"))
+		return NULL;
+	/* Spaces separate CPUs too, as in systemd's settings, unless they are beside a dash. */
+	for (const char *at = text; *at; at++)
+		if (!isblank((unsigned char)*at))
+			op_put(&list, at, 1);
+		else if (list.len && isdigit(list.at[list.len - 1]) &&
+			 isdigit((unsigned char)at[1]))
+			op_put(&list, ",", 1);
+	if (!op_cpus_parse(op_buffer_text(&list), &choice->listed))
+		return op_remedy(refuse(setting->key, text),
+				 "give CPUs such as 0-3,8; all; or auto, for all but the isolated");
+	op_cpus_sort(&choice->listed);
+	return NULL;
+}
+
+static void release_cpus(void *field)
+{
+	free(((struct op_cpu_choice *)field)->listed.at);
+}
+
+const struct op_setting_type op_type_cpus = { .parse = parse_cpus, .release = release_cpus };

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "libconfig/setting.h"
+#include "libpmu/events/machine.h"
 
 /*
  * uint64_t: a whole number, a size in bytes, and a duration in nanoseconds, each within the
@@ -34,6 +35,13 @@ extern const struct op_setting_type op_type_events;
 extern const struct op_setting_type op_type_separate;
 /* uint64_t[2]: a start address and a higher end address, in hex. */
 extern const struct op_setting_type op_type_address_range;
+/* struct op_cpu_choice: a list of CPUs such as "0-3,8", or "all", or "auto". */
+extern const struct op_setting_type op_type_cpus;
+
+struct op_cpu_choice {
+	struct op_cpus listed; /* It is sorted, and is empty for either word. */
+	bool skips_isolated;   /* The word is "auto". */
+};
 
 /* Parsers for the value of any flag. `flag` is the name that an error gives, without its dashes. */
 

@@ -17,6 +17,7 @@
 #define OP_REQUEST_START "start"
 #define OP_REQUEST_STOP "stop"
 #define OP_REQUEST_RESET "reset"
+#define OP_REQUEST_RELOAD "reload"
 #define OP_REQUEST_SAVE "save"
 #define OP_REQUEST_MARK "mark"
 #define OP_REQUEST_STATUS "status"

@@ -19,7 +19,6 @@
 struct op_keeper {
 	const struct op_session *session;
 	const struct op_notes *notes;
-	struct op_limits limits;
 	op_tidier *tidy;
 	struct op_worker *worker;
 	struct op_ledger *ledger;
@@ -29,7 +28,8 @@ struct op_keeper {
 	struct op_list damaged;
 	uint64_t held_bytes; /* See `struct op_tidying`. Only the keeper's thread uses it. */
 
-	pthread_mutex_t lock; /* Guards all the members below. */
+	pthread_mutex_t lock;	 /* Guards all the members below. */
+	struct op_limits limits; /* A change takes `tidying` too, so a pass reads it freely. */
 	/*
 	 * A count of pins for each name's hash. A count of zero still protects its file until the
 	 * next pass begins, whose census sees the samples that now refer to the file.
@@ -62,6 +62,12 @@ struct op_keeper {
 	bool is_slow;		  /* A wait for the current pass has timed out. */
 	char *problem;		  /* Why the last pass failed, or NULL. */
 };
+
+static struct op_limits limits_of(struct op_keeper *keeper)
+{
+	OP_LOCK(&keeper->lock);
+	return keeper->limits;
+}
 
 /* A suffix is left out, so that a copy and its index share their pins. */
 static uint64_t key_of(const char *name)
@@ -239,7 +245,7 @@ void op_keeper_tick(struct op_keeper *keeper)
 {
 	if (!keeper)
 		return;
-	struct op_disk disk = op_disk_measure(keeper->session->dir, keeper->limits.keep_free);
+	struct op_disk disk = op_disk_measure(keeper->session->dir, limits_of(keeper).keep_free);
 	bool is_short = disk.free < disk.keep_free;
 	OP_LOCK(&keeper->lock);
 	uint64_t idle_ns = op_now_ns() - keeper->woken_ns;
@@ -306,9 +312,9 @@ static struct op_error *check_bar(struct op_keeper *keeper, uint32_t owner_uid)
 	return op_fail_as(ENOSPC, "its names were not kept, because " OP_OVER_FAIR_SHARE);
 }
 
-static bool is_unlimited(const struct op_keeper *keeper)
+static bool is_unlimited(struct op_keeper *keeper)
 {
-	return !keeper || !(keeper->limits.bytes || keeper->limits.keep_free.most_bytes);
+	return !keeper || !(limits_of(keeper).bytes || limits_of(keeper).keep_free.most_bytes);
 }
 
 struct op_error *op_keeper_admit(struct op_keeper *keeper, uint32_t owner_uid, uint64_t bytes)
@@ -357,7 +363,7 @@ struct op_error *op_keeper_admit_copy(struct op_keeper *keeper,
 {
 	if (is_unlimited(keeper))
 		return NULL;
-	struct op_disk disk = op_disk_measure(keeper->session->dir, keeper->limits.keep_free);
+	struct op_disk disk = op_disk_measure(keeper->session->dir, limits_of(keeper).keep_free);
 	OP_LOCK(&keeper->lock);
 	uint64_t now_ns = op_now_ns();
 	bool lacks_room = !fits(keeper, request->bytes, keeper->free_cache_bytes);
@@ -383,7 +389,7 @@ struct op_error *op_keeper_lend(struct op_keeper *keeper, uint64_t bytes)
 {
 	if (is_unlimited(keeper))
 		return NULL;
-	struct op_disk disk = op_disk_measure(keeper->session->dir, keeper->limits.keep_free);
+	struct op_disk disk = op_disk_measure(keeper->session->dir, limits_of(keeper).keep_free);
 	OP_LOCK(&keeper->lock);
 
 	return take_spare(keeper, bytes, keeper->free_bytes / 2, disk);
@@ -397,9 +403,9 @@ void op_keeper_refund(struct op_keeper *keeper, uint64_t bytes)
 	keeper->added_bytes -= OP_MIN(keeper->added_bytes, bytes);
 }
 
-bool op_keeper_earns_copies(const struct op_keeper *keeper)
+bool op_keeper_earns_copies(struct op_keeper *keeper)
 {
-	return keeper && keeper->limits.earns_copies;
+	return keeper && limits_of(keeper).earns_copies;
 }
 
 struct op_ledger *op_keeper_ledger(const struct op_keeper *keeper)
@@ -428,6 +434,17 @@ void op_keeper_release(struct op_keeper *keeper)
 	op_keeper_wake(keeper);
 }
 
+void op_keeper_set_limits(struct op_keeper *keeper, struct op_limits limits)
+{
+	if (!keeper)
+		return;
+	op_keeper_hold(keeper);
+	pthread_mutex_lock(&keeper->lock);
+	keeper->limits = limits;
+	pthread_mutex_unlock(&keeper->lock);
+	op_keeper_release(keeper);
+}
+
 char *op_keeper_problem(struct op_keeper *keeper)
 {
 	if (!keeper)
@@ -446,10 +463,10 @@ struct op_keeper *op_keeper_start(const struct op_session *session, struct op_li
 
 	*keeper = (struct op_keeper){ session,
 				      notes,
-				      limits,
 				      tidy,
 				      op_worker_start("op-keeper"),
 				      op_ledger_load(session->images),
+				      .limits = limits,
 				      .limit_bytes = limits.bytes,
 				      .tidying = PTHREAD_MUTEX_INITIALIZER,
 				      .lock = PTHREAD_MUTEX_INITIALIZER };

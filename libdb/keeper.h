@@ -94,6 +94,8 @@ struct op_keeper *op_keeper_start(const struct op_session *session, struct op_li
 /* Ends the thread after the step that it is in, and frees the keeper. */
 void op_keeper_stop(struct op_keeper *keeper);
 
+/* Interrupts any pass, and asks for one with these limits. */
+void op_keeper_set_limits(struct op_keeper *keeper, struct op_limits limits);
 /* Asks for a pass, and does not wait for it. */
 void op_keeper_wake(struct op_keeper *keeper);
 /* Asks for a pass if there has been none lately, and does not wait. Call it regularly. */
@@ -114,7 +116,7 @@ struct op_error *op_keeper_admit_copy(struct op_keeper *keeper,
 struct op_error *op_keeper_lend(struct op_keeper *keeper, uint64_t bytes);
 /* Gives back room that was reserved and is not used. */
 void op_keeper_refund(struct op_keeper *keeper, uint64_t bytes);
-bool op_keeper_earns_copies(const struct op_keeper *keeper); /* See `struct op_limits`. */
+bool op_keeper_earns_copies(struct op_keeper *keeper); /* See `struct op_limits`. */
 /* These two return what the keeper owns or borrows, or NULL for a NULL keeper. */
 struct op_ledger *op_keeper_ledger(const struct op_keeper *keeper);
 const struct op_notes *op_keeper_notes(const struct op_keeper *keeper);

@@ -55,6 +55,7 @@ struct op_live {
 	uint64_t fast_poll_until_ns; /* Until then, the drain wakes every HASTY_MS. Atomic. */
 	uint64_t samples;	     /* See `op_live_progress`. Atomic. */
 	uint64_t opened_ns, window_ns;
+	uint64_t question_ticket; /* See `op_live_responds`. Atomic. */
 	bool is_sampling, has_notebook;
 	bool polls_slowly; /* OP_ECONOMY_SLOW_POLLING is in force. `drain_lock` guards it. */
 
@@ -80,7 +81,8 @@ struct request {
 	op_between_windows *between;
 	void *context;
 	const char *mark;
-	uint64_t began_ns; /* When the recorder's thread began the flush. */
+	uint64_t began_ns;	 /* When the recorder's thread began the flush. */
+	uint64_t handed_over_ns; /* When another recording took over, or 0. */
 	struct op_error *err;
 	sem_t done;
 };
@@ -285,11 +287,11 @@ static void unlock_drain(struct op_live *live, int nice)
 	setpriority(PRIO_PROCESS, (id_t)gettid(), nice);
 }
 
-static void await(struct request *request)
+static void await(sem_t *done)
 {
-	while (sem_wait(&request->done) && errno == EINTR)
+	while (sem_wait(done) && errno == EINTR)
 		;
-	sem_destroy(&request->done);
+	sem_destroy(done);
 }
 
 static void set_sampling(struct op_live *live, bool on)
@@ -300,25 +302,40 @@ static void set_sampling(struct op_live *live, bool on)
 	eventfd_write(live->wake_fd, 1);
 }
 
+static void run_scan(void *argument)
+{
+	struct op_live *live = argument;
+
+	op_recorder_load_kernel(live->recorder);
+	op_recorder_scan(live->recorder, live->sampler->how.pid);
+	malloc_trim(0);
+}
+
 static void run_begin(void *argument)
 {
 	struct request *request = argument;
 	const struct op_sampling *how = &request->live->sampler->how;
 
-	if (!how->from_exec) {
-		op_recorder_load_kernel(request->live->recorder);
-		op_recorder_scan(request->live->recorder, how->pid);
-		malloc_trim(0);
-	}
 	op_recorder_begin(request->live->recorder,
-			  how->from_exec ? request->live->opened_ns : op_now_ns(),
+			  how->from_exec	    ? request->live->opened_ns
+			  : request->handed_over_ns ? request->handed_over_ns
+						    : op_now_ns(),
 			  op_wall_offset_ns());
 	if (how->from_exec && !how->starts_held)
 		op_recorder_watch(request->live->recorder, true, request->live->opened_ns);
 	sem_post(&request->done);
 }
 
-/* The side band starts before /proc is read, so that no change falls between the two. */
+/*
+ * The side band starts before /proc is read, so that no change falls between the two. The caller
+ * holds `drain_lock`.
+ */
+static void follow_processes(struct op_live *live)
+{
+	op_sampler_enable_side_band(live->sampler, true);
+	add_job(live, run_scan, live);
+}
+
 void op_live_resume(struct op_live *live)
 {
 	struct request request = { .live = live };
@@ -331,11 +348,11 @@ void op_live_resume(struct op_live *live)
 	sem_init(&request.done, 0, 0);
 	int nice = lock_drain(live);
 	if (at_once)
-		op_sampler_enable_side_band(live->sampler, true);
+		follow_processes(live);
 	add_job(live, run_begin, &request);
 	unlock_drain(live, nice);
 	set_sampling(live, true);
-	await(&request);
+	await(&request.done);
 	if (at_once)
 		op_live_hold(live, false);
 }
@@ -389,6 +406,7 @@ struct op_error *op_live_open(const struct op_sampling *sampling,
 	struct op_recording equipped = *recording;
 	struct op_error *err = op_equipment_open(&equipment, sampling, recording);
 
+	equipped.sampler = equipment.sampler;
 	equipped.unwinder = equipment.unwinder;
 	equipped.why_no_unwinder = equipment.why_not_in_kernel;
 	equipped.resources.feed = equipment.feed;
@@ -444,31 +462,41 @@ static void begin_flush(void *argument)
 {
 	struct request *request = argument;
 
+	if (request->handed_over_ns)
+		op_recorder_advance(request->live->recorder, request->handed_over_ns);
 	request->began_ns = op_now_ns();
 	request->live->flushing = request;
 	follow_parked(request->live);
 }
 
-static struct op_error *flush(struct request request)
+/* The caller then awaits the request. With `hands_over`, the window ends when this returns. */
+static void start_flush(struct request *request, bool hands_over)
 {
-	struct op_live *live = request.live;
+	struct op_live *live = request->live;
+	bool is_last = request->how == OP_FLUSH_LAST;
 
-	if (request.how == OP_FLUSH_LAST)
+	if (is_last)
 		op_resource_feed_switch(live->equipment.feed, OP_FEED_PAUSED);
 	op_resource_feed_catch_up(live->equipment.feed);
-	sem_init(&request.done, 0, 0);
+	sem_init(&request->done, 0, 0);
 	int nice = lock_drain(live);
-	if (request.how == OP_FLUSH_LAST) {
+	if (is_last) {
 		op_sampler_enable_samples(live->sampler, false);
 		op_sampler_enable_side_band(live->sampler, false);
 	}
 	if (live->is_sampling)
-		drain_once(live, request.how == OP_FLUSH_LAST);
-	if (request.how == OP_FLUSH_LAST)
+		drain_once(live, is_last);
+	if (is_last)
 		__atomic_store_n(&live->is_sampling, false, __ATOMIC_RELAXED);
-	add_job(live, begin_flush, &request);
+	request->handed_over_ns = hands_over ? op_now_ns() : 0;
+	add_job(live, begin_flush, request);
 	unlock_drain(live, nice);
-	await(&request);
+}
+
+static struct op_error *flush(struct request request)
+{
+	start_flush(&request, false);
+	await(&request.done);
 	return request.err;
 }
 
@@ -489,6 +517,74 @@ struct op_error *op_live_mark(struct op_live *live, const char *text)
 struct op_error *op_live_pause(struct op_live *live)
 {
 	return op_live_flush(live, OP_FLUSH_LAST, NULL, NULL);
+}
+
+/* The end of an old recording, which the store of the new one waits for. */
+struct handover {
+	struct request last_flush;
+	struct op_counts totals;
+	sem_t is_over;
+};
+
+static struct op_error *note_totals(void *handover, struct op_counts *totals)
+{
+	((struct handover *)handover)->totals = *totals;
+	return NULL;
+}
+
+/* It holds the new store's thread up, because a set of samples has one writer at a time. */
+static void await_old_store(void *argument, struct op_error *err, struct op_counts *totals)
+{
+	struct handover *handover = argument;
+
+	op_error_free(err);
+	await(&handover->last_flush.done);
+	op_counts_add(totals, &handover->totals);
+	sem_post(&handover->is_over);
+}
+
+struct op_error *op_live_take_over(struct op_live *live, struct op_live *old)
+{
+	struct handover handover = { .last_flush = { old, OP_FLUSH_LAST, note_totals,
+						     .context = &handover } };
+	struct request begin = { .live = live };
+	bool goes_on = old->is_sampling;
+
+	if (goes_on) {
+		int nice = lock_drain(live);
+		follow_processes(live);
+		unlock_drain(live, nice);
+		op_worker_wait(live->worker);
+		if (live->metrics)
+			live->metrics->start(live->metrics);
+	}
+	sem_init(&handover.is_over, 0, 0);
+	start_flush(&handover.last_flush, goes_on);
+	op_recorder_then(live->recorder, await_old_store, &handover);
+	if (goes_on) {
+		sem_init(&begin.done, 0, 0);
+		begin.handed_over_ns = handover.last_flush.handed_over_ns;
+		add_job(live, run_begin, &begin);
+		set_sampling(live, true);
+		op_live_hold(live, false);
+		await(&begin.done);
+	}
+	await(&handover.is_over);
+	return handover.last_flush.err;
+}
+
+static void do_nothing(void *unused)
+{
+	(void)unused;
+}
+
+bool op_live_responds(struct op_live *live)
+{
+	if (!op_worker_await(live->worker,
+			     __atomic_load_n(&live->question_ticket, __ATOMIC_RELAXED), 0))
+		return false;
+	__atomic_store_n(&live->question_ticket, add_job(live, do_nothing, NULL), __ATOMIC_RELAXED);
+	return true;
 }
 
 bool op_live_is_sampling(const struct op_live *live)

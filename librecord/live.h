@@ -31,6 +31,12 @@ struct op_error *op_live_close(struct op_live *live);
 void op_live_resume(struct op_live *live);
 /* Stops sampling, seals the segment, and returns when everything is on disk. */
 struct op_error *op_live_pause(struct op_live *live);
+/*
+ * Replaces `old` by a paused recording that was opened with `takes_over`. If `old` was sampling,
+ * the new one's first window starts where its last ends. `old` is left paused, and its totals carry
+ * over. An error is a failure to write its last samples, and the change is made in any case.
+ */
+struct op_error *op_live_take_over(struct op_live *live, struct op_live *old);
 /* Holds the recording or ends the hold. It takes effect at once. */
 void op_live_hold(struct op_live *live, bool is_held);
 /* Tells whether the recording is not paused. It may still be held. */
@@ -57,6 +63,8 @@ uint64_t op_live_progress(const struct op_live *live);
  */
 struct op_counts op_live_status(struct op_live *live, uint64_t patience_ns, struct op_list *lines);
 
+/* Tells whether the recorder has got to the previous call's question. It does not wait. */
+bool op_live_responds(struct op_live *live);
 struct op_kernel_cost op_live_kernel_cost(struct op_live *live);
 /* Changes the detail at once. */
 void op_live_set_detail(struct op_live *live, struct op_detail detail);

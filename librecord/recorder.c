@@ -47,6 +47,9 @@ struct op_recorder {
 	uint64_t oom_ns;
 	struct op_detail detail;
 	uint64_t detail_since_ns;
+	/* The event that measures the CPUs' speed, and its CPU time up to the open window. */
+	size_t cycles_event;
+	uint64_t busy_ns;
 };
 
 void op_header_set_events(struct op_header *header, const struct op_events *events)
@@ -89,15 +92,19 @@ bool op_header_add_branches(struct op_header *header)
 
 struct op_error *op_recorder_open(const struct op_recording *how, struct op_recorder **out)
 {
-	struct op_store *store;
+	struct op_writer *writer =
+		how->takes_over ? op_writer_new(how->session, how->set, &how->header) : NULL;
 
-	OP_TRY(op_store_open(how->session, how->set, &how->header, how->notes, &store));
+	if (!writer)
+		OP_TRY(op_writer_open(how->session, how->set, &how->header, &writer));
+	struct op_store *store = op_store_new(how->session, writer, &how->header, how->notes);
 	struct op_recorder *recorder = OP_NEW(struct op_recorder);
 
 	recorder->how = *how;
 	recorder->how.window_ns = op_recording_window_ns(how);
 	recorder->store = store;
 	recorder->window_end_ns = UINT64_MAX;
+	recorder->cycles_event = how->sampler ? op_first_cycles(&how->sampler->how) : SIZE_MAX;
 	recorder->kernel = (struct op_kernel){ .proc = "/proc",
 					       .vmlinux = how->vmlinux,
 					       .import = how->import,
@@ -189,6 +196,22 @@ static void count_economies(struct op_recorder *recorder, uint64_t until_ns)
 	window->economy_ns += until_ns - since_ns;
 }
 
+/* The window has the cycles of the samples that arrived. The lost ones took time too. */
+static void measure_speed(struct op_recorder *recorder, struct op_window *window)
+{
+	if (recorder->cycles_event >= recorder->how.header.event_count)
+		return;
+	const struct op_counts *counts = &window->counts[recorder->cycles_event];
+	uint64_t busy_ns = op_sampler_busy_ns(recorder->how.sampler),
+		 arrived = counts->samples + counts->filtered;
+
+	window->speed.cycles += arrived ? window->speed.cycles / arrived * counts->lost : 0;
+	window->speed.busy_ns = busy_ns - OP_MIN(busy_ns, recorder->busy_ns);
+	if (!busy_ns)
+		window->speed.cycles = 0;
+	recorder->busy_ns = busy_ns;
+}
+
 static void close_window(struct op_recorder *recorder, uint64_t end_ns, bool seal)
 {
 	struct op_tally *tally = &recorder->tally;
@@ -210,6 +233,7 @@ static void close_window(struct op_recorder *recorder, uint64_t end_ns, bool sea
 	tally->window.length_ns =
 		end_ns > tally->window.start_ns ? end_ns - tally->window.start_ns : 0;
 	count_economies(recorder, end_ns);
+	measure_speed(recorder, &tally->window);
 	op_resources_end_window(recorder->resources, end_ns);
 	op_tally_close_window(tally, recorder->how.metrics ? op_sweep_new(tally->segments) : NULL,
 			      &closed);
@@ -333,6 +357,12 @@ static void take_side_band(struct op_recorder *recorder, const struct op_record 
 static void take_sample(struct op_recorder *recorder, const struct op_record *record)
 {
 	recorder->samples_read++;
+	if (record->layout->event == recorder->cycles_event)
+		recorder->tally.window.speed.cycles +=
+			record->sample.weight *
+			(record->layout->sample_type & PERF_SAMPLE_PERIOD
+				 ? 1
+				 : op_samples_at_full_rate(recorder->detail, OP_EVENT_CPU, 1));
 	if (!recorder->waits || record->layout->event != recorder->wait_event) {
 		op_count_sample(recorder->counter, record, NULL);
 		return;
@@ -422,6 +452,11 @@ static void take_loss(void *untyped, const struct op_loss *loss)
 struct op_error *op_recorder_read(struct op_recorder *recorder, struct op_record_source *source)
 {
 	return source->read(source, &(struct op_sink){ recorder, take_record, take_loss, advance });
+}
+
+void op_recorder_advance(struct op_recorder *recorder, uint64_t now_ns)
+{
+	advance(recorder, now_ns);
 }
 
 uint64_t op_recorder_samples_read(const struct op_recorder *recorder)
@@ -582,6 +617,11 @@ void op_recorder_flush(struct op_recorder *recorder, enum op_flush how, op_store
 		op_image_store_drop_snapshots(op_store_images(recorder->store));
 	if (done)
 		op_store_then(recorder->store, how != OP_FLUSH_WINDOW, done, context);
+}
+
+void op_recorder_then(struct op_recorder *recorder, op_store_done *done, void *context)
+{
+	op_store_then(recorder->store, false, done, context);
 }
 
 struct op_error *op_recorder_close(struct op_recorder *recorder)

@@ -42,13 +42,15 @@ struct op_recording {
 	enum op_unwinding unwinding; /* A live recording's choice, if it unwinds stacks at all. */
 	bool names_scripts;	     /* A live recording is to have script frames, if it can. */
 	const char *command; /* The program that is about to be run and recorded, or NULL. */
-	struct op_unwinder *unwinder;	      /* The BPF unwinder, or NULL. */
-	const char *why_no_unwinder;	      /* It is NULL unless one was wanted. */
+	struct op_unwinder *unwinder; /* The BPF unwinder, or NULL. */
+	struct op_sampler *sampler;   /* It measures the time that cycles take. It may be NULL. */
+	const char *why_no_unwinder;  /* It is NULL unless one was wanted. */
 	struct op_resource_options resources; /* A live recording fills in the feed. */
 	const struct op_observer *observer;   /* It may be NULL. */
 	struct op_notebook *notebook; /* Where traced programs write their own events, or NULL. */
 	const struct op_notes *notes; /* It receives warnings, from several threads. */
-	bool verbose;		      /* A summary of each window goes to the notes too. */
+	bool takes_over; /* Another recorder still writes the set; see `op_live_take_over`. */
+	bool verbose;	 /* A summary of each window goes to the notes too. */
 };
 
 static inline uint64_t op_recording_window_ns(const struct op_recording *how)
@@ -75,6 +77,8 @@ struct op_error *op_recorder_close(struct op_recorder *recorder);
  * Opens a window at `now_ns`. Adding `wall_offset_ns` to a record's time gives the wall-clock time.
  */
 void op_recorder_begin(struct op_recorder *recorder, uint64_t now_ns, uint64_t wall_offset_ns);
+/* Says that every record up to `now_ns` has been read. */
+void op_recorder_advance(struct op_recorder *recorder, uint64_t now_ns);
 /* Records whatever the source delivers in one read. An error is the source's. */
 struct op_error *op_recorder_read(struct op_recorder *recorder, struct op_record_source *source);
 /* Returns how many samples the sources have delivered so far. */
@@ -133,3 +137,5 @@ void op_recorder_mark(struct op_recorder *recorder, const char *text);
  */
 void op_recorder_flush(struct op_recorder *recorder, enum op_flush how, op_store_done *done,
 		       void *context);
+/* Calls `done` on the store's thread, after its jobs so far. Any thread may call this. */
+void op_recorder_then(struct op_recorder *recorder, op_store_done *done, void *context);

@@ -129,9 +129,9 @@ static struct op_error *configure(const struct command *command)
 	if (was_running)
 		OP_TRY(use_running_daemon(command, &session));
 	OP_TRY(store_settings(&session, &settings, &setup));
-	if (was_running && op_settings_need_restart(&stored, &settings, false))
+	if (was_running && op_settings_need_reload(&stored, &settings, false))
 		puts("The daemon keeps its old settings. The new ones take effect when it is next "
-		     "started: opctl --shutdown, then opctl --start.");
+		     "started, or at once with opctl --reload.");
 	if (!was_running && starts)
 		OP_TRY(start_new_daemon(command, &session, &setup));
 	if (command->action == START)
@@ -168,11 +168,14 @@ static struct op_error *stop(const struct command *command)
 	return await_exit(&session);
 }
 
-/* Carries out --dump and --mark, which both make the daemon end its current window. */
-static struct op_error *end_window(const struct command *command)
+/* Carries out --dump, --mark and --reload, each of which is one request to a running daemon. */
+static struct op_error *send_request(const struct command *command)
 {
-	OP_AUTO_FREE char *request = command->mark ? op_format(OP_REQUEST_MARK " %s", command->mark)
-						   : op_strdup(OP_REQUEST_FLUSH);
+	OP_AUTO_FREE char *request =
+		command->mark ? op_format(OP_REQUEST_MARK " %s", command->mark)
+			      : op_strdup(command->action == RELOAD ? OP_REQUEST_RELOAD
+								    : OP_REQUEST_FLUSH);
+	OP_AUTO_FREE char *reply = NULL;
 	OP_AUTO_SESSION struct op_session session = OP_SESSION_CLOSED;
 	struct op_error *err = op_session_open(&session, command->session_dir);
 
@@ -180,7 +183,9 @@ static struct op_error *end_window(const struct command *command)
 		return err;
 	op_error_free(err);
 	await_socket(&session);
-	err = ask(&session, request, NULL);
+	err = ask(&session, request, &reply);
+	if (!err && command->action == RELOAD)
+		op_say(stdout, "%s", reply);
 	if (err && err->errnum == ESRCH && op_is_history_dir(command->session_dir))
 		return op_remedy(err, "start the service: systemctl start opscope");
 	return err && err->errnum == ESRCH ? op_hint_at_history(command->session_dir, err) : err;
@@ -225,18 +230,21 @@ struct op_error *command_run(const struct command *command)
 	if (command->action == LIST_EVENTS || command->action == NO_ACTION)
 		return NULL;
 	if (command->action == DUMP)
-		return end_window(command);
+		return send_request(command);
 	if (command->action == VERIFY)
 		return verify_session(command->session_dir);
+	if (command->action == CHECK_CONFIG)
+		return check_config(command->session_dir, command->checked_file);
 	if (geteuid())
 		return op_remedy(op_fail("permission denied: only root may do this; other users "
-					 "have --dump, --verify and --list-events"),
+					 "have --dump, --verify, --check-config and --list-events"),
 				 "run it with sudo, or profile one command with operf");
 	switch (command->action) {
 	case STATUS:
 		return print_status(command->session_dir);
 	case MARK:
-		return end_window(command);
+	case RELOAD:
+		return send_request(command);
 	case STOP:
 	case SHUTDOWN:
 	case DEINIT:

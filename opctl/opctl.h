@@ -26,6 +26,8 @@ enum action {
 	LIST_EVENTS,
 	MARK,
 	VERIFY,
+	RELOAD,
+	CHECK_CONFIG,
 	ACTION_COUNT,
 };
 
@@ -33,6 +35,7 @@ struct command {
 	enum action action;
 	char *session_dir;
 	char *save_name, *mark; /* The values of --save and --mark, or NULL. */
+	char *checked_file;	/* The value of --check-config, or NULL. */
 	bool verbose;		/* The daemon is to log each window. */
 	/*
 	 * Which settings the flags name, and whether they name any. A setting that they name and
@@ -61,6 +64,10 @@ struct op_error *print_storage(const struct op_session *session,
 			       const struct op_settings *settings);
 /* Reads the whole session, prints each damaged file, and fails if there is any. */
 struct op_error *verify_session(const char *session_dir);
+
+/* Checks a file of settings or, if `file` is NULL, those that a daemon in this directory would
+ * read. */
+struct op_error *check_config(const char *session_dir, const char *file);
 
 /* Carries out the command's action. */
 struct op_error *command_run(const struct command *command);

@@ -17,15 +17,16 @@ const struct op_tool opctl_tool = {
 };
 
 static const char *const action_flags[ACTION_COUNT] = {
-	"",	   "--init",   "--deinit",	"--setup",    "--start-daemon",
-	"--start", "--dump",   "--stop",	"--shutdown", "--reset",
-	"--save",  "--status", "--list-events", "--mark",     "--verify",
+	"",	    "--init",	      "--deinit",      "--setup",    "--start-daemon",
+	"--start",  "--dump",	      "--stop",	       "--shutdown", "--reset",
+	"--save",   "--status",	      "--list-events", "--mark",     "--verify",
+	"--reload", "--check-config",
 };
 
 struct args {
 	int actions[ACTION_COUNT];
 	struct op_setting_flags settings;
-	char **save, **mark, **verbose, **unsupported;
+	char **save, **mark, **check, **verbose, **unsupported;
 	struct op_place_args place;
 	int no_vmlinux;
 };
@@ -58,6 +59,7 @@ static struct op_error *take_action(struct command *command, struct args *args)
 {
 	args->actions[SAVE] = args->save != NULL;
 	args->actions[MARK] = args->mark != NULL;
+	args->actions[CHECK_CONFIG] = args->check != NULL;
 	for (enum action i = INIT; i < ACTION_COUNT; i++) {
 		if (!args->actions[i] || i == SETUP)
 			continue;
@@ -78,7 +80,7 @@ static struct op_error *take_action(struct command *command, struct args *args)
 				 "give them alone, or with --start or --start-daemon");
 	if (command->has_settings && op_is_history_dir(command->session_dir))
 		return op_remedy(op_fail("the service's settings are in " OP_SERVICE_CONFIG),
-				 "edit that file, and then run systemctl restart opscope");
+				 "edit that file, and then run systemctl reload opscope");
 	if (command->verbose && !starts)
 		return op_remedy(op_fail("--verbose is for the daemon's log"),
 				 "give it with --start or --start-daemon");
@@ -102,8 +104,12 @@ static struct op_error *take_mark(struct command *command, char **values)
 static struct op_error *interpret(struct command *command, struct args *args,
 				  const struct op_list *words)
 {
-	if (words->len)
-		return op_remedy(op_fail("unexpected word '%s'", words->at[0]),
+	const char *file = op_last_value(args->check);
+	size_t taken = file && !*file && words->len; /* The file may follow the flag as a word. */
+
+	command->checked_file = op_strdup(taken ? words->at[0] : file && *file ? file : NULL);
+	if (words->len > taken)
+		return op_remedy(op_fail("unexpected word '%s'", words->at[taken]),
 				 "actions are flags, such as --start; opctl --help lists them");
 	if (args->unsupported)
 		return op_remedy(op_fail("Xen domains and the s390 sampling buffer are not "
@@ -112,7 +118,7 @@ static struct op_error *interpret(struct command *command, struct args *args,
 				 "guest can run opscope itself");
 	OP_TRY(op_check_topics(args->verbose));
 	command->verbose = args->verbose;
-	const char *session_dir = OP_DAEMON_SESSION_DIR;
+	const char *session_dir = args->check ? OP_HISTORY_SESSION_DIR : OP_DAEMON_SESSION_DIR;
 
 	OP_TRY(op_cli_session_dir(&args->place, &session_dir));
 	OP_TRY(take_mark(command, args->mark));
@@ -139,6 +145,10 @@ struct op_error *command_parse(struct command *command, int argc, char **argv)
 		OP_SWITCH("stop", 't', args.actions[STOP], "dump and pause"),
 		OP_SWITCH("shutdown", 'h', args.actions[SHUTDOWN], "dump and end the daemon"),
 		OP_SWITCH("deinit", '\0', args.actions[DEINIT], "the same as --shutdown"),
+		OP_SWITCH("reload", '\0', args.actions[RELOAD],
+			  "apply changed settings, with no gap"),
+		OP_VALUE("check-config", '\0', args.check, "[=FILE]",
+			 "check the service's settings"),
 		OP_SWITCH("reset", '\0', args.actions[RESET], "erase the current samples"),
 		OP_VALUE("save", '\0', args.save, "NAME",
 			 "keep the current samples as session:NAME"),
@@ -175,6 +185,7 @@ struct op_error *command_parse(struct command *command, int argc, char **argv)
 
 	op_setting_flags_init(&args.settings, OP_FOR_OPCTL, argc, argv);
 	op_cli_default_value(argc, argv, "--verbose", "--verbose=all");
+	op_cli_default_value(argc, argv, "--check-config", "--check-config=");
 	op_cli_default_value(argc, argv, "-V", "--verbose=all");
 
 	struct op_error *err = op_cli_parse(&opctl_tool, argc, argv, options, &words);
@@ -193,5 +204,6 @@ void command_deinit(struct command *command)
 	free(command->session_dir);
 	free(command->save_name);
 	free(command->mark);
+	free(command->checked_file);
 	op_settings_deinit(&command->given);
 }

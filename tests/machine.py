@@ -12,7 +12,7 @@ for top in etc usr var; do
     mount -t overlay -o lowerdir=/$top,upperdir=layers/$top,workdir=layers/$top.work none /$top
 done
 mount -t tmpfs none /run
-rm -rf /var/lib/opscope /var/lib/opscope-history /etc/opscope.conf
+rm -rf /var/lib/opscope /var/lib/opscope-history /etc/opscope.conf /etc/opscope.conf.d
 echo ready
 exec cat
 """

@@ -3,7 +3,8 @@ import os
 
 import pytest
 
-from support import BUILD, ROOT, SHARED, Session, build, counted, needs, needs_root, needs_x86, refused, run, values
+from support import (BUILD, ROOT, SHARED, Session, build, counted, needs, needs_quiet, needs_root, needs_x86, refused,
+                     run, values)
 
 needs_two_cpus = pytest.mark.skipif(not {0, 1} <= os.sched_getaffinity(0), reason="needs CPUs 0 and 1")
 
@@ -173,8 +174,59 @@ def test_precise_levels(machine, session, work, pmus, name):
         session.operf(*flags, "-e", "cycles:1000000", program, "0.1", env=env)
         assert machine.opened()[-1][3] == session.json()["events"][0]["precise"] == level
         assert (f"precise level {level}, by {name}" in session.report().out) == bool(level)
+    for flags, level in ((["-g"], 0), (["-g", "--precise=2"], 2)):
+        session.operf(*flags, "-e", "cycles:1000000", program, "0.1", env=env)
+        assert machine.opened()[-1][3] == level
     refused(session.operf("--precise=3", program, env=env, status=1), "precise level 3")
     refused(session.operf("--precise=1", "-e", "cpu-clock", program, status=1), "no hardware counter")
+
+
+@needs_root
+def test_the_preset_leaves_the_precise_counter_to_others(machine, session):
+    machine.pmus({"cpu/caps/max_precise": 3})
+    session.ctl("--preset=service", "--callgraph=0", "--watch=none", "--start", env={**machine.env, "FAKE_PRECISE": "3"})
+    assert {precise for _, _, _, precise, _ in machine.opened()} == {0}
+
+
+@needs_root
+@needs_quiet
+@pytest.mark.parametrize("is_system_wide", [False, True])
+def test_a_busy_cpu_is_fully_loaded_at_any_clock_rate(machine, session, work, is_system_wide):
+    """The made-up CPU does a cycle in a nanosecond, whatever this machine's top speed is."""
+    cpu = max(os.sched_getaffinity(0))
+    command = "taskset", "-c", str(cpu), build(work / "simple", "simple.c"), "3.2"
+    if is_system_wide:
+        session.ctl("-e", "cycles:2000000", "--window=1", f"--cpus={cpu}", "--start", env=machine.env)
+        run(*command)
+        session.ctl("--shutdown")
+    else:
+        session.operf("-e", "cycles:2000000", "--window=1", *command, env=machine.env)
+    loads = [float(row["load"]) for row in session.rows("--timeline=1s")[1:3]]
+    assert loads == pytest.approx([100 if is_system_wide else 100 / os.cpu_count()] * 2, rel=0.12)
+
+
+@needs_root
+@needs_two_cpus
+@pytest.mark.parametrize("flags, sampled", [
+    (["--preset=service"], {0}), (["--preset=service", "--cpus=ALL"], {0, 1}), ([], {0, 1}), (["--cpus= 1 - 1"], {1})])
+def test_isolated_cpus(machine, session, work, flags, sampled):
+    machine.write("devices/system/cpu", {"isolated": "", "nohz_full": "1"})
+    program = build(work / "simple", "simple.c")
+    said = session.ctl(*flags, "--watch=none", "--separate=cpu", "-F500", "--start", env=machine.env).out
+    assert "nohz_full, and a frequency would restart their tick" in said
+    assert 1 not in os.sched_getaffinity(session.pid())
+    for cpu in "01":
+        run("taskset", "-c", cpu, program, "0.3")
+    assert {int(row["cpu"]) for row in session.rows(program)} == sampled
+    for skipped in {0, 1} - sampled:
+        assert all(f"Not sampling CPU {skipped}" in text for text in (said, session.ctl("--status").out))
+        assert f"CPU {skipped}" in session.report().err
+
+
+@needs_root
+@pytest.mark.parametrize("cpus, phrase", [("4000", "none of the CPUs"), ("3-1", "0-3,8"), ("first", "0-3,8")])
+def test_a_wrong_list_of_cpus(session, cpus, phrase):
+    refused(session.ctl(f"--cpus={cpus}", status=1), phrase)
 
 
 def test_generic_metrics(machine):

@@ -109,7 +109,9 @@ def test_the_daemon_works_within_the_units_limits(machine, work):
                if path.name != "tracepoint.c"]  # it mounts tracefs, which systemd has done
     rare = {name for path in sources for name in re.findall(r"SYS_([a-z_0-9]+)", path.read_text())}
     assert "perf_event_open" in made and "bpf" in rare
-    assert made | rare <= set().union(*map(allowed_calls, unit_values("SystemCallFilter")))
+    allowed, denied = (set().union(*map(allowed_calls, groups.split()))
+                       for groups in " ".join(unit_values("SystemCallFilter")).split("~"))
+    assert made | rare <= allowed - denied
 
 
 @needs("dpkg-buildpackage", "dh", "lintian", "systemd-analyze")
@@ -117,6 +119,8 @@ def test_the_package(machine, work):
     run("make", "-s", "-C", BUILD.parent, "deb")
     package, = (BUILD / "deb").glob("opscope_*.deb")
     assert not re.search(r"^E:", run("lintian", "--allow-root", package).out, re.M)
+    fields = run("dpkg-deb", "--field", package).out
+    assert re.search(r"^Built-Using: .*binutils \(= ", fields, re.M) and "libbinutils" not in fields
     path = {"PATH": "/usr/sbin:/usr/bin:/sbin:/bin"}
     machine.run("dpkg", "--install", package, env=path)
     verified = machine.run("systemd-analyze", "verify", "opscope.service", "opscope-summary.timer")

@@ -20,6 +20,7 @@
 #include "libdb/format/labels.h"
 #include "libdb/format/machine.h"
 #include "libdb/format/process.h"
+#include "libdb/format/speed.h"
 #include "libutil/clock.h"
 
 #define OP_LEAST_DEPTH_WITH_GAP 8 /* A smaller depth has no frames to spare for the root. */
@@ -39,10 +40,10 @@ enum op_separate {
 	OP_SEPARATE_DATA = 32,	     /* Contexts have the labels of data addresses. */
 };
 
-/* What holds for a whole segment. */
 /* How a live recording unwound its stacks. The numbers are stored. */
 enum op_unwinder_kind { OP_UNWINDER_UNSTATED, OP_UNWINDER_COPIES, OP_UNWINDER_BPF };
 
+/* What holds for a whole segment. */
 struct op_header {
 	uint8_t session_uuid[16]; /* It is the same in all the segments of one set of samples. */
 	uint64_t first_sequence;  /* The sequence number of its first window. */
@@ -52,6 +53,9 @@ struct op_header {
 	uint32_t stack_size;  /* The bytes of user stack that were copied for unwinding, or 0. */
 	uint32_t unwinder;    /* enum op_unwinder_kind */
 	uint32_t grain;	      /* enum op_grain */
+	/* The online CPUs that took no samples: a list such as "2-7" or NULL, and their number. */
+	const char *skipped_cpus;
+	uint32_t skipped_count;
 	/* A release with no limits on size and age stored it, so the default limits spare it. */
 	bool predates_limits;
 	uint32_t event_count;
@@ -163,6 +167,7 @@ struct op_window {
 	const char *mark;	 /* The bookmark that ended it, or NULL. */
 	uint32_t economies;	 /* Every enum op_economy that was in force during some of it. */
 	uint64_t economy_ns;	 /* For how long any economy was in force. */
+	struct op_speed speed;
 	struct op_counts counts[OP_MOST_EVENTS]; /* In the order of the header's events. */
 };
 

@@ -57,6 +57,10 @@ void op_put_header_block(struct op_codec *codec, struct op_buffer *out,
 		put_entry(&payload, &entry);
 	}
 	OP_PUT_NUMBERS(&payload, header->grain, header->unwinder);
+	if (header->skipped_count) {
+		op_put_varint(&payload, header->skipped_count);
+		op_put_cstring(&payload, header->skipped_cpus);
+	}
 	op_block_put(codec, out, OP_BLOCK_HEADER, &payload, 1);
 }
 
@@ -128,6 +132,8 @@ bool op_take_header(struct op_cursor in, unsigned version, struct op_strings *st
 	header->predates_limits = !in.left;
 	header->grain = in.left ? take_number(&in) : OP_GRAIN_RECORDED;
 	header->unwinder = in.left ? take_number(&in) : OP_UNWINDER_UNSTATED;
+	header->skipped_count = in.left ? take_number(&in) : 0;
+	header->skipped_cpus = header->skipped_count ? take_string(&in, strings) : NULL;
 	return !in.overrun;
 }
 
@@ -147,10 +153,12 @@ void op_put_window_block(struct op_codec *codec, struct op_buffer *out,
 			       counts->throttled, counts->unmapped, counts->truncated);
 		put_entry(&payload, &entry);
 	}
-	if (window->mark || window->economies)
+	if (window->mark || window->economies || window->speed.cycles)
 		op_put_cstring(&payload, window->mark);
-	if (window->economies)
+	if (window->economies || window->speed.cycles)
 		OP_PUT_NUMBERS(&payload, window->economies, window->economy_ns);
+	if (window->speed.cycles)
+		OP_PUT_NUMBERS(&payload, window->speed.cycles, window->speed.busy_ns);
 	op_block_put(codec, out, OP_BLOCK_WINDOW, &payload, 1);
 }
 
@@ -180,6 +188,10 @@ bool op_take_window(struct op_cursor in, struct op_strings *strings, struct op_w
 	if (in.left) {
 		window->economies = (uint32_t)op_take_varint(&in);
 		window->economy_ns = op_take_varint(&in);
+	}
+	if (in.left) {
+		window->speed.cycles = op_take_varint(&in);
+		window->speed.busy_ns = op_take_varint(&in);
 	}
 	return !in.overrun;
 }

@@ -127,6 +127,7 @@ static void add_window(struct op_merger *merger, const struct op_window *next)
 	last->lost_side_band += next->lost_side_band;
 	last->economies |= next->economies;
 	last->economy_ns += next->economy_ns;
+	op_speed_add(&last->speed, next->speed);
 	last->mark = next->mark;
 	for (size_t i = 0; i < merger->out.header.event_count; i++)
 		op_counts_add(&last->counts[i], &next->counts[i]);

@@ -82,14 +82,21 @@ static struct op_error *explain(const struct op_writer *writer, struct op_error 
 			 "--session-dir");
 }
 
-struct op_error *op_writer_open(const struct op_session *session, const char *set,
-				const struct op_header *header, struct op_writer **out)
+struct op_writer *op_writer_new(const struct op_session *session, const char *set,
+				const struct op_header *header)
 {
 	struct op_writer *writer = OP_NEW(struct op_writer);
 
 	*writer = (struct op_writer){
 		.session = session, .set = set, .header = *header, .set_dir = -1, .journal = -1
 	};
+	return writer;
+}
+
+struct op_error *op_writer_open(const struct op_session *session, const char *set,
+				const struct op_header *header, struct op_writer **out)
+{
+	struct op_writer *writer = op_writer_new(session, set, header);
 	struct op_error *err = explain(writer, open_set(writer));
 
 	*out = err ? NULL : writer;

@@ -29,6 +29,10 @@ struct op_commit {
  */
 struct op_error *op_writer_open(const struct op_session *session, const char *set,
 				const struct op_header *header, struct op_writer **out);
+/* The same, but the set is not touched until the first append, so another writer may finish first.
+ */
+struct op_writer *op_writer_new(const struct op_session *session, const char *set,
+				const struct op_header *header);
 /*
  * Appends a window, and syncs it unless it is empty. If this fails, the window's samples are
  * counted as lost in the next window that is written.

@@ -35,6 +35,7 @@ struct op_event {
 	double scale;		/* What sysfs says to multiply a count by; 0 if it does not say. */
 	char *scale_unit;	/* The unit of that product, or NULL. */
 	bool forces_separation; /* The name is an alias that events/aliases.txt marks "split". */
+	bool spares_ticks;	/* It has a fixed period because of nohz_full CPUs (isolation.h). */
 	uint64_t rate;		/* Samples a second on a busy CPU; 0 if that cannot be known. */
 	struct perf_event_attr attr;
 };

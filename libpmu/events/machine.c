@@ -35,6 +35,37 @@ bool op_cpus_have(const struct op_cpus *cpus, uint32_t cpu)
 	return false;
 }
 
+static int lowest_first(const void *a, const void *b)
+{
+	return OP_COMPARE(*(const uint32_t *)a, *(const uint32_t *)b);
+}
+
+void op_cpus_sort(struct op_cpus *cpus)
+{
+	size_t kept = 0;
+
+	OP_SORT(*cpus, lowest_first);
+	OP_EACH (cpu, *cpus)
+		if (!kept || cpus->at[kept - 1] != *cpu)
+			cpus->at[kept++] = *cpu;
+	cpus->len = kept;
+}
+
+char *op_cpus_text(const struct op_cpus *cpus)
+{
+	struct op_buffer text = { 0 };
+
+	for (size_t first = 0, last; first < cpus->len; first = last + 1) {
+		for (last = first;
+		     last + 1 < cpus->len && cpus->at[last + 1] == cpus->at[last] + 1;)
+			last++;
+		op_put_format(&text, "%s%u", first ? "," : "", cpus->at[first]);
+		if (last > first)
+			op_put_format(&text, "-%u", cpus->at[last]);
+	}
+	return op_buffer_text(&text);
+}
+
 void op_cpus_online(struct op_cpus *cpus)
 {
 	OP_AUTO_FREE char *text = op_read_text("/sys/devices/system/cpu/online");
@@ -56,7 +87,8 @@ int64_t op_kernel_setting(const char *name, int64_t fallback)
 static void read_cpu(struct op_machine *machine)
 {
 	OP_AUTO_FREE char *info = op_read_text("/proc/cpuinfo");
-	/* A busy CPU runs near its top speed, whatever /proc/cpuinfo shows while it is idle. */
+	/* The top speed is nearer to a busy CPU's than what /proc/cpuinfo shows while it is idle.
+	 */
 	OP_AUTO_FREE char *top_khz =
 		op_read_text("/sys/devices/system/cpu/cpu0/cpufreq/cpuinfo_max_freq");
 	char *rest = info;

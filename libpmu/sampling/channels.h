@@ -1,8 +1,8 @@
 /* What an open sampler (sampler.h) consists of. */
 #pragma once
 
+#include "libpmu/sampling/busy.h"
 #include "libpmu/sampling/ring.h"
-#include "libpmu/sampling/sampling.h"
 
 enum op_channel_use { OP_FOR_SIDE_BAND, OP_FOR_SAMPLES, OP_FOR_PROBES, OP_FOR_STACK_PROBES };
 
@@ -22,7 +22,8 @@ struct op_channel {
 	uint64_t lost_in_records, lost_reported;
 	/* The ring's head and the event's enabled time when its CPU was last checked. */
 	uint64_t checked_head, checked_enabled_ns;
-	OP_VEC(int) fds; /* The first owns the ring. There are none while the CPU is offline. */
+	uint64_t generation; /* The `op_cpu_generation` when the channel was opened. */
+	OP_VEC(int) fds;     /* The first owns the ring. There are none while the CPU is offline. */
 	/* These write no samples: auxiliary group leaders, hook-only probes, and attachments. */
 	OP_VEC(int) helper_fds;
 };
@@ -46,5 +47,6 @@ struct op_sampler {
 	 * times were for the limit on locked memory.
 	 */
 	unsigned shrink, planned_shrink;
-	unsigned rate_halvings; /* See `op_sampler_lower_rate`. */
+	struct op_busy_meter busy; /* It is used only in a system-wide recording of cycles. */
+	unsigned rate_halvings;	   /* See `op_sampler_lower_rate`. */
 };

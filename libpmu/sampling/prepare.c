@@ -1,6 +1,7 @@
 #include "libpmu/sampling/prepare.h"
 
 #include "libpmu/counting/plan.h"
+#include "libpmu/events/isolation.h"
 #include "libpmu/events/names.h"
 #include "libpmu/events/tracepoint.h"
 #include "libutil/clock.h"
@@ -52,6 +53,24 @@ uint64_t op_event_least_count(const struct op_event *event, const struct op_mach
 }
 
 /*
+ * Chooses the period of an event that was given no count, where frequency mode cannot be used. Only
+ * for cycles is it known how often the event occurs, so the others get an order of magnitude.
+ */
+static void fix_period(struct op_event *event, uint64_t cycles)
+{
+	struct perf_event_attr *attr = &event->attr;
+	bool is_of_kernel = attr->type == PERF_TYPE_SOFTWARE || attr->type == PERF_TYPE_TRACEPOINT;
+	bool is_like_cycles = is_cycles(attr) || (attr->type == PERF_TYPE_HARDWARE &&
+						  (attr->config == PERF_COUNT_HW_INSTRUCTIONS ||
+						   attr->config == PERF_COUNT_HW_REF_CPU_CYCLES));
+
+	/* An odd period does not fall in step with a loop. */
+	attr->sample_period = (is_like_cycles ? cycles : cycles / (is_of_kernel ? 100000 : 20)) | 1;
+	event->rate = is_cycles(attr) ? event->rate : 0;
+	event->spares_ticks = true;
+}
+
+/*
  * Sets the event's `rate` and its period or frequency, and checks them against the kernel's limit.
  */
 static struct op_error *set_rate(struct op_event *event, const struct op_event_use *use)
@@ -80,7 +99,9 @@ static struct op_error *set_rate(struct op_event *event, const struct op_event_u
 					 " samples a second, beyond the kernel's limit of %" PRIu64,
 					 event->name, event->count, event->rate, most),
 				 "give a count of at least %" PRIu64, (speed + most - 1) / most);
-	if (!event->count && !op_is_timer(attr)) {
+	if (!event->count && !op_is_timer(attr) && op_has_tickless_cpus()) {
+		fix_period(event, hz / frequency);
+	} else if (!event->count && !op_is_timer(attr)) {
 		attr->freq = 1;
 		attr->sample_freq = frequency;
 	} else if (!event->count) {
@@ -104,7 +125,7 @@ static struct op_error *refuse_precision(const struct op_event *event, unsigned 
 				 : op_precise_mechanism()
 					 ? "the kernel refuses that level for it"
 					 : "this machine has neither PEBS nor IBS"),
-			 "leave the level out, to get the highest that works");
+			 "give a lower level, or leave it out");
 }
 
 /* Tries the wanted precise level and, unless the user asked for that level, each lower one. */
@@ -114,10 +135,11 @@ static struct op_error *set_precision(struct op_event *event, const struct op_ev
 	bool is_hardware = op_is_core_event(topology, &event->attr),
 	     insists = event->precise || use->insists;
 	const char *mechanism = is_hardware ? op_precise_mechanism() : NULL;
-	unsigned wanted = event->precise			      ? event->precise
-			  : use->insists			      ? use->precise
-			  : use->with_data || is_cycles(&event->attr) ? 3
-								      : 0;
+	bool gains = use->with_data || (is_cycles(&event->attr) && !use->avoids_precision);
+	unsigned wanted = event->precise ? event->precise
+			  : use->insists ? use->precise
+			  : gains	 ? 3
+					 : 0;
 
 	for (unsigned level = mechanism ? wanted : 0; level; level = insists ? 0 : level - 1) {
 		OP_AUTO_FREE char *plain = op_strdup(event->description);
@@ -257,6 +279,12 @@ void op_events_explain(const struct op_events *events, const struct op_notes *no
 				"No hardware cycle counter here: %s stands in for %s, with a "
 				"sample every %llu ns of CPU time, idle left out.",
 				event->stand_in, event->name, event->attr.sample_period);
+		if (event->spares_ticks)
+			op_note(notes,
+				"Some CPUs are nohz_full, and a frequency would restart their "
+				"tick, "
+				"so there is a sample every %llu %s of %s.",
+				event->attr.sample_period, op_unit_name(event->unit), event->name);
 	}
 	uint64_t percent = rate * SAMPLE_COST_NS * 100 / OP_SECOND;
 

@@ -16,9 +16,11 @@ struct op_event_use {
 	bool system_wide;
 	/*
 	 * If `insists` is set, an event with no level of its own must get the level `precise`.
-	 * Otherwise cycles get the highest level that opens.
+	 * Otherwise cycles get the highest level that opens, unless `avoids_precision` is set. A
+	 * precise address is older than the registers that a stack is unwound from, and many CPUs
+	 * have only one precise counter, which a long recording should leave to others.
 	 */
-	bool insists;
+	bool insists, avoids_precision;
 	unsigned precise;
 	bool with_branches; /* The first event that can do so records the branches of user code. */
 	bool with_data; /* Data addresses are wanted, so all hardware events try to be precise. */

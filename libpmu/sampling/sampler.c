@@ -1,5 +1,6 @@
 #include "libpmu/sampling/sampler.h"
 
+#include "libpmu/events/isolation.h"
 #include "libpmu/sampling/plan.h"
 #include "libpmu/sampling/prepare.h"
 #include "libutil/file.h"
@@ -179,6 +180,8 @@ static bool is_for(const struct op_channel *channel, const struct op_probe *prob
 static struct op_error *open_channel(struct op_sampler *sampler, struct op_channel *channel,
 				     int task)
 {
+	if (op_skips_cpu(&sampler->how, channel->stream.cpu))
+		channel->generation = op_cpu_generation(channel->stream.cpu);
 	if (channel->use < OP_FOR_PROBES)
 		return (task < 0) == (sampler->how.pid < 0) ? open_event(sampler, channel, task)
 							    : NULL;
@@ -206,7 +209,9 @@ static void add_channels(struct op_sampler *sampler, uint32_t cpu)
 			return;
 	add_channel(sampler, OP_FOR_SIDE_BAND, 0, cpu);
 	for (uint32_t i = 0; i < sampler->how.events->len; i++)
-		if (!op_is_resource(sampler->how.events->at[i].kind))
+		if (sampler->how.events->at[i].kind == OP_EVENT_WAIT ||
+		    (!op_is_resource(sampler->how.events->at[i].kind) &&
+		     !op_skips_cpu(&sampler->how, cpu)))
 			add_channel(sampler, OP_FOR_SAMPLES, i, cpu);
 	for (enum op_channel_use use = OP_FOR_PROBES;
 	     sampler->how.probes && use <= OP_FOR_STACK_PROBES; use++) {
@@ -407,6 +412,7 @@ void op_sampler_enable_samples(struct op_sampler *sampler, bool on)
 	OP_EACH (channel, sampler->channels)
 		if ((*channel)->use != OP_FOR_SIDE_BAND)
 			enable_channel(*channel, on);
+	op_busy_meter_switch(&sampler->busy, &sampler->how, on);
 	sampler->enabled = on;
 }
 
@@ -422,11 +428,37 @@ static struct reading read_event(int fd)
 	return read(fd, &reading, sizeof reading) > 0 ? reading : (struct reading){ 0 };
 }
 
+/*
+ * A process's events are enabled only while it runs, on whichever CPU, and their time includes its
+ * descendants'. It does not tell user code from kernel code.
+ */
+uint64_t op_sampler_busy_ns(struct op_sampler *sampler)
+{
+	size_t first = op_first_cycles(&sampler->how);
+	uint64_t busy_ns = 0;
+
+	if (sampler->how.pid < 0)
+		return op_busy_meter_read(&sampler->busy, &sampler->how);
+	if (first == sampler->how.events->len || !sampler->how.events->at[first].kernel ||
+	    !sampler->how.events->at[first].user)
+		return 0;
+	OP_EACH (channel, sampler->channels) {
+		if ((*channel)->use != OP_FOR_SAMPLES || (*channel)->stream.first.event != first)
+			continue;
+		OP_EACH (fd, (*channel)->fds)
+			busy_ns += read_event(*fd).enabled_ns;
+		break;
+	}
+	return busy_ns;
+}
+
 /* An event whose CPU went offline stays silent for good, and its enabled time stands still. */
-static bool has_died(struct op_channel *channel)
+static bool has_died(const struct op_sampler *sampler, struct op_channel *channel)
 {
 	if (!channel->fds.len)
 		return true;
+	if (op_skips_cpu(&sampler->how, channel->stream.cpu))
+		return channel->generation != op_cpu_generation(channel->stream.cpu);
 	if (channel->ring.head != channel->checked_head) {
 		channel->checked_head = channel->ring.head;
 		channel->checked_enabled_ns = 0;
@@ -457,7 +489,7 @@ bool op_sampler_follow_cpus(struct op_sampler *sampler)
 	for (size_t i = 0; i < sampler->channels.len; i++) {
 		struct op_channel *channel = sampler->channels.at[i];
 
-		if (channel->is_retired || !has_died(channel))
+		if (channel->is_retired || !has_died(sampler, channel))
 			continue;
 		close_channel(channel);
 		channel->is_retired = channel->stream.layout_by_id.len;

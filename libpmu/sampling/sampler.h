@@ -25,6 +25,11 @@ void op_sampler_enable_samples(struct op_sampler *sampler, bool on);
  * period. Probes and other events are not affected.
  */
 void op_sampler_lower_rate(struct op_sampler *sampler, unsigned halvings);
+/*
+ * Returns the CPU time for which the first event of cycles has been sampling, or 0 if that cannot
+ * be measured. Any thread may call it.
+ */
+uint64_t op_sampler_busy_ns(struct op_sampler *sampler);
 /* Returns the memory that the rings pin. */
 uint64_t op_sampler_ring_bytes(const struct op_sampler *sampler);
 void op_sampler_close(struct op_sampler *sampler); /* Accepts NULL. */

@@ -39,6 +39,11 @@ struct op_sampling {
 	const struct op_probes *probes;	  /* It is NULL if there are none. */
 	struct op_open_hook off_cpu_hook; /* It runs on each descriptor of an off-CPU event. */
 	int pid;			  /* The process to sample, or -1 for the whole machine. */
+	/*
+	 * These CPUs take no samples, unless it is NULL. They keep their side band and their
+	 * probes, which interrupt nothing, because a process that they ran may move to another CPU.
+	 */
+	const struct op_cpus *skipped_cpus;
 	bool from_exec;	  /* `pid` has not yet called exec, and is sampled from when it does. */
 	bool starts_held; /* That exec starts only the side band, and samples stay paused. */
 	bool with_data;	  /* Samples carry data addresses, and data mappings are reported. */
@@ -50,3 +55,8 @@ struct op_sampling {
 	uint64_t watershed;
 	uint64_t most_ring_bytes; /* All rings are halved until they fit in this; 0 for no limit. */
 };
+
+static inline bool op_skips_cpu(const struct op_sampling *how, uint32_t cpu)
+{
+	return how->skipped_cpus && op_cpus_have(how->skipped_cpus, cpu);
+}

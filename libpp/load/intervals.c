@@ -45,14 +45,16 @@ uint32_t op_timeline_add(struct op_profile *profile, const struct op_header *hea
 	    slot_of(profile->interval_ns, last->span.from_wall_ns) !=
 		    slot_of(profile->interval_ns, start_ns) ||
 	    op_zone_offset_ns(last->span.from_wall_ns) != op_zone_offset_ns(start_ns)) {
-		OP_PUSH(profile->intervals, { .span.from_wall_ns = start_ns,
-					      .event = profile_event,
-					      .cpu_count = header->machine.cpu_count,
-					      .cpu_khz = header->machine.cpu_khz });
+		OP_PUSH(profile->intervals,
+			{ .span.from_wall_ns = start_ns,
+			  .event = profile_event,
+			  .cpu_count = (double)header->machine.cpu_count - header->skipped_count,
+			  .cpu_khz = header->machine.cpu_khz });
 		last = &profile->intervals.at[count++];
 	}
 	last->span.until_wall_ns = start_ns + window->length_ns;
 	last->lost += window->counts[event].lost;
+	op_speed_add(&last->speed, window->speed);
 	last->mark = window->mark;
 	return (uint32_t)count - 1;
 }

@@ -89,6 +89,7 @@ static void add_windows(struct loader *loader, const struct op_segment *segment,
 		profile->lost_side_band += window->lost_side_band;
 		profile->economies |= window->economies;
 		profile->economy_ns += window->economy_ns;
+		op_speed_add(&profile->speed, window->speed);
 		for (size_t i = first_event; i < segment->header.event_count; i++)
 			if (!loader->filter.events_refused[i])
 				op_counts_add(&profile->events.at[loader->events[i]].counts,
@@ -135,6 +136,8 @@ static bool begin_segment(void *context, const struct op_segment *segment)
 	if (!loader->host)
 		profile->machine = header->machine;
 	loader->host = op_strings_add(&profile->strings, header->machine.host);
+	if (header->skipped_count)
+		profile->skipped_cpus = header->skipped_cpus;
 	profile->cpus_were_forced |= !!(header->separate & OP_SEPARATE_CPU_FORCED);
 	profile->has_data_addresses |= !!(header->separate & OP_SEPARATE_DATA);
 	profile->stack_depth = OP_MAX(profile->stack_depth, header->stack_depth);

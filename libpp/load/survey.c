@@ -23,16 +23,6 @@ static uint32_t number_of(struct op_surveyor *surveyor, const struct op_tables *
 	return surveyor->numbers.at[process] - 1;
 }
 
-static double seconds_of(const struct op_header *header, const struct op_event_info *event,
-			 const struct op_row *row)
-{
-	if (event->unit == OP_UNIT_NANOSECONDS)
-		return (double)row->weight / OP_SECOND;
-	if (header->machine.cpu_khz)
-		return (double)row->weight / header->machine.cpu_khz / 1000;
-	return event->frequency ? (double)row->samples / (double)event->frequency : 0;
-}
-
 static double length_of(const struct op_profile *profile, uint32_t interval)
 {
 	struct op_time_range span = profile->intervals.at[interval].span;
@@ -51,7 +41,9 @@ static void add_functions(struct op_surveyor *surveyor, const struct op_segment 
 	uint32_t image = op_number_code(surveyor->numbering, group->code);
 
 	for (const struct op_row *row = group->rows; row < group->rows + group->row_count; row++) {
-		double seconds = seconds_of(&segment->header, event, row);
+		double seconds = op_seconds_of(event, row->samples, row->weight,
+					       surveyor->profile->intervals.at[key.interval].speed,
+					       segment->header.machine.cpu_khz);
 
 		if (seconds < least)
 			continue;

@@ -191,8 +191,9 @@ struct op_coverage {
 struct op_interval {
 	struct op_time_range span;
 	uint32_t event;	  /* The first selected event, which is the one that a timeline shows. */
-	double cpu_count; /* The number of CPUs; for a fleet, the mean number recording. */
-	uint32_t cpu_khz; /* The CPUs' clock speed, or 0 if it is unknown. */
+	double cpu_count; /* The number of sampled CPUs; for a fleet, the mean number recording. */
+	uint32_t cpu_khz; /* The CPUs' top speed, or 0 if it is unknown. */
+	struct op_speed speed;
 	uint64_t lost;	  /* How many samples of that event were lost. */
 	const char *mark; /* The bookmark at the interval's end, or NULL. */
 };
@@ -215,10 +216,12 @@ struct op_asides {
 struct op_profile {
 	const struct op_query *query; /* It is borrowed. */
 	struct op_machine machine;    /* The machine of the first selected segment. */
-	bool cpus_were_forced;	      /* An event, and not the user, kept the CPUs apart. */
-	bool has_data_addresses;      /* Some segment was recorded with data addresses. */
-	bool has_processes;	      /* Some segment has a table of processes. */
-	bool has_unshown_events;      /* A timeline left out events that the query selects. */
+	struct op_speed speed;	      /* The sum over the selected windows. */
+	const char *skipped_cpus; /* Those that the last such segment did not sample, or NULL. */
+	bool cpus_were_forced;	  /* An event, and not the user, kept the CPUs apart. */
+	bool has_data_addresses;  /* Some segment was recorded with data addresses. */
+	bool has_processes;	  /* Some segment has a table of processes. */
+	bool has_unshown_events;  /* A timeline left out events that the query selects. */
 	/*
 	 * The profile came from a fleet's server, already symbolized. It has no code to read, and
 	 * each offset in it is the number of a symbol.

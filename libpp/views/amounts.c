@@ -1,21 +1,17 @@
 #include "libpp/views/amounts.h"
 
-/*
- * Returns 0 if the weight tells no time. A CPU's speed varies, so cycles that were sampled at a
- * frequency are timed by the number of samples.
- */
+/* Returns 0 if the weight tells no time. */
 static double seconds_per_weight(const struct op_profile *profile, uint32_t number)
 {
 	const struct op_profile_event *event = &profile->events.at[number];
+	uint64_t weight = OP_MAX(event->weight, 1);
 
 	if (event->info.unit == OP_UNIT_NANOSECONDS)
 		return 1.0 / OP_SECOND;
-	if (event->info.unit != OP_UNIT_CYCLES)
-		return 0;
-	if (event->info.frequency && event->weight)
-		return (double)event->samples / (double)event->info.frequency /
-		       (double)event->weight;
-	return profile->machine.cpu_khz ? 1e-3 / profile->machine.cpu_khz : 0;
+	double seconds = op_seconds_of(&event->info, OP_MAX(event->samples, 1), weight,
+				       profile->speed, profile->machine.cpu_khz);
+
+	return OP_MAX(seconds, 0) / (double)weight;
 }
 
 bool op_amount_is_time(const struct op_profile *profile, uint32_t event)

@@ -28,6 +28,18 @@ void op_profile_explain_basis(const struct op_profile *profile, const struct op_
 		op_profile_explain_span(profile, notes);
 }
 
+static void explain_speed(const struct op_profile *profile, const struct op_notes *notes)
+{
+	const struct op_event_info *shown =
+		profile->intervals.len ? &profile->events.at[profile->intervals.at->event].info
+				       : NULL;
+
+	if (shown && shown->unit == OP_UNIT_CYCLES && !op_is_measured(profile->speed))
+		op_note(notes,
+			"note: the time that these cycles took was not measured, so the load "
+			"is an estimate");
+}
+
 static void explain_losses(const struct op_profile *profile, const struct op_notes *notes)
 {
 	OP_EACH (event, profile->events) {
@@ -448,6 +460,10 @@ void op_profile_explain(struct op_profile *profile, const struct op_notes *notes
 		op_note(notes, "note: the recording has gaps; opreport --timeline shows them");
 	explain_events(profile, notes);
 	op_profile_explain_resources(profile, notes);
+	explain_speed(profile, notes);
+	if (profile->skipped_cpus)
+		op_note(notes, "note: no samples were taken on CPU %s; see --cpus in opctl(1)",
+			profile->skipped_cpus);
 	explain_losses(profile, notes);
 	explain_economies(profile, notes);
 	explain_folding(profile, notes);

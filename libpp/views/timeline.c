@@ -8,14 +8,12 @@ static double seconds_of(const struct op_interval *interval)
 double op_timeline_load(const struct op_timeline_row *row, const struct op_event_info *event)
 {
 	const struct op_interval *interval = row->interval;
-	double busy = -1, available = seconds_of(interval) * interval->cpu_count;
+	double available = seconds_of(interval) * interval->cpu_count;
+	double busy = event->kind == OP_EVENT_CPU
+			      ? op_seconds_of(event, row->samples, row->weight, interval->speed,
+					      interval->cpu_khz)
+			      : -1;
 
-	if (event->kind == OP_EVENT_CPU && event->unit == OP_UNIT_NANOSECONDS)
-		busy = (double)row->weight / OP_SECOND;
-	else if (event->unit == OP_UNIT_CYCLES && interval->cpu_khz)
-		busy = (double)row->weight / interval->cpu_khz / 1000;
-	else if (event->unit == OP_UNIT_CYCLES && event->frequency)
-		busy = (double)row->samples / (double)event->frequency;
 	if (busy < 0 || interval->cpu_count <= 0)
 		return -1;
 	return available > 0 ? OP_MIN(100 * busy / available, 100) : 0;

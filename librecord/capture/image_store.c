@@ -73,6 +73,8 @@ struct op_image_store *op_image_store_new(const struct op_session *session,
 					  .upkeep_worker = op_worker_start("op-upkeep"),
 					  .problem_lock = PTHREAD_MUTEX_INITIALIZER,
 					  .session = session,
+					  /* During a reload, two stores name snapshots. */
+					  .last_snapshot = op_now_ns(),
 					  .upkeep = { .session = session, .notes = notes } };
 	return store;
 }

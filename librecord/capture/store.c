@@ -55,21 +55,18 @@ static uint32_t events_to_sum(const struct op_header *header)
 	return events;
 }
 
-struct op_error *op_store_open(const struct op_session *session, const char *set,
-			       const struct op_header *header, const struct op_notes *notes,
-			       struct op_store **out)
+struct op_store *op_store_new(const struct op_session *session, struct op_writer *writer,
+			      const struct op_header *header, const struct op_notes *notes)
 {
-	struct op_writer *writer;
+	struct op_store *store = OP_NEW(struct op_store);
 
-	OP_TRY(op_writer_open(session, set, header, &writer));
-	*out = OP_NEW(struct op_store);
-	**out = (struct op_store){ .worker = op_worker_start("op-store"),
-				   .writer = writer,
-				   .summed_events = events_to_sum(header),
-				   .notes = notes,
-				   .status_lock = PTHREAD_MUTEX_INITIALIZER };
-	(*out)->images = op_image_store_new(session, (*out)->worker, notes);
-	return NULL;
+	*store = (struct op_store){ .worker = op_worker_start("op-store"),
+				    .writer = writer,
+				    .summed_events = events_to_sum(header),
+				    .notes = notes,
+				    .status_lock = PTHREAD_MUTEX_INITIALIZER };
+	store->images = op_image_store_new(session, store->worker, notes);
+	return store;
 }
 
 struct op_image_store *op_store_images(const struct op_store *store)

@@ -3,7 +3,7 @@
  * for a disk. It appends windows of samples to the open segment, and has an image store
  * (image_store.h) keep what names them.
  *
- * Each call queues a job and returns at once; only opening and closing wait. Jobs run in order, so
+ * Each call queues a job and returns at once; only closing waits. Jobs run in order, so
  * a window is written only after its objects have been identified.
  */
 #pragma once
@@ -27,12 +27,11 @@ struct op_closed_window {
 };
 
 /*
- * Starts a store that writes to the sample set named `set`. The arguments are borrowed. Warnings go
- * to `notes`, from the store's thread.
+ * Starts a store, which takes over the writer and borrows the other arguments. Warnings go to
+ * `notes`, from the store's thread.
  */
-struct op_error *op_store_open(const struct op_session *session, const char *set,
-			       const struct op_header *header, const struct op_notes *notes,
-			       struct op_store **out);
+struct op_store *op_store_new(const struct op_session *session, struct op_writer *writer,
+			      const struct op_header *header, const struct op_notes *notes);
 /*
  * Finishes the jobs and frees the store. Returns the latest failure to write, unless
  * `op_store_then` has already taken it.

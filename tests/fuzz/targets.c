@@ -199,7 +199,7 @@ static void fuzz_spec(struct op_cursor in)
 
 static void fuzz_settings(struct op_cursor in)
 {
-	OP_AUTO(op_settings_deinit) struct op_settings settings = { .file = "the input" };
+	OP_AUTO(op_settings_deinit) struct op_settings settings = { 0 };
 	OP_AUTO(op_settings_deinit) struct op_settings again = { 0 };
 	OP_AUTO(op_config_deinit) struct op_config config = { 0 };
 	OP_AUTO_FREE char *text = op_memdup(in.at, in.left);
@@ -207,12 +207,12 @@ static void fuzz_settings(struct op_cursor in)
 	uint64_t size;
 
 	op_parse_size(text, &size);
-	op_failed(op_settings_from_text(&settings, text));
+	op_failed(op_settings_from_text(&settings, text, "file"));
 	op_failed(op_config_parse(&config, &settings));
 	op_failed(op_settings_describe(&settings, &lines));
 	OP_AUTO_FREE char *stored = op_settings_to_text(&settings);
 
-	if (op_failed(op_settings_from_text(&again, stored)))
+	if (op_failed(op_settings_from_text(&again, stored, "file")))
 		abort();
 }
 

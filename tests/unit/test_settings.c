@@ -61,8 +61,8 @@ static void a_preset_lies_between_the_defaults_and_the_user(void **state)
 	assert_ok(op_config_parse(&config, &changed));
 	assert_true(config.frequency == 99 && config.stack_depth == 256);
 	assert_true(config.max_bytes == OP_GIB && !config.is_given[OP_SET_CALLGRAPH]);
-	assert_true(op_settings_need_restart(&plain, &changed, false));
-	assert_false(op_settings_need_restart(&plain, &spelled_out, false));
+	assert_true(op_settings_need_reload(&plain, &changed, false));
+	assert_false(op_settings_need_reload(&plain, &spelled_out, false));
 }
 
 static void each_type_is_parsed(void **state)
@@ -75,7 +75,8 @@ static void each_type_is_parsed(void **state)
 					"event = a:5, b\nfrequency = 1_000\nseparate = none, cpu\n"
 					"image = /a\\,b, c\nunwind = FP\nkernel-range = 10,0x20\n"
 					"max-size = 1.5 GB\nretain = forever\nwindow = 2 min\n"
-					"branches = on\nread-group = adm\n"));
+					"branches = on\nread-group = adm\n",
+					"file"));
 	assert_ok(op_config_parse(&config, &settings));
 	assert_true(config.events.len == 2 && config.events.at[0].count == 5);
 	assert_int_equal(config.frequency, 1000);
@@ -125,7 +126,7 @@ static void lines_give_their_values(void **state)
 	for (size_t i = 0; i < OP_LEN(cases); i++) {
 		AUTO_SETTINGS settings = { 0 };
 
-		assert_ok(op_settings_from_text(&settings, cases[i].text));
+		assert_ok(op_settings_from_text(&settings, cases[i].text, "file"));
 		if (!op_same_text(settings.values[cases[i].id], cases[i].value))
 			fail_msg("%s gave %s", cases[i].text, settings.values[cases[i].id]);
 	}
@@ -147,9 +148,9 @@ static void the_first_bad_line_is_named(void **state)
 
 	(void)state;
 	for (size_t i = 0; i < OP_LEN(cases); i++) {
-		AUTO_SETTINGS settings = { .file = "file" };
+		AUTO_SETTINGS settings = { 0 };
 		AUTO_CONFIG config = { 0 };
-		struct op_error *err = op_settings_from_text(&settings, cases[i][0]);
+		struct op_error *err = op_settings_from_text(&settings, cases[i][0], "file");
 
 		expect_error(err ? err : op_config_parse(&config, &settings), cases[i][1]);
 	}
@@ -186,7 +187,7 @@ static void stored_settings_load_unchanged(void **state)
 		OP_AUTO_FREE char *text = op_settings_to_text(&settings);
 
 		if (i % 100) { /* Most rounds skip the disk, because a store syncs the file. */
-			assert_ok(op_settings_from_text(&loaded, text));
+			assert_ok(op_settings_from_text(&loaded, text, "file"));
 		} else {
 			assert_ok(op_settings_store(&settings, dir));
 			assert_ok(op_settings_load(&loaded, dir));
@@ -205,7 +206,7 @@ static void paths_in_old_files_are_literal(void **state)
 		OP_AUTO_FREE char *value = random_value(&seed, true);
 		OP_AUTO_FREE char *text = op_format(OLD "image=%s\nwindow=5\n", value ? value : "");
 
-		assert_ok(op_settings_from_text(&settings, text));
+		assert_ok(op_settings_from_text(&settings, text, "file"));
 		assert_true(op_same_text(settings.values[OP_SET_IMAGE], value));
 		assert_string_equal(settings.values[OP_SET_WINDOW], "5");
 	}
@@ -219,7 +220,7 @@ static void an_image_named_none_survives_a_rewrite(void **state)
 	AUTO_CONFIG config = { 0 };
 
 	(void)state;
-	assert_ok(op_settings_from_text(&settings, text));
+	assert_ok(op_settings_from_text(&settings, text, "file"));
 	assert_ok(op_config_parse(&config, &settings));
 	assert_true(config.images.len == 1 && op_list_has(&config.images, "none"));
 }
@@ -235,10 +236,11 @@ static void damaged_text_is_read_or_explained(void **state)
 	for (int i = 0; i < 10000; i++) {
 		OP_AUTO_FREE struct op_buffer text =
 			mutated(&seed, op_cursor_over(sample, sizeof sample - 1));
-		AUTO_SETTINGS settings = { .file = "file" };
+		AUTO_SETTINGS settings = { 0 };
 		AUTO_CONFIG config = { 0 };
 		OP_AUTO_LIST struct op_list lines = { 0 };
-		struct op_error *err = op_settings_from_text(&settings, op_buffer_text(&text));
+		struct op_error *err =
+			op_settings_from_text(&settings, op_buffer_text(&text), "file");
 
 		assert_true(!err || op_starts_with(err->message, "line "));
 		op_error_free(err);

@@ -126,7 +126,7 @@ static void damaged_specifications_and_settings_are_explained(void **state)
 
 		assert_true(!err || err->remedy);
 		op_error_free(err);
-		err = op_settings_from_text(&settings, rest ? rest : "");
+		err = op_settings_from_text(&settings, rest ? rest : "", "file");
 		assert_true(!err || op_starts_with(err->message, "line "));
 		op_error_free(err);
 	}

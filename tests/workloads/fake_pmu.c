@@ -3,9 +3,10 @@
  *   FAKE_LOG      a file that gets "TYPE CONFIG CPU PRECISE IS_MEMBER" for each that is opened
  *   FAKE_PRECISE  the highest precise level that opens
  *   FAKE_COUNTS   " TYPE:CONFIG=COUNT ...", in hex but for the count; other events do not open
- *   FAKE_COUNTERS how many fit in a group
- *   FAKE_BEHIND   " TYPE:CONFIG=ERRNO ..." for events that fail so unless they have a leader
- *   FAKE_SHARES   the percentage of the time that they have a counter: for a task, and on each CPU
+ *   FAKE_BY_BITS  each bit of an event's unit mask counts a number that follows from it and the
+ * code FAKE_COUNTERS how many fit in a group FAKE_BEHIND   " TYPE:CONFIG=ERRNO ..." for events that
+ * fail so unless they have a leader FAKE_SHARES   the percentage of the time that they have a
+ * counter: for a task, and on each CPU
  */
 #include <dlfcn.h>
 #include <errno.h>
@@ -44,6 +45,16 @@ static long look_up(const char *variable, const struct perf_event_attr *attr)
 	return found ? strtol(found + strlen(key), NULL, 10) : -1;
 }
 
+static long count_by_bits(uint64_t config)
+{
+	uint64_t code = config & 0xff0400ff, mask = config >> 8 & 0xff, count = 0;
+
+	for (uint64_t bit = 0; bit < 8; bit++)
+		if ((mask ? mask : 1) >> bit & 1)
+			count += (code * 7919 + bit * 104729) % 99991 + 1;
+	return (long)count;
+}
+
 static long fake_reading(long fd, uint64_t *words, long got)
 {
 	if (got <= 0 || fd >= 1024 || !groups[fd].members)
@@ -74,7 +85,8 @@ long syscall(long number, ...)
 	struct perf_event_attr attr = *asked;
 	const char *precise = getenv("FAKE_PRECISE"), *path = getenv("FAKE_LOG");
 	int leader = (int)args[2], is_fake = attr.type != PERF_TYPE_SOFTWARE;
-	long count = look_up("FAKE_COUNTS", asked);
+	long count = getenv("FAKE_BY_BITS") && is_fake ? count_by_bits(attr.config)
+						       : look_up("FAKE_COUNTS", asked);
 	const char *counters = getenv("FAKE_COUNTERS");
 
 	if (is_fake) {

@@ -200,6 +200,11 @@ static void add_notes(struct answer *answer, struct op_time_range period)
 	if (!has_waits)
 		op_list_add(&answer->notes, "Waits were not recorded, so a lock or a slow peer "
 					    "cannot be seen; opctl --status says what is watched.");
+	if (profile->skipped_cpus)
+		OP_PUSH(answer->notes,
+			op_format("No samples were taken on CPU %s, so what ran there has no "
+				  "functions; the setting cpus chooses them.",
+				  profile->skipped_cpus));
 	if (answer->lacks_functions)
 		op_list_add(&answer->notes,
 			    "This period has too many samples to look for time that only moved "
