@@ -16,9 +16,8 @@ void op_query_options(struct op_query_args *args)
 			 "from 03:00, 'yesterday 03:00', 10m, mark:TEXT..."),
 		OP_VALUE("until", '\0', args->until, "TIME", "and up to this time"),
 		OP_PLACE_OPTIONS(args->place, OP_REPORT_PLACES),
-		args->load_fleet ? (struct poptOption)OP_VALUE("from", '\0', args->from, "URL",
-							       "ask the fleet's server; see oppush")
-				 : (struct poptOption)OP_ALIAS("from", POPT_ARG_ARGV, args->from),
+		args->takes_fleet ? (struct poptOption)OP_FROM_OPTION(*args)
+				  : (struct poptOption)OP_ALIAS("from", POPT_ARG_ARGV, args->from),
 		OP_VALUE("event", '\0', args->events, "LIST",
 			 "the same as event:LIST; also --events"),
 		OP_ALIAS("events", POPT_ARG_ARGV, args->events),
@@ -188,25 +187,17 @@ static struct op_error *choose_counts(struct op_query_args *args)
 
 static struct op_error *choose_fleet(struct op_query_args *args)
 {
-	static const enum op_tag refused[] = { OP_TAG_CPU,
-					       OP_TAG_TGID,
-					       OP_TAG_TID,
-					       OP_TAG_SESSION,
-					       OP_TAG_SESSION_EXCLUDE,
-					       OP_TAG_ARCHIVE,
-					       OP_TAG_PROCESS,
-					       OP_TAG_COMMAND,
-					       OP_TAG_USER,
-					       OP_TAG_UNIT,
-					       OP_TAG_CONTAINER,
-					       OP_TAG_JOB,
-					       OP_TAG_REASON,
-					       OP_TAG_FILE,
-					       OP_TAG_WAKER };
+	static const enum op_tag refused[] = {
+		OP_TAG_CPU,	OP_TAG_TGID,	OP_TAG_TID, OP_TAG_SESSION, OP_TAG_SESSION_EXCLUDE,
+		OP_TAG_ARCHIVE, OP_TAG_PROCESS,
+
+		OP_TAG_FILE,	OP_TAG_WAKER
+	};
 	struct op_query *query = &args->query;
 
-	if (!args->load_fleet)
-		return op_remedy(op_fail("only opreport takes --from"), OP_FLEET_HAS_NO_CODE);
+	if (!args->takes_fleet)
+		return op_remedy(op_fail("only opreport, opstat and opwhy take --from"),
+				 OP_FLEET_HAS_NO_CODE);
 	if (query->origin.session_dir || args->counts)
 		return op_cli_conflict("--from", args->counts ? "--counts" : "a session directory");
 	if (query->naming.frames)
@@ -219,12 +210,17 @@ static struct op_error *choose_fleet(struct op_query_args *args)
 
 		if (text)
 			return op_remedy(op_fail("a fleet's profile has no %s", text),
-					 "select by host:, label:, cgroup:, image and time; or run "
-					 "opreport on the host");
+					 "select by host:, label:, unit:, job:, command:, user:, "
+					 "container: or cgroup:; or ask the host itself");
 	}
 	query->origin.fleet_url = op_last_value(args->from);
-	query->origin.load = args->load_fleet;
+#ifdef HAVE_FLEET
+	query->origin.load = op_fleet_load;
 	return NULL;
+#else
+	return op_remedy(op_fail("this opscope was built without libcurl, so it takes no --from"),
+			 "install libcurl's development package, and build it again");
+#endif
 }
 
 struct op_error *op_query_make(struct op_query_args *args, const struct op_list *words)

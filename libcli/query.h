@@ -18,8 +18,7 @@ struct op_query_args {
 	char **from, **counts, **merge, **include, **exclude, **demangle, **threshold, **frames;
 	int exclude_dependent;
 	struct poptOption session_options[11], symbol_options[9];
-	/* Loads the profile for --from. It is NULL in a tool that cannot read a fleet. */
-	struct op_error *(*load_fleet)(struct op_profile *profile);
+	bool takes_fleet;     /* The tool can read a fleet, with --from. */
 	bool prefers_history; /* With no directory given, the service's is read if it exists. */
 	bool is_quiet;	      /* Suppresses the line that says which session directory is used. */
 
@@ -31,6 +30,9 @@ struct op_query_args {
 	uint64_t next_progress_ns; /* When the progress line may next be drawn. */
 	bool shows_progress;	   /* A progress line is on the screen. */
 };
+
+#define OP_FROM_OPTION(args)                                                                       \
+	OP_VALUE("from", '\0', (args).from, "URL", "ask the fleet's server; see oppush")
 
 /*
  * Fills in the popt rows. `session_options` say where the samples are, and `symbol_options` say

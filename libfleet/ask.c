@@ -1,9 +1,10 @@
 #include "libfleet/ask.h"
 
 #include "libfleet/catalog.h"
-#include "libfleet/sql_filter.h"
+#include "libfleet/hosts.h"
 #include "libpp/load/intervals.h"
 #include "libpp/load/period.h"
+#include "libpp/query/resources.h"
 #include "libutil/when.h"
 
 #include <stdio.h>
@@ -19,10 +20,13 @@ enum {
 	SUM_CGROUP,
 	SUM_HOST,
 	SUM_STEP,
+	SUM_REASON, /* It is doubled, and 1 is added for memory that was given back. */
 	SUM_SAMPLES,
 	SUM_WEIGHT,
 	SUM_COLUMNS
 };
+
+enum table { TOTALS, SAMPLES, AMOUNTS, TABLES };
 
 struct asking {
 	struct op_profile *profile;
@@ -30,7 +34,7 @@ struct asking {
 	struct op_sql_filter filter;
 	struct op_catalog catalog;
 	struct op_holdings holdings;
-	struct op_answer sums[2], losses;
+	struct op_answer sums[TABLES], losses;
 	/* time is cut where the wall clock, with the second added, is a multiple */
 	uint64_t step_ns, zone_ns;
 	struct op_ids steps; /* of the profile's intervals */
@@ -43,8 +47,8 @@ static void asking_deinit(struct asking *asking)
 	op_sql_filter_deinit(&asking->filter);
 	op_catalog_deinit(&asking->catalog);
 	op_holdings_deinit(&asking->holdings);
-	op_answer_deinit(&asking->sums[0]);
-	op_answer_deinit(&asking->sums[1]);
+	for (enum table table = 0; table < TABLES; table++)
+		op_answer_deinit(&asking->sums[table]);
 	op_answer_deinit(&asking->losses);
 	free(asking->steps.at);
 	free(asking->context_index.slots);
@@ -174,26 +178,66 @@ static struct op_error *cover(struct asking *asking)
 	return answer.cells.len ? NULL : explain_empty(asking);
 }
 
-/* What is not wanted is no key, and a constant in the reply. */
-static struct op_error *ask_sums(struct asking *asking, struct op_answer *answer, const char *table,
-				 const char *of_batches, const char *of_rows)
+/* Memory that is given back cancels only growth on the same host and in the same cgroup. */
+static bool keeps_hosts(const struct op_query *query, enum table table)
 {
-	const struct op_query *query = asking->profile->query;
-	bool by_stack = query->group.depth == OP_DEPTH_STACKS, by_step = query->group.has_timeline;
-	OP_AUTO_FREE char *step = op_format("intDiv(start_ns + %" PRIu64 ", %" PRIu64 ")",
-					    asking->zone_ns, asking->step_ns);
+	return query->group.hosts_apart || table == AMOUNTS;
+}
 
-	OP_TRY(op_server_ask(
-		&asking->server, answer, SUM_COLUMNS,
-		"SELECT event, application, symbol, %s, %s, %s, %s, sum(samples), sum(weight) FROM "
-		"$%s WHERE batch IN (SELECT batch FROM $batches%s WHERE %s AND %s) "
-		"AND %s AND %s GROUP BY event, application, symbol%s%s%s%s%s LIMIT %d",
-		by_stack ? "stack" : "0", query->group.cgroups_apart ? "cgroup" : "1",
-		query->group.hosts_apart ? "hex(host)" : "''", by_step ? step : "2", table,
-		asking->server.local, asking->filter.batches, of_batches, asking->filter.rows,
-		of_rows, by_stack ? ", stack" : "", query->group.cgroups_apart ? ", cgroup" : "",
-		query->group.hosts_apart ? ", host" : "", by_step ? ", " : "", by_step ? step : "",
-		MOST_SUMS + 1));
+/* Where no process was recorded, the cgroup's path tells the unit and the container. */
+static bool keeps_cgroups(const struct op_query *query, enum table table)
+{
+	return query->group.cgroups_apart || table == AMOUNTS || query->group.key == OP_KEY_UNIT ||
+	       query->group.key == OP_KEY_CONTAINER || query->select.spec.terms[OP_TAG_UNIT].text ||
+	       query->select.spec.terms[OP_TAG_CONTAINER].text;
+}
+
+/* Returns a condition on a table of rows, that they belong to batches that count. Free it. */
+static char *in_batches(const struct asking *asking, const char *condition)
+{
+	return op_format("batch IN (SELECT batch FROM $batches%s WHERE %s AND %s) AND %s",
+			 asking->server.local, asking->filter.batches, condition,
+			 asking->filter.rows);
+}
+
+static char *step_of_rows(const struct asking *asking)
+{
+	return op_format("intDiv(start_ns + %" PRIu64 ", %" PRIu64 ")", asking->zone_ns,
+			 asking->step_ns);
+}
+
+/* What is not wanted is no key, and a constant in the reply. */
+static struct op_error *ask_sums(struct asking *asking, enum table table, const char *of_batches,
+				 const char *of_rows)
+{
+	static const char *const names[TABLES] = { "totals", "samples", "amounts" };
+	const struct op_query *query = asking->profile->query;
+	struct op_answer *answer = &asking->sums[table];
+	OP_AUTO_FREE char *step = step_of_rows(asking);
+	OP_AUTO_FREE char *counted = in_batches(asking, of_batches);
+	OP_AUTO_FREE struct op_buffer columns = { 0 };
+	OP_AUTO_FREE struct op_buffer keys = { 0 };
+	const struct {
+		bool is_wanted;
+		const char *key, *constant;
+	} optional[] = { { query->group.depth == OP_DEPTH_STACKS, "stack", "0" },
+			 { keeps_cgroups(query, table), "cgroup", "1" },
+			 { keeps_hosts(query, table), "hex(host)", "''" },
+			 { query->group.has_timeline, step, "2" },
+			 { table == AMOUNTS, "reason * 2 + is_given_back", "3" } };
+
+	for (size_t i = 0; i < OP_LEN(optional); i++) {
+		op_put_format(&columns, "%s, ",
+			      optional[i].is_wanted ? optional[i].key : optional[i].constant);
+		if (optional[i].is_wanted)
+			op_put_format(&keys, ", %s", optional[i].key);
+	}
+	OP_TRY(op_server_ask(&asking->server, answer, SUM_COLUMNS,
+			     "SELECT event, application, symbol, %ssum(samples), sum(weight) FROM "
+			     "$%s WHERE %s AND %s "
+			     "GROUP BY event, application, symbol%s LIMIT %d",
+			     op_buffer_text(&columns), names[table], counted, of_rows,
+			     op_buffer_text(&keys), MOST_SUMS + 1));
 	return answer->cells.len / SUM_COLUMNS <= MOST_SUMS
 		       ? NULL
 		       : op_remedy(op_fail("the answer has more than %d rows", MOST_SUMS),
@@ -216,12 +260,18 @@ static struct op_error *ask_all_sums(struct asking *asking)
 	bool has_totals = query->group.depth != OP_DEPTH_STACKS &&
 			  (!query->group.has_timeline || asking->step_ns % OP_SLOT_NS == 0);
 
+	if (filter->amounts) {
+		OP_AUTO_FREE char *selected = op_format("%s AND %s", filter->amounts, overlaps);
+
+		OP_TRY(ask_sums(asking, AMOUNTS, "1", selected));
+	}
+	if (!filter->needs_samples)
+		return NULL;
 	if (has_totals)
-		OP_TRY(ask_sums(asking, &asking->sums[0], "totals", is_whole, "1"));
+		OP_TRY(ask_sums(asking, TOTALS, is_whole, "1"));
 	if (!has_totals || query->select.spec.terms[OP_TAG_SINCE].text ||
 	    query->select.spec.terms[OP_TAG_UNTIL].text)
-		OP_TRY(ask_sums(asking, &asking->sums[1], "samples", has_totals ? is_cut : "1",
-				overlaps));
+		OP_TRY(ask_sums(asking, SAMPLES, has_totals ? is_cut : "1", overlaps));
 	return op_server_ask(&asking->server, &asking->losses, 2,
 			     "SELECT event, sum(lost) FROM $batches ARRAY JOIN loss_starts AS "
 			     "begins, loss_events AS event, "
@@ -229,7 +279,7 @@ static struct op_error *ask_all_sums(struct asking *asking)
 			     filter->batches, lost_in);
 }
 
-static void note_ids(struct asking *asking, char **row)
+static void note_ids(struct asking *asking, enum table table, char **row)
 {
 	const struct op_query *query = asking->profile->query;
 
@@ -237,7 +287,7 @@ static void note_ids(struct asking *asking, char **row)
 		op_catalog_name(&asking->catalog, op_cell_number(row[i]));
 	if (query->group.depth == OP_DEPTH_STACKS)
 		op_catalog_stack(&asking->catalog, op_cell_number(row[SUM_STACK]));
-	if (query->group.cgroups_apart)
+	if (keeps_cgroups(query, table))
 		op_catalog_name(&asking->catalog, op_cell_number(row[SUM_CGROUP]));
 }
 
@@ -250,7 +300,38 @@ static struct op_profile_event *event_of(struct asking *asking, const char *cell
 		       : NULL;
 }
 
-static void add_row(struct asking *asking, char **cells)
+/* Returns the terms that refuse a row's process or reason, and names the row's group by those. */
+static op_term_set test_owner(struct asking *asking, char **cells, const char *program,
+			      const char *cgroup, enum op_reason reason, const char **owner)
+{
+	struct op_profile *profile = asking->profile;
+	const struct op_spec *spec = &profile->query->select.spec;
+	enum op_group_key key = profile->query->group.key;
+	op_term_set refused = op_term_has_label(spec, OP_KEY_REASON, op_reason_word(reason))
+				      ? 0
+				      : 1U << OP_TAG_REASON;
+
+	if (refused)
+		op_holdings_add_label(&asking->holdings, OP_KEY_REASON, op_reason_word(reason));
+	*owner = key == OP_KEY_REASON ? op_strings_add(&profile->strings, op_reason_word(reason))
+				      : NULL;
+	bool is_by_process = key >= OP_KEY_PROCESS && key < OP_PROCESS_KEYS;
+
+	if (!is_by_process && !op_spec_process_term(spec))
+		return refused;
+	struct op_process_info process =
+		op_catalog_name(&asking->catalog, op_cell_number(cells[SUM_APPLICATION]))->process;
+
+	if (!process.name)
+		process = op_guess_process(program, cgroup, &profile->strings);
+	op_holdings_add_process(&asking->holdings, &process);
+	OP_AUTO_FREE char *group = is_by_process ? op_group_of_process(&process, key) : NULL;
+
+	*owner = group ? op_strings_add(&profile->strings, group) : *owner;
+	return refused | op_select_process(spec, &process);
+}
+
+static void add_row(struct asking *asking, enum table table, char **cells)
 {
 	struct op_profile *profile = asking->profile;
 	const struct op_query *query = profile->query;
@@ -266,13 +347,17 @@ static void add_row(struct asking *asking, char **cells)
 	uint32_t application =
 		op_catalog_application(catalog, op_cell_number(cells[SUM_APPLICATION]));
 	const char *cgroup =
-		query->group.cgroups_apart
+		keeps_cgroups(query, table)
 			? op_catalog_name(catalog, op_cell_number(cells[SUM_CGROUP]))->text
 			: NULL;
 	const char *paths[] = { profile->images.at[application].info.path,
 				profile->images.at[image].info.path };
+	uint64_t labels = table == AMOUNTS ? op_cell_number(cells[SUM_REASON]) : 0;
+	enum op_reason reason = labels / 2 < OP_REASON_COUNT ? labels / 2 : OP_NO_REASON;
+	const char *owner;
 	op_term_set refused =
 		(event ? 0 : 1U << OP_TAG_EVENT) |
+		test_owner(asking, cells, paths[0], cgroup ? cgroup : "", reason, &owner) |
 		op_select_image(query, op_select_path_matches(&query->select.spec, paths[0]),
 				op_select_path_matches(&query->select.spec, paths[1]),
 				application != image);
@@ -297,6 +382,8 @@ static void add_row(struct asking *asking, char **cells)
 			: application,
 		OP_MERGED, OP_MERGED, OP_MERGED,
 		query->group.has_timeline && step ? (uint32_t)step - 1 : 0,
+		.reason = stack ? reason : OP_NO_REASON, .is_given_back = labels & 1,
+		.owner = owner,
 		/* The server does not keep why a stack was cut. */
 		.cut = stack && stack->is_cut ? OP_CUT_NO_RULE : OP_WHOLE
 	};
@@ -315,6 +402,33 @@ static void add_row(struct asking *asking, char **cells)
 	profile->rows.at[number].weight += op_cell_number(cells[SUM_WEIGHT]);
 }
 
+/* The speed of all the selected hosts together turns their cycles into seconds. */
+static struct op_error *ask_speeds(struct asking *asking)
+{
+	struct op_profile *profile = asking->profile;
+	OP_AUTO_ANSWER struct op_answer answer = { 0 };
+	OP_AUTO_FREE char *step = step_of_rows(asking);
+	bool has_cycles = false;
+
+	OP_EACH (event, profile->events)
+		has_cycles |= event->info.unit == OP_UNIT_CYCLES;
+	if (!has_cycles || asking->server.schema == OP_FLEET_LEAST_SCHEMA)
+		return NULL;
+	OP_TRY(op_server_ask(&asking->server, &answer, 3,
+			     "SELECT %s AS step, sum(cycles), sum(busy_ns) FROM $metrics WHERE %s "
+			     "AND cycles > 0 GROUP BY step",
+			     step, asking->filter.windows));
+	OP_EACH_ROW (row, answer) {
+		struct op_speed speed = { op_cell_number(row[1]), op_cell_number(row[2]) };
+		size_t after = OP_COUNT_UP_TO(asking->steps, op_cell_number(row[0]));
+
+		op_speed_add(&profile->speed, speed);
+		if (after && after <= profile->intervals.len)
+			op_speed_add(&profile->intervals.at[after - 1].speed, speed);
+	}
+	return NULL;
+}
+
 struct op_error *op_fleet_load(struct op_profile *profile)
 {
 	const struct op_query *query = profile->query;
@@ -327,20 +441,30 @@ struct op_error *op_fleet_load(struct op_profile *profile)
 	OP_TRY(op_server_check(&asking.server));
 	OP_TRY(op_sql_filter_init(&asking.filter, &asking.server, query));
 	OP_TRY(describe(&asking));
-	OP_TRY(ask_all_sums(&asking));
 	OP_TRY(cover(&asking));
-	for (size_t i = 0; i < OP_LEN(asking.sums); i++)
-		OP_EACH_ROW (row, asking.sums[i])
-			note_ids(&asking, row);
+	if (query->group.samples == OP_SAMPLES_UNREAD) {
+		OP_AUTO_FREE char *step = step_of_rows(&asking);
+
+		return op_hosts_load(profile, &asking.server, &asking.filter, step, &asking.steps);
+	}
+	OP_TRY(ask_all_sums(&asking));
+	for (enum table table = 0; table < TABLES; table++)
+		OP_EACH_ROW (row, asking.sums[table])
+			note_ids(&asking, table, row);
 	OP_TRY(op_catalog_fetch(&asking.catalog, &asking.server));
-	for (size_t i = 0; i < OP_LEN(asking.sums); i++)
-		OP_EACH_ROW (row, asking.sums[i])
-			add_row(&asking, row);
+	for (enum table table = 0; table < TABLES; table++)
+		OP_EACH_ROW (row, asking.sums[table])
+			add_row(&asking, table, row);
+	OP_TRY(ask_speeds(&asking));
 	OP_EACH_ROW (row, asking.losses)
 		if (event_of(&asking, row[0]))
 			event_of(&asking, row[0])->counts.lost += op_cell_number(row[1]);
 	if (profile->rows.len)
 		return NULL;
+	if (asking.server.schema == OP_FLEET_LEAST_SCHEMA &&
+	    !(asking.holdings.satisfied & 1U << OP_TAG_EVENT) && asking.holdings.samples)
+		op_note(query->notes, "note: the server has no table for memory, I/O and "
+				      "waits; " OP_FLEET_MIGRATION_REMEDY);
 	if (!asking.holdings.samples)
 		return op_remedy(
 			op_fail("no sample files found: those hosts took no such sample then"),

@@ -1,5 +1,7 @@
 #include "libfleet/catalog.h"
 
+#include "libfleet/sql_filter.h"
+
 enum { RANK_STAND_IN, RANK_CPU_TIME, RANK_OTHER, RANKS_A_POSITION };
 
 struct op_name *op_catalog_name(struct op_catalog *catalog, uint64_t id)
@@ -121,6 +123,19 @@ static void keep_event(struct op_catalog *catalog, struct op_found_event event)
 	OP_PUSH(catalog->events, event);
 }
 
+static void keep_process(struct op_catalog *catalog, char *entry, struct op_process_info *kept)
+{
+	struct op_process_info process;
+	const char **texts[] = { &process.name, &process.user, &process.cgroup, &process.container,
+				 &process.job };
+
+	if (!op_parse_process_entry(entry, &process))
+		return;
+	for (size_t i = 0; i < OP_LEN(texts); i++)
+		*texts[i] = op_strings_add(&catalog->profile->strings, *texts[i]);
+	*kept = process;
+}
+
 static void take_name(void *context, char **row)
 {
 	struct op_catalog *catalog = context;
@@ -136,8 +151,10 @@ static void take_name(void *context, char **row)
 	if (kind == OP_NAME_CGROUP)
 		name->text = op_strings_add(&catalog->profile->strings, text);
 	if (kind == OP_NAME_EVENT && op_parse_event_entry(linkage, &event.info, &event.role) &&
-	    !op_select_event(&catalog->profile->query->select.spec, &event.info))
+	    op_fleet_takes_event(catalog->profile->query, &event.info))
 		keep_event(catalog, event);
+	if (kind == OP_NAME_APPLICATION)
+		keep_process(catalog, linkage, &name->process);
 	if (kind == OP_NAME_APPLICATION || kind == OP_NAME_SYMBOL)
 		name->number = number_image(catalog, op_cell_text(row[4]),
 					    (uint32_t)op_cell_number(row[5]));
@@ -155,10 +172,8 @@ static void take_stack(void *context, char **row)
 	if (stack->depth)
 		return;
 	stack->first = catalog->frames.len;
-	for (char *at = row[1]; *at; at += *at != '\0') {
-		OP_PUSH(catalog->frames, strtoull(at, &at, 10));
-		stack->depth++;
-	}
+	for (char *at = row[1]; *at; stack->depth++)
+		OP_PUSH(catalog->frames, op_cell_next(&at));
 }
 
 uint32_t op_catalog_application(struct op_catalog *catalog, uint64_t id)
@@ -210,13 +225,10 @@ struct op_error *op_catalog_fetch(struct op_catalog *catalog, struct op_server *
 
 	OP_EACH (stack, catalog->stacks)
 		OP_PUSH(ids, stack->id);
-	OP_TRY(op_look_up(
-		server,
-		&(struct op_lookup){
-			"stacks",
-			", arrayStringConcat(arrayMap(frame -> toString(frame), frames), 'F')", "1",
-			2, take_stack, catalog },
-		ids));
+	OP_TRY(op_look_up(server,
+			  &(struct op_lookup){ "stacks", ", " OP_SQL_LIST("frames"), "1", 2,
+					       take_stack, catalog },
+			  ids));
 	OP_EACH (frame, catalog->frames)
 		op_catalog_name(catalog, *frame);
 	ids.len = 0;

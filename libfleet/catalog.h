@@ -16,6 +16,8 @@ struct op_name {
 	/* The profile's number for the event, the application's image or the symbol. */
 	uint32_t number;
 	const char *text; /* A cgroup's path; NULL for other kinds. */
+	struct op_process_info
+		process; /* Who ran an application. Its name is NULL if that is unknown. */
 };
 
 /* An entry of the dictionary of stacks. */

@@ -63,11 +63,12 @@ uint64_t op_cgroup_id(struct op_entries *entries, const char *cgroup)
 	return add_name(entries, OP_NAME_CGROUP, cgroup, "", NULL, 0);
 }
 
-uint64_t op_application_id(struct op_entries *entries, uint32_t image)
+uint64_t op_application_id(struct op_entries *entries, const struct op_profile_context *context)
 {
-	const struct op_profile_image *entry = &entries->profile->images.at[image];
+	const struct op_profile_image *entry = &entries->profile->images.at[context->application];
 
-	return add_name(entries, OP_NAME_APPLICATION, op_base_name(entry->info.path), "", entry, 0);
+	return add_name(entries, OP_NAME_APPLICATION, op_base_name(entry->info.path),
+			context->owner ? context->owner : "", entry, 0);
 }
 
 /* An address means the same function only within one build. */

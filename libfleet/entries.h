@@ -38,13 +38,13 @@ struct op_entries {
 
 /*
  * Each of these five adds an entry if it is new, and returns the entry's ID. `position` is the
- * event's among the host's events. `image`, `symbol` and `frame` are numbers in the profile, and
- * `frame` is the stack's leaf.
+ * event's among the host's events. `symbol` and `frame` are numbers in the profile, and
+ * `frame` is the stack's leaf. A context's `owner`, if it has one, is from `op_process_entry`.
  */
 uint64_t op_event_id(struct op_entries *entries, const struct op_event_info *event,
 		     size_t position);
 uint64_t op_cgroup_id(struct op_entries *entries, const char *cgroup);
-uint64_t op_application_id(struct op_entries *entries, uint32_t image);
+uint64_t op_application_id(struct op_entries *entries, const struct op_profile_context *context);
 uint64_t op_symbol_id(struct op_entries *entries, uint32_t symbol);
 uint64_t op_stack_id(struct op_entries *entries, uint32_t frame);
 /* Sends the entries that the server lacks, and refreshes those that it has had for a week. */
@@ -56,4 +56,19 @@ void op_entries_deinit(struct op_entries *entries);
 static inline void op_put_row_text(struct op_buffer *out, const char *text)
 {
 	op_put_sized(out, text, strlen(text));
+}
+
+/* Appends a RowBinary array of strings. */
+static inline void op_put_row_texts(struct op_buffer *out, const struct op_list *texts)
+{
+	op_put_varint(out, texts->len);
+	OP_EACH (text, *texts)
+		op_put_row_text(out, *text);
+}
+
+/* Appends a RowBinary array of UInt64, which is little-endian, as is every CPU here. */
+static inline void op_put_row_numbers(struct op_buffer *out, const uint64_t *numbers, size_t count)
+{
+	op_put_varint(out, count);
+	op_put(out, numbers, count * sizeof *numbers);
 }

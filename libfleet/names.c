@@ -27,12 +27,16 @@ struct op_error *op_look_up(struct op_server *server, const struct op_lookup *lo
 
 char *op_event_entry(const struct op_event_info *event, struct op_event_role role)
 {
+	OP_AUTO_FREE char *type = op_is_resource(event->kind)
+					  ? op_format(" %u %u", event->kind, event->unit)
+					  : op_strdup("");
+
 	return op_format(
 		"%" PRIu64 " %" PRIu64 " %" PRIu64 " %" PRIu64 " %d %d %" PRIu64 " %" PRIu64
-		" %d" SEPARATOR "%s" SEPARATOR "%s" SEPARATOR "%s" SEPARATOR "%s",
+		" %d%s" SEPARATOR "%s" SEPARATOR "%s" SEPARATOR "%s" SEPARATOR "%s",
 		event->count, event->period, event->frequency, event->unit_mask, event->kernel,
-		event->user, role.position, role.repeat, role.is_main, op_unit_name(event->unit),
-		event->stand_in, event->name, event->description);
+		event->user, role.position, role.repeat, role.is_main, type,
+		op_unit_name(event->unit), event->stand_in, event->name, event->description);
 }
 
 bool op_parse_event_entry(char *text, struct op_event_info *event, struct op_event_role *role)
@@ -49,6 +53,9 @@ bool op_parse_event_entry(char *text, struct op_event_info *event, struct op_eve
 	role->position = strtoull(numbers, &numbers, 10);
 	role->repeat = strtoull(numbers, &numbers, 10);
 	role->is_main = strtoull(numbers, &numbers, 10);
+	/* Only a resource has these two. Any other event's follow from its name and its unit's. */
+	uint64_t kind = strtoull(numbers, &numbers, 10),
+		 unit_number = strtoull(numbers, &numbers, 10);
 	const char *unit = strsep(&text, SEPARATOR);
 
 	event->stand_in = strsep(&text, SEPARATOR);
@@ -56,5 +63,42 @@ bool op_parse_event_entry(char *text, struct op_event_info *event, struct op_eve
 	event->description = text;
 	if (text)
 		op_format1_type_event(event, unit);
+	if (kind && kind < OP_EVENT_KINDS && unit_number < OP_UNITS) {
+		event->kind = (enum op_event_kind)kind;
+		event->unit = (enum op_unit)unit_number;
+	}
+	return text;
+}
+
+char *op_process_entry(void *unused, const struct op_process_info *process, const char *label)
+{
+	(void)unused, (void)label;
+	if (!process->start_wall_ns && !strcmp(process->job, OP_UNKNOWN_NAME) &&
+	    process->uid == UINT32_MAX)
+		return op_strdup("");
+	char *texts[] = { op_strdup(process->name), op_strdup(process->user),
+			  op_strdup(process->cgroup), op_strdup(process->container),
+			  op_strdup(process->job) };
+	struct op_buffer entry = { 0 };
+
+	op_put_format(&entry, "%u", process->uid);
+	for (size_t i = 0; i < OP_LEN(texts); i++) {
+		for (char *at = texts[i]; (at = strchr(at, *SEPARATOR));)
+			*at = ' ';
+		op_put_format(&entry, SEPARATOR "%s", texts[i]);
+		free(texts[i]);
+	}
+	return op_buffer_text(&entry);
+}
+
+bool op_parse_process_entry(char *text, struct op_process_info *process)
+{
+	*process = op_unknown_process;
+	process->uid = (uint32_t)strtoul(strsep(&text, SEPARATOR), NULL, 10);
+	process->name = strsep(&text, SEPARATOR);
+	process->user = strsep(&text, SEPARATOR);
+	process->cgroup = strsep(&text, SEPARATOR);
+	process->container = strsep(&text, SEPARATOR);
+	process->job = text;
 	return text;
 }

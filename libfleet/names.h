@@ -48,3 +48,11 @@ struct op_event_role {
 char *op_event_entry(const struct op_event_info *event, struct op_event_role role);
 /* Decodes such a text in place, and borrows from it. Returns false if it is malformed. */
 bool op_parse_event_entry(char *text, struct op_event_info *event, struct op_event_role *role);
+
+/*
+ * Encodes who ran an application, for its dictionary entry: no PID and no arguments. The text is ""
+ * if processes were not recorded. The caller frees it. It suits `name_group` of a query.
+ */
+char *op_process_entry(void *unused, const struct op_process_info *process, const char *label);
+/* Decodes such a text in place, and borrows from it. Returns false if it is malformed or empty. */
+bool op_parse_process_entry(char *text, struct op_process_info *process);

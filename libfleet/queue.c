@@ -1,6 +1,6 @@
 #include "libfleet/queue.h"
 
-#include "libfleet/server.h"
+#include "libfleet/names.h"
 #include "libpp/load/load.h"
 #include "libutil/file.h"
 
@@ -96,9 +96,13 @@ void op_queue_release(struct op_queue *queue)
 	op_outlines_deinit(&queue->outlines);
 	free(queue->sessions.at);
 	free(queue->sent.at);
-	*queue = (struct op_queue){ queue->session_dir,	   queue->set,
-				    queue->notes,	   queue->oldest_wall_ns,
-				    queue->newest_wall_ns, .session = OP_SESSION_CLOSED };
+	*queue = (struct op_queue){ queue->session_dir,
+				    queue->set,
+				    queue->notes,
+				    queue->oldest_wall_ns,
+				    queue->newest_wall_ns,
+				    queue->cargo,
+				    .session = OP_SESSION_CLOSED };
 }
 
 struct op_backlog op_queue_backlog(const struct op_queue *queue)
@@ -232,12 +236,13 @@ struct op_error *op_round_plan(struct op_round *round, const struct op_queue *qu
 			return op_remedy(op_fail("%s holds a trace", queue->session.path),
 					 "give the --session-dir of a profile");
 		if (round->windows.len && round->header.event_count &&
+		    !(queue->cargo & OP_CARRIES_RESOURCES) &&
 		    op_is_resource(round->header.events->kind) &&
 		    op_is_in_totals(&round->header, 0))
-			return op_remedy(
-				op_fail("%s holds only memory, I/O or waits, which are not sent",
-					queue->session.path),
-				"give the --session-dir of a profile that has the CPU's time");
+			return op_remedy(op_fail("%s holds only memory, I/O or waits, which the "
+						 "server has no table for",
+						 queue->session.path),
+					 OP_FLEET_MIGRATION_REMEDY);
 		if (!round->windows.len)
 			op_note(queue->notes, "warning: the segment %s is damaged, and is left out",
 				outline->name.text);
@@ -274,6 +279,13 @@ struct op_error *op_round_load(struct op_round *round, const struct op_queue *qu
 		.naming.demangle = OP_DEMANGLE_NORMAL,
 		.notes = queue->notes,
 	};
+	round->query.select.with_resources = round->query.select.keeps_given_back =
+		queue->cargo & OP_CARRIES_RESOURCES;
+	round->query.group.metrics = queue->cargo & OP_CARRIES_METRICS ? 1U << OP_OF_MACHINE : 0;
+	if (queue->cargo & OP_CARRIES_PROCESSES) {
+		round->query.group.key = OP_KEY_COMMAND;
+		round->query.group.name_group = op_process_entry;
+	}
 	op_spec_choose_set(&round->query.select.spec, queue->set);
 	OP_TRY(op_profile_load(&round->query, &round->profile));
 	OP_EACH (line, round->profile->damage)

@@ -13,13 +13,22 @@ struct op_progress {
 	uint64_t next; /* The sequence number of the first window that has not been sent. */
 };
 
-/* Set the first five members, set `session` to OP_SESSION_CLOSED, and zero the rest. */
+/* What a receiver takes, besides the samples of events. */
+enum op_cargo {
+	OP_CARRIES_RESOURCES =
+		1, /* Memory, I/O and waits. Memory that was given back has its own rows. */
+	OP_CARRIES_PROCESSES = 2, /* A context's `owner` is from `op_process_entry`. */
+	OP_CARRIES_METRICS = 4,	  /* The machine's. */
+};
+
+/* Set the first six members, set `session` to OP_SESSION_CLOSED, and zero the rest. */
 struct op_queue {
 	const char *session_dir, *set;
 	const struct op_notes *notes;
 	uint64_t oldest_wall_ns; /* A window that ends before this time is not sent. */
 	/* A window that ends after this time is held back, unless this is 0. */
 	uint64_t newest_wall_ns;
+	unsigned cargo; /* A set of enum op_cargo. */
 
 	struct op_session session;
 	struct op_outlines outlines;

@@ -13,22 +13,23 @@
 static const struct table {
 	const char *name, *columns, *engine, *shard_key;
 	bool is_dictionary;
+	unsigned schema; /* The one that added it. */
 } tables[] = {
 	{ "names",
 	  "id UInt64, day Date, kind UInt8, name String, linkage String, image String, image_kind "
 	  "UInt8, unnamed UInt8",
-	  BY_ID, "id", true },
-	{ "stacks", "id UInt64, day Date, frames Array(UInt64)", BY_ID, "id", true },
+	  BY_ID, "id", true, 1 },
+	{ "stacks", "id UInt64, day Date, frames Array(UInt64)", BY_ID, "id", true, 1 },
 	{ "samples",
 	  "day Date, batch UInt64, host String, start_ns UInt64, length_ns UInt64, event UInt64, "
 	  "cgroup UInt64, application UInt64, "
 	  "symbol UInt64, stack UInt64, samples UInt64, weight UInt64",
-	  BY_DAY "batch", BY_SESSION, false },
+	  BY_DAY "batch", BY_SESSION, false, 1 },
 	{ "totals",
 	  "day Date, batch UInt64, host String, start_ns UInt64, event UInt64, cgroup UInt64, "
 	  "application UInt64, symbol UInt64, "
 	  "samples UInt64, weight UInt64",
-	  BY_DAY "batch", BY_SESSION, false },
+	  BY_DAY "batch", BY_SESSION, false, 1 },
 	{ "batches",
 	  "day Date, batch UInt64, host String, session UInt64, boot UInt64, first_window UInt64, "
 	  "last_window UInt64, start_ns UInt64, "
@@ -38,7 +39,28 @@ static const struct table {
 	  "Array(UInt64), "
 	  "loss_starts Array(UInt64), loss_events Array(UInt64), losses Array(UInt64), missed "
 	  "UInt64, replaces Array(UInt64)",
-	  BY_DAY "(session, first_window)", BY_SESSION, false },
+	  BY_DAY "(session, first_window)", BY_SESSION, false, 1 },
+	{ "amounts",
+	  "day Date, batch UInt64, host String, start_ns UInt64, length_ns UInt64, event UInt64, "
+	  "cgroup UInt64, application UInt64, symbol UInt64, stack UInt64, samples UInt64, weight "
+	  "UInt64, "
+	  "reason UInt8, is_given_back UInt8",
+	  BY_DAY "(batch, event)", BY_SESSION, false, 2 },
+	{ "metrics",
+	  "day Date, batch UInt64, host String, start_ns UInt64, length_ns UInt64, cycles UInt64, "
+	  "busy_ns UInt64, measured_ns UInt64, present UInt64, figures Array(UInt64), peaks "
+	  "Array(UInt64)",
+	  BY_DAY "batch", BY_SESSION, false, 2 },
+	{ "findings",
+	  "day Date, session UInt64, host String, labels Array(String), id UInt64, start_ns "
+	  "UInt64, "
+	  "end_ns UInt64, document String",
+	  BY_DAY "(session, end_ns)", "session % 65536", false, 2 },
+	{ "judgements",
+	  "day Date, session UInt64, host String, labels Array(String), start_ns UInt64, end_ns "
+	  "UInt64, "
+	  "found Array(UInt64), replaces Array(UInt64)",
+	  BY_DAY "(session, end_ns)", "session % 65536", false, 2 },
 };
 
 /* A name is sent again when it is a week old, and so outlives every sample that has it. */
@@ -69,6 +91,11 @@ struct op_error *op_server_check(struct op_server *server)
 	server->ttl_days = op_cell_number(row[1]);
 	server->local = op_cell_number(row[2]) ? "_local" : "";
 	server->expires_by_itself = op_cell_number(row[3]);
+	OP_TRY(op_server_ask(server, &answer, 1, "EXISTS TABLE $%s",
+			     tables[OP_LEN(tables) - 1].name));
+	server->schema = answer.cells.len && op_cell_number(*answer.cells.at)
+				 ? OP_FLEET_SCHEMA
+				 : OP_FLEET_LEAST_SCHEMA;
 	return NULL;
 }
 
@@ -142,7 +169,7 @@ struct op_error *op_server_create(struct op_server *server, const char *cluster,
 			     "has_ttl UInt8) ENGINE = MergeTree ORDER BY version"));
 	return op_server_ask(server, NULL, 0,
 			     "INSERT INTO $meta VALUES (%d, %" PRIu64 ", %" PRIu64 ", %d, %d)",
-			     OP_FLEET_SCHEMA, op_clock_ns(CLOCK_REALTIME), server->ttl_days,
+			     OP_FLEET_LEAST_SCHEMA, op_clock_ns(CLOCK_REALTIME), server->ttl_days,
 			     !!cluster, server->expires_by_itself);
 }
 
@@ -154,6 +181,8 @@ struct op_error *op_server_expire(struct op_server *server)
 		uint64_t kept = days_kept(table, server->ttl_days);
 		OP_AUTO_ANSWER struct op_answer days = { 0 };
 
+		if (table->schema > server->schema)
+			continue;
 		OP_TRY(op_server_ask(server, &days, 1,
 				     "SELECT DISTINCT hex(toString(day)) FROM $%s%s WHERE day < "
 				     "today() - %" PRIu64,

@@ -3,13 +3,16 @@
 #include "libfleet/names.h"
 
 #include <errno.h>
+#include <stdio.h>
 #include <sys/random.h>
 
-/* A row of `samples`; or of `totals`, with no stack and its batch's first window. */
+/* A row of `samples` or `amounts`; or of `totals`, with no stack and its batch's first window. */
 struct sum {
-	uint64_t window, event, application, cgroup, symbol, stack;
+	uint64_t window, event, application, cgroup, symbol, stack, reason, is_given_back;
 	uint64_t samples, weight;
 };
+
+enum table { SAMPLES, TOTALS, AMOUNTS, TABLES };
 
 struct sums {
 	struct sum *at;
@@ -29,7 +32,7 @@ struct packing {
 	struct op_entries entries;
 	struct batch *batch_of;		   /* by window */
 	uint64_t (*found)[OP_MOST_EVENTS]; /* likewise: the samples that could be read */
-	struct sums samples, totals;
+	struct sums sums[TABLES];
 	struct op_ids replaced;
 };
 
@@ -38,10 +41,10 @@ static void packing_deinit(struct packing *packing)
 	op_entries_deinit(&packing->entries);
 	free(packing->batch_of);
 	free(packing->found);
-	free(packing->samples.at);
-	free(packing->samples.index.slots);
-	free(packing->totals.at);
-	free(packing->totals.index.slots);
+	for (enum table table = 0; table < TABLES; table++) {
+		free(packing->sums[table].at);
+		free(packing->sums[table].index.slots);
+	}
 	free(packing->replaced.at);
 }
 
@@ -53,6 +56,9 @@ struct op_error *op_sender_ask(struct op_sender *sender, struct op_queue *queue,
 	uint64_t today = op_clock_ns(CLOCK_REALTIME) / OP_DAY, furthest = 0;
 
 	OP_TRY(op_server_check(sender->server));
+	queue->cargo = sender->server->schema > OP_FLEET_LEAST_SCHEMA
+			       ? OP_CARRIES_RESOURCES | OP_CARRIES_PROCESSES | OP_CARRIES_METRICS
+			       : OP_CARRIES_PROCESSES;
 	queue->oldest_wall_ns = (today - OP_MIN(today, sender->server->ttl_days)) * OP_DAY;
 	OP_EACH (session, queue->sessions)
 		op_put_format(&sessions, ",%" PRIu64, *session);
@@ -144,19 +150,25 @@ static void sum_up(struct packing *packing)
 			(struct sum){ packing->round->first + context->interval,
 				      op_event_id(entries, &profile->events.at[context->event].info,
 						  context->event),
-				      op_application_id(entries, context->application),
+				      op_application_id(entries, context),
 				      .cgroup = op_cgroup_id(entries, context->cgroup) };
 	OP_EACH (row, profile->rows) {
+		const struct op_profile_context *context = &profile->contexts.at[row->context];
 		struct sum key = keys[row->context];
 
-		packing->found[key.window][profile->contexts.at[row->context].event %
-					   OP_MOST_EVENTS] += row->samples;
+		packing->found[key.window][context->event % OP_MOST_EVENTS] += row->samples;
 		key.symbol = op_symbol_id(entries, op_profile_flat_symbol(entries->profile, row));
 		key.stack = op_stack_id(entries, profile->row_frames[row - profile->rows.at]);
-		add_sum(&packing->samples, key, row);
+		if (op_is_resource(profile->events.at[context->event].info.kind)) {
+			key.reason = context->reason;
+			key.is_given_back = context->is_given_back;
+			add_sum(&packing->sums[AMOUNTS], key, row);
+			continue;
+		}
+		add_sum(&packing->sums[SAMPLES], key, row);
 		key.window = packing->batch_of[key.window].first;
 		key.stack = 0;
-		add_sum(&packing->totals, key, row);
+		add_sum(&packing->sums[TOTALS], key, row);
 	}
 }
 
@@ -190,8 +202,11 @@ static int compare_sums(const void *a, const void *b)
 }
 
 /* Like rows lie together, on the wire and on the server's disk, so that they compress. */
-static struct op_error *send_sums(const struct packing *packing, struct sums *sums, bool are_totals)
+static struct op_error *send_sums(struct packing *packing, enum table table)
 {
+	static const char *const names[TABLES] = { "samples", "totals", "amounts" };
+	struct sums *sums = &packing->sums[table];
+	bool are_totals = table == TOTALS;
 	OP_AUTO_FREE struct op_buffer out = { 0 };
 
 	OP_SORT(*sums, compare_sums);
@@ -206,8 +221,53 @@ static struct op_error *send_sums(const struct packing *packing, struct sums *su
 					      sum->symbol, sum->stack },
 			  are_totals ? 4 : 5);
 		PUT_WORDS(&out, sum->samples, sum->weight);
+		if (table == AMOUNTS)
+			op_put(&out,
+			       (const uint8_t[]){ (uint8_t)sum->reason,
+						  (uint8_t)sum->is_given_back },
+			       2);
 	}
-	return op_server_insert(packing->sender->server, are_totals ? "totals" : "samples", &out);
+	return op_server_insert(packing->sender->server, names[table], &out);
+}
+
+static void put_machine(struct op_buffer *out, const struct op_metrics *metrics)
+{
+	const struct op_subject *machine = metrics->subjects.len ? metrics->subjects.at : NULL;
+	size_t count = machine ? OP_MACHINE_METRICS : 0;
+	uint64_t figures[OP_MACHINE_METRICS], peaks[OP_MACHINE_METRICS];
+
+	for (size_t i = 0; i < count; i++) {
+		const struct op_value *value = &op_values_of(metrics, machine)[i];
+
+		figures[i] = value->value;
+		peaks[i] = op_subject_kinds[OP_OF_MACHINE].metrics[i].type == OP_COUNTER
+				   ? op_peak_of(value, metrics->measured_ns)
+				   : value->most;
+	}
+	PUT_WORDS(out, machine ? metrics->measured_ns : 0, machine ? machine->present : 0);
+	op_put_row_numbers(out, figures, count);
+	op_put_row_numbers(out, peaks, count);
+}
+
+static struct op_error *send_metrics(const struct packing *packing)
+{
+	const struct op_round *round = packing->round;
+	OP_AUTO_FREE struct op_buffer out = { 0 };
+
+	for (size_t i = round->first; i < round->end; i++) {
+		const struct op_metrics *metrics =
+			op_history_at(&round->profile->history, i - round->first);
+		const struct op_window *window = &round->windows.at[i];
+
+		if (!metrics->subjects.len && !op_is_measured(window->speed))
+			continue;
+		packing->sender->has_metrics |= metrics->subjects.len != 0;
+		put_start(&out, packing, i);
+		PUT_WORDS(&out, window->start_wall_ns, window->length_ns, window->speed.cycles,
+			  window->speed.busy_ns);
+		put_machine(&out, metrics);
+	}
+	return op_server_insert(packing->sender->server, "metrics", &out);
 }
 
 /* A column that is an array. */
@@ -246,7 +306,7 @@ static void put_windows(struct op_buffer *out, struct packing *packing, struct b
 				OP_MIN(stored,
 				       packing->found[window - packing->round->windows.at][i]);
 
-			if (!lost || !op_is_in_totals(header, i))
+			if (!lost || op_is_resource(header->events[i].kind))
 				continue;
 			add_word(&arrays[LOSS_STARTS], window->start_wall_ns);
 			add_word(&arrays[LOSS_EVENTS],
@@ -273,9 +333,7 @@ static void put_batch(struct op_buffer *out, struct packing *packing, struct bat
 	put_start(out, packing, batch.first);
 	PUT_WORDS(out, round->before.session, round->before.boot, first->first_sequence,
 		  last->last_sequence, first->start_wall_ns, last->start_wall_ns + last->length_ns);
-	op_put_varint(out, packing->sender->labels->len);
-	OP_EACH (label, *packing->sender->labels)
-		op_put_row_text(out, *label);
+	op_put_row_texts(out, packing->sender->labels);
 	op_put_row_text(out, machine->cpu_model);
 	op_put_uint(out, machine->cpu_count, 4);
 	op_put_uint(out, machine->cpu_khz, 4);
@@ -283,8 +341,7 @@ static void put_batch(struct op_buffer *out, struct packing *packing, struct bat
 	op_put_uint(out, round->header.grain, 1);
 	put_windows(out, packing, batch);
 	op_put_uint(out, batch.first == round->first ? round->missed : 0, 8);
-	op_put_varint(out, replaced);
-	put_words(out, packing->replaced.at, replaced);
+	op_put_row_numbers(out, packing->replaced.at, replaced);
 }
 
 /* Or it would be sent again without end. */
@@ -295,9 +352,9 @@ static struct op_error *confirm(const struct packing *packing)
 
 	OP_TRY(op_server_ask(
 		server, &answer, 1,
-		"SELECT 1 FROM $batches WHERE session = %" PRIu64 " AND batch = %" PRIu64,
+		"SELECT count() FROM $batches WHERE session = %" PRIu64 " AND batch = %" PRIu64,
 		packing->round->before.session, packing->batch_of[packing->round->end - 1].id));
-	return answer.cells.len
+	return answer.cells.len && op_cell_number(*answer.cells.at)
 		       ? NULL
 		       : op_remedy(op_fail_as(EAGAIN, "%s took a batch, and does not have it",
 					      server->http.url),
@@ -322,9 +379,11 @@ struct op_error *op_sender_send(struct op_sender *sender, const struct op_queue 
 	for (size_t i = round->first; i < round->end; i = packing.batch_of[i].end)
 		put_batch(&batches, &packing, packing.batch_of[i]);
 	OP_TRY(op_entries_send(&packing.entries, sender->server, &sender->known));
-	OP_TRY(send_sums(&packing, &packing.samples, false));
-	OP_TRY(send_sums(&packing, &packing.totals, true));
+	for (enum table table = 0; table < TABLES; table++)
+		OP_TRY(send_sums(&packing, table));
+	OP_TRY(queue->cargo & OP_CARRIES_METRICS ? send_metrics(&packing) : NULL);
 	OP_TRY(op_server_insert(sender->server, "batches", &batches));
+	snprintf(sender->sent_host, sizeof sender->sent_host, "%s", round->header.machine.host);
 	sender->known_next = round->windows.at[round->end - 1].last_sequence + 1;
 	return confirm(&packing);
 }

@@ -18,6 +18,9 @@ struct op_sender {
 
 	struct op_known_entries known;
 	uint64_t known_next; /* The window after the last one that this process sent. */
+	/* The recorded name of that window's host, and whether any window so far had metrics. */
+	char sent_host[sizeof((struct op_machine *)0)->host];
+	bool has_metrics;
 };
 
 /* What the server has of a session. */

@@ -143,6 +143,20 @@ struct op_error *op_server_ask(struct op_server *server, struct op_answer *answe
 		answer ? answer : &unwanted, columns);
 }
 
+/*
+ * A server may be set to buffer inserts and answer at once, and so may a Distributed table. A batch
+ * could then count before its rows had arrived. A server refuses a setting that it does not know.
+ */
+static struct op_error *choose_insert_settings(struct op_server *server)
+{
+	OP_AUTO_ANSWER struct op_answer known = { 0 };
+
+	OP_TRY(op_server_ask(server, &known, 1,
+			     "SELECT 1 FROM system.settings WHERE name = 'wait_for_async_insert'"));
+	server->insert_settings = known.cells.len ? "wait_for_async_insert=1&" : "";
+	return NULL;
+}
+
 struct op_error *op_server_insert(struct op_server *server, const char *table_and_columns,
 				  const struct op_buffer *rows)
 {
@@ -153,13 +167,22 @@ struct op_error *op_server_insert(struct op_server *server, const char *table_an
 
 	if (!rows->len)
 		return NULL;
-	/* Otherwise a Distributed table answers before its shards have the rows. */
-	op_put_format(&path, "/?%squery=", *server->local ? "insert_distributed_sync=1&" : "");
+	OP_TRY(server->insert_settings ? NULL : choose_insert_settings(server));
+	op_put_format(&path, "/?%s%squery=", server->insert_settings,
+		      *server->local ? "insert_distributed_sync=1&" : "");
 	op_put_percent_encoded(&path, sql, "_.");
 	return exchange(server,
 			&(struct op_post){ op_buffer_text(&path), "application/octet-stream",
 					   op_buffer_cursor(rows), .compresses = true },
 			&answer, 0);
+}
+
+uint64_t op_cell_next(char **cell)
+{
+	uint64_t number = strtoull(*cell, cell, 10);
+
+	*cell += **cell != '\0';
+	return number;
 }
 
 uint64_t op_cell_number(const char *cell)

@@ -8,7 +8,13 @@
 #include "libfleet/http.h"
 #include "libutil/clock.h"
 
-#define OP_FLEET_SCHEMA 1
+/*
+ * Schema 2 only adds tables to schema 1, whose senders and readers go on working. Those refuse a
+ * higher number in `meta`, so that stays 1, and the last of the new tables tells the two apart.
+ */
+#define OP_FLEET_SCHEMA 2
+#define OP_FLEET_LEAST_SCHEMA 1
+#define OP_FLEET_MIGRATION_REMEDY "run oppush --init once, which adds tables and changes none"
 /*
  * Wall-clock time is divided into slots. A batch is a run of one host's windows that begin in the
  * same slot.
@@ -32,6 +38,10 @@ struct op_server {
 	const char *local;
 	/* The tables have a TTL, which an old ClickHouse does not support. */
 	bool expires_by_itself;
+	unsigned schema;
+
+	const char
+		*insert_settings; /* What each insert asks for in its URL; NULL until the first. */
 };
 
 /* The cells of a reply, row after row. They point into `text`. A zeroed answer is empty. */
@@ -67,6 +77,10 @@ bool op_is_sql_name(const char *name);
 
 /* Splits `answer->text` into cells. Returns NULL, or the first line that is not a valid row. */
 const char *op_answer_split(struct op_answer *answer, size_t columns);
+/* The SQL for an array of numbers as one cell, which `op_cell_next` then takes apart. */
+#define OP_SQL_LIST(array) "arrayStringConcat(arrayMap(item -> toString(item), " array "), 'F')"
+/* Returns the next number of such a cell, or 0 if `**cell` is its end. */
+uint64_t op_cell_next(char **cell);
 uint64_t op_cell_number(const char *cell);
 /* Decodes a cell of hex in place, so it may be called only once for each cell. */
 char *op_cell_text(char *cell);

@@ -1,6 +1,9 @@
 #include "libfleet/sql_filter.h"
 
+#include "libfleet/names.h"
 #include "libpp/load/period.h"
+#include "libpp/query/resources.h"
+#include "libpp/query/select.h"
 
 #include <ctype.h>
 
@@ -132,14 +135,54 @@ static struct op_error *put_cgroups(struct op_buffer *sql, struct op_server *ser
 	return NULL;
 }
 
+bool op_fleet_takes_event(const struct op_query *query, const struct op_event_info *event)
+{
+	return !op_select_event(&query->select.spec, event) &&
+	       (query->select.spec.terms[OP_TAG_EVENT].text ||
+		op_takes_unnamed_kind(query, event->kind));
+}
+
+/* Chooses the tables to read. If no event is selected, the samples are read to say what there is.
+ */
+static struct op_error *choose_events(struct op_sql_filter *filter, struct op_server *server,
+				      const struct op_query *query)
+{
+	OP_AUTO_ANSWER struct op_answer answer = { 0 };
+	OP_AUTO_FREE struct op_buffer ids = { 0 };
+	bool has_others = false;
+
+	if (server->schema > OP_FLEET_LEAST_SCHEMA && op_may_select_resources(query))
+		OP_TRY(op_server_ask(server, &answer, 2,
+				     "SELECT DISTINCT id, hex(linkage) FROM $names WHERE kind = %d",
+				     OP_NAME_EVENT));
+	OP_EACH_ROW (row, answer) {
+		struct op_event_info event;
+		struct op_event_role role;
+
+		if (!op_parse_event_entry(op_cell_text(row[1]), &event, &role) ||
+		    !op_fleet_takes_event(query, &event))
+			continue;
+		has_others |= !op_is_resource(event.kind);
+		if (op_is_resource(event.kind))
+			op_put_format(&ids, ",%s", row[0]);
+	}
+	filter->needs_samples = has_others || !ids.len;
+	filter->amounts = ids.len ? op_format("event IN (0%s)", op_buffer_text(&ids)) : NULL;
+	return NULL;
+}
+
 struct op_error *op_sql_filter_init(struct op_sql_filter *filter, struct op_server *server,
 				    const struct op_query *query)
 {
-	OP_AUTO_FREE char *hosts = hosts_condition(&query->select.spec);
+	const char *hosts = filter->hosts = hosts_condition(&query->select.spec);
 	struct op_buffer rows = { 0 };
 
 	OP_TRY(find_period(filter, server, query, hosts));
-	filter->until_ns = OP_MIN(filter->until_ns, LAST_DAY * OP_DAY);
+	OP_TRY(choose_events(filter, server, query));
+	filter->until_ns = OP_MIN(filter->until_ns,
+				  filter->usual_ns ? query->select.now_wall_ns : LAST_DAY * OP_DAY);
+	if (filter->usual_ns && !filter->since_ns)
+		filter->since_ns = filter->until_ns - OP_MIN(filter->until_ns, filter->usual_ns);
 
 	uint64_t from_ns = filter->since_ns - OP_MIN(filter->since_ns, LONGEST_WINDOW_NS),
 		 until_ns = filter->until_ns + OP_SEAMLESS_NS;
@@ -158,6 +201,11 @@ struct op_error *op_sql_filter_init(struct op_sql_filter *filter, struct op_serv
 		"GROUP BY session, boot, first_window)",
 		hosts, days, filter->since_ns, filter->until_ns, server->local, days, server->local,
 		days);
+	OP_AUTO_FREE char *overlaps = op_sql_filter_overlaps(filter, "start_ns", "length_ns");
+
+	filter->windows =
+		op_format("batch IN (SELECT batch FROM $batches%s WHERE %s) AND %s AND %s",
+			  server->local, filter->batches, days, overlaps);
 	op_put_format(&rows, "%s", days);
 	struct op_error *err =
 		query->select.spec.terms[OP_TAG_CGROUP].text
@@ -182,4 +230,7 @@ void op_sql_filter_deinit(struct op_sql_filter *filter)
 {
 	free(filter->batches);
 	free(filter->rows);
+	free(filter->windows);
+	free(filter->hosts);
+	free(filter->amounts);
 }

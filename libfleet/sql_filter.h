@@ -8,11 +8,22 @@
 #include "libpp/model/profile.h"
 
 struct op_sql_filter {
+	/* Unless it is 0, the period ends no later than now, and by default is this long. The
+	 * caller sets it. */
+	uint64_t usual_ns;
 	uint64_t since_ns, until_ns; /* The selected period, on the wall clock. */
 	/* A condition on `batches`: the batch is selected, and is neither a repeat nor replaced. */
 	char *batches;
-	char *rows; /* A condition on `samples` and `totals`, for the days and the cgroups. */
+	char *rows;    /* A condition on a table of sums, for the days and the cgroups. */
+	char *windows; /* A condition on `metrics`: the window is in the period, and its batch
+			  counts. */
+	char *hosts;   /* A condition on the columns `host` and `labels`. */
+	char *amounts; /* A condition on that table for the selected resources; NULL if there are
+			  none. */
+	bool needs_samples; /* Other events than resources are selected. */
 };
+
+bool op_fleet_takes_event(const struct op_query *query, const struct op_event_info *event);
 
 /*
  * Fills a zeroed structure. It asks the server about any bookmarks and cgroups that the query

@@ -53,6 +53,8 @@ struct op_report {
 	bool global_percent; /* A nested line shows its share of the total, not of its parent. */
 	bool whole_paths, no_header, color;
 
+	bool weighs_resources_only; /* pprof gives memory, I/O and waits no count of samples. */
+
 	/* Only the HTML page reads these. */
 	bool command_lines;		/* Include the processes' arguments. */
 	struct json_t *findings;	/* What opwhy found, to show at the top; or NULL. */

@@ -1,6 +1,5 @@
 #include "opreport/flags.h"
 
-#include "libfleet/ask.h"
 #include "opreport/formats.h"
 
 const struct op_tool opreport_tool = {
@@ -17,16 +16,6 @@ const struct op_tool opreport_tool = {
 		"  opreport --tree -t 1                 by call path; record with stacks first\n"
 		"  opreport -l { session:previous } { }  what changed since the last operf\n",
 };
-
-#ifndef HAVE_FLEET
-static struct op_error *refuse_fleet(struct op_profile *profile)
-{
-	(void)profile;
-	return op_remedy(op_fail("this opscope was built without libcurl, so it takes no --from"),
-			 "install libcurl's development package, and build it again");
-}
-#define op_fleet_load refuse_fleet
-#endif
 
 struct op_error *flags_parse(struct request *request, int argc, char **argv)
 {
@@ -89,7 +78,7 @@ struct op_error *flags_parse(struct request *request, int argc, char **argv)
 	OP_AUTO_LIST struct op_list words = { 0 };
 
 	request->command_line = op_cli_command_line(&opreport_tool, argc, argv);
-	request->args.load_fleet = op_fleet_load;
+	request->args.takes_fleet = true;
 	op_query_options(&request->args);
 	op_cli_default_value(argc, argv, "--tree", "--tree=callees");
 	op_cli_default_value(argc, argv, "--timeline", "--timeline=auto");

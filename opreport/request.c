@@ -251,10 +251,11 @@ static struct op_error *check_fleet(const struct flags *flags, const struct form
 		if (need_code[i].is_given)
 			return op_remedy(op_fail("%s needs the binaries", need_code[i].name),
 					 OP_FLEET_HAS_NO_CODE);
-	if (query->group.key >= OP_KEY_PROCESS)
+	if (query->group.key == OP_KEY_PROCESS || query->group.key > OP_KEY_REASON)
 		return op_remedy(
 			op_fail("a fleet's profile has no %s", op_group_keys[query->group.key]),
-			"group by cgroup or host, or run opreport on the host");
+			"group by host, unit, job, command, user, container, cgroup or reason; or "
+			"run opreport on the host");
 	query->group.cgroups_apart |= !query->group.hosts_apart &&
 				      (has_flat_rows(flags, format) || format->needs_cgroups);
 	return flags->sessions ? op_cli_conflict("--sessions", "--from") : NULL;

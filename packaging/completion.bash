@@ -39,6 +39,7 @@ _opscope_choices() {
 	--demangle=) echo none normal smart ;;
 	--groups=) echo sched lock io ipc fault user all none ;;
 	--export=) echo llvm bolt order ;;
+	--cpus=) echo all auto ;;
 	--preset=) echo service none ;;
 	--unwind=) echo auto bpf dwarf fp ;;
 	--color=) echo auto always never ;;
@@ -47,7 +48,7 @@ _opscope_choices() {
 	--group-by=)
 		echo process command user unit container job
 		[[ $2 == *optop ]] && echo application || echo cgroup host reason file waker ;;
-	--protocol=) echo clickhouse pyroscope ;;
+	--protocol=) echo clickhouse pyroscope otlp ;;
 	--mode=) echo count occurrence threshold: ;;
 	--data=) echo variable mapping ;;
 	--tree=) echo callers ;;

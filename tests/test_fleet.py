@@ -275,7 +275,7 @@ def test_late_commits_of_an_open_slot_count_once(fleet, session, recorded):
         return held.append(request) or (200, b"") if ".batches FORMAT" in request.sql else forward(servers, request)
 
     servers, work = fleet.servers[0], f"{recorded.program} 0.2; sleep 1.2"  # a window closes each second
-    with relay(lambda request: (400, b"") if "SELECT 1 FROM" in request.sql else hold_the_commit(request)) as url:
+    with relay(lambda request: (400, b"") if "SELECT count() FROM" in request.sql else hold_the_commit(request)) as url:
         push = f"oppush --session-dir={session.path} --to={fleet.at(url)}"
         session.operf("--window=1", "sh", "-c", f"{work}; {push}; {work}; {push}; {work}")
     forward(servers, held[0])
@@ -430,7 +430,7 @@ def test_a_wrong_server(fleet, hosts):
         refused(run("oppush", f"--to={url}", "--init", status=None), "ClickHouse")
     refused(run("oppush", f"--to={server.url}/?database=other", "--init", "--cluster=none", status=None),
             "remote_servers")
-    fleet.ask("INSERT INTO $meta VALUES (2, 0, 30, 0, 0)")
+    fleet.ask("INSERT INTO $meta VALUES (3, 0, 30, 0, 0)")
     for done in (fleet.report(status=None), fleet.push(hosts["web-1"], status=None),
                  fleet.push(hosts["web-1"], "--init", status=None)):
         refused(done, "newer opscope")
@@ -443,27 +443,6 @@ def test_a_wrong_server(fleet, hosts):
     ["--protocol=smoke"]], ids=" ".join)
 def test_bad_requests(fleet, words):
     refused(run(sanitized("oppush"), f"--to={fleet.url}", *words, status=None))
-
-
-@needs("go")
-def test_pyroscope_gets_each_window_as_pprof(session):
-    posts, refusals = [], [(503, b"busy")]
-
-    def answer(request):
-        return refusals.pop() if refusals and posts else posts.append(request) or (200, b"")
-
-    session.replay(START, 30, cpus=1)
-    with relay(answer) as url:
-        for _ in range(2):
-            session.tool(sanitized("oppush"), f"--to={url}", "--protocol=pyroscope", "--state-dir=state",
-                         "--label=role=a,b}")
-    assert [(post.path[:7], int(post.query["from"]) - START, int(post.query["until"]) - START) for post in posts] == [
-        ("/ingest", 0, 10), ("/ingest", 10, 20), ("/ingest", 20, 30)]
-    assert {(post.query["name"], post.query["format"]) for post in posts} == {
-        ("opscope{host=busy,role=a%2Cb%7D}", "pprof")}
-    Path("last.pb.gz").write_bytes(posts[-1].body)
-    assert "samples/count cpu/nanoseconds" in run("go", "tool", "pprof", "-raw", "last.pb.gz").out
-    assert "of 490 total" in run("go", "tool", "pprof", "-top", "-sample_index=samples", "last.pb.gz").out
 
 
 def test_the_manuals_queries(fleet, hosts):

@@ -7,9 +7,11 @@ import time
 
 import pytest
 
+from clickhouse import SERVER
 from conftest import public_folder
 from stage import Stage, culprit_of
 from support import NIGHT, needs, needs_bpf, refused, run, sanitized
+from test_fleet import Fleet, servers  # noqa: F401
 from test_html import chromium, page  # noqa: F401
 
 pytestmark = needs_bpf
@@ -111,3 +113,38 @@ def test_bad_questions_are_refused(staged, recorded):
                           (["--format=xml"], "prometheus")):
         refused(why(staged.session, *words, status=1), phrase)
     refused(why(recorded, status=1), "without metrics")
+
+
+@pytest.mark.skipif(not SERVER, reason="needs the package clickhouse-server")
+def test_a_fleet_lists_one_cause_on_many_hosts_once(staged, servers):  # noqa: F811
+    fleet = Fleet(servers[0])
+    fleet.push(staged.session, "--host=web-1", "--label=role=web")
+    local = {(one["kind"], culprit_of(one), one["function"], one["start"]) for one in findings(staged.session)}
+    assert {(one["kind"], culprit_of(one), one["function"], one["start"]) for one in findings(fleet, NAME)} <= local
+    # The second host has only the leak, and a finding that is no finding.
+    fleet.ask("INSERT INTO $findings SELECT day, 7, 'web-2\\n', ['role=db'], 1, start_ns, end_ns, document "
+              "FROM $findings WHERE document LIKE '%cache_result%' AND document LIKE '%\"kind\":\"memory\"%' LIMIT 1")
+    fleet.ask("INSERT INTO $findings SELECT day, 7, host, labels, 2, start_ns, end_ns, '[1' FROM $findings WHERE id = 1")
+    fleet.ask("INSERT INTO $judgements SELECT day, 7, host, labels, start_ns, end_ns, [1, 2], [] FROM $findings WHERE id = 1")
+    leak, = (one for one in findings(fleet) if one["function"] == "cache_result" and one["kind"] == "memory")
+    assert sorted(one["host"] for one in leak["hosts"]) == ["web-1", "web-2\\x0a"]
+    text = why(fleet, "command:indexer").out
+    assert re.search(r"Hosts +1 of 2: web-1\.\n.*indexer.*\n.*update_index", text) and "1 findings on the server" in text
+    assert [one["function"] for one in findings(fleet, "label:role=db")] == ["cache_result"]
+    assert " Hosts: 2 of 2: " in why(fleet, "--check", "shop*", status=1).out
+    refused(why(fleet, "host:none", status=1), "none of those hosts")
+
+
+@pytest.mark.skipif(not SERVER, reason="needs the package clickhouse-server")
+def test_an_incident_that_outlasts_a_push_is_one_finding(staged, servers):  # noqa: F811
+    fleet = Fleet(servers[0])
+    fleet.push(staged.session)
+    once = findings(fleet)
+    # The server is made to look as if the last five seconds had come after the first push.
+    fleet.ask("CREATE TABLE $earlier AS $judgements")
+    fleet.ask("INSERT INTO $earlier SELECT day, session, host, labels, start_ns, end_ns - 5000000000, found, replaces "
+              "FROM $judgements")
+    for sql in ("DROP TABLE $judgements", "RENAME TABLE $earlier TO $judgements", "TRUNCATE TABLE $batches"):
+        fleet.ask(sql)
+    fleet.push(staged.session)
+    assert findings(fleet) == once and fleet.ask("SELECT sum(length(replaces)) FROM $judgements") != "0"

@@ -2,6 +2,7 @@
  * Writes pprof's gzipped protocol buffer. Concatenated messages parse as one merged message, so
  * each string, location and sample is written as soon as it is made.
  */
+#include "libformat/export/place_lines.h"
 #include "libformat/export/pprof.pb-c.h"
 #include "libformat/export/writers.h"
 #include "libpp/views/caveats.h"
@@ -24,6 +25,9 @@ struct function {
 struct writer {
 	struct op_profile *profile;
 	FILE *out;
+	bool weighs_resources_only;
+	OP_VEC(size_t)
+	weight_columns; /* Each event's. Its samples are in the one before, if anywhere. */
 	z_stream gzip;
 	struct op_buffer packed; /* Encoded messages that are not compressed yet. */
 	OP_VEC(const char *) strings;
@@ -115,48 +119,24 @@ static uint64_t function_id(struct writer *writer, const char *name, const char 
 	return function.id;
 }
 
-/* A location's lines go from the innermost inlined function out to the one that has a symbol. */
 static void put_location(struct writer *writer, uint64_t id, uint32_t image, uint64_t offset)
 {
 	struct op_profile *profile = writer->profile;
-	struct op_image *opened = op_profile_open_image(profile, image);
-	struct op_place place = op_profile_place(profile, image, offset);
-	struct op_inline chain[OP_MOST_INLINES];
-	uint32_t symbols[OP_MOST_INLINES + 1];
+	struct op_place_line found[OP_MOST_INLINES + 1];
 	Pprof__Line lines[OP_MOST_INLINES + 1], *pointers[OP_MOST_INLINES + 1];
 	Pprof__Location location = PPROF__LOCATION__INIT;
-	uint64_t address = op_profile_address(profile, image, offset);
-	size_t inlined = address == OP_NO_ADDRESS ? 0 : op_image_inlines(opened, place, chain);
 
-	op_profile_symbols_at(profile, image, offset, symbols);
-	struct op_location at = profile->images.at[image].role == OP_NATIVE_CODE
-					? op_image_location(opened, place, address)
-					: op_profile_location(profile, symbols[0], address);
-
-	if (address == OP_NO_ADDRESS) /* pprof tells functions apart by their files too. */
-		at.file = op_profile_symbol_location(profile, symbols[0]).file;
-	for (size_t i = 0; i <= inlined; i++) {
-		OP_AUTO_FREE char *name =
-			i < inlined ? op_demangle(chain[i].name, profile->query->naming.demangle)
-				    : NULL;
-		uint32_t start_line =
-			(i < inlined ? chain[i].declared
-				     : op_profile_symbol_location(profile, symbols[0]))
-				.line;
-
+	location.n_line = op_lines_of_place(profile, image, offset, found);
+	for (size_t i = 0; i < location.n_line; i++) {
 		pprof__line__init(pointers[i] = &lines[i]);
-		lines[i].function_id = function_id(
-			writer, name ? name : op_profile_symbol_name(profile, symbols[0]), at.file,
-			start_line);
-		lines[i].line = at.line;
-		if (i < inlined)
-			at = chain[i].called_from;
+		lines[i].function_id =
+			function_id(writer, found[i].function, found[i].file, found[i].start_line);
+		lines[i].line = found[i].line;
 	}
 	location.id = id;
 	location.mapping_id = mapping_id(writer, profile->images.at[image].shown_as);
 	location.address =
 		location.mapping_id << MAPPING_BITS | (offset & ((1ULL << MAPPING_BITS) - 1));
-	location.n_line = inlined + 1;
 	location.line = pointers;
 	PUT_ONE(writer, location, &location);
 }
@@ -210,6 +190,12 @@ static void make_labels(struct writer *writer, struct labels *labels,
 	}
 }
 
+static bool has_samples(const struct writer *writer, uint32_t event)
+{
+	return !writer->weighs_resources_only ||
+	       !op_is_resource(writer->profile->events.at[event].info.kind);
+}
+
 static void put_samples(struct writer *writer, const bool *is_shown)
 {
 	struct op_profile *profile = writer->profile;
@@ -219,7 +205,8 @@ static void put_samples(struct writer *writer, const bool *is_shown)
 
 	OP_EACH (row, profile->rows) {
 		const struct op_profile_context *context = &profile->contexts.at[row->context];
-		int64_t *own = values + 2 * (size_t)context->event;
+		int64_t *weight = values + writer->weight_columns.at[context->event];
+		int64_t *samples = has_samples(writer, context->event) ? weight - 1 : weight;
 		Pprof__Sample sample = PPROF__SAMPLE__INIT;
 
 		if (!is_shown[row->symbol])
@@ -238,17 +225,17 @@ static void put_samples(struct writer *writer, const bool *is_shown)
 						    profile->nodes.at[number - 1].offset);
 			OP_PUSH(stack, writer->location_of_node[number]);
 		}
-		own[0] = (int64_t)row->samples;
-		own[1] = (int64_t)row->weight;
+		*samples = (int64_t)row->samples;
+		*weight = (int64_t)row->weight;
 		sample = (Pprof__Sample){ sample.base,
 					  stack.len,
 					  stack.at,
-					  2 * profile->events.len,
+					  writer->weight_columns.at[profile->events.len - 1] + 1,
 					  values,
 					  labels[row->context].count,
 					  labels[row->context].pointers };
 		PUT_ONE(writer, sample, &sample);
-		own[0] = own[1] = 0;
+		*samples = *weight = 0;
 	}
 }
 
@@ -258,9 +245,7 @@ static Pprof__ValueType weight_type(struct writer *writer, uint32_t event)
 	Pprof__ValueType type = PPROF__VALUE_TYPE__INIT;
 
 	type.type = string_id(writer, info->name);
-	type.unit = string_id(writer, info->unit == OP_UNIT_NANOSECONDS ? "nanoseconds"
-				      : info->unit == OP_UNIT_BYTES	? "bytes"
-									: "count");
+	type.unit = string_id(writer, op_weight_unit(info));
 	return type;
 }
 
@@ -277,6 +262,7 @@ static void put_head(struct writer *writer)
 	struct op_profile *profile = writer->profile;
 	uint32_t first = op_columns_single_event(profile, NULL);
 	Pprof__Profile head = PPROF__PROFILE__INIT;
+	size_t columns = 0;
 
 	string_id(writer, "");
 	for (uint32_t i = 0; i < profile->events.len; i++) {
@@ -287,7 +273,10 @@ static void put_head(struct writer *writer)
 				 samples = { weight.base, string_id(writer, name),
 					     string_id(writer, "count") };
 
-		PUT_ONE(writer, sample_type, &samples);
+		if (has_samples(writer, i))
+			PUT_ONE(writer, sample_type, &samples);
+		columns += 1 + has_samples(writer, i);
+		OP_PUSH(writer->weight_columns, columns - 1);
 		PUT_ONE(writer, sample_type, &weight);
 	}
 	Pprof__ValueType period_type = weight_type(writer, first);
@@ -312,7 +301,7 @@ struct op_error *op_write_pprof(const struct op_report *report)
 {
 	struct op_profile *profile = report->profile;
 	OP_AUTO_FREE bool *is_shown = op_symbols_reaching(profile, report->threshold);
-	struct writer writer = { profile, report->out,
+	struct writer writer = { profile, report->out, report->weighs_resources_only,
 				 .mapping_of_image =
 					 op_alloc(profile->images.len, sizeof(uint64_t)),
 				 .location_of_node =
@@ -331,7 +320,8 @@ struct op_error *op_write_pprof(const struct op_report *report)
 				writer.places.at,	  writer.functions.at,
 				writer.comments.at,	  writer.string_index.slots,
 				writer.place_index.slots, writer.function_index.slots,
-				writer.mapping_of_image,  writer.location_of_node };
+				writer.mapping_of_image,  writer.location_of_node,
+				writer.weight_columns.at };
 
 	for (size_t i = 0; i < OP_LEN(owned); i++)
 		free(owned[i]);

@@ -157,8 +157,10 @@ void op_write_stats_text(const struct op_stat_report *report)
 		widen(&layout, &summary);
 	if (!report->no_header) {
 		op_put_owned_line(report->out, "",
-				  op_format("%s: %u CPUs, Linux %s", machine->host,
-					    machine->cpu_count, machine->kernel_release));
+				  stats->profile->is_named
+					  ? op_strdup(machine->host)
+					  : op_format("%s: %u CPUs, Linux %s", machine->host,
+						      machine->cpu_count, machine->kernel_release));
 		op_profile_explain_span(stats->profile,
 					&(struct op_notes){ put_heading, report->out });
 		put_line(&layout, NULL);

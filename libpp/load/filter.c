@@ -59,24 +59,17 @@ static op_term_set matches_of(struct op_filter *filter, struct op_code_id code, 
 	return known->terms;
 }
 
-/* Samples that were recorded without their process still tell its program and its cgroup. */
 static struct op_process_info process_of(struct op_filter *filter, const struct op_tables *tables,
 					 const struct op_context *labels)
 {
-	struct op_process_info process = *op_process_at(tables, labels->process - 1);
+	struct op_process_info process =
+		labels->process && labels->process <= tables->processes.len
+			? tables->processes.at[labels->process - 1]
+			: op_guess_process(tables->images.at[labels->application].path,
+					   tables->texts.at[labels->cgroup],
+					   &filter->profile->strings);
 
 	process.pid = labels->tgid == OP_MERGED ? process.pid : labels->tgid;
-	if (labels->process && labels->process <= tables->processes.len)
-		return process;
-	process.name = op_base_name(tables->images.at[labels->application].path);
-	process.cgroup = tables->texts.at[labels->cgroup];
-	OP_AUTO_FREE char *container = op_cgroup_container(process.cgroup);
-
-	if (container && strlen(container) == OP_CONTAINER_ID_LENGTH)
-		container[OP_SHORT_ID_LENGTH] = '\0';
-	if (*process.cgroup)
-		process.container =
-			op_strings_add(&filter->profile->strings, container ? container : "");
 	return process;
 }
 

@@ -612,7 +612,8 @@ struct op_error *op_profile_load(const struct op_query *query, struct op_profile
 		OP_TRY(op_profile_symbolize(profile));
 	size_t rows = profile->rows.len;
 
-	op_net_memory(profile);
+	if (!query->select.keeps_given_back)
+		op_net_memory(profile);
 	if (rows && !profile->rows.len && query->group.samples == OP_SAMPLES_NEEDED &&
 	    !query->tap.group)
 		OP_TRY(explain_no_amounts(profile));

@@ -18,6 +18,9 @@ void op_history_deinit(struct op_history *history)
 {
 	OP_EACH (metrics, history->intervals)
 		op_metrics_deinit(metrics);
+	OP_EACH (host, history->hosts)
+		op_metrics_deinit(&host->metrics);
+	free(history->hosts.at);
 	free(history->intervals.at);
 	free(history->processes.at);
 	free(history->happenings.at);

@@ -16,6 +16,12 @@ struct op_happened {
 	uint32_t interval;
 };
 
+/* One host of a fleet in one interval. Its one subject is a machine that is named for the host. */
+struct op_host_metrics {
+	struct op_metrics metrics;
+	uint32_t interval;
+};
+
 /* A zeroed history is empty. */
 struct op_history {
 	/*
@@ -24,6 +30,9 @@ struct op_history {
 	 * query joins processes, such a subject is named for its group instead.
 	 */
 	OP_VEC(struct op_metrics) intervals;
+	/* A fleet has these instead, in order of interval, since each host has its own measured
+	 * time. */
+	OP_VEC(struct op_host_metrics) hosts;
 	OP_VEC(struct op_process_info) processes;
 	/* They are in order of interval, and then of time. */
 	OP_VEC(struct op_happened) happenings;

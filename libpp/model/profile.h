@@ -113,7 +113,7 @@ struct op_profile_context {
 	uint32_t cpu, tgid, tid; /* Each is OP_MERGED unless it is kept apart. */
 	uint32_t interval;	 /* Its position in `intervals`, or 0 if there is no timeline. */
 	uint16_t reason, cut;	/* enum op_reason and enum op_cut; set only with OP_DEPTH_STACKS. */
-	uint16_t is_given_back; /* Only while loading: its rows are to be subtracted. */
+	uint16_t is_given_back; /* Its rows are to be subtracted; see `keeps_given_back`. */
 	uint16_t is_folded; /* Its rows have the marker [folded]. It too is set only with stacks. */
 	struct op_access access; /* It is set only in a profile by data address. */
 	const char

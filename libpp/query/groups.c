@@ -6,6 +6,21 @@ const char *const op_group_keys[OP_GROUP_KEYS + 1] = { "cgroup", "host", "proces
 						       "user",	 "unit", "container", "job",
 						       "reason", "file", "waker" };
 
+struct op_process_info op_guess_process(const char *program, const char *cgroup,
+					struct op_strings *strings)
+{
+	struct op_process_info process = op_unknown_process;
+	OP_AUTO_FREE char *container = op_cgroup_container(cgroup);
+
+	process.name = op_base_name(program);
+	process.cgroup = cgroup;
+	if (container && strlen(container) == OP_CONTAINER_ID_LENGTH)
+		container[OP_SHORT_ID_LENGTH] = '\0';
+	if (*cgroup)
+		process.container = op_strings_add(strings, container ? container : "");
+	return process;
+}
+
 char *op_group_of_process(const struct op_process_info *process, enum op_group_key key)
 {
 	char *unit;

@@ -3,6 +3,7 @@
 
 #include "libdb/format/process.h"
 #include "libpp/query/spec.h"
+#include "libutil/intern.h"
 
 /*
  * The keys from OP_KEY_PROCESS on are in the order of their tags. Those before OP_PROCESS_KEYS are
@@ -32,6 +33,12 @@ extern const char *const op_group_keys[OP_GROUP_KEYS + 1];
 #define OP_NO_GROUP "[none]" /* The unit or the container of a process that is in none. */
 #define OP_POOL_SUFFIX "[*]" /* It takes the place of the PID in "nginx[1234]". */
 
+/*
+ * Returns what samples with no recorded process still tell of it, by their program and cgroup. The
+ * result borrows those two, and any other string belongs to `strings`.
+ */
+struct op_process_info op_guess_process(const char *program, const char *cgroup,
+					struct op_strings *strings);
 /*
  * Returns the name of the process's group. The key is not OP_KEY_HOST. The caller frees the name.
  */

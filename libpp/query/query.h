@@ -39,6 +39,7 @@ struct op_selection {
 	bool takes_all_sets;	/* With no session: term, read the saved sets too. */
 	bool with_branches;	/* Select branch records even if no event: term names them. */
 	bool with_resources;	/* The same, for memory, io, sync and wait. */
+	bool keeps_given_back;	/* Memory that was given back stays in rows of its own. */
 	bool exclude_dependent; /* Leave out the libraries and kernel code under an application. */
 	struct op_list include_symbols, exclude_symbols;
 	/* Keep the rows that those two lists refuse, because a call graph needs their stacks. */

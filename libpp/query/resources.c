@@ -85,6 +85,14 @@ bool op_takes_unnamed_event(const struct op_query *query, const struct op_header
 	       (event->kind != OP_EVENT_SYNC || !op_header_has_kind(header, OP_EVENT_IO));
 }
 
+bool op_takes_unnamed_kind(const struct op_query *query, enum op_event_kind kind)
+{
+	enum op_event_kind implied = implied_kind(query);
+
+	return implied != OP_EVENT_KINDS ? kind == implied
+					 : !op_is_resource(kind) || query->select.with_resources;
+}
+
 const char *op_resource_label(const struct op_tables *tables, const struct op_context *labels,
 			      enum op_group_key key)
 {

@@ -24,6 +24,8 @@ bool op_may_select_resources(const struct op_query *query);
 /* Whether a query that names no event takes this event of the header. */
 bool op_takes_unnamed_event(const struct op_query *query, const struct op_header *header,
 			    const struct op_event_info *event);
+/* The same for a fleet, which is taken to have every kind of event. */
+bool op_takes_unnamed_kind(const struct op_query *query, enum op_event_kind kind);
 /* Returns the value of a key from OP_KEY_REASON on, which is borrowed. */
 const char *op_resource_label(const struct op_tables *tables, const struct op_context *labels,
 			      enum op_group_key key);

@@ -265,7 +265,14 @@ const struct op_stat_column *const op_stat_figures[OP_OF_PROCESS + 1] = {
 	machine, cpu, disk, net, filesystem, cgroup, process
 };
 
+const struct op_stat_column op_stat_host_before[] = {
+	{ "cpu_percent", "cpu%", OP_STAT_CPU_SHARE, OP_STYLE_PERCENT,
+	  .metrics = BIT(OP_CPU_USER) | BIT(OP_CPU_SYSTEM) | BIT(OP_CPU_INTERRUPT) },
+	{ 0 },
+};
+
 const char *const op_stat_orders[OP_OF_PROCESS + 1] = {
+	[OP_OF_MACHINE] = "cpu_percent", /* It is for the hosts of a fleet. */
 	[OP_OF_CPU] = "cpu",
 	[OP_OF_DISK] = "busy_percent",
 	[OP_OF_NET] = "received_bytes",

@@ -58,3 +58,5 @@ extern const struct op_stat_column *const op_stat_figures[OP_OF_PROCESS + 1];
 extern const struct op_stat_column op_stat_process_before[], op_stat_process_after[];
 /* The name of the column by which a table of each kind is sorted unless the user chooses. */
 extern const char *const op_stat_orders[OP_OF_PROCESS + 1];
+/* In a table of a fleet's hosts, these come before the machine's figures. */
+extern const struct op_stat_column op_stat_host_before[];

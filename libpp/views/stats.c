@@ -31,8 +31,9 @@ void op_stats_choose_columns(struct op_stats *stats, const struct op_query *quer
 	static const char *const names[OP_OF_PROCESS] = { NULL,	       "cpu",	     "disk",
 							  "interface", "filesystem", "cgroup" };
 	bool is_by_process = stats->kind == OP_OF_PROCESS && !query->group.joins_processes;
-	const char *name =
-		stats->kind == OP_OF_PROCESS ? op_group_keys[query->group.key] : names[stats->kind];
+	const char *name = stats->kind == OP_OF_PROCESS ? op_group_keys[query->group.key]
+			   : query->group.hosts_apart	? "host"
+							: names[stats->kind];
 
 	if (query->group.has_timeline) {
 		OP_PUSH(stats->columns, { is_by_process ? "interval_start" : "start", "from",
@@ -51,6 +52,8 @@ void op_stats_choose_columns(struct op_stats *stats, const struct op_query *quer
 			    (const struct op_stat_column[]){ { name, .source = OP_STAT_NAME },
 							     { "name", .source = OP_STAT_NAME },
 							     { 0 } });
+	if (query->group.hosts_apart)
+		add_columns(stats, op_stat_host_before);
 	add_columns(stats, op_stat_figures[stats->kind]);
 	if (is_by_process)
 		add_columns(stats, op_stat_process_after);
@@ -266,6 +269,20 @@ static void sort_from(struct op_stats *stats, size_t first, const struct op_stat
 			compare_rows, &direction);
 }
 
+/* Sorts the rows from `first` on, and keeps the top ones. Returns where the next rows will start.
+ */
+static size_t rank_from(struct op_stats *stats, size_t first, const struct op_stat_column *order,
+			bool is_reversed, size_t top)
+{
+	if (order)
+		sort_from(stats, first, order, is_reversed);
+	if (top && stats->rows.len > first + top) {
+		stats->rows_left_out += stats->rows.len - first - top;
+		stats->rows.len = first + top;
+	}
+	return stats->rows.len;
+}
+
 /* The machine has one row in each interval, so those are sorted together. */
 void op_stats_make_rows(struct op_stats *stats, const struct op_stat_column *order,
 			bool is_reversed, size_t top)
@@ -274,25 +291,24 @@ void op_stats_make_rows(struct op_stats *stats, const struct op_stat_column *ord
 	bool is_machine = stats->kind == OP_OF_MACHINE;
 	size_t first = 0;
 
-	if (!order)
-		order = is_machine && !is_reversed
-				? NULL
-				: column_called(stats,
-						is_machine ? "start" : op_stat_orders[stats->kind]);
+	if (!order && (!is_machine || is_reversed || history->hosts.len))
+		order = column_called(stats, is_machine && !history->hosts.len
+						     ? "start"
+						     : op_stat_orders[stats->kind]);
 	for (uint32_t i = 0; i < history->intervals.len; i++) {
 		OP_EACH (subject, history->intervals.at[i].subjects)
 			if (subject->key.kind == stats->kind)
 				OP_PUSH(stats->rows,
 					{ &history->intervals.at[i], subject, .interval = i });
-		if (is_machine && i + 1 < history->intervals.len)
-			continue;
-		if (order)
-			sort_from(stats, first, order, is_reversed);
-		if (top && stats->rows.len > first + top) {
-			stats->rows_left_out += stats->rows.len - first - top;
-			stats->rows.len = first + top;
-		}
-		first = stats->rows.len;
+		if (!is_machine || i + 1 == history->intervals.len)
+			first = rank_from(stats, first, order, is_reversed, top);
+	}
+	OP_EACH (host, history->hosts) {
+		OP_PUSH(stats->rows,
+			{ &host->metrics, host->metrics.subjects.at, .interval = host->interval });
+		if (host + 1 == history->hosts.at + history->hosts.len ||
+		    host[1].interval != host->interval)
+			first = rank_from(stats, first, order, is_reversed, top);
 	}
 }
 

@@ -78,8 +78,9 @@ static struct op_error *check_combinations(const struct flags *flags, const stru
 		return op_remedy(op_fail("--interval needs --follow"), "add it");
 	if (flags->host && !*op_last_value(flags->host))
 		return op_remedy(op_fail("--host is empty"), "give a name, or leave it out");
-	return job->is_pyroscope && (flags->init || flags->expire)
-		       ? op_cli_conflict("--protocol=pyroscope",
+	return job->collector && (flags->init || flags->expire)
+		       ? op_cli_conflict(job->collector == &otlp ? "--protocol=otlp"
+								 : "--protocol=pyroscope",
 					 flags->init ? "--init" : "--expire")
 		       : NULL;
 }
@@ -97,13 +98,15 @@ static char *usual_state_dir(void)
 static struct op_error *interpret(const struct flags *flags, struct job *job,
 				  const struct op_list *words)
 {
-	static const char *const protocols[] = { "clickhouse", "pyroscope", NULL };
+	static const char *const protocols[] = { "clickhouse", "pyroscope", "otlp", NULL };
+	const struct collector *const collectors[] = { NULL, &pyroscope, &otlp };
 	unsigned protocol = 0;
 
 	if (flags->protocol)
 		OP_TRY(op_cli_choose("protocol", op_last_value(flags->protocol), protocols,
 				     &protocol));
-	job->is_pyroscope = protocol;
+	job->collector = collectors[protocol];
+	job->queue.cargo = OP_CARRIES_RESOURCES;
 	OP_TRY(check_combinations(flags, job, words));
 	for (char **label = flags->labels; label && *label; label++)
 		OP_TRY(add_label(&job->labels, *label));
@@ -157,14 +160,14 @@ int main(int argc, char **argv)
 		OP_SWITCH("follow", 'f', flags.follow, "keep sending, and outlast any outage"),
 		OP_VALUE("interval", '\0', flags.interval, "SECONDS", "how often (300)"),
 		OP_SWITCH("status", '\0', flags.status, "say how far behind it is"),
-		OP_SWITCH("init", '\0', flags.init, "create the tables"),
+		OP_SWITCH("init", '\0', flags.init, "create the tables, or add a newer schema's"),
 		OP_VALUE("cluster", '\0', flags.cluster, "NAME", "over this cluster's shards"),
 		OP_VALUE("ttl", '\0', flags.ttl, "DAYS", "how long they keep samples (30)"),
 		OP_SWITCH("expire", '\0', flags.expire,
 			  "remove older days, on a server before version 20"),
-		OP_VALUE("protocol", '\0', flags.protocol, "NAME", "clickhouse or pyroscope"),
+		OP_VALUE("protocol", '\0', flags.protocol, "NAME", "clickhouse, pyroscope or otlp"),
 		OP_VALUE("state-dir", '\0', flags.state_dir, "DIR",
-			 "where it keeps its place, for Pyroscope"),
+			 "where it keeps its place, for pyroscope and otlp"),
 		OP_VALUE("credentials", '\0', flags.credentials, "FILE",
 			 "with the lines user=NAME and password=SECRET"),
 		OP_VALUE("ca-file", '\0', flags.ca_file, "FILE",

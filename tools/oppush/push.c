@@ -3,7 +3,6 @@
 
 #include "libutil/when.h"
 
-#include <errno.h>
 #include <sys/random.h>
 
 #define MOST_TRIES 4 /* without --follow */
@@ -16,8 +15,14 @@ static struct op_error *ask(struct job *job, bool locks)
 	struct op_receipt *receipt = &job->receipt;
 
 	OP_TRY(op_queue_survey(&job->queue, locks));
-	return job->is_pyroscope ? pyroscope_ask(job, receipt)
-				 : op_sender_ask(&job->sender, &job->queue, receipt);
+	if (job->collector)
+		return collector_ask(job, receipt);
+	OP_TRY(op_sender_ask(&job->sender, &job->queue, receipt));
+	if (job->server.schema < OP_FLEET_SCHEMA && !job->has_warned_of_schema)
+		op_say(stderr, "oppush: note: the server has no tables for metrics, findings, "
+			       "memory, I/O and waits; " OP_FLEET_MIGRATION_REMEDY);
+	job->has_warned_of_schema = true;
+	return NULL;
 }
 
 /* Sets `*sent` to the number of windows in it. */
@@ -29,12 +34,12 @@ static struct op_error *push_round(struct job *job, uint64_t *sent)
 	OP_TRY(ask(job, true));
 	OP_TRY(op_round_plan(&round, &job->queue));
 	if (!round.end)
-		return NULL;
+		return job->collector ? NULL : send_findings(job);
 	const struct op_window *first = &round.windows.at[round.first];
 
 	job->receipt.missed += round.missed;
-	OP_TRY(job->is_pyroscope ? pyroscope_send(job, &round, job->receipt)
-				 : op_sender_send(&job->sender, &job->queue, &round));
+	OP_TRY(job->collector ? collector_send(job, &round)
+			      : op_sender_send(&job->sender, &job->queue, &round));
 	const struct op_window *last = &round.windows.at[round.end - 1];
 
 	*sent = last->last_sequence + 1 - OP_MAX(round.before.next, first->first_sequence);
@@ -99,7 +104,7 @@ static struct op_error *push_all(struct job *job, bool persists, uint64_t *total
 
 static void expire(struct job *job)
 {
-	if (!job->is_pyroscope)
+	if (!job->collector)
 		op_note_error(&op_to_stderr, op_wrap(op_server_expire(&job->server),
 						     "oppush: warning: old days were not removed"));
 }
@@ -110,11 +115,22 @@ struct op_error *push_once(struct job *job)
 
 	OP_TRY(push_all(job, false, &total));
 	expire(job);
+	total -= OP_MIN(total, job->undelivered);
+	if (job->undelivered) {
+		op_say(stdout, "Sent %" PRIu64 " window%s; %" PRIu64 " more could not be delivered",
+		       total, total == 1 ? "" : "s", job->undelivered);
+		return job->has_posted
+			       ? NULL
+			       : op_remedy(
+					 op_fail("the server took nothing"),
+					 "see its reasons above; new windows will be tried at the "
+					 "next push");
+	}
 	op_say(stdout, "Sent %" PRIu64 " window%s; the server has %s%s", total,
 	       total == 1 ? "" : "s",
 	       job->receipt.until_wall_ns ? "this history until " : "none of this history",
 	       job->receipt.until_wall_ns ? op_time_text(job->receipt.until_wall_ns).text : "");
-	if (!job->receipt.until_wall_ns && !job->is_pyroscope)
+	if (!job->receipt.until_wall_ns && !job->collector)
 		op_say(stderr, "note: only closed windows of the last %" PRIu64 " days are sent",
 		       job->server.ttl_days);
 	return NULL;

@@ -6,6 +6,7 @@
 #include "libpp/views/caveats.h"
 #include "libutil/when.h"
 
+#include <strings.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 
@@ -16,11 +17,12 @@ static const struct op_tool tool = {
 	.name = "opstat",
 	.synopsis = "[FLAG]... [TAG:VALUE]...\n"
 		    "Tags: process command user unit container job cgroup cpu\n"
-		    "      session archive since until",
+		    "      session archive since until; with --from, host label",
 	.examples = "  opstat --since=02:00 --until=04:00         the machine, row by row\n"
 		    "  opstat --since=03:00 --until=+10m --by=job  who used the CPU\n"
 		    "  opstat --since=1d --by=process --sort=peak  who held the most memory\n"
-		    "  opstat --since=1d --interval=1h unit:nginx --by=unit\n",
+		    "  opstat --since=1d --interval=1h unit:nginx --by=unit\n"
+		    "  opstat --from=URL --since=1h --sort=p:io    the fleet's hosts, ranked\n",
 };
 
 struct flags {
@@ -37,6 +39,21 @@ struct request {
 	const struct op_stat_column *order;
 	uint64_t top;
 };
+
+static struct op_error *choose_hosts(const struct flags *flags, struct request *request)
+{
+	struct op_grouping *by = &request->args.query.group;
+
+	if (flags->by && strcasecmp(op_last_value(flags->by), "host") != 0 &&
+	    strcasecmp(op_last_value(flags->by), "machine") != 0)
+		return op_remedy(op_fail("a fleet has only the metrics of whole hosts"),
+				 "leave --by out; opreport --from --group-by=unit or job shows who "
+				 "used the CPU");
+	*by = (struct op_grouping){ .hosts_apart = true,
+				    .metrics = 1U << OP_OF_MACHINE,
+				    .samples = OP_SAMPLES_UNREAD };
+	return NULL;
+}
 
 static struct op_error *choose_table(const struct flags *flags, struct request *request)
 {
@@ -81,12 +98,15 @@ static struct op_error *check_terms(const struct request *request)
 	const struct op_term *terms = request->args.query.select.spec.terms;
 
 	for (enum op_tag tag = 0; tag < OP_TAG_SESSION; tag++)
-		if (terms[tag].text && !applies(tag, request->stats.kind))
+		if (terms[tag].text &&
+		    !(request->args.from ? tag == OP_TAG_HOST || tag == OP_TAG_LABEL
+					 : applies(tag, request->stats.kind)))
 			return op_remedy(
 				op_fail("'%s' selects nothing in this table", terms[tag].text),
-				"select processes by process:, command:, user:, unit:, container: "
-				"or job:, "
-				"and give times with --since and --until");
+				"select %s, and give times with --since and --until",
+				request->args.from ? "hosts by host: or label:"
+						   : "processes by process:, command:, user:, "
+						     "unit:, container: or job:");
 	if (terms[OP_TAG_ARCHIVE].values.len > 1)
 		return op_remedy(op_fail("the metrics of several archives cannot be added up"),
 				 "give one archive at a time");
@@ -100,7 +120,7 @@ static struct op_error *choose_interval(const struct flags *flags, struct reques
 	struct op_grouping *by = &request->args.query.group;
 	const char *text = op_last_value(flags->interval);
 
-	by->has_timeline = text || request->stats.kind == OP_OF_MACHINE;
+	by->has_timeline = text || (request->stats.kind == OP_OF_MACHINE && !by->hosts_apart);
 	if (!text || op_same_text(text, "auto") ||
 	    (op_parse_duration(text, OP_SECOND, &by->interval_ns) && by->interval_ns >= OP_SECOND))
 		return NULL;
@@ -135,12 +155,12 @@ static struct op_error *interpret(const struct flags *flags, struct request *req
 	if (flags->format)
 		OP_TRY(op_cli_choose("format", op_last_value(flags->format), formats, &format));
 	request->format = format;
-	OP_TRY(choose_table(flags, request));
+	OP_TRY(request->args.from ? choose_hosts(flags, request) : choose_table(flags, request));
 	OP_TRY(check_terms(request));
 	OP_TRY(choose_interval(flags, request));
 	request->stats.command_lines = !flags->no_command_lines;
 	op_stats_choose_columns(&request->stats, query);
-	if (format == TEXT && request->stats.kind >= OP_OF_CGROUP)
+	if (format == TEXT && (request->stats.kind >= OP_OF_CGROUP || query->group.hosts_apart))
 		request->top = query->group.has_timeline ? TEXT_ROWS_IN_AN_INTERVAL : TEXT_ROWS;
 	if (flags->top)
 		OP_TRY(op_cli_number("top", op_last_value(flags->top), 0, UINT32_MAX,
@@ -179,10 +199,11 @@ static struct op_error *run(const struct flags *flags, struct request *request)
 	OP_TRY(stats->rows.len ? NULL : explain_no_rows(request));
 	OP_TRY(op_cli_redirect(op_last_value(flags->output_file)));
 	ioctl(STDOUT_FILENO, TIOCGWINSZ, &terminal);
-	writers[request->format](&(struct op_stat_report){
-		stats, stdout, flags->no_header, flags->peak,
-		stats->kind != OP_OF_MACHINE || !(request->order || flags->reverse),
-		terminal.ws_col });
+	writers[request->format](
+		&(struct op_stat_report){ stats, stdout, flags->no_header, flags->peak,
+					  stats->kind != OP_OF_MACHINE || request->args.from ||
+						  !(request->order || flags->reverse),
+					  terminal.ws_col });
 	fflush(stdout);
 	op_stats_explain(stats, &op_to_stderr);
 	if (stats->rows_left_out && !flags->top)
@@ -219,12 +240,13 @@ int main(int argc, char **argv)
 		OP_VALUE("output-file", 'o', flags.output_file, "FILE", "write the table here"),
 		OP_SWITCH("no-header", 'n', flags.no_header, "leave the headings out"),
 		OP_PLACE_OPTIONS(request.args.place, "the service's, or else as for opreport"),
+		OP_FROM_OPTION(request.args),
 		POPT_TABLEEND
 	};
 	OP_AUTO_LIST struct op_list words = { 0 };
 	struct op_error *err = op_cli_parse(&tool, argc, argv, options, &words);
 
-	request.args.prefers_history = true;
+	request.args.prefers_history = request.args.takes_fleet = true;
 	if (!err)
 		err = interpret(&flags, &request, &words);
 	if (!err)

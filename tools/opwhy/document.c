@@ -13,7 +13,7 @@ static json_t *owned(char *text)
 	return value;
 }
 
-static json_t *texts_of(const struct op_list *list)
+json_t *texts_of(const struct op_list *list)
 {
 	json_t *texts = json_array();
 
@@ -179,8 +179,16 @@ json_t *make_document(const struct subject *subject, const struct answer *answer
 	const struct op_evidence *evidence = &answer->evidence;
 	json_t *findings = json_array(), *usual = json_array();
 
-	OP_EACH (finding, answer->findings)
-		json_array_append_new(findings, finding_json(subject, evidence, finding));
+	OP_EACH (finding, answer->findings) {
+		struct op_time_range span = time_of(evidence, finding->steps);
+		json_t *item = finding_json(subject, evidence, finding);
+
+		if (subject->is_for_fleet)
+			op_json_joined(item, json_pack("{sI sI}", "start_ns",
+						       op_json_int(span.from_wall_ns), "end_ns",
+						       op_json_int(span.until_wall_ns)));
+		json_array_append_new(findings, item);
+	}
 	OP_EACH (finding, answer->usual) {
 		OP_AUTO_FREE char *symptom = op_describe_symptom(evidence, finding);
 		const char *culprit =

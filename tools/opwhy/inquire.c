@@ -4,7 +4,6 @@
 #include "libutil/when.h"
 #include "tools/opwhy/opwhy.h"
 
-#define CHECK_NS (15 * OP_MINUTE)
 #define LEAST_BASELINE_NS (30 * OP_MINUTE)
 #define BASELINE_LENGTHS 4
 #define EARLIER_DAYS 3
@@ -267,13 +266,14 @@ static struct op_error *choose_period(const struct subject *subject, struct aski
 	start_ns = OP_MAX(start_ns, extent.stored.from_wall_ns);
 	uint64_t length_ns = end_ns - start_ns;
 
-	*look = (struct look){ { start_ns, end_ns },
-			       extent.stored,
-			       OP_MAX(OP_MIN(BASELINE_LENGTHS * length_ns,
-					     OP_MAX(OP_HOUR, length_ns / 32)),
-				      LEAST_BASELINE_NS),
-			       extent.asked.from_wall_ns && length_ns <= 2 * OP_HOUR,
-			       extent.samples_a_second };
+	*look = (struct look){
+		{ start_ns, end_ns },
+		extent.stored,
+		OP_MAX(OP_MIN(BASELINE_LENGTHS * length_ns, OP_MAX(OP_HOUR, length_ns / 32)),
+		       LEAST_BASELINE_NS),
+		extent.asked.from_wall_ns && length_ns <= 2 * OP_HOUR && !subject->is_for_fleet,
+		extent.samples_a_second
+	};
 	return NULL;
 }
 

@@ -11,16 +11,17 @@ static const struct op_tool tool = {
 	.name = "opwhy",
 	.synopsis = "[FLAG]... [PROGRAM] [TAG:VALUE]...\n"
 		    "Tags: process command user unit container job cgroup\n"
-		    "      session archive since until",
+		    "      session archive since until; with --from, host label",
 	.examples = "  opwhy                                  what went wrong in the last day\n"
 		    "  opwhy --since=03:00 --until=03:10      why it was slow then\n"
 		    "  opwhy --since=1h unit:postgresql       why this service was slow\n"
-		    "  opwhy --format=html -o incident.html   one file for a ticket\n",
+		    "  opwhy --format=html -o incident.html   one file for a ticket\n"
+		    "  opwhy --from=URL                       what went wrong across the fleet\n",
 };
 
 struct flags {
 	char **format, **output_file, **top;
-	int check, no_source;
+	int check, no_source, for_fleet;
 };
 
 enum format { TEXT, JSON, HTML, PROMETHEUS };
@@ -39,8 +40,9 @@ static struct op_error *make_subject(const struct op_query_args *args, struct su
 	const char *dir = args->query.origin.session_dir;
 
 	subject->query = args->query;
+	subject->query.select.is_flushed |= subject->is_for_fleet;
 	for (enum op_tag tag = 0; tag < OP_TAG_SESSION; tag++) {
-		if (!terms[tag].text)
+		if (!terms[tag].text || (args->from && (tag == OP_TAG_HOST || tag == OP_TAG_LABEL)))
 			continue;
 		if (!narrows(tag) && (tag != OP_TAG_IMAGE || terms[OP_TAG_COMMAND].text))
 			return op_remedy(op_fail("opwhy does not take '%s'", terms[tag].text),
@@ -54,7 +56,7 @@ static struct op_error *make_subject(const struct op_query_args *args, struct su
 		return op_remedy(op_fail("opwhy reads one history, and finds out by itself what is "
 					 "usual in it"),
 				 "give one session or archive, and the period that was slow");
-	if (!terms[OP_TAG_ARCHIVE].text) {
+	if (!terms[OP_TAG_ARCHIVE].text && !args->from) {
 		OP_AUTO_FREE char *path = op_absolute_path(dir);
 		OP_AUTO_FREE char *flag = op_format("--session-dir=%s", path);
 
@@ -118,10 +120,16 @@ static struct op_error *run(const struct flags *flags, const struct subject *sub
 
 	if (flags->top)
 		OP_TRY(op_cli_number("top", op_last_value(flags->top), 0, UINT32_MAX, &top));
-	OP_TRY(inquire(subject, (struct asking){ is_check, top && !is_check ? top : SIZE_MAX },
-		       &answer));
-	json_auto_t *document = make_document(subject, &answer);
+	struct asking asking = { is_check, top && !is_check ? top : SIZE_MAX };
+	json_auto_t *document = NULL;
 
+	if (subject->query.origin.fleet_url && format == HTML)
+		return op_remedy(op_cli_conflict("--from", "--format=html"),
+				 "make the page on a host that the text names");
+	OP_TRY(subject->query.origin.fleet_url ? ask_fleet(subject, asking, &document)
+					       : inquire(subject, asking, &answer));
+	if (!document)
+		document = make_document(subject, &answer);
 	OP_TRY(op_cli_redirect(op_last_value(flags->output_file)));
 	if (format == HTML)
 		return write_page(subject, &answer,
@@ -142,7 +150,9 @@ static struct op_error *run(const struct flags *flags, const struct subject *sub
 
 int main(int argc, char **argv)
 {
-	struct op_query_args args = { .prefers_history = true, .is_quiet = true };
+	struct op_query_args args = { .takes_fleet = true,
+				      .prefers_history = true,
+				      .is_quiet = true };
 	struct flags flags = { 0 };
 	const struct poptOption options[] = {
 		OP_VALUE("since", '\0', args.since, "TIME",
@@ -156,12 +166,14 @@ int main(int argc, char **argv)
 		OP_SWITCH("no-source", '\0', flags.no_source, "leave source text out of the HTML"),
 		OP_VALUE("output-file", 'o', flags.output_file, "FILE", "write the answer here"),
 		OP_PLACE_OPTIONS(args.place, "the service's, or else as for opreport"),
+		OP_FROM_OPTION(args),
+		OP_ALIAS("for-fleet", POPT_ARG_NONE, flags.for_fleet), /* oppush gives it. */
 		POPT_TABLEEND
 	};
 	OP_AUTO_FREE char *command_line = op_cli_command_line(&tool, argc, argv);
 	OP_AUTO_LIST struct op_list words = { 0 };
 	struct op_error *err = op_cli_parse(&tool, argc, argv, options, &words);
-	struct subject subject = { 0 };
+	struct subject subject = { .is_for_fleet = flags.for_fleet };
 	int status = EXIT_SUCCESS;
 
 	if (!err)

@@ -11,7 +11,8 @@ struct subject {
 	struct op_query query;	  /* It has only the terms that choose the session. */
 	struct op_spec narrowing; /* The terms that choose processes. It borrows its strings. */
 	bool is_narrowed;
-	char *arguments; /* What selects the same session on a command line, after a space. */
+	bool is_for_fleet; /* The findings will leave this machine, so they name no file. */
+	char *arguments;   /* What selects the same session on a command line, after a space. */
 };
 
 /* An answer owns everything in it. */
@@ -53,6 +54,8 @@ const char *event_of(enum op_measure measure);
 
 /* inquire.c */
 
+#define CHECK_NS (15 * OP_MINUTE) /* How far back a monitoring check looks. */
+
 struct asking {
 	/* With no period given, it looks at the last minutes and not the last day. */
 	bool is_check;
@@ -75,7 +78,24 @@ static inline struct op_time_range time_of(const struct op_evidence *evidence,
 /* Returns the answer as the document of --format=json, from which every format is written. */
 json_t *make_document(const struct subject *subject, const struct answer *answer);
 
+/* Returns a JSON array of the strings, made safe to print. */
+json_t *texts_of(const struct op_list *list);
+
+/* fleet.c */
+
+/* Makes the same document of what a fleet's hosts have found. The caller owns it. */
+struct op_error *ask_fleet(const struct subject *subject, struct asking asking, json_t **document);
+
 /* output.c */
+
+/* Returns a string member, or NULL. The document's strings are already safe to print. */
+static inline const char *text_of(const json_t *object, const char *key)
+{
+	return json_string_value(json_object_get(object, key));
+}
+
+/* Returns the name of a finding's culprit, or NULL. */
+const char *culprit_of(const json_t *finding);
 
 void write_text(const json_t *document);
 void write_prometheus(const json_t *document);

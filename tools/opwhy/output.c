@@ -6,12 +6,6 @@
 #define DATE_LENGTH 10
 #define TIME_LENGTH 8
 
-/* Returns a string member, or NULL. The document's strings are already safe to print. */
-static const char *text_of(const json_t *object, const char *key)
-{
-	return json_string_value(json_object_get(object, key));
-}
-
 static const char *symptom_of(const json_t *finding)
 {
 	return text_of(json_object_get(finding, "symptom"), "text");
@@ -33,17 +27,19 @@ static void put_lines(const char *indent, const char *title, const json_t *value
 {
 	for (size_t i = 0; i < (json_is_string(value) ? 1 : json_array_size(value)); i++) {
 		const json_t *item = json_is_string(value) ? value : json_array_get(value, i);
+		const char *text =
+			json_is_string(item) ? json_string_value(item) : text_of(item, "text");
 
-		printf("%s%-9s %s\n", indent, i ? "" : title,
-		       json_is_string(item) ? json_string_value(item) : text_of(item, "text"));
+		printf("%s%-9s %s\n", indent, i ? "" : title, text ? text : "");
 	}
 }
 
 void write_text(const json_t *document)
 {
-	static const char *const parts[][2] = { { "Cause", "cause" },	 { "Where", "where" },
-						{ "Limit", "limit" },	 { "Also", "also" },
-						{ "Effect", "victims" }, { "Changed", "changes" } };
+	static const char *const parts[][2] = { { "Hosts", "extent" },	 { "Cause", "cause" },
+						{ "Where", "where" },	 { "Limit", "limit" },
+						{ "Also", "also" },	 { "Effect", "victims" },
+						{ "Changed", "changes" } };
 	const json_t *findings = json_object_get(document, "findings"), *finding;
 	json_int_t left_out = json_integer_value(json_object_get(document, "findings_left_out"));
 	size_t i;
@@ -89,7 +85,7 @@ static int state_of(const json_t *findings)
 	return count_with(findings, "critical") ? 2 : count_with(findings, "warning") ? 1 : 0;
 }
 
-static const char *culprit_of(const json_t *finding)
+const char *culprit_of(const json_t *finding)
 {
 	const json_t *culprit = json_object_get(finding, "culprit");
 
@@ -110,6 +106,8 @@ int write_check(const json_t *document)
 		if (line.len || strcmp(text_of(finding, "severity"), severities[state]) != 0)
 			continue;
 		op_put_format(&line, "%s%s", state ? "" : "Routine: ", symptom_of(finding));
+		if (text_of(finding, "extent"))
+			op_put_format(&line, " Hosts: %s", text_of(finding, "extent"));
 		if (culprit_of(finding))
 			op_put_format(&line, " Culprit: %s", culprit_of(finding));
 		if (text_of(finding, "function"))
@@ -159,6 +157,8 @@ void write_prometheus(const json_t *document)
 		put_label(",", "culprit", culprit_of(finding));
 		put_label(",", "unit", text_of(json_object_get(finding, "culprit"), "unit"));
 		put_label(",", "function", text_of(finding, "function"));
+		if (text_of(finding, "host"))
+			put_label(",", "host", text_of(finding, "host"));
 		printf("} 1\n");
 	}
 }

@@ -214,7 +214,7 @@ static const char *source_of(struct reading *reading, const struct op_descent *d
 	return NULL;
 }
 
-static void descend(struct reading *reading, struct op_clue *clue)
+static void descend(struct reading *reading, const struct subject *subject, struct op_clue *clue)
 {
 	const struct op_episode *episode = &clue->episode;
 	enum op_measure measure = op_measure_of(episode);
@@ -240,6 +240,8 @@ static void descend(struct reading *reading, struct op_clue *clue)
 		descent.stacks.len = 0;
 	clue->where = op_descend(&descent);
 	clue->label = commonest_label(reading, amounts, kind_of(measure) == OP_EVENT_SAMPLED_WAIT);
+	if (subject->is_for_fleet && kind_of(measure) != OP_EVENT_SAMPLED_WAIT)
+		clue->label = NULL;
 	if (clue->where.function)
 		clue->source = source_of(reading, &descent, clue->where.function);
 }
@@ -286,7 +288,7 @@ void read_stacks(const struct subject *subject, struct answer *answer, struct op
 	count = 0;
 	OP_EACH (clue, finding->clues)
 		if (has_stacks(&clue->episode) && count++ < MOST_CLUES)
-			descend(&reading, clue);
+			descend(&reading, subject, clue);
 	for (int side = 0; side < OP_SIDES; side++)
 		op_profile_free(reading.profiles[side]);
 	free(reading.owners.at);
