@@ -50,8 +50,10 @@ OP_NEEDS([xml2], [xmlNewTextWriter], [libxml/xmlwriter.h], [libxml2-dev], [libxm
 OP_NEEDS([elf], [elf_begin], [gelf.h], [libelf-dev], [elfutils-libelf-devel])
 OP_NEEDS([dw], [dwarf_begin_elf], [elfutils/libdw.h], [libdw-dev], [elfutils-devel])
 OP_NEEDS([pfm], [pfm_initialize], [perfmon/pfmlib.h], [libpfm4-dev], [libpfm-devel])
-OP_NEEDS([traceevent], [tep_set_loglevel], [traceevent/event-parse.h], [libtraceevent-dev],
+OP_NEEDS([traceevent], [tep_parse_format], [traceevent/event-parse.h], [libtraceevent-dev],
   [libtraceevent-devel])
+AC_CHECK_LIB([traceevent], [tep_set_loglevel],
+  [AC_DEFINE([HAVE_TEP_SET_LOGLEVEL], [1], [Define if libtraceevent can be silenced, as from 1.3.])])
 OP_NEEDS([zstd], [ZSTD_compress], [zstd.h], [libzstd-dev], [libzstd-devel])
 OP_NEEDS([lzma], [lzma_code], [lzma.h], [liblzma-dev], [xz-devel])
 OP_NEEDS([z], [crc32], [zlib.h], [zlib1g-dev], [zlib-devel])

@@ -246,9 +246,11 @@ struct op_error *op_cli_parse(const struct op_tool *tool, int argc, char **argv,
 					     tool->has_command ? POPT_CONTEXT_POSIXMEHARDER : 0);
 	int code = poptGetNextOpt(context);
 
+#ifdef POPT_ERROR_UNWANTEDARG
 	while (code == POPT_ERROR_UNWANTEDARG &&
 	       take_switch_value(options, poptBadOption(context, 0)))
 		code = poptGetNextOpt(context);
+#endif
 	if (code > 0)
 		answer_and_exit(tool, options, context, code);
 	if (code < -1)
@@ -261,6 +263,10 @@ struct op_error *op_cli_parse(const struct op_tool *tool, int argc, char **argv,
 		words->at[i] = op_strdup(argv[(size_t)argc - words->len + i]);
 	}
 	poptFreeContext(context);
+#ifndef POPT_ERROR_UNWANTEDARG /* Before 1.19, popt ignores a value after a switch. */
+	for (size_t i = 1; i + (tool->has_command ? words->len : 0) < (size_t)argc; i++)
+		take_switch_value(options, argv[i]);
+#endif
 	return err;
 }
 

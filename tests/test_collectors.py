@@ -112,7 +112,8 @@ def test_what_is_too_old_for_pyroscope_holds_nothing_up(session, pyroscope):
     done = push(session, pyroscope.url, "pyroscope")
     assert "outside of ingestion window" in done.err and "could not be delivered" in done.out
     assert len(pyroscope.posts) == 6 and pyroscope.totals()["samples:count"] == 49 * 50
-    assert re.search(r"Behind by: 0 windows.*\n.*sent: 1\d windows", push(session, pyroscope.url, "pyroscope", "--status").out)
+    status = push(session, pyroscope.url, "pyroscope", "--status").out
+    assert re.search(r"Behind by: 0 windows.*\n.*sent: 1\d windows", status)
 
 
 def test_a_server_that_refuses_all_is_an_error_and_a_wrong_login_loses_nothing(session, pyroscope):
@@ -172,7 +173,8 @@ def read_otlp(request, classes):
     stacks = collections.defaultdict(collections.Counter)
     for profile in group.scope_profiles[0].profiles:
         assert len(profile.profile_id) == 16 and profile.period > 0 and profile.duration_nano == 10 ** 10
-        name = ":".join(book.string_table[i] for i in (profile.sample_type.type_strindex, profile.sample_type.unit_strindex))
+        kind = profile.sample_type
+        name = f"{book.string_table[kind.type_strindex]}:{book.string_table[kind.unit_strindex]}"
         for sample in profile.samples:
             attributes = {book.string_table[book.attribute_table[i].key_strindex]: book.attribute_table[i].value
                           for i in sample.attribute_indices}

@@ -32,7 +32,8 @@ def full(servers, hosts, request):  # noqa: F811
 
 
 def names_used_twice():
-    names = ([line.split()[-1] for line in run("nm", shutil.which(tool)).out.splitlines()] for tool in ("opctl", "operf"))
+    names = ([line.split()[-1] for line in run("nm", shutil.which(tool)).out.splitlines()]
+             for tool in ("opctl", "operf"))
     return {name for own in names for name, count in collections.Counter(own).items() if count > 1}
 
 

@@ -184,7 +184,8 @@ def test_precise_levels(machine, session, work, pmus, name):
 @needs_root
 def test_the_preset_leaves_the_precise_counter_to_others(machine, session):
     machine.pmus({"cpu/caps/max_precise": 3})
-    session.ctl("--preset=service", "--callgraph=0", "--watch=none", "--start", env={**machine.env, "FAKE_PRECISE": "3"})
+    session.ctl("--preset=service", "--callgraph=0", "--watch=none", "--start",
+                env={**machine.env, "FAKE_PRECISE": "3"})
     assert {precise for _, _, _, precise, _ in machine.opened()} == {0}
 
 

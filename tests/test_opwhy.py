@@ -124,12 +124,14 @@ def test_a_fleet_lists_one_cause_on_many_hosts_once(staged, servers):  # noqa: F
     # The second host has only the leak, and a finding that is no finding.
     fleet.ask("INSERT INTO $findings SELECT day, 7, 'web-2\\n', ['role=db'], 1, start_ns, end_ns, document "
               "FROM $findings WHERE document LIKE '%cache_result%' AND document LIKE '%\"kind\":\"memory\"%' LIMIT 1")
-    fleet.ask("INSERT INTO $findings SELECT day, 7, host, labels, 2, start_ns, end_ns, '[1' FROM $findings WHERE id = 1")
-    fleet.ask("INSERT INTO $judgements SELECT day, 7, host, labels, start_ns, end_ns, [1, 2], [] FROM $findings WHERE id = 1")
+    fleet.ask("INSERT INTO $findings SELECT day, 7, host, labels, 2, start_ns, end_ns, '[1' FROM $findings WHERE id=1")
+    fleet.ask("INSERT INTO $judgements SELECT day, 7, host, labels, start_ns, end_ns, [1, 2], [] FROM $findings "
+              "WHERE id=1")
     leak, = (one for one in findings(fleet) if one["function"] == "cache_result" and one["kind"] == "memory")
     assert sorted(one["host"] for one in leak["hosts"]) == ["web-1", "web-2\\x0a"]
     text = why(fleet, "command:indexer").out
-    assert re.search(r"Hosts +1 of 2: web-1\.\n.*indexer.*\n.*update_index", text) and "1 findings on the server" in text
+    assert re.search(r"Hosts +1 of 2: web-1\.\n.*indexer.*\n.*update_index", text)
+    assert "1 findings on the server" in text
     assert [one["function"] for one in findings(fleet, "label:role=db")] == ["cache_result"]
     assert " Hosts: 2 of 2: " in why(fleet, "--check", "shop*", status=1).out
     refused(why(fleet, "host:none", status=1), "none of those hosts")

@@ -56,5 +56,6 @@ def test_each_preset_counts_what_papis_does(machine, cpu):  # noqa: F811
         return value
 
     theirs = {name: evaluate(formula, [count(event) for event in events])
-              for name, (formula, events) in definitions(cpu).items() if name in OURS - generic and "perf::" not in events[0]}
+              for name, (formula, events) in definitions(cpu).items()
+              if name in OURS - generic and "perf::" not in events[0]}
     assert len(theirs) >= 4 and {name: count(name) for name in theirs} == theirs
