@@ -436,6 +436,11 @@ void op_watcher_switch(struct op_watcher *watcher, bool on)
 	__atomic_store_n(&watcher->state->is_on, on, __ATOMIC_SEQ_CST);
 }
 
+void op_watcher_follow(struct op_watcher *watcher, int pid)
+{
+	watcher->state->followed_pid = (uint32_t)pid;
+}
+
 void op_watcher_start_at_exec(struct op_watcher *watcher)
 {
 	if (watcher->state)

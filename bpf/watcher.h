@@ -64,3 +64,5 @@ bool op_watcher_find_mapping(struct op_watcher *watcher, const struct op_thread 
 unsigned op_watcher_reason(struct op_watcher *watcher, const struct op_sleep *sleep);
 /* Tells whether the thread is still in the wait that the sweep found. */
 bool op_watcher_still_waits(struct op_watcher *watcher, const struct op_swept *swept);
+/* Has the next sweep mark the threads of a further process. */
+void op_watcher_follow(struct op_watcher *watcher, int pid);

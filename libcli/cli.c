@@ -4,6 +4,8 @@
 #include "libdb/session.h"
 #include "libutil/file.h"
 #include "libutil/program.h"
+#include "libutil/terminal.h"
+#include "libutil/when.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -15,7 +17,7 @@ static void say_to(FILE *out, const char *text)
 {
 	OP_AUTO_FREE char *printable = op_printable(text);
 
-	fprintf(out, "%s\n", printable);
+	op_put_wrapped(out, printable, strspn(printable, " ") + 2);
 }
 
 static void say_to_stderr(void *unused, const char *text)
@@ -318,6 +320,45 @@ struct op_error *op_cli_process(const char *value, int *pid)
 				 "give the ID of a running process");
 	*pid = (int)strtol(leader + strlen("\nTgid:"), NULL, 10);
 	return NULL;
+}
+
+void op_split_ids(char **values, struct op_list *words)
+{
+	OP_AUTO_FREE char *list = op_join_values(values);
+
+	for (char *at = list; at && (at = strpbrk(at, " \n"));)
+		*at = ',';
+	op_list_split(words, list ? list : "", ',');
+	if (values && !words->len)
+		op_list_add(words, "");
+}
+
+struct op_error *op_cli_processes(char **values, struct op_pids *pids)
+{
+	OP_AUTO_LIST struct op_list words = { 0 };
+
+	op_split_ids(values, &words);
+	OP_EACH (word, words) {
+		bool is_known = false;
+		int pid = 0;
+
+		OP_TRY(op_cli_process(*word, &pid));
+		OP_EACH (known, *pids)
+			is_known |= *known == pid;
+		if (!is_known)
+			OP_PUSH(*pids, pid);
+	}
+	return NULL;
+}
+
+struct op_error *op_cli_duration(char **values, uint64_t *duration_ns)
+{
+	const char *text = op_last_value(values);
+
+	return !text || (op_parse_duration(text, OP_SECOND, duration_ns) && *duration_ns)
+		       ? NULL
+		       : op_remedy(op_fail("--duration does not take '%s'", text),
+				   "give a time such as 30, 1.5s or 2m");
 }
 
 struct op_error *op_cli_session_dir(const struct op_place_args *args, const char **dir)

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "libpmu/sampling/sampling.h"
 #include "libutil/error.h"
 #include "libutil/text.h"
 
@@ -81,8 +82,16 @@ struct op_error *op_cli_number(const char *flag, const char *value, uint64_t lea
 			       uint64_t *number);
 /* Checks the values of --verbose. It accepts OProfile's log topics, which all mean the same. */
 struct op_error *op_check_topics(char **values);
-/* Checks the value of --pid. The ID of a thread gives the ID of the thread's process. */
+/* Splits lists of IDs at commas, or at white space as pidof and pgrep print them. */
+void op_split_ids(char **values, struct op_list *words);
+/* Checks a value of --pid. The ID of a thread gives the ID of the thread's process. */
 struct op_error *op_cli_process(const char *value, int *pid);
+/* Does the same for the values of a --pid that takes lists. */
+struct op_error *op_cli_processes(char **values, struct op_pids *pids);
+#define OP_DURATION_OPTION(target)                                                                 \
+	OP_VALUE("duration", '\0', target, "TIME", "stop after this long, and end any command")
+/* Checks its value. Without one, `*duration_ns` stays as it is. */
+struct op_error *op_cli_duration(char **values, uint64_t *duration_ns);
 /* Returns the error that says that two flags cannot be combined. */
 struct op_error *op_cli_conflict(const char *flag, const char *other);
 

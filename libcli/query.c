@@ -21,6 +21,8 @@ void op_query_options(struct op_query_args *args)
 		OP_VALUE("event", '\0', args->events, "LIST",
 			 "the same as event:LIST; also --events"),
 		OP_ALIAS("events", POPT_ARG_ARGV, args->events),
+		OP_ALIAS("pid", POPT_ARG_ARGV, args->pids),
+		OP_ALIAS("session", POPT_ARG_ARGV, args->sets),
 		OP_VALUE("image-path", 'p', args->image_path, "LIST",
 			 "search here for binaries and debug files"),
 		OP_VALUE("root", 'R', args->root, "DIR", "look for recorded paths under DIR first"),
@@ -132,6 +134,7 @@ static struct op_error *parse_flags(struct op_query_args *args)
 	query->naming.demangle = demangle;
 	query->naming.frames = frames;
 	query->verbose = args->verbose;
+	query->naming.names_packages = isatty(STDERR_FILENO);
 	query->select.exclude_dependent = args->exclude_dependent;
 	query->naming.root = op_last_value(args->root);
 	split_symbols(args->include, &query->select.include_symbols);
@@ -230,6 +233,15 @@ struct op_error *op_query_make(struct op_query_args *args, const struct op_list 
 
 	for (char **event = args->events; event && *event; event++)
 		OP_PUSH(terms, op_format("event:%s", *event));
+	for (char **pid = args->pids; pid && *pid; pid++)
+		OP_PUSH(terms, op_format("pid:%s", *pid));
+	for (char **set = args->sets; set && *set; set++)
+		OP_PUSH(terms, op_format("session:%s", *set));
+	OP_EACH (word, *words)
+		if (op_looks_like_session(*word))
+			return op_remedy(
+				op_fail("%s is a session directory, and no program", *word),
+				"write --session-dir=%s", *word);
 	if (args->since)
 		OP_PUSH(terms, op_format("since:%s", op_last_value(args->since)));
 	if (args->until)

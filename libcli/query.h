@@ -14,10 +14,10 @@
 struct op_query_args {
 	struct op_place_args place;
 	/* popt stores each flag's values in these. NULL means that the flag was not given. */
-	char **image_path, **root, **verbose, **events, **since, **until;
+	char **image_path, **root, **verbose, **events, **pids, **sets, **since, **until;
 	char **from, **counts, **merge, **include, **exclude, **demangle, **threshold, **frames;
 	int exclude_dependent;
-	struct poptOption session_options[11], symbol_options[9];
+	struct poptOption session_options[13], symbol_options[9];
 	bool takes_fleet;     /* The tool can read a fleet, with --from. */
 	bool prefers_history; /* With no directory given, the service's is read if it exists. */
 	bool is_quiet;	      /* Suppresses the line that says which session directory is used. */

@@ -1,6 +1,8 @@
 #include "libcli/watch.h"
 
 #include "libcli/cli.h"
+#include "librecord/capture/proc.h"
+#include "libutil/clock.h"
 #include "libutil/program.h"
 
 #include <errno.h>
@@ -80,16 +82,46 @@ struct op_error *op_watch_release(struct op_watch *watch, const char *name)
 	return op_remedy(op_fail_errno("cannot run %s", name), "%s", remedy_for_exec(errnum, name));
 }
 
+static bool have_all_ended(const struct op_pids *processes)
+{
+	for (size_t i = 0; processes && i < processes->len; i++)
+		if (op_proc_is_alive((uint32_t)processes->at[i]))
+			return false;
+	return processes && processes->len;
+}
+
+static void stop_command(struct op_watch *watch)
+{
+	if (!watch->was_stopped && !watch->has_ended)
+		kill(watch->child, SIGTERM);
+	watch->was_stopped = true;
+}
+
 bool op_watch_continues(struct op_watch *watch, int timeout_ms, const struct op_steered *steered)
 {
+	uint64_t now_ns = op_now_ns();
 	struct signalfd_siginfo info;
 
+	if (!watch->due_ns)
+		watch->due_ns = watch->duration_ns ? now_ns + watch->duration_ns : UINT64_MAX;
+	if (now_ns < watch->due_ns && !have_all_ended(watch->processes))
+		timeout_ms =
+			(int)OP_MIN((uint64_t)timeout_ms, (watch->due_ns - now_ns) / OP_MS + 1);
+	else if (watch->child)
+		stop_command(watch);
+	else
+		return false;
 	if (op_steering_serve(&watch->steering, watch->signals, timeout_ms, steered) ||
 	    read(watch->signals, &info, sizeof info) != sizeof info)
 		return true;
 	if (!watch->child)
 		return info.ssi_signo == SIGCHLD;
-	if (wait4(watch->child, &watch->status, WNOHANG, &watch->usage) == watch->child)
+	watch->has_ended =
+		wait4(watch->child, &watch->status, WNOHANG, &watch->usage) == watch->child;
+	if (watch->has_ended && watch->was_stopped && WIFSIGNALED(watch->status) &&
+	    WTERMSIG(watch->status) == SIGTERM)
+		watch->status = 0;
+	if (watch->has_ended)
 		return false;
 	/*
 	 * A signal from the terminal has already reached the command. The exception is a hangup,
@@ -115,6 +147,8 @@ void op_watch_end(struct op_watch *watch)
 {
 	op_control_close(&watch->steering.server, -1);
 	op_close_at(&watch->signals);
+	if (watch->child && watch->socket < 0 && watch->is_timer)
+		stop_command(watch);
 	if (!watch->child || watch->socket < 0)
 		return;
 	op_close_at(&watch->socket);

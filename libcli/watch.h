@@ -6,6 +6,7 @@
 #pragma once
 
 #include "libctl/steering.h"
+#include "libpmu/sampling/sampling.h"
 #include "libutil/text.h"
 
 #include <sys/resource.h>
@@ -22,7 +23,13 @@ struct op_watch {
 	struct op_steering steering;
 	/* The command's status from waitpid; or OP_CANNOT_RUN or OP_NOT_FOUND. */
 	int status;
-	struct rusage usage; /* What the command used. It is set when the command ends. */
+	/* The caller may set these three. The watch is over once all the processes have ended. */
+	const struct op_pids *processes;
+	uint64_t duration_ns; /* It counts from the first wait. 0 means that there is no limit. */
+	bool is_timer;	      /* The command only says how long to watch those processes. */
+	uint64_t due_ns;
+	bool has_ended, was_stopped; /* The command has ended; and the watch has told it to. */
+	struct rusage usage;	     /* What the command used. It is set when the command ends. */
 };
 
 #define OP_WATCH_NONE                                                                              \

@@ -397,3 +397,11 @@ bool op_session_is_archive_top(const struct op_session *session)
 	return session->samples < 0 &&
 	       !faccessat(session->dir, OP_ARCHIVED_SESSION "/samples", F_OK, 0);
 }
+
+bool op_looks_like_session(const char *path)
+{
+	OP_AUTO_CLOSE int dir = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+
+	return dir >= 0 && !faccessat(dir, "samples", F_OK, 0) &&
+	       !faccessat(dir, OP_LOCK_FILE, F_OK, 0);
+}

@@ -80,6 +80,8 @@ bool op_session_is_orphaned(const struct op_session *session);
 struct op_error *op_session_repair(const struct op_session *session);
 /* For a reader: opens samples/ and images/ again, as the writer may just have repaired them. */
 void op_session_reopen(struct op_session *session);
+/* Whether a recorder has written to the directory at this path. */
+bool op_looks_like_session(const char *path);
 /* Whether this is the session directory inside an archive that oparchive made. */
 bool op_session_is_archive(const struct op_session *session);
 /* Whether this is the top of an archive, given in place of the session directory inside it. */

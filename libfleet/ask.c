@@ -358,12 +358,20 @@ static void add_row(struct asking *asking, enum table table, char **cells)
 	op_term_set refused =
 		(event ? 0 : 1U << OP_TAG_EVENT) |
 		test_owner(asking, cells, paths[0], cgroup ? cgroup : "", reason, &owner) |
-		op_select_image(query, op_select_path_matches(&query->select.spec, paths[0]),
-				op_select_path_matches(&query->select.spec, paths[1]),
+		op_select_image(query,
+				op_select_path_matches(&query->select.spec, paths[0],
+						       profile->matches_loosely),
+				op_select_path_matches(&query->select.spec, paths[1],
+						       profile->matches_loosely),
 				application != image);
 
 	asking->holdings.samples++;
 	asking->holdings.satisfied |= ~refused;
+	if (refused >> OP_TAG_IMAGE & 1 && event && !profile->rows.len)
+		op_holdings_add(&asking->holdings, &event->info,
+				&(struct op_context){
+					.cpu = OP_MERGED, .tgid = OP_MERGED, .tid = OP_MERGED },
+				"", paths[0], paths[1]);
 	if (event)
 		event->counts.samples += op_cell_number(cells[SUM_SAMPLES]);
 	if (refused || !event)

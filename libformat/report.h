@@ -42,14 +42,16 @@ struct op_report {
 
 	enum op_view view;
 	struct op_sort sort;
-	double threshold;    /* Lines with a smaller percentage are left out. */
-	bool by_group;	     /* Put the groups that `op_profile_group` gives apart. */
-	bool absolute;	     /* Show amounts, such as seconds, and compare by rate. */
-	bool by_mapping;     /* --data lists mappings instead of variables. */
-	bool details;	     /* List the sampled addresses of each function. */
-	bool debug_info;     /* Show source files and line numbers. */
-	bool addresses;	     /* Show the address of each line. */
-	bool accumulated;    /* Show running totals. */
+	double threshold; /* Lines with a smaller percentage are left out. */
+	uint64_t top;	  /* Text has at most so many applications or symbols. opreport sets it. */
+	size_t width;	  /* The columns of the terminal that text is for, or 0. */
+	bool by_group;	  /* Put the groups that `op_profile_group` gives apart. */
+	bool absolute;	  /* Show amounts, such as seconds, and compare by rate. */
+	bool by_mapping;  /* --data lists mappings instead of variables. */
+	bool details;	  /* List the sampled addresses of each function. */
+	bool debug_info;  /* Show source files and line numbers. */
+	bool addresses;	  /* Show the address of each line. */
+	bool accumulated; /* Show running totals. */
 	bool global_percent; /* A nested line shows its share of the total, not of its parent. */
 	bool whole_paths, no_header, color;
 

@@ -12,5 +12,5 @@ struct op_stat_report {
 	/* The rest is for text. CSV and JSON always have every column. */
 	bool shows_peaks; /* Peaks take the place of means and last levels. */
 	bool is_in_order; /* The rows are in order of time, so remarks can stand between them. */
-	size_t width;	  /* Lines are cut to this many bytes; 0 for no limit. */
+	size_t width;	  /* Lines are cut to this many columns; 0 for no limit. */
 };

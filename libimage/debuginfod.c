@@ -4,11 +4,13 @@
 #include "libimage/find.h"
 
 #include "libutil/clock.h"
+#include "libutil/file.h"
 
 #ifdef HAVE_ELFUTILS_DEBUGINFOD_H
 #include <dlfcn.h>
 #include <elfutils/debuginfod.h>
 #include <errno.h>
+#include <unistd.h>
 
 #define DEFAULT_PATIENCE_SECONDS 10 /* without a byte arriving */
 
@@ -80,13 +82,36 @@ static void disconnect(struct op_debuginfod *self)
 	self->client = NULL;
 }
 
+/* With no server, libdebuginfod does not even look in its cache. An empty file there records a
+ * miss. */
+static int open_cached(const struct op_build_id *id, bool executable)
+{
+	const char *own = getenv("DEBUGINFOD_CACHE_PATH"), *shared = getenv("XDG_CACHE_HOME"),
+		   *home = getenv("HOME");
+	OP_AUTO_FREE char *old = op_format("%s/.debuginfod_client_cache", home ? home : "");
+	OP_AUTO_FREE char *cache = own			? op_strdup(own)
+				   : !access(old, F_OK) ? op_strdup(old)
+							: op_format("%s%s/debuginfod_client",
+								    shared ? shared
+								    : home ? home
+									   : "",
+								    shared ? "" : "/.cache");
+	char hex[2 * OP_BUILD_ID_MAX + 1];
+	OP_AUTO_FREE char *path = op_format("%s/%s/%s", cache, op_hex(hex, id->bytes, id->size),
+					    executable ? "executable" : "debuginfo");
+	OP_AUTO_CLOSE int fd = op_open_regular(AT_FDCWD, path, 0);
+	struct stat info;
+
+	return fd >= 0 && !fstat(fd, &info) && info.st_size ? op_take_fd(&fd) : -1;
+}
+
 int op_debuginfod_fetch(struct op_search *search, const struct op_build_id *id, bool executable,
 			const char *for_path)
 {
 	const char *urls = getenv("DEBUGINFOD_URLS");
 
 	if (!urls || !urls[strspn(urls, " ")])
-		return -1;
+		return open_cached(id, executable);
 	if (!search->debuginfod)
 		search->debuginfod = connect_client(search->notes);
 	struct op_debuginfod *self = search->debuginfod;

@@ -24,7 +24,8 @@ static void name_target(void *context, uint64_t linked, struct op_buffer *text)
 		return;
 	OP_AUTO_FREE char *name = op_demangle(symbol.name, naming->demangle);
 
-	op_put_format(text, " <%s", name);
+	op_put(text, " <", 2);
+	op_put_printable(text, name);
 	if (address != symbol.start)
 		op_put_format(text, "+0x%" PRIx64, address - symbol.start);
 	op_put(text, ">", 1);

@@ -47,7 +47,8 @@ char *op_place_under_root(const struct op_image_info *info, const struct op_elf_
 			  bool is_code);
 
 /*
- * Downloads a build's executable or debug file from the servers in DEBUGINFOD_URLS, if that is set.
+ * Downloads a build's executable or debug file from the servers in DEBUGINFOD_URLS, or else takes
+ * it from an earlier download.
  * `for_path` names the image in messages. Returns a descriptor, which the caller closes, or -1. It
  * is in debuginfod.c.
  */

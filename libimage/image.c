@@ -282,6 +282,17 @@ static const struct op_variables *variables_of(struct op_image *image)
 	return &image->variables;
 }
 
+bool op_image_fetch_debug(struct op_image *image)
+{
+	OP_AUTO_CLOSE int fd =
+		!op_image_problem(image) && layout_of(image) && layout_of(image)->build_id.size
+			? op_debuginfod_fetch(image->search, &layout_of(image)->build_id, false,
+					      image->info.path)
+			: -1;
+
+	return fd >= 0;
+}
+
 struct op_error *op_image_encode_names(struct op_image *image, struct op_buffer *out)
 {
 	OP_AUTO(op_names_deinit) struct op_names names = { 0 };

@@ -51,6 +51,9 @@ const char *op_image_map_problem(struct op_image *image);
  * file.
  */
 const char *op_image_code_problem(struct op_image *image);
+/* Has debuginfod download the debug file into its cache, for later reports. Returns whether it has.
+ */
+bool op_image_fetch_debug(struct op_image *image);
 /* Appends a names index (libdb/images/names.h) with all of an ELF image's names, wherever from. */
 struct op_error *op_image_encode_names(struct op_image *image, struct op_buffer *out);
 

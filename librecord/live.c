@@ -308,6 +308,8 @@ static void run_scan(void *argument)
 
 	op_recorder_load_kernel(live->recorder);
 	op_recorder_scan(live->recorder, live->sampler->how.pid);
+	for (size_t i = 1; i < live->sampler->how.pids.len; i++)
+		op_recorder_scan(live->recorder, live->sampler->how.pids.at[i]);
 	malloc_trim(0);
 }
 

@@ -173,7 +173,18 @@ int main(int argc, char **argv)
 	op_cli_default_value(argc, argv, "--pipeline", "--pipeline=auto");
 
 	struct op_error *err = op_cli_parse(&tool, argc, argv, options, &words);
+	const char *searched = op_last_value(flags.search_dirs);
 
+	/* To operf, -d gives the session directory. No source file is kept in one. */
+	if (searched && !flags.search_dirs[1] && !args.place.session_dir && !args.place.history &&
+	    op_looks_like_session(searched)) {
+		op_say(stderr,
+		       "note: %s is a session, so it is read as --session-dir; here -d is "
+		       "--search-dirs",
+		       searched);
+		args.place.session_dir = flags.search_dirs;
+		flags.search_dirs = NULL;
+	}
 	if (!err)
 		err = op_query_make(&args, &words);
 	if (!err)

@@ -156,6 +156,12 @@ static struct op_error *stop(const struct command *command)
 	OP_AUTO_SESSION struct op_session session = OP_SESSION_CLOSED;
 
 	op_failed(op_session_open(&session, command->session_dir));
+	if (command->has_typed_h)
+		op_say(stderr,
+		       "note: -h is --shutdown, as in OProfile; %s starts again, and --help lists "
+		       "the flags",
+		       op_is_history_dir(command->session_dir) ? "systemctl start opscope"
+							       : "opctl --start");
 	if (!daemon_runs(&session)) {
 		puts("Daemon not running");
 		return NULL;

@@ -36,6 +36,7 @@ struct command {
 	char *session_dir;
 	char *save_name, *mark; /* The values of --save and --mark, or NULL. */
 	char *checked_file;	/* The value of --check-config, or NULL. */
+	bool has_typed_h;	/* It means --shutdown, but the user may have wanted help. */
 	bool verbose;		/* The daemon is to log each window. */
 	/*
 	 * Which settings the flags name, and whether they name any. A setting that they name and

@@ -4,6 +4,8 @@
 #include "libcli/setting_flags.h"
 #include "libctl/control.h"
 
+#include <strings.h>
+
 const struct op_tool opctl_tool = {
 	.name = "opctl",
 	.synopsis = "[SETTING]... [ACTION]",
@@ -128,6 +130,31 @@ static struct op_error *interpret(struct command *command, struct args *args,
 	return take_action(command, args);
 }
 
+/* An action may be given as a first word, as systemctl takes it. Returns its flag, or the word. */
+static char *spell_as_flag(char *word)
+{
+	for (enum action i = INIT; i < ACTION_COUNT; i++)
+		if (!strcasecmp(word, action_flags[i] + 2))
+			return (char *)action_flags[i];
+	return word;
+}
+
+/* --callgraph takes the next word for its depth, as in OProfile, unless that is no value. */
+static void accept_other_spellings(struct command *command, int argc, char **argv)
+{
+	for (int i = 1; i < argc; i++) {
+		const char *before = argv[i - 1];
+
+		if (i == 1 || op_starts_with(before, "--session-dir=") ||
+		    !strcmp(before, "--history"))
+			argv[i] = spell_as_flag(argv[i]);
+		if (!strcmp(argv[i], "-g") ||
+		    (!strcmp(argv[i], "--callgraph") && (i + 1 == argc || *argv[i + 1] == '-')))
+			argv[i] = (char *)"--callgraph=" OP_TEXT_OF(OP_USUAL_DEPTH);
+		command->has_typed_h |= !strcmp(argv[i], "-h");
+	}
+}
+
 struct op_error *command_parse(struct command *command, int argc, char **argv)
 {
 	struct args args = { 0 };
@@ -183,6 +210,7 @@ struct op_error *command_parse(struct command *command, int argc, char **argv)
 	};
 	OP_AUTO_LIST struct op_list words = { 0 };
 
+	accept_other_spellings(command, argc, argv);
 	op_setting_flags_init(&args.settings, OP_FOR_OPCTL, argc, argv);
 	op_cli_default_value(argc, argv, "--verbose", "--verbose=all");
 	op_cli_default_value(argc, argv, "--check-config", "--check-config=");

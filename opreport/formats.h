@@ -44,7 +44,8 @@ struct format {
 	/* What the output is like. */
 	enum heading heading;
 	bool has_flat_rows; /* Each row of `write` has a column for the host and for the cgroup. */
-	bool is_picture;    /* A browser shows it, so it cannot be sorted or sent to a terminal. */
+	bool has_only_counts; /* It has samples and no weights; see `op_even_out_samples`. */
+	bool is_picture; /* A browser shows it, so it cannot be sorted or sent to a terminal. */
 	/* If the output is binary, this is the file name to suggest in place of a terminal. */
 	const char *binary_file;
 };

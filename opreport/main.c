@@ -2,7 +2,9 @@
 #include "opreport/flags.h"
 
 #include "libpp/load/load.h"
+#include "libpp/views/amounts.h"
 #include "libpp/views/caveats.h"
+#include "opreport/fetch.h"
 
 #include <unistd.h>
 
@@ -70,11 +72,15 @@ static struct op_error *run(struct request *request)
 		OP_TRY(fold_alike(&older_query, &older, profile));
 		OP_TRY(fold_alike(query, &profile, older));
 	}
+	if (request->fetches_symbols)
+		return fetch_symbols(profile);
 	request->report.older = older;
 	if (query->group.depth == OP_DEPTH_STACKS && !profile->stack_depth &&
 	    !query->origin.counts.len)
 		op_say(stderr, "note: the session has no call stacks; record with opctl "
 			       "--callgraph=DEPTH or operf --callgraph");
+	if (request->has_only_counts)
+		op_even_out_samples(profile);
 	request->report.profile = profile;
 	OP_TRY(op_cli_redirect(request->output_file));
 	OP_TRY(request->write(&request->report));

@@ -1,10 +1,30 @@
 #include "opreport/request.h"
 
-#include "libfleet/ask.h"
+#include "libutil/terminal.h"
 #include "libutil/when.h"
 #include "opreport/formats.h"
 
+#include <strings.h>
 #include <unistd.h>
+
+/* On a terminal, a column takes this width, and the names need the other. */
+#define COLUMN_WIDTH 18
+#define NAMES_WIDTH 40
+
+/* These are the words of a report's headings, and perf's. */
+static const char *sort_key_for(const char *word)
+{
+	static const char *const others[][2] = {
+		{ "samples", "sample" }, { "overhead", "sample" },	{ "dso", "image" },
+		{ "comm", "app-name" },	 { "application", "app-name" }, { "sym", "symbol" },
+		{ "name", "symbol" },	 { "srcline", "debug" },	{ "address", "vma" }
+	};
+
+	for (size_t i = 0; i < OP_LEN(others); i++)
+		if (!strcasecmp(word, others[i][0]))
+			return others[i][1];
+	return word;
+}
 
 static struct op_error *parse_sort(char **values, struct op_sort *sort)
 {
@@ -15,7 +35,7 @@ static struct op_error *parse_sort(char **values, struct op_sort *sort)
 
 	op_split_values(values, &list);
 	OP_EACH (word, list) {
-		OP_TRY(op_cli_choose("sort", *word, keys, &key));
+		OP_TRY(op_cli_choose("sort", sort_key_for(*word), keys, &key));
 		if (!(seen >> key & 1))
 			sort->keys[sort->count++] = key;
 		seen |= 1U << key;
@@ -225,7 +245,8 @@ static void choose_writer(struct request *request, const struct format *format)
 							 : OP_DEPTH_IMAGES;
 
 	request->write = request->args.compares ? format->write_comparison : format->write;
-	query->group.depth = OP_MAX(depth, format->least_depth);
+	query->group.depth =
+		request->fetches_symbols ? OP_DEPTH_STACKS : OP_MAX(depth, format->least_depth);
 	query->group.ignores_places =
 		!request->report.details && !query->naming.inlines && !format->needs_offsets;
 	query->select.keeps_filtered_rows =
@@ -283,6 +304,62 @@ static struct op_error *choose_groups(const struct flags *flags, const struct fo
 		       : NULL;
 }
 
+/* An optional value needs an equals sign, so after a space it would be taken for an image. */
+static struct op_error *check_loose_values(const struct flags *flags, const struct op_list *words)
+{
+	const struct {
+		bool is_given;
+		const char *flag, *values;
+	} optional[] = { { flags->tree, "tree", ",callers,callees," },
+			 { flags->color, "color", ",auto,always,never," },
+			 { flags->data, "data", ",mapping,variable," } };
+
+	OP_EACH (word, *words) {
+		OP_AUTO_FREE char *listed = op_format(",%s,", *word);
+
+		if (!access(*word, F_OK))
+			continue;
+		if (flags->timeline && op_parse_duration(*word, OP_SECOND, &(uint64_t){ 0 }))
+			return op_remedy(
+				op_fail("'%s' stands by itself, and looks like an interval", *word),
+				"write --timeline=%s", *word);
+		for (size_t i = 0; i < OP_LEN(optional); i++)
+			if (optional[i].is_given && strcasestr(optional[i].values, listed))
+				return op_remedy(op_fail("'%s' stands by itself, and looks like a "
+							 "value of --%s",
+							 *word, optional[i].flag),
+						 "write --%s=%s", optional[i].flag, *word);
+	}
+	return NULL;
+}
+
+/* Handles --top and --fetch-symbols, and fits text to a terminal. */
+static struct op_error *choose_extent(const struct flags *flags, const struct format *format,
+				      struct request *request)
+{
+	struct op_report *report = &request->report;
+	bool is_text = format == formats;
+
+	REFUSE_WITH(flags->top, "--top", { !is_text, "a format other than text" },
+		    { flags->tree, "--tree" }, { flags->call_graph, "--callgraph" },
+		    { flags->timeline, "--timeline" }, { flags->sessions, "--sessions" },
+		    { flags->data, "--data" });
+	REFUSE_WITH(flags->fetch_symbols, "--fetch-symbols", { request->args.from, "--from" },
+		    { request->args.compares, "a comparison" }, { flags->sessions, "--sessions" },
+		    { flags->data, "--data" });
+	if (flags->top)
+		OP_TRY(op_cli_number("top", op_last_value(flags->top), 0, UINT32_MAX,
+				     &report->top));
+	report->top = report->top ? report->top : UINT64_MAX;
+	report->width = is_text && !request->output_file ? op_terminal_width(stdout) : 0;
+	if (report->width)
+		request->args.query.group.most_columns =
+			OP_MAX((report->width - NAMES_WIDTH) / COLUMN_WIDTH, 1);
+	request->has_only_counts = format->has_only_counts;
+	request->fetches_symbols = flags->fetch_symbols;
+	return NULL;
+}
+
 struct op_error *request_interpret(struct request *request, const struct flags *flags,
 				   const struct op_list *words)
 {
@@ -294,12 +371,7 @@ struct op_error *request_interpret(struct request *request, const struct flags *
 		OP_TRY(format_find(flags->format ? op_last_value(flags->format) : "xml", &format));
 	if (flags->xml && !op_same_text(format->own_flag, "--xml"))
 		return op_cli_conflict("--xml", "another --format");
-	OP_EACH (word, *words)
-		if (flags->timeline && op_parse_duration(*word, OP_SECOND, &(uint64_t){ 0 }) &&
-		    access(*word, F_OK))
-			return op_remedy(
-				op_fail("'%s' stands by itself, and looks like an interval", *word),
-				"write --timeline=%s", *word);
+	OP_TRY(check_loose_values(flags, words));
 	request->args.is_quiet = flags->sessions;
 	OP_TRY(op_query_make(&request->args, words));
 	request->specification = op_list_join(words, " ");
@@ -338,6 +410,7 @@ struct op_error *request_interpret(struct request *request, const struct flags *
 				(format->heading == HEADING_UNLESS_NO_HEADER && !flags->no_header);
 	OP_TRY(op_cli_color(flags->color, !request->output_file, &report->color));
 	OP_TRY(choose_page(flags, format, request));
+	OP_TRY(choose_extent(flags, format, request));
 	if ((flags->timeline && !format->needs_timeline) || flags->sessions || flags->data)
 		return choose_overview(flags, format, request);
 	OP_TRY(parse_sort(flags->sort, &report->sort));

@@ -13,7 +13,9 @@ struct request {
 	op_report_writer *write;
 	bool lists_sessions; /* --sessions was given, so no profile is loaded. */
 	bool names_events; /* The output says which events were substituted, so stderr need not. */
-	char *output_file; /* NULL means standard output. */
+	bool has_only_counts; /* It is the format's. */
+	bool fetches_symbols; /* --fetch-symbols was given, so no report is written. */
+	char *output_file;    /* NULL means standard output. */
 	char *command_line, *specification, *pipeline_cpu; /* `report` borrows these strings. */
 };
 
@@ -24,8 +26,9 @@ struct request {
 struct flags {
 	int absolute, command_lines;
 	int symbols, details, call_graph, xml, debug_info, addresses, accumulated, inlines;
-	int whole_paths, no_header, global_percent, reverse, sessions, no_source, exact;
-	char **search_dirs, **base_dirs, **pipeline;
+	int whole_paths, no_header, global_percent, reverse, sessions, no_source, exact,
+		fetch_symbols;
+	char **search_dirs, **base_dirs, **pipeline, **top;
 	char **data, **timeline, **tree, **color, **format, **group_by, **sort, **output_file;
 };
 

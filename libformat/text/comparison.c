@@ -23,6 +23,8 @@ static void put_change(struct op_text_line *line, const struct op_report *report
 	} else {
 		op_line_number(line, op_samples_width(report->profile),
 			       is_gone ? change->older.samples : change->newer.samples);
+		if (report->width)
+			op_line_field(line, 9, op_percent_text(share, change->older_percent));
 		op_line_field(line, 9,
 			      is_gone ? "---" : op_percent_text(share, change->newer_percent));
 	}
@@ -55,6 +57,7 @@ struct op_error *op_write_comparison(const struct op_report *report)
 	OP_AUTO(op_symbol_layout_deinit)
 	struct op_symbol_layout layout = { .report = report, .columns = &columns };
 	bool any_marked = false;
+	uint64_t shown = 0;
 
 	OP_TRY(op_compare(&comparison, report->older, report->profile,
 			  op_report_symbol_keys(report)));
@@ -73,7 +76,7 @@ struct op_error *op_write_comparison(const struct op_report *report)
 	}
 	op_put_symbol_heading(&layout);
 	OP_EACH (pair, comparison) {
-		if (!op_pair_reaches(pair, columns.len, report->threshold))
+		if (!op_pair_reaches(pair, columns.len, report->threshold) || ++shown > report->top)
 			continue;
 		op_put_symbol_start(&layout, "",
 				    pair->profile->symbols.at[pair->key.symbol].is.start);

@@ -5,6 +5,7 @@
 #include "libutil/when.h"
 
 #define WIDEST_NAME 28 /* A longer name shifts the rest of its own line only. */
+#define LEAST_NAME 16  /* A terminal may cut a name to this width. */
 
 /* A column that text shows. */
 struct shown {
@@ -91,30 +92,81 @@ static void widen(struct layout *layout, const struct op_stat_row *row)
 	OP_EACH (shown, layout->columns) {
 		OP_AUTO_FREE char *text = text_of(layout, row, shown);
 
-		shown->width = OP_MAX(shown->width, OP_MIN(strlen(text), WIDEST_NAME));
+		shown->width = OP_MAX(shown->width,
+				      OP_MIN(op_display_width(text, strlen(text)), WIDEST_NAME));
 	}
 }
 
 static void put_line(const struct layout *layout, const struct op_stat_row *row)
 {
 	OP_AUTO_FREE struct op_buffer line = { 0 };
-	size_t most = layout->report->width, figures_end = 0;
 
 	OP_EACH (shown, layout->columns) {
 		OP_AUTO_FREE char *text = text_of(layout, row, shown);
 		bool is_last = shown + 1 == layout->columns.at + layout->columns.len;
+		int padding = (int)(shown->width -
+				    OP_MIN(shown->width, op_display_width(text, strlen(text))));
 
-		figures_end = is_last && is_text(shown->column) ? line.len + WIDEST_NAME : SIZE_MAX;
 		if (is_text(shown->column))
-			op_put_format(&line, "%s%-*s", line.len ? "  " : "",
-				      is_last ? 0 : (int)shown->width, text);
+			op_put_format(&line, "%s%s%*s", line.len ? "  " : "", text,
+				      is_last ? 0 : padding, "");
 		else
-			op_put_format(&line, "%s%*s", line.len ? " " : "", (int)shown->width, text);
+			op_put_format(&line, "%s%*s%s", line.len ? " " : "", padding, "", text);
 	}
-	/* Only a long last name is cut, and not within a UTF-8 character. */
-	for (most = most ? OP_MAX(most, figures_end) : SIZE_MAX; line.len > most;)
-		line.len = (line.at[most] & 0xc0) == 0x80 ? most-- : most;
+	if (layout->report->width)
+		op_cut_to_width(&line, 0, layout->report->width);
 	fprintf(layout->report->out, "%s\n", op_buffer_text(&line));
+}
+
+static size_t width_of(const struct layout *layout)
+{
+	size_t width = 0;
+
+	OP_EACH (shown, layout->columns)
+		width += is_text(shown->column)
+				 ? OP_MIN(shown->width,
+					  shown == layout->columns.at ? SIZE_MAX : LEAST_NAME) +
+					   2
+				 : shown->width + 1;
+	return width - 2;
+}
+
+/* Returns how many rows have a figure above zero in the column. */
+static size_t count_figures(const struct op_stats *stats, const struct op_stat_column *column)
+{
+	size_t count = 0;
+
+	OP_EACH (row, stats->rows) {
+		struct op_stat_cell cell = op_stats_cell(stats, row, column);
+
+		count += cell.type == OP_CELL_NUMBER ? cell.number >= 0.05
+						     : cell.type != OP_CELL_ABSENT;
+	}
+	return count;
+}
+
+/* Leaves out columns until the rest fit the terminal: first the empty ones, and then from the
+ * right. */
+static void fit_columns(struct layout *layout)
+{
+	const struct op_stats *stats = layout->report->stats;
+	OP_AUTO_FREE struct op_buffer hidden = { 0 };
+
+	for (int pass = 0; layout->report->width && pass < 2; pass++)
+		for (size_t i = layout->columns.len - 1;
+		     i-- > 1 && width_of(layout) > layout->report->width;) {
+			struct shown *shown = &layout->columns.at[i];
+
+			if (shown->column == stats->order ||
+			    (!pass && count_figures(stats, shown->column)))
+				continue;
+			op_put_format(&hidden, " %s", shown->title);
+			memmove(shown, shown + 1, (--layout->columns.len - i) * sizeof *shown);
+		}
+	if (hidden.len)
+		op_note(stats->profile->query->notes,
+			"note: a wider terminal, or a pipe, also shows:%s",
+			op_buffer_text(&hidden));
 }
 
 static void put_heading(void *out, const char *text)
@@ -155,6 +207,7 @@ void op_write_stats_text(const struct op_stat_report *report)
 
 	if (summary.subject)
 		widen(&layout, &summary);
+	fit_columns(&layout);
 	if (!report->no_header) {
 		op_put_owned_line(report->out, "",
 				  stats->profile->is_named

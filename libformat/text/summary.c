@@ -88,15 +88,20 @@ static void put_line(const struct summary *summary, size_t level, const struct o
 			op_percent_text(percent, op_percent(cell.weight,
 							    whole_for(summary, level, line, i))));
 	}
-	OP_AUTO_FREE char *name = op_printable(
-		table->by == OP_BY_GROUP
-			? op_group_name(line->key.group)
-			: op_profile_image_name(report->profile,
-						table->by & OP_BY_IMAGE ? line->key.image
-									: line->key.application,
-						report->whole_paths));
+	OP_AUTO_FREE struct op_buffer name = { 0 };
 
-	fprintf(report->out, "%s\n", name);
+	op_put_printable(&name, table->by == OP_BY_GROUP
+					? op_group_name(line->key.group)
+					: op_profile_image_name(report->profile,
+								table->by & OP_BY_IMAGE
+									? line->key.image
+									: line->key.application,
+								report->whole_paths));
+	size_t used = 8 * level + (LABEL_WIDTH + 1) * summary->columns.len;
+
+	if (report->width > used && !report->whole_paths)
+		op_cut_to_width(&name, 0, report->width - used);
+	fprintf(report->out, "%s\n", op_buffer_text(&name));
 	if (level + 1 == summary->level_count)
 		return;
 	const struct op_table *inner = table + 1;
@@ -128,8 +133,8 @@ struct op_error *op_write_summary(const struct op_report *report)
 	if (!report->no_header)
 		op_put_header(report->out, "", report->profile, &summary.columns);
 	put_heading(&summary, "");
-	OP_EACH (line, summary.levels[0].lines)
-		put_line(&summary, 0, line);
+	for (size_t i = 0; i < OP_MIN(summary.levels[0].lines.len, report->top); i++)
+		put_line(&summary, 0, &summary.levels[0].lines.at[i]);
 	for (size_t i = 0; i < summary.level_count; i++)
 		op_table_deinit(&summary.levels[i]);
 	op_columns_deinit(&summary.columns);

@@ -66,12 +66,13 @@ struct op_error *op_write_symbols(const struct op_report *report)
 	}
 	OP_AUTO_FREE struct op_cell *sums = op_alloc(columns.len, sizeof *sums);
 
-	uint64_t whole = profile->events.at[op_columns_single_event(profile, NULL)].weight;
+	uint64_t whole = profile->events.at[op_columns_single_event(profile, NULL)].weight,
+		 shown = 0;
 
 	op_symbol_layout_init(&layout, report, &symbols);
 	op_put_symbol_heading(&layout);
 	OP_EACH (line, symbols.lines) {
-		if (line->hidden)
+		if (line->hidden || ++shown > report->top)
 			continue;
 		const char *color =
 			report->color ? op_heat_color(op_percent(line->weight, whole)) : NULL;

@@ -3,6 +3,8 @@
 #include "libformat/values.h"
 #include "libpp/views/amounts.h"
 
+#define LEAST_NAME_WIDTH 12
+
 const char *op_percent_text(char text[16], double percent)
 {
 	if (percent <= 0)
@@ -23,8 +25,9 @@ const char *op_heat_color(double percent)
 void op_put_owned_line(FILE *out, const char *prefix, char *owned)
 {
 	OP_AUTO_FREE char *text = op_printable(owned);
+	OP_AUTO_FREE char *line = op_format("%s%s", prefix, text);
 
-	fprintf(out, "%s%s\n", prefix, text);
+	op_put_wrapped(out, line, strlen(prefix) + 2);
 	free(owned);
 }
 
@@ -100,7 +103,22 @@ void op_line_field(struct op_text_line *line, size_t width, const char *text)
 	size_t start = line->text.len;
 
 	op_put_printable(&line->text, text);
-	line->padding = line->text.len - start < width ? width - (line->text.len - start) : 1;
+	if (line->cuts_fields && width)
+		op_cut_to_width(&line->text, start, width - 1);
+	size_t used = op_display_width((const char *)line->text.at + start, line->text.len - start);
+
+	line->padding = used < width ? width - used : 1;
+}
+
+void op_line_name(struct op_text_line *line, size_t width, const struct op_report *report,
+		  const char *text)
+{
+	line->cuts_fields = report->width && !report->whole_paths;
+	op_line_field(line,
+		      line->cuts_fields ? OP_MIN(width, OP_MAX(report->width / 6, LEAST_NAME_WIDTH))
+					: width,
+		      text);
+	line->cuts_fields = false;
 }
 
 void op_line_number(struct op_text_line *line, size_t width, uint64_t number)
@@ -158,6 +176,10 @@ void op_line_percent(struct op_text_line *line, size_t width, uint64_t part, uin
 
 void op_line_end(struct op_text_line *line, FILE *out)
 {
+	if (!line->most_width)
+		line->most_width = op_terminal_width(out) ? op_terminal_width(out) : SIZE_MAX;
+	if (line->text.len > line->most_width)
+		op_cut_to_width(&line->text, 0, line->most_width);
 	op_put(&line->text, "\n", 1);
 	fwrite(line->text.at, 1, line->text.len, out);
 	line->text.len = line->padding = 0;
@@ -206,6 +228,9 @@ void op_put_symbol_heading(struct op_symbol_layout *layout)
 		if (report->older && report->absolute) {
 			op_line_field(line, 11, "old rate");
 			op_line_field(line, 11, "new rate");
+		} else if (report->older && report->width) {
+			op_line_field(line, 9, "old %");
+			op_line_field(line, 9, "new %");
 		} else {
 			op_line_field(line, 9, "%");
 		}
@@ -215,13 +240,13 @@ void op_put_symbol_heading(struct op_symbol_layout *layout)
 			op_line_field(line, 10, "diff %");
 	}
 	if (report->debug_info)
-		op_line_field(line, 28, "linenr info");
+		op_line_name(line, 28, report, "linenr info");
 	if (layout->shows_images)
-		op_line_field(line, 25, "image name");
+		op_line_name(line, 25, report, "image name");
 	if (layout->shows_applications)
-		op_line_field(line, 25, "app name");
+		op_line_name(line, 25, report, "app name");
 	if (report->by_group)
-		op_line_field(line, 33, op_profile_group_title(report->profile));
+		op_line_name(line, 33, report, op_profile_group_title(report->profile));
 	op_line_field(line, 0, "symbol name");
 	op_line_end(line, report->out);
 }
@@ -244,7 +269,7 @@ void op_put_location(struct op_symbol_layout *layout, struct op_location locatio
 					  location.line)
 			      : NULL;
 
-	op_line_field(&layout->line, 28, text ? text : "(no location information)");
+	op_line_name(&layout->line, 28, layout->report, text ? text : "(no location information)");
 }
 
 void op_put_symbol_names(struct op_symbol_layout *layout, struct op_profile *profile,
@@ -256,15 +281,14 @@ void op_put_symbol_names(struct op_symbol_layout *layout, struct op_profile *pro
 	if (report->debug_info)
 		op_put_location(layout, op_profile_symbol_location(profile, symbol));
 	if (layout->shows_images)
-		op_line_field(line, 25,
-			      op_profile_image_name(profile, profile->symbols.at[symbol].image,
-						    report->whole_paths));
+		op_line_name(line, 25, report,
+			     op_profile_image_name(profile, profile->symbols.at[symbol].image,
+						   report->whole_paths));
 	if (layout->shows_applications)
-		op_line_field(
-			line, 25,
-			op_profile_image_name(profile, key->application, report->whole_paths));
+		op_line_name(line, 25, report,
+			     op_profile_image_name(profile, key->application, report->whole_paths));
 	if (report->by_group)
-		op_line_field(line, 33, op_group_name(key->group));
+		op_line_name(line, 33, report, op_group_name(key->group));
 	op_line_field(line, 0, op_profile_symbol_name(profile, symbol));
 	op_put(&line->text, suffix, strlen(suffix));
 	op_line_end(line, report->out);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "libformat/report.h"
+#include "libutil/terminal.h"
 
 /* Returns a percentage in OProfile's seven characters. The result is `text` or a constant. */
 const char *op_percent_text(char text[16], double percent);
@@ -29,18 +30,24 @@ const char *op_amount_title(const struct op_report *report, uint32_t event);
  */
 struct op_text_line {
 	struct op_buffer text;
-	size_t padding; /* The spaces after the last field, written only if a field follows. */
+	size_t padding;	   /* The spaces after the last field, written only if a field follows. */
+	size_t most_width; /* That of the terminal, SIZE_MAX if there is none, or 0 until the first
+			      line ends. */
+	bool cuts_fields;
 };
 
 /* Each of these appends a field. Text is made printable. */
 void op_line_field(struct op_text_line *line, size_t width, const char *text);
+/* On a terminal, this field is narrower and is cut, to leave room for the last. */
+void op_line_name(struct op_text_line *line, size_t width, const struct op_report *report,
+		  const char *text);
 void op_line_number(struct op_text_line *line, size_t width, uint64_t number);
 void op_line_decimal(struct op_text_line *line, size_t width, double number);
 /* Appends the cell's samples, or in an absolute report its amount. */
 void op_line_amount(struct op_text_line *line, size_t width, const struct op_report *report,
 		    uint32_t event, struct op_cell cell);
 void op_line_percent(struct op_text_line *line, size_t width, uint64_t part, uint64_t whole);
-/* Writes the line with a newline, and empties it for reuse. */
+/* Writes the line with a newline, cut to fit any terminal, and empties it for reuse. */
 void op_line_end(struct op_text_line *line, FILE *out);
 
 /*

@@ -10,6 +10,14 @@
 #define LONGEST_NAME 28
 #define OWNERS_WIDTH 40
 
+#define WIDE_ENOUGH 130
+
+/* A narrow terminal has no bars. */
+static bool is_narrow(const struct op_report *report)
+{
+	return report->width && report->width < WIDE_ENOUGH;
+}
+
 static void put_name(struct op_buffer *out, const char *name, bool is_whole)
 {
 	size_t length = strlen(name);
@@ -30,7 +38,7 @@ static void put_leaders(const struct op_report *report, struct op_text_line *lin
 	const struct op_leader *leaders = row->leaders[ranking];
 	OP_AUTO_FREE struct op_buffer text = { 0 };
 
-	for (size_t i = 0; i < SHOWN_LEADERS && leaders[i].weight; i++) {
+	for (size_t i = 0; i < (is_narrow(report) ? 1 : SHOWN_LEADERS) && leaders[i].weight; i++) {
 		double percent = op_percent(leaders[i].weight, row->weight);
 
 		if (i && percent < OP_MAX(report->threshold, 0.5))
@@ -43,7 +51,7 @@ static void put_leaders(const struct op_report *report, struct op_text_line *lin
 		op_put_format(&text, " %.0f%%", percent);
 	}
 	if (text.len)
-		op_line_field(line, width, op_buffer_text(&text));
+		op_line_field(line, is_narrow(report) ? width / 2 : width, op_buffer_text(&text));
 }
 
 static void put_row(const struct op_report *report, struct op_text_line *line,
@@ -58,7 +66,8 @@ static void put_row(const struct op_report *report, struct op_text_line *line,
 	*strrchr(time.text, ' ') = '\0';
 	op_line_field(line, 21, time.text);
 	op_line_field(line, 7, load);
-	op_line_field(line, 0, bar);
+	if (!is_narrow(report))
+		op_line_field(line, 0, bar);
 	op_line_number(line, op_samples_width(report->profile), row->samples);
 	put_leaders(report, line, row, report->by_group ? OP_TOP_GROUPS : OP_TOP_APPLICATIONS,
 		    OWNERS_WIDTH);
@@ -75,11 +84,11 @@ static void put_heading(const struct op_report *report, struct op_text_line *lin
 
 	op_put_header(report->out, "", profile, NULL);
 	op_line_field(line, 21, "from");
-	op_line_field(line, 30, "load %");
+	op_line_field(line, is_narrow(report) ? 7 : 30, "load %");
 	op_line_field(line, op_samples_width(profile),
 		      op_samples_title(profile,
 				       profile->intervals.len ? profile->intervals.at->event : 0));
-	op_line_field(line, OWNERS_WIDTH, owners);
+	op_line_field(line, is_narrow(report) ? OWNERS_WIDTH / 2 : OWNERS_WIDTH, owners);
 	op_line_field(line, 0, "top symbols");
 	op_line_end(line, report->out);
 }

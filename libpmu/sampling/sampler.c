@@ -238,7 +238,7 @@ static void make_probe_layouts(struct op_sampler *sampler)
 }
 
 /*
- * Lists -1, for the CPU-wide events, and then the process's threads. They are listed only once: a
+ * Adds a process's threads. They are listed only once: a
  * thread that starts later inherits its creator's events, and opening it too would count it twice.
  */
 static void list_tasks(int pid, struct tasks *tasks)
@@ -246,7 +246,6 @@ static void list_tasks(int pid, struct tasks *tasks)
 	OP_AUTO_FREE char *path = op_format("/proc/%d/task", pid);
 	OP_AUTO_LIST struct op_list names = { 0 };
 
-	OP_PUSH(*tasks, -1);
 	if (pid >= 0)
 		op_failed(op_list_dir(AT_FDCWD, path, &names));
 	OP_EACH (name, names)
@@ -257,7 +256,10 @@ static struct op_error *open_all(struct op_sampler *sampler)
 {
 	OP_AUTO_FREE struct tasks tasks = { 0 };
 
+	OP_PUSH(tasks, -1); /* It stands for the CPU-wide events. */
 	list_tasks(sampler->how.pid, &tasks);
+	for (size_t i = 1; i < sampler->how.pids.len; i++)
+		list_tasks(sampler->how.pids.at[i], &tasks);
 	OP_EACH (task, tasks)
 		OP_EACH (channel, sampler->channels)
 			OP_TRY(open_channel(sampler, *channel, *task));

@@ -34,11 +34,19 @@ static inline bool op_takes_attachments(const struct op_event *event)
 }
 
 /* What to sample. The sampler borrows the events and the probes until it is closed. */
+/* The owner frees `at`. */
+struct op_pids {
+	int *at;
+	size_t len, cap;
+};
+
 struct op_sampling {
 	const struct op_events *events;	  /* They have been prepared (prepare.h). */
 	const struct op_probes *probes;	  /* It is NULL if there are none. */
 	struct op_open_hook off_cpu_hook; /* It runs on each descriptor of an off-CPU event. */
 	int pid;			  /* The process to sample, or -1 for the whole machine. */
+	struct op_pids pids; /* With several running processes, all of them; `pid` is the first.
+				Borrowed. */
 	/*
 	 * These CPUs take no samples, unless it is NULL. They keep their side band and their
 	 * probes, which interrupt nothing, because a process that they ran may move to another CPU.

@@ -52,10 +52,10 @@ static op_term_set matches_of(struct op_filter *filter, struct op_code_id code, 
 			: &once;
 
 	if (!known->is_known)
-		*known = (struct op_cached_terms){
-			op_select_path_matches(&filter->profile->query->select.spec, path),
-			.is_known = true
-		};
+		*known = (struct op_cached_terms){ op_select_path_matches(
+							   &filter->profile->query->select.spec,
+							   path, filter->profile->matches_loosely),
+						   .is_known = true };
 	return known->terms;
 }
 

@@ -594,18 +594,22 @@ struct op_error *op_profile_load(const struct op_query *query, struct op_profile
 	/* What a tap has seen cannot be taken back, so loading with a tap is tried only once. */
 	int tries = query->tap.group || query->tap.event || query->survey ? 1 : MOST_TRIES;
 	struct op_error *err = NULL;
-	bool is_exact = false, goes_again;
+	bool is_exact = false, is_loose = false, goes_again;
 
 	do {
 		op_error_free(err);
 		op_profile_free(profile);
 		profile = OP_NEW(struct op_profile);
 		profile->query = query;
+		profile->matches_loosely = is_loose;
 		err = query->origin.load ? query->origin.load(profile) : load(profile, is_exact);
 		op_progress(query, "", 0, 0);
 		goes_again =
 			err ? err->errnum == ESTALE && --tries : op_deserves_exact_reading(profile);
 		is_exact |= goes_again && !err;
+		if (err && err->errnum == ENOMSG && !is_loose && !query->tap.group &&
+		    !query->tap.event && !query->survey)
+			goes_again = is_loose = true;
 	} while (goes_again);
 	OP_TRY(err);
 	if (query->group.depth != OP_DEPTH_IMAGES && !query->survey)

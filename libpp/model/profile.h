@@ -221,7 +221,8 @@ struct op_profile {
 	bool cpus_were_forced;	  /* An event, and not the user, kept the CPUs apart. */
 	bool has_data_addresses;  /* Some segment was recorded with data addresses. */
 	bool has_processes;	  /* Some segment has a table of processes. */
-	bool has_unshown_events;  /* A timeline left out events that the query selects. */
+	bool matches_loosely; /* No image had the very name that the query gives; see select.h. */
+	bool has_unshown_events; /* A timeline left out events that the query selects. */
 	/*
 	 * The profile came from a fleet's server, already symbolized. It has no code to read, and
 	 * each offset in it is the number of a symbol.

@@ -93,6 +93,8 @@ struct op_grouping {
 	unsigned metrics;
 	bool joins_processes; /* The processes' metrics are summed by the key. */
 	enum op_sample_need samples;
+	size_t most_columns; /* Threads and CPUs are merged if they need more columns; 0 for no
+				limit. */
 	bool counts_by_line; /* Of `origin.counts`, keep only each line's most-run instruction. */
 };
 
@@ -107,7 +109,9 @@ enum op_frames {
 /* How frames are symbolized. */
 struct op_naming {
 	enum op_frames frames;
-	bool inlines; /* Inlined functions become frames of their own. */
+	bool names_packages; /* A note names the debug package of a stripped binary, which is slow
+				to find. */
+	bool inlines;	     /* Inlined functions become frames of their own. */
 	/* Each body that a JIT compiled for a function is a symbol of its own, with its address. */
 	bool needs_addresses;
 	enum op_demangle demangle;

@@ -1,12 +1,33 @@
 #include "libpp/query/select.h"
 
+#include <ctype.h>
+#include <errno.h>
+#include <strings.h>
+
 #define BIT(tag) (1U << (tag))
 #define MOST_LISTED 12
+#define MOST_HELD_IMAGES 500
+#define NEAREST_IMAGES 4
 
-op_term_set op_select_path_matches(const struct op_spec *spec, const char *path)
+/* "libc" fits libc.so.6 and libc-2.31.so, and "python3" fits python3.11. */
+static bool is_known_as(const char *path, const char *word)
+{
+	const char *name = op_base_name(path), *rest = name + OP_MIN(strlen(word), strlen(name));
+
+	if (!strcasecmp(word, "kernel") || !strcasecmp(word, "vmlinux"))
+		return !strcmp(name, "kallsyms") || op_starts_with(name, "vmlinux") ||
+		       op_starts_with(name, "[kernel");
+	return !strncasecmp(name, word, strlen(word)) &&
+	       (!*rest || op_starts_with(rest, ".so") ||
+		isdigit((unsigned char)rest[*rest == '.' || *rest == '-']));
+}
+
+op_term_set op_select_path_matches(const struct op_spec *spec, const char *path, bool is_loose)
 {
 	op_term_set matches = 0;
 
+	OP_EACH (value, spec->terms[OP_TAG_IMAGE].values)
+		matches |= is_loose && is_known_as(path, *value) ? BIT(OP_TAG_IMAGE) : 0;
 	for (enum op_tag tag = OP_TAG_IMAGE; tag <= OP_TAG_LIB_IMAGE_EXCLUDE; tag++)
 		matches |= op_term_has_path(&spec->terms[tag], path) ? BIT(tag) : 0;
 	return matches;
@@ -89,12 +110,23 @@ static void hold_number(struct op_list *list, uint64_t number, bool is_known)
 		hold(list, text);
 }
 
+static void hold_image(struct op_holdings *holdings, const char *path)
+{
+	struct op_list *names = &holdings->image_names;
+
+	if (!op_map_put(&holdings->seen_paths, (uintptr_t)path, holdings) &&
+	    names->len < MOST_HELD_IMAGES && !op_list_has(names, op_base_name(path)))
+		op_list_add(names, op_base_name(path));
+}
+
 void op_holdings_add(struct op_holdings *holdings, const struct op_event_info *event,
 		     const struct op_context *context, const char *cgroup, const char *application,
 		     const char *image)
 {
 	struct op_list *held = holdings->held;
 
+	hold_image(holdings, application);
+	hold_image(holdings, image);
 	hold(&held[OP_TAG_IMAGE], application);
 	if (strcmp(application, image) != 0)
 		hold(&held[OP_TAG_LIB_IMAGE], image);
@@ -126,6 +158,33 @@ void op_holdings_add_label(struct op_holdings *holdings, enum op_group_key key, 
 		hold(&holdings->held[op_tag_of_key(key)], value);
 }
 
+static unsigned distance_of(const char *word, const char *name)
+{
+	return strcasestr(name, word) ? 0 : op_edit_distance(word, name);
+}
+
+static int nearest_first(const void *a, const void *b, void *word)
+{
+	return OP_COMPARE(distance_of(word, *(char *const *)a),
+			  distance_of(word, *(char *const *)b));
+}
+
+/* The error's errnum is ENOMSG. */
+static struct op_error *explain_image(const struct op_holdings *holdings,
+				      const struct op_term *term)
+{
+	struct op_list nearest = holdings->image_names;
+
+	qsort_r(nearest.at, nearest.len, sizeof *nearest.at, nearest_first,
+		(char *)op_base_name(term->values.at[0]));
+	nearest.len = OP_MIN(nearest.len, NEAREST_IMAGES);
+	OP_AUTO_FREE char *names = op_list_join(&nearest, ", ");
+
+	return op_remedy(
+		op_fail_as(ENOMSG, "no sample files found: no sample matches '%s'", term->text),
+		"the nearest that the session holds: %s; opreport alone lists them all", names);
+}
+
 static struct op_error *explain_term(const struct op_holdings *holdings, enum op_tag tag,
 				     const char *text)
 {
@@ -149,7 +208,10 @@ static struct op_error *explain_term(const struct op_holdings *holdings, enum op
 	if (tag == OP_TAG_CPU)
 		return op_remedy(err, "CPUs are not apart in this report; record with "
 				      "--separate=cpu (operf: --separate-cpu)");
-	if (tag == OP_TAG_PROCESS || tag == OP_TAG_USER || tag == OP_TAG_JOB)
+	if (tag == OP_TAG_PROCESS)
+		return op_remedy(err, "PIDs were not recorded; use operf --separate-thread, "
+				      "or " OP_NO_PROCESSES_REMEDY);
+	if (tag == OP_TAG_USER || tag == OP_TAG_JOB)
 		return op_remedy(err, OP_NO_PROCESSES_REMEDY);
 	if (tag == OP_TAG_TGID || tag == OP_TAG_TID)
 		return op_remedy(err, "threads are not apart in this report; record with "
@@ -160,6 +222,8 @@ static struct op_error *explain_term(const struct op_holdings *holdings, enum op
 struct op_error *op_holdings_explain(const struct op_holdings *holdings,
 				     const struct op_query *query)
 {
+	if (holdings->image_names.len && !(holdings->satisfied & BIT(OP_TAG_IMAGE)))
+		return explain_image(holdings, &query->select.spec.terms[OP_TAG_IMAGE]);
 	for (enum op_tag tag = 0; tag < OP_TAG_SESSION; tag++)
 		if (query->select.spec.terms[tag].text && !(holdings->satisfied & BIT(tag)))
 			return explain_term(holdings, tag, query->select.spec.terms[tag].text);
@@ -180,4 +244,6 @@ void op_holdings_deinit(struct op_holdings *holdings)
 {
 	for (size_t i = 0; i < OP_TAG_KINDS; i++)
 		op_list_deinit(&holdings->held[i]);
+	op_list_deinit(&holdings->image_names);
+	free(holdings->seen_paths.slots);
 }

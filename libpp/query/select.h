@@ -6,13 +6,17 @@
 #pragma once
 
 #include "libpp/query/query.h"
+#include "libutil/map.h"
 
 /* A set of terms, with one bit for each enum op_tag and one more for --exclude-dependent. */
 typedef uint32_t op_term_set;
 #define OP_TERM_DEPENDENT OP_TAG_KINDS
 
-/* Returns those of the four image terms that have a value which matches the path. */
-op_term_set op_select_path_matches(const struct op_spec *spec, const char *path);
+/*
+ * Returns those of the four image terms that have a value which matches the path. With `is_loose`,
+ * the term image: also takes a name without its version, and "kernel".
+ */
+op_term_set op_select_path_matches(const struct op_spec *spec, const char *path, bool is_loose);
 
 /* These three return the terms that refuse an event, a context's own labels, or a process. */
 op_term_set op_select_event(const struct op_spec *spec, const struct op_event_info *event);
@@ -38,6 +42,8 @@ struct op_holdings {
 	op_term_set lone_refusals; /* The terms that were alone in refusing some sample. */
 	/* For each tag, the first few values that refused samples had. */
 	struct op_list held[OP_TAG_KINDS];
+	struct op_list image_names; /* The base names of many more images. */
+	struct op_map seen_paths;   /* By address, so that most are looked at once. */
 };
 
 /* Notes the values of a refused sample. `application` and `image` are paths. */
@@ -46,7 +52,8 @@ void op_holdings_add(struct op_holdings *holdings, const struct op_event_info *e
 		     const char *image);
 void op_holdings_add_label(struct op_holdings *holdings, enum op_group_key key, const char *value);
 void op_holdings_add_process(struct op_holdings *holdings, const struct op_process_info *process);
-/* Makes the error for an empty selection. It names the term that is to blame, if one is. */
+/* Makes the error for an empty selection. It names the term that is to blame, if one is. Its errnum
+ * is ENOMSG if no image matched. */
 struct op_error *op_holdings_explain(const struct op_holdings *holdings,
 				     const struct op_query *query);
 void op_holdings_deinit(struct op_holdings *holdings);

@@ -37,3 +37,28 @@ double op_rate_of(const struct op_profile *profile, uint32_t event, uint64_t wei
 	return op_amount_of(profile, event, weight) * OP_SECOND /
 	       (double)OP_MAX(profile->coverage.recorded_ns, OP_MS);
 }
+
+/* The rounding errors are carried from row to row, so they do not add up. */
+void op_even_out_samples(struct op_profile *profile)
+{
+	struct sums {
+		uint64_t weight, samples;
+	};
+	OP_AUTO_FREE struct sums *so_far = op_alloc(profile->events.len, sizeof *so_far);
+
+	OP_EACH (row, profile->rows) {
+		uint32_t number = profile->contexts.at[row->context].event;
+		const struct op_profile_event *event = &profile->events.at[number];
+		struct sums *sums = &so_far[number];
+
+		if (!event->weight || event->info.kind == OP_EVENT_BRANCH)
+			continue;
+		sums->weight += row->weight;
+		uint64_t due = (uint64_t)(((unsigned __int128)sums->weight * event->samples +
+					   event->weight / 2) /
+					  event->weight);
+
+		row->samples = due - sums->samples;
+		sums->samples = due;
+	}
+}

@@ -13,3 +13,9 @@ bool op_amount_is_time(const struct op_profile *profile, uint32_t event);
 const char *op_amount_unit(const struct op_profile *profile, uint32_t event);
 double op_amount_of(const struct op_profile *profile, uint32_t event, uint64_t weight);
 double op_rate_of(const struct op_profile *profile, uint32_t event, uint64_t weight);
+
+/*
+ * For formats that have only a count. Where an event's samples differ in weight, this makes each
+ * row's `samples` proportional to its weight. Each event's total stays the same.
+ */
+void op_even_out_samples(struct op_profile *profile);

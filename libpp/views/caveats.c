@@ -2,11 +2,9 @@
 
 #include "libdb/segment/fold.h"
 #include "libpp/views/resource_notes.h"
+#include "libpp/views/unnamed.h"
 #include "libutil/when.h"
 
-/* Unnamed samples get a note if they are more than this fraction of all the samples. */
-#define UNNAMED_WORTH_A_NOTE 0.01
-#define MOST_IMAGES_LISTED 8
 /* About this many frames of a sleeping thread's stack lie in the kernel and the C library. */
 #define FRAMES_OF_A_SLEEP 16
 
@@ -215,7 +213,7 @@ double *op_profile_cut_percents(const struct op_profile *profile)
 	return percents;
 }
 
-static void explain_cuts_of(const struct op_profile *profile, const char *event,
+static void explain_cuts_of(const struct op_profile *profile, const struct op_event_info *event,
 			    const struct cuts *cuts, const struct op_notes *notes)
 {
 	uint64_t all_cut = cuts->samples - cuts->by_cut[0];
@@ -225,9 +223,11 @@ static void explain_cuts_of(const struct op_profile *profile, const char *event,
 		return;
 	op_note(notes,
 		"note: %.2f%% of the stacks%s%s (%" PRIu64 " of %" PRIu64
-		") are cut, and hang under [truncated]:",
+		"%s%s) are cut, and hang under [truncated]:",
 		op_percent(all_cut, cuts->samples), has_several ? " of " : "",
-		has_several ? event : "", all_cut, cuts->samples);
+		has_several ? event->name : "", all_cut, cuts->samples,
+		op_counts_amounts(event->kind) ? " " : "",
+		op_counts_amounts(event->kind) ? op_word_for_samples(event) : "");
 	if (profile->is_named)
 		op_note(notes, "  opreport --tree on a host says why");
 	for (enum op_cut cut = 1; cut < OP_CUT_COUNT && !profile->is_named; cut++) {
@@ -244,7 +244,7 @@ static void explain_cuts(const struct op_profile *profile, const struct op_notes
 	OP_AUTO_FREE struct cuts *by_event = count_cuts(profile);
 
 	for (size_t i = 0; i < profile->events.len; i++)
-		explain_cuts_of(profile, profile->events.at[i].info.name, &by_event[i], notes);
+		explain_cuts_of(profile, &profile->events.at[i].info, &by_event[i], notes);
 }
 
 static void explain_pools(const struct op_profile *profile, const struct op_notes *notes)
@@ -308,109 +308,6 @@ static void explain_folding(const struct op_profile *profile, const struct op_no
 			remedy);
 }
 
-/* The samples of one image that are unnamed for one reason, which is an enum op_unnamed. */
-struct unnamed {
-	uint32_t image, why;
-	uint64_t samples;
-};
-
-static char *remedy_for_unnamed(struct op_profile *profile, const struct unnamed *unnamed)
-{
-	const struct op_image_info *info = &profile->images.at[unnamed->image].info;
-	const char *problem = op_image_problem(op_profile_open_image(profile, unnamed->image));
-
-	if (profile->is_named && unnamed->why == OP_UNNAMED_NO_FILE)
-		return op_strdup("oppush could not read it; opreport on the host says why");
-	if (profile->is_named && unnamed->why == OP_UNNAMED_STRIPPED && info->kind == OP_IMAGE_ELF)
-		return op_strdup("it is stripped; install its debug symbols on the hosts, for what "
-				 "they send later");
-	switch (unnamed->why) {
-	case OP_UNNAMED_NO_FILE:
-		return op_format(
-			"%s%s", problem ? problem : "it could not be read",
-			info->kind == OP_IMAGE_ELF && (*info->kept || info->build_id.size)
-				? "; give a directory that holds that build with --image-path or "
-				  "--root"
-			: info->kind == OP_IMAGE_KERNEL && info->build_id.size
-				? "; give a directory that holds its vmlinux with --image-path"
-				: "");
-	case OP_UNNAMED_NO_JIT_MAP:
-		problem = op_image_map_problem(op_profile_open_image(profile, unnamed->image));
-		if (problem)
-			return op_strdup(problem);
-		return op_strdup(
-			"generated code that is in no JIT map; run node with --perf-basic-prof, "
-			"java with -XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit, or while "
-			"it runs, jcmd PID Compiler.perfmap; names.md has other runtimes");
-	case OP_UNNAMED_REUSED:
-		return op_strdup("the JIT's map does not say when an address changed hands; a "
-				 "jitdump would");
-	case OP_UNNAMED_UNMAPPED:
-		return op_strdup("nothing was known to be mapped there: a guest, another PID "
-				 "namespace, or records were lost");
-	default:
-		return op_strdup(
-			info->kind != OP_IMAGE_ELF || *info->path != '/'
-				? "the kernel lists no symbol there"
-				: "it is stripped; install its debug symbols (a -dbg, -dbgsym or "
-				  "-debuginfo package), give --image-path, or set DEBUGINFOD_URLS");
-	}
-}
-
-static int most_samples_first(const void *a, const void *b)
-{
-	return OP_COMPARE(((const struct unnamed *)b)->samples,
-			  ((const struct unnamed *)a)->samples);
-}
-
-double op_profile_unnamed_percent(const struct op_profile *profile)
-{
-	uint64_t samples = 0, unnamed = 0;
-
-	OP_EACH (row, profile->rows) {
-		samples += row->samples;
-		unnamed += profile->symbols.at[row->symbol].is.unnamed ? row->samples : 0;
-	}
-	return op_percent(unnamed, samples);
-}
-
-static void explain_unnamed(struct op_profile *profile, const struct op_notes *notes)
-{
-	OP_AUTO_FREE OP_VEC(struct unnamed) list = { 0 };
-	OP_AUTO_FREE struct op_index index = { 0 };
-	uint64_t samples = 0, unnamed = 0;
-
-	OP_EACH (row, profile->rows) {
-		const struct op_profile_symbol *symbol = &profile->symbols.at[row->symbol];
-		struct unnamed key = { symbol->image,
-				       symbol->is.unnamed == OP_UNNAMED_NO_SYMBOL
-					       ? OP_UNNAMED_STRIPPED
-					       : symbol->is.unnamed,
-				       0 };
-
-		samples += row->samples;
-		if (key.why == OP_NAMED)
-			continue;
-		uint32_t number = OP_INTERN(index, list, &key, offsetof(struct unnamed, samples));
-
-		if (list.at)
-			list.at[number].samples += row->samples;
-		unnamed += row->samples;
-	}
-	if ((double)unnamed <= UNNAMED_WORTH_A_NOTE * (double)samples)
-		return;
-	op_note(notes, "note: %.1f%% of the samples are unnamed:", op_percent(unnamed, samples));
-	OP_SORT(list, most_samples_first);
-	for (size_t i = 0; list.at && i < list.len && i < MOST_IMAGES_LISTED &&
-			   (!i || op_percent(list.at[i].samples, samples) >= 0.05);
-	     i++) {
-		OP_AUTO_FREE char *remedy = remedy_for_unnamed(profile, &list.at[i]);
-
-		op_note(notes, "  %5.1f%%  %s: %s", op_percent(list.at[i].samples, samples),
-			op_profile_image_name(profile, list.at[i].image, true), remedy);
-	}
-}
-
 /* Notes the first path, if any, under which several different builds are shown. */
 static void explain_rebuilds(const struct op_profile *profile, const struct op_notes *notes)
 {
@@ -458,6 +355,11 @@ void op_profile_explain(struct op_profile *profile, const struct op_notes *notes
 		op_profile_explain_span(profile, notes);
 	else if (!op_profile_is_about_time(profile) && profile->coverage.gaps.len)
 		op_note(notes, "note: the recording has gaps; opreport --timeline shows them");
+	if (profile->matches_loosely)
+		op_note(notes,
+			"note: no image is called just '%s', so this has those with such a name "
+			"and a version, or the kernel's",
+			profile->query->select.spec.terms[OP_TAG_IMAGE].text);
 	explain_events(profile, notes);
 	op_profile_explain_resources(profile, notes);
 	explain_speed(profile, notes);
@@ -472,5 +374,5 @@ void op_profile_explain(struct op_profile *profile, const struct op_notes *notes
 	if (profile->query->group.depth == OP_DEPTH_STACKS)
 		explain_cuts(profile, notes);
 	if (profile->query->group.depth != OP_DEPTH_IMAGES)
-		explain_unnamed(profile, notes);
+		op_profile_explain_unnamed(profile, notes);
 }

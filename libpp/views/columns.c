@@ -14,7 +14,7 @@ static bool has_cpus(const struct op_profile *profile)
 	return false;
 }
 
-unsigned op_columns_readable_axes(const struct op_profile *profile, const struct op_notes *notes)
+static unsigned usual_axes(const struct op_profile *profile, const struct op_notes *notes)
 {
 	if (!has_cpus(profile) || profile->query->select.spec.terms[OP_TAG_CPU].text)
 		return OP_AXIS_CPU | OP_AXIS_THREAD;
@@ -29,6 +29,35 @@ unsigned op_columns_readable_axes(const struct op_profile *profile, const struct
 	else
 		return OP_AXIS_CPU | OP_AXIS_THREAD;
 	return OP_AXIS_THREAD;
+}
+
+static bool fits(const struct op_profile *profile, unsigned axes)
+{
+	OP_AUTO(op_columns_deinit) struct op_columns columns = { 0 };
+
+	op_columns_init(&columns, profile, axes);
+	return columns.len <= OP_MAX(profile->query->group.most_columns, profile->events.len);
+}
+
+unsigned op_columns_readable_axes(const struct op_profile *profile, const struct op_notes *notes)
+{
+	const struct op_term *terms = profile->query->select.spec.terms;
+	unsigned axes = usual_axes(profile, notes),
+		 asked = (terms[OP_TAG_CPU].text ? OP_AXIS_CPU : 0) |
+			 (terms[OP_TAG_TID].text ? OP_AXIS_THREAD : 0);
+
+	if (!profile->query->group.most_columns || fits(profile, axes) || !(axes & ~asked))
+		return axes;
+	bool keeps_cpus =
+		axes & OP_AXIS_CPU && has_cpus(profile) && !asked && fits(profile, OP_AXIS_CPU);
+	bool are_threads = keeps_cpus || !has_cpus(profile) || asked == OP_AXIS_CPU;
+
+	op_note(notes,
+		"note: the %s are merged to fit the terminal; choose some with %s, or send the "
+		"report to a pipe",
+		are_threads ? "threads" : "threads and CPUs",
+		are_threads ? "tid:LIST" : "tid:LIST or cpu:LIST");
+	return keeps_cpus ? OP_AXIS_CPU : asked;
 }
 
 uint32_t op_columns_single_event(const struct op_profile *profile, const struct op_notes *notes)

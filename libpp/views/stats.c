@@ -295,6 +295,7 @@ void op_stats_make_rows(struct op_stats *stats, const struct op_stat_column *ord
 		order = column_called(stats, is_machine && !history->hosts.len
 						     ? "start"
 						     : op_stat_orders[stats->kind]);
+	stats->order = order;
 	for (uint32_t i = 0; i < history->intervals.len; i++) {
 		OP_EACH (subject, history->intervals.at[i].subjects)
 			if (subject->key.kind == stats->kind)

@@ -30,7 +30,8 @@ struct op_stats {
 	OP_VEC(struct op_stat_column) columns;
 	OP_VEC(struct op_stat_row) rows;
 	size_t rows_left_out;
-	struct op_strings names; /* It owns the names of the columns of peaks. */
+	const struct op_stat_column *order; /* What the rows are sorted by, or NULL. */
+	struct op_strings names;	    /* It owns the names of the columns of peaks. */
 };
 
 /* Makes the columns. It needs only the query, so `profile` may be set afterwards. */

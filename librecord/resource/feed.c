@@ -171,6 +171,10 @@ struct op_resource_feed *op_resource_feed_open(const struct op_sampling *samplin
 	/* A sweep marks the process's threads, whose children inherit that. */
 	if (sampling->pid > 0)
 		sweep(feed);
+	for (size_t i = 1; i < sampling->pids.len; i++) {
+		op_watcher_follow(feed->watcher, sampling->pids.at[i]);
+		sweep(feed);
+	}
 	if (sampling->from_exec && !sampling->starts_held) {
 		op_watcher_start_at_exec(feed->watcher);
 		feed->feeding = OP_FEED_ON;

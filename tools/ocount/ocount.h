@@ -26,6 +26,7 @@ struct job {
 	 * The time between two outputs, or 0 for one at the end; and how many, or 0 for no limit.
 	 */
 	uint64_t interval_ns, most_intervals;
+	uint64_t duration_ns; /* It is 0 if there is no limit. */
 	enum showing showing;
 	uint64_t threshold;
 	const struct op_count_style *style; /* The output format. */
@@ -42,3 +43,9 @@ void job_deinit(struct job *job);
  * Counts, and prints the results. `*status` becomes the command's status, as in `struct op_watch`.
  */
 struct op_error *job_run(const struct job *job, int *status);
+
+/* Whether running tasks are counted. Any command then only sets for how long. */
+static inline bool counts_tasks(const struct job *job)
+{
+	return job->processes.len || job->threads.len;
+}

@@ -27,7 +27,7 @@ struct flags {
 	int system_wide, by_cpu, by_core, by_socket, by_thread, by_mode, utilization, brief, paused,
 		verbose;
 	char **cpus, **processes, **threads, **events, **metrics, **tables;
-	char **interval, **mode, **format, **output_file;
+	char **duration, **interval, **mode, **format, **output_file;
 };
 
 static struct op_error *parse_tasks(const char *flag, char **values, struct job *job,
@@ -35,14 +35,9 @@ static struct op_error *parse_tasks(const char *flag, char **values, struct job 
 {
 	OP_AUTO_LIST struct op_list words = { 0 };
 	__typeof__(job->threads) *tasks = are_threads ? &job->threads : &job->processes;
-	OP_AUTO_FREE char *list = op_join_values(values);
 	uint64_t id;
 
-	for (char *at = list; at && (at = strpbrk(at, " \n"));) /* as pidof and pgrep print them */
-		*at = ',';
-	op_list_split(&words, list ? list : "", ',');
-	if (values && !words.len)
-		op_list_add(&words, "");
+	op_split_ids(values, &words);
 	OP_EACH (word, words) {
 		OP_TRY(op_cli_number(flag, *word, 1, INT32_MAX, &id));
 		OP_PUSH(*tasks, (int)id);
@@ -81,7 +76,7 @@ static struct op_error *choose_target(const struct flags *flags, struct job *job
 	int others = flags->system_wide + !!flags->cpus + !!flags->processes + !!flags->threads;
 	bool by_cpu = flags->system_wide || flags->cpus;
 
-	if (others > 1 || (others && !by_cpu && job->command.len) || (!others && !job->command.len))
+	if (others > 1 || (!others && !job->command.len))
 		return op_remedy(op_fail(others ? "there is more than one thing to count"
 						: "there is nothing to count"),
 				 "give one of a command, --system-wide, --cpu-list, --process-list "
@@ -166,6 +161,7 @@ static struct op_error *interpret(const struct flags *flags, struct job *job)
 
 	OP_TRY(choose_target(flags, job));
 	OP_TRY(choose_rows(flags, job));
+	OP_TRY(op_cli_duration(flags->duration, &job->duration_ns));
 	if (flags->interval)
 		OP_TRY(parse_interval(op_last_value(flags->interval), job));
 	if (flags->mode)
@@ -183,7 +179,7 @@ static struct op_error *interpret(const struct flags *flags, struct job *job)
 				 "add -f counts.html");
 	if (is_page && !job->interval_ns)
 		job->interval_ns = PAGE_INTERVAL_NS;
-	if (flags->paused && !job->command.len)
+	if (flags->paused && (!job->command.len || job->processes.len || job->threads.len))
 		return op_remedy(op_fail("--paused needs a command, to call opscope_resume()"),
 				 "leave it out");
 	for (char **list = flags->events; list && *list; list++)
@@ -211,6 +207,7 @@ struct op_error *job_parse(struct job *job, int argc, char **argv)
 			 "count these processes and their new children"),
 		OP_ALIAS("pid", POPT_ARG_ARGV, flags.processes),
 		OP_VALUE("thread-list", 'r', flags.threads, "TIDS", "count just these threads"),
+		OP_DURATION_OPTION(flags.duration),
 		OP_VALUE("events", 'e', flags.events, "LIST",
 			 "NAME[:MASK[:KERNEL[:USER]]], with groups as {a,b}"),
 		OP_ALIAS("event", POPT_ARG_ARGV, flags.events),

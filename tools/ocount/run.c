@@ -94,10 +94,19 @@ static struct op_counted record_of(const struct run *run, const struct op_readou
 		.unit_mask = readout->unit_mask,
 		.mode = readout->mode,
 		.is_flag = job->showing != COUNTS && !readout->is_metric,
-		.value = op_readout_value(&run->plan, readout, row->counts,
-					  (double)run->counted_ns / OP_SECOND),
 	};
+	struct op_count counts[OP_MOST_COUNTED];
 
+	/* On a CPU the kernel's clocks run on while it idles, but a formula means the time that it
+	 * was busy. */
+	for (size_t i = 0; i < run->plan.events.len; i++) {
+		counts[i] = row->counts[i];
+		if (readout->is_metric && job->cpus.len &&
+		    op_is_timer(&run->plan.events.at[i].attr))
+			counts[i].value = OP_MIN(counts[i].value, row->busy_ns);
+	}
+	record.value =
+		op_readout_value(&run->plan, readout, counts, (double)run->counted_ns / OP_SECOND);
 	memcpy(record.id, row->id, sizeof record.id);
 	if (record.is_flag)
 		record.value.number = record.value.number > (long double)job->threshold;
@@ -196,7 +205,7 @@ static bool have_all_ended(const struct job *job)
 	OP_EACH (pid, job->processes)
 		if (op_proc_is_alive((uint32_t)*pid))
 			return false;
-	return job->threads.len || job->processes.len;
+	return counts_tasks(job);
 }
 
 /* A command that outlasts the last interval is still waited for. */
@@ -206,7 +215,7 @@ static void count_until_end(struct run *run)
 	const struct op_steered steered = { mark, hold, run };
 	uint64_t due_ns = job->interval_ns ? run->counted_until_ns + job->interval_ns : UINT64_MAX,
 		 intervals = 0;
-	uint64_t longest_ns = job->threads.len || job->processes.len ? TASK_CHECK_NS : OP_HOUR;
+	uint64_t longest_ns = counts_tasks(job) ? TASK_CHECK_NS : OP_HOUR;
 
 	while ((!run->is_done && !ferror(stdout)) || run->watch.child) {
 		uint64_t now_ns = op_now_ns();
@@ -245,20 +254,21 @@ static struct op_error *count(struct run *run)
 {
 	const struct job *job = run->job;
 
+	run->watch.duration_ns = job->duration_ns;
+	run->watch.is_timer = counts_tasks(job);
 	OP_TRY(op_watch_begin(&run->watch, &job->command));
 	op_raise_limits();
 	OP_TRY(make_plan(&run->plan, job));
-	OP_TRY(tally_open(&run->tally, &run->plan, job, job->rows, run->watch.child));
+	OP_TRY(tally_open(&run->tally, &run->plan, job, job->rows,
+			  counts_tasks(job) ? 0 : run->watch.child));
 	if (job->with_utilization)
 		OP_TRY(utilization_open(&run->utilization, job));
-	if (!job->command.len && job->style->is_structured)
-		fprintf(stderr, STOP_HINT, getpid());
-	else if (!job->command.len)
-		printf(STOP_HINT, getpid());
+	if (!job->command.len && !job->duration_ns)
+		fprintf(job->style->is_structured ? stderr : stdout, STOP_HINT, getpid());
 	fflush(stdout);
 	OP_TRY(op_cli_open_output(job->output_file));
 	explain_plan(&run->plan, job);
-	if (!job->starts_paused && (job->cpus.len || !job->command.len))
+	if (!job->starts_paused && (job->cpus.len || counts_tasks(job)))
 		tally_enable(&run->tally, true);
 	uint64_t start_ns = run->counted_until_ns = op_now_ns();
 
@@ -271,7 +281,7 @@ static struct op_error *count(struct run *run)
 
 	if (!run->is_done)
 		end_interval(run);
-	if (job->command.len)
+	if (job->command.len && !counts_tasks(job))
 		put_resources(run, real_ns);
 	op_counts_end(&run->output);
 	if (job->starts_paused)

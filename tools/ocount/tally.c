@@ -1,8 +1,10 @@
 #include "tools/ocount/tally.h"
 
+#include "libutil/clock.h"
 #include "libutil/file.h"
 
 #include <errno.h>
+#include <unistd.h>
 
 #define MOST_TRIES 20
 
@@ -20,7 +22,7 @@ void name_core(char id[24], struct op_cpu_place place)
 
 static size_t row_for(struct tally *tally, enum rows rows, const struct op_counting *how)
 {
-	struct row row = { "", NULL };
+	struct row row = { .id = "" };
 
 	if (rows == BY_CPU || rows == BY_THREAD)
 		snprintf(row.id, sizeof row.id, "%d", rows == BY_CPU ? how->cpu : how->tid);
@@ -83,6 +85,50 @@ static struct op_error *add_process(struct tally *tally, enum rows rows, int pid
 	return NULL;
 }
 
+void read_times(struct all_cpu_times *times)
+{
+	enum { USER, NICE, SYSTEM, IDLE, IO_WAIT, IRQ, SOFT_IRQ, STOLEN, COLUMNS };
+	OP_AUTO_FREE char *text = op_read_text("/proc/stat");
+	char *rest = text;
+
+	for (char *line; (line = op_next_line(&rest)) && op_starts_with(line, "cpu");) {
+		uint64_t ticks[COLUMNS], all = 0;
+
+		if (line[3] == ' ')
+			continue;
+		size_t cpu = strtoul(line + 3, &line, 10) % OP_MOST_CPUS;
+
+		for (size_t i = 0; i < COLUMNS; i++)
+			all += ticks[i] = strtoull(line, &line, 10);
+		OP_EXTEND(*times, cpu + 1);
+		times->at[cpu] =
+			(struct cpu_times){ ticks[USER] + ticks[NICE],
+					    ticks[SYSTEM] + ticks[IRQ] + ticks[SOFT_IRQ], all };
+	}
+}
+
+static uint64_t busy_ticks(const struct all_cpu_times *times, int cpu)
+{
+	return (size_t)cpu < times->len ? times->at[cpu].user + times->at[cpu].kernel : 0;
+}
+
+static void read_busy_time(struct tally *tally)
+{
+	OP_AUTO_FREE struct all_cpu_times before = tally->times;
+
+	tally->times = (struct all_cpu_times){ 0 };
+	read_times(&tally->times);
+	OP_EACH (row, tally->rows)
+		row->busy_ns = 0;
+	OP_EACH (unit, tally->units) {
+		uint64_t now = busy_ticks(&tally->times, unit->cpu);
+
+		tally->rows.at[unit->row].busy_ns +=
+			(now - OP_MIN(now, busy_ticks(&before, unit->cpu))) *
+			(OP_SECOND / (uint64_t)sysconf(_SC_CLK_TCK));
+	}
+}
+
 struct op_error *tally_open(struct tally *tally, const struct op_plan *plan, const struct job *job,
 			    enum rows rows, int child)
 {
@@ -91,6 +137,8 @@ struct op_error *tally_open(struct tally *tally, const struct op_plan *plan, con
 	*tally = (struct tally){ .plan = plan, .scope = scopes[rows] };
 	OP_EACH (cpu, job->cpus)
 		OP_TRY(add_unit(tally, rows, (struct op_counting){ .tid = -1, .cpu = (int)*cpu }));
+	if (job->cpus.len)
+		read_times(&tally->times);
 	OP_EACH (pid, job->processes)
 		OP_TRY(add_process(tally, rows, *pid));
 	OP_EACH (tid, job->threads) {
@@ -159,6 +207,8 @@ void tally_read(struct tally *tally)
 	}
 	for (size_t i = 0; i < events; i++)
 		sum_rows(tally, i);
+	if (tally->times.len)
+		read_busy_time(tally);
 }
 
 void tally_close(struct tally *tally)
@@ -172,4 +222,5 @@ void tally_close(struct tally *tally)
 		free(row->counts);
 	free(tally->units.at);
 	free(tally->rows.at);
+	free(tally->times.at);
 }

@@ -7,6 +7,19 @@
 
 #include "tools/ocount/ocount.h"
 
+/* One CPU's times from /proc/stat. */
+struct cpu_times {
+	uint64_t user, kernel, all; /* In clock ticks. `all` includes idle time. */
+};
+
+/* They are indexed by CPU number. The owner frees `at`. */
+struct all_cpu_times {
+	struct cpu_times *at;
+	size_t len, cap;
+};
+
+void read_times(struct all_cpu_times *times);
+
 /* One task or CPU, with its counters. */
 struct unit {
 	struct op_counters counters;
@@ -20,6 +33,7 @@ struct row {
 	/* Names the CPU, core, socket or thread. It is empty if there is only one row. */
 	char id[24];
 	struct op_count *counts; /* The sum of the units' counts between the last two readings. */
+	uint64_t busy_ns;	 /* For how long its CPUs were not idle between those. */
 };
 
 /* A zeroed tally is empty. */
@@ -29,6 +43,7 @@ struct tally {
 	const char *scope;
 	OP_VEC(struct unit) units;
 	OP_VEC(struct row) rows;
+	struct all_cpu_times times; /* At the last reading, if the units are CPUs. */
 };
 
 /*

@@ -7,17 +7,12 @@
 
 #include "tools/ocount/tally.h"
 
-/* One CPU's times from /proc/stat. */
-struct cpu_times {
-	uint64_t user, kernel, all; /* In clock ticks. `all` includes idle time. */
-};
-
 struct utilization {
 	struct op_plan plan; /* Holds the two counters. */
 	/* Has a row for each of the job's CPUs, or none without the counters. */
 	struct tally tally;
 	OP_VEC(struct op_cpu_place) places; /* The core and socket of each of the job's CPUs. */
-	OP_VEC(struct cpu_times) before;    /* The last reading, indexed by CPU number. */
+	struct all_cpu_times before;	    /* The last reading. */
 };
 
 /* Starts measuring the job's CPUs. `utilization` must be zeroed. */

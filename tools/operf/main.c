@@ -6,33 +6,36 @@
 
 static const struct op_tool tool = {
 	.name = "operf",
-	.synopsis = "[FLAG]... COMMAND [ARGUMENT]... | --pid=PID | --system-wide [COMMAND]",
+	.synopsis =
+		"[FLAG]... COMMAND [ARGUMENT]... | --pid=PIDS [COMMAND] | --system-wide [COMMAND]",
 	.examples = "  operf ./server --selftest && opreport --symbols\n"
 		    "  operf --callgraph make -j8 && opreport --tree -t 1\n"
-		    "  sudo operf --callgraph --pid=1234        until Ctrl-C\n",
+		    "  sudo operf --callgraph --pid=1234 --duration=30\n",
 	.has_command = true,
 };
 
 struct flags {
-	int system_wide, by_thread, by_cpu, append, lazy, paused;
-	char **pid, **verbose;
+	int system_wide, by_thread, by_cpu, append, lazy, paused, quiet;
+	char **pid, **duration, **verbose;
 	struct op_place_args place;
 	struct op_setting_flags settings;
 };
 
 static struct op_error *choose_target(const struct flags *flags, struct job *job)
 {
-	if ((flags->system_wide || job->command.len) == !!flags->pid)
+	if (flags->pid ? flags->system_wide : !flags->system_wide && !job->command.len)
 		return op_remedy(op_fail(flags->pid ? "there is more than one thing to profile"
 						    : "there is nothing to profile"),
-				 "give a command, --system-wide or both; or --pid=PID alone");
+				 "give a command, --system-wide or --pid=PID; after those two, a "
+				 "command sets how long to record");
 	if (flags->settings.is_bare[OP_SET_CALLGRAPH] && job->command.len &&
 	    op_parse_u64(*job->command.at, &(uint64_t){ 0 }))
 		return op_remedy(op_fail("'%s' stands for the command, and looks like a depth",
 					 *job->command.at),
 				 "write --callgraph=%s", *job->command.at);
-	job->pid = flags->system_wide ? -1 : 0;
-	return flags->pid ? op_cli_process(op_last_value(flags->pid), &job->pid) : NULL;
+	OP_TRY(op_cli_processes(flags->pid, &job->pids));
+	job->pid = flags->system_wide ? -1 : job->pids.len ? *job->pids.at : 0;
+	return op_cli_duration(flags->duration, &job->duration_ns);
 }
 
 static void take_settings(const struct flags *flags, struct op_settings *settings)
@@ -64,6 +67,7 @@ static struct op_error *interpret(const struct flags *flags, struct job *job)
 	job->starts_paused = flags->paused;
 	job->append = flags->append;
 	job->verbose = flags->verbose;
+	job->is_quiet = flags->quiet;
 	return NULL;
 }
 
@@ -71,7 +75,9 @@ int main(int argc, char **argv)
 {
 	struct flags flags = { 0 };
 	const struct poptOption options[] = {
-		OP_VALUE("pid", 'p', flags.pid, "PID", "profile a running process, until Ctrl-C"),
+		OP_VALUE("pid", 'p', flags.pid, "PIDS",
+			 "profile running processes, until Ctrl-C or while a command runs"),
+		OP_DURATION_OPTION(flags.duration),
 		OP_SWITCH("system-wide", 's', flags.system_wide,
 			  "profile the whole machine, while any command runs; needs root"),
 		OP_INCLUDE(flags.settings.options, NULL),
@@ -82,6 +88,7 @@ int main(int argc, char **argv)
 		OP_OWN_PLACE_OPTIONS(flags.place),
 		OP_SWITCH("append", 'a', flags.append, "add to the current samples"),
 		OP_SWITCH("lazy-conversion", 'l', flags.lazy, "accepted, and does nothing"),
+		OP_SWITCH("quiet", 'q', flags.quiet, "print only warnings and errors"),
 		OP_VALUE("verbose", 'V', flags.verbose, "LIST",
 			 "describe each window; LIST is 'all'"),
 		POPT_TABLEEND
@@ -98,6 +105,7 @@ int main(int argc, char **argv)
 	if (!err)
 		err = record(&job, &status);
 	op_list_deinit(&job.command);
+	free(job.pids.at);
 	op_settings_deinit(&job.settings);
 	op_cli_free_values(options);
 	op_setting_flags_deinit(&flags.settings);

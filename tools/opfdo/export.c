@@ -4,6 +4,7 @@
 #include "libcli/cli.h"
 #include "libfdo/feedback.h"
 #include "libpp/load/load.h"
+#include "libpp/views/amounts.h"
 #include "libpp/views/caveats.h"
 
 #define FEW_SAMPLES 1000
@@ -16,6 +17,7 @@ struct op_error *load_usage(struct op_usage *usage, struct op_query *query,
 	query->naming.frames = OP_FRAMES_NATIVE;
 	query->select.with_branches = true;
 	OP_TRY(op_profile_load(query, profile));
+	op_even_out_samples(*profile);
 	return op_usage_from_profile(usage, *profile);
 }
 

@@ -3,6 +3,7 @@
 #include "libdb/images/kept.h"
 #include "libformat/export/gmon.h"
 #include "libpp/load/load.h"
+#include "libpp/views/amounts.h"
 #include "libpp/views/caveats.h"
 #include "libutil/file.h"
 
@@ -87,6 +88,7 @@ static struct op_error *run(struct op_query_args *args, const char *output)
 	args->query.naming.frames = OP_FRAMES_NATIVE;
 	OP_TRY(op_profile_load(&args->query, &profile));
 	op_profile_end_stacks_at_blame(profile);
+	op_even_out_samples(profile);
 	OP_TRY(choose_image(profile, &image));
 	OP_TRY(op_make_gmon(profile, image, args->least_percent, &gmon));
 	warn_if_rebuilt(&profile->images.at[image]);

@@ -32,6 +32,8 @@ struct catalog {
 	unsigned counters;   /* How many hardware counters the CPU has. */
 	/* Keeps only entries whose names or descriptions hold this word; NULL keeps all. */
 	const char *word;
+	const char *wanted_name; /* If some entry has this name, text lists only that. It may be
+				    NULL. */
 	OP_VEC(struct entry) entries;
 };
 

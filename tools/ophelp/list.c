@@ -5,6 +5,9 @@
 #include "libformat/xml_writer.h"
 #include "libpmu/events/native.h"
 
+#include <strings.h>
+#include <unistd.h>
+
 static char *title_of(const struct catalog *catalog)
 {
 	struct op_native_cpu cpu = op_native_cpu();
@@ -32,12 +35,20 @@ static void put_heading(const struct catalog *catalog)
 	printf("Precise sampling: %s\n", op_precise_mechanism() ? op_precise_mechanism() : "none");
 }
 
+/* Where there is no cycle counter, a timer is sampled in its place. */
+static bool has_stand_in(const struct catalog *catalog, const struct entry *entry)
+{
+	return !catalog->is_pretended && !entry->opens && !strcmp(entry->name, "cycles");
+}
+
 static void put_entry(const struct catalog *catalog, const struct entry *entry)
 {
 	op_say(stdout, "%s: (%s%s)", entry->name, entry->is_derived ? "derived, " : "",
 	       catalog->is_pretended ? "not tried"
 	       : entry->opens	     ? "opens here"
-				     : "does not open here");
+	       : has_stand_in(catalog, entry) && isatty(STDOUT_FILENO)
+		       ? "cpu-clock stands in for it here"
+		       : "does not open here");
 	fputc('\t', stdout);
 	if (entry->formula)
 		op_say(stdout, "%s%s= %s", entry->description, *entry->description ? " " : "",
@@ -54,24 +65,55 @@ static void put_entry(const struct catalog *catalog, const struct entry *entry)
 	}
 }
 
-void list_as_text(const struct catalog *catalog, bool with_heading)
-{
-	if (with_heading)
-		put_heading(catalog);
-	OP_EACH (first, catalog->entries) {
-		bool is_new = true;
+enum part { ALL, LIVE, DEAD, NAMED };
 
-		for (const struct entry *earlier = catalog->entries.at; is_new && earlier < first;
-		     earlier++)
-			is_new = strcmp(earlier->kind, first->kind) != 0;
-		if (is_new)
-			printf("%s%s:\n", with_heading || first != catalog->entries.at ? "\n" : "",
-			       first->kind);
-		for (const struct entry *entry = first;
-		     is_new && entry < catalog->entries.at + catalog->entries.len; entry++)
-			if (!strcmp(entry->kind, first->kind))
+static bool is_in(const struct catalog *catalog, const struct entry *entry, enum part part)
+{
+	return part == NAMED ? !strcasecmp(entry->name, catalog->wanted_name)
+			     : part == ALL || (part == LIVE) == (entry->opens ||
+								 has_stand_in(catalog, entry));
+}
+
+/* Lists a part of the entries under their kinds, and returns how many. */
+static size_t put_part(const struct catalog *catalog, enum part part, bool follows_text)
+{
+	OP_AUTO_LIST struct op_list kinds = { 0 };
+	size_t count = 0;
+
+	OP_EACH (entry, catalog->entries)
+		if (is_in(catalog, entry, part) && !op_list_has(&kinds, entry->kind))
+			op_list_add(&kinds, entry->kind);
+	OP_EACH (kind, kinds) {
+		printf("%s%s%s:\n", follows_text || kind != kinds.at ? "\n" : "", *kind,
+		       part == DEAD ? " that do not open here" : "");
+		OP_EACH (entry, catalog->entries)
+			if (is_in(catalog, entry, part) && !strcmp(entry->kind, *kind) && ++count)
 				put_entry(catalog, entry);
 	}
+	return count;
+}
+
+static void put_for_terminal(const struct catalog *catalog, bool with_heading)
+{
+	size_t live = put_part(catalog, LIVE, with_heading);
+
+	if (!with_heading)
+		put_part(catalog, DEAD, live);
+	else if (live < catalog->entries.len)
+		printf("\n%zu more events do not open here; ophelp | less lists them too.\n",
+		       catalog->entries.len - live);
+}
+
+void list_as_text(const struct catalog *catalog, bool with_heading)
+{
+	if (catalog->wanted_name && put_part(catalog, NAMED, false))
+		return;
+	if (with_heading)
+		put_heading(catalog);
+	if (isatty(STDOUT_FILENO) && !catalog->is_pretended)
+		put_for_terminal(catalog, with_heading);
+	else
+		put_part(catalog, ALL, with_heading);
 	if (with_heading)
 		puts("\nTracepoints are listed when they are searched for, as in: ophelp "
 		     "--search=sched:");

@@ -7,6 +7,7 @@
 #include "libpmu/sampling/prepare.h"
 
 #include <errno.h>
+#include <unistd.h>
 
 #define DEFAULT_COUNT 100000
 #define STACK_COST 15 /* a sample with its stack, in samples without */
@@ -109,6 +110,14 @@ static struct op_error *list(struct catalog *catalog, const struct flags *flags,
 	return NULL;
 }
 
+/* Lists the entries of just that name or, if it is an alias of one, all that mention it. */
+static struct op_error *describe(struct catalog *catalog, const struct flags *flags,
+				 const char *name)
+{
+	catalog->wanted_name = name;
+	return list(catalog, flags, name);
+}
+
 /* A word that is no event's name is searched for. */
 static struct op_error *print_code(struct catalog *catalog, const struct flags *flags,
 				   const char *word)
@@ -116,6 +125,10 @@ static struct op_error *print_code(struct catalog *catalog, const struct flags *
 	OP_AUTO(op_event_deinit) struct op_event event = { .name = op_strdup(word) };
 	struct op_error *err = op_event_or_preset_look_up(&event);
 
+	if (isatty(STDOUT_FILENO) && (err ? err->errnum == ENODATA : event.description != NULL)) {
+		op_error_free(err);
+		return describe(catalog, flags, word);
+	}
 	if (err && err->errnum == ENODATA) /* it needs a mask, which is no part of its code */
 		printf("%" PRIu64 "\n", op_native_code(word));
 	else if (!err && event.description)

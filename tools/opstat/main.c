@@ -4,11 +4,10 @@
 #include "libformat/text/stats_text.h"
 #include "libpp/load/load.h"
 #include "libpp/views/caveats.h"
+#include "libutil/terminal.h"
 #include "libutil/when.h"
 
 #include <strings.h>
-#include <sys/ioctl.h>
-#include <unistd.h>
 
 #define TEXT_ROWS 20 /* How many processes or cgroups text shows, unless the user chooses. */
 #define TEXT_ROWS_IN_AN_INTERVAL 5
@@ -191,19 +190,17 @@ static struct op_error *run(const struct flags *flags, struct request *request)
 									  op_write_stats_json };
 	OP_AUTO(op_profile_free_at) struct op_profile *profile = NULL;
 	struct op_stats *stats = &request->stats;
-	struct winsize terminal = { 0 };
 
 	OP_TRY(op_profile_load(&request->args.query, &profile));
 	stats->profile = profile;
 	op_stats_make_rows(stats, request->order, flags->reverse, request->top);
 	OP_TRY(stats->rows.len ? NULL : explain_no_rows(request));
 	OP_TRY(op_cli_redirect(op_last_value(flags->output_file)));
-	ioctl(STDOUT_FILENO, TIOCGWINSZ, &terminal);
 	writers[request->format](
 		&(struct op_stat_report){ stats, stdout, flags->no_header, flags->peak,
 					  stats->kind != OP_OF_MACHINE || request->args.from ||
 						  !(request->order || flags->reverse),
-					  terminal.ws_col });
+					  op_terminal_width(stdout) });
 	fflush(stdout);
 	op_stats_explain(stats, &op_to_stderr);
 	if (stats->rows_left_out && !flags->top)

@@ -5,6 +5,7 @@
 #include "tools/optop/optop.h"
 
 #include "libutil/clock.h"
+#include "libutil/terminal.h"
 
 #include <curses.h>
 #include <locale.h>
@@ -50,8 +51,11 @@ static void put_row(int row, attr_t look, const char *text)
 		bool is_shown = size <= MB_CUR_MAX && wcwidth(letter) >= 0;
 		int width = *text == '\t' ? 4 - column % 4 : is_shown ? wcwidth(letter) : 1;
 
-		if (column + width > COLS)
+		if (column + width > COLS) {
+			if (text[strspn(text, " ")])
+				mvaddstr(row, COLS - 1, MB_CUR_MAX > 1 ? OP_CUT_MARK : ">");
 			break;
+		}
 		if (*text != '\t')
 			mvaddnstr(row, column, is_shown ? text : "?", is_shown ? (int)size : 1);
 		column += width;

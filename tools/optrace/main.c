@@ -10,7 +10,7 @@
 
 static const struct op_tool tool = {
 	.name = "optrace",
-	.synopsis = "[FLAG]... COMMAND [ARGUMENT]... | --pid=PID | --report | --list",
+	.synopsis = "[FLAG]... COMMAND [ARGUMENT]... | --pid=PIDS [COMMAND] | --report | --list",
 	.examples = "  sudo optrace ./server --selftest && optrace --report\n"
 		    "  sudo optrace --groups=lock --function=libc:malloc --pid=1234\n"
 		    "  optrace --list --groups=io --since=1.5 --until=2\n"
@@ -21,7 +21,7 @@ static const struct op_tool tool = {
 
 struct flags {
 	int report, list, paused, verbose;
-	char **groups, **pid, **functions, **configs, **max_size, **stack_size;
+	char **groups, **pid, **duration, **functions, **configs, **max_size, **stack_size;
 	char **format, **threads, **since, **until, **top, **output_file, **set;
 	struct op_place_args place;
 };
@@ -66,9 +66,8 @@ static struct op_error *run_recording(const struct flags *flags, struct job *job
 {
 	const char *size = op_last_value(flags->max_size);
 
-	if (!!flags->pid == !!job->command.len)
-		return op_remedy(op_fail(flags->pid ? "there is more than one thing to trace"
-						    : "there is nothing to do"),
+	if (!flags->pid && !job->command.len)
+		return op_remedy(op_fail("there is nothing to do"),
 				 "give one of a command, --pid=PID, --report and --list");
 	OP_TRY(refuse_any((struct given[]){ { "--format", flags->format },
 					    { "--thread", flags->threads },
@@ -81,8 +80,9 @@ static struct op_error *run_recording(const struct flags *flags, struct job *job
 			  "is for reading a trace",
 			  "record first, into a --session-dir if you like; then give it with "
 			  "--report or --list"));
-	if (flags->pid)
-		OP_TRY(op_cli_process(op_last_value(flags->pid), &job->pid));
+	OP_TRY(op_cli_processes(flags->pid, &job->pids));
+	OP_TRY(op_cli_duration(flags->duration, &job->duration_ns));
+	job->pid = job->pids.len ? *job->pids.at : 0;
 	if (flags->paused && job->pid)
 		return op_remedy(op_fail("--paused needs a command, to call opscope_resume()"),
 				 "leave it out");
@@ -112,6 +112,7 @@ static struct op_error *run_reading(const struct flags *flags, const struct job 
 		return op_cli_conflict("--report", "--list");
 	OP_TRY(refuse_any((struct given[]){ { "a command", job->command.len },
 					    { "--pid", flags->pid },
+					    { "--duration", flags->duration },
 					    { "--function", flags->functions },
 					    { "--config", flags->configs },
 					    { "--max-size", flags->max_size },
@@ -154,7 +155,9 @@ int main(int argc, char **argv)
 			 "time its calls; may be repeated"),
 		OP_VALUE("config", 'c', flags.configs, "FILE",
 			 "turn groups and events on or off, from XML"),
-		OP_VALUE("pid", 'p', flags.pid, "PID", "trace a running process, until Ctrl-C"),
+		OP_VALUE("pid", 'p', flags.pid, "PIDS",
+			 "trace running processes, until Ctrl-C or while a command runs"),
+		OP_DURATION_OPTION(flags.duration),
 		OP_SWITCH("paused", '\0', flags.paused, "wait for the command's opscope_resume()"),
 		OP_VALUE("max-size", '\0', flags.max_size, "SIZE",
 			 "end the trace at this size (256M)"),
@@ -192,6 +195,7 @@ int main(int argc, char **argv)
 		err = flags.report || flags.list ? run_reading(&flags, &job, &output)
 						 : run_recording(&flags, &job, &status);
 	op_list_deinit(&job.command);
+	free(job.pids.at);
 	op_list_deinit(&job.selection.functions);
 	op_list_deinit(&output.filter.threads);
 	op_cli_free_values(options);

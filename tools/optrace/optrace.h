@@ -16,7 +16,9 @@ struct selection {
 
 struct job {
 	struct op_list command;
-	int pid;			      /* A running process to trace, or 0 with a command. */
+	int pid; /* The first running process to trace, or 0 if the command is traced. */
+	struct op_pids pids;  /* All those processes. Any command then only sets how long. */
+	uint64_t duration_ns; /* It is 0 if there is no limit. */
 	const char *session_dir, *stack_size; /* `stack_size` is the flag's text, or NULL. */
 	struct selection selection;
 	uint64_t most_bytes; /* The limit on the trace's size. */

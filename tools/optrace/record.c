@@ -53,8 +53,7 @@ static struct op_error *wait_for_end(struct run *run)
 	const struct job *job = run->job;
 	struct op_error *err = NULL;
 
-	while (op_watch_continues(&run->watch, TICK_MS, &(struct op_steered){ mark, hold, run }) &&
-	       (!job->pid || op_proc_is_alive((uint32_t)job->pid))) {
+	while (op_watch_continues(&run->watch, TICK_MS, &(struct op_steered){ mark, hold, run })) {
 		if (!op_live_is_sampling(run->live) ||
 		    !__atomic_load_n(&run->tracing.is_full, __ATOMIC_RELAXED))
 			continue;
@@ -102,6 +101,7 @@ static struct op_error *set_up(struct run *run, const char *description)
 	setup->recording.header.separate = setup->sampling.with_data ? OP_SEPARATE_DATA : 0;
 	setup->sampling.probes = &run->tracing.probes;
 	setup->sampling.from_exec = !job->pid;
+	setup->sampling.pids = job->pids;
 	setup->sampling.starts_held = job->starts_paused;
 	setup->recording.session = &run->session;
 	setup->recording.set = OP_CURRENT;
@@ -120,6 +120,9 @@ static struct op_error *trace(struct run *run, char **description)
 	const struct job *job = run->job;
 
 	run->tracing.most_bytes = job->most_bytes;
+	run->watch.processes = &job->pids;
+	run->watch.duration_ns = job->duration_ns;
+	run->watch.is_timer = job->pid;
 	OP_TRY(plan_probes(job, &run->tracing, &run->missing));
 	OP_TRY(op_watch_begin(&run->watch, &job->command));
 	op_raise_limits();
@@ -132,13 +135,13 @@ static struct op_error *trace(struct run *run, char **description)
 	OP_EACH (line, run->missing)
 		op_say(stderr, "optrace: note: %s", *line);
 	/* The last trace stays in place unless the command runs. */
-	if (!job->pid)
+	if (job->command.len)
 		OP_TRY(op_watch_release(&run->watch, job->command.at[0]));
 	bool has_moved;
 
 	OP_TRY(op_session_displace(&run->session, &has_moved));
 	op_live_resume(run->live);
-	if (job->pid)
+	if (!job->command.len && !job->duration_ns)
 		op_say(stderr, "optrace: Press Ctl-c or 'kill -SIGINT %d' to stop tracing",
 		       getpid());
 	struct op_error *err = wait_for_end(run);

@@ -1,7 +1,7 @@
 /* Writes the document as text, as a monitoring plugin's line, or for Prometheus. */
 #include "tools/opwhy/opwhy.h"
 
-#include <stdio.h>
+#include "libutil/terminal.h"
 
 #define DATE_LENGTH 10
 #define TIME_LENGTH 8
@@ -11,15 +11,17 @@ static const char *symptom_of(const json_t *finding)
 	return text_of(json_object_get(finding, "symptom"), "text");
 }
 
-/* Writes "2026-12-25 03:02:10 to 03:08:40". */
-static void put_span(const json_t *span)
+/* Writes "2026-12-25 03:02:10 to 03:08:40", and then the text. */
+static void put_headline(const json_t *span, const char *text)
 {
 	const char *start = text_of(span, "start"), *end = text_of(span, "end");
+	bool is_one_day = !strncmp(start, end, DATE_LENGTH);
+	OP_AUTO_FREE char *line =
+		op_format("%.*s %.*s to %.*s%s%.*s  %s", DATE_LENGTH, start, TIME_LENGTH,
+			  start + DATE_LENGTH + 1, is_one_day ? 0 : DATE_LENGTH, end,
+			  is_one_day ? "" : " ", TIME_LENGTH, end + DATE_LENGTH + 1, text);
 
-	printf("%.*s %.*s to ", DATE_LENGTH, start, TIME_LENGTH, start + DATE_LENGTH + 1);
-	if (strncmp(start, end, DATE_LENGTH) != 0)
-		printf("%.*s ", DATE_LENGTH, end);
-	printf("%.*s", TIME_LENGTH, end + DATE_LENGTH + 1);
+	op_put_wrapped(stdout, line, 2);
 }
 
 /* Writes a string, or each item of an array of strings or of objects with a text. */
@@ -29,8 +31,13 @@ static void put_lines(const char *indent, const char *title, const json_t *value
 		const json_t *item = json_is_string(value) ? value : json_array_get(value, i);
 		const char *text =
 			json_is_string(item) ? json_string_value(item) : text_of(item, "text");
+		OP_AUTO_FREE char *line =
+			op_format("%s%-9s %s", indent, i ? "" : title, text ? text : "");
 
-		printf("%s%-9s %s\n", indent, i ? "" : title, text ? text : "");
+		if (strcmp(title, "See") != 0)
+			op_put_wrapped(stdout, line, strlen(indent) + 10);
+		else /* A command stays on one line, so that it can be copied. */
+			puts(line);
 	}
 }
 
@@ -44,15 +51,12 @@ void write_text(const json_t *document)
 	json_int_t left_out = json_integer_value(json_object_get(document, "findings_left_out"));
 	size_t i;
 
-	if (!json_array_size(findings)) {
-		put_span(json_object_get(document, "span"));
-		printf("  Nothing stands out.\n");
-	}
+	if (!json_array_size(findings))
+		put_headline(json_object_get(document, "span"), "Nothing stands out.");
 	json_array_foreach(findings, i, finding)
 	{
 		printf("%s", i ? "\n" : "");
-		put_span(finding);
-		printf("  %s\n", symptom_of(finding));
+		put_headline(finding, symptom_of(finding));
 		for (size_t part = 0; part < OP_LEN(parts); part++)
 			put_lines("  ", parts[part][0], json_object_get(finding, parts[part][1]));
 		if (json_is_true(json_object_get(finding, "routine")))
