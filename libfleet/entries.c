@@ -83,11 +83,12 @@ uint64_t op_symbol_id(struct op_entries *entries, uint32_t number)
 	if (entries->of_symbol.at[number])
 		return entries->of_symbol.at[number];
 	const char *name = op_profile_symbol_name(profile, number);
-	const char *linkage = symbol->is.unnamed == OP_UNNAMED_STRIPPED
-				      ? op_hex(identity, image->info.identity, OP_HASH_SIZE)
-			      : symbol->is.name && strcmp(symbol->is.name, name) != 0
-				      ? symbol->is.name
-				      : "";
+	const char *linkage =
+		symbol->is.unnamed == OP_UNNAMED_STRIPPED
+			? op_hex(identity, image->info.identity, OP_HASH_SIZE)
+		: symbol->is.name && !symbol->label_size && strcmp(symbol->is.name, name) != 0
+			? symbol->is.name
+			: "";
 
 	return entries->of_symbol.at[number] =
 		       add_name(entries, OP_NAME_SYMBOL, name, linkage, image, symbol->is.unnamed);

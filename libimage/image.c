@@ -2,10 +2,11 @@
 
 #include "libdb/images/kept.h"
 #include "libdb/keeper.h"
-#include "libimage/dwarf.h"
+#include "libimage/debug/dwarf.h"
 #include "libimage/find.h"
 #include "libimage/indexed.h"
 #include "libimage/jit_log.h"
+#include "libimage/spelling.h"
 #include "libutil/file.h"
 
 #include <errno.h>
@@ -31,6 +32,9 @@ struct op_image {
 	struct op_symbols symbols;
 	struct op_variables variables;
 	struct op_dwarf *dwarf;
+	bool has_languages, has_aliases;
+	unsigned languages;	       /* See spelling.h. */
+	OP_VEC(struct listed) aliases; /* Every function symbol, sorted by address. */
 
 	struct op_buffer list_text;
 	OP_VEC(struct listed) list;
@@ -68,6 +72,7 @@ void op_image_close(struct op_image *image)
 	op_jit_log_deinit(&image->jit);
 	free(image->list_text.at);
 	free(image->list.at);
+	free(image->aliases.at);
 	free(image->variables.entries.at);
 	free(image->problem);
 	free(image);
@@ -333,6 +338,71 @@ void op_image_each_function(struct op_image *image, op_function_visitor *visit, 
 	op_elf_each_function(image->code, visit, context);
 	if (image->symbol_file)
 		op_elf_each_function(image->symbol_file, visit, context);
+}
+
+static void add_alias(void *context, const char *name, uint64_t elf_vaddr, bool is_indirect)
+{
+	struct op_image *image = context;
+
+	(void)is_indirect;
+	OP_PUSH(image->aliases, { elf_vaddr, 0, name });
+}
+
+void op_image_each_alias(struct op_image *image, uint64_t start, op_function_visitor *visit,
+			 void *context)
+{
+	if (!image->has_aliases && image->info.kind == OP_IMAGE_ELF) {
+		op_image_each_function(image, add_alias, image);
+		OP_SORT_BY_KEY(image->aliases);
+	}
+	image->has_aliases = true;
+	for (size_t count = OP_COUNT_UP_TO(image->aliases, start);
+	     count && image->aliases.at[count - 1].start == start; count--)
+		visit(context, image->aliases.at[count - 1].name, start, false);
+}
+
+static bool has_elf_symbols(struct op_image *image)
+{
+	open_files(image);
+	if (image->info.kind != OP_IMAGE_ELF || !layout_of(image))
+		return false;
+	load_symbols(image);
+	return true;
+}
+
+static unsigned languages_of(struct op_image *image)
+{
+	if (image->has_languages || !has_elf_symbols(image))
+		return image->languages;
+	image->has_languages = true;
+	OP_EACH (range, image->names.ranges)
+		image->languages |=
+			op_language_shown_by((const char *)image->names.text.at + range->name);
+	OP_EACH (entry, image->symbols.entries)
+		image->languages |= op_language_shown_by(entry->name);
+	return image->languages;
+}
+
+char *op_image_spell(struct op_image *image, const char *name, enum op_demangle how)
+{
+	char *demangled = op_demangle(name, how);
+
+	if (how == OP_DEMANGLE_NONE || image->info.kind != OP_IMAGE_ELF)
+		return demangled;
+	char *spelled = op_respell(
+		demangled, op_spelling_depends_on_language(demangled) ? languages_of(image) : 0);
+
+	if (spelled)
+		free(demangled);
+	return spelled ? spelled : demangled;
+}
+
+const char *op_image_source_of(struct op_image *image, uint64_t start)
+{
+	if (!has_elf_symbols(image))
+		return NULL;
+	return is_index_enough(image) ? op_names_source_of(&image->names, start)
+				      : op_symbols_source_of(&image->symbols, start);
 }
 
 uint64_t op_image_address(struct op_image *image, struct op_place place)

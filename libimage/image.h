@@ -9,6 +9,7 @@
  */
 #pragma once
 
+#include "libimage/demangle.h"
 #include "libimage/place.h"
 #include "libimage/search.h"
 
@@ -28,6 +29,13 @@ struct op_symbol op_image_symbol(struct op_image *image, struct op_place place);
 /* Like op_image_symbol, and sets `alike` to a range of offsets that all have that symbol. */
 struct op_symbol op_image_symbol_around(struct op_image *image, struct op_place place,
 					struct op_range *alike);
+/* Returns a symbol's name as its author would write it. The caller frees it. */
+char *op_image_spell(struct op_image *image, const char *name, enum op_demangle how);
+/* Returns the file of the static function at `start` if another function has its name, or NULL. */
+const char *op_image_source_of(struct op_image *image, uint64_t start);
+/* Visits every name that the symbol tables have for the function at `start`. */
+void op_image_each_alias(struct op_image *image, uint64_t start, op_function_visitor *visit,
+			 void *context);
 /*
  * Converts a place to the kind of address that symbols have (place.h). For an ELF image, it returns
  * 0 if the offset is not loaded, and the offset itself if the file is missing.

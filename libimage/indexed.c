@@ -76,6 +76,9 @@ void op_names_fill(struct op_names *names, struct op_symbols *symbols,
 	}
 	OP_EACH (stub, symbols->indirect_stubs)
 		OP_PUSH(names->indirect_stubs, *stub);
+	OP_EACH (entry, symbols->entries)
+		if (entry->source && op_symbols_source_of(symbols, entry->start))
+			op_names_add_source(names, entry->start, entry->source);
 	names->loaded_start = variables->loaded.start;
 	names->loaded_end = variables->loaded.end;
 	names->data_bias = variables->bias;

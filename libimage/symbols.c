@@ -4,10 +4,13 @@
 
 enum { RANK_SIZED = 8, RANK_NOT_WEAK = 4, RANK_GLOBAL = 2, RANK_FUNCTION = 1 };
 
+#define VERSION_IS_HIDDEN 0x8000
+
 struct table {
 	Elf_Data *data;
 	size_t count;
-	struct op_cursor names; /* cut to end in a NUL */
+	struct op_cursor names;	   /* cut to end in a NUL */
+	struct op_cursor versions; /* For .dynsym, the contents of .gnu.version. */
 };
 
 static struct table table_of(const struct op_elf_file *file, const struct op_section *section)
@@ -21,6 +24,11 @@ static struct table table_of(const struct op_elf_file *file, const struct op_sec
 
 		table.names = op_cursor_over(first, last ? (size_t)(last - first) + 1 : 0);
 	}
+	struct op_section versions;
+
+	if (section->header.sh_type == SHT_DYNSYM &&
+	    op_elf_find_section(file, ".gnu.version", &versions))
+		table.versions = versions.bytes;
 	return table;
 }
 
@@ -43,6 +51,7 @@ struct scan {
 	struct table table;
 	size_t next;
 	GElf_Sym symbol;
+	const char *source; /* The source file that the table lists local symbols under, or NULL. */
 };
 
 static bool next_symbol(struct scan *scan)
@@ -54,7 +63,10 @@ static bool next_symbol(struct scan *scan)
 		scan->table = is_table(&scan->section) ? table_of(scan->file, &scan->section)
 						       : (struct table){ 0 };
 		scan->next = 0;
+		scan->source = NULL;
 	}
+	if (GELF_ST_TYPE(scan->symbol.st_info) == STT_FILE)
+		scan->source = name_in(&scan->table, &scan->symbol);
 	return true;
 }
 
@@ -174,6 +186,17 @@ struct op_symbol op_variables_find(const struct op_variables *variables, uint64_
 		       : (struct op_symbol){ .unnamed = OP_UNNAMED_NO_SYMBOL };
 }
 
+/*
+ * Tells whether a dynamic symbol is of an old version, which is kept for programs that were linked
+ * long ago. The C library's cfree is such an alias of free.
+ */
+static bool is_outdated(const struct scan *scan)
+{
+	struct op_cursor version = op_cursor_from(scan->table.versions, 2 * (scan->next - 1));
+
+	return op_take_uint(&version, 2) & VERSION_IS_HIDDEN;
+}
+
 static void add_if_code(struct op_symbols *symbols, const struct scan *scan,
 			const struct op_ranges *code_sections)
 {
@@ -185,7 +208,9 @@ static void add_if_code(struct op_symbols *symbols, const struct scan *scan,
 		return;
 	const struct op_range *section = &code_sections->at[symbol->st_shndx];
 	const char *name = name_of(scan);
+	const char *source = binding == STB_LOCAL ? scan->source : NULL;
 
+	binding = is_outdated(scan) ? STB_LOCAL : binding;
 	/* arm64 marks runs of code and data with $x and $d. */
 	if (symbol->st_value < section->start || symbol->st_value >= section->end ||
 	    !symbol->st_name ||
@@ -197,6 +222,7 @@ static void add_if_code(struct op_symbols *symbols, const struct scan *scan,
 				 ? symbol->st_value + symbol->st_size
 				 : section->end,
 		  .name = name,
+		  .source = source,
 		  .is_sized = symbol->st_size,
 		  .rank = (symbol->st_size ? RANK_SIZED : 0) |
 			  (binding != STB_WEAK ? RANK_NOT_WEAK : 0) |
@@ -247,15 +273,43 @@ static void add_go_functions(struct op_symbols *symbols)
 	}
 }
 
-/* Of aliases, the one with the fewest leading underscores and then the longest, as perf picks. */
+/* Tells whether other files can call a symbol. A full table marks old versions with one '@'. */
+static bool is_callable(const struct op_symbol_entry *entry)
+{
+	const char *version = strchr(entry->name, '@');
+
+	return (entry->rank & RANK_GLOBAL || !(entry->rank & RANK_NOT_WEAK)) &&
+	       (!version || version[1] == '@');
+}
+
+/*
+ * Puts first the alias that a programmer would call: write before __write, strchr before the weak
+ * index, and open before open64. Of unrelated names, the longest says the most.
+ */
 static int compare_aliases(const struct op_symbol_entry *a, const struct op_symbol_entry *b)
 {
-	if (a->rank != b->rank)
-		return OP_COMPARE(b->rank, a->rank);
+	const int kind = RANK_SIZED | RANK_FUNCTION;
+	size_t a_size = strcspn(a->name, "@"), b_size = strcspn(b->name, "@");
+
+	if ((a->rank & kind) != (b->rank & kind))
+		return OP_COMPARE(b->rank & kind, a->rank & kind);
+	if (is_callable(a) != is_callable(b))
+		return is_callable(a) ? -1 : 1;
 	if (strspn(a->name, "_") != strspn(b->name, "_"))
 		return OP_COMPARE(strspn(a->name, "_"), strspn(b->name, "_"));
-	return strlen(a->name) != strlen(b->name) ? OP_COMPARE(strlen(b->name), strlen(a->name))
-						  : strcmp(a->name, b->name);
+	if (a_size != b_size && !memcmp(a->name, b->name, OP_MIN(a_size, b_size)))
+		return OP_COMPARE(a_size, b_size);
+	if (a->rank != b->rank)
+		return OP_COMPARE(b->rank, a->rank);
+	return a_size != b_size ? OP_COMPARE(b_size, a_size) : strcmp(a->name, b->name);
+}
+
+/* NASM gives a function no size, and lists a label inside it as FUNCTION.LABEL. */
+static bool is_label_in(const struct op_symbol_entry *entry, const struct op_symbol_entry *before)
+{
+	return entry->rank == RANK_NOT_WEAK && !before->is_sized && entry->start < before->end &&
+	       op_starts_with(entry->name, before->name) &&
+	       entry->name[strlen(before->name)] == '.';
 }
 
 /* Drops aliases, and labels inside functions. */
@@ -267,8 +321,11 @@ static void settle(struct op_symbols *symbols)
 	OP_SORT_BY_KEY(symbols->entries);
 	OP_EACH (entry, symbols->entries) {
 		if (entry + 1 < entries + symbols->entries.len && entry[1].start == entry->start) {
+			const char *source = entry->source ? entry->source : entry[1].source;
+
 			if (compare_aliases(entry, entry + 1) <= 0)
 				entry[1] = *entry; /* the best so far moves along */
+			entry[1].source = is_callable(entry + 1) ? NULL : source;
 			continue;
 		}
 		uint32_t outer = (uint32_t)kept;
@@ -276,7 +333,7 @@ static void settle(struct op_symbols *symbols)
 		while (outer &&
 		       (!entries[outer - 1].is_sized || entries[outer - 1].end <= entry->start))
 			outer = entries[outer - 1].enclosing;
-		if (outer && !entry->is_sized)
+		if ((outer && !entry->is_sized) || (kept && is_label_in(entry, &entries[kept - 1])))
 			continue;
 		if (kept && !entries[kept - 1].is_sized)
 			entries[kept - 1].end = OP_MIN(entries[kept - 1].end, entry->start);
@@ -303,6 +360,7 @@ static bool add_index(struct op_symbols *symbols, const struct op_names *names, 
 						 .rank = range->flags & OP_RANGE_RANK,
 						 .is_sized = range->flags & RANK_SIZED };
 
+		entry.source = op_names_source_of(names, start);
 		if (!(range->flags & OP_RANGE_STUB) && range->flags & OP_RANGE_SYMBOL)
 			OP_PUSH(symbols->entries, entry);
 		else if (is_own && range->flags & OP_RANGE_STUB)
@@ -336,6 +394,46 @@ void op_symbols_load(struct op_symbols *symbols, struct op_symbol_source own,
 	if (own.file)
 		op_symbols_add_stubs(symbols);
 	op_symbols_name_indirect_stubs(symbols);
+}
+
+/*
+ * Leaves a source only with the functions that need one, because another has their name. Names are
+ * compared by hash, and a collision merely adds a source.
+ */
+static void keep_sources_of_namesakes(struct op_symbols *symbols)
+{
+	struct op_map last_by_name = { 0 }, shared = { 0 };
+	bool has_sources = false;
+
+	OP_EACH (entry, symbols->entries)
+		has_sources |= entry->source != NULL;
+	for (int pass = 0; pass < 2 && has_sources; pass++) {
+		OP_EACH (entry, symbols->entries) {
+			if (pass && !entry->source)
+				continue;
+			uint64_t hash = op_hash_bytes(entry->name, strlen(entry->name));
+
+			if (!pass && op_map_put(&last_by_name, hash, entry))
+				op_map_put(&shared, hash, entry);
+			else if (pass && (!*entry->source || !op_map_get(&shared, hash)))
+				entry->source = NULL;
+		}
+	}
+	free(last_by_name.slots);
+	free(shared.slots);
+	symbols->has_namesakes = true;
+}
+
+const char *op_symbols_source_of(struct op_symbols *symbols, uint64_t start)
+{
+	size_t count = OP_COUNT_UP_TO(symbols->entries, start);
+	const struct op_symbol_entry *entry = count ? &symbols->entries.at[count - 1] : NULL;
+
+	if (!entry || entry->start != start || !entry->source)
+		return NULL;
+	if (!symbols->has_namesakes)
+		keep_sources_of_namesakes(symbols);
+	return entry->source;
 }
 
 static const struct op_ranges *frames_of(struct op_symbols *symbols)

@@ -53,6 +53,7 @@ struct op_ranges {
 struct op_symbol_entry {
 	uint64_t start, end;
 	const char *name;
+	const char *source; /* The file of a static function, or NULL. Use op_symbols_source_of. */
 	/* The position, plus one, of an earlier symbol that covers this one's start; or 0. */
 	uint32_t enclosing;
 	uint8_t rank;  /* Among symbols at one address, the highest rank is used. */
@@ -67,6 +68,7 @@ struct op_symbols {
 	const struct op_elf_file *code; /* It is NULL if an index stands in for the file. */
 	struct op_ranges frames; /* The extents of the functions that have unwind information. */
 	bool has_frames;	 /* Whether `frames` has been read yet. */
+	bool has_namesakes;	 /* Whether functions with the same name have been looked for. */
 };
 
 /* Where symbols come from: an ELF file, its names index, or, if both are NULL, nowhere. */
@@ -87,6 +89,8 @@ struct op_symbol op_symbols_find(struct op_symbols *symbols, uint64_t elf_vaddr,
 /* Does the same, and gives the flags that a names index stores for the answer. */
 struct op_symbol op_symbols_classify(struct op_symbols *symbols, uint64_t elf_vaddr,
 				     struct op_range *alike, uint8_t *flags);
+/* Returns the file of the static function at `start` if another function has its name, or NULL. */
+const char *op_symbols_source_of(struct op_symbols *symbols, uint64_t start);
 void op_symbols_deinit(struct op_symbols *symbols);
 /* Visits the defined functions of each of the file's symbol tables. */
 void op_elf_each_function(const struct op_elf_file *file, op_function_visitor *visit,

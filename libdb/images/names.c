@@ -16,6 +16,8 @@ void op_names_deinit(struct op_names *names)
 	free(names->variables.at);
 	free(names->indirect_stubs.at);
 	free(names->text.at);
+	free(names->namesakes.at);
+	free(names->sources.at);
 	*names = (struct op_names){ 0 };
 }
 
@@ -25,6 +27,21 @@ uint32_t op_names_add_text(struct op_names *names, const char *name)
 
 	op_put_cstring(&names->text, name);
 	return (uint32_t)position;
+}
+
+void op_names_add_source(struct op_names *names, uint64_t start, const char *source)
+{
+	OP_PUSH(names->namesakes, { start, (uint32_t)names->sources.len });
+	op_put_cstring(&names->sources, source);
+}
+
+const char *op_names_source_of(const struct op_names *names, uint64_t start)
+{
+	size_t count = OP_COUNT_UP_TO(names->namesakes, start);
+
+	return count && names->namesakes.at[count - 1].start == start
+		       ? (const char *)names->sources.at + names->namesakes.at[count - 1].source
+		       : NULL;
 }
 
 /* Works as `op_count_up_to` does, for items whose first member is a uint32_t. */
@@ -107,6 +124,12 @@ static void put_layout(struct op_buffer *out, const struct op_names *names)
 	op_put_varint(out, names->indirect_stubs.len);
 	OP_EACH (stub, names->indirect_stubs)
 		OP_PUT_NUMBERS(out, stub->start, stub->end - stub->start, stub->resolver);
+	previous = 0;
+	OP_EACH (namesake, names->namesakes) {
+		op_put_varint(out, namesake->start - previous);
+		op_put_cstring(out, (const char *)names->sources.at + namesake->source);
+		previous = namesake->start;
+	}
 }
 
 struct op_error *op_names_encode(const struct op_names *names, struct op_buffer *out)
@@ -251,6 +274,11 @@ static bool take_layout(struct op_cursor in, struct op_names *names)
 		stub.end = stub.start + op_take_varint(&in);
 		stub.resolver = op_take_varint(&in);
 		OP_PUSH(names->indirect_stubs, stub);
+	}
+	for (start = 0; in.left && !in.overrun;) {
+		if (__builtin_add_overflow(start, op_take_varint(&in), &start))
+			return false;
+		op_names_add_source(names, start, op_take_cstring(&in));
 	}
 	return !in.overrun;
 }

@@ -38,6 +38,12 @@ struct op_indirect_stub {
 	uint64_t start, end, resolver; /* ELF addresses. */
 };
 
+/* A static function that has the name of another function in the binary. */
+struct op_namesake {
+	uint64_t start;	 /* An ELF address. */
+	uint32_t source; /* The position of its source file's name in `sources`. */
+};
+
 /* What the search for a separate debug file has to know of the binary. */
 struct op_debug_clues {
 	bool has_symbol_table; /* It has a .symtab, so a debug file would add no names. */
@@ -59,11 +65,17 @@ struct op_names {
 	bool has_data_bias;		   /* If this is false, no variable can be named. */
 	/* One name, with its NUL, for each range and then for each variable, in their order. */
 	struct op_buffer text;
+	OP_VEC(struct op_namesake) namesakes; /* They are sorted by start. */
+	struct op_buffer sources;
 };
 
 void op_names_deinit(struct op_names *names);
 /* Appends a name to `text`, and returns its position. */
 uint32_t op_names_add_text(struct op_names *names, const char *name);
+/* Adds a namesake, which must start after those before it. */
+void op_names_add_source(struct op_names *names, uint64_t start, const char *source);
+/* Returns the source file of the namesake that starts at an ELF address, or NULL. */
+const char *op_names_source_of(const struct op_names *names, uint64_t start);
 /* Returns how many ranges start at or before `offset`. Only the last of them can hold it. */
 size_t op_names_count_up_to(const struct op_names *names, uint64_t offset);
 

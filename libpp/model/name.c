@@ -212,30 +212,66 @@ static void symbolize_rows(struct op_profile *profile)
 	}
 }
 
+/* Tells whether `rest` is what a compiler adds to the name of a function's copy or part. */
+static bool is_clone_suffix(const char *rest)
+{
+	static const char *const suffixes[] = { ".constprop.", ".isra.",      ".part.",
+						".cold",       ".lto_priv.",  ".llvm.",
+						".__uniq.",    ".localalias", ".specialized.",
+						"._omp_fn.",   " [clone " };
+
+	for (size_t i = 0; i < OP_LEN(suffixes); i++)
+		if (op_starts_with(rest, suffixes[i]))
+			return true;
+	return false;
+}
+
 static bool is_called(const char *shown, const char *name)
 {
-	return op_starts_with(shown, name) && strchr("(", shown[strlen(name)]);
+	return op_starts_with(shown, name) &&
+	       (strchr("(", shown[strlen(name)]) || is_clone_suffix(shown + strlen(name)));
+}
+
+struct alias_search {
+	const struct op_list *list;
+	bool is_found;
+};
+
+static void check_alias(void *context, const char *alias, uint64_t elf_vaddr, bool is_indirect)
+{
+	struct alias_search *search = context;
+
+	(void)elf_vaddr, (void)is_indirect;
+	OP_EACH (name, *search->list)
+		search->is_found |=
+			op_starts_with(alias, *name) && strchr("@", alias[strlen(*name)]);
 }
 
 /*
- * Returns whether the list has the symbol's raw or shown name. A C++ function may be listed without
- * its parameters, and a Java method without its result too.
+ * Returns whether the list has the symbol's raw or shown name, an alias, or the function that it is
+ * a clone of. A C++ function may be listed without its parameters, a Java method without its result
+ * too, and a static function without its file.
  */
-static bool lists_symbol(struct op_profile *profile, const struct op_list *list, uint32_t symbol)
+static bool lists_symbol(struct op_profile *profile, const struct op_list *list, uint32_t number)
 {
-	const char *shown = op_profile_symbol_name(profile, symbol),
-		   *raw = profile->symbols.at[symbol].is.name;
-
-	const char *space = strpbrk(shown, " (");
+	const char *shown = op_profile_symbol_name(profile, number), *space = strpbrk(shown, " (");
+	const struct op_profile_symbol *symbol = &profile->symbols.at[number];
+	enum op_image_role role = profile->images.at[symbol->found_in].role;
 	bool has_result =
-		space && *space == ' ' && op_ends_with(shown, ")") &&
-		profile->images.at[profile->symbols.at[symbol].found_in].role == OP_SCRIPT_FUNCTION;
+		space && *space == ' ' && op_ends_with(shown, ")") && role == OP_SCRIPT_FUNCTION;
+	OP_AUTO_FREE char *bare = op_memdup(shown, strlen(shown) - symbol->label_size);
+	struct alias_search search = { list, false };
 
 	OP_EACH (name, *list)
-		if (is_called(shown, *name) || (has_result && is_called(space + 1, *name)) ||
-		    (raw && !strcmp(raw, *name)))
+		if (!strcmp(shown, *name) || is_called(bare, *name) ||
+		    (has_result && is_called(space + 1, *name)) ||
+		    (symbol->is.name && !strcmp(symbol->is.name, *name)))
 			return true;
-	return false;
+	if (symbol->is.name && !symbol->is_inlined &&
+	    (role == OP_NATIVE_CODE || role == OP_WHOLE_FUNCTIONS))
+		op_image_each_alias(op_profile_open_image(profile, symbol->found_in),
+				    symbol->is.start, check_alias, &search);
+	return search.is_found;
 }
 
 bool op_profile_wants_symbol(struct op_profile *profile, uint32_t symbol)

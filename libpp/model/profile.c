@@ -85,6 +85,23 @@ const char *op_profile_image_name(struct op_profile *profile, uint32_t image, bo
 	return whole_path ? path : op_base_name(path);
 }
 
+/* Static functions that share a name are told apart by their files, as in "work (a.c)". */
+static char *spell(struct op_profile *profile, struct op_profile_symbol *symbol)
+{
+	enum op_demangle how = profile->query->naming.demangle;
+	enum op_image_role role = profile->images.at[symbol->found_in].role;
+
+	if (role != OP_NATIVE_CODE && role != OP_WHOLE_FUNCTIONS)
+		return op_demangle(symbol->is.name, how);
+	struct op_image *image = op_profile_open_image(profile, symbol->found_in);
+	const char *source =
+		symbol->is_inlined ? NULL : op_image_source_of(image, symbol->is.start);
+	OP_AUTO_FREE char *name = op_image_spell(image, symbol->is.name, how);
+
+	symbol->label_size = source ? (uint32_t)(strlen(source) + strlen(" ()")) : 0;
+	return source ? op_format("%s (%s)", name, source) : op_strdup(name);
+}
+
 const char *op_profile_symbol_name(struct op_profile *profile, uint32_t number)
 {
 	static const char *const placeholders[OP_UNNAMED_COUNT] = {
@@ -101,7 +118,7 @@ const char *op_profile_symbol_name(struct op_profile *profile, uint32_t number)
 	if (profile->images.at[symbol->found_in].role == OP_SCRIPT_FUNCTION)
 		symbol->shown = op_strdup(symbol->is.name);
 	else if (symbol->is.name)
-		symbol->shown = op_demangle(symbol->is.name, profile->query->naming.demangle);
+		symbol->shown = spell(profile, symbol);
 	else if (symbol->is.unnamed == OP_UNNAMED_STRIPPED)
 		symbol->shown = op_format("%s+0x%" PRIx64,
 					  op_profile_image_name(profile, symbol->image, false),

@@ -130,6 +130,7 @@ struct op_profile_symbol {
 	struct op_symbol is; /* Its raw name and its extent, or the reason why it is unnamed. */
 	/* The place at which the symbol was first met: an entry of `images`, and an offset. */
 	uint32_t found_in;
+	uint32_t label_size; /* How many bytes at the end of `shown` give its source file. */
 	uint64_t found_at;
 	struct op_location declared; /* The source of an inlined function or of a script's. */
 	char *shown;		     /* What `op_profile_symbol_name` returned, or NULL so far. */

@@ -144,9 +144,7 @@ static bool is_unchanged(const struct op_object *object, int fd)
 	       op_timespec_ns(now.st_ctim) == op_timespec_ns(object->seen.st_ctim);
 }
 
-/* Gives the caller's reference to the cache, and returns another reference. */
-static struct op_object *add_to_cache(struct op_files *files, uint64_t key,
-				      struct op_object *object)
+struct op_object *op_files_cache(struct op_files *files, uint64_t key, struct op_object *object)
 {
 	struct op_object *old = op_map_put(&files->by_key, key, object);
 
@@ -166,12 +164,21 @@ static struct op_object *find_unnamed(struct op_files *files, uint64_t key, cons
 
 	if (object && object->kind == OP_IMAGE_UNNAMED && !strcmp(object->path, path))
 		return op_object_share(object);
-	return add_to_cache(files, key, op_object_unnamed(path, problem));
+	return op_files_cache(files, key, op_object_unnamed(path, problem));
 }
 
 struct op_object *op_files_unnamed(struct op_files *files, const char *path, const char *problem)
 {
 	return find_unnamed(files, op_hash_bytes(path, strlen(path)), path, problem);
+}
+
+struct op_object *op_files_kernel_thread(struct op_files *files, const char *comm)
+{
+	OP_AUTO_FREE char *path = op_format("[%.*s]", (int)strcspn(comm, "/"), comm);
+	struct op_object *object = op_files_unnamed(files, path, "it is a thread of the kernel");
+
+	object->is_kernel_thread = true;
+	return object;
 }
 
 struct op_object *op_files_data_object(struct op_files *files, const char *path)
@@ -180,8 +187,7 @@ struct op_object *op_files_data_object(struct op_files *files, const char *path)
 			    "it was mapped as data");
 }
 
-/* Returns a borrowed object, or NULL if there is none or its failed copy is due for a retry. */
-static struct op_object *find_cached(const struct op_files *files, uint64_t key, const char *path)
+struct op_object *op_files_cached(const struct op_files *files, uint64_t key, const char *path)
 {
 	struct op_object *known = op_map_get(&files->by_key, key);
 	uint64_t failed_ns = known ? __atomic_load_n(&known->failed_ns, __ATOMIC_RELAXED) : 0;
@@ -275,7 +281,7 @@ static struct op_object *find_live(struct op_files *files, const struct op_mappe
 				   const struct op_mmap *map, const char *path)
 {
 	uint64_t name_key = op_mix(op_hash_bytes(path, strlen(path)), map->inode);
-	struct op_object *known = find_cached(files, op_mix(name_key, map->device), path);
+	struct op_object *known = op_files_cached(files, op_mix(name_key, map->device), path);
 
 	/*
 	 * This shortcut opens nothing. It misses where stat shows another device than the mapping
@@ -299,7 +305,7 @@ static struct op_object *find_live(struct op_files *files, const struct op_mappe
 				    "can read a deleted file, so record with sudo"
 				  : "the file was gone, changed or out of reach before it could be "
 				    "opened");
-	known = find_cached(files, op_mix(name_key, info.st_dev), path);
+	known = op_files_cached(files, op_mix(name_key, info.st_dev), path);
 	if (known && is_unchanged(known, fd)) {
 		files->held -= known->fd >= 0;
 		op_close_at(&known->fd);
@@ -312,7 +318,7 @@ static struct op_object *find_live(struct op_files *files, const struct op_mappe
 	object->hold = (struct op_hold){ .pid = by->pid, .address = map->start };
 	if (is_worth_keeping_at_once(files, object, by) && op_files_allow(files, object))
 		request_copy(files, object, by->pid, by->tid, OP_KEEP_AT_ONCE);
-	return add_to_cache(files, op_mix(name_key, info.st_dev), object);
+	return op_files_cache(files, op_mix(name_key, info.st_dev), object);
 }
 
 struct op_object *op_files_find(struct op_files *files, const struct op_mapper *by,

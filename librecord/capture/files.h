@@ -68,6 +68,18 @@ struct op_object *op_files_find(struct op_files *files, const struct op_mapper *
  */
 int op_files_open_growing(const struct op_files *files, const struct op_mapper *by,
 			  const struct op_mmap *map);
+/*
+ * Returns the application of a kernel thread. Threads that do one job for different CPUs or devices
+ * share one: kworker/0:1 and kworker/3:2 are both "[kworker]".
+ */
+struct op_object *op_files_kernel_thread(struct op_files *files, const char *comm);
+/*
+ * Looks for an ELF file around `address` inside a mapped file that is not ELF. If there is one, it
+ * makes `mapping` a mapping of that file, with a new reference. Otherwise it returns false, and
+ * `mapping` is no longer valid.
+ */
+bool op_files_find_embedded(struct op_files *files, const struct op_mapper *by,
+			    struct op_mapping *mapping, uint64_t address);
 /* Returns an object for a mapping of data. The object has only a path, and no file is opened. */
 struct op_object *op_files_data_object(struct op_files *files, const char *path);
 /*
@@ -95,6 +107,10 @@ void op_files_end_segment(struct op_files *files);
 
 /* The rest is internal to librecord. */
 
+/* Gives the caller's reference to the cache, and returns another reference. */
+struct op_object *op_files_cache(struct op_files *files, uint64_t key, struct op_object *object);
+/* Returns a borrowed object, or NULL if there is none or its failed copy is due for a retry. */
+struct op_object *op_files_cached(const struct op_files *files, uint64_t key, const char *path);
 /* Does the work of `op_files_find` for an import. `path` is the result of `op_mapped_path`. */
 struct op_object *op_files_find_imported(struct op_files *files, const struct op_mapper *by,
 					 const char *path, const struct op_mmap *map);

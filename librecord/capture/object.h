@@ -46,9 +46,10 @@ struct op_object {
 	struct op_buffer symbols; /* For kernel code, the symbol list until the store takes it. */
 	uint64_t symbols_hash;	  /* The hash of that list shows whether a module has changed. */
 	bool wanted; /* The store has been asked to keep the object, or there is nothing to keep. */
-	bool wants_snapshot; /* The store has been asked for a snapshot. */
-	uint64_t samples;    /* The samples in its code that upkeep.h has yet to be told of. */
-	bool is_code_buffer; /* The file is not ELF, so it is treated as a JIT's memory. */
+	bool wants_snapshot;   /* The store has been asked for a snapshot. */
+	uint64_t samples;      /* The samples in its code that upkeep.h has yet to be told of. */
+	bool is_code_buffer;   /* The file is not ELF, so it is treated as a JIT's memory. */
+	bool is_kernel_thread; /* It has no code, and only stands for the threads' application. */
 	/* How often in a row the helper that reads unwind rules has crashed or hung on the file. */
 	unsigned rule_failures;
 	uint64_t barred_until_ns; /* That helper is not given the file again before this time. */

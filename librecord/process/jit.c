@@ -415,6 +415,20 @@ struct op_frame op_jit_place(struct op_jit *jit, uint64_t address, uint64_t time
 								 OP_JIT_TICK_NS) };
 }
 
+struct op_frame op_jit_origin(struct op_jit *jit, uint64_t time_ns)
+{
+	struct op_frame origin = op_jit_place(jit, 0, time_ns);
+
+	return op_jit_has_names(jit) && !failed_at(jit) ? origin : (struct op_frame){ 0 };
+}
+
+struct op_frame op_jit_place_as(struct op_frame origin, uint64_t address)
+{
+	if (!(address >> OP_JIT_ADDRESS_BITS))
+		origin.offset |= OP_JIT_OFFSET(address, 0);
+	return origin;
+}
+
 bool op_jit_has_map(const struct op_jit *jit)
 {
 	return jit->map.path;

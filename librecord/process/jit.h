@@ -39,6 +39,13 @@ void op_jit_let_go(struct op_jit *jit);
  */
 struct op_frame op_jit_place(struct op_jit *jit, uint64_t address, uint64_t time_ns);
 /*
+ * Returns the frame of address 0, which stands for the JIT's names at a time. Its object is NULL if
+ * the JIT has no names, or if some were lost.
+ */
+struct op_frame op_jit_origin(struct op_jit *jit, uint64_t time_ns);
+/* Returns the frame for an address under the names that `origin` stands for. */
+struct op_frame op_jit_place_as(struct op_frame origin, uint64_t address);
+/*
  * Tells whether a perf map has been found. Its lines have no timestamps, so they are dated only as
  * precisely as the map is polled.
  */

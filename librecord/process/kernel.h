@@ -18,7 +18,7 @@ struct op_kernel {
 	struct op_space space;
 	/* In an import, this machine's kernel. It supplies the symbols if the two kernels match. */
 	struct op_space local;
-	/* The kernel's own code. It is the application of kernel threads. */
+	/* The kernel's own code. It is the application of the idle task. */
 	struct op_object *text;
 	struct op_object *unknown; /* It stands for kernel addresses outside every mapping. */
 	uint64_t modules_hash; /* The `op_kallsyms_modules_hash` for which `space` was loaded. */

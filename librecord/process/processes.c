@@ -40,6 +40,8 @@ static void forget_program(struct op_process *process)
 {
 	op_jit_free(process->jit);
 	process->jit = NULL;
+	op_object_release(process->inherited_jit.object);
+	process->inherited_jit.object = NULL;
 	op_space_deinit(&process->space);
 	op_space_deinit(&process->data);
 	op_pruning_deinit(&process->space_pruning);
@@ -110,6 +112,17 @@ void op_processes_scan(struct op_processes *all, int pid)
 			op_processes_refresh(all, (uint32_t)number);
 }
 
+static void inherit_jit(struct op_process *child, const struct op_process *parent)
+{
+	struct op_frame own =
+		parent->jit ? op_jit_origin(parent->jit, child->born_ns) : (struct op_frame){ 0 };
+	bool has_own = parent->jit && op_jit_has_names(parent->jit);
+
+	child->inherited_jit = has_own ? own : parent->inherited_jit;
+	child->jit_ancestor = has_own ? parent->pid : parent->jit_ancestor;
+	op_object_share(child->inherited_jit.object);
+}
+
 /* A FORK makes a new process, which inherits nothing from an earlier process with its PID. */
 static struct op_process *apply_fork(struct op_processes *all, const struct op_record *record)
 {
@@ -140,6 +153,7 @@ static struct op_process *apply_fork(struct op_processes *all, const struct op_r
 	memcpy(child->comm, parent->comm, sizeof child->comm);
 	child->valid_generation = parent->valid_generation;
 	child->cgroup = op_strdup(parent->cgroup);
+	inherit_jit(child, parent);
 	return child;
 }
 
@@ -148,6 +162,13 @@ static void apply_comm(struct op_processes *all, struct op_process *process,
 {
 	if (record->pid == record->tid)
 		snprintf(process->comm, sizeof process->comm, "%s", record->comm);
+	/* A new kernel thread has the name of kthreadd until it is given its own. */
+	if (process->application && process->application->is_kernel_thread) {
+		struct op_object *renamed = op_files_kernel_thread(all->files, process->comm);
+
+		op_process_set_application(process, renamed, 0);
+		op_object_release(renamed);
+	}
 	if (!(record->misc & PERF_RECORD_MISC_COMM_EXEC))
 		return;
 	forget_program(process);
@@ -169,7 +190,7 @@ struct op_mapping op_process_resolve(struct op_processes *all, struct op_process
 				     const struct op_mapper *by, const struct op_mmap *map)
 {
 	struct op_mapping mapping = { map->start, map->start + map->size,
-				      .file_offset = map->file_offset };
+				      .file_offset = map->file_offset, .mapper_pid = process->pid };
 
 	if (op_jit_is_dump(map->path))
 		op_jit_follow_dump(jit_of(all, process, by->tid), by, map);
@@ -249,6 +270,38 @@ struct op_process *op_processes_apply(struct op_processes *all, const struct op_
 	return process;
 }
 
+/* Replaces a mapping of a file that is not ELF with one of the ELF file inside it, if any. */
+static void search_container(struct op_processes *all, struct op_process *process, uint32_t tid,
+			     const struct op_mapping *mapping, uint64_t address)
+{
+	struct op_mapping inner = *mapping, searched = *mapping;
+
+	searched.is_searched = true;
+	if (!op_files_find_embedded(all->files,
+				    &(struct op_mapper){ .pid = process->pid, .tid = tid }, &inner,
+				    address)) {
+		op_space_map(&process->space, &searched);
+		return;
+	}
+	op_space_map(&process->space, &inner);
+	op_object_release(inner.object);
+}
+
+/* A forked process with no map of its own runs inherited code under its ancestor's names. */
+static struct op_frame place_generated(struct op_processes *all, struct op_process *process,
+				       const struct op_record *sample, uint32_t mapper_pid,
+				       uint64_t address)
+{
+	struct op_frame frame =
+		op_jit_place(jit_of(all, process, sample->tid), address, sample->time_ns);
+
+	all->saw_jit_map |= op_jit_has_map(process->jit);
+	if (!process->inherited_jit.object || mapper_pid != process->jit_ancestor ||
+	    op_jit_has_names(process->jit))
+		return frame;
+	return op_jit_place_as(process->inherited_jit, address);
+}
+
 struct op_frame op_process_place(struct op_processes *all, struct op_process *process,
 				 const struct op_record *sample, uint64_t address)
 {
@@ -275,12 +328,11 @@ struct op_frame op_process_place(struct op_processes *all, struct op_process *pr
 		mapping->object->samples += address == sample->sample.address;
 		return (struct op_frame){ mapping->object, op_mapping_offset(mapping, address) };
 	}
-
-	struct op_frame frame =
-		op_jit_place(jit_of(all, process, sample->tid), address, sample->time_ns);
-
-	all->saw_jit_map |= op_jit_has_map(process->jit);
-	return frame;
+	if (mapping->object && !mapping->is_searched) {
+		search_container(all, process, sample->tid, mapping, address);
+		return op_process_place(all, process, sample, address);
+	}
+	return place_generated(all, process, sample, mapping->mapper_pid, address);
 }
 
 struct reaping {

@@ -31,6 +31,13 @@ struct op_process {
 	/* When it was last read from /proc, or 0. Records from before then may still be queued. */
 	uint64_t read_ns;
 	struct op_jit *jit; /* It is NULL until the process shows a sign of generated code. */
+	/*
+	 * The names of the generated code that it inherited: the frame of address 0 in an
+	 * ancestor's JIT at the time of the fork, with a reference to its object; and that
+	 * ancestor.
+	 */
+	struct op_frame inherited_jit;
+	uint32_t jit_ancestor;
 	char *cgroup; /* Its path from /proc, for samples that have no known cgroup ID; or NULL. */
 	char comm[32];
 	/* An exec is under way, so the user registers may still be the old program's. */

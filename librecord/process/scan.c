@@ -147,7 +147,7 @@ void op_process_read_proc(struct op_processes *all, struct op_process *process)
 	struct op_object *application =
 		!exists ? NULL
 		: status.is_kernel_thread
-			? op_object_share(op_kernel_text(all->kernel))
+			? op_files_kernel_thread(all->files, status.comm)
 			: read_maps(all, process, op_proc_live_thread(process->pid), &space);
 
 	if (all->with_data)

@@ -345,12 +345,14 @@ void op_count_sample(struct op_counter *counter, const struct op_record *record,
 		op_object_share(sample.leaf.object);
 		op_object_share(sample.data.place.object);
 		OP_PUSH(counter->deferred, sample);
-	} else { /* In an import, a process with a name and no mappings is a kernel thread. */
-		op_count_placed(counter, process,
-				*process->comm && op_record_in_kernel(record)
-					? op_kernel_text(counter->processes->kernel)
-					: counter->processes->unmapped,
-				&sample);
+	} else if (*process->comm && op_record_in_kernel(record)) {
+		/* In an import, a process with a name and no mappings is a kernel thread. */
+		struct op_object *thread = op_files_kernel_thread(counter->files, process->comm);
+
+		op_count_placed(counter, process, thread, &sample);
+		op_object_release(thread);
+	} else {
+		op_count_placed(counter, process, counter->processes->unmapped, &sample);
 	}
 	if (sample.data.place.object)
 		op_object_release(sample.data.place.object);

@@ -126,7 +126,7 @@ static void count_until(const struct op_waits *waits, struct thread *thread, uin
 		return;
 	const struct op_object *application =
 		op_processes_sampled(waits->processes, thread->pid)->application;
-	bool is_kernel = application && application->kind == OP_IMAGE_KERNEL;
+	bool is_kernel = application && (application->is_kernel_thread || !thread->pid);
 	uint64_t span_ns = now_ns - thread->since_ns + thread->remainder_ns;
 
 	thread->since_ns = now_ns;

@@ -1,4 +1,4 @@
-#include "libimage/package.h"
+#include "libimage/debug/package.h"
 
 #include "libutil/clock.h"
 #include "libutil/file.h"

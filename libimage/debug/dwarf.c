@@ -1,5 +1,6 @@
-#include "libimage/dwarf.h"
+#include "libimage/debug/dwarf.h"
 
+#include "libimage/debug/dwp.h"
 #include "libimage/find.h"
 #include "libutil/file.h"
 #include "libutil/intern.h"
@@ -42,7 +43,8 @@ struct unit {
 struct op_dwarf {
 	Dwarf *dwarf, *shared;
 	struct op_elf_file *expanded, *shared_file;
-	bool lacks_shared;
+	bool lacks_shared, has_looked_for_package, has_missed_split_unit;
+	struct op_dwp *package;
 	const struct op_elf_file *file;
 	const struct op_image_info *info;
 	const struct op_search *search;
@@ -106,31 +108,7 @@ static const struct span *find_span(const struct spans *spans, uint64_t elf_vadd
  */
 static struct op_elf_file *make_blank_file(void)
 {
-	static const struct blank {
-		Elf64_Ehdr header;
-		Elf64_Shdr sections[3];
-		char names[16];
-	} blank = { { .e_ident = { ELFMAG0, ELFMAG1, ELFMAG2, ELFMAG3, ELFCLASS64,
-				   __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__ ? ELFDATA2LSB
-									     : ELFDATA2MSB,
-				   EV_CURRENT },
-		      .e_type = ET_REL,
-		      .e_version = EV_CURRENT,
-		      .e_shoff = offsetof(struct blank, sections),
-		      .e_ehsize = sizeof(Elf64_Ehdr),
-		      .e_shentsize = sizeof(Elf64_Shdr),
-		      .e_shnum = 3,
-		      .e_shstrndx = 1 },
-		    { [1] = { .sh_type = SHT_STRTAB,
-			      .sh_offset = offsetof(struct blank, names),
-			      .sh_size = 16 },
-		      [2] = { .sh_name = 1,
-			      .sh_type = SHT_PROGBITS,
-			      .sh_offset = offsetof(struct blank, names),
-			      .sh_size = 1 } },
-		    "\0.debug_info" };
-
-	return op_elf_file_open(op_memory_file(&blank, sizeof blank), "");
+	return op_elf_make(&(struct op_made_section){ ".debug_info", op_cursor_over("", 1) }, 1);
 }
 
 static void attach_shared(struct op_dwarf *self, const struct op_elf_file *file,
@@ -211,6 +189,7 @@ void op_dwarf_close(struct op_dwarf *self)
 	free(self->unit_spans.at);
 	free(self->path_by_name.slots);
 	op_strings_deinit(&self->paths);
+	op_dwp_close(self->package);
 	dwarf_end(self->dwarf);
 	dwarf_end(self->shared);
 	op_elf_file_close(self->expanded);
@@ -384,15 +363,53 @@ static bool may_open_split_file(const struct op_dwarf *self, struct unit *unit)
 	return may_look_at(self, beside, name) && may_look_at(self, built_in, name);
 }
 
-static void index_calls(const struct op_dwarf *self, struct unit *unit)
+/* A package lies beside the program, or beside its debug file, with ".dwp" added to the name. */
+static struct op_dwp *package_of(struct op_dwarf *self)
+{
+	const char *paths[] = { self->info->path, self->file->path };
+
+	for (size_t i = 0; i < OP_LEN(paths) && !self->has_looked_for_package && !self->package;
+	     i++) {
+		OP_AUTO_FREE char *path = op_format("%s.dwp", paths[i]);
+		struct op_elf_file *file = op_elf_file_open(
+			*paths[i] ? op_open_named_by(self->info, self->search, "", path, NULL) : -1,
+			path);
+
+		self->package = op_dwp_open(file, self->dwarf);
+		op_elf_file_close(file);
+	}
+	self->has_looked_for_package = true;
+	return self->package;
+}
+
+/* Returns the entry that has a unit's functions, which may be in a .dwo file or in a package. */
+static Dwarf_Die full_unit(struct op_dwarf *self, struct unit *unit)
 {
 	Dwarf_Die split = { 0 };
 	uint8_t type = 0;
 
-	unit->has_calls = true;
+	dwarf_cu_info(unit->die.cu, NULL, &type, NULL, NULL, NULL, NULL, NULL);
+	if (type != DW_UT_skeleton)
+		return unit->die;
 	if (may_open_split_file(self, unit))
-		dwarf_cu_info(unit->die.cu, NULL, &type, NULL, &split, NULL, NULL, NULL);
-	collect_calls(unit, type == DW_UT_skeleton && split.cu ? &split : &unit->die, 0, 1);
+		dwarf_cu_info(unit->die.cu, NULL, NULL, NULL, &split, NULL, NULL, NULL);
+	if (split.cu || op_dwp_find(package_of(self), &unit->die, &split))
+		return split;
+	if (!self->has_missed_split_unit)
+		op_note(self->search->notes,
+			"warning: the split debug information of %s is missing, so inlined "
+			"functions are not shown; put its .dwo files or %s.dwp beside it",
+			self->info->path, op_base_name(self->info->path));
+	self->has_missed_split_unit = true;
+	return unit->die;
+}
+
+static void index_calls(struct op_dwarf *self, struct unit *unit)
+{
+	Dwarf_Die die = full_unit(self, unit);
+
+	unit->has_calls = true;
+	collect_calls(unit, &die, 0, 1);
 	index_spans(&unit->call_spans);
 	index_spans(&unit->function_spans);
 }
