@@ -26,6 +26,7 @@ const struct op_trace_kind_info op_trace_kinds[OP_TRACE_KINDS] = {
 	INSTANT(PREEMPT, "preempt", SCHED),
 	INSTANT(WAKE, "wake", SCHED),
 	SPAN(FUTEX, "futex", IN(LOCK)),
+	INSTANT(FUTEX_WAKE, "futex-wake", LOCK),
 	INSTANT(KILL, "kill", IPC),
 	INSTANT(SIGNAL, "signal", IPC),
 	INSTANT(MINOR_FAULT, "minor-fault", FAULT),

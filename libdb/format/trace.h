@@ -45,6 +45,7 @@ enum op_trace_kind {
 	OP_TRACE_REGION_BEGIN, /* The program began a region with libopscope. */
 	OP_TRACE_REGION,       /* Such a region ended. */
 	OP_TRACE_CALL,	       /* A call of a probed function ended. */
+	OP_TRACE_FUTEX_WAKE,   /* The thread woke the waiters on a futex, as an unlock does. */
 	/* System calls on a descriptor. */
 	OP_TRACE_READ = 32,
 	OP_TRACE_WRITE,

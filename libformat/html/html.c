@@ -107,6 +107,15 @@ static char *describe_span(const struct op_profile *profile)
 		       : NULL;
 }
 
+/* Returns the bookmark at which a comparison's first side ends, or NULL. */
+static const char *divider_of(const struct op_report *report)
+{
+	const struct op_profile *older = report->older;
+
+	return older && older->intervals.len ? older->intervals.at[older->intervals.len - 1].mark
+					     : NULL;
+}
+
 static json_t *heading_of(const struct op_report *report)
 {
 	struct op_profile *profile = report->profile;
@@ -127,15 +136,15 @@ static json_t *heading_of(const struct op_report *report)
 	OP_AUTO_FREE char *totals =
 		report->older ? op_describe_totals(report->older, profile) : NULL;
 
-	return json_pack("{ss so so so so so so sb sb sb so sf so so so}", "kind", "profile",
-			 "host", op_json_text(machine->host), "machine", op_json_text(described),
-			 "span", op_json_text(span), "before", op_json_text(before), "totals",
-			 op_json_text(totals), "command", op_json_text(report->command_line),
-			 "compares", !!report->older, "areCounts",
-			 !!profile->query->origin.counts.len, "hasStacks", !!profile->stack_depth,
-			 "cut", cuts_of(profile), "unnamed", op_profile_unnamed_percent(profile),
-			 "notes", notes, "events", events_of(profile), "intervals",
-			 intervals_of(profile));
+	return json_pack(
+		"{ss so so so so so so so sb sb sb so sf so so so}", "kind", "profile", "divider",
+		op_json_text(divider_of(report)), "host", op_json_text(machine->host), "machine",
+		op_json_text(described), "span", op_json_text(span), "before", op_json_text(before),
+		"totals", op_json_text(totals), "command", op_json_text(report->command_line),
+		"compares", !!report->older, "areCounts", !!profile->query->origin.counts.len,
+		"hasStacks", !!profile->stack_depth, "cut", cuts_of(profile), "unnamed",
+		op_profile_unnamed_percent(profile), "notes", notes, "events", events_of(profile),
+		"intervals", intervals_of(profile));
 }
 
 static json_t *contexts_of(const struct op_digest *digest)

@@ -17,7 +17,7 @@ const MOST_LINES_BRIDGED = 25;
  * @param {CodeBody} body
  * @returns {Heat[]}
  */
-export function instructionHeats(model, { hits, text }) {
+export function instructionHeats(model, { hits, text, function: fn }) {
   const { sides, weight } = model.slice();
   const { code, contexts, areCounts } = model.data;
   const event = model.event();
@@ -27,7 +27,10 @@ export function instructionHeats(model, { hits, text }) {
       ? weight.all
       : sumOf(model.contextWeight.filter((_, i) => contexts.event[i] === event && !contexts.older[i]));
   const heats = text.map(() => ({ self: 0, calls: 0 }));
+  const image = model.image();
   hits.instruction.forEach((at, i) => {
+    // The page does not say in which image the samples under a call fell.
+    if (image >= 0 && (hits.isCall[i] || model.data.functions.image[fn] !== image)) return;
     if (code.isByEvent ? hits.context[i] === event : sides[hits.context[i]] === NEWER)
       heats[at][hits.isCall[i] ? "calls" : "self"] += share(hits.weight[i], whole);
   });
@@ -203,9 +206,10 @@ function codePane(id, title, label, rows) {
 export function codeView(model) {
   const { code } = model.data;
   const lines = codeLines(model, false).sort((a, b) => b.self - a.self || b.total - a.total);
-  const chosen = stateNumber("function", model.names.length);
-  const fn =
-    chosen >= 0 ? chosen : (lines.find(({ id }) => code.bodies.some((body) => body.function === id)) ?? lines[0])?.id;
+  const chosen = model.chosenFunction();
+  const fn = lines.some(({ id }) => id === chosen)
+    ? chosen
+    : (lines.find(({ id }) => code.bodies.some((body) => body.function === id)) ?? lines[0])?.id;
   if (fn === undefined) return [emptyView("No samples are selected.")];
   const line = lines.find(({ id }) => id === fn);
   const bodies = code.bodies.filter((body) => body.function === fn || body.inlined.includes(fn));
@@ -216,6 +220,12 @@ export function codeView(model) {
     { class: "bar" },
     h("h2", { id: "function" }, model.names[fn]),
     h("span", { id: "shares" }, `self ${percentText(line?.self ?? 0)}, total ${percentText(line?.total ?? 0)}`),
+    model.data.compares &&
+      h(
+        "span",
+        { id: "shares-before" },
+        `before: self ${percentText(line?.before ?? 0)}, total ${percentText(line?.totalBefore ?? 0)}`,
+      ),
     h("span", { class: "hint grow" }, model.imageOf(fn)),
     (bodies.length > 1 || (body && body.function !== fn)) &&
       menu(
@@ -228,7 +238,9 @@ export function codeView(model) {
   if (!body) {
     const why = Object.hasOwn(code.absent, model.imageOf(fn))
       ? code.absent[model.imageOf(fn)]
-      : "the page holds the hottest functions only; select this one with --include-symbols, or use opannotate";
+      : !model.isFunction(fn)
+        ? "this is no function, and only marks samples whose code or callers are not known"
+        : "the page holds the hottest functions only; select this one with --include-symbols, or use opannotate";
     return [title, emptyView(`No code: ${why}.`)];
   }
   const heats = instructionHeats(model, body);

@@ -1,6 +1,16 @@
 // The page of ocount: totals, a chart for each series, a heat map of the CPUs, and the CPI by cause.
-import { emptyView, fill, h, hideTip, hint, legend, palette, panel, penFor, showTip, svg } from "./dom.js";
-import { briefText, clockText, countText, durationText, mostOf, percentText, roundedUp, sumOf } from "./numbers.js";
+import { emptyView, fill, h, hideTip, hint, legend, onKeys, palette, panel, penFor, showTip, svg } from "./dom.js";
+import {
+  briefText,
+  clamp,
+  clockText,
+  countText,
+  durationText,
+  mostOf,
+  percentText,
+  roundedUp,
+  sumOf,
+} from "./numbers.js";
 import { openPage, pageHeader } from "./shell.js";
 import { chooser, keepDrawn, menu, stateChoice, stateNumber } from "./state.js";
 import { table } from "./table.js";
@@ -50,9 +60,50 @@ class Counters {
   /** @type {(x: number, width: number) => Step | undefined} */
   stepAt = (x, width) => this.steps.findLast(({ from }) => this.xOf(from, width) <= x);
 
-  /** @type {(step: Step) => string} */
-  stepText = ({ from, until, first }) =>
-    `${from.toFixed(1)} to ${until.toFixed(1)} s (${clockText(this.start + from * 1000, this.data.intervals[first].zone)})`;
+  /** @param {Step} step Its times get as many digits as tell them apart. */
+  stepText({ from, until, first }) {
+    const digits = clamp(Math.ceil(-Math.log10(until - from || 1e-3)) + 1, 1, 4);
+    const clock = clockText(this.start + from * 1000, this.data.intervals[first].zone);
+    return `${from.toFixed(digits)} to ${until.toFixed(digits)} s (${clock})`;
+  }
+
+  /**
+   * An event's exact count and its rate, or the mean of anything else.
+   * @param {Series} series
+   * @param {Step} step
+   */
+  valueText(series, step) {
+    const level = this.level(series, step);
+    if (series.kind !== "event" || Number.isNaN(level)) return levelText(series, level);
+    const count = countText(sumOf(series.values.slice(step.first, step.end).map(Number)));
+    return `${count}${series.unit ? ` ${series.unit}` : ""} (${levelText(series, level)})`;
+  }
+}
+
+/**
+ * Lets the arrows move through a chart's steps and rows. The result shows what they have reached.
+ * @param {Counters} counters
+ * @param {number} rows
+ * @param {(step: Step, row: number) => string[]} describe
+ */
+function chartReader(counters, rows, describe) {
+  const status = h("p", { class: "hint reading", "aria-live": "polite" });
+  let [at, row] = [0, 0];
+  /** @type {(across: number, down?: number) => () => void} */
+  const move =
+    (across, down = 0) =>
+    () => {
+      [at, row] = [clamp(at + across, 0, counters.steps.length - 1), clamp(row + down, 0, rows - 1)];
+      status.textContent = describe(counters.steps[at], row).join("; ");
+    };
+  const keydown = onKeys({
+    ArrowLeft: move(-1),
+    ArrowRight: move(1),
+    Home: move(-Infinity),
+    End: move(Infinity),
+    ...(rows > 1 && { ArrowUp: move(0, -1), ArrowDown: move(0, 1) }),
+  });
+  return { status, attributes: { tabindex: 0, role: "application", keydown, focus: move(0) } };
 }
 
 /** @type {(series: Series) => string} */
@@ -113,24 +164,25 @@ function stepChart(counters, layers, width, height) {
         .join(""),
     }),
   );
+  /** @type {(step: Step) => string[]} */
+  const describe = (step) => [
+    counters.stepText(step),
+    ...layers.map((one) => `${one.name}: ${counters.valueText(one, step)}`),
+  ];
   /** @param {MouseEvent} event */
   const mousemove = (event) => {
     const step = counters.stepAt(event.offsetX, width);
-    showTip(
-      event,
-      step
-        ? [counters.stepText(step), ...layers.map((one) => `${one.name}: ${levelText(one, counters.level(one, step))}`)]
-        : [],
-    );
+    showTip(event, step ? describe(step) : []);
   };
-  return svg(
+  const { status, attributes } = chartReader(counters, 1, describe);
+  const chart = svg(
     "svg",
     {
       class: "chart",
       width,
       height: bottom + CHART.axis,
-      role: "img",
-      "aria-label": layers[0].name,
+      ...attributes,
+      "aria-label": `${layers[0].name}. The arrows read its values.`,
       mousemove,
       mouseleave: hideTip,
     },
@@ -143,6 +195,7 @@ function stepChart(counters, layers, width, height) {
     ...areas,
     ...chartAxis(counters, width, bottom),
   );
+  return h("div", {}, chart, status);
 }
 
 /**
@@ -193,17 +246,24 @@ function heatView(counters, width) {
   const levels = rows.map((series) => counters.steps.map((step) => counters.level(series, step) || 0));
   const peak = rows[0].unit === "%" ? 100 : mostOf(levels.flat()) || 1;
   const height = Math.max(3, Math.min(28, Math.floor(480 / rows.length)));
+  /** @type {(step: Step, row: number) => string[]} */
+  const describe = (step, row) => [
+    `${scopeOf(rows[row])}: ${counters.valueText(rows[row], step)}`,
+    counters.stepText(step),
+  ];
   /** @param {MouseEvent} event */
   const mousemove = (event) => {
-    const [series, step] = [rows[Math.floor(event.offsetY / height)], counters.stepAt(event.offsetX, width)];
-    showTip(
-      event,
-      series && step
-        ? [`${scopeOf(series)}: ${levelText(series, counters.level(series, step))}`, counters.stepText(step)]
-        : [],
-    );
+    const [row, step] = [Math.floor(event.offsetY / height), counters.stepAt(event.offsetX, width)];
+    showTip(event, rows[row] && step ? describe(step, row) : []);
   };
-  const canvas = h("canvas", { id: "heat", role: "img", "aria-label": titles[chosen], mousemove, mouseleave: hideTip });
+  const { status, attributes } = chartReader(counters, rows.length, describe);
+  const canvas = h("canvas", {
+    id: "heat",
+    ...attributes,
+    "aria-label": titles[chosen],
+    mousemove,
+    mouseleave: hideTip,
+  });
   const [pen, color] = [penFor(canvas, width, rows.length * height), palette()];
   rows.forEach((series, row) => {
     pen.globalAlpha = 1;
@@ -229,6 +289,7 @@ function heatView(counters, width) {
     ),
     canvas,
     svg("svg", { class: "chart", width, height: CHART.top + CHART.axis }, ...chartAxis(counters, width, CHART.top)),
+    status,
   ];
 }
 
@@ -277,6 +338,9 @@ function totalsView(counters) {
     { title: "Name", isText: true, value: (series) => series.name },
     { title: "Of", isText: true, value: scopeOf },
   ];
+  /** @type {(series: Series) => string} */
+  const reason = (series) => (Number.isNaN(counters.level(series)) ? (series.problem ?? "it never ran") : "");
+  if (counters.series.some(reason)) columns.push({ title: "Why it was not counted", isText: true, value: reason });
   return [table("totals", columns, counters.series)];
 }
 

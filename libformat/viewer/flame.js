@@ -3,7 +3,7 @@ import { emptyView, fill, h, hideTip, legend, onKeys, palette, penFor, showTip, 
 import { bottomUp, childrenOf, topDown } from "./frames.js";
 import { searchIn } from "./model.js";
 import { changeText, mostOf, percentText, share } from "./numbers.js";
-import { chooser, go, link, stateText } from "./state.js";
+import { chooser, go, link, stateChoice, stateText } from "./state.js";
 
 const FRAME_HEIGHT = 20;
 const LEAST_FRAME_WIDTH = 0.7;
@@ -77,7 +77,7 @@ class Flame {
       keydown: this.keys(),
       click: (event) => this.open(this.boxAt(event)),
       mousemove: (event) => this.hover(event),
-      mouseleave: hideTip,
+      mouseleave: () => this.leave(),
     });
     this.paint(penFor(this.canvas, width, rows.length * FRAME_HEIGHT));
     this.moveTo(zoomed);
@@ -124,7 +124,7 @@ class Flame {
     if (!box) return;
     const [name, ...rest] = this.describe(box.frame);
     this.current = box;
-    this.cursor.style.cssText = `left:${box.x}px;top:${box.depth * FRAME_HEIGHT}px;width:${box.width}px`;
+    this.outline(box);
     fill(this.status, [
       this.hasCode(box) ? link({ view: "code", function: box.frame.fn }, {}, name) : h("b", {}, name),
       ...rest.map((text) => h("span", {}, text)),
@@ -132,8 +132,18 @@ class Flame {
   }
 
   /** @param {Box} box */
+  outline(box) {
+    this.cursor.style.cssText = `left:${box.x}px;top:${box.depth * FRAME_HEIGHT}px;width:${box.width}px`;
+  }
+
+  leave() {
+    hideTip();
+    this.outline(this.current);
+  }
+
+  /** @param {Box} box */
   hasCode(box) {
-    return !["other", "application"].includes(this.model.kindOf(box.frame.fn));
+    return this.model.isFunction(box.frame.fn);
   }
 
   /** @param {MouseEvent} event */
@@ -141,17 +151,20 @@ class Flame {
     return this.rows[Math.floor(offsetY / FRAME_HEIGHT)]?.find(({ x, width }) => offsetX >= x && offsetX < x + width);
   }
 
-  /** @param {MouseEvent} event */
+  /**
+   * The line above the graph stays with the chosen frame, so that the mouse can reach its link.
+   * @param {MouseEvent} event
+   */
   hover(event) {
     const box = this.boxAt(event);
-    this.moveTo(box);
+    this.outline(box ?? this.current);
     showTip(event, box ? this.describe(box.frame) : []);
   }
 
   /** @param {Box | undefined} box */
   open(box) {
     if (box === this.zoomed && this.hasCode(box)) go({ view: "code", function: box.frame.fn });
-    else if (box) go({ zoom: zoomPath(box) });
+    else if (box) go({ zoom: zoomPath(box), function: null, body: null });
   }
 
   keys() {
@@ -195,8 +208,15 @@ export function flameView(model, width) {
   const { compares, hasStacks } = model.data;
   const slice = model.slice();
   const root = stateText("direction") === "up" ? bottomUp(slice) : topDown(slice);
-  const sums = slice.older?.all && (stateText("widths") === "before" || !root.weight) ? slice.older : slice.weight;
-  if (!sums.all) return [emptyView("No samples are selected.")];
+  const side = stateChoice("widths", slice.older?.all && !root.weight ? ["before", "after"] : ["after", "before"]);
+  const sums = side === "before" && slice.older ? slice.older : slice.weight;
+  const widths =
+    compares && chooser("widths", { after: "Widths after", before: "Widths before" }, {}, "segments", side);
+  if (!sums.all)
+    return [
+      h("div", { class: "bar" }, widths),
+      emptyView(`No samples are selected${compares ? ` on the side ${side}` : ""}.`),
+    ];
   const gone = slice.older ? shareUnder(slice.older, (node) => !slice.weight.total(node)) : 0;
   const matches = searchIn(model.names);
   const flame = new Flame(model, root, sums === slice.weight ? "weight" : "older", width);
@@ -205,7 +225,7 @@ export function flameView(model, width) {
       "div",
       { class: "bar" },
       chooser("direction", { down: "Top-down", up: "Bottom-up" }, { zoom: null }),
-      compares && chooser("widths", { after: "Widths after", before: "Widths before" }),
+      widths,
       sums === slice.weight &&
         gone > 0 &&
         link(
@@ -230,8 +250,8 @@ export function flameView(model, width) {
       legend(
         compares
           ? [
-              ["grew", `${model.data.olderMs ? "rate" : "share"} grew`],
-              ["shrank", `${model.data.olderMs ? "rate" : "share"} shrank`],
+              [`${model.data.olderMs ? "rate" : "share"} grew`, "grew"],
+              [`${model.data.olderMs ? "rate" : "share"} shrank`, "shrank"],
             ]
           : [
               ["program", "program"],

@@ -5,10 +5,10 @@ import { go, stateNumber } from "./state.js";
 
 const LANE = { names: 170, axis: 22, row: 17, padding: 7, deepest: 12 };
 const LEAST_SPAN_NS = 200;
-const [STATES_TRACK, CALLS_TRACK, MOMENTS_TRACK] = [0, 2, 3];
+const [STATES_TRACK, WAITS_TRACK, CALLS_TRACK, MOMENTS_TRACK] = [0, 1, 2, 3];
 
 /** @typedef {{ track: Track, from: Float64Array, row: Uint8Array, isMoments: boolean }} PlacedTrack */
-/** @typedef {{ title: string, top: number, height: number, tracks: PlacedTrack[] }} Lane */
+/** @typedef {{ tid: number, title: string, top: number, height: number, tracks: PlacedTrack[] }} Lane */
 
 /**
  * @param {Track} track
@@ -48,8 +48,47 @@ export function placeLanes(data) {
       });
       const height = rows * LANE.row + LANE.padding;
       top += height;
-      return { title: lane.tid ? `${lane.tid} ${lane.name ?? ""}` : "trace", top: top - height, height, tracks };
+      return {
+        tid: lane.tid,
+        title: lane.tid ? `${lane.tid} ${lane.name ?? ""}` : "trace",
+        top: top - height,
+        height,
+        tracks,
+      };
     });
+}
+
+/**
+ * The slice of a row that is at a time, or else the nearest within reach; or -1.
+ * @param {PlacedTrack} placed
+ * @param {number} wanted The row.
+ * @param {number} time
+ * @param {number} reach
+ */
+function sliceAt({ track, from, row }, wanted, time, reach) {
+  let nearest = -1;
+  for (let i = 0, least = reach; i < from.length && from[i] <= time + reach; i++) {
+    const distance = Math.max(from[i] - time, time - from[i] - track.length[i], 0);
+    if (row[i] === wanted && distance <= least) [nearest, least] = [i, distance];
+  }
+  return nearest;
+}
+
+/**
+ * The state that chooses a wait, and shows it with a margin.
+ * @param {number} tid
+ * @param {number} from
+ * @param {number} length
+ */
+export function waitInView(tid, from, length) {
+  const margin = Math.max(length / 4, LEAST_SPAN_NS);
+  return {
+    view: "lanes",
+    thread: tid,
+    wait: from,
+    from: Math.max(0, Math.round(from - margin)),
+    until: Math.round(from + length + margin),
+  };
 }
 
 export class LaneView {
@@ -64,13 +103,14 @@ export class LaneView {
     this.until = data.until;
     this.width = 0;
     this.scrolled = 0;
+    this.status = h("p", { id: "wait", class: "hint reading", "aria-live": "polite" });
     this.band = h("div", { class: "band", hidden: true });
     this.canvas = h("canvas", {
       id: "lanes",
       tabindex: 0,
       role: "application",
       "aria-label": "Threads over time",
-      keydown: this.keys(),
+      keydown: onKeys({ ...this.keys(), ...this.focusedKeys() }),
       mouseleave: hideTip,
       mousemove: (event) => showTip(event, this.describe(event)),
       pointerdown: (event) => this.drag(event),
@@ -112,16 +152,66 @@ export class LaneView {
     this.show(this.from + step, this.until + step);
   }
 
+  /** The chosen thread's lane, and its chosen wait or -1. */
+  chosen() {
+    const lane = this.lanes.find(({ tid }) => tid === stateNumber("thread"));
+    const waits = lane?.tracks[WAITS_TRACK];
+    const time = stateNumber("wait");
+    const at = waits && time >= 0 ? waits.from.findLastIndex((start) => start <= time) : -1;
+    return { lane, waits, at };
+  }
+
+  /**
+   * Chooses a wait, and moves the view to it if it is outside.
+   * @param {Lane} lane
+   * @param {number} at
+   */
+  choose(lane, at) {
+    const { from, track } = lane.tracks[WAITS_TRACK];
+    go({ thread: lane.tid, wait: from[at] }, true);
+    if (from[at] > this.until || from[at] + track.length[at] < this.from)
+      this.pan((from[at] - (this.from + this.until) / 2) / (this.until - this.from));
+  }
+
+  /** @param {number} step To the next or the previous wait of the same thread. */
+  stepWait(step) {
+    const { lane, waits, at } = this.chosen();
+    if (lane && waits && at >= 0) this.choose(lane, clamp(at + step, 0, waits.from.length - 1));
+    else this.stepLane(1);
+  }
+
+  /** @param {number} step To the next or the previous thread that has waits. */
+  stepLane(step) {
+    const lanes = this.lanes.filter(({ tracks }) => tracks[WAITS_TRACK].from.length);
+    const { lane: current, at } = this.chosen();
+    const lane = lanes[current && at >= 0 ? clamp(lanes.indexOf(current) + step, 0, lanes.length - 1) : 0];
+    const waits = lane?.tracks[WAITS_TRACK];
+    if (lane) this.choose(lane, sliceAt(waits, waits.row[0], Math.max(stateNumber("wait"), this.from), Infinity));
+  }
+
+  /** These work wherever the focus is, while the lanes are shown. */
   keys() {
-    const [closer, further] = [() => this.zoom(0.5), () => this.zoom(2)];
-    return onKeys({
+    /** @type {(action: () => void) => () => void} */
+    const ifShown = (action) => () => this.canvas.isConnected && action();
+    const [closer, further] = [ifShown(() => this.zoom(0.5)), ifShown(() => this.zoom(2))];
+    return {
       "+": closer,
       "=": closer,
       "-": further,
-      ArrowLeft: () => this.pan(-0.2),
-      ArrowRight: () => this.pan(0.2),
-      Escape: () => go({ from: null, until: null }),
-    });
+      n: ifShown(() => this.stepWait(1)),
+      p: ifShown(() => this.stepWait(-1)),
+      ArrowLeft: ifShown(() => this.pan(-0.2)),
+      ArrowRight: ifShown(() => this.pan(0.2)),
+      Escape: ifShown(() => go({ from: null, until: null, thread: null, wait: null })),
+    };
+  }
+
+  focusedKeys() {
+    const zoomToWait = () => {
+      const { lane, waits, at } = this.chosen();
+      if (lane && waits && at >= 0) go(waitInView(lane.tid, waits.from[at], waits.track.length[at]));
+    };
+    return { ArrowUp: () => this.stepLane(-1), ArrowDown: () => this.stepLane(1), Enter: zoomToWait };
   }
 
   /** @param {WheelEvent} event */
@@ -147,22 +237,23 @@ export class LaneView {
     const y = offsetY - LANE.axis + this.scrolled;
     const lane = this.lanes.find(({ top, height }) => y >= top && y < top + height);
     if (!lane || offsetX < LANE.names) return lane ? [lane.title] : [];
-    const [early, late, wanted] = [
-      this.timeAt(offsetX - 2),
-      this.timeAt(offsetX + 2),
-      Math.floor((y - lane.top - 3) / LANE.row),
+    const [time, wanted] = [this.timeAt(offsetX + 0.5), Math.floor((y - lane.top - 3) / LANE.row)];
+    return lane.tracks.flatMap((placed) =>
+      this.sliceText(placed, sliceAt(placed, wanted, time, this.timeAt(offsetX + 2.5) - time)),
+    );
+  }
+
+  /**
+   * @param {PlacedTrack} placed
+   * @param {number} i
+   */
+  sliceText({ track, from }, i) {
+    if (i < 0) return [];
+    const more = track.count[i] > 1 ? `, with ${countText(track.count[i] - 1)} shorter ones` : "";
+    return [
+      this.data.texts[track.label[i]] + more,
+      `${track.length[i] ? `${durationText(track.length[i])}, ` : ""}at ${(from[i] / 1e9).toFixed(6)} s`,
     ];
-    return lane.tracks.flatMap(({ track, from, row }) => {
-      const i = from.findLastIndex(
-        (start, at) => row[at] === wanted && start <= late && start + track.length[at] >= early,
-      );
-      if (i < 0) return [];
-      const more = track.count[i] > 1 ? `, with ${countText(track.count[i] - 1)} shorter ones` : "";
-      return [
-        this.data.texts[track.label[i]] + more,
-        `${track.length[i] ? `${durationText(track.length[i])}, ` : ""}at ${(from[i] / 1e9).toFixed(6)} s`,
-      ];
-    });
   }
 
   /**
@@ -208,6 +299,14 @@ export class LaneView {
       writeWithin(pen, lane.title, 0, top + 3 + LANE.row / 2, LANE.names - 8);
       for (const track of lane.tracks) this.paintTrack(pen, color, track, top + 3);
     }
+    const { lane, waits, at } = this.chosen();
+    if (lane && waits && at >= 0) {
+      const [left, right] = [0, waits.track.length[at]].map((ns) =>
+        clamp(this.xOf(waits.from[at] + ns), LANE.names, this.width),
+      );
+      pen.strokeStyle = color("text");
+      pen.strokeRect(left, LANE.axis + lane.top - scrolled + 3 + waits.row[at] * LANE.row, right - left, LANE.row - 1);
+    }
     pen.fillStyle = color("page");
     pen.fillRect(0, 0, this.width, LANE.axis);
     pen.fillStyle = color("faint");
@@ -225,15 +324,16 @@ export class LaneView {
   /** @returns {Child[]} */
   view() {
     const { from, until, grain } = this.data;
-    const isZoomed = stateNumber("from") >= from && stateNumber("from") < stateNumber("until");
+    const [start, end] = [Math.max(stateNumber("from"), from), Math.min(stateNumber("until"), until)];
     const last = this.lanes.at(-1);
-    [this.from, this.until] = isZoomed
-      ? [stateNumber("from"), stateNumber("until")]
-      : [from, Math.max(until, from + 1)];
+    const { lane, waits, at } = this.chosen();
+    [this.from, this.until] = start < end ? [start, end] : [from, Math.max(until, from + 1)];
     this.spacer.style.height = `${LANE.axis + (last ? last.top + last.height : 0)}px`;
+    this.status.textContent = lane && waits && at >= 0 ? `${lane.title}: ${this.sliceText(waits, at).join("; ")}` : "";
     queueMicrotask(() => {
+      const lowest = lane ? LANE.axis + lane.top + lane.height - this.scroller.clientHeight : 0;
       this.width = this.scroller.clientWidth;
-      this.scroller.scrollTop = this.scrolled;
+      this.scroller.scrollTop = lane ? clamp(this.scrolled, lowest, lane.top) : this.scrolled;
       this.paint(this.scroller.scrollTop);
     });
     /** @type {(id: string, label: string, click: () => void) => HTMLElement} */
@@ -258,9 +358,11 @@ export class LaneView {
           ["lost", "lost"],
         ]),
       ),
+      this.status,
       this.scroller,
       hint(
-        "Drag, Ctrl with the wheel, + and − zoom; the arrows move; Escape shows all. Ticks are wake-ups, faults and signals.",
+        "Drag, Ctrl with the wheel, + and − zoom; Left and Right move; Escape shows all. The keys n and p choose a wait, ",
+        "Up and Down its thread, and Enter zooms to it. Ticks are wake-ups, faults and signals.",
         grain > 0 &&
           ` Neighbours within ${durationText(grain)} were merged; make the page with --since and --until to see each.`,
       ),

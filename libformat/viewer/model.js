@@ -30,10 +30,38 @@ export class Model {
     this.rowContext = Int32Array.from(data.rows.context);
     this.rowWeight = Float64Array.from(data.rows.weight);
     this.rowSamples = Float64Array.from(data.rows.samples);
-    this.contextWeight = new Float64Array(data.contexts.event.length);
-    data.rows.context.forEach((context, row) => (this.contextWeight[context] += data.rows.weight[row]));
+    /** The image that each row's samples fell in. */
+    this.rowImage = new Int32Array(data.rows.step.length);
+    for (let row = 0, node = 0; row < data.rows.step.length; row++)
+      this.rowImage[row] = data.functions.image[this.functionOf[(node += data.rows.step[row])]];
+    this.contextWeight = this.weightsByContext(-1);
     /** @type {Slice | undefined} */
     this.last = undefined;
+  }
+
+  /** @param {number} image Only the samples in it count, unless it is -1. */
+  weightsByContext(image) {
+    const weights = new Float64Array(this.data.contexts.event.length);
+    for (let row = 0; row < this.rowContext.length; row++)
+      if (image < 0 || this.rowImage[row] === image) weights[this.rowContext[row]] += this.rowWeight[row];
+    return weights;
+  }
+
+  /** The image that the samples are limited to, or -1. */
+  image() {
+    return stateNumber("image", this.data.functions.images.length);
+  }
+
+  /** @param {number} fn Markers such as [truncated], and applications, are no functions. */
+  isFunction(fn) {
+    return !["other", "application"].includes(this.kindOf(fn));
+  }
+
+  /** The function that was chosen, or else the one that the flame graph is zoomed to; or -1. */
+  chosenFunction() {
+    const zoomed = Number(stateText("zoom").split(".").at(-1) || -1);
+    const chosen = stateNumber("function", this.names.length);
+    return chosen >= 0 ? chosen : zoomed in this.names && this.isFunction(zoomed) ? zoomed : -1;
   }
 
   /** @param {number} fn */
@@ -89,7 +117,7 @@ export class Model {
 
   /** What the state selects. */
   slice() {
-    const key = ["event", "span", ...FILTERS].map(stateText).join();
+    const key = ["event", "span", "image", ...FILTERS].map(stateText).join();
     if (this.last?.key !== key) this.last = new Slice(this, key);
     return this.last;
   }
@@ -113,10 +141,12 @@ export class Sums {
    * @param {Float64Array} values Of the rows.
    */
   constructor(model, sides, side, values) {
-    const { rowContext } = model;
+    const { rowContext, rowImage } = model;
+    const image = model.image();
     const before = new Float64Array(values.length + 1);
     for (let row = 0; row < values.length; row++)
-      before[row + 1] = before[row] + (sides[rowContext[row]] === side ? values[row] : 0);
+      before[row + 1] =
+        before[row] + (sides[rowContext[row]] === side && (image < 0 || rowImage[row] === image) ? values[row] : 0);
     this.model = model;
     this.before = before;
     this.all = before[values.length];

@@ -1,8 +1,8 @@
 // Tables that lead from a cgroup or an application down to a function, its callers and its callees.
 import { h, hint, panel } from "./dom.js";
 import { FILTERS, NEWER, searchIn } from "./model.js";
-import { changeText, countText, share } from "./numbers.js";
-import { chooser, go, link, stateChoice, stateNumber } from "./state.js";
+import { changeText, countText, percentText, share } from "./numbers.js";
+import { chooser, go, link, stateChoice } from "./state.js";
 import { shareColumn, table } from "./table.js";
 
 /** @type {Record<string, string>} */
@@ -17,7 +17,7 @@ export const LEVELS = {
 };
 
 /** @typedef {import("./model.js").Model} Model */
-/** @typedef {{ id: number, name: string, self: number, total: number, samples: number, before: number }} Line */
+/** @typedef {{ id: number, name: string, self: number, total: number, samples: number, before: number, totalBefore: number }} Line */
 
 /** @type {(path: string) => string} */
 export const baseName = (path) => (path.startsWith("/") ? path.slice(path.lastIndexOf("/") + 1) : path);
@@ -29,12 +29,21 @@ export const baseName = (path) => (path.startsWith("/") ? path.slice(path.lastIn
 function contextLines(model, column) {
   const { sides, weight, olderWhole } = model.slice();
   const { rows, contexts } = model.data;
+  const image = model.image();
   /** @type {Map<number, Line>} */
   const lines = new Map();
   rows.context.forEach((context, row) => {
-    if (!sides[context]) return;
+    if (!sides[context] || (image >= 0 && model.rowImage[row] !== image)) return;
     const id = contexts[column][context];
-    const line = lines.get(id) ?? { id, name: model.label(column, id), self: 0, total: 0, samples: 0, before: 0 };
+    const line = lines.get(id) ?? {
+      id,
+      name: model.label(column, id),
+      self: 0,
+      total: 0,
+      samples: 0,
+      before: 0,
+      totalBefore: 0,
+    };
     lines.set(id, line);
     if (sides[context] === NEWER) {
       line.self += share(rows.weight[row], weight.all);
@@ -67,6 +76,7 @@ export function codeLines(model, byImage) {
         total: share(now.total[id], weight.all),
         samples: counts.self[id],
         before: share(before?.self[id] ?? 0, olderWhole),
+        totalBefore: share(before?.total[id] ?? 0, olderWhole),
       });
   return lines;
 }
@@ -75,33 +85,67 @@ export function codeLines(model, byImage) {
 const functionLink = (model, fn) =>
   link(
     { view: "code", function: fn },
-    { title: model.imageOf(fn) },
+    { title: model.imageOf(fn), tabindex: -1 },
     h("i", { class: "dot", style: `background:var(--${model.kindOf(fn)})` }),
     model.names[fn],
   );
+
+/**
+ * A share and, in a comparison, its value before and its change.
+ * @template Row
+ * @param {Model} model
+ * @param {[string, string, string]} titles
+ * @param {(row: Row) => number} now
+ * @param {(row: Row) => number} before
+ * @returns {import("./table.js").Column<Row>[]}
+ */
+function shareColumns(model, titles, now, before) {
+  /** @type {(row: Row) => number} */
+  const change = (row) => now(row) - before(row);
+  /** @type {import("./table.js").Column<Row>[]} */
+  const columns = [
+    shareColumn(titles[0], now),
+    { title: titles[1], value: before, show: (row) => percentText(before(row)) },
+    {
+      title: titles[2],
+      value: change,
+      show: (row) =>
+        h(
+          "span",
+          { class: Math.abs(change(row)) >= 0.5 && (change(row) > 0 ? "grew" : "shrank") },
+          changeText(change(row)),
+        ),
+    },
+  ];
+  return columns.slice(0, model.data.compares ? 3 : 1);
+}
+
+/** @type {[string, string, string]} */
+const TOTAL_TITLES = ["Total", "Total before", "Total change"];
 
 /**
  * @param {Model} model
  * @param {string} level
  */
 function profileColumns(model, level) {
-  const { compares, hasStacks, events } = model.data;
+  const { hasStacks, events } = model.data;
   const isCode = level === "image" || level === "function";
   /** @type {(import("./table.js").Column<Line> | false)[]} */
   const columns = [
-    shareColumn(isCode ? "Self" : "Share", (line) => line.self),
-    compares && shareColumn("Before", (line) => line.before),
-    compares && {
-      title: "Change",
-      value: (line) => line.self - line.before,
-      show: ({ self, before }) =>
-        h(
-          "span",
-          { class: Math.abs(self - before) >= 0.5 && (self > before ? "grew" : "shrank") },
-          changeText(self - before),
-        ),
-    },
-    isCode && hasStacks && shareColumn("Total", (line) => line.total),
+    ...shareColumns(
+      model,
+      isCode ? ["Self", "Self before", "Self change"] : ["Share", "Before", "Change"],
+      (/** @type {Line} */ line) => line.self,
+      (line) => line.before,
+    ),
+    ...(isCode && hasStacks
+      ? shareColumns(
+          model,
+          TOTAL_TITLES,
+          (/** @type {Line} */ line) => line.total,
+          (line) => line.totalBefore,
+        )
+      : []),
     {
       title: { microseconds: "µs", bytes: "Bytes", samples: "Samples" }[events[model.event()]?.unit ?? "samples"],
       value: (line) => line.samples,
@@ -123,23 +167,28 @@ function profileColumns(model, level) {
  * @param {number} fn
  */
 function neighbourPanels(model, fn) {
-  const { weight: newer, older } = model.slice();
-  const isGone = older && !Object.values(newer.neighbours(fn)).some(({ size }) => size);
-  const weight = isGone ? older : newer;
-  return Object.entries(weight.neighbours(fn)).map(([id, sums]) => {
-    /** @type {import("./table.js").Column<[number, { total: number }]>[]} */
+  const { weight, older, olderWhole } = model.slice();
+  const [now, before] = [weight.neighbours(fn), older?.neighbours(fn)];
+  return /** @type {const} */ (["callers", "callees"]).map((id) => {
+    /** @type {import("./table.js").Column<number>[]} */
     const columns = [
-      shareColumn("Total", ([, { total }]) => share(total, weight.all)),
+      ...shareColumns(
+        model,
+        ["Total", "Before", "Change"],
+        (/** @type {number} */ other) => share(now[id].get(other)?.total ?? 0, weight.all),
+        (other) => share(before?.[id].get(other)?.total ?? 0, olderWhole),
+      ),
       {
         title: "Function",
         isText: true,
-        value: ([other]) => model.names[other],
-        show: ([other]) => functionLink(model, other),
+        value: (other) => model.names[other],
+        show: (other) => functionLink(model, other),
       },
     ];
+    const others = new Set([...now[id].keys(), ...(before?.[id].keys() ?? [])]);
     return panel(
-      `${id === "callers" ? "Callers" : "Callees"} of ${model.names[fn]}${isGone ? ", before" : ""}`,
-      table(id, columns, [...sums], { order: "Total", pick: ([other]) => go({ function: other }) }),
+      `${id === "callers" ? "Callers" : "Callees"} of ${model.names[fn]}`,
+      table(id, columns, [...others], { order: "Total", pick: (other) => go({ function: other }) }),
     );
   });
 }
@@ -164,7 +213,7 @@ export function profileView(model) {
   const levels = levelsOf(model);
   const level = stateChoice("by", ["function", ...levels]);
   const column = FILTERS.find((name) => name === level);
-  const image = level === "function" ? stateNumber("image") : -1;
+  const image = level === "function" ? model.image() : -1;
   const all = column ? contextLines(model, column) : codeLines(model, level === "image");
   const matches = searchIn(all.map(({ name }) => name));
   const lines = all.filter(
@@ -173,16 +222,33 @@ export function profileView(model) {
   /** @type {(line: Line) => number} */
   const heat = ({ self, before }) => Math.max(self, before);
   const [hottest] = lines.sort((a, b) => heat(b) - heat(a) || b.total - a.total);
-  const chosen = stateNumber("function", model.names.length);
-  const fn = level !== "function" ? -1 : chosen >= 0 ? chosen : (hottest?.id ?? -1);
+  const chosen = model.chosenFunction();
+  const fn = level !== "function" ? -1 : all.some(({ id }) => id === chosen) ? chosen : (hottest?.id ?? -1);
   const next = level === "tid" ? "image" : (levels[levels.indexOf(level) + 1] ?? level);
   /** @param {Line} line */
-  const pick = ({ id }) => go({ [level]: id < 0 ? null : id, by: next });
+  const pick = ({ id }) =>
+    go(
+      level === "function" ? { function: id } : { [level]: id < 0 ? null : id, by: next, search: null, function: null },
+    );
+  const none =
+    matches &&
+    h(
+      "span",
+      {},
+      `No ${LEVELS[level].toLowerCase()} matches the search. `,
+      link({ search: null }, { class: "chip" }, "Clear it"),
+    );
   return [
     h(
       "div",
       { class: "bar" },
-      chooser("by", Object.fromEntries(levels.map((name) => [name, LEVELS[name]])), {}, "segments", level),
+      chooser(
+        "by",
+        Object.fromEntries(levels.map((name) => [name, LEVELS[name]])),
+        { search: null },
+        "segments",
+        level,
+      ),
       hint(
         level !== "function"
           ? "Choose a row to look inside it."
@@ -191,10 +257,11 @@ export function profileView(model) {
     ),
     h(
       "div",
-      { class: "split" },
+      { class: model.data.compares ? "split wide" : "split" },
       table("lines", profileColumns(model, level), lines, {
         order: model.data.compares ? "" : column ? "Share" : "Self",
         pick,
+        none,
         isPicked: ({ id }) => level === "function" && id === fn,
       }),
       fn >= 0 && model.data.hasStacks && h("aside", {}, ...neighbourPanels(model, fn)),

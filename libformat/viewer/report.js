@@ -30,6 +30,7 @@ function profileHeader(data) {
   if (data.totals) facts.splice(2, 0, ["Total", data.totals]);
   if (data.sharesMislead) facts.push(["Caution", "the loads differ much, so make the page with --absolute"]);
   if (data.olderMs) facts.push(["Changes", "are of rates, as shares of the second side's"]);
+  if (data.divider) facts.splice(2, 0, ["Divided at", `the bookmark ${data.divider}`]);
   if (data.before) facts.splice(2, 0, ["Before", data.before]);
   if (data.folded)
     facts.push([
@@ -48,12 +49,11 @@ function profileHeader(data) {
 /**
  * One for each filter, which removes it.
  * @param {Model} model
- * @param {string} view
  */
-function filterChips(model, view) {
+function filterChips(model) {
   const { intervals, functions } = model.data;
   const [first, last] = model.span()?.map((i) => intervals[i]) ?? [];
-  const image = view === "profile" ? stateNumber("image", functions.images.length) : -1;
+  const image = model.image();
   const labels = FILTERS.map((key) => [
     key,
     stateNumber(key) >= 0 ? `${LEVELS[key]} ${model.label(key, stateNumber(key))}` : "",
@@ -83,7 +83,7 @@ export function showProfile(data) {
     type: "search",
     placeholder: "Search  /",
     "aria-label": "Search",
-    input: () => go({ search: search.value }, Boolean(stateText("search"))),
+    input: () => go({ search: search.value, function: null, body: null }, Boolean(stateText("search"))),
     keydown: onKeys({ Enter: () => /** @type {HTMLElement | null} */ (main.querySelector("[tabindex='0']"))?.focus() }),
   });
   openPage([profileHeader(data), findingsView(data), timeline, h("div", { class: "bar toolbar" }, tabs, search), main]);
@@ -97,7 +97,7 @@ export function showProfile(data) {
       chooser("view", titles, {}, "tabs"),
       data.events.length > 1 && menu("event", data.events.map(eventName)),
       h("span", { id: "selected", class: "hint" }, model.samplesText(model.slice().samples.all)),
-      ...filterChips(model, view),
+      ...filterChips(model),
     ]);
     fill(main, views[view](model, width));
   });

@@ -1,6 +1,6 @@
 // What every kind of page has at its top.
 import { fill, h, onKeys } from "./dom.js";
-import { go } from "./state.js";
+import { switchTheme } from "./state.js";
 
 /**
  * @param {string} title
@@ -9,7 +9,6 @@ import { go } from "./state.js";
  * @param {string[]} notes
  */
 export function pageHeader(title, machine, facts, notes) {
-  const click = () => go({ theme: document.documentElement.dataset.theme === "dark" ? "light" : "dark" }, true);
   const items = facts.map(([label, value, isWarning]) =>
     h("div", { class: isWarning && "warning" }, h("dt", {}, label), h("dd", {}, value)),
   );
@@ -23,7 +22,7 @@ export function pageHeader(title, machine, facts, notes) {
       h("b", { class: "brand" }, "opscope"),
       h("h1", {}, title),
       h("span", { class: "hint grow" }, machine),
-      h("button", { id: "theme", click, title: "Light or dark", "aria-label": "Light or dark" }, "◐"),
+      h("button", { id: "theme", click: switchTheme, title: "Light or dark", "aria-label": "Light or dark" }, "◐"),
     ),
     h("dl", { id: "facts" }, ...items),
     notes.length > 0 &&
@@ -39,10 +38,11 @@ export function pageHeader(title, machine, facts, notes) {
 /**
  * Digits choose a tab, and "/" goes to the search.
  * @param {Child[]} parts
+ * @param {Record<string, () => void>} keys More keys that work wherever the focus is.
  */
-export function openPage(parts) {
+export function openPage(parts, keys = {}) {
   /** @type {Record<string, () => void>} */
-  const actions = { "/": () => document.getElementById("search")?.focus() };
+  const actions = { ...keys, "/": () => document.getElementById("search")?.focus() };
   for (let i = 0; i < 9; i++)
     actions[i + 1] = () => /** @type {HTMLElement | undefined} */ (document.querySelectorAll(".tabs a")[i])?.click();
   addEventListener("keydown", (event) => {

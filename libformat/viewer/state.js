@@ -45,21 +45,36 @@ export function go(changes, isSmallStep = false) {
   dispatchEvent(new PopStateEvent("popstate"));
 }
 
+/** The reader's own choice of light or dark, which the back button leaves alone. */
+let chosenTheme = "";
+
+export function switchTheme() {
+  chosenTheme = document.documentElement.dataset.theme === "dark" ? "light" : "dark";
+  go({ theme: chosenTheme }, true);
+}
+
 /**
- * Draws now, and whenever the state or the window changes. An element with an ID keeps the focus.
+ * Draws now, and whenever the state or the window changes. An element with an ID keeps the focus, and
+ * otherwise the focus goes to the view.
  * @param {() => void} draw
  */
 export function keepDrawn(draw) {
   const redraw = () => {
-    const focused = document.activeElement?.id;
+    const focused = document.activeElement;
+    if (chosenTheme && stateText("theme") !== chosenTheme)
+      history.replaceState(null, "", addressWith({ theme: chosenTheme }));
     const { scrollX, scrollY } = window;
     const isDark = matchMedia("(prefers-color-scheme: dark)").matches;
     document.documentElement.dataset.theme = stateChoice("theme", isDark ? ["dark", "light"] : ["light", "dark"]);
     hideTip();
     draw();
     scrollTo(scrollX, scrollY);
-    const first = /** @type {HTMLElement | null} */ (document.querySelector("main [tabindex='0']"));
-    if (focused) (document.getElementById(focused) ?? first)?.focus({ preventScroll: true });
+    if (!focused || focused === document.body) return;
+    const next =
+      (focused.isConnected ? focused : document.getElementById(focused.id)) ??
+      document.querySelector("main [tabindex='0']") ??
+      document.querySelector(".tabs [aria-current]");
+    /** @type {HTMLElement | null} */ (next)?.focus({ preventScroll: true });
   };
   addEventListener("popstate", redraw);
   addEventListener("resize", redraw);

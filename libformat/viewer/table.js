@@ -49,10 +49,10 @@ export function rowKeys(click) {
  * @param {string} id Also the key of its order in the state.
  * @param {Column<Row>[]} columns
  * @param {Row[]} rows
- * @param {{ order?: string, pick?: (row: Row) => void, isPicked?: (row: Row) => boolean }} options
- *   `order` is a title, after "-" for the reverse of largest, or A, first.
+ * @param {{ order?: string, pick?: (row: Row) => void, isPicked?: (row: Row) => boolean, none?: Child }} options
+ *   `order` is a title, after "-" for the reverse of largest, or A, first. `none` explains an empty table.
  */
-export function table(id, columns, rows, { order = "", pick, isPicked } = {}) {
+export function table(id, columns, rows, { order = "", pick, isPicked, none = "None." } = {}) {
   const chosen = [stateText(id), order].find((text) => columns.some(({ title }) => title === text.replace(/^-/, "")));
   const by = columns.find(({ title }) => title === chosen?.replace(/^-/, ""));
   const rises = chosen?.startsWith("-") !== Boolean(by?.isText);
@@ -82,14 +82,14 @@ export function table(id, columns, rows, { order = "", pick, isPicked } = {}) {
   const more = () => go({ [`${id}-rows`]: shown * 5 }, true);
   return h(
     "div",
-    {},
+    { class: "table" },
     h(
       "table",
       { id, style: `--texts:${columns.filter(({ isText }) => isText).length}` },
       h("thead", {}, h("tr", {}, ...heads)),
       h("tbody", {}, ...lines),
     ),
-    !rows.length && h("p", { class: "hint" }, "None."),
+    !rows.length && h("p", { class: "hint" }, none),
     rows.length > shown && h("button", { id: `${id}-more`, click: more }, `Show more of the ${rows.length} rows`),
   );
 }

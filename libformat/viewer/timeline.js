@@ -54,7 +54,7 @@ function stackApplications(model) {
     .map(([fn]) => fn);
   const isLoad = Boolean(events[event]?.loads.every((load) => load >= 0));
   const heights = intervals.map(() => Array(NAMED_APPLICATIONS + 1).fill(0));
-  model.contextWeight.forEach((weight, i) => {
+  (model.image() < 0 ? model.contextWeight : model.weightsByContext(model.image())).forEach((weight, i) => {
     const [at, rank] = [contexts.interval[i], leaders.indexOf(contexts.application[i])];
     if (sides[i] !== NEWER || !weight) return;
     const unit = isLoad ? events[event].loads[at] / all[at] : 1 / Math.max(1, intervals[at].until - intervals[at].from);
@@ -119,6 +119,9 @@ function happeningMarks({ metrics }, places) {
   );
 }
 
+/** Whether Shift and an arrow move the span's start, and not its end. */
+let movesStart = false;
+
 /** @param {import("./model.js").Model} model */
 function timelineKeys(model) {
   const last = model.data.intervals.length - 1;
@@ -126,8 +129,13 @@ function timelineKeys(model) {
   const move = (step) => (event) => {
     const span = model.span();
     const [from, to] = span ?? (step > 0 ? [0, 0] : [last, last]);
-    const next = span ? clamp((step > 0 ? to : from) + step, 0, last) : from;
-    go({ span: event.shiftKey ? `${Math.min(from, next)}-${Math.max(to, next)}` : `${next}-${next}` }, Boolean(span));
+    if (from === to || !event.shiftKey) movesStart = step < 0;
+    const [fixed, edge] = movesStart ? [to, from] : [from, to];
+    const next = span ? clamp(edge + step, 0, last) : edge;
+    go(
+      { span: event.shiftKey ? `${Math.min(fixed, next)}-${Math.max(fixed, next)}` : `${next}-${next}` },
+      Boolean(span),
+    );
   };
   return onKeys({ ArrowLeft: move(-1), ArrowRight: move(1), Escape: () => go({ span: null }) });
 }

@@ -1,9 +1,9 @@
 // The page of optrace: the lanes, and the tables of its summary.
 import { fill, h } from "./dom.js";
-import { LaneView, placeLanes } from "./lanes.js";
+import { LaneView, placeLanes, waitInView } from "./lanes.js";
 import { countText, durationText } from "./numbers.js";
 import { openPage, pageHeader } from "./shell.js";
-import { chooser, keepDrawn, stateChoice } from "./state.js";
+import { chooser, keepDrawn, link, stateChoice } from "./state.js";
 import { table } from "./table.js";
 
 /** @typedef {import("./table.js").Column<SummaryRow>} SummaryColumn */
@@ -37,10 +37,24 @@ function summaryColumns() {
       textColumn("Thread", (row) => `${row.tid} ${row.name ?? ""}`),
     ],
     locks: [
-      ...times,
+      times[0],
+      {
+        ...times[1],
+        show: (/** @type {SummaryRow} */ row) =>
+          link(
+            waitInView(row.longest_tid, row.longest_from_ns, row.longest_ns),
+            { class: "go", title: "Show this wait" },
+            durationText(row.longest_ns),
+          ),
+      },
+      ...times.slice(2),
       textColumn("Kind", (row) => row.kind),
       textColumn("Lock", (row) => row.variable ?? `${row.address} ${row.mapping ?? ""}`),
       textColumn("Longest caller", (row) => row.callers[0]?.stack),
+      textColumn(
+        "Longest holder",
+        ({ holders: [first] }) => first && `${first.tid} ${first.name}, until ${first.stack}`,
+      ),
     ],
     files: [
       ...times.slice(0, 2),
@@ -64,24 +78,27 @@ export function showTrace(data) {
   const tables = /** @type {(keyof typeof columns)[]} */ (Object.keys(columns)).filter((name) => summary[name].length);
   const labels = Object.fromEntries(["lanes", ...tables].map((name) => [name, name[0].toUpperCase() + name.slice(1)]));
   const [tabs, main] = [h("div", { class: "bar toolbar" }), h("main")];
-  openPage([
-    pageHeader(
-      `Trace on ${summary.host}`,
-      data.machine,
-      [
+  openPage(
+    [
+      pageHeader(
+        `Trace on ${summary.host}`,
+        data.machine,
         [
-          "Span",
-          `${summary.start.replace("T", " ").replace(/\.\d+/, " ")}, for ${durationText(data.until - data.from)}`,
+          [
+            "Span",
+            `${summary.start.replace("T", " ").replace(/\.\d+/, " ")}, for ${durationText(data.until - data.from)}`,
+          ],
+          ["Threads", countText(summary.threads.length)],
+          ["Events", countText(summary.event_count)],
+          ["Lost", countText(summary.lost), summary.lost > 0],
         ],
-        ["Threads", countText(summary.threads.length)],
-        ["Events", countText(summary.event_count)],
-        ["Lost", countText(summary.lost), summary.lost > 0],
-      ],
-      summary.notes.map(({ text }) => text),
-    ),
-    tabs,
-    main,
-  ]);
+        summary.notes.map(({ text }) => text),
+      ),
+      tabs,
+      main,
+    ],
+    lanes.keys(),
+  );
   keepDrawn(() => {
     const name = tables.find((one) => one === stateChoice("view", Object.keys(labels)));
     fill(tabs, [chooser("view", labels, {}, "tabs")]);

@@ -30,6 +30,8 @@ interface ProfileData {
   span: string | null;
   /** The span of a comparison's first side. */
   before: string | null;
+  /** The bookmark at which that side ends. */
+  divider: string | null;
   totals: string | null;
   /** In a comparison by rate, for how long the older side was recorded; otherwise 0. */
   olderMs: number;

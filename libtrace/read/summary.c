@@ -37,6 +37,22 @@ static void add_timed(struct op_trace_summary *summary, enum op_total_kind kind,
 	total->buckets[bucket]++;
 }
 
+static void add_holders(struct op_trace *trace, struct op_trace_lock *lock,
+			const struct op_trace_event *wait)
+{
+	struct op_trace_hold holds[OP_MOST_HOLDS];
+
+	for (size_t i = 0, count = op_trace_holds(trace, wait, holds); i < count; i++) {
+		struct op_trace_holder key = { op_trace_site(trace, holds[i].stack).chain,
+					       .thread = holds[i].thread };
+		uint32_t number = OP_INTERN(lock->holder_index, lock->holders, &key,
+					    offsetof(struct op_trace_holder, is));
+
+		add_duration(&lock->holders.at[number].is,
+			     &(struct op_trace_event){ .duration_ns = holds[i].held_ns });
+	}
+}
+
 static void add_futex(struct op_trace_summary *summary, const struct op_trace_event *event)
 {
 	struct op_trace *trace = &summary->trace;
@@ -54,7 +70,12 @@ static void add_futex(struct op_trace_summary *summary, const struct op_trace_ev
 
 		*(is_variable ? &lock->variable : &lock->mapping) = name;
 	}
+	if (event->duration_ns >= lock->is.longest_ns) {
+		lock->longest_from_ns = event->time_ns - event->duration_ns;
+		lock->longest_tid = event->tid;
+	}
 	add_duration(&lock->is, event);
+	add_holders(trace, lock, event);
 	number = OP_INTERN(lock->caller_index, lock->callers, &caller, sizeof caller.chain);
 	add_duration(&lock->callers.at[number].is, event);
 	add_timed(summary, OP_TOTAL_LATENCY, lock->kind, event);
@@ -158,6 +179,12 @@ static int order_callers(const void *a, const void *b)
 			     &((const struct op_trace_caller *)b)->is);
 }
 
+static int order_holders(const void *a, const void *b)
+{
+	return longest_first(&((const struct op_trace_holder *)a)->is,
+			     &((const struct op_trace_holder *)b)->is);
+}
+
 static int order_files(const void *a, const void *b)
 {
 	return longest_first(&((const struct op_trace_file *)a)->is,
@@ -176,8 +203,10 @@ struct op_error *op_trace_sum_up(struct op_trace_summary *summary, const char *s
 	OP_TRY(op_trace_read(&summary->trace, session_dir, filter,
 			     (struct op_trace_sink){ add_event, add_state, summary }, notes));
 	OP_SORT(summary->locks, order_locks);
-	OP_EACH (lock, summary->locks)
+	OP_EACH (lock, summary->locks) {
 		OP_SORT(lock->callers, order_callers);
+		OP_SORT(lock->holders, order_holders);
+	}
 	OP_SORT(summary->files, order_files);
 	for (size_t i = 0; i < OP_TOTAL_KINDS; i++)
 		OP_SORT(summary->totals[i], order_totals);
@@ -189,6 +218,8 @@ void op_trace_summary_deinit(struct op_trace_summary *summary)
 	OP_EACH (lock, summary->locks) {
 		free(lock->callers.at);
 		free(lock->caller_index.slots);
+		free(lock->holders.at);
+		free(lock->holder_index.slots);
 	}
 	for (size_t i = 0; i < OP_TOTAL_KINDS; i++) {
 		free(summary->totals[i].at);

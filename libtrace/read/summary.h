@@ -47,7 +47,15 @@ struct op_trace_lock {
 		const char *chain;
 		struct op_durations is;
 	}) callers;
-	struct op_index caller_index;
+	/* The parts of those waits whose holder is known, by its thread and its chain of callers.
+	 */
+	OP_VEC(struct op_trace_holder {
+		const char *chain;
+		const struct op_trace_thread *thread;
+		struct op_durations is;
+	}) holders;
+	struct op_index caller_index, holder_index;
+	uint64_t longest_from_ns, longest_tid; /* When the longest wait began, and its thread. */
 };
 
 /* The system calls on one file, pipe or socket. */

@@ -230,6 +230,8 @@ static void take_event(void *context, struct op_profile *profile, const struct o
 	follow_trace(trace, &event);
 	if (thread)
 		follow_thread(trace, thread, &event);
+	if (thread && event.kind == OP_TRACE_FUTEX_WAKE)
+		op_trace_note_release(trace, thread, &event);
 	if (!is_selected(trace, thread, &event))
 		return;
 	if (thread) {
@@ -330,5 +332,6 @@ void op_trace_deinit(struct op_trace *trace)
 	free(trace->threads.at);
 	free(trace->by_tid.slots);
 	op_map_destroy(&trace->sites, free);
+	op_map_destroy(&trace->releases, free);
 	op_profile_free(trace->profile);
 }

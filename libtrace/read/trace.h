@@ -87,6 +87,7 @@ struct op_trace {
 	OP_VEC(struct op_trace_thread *) threads; /* In order of appearance; they are owned. */
 	struct op_map by_tid;			  /* The latest thread to have each ID. */
 	struct op_map sites;			  /* op_trace_site's cache. */
+	struct op_map releases;			  /* holders.c's record of each futex. */
 };
 
 /*
@@ -101,6 +102,24 @@ void op_trace_deinit(struct op_trace *trace);
 bool op_trace_has_states(const struct op_trace *trace);
 /* Tells the user what was lost, damaged or not traced, and whether the trace ended early. */
 void op_trace_explain(const struct op_trace *trace, const struct op_notes *notes);
+
+/* A time for which one thread held a lock that another waited for. These are in holders.c. */
+struct op_trace_hold {
+	const struct op_trace_thread *thread;
+	uint64_t stack; /* Where it released the lock. */
+	uint64_t released_ns, held_ns;
+};
+
+#define OP_MOST_HOLDS 32 /* Only the last of the holders in one wait are known. */
+
+void op_trace_note_release(struct op_trace *trace, const struct op_trace_thread *thread,
+			   const struct op_trace_event *event);
+/* Fills `holds` for the futex wait that the sink was just given, and returns their number. */
+size_t op_trace_holds(struct op_trace *trace, const struct op_trace_event *wait,
+		      struct op_trace_hold holds[OP_MOST_HOLDS]);
+/* Finds the longest of those. Returns false if there is none. */
+bool op_trace_longest_hold(struct op_trace *trace, const struct op_trace_event *wait,
+			   struct op_trace_hold *longest);
 
 /*
  * The rest is in names.c. Its strings live as long as the trace.

@@ -11,7 +11,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#define LOCK_PI2 13 /* FUTEX_LOCK_PI2, which the oldest supported headers lack. */
+#define MOST_AWAITED 100000 /* With more futexes than this, those seen so far are forgotten. */
+#define LOCK_PI2 13	    /* FUTEX_LOCK_PI2, which the oldest supported headers lack. */
 
 const struct op_traced_call op_traced_calls[] = {
 	{ SYS_read, OP_TRACE_READ, .reads = 1 },
@@ -43,6 +44,7 @@ const struct op_traced_call op_traced_calls[] = {
 
 static const unsigned futex_waits[] = { FUTEX_WAIT, FUTEX_WAIT_BITSET, FUTEX_LOCK_PI, LOCK_PI2,
 					FUTEX_WAIT_REQUEUE_PI };
+static const unsigned futex_wakes[] = { FUTEX_WAKE, FUTEX_WAKE_BITSET, FUTEX_UNLOCK_PI };
 
 /* What a descriptor refers to. */
 struct file {
@@ -50,15 +52,22 @@ struct file {
 	char name[]; /* It is "" if unknown. */
 };
 
-char *op_futex_waits_filter(void)
+static void put_operations(struct op_buffer *text, const unsigned *operations, size_t count)
+{
+	for (size_t i = 0; i < count; i++)
+		for (unsigned flags = 0; flags <= (FUTEX_PRIVATE_FLAG | FUTEX_CLOCK_REALTIME);
+		     flags += FUTEX_PRIVATE_FLAG)
+			op_put_format(text, "%sop==%u", text->len ? "||" : "",
+				      operations[i] | flags);
+}
+
+char *op_futex_filter(const struct op_tracing *tracing)
 {
 	struct op_buffer text = { 0 };
 
-	for (size_t i = 0; i < OP_LEN(futex_waits); i++)
-		for (unsigned flags = 0; flags <= (FUTEX_PRIVATE_FLAG | FUTEX_CLOCK_REALTIME);
-		     flags += FUTEX_PRIVATE_FLAG)
-			op_put_format(&text, "%sop==%u", text.len ? "||" : "",
-				      futex_waits[i] | flags);
+	put_operations(&text, futex_waits, OP_LEN(futex_waits));
+	if (op_tracing_has(tracing, OP_TRACE_FUTEX_WAKE))
+		put_operations(&text, futex_wakes, OP_LEN(futex_wakes));
 	return op_buffer_text(&text);
 }
 
@@ -255,6 +264,11 @@ static void begin_futex(struct op_tracer *tracer, struct op_traced_thread *threa
 		tracer->processes, op_processes_sampled(tracer->processes, thread->pid),
 		thread->tid, arguments[0], OP_MAX(start_ns, known_from_ns), &is_anonymous);
 
+	if (tracer->awaited.len > MOST_AWAITED) {
+		free(tracer->awaited.slots);
+		tracer->awaited = (struct op_map){ 0 };
+	}
+	op_map_put(&tracer->awaited, op_mix(op_mix(0, thread->pid), arguments[0]), tracer);
 	op_calls_forget(thread, false);
 	thread->call = (struct op_open_call){ SYS_futex,
 					      start_ns,
@@ -310,6 +324,32 @@ void op_calls_find(struct op_tracer *tracer, struct op_traced_thread *thread)
 	find_on_files(tracer, thread, &blocked);
 }
 
+static bool is_futex_wake(const struct op_record *record)
+{
+	for (size_t i = 0; i < OP_LEN(futex_wakes); i++)
+		if ((op_probe_field(record, 1, 0) & (uint32_t)FUTEX_CMD_MASK) == futex_wakes[i])
+			return true;
+	return false;
+}
+
+/* A wake is stored only if some thread has waited on the futex, which spares most unwinding. */
+static void take_futex_wake(struct op_tracer *tracer, struct op_traced_thread *thread,
+			    const struct op_record *record)
+{
+	uint64_t address = op_probe_field(record, 0, 0);
+
+	if (!op_map_get(&tracer->awaited, op_mix(op_mix(0, thread->pid), address)))
+		return;
+	struct op_held *stack = op_hold_sample(tracer->stacks, tracer->processes, record);
+
+	op_tracer_put(tracer, thread,
+		      &(struct op_trace_event){ record->time_ns, OP_TRACE_FUTEX_WAKE,
+						.subject = address,
+						.stack = op_held_node(stack, tracer->tally),
+						.cut = stack ? stack->cut : OP_WHOLE });
+	op_held_release(stack);
+}
+
 void op_calls_feed(struct op_tracer *tracer, struct op_traced_thread *thread,
 		   const struct op_record *record)
 {
@@ -321,6 +361,8 @@ void op_calls_feed(struct op_tracer *tracer, struct op_traced_thread *thread,
 		return;
 	else if (role == OP_PROBE_CALL_ENTRY)
 		take_entry(tracer, thread, record);
+	else if (role == OP_PROBE_FUTEX && is_futex_wake(record))
+		take_futex_wake(tracer, thread, record);
 	else if (role == OP_PROBE_FUTEX)
 		begin_futex(tracer, thread, record->time_ns, 0,
 			    (const uint64_t[]){ op_probe_field(record, 0, 0),

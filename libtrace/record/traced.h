@@ -75,6 +75,8 @@ struct op_tracer {
 	uint64_t resumed_ns;	 /* When tracing last started, paused or stopped. */
 	uint64_t stored_ns;	 /* The time of the last event in a finished block. */
 	uint64_t stored_bytes;	 /* The size of all finished blocks. */
+	struct op_map
+		awaited; /* The futexes that a thread has waited on, by process and address. */
 };
 
 /*

@@ -51,6 +51,7 @@ static void finish(void *state)
 
 	op_map_destroy(&tracer->threads, free_thread);
 	free(tracer->by_kernel_tid.slots);
+	free(tracer->awaited.slots);
 	op_trace_encoder_deinit(&tracer->encoder);
 	op_codec_deinit(&tracer->codec);
 	free(tracer->blocks.at);

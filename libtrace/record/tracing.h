@@ -46,8 +46,8 @@ struct op_traced_call {
 };
 
 extern const struct op_traced_call op_traced_calls[]; /* A row with a kind of 0 ends it. */
-/* Returns a tracepoint filter that passes the futex operations that wait. The caller frees it. */
-char *op_futex_waits_filter(void);
+/* Returns a tracepoint filter that passes the traced futex operations. The caller frees it. */
+char *op_futex_filter(const struct op_tracing *tracing);
 
 /* Returns the observer that makes a recording a trace. It borrows `tracing`. */
 struct op_observer op_tracing_observer(struct op_tracing *tracing);

@@ -75,6 +75,17 @@ static void set_waker(json_t *object, const struct op_trace *trace,
 						      : NULL);
 }
 
+static void set_holder(json_t *object, struct op_trace *trace, const struct op_trace_event *event)
+{
+	struct op_trace_hold hold;
+
+	if (!op_trace_longest_hold(trace, event, &hold))
+		return;
+	set_text(object, "holder", hold.thread->name);
+	set_number(object, "holder_tid", hold.thread->tid);
+	set_text(object, "holder_function", op_trace_site(trace, hold.stack).function);
+}
+
 json_t *op_trace_arguments(struct op_trace *trace, const struct op_trace_event *event)
 {
 	json_t *object = json_object();
@@ -104,6 +115,11 @@ json_t *op_trace_arguments(struct op_trace *trace, const struct op_trace_event *
 		set_data(object, trace, event);
 		set_text(object, "callers", op_trace_site(trace, event->stack).chain);
 		set_error(object, event->result);
+		set_holder(object, trace, event);
+		break;
+	case OP_TRACE_FUTEX_WAKE:
+		set_data(object, trace, event);
+		set_text(object, "callers", op_trace_site(trace, event->stack).chain);
 		break;
 	case OP_TRACE_KILL:
 	case OP_TRACE_SIGNAL:

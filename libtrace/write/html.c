@@ -7,6 +7,8 @@
 #include "libtrace/write/fields.h"
 #include "libtrace/write/formats.h"
 
+#include <errno.h>
+
 #define MOST_SLICES 300000 /* Beyond this number, short neighbouring slices are merged. */
 
 /* The viewer's script relies on this order. */
@@ -91,27 +93,55 @@ static void add_slice(struct lanes *lanes, const struct op_trace_thread *thread,
 		downsample(lanes, slice.until_ns);
 }
 
+/* The kernel's words for how a futex wait ends would mislead, so they are replaced. */
+static const char *ending_of(const struct op_trace_event *event, const char *error)
+{
+	return event->kind != OP_TRACE_FUTEX ? error
+	       : event->result == -EAGAIN    ? "(it changed before the thread slept)"
+	       : event->result == -ETIMEDOUT ? "(timed out)"
+					     : error;
+}
+
 /* A label omits byte counts and addresses, so that many slices can share it. */
 static const char *label_of(struct op_trace *trace, const struct op_trace_event *event)
 {
-	static const char *const keys[] = { "kind",	"name", "file",	 "variable", "signal",
-					    "function", "by",	"error", "callers" };
+	/* Each argument, the text before it, and the argument with the thread ID that it goes with.
+	 */
+	static const char *const parts[][3] = {
+		{ "kind", " " },
+		{ "name", " " },
+		{ "file", " " },
+		{ "variable", " " },
+		{ "signal", " " },
+		{ "function", " " },
+		{ "by", " by ", "by_tid" },
+		{ "error", " " },
+		{ "holder", ", held by ", "holder_tid" },
+		{ "holder_function", " until its unlock in " },
+		{ "callers", ", in " },
+	};
 	json_auto_t *arguments = op_trace_arguments(trace, event);
 	OP_AUTO_FREE struct op_buffer text = { 0 };
 
 	if (event->kind != OP_TRACE_FUTEX && event->kind != OP_TRACE_CALL &&
 	    event->kind != OP_TRACE_REGION)
 		op_put_format(&text, "%s", op_trace_kinds[event->kind].name);
-	for (size_t i = 0; i < OP_LEN(keys); i++) {
-		const char *value = json_string_value(json_object_get(arguments, keys[i]));
+	for (size_t i = 0; i < OP_LEN(parts); i++) {
+		const char *value = json_string_value(json_object_get(arguments, parts[i][0]));
+		json_t *tid = json_object_get(arguments, parts[i][2]);
 
-		if (value)
-			op_put_format(&text, "%s%s",
-				      !text.len			    ? ""
-				      : !strcmp(keys[i], "by")	    ? " by "
-				      : !strcmp(keys[i], "callers") ? ", in "
-								    : " ",
-				      value);
+		if (!value)
+			continue;
+		op_put_format(&text, "%s",
+			      !text.len ? ""
+			      : !strcmp(parts[i][0], "callers") &&
+					      json_object_get(arguments, "holder")
+				      ? "; waited in "
+				      : parts[i][1]);
+		if (tid)
+			op_put_format(&text, "%lld ", json_integer_value(tid));
+		op_put_format(&text, "%s",
+			      strcmp(parts[i][0], "error") ? value : ending_of(event, value));
 	}
 	if (event->flags & OP_TRACE_UNFINISHED)
 		op_put_format(&text, " (unfinished)");

@@ -54,12 +54,24 @@ static json_t *locks_of(const struct op_trace_summary *summary)
 					      with_durations(json_pack("{so}", "stack",
 								       op_json_text(caller->chain)),
 							     &caller->is));
+		json_t *holders = json_array();
+
+		OP_EACH (holder, lock->holders)
+			json_array_append_new(
+				holders,
+				with_durations(json_pack("{so so so}", NUMBER(holder->thread, tid),
+							 "name", op_json_text(holder->thread->name),
+							 "stack", op_json_text(holder->chain)),
+					       &holder->is));
 		json_array_append_new(
 			list,
-			with_durations(json_pack("{ss so ss so so so}", "kind", lock->kind,
+			with_durations(json_pack("{ss so ss so so so so so so}", "kind", lock->kind,
 						 NUMBER(lock, pid), "address", address, "variable",
 						 op_json_text(lock->variable), "mapping",
-						 op_json_text(lock->mapping), "callers", callers),
+						 op_json_text(lock->mapping),
+						 NUMBER(lock, longest_from_ns),
+						 NUMBER(lock, longest_tid), "callers", callers,
+						 "holders", holders),
 				       &lock->is));
 	}
 	return list;

@@ -77,6 +77,20 @@ static void put_timed_name(FILE *out, const struct op_durations *is, const char 
 	put_name(out, text);
 }
 
+static void put_holders(const struct op_trace_output *output, const struct op_trace_lock *lock)
+{
+	for (size_t i = 0; i < OP_MIN(lock->holders.len, OP_MAX(MOST_CALLERS, output->top / 10));
+	     i++) {
+		const struct op_trace_holder *holder = &lock->holders.at[i];
+		OP_AUTO_FREE char *text =
+			op_format("  held by %u %s, until %s", holder->thread->tid,
+				  holder->thread->name, holder->chain);
+
+		put_durations(output->out, &holder->is);
+		put_name(output->out, text);
+	}
+}
+
 static void put_locks(const struct op_trace_output *output, const char *title,
 		      const struct op_trace_lock *locks, size_t count)
 {
@@ -103,6 +117,7 @@ static void put_locks(const struct op_trace_output *output, const char *title,
 			fputs("  ", out);
 			put_name(out, lock->callers.at[j].chain);
 		}
+		put_holders(output, lock);
 	}
 }
 

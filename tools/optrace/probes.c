@@ -98,7 +98,8 @@ static void add_tracepoints(struct planning *planning)
 	add_tracepoint(planning, OP_PROBE_BLOCKING, KIND(BLOCK) | KIND(WAKE), "the kinds of sleep",
 		       op_format("prev_state & %d", op_sees_kernel_tids() ? 2 : 3));
 	add_tracepoint(planning, OP_PROBE_WAKING, KIND(WAKE), "wake-ups", NULL);
-	add_tracepoint(planning, OP_PROBE_FUTEX, KIND(FUTEX), "locks", op_futex_waits_filter());
+	add_tracepoint(planning, OP_PROBE_FUTEX, KIND(FUTEX) | KIND(FUTEX_WAKE), "locks",
+		       op_futex_filter(tracing));
 	add_tracepoint(planning, OP_PROBE_CALL_ENTRY, ON_FILES, "calls on files, pipes and sockets",
 		       calls_filter(tracing));
 	add_tracepoint(planning, OP_PROBE_CALL_EXIT, ON_FILES, "calls on files, pipes and sockets",
