@@ -1,10 +1,12 @@
-"""Starts a headless Chromium, for the benchmark and the tests of the HTML pages."""
+"""Starts a headless Chromium or Firefox, for the benchmark and the tests of the HTML pages."""
 import os
 import shutil
 
+from selenium import webdriver
 from selenium.webdriver.chrome.options import Options
 from selenium.webdriver.chrome.service import Service
 from selenium.webdriver.chrome.webdriver import WebDriver
+from selenium.webdriver.firefox.service import Service as FirefoxService
 
 FLAGS = ["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking",
          "--disable-component-update", "--disable-sync", "--disable-dev-shm-usage",
@@ -20,4 +22,16 @@ def start_browser(width: int = 1366, height: int = 768) -> WebDriver:
     browser = WebDriver(service=Service(shutil.which("chromedriver") or "chromedriver"), options=options)
     browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride",
                             {"width": width, "height": height, "deviceScaleFactor": 1, "mobile": False})
+    return browser
+
+
+def start_firefox(width: int = 1366, height: int = 768) -> webdriver.Firefox:
+    options = webdriver.FirefoxOptions()
+    options.binary_location = shutil.which("firefox-esr") or "firefox"
+    options.add_argument("--headless")
+    options.set_preference("network.dns.disabled", True)
+    service = FirefoxService(shutil.which("geckodriver") or "geckodriver", log_path=os.devnull)
+    browser = webdriver.Firefox(service=service, options=options)
+    frame = browser.execute_script("return [outerWidth - innerWidth, outerHeight - innerHeight]")
+    browser.set_window_size(width + frame[0], height + frame[1])
     return browser

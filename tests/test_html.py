@@ -1,6 +1,7 @@
-"""The pages, driven in Chromium, against the numbers that the text reports give."""
+"""The pages against the numbers that the text reports give, in Chromium or, with OPSCOPE_BROWSER=firefox, in Firefox."""
 import collections
 import json
+import os
 import re
 from pathlib import Path
 from xml.etree import ElementTree
@@ -9,12 +10,14 @@ import pytest
 from pytest import approx
 from selenium.webdriver import ActionChains, Keys
 
-from browser import start_browser
+from browser import start_browser, start_firefox
 from runtimes import own
 from support import (NIGHT, Session, build, needs, needs_bolt, needs_bpf, needs_quiet, needs_root, needs_x86, refused,
                      run, sanitized, share, values, wait_until)
 
-pytestmark = [needs("chromium", "chromedriver"), pytest.mark.usefixtures("work", "in_utc")]
+IN_FIREFOX = os.environ.get("OPSCOPE_BROWSER") == "firefox"
+needs_browser = needs("firefox-esr", "geckodriver") if IN_FIREFOX else needs("chromium", "chromedriver")
+pytestmark = [needs_browser, pytest.mark.usefixtures("work", "in_utc")]
 MARKUP = "</script><img src=x onerror=alert(1)>\"'&amp;<!--"
 SVG = "{http://www.w3.org/2000/svg}"
 
@@ -32,6 +35,10 @@ class Page:
         self.browser.get(f"{Path('page.html').resolve().as_uri()}#{state}")
         wait_until(lambda: self.browser.execute_script("return performance.getEntriesByName('drawn').length"))
         return self
+
+    def press(self, *keys):
+        """Types wherever the focus is."""
+        self.browser.switch_to.active_element.send_keys(*keys)
 
     def find(self, selector):
         return self.browser.find_element("css selector", selector)
@@ -59,7 +66,7 @@ class Page:
     def at(self, selector, x, y):
         box = self.find(selector).rect
         actions = ActionChains(self.browser, duration=0)
-        actions.w3c_actions.pointer_action.move_to_location(box["x"] + x * box["width"], box["y"] + y)
+        actions.w3c_actions.pointer_action.move_to_location(round(box["x"] + x * box["width"]), round(box["y"] + y))
         return actions
 
     def drag(self, selector, start, end):
@@ -78,16 +85,16 @@ def number(text):
 
 
 @pytest.fixture(scope="module")
-def chromium():
-    with start_browser() as browser:
-        yield browser
+def browser():
+    with start_firefox() if IN_FIREFOX else start_browser() as started:
+        yield started
 
 
 @pytest.fixture
-def page(chromium):
-    yield Page(chromium)
-    assert chromium.get_log("browser") == []
-    assert chromium.execute_script("return performance.getEntriesByType('resource').length") == 0
+def page(browser):
+    yield Page(browser)
+    assert IN_FIREFOX or browser.get_log("browser") == []
+    assert browser.execute_script("return performance.getEntriesByType('resource').length") == 0
 
 
 def total_share(stacks, *names):
@@ -150,7 +157,7 @@ def test_the_flame_graph_by_keyboard_and_bottom_up(page, recorded):
     page.find("#flame").send_keys(Keys.ENTER, Keys.DOWN)
     assert page.text("#unzoom") and page.text("#frame a") != "thirty"
     page.find("#flame").send_keys(Keys.ESCAPE, "2")
-    assert page.table() and page.find("body").value_of_css_property("background-color") == "rgba(21, 24, 28, 1)"
+    assert page.table() and "(21, 24, 28" in page.find("body").value_of_css_property("background-color")
 
 
 def test_a_span_filters_the_other_views(page, session):
@@ -207,8 +214,8 @@ def test_a_comparison_is_red_and_blue(page, recorded):
     assert f"from {recorded.total('lib-image:libthirty.so')} to {recorded.total()} samples" in page.text("header")
     page.click("Profile")
     row, = [row for row in page.table() if row["Function"] == "thirty"]
-    assert number(row["Before"]) == approx(100, abs=0.3)
-    assert number(row["Change"]) == approx(share(recorded.counts(), "thirty") - 100, abs=0.3)
+    assert number(row["Self before"]) == approx(100, abs=0.3)
+    assert number(row["Self change"]) == approx(share(recorded.counts(), "thirty") - 100, abs=0.3)
 
 
 @needs_x86
@@ -364,5 +371,5 @@ def test_a_comparison_by_rate(page, work):
     for flags, before in (([], 100), (["--absolute"], 50)):
         said = run("opreport", "--format=html", "-o", "page.html", *flags, *sides).err
         page.show("view=profile&lines-rows=9999")
-        assert sum(page.functions("Before").values()) == approx(before, abs=5)
+        assert sum(page.functions("Self before").values()) == approx(before, abs=5)
         assert ("--absolute" in said) == ("--absolute" in page.text("#facts")) == (not flags)

@@ -12,7 +12,7 @@ from conftest import public_folder
 from stage import Stage, culprit_of
 from support import NIGHT, needs, needs_bpf, refused, run, sanitized
 from test_fleet import Fleet, servers  # noqa: F401
-from test_html import chromium, page  # noqa: F401
+from test_html import browser, page  # noqa: F401
 
 pytestmark = needs_bpf
 NAME = 'shop "1"|<b>'

@@ -236,11 +236,12 @@ export function codeView(model) {
     loop >= 0 && link({ view: "pipeline", loop }, { class: "chip" }, "Pipeline"),
   );
   if (!body) {
-    const why = Object.hasOwn(code.absent, model.imageOf(fn))
-      ? code.absent[model.imageOf(fn)]
-      : !model.isFunction(fn)
+    const why =
+      !model.isFunction(fn) && model.names[fn] === model.imageOf(fn)
         ? "this is no function, and only marks samples whose code or callers are not known"
-        : "the page holds the hottest functions only; select this one with --include-symbols, or use opannotate";
+        : Object.hasOwn(code.absent, model.imageOf(fn))
+          ? code.absent[model.imageOf(fn)]
+          : "the page holds the hottest functions only; select this one with --include-symbols, or use opannotate";
     return [title, emptyView(`No code: ${why}.`)];
   }
   const heats = instructionHeats(model, body);

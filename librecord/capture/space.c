@@ -183,7 +183,8 @@ static bool are_equal(const struct op_mapping *a, const struct op_mapping *b)
 {
 	return a->start == b->start && a->end == b->end && a->file_offset == b->file_offset &&
 	       a->since_ns == b->since_ns && a->object == b->object &&
-	       a->may_be_copy == b->may_be_copy;
+	       a->may_be_copy == b->may_be_copy && a->is_searched == b->is_searched &&
+	       (a->object || a->mapper_pid == b->mapper_pid);
 }
 
 void op_space_map(struct op_space *space, const struct op_mapping *mapping)

@@ -24,8 +24,9 @@ struct op_mapping {
 	 * moves its text onto huge pages. The first sample in the mapping checks this.
 	 */
 	bool may_be_copy;
-	bool is_searched;    /* Its file is not ELF, and has no ELF file inside it here. */
-	uint32_t mapper_pid; /* The process that made the mapping. Its children inherit it. */
+	bool is_searched; /* Its file is not ELF, and has no ELF file inside it here. */
+	uint32_t
+		mapper_pid; /* For anonymous memory, the process that mapped it, before any fork. */
 };
 
 /*

@@ -332,7 +332,8 @@ struct op_frame op_process_place(struct op_processes *all, struct op_process *pr
 		search_container(all, process, sample->tid, mapping, address);
 		return op_process_place(all, process, sample, address);
 	}
-	return place_generated(all, process, sample, mapping->mapper_pid, address);
+	return place_generated(all, process, sample, mapping->object ? 0 : mapping->mapper_pid,
+			       address);
 }
 
 struct reaping {
