@@ -112,11 +112,12 @@ def test_exact_counts_by_keyboard(page, waits):
 
 def test_a_comparison_has_both_sides_in_every_view(page, recorded):
     stacks = recorded.stacks()
-    page.open(recorded, *SIDES, state="view=profile&search=main")
-    row, = [row for row in page.table() if row["Function"] == "main"]
-    before = total_share(recorded.stacks("lib-image:libthirty.so"), "main")
-    assert number(row["Total before"]) == approx(before, abs=0.02) and before > 90
-    page.find("#search").send_keys(Keys.BACKSPACE * 4, "sixty")
+    before = recorded.stacks("lib-image:libthirty.so")
+    caller = before.most_common(1)[0][0][-2]
+    page.open(recorded, *SIDES, state="view=profile")
+    row, = [row for row in page.table() if row["Function"] == caller]
+    assert number(row["Total before"]) == approx(total_share(before, caller), abs=0.02) and number(row["Self before"]) == 0
+    page.find("#search").send_keys("sixty")
     row, = page.table()
     assert number(row["Total change"]) == approx(total_share(stacks, "sixty"), abs=0.02)
     caller, = page.table("callers")
@@ -126,7 +127,7 @@ def test_a_comparison_has_both_sides_in_every_view(page, recorded):
     page.click("Flame graph")
     colours = {one.value_of_css_property("background-color") for one in page.browser.find_elements("css selector", "main .legend i")}
     assert len(colours) == 2 and "rgba(0, 0, 0, 0)" not in colours
-    page.show("view=profile&by=image").find("#lines-0").click()
+    page.show("view=profile&by=image").find("#lines-1").click()
     page.click("Flame graph")
     page.click("Widths before")
     assert "on the side before" in page.text("main")

@@ -200,7 +200,8 @@ def test_libraries_inside_an_archive(session, work, whole):
 
 
 @needs_x86
-def test_a_forked_child_has_its_parents_jit_names(session):
+@pytest.mark.parametrize("reused", [False, True])
+def test_a_forked_child_has_its_parents_jit_names(session, reused):
     compile_c("fork.c", r"""#include <stdio.h>
         #include <string.h>
         #include <sys/mman.h>
@@ -219,19 +220,19 @@ def test_a_forked_child_has_its_parents_jit_names(session):
             sprintf(path, "/tmp/perf-%d.map", getpid());
             char *code = generate(NULL, "inherited");
             if (!fork()) {
-                usleep(1700000);
+                usleep(300000);
                 ((void (*)(void))code)();
                 ((void (*)(void))generate(code, NULL))();
                 _exit(0);
             }
-            usleep(1500000);
-            generate(code, "parents_later");
+            usleep(200000);
+            generate(REUSED ? code : NULL, "parents_later");
             wait(NULL), usleep(300000), unlink(path);
-        }""", "-o", "fork")
+        }""", f"-DREUSED={int(reused)}", "-o", "fork")
     session.operf(USER_ONLY, "./fork")
     counts = session.counts()
-    assert share(counts, "inherited") == approx(50, abs=25) and "parents_later" not in counts, counts
-    assert share(counts, "inherited", "[unnamed: no JIT map entry]") > 95
+    assert share(counts, "[unnamed: no JIT map entry]") == approx(50, abs=25) and "parents_later" not in counts
+    assert share(counts, "inherited", *["[unnamed: address reused]"] * reused) == approx(50, abs=25)
 
 
 @needs_root
