@@ -11,8 +11,7 @@ unsigned op_language_shown_by(const char *name)
 {
 	if (op_starts_with(name, "__gnat_") || !strcmp(name, "adainit"))
 		return OP_USES_ADA;
-	return op_starts_with(name, "stg_") || op_starts_with(name, "hs_main") ||
-			       op_starts_with(name, "ZCMain_")
+	return !strcmp(name, "stg_upd_frame_info") || !strcmp(name, "ZCMain_main_info")
 		       ? OP_USES_HASKELL
 		       : 0;
 }

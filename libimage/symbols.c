@@ -321,11 +321,11 @@ static void settle(struct op_symbols *symbols)
 	OP_SORT_BY_KEY(symbols->entries);
 	OP_EACH (entry, symbols->entries) {
 		if (entry + 1 < entries + symbols->entries.len && entry[1].start == entry->start) {
-			const char *source = entry->source ? entry->source : entry[1].source;
+			int order = compare_aliases(entry, entry + 1);
 
-			if (compare_aliases(entry, entry + 1) <= 0)
-				entry[1] = *entry; /* the best so far moves along */
-			entry[1].source = is_callable(entry + 1) ? NULL : source;
+			/* The best so far moves along. Two tables may list the same symbol. */
+			if (order < 0 || (!order && entry->source))
+				entry[1] = *entry;
 			continue;
 		}
 		uint32_t outer = (uint32_t)kept;
@@ -396,13 +396,27 @@ void op_symbols_load(struct op_symbols *symbols, struct op_symbol_source own,
 	op_symbols_name_indirect_stubs(symbols);
 }
 
+/* A symbol table gives no directories, so the second util.c that has a name is "util.c #2". */
+static void number_source(struct op_symbols *symbols, struct op_symbol_entry *entry,
+			  uint64_t name_hash, struct op_map *counts)
+{
+	uint64_t key = op_mix(name_hash, op_hash_bytes(entry->source, strlen(entry->source)));
+	uintptr_t count = (uintptr_t)op_map_get(counts, key) + 1;
+	OP_AUTO_FREE char *numbered =
+		count > 1 ? op_format("%s #%" PRIuPTR, entry->source, count) : NULL;
+
+	op_map_put(counts, key, (void *)count);
+	if (numbered)
+		entry->source = op_strings_add(&symbols->made_names, numbered);
+}
+
 /*
  * Leaves a source only with the functions that need one, because another has their name. Names are
  * compared by hash, and a collision merely adds a source.
  */
 static void keep_sources_of_namesakes(struct op_symbols *symbols)
 {
-	struct op_map last_by_name = { 0 }, shared = { 0 };
+	struct op_map last_by_name = { 0 }, shared = { 0 }, counts = { 0 };
 	bool has_sources = false;
 
 	OP_EACH (entry, symbols->entries)
@@ -417,10 +431,13 @@ static void keep_sources_of_namesakes(struct op_symbols *symbols)
 				op_map_put(&shared, hash, entry);
 			else if (pass && (!*entry->source || !op_map_get(&shared, hash)))
 				entry->source = NULL;
+			else if (pass)
+				number_source(symbols, entry, hash, &counts);
 		}
 	}
 	free(last_by_name.slots);
 	free(shared.slots);
+	free(counts.slots);
 	symbols->has_namesakes = true;
 }
 

@@ -64,7 +64,7 @@ struct op_symbols {
 	/* Functions and PLT stubs, sorted by address. */
 	OP_VEC(struct op_symbol_entry) entries, stubs;
 	OP_VEC(struct op_indirect_stub) indirect_stubs;
-	struct op_strings made_names;	/* It owns the stubs' names. */
+	struct op_strings made_names;	/* It owns the stubs' names and numbered files. */
 	const struct op_elf_file *code; /* It is NULL if an index stands in for the file. */
 	struct op_ranges frames; /* The extents of the functions that have unwind information. */
 	bool has_frames;	 /* Whether `frames` has been read yet. */

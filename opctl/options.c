@@ -4,6 +4,7 @@
 #include "libcli/setting_flags.h"
 #include "libctl/control.h"
 
+#include <ctype.h>
 #include <strings.h>
 
 const struct op_tool opctl_tool = {
@@ -145,9 +146,11 @@ static void accept_other_spellings(struct command *command, int argc, char **arg
 	for (int i = 1; i < argc; i++) {
 		const char *before = argv[i - 1];
 
-		if (i == 1 || op_starts_with(before, "--session-dir=") ||
+		if (i == 1 || (op_starts_with(before, "--") && strchr(before, '=')) ||
 		    !strcmp(before, "--history"))
 			argv[i] = spell_as_flag(argv[i]);
+		if (!strcmp(argv[i], "-g") && i + 1 < argc && isdigit((unsigned char)*argv[i + 1]))
+			argv[i] = (char *)"--callgraph";
 		if (!strcmp(argv[i], "-g") ||
 		    (!strcmp(argv[i], "--callgraph") && (i + 1 == argc || *argv[i + 1] == '-')))
 			argv[i] = (char *)"--callgraph=" OP_TEXT_OF(OP_USUAL_DEPTH);

@@ -158,7 +158,7 @@ def test_operf_warns_of_tasks_too_short_to_sample(session):
 
 @needs_root
 def test_opctl_takes_words_and_explains_h(session):
-    session.ctl("-g", "--event=cpu-clock", "--start")
+    session.ctl("-g", "--event=cpu-clock", "start")
     assert re.search(r"Daemon running.*depth: [1-9]", session.ctl("status").out, re.S)
     done = session.ctl("-h")
     assert "--help" in done.err and "--start" in done.err and "Daemon running" not in session.ctl("status", status=None).out

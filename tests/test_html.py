@@ -43,6 +43,10 @@ class Page:
     def find(self, selector):
         return self.browser.find_element("css selector", selector)
 
+    def choose(self, row):
+        """Clicks a table's row by its first cell, since Firefox's driver cannot click a whole row."""
+        self.find(f"{row} td").click()
+
     def text(self, selector):
         return self.find(selector).text
 
@@ -118,7 +122,7 @@ def test_the_tables_agree_with_the_text_reports(page, recorded):
 def test_drilling_down_and_back(page, recorded):
     page.open(recorded, state="view=profile")
     page.click("Application")
-    page.find("#lines-0").click()
+    page.choose("#lines-0")
     assert "Application split" in page.text("#without-application")
     page.click("Image")
     assert page.table()[1]["Image"].endswith("libthirty.so")
@@ -358,7 +362,7 @@ def test_a_spike_in_a_lane_leads_to_the_process_that_caused_it(page, session):
     page.show("view=processes&group=command")
     expected = session.stat_rows("--by=command", "--top=2")
     assert [row["Command"] for row in page.table("processes")[:2]] == [row["command"] for row in expected]
-    page.show("view=processes").find("#processes tbody tr").click()
+    page.show("view=processes").choose("#processes tbody tr")
     busiest, = session.stat_rows("--by=process", "--top=1")
     assert number(page.text("#selected")) == session.total(f"tgid:{busiest['pid']}")
 

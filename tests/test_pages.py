@@ -127,7 +127,7 @@ def test_a_comparison_has_both_sides_in_every_view(page, recorded):
     page.click("Flame graph")
     colours = {one.value_of_css_property("background-color") for one in page.browser.find_elements("css selector", "main .legend i")}
     assert len(colours) == 2 and "rgba(0, 0, 0, 0)" not in colours
-    page.show("view=profile&by=image").find("#lines-1").click()
+    page.show("view=profile&by=image").choose("#lines-1")
     page.click("Flame graph")
     page.click("Widths before")
     assert "on the side before" in page.text("main")
@@ -161,7 +161,7 @@ def test_narrow_windows_keep_names_and_source(page, recorded):
 
 
 def test_an_image_filters_every_view(page, recorded):
-    page.open(recorded, state="view=profile&by=image&search=thirty").find("#lines-0").click()
+    page.open(recorded, state="view=profile&by=image&search=thirty").choose("#lines-0")
     samples = recorded.total("lib-image:libthirty.so")
     assert page.find("#search").get_attribute("value") == "" and number(page.text("#selected")) == samples
     page.click("Thread")
@@ -175,7 +175,7 @@ def test_an_image_filters_every_view(page, recorded):
 def test_the_chosen_function_follows_the_reader(page, recorded):
     page.open(recorded, state="view=profile&by=application&search=sixty")
     assert "No application matches the search" in page.text("main")
-    page.show("view=profile").find("#lines-0").click()
+    page.show("view=profile").choose("#lines-0")
     page.press("/", "thirty")
     assert "Callers of thirty" in page.text("aside")
     page.show("direction=up").find("#flame").send_keys(Keys.DOWN, Keys.RIGHT, Keys.ENTER)

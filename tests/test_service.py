@@ -42,7 +42,7 @@ def test_a_one_off_recording_runs_beside_the_service(machine, work):
     for command in (["operf", "--history", "true"], ["opimport", f"--session-dir={HISTORY}/", "-"]):
         refused(machine.run(*command, status=1), "only the service")
     machine.path("/etc/opscope.conf").write_text("retain = 3d")
-    assert "until it is restarted" in machine.run("opctl", "--history", "--status").out
+    assert "settings that it started with" in machine.run("opctl", "--history", "--status").out
     refused(machine.run("opctl", "--history", "--frequency=5", status=1), "/etc/opscope.conf")
     refused(machine.run("setpriv", f"--reuid={STRANGER}", "opreport", "--history", status=1), "read-group")
     machine.stop_service()

@@ -59,7 +59,7 @@ def test_comments_and_quotes_in_a_sessions_file(session, heading):
     config.write_bytes(text)
     session.ctl("--start-daemon")
     status = session.ctl("--status").out
-    assert "Frequency: 99\n" in status and "max-size 2.0 GB" in status and "until it is restarted" not in status
+    assert "Frequency: 99\n" in status and "max-size 2.0 GB" in status and "settings that it started with" not in status
     assert config.read_bytes() == text  # No setting changed, so the comment is kept.
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from pytest import approx
 
-from support import Session, build, needs, needs_root, needs_x86, run, sanitized, share
+from support import Session, build, needs, needs_root, needs_x86, refused, run, sanitized, share
 from synthetic import recording
 
 pytestmark = pytest.mark.usefixtures("work")
@@ -81,6 +81,17 @@ def test_static_functions_with_one_name_stay_apart(work, stripped):
     assert re.search(r"^90 .*\+800.* work \(b\.c\)$", text, re.M) and re.search(r"^10 .*-88.* work \(a\.c\)$", text, re.M)
 
 
+def test_namesakes_in_files_of_one_name(session):
+    for name in "ab":
+        Path(name).mkdir()
+        Path(name, "util.c").write_text(f"static __attribute__((noipa)) void work(void) {{}} void {name}(void) {{ work(); }}")
+    compile_c("main.c", "int main(void) {}", "-O0", "a/util.c", "b/util.c", "-no-pie", "-o", "twins")
+    first, second = sorted(start for name, start in addresses_of("twins") if name == "work")
+    import_samples(session, "twins", [first, second, second])
+    assert session.counts() == {"work (util.c)": 1, "work (util.c #2)": 2}
+    refused(session.report("-l", "-i", "WORK", status=None), "such as work (util.c")
+
+
 LANGUAGES = {
     "fortran": ("gfortran", "m.f90", "gfortran -no-pie m.f90 -o m", "step", "solver::step", """
         module solver
@@ -133,7 +144,7 @@ def test_other_languages(session, language):
 def test_c_names_that_look_encoded_are_kept(session):
     names = ["shapes__area", "base_GHCziList_foldl_info", "camlot", "__odd_MOD"]
     compile_c("plain.c", "".join(f"void {name}(void) {{ {BURN.format(i + 1)} }}\n" for i, name in enumerate(names))
-              + "int main(void) {}\n#ifdef GHC\nvoid stg_ap_0_fast(void) {}\n#endif", "-no-pie", "-o", "plain")
+              + "int main(void) {}\nvoid stg_init(void) {}\n#ifdef GHC\nvoid ZCMain_main_info(void) {}\n#endif", "-no-pie", "-o", "plain")
     import_samples(session, "plain", [dict(addresses_of("plain"))[name] for name in names])
     assert set(session.counts()) == set(names)
     run("gcc", "-DGHC", "-no-pie", "plain.c", "-o", "haskell")

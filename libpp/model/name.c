@@ -223,7 +223,8 @@ static bool is_clone_suffix(const char *rest)
 	for (size_t i = 0; i < OP_LEN(suffixes); i++)
 		if (op_starts_with(rest, suffixes[i]))
 			return true;
-	return false;
+	return *rest == '.' && rest[1] &&
+	       !rest[strspn(rest, ".0123456789")]; /* a nested function */
 }
 
 static bool is_called(const char *shown, const char *name)
@@ -284,12 +285,25 @@ bool op_profile_wants_symbol(struct op_profile *profile, uint32_t symbol)
 		!lists_symbol(profile, &query->select.exclude_symbols, symbol));
 }
 
+/* Returns a name that a filter has looked at, and that has a wanted name in it; or NULL. */
+static const char *near_name(const struct op_profile *profile)
+{
+	OP_EACH (name, profile->query->select.include_symbols)
+		OP_EACH (symbol, profile->symbols)
+			if (symbol->shown && strcasestr(symbol->shown, *name))
+				return symbol->shown;
+	return NULL;
+}
+
 struct op_error *op_profile_explain_filters(const struct op_profile *profile)
 {
+	const char *near = near_name(profile);
+
 	return op_remedy(op_fail("no symbol is left by %s",
 				 profile->query->select.include_symbols.len ? "--include-symbols"
 									    : "--exclude-symbols"),
-			 "give exact names, as opreport --symbols shows them");
+			 "give exact names, as opreport --symbols shows them%s%s",
+			 near ? ", such as " : "", near ? near : "");
 }
 
 struct op_error *op_profile_symbolize(struct op_profile *profile)

@@ -357,14 +357,15 @@ void op_profile_explain(struct op_profile *profile, const struct op_notes *notes
 		op_note(notes, "note: the recording has gaps; opreport --timeline shows them");
 	if (profile->matches_loosely)
 		op_note(notes,
-			"note: no image is called just '%s', so this has those with such a name "
-			"and a version, or the kernel's",
+			"note: no image has the exact name '%s', so the closest matches are shown",
 			profile->query->select.spec.terms[OP_TAG_IMAGE].text);
 	explain_events(profile, notes);
 	op_profile_explain_resources(profile, notes);
 	explain_speed(profile, notes);
 	if (profile->skipped_cpus)
-		op_note(notes, "note: no samples were taken on CPU %s; see --cpus in opctl(1)",
+		op_note(notes,
+			"note: CPU %s was left out of all or part of this recording; see --cpus in "
+			"opctl(1)",
 			profile->skipped_cpus);
 	explain_losses(profile, notes);
 	explain_economies(profile, notes);

@@ -4,6 +4,7 @@
  */
 #include "librecord/capture/files.h"
 
+#include "libutil/clock.h"
 #include "libutil/file.h"
 
 #include <elf.h>
@@ -11,8 +12,23 @@
 
 #define PAGE_BYTES 4096
 #define MOST_EMBEDDED_BYTES (64 * OP_MIB)
-/* Each embedded file waits in memory for its turn in the store. */
-#define MOST_BACKLOG 4
+/*
+ * The search and the copy hold the recorder up, and the copy takes memory until the next sweep.
+ * They are paid for in time, at 6.7 MB a second, of which 20 seconds may be spent ahead.
+ */
+#define NS_PER_BYTE 150
+#define MOST_AHEAD_NS (20 * OP_SECOND)
+
+bool op_files_may_search(const struct op_files *files)
+{
+	return files->searches_paid_ns < op_now_ns() + MOST_AHEAD_NS;
+}
+
+static void charge(struct op_files *files, uint64_t bytes)
+{
+	files->searches_paid_ns =
+		OP_MAX(files->searches_paid_ns, op_now_ns()) + bytes * NS_PER_BYTE;
+}
 
 /* Returns the size of the 64-bit ELF file that starts at `start`, or 0 if none does. */
 static uint64_t elf_size_at(int fd, uint64_t start)
@@ -37,8 +53,10 @@ static struct op_object *cut_out(struct op_files *files, const struct op_object 
 
 	if (object && object->wanted)
 		return op_object_share(object);
-	if (op_image_store_backlog(files->store) > MOST_BACKLOG)
+	/* A copy of a sparse file would take far more room than its owner gave it. */
+	if ((uint64_t)container->seen.st_blocks * 512 < size / 8)
 		return NULL;
+	charge(files, size);
 	OP_AUTO_CLOSE int copy = op_memory_file("", 0);
 
 	if (sendfile(copy, fd, &(off_t){ (off_t)start }, size) != (ssize_t)size)
@@ -47,6 +65,7 @@ static struct op_object *cut_out(struct op_files *files, const struct op_object 
 	object->origin = container->origin;
 	fstat(copy, &object->seen);
 	object->fd = op_take_fd(&copy);
+	files->held++;
 	op_image_store_keep(files->store, object, OP_KEEP_AT_ONCE);
 	return op_files_cache(files, key, object);
 }
@@ -78,6 +97,7 @@ bool op_files_find_embedded(struct op_files *files, const struct op_mapper *by,
 	     start && offset - start < MOST_EMBEDDED_BYTES; start -= PAGE_BYTES) {
 		uint64_t size = elf_size_at(fd, start);
 
+		charge(files, PAGE_BYTES / 4);
 		if (offset - start >= size)
 			continue;
 		/* The mapping is narrowed to the embedded file, if it has more than that. */

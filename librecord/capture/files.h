@@ -43,6 +43,7 @@ struct op_files {
 	struct op_object *own_vdso; /* It is NULL until `op_files_own_vdso` is called. */
 	size_t held; /* An upper bound on the objects' open descriptors. A sweep makes it exact. */
 	size_t most_held; /* When more descriptors than this are open, all of them are closed. */
+	uint64_t searches_paid_ns; /* When the searches for embedded files will be paid for. */
 };
 
 /* The session, the store and the import, which may be NULL, are borrowed. */
@@ -80,6 +81,8 @@ struct op_object *op_files_kernel_thread(struct op_files *files, const char *com
  */
 bool op_files_find_embedded(struct op_files *files, const struct op_mapper *by,
 			    struct op_mapping *mapping, uint64_t address);
+/* Tells whether the budget for such searches allows another now. */
+bool op_files_may_search(const struct op_files *files);
 /* Returns an object for a mapping of data. The object has only a path, and no file is opened. */
 struct op_object *op_files_data_object(struct op_files *files, const char *path);
 /*

@@ -424,7 +424,8 @@ struct op_frame op_jit_origin(struct op_jit *jit, uint64_t time_ns)
 
 struct op_frame op_jit_place_as(struct op_frame origin, uint64_t address)
 {
-	if (!(address >> OP_JIT_ADDRESS_BITS))
+	if (!(address >> OP_JIT_ADDRESS_BITS) &&
+	    !__atomic_load_n(&origin.object->failed_ns, __ATOMIC_RELAXED))
 		origin.offset |= OP_JIT_OFFSET(address, 0);
 	return origin;
 }

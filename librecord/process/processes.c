@@ -328,7 +328,7 @@ struct op_frame op_process_place(struct op_processes *all, struct op_process *pr
 		mapping->object->samples += address == sample->sample.address;
 		return (struct op_frame){ mapping->object, op_mapping_offset(mapping, address) };
 	}
-	if (mapping->object && !mapping->is_searched) {
+	if (mapping->object && !mapping->is_searched && op_files_may_search(all->files)) {
 		search_container(all, process, sample->tid, mapping, address);
 		return op_process_place(all, process, sample, address);
 	}

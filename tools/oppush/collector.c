@@ -129,6 +129,8 @@ static struct op_error *post_window(struct job *job, const struct op_round *roun
 	uint64_t id = op_mix(op_mix(round->before.session, round->before.boot),
 			     part.window->first_sequence);
 
+	struct op_error *refusal = NULL;
+
 	if (job->posting != id)
 		job->posted_parts = 0;
 	job->posting = id;
@@ -153,11 +155,21 @@ static struct op_error *post_window(struct job *job, const struct op_round *roun
 		part.id = op_mix(id, part.number);
 		if (!profile->rows.len || part.number < job->posted_parts)
 			continue;
-		OP_TRY(job->collector->post(job, &part));
+		struct op_error *err = job->collector->post(job, &part);
+
+		if (err && err->errnum != REFUSED) {
+			op_error_free(refusal);
+			return err;
+		}
+		/* The collector may still take the other parts. */
 		job->posted_parts = part.number + 1;
-		job->has_posted = true;
+		job->has_posted |= !err;
+		if (refusal)
+			op_error_free(err);
+		else
+			refusal = err;
 	}
-	return NULL;
+	return refusal;
 }
 
 /* The windows of a round that the collector has refused for good. */
