@@ -5,7 +5,7 @@
 #pragma once
 
 #include "libimage/disassemble.h"
-#include "libimage/elf_file.h"
+#include "libimage/file/elf_file.h"
 #include "libutil/intern.h"
 
 /* A function in .symtab. Its strings are borrowed from the binary. */

@@ -2,8 +2,8 @@
 
 #include "libdb/images/kept.h"
 #include "libdb/keeper.h"
-#include "libimage/debug/dwarf.h"
-#include "libimage/find.h"
+#include "libimage/dwarf.h"
+#include "libimage/file/find.h"
 #include "libimage/indexed.h"
 #include "libimage/jit_log.h"
 #include "libimage/spelling.h"

@@ -10,8 +10,8 @@
 #pragma once
 
 #include "libimage/demangle.h"
+#include "libimage/file/search.h"
 #include "libimage/place.h"
-#include "libimage/search.h"
 
 struct op_image;
 

@@ -9,7 +9,7 @@
 #pragma once
 
 #include "libdb/images/names.h"
-#include "libimage/elf_file.h"
+#include "libimage/file/elf_file.h"
 #include "libimage/place.h"
 #include "libutil/intern.h"
 #include "libutil/text.h"

@@ -1,7 +1,7 @@
 #include "opreport/fetch.h"
 
 #include "libcli/cli.h"
-#include "libimage/debug/package.h"
+#include "libimage/file/package.h"
 #include "libpp/views/unnamed.h"
 #include "libutil/file.h"
 

@@ -238,7 +238,7 @@ static long loop_step(__u32 round, void *unused)
 	int step = step_generated();
 
 	if (step == OP_NOT_MINE)
-		return !take_step();
+		return (long)masked(!take_step(), 2); /* The verifier must see 0 or 1. */
 	space->is_at_generated = false;
 	return space->is_over = step != OP_STEPPED;
 }

@@ -10,6 +10,7 @@
  */
 #pragma once
 
+#include "bpf/programs/masked.h"
 #include "bpf/programs/peek.h"
 
 #define RIP 16 /* These are DWARF's numbers for registers of x86-64. */
@@ -31,9 +32,17 @@
 	const __typeof__(script->interpreter.layout.RUNTIME) *layout __attribute__((unused)) =     \
 		&script->interpreter.layout.RUNTIME
 
-/* Defines a function for `repeat`, whose result says whether to stop. */
+/*
+ * Defines a function for `repeat`, whose result says whether to stop. The verifier wants to see
+ * that it is 0 or 1, and unlike the compiler it knows nothing of what a global function returns.
+ */
 #define ROUND(name)                                                                                \
-	static long name(__u32 round __attribute__((unused)), void *unused __attribute__((unused)))
+	static __always_inline bool name##_stops(__u32 round);                                     \
+	static long name(__u32 round, void *unused __attribute__((unused)))                        \
+	{                                                                                          \
+		return (long)masked(name##_stops(round), 2);                                       \
+	}                                                                                          \
+	static __always_inline bool name##_stops(__u32 round __attribute__((unused)))
 #define repeat(most, name) bpf_loop(most, name, NULL, 0)
 
 /* Each of these reads the process's memory, and gives 0 if it cannot. */

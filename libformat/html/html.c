@@ -6,6 +6,7 @@
 #include "libpp/views/caveats.h"
 #include "libpp/views/compare.h"
 #include "libpp/views/timeline.h"
+#include "libpp/views/unnamed.h"
 #include "libutil/when.h"
 
 /*

@@ -1,6 +1,6 @@
 #include "libpp/annotate/annotation.h"
 
-#include "libimage/owner_access.h"
+#include "libimage/file/owner_access.h"
 
 #include <fnmatch.h>
 

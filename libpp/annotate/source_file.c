@@ -1,6 +1,6 @@
 #include "libpp/annotate/source_file.h"
 
-#include "libimage/owner_access.h"
+#include "libimage/file/owner_access.h"
 #include "libutil/clock.h"
 #include "libutil/file.h"
 

@@ -1,6 +1,6 @@
 /*
  * Finds and reads the source files that debug information names. A file is "withheld" if the owner
- * of the binary could not read it (libimage/owner_access.h).
+ * of the binary could not read it (libimage/file/owner_access.h).
  */
 #pragma once
 

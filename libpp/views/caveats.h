@@ -23,8 +23,6 @@ void op_profile_explain_one_event(const struct op_profile *profile, uint32_t eve
 
 /* Returns the percentage of stacks that are cut, for each event. The caller frees the array. */
 double *op_profile_cut_percents(const struct op_profile *profile);
-/* Returns the percentage of samples that are unnamed. It needs at least OP_DEPTH_SYMBOLS. */
-double op_profile_unnamed_percent(const struct op_profile *profile);
 
 /*
  * Returns an error if part of the session was damaged. A tool reports what could be read, and then

@@ -1,6 +1,6 @@
 #include "libpp/views/unnamed.h"
 
-#include "libimage/debug/package.h"
+#include "libimage/file/package.h"
 
 #define WORTH_A_NOTE 0.01 /* Unnamed samples get a note if they are more than this fraction. */
 #define MOST_IMAGES_LISTED 8

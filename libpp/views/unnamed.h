@@ -1,7 +1,7 @@
 /* Which of a profile's samples have no name, why, and what would name them. */
 #pragma once
 
-#include "libpp/views/caveats.h"
+#include "libpp/model/profile.h"
 
 /* The samples of one image that are unnamed for one reason, which is an enum op_unnamed. */
 struct op_unnamed_image {
@@ -21,3 +21,5 @@ struct op_unnamed_images op_list_unnamed(const struct op_profile *profile);
 /* Whether the image is a stripped binary, which a separate debug file would name. */
 bool op_wants_debug_file(const struct op_profile *profile, const struct op_unnamed_image *unnamed);
 void op_profile_explain_unnamed(struct op_profile *profile, const struct op_notes *notes);
+/* Returns the percentage of samples that are unnamed. It needs at least OP_DEPTH_SYMBOLS. */
+double op_profile_unnamed_percent(const struct op_profile *profile);

@@ -1,7 +1,7 @@
-#include "libimage/debug/dwarf.h"
+#include "libimage/dwarf.h"
 
-#include "libimage/debug/dwp.h"
-#include "libimage/find.h"
+#include "libimage/file/dwp.h"
+#include "libimage/file/find.h"
 #include "libutil/file.h"
 #include "libutil/intern.h"
 

@@ -1,4 +1,4 @@
-#include "libimage/elf_file.h"
+#include "libimage/file/elf_file.h"
 
 struct op_elf_file *op_elf_file_open(int fd, const char *path)
 {

@@ -1,4 +1,4 @@
-#include "libimage/debug/dwp.h"
+#include "libimage/file/dwp.h"
 
 #include "libutil/file.h"
 #include "libutil/map.h"

@@ -1,4 +1,4 @@
-#include "libimage/owner_access.h"
+#include "libimage/file/owner_access.h"
 
 #include "libutil/file.h"
 

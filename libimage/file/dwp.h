@@ -7,7 +7,7 @@
  */
 #pragma once
 
-#include "libimage/elf_file.h"
+#include "libimage/file/elf_file.h"
 
 #include <elfutils/libdw.h>
 

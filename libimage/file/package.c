@@ -1,4 +1,4 @@
-#include "libimage/debug/package.h"
+#include "libimage/file/package.h"
 
 #include "libutil/clock.h"
 #include "libutil/file.h"

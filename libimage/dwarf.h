@@ -4,9 +4,9 @@
  */
 #pragma once
 
-#include "libimage/elf_file.h"
+#include "libimage/file/elf_file.h"
+#include "libimage/file/search.h"
 #include "libimage/place.h"
-#include "libimage/search.h"
 
 struct op_dwarf;
 

@@ -1,7 +1,7 @@
 /*
  * libdebuginfod is loaded only when it is wanted: with curl and TLS it takes longer than a report.
  */
-#include "libimage/find.h"
+#include "libimage/file/find.h"
 
 #include "libutil/clock.h"
 #include "libutil/file.h"

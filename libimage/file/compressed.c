@@ -1,5 +1,5 @@
 /* ELF files that are inside other ELF files, or that need expanding. */
-#include "libimage/elf_file.h"
+#include "libimage/file/elf_file.h"
 
 #include "libutil/file.h"
 

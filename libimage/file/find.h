@@ -6,8 +6,8 @@
 #pragma once
 
 #include "libdb/images/names.h"
-#include "libimage/elf_file.h"
-#include "libimage/search.h"
+#include "libimage/file/elf_file.h"
+#include "libimage/file/search.h"
 
 /* The caller closes what each op_find_* function returns. It is NULL if no file matches. */
 

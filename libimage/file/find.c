@@ -1,7 +1,7 @@
-#include "libimage/find.h"
+#include "libimage/file/find.h"
 
 #include "libdb/images/kept.h"
-#include "libimage/owner_access.h"
+#include "libimage/file/owner_access.h"
 #include "libutil/file.h"
 
 #include <errno.h>
