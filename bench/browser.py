@@ -11,6 +11,7 @@ from selenium.webdriver.firefox.service import Service as FirefoxService
 FLAGS = ["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking",
          "--disable-component-update", "--disable-sync", "--disable-dev-shm-usage",
          "--host-resolver-rules=MAP * ~NOTFOUND"]
+TOOLBARS = 90  # Firefox counts their height as part of the window's.
 
 
 def start_browser(width: int = 1366, height: int = 768) -> WebDriver:
@@ -28,10 +29,7 @@ def start_browser(width: int = 1366, height: int = 768) -> WebDriver:
 def start_firefox(width: int = 1366, height: int = 768) -> webdriver.Firefox:
     options = webdriver.FirefoxOptions()
     options.binary_location = shutil.which("firefox-esr") or "firefox"
-    options.add_argument("--headless")
+    options.arguments.extend(["--headless", f"--width={width}", f"--height={height + TOOLBARS}"])
     options.set_preference("network.dns.disabled", True)
     service = FirefoxService(shutil.which("geckodriver") or "geckodriver", log_path=os.devnull)
-    browser = webdriver.Firefox(service=service, options=options)
-    frame = browser.execute_script("return [outerWidth - innerWidth, outerHeight - innerHeight]")
-    browser.set_window_size(width + frame[0], height + frame[1])
-    return browser
+    return webdriver.Firefox(service=service, options=options)

@@ -405,6 +405,7 @@ static void number_source(struct op_symbols *symbols, struct op_symbol_entry *en
 	OP_AUTO_FREE char *numbered =
 		count > 1 ? op_format("%s #%" PRIuPTR, entry->source, count) : NULL;
 
+	// NOLINTNEXTLINE(performance-no-int-to-ptr): the map holds a count
 	op_map_put(counts, key, (void *)count);
 	if (numbered)
 		entry->source = op_strings_add(&symbols->made_names, numbered);

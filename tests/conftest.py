@@ -1,3 +1,4 @@
+import importlib
 import os
 import shutil
 import signal
@@ -107,6 +108,19 @@ def watched(session):
 @pytest.fixture(scope="session")
 def has_cycles(tools):
     return "stands in" not in run("opctl", "--list-events").out
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with importlib.import_module("pages").start() as started:  # Only the tests of pages need Selenium.
+        yield started
+
+
+@pytest.fixture
+def page(browser):
+    yield importlib.import_module("pages").Page(browser)
+    assert browser.name == "firefox" or browser.get_log("browser") == []
+    assert browser.execute_script("return performance.getEntriesByType('resource').length") == 0
 
 
 def pytest_addoption(parser):

@@ -23,8 +23,8 @@ def recording(program, addresses, branches=(), periods=(), in_cycles=False, lost
     path = os.fsencode(program)
     path += b"\0" * (8 - len(path) % 8)
     fields = IP_TID_TIME | PERIOD * bool(periods) | BRANCH_STACK * bool(branches)
-    attr = struct.pack("<IIQQQQQ24xQ", int(not in_cycles), 80, 0, 1000, fields, 0, SAMPLE_ID_ALL | BY_FREQUENCY * bool(periods),
-                       ANY_BRANCH * bool(branches))
+    attr = struct.pack("<IIQQQQQ24xQ", int(not in_cycles), 80, 0, 1000, fields, 0,
+                       SAMPLE_ID_ALL | BY_FREQUENCY * bool(periods), ANY_BRANCH * bool(branches))
     stack = b"".join(struct.pack("<QQQ", *ends, 0) for ends in branches)
     stack = stack and struct.pack("<Q", len(branches)) + stack
     data = b"PERFILE2" + struct.pack("<Q", 16) + record(ATTR, 0, attr)

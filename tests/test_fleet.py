@@ -17,7 +17,7 @@ from relay import forward, relay
 from runtimes import own
 from support import (BUILD, MB, ROOT, STRANGER, Session, disk_use, needs, needs_bpf, needs_quiet, needs_root, refused,
                      run, sanitized, wait_until)
-from test_html import Page, number
+from pages import Page, number
 
 pytestmark = [pytest.mark.skipif(not SERVER, reason="needs the package clickhouse-server"),
               pytest.mark.usefixtures("work", "in_utc")]

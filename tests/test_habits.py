@@ -53,7 +53,7 @@ def test_reports_fit_a_terminal(recorded, words):
 def test_the_history_fits_a_terminal(session, command):
     session.replay(NIGHT, 600, workers=4)
     lines = on_terminal(*command.split(), f"--session-dir={session.path}", "--since=2026-01-09", "--until=2026-01-11")
-    assert max(width(line) for line in lines if "--session-dir" not in line) <= 80  # A command stays whole, to be copied.
+    assert max(width(line) for line in lines if "--session-dir" not in line) <= 80  # Commands stay whole.
 
 
 def test_wide_characters_keep_the_columns(session, work):
@@ -74,8 +74,8 @@ def test_many_threads_are_merged_on_a_terminal(session, work):
 
 
 def test_a_comparison_has_both_sides_on_a_terminal(recorded):
-    lines = on_terminal("opreport", f"--session-dir={recorded.path}", "-l", "--merge=all", "{", "lib-image:libthirty.so",
-                        "}", "{", "}")
+    lines = on_terminal("opreport", f"--session-dir={recorded.path}", "-l", "--merge=all",
+                        "{", "lib-image:libthirty.so", "}", "{", "}")
     row, = [line for line in lines if line.endswith(" thirty")]
     assert any("old %" in line and "new %" in line for line in lines)
     shares = [float(word) for word in re.findall(r"\d+\.\d+", row)]
@@ -108,7 +108,8 @@ def test_an_image_by_its_everyday_name(session):
 
 def test_opannotate_reads_the_session_after_d(recorded):
     done = run("opannotate", "-d", recorded.path, "-s", "--merge=all")
-    assert done.out == recorded.annotate("-s", "--merge=all").out.replace("--session-dir=", "-d ") and "is a session" in done.err
+    assert done.out == recorded.annotate("-s", "--merge=all").out.replace("--session-dir=", "-d ")
+    assert "is a session" in done.err
 
 
 @pytest.fixture
@@ -161,7 +162,8 @@ def test_opctl_takes_words_and_explains_h(session):
     session.ctl("-g", "--event=cpu-clock", "start")
     assert re.search(r"Daemon running.*depth: [1-9]", session.ctl("status").out, re.S)
     done = session.ctl("-h")
-    assert "--help" in done.err and "--start" in done.err and "Daemon running" not in session.ctl("status", status=None).out
+    assert "--help" in done.err and "--start" in done.err
+    assert "Daemon running" not in session.ctl("status", status=None).out
 
 
 def test_ophelp_describes_on_a_terminal():

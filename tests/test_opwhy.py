@@ -12,7 +12,6 @@ from conftest import public_folder
 from stage import Stage, culprit_of
 from support import NIGHT, needs, needs_bpf, refused, run, sanitized
 from test_fleet import Fleet, servers  # noqa: F401
-from test_html import browser, page  # noqa: F401
 
 pytestmark = needs_bpf
 NAME = 'shop "1"|<b>'
@@ -72,7 +71,7 @@ def test_prometheus_accepts_the_metrics(staged):
 
 
 @needs("chromium", "chromedriver")
-def test_the_page_links_a_finding_to_its_flame_graph_process_and_source(staged, page, work):  # noqa: F811
+def test_the_page_links_a_finding_to_its_flame_graph_process_and_source(staged, page, work):
     why(staged.session, "--format=html", "-o", "page.html", "shop*")
     page.show()
     assert f"{NAME} grew from" in page.text("#findings")

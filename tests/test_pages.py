@@ -7,11 +7,10 @@ import pytest
 from pytest import approx
 from selenium.webdriver import Keys
 
+from pages import IN_FIREFOX, needs_browser, number, total_share
 from support import NIGHT, build, needs_root, page_data, run, sanitized
 from synthetic import recording
-from test_html import IN_FIREFOX, browser, needs_browser, number, page, total_share  # noqa: F401
 
-# flake8: noqa: F811
 pytestmark = [needs_browser, pytest.mark.usefixtures("work", "in_utc")]
 SIDES = "{", "lib-image:libthirty.so", "}", "{", "}"
 
@@ -99,8 +98,10 @@ def test_the_lanes_by_keyboard_and_tooltip(page, bank):
 
 
 def test_exact_counts_by_keyboard(page, waits):
-    run("ocount", "--format=html", "-f", "page.html", "-i", "20", "-e", "minor-faults,stalled-cycles-backend", waits, "lock")
-    series, = [one for one in page_data(Path("page.html").read_text())["series"].values() if one["name"] == "minor-faults"]
+    run("ocount", "--format=html", "-f", "page.html", "-i", "20", "-e", "minor-faults,stalled-cycles-backend",
+        waits, "lock")
+    series, = [one for one in page_data(Path("page.html").read_text())["series"].values()
+               if one["name"] == "minor-faults"]
     page.show().find(".chart").send_keys(Keys.HOME)
     start, end, count = re.match(r"([\d.]+) to ([\d.]+) s .*: ([\d,]+) \(", page.text(".reading")).groups()
     assert float(start) < float(end) and number(count) == series["values"][0]
@@ -116,7 +117,8 @@ def test_a_comparison_has_both_sides_in_every_view(page, recorded):
     caller = before.most_common(1)[0][0][-2]
     page.open(recorded, *SIDES, state="view=profile")
     row, = [row for row in page.table() if row["Function"] == caller]
-    assert number(row["Total before"]) == approx(total_share(before, caller), abs=0.02) and number(row["Self before"]) == 0
+    assert number(row["Total before"]) == approx(total_share(before, caller), abs=0.02)
+    assert number(row["Self before"]) == 0
     page.find("#search").send_keys("sixty")
     row, = page.table()
     assert number(row["Total change"]) == approx(total_share(stacks, "sixty"), abs=0.02)
@@ -125,7 +127,8 @@ def test_a_comparison_has_both_sides_in_every_view(page, recorded):
     page.click("Code")
     assert "sixty" == page.text("#function") and page.text("#shares-before") == "before: self 0.00%, total 0.00%"
     page.click("Flame graph")
-    colours = {one.value_of_css_property("background-color") for one in page.browser.find_elements("css selector", "main .legend i")}
+    colours = {one.value_of_css_property("background-color")
+               for one in page.browser.find_elements("css selector", "main .legend i")}
     assert len(colours) == 2 and "rgba(0, 0, 0, 0)" not in colours
     page.show("view=profile&by=image").choose("#lines-1")
     page.click("Flame graph")
@@ -238,7 +241,8 @@ def cgroups(session, recorded):
 def hardware_counters_and_lost_samples(session, recorded):
     program = build(Path("simple").resolve(), "simple.c", "-no-pie")
     hot = int(re.search(r"(\w+) [tT] hot\n", run("nm", program).out)[1], 16)
-    session.tool("opimport", "-", input=recording(program, [hot] * 90, periods=range(1000, 1090), in_cycles=True, lost=10))
+    session.tool("opimport", "-", input=recording(program, [hot] * 90, periods=range(1000, 1090),
+                                                  in_cycles=True, lost=10))
     return []
 
 

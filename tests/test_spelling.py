@@ -24,7 +24,8 @@ def import_samples(session, program, addresses):
 
 
 def addresses_of(program, *flags):
-    return [(name, int(start, 16)) for start, name in re.findall(r"^(\w+) [tTW] (\S+)$", run("nm", *flags, program).out, re.M)]
+    listed = re.findall(r"^(\w+) [tTW] (\S+)$", run("nm", *flags, program).out, re.M)
+    return [(name, int(start, 16)) for start, name in listed]
 
 
 @pytest.mark.parametrize("symbols", ["dynamic", "debug", "static"])
@@ -78,13 +79,15 @@ def test_static_functions_with_one_name_stay_apart(work, stripped):
     assert after.counts("-i", "work (a.c)") == {"work (a.c)": 10}
     assert after.stacks()["twins", "work (b.c)"] == 90
     text = run("opreport", "-l", "{", "archive:before.archive", "}", "{", "archive:after.archive", "}").out
-    assert re.search(r"^90 .*\+800.* work \(b\.c\)$", text, re.M) and re.search(r"^10 .*-88.* work \(a\.c\)$", text, re.M)
+    assert re.search(r"^90 .*\+800.* work \(b\.c\)$", text, re.M)
+    assert re.search(r"^10 .*-88.* work \(a\.c\)$", text, re.M)
 
 
 def test_namesakes_in_files_of_one_name(session):
     for name in "ab":
         Path(name).mkdir()
-        Path(name, "util.c").write_text(f"static __attribute__((noipa)) void work(void) {{}} void {name}(void) {{ work(); }}")
+        Path(name, "util.c").write_text(f"static __attribute__((noipa)) void work(void) {{}}\n"
+                                        f"void {name}(void) {{ work(); }}")
     compile_c("main.c", "int main(void) {}", "-O0", "a/util.c", "b/util.c", "-no-pie", "-o", "twins")
     first, second = sorted(start for name, start in addresses_of("twins") if name == "work")
     import_samples(session, "twins", [first, second, second])
@@ -144,7 +147,8 @@ def test_other_languages(session, language):
 def test_c_names_that_look_encoded_are_kept(session):
     names = ["shapes__area", "base_GHCziList_foldl_info", "camlot", "__odd_MOD"]
     compile_c("plain.c", "".join(f"void {name}(void) {{ {BURN.format(i + 1)} }}\n" for i, name in enumerate(names))
-              + "int main(void) {}\nvoid stg_init(void) {}\n#ifdef GHC\nvoid ZCMain_main_info(void) {}\n#endif", "-no-pie", "-o", "plain")
+              + "int main(void) {}\nvoid stg_init(void) {}\n"
+              "#ifdef GHC\nvoid ZCMain_main_info(void) {}\n#endif", "-no-pie", "-o", "plain")
     import_samples(session, "plain", [dict(addresses_of("plain"))[name] for name in names])
     assert set(session.counts()) == set(names)
     run("gcc", "-DGHC", "-no-pie", "plain.c", "-o", "haskell")
@@ -160,7 +164,7 @@ def test_a_dwarf_package_gives_the_inlines_of_llvm_symbolizer(session, compiler,
     for name in "abc":
         Path(f"{name}.c").write_text(f"""
             extern volatile int sink;
-            static inline __attribute__((always_inline)) void deep_{name}(int n) {{ sink += n; if (sink > 9) sink = n; }}
+            static inline __attribute__((always_inline)) void deep_{name}(int n) {{ if (sink > 9) sink = n; }}
             static inline __attribute__((always_inline)) void inner_{name}(int n) {{ while (n--) deep_{name}(n); }}
             void {name}(int n) {{ inner_{name}(n); sink++; deep_{name}(sink); }}
             void other_{name}(int n) {{ inner_{name}(n + 1); }}""")

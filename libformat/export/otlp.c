@@ -38,7 +38,7 @@ static int32_t add_entry(struct writer *writer, enum table table, const Otlp__Di
 	size_t start = writer->dictionary.len, known = writer->entries.len;
 
 	put_message(&writer->dictionary, part);
-	struct indexed entry = { XXH3_128bits(writer->dictionary.at + start,
+	struct indexed entry = { XXH3_128bits(op_buffer_text(&writer->dictionary) + start,
 					      writer->dictionary.len - start),
 				 writer->sizes[table] };
 	uint32_t number =

@@ -152,7 +152,7 @@ static void fit_columns(struct layout *layout)
 	const struct op_stats *stats = layout->report->stats;
 	OP_AUTO_FREE struct op_buffer hidden = { 0 };
 
-	for (int pass = 0; layout->report->width && pass < 2; pass++)
+	for (int pass = 0; layout->report->width && layout->columns.at && pass < 2; pass++)
 		for (size_t i = layout->columns.len - 1;
 		     i-- > 1 && width_of(layout) > layout->report->width;) {
 			struct shown *shown = &layout->columns.at[i];

@@ -147,6 +147,7 @@ static void put_skeleton(struct op_dwp *self, struct op_buffer *out, Dwarf_CU *u
 	op_put_cstring(&entry, path);
 	op_put_uint(out, header.len + entry.len, 4);
 	op_put(out, header.at, header.len);
+	// NOLINTNEXTLINE(performance-no-int-to-ptr): the map holds an offset
 	op_map_put(&self->offset_by_id, id, (void *)(uintptr_t)out->len);
 	op_put(out, entry.at, entry.len);
 }

@@ -70,7 +70,8 @@ static struct op_error *read_format(struct op_probe *probe, const struct source 
 
 	if (!parser)
 		op_out_of_memory();
-	/* The result is ignored: parsing may fail on the print format, which follows the fields. */
+		/* The result is ignored: parsing may fail on the print format, which follows the
+		 * fields. */
 #ifdef HAVE_TEP_SET_LOGLEVEL
 	tep_set_loglevel(TEP_LOG_NONE);
 #endif

@@ -339,13 +339,12 @@ void op_count_sample(struct op_counter *counter, const struct op_record *record,
 		     unfinished);
 	} else if (is_known) {
 		op_count_placed(counter, process, process->application, &sample);
-	} else if (process->application) {
-		op_count_placed(counter, process, counter->processes->unmapped, &sample);
-	} else if (process->in_exec && !amount && counter->deferred.len < MOST_DEFERRED) {
+	} else if (!process->application && process->in_exec && !amount &&
+		   counter->deferred.len < MOST_DEFERRED) {
 		op_object_share(sample.leaf.object);
 		op_object_share(sample.data.place.object);
 		OP_PUSH(counter->deferred, sample);
-	} else if (*process->comm && op_record_in_kernel(record)) {
+	} else if (!process->application && *process->comm && op_record_in_kernel(record)) {
 		/* In an import, a process with a name and no mappings is a kernel thread. */
 		struct op_object *thread = op_files_kernel_thread(counter->files, process->comm);
 

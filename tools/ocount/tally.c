@@ -109,7 +109,8 @@ void read_times(struct all_cpu_times *times)
 
 static uint64_t busy_ticks(const struct all_cpu_times *times, int cpu)
 {
-	return (size_t)cpu < times->len ? times->at[cpu].user + times->at[cpu].kernel : 0;
+	return times->at && (size_t)cpu < times->len ? times->at[cpu].user + times->at[cpu].kernel
+						     : 0;
 }
 
 static void read_busy_time(struct tally *tally)
