@@ -7,7 +7,7 @@ import time
 from pathlib import Path
 
 from harness import (BUILD, SECONDS, Daemon, busy_machine, measure, perf, perf_record, reap, show,
-                     show_limit, show_ratio, start, tool, tree_size)
+                     show_limit, show_ratio, start, tool)
 
 WARM_UP = 1 / 6  # of the run; by then the job's binaries have been copied
 PAIRS = 7
@@ -53,7 +53,7 @@ def run_long(work: Path) -> None:
 
 
 def run(work: Path) -> None:
-    session, data = work / "flat", work / "flat.data"
+    session = work / "flat"
     with busy_machine():
         daemon = Daemon(session, "--event=cpu-clock", "--frequency=4000")
         daemon.watch(SECONDS * WARM_UP)
@@ -62,14 +62,6 @@ def run(work: Path) -> None:
         samples, cpu = daemon.count("Samples taken") - samples, daemon.cpu_so_far() - cpu
         lost = daemon.count("Samples lost")
         daemon.shut_down()
-    peer_cpu = perf_record(work, data, SECONDS, "-F", "4000")
-    ours = measure([tool("opreport"), daemon.flag, "--symbols"], 5)
-    peer = measure(perf(work, "report", "--stdio", "-i", data), 5)
-
-    show_ratio("sample data on disk", tree_size(session / "samples") / 1e6,
-               data.stat().st_size / 1e6, "MB", 100)
-    show_ratio("opreport --symbols", ours.wall, peer.wall, "s", 10)
-    show_ratio("CPU to record, stop and report", daemon.cpu + ours.cpu, peer_cpu + peer.cpu, "s", 2)
     show_limit("daemon CPU for a sample, steady state", 1e6 * cpu / samples, "us", 0.1)
     show_limit("daemon's private memory", daemon.peak_bytes / 2 ** 20, "MB", 32)
     show_limit("lost at 4 kHz", lost, "samples", 0)

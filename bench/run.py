@@ -5,6 +5,7 @@ import tempfile
 from pathlib import Path
 
 import counting
+import fair
 import feedback
 import flat
 import fleet
@@ -27,7 +28,8 @@ GROUPS = {"flat": flat.run, "long": flat.run_long, "names": names.run, "stacks":
           "tracing": tracing.run, "pages": pages.run, "feedback": feedback.run, "fleet": fleet.run,
           "guest": guest.run, "fortnight": fortnight.run, "soak": soak.run, "metrics": metrics.run,
           "unwinders": stacks.run_unwinders, "scripts": scripts.run, "top-ten": scripts.run_top_ten,
-          "switches": resources.run_switches, "servers": resources.run_servers, "why": why.run}
+          "switches": resources.run_switches, "servers": resources.run_servers, "why": why.run,
+          "fair": fair.run, "replaced": fair.run_replaced}
 
 
 def main() -> None:

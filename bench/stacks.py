@@ -1,10 +1,10 @@
-"""Call stacks without frame pointers, beside perf record --call-graph dwarf and perf script."""
+"""Call stacks without frame pointers: how many are whole, and what each costs."""
 import os
 import re
 from pathlib import Path
 
-from harness import (SECONDS, Daemon, busy_machine, measure, output, perf, perf_record, show, show_limit,
-                     show_ratio, show_whole, tool, tree_size, whole_share)
+from harness import (SECONDS, Daemon, busy_machine, measure, output, perf, show, show_limit,
+                     show_ratio, show_whole, tool, whole_share)
 
 JOB = (b"cc1plus", b"python", b"x86_64-linux-gnu-", b"aarch64-linux-gnu-", b"g++", b"as")
 FAST = ("--event=cpu-clock", "--frequency=4000", "--callgraph=1024")
@@ -50,24 +50,14 @@ def run_unwinders(work: Path) -> None:
 
 
 def run(work: Path) -> None:
-    session, data = work / "stacks", work / "stacks.data"
+    session = work / "stacks"
     with busy_machine():
         daemon = Daemon(session, *FAST)
         daemon.watch(1)
         daemon.watch(SECONDS - 1)
         lost = daemon.count("Samples lost")
         daemon.shut_down()
-    peer_cpu = perf_record(work, data, SECONDS, "-F", "4000", "--call-graph", "dwarf")
-    ours = measure([tool("opreport"), daemon.flag, "--format=folded"])
-    peer = measure(perf(work, "script", "--no-inline", "-i", data))
-    whole = whole_share(daemon, JOB)
-
-    show_ratio("sample data on disk", tree_size(session / "samples") / 1e6,
-               data.stat().st_size / 1e6, "MB", 1000)
-    data.unlink()
-    show_ratio("CPU to record, stop and print all stacks", daemon.cpu + ours.cpu,
-               peer_cpu + peer.cpu, "s", 20)
-    show_whole(whole)
+    show_whole(whole_share(daemon, JOB))
     show_limit("lost at 4 kHz", lost, "samples", 0)
     show_limit("daemon's and helper's private memory", daemon.peak_bytes / 2 ** 20, "MB", 64)
 

@@ -282,6 +282,12 @@ static bool is_callable(const struct op_symbol_entry *entry)
 	       (!version || version[1] == '@');
 }
 
+/* Leading underscores mark a name as internal, and so does the prefix of glibc's own calls. */
+static size_t privacy_of(const char *name)
+{
+	return op_starts_with(name, "__GI_") ? SIZE_MAX : strspn(name, "_");
+}
+
 /*
  * Puts first the alias that a programmer would call: write before __write, strchr before the weak
  * index, and open before open64. Of unrelated names, the longest says the most.
@@ -295,8 +301,8 @@ static int compare_aliases(const struct op_symbol_entry *a, const struct op_symb
 		return OP_COMPARE(b->rank & kind, a->rank & kind);
 	if (is_callable(a) != is_callable(b))
 		return is_callable(a) ? -1 : 1;
-	if (strspn(a->name, "_") != strspn(b->name, "_"))
-		return OP_COMPARE(strspn(a->name, "_"), strspn(b->name, "_"));
+	if (privacy_of(a->name) != privacy_of(b->name))
+		return OP_COMPARE(privacy_of(a->name), privacy_of(b->name));
 	if (a_size != b_size && !memcmp(a->name, b->name, OP_MIN(a_size, b_size)))
 		return OP_COMPARE(a_size, b_size);
 	if (a->rank != b->rank)

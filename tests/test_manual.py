@@ -57,9 +57,12 @@ def test_the_tutorial(machine, work):
 
 
 @needs_root
-def test_the_recipes(machine, work):
-    said = follow(machine, work, "doc/recipes.md")
-    assert "fft" in said("--timeline") and re.search(r"\+\+\+.*check_signature", said("until:mark"))
+def test_the_guides(machine, work):
+    run("gcc", "-O2", "-g", ROOT / "doc/examples/cache.c", "-o", "cache")
+    said = follow(machine, work, "doc/guides.md")
+    assert "fft" in said("--timeline") and re.search(r"teller\n.*check_signature", said("--tree --threshold=5 --since"))
+    assert "check_signature" in said("until:mark") and "held by" in said("optrace")
+    assert "cache" in said("--sort=peak") and "cache_result" in said("event:memory")
     assert "cc1" in said("make -j8") and "check_signature" in run("opreport", "-l", "archive:incident").out
 
 

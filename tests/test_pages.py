@@ -50,8 +50,8 @@ def test_who_held_the_lock(page, bank):
                 if row["variable"] == "ledger")
     holder = lock["holders"][0]
     assert holder["tid"] == bank and "audit" in holder["stack"] and 0.6 < holder["total_ns"] / lock["total_ns"] <= 1
-    assert re.search(rf"held by {bank} bank, until .*audit", run("optrace", "--report").out)
-    assert re.match(rf"{bank} bank, until .*audit", page.show("view=locks").table("locks")[0]["Longest holder"])
+    assert re.search(rf"held by {bank} bank, released in audit", run("optrace", "--report").out)
+    assert re.match(rf"{bank} bank, released in audit", page.show("view=locks").table("locks")[0]["Longest holder"])
     page.find("#locks a.go").click()
     assert number(page.text("#shown")) == approx(1.5 * lock["longest_ns"] / 1e6, rel=0.02)
     assert re.match(rf"{lock['longest_tid']} bank: lock ledger, held by {bank} bank .* audit", page.text("#wait"))

@@ -53,7 +53,7 @@ function summaryColumns() {
       textColumn("Longest caller", (row) => row.callers[0]?.stack),
       textColumn(
         "Longest holder",
-        ({ holders: [first] }) => first && `${first.tid} ${first.name}, until ${first.stack}`,
+        ({ holders: [first] }) => first && `${first.tid} ${first.name}, released in ${first.stack}`,
       ),
     ],
     files: [

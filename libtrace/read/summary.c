@@ -43,7 +43,12 @@ static void add_holders(struct op_trace *trace, struct op_trace_lock *lock,
 	struct op_trace_hold holds[OP_MOST_HOLDS];
 
 	for (size_t i = 0, count = op_trace_holds(trace, wait, holds); i < count; i++) {
-		struct op_trace_holder key = { op_trace_site(trace, holds[i].stack).chain,
+		struct op_trace_site site = op_trace_site(trace, holds[i].stack);
+		const char *callers = strstr(site.chain, " < ");
+		/* The chain starts with the library's unlock, which says nothing. */
+		bool skips = callers && !op_starts_with(site.chain, site.function);
+		struct op_trace_holder key = { op_strings_add(&trace->profile->strings,
+							      skips ? callers + 3 : site.chain),
 					       .thread = holds[i].thread };
 		uint32_t number = OP_INTERN(lock->holder_index, lock->holders, &key,
 					    offsetof(struct op_trace_holder, is));

@@ -117,7 +117,7 @@ static const char *label_of(struct op_trace *trace, const struct op_trace_event 
 		{ "by", " by ", "by_tid" },
 		{ "error", " " },
 		{ "holder", ", held by ", "holder_tid" },
-		{ "holder_function", " until its unlock in " },
+		{ "holder_function", " and released in " },
 		{ "callers", ", in " },
 	};
 	json_auto_t *arguments = op_trace_arguments(trace, event);

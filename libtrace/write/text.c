@@ -83,7 +83,7 @@ static void put_holders(const struct op_trace_output *output, const struct op_tr
 	     i++) {
 		const struct op_trace_holder *holder = &lock->holders.at[i];
 		OP_AUTO_FREE char *text =
-			op_format("  held by %u %s, until %s", holder->thread->tid,
+			op_format("  held by %u %s, released in %s", holder->thread->tid,
 				  holder->thread->name, holder->chain);
 
 		put_durations(output->out, &holder->is);
