@@ -111,14 +111,15 @@ static char *in_haskell(const char *name)
 {
 	static const char codes[] = "abcdeghilmnpqrstuvzLRMNCZ",
 			  meanings[] = "&|^$=>#.<-!+'\\/*_%z()[]:Z";
-	const char *module = isupper((unsigned char)*name) ? name : strchrnul(name, '_') + 1;
 	struct op_buffer out = { 0 };
 
-	if (!op_ends_with(name, "_info") || !isupper((unsigned char)*module))
+	if (!op_ends_with(name, "_info"))
 		return NULL;
+	const char *module = isupper((unsigned char)*name) ? name : strchr(name, '_') + 1;
 	const char *end = strrchr(name, '_');
 
-	if (strchr(module, '_') == end || op_starts_with(name, "stg_"))
+	if (!isupper((unsigned char)*module) || strchr(module, '_') == end ||
+	    op_starts_with(name, "stg_"))
 		return NULL;
 	for (const char *at = module; at < end; at++) {
 		const char *code = *at == 'z' || *at == 'Z' ? strchr(codes, at[1]) : NULL;

@@ -49,6 +49,9 @@ struct op_ranges {
 	size_t len, cap;
 };
 
+/* The bits of a symbol's rank. A names index stores them. */
+enum { OP_RANK_SIZED = 8, OP_RANK_NOT_WEAK = 4, OP_RANK_GLOBAL = 2, OP_RANK_FUNCTION = 1 };
+
 /* One function. Its name is borrowed. */
 struct op_symbol_entry {
 	uint64_t start, end;
@@ -56,7 +59,7 @@ struct op_symbol_entry {
 	const char *source; /* The file of a static function, or NULL. Use op_symbols_source_of. */
 	/* The position, plus one, of an earlier symbol that covers this one's start; or 0. */
 	uint32_t enclosing;
-	uint8_t rank;  /* Among symbols at one address, the highest rank is used. */
+	uint8_t rank;  /* It helps to choose among symbols at one address. */
 	bool is_sized; /* If it is false, `end` is only an upper bound. */
 };
 
@@ -89,6 +92,8 @@ struct op_symbol op_symbols_find(struct op_symbols *symbols, uint64_t elf_vaddr,
 /* Does the same, and gives the flags that a names index stores for the answer. */
 struct op_symbol op_symbols_classify(struct op_symbols *symbols, uint64_t elf_vaddr,
 				     struct op_range *alike, uint8_t *flags);
+/* These two are in aliases.c. The first is negative if `a` is the better name to show. */
+int op_compare_aliases(const struct op_symbol_entry *a, const struct op_symbol_entry *b);
 /* Returns the file of the static function at `start` if another function has its name, or NULL. */
 const char *op_symbols_source_of(struct op_symbols *symbols, uint64_t start);
 void op_symbols_deinit(struct op_symbols *symbols);

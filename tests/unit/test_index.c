@@ -215,9 +215,16 @@ static void round_trip_and_damage(void **state)
 		OP_AUTO(op_names_deinit) struct op_names read = { 0 };
 		OP_AUTO_FREE struct op_buffer bytes = { 0 };
 
+		uint64_t namesake = random_below(&seed, OP_GIB);
+
 		make_up(&seed, &made);
+		for (int i = 0; i < round % 3; i++)
+			op_names_add_source(&made, namesake + 9 * (uint64_t)i, i ? "b.c" : "a.c");
 		assert_ok(op_names_encode(&made, &bytes));
 		assert_ok(op_names_decode(op_buffer_cursor(&bytes), &read));
+		assert_true(op_same_text(op_names_source_of(&read, namesake + 9), "b.c") ==
+			    (round % 3 == 2));
+		assert_null(op_names_source_of(&read, namesake + 1));
 		assert_int_equal(read.ranges.len, made.ranges.len);
 		assert_int_equal(read.variables.len, made.variables.len);
 		for (size_t i = 0; i < made.ranges.len; i++)

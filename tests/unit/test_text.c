@@ -3,6 +3,7 @@
 
 #include "libconfig/syntax.h"
 #include "libimage/demangle.h"
+#include "libimage/spelling.h"
 #include "libpp/query/spec.h"
 
 #include <locale.h>
@@ -172,6 +173,36 @@ static void demangling(void **state)
 	assert_string_equal(bomb, op_buffer_text(&name));
 }
 
+static void other_languages_are_respelled(void **state)
+{
+	static const char *const cases[][2] = {
+		{ "__solver_MOD_step", "solver::step" },
+		{ "SHAPES$_$TBOX_$__$$_AREA$LONGINT$$DOUBLE", "SHAPES.TBOX.AREA(LONGINT)" },
+		{ "P$MAIN_$$_SPIN", "MAIN.SPIN" },
+		{ "camlStdlib__List__map_462", "Stdlib.List.map" },
+		{ "camlMain.fun_88", "Main.fun_88" },
+		{ "_ada_shapes__area", "shapes.area" },
+		{ "base_GHCziList_zdwlenAcc_info", "GHC.List.$wlenAcc" },
+		{ "runtime.memmove.abi0", "runtime.memmove" },
+		{ "puts$plt", "puts@plt" },
+	};
+	uint64_t seed = 5;
+
+	(void)state;
+	for (size_t round = 0; round < 20000; round++) {
+		const char *const *known = cases[round % OP_LEN(cases)];
+		OP_AUTO_FREE char *right = op_respell(known[0], OP_USES_ADA | OP_USES_HASKELL);
+		OP_AUTO_FREE struct op_buffer bytes =
+			mutated(&seed, op_cursor_over(known[0], strlen(known[0])));
+		/* A copy of the exact size lets the sanitizer see a read past its end. */
+		OP_AUTO_FREE char *name = op_strdup(op_buffer_text(&bytes));
+		OP_AUTO_FREE char *spelled = op_respell(name, OP_USES_ADA | OP_USES_HASKELL);
+
+		assert_string_equal(right, known[1]);
+		assert_true(!spelled || strlen(spelled) <= 2 * strlen(name));
+	}
+}
+
 static void sorting_by_key_is_stable(void **state)
 {
 	uint64_t seed = 1;
@@ -207,6 +238,7 @@ int main(void)
 		cmocka_unit_test(cgroup_terms),
 		cmocka_unit_test(damaged_specifications_and_settings_are_explained),
 		cmocka_unit_test(demangling),
+		cmocka_unit_test(other_languages_are_respelled),
 		cmocka_unit_test(sorting_by_key_is_stable),
 	};
 
