@@ -4,6 +4,8 @@
 #include "libexplain/descent.h"
 #include "libexplain/episodes.h"
 
+#define OP_SATURATED 0.8 /* CPUs or a disk that are this busy make others wait. */
+
 /* An episode, with what its stacks tell. The caller of libexplain fills in all but the first. */
 struct op_clue {
 	struct op_episode episode;

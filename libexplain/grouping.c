@@ -7,7 +7,6 @@
 
 #define LEAST_LONE_WAIT 0.3	/* A wait with no cause is a finding from this many threads on. */
 #define LEAST_RUN_SECONDS 0.008 /* A quicker run that fails is most likely a test in a script. */
-#define SATURATED 0.8
 #define USES_CPU                                                                                   \
 	(OP_BIT(OP_M_CPU) | OP_BIT(OP_M_STEAL) | OP_BIT(OP_M_INTERRUPTS) | OP_BIT(OP_M_CPU_BUSY))
 #define USES_DISK (OP_TRANSFERS | OP_BIT(OP_M_SWAPPING) | OP_BIT(OP_M_DISK_BUSY))
@@ -276,7 +275,7 @@ static void place_symptom(const struct inquiry *inquiry, const struct op_episode
 	if (finding)
 		op_finding_attach(finding, episode);
 	else if (measure < OP_M_STEAL ? measure == OP_M_CPU
-				      : measure < OP_M_CPU_BUSY || episode->value >= SATURATED)
+				      : measure < OP_M_CPU_BUSY || episode->value >= OP_SATURATED)
 		open_finding(inquiry, episode, episode->series->actor);
 }
 

@@ -6,7 +6,6 @@
 #include <math.h>
 #include <stdio.h>
 
-#define SATURATED 0.8
 #define CHANGE_LEAD_NS (10 * OP_MINUTE)
 #define MOST_CHANGES 4
 #define SHOWN_CALLERS 3
@@ -114,7 +113,7 @@ struct op_episode op_symptom_of(const struct op_evidence *evidence,
 		busiest(evidence, finding, is_transfer ? OP_M_DISK_BUSY : OP_M_CPU_BUSY);
 
 	return busy.series && op_share_of_rise(evidence, cause) >= OP_LEAST_SHARE &&
-			       busy.value >= SATURATED && op_rise_of(&busy) >= 0.1
+			       busy.value >= OP_SATURATED && op_rise_of(&busy) >= 0.1
 		       ? busy
 		       : *cause;
 }

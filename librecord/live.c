@@ -1,6 +1,7 @@
 #include "librecord/live.h"
 
 #include "librecord/source/drain.h"
+#include "librecord/source/pacer.h"
 #include "librecord/source/rings.h"
 #include "libutil/clock.h"
 
@@ -8,33 +9,15 @@
 #include <malloc.h>
 #include <poll.h>
 #include <pthread.h>
-#include <sched.h>
 #include <semaphore.h>
-#include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
-/*
- * A side-band record, such as a new mapping, wakes the drain at once, but at most once in
- * QUICKEST_MS. The passes over the rings then slow down gradually to one in SLOWEST_MS. So a new
- * process's first sample is seen while its files can still be read, and an idle machine is seldom
- * woken.
- */
-#define QUICKEST_MS 10
-#define SLOWEST_MS 1000
-#define FRUGAL_MS 200  /* It replaces QUICKEST_MS and HASTY_MS under OP_ECONOMY_SLOW_POLLING. */
-#define HASTY_MS 50    /* The longest wait after `op_recorder_needs_haste` has said yes. */
-#define NOTEBOOK_MS 20 /* The longest wait with a notebook, which cannot wake the drain. */
 /* The default sizes of the queue. Each grows by the same amount again for every 16 CPUs. */
 #define FLAT_QUEUE_BYTES (8 * OP_MIB)
 #define STACK_QUEUE_BYTES (28 * OP_MIB)
 #define TRACE_QUEUE_BYTES (128 * OP_MIB)
-/*
- * The nice value of the drain's and the recorder's threads. With it, a machine with hundreds of
- * busy threads loses no samples.
- */
-#define PRIORITY (-10)
 /* A parked sample gets a cut stack after the first of these times, or the second into a flush. */
 #define MOST_PARKED_NS (5 * OP_SECOND)
 #define FLUSH_PATIENCE_NS (2 * OP_SECOND)
@@ -49,14 +32,12 @@ struct op_live {
 	 * recorder's jobs in the order of the batches.
 	 */
 	pthread_mutex_t drain_lock;
-	struct op_worker *drainer, *worker; /* The drain's thread and the recorder's thread. */
-	int wake_fd;			    /* An eventfd that wakes the drain's thread. */
-	bool closing;			    /* It tells the drain's thread to end. Atomic. */
-	uint64_t fast_poll_until_ns; /* Until then, the drain wakes every HASTY_MS. Atomic. */
-	uint64_t samples;	     /* See `op_live_progress`. Atomic. */
-	uint64_t opened_ns, window_ns;
+	struct op_pacer *pacer;	  /* It has the drain's thread. */
+	struct op_worker *worker; /* The recorder's thread. */
+	uint64_t samples;	  /* See `op_live_progress`. Atomic. */
+	uint64_t opened_ns;
 	uint64_t question_ticket; /* See `op_live_responds`. Atomic. */
-	bool is_sampling, has_notebook;
+	bool is_sampling;
 	bool polls_slowly; /* OP_ECONOMY_SLOW_POLLING is in force. `drain_lock` guards it. */
 
 	/*
@@ -172,13 +153,8 @@ static void record_batch(void *argument)
 
 	/* Reading from the rings cannot fail. */
 	op_failed(op_recorder_read(live->recorder, op_rings_source(live->rings)));
-	if (op_recorder_needs_haste(live->recorder)) {
-		uint64_t now_ns = op_now_ns();
-
-		if (__atomic_exchange_n(&live->fast_poll_until_ns, now_ns + SLOWEST_MS * OP_MS,
-					__ATOMIC_RELAXED) < now_ns)
-			eventfd_write(live->wake_fd, 1);
-	}
+	if (op_recorder_needs_haste(live->recorder))
+		op_pacer_hurry(live->pacer);
 	follow_parked(live);
 	__atomic_store_n(&live->samples, op_recorder_samples_read(live->recorder),
 			 __ATOMIC_RELAXED);
@@ -196,76 +172,18 @@ static bool drain_once(struct op_live *live, bool is_last)
 	return has_side_band;
 }
 
-/*
- * Waits until a ring of samples needs reading, `wake_fd` is written or, with `with_side_band`, a
- * side-band record arrives. Returns true if it timed out instead.
- */
-static bool wait_for_rings(const struct op_live *live, bool with_side_band, int timeout_ms)
+static struct op_pass make_pass(void *context)
 {
-	struct pollfd waits[] = { { live->wake_fd, POLLIN, 0 },
-				  { live->sampler->sample_poll, POLLIN, 0 },
-				  { with_side_band ? live->sampler->side_band_poll : -1, POLLIN,
-				    0 } };
-	struct epoll_event ready[64];
-	eventfd_t count;
-	int woken = poll(waits, OP_LEN(waits), timeout_ms);
+	struct op_live *live = context;
 
-	if (waits[0].revents)
-		eventfd_read(live->wake_fd, &count);
-	for (size_t i = 1; i < OP_LEN(waits); i++)
-		if (waits[i].revents)
-			epoll_wait(waits[i].fd, ready, OP_LEN(ready), 0);
-	return !woken;
-}
+	pthread_mutex_lock(&live->drain_lock);
+	struct op_pass pass = { live->is_sampling, live->is_sampling && drain_once(live, false),
+				live->polls_slowly };
 
-/* SCHED_RESET_ON_FORK keeps a helper that the thread starts from inheriting the priority. */
-static void raise_priority(void *unused)
-{
-	(void)unused;
-	sched_setscheduler(0, sched_getscheduler(0) | SCHED_RESET_ON_FORK,
-			   &(struct sched_param){ 0 });
-	setpriority(PRIO_PROCESS, (id_t)gettid(), PRIORITY);
-}
-
-static void drain_until_closed(void *argument)
-{
-	struct op_live *live = argument;
-	uint64_t side_band_ns = op_now_ns();
-	bool has_helper = live->sampler->how.unwind == OP_UNWIND_CFI;
-
-	raise_priority(NULL);
-	while (!__atomic_load_n(&live->closing, __ATOMIC_ACQUIRE)) {
-		pthread_mutex_lock(&live->drain_lock);
-		bool is_sampling = live->is_sampling;
-		uint64_t least_ms = live->polls_slowly ? FRUGAL_MS : QUICKEST_MS;
-
-		if (is_sampling && drain_once(live, false))
-			side_band_ns = op_now_ns();
-		if (!is_sampling && has_helper)
-			add_job(live, check_helper, live);
-		pthread_mutex_unlock(&live->drain_lock);
-
-		uint64_t quiet_ms = (op_now_ns() - side_band_ns) / OP_MS;
-		uint64_t most_ms =
-			__atomic_load_n(&live->fast_poll_until_ns, __ATOMIC_RELAXED) > op_now_ns()
-				? OP_MAX(HASTY_MS, least_ms)
-			: live->has_notebook ? NOTEBOOK_MS
-					     : SLOWEST_MS;
-
-		/*
-		 * A window is written as soon as it is over, so that a crash loses at most one
-		 * window.
-		 */
-		uint64_t left_ns = live->window_ns - op_clock_ns(CLOCK_REALTIME) % live->window_ns;
-
-		most_ms = OP_MIN(most_ms, left_ns / OP_MS + 1);
-		if (!is_sampling)
-			wait_for_rings(live, false, has_helper ? SLOWEST_MS : -1);
-		else if (quiet_ms < least_ms)
-			wait_for_rings(live, false, (int)least_ms);
-		else
-			wait_for_rings(live, true, (int)OP_MIN(3 * quiet_ms, most_ms));
-	}
+	if (!pass.is_sampling && live->sampler->how.unwind == OP_UNWIND_CFI)
+		add_job(live, check_helper, live);
+	pthread_mutex_unlock(&live->drain_lock);
+	return pass;
 }
 
 /*
@@ -276,7 +194,7 @@ static int lock_drain(struct op_live *live)
 {
 	int nice = getpriority(PRIO_PROCESS, (id_t)gettid());
 
-	setpriority(PRIO_PROCESS, (id_t)gettid(), OP_MIN(nice, PRIORITY));
+	setpriority(PRIO_PROCESS, (id_t)gettid(), OP_MIN(nice, OP_RECORDING_PRIORITY));
 	pthread_mutex_lock(&live->drain_lock);
 	return nice;
 }
@@ -299,7 +217,7 @@ static void set_sampling(struct op_live *live, bool on)
 	int nice = lock_drain(live);
 	__atomic_store_n(&live->is_sampling, on, __ATOMIC_RELAXED);
 	unlock_drain(live, nice);
-	eventfd_write(live->wake_fd, 1);
+	op_pacer_wake(live->pacer);
 }
 
 static void run_scan(void *argument)
@@ -437,7 +355,6 @@ struct op_error *op_live_open(const struct op_sampling *sampling,
 	if (queue_samples)
 		queue_bytes = queue_samples * (copies_stacks ? sampling->stack_size : 64);
 	*live = (struct op_live){ .opened_ns = op_now_ns(),
-				  .window_ns = op_recording_window_ns(recording),
 				  .equipment = equipment,
 				  .metrics = recording->metrics,
 				  .sampler = equipment.sampler,
@@ -445,16 +362,16 @@ struct op_error *op_live_open(const struct op_sampling *sampling,
 				  .rings = op_rings_new(
 					  equipment.sampler, notebook,
 					  fit(recording, queue_bytes, OP_QUEUE_DIVISOR)),
-				  .has_notebook = notebook && notebook->pages,
-				  .wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
 				  .job_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
 				  .status_lock = PTHREAD_MUTEX_INITIALIZER,
 				  .drain_lock = PTHREAD_MUTEX_INITIALIZER,
-				  .drainer = op_worker_start("op-drain"),
+				  .pacer = op_pacer_new((struct op_pacing){
+					  equipment.sampler, op_recording_window_ns(recording),
+					  notebook && notebook->pages, make_pass, live }),
 				  .worker = op_worker_start("op-record") };
 	op_drain_add_feed(op_rings_drain(live->rings), equipment.feed);
-	add_job(live, raise_priority, NULL);
-	op_worker_add(live->drainer, drain_until_closed, live);
+	add_job(live, op_raise_priority, NULL);
+	op_pacer_start(live->pacer);
 
 	*out = live;
 	return NULL;
@@ -695,9 +612,7 @@ struct op_error *op_live_close(struct op_live *live)
 		return NULL;
 	struct op_error *err = op_live_pause(live);
 
-	__atomic_store_n(&live->closing, true, __ATOMIC_RELEASE);
-	eventfd_write(live->wake_fd, 1);
-	op_worker_finish(live->drainer);
+	op_pacer_stop(live->pacer);
 	op_worker_finish(live->worker);
 	/* The pause has already written everything, and `err` holds any failure. */
 	op_failed(op_recorder_close(live->recorder));
@@ -705,7 +620,7 @@ struct op_error *op_live_close(struct op_live *live)
 	op_equipment_close(&live->equipment);
 	op_list_deinit(&live->status_lines);
 	close(live->job_fd);
-	close(live->wake_fd);
+	op_pacer_free(live->pacer);
 	free(live);
 	return err;
 }

@@ -16,17 +16,35 @@ STORED = ROOT / "tests/sessions/format-1-reports.tar.xz"
 SESSIONS = ("flat", "stacks", "threads", "jit", "daemon", "off-cpu", "off-cpu-user", "data", "data-stacks",
             "data-latency", "coarse-stacks", "coarse-off-cpu", "coarse-data", "coarse-data-stacks", "killed-off-cpu",
             "archive", "trace", "killed-trace")
+# Later releases have added these to the outputs, as doc/compatibility.md allows.
+ADDITIONS = (r" microseconds(?=\) are cut)", r'(?m)^ +"(longest_from_ns|longest_tid|holders)": (\d+|\[\]),\n',
+             r' longest_from_ns="\d+" longest_tid="\d+"')
+
+
+def without_additions(text):
+    for addition in ADDITIONS:
+        text = re.sub(addition, "", text)
+    return text
+
+
+def pprof_text(data):
+    """A note is in the table of strings, after its length."""
+    def shorten(match):
+        note = without_additions(match[1].decode()).encode()
+        return bytes([0x32, len(note)]) + note
+
+    return re.sub(rb"(?s)\x32.(note: [\d.]+% of the stacks[^:]*:)", shorten, gzip.decompress(data)).hex("\n", -32)
 
 
 def outcome(command, folder):
     """Runs a command in the folder that holds the sessions. The result has nothing in it that depends on the folder."""
     done = run(*shlex.split(command), cwd=folder, status=None, env={"TZ": "UTC", "LC_ALL": "C.UTF-8"})
-    out = gzip.decompress(done.stdout).hex("\n", -32) if done.stdout.startswith(b"\x1f\x8b") else done.out
+    out = pprof_text(done.stdout) if done.stdout.startswith(b"\x1f\x8b") else without_additions(done.out)
     out = re.sub(r"(?m)^creator: opscope .*", "creator: opscope VERSION", out)
     if "--sessions" in command:  # the space that a file takes depends on the file system
         out = re.sub(r'(?<="bytes": )\d+', "0", out)
     return {"status": done.returncode, "stdout": out.replace(str(folder), "FOLDER"),
-            "stderr": done.err.replace(str(folder), "FOLDER")}
+            "stderr": without_additions(done.err).replace(str(folder), "FOLDER")}
 
 
 def differences(command, expected, found):

@@ -4,41 +4,24 @@
  * up.
  */
 #include "kernel.h"
+#include "page_counts.h"
+#include "task_iterator.h"
 #include "task_record.h"
 
 #define PF_KTHREAD 0x00200000
 #define EXIT_DEAD 0x10
-
-/* The kinds of page that the kernel counts for an address space. */
-enum { FILE_PAGES, ANONYMOUS_PAGES, SWAPPED_PAGES, SHARED_PAGES, PAGE_KINDS };
 
 typedef struct {
 	int counter;
 } RELOCATED atomic_t;
 
 typedef struct {
-	long counter;
-} RELOCATED atomic_long_t;
-
-typedef struct {
 	unsigned val;
 } RELOCATED kuid_t;
-
-struct percpu_counter {
-	long long count;
-} RELOCATED;
 
 struct mm_struct {
 	unsigned long hiwater_rss, arg_start, arg_end;
 	struct percpu_counter rss_stat[PAGE_KINDS];
-} RELOCATED;
-
-struct mm_rss_stat {
-	atomic_long_t count[PAGE_KINDS];
-} RELOCATED;
-
-struct mm_struct___before_6_2 {
-	struct mm_rss_stat rss_stat;
 } RELOCATED;
 
 struct signal_struct {
@@ -112,15 +95,6 @@ struct task_struct {
 	const struct cred *real_cred;
 	struct css_set *cgroups;
 	char comm[16];
-} RELOCATED;
-
-struct bpf_iter_meta {
-	struct seq_file *seq;
-} RELOCATED;
-
-struct bpf_iter__task {
-	struct bpf_iter_meta *meta;
-	struct task_struct *task;
 } RELOCATED;
 
 struct with_text {

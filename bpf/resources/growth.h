@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "bpf/programs/page_counts.h"
 #include "bpf/resources/hooks.h"
 
 #define GFP_MOVABLE 8 /* Pages for processes and for files have this flag. */
@@ -15,28 +16,9 @@
 #define LEAST_FALL (1 << 20)
 #define SITE_WORDS 24 /* This much of the stack goes into the key of a site. */
 
-/* The kinds of page that the kernel counts for an address space. */
-enum { FILE_PAGES, ANONYMOUS_PAGES, SWAPPED_PAGES, SHARED_PAGES, PAGE_KINDS };
-
-struct percpu_counter {
-	long long count;
-} RELOCATED;
-
 struct mm_struct___counts {
 	struct percpu_counter rss_stat[PAGE_KINDS];
 	unsigned long start_code, end_code;
-} RELOCATED;
-
-typedef struct {
-	long counter;
-} RELOCATED atomic_long_t;
-
-struct mm_rss_stat {
-	atomic_long_t count[PAGE_KINDS];
-} RELOCATED;
-
-struct mm_struct___before_6_2 {
-	struct mm_rss_stat rss_stat;
 } RELOCATED;
 
 struct task_rss_stat {

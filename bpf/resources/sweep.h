@@ -1,6 +1,7 @@
 /* The programs that user space runs: the sweep over all threads, and its questions. */
 #pragma once
 
+#include "bpf/programs/task_iterator.h"
 #include "bpf/resources/growth.h"
 #include "bpf/resources/waiting.h"
 
@@ -9,15 +10,6 @@
 struct task_struct___swept {
 	unsigned long nvcsw, nivcsw;
 	int on_cpu;
-} RELOCATED;
-
-struct bpf_iter_meta {
-	struct seq_file *seq;
-} RELOCATED;
-
-struct bpf_iter__task {
-	struct bpf_iter_meta *meta;
-	struct task_struct *task;
 } RELOCATED;
 
 /* One thread at a time sweeps and asks, so this needs no lock. */

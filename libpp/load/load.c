@@ -6,6 +6,7 @@
 #include "libpp/load/intervals.h"
 #include "libpp/load/netting.h"
 #include "libpp/load/period.h"
+#include "libpp/load/result.h"
 #include "libpp/load/rollups.h"
 #include "libpp/load/sources.h"
 #include "libpp/load/sum_metrics.h"
@@ -457,80 +458,6 @@ static struct op_error *read_set(struct loader *loader, const char *set)
 			 "try again");
 }
 
-static struct op_error *check_processes(const struct op_profile *profile)
-{
-	enum op_group_key key = profile->query->group.key;
-	bool is_known = profile->has_processes ||
-			(key != OP_KEY_PROCESS && key != OP_KEY_USER && key != OP_KEY_JOB);
-
-	OP_EACH (context, profile->contexts)
-		is_known |= key == OP_KEY_PROCESS && context->tgid != OP_MERGED;
-	return is_known ? NULL
-			: op_remedy(op_fail("these samples were recorded without their processes, "
-					    "so they have no %s",
-					    op_group_keys[key]),
-				    OP_NO_PROCESSES_REMEDY);
-}
-
-/* Fails if the events that were asked for are resources, of which there was none to record. */
-static struct op_error *explain_no_amounts(const struct op_profile *profile)
-{
-	if (!profile->events.len || !op_is_resource(profile->events.at->info.kind))
-		return NULL;
-	enum op_event_kind kind = profile->events.at->info.kind;
-
-	return op_remedy(op_fail("no sample files found: %s",
-				 kind == OP_EVENT_MEMORY ? "no memory was seen to grow and be kept"
-				 : kind == OP_EVENT_IO
-					 ? "nothing was seen to reach or come from storage"
-				 : kind == OP_EVENT_SYNC ? "no sync was seen to block"
-							 : "no wait was seen"),
-			 "choose another period or other terms; opctl --status says if the kernel "
-			 "cannot watch %s",
-			 profile->events.at->info.name);
-}
-
-/* Fails, and says why, unless the profile holds what the query needs. */
-static struct op_error *check_result(struct loader *loader)
-{
-	struct op_profile *profile = loader->profile;
-	const struct op_query *query = profile->query;
-
-	if (query->group.samples != OP_SAMPLES_NEEDED && profile->history.measured_ns)
-		return NULL;
-	if ((query->group.samples == OP_SAMPLES_UNREAD || query->survey) &&
-	    profile->coverage.recorded_ns)
-		return query->group.metrics ? op_remedy(op_fail("%s recorded without metrics",
-								profile->coverage.is_limited
-									? "that period was"
-									: "this session was"),
-							OP_NO_PROCESSES_REMEDY)
-					    : NULL;
-	if (profile->rows.len)
-		return check_processes(profile);
-	if (query->tap.event || (profile->intervals.len && !loader->filter.holdings.samples))
-		return NULL;
-	if (profile->asides.idle_ns)
-		return op_remedy(op_fail("no sample files found: the selected threads only waited "
-					 "for new work"),
-				 "give reason:idle to see those waits");
-	if (!profile->coverage.samples_left_out &&
-	    !(loader->filter.holdings.satisfied & 1U << OP_TAG_EVENT))
-		OP_TRY(explain_no_amounts(profile));
-	if (profile->coverage.samples_left_out)
-		return op_remedy(op_fail("the selected samples are old history, which keeps "
-					 "functions and no addresses"),
-				 "choose a later period (opreport --sessions shows where that "
-				 "history ends), or report by function with opreport --symbols; a "
-				 "larger --max-size keeps addresses longer");
-	if (loader->filter.holdings.samples)
-		return op_sources_hint_at_previous(
-			profile, op_holdings_explain(&loader->filter.holdings, query));
-	return profile->coverage.is_limited && loader->period.has_refused && !profile->damage.len
-		       ? op_period_explain_empty(&loader->period, profile)
-		       : op_sources_explain_empty(profile);
-}
-
 static struct op_error *load(struct op_profile *profile, bool is_exact)
 {
 	struct op_numbering *numbering = op_numbering_new(profile);
@@ -558,34 +485,7 @@ static struct op_error *load(struct op_profile *profile, bool is_exact)
 	op_metric_sums_finish(&loader.metrics);
 	op_asides_finish(&loader.asides, profile);
 	op_period_finish(&loader.period, profile);
-	return check_result(&loader);
-}
-
-struct op_error *op_query_extent(const struct op_query *query, struct op_extent_in_time *extent)
-{
-	OP_AUTO(op_profile_free_at) struct op_profile *profile = OP_NEW(struct op_profile);
-	OP_AUTO(op_outlines_deinit) struct op_outlines outlines = { 0 };
-	double samples = 0, seconds = 0;
-
-	profile->query = query;
-	OP_TRY(op_sources_open(profile));
-	OP_TRY(op_sources_outline(profile, &outlines));
-	extent->stored = (struct op_time_range){ UINT64_MAX, 0 };
-	OP_EACH (outline, outlines)
-		if (outline->end_wall_ns)
-			extent->stored = (struct op_time_range){
-				OP_MIN(extent->stored.from_wall_ns, outline->start_wall_ns),
-				OP_MAX(extent->stored.until_wall_ns, outline->end_wall_ns)
-			};
-	OP_EACH (outline, outlines) {
-		samples += (double)outline->samples;
-		seconds += (double)outline->recorded_ns / OP_SECOND;
-	}
-	extent->samples_a_second = samples / OP_MAX(seconds, 1);
-	if (!extent->stored.until_wall_ns)
-		return op_sources_explain_empty(profile);
-	return op_period_bounds(query, &outlines, &extent->asked.from_wall_ns,
-				&extent->asked.until_wall_ns);
+	return op_check_result(profile, &loader.filter.holdings, &loader.period);
 }
 
 struct op_error *op_profile_load(const struct op_query *query, struct op_profile **out)
@@ -620,7 +520,7 @@ struct op_error *op_profile_load(const struct op_query *query, struct op_profile
 		op_net_memory(profile);
 	if (rows && !profile->rows.len && query->group.samples == OP_SAMPLES_NEEDED &&
 	    !query->tap.group)
-		OP_TRY(explain_no_amounts(profile));
+		OP_TRY(op_explain_no_amounts(profile));
 	OP_EACH (row, profile->rows) {
 		struct op_profile_event *event =
 			&profile->events.at[profile->contexts.at[row->context].event];

@@ -104,49 +104,36 @@ struct op_error *op_profile_check_whole(const struct op_profile *profile)
 		"opctl --verify lists all the damage");
 }
 
-/* Returns the cause and remedy of a cut if they depend on the unwinder, and otherwise NULL. */
-static char *remedy_for_unwinder(const struct op_profile *profile, enum op_cut cut)
+/* Says how to do without copies of stacks, or returns NULL if the unwinder was not recorded. */
+static const char *remedy_for_copies(const struct op_profile *profile)
 {
-	bool is_bpf = profile->unwinder == OP_UNWINDER_BPF;
-	const char *cure = is_bpf ? "the BPF unwinder needs a copy only for code that it has yet "
-				    "to learn, so a longer recording has fewer of these"
-				  : "as root on Linux 6.1 or later, --unwind=bpf needs no copy";
-
-	if (cut == OP_CUT_STACK_SIZE)
-		return op_format("the stack was deeper than its copy of %u bytes; %s; --stack-size "
-				 "allows up to 64K",
-				 profile->stack_size, cure);
-	if (cut == OP_CUT_NO_STACK)
-		return op_format("the callers were on another stack, or beyond a page that could "
-				 "not be copied; %s",
-				 cure);
-	if (cut == OP_CUT_DEPTH && is_bpf && profile->stack_depth >= OP_LEAST_DEPTH_WITH_GAP)
-		return op_strdup("there were too many frames to walk between two samples; record "
-				 "with a lower --frequency");
-	if (cut == OP_CUT_NO_RULE)
-		return op_format("some code had neither unwind information nor a frame pointer, "
-				 "was landing an exception, or could not be read; "
-				 "build with -fasynchronous-unwind-tables%s",
-				 is_bpf ? "" : ", and run Java with -XX:+PreserveFramePointer");
-	return NULL;
+	return profile->unwinder == OP_UNWINDER_BPF
+		       ? "the BPF unwinder needs a copy only for code that it has yet to learn, so "
+			 "a longer recording has fewer of these"
+	       : profile->unwinder ? "as root on Linux 6.1 or later, --unwind=bpf needs no copy"
+				   : NULL;
 }
 
 /* Says why stacks were cut in this way, and how to avoid it. The caller frees the text. */
 static char *remedy_for_cut(const struct op_profile *profile, enum op_cut cut)
 {
-	char *remedy = profile->unwinder ? remedy_for_unwinder(profile, cut) : NULL;
+	const char *without_copies = remedy_for_copies(profile);
+	bool is_bpf = profile->unwinder == OP_UNWINDER_BPF;
 
-	if (remedy)
-		return remedy;
 	switch (cut) {
 	case OP_CUT_STACK_SIZE:
-		return op_format("the stack was deeper than its copy of %u bytes; %s",
+		return op_format("the stack was deeper than its copy of %u bytes; %s%s",
 				 profile->stack_size,
-				 profile->stack_size < 65000
+				 without_copies ? without_copies
+				 : profile->stack_size < 65000
 					 ? "record with a larger --stack-size, up to 64K"
 					 : "that is the most that --stack-size allows; build with "
-					   "frame pointers and use --unwind=fp");
+					   "frame pointers and use --unwind=fp",
+				 without_copies ? "; --stack-size allows up to 64K" : "");
 	case OP_CUT_DEPTH:
+		if (is_bpf && profile->stack_depth >= OP_LEAST_DEPTH_WITH_GAP)
+			return op_strdup("there were too many frames to walk between two samples; "
+					 "record with a lower --frequency");
 		return op_format(
 			"there were too many frames; record with a larger --callgraph=DEPTH%s",
 			profile->stack_size ? "" : " and kernel.perf_event_max_stack");
@@ -167,10 +154,20 @@ static char *remedy_for_cut(const struct op_profile *profile, enum op_cut cut)
 				 "run, an old one's memory could not be read, or threads switched "
 				 "too often; for the last, record with a higher --frequency");
 	case OP_CUT_NO_STACK:
+		if (without_copies)
+			return op_format("the callers were on another stack, or beyond a page that "
+					 "could not be copied; %s",
+					 without_copies);
 		return op_strdup("the callers were on another stack, or beyond a page of a large "
 				 "local buffer that was never touched; build with frame pointers "
 				 "and use --unwind=fp");
 	default:
+		if (profile->unwinder)
+			return op_format("some code had neither unwind information nor a frame "
+					 "pointer, was landing an exception, or could not be read; "
+					 "build with -fasynchronous-unwind-tables%s",
+					 is_bpf ? ""
+						: ", and run Java with -XX:+PreserveFramePointer");
 		return op_strdup(
 			profile->stack_size
 				? "some code had neither unwind information nor a frame pointer, "

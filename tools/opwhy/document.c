@@ -1,5 +1,6 @@
 /* Makes the JSON document of an answer. doc/why.md describes its members. */
 #include "libformat/export/json_stream.h"
+#include "libpp/query/resources.h"
 #include "libutil/when.h"
 #include "tools/opwhy/opwhy.h"
 
@@ -100,17 +101,13 @@ static void put_term(struct op_buffer *command, const char *tag, const char *val
 static char *command_for(const struct subject *subject, const struct op_evidence *evidence,
 			 const struct op_finding *finding)
 {
-	static const char *const reasons[OP_MEASURES] = { [OP_M_LOCK] = "lock",
-							  [OP_M_NETWORK] = "network",
-							  [OP_M_THROTTLED] = "throttled",
-							  [OP_M_DISK_WAIT] = "disk",
-							  [OP_M_CPU_WAIT] = "run-queue" };
 	const struct op_series *series = op_cause_of(finding)->series;
 	const struct op_actor *actor =
 		series->actor == OP_MACHINE ? NULL : &evidence->actors.at[series->actor];
 	struct op_time_range span = time_of(evidence, finding->steps);
 	bool has_tree = finding->clues.at->where.end == OP_FUNCTION_FOUND ||
 			finding->clues.at->where.end > OP_TOO_FEW_SAMPLES;
+	struct shown_by rows = shown_by(series->measure);
 	struct op_buffer command = { 0 };
 
 	has_tree &= !actor || actor->name;
@@ -124,10 +121,10 @@ static char *command_for(const struct subject *subject, const struct op_evidence
 		      : series->measure == OP_M_FILLING		 ? " --by=filesystem"
 		      : series->measure == OP_M_CGROUP_THROTTLED ? " --by=cgroup"
 								 : "");
-	if (has_tree && event_of(series->measure))
-		put_term(&command, reasons[series->measure] ? "reason" : "event",
-			 reasons[series->measure] ? reasons[series->measure]
-						  : event_of(series->measure));
+	if (has_tree && rows.kind == OP_EVENT_SAMPLED_WAIT)
+		put_term(&command, "reason", op_reason_word(rows.reason));
+	else if (has_tree && rows.event)
+		put_term(&command, "event", rows.event);
 	if (actor)
 		put_term(&command, actor->name ? "command" : "job", op_actor_name(actor));
 	return op_buffer_text(&command);
@@ -170,8 +167,8 @@ static json_t *finding_json(const struct subject *subject, const struct op_evide
 			  owned(op_describe_limit(evidence, finding)), "also",
 			  side_clues(evidence, finding, false), "victims",
 			  side_clues(evidence, finding, true), "changes", texts_of(&changes),
-			  "routine", op_is_routine(finding), "event", event_of(measure), "command",
-			  owned(command_for(subject, evidence, finding))));
+			  "routine", op_is_routine(finding), "event", shown_by(measure).event,
+			  "command", owned(command_for(subject, evidence, finding))));
 }
 
 json_t *make_document(const struct subject *subject, const struct answer *answer)

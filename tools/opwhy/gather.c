@@ -235,12 +235,7 @@ static void take_wait(void *context, uint32_t interval, uint32_t actor, enum op_
 		      double seconds)
 {
 	struct gathering *all = context;
-	enum op_measure measure = reason == OP_REASON_SYNC	  ? OP_M_SYNC
-				  : reason == OP_REASON_LOCK	  ? OP_M_LOCK
-				  : reason == OP_REASON_NETWORK	  ? OP_M_NETWORK
-				  : reason == OP_REASON_THROTTLED ? OP_M_THROTTLED
-				  : reason == OP_REASON_DISK	  ? OP_M_DISK_WAIT
-								  : OP_MEASURES;
+	enum op_measure measure = measure_of_wait(reason);
 
 	all->interval = interval;
 	all->first_with_waits = OP_MIN(all->first_with_waits, interval);

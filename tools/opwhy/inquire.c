@@ -11,7 +11,7 @@
 #define LONGEST_ROUTINE_NS (4 * OP_HOUR)
 #define SHORTEST_NS (20 * OP_SECOND)
 #define MOST_SAMPLES 2e7
-#define SATURATED 0.9
+#define STEADILY_SHORT 0.9 /* CPUs or a disk that are always this busy get a note. */
 
 void answer_deinit(struct answer *answer)
 {
@@ -172,7 +172,7 @@ static void note_steady_shortage(struct answer *answer)
 		double busy = op_rate_in(&answer->evidence, series, answer->question.period);
 
 		if (series->measure >= OP_M_CPU_BUSY && series->measure <= OP_M_DISK_BUSY &&
-		    busy >= SATURATED)
+		    busy >= STEADILY_SHORT)
 			OP_PUSH(answer->notes,
 				op_format("%s %s %.0f%% busy, but no more so than before; opstat "
 					  "--by=job shows who used %s.",

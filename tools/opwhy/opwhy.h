@@ -49,8 +49,19 @@ uint32_t actor_of_process(struct op_evidence *evidence, const struct op_process_
 
 /* Reads the stacks of a finding's time and of the time before it, and fills in its clues. */
 void read_stacks(const struct subject *subject, struct answer *answer, struct op_finding *finding);
-/* Returns the name of the event that shows a measure, or NULL for the CPU profile. */
-const char *event_of(enum op_measure measure);
+
+/* measures.c */
+
+/* The rows that show a measure. */
+struct shown_by {
+	const char *event; /* It is NULL for the CPU profile. */
+	enum op_event_kind kind;
+	enum op_reason reason; /* It is OP_NO_REASON if all of the event's rows count. */
+};
+
+struct shown_by shown_by(enum op_measure measure);
+/* Returns the measure that sampled waits with this reason add to, or OP_MEASURES. */
+enum op_measure measure_of_wait(enum op_reason reason);
 
 /* inquire.c */
 

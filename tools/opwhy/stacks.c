@@ -25,36 +25,9 @@ struct reading {
 	struct op_profile *profiles[OP_SIDES]; /* One is NULL if it has no samples. */
 };
 
-const char *event_of(enum op_measure measure)
-{
-	if (measure == OP_M_READ || measure == OP_M_WRITTEN)
-		return "io";
-	if (measure >= OP_M_LOCK && measure <= OP_M_CPU_WAIT)
-		return "wait";
-	return measure == OP_M_SYNC ? OP_SYNC_EVENT : measure == OP_M_MEMORY ? "memory" : NULL;
-}
-
-static enum op_event_kind kind_of(enum op_measure measure)
-{
-	const char *event = event_of(measure);
-
-	return !event			? OP_EVENT_CPU
-	       : measure == OP_M_SYNC	? OP_EVENT_SYNC
-	       : measure == OP_M_MEMORY ? OP_EVENT_MEMORY
-	       : measure < OP_M_SYNC	? OP_EVENT_IO
-					: OP_EVENT_SAMPLED_WAIT;
-}
-
 static bool has_reason(enum op_measure measure, enum op_reason reason)
 {
-	static const enum op_reason reasons[OP_MEASURES] = {
-		[OP_M_READ] = OP_REASON_READ,		[OP_M_WRITTEN] = OP_REASON_WRITE,
-		[OP_M_LOCK] = OP_REASON_LOCK,		[OP_M_NETWORK] = OP_REASON_NETWORK,
-		[OP_M_THROTTLED] = OP_REASON_THROTTLED, [OP_M_DISK_WAIT] = OP_REASON_DISK,
-		[OP_M_CPU_WAIT] = OP_REASON_RUN_QUEUE,
-	};
-
-	return !reasons[measure] || reasons[measure] == reason;
+	return !shown_by(measure).reason || shown_by(measure).reason == reason;
 }
 
 static char *name_owner(void *context, const struct op_process_info *process, const char *label)
@@ -149,7 +122,7 @@ static void add_side(struct reading *reading, const struct op_series *series, en
 		     struct op_descent *descent, double *amounts)
 {
 	struct op_profile *profile = reading->profiles[side];
-	uint32_t event = profile ? find_event(profile, kind_of(series->measure)) : 0;
+	uint32_t event = profile ? find_event(profile, shown_by(series->measure).kind) : 0;
 
 	if (!profile)
 		return;
@@ -167,8 +140,9 @@ static void add_side(struct reading *reading, const struct op_series *series, en
 		    owner->swarm != series->actor)
 			continue;
 		amounts[number] += side == OP_DURING ? amount : 0;
-		OP_PUSH(descent->stacks, { (uint32_t)descent->frames.len, 0, side, amount,
-					   event_of(series->measure) ? 0 : (double)row->samples });
+		OP_PUSH(descent->stacks,
+			{ (uint32_t)descent->frames.len, 0, side, amount,
+			  shown_by(series->measure).event ? 0 : (double)row->samples });
 		add_frames(reading, profile, profile->row_frames[row - profile->rows.at],
 			   series->measure == OP_M_INTERRUPTS, descent);
 	}
@@ -223,7 +197,7 @@ static void descend(struct reading *reading, const struct subject *subject, stru
 	struct op_descent descent = { .measured_rise = op_excess_of(episode) / episode->seconds };
 	OP_AUTO_FREE double *amounts = op_alloc(reading->owners.len + 1, sizeof *amounts);
 
-	if (!during || find_event(during, kind_of(measure)) == during->events.len) {
+	if (!during || find_event(during, shown_by(measure).kind) == during->events.len) {
 		clue->where.end = OP_NO_PROFILE;
 		return;
 	}
@@ -239,8 +213,9 @@ static void descend(struct reading *reading, const struct subject *subject, stru
 	    episode->usual > episode->value / 4)
 		descent.stacks.len = 0;
 	clue->where = op_descend(&descent);
-	clue->label = commonest_label(reading, amounts, kind_of(measure) == OP_EVENT_SAMPLED_WAIT);
-	if (subject->is_for_fleet && kind_of(measure) != OP_EVENT_SAMPLED_WAIT)
+	clue->label =
+		commonest_label(reading, amounts, shown_by(measure).kind == OP_EVENT_SAMPLED_WAIT);
+	if (subject->is_for_fleet && shown_by(measure).kind != OP_EVENT_SAMPLED_WAIT)
 		clue->label = NULL;
 	if (clue->where.function)
 		clue->source = source_of(reading, &descent, clue->where.function);
