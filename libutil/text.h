@@ -24,7 +24,12 @@ void op_list_deinit(struct op_list *list);
 char *op_trim(char *text);
 /* Tells whether two strings are equal. Either may be NULL, which equals only NULL. */
 bool op_same_text(const char *a, const char *b);
-bool op_starts_with(const char *text, const char *prefix);
+/* It is inline so that most texts are refused by one comparison, with no call. */
+static inline bool op_starts_with(const char *text, const char *prefix)
+{
+	return !*prefix || (*text == *prefix && !strncmp(text, prefix, strlen(prefix)));
+}
+
 bool op_ends_with(const char *text, const char *suffix);
 /* Returns what follows the last slash, as a pointer into `path`. */
 const char *op_base_name(const char *path);

@@ -428,6 +428,17 @@ def test_a_names_only_archive(session, work):
 
 
 @needs_root
+def test_a_names_only_archive_has_only_the_kernel_functions_that_it_needs(session, work):
+    session.operf("-g", "dd", "if=/dev/urandom", "of=/dev/null", "bs=4k", "count=40000")
+    session.tool("oparchive", "--names-only", "-o", "names")
+    archive = Session(work / "names/var/lib/opscope")
+    assert archive.stacks() == session.stacks() and any("vfs_read" in str(stack) for stack in archive.stacks())
+    whole, part = (sum(path.stat().st_size for path in kept(one, "*.symbols")) for one in (session, archive))
+    assert 0 < part < whole / 50
+    archive.ctl("--verify")
+
+
+@needs_root
 @BOTH_WAYS
 def test_deleted_files_are_reported_and_made_again(session, work, preset):
     program = age(build(work / "run/simple", "simple.c"))

@@ -192,6 +192,33 @@ struct op_error *op_kept_read_symbols(int images_dir, const char *name, struct o
 	return NULL;
 }
 
+struct op_error *op_kept_excerpt_symbols(int images_dir, const char *name, const uint64_t *offsets,
+					 size_t count, struct op_buffer *excerpt)
+{
+	OP_AUTO_FREE struct op_buffer text = { 0 };
+	OP_AUTO_FREE struct op_buffer lines = { 0 };
+	char heading[OP_SYMBOLS_HEADING_SIZE + 1];
+	size_t next = 0;
+
+	OP_TRY(op_kept_read_symbols(images_dir, name, &text));
+	char *rest = op_buffer_text(&text);
+
+	for (char *line; (line = op_next_line(&rest));) {
+		char *symbol = line;
+		uint64_t start = op_take_hex(&symbol), size = op_take_hex(&symbol);
+
+		while (next < count && offsets[next] < start)
+			next++;
+		/* A list without any symbol would be taken for a damaged one. */
+		if (*symbol && (!lines.len || (next < count && offsets[next] - start < size)))
+			op_put_format(&lines, "%s\n", line);
+	}
+	op_symbols_heading(heading, lines.at, lines.len);
+	op_put(excerpt, heading, OP_SYMBOLS_HEADING_SIZE);
+	op_put(excerpt, lines.at, lines.len);
+	return NULL;
+}
+
 struct op_error *op_kept_read_log(int images_dir, const char *name, struct op_buffer *pieces,
 				  bool *is_whole)
 {

@@ -88,6 +88,9 @@ struct op_error *op_kept_open_elf(int images_dir, const char *file, int *fd);
 struct op_error *op_kept_open_binary(int images_dir, const struct op_image_info *image, int *fd);
 /* Reads a symbol list. Its line of checksum is replaced with newlines. */
 struct op_error *op_kept_read_symbols(int images_dir, const char *name, struct op_buffer *text);
+/* Reads only the first symbol and those that hold any of the sorted offsets, as a whole list. */
+struct op_error *op_kept_excerpt_symbols(int images_dir, const char *name, const uint64_t *offsets,
+					 size_t count, struct op_buffer *excerpt);
 /*
  * Reads a JIT's log. Even on failure, `pieces` has those that come before the damage. `*is_whole`
  * is false if the log is damaged or incomplete.

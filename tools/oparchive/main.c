@@ -30,6 +30,7 @@ static struct op_error *fill(const struct op_query *query, const char *top, stru
 	OP_AUTO(op_profile_free_at) struct op_profile *profile = NULL;
 	OP_AUTO_SESSION struct op_session session = OP_SESSION_CLOSED;
 	OP_AUTO_FREE char *session_dir = top ? op_format("%s/" OP_ARCHIVED_SESSION, top) : NULL;
+	OP_AUTO(sample_copier_deinit)
 	struct sample_copier copier = { .to = &session,
 					.spec = &query->select.spec,
 					.keeps_command_lines = flags.command_lines };
@@ -47,7 +48,7 @@ static struct op_error *fill(const struct op_query *query, const char *top, stru
 	if (err)
 		op_error_free(copier.failure);
 	OP_TRY(err ? err : copier.failure);
-	OP_TRY(copy_files(profile, top, flags.names_only));
+	OP_TRY(copy_files(profile, top, flags.names_only, &copier.places));
 	if (copier.left_out)
 		op_note(query->notes, "warning: the session holds %s, which the archive leaves out",
 			copier.left_out);

@@ -128,6 +128,28 @@ static void withhold_files(const struct sample_copier *copier, struct op_segment
 			tables->texts.at[i] = "";
 }
 
+static void note_place(struct listed_places *places, const struct op_tables *tables,
+		       struct op_code_id code, uint64_t offset)
+{
+	const struct op_image_info *image = op_image_of(tables, code);
+
+	if (!image || (image->kind != OP_IMAGE_KERNEL && image->kind != OP_IMAGE_MODULE))
+		return;
+	struct listed_place place = { offset, image->kept };
+
+	OP_INTERN(places->index, places->all, &place, sizeof place);
+}
+
+static void note_places(struct sample_copier *copier, const struct op_tables *tables)
+{
+	OP_EACH (node, tables->nodes)
+		note_place(&copier->places, tables, node->code, node->offset);
+	OP_EACH (copied, copier->groups)
+		for (size_t i = 0; i < copied->group.row_count; i++)
+			note_place(&copier->places, tables, copied->group.code,
+				   copied->group.rows[i].offset);
+}
+
 static void end_segment(void *context, const char *set, const struct op_segment *segment)
 {
 	struct sample_copier *copier = context;
@@ -141,6 +163,7 @@ static void end_segment(void *context, const char *set, const struct op_segment 
 	OP_AUTO_FREE const char **texts = copy.tables.texts.at =
 		op_memdup(segment->tables.texts.at, segment->tables.texts.len * sizeof *texts);
 
+	note_places(copier, &segment->tables);
 	withhold_files(copier, &copy);
 	withhold_processes(copier, &copy);
 	if (!copier->failure)
@@ -154,4 +177,10 @@ static void end_segment(void *context, const char *set, const struct op_segment 
 struct op_tap sample_copier_tap(struct sample_copier *copier)
 {
 	return (struct op_tap){ take_group, end_segment, copier, NULL };
+}
+
+void sample_copier_deinit(struct sample_copier *copier)
+{
+	free(copier->places.all.at);
+	free(copier->places.index.slots);
 }
