@@ -90,14 +90,32 @@ def test_reports(stored, name):
                              if "--assembly" not in command})
 
 
-def test_a_session_of_format_2_opens_whole(work):
+def holds(found, expected):
+    """A later release may add members to an object."""
+    if isinstance(expected, dict):
+        return all(key in found and holds(found[key], value) for key, value in expected.items())
+    if isinstance(expected, list):
+        return len(found) == len(expected) and all(map(holds, found, expected))
+    return found == expected
+
+
+def expect_reports(outputs, folder, more=""):
     """A later release may add columns at the end."""
-    run("tar", "-xf", ROOT / "tests/sessions/format-2.tar.xz", "--no-same-owner", "-C", work)
-    outputs = json.loads((work / "expected.json").read_text())
-    assert "[skipped]" in "".join(outputs.values())
     for command, output in outputs.items():
-        expected, found = (list(csv.reader(text.splitlines())) for text in (output, outcome(command, work)["stdout"]))
+        text = outcome(command + more, folder)["stdout"]
+        if "--format=json" in command:
+            assert holds(json.loads(text), json.loads(output)), command
+            continue
+        expected, found = (list(csv.reader(one.splitlines())) for one in (output, text))
         assert len(expected) > 1 and [row[:len(expected[0])] for row in found] == expected, command
+
+
+@pytest.mark.parametrize("name, sign", [("format-2", "[skipped]"), ("format-2-parts", "<genexpr>")])
+def test_sessions_of_format_2_open_whole(work, name, sign):
+    run("tar", "-xf", ROOT / f"tests/sessions/{name}.tar.xz", "--no-same-owner", "-C", work)
+    outputs = json.loads((work / "expected.json").read_text())
+    assert sign in "".join(outputs.values())
+    expect_reports(outputs, work)
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="libopcodes may lack the sessions' x86-64 instructions")

@@ -1,12 +1,14 @@
 """What schema 2 adds to a fleet: units and jobs, resources, metrics, and the migration. test_opwhy.py has findings."""
 import collections
+import json
 import shutil
 
 import pytest
 
 from conftest import public_folder
 from relay import forward, relay
-from support import Session, refused, run, sanitized
+from support import ROOT, Session, refused, run, sanitized
+from test_compatibility import expect_reports
 from test_fleet import START, Fleet, added, fleet, pytestmark, servers  # noqa: F401
 from test_upgrade import RELEASE
 
@@ -94,6 +96,17 @@ def test_schema_1_takes_samples_until_it_is_migrated(fleet, hosts):  # noqa: F81
     assert fleet.stacks("event:io") == hosts["large"].stacks("event:io")
     assert "not measured: small" in fleet.tool("opstat").err
     assert "Nothing is known of small" in fleet.tool("opwhy", "--since=3d").out
+
+
+def test_stored_tables_of_schema_2_open_whole(fleet, work):  # noqa: F811
+    run("tar", "-xf", ROOT / "tests/sessions/format-2-parts.tar.xz", "--no-same-owner", "-C", work, "fleet.json")
+    stored = json.loads((work / "fleet.json").read_text())
+    fleet.ask(f"DROP DATABASE {fleet.database}")
+    fleet.ask(f"CREATE DATABASE {fleet.database}")
+    for statement in stored["statements"]:
+        fleet.ask(statement)
+    run("oppush", f"--to={fleet.url}", "--init")
+    expect_reports(stored["reports"], work, f" --from={fleet.url}")
 
 
 @pytest.mark.skipif(not RELEASE.exists(), reason="needs the last release's tools: make check-upgrade")
