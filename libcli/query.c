@@ -272,13 +272,16 @@ struct op_error *op_query_make(struct op_query_args *args, const struct op_list 
 		return choose_counts(args);
 	if (query->origin.session_dir)
 		return NULL;
+	const char *usual = op_default_session_dir(
+		args->older.terms[OP_TAG_SESSION].text ? &args->older : &query->select.spec);
+
+	/* With no recording at all, the error about the service's directory says how to start it.
+	 */
 	query->origin.session_dir =
 		args->prefers_history && !query->select.spec.terms[OP_TAG_SESSION].text &&
-				!access(OP_HISTORY_SESSION_DIR, F_OK)
+				(!access(OP_HISTORY_SESSION_DIR, F_OK) || access(usual, F_OK))
 			? OP_HISTORY_SESSION_DIR
-			: op_default_session_dir(args->older.terms[OP_TAG_SESSION].text
-							 ? &args->older
-							 : &query->select.spec);
+			: usual;
 	if (!args->is_quiet && (!query->select.spec.terms[OP_TAG_ARCHIVE].text ||
 				(args->compares && !args->older.terms[OP_TAG_ARCHIVE].text))) {
 		OP_AUTO_FREE char *path = op_absolute_path(query->origin.session_dir);

@@ -9,7 +9,6 @@ const struct op_tool opreport_tool = {
 		    "      cpu tgid tid cgroup process command user unit container job\n"
 		    "      host label session session-exclude archive since until",
 	.examples =
-		"  opreport                             which programs used the CPU\n"
 		"  opreport --symbols -t 1 ./server     the hot functions of one of them\n"
 		"  opreport --since=03:00 --until=03:10 --format=html -o report.html\n"
 		"  opreport --history --group-by=job    by script, cron entry or service\n"

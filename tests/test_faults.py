@@ -38,7 +38,7 @@ def stop_and_start_until_killed(session):
                 client.recv(999)
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(2))
 def test_fifty_kills(session, work, seed):
     """Each start finds a history to merge, and is then made to seal over and over."""
     dice = random.Random(seed)

@@ -29,7 +29,7 @@ def follow(machine, work, page):
     environment = {"TZ": f"ZZZ-{east // 60}:{east % 60:02}", "SUDO_UID": str(SUDOER), "SUDO_GID": str(SUDOER)}
     said = {}
     for line in examples(page):
-        if "systemctl enable" in line or ("--history" in line and not machine.service):
+        if "systemctl enable" in line or (re.search("--history|opwhy", line) and not machine.service):
             machine.start_service()
             run(BUILD / "examples/fft", "0.5")
         if "systemctl" not in line:
@@ -64,6 +64,11 @@ def test_the_guides(machine, work):
     assert "check_signature" in said("until:mark") and "held by" in said("optrace")
     assert "cache" in said("--sort=peak") and "cache_result" in said("event:memory")
     assert "cc1" in said("make -j8") and "check_signature" in run("opreport", "-l", "archive:incident").out
+
+
+@needs_root
+def test_opwhy_says_how_to_start_the_service(machine):
+    assert "systemctl enable --now opscope" in machine.run("opwhy", status=None).err
 
 
 def test_one_idea_has_one_flag(recorded, work):

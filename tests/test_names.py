@@ -258,7 +258,7 @@ def test_stripped(session, work, flags):
     session.start()
     run(program)
     session.expect_hot(f"simple+0x{address}", program)
-    assert re.search(r"unnamed:\n.*simple: it is stripped; install", session.report("-l", program).err)
+    assert re.search(r"unnamed:\n.*simple: it is stripped; opreport --fetch-symbols", session.report("-l", program).err)
 
 
 @pytest.mark.parametrize("owner,believed", [(0, True), (STRANGER, False)])

@@ -49,7 +49,7 @@ def test_notes_keep_microseconds_and_samples_apart(session, waits):
     cuts = session.report("--callgraph").err
     for event, unit in (("off-cpu", "microseconds"), ("cpu-clock", "samples")):
         assert f"from {totals[0][event]} to {totals[1][event]} {unit} of {event}" in compared
-        assert re.search(rf"of the stacks of {event} \(\d+ of {totals[1][event]}\) are cut", cuts)
+        assert re.search(rf"of the stacks of {event} \(\d+ of {totals[1][event]}( {unit})?\) are cut", cuts)
     notes = session.tool("opannotate", "--source", waits).err
     assert f"[off-cpu] ({totals[1]['off-cpu']} microseconds): a wait is on no line" in notes
 

@@ -175,7 +175,7 @@ def test_two_daemons_are_independent(work):
     (["--callgraph=deep"], "--callgraph"), (["--stack-size=1M"], "64K"), (["--unwind=lbr"], "dwarf"),
     (["--vmlinux=/bin/sh"], "build ID"), (["--kernel-range=5,4"], "START,END"),
     (["--read-group=no such"], "no group"), (["--xen=x"], "Xen"), (["--s390hwsampbufsize=1"], "s390"),
-    (["--setup"], "needs a setting"), (["--start", "--stop"], "one action"), (["start"], "unexpected"),
+    (["--setup"], "needs a setting"), (["--start", "--stop"], "one action"), (["begin"], "unexpected"),
     (["--stop", "--frequency=9"], "cannot be combined"), (["--strat"], "nearest is --start")])
 def test_bad_input_leaves_the_session_alone(session, words, phrase):
     refused(session.ctl(*words, status=1), phrase)

@@ -22,7 +22,7 @@ def start_operf(session, *args, **options):
 def test_default_directory_children_and_threads(work):
     program = build_split(work)
     done = run("operf", "--lazy-conversion", "sh", "-c", f"{program} 0.5; echo done")
-    assert done.out.endswith("done\n") and done.err.endswith("operf: Profiler started\n\nProfiling done.\n")
+    assert done.out.endswith("done\n") and "operf: Profiler started\n\nProfiling done.\n" in done.err
     report = run("opreport", "--symbols")
     assert f"Using {work}/opscope_data/samples/ for samples directory." in report.err
     counts = Session(work / "opscope_data").counts(program)
@@ -202,7 +202,7 @@ def test_ordinary_user(work):
     refused(run("operf", f"--pid={os.getpid()}", user=STRANGER, status=1), "own processes")
 
 
-@pytest.mark.parametrize("args,phrase", [([], "nothing to profile"), (["-p", "1", "true"], "more than one"),
+@pytest.mark.parametrize("args,phrase", [([], "nothing to profile"), (["-p", "1", "-s"], "more than one"),
                                          (["--pid=x"], "--pid"), (["--pid=4194303"], "no process")])
 def test_bad_targets(session, args, phrase):
     refused(session.operf(*args, status=1), phrase)

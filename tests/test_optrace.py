@@ -235,7 +235,7 @@ def test_a_wrong_configuration_is_refused_with_its_line(text, phrase):
 
 
 @pytest.mark.parametrize("words", [
-    [], ["--report"], ["--groups=disk", "true"], ["--max-size=1K", "true"], ["--pid=1", "true"], ["./missing"],
+    [], ["--report"], ["--groups=disk", "true"], ["--max-size=1K", "true"], ["--pid=x", "true"], ["./missing"],
     ["--report", "--list"], ["--format=json", "true"], ["--list", "--since=soon"]], ids=" ".join)
 def test_bad_requests(words):
     refused(run("optrace", *words, status=None))

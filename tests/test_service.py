@@ -116,9 +116,12 @@ def test_the_daemon_works_within_the_units_limits(machine, work):
 
 @needs("dpkg-buildpackage", "dh", "lintian", "systemd-analyze")
 def test_the_package(machine, work):
-    run("make", "-s", "-C", BUILD.parent, "deb")
+    # Compressing the debug symbols would take longer than all the rest.
+    run("make", "-s", "-C", BUILD.parent, "deb", env={"DEB_BUILD_OPTIONS": "noautodbgsym"}, timeout=300)
     package, = (BUILD / "deb").glob("opscope_*.deb")
     assert not re.search(r"^E:", run("lintian", "--allow-root", package).out, re.M)
+    contents = run("dpkg-deb", "--contents", package).out
+    assert [page.name for page in (ROOT / "doc").glob("*.md") if f"/{page.name}" not in contents] == []
     fields = run("dpkg-deb", "--field", package).out
     assert re.search(r"^Built-Using: .*binutils \(= ", fields, re.M) and "libbinutils" not in fields
     path = {"PATH": "/usr/sbin:/usr/bin:/sbin:/bin"}

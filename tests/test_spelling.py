@@ -169,10 +169,11 @@ def test_a_dwarf_package_gives_the_inlines_of_llvm_symbolizer(session, compiler,
             void {name}(int n) {{ inner_{name}(n); sink++; deep_{name}(sink); }}
             void other_{name}(int n) {{ inner_{name}(n + 1); }}""")
     Path("m.c").write_text("volatile int sink; int main(void) {}")
-    run(compiler, "-O2", f"-gdwarf-{version}", "-gsplit-dwarf", "-ffunction-sections", "-c", "a.c", "b.c", "c.c", "m.c")
+    run(compiler, "-O2", f"-gdwarf-{version}", "-gsplit-dwarf", "-ffunction-sections", "-fno-unroll-loops", "-c",
+        "a.c", "b.c", "c.c", "m.c")
     run("sh", "-c", f"{compiler} -no-pie ?.o -o m && {packer} -e m -o m.dwp && rm ?.dwo")
     places = [start + step for name, start in addresses_of("m") if name[-1] in "abc" and len(name) in (1, 7)
-              for step in range(0, 32, 4)]
+              for step in range(32)]
     import_samples(session, "m", places)
     answers = run("llvm-symbolizer", "-e", "m", *map(hex, places)).out.strip().split("\n\n")
     truth = [answer.split("\n")[0] for answer in answers]
