@@ -275,7 +275,7 @@ struct op_error *op_query_make(struct op_query_args *args, const struct op_list 
 	const char *usual = op_default_session_dir(
 		args->older.terms[OP_TAG_SESSION].text ? &args->older : &query->select.spec);
 
-	/* With no recording at all, the error about the service's directory says how to start it.
+	/* If no directory exists, choose the service's: its error says how to start the service.
 	 */
 	query->origin.session_dir =
 		args->prefers_history && !query->select.spec.terms[OP_TAG_SESSION].text &&

@@ -19,7 +19,8 @@ struct op_query_args {
 	int exclude_dependent;
 	struct poptOption session_options[13], symbol_options[9];
 	bool takes_fleet;     /* The tool can read a fleet, with --from. */
-	bool prefers_history; /* With no directory given, the service's is read if it exists. */
+	bool prefers_history; /* With no directory given, the service's is read if it exists or no
+				 other does. */
 	bool is_quiet;	      /* Suppresses the line that says which session directory is used. */
 
 	/* `op_query_make` sets the rest. */

@@ -102,7 +102,7 @@ void op_keeper_wake(struct op_keeper *keeper);
 void op_keeper_tick(struct op_keeper *keeper);
 /* Counts bytes that were written without op_keeper_admit. It does not wait. */
 void op_keeper_count(struct op_keeper *keeper, uint64_t added_bytes);
-/* Waits for the passes that have been asked for. */
+/* Waits for the passes that have been asked for. Only replays need it. */
 void op_keeper_wait(struct op_keeper *keeper);
 /*
  * Reserves room for names that are charged to a user, or fails with ENOSPC. It may wait two seconds

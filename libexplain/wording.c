@@ -198,7 +198,7 @@ char *op_describe_symptom(const struct op_evidence *evidence, const struct op_fi
 	}
 }
 
-char *op_describe_actor(const struct op_actor *actor)
+static char *describe_actor(const struct op_actor *actor)
 {
 	struct op_buffer text = { 0 };
 
@@ -268,7 +268,7 @@ char *op_describe_cause(const struct op_evidence *evidence, const struct op_find
 	if (finding->culprit == OP_MACHINE)
 		return NULL;
 	const struct op_actor *actor = &evidence->actors.at[finding->culprit];
-	OP_AUTO_FREE char *who = op_describe_actor(actor);
+	OP_AUTO_FREE char *who = describe_actor(actor);
 	OP_AUTO_FREE char *deed = op_describe_deed(finding->clues.at);
 	bool has_share = op_measure_of(cause) <= OP_M_WRITTEN && !cause->series->name;
 	double exits =

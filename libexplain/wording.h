@@ -19,7 +19,6 @@ char *op_describe_symptom(const struct op_evidence *evidence, const struct op_fi
 char *op_describe_cause(const struct op_evidence *evidence, const struct op_finding *finding);
 /* Says what an actor did or suffered in an episode, without naming the actor. */
 char *op_describe_deed(const struct op_clue *clue);
-char *op_describe_actor(const struct op_actor *actor);
 /* Returns a short form of the call path, with its file. */
 char *op_describe_path(const struct op_clue *clue);
 /* Says why the finding goes no further than it does, unless it names a culprit and a function. */

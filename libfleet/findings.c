@@ -9,7 +9,7 @@
 #define OVERLAP_NS (15 * OP_MINUTE)
 #define MOST_FINDINGS 100000
 
-void op_fleet_findings_deinit(struct op_fleet_findings *findings)
+static void findings_deinit(struct op_fleet_findings *findings)
 {
 	OP_EACH (finding, *findings) {
 		free(finding->host);
@@ -130,7 +130,7 @@ static struct op_error *judge_all(struct judgement *judgement, const struct op_q
 
 	for (; (from_ns = next_recorded(queue, from_ns)) < until_wall_ns;
 	     from_ns = judgement->period.until_wall_ns) {
-		OP_AUTO(op_fleet_findings_deinit) struct op_fleet_findings found = { 0 };
+		OP_AUTO(findings_deinit) struct op_fleet_findings found = { 0 };
 
 		judgement->period = (struct op_time_range){
 			next_recorded(queue, from_ns - OP_MIN(from_ns, OVERLAP_NS)),
@@ -228,6 +228,6 @@ struct op_error *op_fleet_verdict_load(const struct op_query *query, uint64_t us
 
 void op_fleet_verdict_deinit(struct op_fleet_verdict *verdict)
 {
-	op_fleet_findings_deinit(&verdict->findings);
+	findings_deinit(&verdict->findings);
 	free(verdict->silent_hosts);
 }

@@ -23,8 +23,6 @@ struct op_fleet_findings {
 	size_t len, cap;
 };
 
-void op_fleet_findings_deinit(struct op_fleet_findings *findings);
-
 /* Finds out what happened in a period, and adds that to `found`. */
 typedef struct op_error *op_judge(void *context, struct op_time_range period,
 				  struct op_fleet_findings *found);

@@ -101,7 +101,8 @@ static void parse_list(struct op_image *image)
 {
 	char *rest = op_buffer_text(&image->list_text);
 
-	/* Few lines are shorter, and growing a list of the kernel's size would copy megabytes. */
+	/* Few lines are under 16 bytes. Without room, the kernel's list would be copied as it
+	 * grows. */
 	OP_RESERVE(image->list, image->list_text.len / 16);
 	for (char *line; (line = op_next_line(&rest));) {
 		uint64_t start = op_take_hex(&line), size = op_take_hex(&line);

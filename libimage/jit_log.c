@@ -1,13 +1,11 @@
 #include "libimage/jit_log.h"
 
+#include "libutil/map_text.h"
 #include "libutil/text.h"
-
-#include <ctype.h>
 
 #define DUMP_MAGIC 0x4a695444
 #define DUMP_USES_CPU_COUNTER 1
 #define MOST_CANDIDATES 50000
-#define STDIO_BUFFER 4096
 enum { DUMP_LOAD, DUMP_MOVE, DUMP_DEBUG_INFO };
 
 struct arrival {
@@ -36,40 +34,18 @@ static void add_function(struct op_jit_log *log, const struct stream *stream, ui
 		OP_PUSH(log->functions, function);
 }
 
-static bool take_hex(char **at, uint64_t *value)
-{
-	*at += strspn(*at, " \t");
-	if (!isxdigit((unsigned char)**at))
-		return false;
-	*value = strtoull(*at, at, 16);
-	return **at == ' ' || **at == '\t';
-}
-
 static void parse_map(struct op_jit_log *log, struct stream *stream)
 {
-	char *text = op_buffer_text(&stream->bytes), *end = text + stream->bytes.len;
+	struct op_map_line line;
 
-	for (char *line = text + (op_starts_with(text, "\xef\xbb\xbf") ? 3 : 0), *next; line < end;
-	     line = next + 1) {
-		uint64_t start, size;
-
-		next = memchr(line, '\n', (size_t)(end - line));
-		/*
-		 * A last line that ends where a buffer would is probably cut in the middle of its
-		 * name.
-		 */
-		if (!next && stream->bytes.len % STDIO_BUFFER == 0)
-			return;
-		next = next ? next : end;
-		*next = '\0';
-		if (take_hex(&line, &start) && take_hex(&line, &size))
-			add_function(log, stream, (uint64_t)(next - text),
+	for (size_t offset = 0; op_next_map_line(&stream->bytes, &offset, &line);)
+		if (line.name)
+			add_function(log, stream, line.end_offset,
 				     (struct op_jit_function){
-					     start, start + size,
-					     .name = op_strings_add(&log->names, op_trim(line)) });
+					     line.start, line.start + line.size,
+					     .name = op_strings_add(&log->names, line.name) });
 		else
-			log->damaged += *op_trim(line) != '\0';
-	}
+			log->damaged += *line.text != '\0';
 }
 
 static struct op_jit_function take_move(struct op_cursor *in, const struct op_jit_log *log,

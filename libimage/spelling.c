@@ -11,8 +11,8 @@ unsigned op_language_shown_by(const char *name)
 {
 	if (op_starts_with(name, "__gnat_") || (*name == 'a' && !strcmp(name, "adainit")))
 		return OP_USES_ADA;
-	return op_starts_with(name, "stg_upd_frame_info") ||
-			       op_starts_with(name, "ZCMain_main_info")
+	return (*name == 's' && !strcmp(name, "stg_upd_frame_info")) ||
+			       (*name == 'Z' && !strcmp(name, "ZCMain_main_info"))
 		       ? OP_USES_HASKELL
 		       : 0;
 }

@@ -32,7 +32,7 @@ struct op_live {
 	 * recorder's jobs in the order of the batches.
 	 */
 	pthread_mutex_t drain_lock;
-	struct op_pacer *pacer;	  /* It has the drain's thread. */
+	struct op_pacer *pacer;	  /* It runs the drain's thread. */
 	struct op_worker *worker; /* The recorder's thread. */
 	uint64_t samples;	  /* See `op_live_progress`. Atomic. */
 	uint64_t opened_ns;

@@ -5,6 +5,7 @@
 #pragma once
 
 #include <stdint.h>
+#include <sys/time.h>
 #include <time.h>
 
 #define OP_MS ((uint64_t)1000000)
@@ -12,6 +13,11 @@
 #define OP_MINUTE (60 * OP_SECOND)
 #define OP_HOUR (60 * OP_MINUTE)
 #define OP_DAY (24 * OP_HOUR)
+
+static inline double op_timeval_seconds(struct timeval time)
+{
+	return (double)time.tv_sec + (double)time.tv_usec / 1e6;
+}
 
 static inline uint64_t op_timespec_ns(struct timespec time)
 {

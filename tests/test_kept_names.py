@@ -436,6 +436,12 @@ def test_a_names_only_archive_has_only_the_kernel_functions_that_it_needs(sessio
     whole, part = (sum(path.stat().st_size for path in kept(one, "*.symbols")) for one in (session, archive))
     assert 0 < part < whole / 50
     archive.ctl("--verify")
+    session.operf("-g", "sh", "-c", "for i in $(seq 200); do /bin/true; done")
+    session.tool("oparchive", "--names-only", "-o", "other")
+    run("oparchive", "archive:names,other", "-o", "both")
+    for term in ("archive:names,other", "archive:both"):
+        assert session.stacks(term) == archive.stacks() + session.stacks()
+        assert [row["symbol"] for row in session.rows("-l", "--merge=all", term)].count("do_syscall_64") <= 1
 
 
 @needs_root

@@ -39,7 +39,6 @@ struct unix_sock {
 
 struct tcp_sock {
 	__u32 lsndtime;
-	__u64 bytes_sent;
 } RELOCATED;
 
 struct inet_connection_sock {

@@ -78,7 +78,7 @@ struct op_kept {
 /* Leaves the empty file that shows that the names were removed on purpose. */
 void op_kept_mark_dropped(int images_dir, const char *name);
 
-/* The next six verify checksums. The error's errnum is EBADMSG if the file is damaged. */
+/* The next seven verify checksums. The error's errnum is EBADMSG if the file is damaged. */
 
 /* Compares an open ELF file with the hash of the contents that is part of a kept name. */
 struct op_error *op_kept_check_contents(int fd, const char *name);
@@ -88,7 +88,10 @@ struct op_error *op_kept_open_elf(int images_dir, const char *file, int *fd);
 struct op_error *op_kept_open_binary(int images_dir, const struct op_image_info *image, int *fd);
 /* Reads a symbol list. Its line of checksum is replaced with newlines. */
 struct op_error *op_kept_read_symbols(int images_dir, const char *name, struct op_buffer *text);
-/* Reads only the first symbol and those that hold any of the sorted offsets, as a whole list. */
+/*
+ * Appends to `excerpt` a symbol list that has only the first symbol and those that contain one of
+ * `offsets`, which must be sorted.
+ */
 struct op_error *op_kept_excerpt_symbols(int images_dir, const char *name, const uint64_t *offsets,
 					 size_t count, struct op_buffer *excerpt);
 /*

@@ -89,9 +89,9 @@ static struct op_error *load(int set_dir, const struct op_segment_name *name,
 	return op_segment_check_present(set_dir, name);
 }
 
-struct op_error *op_segment_read(int set_dir, const char *set_path,
-				 const struct op_segment_name *name,
-				 const struct op_reading *reading)
+static struct op_error *read_sealed(int set_dir, const char *set_path,
+				    const struct op_segment_name *name,
+				    const struct op_reading *reading)
 {
 	OP_AUTO(loaded_deinit) struct loaded loaded = { 0 };
 	OP_AUTO_FREE char *path = op_format("%s/%s", set_path, name->text);
@@ -221,7 +221,7 @@ struct op_error *op_segment_read_outlined(int set_dir, const char *set_path,
 	return read_rollup(set_dir, &outline->name, 1,
 			   usable_rollups(outline, reading) & OP_SHORT_ROLLUPS, reading)
 		       ? NULL
-		       : op_segment_read(set_dir, set_path, &outline->name, reading);
+		       : read_sealed(set_dir, set_path, &outline->name, reading);
 }
 
 /* Reads the segment at `*at`, and moves `*at` past it, or past all that its roll-up stood for. */
@@ -233,7 +233,7 @@ static struct op_error *read_next(int set_dir, const char *set_path,
 	const struct op_segment_name *name = &names->at[(*at)++];
 
 	if (!reading->wants && !reading->rollups)
-		return op_segment_read(set_dir, set_path, name, reading);
+		return read_sealed(set_dir, set_path, name, reading);
 	OP_TRY(op_outlines_add(set_dir, name, &outline));
 	if (reading->wants && !reading->wants(reading->context, outline.at))
 		return NULL;
@@ -241,7 +241,7 @@ static struct op_error *read_next(int set_dir, const char *set_path,
 				     usable_rollups(outline.at, reading), reading);
 
 	*at += covered - !!covered;
-	return covered ? NULL : op_segment_read(set_dir, set_path, name, reading);
+	return covered ? NULL : read_sealed(set_dir, set_path, name, reading);
 }
 
 /*

@@ -15,11 +15,10 @@
  */
 struct op_error *op_samples_read(int set_dir, const char *set_path,
 				 const struct op_reading *reading);
-/* Reads one sealed segment. The error's errnum is ESTALE if it is gone. */
-struct op_error *op_segment_read(int set_dir, const char *set_path,
-				 const struct op_segment_name *name,
-				 const struct op_reading *reading);
-/* The same, but it reads a short roll-up instead if `reading->rollups` allows. */
+/*
+ * Reads one sealed segment, or a short roll-up if `reading->rollups` allows. The error's errnum is
+ * ESTALE if it is gone.
+ */
 struct op_error *op_segment_read_outlined(int set_dir, const char *set_path,
 					  const struct op_outline *outline,
 					  const struct op_reading *reading);

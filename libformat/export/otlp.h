@@ -3,7 +3,6 @@
 
 #include "libpp/model/profile.h"
 
-#define OP_OTLP_RELEASE "1.10.0"
 #define OP_OTLP_PATH "/v1development/profiles"
 
 /*

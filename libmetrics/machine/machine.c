@@ -1,22 +1,20 @@
 /* Reads what the kernel counts for the whole machine and for each CPU. */
 #include "libmetrics/machine/readers.h"
+#include "libutil/cpu_ticks.h"
 
 #include <unistd.h>
-
-/* The columns of a CPU's line in /proc/stat. A guest's time is part of the first two. */
-enum { USER, NICE, SYSTEM, IDLE, IOWAIT, IRQ, SOFTIRQ, STEAL, COLUMNS };
 
 static void read_cpu(struct op_meters *meters, struct op_meter *machine, const uint64_t *line)
 {
 	struct op_meter *cpu = op_meters_get(meters, OP_OF_CPU, (uint32_t)line[0], NULL);
 	const uint64_t *ticks = line + 1;
 	const uint64_t readings[OP_CPU_METRICS] = {
-		[OP_CPU_USER] = ticks[USER] + ticks[NICE],
-		[OP_CPU_SYSTEM] = ticks[SYSTEM],
-		[OP_CPU_IOWAIT] = ticks[IOWAIT],
-		[OP_CPU_INTERRUPT] = ticks[IRQ] + ticks[SOFTIRQ],
-		[OP_CPU_STEAL] = ticks[STEAL],
-		[OP_CPU_IDLE] = ticks[IDLE],
+		[OP_CPU_USER] = ticks[OP_TICKS_USER] + ticks[OP_TICKS_NICE],
+		[OP_CPU_SYSTEM] = ticks[OP_TICKS_SYSTEM],
+		[OP_CPU_IOWAIT] = ticks[OP_TICKS_IOWAIT],
+		[OP_CPU_INTERRUPT] = ticks[OP_TICKS_IRQ] + ticks[OP_TICKS_SOFTIRQ],
+		[OP_CPU_STEAL] = ticks[OP_TICKS_STEAL],
+		[OP_CPU_IDLE] = ticks[OP_TICKS_IDLE],
 	};
 
 	/* The kernel may move time between idle and iowait afterwards. That is no reset. */
@@ -43,7 +41,7 @@ static void read_named(struct op_meter *machine, unsigned metric, const char *te
 static void read_stat(struct op_host *host, struct op_meters *meters, struct op_meter *machine)
 {
 	const char *text = op_host_read(host, "/proc/stat");
-	uint64_t line[1 + COLUMNS], cpus = 0;
+	uint64_t line[1 + OP_TICK_COLUMNS], cpus = 0;
 
 	for (const char *at = text; at && (at = strstr(at, "\ncpu")); at++)
 		if (op_take_numbers(at + strlen("\ncpu"), line, OP_LEN(line)) == OP_LEN(line)) {

@@ -1,13 +1,11 @@
 #include "libpmu/sampling/busy.h"
 
 #include "libutil/clock.h"
+#include "libutil/cpu_ticks.h"
 #include "libutil/file.h"
 #include "libutil/lock.h"
 
 #include <unistd.h>
-
-/* The columns of a CPU's line in /proc/stat. */
-enum { USER, NICE, SYSTEM, IDLE, IOWAIT, IRQ, SOFTIRQ, COLUMNS };
 
 size_t op_first_cycles(const struct op_sampling *how)
 {
@@ -20,12 +18,9 @@ size_t op_first_cycles(const struct op_sampling *how)
 
 static uint64_t busy_ticks(char *columns, const struct op_event *event)
 {
-	uint64_t ticks[COLUMNS];
+	struct op_cpu_ticks ticks = op_parse_cpu_ticks(columns);
 
-	for (size_t i = 0; i < COLUMNS; i++)
-		ticks[i] = strtoull(columns, &columns, 10);
-	return (event->user ? ticks[USER] + ticks[NICE] : 0) +
-	       (event->kernel ? ticks[SYSTEM] + ticks[IRQ] + ticks[SOFTIRQ] : 0);
+	return (event->user ? ticks.user : 0) + (event->kernel ? ticks.kernel : 0);
 }
 
 /* The first line has the sums. Unlike the other lines, it does not jump when a CPU comes online. */

@@ -157,9 +157,14 @@ uint32_t op_number_image(struct op_numbering *numbering, const struct op_image_i
 			op_image_update(profile->images.at[number].opened, known);
 		return number;
 	}
-	/* Each BPF program is an image of its own, but reports show them as one. */
+	/*
+	 * Each BPF program is an image of its own, but reports show them as one. So they do a
+	 * kernel whose symbols several archives have under different names.
+	 */
 	char *shown = info->kind == OP_IMAGE_MODULE ? op_format("module %s", info->path)
-						    : op_format("shown %s", file);
+		      : info->kind == OP_IMAGE_KERNEL
+			      ? op_format("kernel %s %s %s", identity, id, info->path)
+			      : op_format("shown %s", file);
 
 	uint32_t shown_as = first_with_key(numbering, shown, next);
 

@@ -1,11 +1,9 @@
 #include "librecord/process/map_lines.h"
 
+#include "libutil/map_text.h"
 #include "libutil/text.h"
 
-#include <ctype.h>
-
 #define MOST_REMEMBERED 1000000 /* Past this many lines, the next text is logged whole. */
-#define STDIO_BUFFER 4096
 
 struct line {
 	const char *text;
@@ -31,40 +29,15 @@ static uint64_t number_of(const struct op_mapping *range)
 	return op_mapping_offset(range, 0);
 }
 
-static bool take_hex(char **at, uint64_t *value)
-{
-	*at += strspn(*at, " \t");
-	if (!isxdigit((unsigned char)**at))
-		return false;
-	*value = strtoull(*at, at, 16);
-	return **at == ' ' || **at == '\t';
-}
-
-/* Lines are "START SIZE NAME". As in a report, a line with no name covers no address. */
+/* As in a report, a line with no name covers no address. */
 static void split(struct op_buffer *text, struct text_lines *lines)
 {
-	char *at = op_buffer_text(text), *end = at + text->len;
+	struct op_map_line line;
 
-	at += op_starts_with(at, "\xef\xbb\xbf") ? 3 : 0;
-	for (char *next; at < end; at = next + 1) {
-		next = memchr(at, '\n', (size_t)(end - at));
-		/*
-		 * A last line that ends where a buffer would has probably not been written whole.
-		 */
-		if (!next && text->len % STDIO_BUFFER == 0)
-			return;
-		next = next ? next : end;
-		*next = '\0';
-		struct line line = { .text = op_trim(at) };
-		uint64_t size;
-
-		if (!take_hex(&at, &line.start) || !take_hex(&at, &size))
-			continue;
-		line.end = line.start + size;
-		line.hash = op_hash_bytes(line.text, strlen(line.text));
-		if (line.start < line.end)
-			OP_PUSH(*lines, line);
-	}
+	for (size_t offset = 0; op_next_map_line(text, &offset, &line);)
+		if (line.name && line.start < line.start + line.size)
+			OP_PUSH(*lines, { line.text, line.start, line.start + line.size,
+					  .hash = op_hash_bytes(line.text, strlen(line.text)) });
 }
 
 /* A line that a map has twice is new the second time too: its code came back to the address. */

@@ -6,7 +6,7 @@
 #define ADDRESS_OF(name) &op_##name,
 const struct op_runtime *const op_runtimes[OP_RUNTIME_COUNT] = { OP_EACH_RUNTIME(ADDRESS_OF) };
 
-struct op_extent op_function_around(const struct op_exports *file, uint64_t elf_vaddr)
+static struct op_extent function_around(const struct op_exports *file, uint64_t elf_vaddr)
 {
 	return (struct op_extent){ op_fde_table_previous(&file->functions, elf_vaddr),
 				   op_fde_table_next(&file->functions, elf_vaddr) };
@@ -22,7 +22,7 @@ struct op_extent op_take_busiest(const struct op_exports *file, struct op_addres
 	OP_SORT_BY_KEY(*addresses);
 	OP_EACH (address, *addresses) {
 		if (*address >= function.end) {
-			function = op_function_around(file, *address);
+			function = function_around(file, *address);
 			count = 0;
 		}
 		count += *address != function.start && *address != last;

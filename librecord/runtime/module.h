@@ -79,8 +79,6 @@ extern const struct op_runtime *const op_runtimes[OP_RUNTIME_COUNT];
 /* Sets a build's hosts to a function, and to the parts of it that the compiler has moved away. */
 void op_find_hosts(const struct op_exports *file, struct op_extent function,
 		   struct op_build *build);
-/* Returns the extent of the function around an address. */
-struct op_extent op_function_around(const struct op_exports *file, uint64_t elf_vaddr);
 struct op_addresses {
 	uint64_t *at;
 	size_t len, cap;

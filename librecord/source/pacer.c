@@ -26,9 +26,9 @@ struct op_pacer {
 
 /*
  * Waits until a ring of samples needs reading, `wake_fd` is written or, with `with_side_band`, a
- * side-band record arrives. Returns true if it timed out instead.
+ * side-band record arrives.
  */
-static bool wait_for_rings(const struct op_pacer *pacer, bool with_side_band, int timeout_ms)
+static void wait_for_rings(const struct op_pacer *pacer, bool with_side_band, int timeout_ms)
 {
 	struct pollfd waits[] = { { pacer->wake_fd, POLLIN, 0 },
 				  { pacer->how.sampler->sample_poll, POLLIN, 0 },
@@ -36,14 +36,13 @@ static bool wait_for_rings(const struct op_pacer *pacer, bool with_side_band, in
 				    POLLIN, 0 } };
 	struct epoll_event ready[64];
 	eventfd_t count;
-	int woken = poll(waits, OP_LEN(waits), timeout_ms);
 
+	poll(waits, OP_LEN(waits), timeout_ms);
 	if (waits[0].revents)
 		eventfd_read(pacer->wake_fd, &count);
 	for (size_t i = 1; i < OP_LEN(waits); i++)
 		if (waits[i].revents)
 			epoll_wait(waits[i].fd, ready, OP_LEN(ready), 0);
-	return !woken;
 }
 
 /* SCHED_RESET_ON_FORK keeps a helper that the thread starts from inheriting the priority. */

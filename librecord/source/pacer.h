@@ -34,9 +34,9 @@ struct op_pacing {
 /* Makes a pacer whose thread is idle until `op_pacer_start`. The caller frees it. */
 struct op_pacer *op_pacer_new(struct op_pacing pacing);
 void op_pacer_start(struct op_pacer *pacer);
-/* Has a pass made at once. Any thread may call this and `op_pacer_hurry`. */
+/* Wakes the thread for a pass at once. Any thread may call this and `op_pacer_hurry`. */
 void op_pacer_wake(struct op_pacer *pacer);
-/* Has passes made often for the next second. */
+/* Shortens the wait between passes for the next second. */
 void op_pacer_hurry(struct op_pacer *pacer);
 /* Waits for the thread to end. Waking and hurrying then do nothing. */
 void op_pacer_stop(struct op_pacer *pacer);

@@ -162,16 +162,12 @@ static void hold(void *context, bool is_paused)
 	tally_enable(&run->tally, !run->is_paused);
 }
 
-static long double seconds_of(struct timeval time)
-{
-	return (long double)time.tv_sec + (long double)time.tv_usec / 1e6;
-}
-
 static void put_resources(struct run *run, uint64_t real_ns)
 {
 	const struct rusage *used = &run->watch.usage;
-	long double real = (long double)real_ns / OP_SECOND, user = seconds_of(used->ru_utime),
-		    system = seconds_of(used->ru_stime);
+	long double real = (long double)real_ns / OP_SECOND,
+		    user = op_timeval_seconds(used->ru_utime),
+		    system = op_timeval_seconds(used->ru_stime);
 	const struct {
 		const char *name, *unit;
 		long double number;

@@ -87,23 +87,16 @@ static struct op_error *add_process(struct tally *tally, enum rows rows, int pid
 
 void read_times(struct all_cpu_times *times)
 {
-	enum { USER, NICE, SYSTEM, IDLE, IO_WAIT, IRQ, SOFT_IRQ, STOLEN, COLUMNS };
 	OP_AUTO_FREE char *text = op_read_text("/proc/stat");
 	char *rest = text;
 
 	for (char *line; (line = op_next_line(&rest)) && op_starts_with(line, "cpu");) {
-		uint64_t ticks[COLUMNS], all = 0;
-
 		if (line[3] == ' ')
 			continue;
 		size_t cpu = strtoul(line + 3, &line, 10) % OP_MOST_CPUS;
 
-		for (size_t i = 0; i < COLUMNS; i++)
-			all += ticks[i] = strtoull(line, &line, 10);
 		OP_EXTEND(*times, cpu + 1);
-		times->at[cpu] =
-			(struct cpu_times){ ticks[USER] + ticks[NICE],
-					    ticks[SYSTEM] + ticks[IRQ] + ticks[SOFT_IRQ], all };
+		times->at[cpu] = op_parse_cpu_ticks(line);
 	}
 }
 

@@ -5,16 +5,12 @@
  */
 #pragma once
 
+#include "libutil/cpu_ticks.h"
 #include "tools/ocount/ocount.h"
-
-/* One CPU's times from /proc/stat. */
-struct cpu_times {
-	uint64_t user, kernel, all; /* In clock ticks. `all` includes idle time. */
-};
 
 /* They are indexed by CPU number. The owner frees `at`. */
 struct all_cpu_times {
-	struct cpu_times *at;
+	struct op_cpu_ticks *at;
 	size_t len, cap;
 };
 

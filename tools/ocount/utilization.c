@@ -31,7 +31,7 @@ static bool has_counts(const struct utilization *utilization)
 }
 
 static struct shares shares_of(const struct utilization *utilization, size_t index,
-			       struct cpu_times before, struct cpu_times now)
+			       struct op_cpu_ticks before, struct op_cpu_ticks now)
 {
 	double all = (double)(now.all - before.all);
 

@@ -12,8 +12,7 @@
 struct copying {
 	const char *top; /* NULL when only listing */
 	const struct op_notes *notes;
-	bool names_only;
-	const struct listed_places *places;
+	struct excerpts *excerpts; /* It is NULL unless only names are taken. */
 	struct op_strings done;
 };
 
@@ -119,21 +118,16 @@ static struct op_error *take_binary(struct copying *copying, const struct op_pro
 /* Takes the part of the kernel's or a module's symbol list that the samples need. */
 static struct op_error *take_excerpt(struct copying *copying, const struct op_profile_image *image)
 {
-	const char *name = image->info.kept;
-	OP_AUTO_FREE char *path = path_of(image, name, "");
-	OP_AUTO_FREE char *place = place_of(name, "");
+	OP_AUTO_FREE char *path = path_of(image, image->info.kept, "");
+	OP_AUTO_FREE char *place = place_of(excerpt_name(copying->excerpts, &image->info), "");
 	OP_AUTO_FREE struct op_buffer excerpt = { 0 };
-	OP_AUTO_FREE OP_VEC(uint64_t) offsets = { 0 };
 	struct stat info;
 
-	OP_EACH (used, copying->places->all)
-		if (!strcmp(used->list, name))
-			OP_PUSH(offsets, used->offset);
-	OP_SORT_BY_KEY(offsets);
 	if (stat(path, &info) ||
-	    op_failed(op_kept_excerpt_symbols(image->source->session.images, name, offsets.at,
-					      offsets.len, &excerpt)))
-		return take_kept_file(copying, image, name, "");
+	    op_note_error(copying->notes,
+			  op_wrap(excerpt_make(copying->excerpts, image, &excerpt),
+				  "warning: the names of %s are left out", image->info.path)))
+		return NULL;
 	OP_AUTO_CLOSE int from = op_memory_file(excerpt.at, excerpt.len);
 
 	fchmod(from, info.st_mode);
@@ -147,12 +141,11 @@ static struct op_error *take_kept(struct copying *copying, const struct op_profi
 	const struct op_image_info *info = &image->info;
 
 	OP_TRY(take_kept_file(copying, image, info->kept, OP_DROPPED_SUFFIX));
-	if (copying->names_only && copying->top &&
-	    (info->kind == OP_IMAGE_KERNEL || info->kind == OP_IMAGE_MODULE))
+	if (copying->excerpts && copying->top && excerpt_name(copying->excerpts, info))
 		return take_excerpt(copying, image);
 	if (info->kind != OP_IMAGE_ELF)
 		return take_kept_file(copying, image, info->kept, "");
-	if (copying->names_only)
+	if (copying->excerpts)
 		return NULL;
 	OP_TRY(take_binary(copying, image));
 	OP_TRY(take_kept_file(copying, image, info->kept, OP_NAMES_SUFFIX));
@@ -216,16 +209,14 @@ static struct op_error *take_image(struct copying *copying, struct op_profile *p
 
 	OP_TRY(take_kept(copying, &profile->images.at[number], kept_files));
 	/* An image with no kept name can have no index, so it needs its files in any case. */
-	if (!copying->names_only || !*info->kept)
+	if (!copying->excerpts || !*info->kept)
 		return take_outside(copying, profile, number);
 	return info->kind == OP_IMAGE_ELF ? take_names(copying, profile, number) : NULL;
 }
 
-struct op_error *copy_files(struct op_profile *profile, const char *top, bool names_only,
-			    const struct listed_places *places)
+struct op_error *copy_files(struct op_profile *profile, const char *top, struct excerpts *excerpts)
 {
-	struct copying copying = { top, profile->query->notes, names_only, places,
-				   .done = { { 0 } } };
+	struct copying copying = { top, profile->query->notes, excerpts, .done = { { 0 } } };
 	struct op_error *err = NULL;
 
 	OP_EACH (source, profile->sources) {

@@ -30,12 +30,15 @@ static struct op_error *fill(const struct op_query *query, const char *top, stru
 	OP_AUTO(op_profile_free_at) struct op_profile *profile = NULL;
 	OP_AUTO_SESSION struct op_session session = OP_SESSION_CLOSED;
 	OP_AUTO_FREE char *session_dir = top ? op_format("%s/" OP_ARCHIVED_SESSION, top) : NULL;
-	OP_AUTO(sample_copier_deinit)
-	struct sample_copier copier = { .to = &session,
+	OP_AUTO(excerpts_deinit) struct excerpts excerpts = { 0 };
+	struct sample_copier copier = { .excerpts = flags.names_only ? &excerpts : NULL,
+					.to = &session,
 					.spec = &query->select.spec,
 					.keeps_command_lines = flags.command_lines };
 	struct op_query tapped = *query;
 
+	if (getentropy(&excerpts.salt, sizeof excerpts.salt))
+		return op_fail_errno("cannot make a random name");
 	tapped.select.with_branches = tapped.select.with_resources = true;
 
 	if (top) {
@@ -48,7 +51,7 @@ static struct op_error *fill(const struct op_query *query, const char *top, stru
 	if (err)
 		op_error_free(copier.failure);
 	OP_TRY(err ? err : copier.failure);
-	OP_TRY(copy_files(profile, top, flags.names_only, &copier.places));
+	OP_TRY(copy_files(profile, top, copier.excerpts));
 	if (copier.left_out)
 		op_note(query->notes, "warning: the session holds %s, which the archive leaves out",
 			copier.left_out);

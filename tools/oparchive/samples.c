@@ -128,26 +128,18 @@ static void withhold_files(const struct sample_copier *copier, struct op_segment
 			tables->texts.at[i] = "";
 }
 
-static void note_place(struct listed_places *places, const struct op_tables *tables,
-		       struct op_code_id code, uint64_t offset)
-{
-	const struct op_image_info *image = op_image_of(tables, code);
-
-	if (!image || (image->kind != OP_IMAGE_KERNEL && image->kind != OP_IMAGE_MODULE))
-		return;
-	struct listed_place place = { offset, image->kept };
-
-	OP_INTERN(places->index, places->all, &place, sizeof place);
-}
-
-static void note_places(struct sample_copier *copier, const struct op_tables *tables)
+/* Notes what the segment needs of each symbol list, and makes its images refer to the excerpts. */
+static void use_excerpts(const struct sample_copier *copier, struct op_tables *tables)
 {
 	OP_EACH (node, tables->nodes)
-		note_place(&copier->places, tables, node->code, node->offset);
+		excerpts_add(copier->excerpts, op_image_of(tables, node->code), node->offset);
 	OP_EACH (copied, copier->groups)
 		for (size_t i = 0; i < copied->group.row_count; i++)
-			note_place(&copier->places, tables, copied->group.code,
-				   copied->group.rows[i].offset);
+			excerpts_add(copier->excerpts, op_image_of(tables, copied->group.code),
+				     copied->group.rows[i].offset);
+	OP_EACH (image, tables->images)
+		if (excerpt_name(copier->excerpts, image))
+			image->kept = excerpt_name(copier->excerpts, image);
 }
 
 static void end_segment(void *context, const char *set, const struct op_segment *segment)
@@ -163,7 +155,11 @@ static void end_segment(void *context, const char *set, const struct op_segment 
 	OP_AUTO_FREE const char **texts = copy.tables.texts.at =
 		op_memdup(segment->tables.texts.at, segment->tables.texts.len * sizeof *texts);
 
-	note_places(copier, &segment->tables);
+	OP_AUTO_FREE struct op_image_info *images = copy.tables.images.at =
+		op_memdup(segment->tables.images.at, segment->tables.images.len * sizeof *images);
+
+	if (copier->excerpts)
+		use_excerpts(copier, &copy.tables);
 	withhold_files(copier, &copy);
 	withhold_processes(copier, &copy);
 	if (!copier->failure)
@@ -177,10 +173,4 @@ static void end_segment(void *context, const char *set, const struct op_segment 
 struct op_tap sample_copier_tap(struct sample_copier *copier)
 {
 	return (struct op_tap){ take_group, end_segment, copier, NULL };
-}
-
-void sample_copier_deinit(struct sample_copier *copier)
-{
-	free(copier->places.all.at);
-	free(copier->places.index.slots);
 }

@@ -84,19 +84,14 @@ static struct op_error *report_totals(void *context, struct op_counts *totals)
 	return NULL;
 }
 
-static double seconds_of(struct timeval time)
-{
-	return (double)time.tv_sec + (double)time.tv_usec / 1e6;
-}
-
 /* Each new thread and process starts a whole period from its first sample, so a brief one gets
  * none. */
 static void check_coverage(const struct op_setup *setup, const struct rusage *used,
 			   uint64_t samples)
 {
 	const struct op_event *event = setup->events.at;
-	double seconds = (event->user ? seconds_of(used->ru_utime) : 0) +
-			 (event->kernel ? seconds_of(used->ru_stime) : 0);
+	double seconds = (event->user ? op_timeval_seconds(used->ru_utime) : 0) +
+			 (event->kernel ? op_timeval_seconds(used->ru_stime) : 0);
 	double due = seconds * (double)event->rate;
 
 	/* How many cycles there were in a second is not known well enough. */
