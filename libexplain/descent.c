@@ -5,6 +5,7 @@
 #define MOST 0.6       /* A function explains a rise if it has this share of it. */
 #define LEAST_SEEN 0.4 /* The stacks must show this share of the rise that was measured. */
 #define LEAST_Z 3.5
+#define MOST_CUT 0.2 /* The usual stacks that are cut may amount to this share of the rise. */
 
 /* What the stacks that pass through one function add up to. */
 struct sums {
@@ -43,12 +44,12 @@ static double rise_of(const struct sums *sums)
 }
 
 static void add_stack(const struct op_descent *descent, const struct op_descent_stack *stack,
-		      struct sums *all)
+		      uint32_t most_frames, struct sums *all)
 {
 	double rate = rate_of(descent, stack);
 	int inner_rank = -1;
 
-	for (uint32_t i = 0; i < stack->count; i++) {
+	for (uint32_t i = 0; i < OP_MIN(stack->count, most_frames); i++) {
 		uint32_t number = descent->frames.at[stack->first + i];
 		int rank = (int)descent->functions.at[number].rank;
 		struct sums *sums = &all[number];
@@ -204,13 +205,21 @@ struct op_whereabouts op_descend(const struct op_descent *descent)
 	OP_AUTO_FREE bool *explains = op_alloc(descent->functions.len + 1, sizeof *explains);
 	struct op_whereabouts found = { .end = OP_TOO_FEW_SAMPLES };
 	bool is_unnamed = false;
-	double rise = 0;
+	double rise = 0, usually_cut = 0;
 
 	OP_EACH (stack, descent->stacks) {
-		add_stack(descent, stack, all);
+		usually_cut +=
+			stack->side == OP_USUALLY && stack->is_cut ? rate_of(descent, stack) : 0;
 		rise += stack->side == OP_DURING ? rate_of(descent, stack)
 						 : -rate_of(descent, stack);
 	}
+	/* Callers that the usual stacks lack would seem to be new, so then only leaves are
+	 * compared. */
+	OP_EACH (stack, descent->stacks)
+		add_stack(descent, stack,
+			  usually_cut > MOST_CUT * fmax(rise, descent->measured_rise) ? 1
+										      : UINT32_MAX,
+			  all);
 	/* Where time has only moved between functions, the whole has not risen. */
 	for (size_t i = 0; i < descent->functions.len; i++)
 		rise = fmax(rise, rise_of(&all[i]));

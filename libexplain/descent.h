@@ -21,6 +21,7 @@ struct op_descent_stack {
 	enum op_side side;
 	double amount;
 	double samples; /* The independent draws behind the amount, or 0 if that is unknown. */
+	bool is_cut;	/* Its outer frames are missing. */
 };
 
 /* The stacks of one actor and measure, in an episode and before it. A zeroed one is empty. */

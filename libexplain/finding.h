@@ -12,6 +12,8 @@ struct op_clue {
 	struct op_whereabouts where;
 	const char *label;  /* The file, or the process that ended the waits, if one has most. */
 	const char *source; /* The function's source file and line, or NULL. */
+	/* For a wait for a lock: a function in which the actor's other waits rose, or NULL. */
+	const char *sleeper, *sleeper_source;
 };
 
 struct op_finding {

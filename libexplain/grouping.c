@@ -7,6 +7,7 @@
 
 #define LEAST_LONE_WAIT 0.3	/* A wait with no cause is a finding from this many threads on. */
 #define LEAST_RUN_SECONDS 0.008 /* A quicker run that fails is most likely a test in a script. */
+#define MOST_CPU_WHEN_STUCK 0.05
 #define USES_CPU                                                                                   \
 	(OP_BIT(OP_M_CPU) | OP_BIT(OP_M_STEAL) | OP_BIT(OP_M_INTERRUPTS) | OP_BIT(OP_M_CPU_BUSY))
 #define USES_DISK (OP_TRANSFERS | OP_BIT(OP_M_SWAPPING) | OP_BIT(OP_M_DISK_BUSY))
@@ -131,6 +132,14 @@ static bool is_news(const struct op_evidence *evidence, const struct op_episode 
 			cpu_for_each_failure(evidence, episode) >= LEAST_RUN_SECONDS &&
 			op_seconds_in(evidence, (struct op_steps){ 0, episode->steps.first }) >=
 				3 / episode->value);
+	/* The recorder's threads wait for its helpers by design, and hold nobody up. */
+	if (op_measure_of(episode) >= OP_M_LOCK && op_measure_of(episode) <= OP_M_NETWORK &&
+	    !strcmp(op_actor_name(op_actor_of(evidence, episode)), "opscoped"))
+		return false;
+	/* A new program that is at work may well keep a spare thread parked on a futex. */
+	if (op_measure_of(episode) == OP_M_LOCK)
+		return !op_is_newcomer(evidence, op_actor_of(evidence, episode), episode->steps) ||
+		       cpu.value < MOST_CPU_WHEN_STUCK;
 	/* A new client that only listens to its server is not being kept waiting. */
 	return op_measure_of(episode) != OP_M_NETWORK ||
 	       !op_is_newcomer(evidence, op_actor_of(evidence, episode), episode->steps) ||

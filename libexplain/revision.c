@@ -84,6 +84,17 @@ static void check_writer(const struct op_evidence *evidence, struct op_findings 
 	op_finding_attach(&findings->at[findings->len - 1], &apart);
 }
 
+/* A new program has no usual waits, so its wait for a lock counts only if another held the lock. */
+static bool may_be_parked(const struct op_evidence *evidence, const struct op_finding *finding)
+{
+	const struct op_episode *wait = op_cause_of(finding);
+	const struct op_actor *actor = op_actor_of(evidence, wait);
+
+	return finding->is_examined && op_measure_of(wait) == OP_M_LOCK &&
+	       finding->culprit == wait->series->actor && !actor->is_selected &&
+	       op_is_newcomer(evidence, actor, wait->steps);
+}
+
 void op_revise_findings(const struct op_evidence *evidence, struct op_findings *findings)
 {
 	for (size_t i = 0; i < findings->len; i++)
@@ -103,6 +114,8 @@ void op_revise_findings(const struct op_evidence *evidence, struct op_findings *
 		else if ((measure == OP_M_MEMORY || measure == OP_M_FUNCTION) &&
 			 finding->clues.len == 1 && cause->where.end == OP_TOO_FEW_SAMPLES &&
 			 !finding->oom_kill)
+			op_finding_deinit(finding);
+		if (finding->clues.len == 1 && may_be_parked(evidence, finding))
 			op_finding_deinit(finding);
 	}
 	op_rank_findings(evidence, findings);

@@ -367,6 +367,13 @@ char *op_describe_limit(const struct op_evidence *evidence, const struct op_find
 	if (measure == OP_M_FAILURES)
 		return op_strdup(
 			"No stack is recorded when a process fails; see its log or its core dump.");
+	if (cause->sleeper && cause->sleeper != cause->where.function)
+		return op_format(
+			"The lock's holder is not recorded. Meanwhile the program also began "
+			"to wait in %s%s%s%s, so look there first.",
+			cause->sleeper, cause->sleeper_source ? " (" : "",
+			cause->sleeper_source ? cause->sleeper_source : "",
+			cause->sleeper_source ? ")" : "");
 	if (cause->where.end == OP_FUNCTION_FOUND)
 		return NULL;
 	if (!evidence->actors.at[finding->culprit].name && measure == OP_M_CPU &&

@@ -19,12 +19,12 @@ NAME = 'shop "1"|<b>'
 
 @pytest.fixture(scope="module")
 def staged(tools):
-    """One service leaks and another has a contended lock, beside one that is well. Do not change it."""
+    """One service leaks and two have a contended lock, beside one that is well. Do not change it."""
     stage = Stage(public_folder(), calm=10, ill=10)
     with contextlib.ExitStack() as stage.scene:
         stage.scene.callback(stage.session.ctl, "--shutdown")
         stage.native("website", "well")
-        ill = stage.native(NAME, "leak"), stage.native("indexer", "lock")
+        ill = stage.native(NAME, "leak"), stage.native("indexer", "lock"), stage.native("catalog", "reload")
         stage.session.ctl("--preset=service", "--max-cpu=none", "--window=1", "--start")
         stage.sicken(*ill)
     yield stage
@@ -44,6 +44,13 @@ def test_two_incidents_at_once_are_two_findings(staged, has_period):
     found = findings(staged.session, "command:shop*,indexer", *[f"--since=@{staged.span[0]:.0f}"] * has_period)
     assert {(one["kind"], one["culprit"]["process"], one["function"]) for one in found if one["confident"]} >= {
         ("memory", NAME, "cache_result"), ("lock", "indexer", "update_index")}
+
+
+def test_a_thread_that_sleeps_while_others_wait_for_a_lock_is_a_lead(staged):
+    held, contended = (next(one for one in findings(staged.session, name) if one["kind"] == "lock")
+                       for name in ("catalog", "indexer"))
+    assert held["function"] == "update_index" and "began to wait in reload_index (incident.c:" in held["limit"]
+    assert contended["limit"] is None
 
 
 def test_the_text_has_a_command_that_shows_the_evidence(staged):

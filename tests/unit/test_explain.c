@@ -2,6 +2,7 @@
 #include "tests/unit/support.h"
 
 #include "libexplain/grouping.h"
+#include "libexplain/revision.h"
 #include "libexplain/wording.h"
 #include "libutil/clock.h"
 
@@ -147,6 +148,24 @@ static void slow_syncs_are_an_effect_of_a_backup_and_a_lock_is_another_incident(
 	assert_finding(&world, 1, "lock", "web", NULL);
 }
 
+static void a_parked_thread_of_a_new_program_is_no_wait_for_a_lock(void **state)
+{
+	OP_AUTO(world_deinit) struct world world = steady(1);
+	uint32_t emulator = actor(&world, "emulator", incident.first);
+
+	(void)state;
+	add(&world, OP_M_CPU, emulator, incident, 0.5);
+	add(&world, OP_M_LOCK, emulator, incident, 1);
+	add(&world, OP_M_LOCK, actor(&world, "idler", incident.first), incident, 1);
+	add(&world, OP_M_LOCK, actor(&world, "opscoped", 0), incident, 1);
+	ask(&world, always, false);
+	OP_EACH (finding, world.findings)
+		finding->is_examined = true;
+	op_revise_findings(&world.evidence, &world.findings);
+	assert_int_equal(world.findings.len, 1);
+	assert_finding(&world, 0, "cpu", "emulator", NULL);
+}
+
 static void steal_time_and_a_slow_disk_end_outside_the_machine(void **state)
 {
 	OP_AUTO(world_deinit) struct world world = steady(1);
@@ -255,6 +274,7 @@ static void a_job_every_five_minutes_is_usual(void **state)
 struct made_up_stack {
 	const char *frames[4]; /* From the leaf. A name that starts with "k_" is the kernel's. */
 	double samples[OP_SIDES];
+	bool is_cut;
 };
 
 static struct op_whereabouts descend(const struct made_up_stack *stacks, size_t count)
@@ -265,7 +285,7 @@ static struct op_whereabouts descend(const struct made_up_stack *stacks, size_t 
 		for (int side = 0; side < OP_SIDES; side++) {
 			OP_PUSH(descent.stacks,
 				{ (uint32_t)descent.frames.len, 0, side, stack->samples[side] / 49,
-				  stack->samples[side] });
+				  stack->samples[side], stack->is_cut });
 			for (size_t i = 0; i < OP_LEN(stack->frames) && stack->frames[i]; i++)
 				op_descent_add_frame(
 					&descent,
@@ -292,22 +312,28 @@ static void the_descent_names_the_function_that_changed_or_says_why_not(void **s
 
 	(void)state;
 	/* Its callee has risen as much, but has other callers too. */
-	assert_ptr_equal(DESCEND({ { copy, render, main_ }, { 30, 300 } },
-				 { { copy, parse, main_ }, { 100, 100 } })
+	assert_ptr_equal(DESCEND({ { copy, render, main_ }, { 30, 300 }, false },
+				 { { copy, parse, main_ }, { 100, 100 }, false })
 				 .function,
 			 render);
-	assert_ptr_equal(DESCEND({ { "k_read", copy, render, main_ }, { 0, 300 } }).function, copy);
-	assert_ptr_equal(
-		DESCEND({ { render, main_ }, { 20, 300 } }, { { parse, main_ }, { 470, 190 } })
-			.function,
-		render);
-	assert_int_equal(DESCEND({ { render, main_ }, { 50, 150 } },
-				 { { parse, main_ }, { 50, 150 } },
-				 { { third, main_ }, { 50, 150 } })
+	assert_ptr_equal(DESCEND({ { "k_read", copy, render, main_ }, { 0, 300 }, false }).function,
+			 copy);
+	assert_ptr_equal(DESCEND({ { render, main_ }, { 20, 300 }, false },
+				 { { parse, main_ }, { 470, 190 }, false })
+				 .function,
+			 render);
+	assert_int_equal(DESCEND({ { render, main_ }, { 50, 150 }, false },
+				 { { parse, main_ }, { 50, 150 }, false },
+				 { { third, main_ }, { 50, 150 }, false })
 				 .end,
 			 OP_SPREAD_OUT);
-	assert_int_equal(DESCEND({ { render, main_ }, { 5, 12 } }).end, OP_TOO_FEW_SAMPLES);
-	assert_int_equal(DESCEND({ { "", main_ }, { 0, 300 } }).end, OP_UNNAMED_CODE);
+	assert_int_equal(DESCEND({ { render, main_ }, { 5, 12 }, false }).end, OP_TOO_FEW_SAMPLES);
+	/* A caller is not new because the usual stacks were cut before it. */
+	assert_ptr_equal(DESCEND({ { copy, render, main_ }, { 10, 400 }, false },
+				 { { copy }, { 150, 0 }, true })
+				 .function,
+			 copy);
+	assert_int_equal(DESCEND({ { "", main_ }, { 0, 300 }, false }).end, OP_UNNAMED_CODE);
 }
 
 int main(void)
@@ -317,6 +343,7 @@ int main(void)
 		cmocka_unit_test(a_hog_is_found_wherever_it_runs_and_its_victims_are_not_blamed),
 		cmocka_unit_test(
 			slow_syncs_are_an_effect_of_a_backup_and_a_lock_is_another_incident),
+		cmocka_unit_test(a_parked_thread_of_a_new_program_is_no_wait_for_a_lock),
 		cmocka_unit_test(steal_time_and_a_slow_disk_end_outside_the_machine),
 		cmocka_unit_test(interrupts_and_their_kernel_thread_are_one_finding),
 		cmocka_unit_test(the_program_that_grew_is_blamed_for_the_kill_of_another),

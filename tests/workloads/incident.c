@@ -102,14 +102,21 @@ APART static void gather_entropy(void)
 	MUST(read(fd, block, MB) > 0 && !close(fd));
 }
 
+static pthread_mutex_t index_lock = PTHREAD_MUTEX_INITIALIZER;
+
 APART static void update_index(void)
 {
-	static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-
-	pthread_mutex_lock(&lock);
-	if (is_ill)
+	pthread_mutex_lock(&index_lock);
+	if (has("lock"))
 		usleep(40000);
-	pthread_mutex_unlock(&lock);
+	pthread_mutex_unlock(&index_lock);
+}
+
+APART static void reload_index(void)
+{
+	pthread_mutex_lock(&index_lock);
+	usleep(400000);
+	pthread_mutex_unlock(&index_lock);
 }
 
 static void *index_worker(void *unused)
@@ -202,11 +209,15 @@ int main(int argc, char **argv)
 	address.sin_addr.s_addr = htonl(INADDR_LOOPBACK);
 	signal(SIGUSR1, on_signal);
 	signal(SIGUSR2, on_signal);
-	for (int i = 0; i < 3 && !strcmp(illness, "lock"); i++)
+	for (int i = 0; i < 3 && (!strcmp(illness, "lock") || !strcmp(illness, "reload")); i++)
 		MUST(!pthread_create(&thread, NULL, index_worker, NULL));
 	if (strstr(illness, "backend"))
 		serve();
 	for (;;)
-		if (handle_request())
+		if (has("reload")) {
+			reload_index();
 			usleep(18000);
+		} else if (handle_request()) {
+			usleep(18000);
+		}
 }

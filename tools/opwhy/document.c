@@ -45,9 +45,10 @@ static json_t *side_clue(const struct op_evidence *evidence, const struct op_clu
 {
 	const struct op_actor *actor = &evidence->actors.at[clue->episode.series->actor];
 	const char *function = clue->where.function;
-	OP_AUTO_FREE char *who = actor->unit && op_ends_with(actor->unit, ".service")
-					 ? op_format("%s in %s", op_actor_name(actor), actor->unit)
-					 : op_strdup(op_actor_name(actor));
+	bool is_in_service = actor->unit && op_ends_with(actor->unit, ".service");
+	OP_AUTO_FREE char *who = op_format("%s%s%s%s", actor->name ? "" : "the short processes of ",
+					   op_actor_name(actor), is_in_service ? " in " : "",
+					   is_in_service ? actor->unit : "");
 	OP_AUTO_FREE char *deed = op_describe_deed(clue);
 
 	return op_json_joined(op_json_joined(json_pack("{so so}", "text",

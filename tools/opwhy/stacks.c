@@ -25,10 +25,11 @@ struct reading {
 	struct op_profile *profiles[OP_SIDES]; /* One is NULL if it has no samples. */
 };
 
-static bool has_reason(enum op_measure measure, enum op_reason reason)
-{
-	return !shown_by(measure).reason || shown_by(measure).reason == reason;
-}
+#define ALL_REASONS (~0U)
+/* The waits during which a thread may keep others from a lock. */
+#define HOLDERS_WAITS                                                                              \
+	(OP_BIT(OP_REASON_DISK) | OP_BIT(OP_REASON_NETWORK) | OP_BIT(OP_REASON_PIPE) |             \
+	 OP_BIT(OP_REASON_CHILD) | OP_BIT(OP_REASON_TIMER) | OP_BIT(OP_REASON_OTHER))
 
 static char *name_owner(void *context, const struct op_process_info *process, const char *label)
 {
@@ -117,9 +118,9 @@ static uint32_t find_event(const struct op_profile *profile, enum op_event_kind 
 	return event;
 }
 
-/* `amounts` gets the episode's amount for each owner. */
-static void add_side(struct reading *reading, const struct op_series *series, enum op_side side,
-		     struct op_descent *descent, double *amounts)
+/* Adds the rows with these reasons. `amounts` gets the episode's amount for each owner. */
+static void add_side(struct reading *reading, const struct op_series *series, unsigned reasons,
+		     enum op_side side, struct op_descent *descent, double *amounts)
 {
 	struct op_profile *profile = reading->profiles[side];
 	uint32_t event = profile ? find_event(profile, shown_by(series->measure).kind) : 0;
@@ -130,7 +131,7 @@ static void add_side(struct reading *reading, const struct op_series *series, en
 	OP_EACH (row, profile->rows) {
 		const struct op_profile_context *context = &profile->contexts.at[row->context];
 
-		if (context->event != event || !has_reason(series->measure, context->reason))
+		if (context->event != event || !(reasons & OP_BIT(context->reason)))
 			continue;
 		size_t number = strtoul(context->owner, NULL, 10);
 		const struct owner *owner = &reading->owners.at[number];
@@ -142,7 +143,8 @@ static void add_side(struct reading *reading, const struct op_series *series, en
 		amounts[number] += side == OP_DURING ? amount : 0;
 		OP_PUSH(descent->stacks,
 			{ (uint32_t)descent->frames.len, 0, side, amount,
-			  shown_by(series->measure).event ? 0 : (double)row->samples });
+			  shown_by(series->measure).event ? 0 : (double)row->samples,
+			  context->cut != OP_WHOLE });
 		add_frames(reading, profile, profile->row_frames[row - profile->rows.at],
 			   series->measure == OP_M_INTERRUPTS, descent);
 	}
@@ -188,10 +190,30 @@ static const char *source_of(struct reading *reading, const struct op_descent *d
 	return NULL;
 }
 
+/* A lock that is held for long is often held by a thread that itself waits for something else. */
+static void find_sleeper(struct reading *reading, struct op_clue *clue)
+{
+	OP_AUTO(op_descent_deinit)
+	struct op_descent descent = { .measured_rise = fmin(op_rise_of(&clue->episode), 1) };
+	OP_AUTO_FREE double *amounts = op_alloc(reading->owners.len + 1, sizeof *amounts);
+
+	add_side(reading, clue->episode.series, HOLDERS_WAITS, OP_DURING, &descent, amounts);
+	add_side(reading, clue->episode.series, HOLDERS_WAITS, OP_USUALLY, &descent, amounts);
+	if (descent.seconds[OP_USUALLY] <= 0)
+		return;
+	struct op_whereabouts where = op_descend(&descent);
+
+	clue->sleeper = where.function;
+	clue->sleeper_source = where.function ? source_of(reading, &descent, where.function) : NULL;
+	free(where.path.at);
+}
+
 static void descend(struct reading *reading, const struct subject *subject, struct op_clue *clue)
 {
 	const struct op_episode *episode = &clue->episode;
 	enum op_measure measure = op_measure_of(episode);
+	unsigned reasons =
+		shown_by(measure).reason ? OP_BIT(shown_by(measure).reason) : ALL_REASONS;
 	const struct op_profile *during = reading->profiles[OP_DURING];
 	OP_AUTO(op_descent_deinit)
 	struct op_descent descent = { .measured_rise = op_excess_of(episode) / episode->seconds };
@@ -202,9 +224,9 @@ static void descend(struct reading *reading, const struct subject *subject, stru
 		return;
 	}
 	/* The episode comes first, so that each function's tag is a symbol of that profile. */
-	add_side(reading, episode->series, OP_DURING, &descent, amounts);
+	add_side(reading, episode->series, reasons, OP_DURING, &descent, amounts);
 	if (measure != OP_M_MEMORY)
-		add_side(reading, episode->series, OP_USUALLY, &descent, amounts);
+		add_side(reading, episode->series, reasons, OP_USUALLY, &descent, amounts);
 	/*
 	 * With no stacks to compare, the function that is always hottest would seem to be the
 	 * cause.
@@ -219,6 +241,8 @@ static void descend(struct reading *reading, const struct subject *subject, stru
 		clue->label = NULL;
 	if (clue->where.function)
 		clue->source = source_of(reading, &descent, clue->where.function);
+	if (measure == OP_M_LOCK)
+		find_sleeper(reading, clue);
 }
 
 static bool has_stacks(const struct op_episode *episode)
