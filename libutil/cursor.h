@@ -31,6 +31,9 @@ static inline const uint8_t *op_take(struct op_cursor *in, uint64_t size)
 		in->left = 0;
 		return NULL;
 	}
+	/* Otherwise gcc 16 follows a NULL cursor that has bytes left, and warns of what it reads. */
+	if (size && !bytes)
+		__builtin_unreachable();
 	if (size)
 		in->at += size;
 	in->left -= size;
@@ -116,9 +119,7 @@ static inline struct op_cursor op_take_sized(struct op_cursor *in)
 /* Takes a NUL-terminated string, which is borrowed. Returns "" after an overrun. */
 static inline const char *op_take_cstring(struct op_cursor *in)
 {
-	/* No object is larger, but gcc 16 cannot tell after inlining, and warns of the bound. */
-	size_t most = OP_MIN(in->left, (size_t)PTRDIFF_MAX);
-	const uint8_t *end = in->at && most ? memchr(in->at, 0, most) : NULL;
+	const uint8_t *end = in->left ? memchr(in->at, 0, in->left) : NULL;
 	const uint8_t *text = op_take(in, end ? (uint64_t)(end - in->at) + 1 : UINT64_MAX);
 
 	return text ? (const char *)text : "";

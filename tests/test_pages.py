@@ -53,7 +53,8 @@ def test_who_held_the_lock(page, bank):
     assert re.search(rf"held by {bank} bank, released in audit", run("optrace", "--report").out)
     assert re.match(rf"{bank} bank, released in audit", page.show("view=locks").table("locks")[0]["Longest holder"])
     page.find("#locks a.go").click()
-    assert number(page.text("#shown")) == approx(1.5 * lock["longest_ns"] / 1e6, rel=0.02)
+    # A quarter is added on each side, as far as the trace goes.
+    assert 0.99 <= number(page.text("#shown")) / (lock["longest_ns"] / 1e6) <= 1.52
     assert re.match(rf"{lock['longest_tid']} bank: lock ledger, held by {bank} bank .* audit", page.text("#wait"))
     texts = page_data(Path("page.html").read_text())["texts"]
     assert f"wake by {bank} bank" in texts and not any("temporarily" in text for text in texts)
