@@ -119,8 +119,9 @@ def test_the_last_release_goes_on_after_the_migration(servers, hosts, work):  # 
         session.tool(RELEASE / "oppush", f"--to={both.url}")
         run("oppush", f"--to={both.url}", "--init")
     both.push(hosts["small"])
-    expected = added([*old, hosts["small"]], Session.stacks)
-    assert both.stacks() == expected and by_group(both, "command")["fft"] == sum(one.total() for one in old)
+    # Their periods differ, so one report on both would weigh their samples.
+    assert both.stacks("fft") == added(old, Session.stacks) and both.stacks("opctl,operf") == hosts["small"].stacks()
+    assert by_group(both, "command")["fft"] == sum(one.total() for one in old)
     lines = run(RELEASE / "opreport", f"--from={both.url}", "--format=folded", "opctl,operf").out.splitlines()
     assert sum(int(line.split()[-1]) for line in lines) == hosts["small"].total()
 

@@ -29,13 +29,17 @@ def test_a_daemon_carries_on_where_the_last_release_was_killed(session, work):
     old = OldSession(session.path).start("--callgraph=3", f"--image={work}/*")
     run(before)
     old.ctl("--dump")
-    expected = old.stacks(before)
+    expected, total = old.stacks(before), old.total(before)
     os.kill(old.pid(), 9)
     time.sleep(0.2)
     session.ctl("--start")
     run(after)
     session.ctl("--shutdown")
-    assert session.stacks(before) == expected and any("[truncated]" in stack for stack in expected)
+    # The two releases may choose other aliases for the functions of the kernel, the vDSO and the C library.
+    found, expected = ({stack: count for stack, count in stacks.items() if stack[-1] == "before"}
+                       for stacks in (session.stacks(before), expected))
+    assert found == expected and any("[truncated]" in stack for stack in expected)
+    assert session.total(before) == total
     session.expect_hot("after", after)
     session.ctl("--verify")
     refused(old.report(status=1), TOO_OLD)
