@@ -10,7 +10,7 @@ from relay import forward, relay
 from support import ROOT, Session, refused, run, sanitized
 from test_compatibility import expect_reports
 from test_fleet import START, Fleet, added, fleet, pytestmark, servers  # noqa: F401
-from test_upgrade import RELEASE
+from test_upgrade import RELEASE, OldSession
 
 NEW_TABLES = "amounts", "metrics", "findings", "judgements"
 
@@ -111,7 +111,7 @@ def test_stored_tables_of_schema_2_open_whole(fleet, work):  # noqa: F811
 
 @pytest.mark.skipif(not RELEASE.exists(), reason="needs the last release's tools: make check-upgrade")
 def test_the_last_release_goes_on_after_the_migration(servers, hosts, work):  # noqa: F811
-    both, old = Fleet(servers[0]), [Session(work / name) for name in ("before", "after")]
+    both, old = Fleet(servers[0]), [OldSession(work / name) for name in ("before", "after")]
     both.ask(f"DROP DATABASE {both.database}")
     run(RELEASE / "oppush", f"--to={both.url}", "--init")
     for session in old:
@@ -120,7 +120,8 @@ def test_the_last_release_goes_on_after_the_migration(servers, hosts, work):  # 
         run("oppush", f"--to={both.url}", "--init")
     both.push(hosts["small"])
     # Their periods differ, so one report on both would weigh their samples.
-    assert both.stacks("fft") == added(old, Session.stacks) and both.stacks("opctl,operf") == hosts["small"].stacks()
+    assert both.stacks("fft") == added(old, OldSession.stacks)
+    assert both.stacks("opctl,operf") == hosts["small"].stacks()
     assert by_group(both, "command")["fft"] == sum(one.total() for one in old)
     lines = run(RELEASE / "opreport", f"--from={both.url}", "--format=folded", "opctl,operf").out.splitlines()
     assert sum(int(line.split()[-1]) for line in lines) == hosts["small"].total()
