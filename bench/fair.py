@@ -30,8 +30,8 @@ def show_rounds(rounds: "list[tuple[dict[str, float], dict[str, float]]]", targe
         ratios = sorted(theirs[name] / own[name] for own, theirs in rounds)
         own, peer = (statistics.median(one[side][name] for one in rounds) for side in (0, 1))
         ratio, most = statistics.median(ratios), targets.get(name, 1)
-        show(name, f"{own:.3g} against {peer:.4g}: 1/{ratio:.3g} (1/{ratios[0]:.3g} to 1/{ratios[-1]:.3g})",
-             f"1/{most}", ratio >= most)
+        low, middle, high = (f"1/{one:.3g}" if one >= 1 else f"{1 / one:.3g}" for one in (ratios[0], ratio, ratios[-1]))
+        show(name, f"{own:.3g} against {peer:.4g}: {middle} ({low} to {high})", f"1/{most}", ratio >= most)
 
 
 def packed_megabytes(*paths: Path) -> float:
@@ -150,6 +150,8 @@ def cpu_seconds(pid: int) -> float:
 def run_replaced(work: Path) -> None:
     """The preset and the three tools record the same machine at once. Each round is one period after the warm-up."""
     spy = shutil.which("py-spy")
+    if SECONDS < 10:
+        sys.exit("bench: the group replaced needs BENCH_SECONDS of at least 10, which is one window")
     if not spy or not shutil.which("chromium") or not shutil.which("node"):
         sys.exit("bench: the group replaced needs chromium, node and py-spy; conda-forge has py-spy")
     atop, session, theirs = find_atop(work), work / "replaced", work / "theirs"
