@@ -31,7 +31,7 @@ static inline const uint8_t *op_take(struct op_cursor *in, uint64_t size)
 		in->left = 0;
 		return NULL;
 	}
-	/* Otherwise gcc 16 follows a NULL cursor that has bytes left, and warns of what it reads. */
+	/* Otherwise gcc 16 follows a NULL cursor with bytes left, and warns of the read. */
 	if (size && !bytes)
 		__builtin_unreachable();
 	if (size)

@@ -1,38 +1,21 @@
 #include "librecord/source/drain.h"
 
+#include "librecord/source/chunks.h"
 #include "libutil/clock.h"
 
-#include <pthread.h>
-
-#define CHUNK_SIZE (256 * OP_KIB)
 #define MOST_NOTE_BYTES (16 * OP_MIB) /* The limit on the notebook's records in one pass. */
 #define MOST_RECORD_BYTES (64 * OP_KIB)
-
-/*
- * The queue is made of chunks. They are reused, because fresh memory would cost a page fault for
- * every few samples.
- */
-struct chunk {
-	struct op_drain *drain;
-	struct chunk *next_free;
-	/* Each run in the chunk holds a reference, as does the drain while it fills it. Atomic. */
-	unsigned references;
-	size_t used;
-	uint8_t bytes[CHUNK_SIZE];
-};
 
 struct op_drain {
 	struct op_sampler *sampler;
 	struct op_notebook *notebook;
 	struct op_resource_feed *feed;
-	size_t most_chunks;   /* The queue is full when this many chunks are in use. */
-	pthread_mutex_t lock; /* It guards the next two fields. */
-	struct chunk *free_chunks;
-	size_t busy_chunks;
-	/* The value of `busy_chunks` when the pass began, or a chunk was last taken. */
+	size_t most_chunks; /* The queue is full when this many chunks are in use. */
+	struct op_chunks chunks;
+	/* How many chunks were busy when the pass began, or when one was last taken. */
 	size_t load;
 	size_t most_stack_bytes;  /* See `op_drain_limit_stacks`. */
-	struct chunk *current;	  /* The chunk that is being filled, or NULL. */
+	struct op_chunk *current; /* The chunk that is being filled, or NULL. */
 	size_t run_start;	  /* The offset in that chunk at which the unfinished run starts. */
 	uint64_t last_horizon_ns; /* The horizon of the previous batch. */
 	uint8_t scratch[MOST_RECORD_BYTES]; /* It holds a record that wraps around its ring. */
@@ -45,22 +28,9 @@ struct op_drain *op_drain_new(struct op_sampler *sampler, struct op_notebook *no
 
 	drain->sampler = sampler;
 	drain->notebook = notebook;
-	drain->most_chunks = OP_MAX(queue_bytes / CHUNK_SIZE, 8);
-	pthread_mutex_init(&drain->lock, NULL);
+	drain->most_chunks = OP_MAX(queue_bytes / OP_CHUNK_SIZE, 8);
+	drain->chunks = OP_NO_CHUNKS;
 	return drain;
-}
-
-static void release_chunk(void *owner)
-{
-	struct chunk *chunk = owner;
-
-	if (!chunk || __atomic_sub_fetch(&chunk->references, 1, __ATOMIC_ACQ_REL))
-		return;
-	pthread_mutex_lock(&chunk->drain->lock);
-	chunk->next_free = chunk->drain->free_chunks;
-	chunk->drain->free_chunks = chunk;
-	chunk->drain->busy_chunks--;
-	pthread_mutex_unlock(&chunk->drain->lock);
 }
 
 void op_drain_limit_stacks(struct op_drain *drain, size_t most_bytes)
@@ -70,17 +40,14 @@ void op_drain_limit_stacks(struct op_drain *drain, size_t most_bytes)
 
 void op_drain_trim(struct op_drain *drain)
 {
-	pthread_mutex_lock(&drain->lock);
-	for (struct chunk *chunk; (chunk = drain->free_chunks); free(chunk))
-		drain->free_chunks = chunk->next_free;
-	pthread_mutex_unlock(&drain->lock);
+	op_chunks_trim(&drain->chunks);
 }
 
 void op_drain_free(struct op_drain *drain)
 {
 	if (!drain)
 		return;
-	release_chunk(drain->current);
+	op_chunk_release(drain->current);
 	op_drain_trim(drain);
 	free(drain);
 }
@@ -88,33 +55,15 @@ void op_drain_free(struct op_drain *drain)
 static void end_run(struct op_drain *drain, const struct op_channel *channel,
 		    struct op_batch *batch)
 {
-	struct chunk *chunk = drain->current;
+	struct op_chunk *chunk = drain->current;
 
 	if (!chunk || chunk->used == drain->run_start)
 		return;
-	__atomic_add_fetch(&chunk->references, 1, __ATOMIC_RELAXED);
+	op_chunk_hold(chunk);
 	OP_PUSH(batch->runs,
 		{ op_cursor_over(chunk->bytes + drain->run_start, chunk->used - drain->run_start),
-		  &channel->stream, release_chunk, chunk });
+		  &channel->stream, op_chunk_release, chunk });
 	drain->run_start = chunk->used;
-}
-
-static void take_chunk(struct op_drain *drain)
-{
-	release_chunk(drain->current);
-	pthread_mutex_lock(&drain->lock);
-	struct chunk *chunk = drain->free_chunks;
-
-	if (chunk)
-		drain->free_chunks = chunk->next_free;
-	drain->load = ++drain->busy_chunks;
-	pthread_mutex_unlock(&drain->lock);
-	if (!chunk)
-		chunk = op_resize(NULL, 1, sizeof *chunk);
-	chunk->drain = drain;
-	chunk->references = 1;
-	chunk->used = drain->run_start = 0;
-	drain->current = chunk;
 }
 
 /*
@@ -124,7 +73,7 @@ static void take_chunk(struct op_drain *drain)
 static uint8_t *reserve(struct op_drain *drain, const struct op_channel *channel,
 			struct op_batch *batch, size_t size)
 {
-	if (!drain->current || drain->current->used + size > CHUNK_SIZE) {
+	if (!drain->current || drain->current->used + size > OP_CHUNK_SIZE) {
 		if (drain->load >=
 		    drain->most_chunks +
 			    (channel->use == OP_FOR_SIDE_BAND || channel->use == OP_FOR_PROBES
@@ -132,7 +81,9 @@ static uint8_t *reserve(struct op_drain *drain, const struct op_channel *channel
 				     : 0))
 			return NULL;
 		end_run(drain, channel, batch);
-		take_chunk(drain);
+		op_chunk_release(drain->current);
+		drain->current = op_chunks_take(&drain->chunks, &drain->load);
+		drain->run_start = 0;
 	}
 	drain->current->used += size;
 	return drain->current->bytes + drain->current->used - size;
@@ -415,9 +366,7 @@ static void empty_feed(struct op_drain *drain, struct op_batch *batch)
 void op_drain_pass(struct op_drain *drain, struct op_batch *batch)
 {
 	*batch = (struct op_batch){ .horizon_ns = op_now_ns() };
-	pthread_mutex_lock(&drain->lock);
-	drain->load = drain->busy_chunks;
-	pthread_mutex_unlock(&drain->lock);
+	drain->load = op_chunks_tend(&drain->chunks, batch->horizon_ns);
 	OP_EACH (channel, drain->sampler->channels)
 		if ((*channel)->ring.control && (*channel)->stream.first.has_attachments)
 			batch->lost[(*channel)->stream.first.event] +=
