@@ -318,11 +318,12 @@ static bool push_frame(struct op_script_cache *cache, const struct op_script_sam
 		OP_PUSH(*stack, { &cache->unknown, 0, frame.marks });
 		return false;
 	}
-	OP_PUSH(*stack, { &entry->function,
-			  op_runtimes[sample->interpreter->runtime]->positions_are_lines
-				  ? frame.position
-				  : line_at(entry->lines, entry->line_offset, frame.position),
-			  frame.marks });
+	uint32_t line = op_runtimes[sample->interpreter->runtime]->positions_are_lines
+				? frame.position
+				: line_at(entry->lines, entry->line_offset, frame.position);
+
+	/* A runtime stores a negative number for no line, as Perl does while it compiles. */
+	OP_PUSH(*stack, { &entry->function, line <= INT32_MAX ? line : 0, frame.marks });
 	return true;
 }
 

@@ -198,6 +198,22 @@ static void tables_give_lines_and_damaged_ones_do_no_harm(void **state)
 	op_script_cache_free(cache);
 }
 
+static void a_runtimes_mark_for_no_line_is_no_line(void **state)
+{
+	static const uint32_t lines[][2] = { { 7, 7 }, { UINT32_MAX, 0 }, { (uint32_t)-2, 0 } };
+	const struct op_interpreter interpreter = { .runtime = OP_RUNTIME_perl };
+	struct op_script_cache *cache = op_script_cache_new(known);
+	OP_AUTO_FREE struct op_buffer parts = { 0 };
+
+	(void)state;
+	put_part(&parts, OP_FIELD_NAME, 1, "f", 1);
+	for (size_t i = 0; i < OP_LEN(lines); i++)
+		assert_int_equal(
+			look_up(cache, &interpreter, sample_of(1, lines[i][0], &parts)).line,
+			lines[i][1]);
+	op_script_cache_free(cache);
+}
+
 static void names_of_any_width_become_utf8(void **state)
 {
 	struct op_script_cache *cache = op_script_cache_new(known);
@@ -243,6 +259,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(script_frames_go_inside_their_hosts),
 		cmocka_unit_test(tables_give_lines_and_damaged_ones_do_no_harm),
+		cmocka_unit_test(a_runtimes_mark_for_no_line_is_no_line),
 		cmocka_unit_test(names_of_any_width_become_utf8),
 		cmocka_unit_test(the_cache_is_bounded_and_keeps_what_it_announces),
 	};
