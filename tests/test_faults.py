@@ -141,11 +141,15 @@ def test_a_full_disk(small_disk, work):
     program = build(work / "simple", "simple.c")
     small_disk.start(f"--image={program}")
 
+    def is_full_for_good():
+        """The daemon answers each filling by evicting copies, which frees some room for as long as it has any."""
+        has_no_copies = "Cache of copies: 0 bytes" in small_disk.ctl("--status").out
+        run(*small_disk.inside, "sh", "-c", f"head -c 30M /dev/zero >>{work}/disk/filler", status=1)
+        return has_no_copies
+
     def fill():
         small_disk.ctl("--stop")
-        for _ in range(2):  # The daemon answers the first filling by evicting its copies, which frees some room.
-            run(*small_disk.inside, "sh", "-c", f"head -c 30M /dev/zero >>{work}/disk/filler", status=1)
-            wait_until(lambda: "Cache of copies: 0 bytes" in small_disk.ctl("--status").out)
+        wait_until(is_full_for_good, seconds=60)
         small_disk.ctl("--start")
 
     expect_drops_and_recovery(small_disk, program, fill, lambda: run(*small_disk.inside, "rm", work / "disk/filler"),

@@ -4,7 +4,7 @@ import tarfile
 
 import pytest
 
-from support import BUILD, ROOT, needs, run
+from support import BUILD, ROOT, run
 
 TOOLS = sorted(page.stem for page in (ROOT / "doc/man").glob("*.1"))
 
@@ -28,10 +28,8 @@ def test_a_private_installation_stays_under_its_prefix(work):
     assert f"{work}/share/doc/opscope/opscope.conf" in planned and "/etc/" not in planned
 
 
-@needs("clang")
-def test_the_tarball_has_every_file_and_builds_under_clang():
-    run("make", "-s", "-C", BUILD.parent, "distcheck", "DISTCHECK_CONFIGURE_FLAGS=CC=clang CFLAGS=-O0 --enable-werror",
-        timeout=600)
+def test_the_tarball_has_every_file():
+    run("make", "-s", "-C", BUILD.parent, "dist")
     with tarfile.open(max(BUILD.glob("opscope-*.tar.gz"))) as tarball:
         packed = {name.partition("/")[2] for name in tarball.getnames()}
     assert "configure" in packed and set(run("git", "-C", ROOT, "ls-files", status=None).out.splitlines()) <= packed

@@ -335,7 +335,8 @@ def test_a_more_useful_copy_takes_the_place_of_another(session, work):
     wait_until(lambda: session.ctl("--dump") and kept(session, f"*-{SUDOER}.zst"))
     run(age(make(2, STRANGER)), "0.3")
     wait_until(lambda: session.ctl("--dump") and kept(session, f"*-{STRANGER}.zst"))
-    assert not kept(session, f"*-{SUDOER}.zst") and "to make room for a more useful one" in session.log()
+    wait_until(lambda: session.ctl("--dump") and not kept(session, f"*-{SUDOER}.zst"))
+    assert "to make room for a more useful one" in session.log()
     assert "note:" not in session.ctl("--verify").out
 
 

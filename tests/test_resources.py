@@ -53,6 +53,7 @@ def everything(tools, resources):
     shutil.rmtree(folder)
 
 
+@pytest.mark.needs_quiet
 def test_the_preset_finds_what_was_kept_written_and_blocked_among_decoys(session, resources):
     session.ctl("--start", "--preset=service")
     run(resources, "keep=400", "churn=1000", "write_log=400", "read_cached=400", "lock=12000")
@@ -153,6 +154,7 @@ def test_syncs_are_counted_and_timed(everything):
     assert groups(everything, "file", "event:sync")[f"{everything.folder}/journal"] > 0
 
 
+@pytest.mark.needs_quiet
 def test_names_of_files_are_private(everything, session, resources):
     for flags, has_names in (((), False), (("--command-lines",), True)):
         everything.tool("oparchive", "--names-only", "-o", f"archive{len(flags)}", *flags)
@@ -204,6 +206,7 @@ def test_the_waker_is_kept(session, resources):
     assert list(groups(session, "waker", "reason:timer")) == ["[other]"]
 
 
+@pytest.mark.needs_quiet
 def test_a_wait_that_began_before_the_recording_counts_in_every_window(session, resources):
     with running(resources, "lock=60000") as process:
         time.sleep(0.2)
