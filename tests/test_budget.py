@@ -258,6 +258,7 @@ def test_a_flood_of_flushes_does_not_fragment_the_history(session, work):
     assert window_count(session) <= 10 + (time.monotonic() - began) / 5 + 1
 
 
+@pytest.mark.needs_quiet
 def test_a_tiny_cap_lowers_the_cost_and_keeps_the_totals(session, work):
     program = build(work / "simple", "simple.c")
     session.start("--callgraph=256", "--frequency=10000", f"--image={program}", "--unwind=dwarf")
