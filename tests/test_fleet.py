@@ -245,7 +245,8 @@ def test_windows_that_are_merged_with_some_that_were_sent(fleet, session, record
     session.operf("-g", "--window=1", "sh", "-c", f"{work}; {push}; {work}; {push}; {work}")
     assert 0 < fleet.total() < session.total()
     session.replay(int(time.time()) + 1, 10)  # so that its binaries are counted
-    copies = sum(map(disk_use, session.path.glob(f"images/*-*-{os.getuid()}")))  # They are evicted before any merge.
+    # Copies of binaries are evicted before any window is merged, so the limit leaves them out.
+    copies = sum(map(disk_use, session.path.glob(f"images/*-*-{os.getuid()}")))
     limit = (disk_use(session.path) - copies + 6 * MB) * 8 // 7  # an eighth is kept free
     starts = itertools.count(int(time.time()) + 20, 200)
     wait_until(lambda: session.replay(next(starts), 200, max_size=limit) and "Merged" in session.report("split").err,

@@ -119,7 +119,7 @@ def test_the_last_release_goes_on_after_the_migration(servers, hosts, work):  # 
         session.tool(RELEASE / "oppush", f"--to={both.url}")
         run("oppush", f"--to={both.url}", "--init")
     both.push(hosts["small"])
-    # Their periods differ, so one report on both would weigh their samples.
+    # The old and new sessions have different sampling periods, so one report on both would weight the samples.
     assert both.stacks("fft") == added(old, OldSession.stacks)
     assert both.stacks("opctl,operf") == hosts["small"].stacks()
     assert by_group(both, "command")["fft"] == sum(one.total() for one in old)

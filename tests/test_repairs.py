@@ -63,7 +63,8 @@ def test_the_folder_of_images_is_made_again(session, programs):
     program = Path(shutil.copy(programs["late"], "run-late"))
     session.ctl("--shutdown")
     session.ctl(f"--image={program.resolve()}", "--start")
-    wait_until(lambda: not run("rm", "-r", session.path / "images", status=None).returncode)  # The daemon writes there.
+    # rm fails if the daemon adds a file to the folder meanwhile.
+    wait_until(lambda: not run("rm", "-r", session.path / "images", status=None).returncode)
     run(program.resolve())
     session.ctl("--dump")
     program.unlink()

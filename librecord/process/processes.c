@@ -215,7 +215,7 @@ static void apply_mmap(struct op_processes *all, struct op_process *process,
 
 	/*
 	 * Anonymous code over a file's code may be that same code, moved onto huge pages. It may
-	 * also be new code where a closed library used to be. The first sample decides.
+	 * also be new code at the address of an unloaded library. The first sample decides.
 	 */
 	if (!mapping.object && beneath && beneath->object) {
 		mapping.object = op_object_share(beneath->object);

@@ -1,5 +1,7 @@
 #include "librecord/source/chunks.h"
 
+#include "libutil/lock.h"
+
 /* The caller holds the lock. Returns NULL if no chunk is spare. */
 static struct op_chunk *pop_spare(struct op_chunks *pool)
 {
@@ -40,34 +42,29 @@ void op_chunk_release(void *argument)
 	if (!chunk || __atomic_sub_fetch(&chunk->references, 1, __ATOMIC_ACQ_REL))
 		return;
 	struct op_chunks *pool = chunk->pool;
+	OP_LOCK(&pool->lock);
 
-	pthread_mutex_lock(&pool->lock);
 	chunk->next_spare = pool->spares;
 	pool->spares = chunk;
 	pool->spare_count++;
 	pool->busy_count--;
-	pthread_mutex_unlock(&pool->lock);
 }
 
 size_t op_chunks_tend(struct op_chunks *pool, uint64_t now_ns)
 {
-	pthread_mutex_lock(&pool->lock);
-	size_t busy_count = pool->busy_count;
-
+	OP_LOCK(&pool->lock);
 	if (now_ns - pool->period_start_ns >= OP_SPARE_CHUNK_NS) {
 		for (size_t count = pool->unneeded_count; count; count--)
 			free(pop_spare(pool));
 		pool->unneeded_count = pool->spare_count;
 		pool->period_start_ns = now_ns;
 	}
-	pthread_mutex_unlock(&pool->lock);
-	return busy_count;
+	return pool->busy_count;
 }
 
 void op_chunks_trim(struct op_chunks *pool)
 {
-	pthread_mutex_lock(&pool->lock);
+	OP_LOCK(&pool->lock);
 	while (pool->spares)
 		free(pop_spare(pool));
-	pthread_mutex_unlock(&pool->lock);
 }

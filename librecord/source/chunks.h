@@ -1,7 +1,8 @@
 /*
  * The memory of the drain's queue is a pool of chunks. They are reused, because fresh memory would
- * cost a page fault for every few samples. What a burst took is freed once it goes unused. One
- * thread takes chunks and tends the pool, and any thread may release a chunk.
+ * cost a page fault for every few samples. A chunk is "busy" while it has references, and "spare"
+ * otherwise. The extra chunks of a burst are freed once they go unused. One thread takes chunks and
+ * calls `op_chunks_tend`, and any thread may release a chunk.
  */
 #pragma once
 
