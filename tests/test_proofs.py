@@ -13,7 +13,7 @@ import pytest
 from support import BUILD, needs, needs_x86, run, running
 
 SPAN, STEP, PT_GNU_EH_FRAME = 512, 1, 0x6474e550
-BY_RBP, FOLLOWS_FRAME_POINTER = 0x76, "frame pointer"
+BY_RBP, BY_RSP, FOLLOWS_FRAME_POINTER = 0x76, 0x77, "frame pointer"
 PADS_WITH_INT3 = ["clang", "-ffunction-sections", "-fuse-ld=lld"]
 
 
@@ -113,3 +113,23 @@ def test_a_large_program_with_frame_pointers(work, compiler):
     assert not verdicts[False] and verdicts[True] > 5 * verdicts["cut"], verdicts
     if compiler == PADS_WITH_INT3:
         assert sum(inferred[at] == FOLLOWS_FRAME_POINTER for at in lines) > len(lines) / 2
+
+
+LOOKS_LIKE_CODE = """
+const unsigned char table[4096] = { [0 ... 4095] = 0xc3 }; /* Each byte is a "ret". */
+int pick(int at) { return table[at]; }
+"""
+
+
+@needs_x86
+@pytest.mark.parametrize("linker", ["bfd", pytest.param("gold", marks=needs("ld.gold"))])
+def test_constants_in_the_executable_segment_have_no_rules(work, linker):
+    """gold also puts the search table after .eh_frame, where libdw does not look for it."""
+    (work / "table.c").write_text(LOOKS_LIKE_CODE)
+    run("gcc", "-O2", "-shared", "-fPIC", f"-fuse-ld={linker}", *(["-Wl,-z,noseparate-code"] if linker == "bfd" else []),
+        "-o", work / "table.so", work / "table.c")
+    at = {name: int(address, 16) for address, name in re.findall(r"(\w+) . (\w+)", run("nm", work / "table.so").out)}
+    table = range(at["table"], at["table"] + 4096)
+    rules = rules_of(work / "table.so", [at["pick"], *table])
+    assert rules[at["pick"]][0] == [(BY_RSP, 16)]  # The offset of 8 is in zigzag form.
+    assert not any(rules[offset] for offset in table)

@@ -1,12 +1,12 @@
 #include "tools/opscope-cfi/frames.h"
 
 #include "libelfid/eh_frame_hdr.h"
-#include "libutil/text.h"
 #include "tools/opscope-cfi/framed.h"
 #include "tools/opscope-cfi/go.h"
 #include "tools/opscope-cfi/prologue.h"
 #include "tools/opscope-cfi/proof.h"
 #include "tools/opscope-cfi/reduce.h"
+#include "tools/opscope-cfi/sections.h"
 #include "tools/opscope-cfi/trampolines.h"
 
 #define ENTRY_CODE_BYTES 128
@@ -22,11 +22,10 @@ struct frames {
 	/* The last range of addresses that was found to have no rules in .eh_frame. */
 	uint64_t gap_start, gap_end;
 	Dwarf *dwarf;
-	bool has_debug_frame, is_go;
+	bool is_go;
 	struct op_go_table go;
-	OP_VEC(struct extent) plts; /* The sections of procedure linkage tables. */
-	struct extent text;	    /* The section of that name. */
-	bool is_judged, is_framed;  /* The second is the result of `is_framed` for that section. */
+	struct sections sections;
+	bool is_judged, is_framed; /* The second is the result of `is_framed` for .text. */
 	struct extent padded; /* The last function that was found in this span by its padding. */
 	struct functions functions;
 	struct proof proof;
@@ -73,8 +72,8 @@ static Dwarf_Frame *find_frame(struct frames *frames, uint64_t elf_vaddr)
 		measure_gap(frames, elf_vaddr);
 	}
 	/* Opening it may decompress every section. */
-	if (frames->has_debug_frame && !frames->is_go) {
-		frames->has_debug_frame = false;
+	if (frames->sections.has_debug_frame && !frames->is_go) {
+		frames->sections.has_debug_frame = false;
 		frames->dwarf = dwarf_begin_elf(frames->code.elf, DWARF_C_READ, NULL);
 		frames->debug_frame = dwarf_getcfi(frames->dwarf);
 	}
@@ -88,31 +87,6 @@ static bool has_rules(void *frames, uint64_t elf_vaddr)
 	OP_AUTO_FREE Dwarf_Frame *frame = find_frame(frames, elf_vaddr);
 
 	return frame;
-}
-
-static void look_at_sections(struct frames *frames)
-{
-	size_t names;
-	GElf_Shdr header;
-
-	if (elf_getshdrstrndx(frames->code.elf, &names))
-		return;
-	for (Elf_Scn *section = NULL; (section = elf_nextscn(frames->code.elf, section));) {
-		const char *name = gelf_getshdr(section, &header)
-					   ? elf_strptr(frames->code.elf, names, header.sh_name)
-					   : NULL;
-
-		frames->has_debug_frame |= name && op_ends_with(name, "debug_frame");
-		frames->is_go |= name && op_is_go_section(name);
-		if (name && !strcmp(name, ".text"))
-			frames->text = (struct extent){ header.sh_addr,
-							.end = header.sh_addr + header.sh_size };
-		if (name && (op_starts_with(name, ".plt") || !strcmp(name, ".iplt")))
-			OP_PUSH(frames->plts,
-				{ header.sh_addr, .end = header.sh_addr + header.sh_size });
-	}
-	frames->is_go = frames->is_go &&
-			op_go_table_find(frames->code.bytes, &frames->code.layout, &frames->go);
 }
 
 static void find_search_table(struct frames *frames)
@@ -157,8 +131,10 @@ struct frames *frames_open(int fd)
 	frames->code.arch = op_arch_of(frames->code.layout.machine);
 	frames->code.bytes.at =
 		(const uint8_t *)elf_rawfile(frames->code.elf, &frames->code.bytes.left);
-	frames->eh_frame = dwarf_getcfi_elf(frames->code.elf);
-	look_at_sections(frames);
+	frames->eh_frame = open_eh_frame(frames->code.elf);
+	frames->sections = read_sections(&frames->code);
+	frames->is_go = frames->sections.has_go_table &&
+			op_go_table_find(frames->code.bytes, &frames->code.layout, &frames->go);
 	find_search_table(frames);
 	frames->entry = frames->entry_end = header.e_entry;
 	while (frames->entry && frames->entry_end - frames->entry < ENTRY_CODE_BYTES &&
@@ -179,7 +155,7 @@ void frames_close(void *untyped)
 		dwarf_cfi_end(frames->eh_frame);
 	dwarf_end(frames->dwarf);
 	elf_end(frames->code.elf);
-	free(frames->plts.at);
+	free(frames->sections.code.at);
 	free(frames->functions.starts.at);
 	proof_clear(&frames->proof);
 	free(frames);
@@ -196,37 +172,33 @@ static uint64_t padding_at(struct frames *frames, uint64_t elf_vaddr)
 	struct op_cursor in = code_at(&frames->code, elf_vaddr);
 
 	if (!strchr(starts_of_nops, op_take_u8(&in)) || !has_rules(frames, aligned) ||
-	    !has_rules(frames, (elf_vaddr & ~15ULL) - 1))
+	    !has_rules(frames, elf_vaddr - 1))
 		return 0;
 	while (end < aligned && !has_rules(frames, end))
 		end++;
 	return end - elf_vaddr;
 }
 
-/* Returns the code without unwind information around an address, and whether it is a PLT. */
-static struct extent uncovered_around(struct frames *frames, uint64_t elf_vaddr, bool *is_plt)
+/* Returns the code without unwind information around an address in a section. */
+static struct extent uncovered_around(struct frames *frames, const struct code_section *section,
+				      uint64_t elf_vaddr)
 {
 	struct extent extent = extent_around(&frames->functions, &frames->code, elf_vaddr);
 
-	if (frames->table.entries.left && is_in_gap(frames, elf_vaddr)) {
+	extent.start = OP_MAX(extent.start, section->start);
+	extent.end = OP_MIN(extent.end, section->end);
+	/* The lookup measures this gap again, if a later one has measured another. */
+	if (frames->table.entries.left && !has_rules(frames, elf_vaddr) &&
+	    is_in_gap(frames, elf_vaddr)) {
 		extent.start = OP_MAX(extent.start, frames->gap_start);
 		extent.end = OP_MIN(extent.end, frames->gap_end);
-	}
-	OP_EACH (plt, frames->plts) {
-		bool is_inside = elf_vaddr >= plt->start && elf_vaddr < plt->end;
-
-		*is_plt |= is_inside;
-		if (plt->start <= elf_vaddr)
-			extent.start = OP_MAX(extent.start, is_inside ? plt->start : plt->end);
-		if (plt->end > elf_vaddr)
-			extent.end = OP_MIN(extent.end, is_inside ? plt->end : plt->start);
 	}
 	return extent;
 }
 
 static bool is_in_large_gap(const struct frames *frames, uint64_t elf_vaddr)
 {
-	struct extent gap = frames->text;
+	struct extent gap = frames->sections.text;
 
 	if (frames->table.entries.left && is_in_gap(frames, elf_vaddr)) {
 		gap.start = OP_MAX(gap.start, frames->gap_start);
@@ -238,7 +210,8 @@ static bool is_in_large_gap(const struct frames *frames, uint64_t elf_vaddr)
 static bool has_framed_text(struct frames *frames)
 {
 	if (!frames->is_judged)
-		frames->is_framed = is_framed(&frames->code, frames->text.start, frames->text.end);
+		frames->is_framed = is_framed(&frames->code, frames->sections.text.start,
+					      frames->sections.text.end);
 	frames->is_judged = true;
 	return frames->is_framed;
 }
@@ -282,17 +255,25 @@ static void rule_in_framed_code(struct frames *frames, struct extent extent, uin
 	ruling->until = is_proved || has_frame ? OP_MIN(ruling->until, next_edge) : elf_vaddr + 1;
 }
 
-/* Finds a rule for code that has no unwind information. */
+/*
+ * Finds a rule for an address that has no unwind information. The recorder also asks about words on
+ * a stack that only look like return addresses, and decoding data as code would take very long.
+ */
 static void infer_rule(struct frames *frames, uint64_t elf_vaddr, struct ruling *ruling)
 {
-	uint64_t padding = padding_at(frames, elf_vaddr);
-	bool is_plt = false;
+	const struct code_section *section = code_section_from(&frames->sections, elf_vaddr);
 
 	ruling->rule.kind = OP_RULE_UNUSABLE;
+	if (!section || section->start > elf_vaddr) {
+		ruling->until = section ? section->start : UINT64_MAX;
+		return;
+	}
+	uint64_t padding = padding_at(frames, elf_vaddr);
+
 	ruling->until = elf_vaddr + padding;
 	if (padding)
 		return;
-	struct extent extent = uncovered_around(frames, elf_vaddr, &is_plt);
+	struct extent extent = uncovered_around(frames, section, elf_vaddr);
 
 	frames->proof.is_hasty = is_in_large_gap(frames, elf_vaddr);
 	if (extent.is_generated) {
@@ -300,7 +281,8 @@ static void infer_rule(struct frames *frames, uint64_t elf_vaddr, struct ruling 
 		ruling->until = extent.end;
 	} else if (frames->proof.is_hasty && has_framed_text(frames)) {
 		rule_in_framed_code(frames, extent, elf_vaddr, ruling);
-	} else if (!prove_rule(&frames->proof, &frames->code, &extent, is_plt, elf_vaddr, ruling)) {
+	} else if (!prove_rule(&frames->proof, &frames->code, &extent, section->is_plt, elf_vaddr,
+			       ruling)) {
 		follow(frames, &extent, elf_vaddr, ruling);
 	}
 	/* These sources of rules do not say where their next rule starts. */
