@@ -6,7 +6,8 @@
 
 #include <errno.h>
 
-static uint64_t loading_ns; /* It is atomic. */
+/* It is atomic. Like the CPU clock that it is set against, it belongs to the whole process. */
+static uint64_t loading_ns;
 
 uint64_t op_bpf_loading_ns(void)
 {

@@ -1,5 +1,6 @@
 #include "librecord/live.h"
 
+#include "librecord/recorder_thread.h"
 #include "librecord/source/drain.h"
 #include "librecord/source/pacer.h"
 #include "librecord/source/rings.h"
@@ -7,10 +8,8 @@
 
 #include <errno.h>
 #include <malloc.h>
-#include <poll.h>
 #include <pthread.h>
 #include <semaphore.h>
-#include <sys/eventfd.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -18,9 +17,6 @@
 #define FLAT_QUEUE_BYTES (8 * OP_MIB)
 #define STACK_QUEUE_BYTES (28 * OP_MIB)
 #define TRACE_QUEUE_BYTES (128 * OP_MIB)
-/* A parked sample gets a cut stack after the first of these times, or the second into a flush. */
-#define MOST_PARKED_NS (5 * OP_SECOND)
-#define FLUSH_PATIENCE_NS (2 * OP_SECOND)
 
 struct op_live {
 	struct op_equipment equipment;
@@ -32,27 +28,19 @@ struct op_live {
 	 * recorder's jobs in the order of the batches.
 	 */
 	pthread_mutex_t drain_lock;
-	struct op_pacer *pacer;	  /* It runs the drain's thread. */
-	struct op_worker *worker; /* The recorder's thread. */
-	uint64_t samples;	  /* See `op_live_progress`. Atomic. */
+	struct op_pacer *pacer; /* It runs the drain's thread. */
+	struct op_recorder_thread *thread;
+	uint64_t samples; /* See `op_live_progress`. Atomic. */
 	uint64_t opened_ns;
 	uint64_t question_ticket; /* See `op_live_responds`. Atomic. */
 	bool is_sampling;
 	bool polls_slowly; /* OP_ECONOMY_SLOW_POLLING is in force. `drain_lock` guards it. */
 
-	/*
-	 * While `is_listening`, which is atomic, a new job interrupts `attend` through this
-	 * eventfd.
-	 */
-	int job_fd;
-	bool is_listening;
-
 	pthread_mutex_t status_lock; /* It guards the next two fields, the last status. */
 	struct op_counts totals;
 	struct op_list status_lines;
 
-	struct request *flushing; /* This flush waits for parked samples. It belongs to `worker`. */
-	struct op_recorder *recorder; /* It belongs to the thread of `worker`. */
+	struct op_recorder *recorder; /* It belongs to `thread`. */
 };
 
 /* A job for the recorder's thread. The controlling thread waits until `done` is posted. */
@@ -62,7 +50,6 @@ struct request {
 	op_between_windows *between;
 	void *context;
 	const char *mark;
-	uint64_t began_ns;	 /* When the recorder's thread began the flush. */
 	uint64_t handed_over_ns; /* When another recording took over, or 0. */
 	struct op_error *err;
 	sem_t done;
@@ -70,11 +57,7 @@ struct request {
 
 static uint64_t add_job(struct op_live *live, void (*run)(void *job), void *job)
 {
-	uint64_t ticket = op_worker_add(live->worker, run, job);
-
-	if (__atomic_load_n(&live->is_listening, __ATOMIC_SEQ_CST))
-		eventfd_write(live->job_fd, 1);
-	return ticket;
+	return op_recorder_thread_add(live->thread, run, job);
 }
 
 static void finish_flush(void *context, struct op_error *err, struct op_counts *totals)
@@ -89,62 +72,9 @@ static void finish_flush(void *context, struct op_error *err, struct op_counts *
 	sem_post(&request->done);
 }
 
-/*
- * Counts the parked samples that are ready, and carries out a flush once none is left from before
- * it. Returns whether any sample is still parked.
- */
-static bool count_parked(struct op_live *live)
+static void check_helper(void *thread)
 {
-	struct request *request = live->flushing;
-	uint64_t now_ns = op_now_ns(), overdue_ns = now_ns - OP_MIN(now_ns, MOST_PARKED_NS);
-
-	if (request && now_ns >= request->began_ns + FLUSH_PATIENCE_NS)
-		overdue_ns = OP_MAX(overdue_ns, request->began_ns + 1);
-	uint64_t oldest_ns = op_recorder_count_parked(live->recorder, overdue_ns);
-
-	if (request && oldest_ns > request->began_ns) {
-		live->flushing = NULL;
-		if (request->mark)
-			op_recorder_mark(live->recorder, request->mark);
-		op_recorder_flush(live->recorder, request->how, finish_flush, request);
-	}
-	return oldest_ns != UINT64_MAX;
-}
-
-/*
- * Takes the helper's answers as they come, for as long as samples are parked and the recorder has
- * no other job. When another job is queued, this job goes to the back of the queue.
- */
-static void attend(void *argument)
-{
-	struct op_live *live = argument;
-	eventfd_t count;
-
-	__atomic_store_n(&live->is_listening, true, __ATOMIC_SEQ_CST);
-	while (count_parked(live)) {
-		struct pollfd waits[] = { { live->job_fd, POLLIN, 0 },
-					  { op_recorder_helper_socket(live->recorder), POLLIN,
-					    0 } };
-
-		if (op_worker_backlog(live->worker) > 1) {
-			op_worker_add(live->worker, attend, live);
-			return;
-		}
-		if (poll(waits, OP_LEN(waits), OP_CFI_CHECK_MS) > 0 && waits[0].revents)
-			eventfd_read(live->job_fd, &count);
-	}
-	__atomic_store_n(&live->is_listening, false, __ATOMIC_SEQ_CST);
-}
-
-static void follow_parked(struct op_live *live)
-{
-	if (count_parked(live) && !__atomic_exchange_n(&live->is_listening, true, __ATOMIC_SEQ_CST))
-		op_worker_add(live->worker, attend, live);
-}
-
-static void check_helper(void *live)
-{
-	follow_parked(live);
+	op_recorder_thread_follow_parked(thread);
 }
 
 static void record_batch(void *argument)
@@ -155,7 +85,7 @@ static void record_batch(void *argument)
 	op_failed(op_recorder_read(live->recorder, op_rings_source(live->rings)));
 	if (op_recorder_needs_haste(live->recorder))
 		op_pacer_hurry(live->pacer);
-	follow_parked(live);
+	op_recorder_thread_follow_parked(live->thread);
 	__atomic_store_n(&live->samples, op_recorder_samples_read(live->recorder),
 			 __ATOMIC_RELAXED);
 }
@@ -181,7 +111,7 @@ static struct op_pass make_pass(void *context)
 				live->polls_slowly };
 
 	if (!pass.is_sampling && live->sampler->how.unwind == OP_UNWIND_CFI)
-		add_job(live, check_helper, live);
+		add_job(live, check_helper, live->thread);
 	pthread_mutex_unlock(&live->drain_lock);
 	return pass;
 }
@@ -362,13 +292,12 @@ struct op_error *op_live_open(const struct op_sampling *sampling,
 				  .rings = op_rings_new(
 					  equipment.sampler, notebook,
 					  fit(recording, queue_bytes, OP_QUEUE_DIVISOR)),
-				  .job_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
 				  .status_lock = PTHREAD_MUTEX_INITIALIZER,
 				  .drain_lock = PTHREAD_MUTEX_INITIALIZER,
 				  .pacer = op_pacer_new((struct op_pacing){
 					  equipment.sampler, op_recording_window_ns(recording),
 					  notebook && notebook->pages, make_pass, live }),
-				  .worker = op_worker_start("op-record") };
+				  .thread = op_recorder_thread_start(recorder) };
 	op_drain_add_feed(op_rings_drain(live->rings), equipment.feed);
 	add_job(live, op_raise_priority, NULL);
 	op_pacer_start(live->pacer);
@@ -383,9 +312,9 @@ static void begin_flush(void *argument)
 
 	if (request->handed_over_ns)
 		op_recorder_advance(request->live->recorder, request->handed_over_ns);
-	request->began_ns = op_now_ns();
-	request->live->flushing = request;
-	follow_parked(request->live);
+	op_recorder_thread_flush(
+		request->live->thread,
+		(struct op_flush_order){ request->how, finish_flush, request, request->mark });
 }
 
 /* The caller then awaits the request. With `hands_over`, the window ends when this returns. */
@@ -473,7 +402,7 @@ struct op_error *op_live_take_over(struct op_live *live, struct op_live *old)
 		int nice = lock_drain(live);
 		follow_processes(live);
 		unlock_drain(live, nice);
-		op_worker_wait(live->worker);
+		op_recorder_thread_wait(live->thread);
 		if (live->metrics)
 			live->metrics->start(live->metrics);
 	}
@@ -499,8 +428,8 @@ static void do_nothing(void *unused)
 
 bool op_live_responds(struct op_live *live)
 {
-	if (!op_worker_await(live->worker,
-			     __atomic_load_n(&live->question_ticket, __ATOMIC_RELAXED), 0))
+	if (!op_recorder_thread_await(live->thread,
+				      __atomic_load_n(&live->question_ticket, __ATOMIC_RELAXED), 0))
 		return false;
 	__atomic_store_n(&live->question_ticket, add_job(live, do_nothing, NULL), __ATOMIC_RELAXED);
 	return true;
@@ -534,7 +463,7 @@ struct op_counts op_live_status(struct op_live *live, uint64_t patience_ns, stru
 	uint64_t ticket = add_job(live, run_status, live);
 
 	unlock_drain(live, nice);
-	if (!op_worker_await(live->worker, ticket, patience_ns))
+	if (!op_recorder_thread_await(live->thread, ticket, patience_ns))
 		op_list_add(lines,
 			    "The recorder is behind, so the counts of samples are out of date");
 	op_equipment_describe(&live->equipment, lines);
@@ -613,13 +542,12 @@ struct op_error *op_live_close(struct op_live *live)
 	struct op_error *err = op_live_pause(live);
 
 	op_pacer_stop(live->pacer);
-	op_worker_finish(live->worker);
+	op_recorder_thread_finish(live->thread);
 	/* The pause has already written everything, and `err` holds any failure. */
 	op_failed(op_recorder_close(live->recorder));
 	op_rings_free(live->rings);
 	op_equipment_close(&live->equipment);
 	op_list_deinit(&live->status_lines);
-	close(live->job_fd);
 	op_pacer_free(live->pacer);
 	free(live);
 	return err;

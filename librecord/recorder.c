@@ -10,8 +10,7 @@
 #define CLOCK_STEP_NS (OP_SECOND / 2)
 /* Sealing a segment holds all its rows in memory, at a few bytes each. */
 #define SEGMENT_MOST_ROWS 2000000
-#define TRACE_BYTES_PER_ROW 8	 /* This much of a trace counts as one row toward that limit. */
-#define STALL_NS (3 * OP_SECOND) /* The status names a store that has been stuck for this long. */
+#define TRACE_BYTES_PER_ROW 8 /* This much of a trace counts as one row toward that limit. */
 #define REAP_INTERVAL_NS (OP_SECOND / 2)
 
 struct op_recorder {
@@ -51,44 +50,6 @@ struct op_recorder {
 	size_t cycles_event;
 	uint64_t busy_ns;
 };
-
-void op_header_set_events(struct op_header *header, const struct op_events *events)
-{
-	header->event_count = 0;
-	OP_EACH (event, *events)
-		header->events[header->event_count++] = (struct op_event_info){
-			.name = event->name,
-			.description = event->description,
-			.stand_in = event->stand_in,
-			.kind = event->kind,
-			.unit = event->unit,
-			.count = event->count,
-			.period = event->kind == OP_EVENT_WAIT ? OP_OFF_CPU_PERIOD_NS
-				  : event->attr.freq	       ? 0
-							       : event->attr.sample_period,
-			.frequency =
-				event->count || op_counts_amounts(event->kind) ? 0 : event->rate,
-			.unit_mask = event->unit_mask,
-			.kernel = event->kernel,
-			.user = event->user,
-			.precise = event->attr.precise_ip,
-		};
-}
-
-bool op_header_add_branches(struct op_header *header)
-{
-	if (header->event_count == OP_MOST_EVENTS)
-		return false;
-	header->events[header->event_count++] =
-		(struct op_event_info){ OP_BRANCH_EVENT,
-					"taken branches, at their targets",
-					.kind = OP_EVENT_BRANCH,
-					.unit = OP_UNIT_BRANCHES,
-					.period = 1,
-					.kernel = header->events->kernel,
-					.user = header->events->user };
-	return true;
-}
 
 struct op_error *op_recorder_open(const struct op_recording *how, struct op_recorder **out)
 {
@@ -550,36 +511,16 @@ void op_recorder_drop_caches(struct op_recorder *recorder)
 
 struct op_counts op_recorder_status(struct op_recorder *recorder, struct op_list *lines)
 {
-	struct op_store_status store = op_store_status(recorder->store);
+	struct op_counts totals = op_store_status(recorder->store, lines);
 	struct op_counts open = op_store_sum(recorder->store, &recorder->tally.window);
-	struct op_cfi_health helper = recorder->stacks ? op_cfi_health(cfi_client(recorder))
-						       : (struct op_cfi_health){ 0 };
 
 	open.samples += op_counter_uncounted(recorder->counter);
-	op_counts_add(&store.totals, &open);
-	if (store.problem)
-		OP_PUSH(*lines,
-			op_format("Problem: %s; samples are being dropped, and counted as lost",
-				  store.problem));
-	if (store.stalled_ns >= STALL_NS)
-		OP_PUSH(*lines,
-			op_format("Problem: samples have been waiting for the disk for %" PRIu64
-				  " s",
-				  store.stalled_ns / OP_SECOND));
-	if (helper.problem)
-		OP_PUSH(*lines, op_format("Problem: " OP_RULE_HELPER
-					  " %s; new stacks may be cut until it runs again",
-					  helper.problem));
-	if (helper.failures)
-		OP_PUSH(*lines, op_format("Failures of " OP_RULE_HELPER ": %" PRIu64
-					  "; the last time it %s",
-					  helper.failures, helper.last_failure));
+	op_counts_add(&totals, &open);
+	if (recorder->stacks)
+		op_cfi_describe(cfi_client(recorder), lines);
 	if (recorder->scripts)
 		op_scripts_describe(recorder->scripts, lines);
-	free(store.problem);
-	free(helper.problem);
-	free(helper.last_failure);
-	return store.totals;
+	return totals;
 }
 
 void op_recorder_mark(struct op_recorder *recorder, const char *text)

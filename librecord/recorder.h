@@ -11,6 +11,7 @@
 
 #include "libctl/notebook.h"
 #include "libpmu/sampling/sampler.h"
+#include "librecord/header.h"
 #include "librecord/observer.h"
 #include "librecord/resource/resources.h"
 
@@ -59,14 +60,6 @@ static inline uint64_t op_recording_window_ns(const struct op_recording *how)
 }
 
 struct op_recorder;
-
-/*
- * Adds the event that counts branch records. Call it after the other events have been set. Returns
- * false if the header has no room.
- */
-bool op_header_add_branches(struct op_header *header);
-/* Describes prepared events in a header, which then borrows their strings. */
-void op_header_set_events(struct op_header *header, const struct op_events *events);
 
 /* Makes a recorder with no open window. The caller closes `*out`, which only a success sets. */
 struct op_error *op_recorder_open(const struct op_recording *how, struct op_recorder **out);

@@ -2,12 +2,14 @@
 
 #include "librecord/capture/process_labels.h"
 #include "libutil/clock.h"
+#include "libutil/lock.h"
 
 #include <malloc.h>
 #include <pthread.h>
 
 #define MOST_UNWRITTEN 256 /* How many happenings are kept while the disk is full. */
 #define SWEEP_PATIENCE_NS (2 * OP_SECOND)
+#define STALL_NS (3 * OP_SECOND) /* The status names a store that has been stuck for this long. */
 
 struct op_store {
 	struct op_worker *worker;
@@ -132,17 +134,24 @@ static void count_window(struct op_store *store, bool is_written)
 	pthread_mutex_unlock(&store->status_lock);
 }
 
-struct op_store_status op_store_status(struct op_store *store)
+struct op_counts op_store_status(struct op_store *store, struct op_list *lines)
 {
-	pthread_mutex_lock(&store->status_lock);
-	struct op_store_status status = { store->totals, op_strdup(store->last_problem),
-					  store->queued.len ? op_now_ns() - store->progress_ns
-							    : 0 };
+	OP_LOCK(&store->status_lock);
+	struct op_counts totals = store->totals;
+	uint64_t stalled_ns = store->queued.len ? op_now_ns() - store->progress_ns : 0;
 
 	OP_EACH (sum, store->queued)
-		op_counts_add(&status.totals, sum);
-	pthread_mutex_unlock(&store->status_lock);
-	return status;
+		op_counts_add(&totals, sum);
+	if (store->last_problem)
+		OP_PUSH(*lines,
+			op_format("Problem: %s; samples are being dropped, and counted as lost",
+				  store->last_problem));
+	if (stalled_ns >= STALL_NS)
+		OP_PUSH(*lines,
+			op_format("Problem: samples have been waiting for the disk for %" PRIu64
+				  " s",
+				  stalled_ns / OP_SECOND));
+	return totals;
 }
 
 /* `from` may be NULL. */

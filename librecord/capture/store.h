@@ -46,14 +46,11 @@ void op_store_window(struct op_store *store, struct op_closed_window *window);
 /* Ends the open segment. The next window starts a new segment, with empty tables. */
 void op_store_seal(struct op_store *store);
 
-struct op_store_status {
-	struct op_counts totals; /* The sums of all windows, also of those that are still queued. */
-	char *problem;		 /* Why the last write failed, or NULL. The caller frees it. */
-	uint64_t stalled_ns;	 /* For how long windows have been queued and none was written. */
-};
-
-/* Any thread may call this. It does not wait for the disk. */
-struct op_store_status op_store_status(struct op_store *store);
+/*
+ * Returns the sums of all windows, also of those that are still queued, and adds a line for each
+ * present fault. Any thread may call this. It does not wait for the disk.
+ */
+struct op_counts op_store_status(struct op_store *store, struct op_list *lines);
 /* Returns the sums of a window's counts, as they go into the totals. */
 struct op_counts op_store_sum(const struct op_store *store, const struct op_window *window);
 

@@ -370,13 +370,19 @@ int op_cfi_socket(const struct op_cfi_client *client)
 	return client->socket;
 }
 
-struct op_cfi_health op_cfi_health(const struct op_cfi_client *client)
+void op_cfi_describe(const struct op_cfi_client *client, struct op_list *lines)
 {
 	const char *problem = is_stopped(client)		      ? "is stopped by a signal"
 			      : client->is_failing		      ? client->last_failure
 			      : silence_ns(client) >= MOST_STOPPED_NS ? "is slow to answer"
 								      : NULL;
 
-	return (struct op_cfi_health){ op_strdup(problem), client->failures,
-				       op_strdup(client->last_failure) };
+	if (problem)
+		OP_PUSH(*lines, op_format("Problem: " OP_RULE_HELPER
+					  " %s; new stacks may be cut until it runs again",
+					  problem));
+	if (client->failures)
+		OP_PUSH(*lines, op_format("Failures of " OP_RULE_HELPER ": %" PRIu64
+					  "; the last time it %s",
+					  client->failures, client->last_failure));
 }

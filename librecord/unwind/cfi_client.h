@@ -46,13 +46,7 @@ bool op_cfi_exchange(struct op_cfi_client *client);
 /* Returns the descriptor that becomes readable when there is an answer, or -1. */
 int op_cfi_socket(const struct op_cfi_client *client);
 
-/* The caller frees the strings. */
-struct op_cfi_health {
-	char *problem;	    /* What is wrong now, or NULL. */
-	uint64_t failures;  /* How often a helper has failed, or could not be started. */
-	char *last_failure; /* What happened the last time, or NULL. */
-};
-
-struct op_cfi_health op_cfi_health(const struct op_cfi_client *client);
+/* Adds lines for --status about the helper's present fault, and about its past ones. */
+void op_cfi_describe(const struct op_cfi_client *client, struct op_list *lines);
 /* Fails if the helper is not installed beside this program. */
 struct op_error *op_cfi_check_installed(void);
