@@ -117,7 +117,8 @@ static void update(struct governor *governor, uint64_t now_ns)
 	}
 	struct op_detail detail = op_budget_detail(&governor->budget);
 
-	if (!is_same_detail(detail, governor->detail))
+	if (!is_same_detail(detail, governor->detail) ||
+	    detail.squeezes_hooks != governor->detail.squeezes_hooks)
 		op_live_set_detail(governor->live, governor->detail = detail);
 	log_detail(governor, now_ns);
 }

@@ -1,10 +1,15 @@
 #include "librecord/budget.h"
 
+#include "librecord/resource/duty.h"
 #include "libutil/clock.h"
 
 /* These are amounts of debt, in seconds of the budget. */
 #define MILD_STEPS 2 /* The first economies take nothing from a sample, so they come early. */
 #define MILD_STEP_DEBT 10.0
+#define SQUEEZE_DEBT                                                                               \
+	30.0 /* The hooks are squeezed from this debt until it is back at the next.                \
+	      */
+#define RELEASE_DEBT 25.0
 #define ALLOWANCE_DEBT 45.0 /* A burst may run up this much before any stack is cut. */
 #define STEP_DEBT 2.0	    /* Each later step takes this much more. */
 #define HYSTERESIS_DEBT 1.0 /* A step is taken back this far below the debt that brought it. */
@@ -42,8 +47,9 @@ static double debt_for(unsigned steps)
 static void follow_cpu(struct op_budget *budget, struct op_spending spending)
 {
 	unsigned most_steps = stack_and_copy_steps(budget) + budget->most_halvings;
+	double share = OP_DEFERRED_SHARE * (budget->squeezes_hooks ? OP_SQUEEZE : 1);
 	double due_ns = OP_MIN(budget->deferred_ns + (double)spending.deferrable_ns,
-			       OP_DEFERRED_SHARE * budget->cpus * (double)spending.elapsed_ns);
+			       share * budget->cpus * (double)spending.elapsed_ns);
 	double cpu_ns = (double)spending.cpu_ns - (double)spending.deferrable_ns + due_ns;
 	double excess = (cpu_ns / budget->cpus - (double)spending.elapsed_ns) / OP_SECOND;
 
@@ -51,6 +57,8 @@ static void follow_cpu(struct op_budget *budget, struct op_spending spending)
 	budget->debt_seconds = OP_MAX(budget->debt_seconds + excess, -MOST_CREDIT);
 	budget->debt_seconds =
 		OP_MIN(budget->debt_seconds, debt_for(most_steps) + MOST_FURTHER_DEBT);
+	budget->squeezes_hooks =
+		budget->debt_seconds > (budget->squeezes_hooks ? RELEASE_DEBT : SQUEEZE_DEBT);
 	if (excess > 0 && budget->cpu_steps < most_steps &&
 	    budget->debt_seconds > debt_for(budget->cpu_steps + 1))
 		budget->cpu_steps++;
@@ -105,7 +113,8 @@ struct op_detail op_budget_detail(const struct op_budget *budget)
 		economies |= budget->useful_economies & economy;
 		steps -= !!(budget->useful_economies & economy);
 	}
-	return (struct op_detail){ economies | (steps ? OP_ECONOMY_LOWER_RATE : 0), steps };
+	return (struct op_detail){ economies | (steps ? OP_ECONOMY_LOWER_RATE : 0), steps,
+				   budget->squeezes_hooks };
 }
 
 /* Measuring has a cost too, so it is done less often while there is no debt to speak of. */

@@ -10,7 +10,8 @@
  *
  * Some costs are not lessened by any economy: loading BPF programs, and the hooks of resources,
  * which limit themselves (resource/duty.h). They are "deferred": they become debt only gradually,
- * at a share of the budget, so that they cut no stacks to no purpose.
+ * at a share of the budget, so that they cut no stacks to no purpose. Before any stack is cut, the
+ * hooks are "squeezed": that share shrinks, which costs their estimates only precision.
  *
  * Memory near its limit first makes the daemon drop its caches. If that does not help, the same
  * economies follow, except for the lower rate.
@@ -31,6 +32,7 @@ struct op_budget {
 	/* The debt, as the time in which the budget would pay it off. Credit is negative. */
 	double debt_seconds;
 	double deferred_ns; /* CPU time that has yet to become debt. */
+	bool squeezes_hooks;
 	/* How many steps each limit asks for. Each economy is one step, and so is each halving. */
 	unsigned cpu_steps, memory_steps;
 	uint64_t short_of_memory_ns; /* For how long memory has been near its limit. */

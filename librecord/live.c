@@ -509,6 +509,7 @@ void op_live_set_detail(struct op_live *live, struct op_detail detail)
 	if (live->equipment.feed)
 		op_watcher_lower_rate(op_resource_feed_watcher(live->equipment.feed),
 				      detail.rate_halvings);
+	op_resource_feed_squeeze(live->equipment.feed, detail.squeezes_hooks);
 	if (live->equipment.unwinder)
 		op_unwinder_thin(live->equipment.unwinder, detail.economies & OP_ECONOMY_SOME_STACKS
 								   ? OP_SAMPLES_PER_STACK

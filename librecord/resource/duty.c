@@ -46,11 +46,12 @@ static double cost_of(const struct op_group_duty *group)
 /* Halves the slice of whichever group costs most, until all fit. */
 static void plan(struct op_duty *duty)
 {
+	double cpus = duty->cpus * (duty->is_squeezed ? OP_SQUEEZE : 1);
 	bool is_any_cut = false;
 
 	for (size_t i = 0; i < OP_WAKER_HOOKS; i++)
 		duty->groups[i].halvings = 0;
-	while (duty->is_limited) {
+	while (duty->is_limited || duty->is_squeezed) {
 		struct op_group_duty *dearest = duty->groups;
 		double sum = 0;
 
@@ -59,7 +60,7 @@ static void plan(struct op_duty *duty)
 			dearest = cost_of(&duty->groups[i]) > cost_of(dearest) ? &duty->groups[i]
 									       : dearest;
 		}
-		if (sum <= AIM * duty->cpus || dearest->halvings == MOST_HALVINGS ||
+		if (sum <= AIM * cpus || dearest->halvings == MOST_HALVINGS ||
 		    duty->cycle_ns >> (dearest->halvings + 1) < LEAST_SLICE_NS)
 			break;
 		dearest->halvings++;

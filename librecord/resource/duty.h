@@ -9,11 +9,14 @@
 #include "bpf/programs/resource_record.h"
 #include "libutil/base.h"
 
-/* The owner sets the first three members, and leaves the rest zero. */
+#define OP_SQUEEZE 0.25 /* While the hooks are squeezed, their budget is multiplied by this. */
+
+/* The owner sets the first four members, and leaves the rest zero. */
 struct op_duty {
 	double cpus; /* The hooks' budget, as a number of CPUs; 0 for none. */
 	unsigned cpu_count;
 	uint64_t cycle_ns;
+	bool is_squeezed; /* The rest of the daemon is short of time, so no burst is allowed. */
 
 	double debt_seconds; /* What has been spent beyond the budget, in seconds of the budget. */
 	bool is_limited;

@@ -18,7 +18,8 @@ struct op_resource_feed {
 	struct op_sweeper *sweeper;
 	struct op_worker *worker;
 	int wake_fd;		/* An eventfd that ends the worker's sleep. */
-	enum op_feeding wanted; /* It is atomic, and so is the next. */
+	enum op_feeding wanted; /* It is atomic, and so are the next two. */
+	bool is_squeezed;
 	unsigned halvings[OP_HOOK_GROUPS];
 
 	/* The rest belongs to the worker. */
@@ -80,6 +81,7 @@ static void do_what_is_due(struct op_resource_feed *feed)
 		feed->cycle_end_ns =
 			now_ns + feed->duty.cycle_ns * 3 / 4 +
 			op_mix(now_ns, feed->cycle_end_ns) % (feed->duty.cycle_ns / 2 + 1);
+	feed->duty.is_squeezed = __atomic_load_n(&feed->is_squeezed, __ATOMIC_RELAXED);
 	feed->update_ns = op_duty_update(&feed->duty, now_ns, feed->cycle_end_ns, spent_ns);
 	apply_duty(feed, sweeps);
 }
@@ -212,6 +214,12 @@ void op_resource_feed_switch(struct op_resource_feed *feed, enum op_feeding feed
 {
 	if (feed && __atomic_exchange_n(&feed->wanted, feeding, __ATOMIC_SEQ_CST) != feeding)
 		run_soon(feed, follow_wish);
+}
+
+void op_resource_feed_squeeze(struct op_resource_feed *feed, bool is_squeezed)
+{
+	if (feed)
+		__atomic_store_n(&feed->is_squeezed, is_squeezed, __ATOMIC_RELAXED);
 }
 
 void op_resource_feed_catch_up(struct op_resource_feed *feed)

@@ -37,6 +37,8 @@ enum op_feeding {
 };
 
 void op_resource_feed_switch(struct op_resource_feed *feed, enum op_feeding feeding);
+/* Squeezes the hooks (duty.h) or releases them, within about a second. It does not wait. */
+void op_resource_feed_squeeze(struct op_resource_feed *feed, bool is_squeezed);
 /* Accounts for all that has happened so far, as before a flush. */
 void op_resource_feed_catch_up(struct op_resource_feed *feed);
 /* Returns false if a process holds the feed's thread up. The unwinder must then not be freed. */

@@ -13,6 +13,7 @@ struct op_detail {
 	uint32_t economies; /* A set of enum op_economy. */
 	/* How often the rate has been halved. Each halving doubles what a sample counts as. */
 	unsigned rate_halvings;
+	bool squeezes_hooks; /* The hooks of resources get less of the budget; see budget.h. */
 };
 
 /* Returns what so many samples count as. Only events of CPU time have their rate lowered. */

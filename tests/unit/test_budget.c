@@ -60,9 +60,10 @@ static void quiet_times_save_up_for_a_burst_of_limited_size(void **state)
 
 static void detail_goes_in_order_and_comes_back(void **state)
 {
-	static const struct op_detail steps[] = { { 1, 0 },  { 3, 0 },	{ 7, 0 },  { 15, 0 },
-						  { 31, 0 }, { 63, 1 }, { 63, 2 }, { 63, 3 },
-						  { 63, 4 }, { 63, 5 }, { 63, 6 }, { 63, 6 } };
+	static const struct {
+		uint32_t economies, rate_halvings;
+	} steps[] = { { 1, 0 },	 { 3, 0 },  { 7, 0 },  { 15, 0 }, { 31, 0 }, { 63, 1 },
+		      { 63, 2 }, { 63, 3 }, { 63, 4 }, { 63, 5 }, { 63, 6 }, { 63, 6 } };
 	struct op_budget budget = new_budget();
 
 	(void)state;

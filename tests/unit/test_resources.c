@@ -40,6 +40,7 @@ static struct outcome run_duty(struct op_duty *duty, const double cpus[OP_HOOK_G
 		}
 		now_ns += step_ns;
 	}
+	op_duty_update(duty, now_ns, (now_ns / CYCLE_NS + 1) * CYCLE_NS, spent_ns);
 	return outcome;
 }
 
@@ -80,6 +81,34 @@ static void a_burst_or_a_recording_without_a_budget_is_not_sliced(void **state)
 				    .attached[OP_MEMORY_HOOKS],
 			    (double)seconds, 0.01);
 	}
+}
+
+/* The daemon wants 70% of the budget, as in a build that never ends, and the hooks want all of it.
+ */
+static void the_hooks_give_way_before_a_stack_is_cut(void **state)
+{
+	struct op_budget budget = { .cpus = 0.02, .useful_economies = OP_ECONOMY_LOWER_RATE - 1 };
+	struct op_duty duty = { OP_DEFERRED_SHARE * budget.cpus, 2, .cycle_ns = CYCLE_NS };
+	double spent_seconds = 0, covered_seconds = 0;
+
+	(void)state;
+	op_duty_begin(&duty, 0, (uint64_t[OP_HOOK_GROUPS]){ 0 });
+	while (duty.updated_ns < OP_HOUR) {
+		uint64_t began_ns = duty.updated_ns;
+		struct outcome hooks = run_duty(&duty, (double[]){ 0.02, 0, 0, 0 }, 2);
+		uint64_t elapsed_ns = duty.updated_ns - began_ns;
+		uint64_t hooks_ns = (uint64_t)(hooks.spent_seconds * OP_SECOND);
+
+		op_budget_update(&budget, (struct op_spending){ elapsed_ns,
+								elapsed_ns * 14 / 1000 + hooks_ns,
+								0, hooks_ns });
+		assert_true(op_budget_detail(&budget).economies < OP_ECONOMY_NO_NEW_RULES);
+		duty.is_squeezed = op_budget_detail(&budget).squeezes_hooks;
+		spent_seconds += 0.014 * (double)elapsed_ns / OP_SECOND + hooks.spent_seconds;
+		covered_seconds += hooks.covered[OP_MEMORY_HOOKS];
+	}
+	assert_true(spent_seconds < 1.05 * budget.cpus * 3600);
+	assert_near(covered_seconds, 3600, 0.02);
 }
 
 static void a_deferred_cost_cuts_no_stacks_and_is_paid_later(void **state)
@@ -153,6 +182,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(dear_hooks_are_sliced_without_bias_and_come_back),
 		cmocka_unit_test(a_burst_or_a_recording_without_a_budget_is_not_sliced),
+		cmocka_unit_test(the_hooks_give_way_before_a_stack_is_cut),
 		cmocka_unit_test(a_deferred_cost_cuts_no_stacks_and_is_paid_later),
 		cmocka_unit_test(thinning_keeps_the_totals_and_a_thread_that_has_just_got_stuck),
 		cmocka_unit_test(a_map_finds_every_key_that_has_not_been_removed),
