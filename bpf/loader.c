@@ -6,7 +6,7 @@
 
 #include <errno.h>
 
-/* It is atomic. Like the CPU clock that it is set against, it belongs to the whole process. */
+/* It is atomic. It is a part of the whole process's CPU time, so it outlives a recording. */
 static uint64_t loading_ns;
 
 uint64_t op_bpf_loading_ns(void)

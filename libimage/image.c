@@ -4,7 +4,6 @@
 #include "libimage/file/find.h"
 #include "libimage/image_files.h"
 #include "libimage/spelling.h"
-#include "libutil/file.h"
 
 struct op_image {
 	struct op_image_files files;

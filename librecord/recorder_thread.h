@@ -22,17 +22,17 @@ bool op_recorder_thread_await(struct op_recorder_thread *thread, uint64_t ticket
 /* Waits until the jobs that were added before this call have run. */
 void op_recorder_thread_wait(struct op_recorder_thread *thread);
 
-/* The arguments of `op_recorder_flush`, and a bookmark for the window's end or NULL. */
+/* The arguments of `op_recorder_flush`, and a bookmark. */
 struct op_flush_order {
 	enum op_flush how;
 	op_store_done *done;
 	void *context;
-	const char *mark;
+	const char *mark; /* It is borrowed until `done` is called, and may be NULL. */
 };
 
 /* Only a job may make the following calls. */
 
-/* Counts the parked samples that are ready, and sees to the others as soon as it can. */
+/* Counts the parked samples that are ready, and queues a job that waits for the others. */
 void op_recorder_thread_follow_parked(struct op_recorder_thread *thread);
 /* Flushes once no earlier sample is parked. Only one flush may be under way at a time. */
 void op_recorder_thread_flush(struct op_recorder_thread *thread, struct op_flush_order order);

@@ -13,7 +13,8 @@ import pytest
 from support import BUILD, needs, needs_x86, run, running
 
 SPAN, STEP, PT_GNU_EH_FRAME = 512, 1, 0x6474e550
-BY_RBP, BY_RSP, FOLLOWS_FRAME_POINTER = 0x76, 0x77, "frame pointer"
+BY_RBP, FOLLOWS_FRAME_POINTER = 0x76, "frame pointer"
+AT_ENTRY = [(0x77, 16)]  # The CFA is rsp plus 8, which is 16 in zigzag form.
 PADS_WITH_INT3 = ["clang", "-ffunction-sections", "-fuse-ld=lld"]
 
 
@@ -115,21 +116,55 @@ def test_a_large_program_with_frame_pointers(work, compiler):
         assert sum(inferred[at] == FOLLOWS_FRAME_POINTER for at in lines) > len(lines) / 2
 
 
-LOOKS_LIKE_CODE = """
+def section_offset(path, name):
+    return int(re.findall(rf"\{name} +PROGBITS +\w+ (\w+)", run("readelf", "-SW", path).out)[0], 16)
+
+
+ODD_LAYOUTS = r"""
+void other(char *);
 const unsigned char table[4096] = { [0 ... 4095] = 0xc3 }; /* Each byte is a "ret". */
-int pick(int at) { return table[at]; }
+void endless(void) { char room[64]; for (;;) other(room); } /* No rule can be proved without a return. */
 """
+STUB = r'asm(".section .stubs, \"a\"; .fill 40, 1, 0xc3; stub: .cfi_startproc; jmp stub; .cfi_endproc; .text");'
+SCRIPT = """PHDRS { text PT_LOAD FILEHDR PHDRS; data PT_LOAD; dynamic PT_DYNAMIC; }
+SECTIONS { . = SIZEOF_HEADERS; .text : { *(.text*) } :text .rodata : { *(.rodata*) } .eh_frame : { *(.eh_frame) }
+           .eh_frame_hdr : { *(.eh_frame_hdr) } . = ALIGN(4096); .dynamic : { *(.dynamic) } :data :dynamic
+           .got.plt : { *(.got.plt) } :data }"""
 
 
 @needs_x86
-@pytest.mark.parametrize("linker", ["bfd", pytest.param("gold", marks=needs("ld.gold"))])
-def test_constants_in_the_executable_segment_have_no_rules(work, linker):
-    """gold also puts the search table after .eh_frame, where libdw does not look for it."""
-    (work / "table.c").write_text(LOOKS_LIKE_CODE)
-    run("gcc", "-O2", "-shared", "-fPIC", f"-fuse-ld={linker}", *(["-Wl,-z,noseparate-code"] if linker == "bfd" else []),
-        "-o", work / "table.so", work / "table.c")
-    at = {name: int(address, 16) for address, name in re.findall(r"(\w+) . (\w+)", run("nm", work / "table.so").out)}
-    table = range(at["table"], at["table"] + 4096)
-    rules = rules_of(work / "table.so", [at["pick"], *table])
-    assert rules[at["pick"]][0] == [(BY_RSP, 16)]  # The offset of 8 is in zigzag form.
+@pytest.mark.parametrize("flag", ["-Wl,-z,noseparate-code", "-Wl,-T,no-table.ld",
+                                  pytest.param("-fuse-ld=gold", marks=needs("ld.gold")),
+                                  pytest.param("-fuse-ld=lld", marks=needs("ld.lld"))])
+def test_code_has_rules_and_constants_have_none_in_each_linkers_layout(work, flag):
+    """gold puts the search table after .eh_frame, and lld's segments meet in the middle of a span."""
+    is_lld = "lld" in flag  # It puts the stub before the search table, and then sorts that table wrongly.
+    (work / "odd.c").write_text(ODD_LAYOUTS + ("" if is_lld else STUB))
+    (work / "no-table.ld").write_text(SCRIPT)
+    run("gcc", "-O2", "-shared", "-fPIC", "-nostartfiles", flag, "-o", "odd.so", "odd.c", cwd=work)
+    listing = run("objdump", "-DF", work / "odd.so").out
+    at = {name: int(offset, 16) for name, offset in re.findall(r"^\w+ <(\w+)> \(File Offset: (\w+)\)", listing, re.M)}
+    code, table = [at["endless"], *([] if is_lld else [at["stub"]])], range(at["table"], at["table"] + 4096)
+    assert at["endless"] % SPAN or not is_lld
+    rules = rules_of(work / "odd.so", [*code, *table], FOLLOWS_FRAME_POINTER)
+    assert all(rules[offset][0] == AT_ENTRY for offset in code)
     assert not any(rules[offset] for offset in table)
+
+
+@needs_x86
+def test_the_padding_after_a_short_function_is_not_decoded(work):
+    """Decoding it would take in all the code around it, at 30 ms for each span."""
+    (work / "short.s").write_text("".join(f".p2align 4\nf{n}: .cfi_startproc; ret; .cfi_endproc\n" for n in range(64)))
+    run("gcc", "-shared", "-nostartfiles", "-s", "-o", work / "short.so", work / "short.s")
+    start = section_offset(work / "short.so", ".text") + SPAN
+    rules = rules_of(work / "short.so", [start], FOLLOWS_FRAME_POINTER)
+    assert [offset for offset in range(7 * 16) if rules[start + offset]] == list(range(0, 7 * 16, 16))
+
+
+@needs_x86
+def test_a_proof_does_not_start_in_the_data_before_a_section():
+    """The first instruction of .init is often sampled, because it takes the library's first page fault."""
+    for library in ("libgmp.so.10", "libz.so.1", "libelf.so.1"):
+        path = f"/usr/lib/x86_64-linux-gnu/{library}"
+        start = section_offset(path, ".init")
+        assert rules_of(path, [start])[start][0] == AT_ENTRY

@@ -131,11 +131,11 @@ struct frames *frames_open(int fd)
 	frames->code.arch = op_arch_of(frames->code.layout.machine);
 	frames->code.bytes.at =
 		(const uint8_t *)elf_rawfile(frames->code.elf, &frames->code.bytes.left);
-	frames->eh_frame = open_eh_frame(frames->code.elf);
+	find_search_table(frames);
+	frames->eh_frame = open_eh_frame(&frames->code, frames->table.entries.left);
 	frames->sections = read_sections(&frames->code);
 	frames->is_go = frames->sections.has_go_table &&
 			op_go_table_find(frames->code.bytes, &frames->code.layout, &frames->go);
-	find_search_table(frames);
 	frames->entry = frames->entry_end = header.e_entry;
 	while (frames->entry && frames->entry_end - frames->entry < ENTRY_CODE_BYTES &&
 	       (frames->eh_frame || frames->debug_frame)) {
@@ -187,9 +187,7 @@ static struct extent uncovered_around(struct frames *frames, const struct code_s
 
 	extent.start = OP_MAX(extent.start, section->start);
 	extent.end = OP_MIN(extent.end, section->end);
-	/* The lookup measures this gap again, if a later one has measured another. */
-	if (frames->table.entries.left && !has_rules(frames, elf_vaddr) &&
-	    is_in_gap(frames, elf_vaddr)) {
+	if (frames->table.entries.left && is_in_gap(frames, elf_vaddr)) {
 		extent.start = OP_MAX(extent.start, frames->gap_start);
 		extent.end = OP_MIN(extent.end, frames->gap_end);
 	}
@@ -255,24 +253,17 @@ static void rule_in_framed_code(struct frames *frames, struct extent extent, uin
 	ruling->until = is_proved || has_frame ? OP_MIN(ruling->until, next_edge) : elf_vaddr + 1;
 }
 
-/*
- * Finds a rule for an address that has no unwind information. The recorder also asks about words on
- * a stack that only look like return addresses, and decoding data as code would take very long.
- */
-static void infer_rule(struct frames *frames, uint64_t elf_vaddr, struct ruling *ruling)
+/* Finds a rule for code that has no unwind information. */
+static void infer_from_code(struct frames *frames, const struct code_section *section,
+			    uint64_t elf_vaddr, struct ruling *ruling)
 {
-	const struct code_section *section = code_section_from(&frames->sections, elf_vaddr);
-
-	ruling->rule.kind = OP_RULE_UNUSABLE;
-	if (!section || section->start > elf_vaddr) {
-		ruling->until = section ? section->start : UINT64_MAX;
-		return;
-	}
 	uint64_t padding = padding_at(frames, elf_vaddr);
 
 	ruling->until = elf_vaddr + padding;
 	if (padding)
 		return;
+	/* The test for padding may have moved the remembered gap, and this moves it back. */
+	has_rules(frames, elf_vaddr);
 	struct extent extent = uncovered_around(frames, section, elf_vaddr);
 
 	frames->proof.is_hasty = is_in_large_gap(frames, elf_vaddr);
@@ -285,6 +276,23 @@ static void infer_rule(struct frames *frames, uint64_t elf_vaddr, struct ruling 
 			       ruling)) {
 		follow(frames, &extent, elf_vaddr, ruling);
 	}
+}
+
+/*
+ * Deals with an address that has no unwind information. The recorder also asks about words on a
+ * stack that only look like return addresses, and decoding data as code would take very long.
+ */
+static void infer_rule(struct frames *frames, uint64_t elf_vaddr, struct ruling *ruling)
+{
+	const struct code_section *section = code_section_from(&frames->sections, elf_vaddr);
+
+	ruling->rule.kind = OP_RULE_UNUSABLE;
+	if (section && section->start <= elf_vaddr)
+		infer_from_code(frames, section, elf_vaddr, ruling);
+	else
+		ruling->until = section ? section->start : UINT64_MAX;
+	if (frames->table.entries.left)
+		ruling->until = OP_MIN(ruling->until, op_fde_table_next(&frames->table, elf_vaddr));
 	/* These sources of rules do not say where their next rule starts. */
 	if (frames->is_go || frames->debug_frame ||
 	    (frames->eh_frame && !frames->table.entries.left))
@@ -337,6 +345,24 @@ static void put_row(struct op_buffer *rows, struct op_buffer *last, uint64_t at,
 	op_put_sized(rows, last->at, last->len);
 }
 
+/*
+ * Returns the next file offset at which a segment starts or ends. Addresses jump there in a file
+ * from lld or mold, so no rule may reach past it.
+ */
+static uint64_t next_segment_edge(const struct op_elf *layout, uint64_t file_offset)
+{
+	uint64_t next = UINT64_MAX;
+
+	for (size_t i = 0; i < layout->segment_count; i++) {
+		uint64_t start = layout->segments[i].file_offset;
+		uint64_t edge = start > file_offset ? start : start + layout->segments[i].file_size;
+
+		if (edge > file_offset)
+			next = OP_MIN(next, edge);
+	}
+	return next;
+}
+
 void frames_answer(struct frames *frames, uint64_t span_offset, struct op_buffer *answer)
 {
 	const struct code *code = &frames->code;
@@ -345,12 +371,15 @@ void frames_answer(struct frames *frames, uint64_t span_offset, struct op_buffer
 	uint64_t end = span_offset + OP_RULE_SPAN;
 	uint64_t before_entry = find_coroutine_entry(code, span_offset + 1, end) - 1;
 	struct offsets landing = { 0 };
+	uint64_t segment_edge = 0;
 
 	for (uint64_t offset = span_offset, length; offset - span_offset < OP_RULE_SPAN;
 	     offset += length) {
 		struct ruling ruling = { .rule.kind = OP_RULE_UNUSABLE };
 		uint64_t elf_vaddr = 0;
 
+		if (offset >= segment_edge)
+			segment_edge = next_segment_edge(&code->layout, offset);
 		if (offset >= landing.end)
 			landing = find_landing(code, offset, end);
 		if (!code->arch || answer->len + rows.len > OP_MOST_ANSWER_BYTES - 2 * OP_KIB)
@@ -365,6 +394,8 @@ void frames_answer(struct frames *frames, uint64_t span_offset, struct op_buffer
 			ruling.rule.kind = OP_RULE_NONE;
 		length = ruling.until > elf_vaddr ? OP_MIN(ruling.until - elf_vaddr, OP_RULE_SPAN)
 						  : 1;
+		if (segment_edge > offset)
+			length = OP_MIN(length, segment_edge - offset);
 		if (before_entry > offset)
 			length = OP_MIN(length, before_entry - offset);
 		if (landing.start > offset)

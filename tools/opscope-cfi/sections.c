@@ -27,6 +27,17 @@ static void add_section(struct sections *sections, const char *name, const GElf_
 					  op_starts_with(name, ".plt") || !strcmp(name, ".iplt") });
 }
 
+static void add_segments(struct sections *sections, const struct op_elf *layout)
+{
+	for (size_t i = 0; i < layout->segment_count; i++) {
+		const struct op_elf_segment *segment = &layout->segments[i];
+
+		if (segment->executable)
+			OP_PUSH(sections->code, { segment->elf_vaddr,
+						  .end = segment->elf_vaddr + segment->file_size });
+	}
+}
+
 struct sections read_sections(const struct code *code)
 {
 	struct sections sections = { 0 };
@@ -36,14 +47,8 @@ struct sections read_sections(const struct code *code)
 
 		add_section(&sections, describe(code->elf, section, &header), &header);
 	}
-	for (size_t i = 0, found = sections.code.len; !found && i < code->layout.segment_count;
-	     i++) {
-		const struct op_elf_segment *segment = &code->layout.segments[i];
-
-		if (segment->executable)
-			OP_PUSH(sections.code, { segment->elf_vaddr,
-						 .end = segment->elf_vaddr + segment->file_size });
-	}
+	if (!sections.code.len)
+		add_segments(&sections, &code->layout);
 	OP_SORT_BY_KEY(sections.code);
 	return sections;
 }
@@ -59,22 +64,23 @@ const struct code_section *code_section_from(const struct sections *sections, ui
 /*
  * libdw misses a search table whose section comes after .eh_frame, as the gold linker puts it, and
  * then reads every entry: 40 ms and 10 MB for a library of LLVM's. If it finds no section of that
- * name, it goes by the program headers, which lead to the table.
+ * name, it goes by the program headers, which lead to the table. It then takes the two to be as far
+ * apart in the file as in memory.
  */
-Dwarf_CFI *open_eh_frame(Elf *elf)
+Dwarf_CFI *open_eh_frame(const struct code *code, bool has_search_table)
 {
-	Elf_Scn *eh_frame = NULL;
-	GElf_Shdr header;
+	const struct op_elf_segment *table = &code->layout.unwind_index;
 
-	for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {
-		const char *name = describe(elf, section, &header);
+	for (Elf_Scn *section = NULL;
+	     has_search_table && (section = elf_nextscn(code->elf, section));) {
+		GElf_Shdr header = { 0 };
 
-		if (!strcmp(name, ".eh_frame"))
-			eh_frame = section;
-		if (!strcmp(name, ".eh_frame_hdr") && gelf_getshdr(eh_frame, &header)) {
+		if (!strcmp(describe(code->elf, section, &header), ".eh_frame") &&
+		    header.sh_type != SHT_NOBITS && header.sh_offset < table->file_offset &&
+		    header.sh_addr - header.sh_offset == table->elf_vaddr - table->file_offset) {
 			header.sh_name = 0;
-			gelf_update_shdr(eh_frame, &header);
+			gelf_update_shdr(section, &header);
 		}
 	}
-	return dwarf_getcfi_elf(elf);
+	return dwarf_getcfi_elf(code->elf);
 }

@@ -14,7 +14,7 @@ struct code_section {
 };
 
 struct sections {
-	/* Sorted by address. In a file without sections, these are the executable segments. */
+	/* Sorted by address. If no section is executable, these are the executable segments. */
 	OP_VEC(struct code_section) code;
 	struct extent text; /* The section of that name, or zeroes. */
 	bool has_debug_frame, has_go_table;
@@ -24,5 +24,5 @@ struct sections {
 struct sections read_sections(const struct code *code);
 /* Returns the section that holds an address, or else the next one, or else NULL. */
 const struct code_section *code_section_from(const struct sections *sections, uint64_t elf_vaddr);
-/* Opens .eh_frame with its search table. The result may be NULL. `elf` must be writable. */
-Dwarf_CFI *open_eh_frame(Elf *elf);
+/* Opens .eh_frame, or returns NULL. It may erase that section's name from `code->elf`. */
+Dwarf_CFI *open_eh_frame(const struct code *code, bool has_search_table);
