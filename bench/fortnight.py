@@ -5,7 +5,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from harness import BUILD, Cost, measure, output, show, show_limit, tool
+from harness import BUILD, Footprint, footprint, measure, output, show, show_limit, tool
 from history import START, replay
 
 HOUR, DAY = 3600, 86400
@@ -38,8 +38,8 @@ def make_history(work: Path) -> Path:
     return session
 
 
-def report(session: Path, view: "list[str]", start: int, end: int) -> Cost:
-    return measure([tool("opreport"), f"--session-dir={session}", *view, f"--since=@{start}", f"--until=@{end}"], 3)
+def report(session: Path, view: "list[str]", start: int, end: int) -> Footprint:
+    return footprint([tool("opreport"), f"--session-dir={session}", *view, f"--since=@{start}", f"--until=@{end}"], 3)
 
 
 def run(work: Path) -> None:

@@ -5,6 +5,7 @@ import re
 import signal
 import subprocess
 import sys
+import tempfile
 import time
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,6 +21,11 @@ Command = Sequence[Union[str, Path]]
 class Cost:
     wall: float
     cpu: float
+
+
+@dataclass
+class Footprint:
+    wall: float
     peak_kb: int
 
 
@@ -42,7 +48,7 @@ def reap(process: "subprocess.Popen[bytes]", began: float = 0) -> Cost:
     process.returncode = os.waitstatus_to_exitcode(status)
     if process.returncode > 0:
         sys.exit(f"bench: {process.args!r} failed with status {process.returncode}")
-    return Cost(time.perf_counter() - began, usage.ru_utime + usage.ru_stime, usage.ru_maxrss)
+    return Cost(time.perf_counter() - began, usage.ru_utime + usage.ru_stime)
 
 
 def measure(command: Command, times: int = 1) -> Cost:
@@ -52,6 +58,12 @@ def measure(command: Command, times: int = 1) -> Cost:
         began = time.perf_counter()
         costs.append(reap(start(command), began))
     return sorted(costs, key=lambda cost: cost.wall)[times // 2]
+
+
+def footprint(command: Command, times: int = 1) -> Footprint:
+    """Adds the last run's peak memory. A child of Python's would seem to have had at least Python's own."""
+    with tempfile.NamedTemporaryFile("r") as peak:
+        return Footprint(measure(["/usr/bin/time", "-f%M", "-o", peak.name, *command], times).wall, int(peak.read()))
 
 
 def output(command: Command) -> str:

@@ -5,7 +5,7 @@ import subprocess
 import time
 from pathlib import Path
 
-from harness import BUILD, Cost, Daemon, busy_machine, measure, output, show, show_limit, tool, tree_size
+from harness import BUILD, Daemon, Footprint, busy_machine, footprint, output, show, show_limit, tool, tree_size
 
 START = 1768014000
 SMALL_SECONDS = 1200
@@ -18,11 +18,9 @@ def binaries() -> "list[Path]":
 
 
 def replay(session: Path, seconds: int, max_size: str, workers: int = 0) -> float:
-    """Returns its peak memory in MB. A child of Python's would seem to have had at least Python's own."""
-    peak = session.with_suffix(".peak")
-    measure(["env", *([f"WORKERS={workers}", "RESOURCES=1"] if workers else []), "/usr/bin/time", "-f%M", "-o", peak,
-             BUILD / "tests/replay", session, "64", str(START), str(seconds), max_size, *binaries()])
-    return int(peak.read_text()) / 1024
+    """Returns its peak memory in MB."""
+    return footprint(["env", *([f"WORKERS={workers}", "RESOURCES=1"] if workers else []), BUILD / "tests/replay",
+                      session, "64", str(START), str(seconds), max_size, *binaries()]).peak_kb / 1024
 
 
 def show_growth(figure: str, small: float, large: float, unit: str, most: float) -> None:
@@ -31,8 +29,8 @@ def show_growth(figure: str, small: float, large: float, unit: str, most: float)
 
 
 def compare_reports(small: Path, large: Path, view: str) -> None:
-    def report(session: Path, *words: str) -> Cost:
-        return measure([tool("opreport"), f"--session-dir={session}", view, "-t", "1", *words], times=3)
+    def report(session: Path, *words: str) -> Footprint:
+        return footprint([tool("opreport"), f"--session-dir={session}", view, "-t", "1", *words], times=3)
 
     period = (f"--since=@{START + 300}", "--until=+10m")
     show_growth(f"{view}, ten minutes", report(small, *period).wall, report(large, *period).wall, "s", 1.5)

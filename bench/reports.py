@@ -4,7 +4,7 @@ import re
 import struct
 from pathlib import Path
 
-from harness import measure, output, perf, show, show_ratio, tool
+from harness import footprint, measure, output, perf, show, show_ratio, tool
 from names import record_python
 
 FORMATS: "dict[str, list[str]]" = {
@@ -44,8 +44,8 @@ def run(work: Path) -> None:
         made_up_recording(work / "rows.data", image, times * USUAL_STACKS)
         measure([tool("opimport"), f"--session-dir={work}/rows{times}", work / "rows.data"])
     for name, flags in FORMATS.items():
-        small, large = (measure([tool("opreport"), f"--session-dir={work}/rows{times}", f"--format={name}", *flags], 3)
-                        for times in (1, 10))
+        small, large = (footprint([tool("opreport"), f"--session-dir={work}/rows{times}", f"--format={name}", *flags],
+                                  3) for times in (1, 10))
         slower, larger = large.wall / small.wall, large.peak_kb / small.peak_kb
         show(f"{name}, ten times the rows", f"{slower:.1f} times the time, {larger:.1f} the memory",
              "10 and 10", slower <= 10 and larger <= 10)
