@@ -6,9 +6,8 @@
 /* These are amounts of debt, in seconds of the budget. */
 #define MILD_STEPS 2 /* The first economies take nothing from a sample, so they come early. */
 #define MILD_STEP_DEBT 10.0
-#define SQUEEZE_DEBT                                                                               \
-	30.0 /* The hooks are squeezed from this debt until it is back at the next.                \
-	      */
+/* The hooks are squeezed from the first of these until the debt is back at the second. */
+#define SQUEEZE_DEBT 30.0
 #define RELEASE_DEBT 25.0
 #define ALLOWANCE_DEBT 45.0 /* A burst may run up this much before any stack is cut. */
 #define STEP_DEBT 2.0	    /* Each later step takes this much more. */
@@ -47,6 +46,7 @@ static double debt_for(unsigned steps)
 static void follow_cpu(struct op_budget *budget, struct op_spending spending)
 {
 	unsigned most_steps = stack_and_copy_steps(budget) + budget->most_halvings;
+	double last_step_debt = OP_MAX(debt_for(most_steps), SQUEEZE_DEBT);
 	double share = OP_DEFERRED_SHARE * (budget->squeezes_hooks ? OP_SQUEEZE : 1);
 	double due_ns = OP_MIN(budget->deferred_ns + (double)spending.deferrable_ns,
 			       share * budget->cpus * (double)spending.elapsed_ns);
@@ -55,8 +55,7 @@ static void follow_cpu(struct op_budget *budget, struct op_spending spending)
 
 	budget->deferred_ns += (double)spending.deferrable_ns - due_ns;
 	budget->debt_seconds = OP_MAX(budget->debt_seconds + excess, -MOST_CREDIT);
-	budget->debt_seconds =
-		OP_MIN(budget->debt_seconds, debt_for(most_steps) + MOST_FURTHER_DEBT);
+	budget->debt_seconds = OP_MIN(budget->debt_seconds, last_step_debt + MOST_FURTHER_DEBT);
 	budget->squeezes_hooks =
 		budget->debt_seconds > (budget->squeezes_hooks ? RELEASE_DEBT : SQUEEZE_DEBT);
 	if (excess > 0 && budget->cpu_steps < most_steps &&

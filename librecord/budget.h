@@ -11,7 +11,8 @@
  * Some costs are not lessened by any economy: loading BPF programs, and the hooks of resources,
  * which limit themselves (resource/duty.h). They are "deferred": they become debt only gradually,
  * at a share of the budget, so that they cut no stacks to no purpose. Before any stack is cut, the
- * hooks are "squeezed": that share shrinks, which costs their estimates only precision.
+ * hooks are "squeezed": that share shrinks, which costs their estimates precision, and the waits
+ * their wakers.
  *
  * Memory near its limit first makes the daemon drop its caches. If that does not help, the same
  * economies follow, except for the lower rate.

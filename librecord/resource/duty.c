@@ -43,6 +43,15 @@ static double cost_of(const struct op_group_duty *group)
 	return group->cpus / (1U << group->halvings);
 }
 
+static double total_cost(const struct op_duty *duty)
+{
+	double sum = 0;
+
+	for (size_t i = 0; i < OP_WAKER_HOOKS; i++)
+		sum += cost_of(&duty->groups[i]);
+	return sum;
+}
+
 /* Halves the slice of whichever group costs most, until all fit. */
 static void plan(struct op_duty *duty)
 {
@@ -51,16 +60,17 @@ static void plan(struct op_duty *duty)
 
 	for (size_t i = 0; i < OP_WAKER_HOOKS; i++)
 		duty->groups[i].halvings = 0;
+	/* The margin of AIM is for paying off a debt, so hooks that owe nothing need only fit. */
+	if (!duty->debt_seconds && total_cost(duty) <= duty->cpus)
+		duty->is_limited = false;
 	while (duty->is_limited || duty->is_squeezed) {
 		struct op_group_duty *dearest = duty->groups;
-		double sum = 0;
 
 		for (size_t i = 0; i < OP_WAKER_HOOKS; i++) {
-			sum += cost_of(&duty->groups[i]);
-			dearest = cost_of(&duty->groups[i]) > cost_of(dearest) ? &duty->groups[i]
-									       : dearest;
+			if (cost_of(&duty->groups[i]) > cost_of(dearest))
+				dearest = &duty->groups[i];
 		}
-		if (sum <= AIM * cpus || dearest->halvings == MOST_HALVINGS ||
+		if (total_cost(duty) <= AIM * cpus || dearest->halvings == MOST_HALVINGS ||
 		    duty->cycle_ns >> (dearest->halvings + 1) < LEAST_SLICE_NS)
 			break;
 		dearest->halvings++;

@@ -18,9 +18,10 @@ struct op_resource_feed {
 	struct op_sweeper *sweeper;
 	struct op_worker *worker;
 	int wake_fd;		/* An eventfd that ends the worker's sleep. */
-	enum op_feeding wanted; /* It is atomic, and so are the next two. */
+	enum op_feeding wanted; /* It is atomic, and so are the next three. */
 	bool is_squeezed;
 	unsigned halvings[OP_HOOK_GROUPS];
+	bool was_sliced[OP_HOOK_GROUPS]; /* At any time since this was last taken. */
 
 	/* The rest belongs to the worker. */
 	enum op_feeding feeding;
@@ -64,6 +65,8 @@ static void apply_duty(struct op_resource_feed *feed, bool sweeps)
 		op_watcher_attach(feed->watcher, group, feed->duty.groups[group].scale);
 		__atomic_store_n(&feed->halvings[group], feed->duty.groups[group].halvings,
 				 __ATOMIC_RELAXED);
+		if (feed->duty.groups[group].scale != OP_FULL_TIME)
+			__atomic_store_n(&feed->was_sliced[group], true, __ATOMIC_RELAXED);
 	}
 	if (after && !before)
 		op_sweeper_sweep(feed->sweeper);
@@ -201,13 +204,28 @@ void op_resource_feed_drain(struct op_resource_feed *feed, op_resource_visitor *
 	op_sweeper_drain(feed->sweeper, visit, context);
 }
 
+static enum op_hook_group group_of(enum op_resource resource)
+{
+	return resource == OP_MEMORY ? OP_MEMORY_HOOKS
+	       : resource == OP_IO   ? OP_IO_HOOKS
+				     : OP_SWITCH_HOOKS;
+}
+
 unsigned op_resource_feed_halvings(const struct op_resource_feed *feed, enum op_resource resource)
 {
-	enum op_hook_group group = resource == OP_MEMORY ? OP_MEMORY_HOOKS
-				   : resource == OP_IO	 ? OP_IO_HOOKS
-							 : OP_SWITCH_HOOKS;
+	return __atomic_load_n(&feed->halvings[group_of(resource)], __ATOMIC_RELAXED);
+}
 
-	return __atomic_load_n(&feed->halvings[group], __ATOMIC_RELAXED);
+bool op_resource_feed_take_part_time(struct op_resource_feed *feed)
+{
+	bool was_part_time = false;
+
+	for (enum op_hook_group group = 0; group < OP_WAKER_HOOKS; group++) {
+		was_part_time |=
+			__atomic_exchange_n(&feed->was_sliced[group], false, __ATOMIC_RELAXED);
+		was_part_time |= __atomic_load_n(&feed->halvings[group], __ATOMIC_RELAXED) > 0;
+	}
+	return was_part_time;
 }
 
 void op_resource_feed_switch(struct op_resource_feed *feed, enum op_feeding feeding)

@@ -27,6 +27,8 @@ void op_resource_feed_drain(struct op_resource_feed *feed, op_resource_visitor *
  * Returns how often the slice of a resource's hooks is halved at present. Any thread may call it.
  */
 unsigned op_resource_feed_halvings(const struct op_resource_feed *feed, enum op_resource resource);
+/* Returns whether any resource has been watched for only a part of the time since the last call. */
+bool op_resource_feed_take_part_time(struct op_resource_feed *feed);
 
 /* The controlling thread calls the rest, which accept NULL. Each waits briefly for the feed's. */
 

@@ -209,7 +209,7 @@ void op_resources_end_window(struct op_resources *resources, uint64_t now_ns)
 	if (!resources)
 		return;
 	struct op_window *window = &resources->parts.tally->window;
-	const struct op_resource_feed *feed = resources->options.feed;
+	struct op_resource_feed *feed = resources->options.feed;
 
 	if (resources->growth)
 		op_growth_settle(resources->growth, now_ns);
@@ -221,10 +221,10 @@ void op_resources_end_window(struct op_resources *resources, uint64_t now_ns)
 			continue;
 		window->counts[layout->event].lost +=
 			op_watcher_take_lost(op_resource_feed_watcher(feed), i) / layout->period;
-		if (op_resource_feed_halvings(feed, i)) {
-			window->economies |= OP_ECONOMY_PART_TIME;
-			window->economy_ns = window->length_ns;
-		}
+	}
+	if (feed && op_resource_feed_take_part_time(feed)) {
+		window->economies |= OP_ECONOMY_PART_TIME;
+		window->economy_ns = window->length_ns;
 	}
 }
 

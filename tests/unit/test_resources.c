@@ -83,8 +83,32 @@ static void a_burst_or_a_recording_without_a_budget_is_not_sliced(void **state)
 	}
 }
 
-/* The daemon wants 70% of the budget, as in a build that never ends, and the hooks want all of it.
- */
+static void hooks_that_fit_their_share_come_back_after_a_squeeze(void **state)
+{
+	static const double cpus[OP_HOOK_GROUPS] = { [OP_MEMORY_HOOKS] = 0.009 };
+	struct op_duty duty = { 0.01, 2, .cycle_ns = CYCLE_NS, .is_squeezed = true };
+
+	(void)state;
+	op_duty_begin(&duty, 0, (uint64_t[OP_HOOK_GROUPS]){ 0 });
+	assert_true(run_duty(&duty, cpus, 60).attached[OP_MEMORY_HOOKS] < 15);
+	duty.is_squeezed = false;
+	struct outcome released = run_duty(&duty, cpus, 600);
+
+	assert_near(released.attached[OP_MEMORY_HOOKS], 600, 0.02);
+	assert_near(released.attached[OP_WAKER_HOOKS], 600, 0.02);
+}
+
+static void the_hooks_are_squeezed_where_there_is_no_stack_to_cut(void **state)
+{
+	struct op_budget budget = { .cpus = 0.02, .useful_economies = 3 };
+
+	(void)state;
+	for (int second = 0; second < 60; second++)
+		op_budget_update(&budget, (struct op_spending){ OP_SECOND, 40 * OP_MS, 0, 0 });
+	assert_true(op_budget_detail(&budget).squeezes_hooks);
+}
+
+/* The daemon wants 70% of the budget, as in an endless build, and the hooks want all of it. */
 static void the_hooks_give_way_before_a_stack_is_cut(void **state)
 {
 	struct op_budget budget = { .cpus = 0.02, .useful_economies = OP_ECONOMY_LOWER_RATE - 1 };
@@ -182,6 +206,8 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(dear_hooks_are_sliced_without_bias_and_come_back),
 		cmocka_unit_test(a_burst_or_a_recording_without_a_budget_is_not_sliced),
+		cmocka_unit_test(hooks_that_fit_their_share_come_back_after_a_squeeze),
+		cmocka_unit_test(the_hooks_are_squeezed_where_there_is_no_stack_to_cut),
 		cmocka_unit_test(the_hooks_give_way_before_a_stack_is_cut),
 		cmocka_unit_test(a_deferred_cost_cuts_no_stacks_and_is_paid_later),
 		cmocka_unit_test(thinning_keeps_the_totals_and_a_thread_that_has_just_got_stuck),
