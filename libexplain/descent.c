@@ -204,15 +204,18 @@ struct op_whereabouts op_descend(const struct op_descent *descent)
 	OP_AUTO_FREE struct sums *all = op_alloc(descent->functions.len + 1, sizeof *all);
 	OP_AUTO_FREE bool *explains = op_alloc(descent->functions.len + 1, sizeof *explains);
 	struct op_whereabouts found = { .end = OP_TOO_FEW_SAMPLES };
+	struct sums whole = { 0 };
 	bool is_unnamed = false;
-	double rise = 0, usually_cut = 0;
+	double usually_cut = 0;
 
 	OP_EACH (stack, descent->stacks) {
 		usually_cut +=
 			stack->side == OP_USUALLY && stack->is_cut ? rate_of(descent, stack) : 0;
-		rise += stack->side == OP_DURING ? rate_of(descent, stack)
-						 : -rate_of(descent, stack);
+		whole.rates[stack->side] += rate_of(descent, stack);
+		whole.samples[stack->side] += stack->samples;
 	}
+	double rise = rise_of(&whole);
+
 	/* Callers that the usual stacks lack would seem to be new, so then only leaves are
 	 * compared. */
 	OP_EACH (stack, descent->stacks)
@@ -225,6 +228,9 @@ struct op_whereabouts op_descend(const struct op_descent *descent)
 		rise = fmax(rise, rise_of(&all[i]));
 	if (rise <= 0 || rise < LEAST_SEEN * descent->measured_rise)
 		return found;
+	/* Stacks that are cut, or of several kinds of thread, have no root in common. */
+	if (rise_of(&whole) >= MOST * rise && is_significant(&whole))
+		found.end = OP_SPREAD_OUT;
 	for (size_t i = 0; i < descent->functions.len; i++) {
 		const char *name = descent->functions.at[i].name;
 		bool has_most = rise_of(&all[i]) >= MOST * rise;
@@ -241,6 +247,7 @@ struct op_whereabouts op_descend(const struct op_descent *descent)
 		return found;
 	}
 	found = (struct op_whereabouts){ OP_FUNCTION_FOUND, descent->functions.at[best].name,
+					 descent->functions.at[best].rank,
 					 .share = fmin(rise_of(&all[best]) / rise, 1) };
 	find_path(descent, best, &found);
 	return found;

@@ -47,7 +47,8 @@ enum op_descent_end {
 struct op_whereabouts {
 	enum op_descent_end end;
 	const char *function;
-	double share; /* The part of the rise that is in the function or its callees. */
+	enum op_code_rank rank; /* That of the function. */
+	double share;		/* The part of the rise that is in the function or its callees. */
 	OP_VEC(const char *) path; /* From the outermost caller to the innermost callee. */
 	size_t function_at;	   /* The function's position in the path. */
 };

@@ -36,7 +36,7 @@ bool op_is_effect(const struct op_finding *finding, const struct op_clue *clue)
 {
 	enum op_measure measure = op_measure_of(&clue->episode);
 
-	return clue->episode.series->actor != finding->culprit &&
+	return clue->episode.series->actor != finding->culprit && !clue->is_of_same_job &&
 	       (measure == OP_M_SYNC || (measure >= OP_M_LOCK && measure <= OP_M_CPU_WAIT));
 }
 

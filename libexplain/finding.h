@@ -6,9 +6,11 @@
 
 #define OP_SATURATED 0.8 /* CPUs or a disk that are this busy make others wait. */
 
-/* An episode, with what its stacks tell. The caller of libexplain fills in all but the first. */
+/* An episode, with what its stacks tell. The caller of libexplain fills in `where` and the rest. */
 struct op_clue {
 	struct op_episode episode;
+	/* It is here only because its actor is in the culprit's job, so it is not an effect. */
+	bool is_of_same_job;
 	struct op_whereabouts where;
 	const char *label;  /* The file, or the process that ended the waits, if one has most. */
 	const char *source; /* The function's source file and line, or NULL. */
@@ -51,7 +53,7 @@ const struct op_episode *op_finding_has(const struct op_finding *finding, unsign
 #define OP_BIT(measure) (1U << (measure))
 #define OP_TRANSFERS (OP_BIT(OP_M_READ) | OP_BIT(OP_M_WRITTEN) | OP_BIT(OP_M_SYNC))
 
-/* Whether the clue is a wait of some actor other than the culprit. */
+/* Whether the clue is a wait that the culprit has caused in some other actor. */
 bool op_is_effect(const struct op_finding *finding, const struct op_clue *clue);
 /* Whether the actor first appeared as these steps began, or in them. */
 bool op_is_newcomer(const struct op_evidence *evidence, const struct op_actor *actor,

@@ -65,13 +65,29 @@ static bool is_new_job(const struct op_evidence *evidence, const struct op_episo
 	return true;
 }
 
+/*
+ * Whether the episodes of two actors may share a finding for their job's sake. A wait for a lock
+ * may not, since only its waker can tell who caused it. A wait for a peer explains nothing that the
+ * rest of the job did, and a program that the user asked about keeps its own finding.
+ */
+static bool may_join(const struct op_evidence *evidence, const struct op_episode *cause,
+		     const struct op_episode *episode)
+{
+	const struct op_actor *one = op_actor_of(evidence, cause),
+			      *other = op_actor_of(evidence, episode);
+
+	return one && other && is_same_job(one, other) && one->is_selected == other->is_selected &&
+	       op_measure_of(episode) != OP_M_LOCK && op_measure_of(cause) != OP_M_LOCK &&
+	       op_measure_of(cause) != OP_M_NETWORK;
+}
+
 /* The programs of a job that has just begun act as one, and so do a script and its swarm. */
 static bool act_as_one(const struct op_evidence *evidence, const struct op_episode *a,
 		       const struct op_episode *b)
 {
 	const struct op_actor *one = op_actor_of(evidence, a), *other = op_actor_of(evidence, b);
 
-	if (one == other || !is_same_job(one, other))
+	if (one == other || !may_join(evidence, a, b))
 		return one == other;
 	if (one->name && other->name)
 		return is_new_job(evidence, a);
@@ -94,6 +110,13 @@ static bool is_part_of_job(const struct op_evidence *evidence, const struct op_e
 	return actor && whole && !whole->name && is_same_job(actor, whole) &&
 	       op_covers(swarm->steps, part) && op_is_newcomer(evidence, actor, swarm->steps) &&
 	       is_new_job(evidence, swarm);
+}
+
+static bool joins_swarm(const struct op_evidence *evidence, const struct op_episode *part,
+			const struct op_episode *swarm)
+{
+	return is_part_of_job(evidence, part, swarm) &&
+	       (part->series->actor == swarm->series->actor || may_join(evidence, swarm, part));
 }
 
 static struct op_finding *open_finding(const struct inquiry *inquiry,
@@ -154,9 +177,11 @@ static void place_deed(const struct inquiry *inquiry, const struct op_episode *e
 	OP_EACH (finding, *inquiry->findings) {
 		const struct op_episode *cause = op_cause_of(finding);
 
-		if (is_part_of_job(inquiry->evidence, episode, cause) ||
+		if (joins_swarm(inquiry->evidence, episode, cause) ||
 		    (coincide(cause, episode) && act_as_one(inquiry->evidence, cause, episode))) {
-			op_finding_attach(finding, episode);
+			OP_PUSH(finding->clues,
+				{ *episode, .is_of_same_job = episode->series->actor !=
+							      cause->series->actor });
 			return;
 		}
 	}
@@ -339,8 +364,6 @@ static bool follows_from(const struct op_evidence *evidence, const struct op_fin
 	struct op_episode switches = op_measure_beside(evidence, own, OP_M_SWITCHES);
 	bool is_newcomer = op_is_newcomer(evidence, op_actor_of(evidence, own), own->steps);
 
-	if (is_part_of_job(evidence, own, other))
-		return true;
 	switch (op_measure_of(own)) {
 	case OP_M_READ: /* What is swapped in counts as read. */
 		return swapping && op_covers(swapping->steps, own) &&
@@ -374,9 +397,15 @@ static void absorb_consequences(const struct op_evidence *evidence, struct op_fi
 		OP_EACH (cause, *findings) {
 			struct op_finding *effect = &findings->at[i];
 
-			if (cause != effect && cause->clues.len && effect->clues.len &&
-			    effect->culprit != OP_MACHINE && !effect->oom_kill &&
-			    follows_from(evidence, effect, cause))
+			if (cause == effect || !cause->clues.len || !effect->clues.len ||
+			    effect->culprit == OP_MACHINE || effect->oom_kill)
+				continue;
+			bool is_part =
+				joins_swarm(evidence, op_cause_of(effect), op_cause_of(cause));
+
+			OP_EACH (clue, effect->clues)
+				clue->is_of_same_job |= is_part && !op_is_effect(effect, clue);
+			if (is_part || follows_from(evidence, effect, cause))
 				op_finding_absorb(cause, effect);
 		}
 }

@@ -11,7 +11,7 @@ char *op_describe_economies(uint32_t economies)
 		"short stack copies",
 		"stacks of only some samples",
 		"a lower rate",
-		"memory, I/O or waits watched part of the time, and scaled up",
+		"resources (memory, I/O or waits) watched part of the time",
 	};
 	OP_AUTO_LIST struct op_list chosen = { 0 };
 

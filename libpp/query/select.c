@@ -198,7 +198,9 @@ static struct op_error *explain_term(const struct op_holdings *holdings, enum op
 	/* The event was recorded, but has nothing for the other terms. */
 	if (tag == OP_TAG_EVENT && op_list_has(&held, text + strcspn(text, ":") + 1))
 		return op_remedy(err,
-				 "that event has nothing there; choose another period or terms");
+				 "that event has no samples there; choose a longer period or "
+				 "other terms, since a small amount, or a daemon that is short "
+				 "of --max-cpu, may leave none");
 	held.len -= has_more;
 	OP_AUTO_FREE char *names = op_list_join(&held, ", ");
 

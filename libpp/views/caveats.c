@@ -92,6 +92,10 @@ static void explain_economies(const struct op_profile *profile, const struct op_
 	if (profile->economies & OP_ECONOMY_LOWER_RATE)
 		op_note(notes, "  a sample taken at a lower rate counts as several, so totals are "
 			       "estimates for the full rate");
+	if (shown & OP_ECONOMY_PART_TIME)
+		op_note(notes,
+			"  what was watched is scaled up to the whole time, so an amount in a "
+			"short period may be missing or far too large");
 }
 
 struct op_error *op_profile_check_whole(const struct op_profile *profile)

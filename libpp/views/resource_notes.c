@@ -42,8 +42,8 @@ static void explain_other(const struct op_profile *profile, const struct op_note
 					? "what has no file, or one whose name was not stored; an "
 					  "archive has names only with --command-lines"
 					: "a wait that an interrupt ended, or that has not ended, "
-					  "or "
-					  "one at a time of very many switches");
+					  "or one at a time of very many switches or of a tight "
+					  "--max-cpu");
 			return;
 		}
 }

@@ -166,6 +166,64 @@ static void a_parked_thread_of_a_new_program_is_no_wait_for_a_lock(void **state)
 	assert_finding(&world, 0, "cpu", "emulator", NULL);
 }
 
+static uint32_t new_in_script(struct world *world, const char *name)
+{
+	return op_evidence_actor(&world->evidence,
+				 (struct op_actor){ name, "run.sh", "root", "/",
+						    .since_wall_ns = time_of(incident.first) });
+}
+
+static void the_programs_of_a_job_are_not_blamed_for_each_others_waits(void **state)
+{
+	static const enum op_measure waits[] = { OP_M_LOCK, OP_M_NETWORK, OP_M_SYNC };
+
+	(void)state;
+	/* The wait is first the lesser of the two episodes, and then the greater. */
+	for (size_t i = 0; i < 2 * OP_LEN(waits); i++) {
+		OP_AUTO(world_deinit) struct world world = steady(1);
+		uint32_t swarm = new_in_script(&world, NULL), waiter = new_in_script(&world, "w");
+		enum op_measure wait = waits[i / 2];
+
+		add(&world, OP_M_CPU, swarm, incident, 0.8);
+		add(&world, OP_M_SWITCHES, waiter, incident, 10);
+		add(&world, wait, waiter, incident, i % 2 ? 2 : 0.3);
+		assert_int_equal(ask(&world, always, false), wait == OP_M_LOCK ? 2 : 1);
+		OP_EACH (finding, world.findings)
+			OP_EACH (clue, finding->clues)
+				assert_false(op_is_effect(finding, clue));
+		if (wait == OP_M_NETWORK)
+			assert_int_equal(world.findings.at->culprit, swarm);
+	}
+}
+
+static void a_program_that_is_asked_about_is_not_merged_with_its_job(void **state)
+{
+	OP_AUTO(world_deinit) struct world world = steady(1);
+	uint32_t writer = new_in_script(&world, "writer");
+
+	(void)state;
+	add(&world, OP_M_CPU, new_in_script(&world, NULL), incident, 1);
+	add(&world, OP_M_WRITTEN, writer, incident, 20 * MB);
+	world.evidence.actors.at[writer].is_selected = true;
+	op_make_findings(&world.evidence, &(struct op_question){ always, .is_narrowed = true },
+			 &world.findings);
+	assert_int_equal(world.findings.len, 1);
+	assert_int_equal(world.findings.at->culprit, writer);
+}
+
+static void two_hogs_share_the_rise_though_others_fall(void **state)
+{
+	OP_AUTO(world_deinit) struct world world = steady(1);
+
+	(void)state;
+	add(&world, OP_M_CPU, actor(&world, "batch", 0), (struct op_steps){ 0, incident.first }, 1);
+	add(&world, OP_M_CPU, actor(&world, "one", incident.first), incident, 0.6);
+	add(&world, OP_M_CPU, actor(&world, "two", incident.first), incident, 0.6);
+	assert_int_equal(ask(&world, always, false), 2);
+	OP_EACH (finding, world.findings)
+		assert_float_equal(op_cause_of(finding)->share, 0.5, 0.05);
+}
+
 static void steal_time_and_a_slow_disk_end_outside_the_machine(void **state)
 {
 	OP_AUTO(world_deinit) struct world world = steady(1);
@@ -327,6 +385,11 @@ static void the_descent_names_the_function_that_changed_or_says_why_not(void **s
 				 { { third, main_ }, { 50, 150 }, false })
 				 .end,
 			 OP_SPREAD_OUT);
+	/* The samples of two kinds of thread are not few, though no frame is in most of them. */
+	assert_int_equal(DESCEND({ { render, main_ }, { 0, 300 }, false },
+				 { { parse, third }, { 0, 300 }, false })
+				 .end,
+			 OP_SPREAD_OUT);
 	assert_int_equal(DESCEND({ { render, main_ }, { 5, 12 }, false }).end, OP_TOO_FEW_SAMPLES);
 	/* A caller is not new because the usual stacks were cut before it. */
 	assert_ptr_equal(DESCEND({ { copy, render, main_ }, { 10, 400 }, false },
@@ -344,6 +407,9 @@ int main(void)
 		cmocka_unit_test(
 			slow_syncs_are_an_effect_of_a_backup_and_a_lock_is_another_incident),
 		cmocka_unit_test(a_parked_thread_of_a_new_program_is_no_wait_for_a_lock),
+		cmocka_unit_test(the_programs_of_a_job_are_not_blamed_for_each_others_waits),
+		cmocka_unit_test(a_program_that_is_asked_about_is_not_merged_with_its_job),
+		cmocka_unit_test(two_hogs_share_the_rise_though_others_fall),
 		cmocka_unit_test(steal_time_and_a_slow_disk_end_outside_the_machine),
 		cmocka_unit_test(interrupts_and_their_kernel_thread_are_one_finding),
 		cmocka_unit_test(the_program_that_grew_is_blamed_for_the_kill_of_another),

@@ -189,6 +189,33 @@ static bool is_too_short(const struct op_evidence *evidence)
 	return all.end < 3 || op_seconds_in(evidence, all) * OP_SECOND < SHORTEST_NS;
 }
 
+/* The milder economies take nothing from a finding, so they get no note. */
+static void note_economies(struct answer *answer)
+{
+	static const struct {
+		uint32_t economies;
+		const char *loss;
+	} losses[] = {
+		{ OP_ECONOMY_NO_NEW_RULES | OP_ECONOMY_SHORT_STACKS | OP_ECONOMY_SOME_STACKS,
+		  "Some stacks are cut." },
+		{ OP_ECONOMY_LOWER_RATE, "There are fewer samples." },
+		{ OP_ECONOMY_PART_TIME, "Memory, I/O or waits were watched only now and then, so "
+					"their functions, their shares and the times of waits are "
+					"rough estimates." },
+	};
+	struct op_buffer text = { 0 };
+
+	for (size_t i = 0; i < OP_LEN(losses); i++)
+		if (answer->profile->economies & losses[i].economies)
+			op_put_format(&text, "%s %s",
+				      text.len ? ""
+					       : "For a part of this time the recording gave up "
+						 "detail to keep to its budget.",
+				      losses[i].loss);
+	if (text.len)
+		OP_PUSH(answer->notes, op_buffer_text(&text));
+}
+
 static void add_notes(struct answer *answer, struct op_time_range period)
 {
 	const struct op_profile *profile = answer->profile;
@@ -211,9 +238,8 @@ static void add_notes(struct answer *answer, struct op_time_range period)
 	if (is_too_short(&answer->evidence))
 		op_list_add(&answer->notes, "There is too little history to know what is usual; "
 					    "ask again in a minute.");
-	if (profile->economies && answer->findings.len)
-		op_list_add(&answer->notes, "For a part of this time the recording gave up detail "
-					    "to keep to its budget, so some stacks may be cut.");
+	if (answer->findings.len)
+		note_economies(answer);
 	OP_EACH (gap, profile->coverage.gaps)
 		if (gap->until_wall_ns > period.from_wall_ns &&
 		    gap->from_wall_ns < period.until_wall_ns &&

@@ -203,8 +203,11 @@ static void find_sleeper(struct reading *reading, struct op_clue *clue)
 		return;
 	struct op_whereabouts where = op_descend(&descent);
 
-	clue->sleeper = where.function;
-	clue->sleeper_source = where.function ? source_of(reading, &descent, where.function) : NULL;
+	/* A stack that was cut inside the C library does not say where to look. */
+	if (where.function && where.rank >= OP_CODE_PROGRAM) {
+		clue->sleeper = where.function;
+		clue->sleeper_source = source_of(reading, &descent, where.function);
+	}
 	free(where.path.at);
 }
 
