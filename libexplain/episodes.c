@@ -17,11 +17,6 @@
 #define LEAST_FAILURES 3
 #define FAILURE_GAP_SECONDS 90
 #define MOST_NESTING 3
-/*
- * Small rises and falls of other actors cancel out as noise. A "rival" has risen by at least this
- * share of an episode's rise, and counts however much the others have fallen.
- */
-#define RIVAL_SHARE 0.25
 
 /* A rise must be at least `floor` in each second, and at least `share` of the usual rate. */
 static const struct rule {
@@ -404,7 +399,7 @@ double op_share_of_rise(const struct op_evidence *evidence, const struct op_epis
 {
 	enum op_measure measure = op_measure_of(episode);
 	bool is_transfer = measure == OP_M_READ || measure == OP_M_WRITTEN;
-	double others = 0, rivals = 0;
+	double others = 0;
 
 	if (measure != OP_M_CPU && !is_transfer)
 		return 1;
@@ -416,10 +411,8 @@ double op_share_of_rise(const struct op_evidence *evidence, const struct op_epis
 				op_measure_episode(evidence, series, episode->steps);
 
 			others += op_rise_of(&other);
-			if (op_rise_of(&other) >= RIVAL_SHARE * op_rise_of(episode))
-				rivals += op_rise_of(&other);
 		}
-	return op_rise_of(episode) / (op_rise_of(episode) + fmax(others, rivals));
+	return op_rise_of(episode) / (op_rise_of(episode) + fmax(others, 0));
 }
 
 void op_find_episodes(const struct op_evidence *evidence, const struct op_question *question,

@@ -48,10 +48,12 @@ void op_finding_deinit(struct op_finding *finding)
 	*finding = (struct op_finding){ 0 };
 }
 
-void op_finding_absorb(struct op_finding *cause, struct op_finding *effect)
+void op_finding_absorb(struct op_finding *cause, struct op_finding *effect, bool is_of_same_job)
 {
-	OP_EACH (clue, effect->clues)
+	OP_EACH (clue, effect->clues) {
+		clue->is_of_same_job = is_of_same_job && !op_is_effect(effect, clue);
 		OP_PUSH(cause->clues, *clue);
+	}
 	effect->clues.len = 0;
 	op_finding_deinit(effect);
 }

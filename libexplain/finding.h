@@ -39,8 +39,11 @@ struct op_findings {
 };
 
 void op_finding_deinit(struct op_finding *finding);
-/* Moves the clues of `effect` into `cause`, and leaves it empty. */
-void op_finding_absorb(struct op_finding *cause, struct op_finding *effect);
+/*
+ * Moves the clues of `effect` into `cause`, and leaves it empty. `is_of_same_job` says that the two
+ * have only their job in common.
+ */
+void op_finding_absorb(struct op_finding *cause, struct op_finding *effect, bool is_of_same_job);
 void op_findings_deinit(struct op_findings *findings);
 
 static inline const struct op_episode *op_cause_of(const struct op_finding *finding)

@@ -204,6 +204,9 @@ static bool may_explain(const struct op_evidence *evidence, const struct op_find
 	const struct op_actor *actor = op_actor_of(evidence, cause),
 			      *affected = op_actor_of(evidence, effect);
 
+	/* Time in syncs may be only a wait, so it is a cause only in the culprit itself. */
+	if (op_measure_of(cause) == OP_M_SYNC && clue->is_of_same_job)
+		return false;
 	if (op_measure_of(cause) == OP_M_MEMORY && affected)
 		return affected->is_kernel && manages_memory(affected);
 	if (op_measure_of(cause) == OP_M_MEMORY)
@@ -403,16 +406,19 @@ static void absorb_consequences(const struct op_evidence *evidence, struct op_fi
 			bool is_part =
 				joins_swarm(evidence, op_cause_of(effect), op_cause_of(cause));
 
-			OP_EACH (clue, effect->clues)
-				clue->is_of_same_job |= is_part && !op_is_effect(effect, clue);
 			if (is_part || follows_from(evidence, effect, cause))
-				op_finding_absorb(cause, effect);
+				op_finding_absorb(cause, effect, is_part);
 		}
 }
 
 static void lead_with(struct op_finding *finding, const struct op_episode *episode)
 {
-	struct op_clue *clue = (struct op_clue *)episode, first = *finding->clues.at;
+	struct op_clue *clue = (struct op_clue *)episode;
+
+	OP_EACH (former, finding->clues)
+		if (former->episode.series->actor == finding->culprit)
+			former->is_of_same_job = clue->is_of_same_job;
+	struct op_clue first = *finding->clues.at;
 
 	*finding->clues.at = *clue;
 	*clue = first;

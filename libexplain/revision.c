@@ -40,7 +40,7 @@ static void blame_holder(const struct op_evidence *evidence, struct op_findings 
 	OP_EACH (own, *findings)
 		if (own->clues.len && own->culprit == holder &&
 		    op_covers(own->steps, op_cause_of(finding))) {
-			op_finding_absorb(own, finding);
+			op_finding_absorb(own, finding, false);
 			return;
 		}
 	if (op_measure_of(op_cause_of(finding)) == OP_M_LOCK)

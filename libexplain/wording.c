@@ -260,6 +260,20 @@ static const char *main_member(const struct op_evidence *evidence, const struct 
 	return NULL;
 }
 
+/*
+ * Programs that have just ended can hide the rise of others among the actors, so a share of CPU
+ * time is also held to the rise that the machine's own gauge shows.
+ */
+static double share_to_show(const struct op_evidence *evidence, const struct op_finding *finding)
+{
+	const struct op_episode *cause = op_cause_of(finding);
+	struct op_episode busy = busiest(evidence, finding, OP_M_CPU_BUSY);
+	double share = op_share_of_rise(evidence, cause), cpus = op_rise_of(&busy) * evidence->cpus;
+
+	return op_measure_of(cause) == OP_M_CPU && cpus > 0 ? fmin(share, op_rise_of(cause) / cpus)
+							    : share;
+}
+
 char *op_describe_cause(const struct op_evidence *evidence, const struct op_finding *finding)
 {
 	const struct op_episode *cause = op_cause_of(finding);
@@ -280,7 +294,7 @@ char *op_describe_cause(const struct op_evidence *evidence, const struct op_find
 	op_put_format(&text, "%s %s", who, deed);
 	if (has_share)
 		op_put_format(&text, ": %.0f%% of the machine's rise",
-			      100 * op_share_of_rise(evidence, cause));
+			      100 * share_to_show(evidence, finding));
 	if (!actor->name)
 		op_put_format(&text, ". There were %.0f of them", exits * cause->seconds);
 	if (main_member(evidence, cause))

@@ -216,12 +216,29 @@ static void two_hogs_share_the_rise_though_others_fall(void **state)
 	OP_AUTO(world_deinit) struct world world = steady(1);
 
 	(void)state;
-	add(&world, OP_M_CPU, actor(&world, "batch", 0), (struct op_steps){ 0, incident.first }, 1);
+	world.evidence.cpus = 8;
+	add(&world, OP_M_CPU, actor(&world, "batch", 195), (struct op_steps){ 195, 200 }, 0.7);
 	add(&world, OP_M_CPU, actor(&world, "one", incident.first), incident, 0.6);
 	add(&world, OP_M_CPU, actor(&world, "two", incident.first), incident, 0.6);
+	add(&world, OP_M_CPU_BUSY, OP_MACHINE, incident, 0.15);
+	assert_int_equal(ask(&world, incident, false), 2);
+	OP_EACH (finding, world.findings) {
+		OP_AUTO_FREE char *cause = op_describe_cause(&world.evidence, finding);
+
+		assert_in_range(strtol(strchr(cause, ':') + 1, NULL, 10), 44, 56);
+	}
+}
+
+static void a_job_that_only_waits_in_syncs_is_not_blamed_for_a_slow_disk(void **state)
+{
+	OP_AUTO(world_deinit) struct world world = steady(1);
+
+	(void)state;
+	add(&world, OP_M_CPU, new_in_script(&world, NULL), incident, 1);
+	add(&world, OP_M_SYNC, new_in_script(&world, "w"), incident, 0.3);
+	add(&world, OP_M_DISK_WAIT, actor(&world, "web", 0), incident, 0.6);
 	assert_int_equal(ask(&world, always, false), 2);
-	OP_EACH (finding, world.findings)
-		assert_float_equal(op_cause_of(finding)->share, 0.5, 0.05);
+	assert_finding(&world, 1, "disk-wait", NULL, "web");
 }
 
 static void steal_time_and_a_slow_disk_end_outside_the_machine(void **state)
@@ -410,6 +427,7 @@ int main(void)
 		cmocka_unit_test(the_programs_of_a_job_are_not_blamed_for_each_others_waits),
 		cmocka_unit_test(a_program_that_is_asked_about_is_not_merged_with_its_job),
 		cmocka_unit_test(two_hogs_share_the_rise_though_others_fall),
+		cmocka_unit_test(a_job_that_only_waits_in_syncs_is_not_blamed_for_a_slow_disk),
 		cmocka_unit_test(steal_time_and_a_slow_disk_end_outside_the_machine),
 		cmocka_unit_test(interrupts_and_their_kernel_thread_are_one_finding),
 		cmocka_unit_test(the_program_that_grew_is_blamed_for_the_kill_of_another),
