@@ -217,10 +217,10 @@ static void two_hogs_share_the_rise_though_others_fall(void **state)
 
 	(void)state;
 	world.evidence.cpus = 8;
-	add(&world, OP_M_CPU, actor(&world, "batch", 195), (struct op_steps){ 195, 200 }, 0.7);
-	add(&world, OP_M_CPU, actor(&world, "one", incident.first), incident, 0.6);
-	add(&world, OP_M_CPU, actor(&world, "two", incident.first), incident, 0.6);
-	add(&world, OP_M_CPU_BUSY, OP_MACHINE, incident, 0.15);
+	add(&world, OP_M_CPU, actor(&world, "batch", 195), (struct op_steps){ 195, 200 }, 2.3);
+	add(&world, OP_M_CPU, actor(&world, "one", incident.first), incident, 2);
+	add(&world, OP_M_CPU, actor(&world, "two", incident.first), incident, 2);
+	add(&world, OP_M_CPU_BUSY, OP_MACHINE, incident, 0.5);
 	assert_int_equal(ask(&world, incident, false), 2);
 	OP_EACH (finding, world.findings) {
 		OP_AUTO_FREE char *cause = op_describe_cause(&world.evidence, finding);
