@@ -109,8 +109,9 @@ def test_memory_that_is_given_back_later_is_subtracted_across_segments(session, 
 def test_the_timeline_shows_memory_that_was_given_back_later(session, resources):
     session.operf("-e", "memory", "--window=1", resources, "hold=40", "keep=2", "doze=1500", "release", "doze=1000")
     # The growth may straddle two windows.
-    rows = re.findall(r"\| +(\d+) .*touch \d+%", session.report("--timeline=1s").out)
-    assert sum(map(int, rows)) == approx(42 * MB, rel=0.1)
+    timeline = session.report("--timeline=1s")
+    assert sum(map(int, re.findall(r"\| +(\d+) .*touch \d+%", timeline.out))) == approx(42 * MB, rel=0.1)
+    assert "measured growth" not in timeline.err
     assert re.search(r"another (39|4\d)\.\d MB was held for a while", session.report("-l").err)
 
 

@@ -18,7 +18,9 @@ static void explain_memory(const struct op_profile *profile, uint64_t bytes,
 	OP_AUTO_FREE char *whole = op_format_size(measured);
 	OP_AUTO_FREE char *cancelled = op_format_size(profile->asides.cancelled_bytes);
 
-	if (measured && has_whole_processes(&profile->query->select))
+	/* A timeline also has what was given back later, which the measured growth lacks. */
+	if (measured && has_whole_processes(&profile->query->select) &&
+	    !profile->query->group.has_timeline)
 		op_note(notes, "note: these stacks explain %s (%.0f%%) of a measured growth of %s",
 			size, op_percent(bytes, measured), whole);
 	if (profile->asides.cancelled_bytes > OP_MAX(bytes / 4, OP_MIB))
