@@ -285,6 +285,22 @@ static void the_program_that_grew_is_blamed_for_the_kill_of_another(void **state
 	assert_finding(&world, 0, "oom-kill", "web", NULL);
 }
 
+static void a_new_leaker_has_one_figure_for_its_growth(void **state)
+{
+	OP_AUTO(world_deinit) struct world world = steady(1);
+	struct op_series leak = { NULL, OP_M_MEMORY, .actor = actor(&world, "cache", 200) };
+
+	(void)state;
+	for (uint32_t i = 200; i < STEPS; i++)
+		op_evidence_add(&world.evidence, leak, i, (50 + 25 * (OP_MIN(i, 230) - 200)) * MB);
+	assert_int_equal(ask(&world, always, false), 1);
+	OP_AUTO_FREE char *symptom = op_describe_symptom(&world.evidence, world.findings.at);
+	OP_AUTO_FREE char *deed = op_describe_deed(world.findings.at->clues.at);
+
+	assert_string_equal(symptom, "cache started, and grew from 50.0 MB to 800.0 MB of memory.");
+	assert_string_equal(deed, "grew by 750.0 MB");
+}
+
 static void a_kill_that_nothing_explains_has_no_culprit(void **state)
 {
 	OP_AUTO(world_deinit) struct world world = steady(1);
@@ -431,6 +447,7 @@ int main(void)
 		cmocka_unit_test(steal_time_and_a_slow_disk_end_outside_the_machine),
 		cmocka_unit_test(interrupts_and_their_kernel_thread_are_one_finding),
 		cmocka_unit_test(the_program_that_grew_is_blamed_for_the_kill_of_another),
+		cmocka_unit_test(a_new_leaker_has_one_figure_for_its_growth),
 		cmocka_unit_test(a_kill_that_nothing_explains_has_no_culprit),
 		cmocka_unit_test(a_small_rise_is_not_blamed_for_a_shortage),
 		cmocka_unit_test(a_service_that_moves_to_a_new_container_is_no_news),
