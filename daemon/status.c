@@ -31,7 +31,7 @@ static void run_probe(void *argument)
 	    differs_from_shift(daemon, &stored, is_service))
 		op_put_format(&daemon->probed,
 			      "The daemon keeps the settings that it started with, and not those "
-			      "above; %s applies the new ones without a gap\n",
+			      "above or the limits below; %s applies the new ones without a gap\n",
 			      is_service ? "systemctl reload opscope" : "opctl --reload");
 	OP_AUTO_FREE char *problem = op_keeper_problem(daemon->session.keeper);
 

@@ -52,6 +52,7 @@ def test_new_limits_apply_at_once(session):
     session.start("--retain=1d")
     assert session.total("--until=1h")
     session.ctl("--retain=10m")
+    assert "or the limits below" in session.ctl("--status").out
     session.ctl("--reload")
     wait_until(lambda: session.report("--until=1h", status=None).returncode)
 
