@@ -107,7 +107,7 @@ def test_exact_counts_by_keyboard(page, waits):
     start, end, count = re.match(r"([\d.]+) to ([\d.]+) s .*: ([\d,]+) \(", page.text(".reading")).groups()
     assert float(start) < float(end) and number(count) == series["values"][0]
     page.press(Keys.RIGHT)
-    assert page.text(".reading").startswith(end[:4])
+    assert float(page.text(".reading").split()[0]) == approx(float(end), abs=0.006)
     for row in page.show("view=totals").table("totals"):
         assert (row["Mean"] == "not counted") == bool(row.get("Why it was not counted"))
 
