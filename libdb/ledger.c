@@ -16,6 +16,8 @@
 #define FIRST_PAUSE_NS (OP_SECOND / 2)
 #define MOST_DOUBLINGS 14
 #define MOST_FILE_FAULTS 3
+#define FIRST_ABSENCE_NS (10 * OP_MINUTE)
+#define MOST_ABSENCE_DOUBLINGS 7
 #define ASIDE OP_LEDGER_FILE ".new"
 
 struct entry {
@@ -25,11 +27,9 @@ struct entry {
 	double heat;	/* Its value at the time `heated_wall_ns`. */
 	uint64_t heated_wall_ns;
 	bool has_copy, is_original_gone;
-	/*
-	 * These three are not stored. `file_faults` counts the failures that the contents caused.
-	 */
-	unsigned failures, file_faults;
-	uint64_t retry_ns;
+	/* The rest is not stored. `file_faults` counts the failures that the contents caused. */
+	unsigned failures, file_faults, displacements;
+	uint64_t retry_ns, return_ns;
 };
 
 struct op_ledger {
@@ -275,6 +275,22 @@ void op_ledger_set_copy(struct op_ledger *ledger, const char *name, bool has_cop
 bool op_ledger_has_copy(struct op_ledger *ledger, const char *name)
 {
 	return look_up(ledger, name).has_copy;
+}
+
+void op_ledger_note_displaced(struct op_ledger *ledger, const char *name)
+{
+	if (!ledger)
+		return;
+	OP_LOCK(&ledger->lock);
+	struct entry *entry = find_or_add(ledger, name);
+
+	entry->return_ns = op_now_ns() + (FIRST_ABSENCE_NS << entry->displacements);
+	entry->displacements = OP_MIN(entry->displacements + 1, MOST_ABSENCE_DOUBLINGS);
+}
+
+bool op_ledger_is_displaced(struct op_ledger *ledger, const char *name)
+{
+	return op_now_ns() < look_up(ledger, name).return_ns;
 }
 
 void op_ledger_set_stamp(struct op_ledger *ledger, const char *name, uint64_t stamp)

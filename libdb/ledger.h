@@ -42,6 +42,12 @@ double op_ledger_worth(struct op_ledger *ledger, const char *name);
 /* A copy is noted when it is made and when it is evicted, so a deleted one can be told apart. */
 void op_ledger_set_copy(struct op_ledger *ledger, const char *name, bool has_copy);
 bool op_ledger_has_copy(struct op_ledger *ledger, const char *name);
+/*
+ * A copy that gave way to another is not made again for a time, which doubles on each occasion.
+ * Otherwise it could take the room back before the other has it, again and again.
+ */
+void op_ledger_note_displaced(struct op_ledger *ledger, const char *name);
+bool op_ledger_is_displaced(struct op_ledger *ledger, const char *name);
 
 /* A stamp is a hash, never 0, of file attributes that change whenever the contents do. */
 void op_ledger_set_stamp(struct op_ledger *ledger, const char *name, uint64_t stamp);

@@ -329,7 +329,7 @@ def test_a_large_copy_is_made_in_steps(session, work):
 
 @needs_root
 def test_a_more_useful_copy_takes_the_place_of_another(session, work):
-    start(session, work, *PRESET, "--max-size=4M")
+    start(session, work, *PRESET, "--max-size=4M", "--window=3600")  # No copy is judged by a part of its run.
     make = clones(work, 700000)
     run(age(make(1, SUDOER)), "0.03")
     wait_until(lambda: session.ctl("--dump") and kept(session, f"*-{SUDOER}.zst"))
@@ -338,6 +338,26 @@ def test_a_more_useful_copy_takes_the_place_of_another(session, work):
     wait_until(lambda: session.ctl("--dump") and not kept(session, f"*-{SUDOER}.zst"))
     assert "to make room for a more useful one" in session.log()
     assert "note:" not in session.ctl("--verify").out
+
+
+@needs_root
+@pytest.mark.parametrize("owner, padding, evictions", [(STRANGER, 700000, 0), (0, 700000, 1), (STRANGER, 400000, 1)],
+                         ids=["as-large", "root", "modest"])
+def test_two_copies_do_not_evict_each_other_in_turn(session, work, owner, padding, evictions):
+    """The cache holds one of them. The first is the more useful, but takes its user past half of the cache."""
+    start(session, work, *PRESET, "--max-size=4M", "--window=3600")
+    run(age(clones(work, 700000)(1, SUDOER)), "0.5")
+    wait_until(lambda: session.ctl("--dump") and kept(session, f"*-{SUDOER}.zst"))
+    second = age(clones(work, padding)(2, owner))
+    run(second, "0.05")
+    for _ in range(30):
+        session.ctl("--dump")
+        time.sleep(0.1)
+    if evictions:
+        wait_until(lambda: session.ctl("--dump") and any(path.stat().st_size > padding
+                                                         for path in kept(session, f"*-{owner}.zst")))
+    assert bool(kept(session, f"*-{SUDOER}.zst")) == (not evictions)
+    assert session.log().count("evicted copies") == evictions
 
 
 def fill_with_history(session, work):

@@ -16,6 +16,15 @@ enum class {
 	SAVED, /* A saved session needs it. */
 };
 
+enum reason { FOR_MAX_SIZE, FOR_KEEP_FREE, FOR_SHARE, FOR_BETTER_COPY };
+
+static const char *const reasons[] = {
+	[FOR_MAX_SIZE] = "to fit max-size",
+	[FOR_KEEP_FREE] = "to keep to keep-free",
+	[FOR_SHARE] = "to keep the cache to its share",
+	[FOR_BETTER_COPY] = "to make room for a more useful one",
+};
+
 struct candidate {
 	size_t at; /* Its position among the census's images. */
 	uint64_t bytes;
@@ -47,6 +56,11 @@ static int by_eviction_order(const void *first, const void *second)
 				    : OP_COMPARE(b->bytes, a->bytes);
 }
 
+static bool is_excess(uint32_t owner_uid, uint64_t owned_bytes, uint64_t most_bytes)
+{
+	return owner_uid && owned_bytes > most_bytes / 2;
+}
+
 static void list_candidates(const struct op_census *census, const struct op_tidying *how,
 			    uint64_t most_bytes, struct candidates *list)
 {
@@ -67,7 +81,7 @@ static void list_candidates(const struct op_census *census, const struct op_tidy
 	OP_EACH (copy, *list) {
 		owned = (copy > list->at && copy[-1].owner_uid == copy->owner_uid ? owned : 0) +
 			copy->bytes;
-		if (copy->owner_uid && copy->class == ORDINARY && owned > most_bytes / 2)
+		if (copy->class == ORDINARY && is_excess(copy->owner_uid, owned, most_bytes))
 			copy->class = EXCESS;
 	}
 	OP_SORT(*list, by_eviction_order);
@@ -131,7 +145,7 @@ void op_cache_index_all(struct op_census *census, struct op_tidying *how)
 
 /* Evicts the first candidates until the cache has lost `bytes`, and logs that. */
 static void evict(struct op_census *census, struct op_tidying *how, const struct candidates *list,
-		  uint64_t bytes, const char *why)
+		  uint64_t bytes, enum reason why)
 {
 	uint64_t before = census->cache_bytes, evicted_bytes = 0;
 	size_t count = 0;
@@ -144,6 +158,8 @@ static void evict(struct op_census *census, struct op_tidying *how, const struct
 		struct op_census_image *image = &census->images.at[copy->at];
 		OP_AUTO_FREE char *name = op_kept_name_of(image->name);
 
+		if (why == FOR_BETTER_COPY)
+			op_ledger_note_displaced(how->ledger, name);
 		op_ledger_set_copy(how->ledger, name, false);
 		if (unlinkat(how->session->images, image->name, 0) && errno != ENOENT)
 			continue;
@@ -156,25 +172,48 @@ static void evict(struct op_census *census, struct op_tidying *how, const struct
 	op_ledger_save(how->ledger, how->session->images);
 	if (count)
 		op_note(how->notes, "evicted copies of binaries, whose names stay: %zu, %s: %s",
-			count, size, why);
+			count, size, reasons[why]);
 }
 
-/* Leaves only the candidates that may give way to the wanted copy. Returns their size. */
-static uint64_t keep_worse(struct candidates *list, const struct op_copy_request *wanted)
-{
-	uint64_t bytes = 0;
-	size_t left = 0;
+/* Returns the class that the wanted copy would have in the cache. */
+static enum class class_of_wanted(const struct candidates *list,
+				  const struct op_copy_request *wanted, uint64_t most_bytes) {
+	uint64_t owned = wanted->bytes;
 
-	OP_EACH (copy, *list) {
-		if (copy->class == SAVED ||
-		    !(copy->worth * CLEARLY_BETTER < wanted->worth ||
-		      (copy->class == EXCESS && copy->owner_uid != wanted->owner_uid)))
-			continue;
-		bytes += copy->bytes;
-		list->at[left++] = *copy;
-	}
-	list->len = left;
-	return bytes;
+	OP_EACH (copy, *list) if (copy->owner_uid == wanted->owner_uid &&
+				  copy->worth >= wanted->worth) owned += copy->bytes;
+	return is_excess(wanted->owner_uid, owned, most_bytes) ? EXCESS : ORDINARY;
+}
+
+/* Between users the class decides first, so that no two copies give way to each other. */
+static bool gives_way(const struct candidate *copy, const struct op_copy_request *wanted,
+		      enum class wanted_class)
+{
+	if (copy->class == SAVED)
+		return false;
+	if (copy->owner_uid != wanted->owner_uid && copy->class != wanted_class)
+		return copy->class < wanted_class;
+	return copy->worth * CLEARLY_BETTER < wanted->worth;
+}
+
+/* Evicts copies for the wanted one, but only if that makes enough room for it. */
+static void displace(struct op_census *census, struct op_tidying *how,
+		     const struct op_copy_request *wanted, uint64_t most_bytes)
+{
+	OP_AUTO_FREE struct candidates all = { 0 };
+	OP_AUTO_FREE struct candidates worse = { 0 };
+	uint64_t lacking = census->cache_bytes + wanted->bytes - most_bytes, worse_bytes = 0;
+
+	list_candidates(census, how, most_bytes, &all);
+	enum class wanted_class = class_of_wanted(&all, wanted, most_bytes);
+
+	OP_EACH (copy, all)
+		if (gives_way(copy, wanted, wanted_class)) {
+			worse_bytes += copy->bytes;
+			OP_PUSH(worse, *copy);
+		}
+	if (worse_bytes >= lacking)
+		evict(census, how, &worse, lacking, FOR_BETTER_COPY);
 }
 
 uint64_t op_cache_fit(struct op_census *census, struct op_tidying *how, uint64_t most_bytes)
@@ -182,7 +221,7 @@ uint64_t op_cache_fit(struct op_census *census, struct op_tidying *how, uint64_t
 	const struct op_copy_request wanted = how->wanted_copy;
 	OP_AUTO_FREE struct candidates list = { 0 };
 	uint64_t share = how->limits->bytes / EARNED_SHARE, room_bytes = most_bytes;
-	const char *why = how->limits->is_set_by_disk ? "to keep to keep-free" : "to fit max-size";
+	enum reason why = how->limits->is_set_by_disk ? FOR_KEEP_FREE : FOR_MAX_SIZE;
 
 	OP_EACH (image, census->images)
 		share += image->is_cache && image->needed_until == OP_NEEDED_FOREVER
@@ -190,7 +229,7 @@ uint64_t op_cache_fit(struct op_census *census, struct op_tidying *how, uint64_t
 				 : 0;
 	if (how->limits->earns_copies && share < most_bytes) {
 		most_bytes = share;
-		why = "to keep the cache to its share";
+		why = FOR_SHARE;
 	}
 	/* A snapshot is gone in seconds, so no copy is evicted for it. */
 	OP_EACH (image, census->images)
@@ -201,14 +240,8 @@ uint64_t op_cache_fit(struct op_census *census, struct op_tidying *how, uint64_t
 		evict(census, how, &list, census->cache_bytes - most_bytes, why);
 	}
 	how->wanted_copy.worth = 0;
-	if (wanted.worth > 0 && census->cache_bytes + wanted.bytes > most_bytes) {
-		uint64_t lacking = census->cache_bytes + wanted.bytes - most_bytes;
-
-		list.len = 0;
-		list_candidates(census, how, most_bytes, &list);
-		if (keep_worse(&list, &wanted) >= lacking)
-			evict(census, how, &list, lacking, "to make room for a more useful one");
-	}
+	if (wanted.worth > 0 && census->cache_bytes + wanted.bytes > most_bytes)
+		displace(census, how, &wanted, most_bytes);
 	most_bytes = OP_MIN(most_bytes, room_bytes);
 	return most_bytes - OP_MIN(most_bytes, census->cache_bytes);
 }
