@@ -12,6 +12,8 @@
 #include "libdb/session.h"
 #include "libutil/clock.h"
 
+#include <limits.h>
+
 /* Why a user's names were refused or removed. */
 #define OP_OVER_FAIR_SHARE "room was short, and its owner's binaries and JIT maps took the most"
 
@@ -34,6 +36,7 @@ struct op_copy_request {
 	uint32_t owner_uid;
 	double worth;  /* From op_ledger_worth. With 0, no other copy is evicted for this one. */
 	bool may_wait; /* The caller can wait two seconds for a pass. */
+	char name[NAME_MAX + 1]; /* The binary's kept name. It is needed only with a worth. */
 };
 
 /* A list of users, whose owner frees `at`. */

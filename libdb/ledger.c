@@ -16,8 +16,9 @@
 #define FIRST_PAUSE_NS (OP_SECOND / 2)
 #define MOST_DOUBLINGS 14
 #define MOST_FILE_FAULTS 3
-#define FIRST_ABSENCE_NS (10 * OP_MINUTE)
-#define MOST_ABSENCE_DOUBLINGS 7
+#define ABSENCE_NS (10 * OP_MINUTE)
+#define FIRST_SILENCE_NS (2 * OP_MINUTE)
+#define MOST_SETBACKS 7
 #define ASIDE OP_LEDGER_FILE ".new"
 
 struct entry {
@@ -28,8 +29,9 @@ struct entry {
 	uint64_t heated_wall_ns;
 	bool has_copy, is_original_gone;
 	/* The rest is not stored. `file_faults` counts the failures that the contents caused. */
-	unsigned failures, file_faults, displacements;
-	uint64_t retry_ns, return_ns;
+	unsigned failures, file_faults, setbacks;
+	uint64_t retry_ns, return_ns, plea_ns;
+	uint64_t copy_bytes; /* The size of the copy that was displaced, or 0. */
 };
 
 struct op_ledger {
@@ -277,20 +279,38 @@ bool op_ledger_has_copy(struct op_ledger *ledger, const char *name)
 	return look_up(ledger, name).has_copy;
 }
 
-void op_ledger_note_displaced(struct op_ledger *ledger, const char *name)
+void op_ledger_note_setback(struct op_ledger *ledger, const char *name, uint64_t evicted_bytes,
+			    uint64_t now_ns)
 {
 	if (!ledger)
 		return;
 	OP_LOCK(&ledger->lock);
 	struct entry *entry = find_or_add(ledger, name);
+	unsigned earlier = now_ns < entry->plea_ns + OP_DAY ? entry->setbacks : 0;
 
-	entry->return_ns = op_now_ns() + (FIRST_ABSENCE_NS << entry->displacements);
-	entry->displacements = OP_MIN(entry->displacements + 1, MOST_ABSENCE_DOUBLINGS);
+	entry->plea_ns = now_ns + (FIRST_SILENCE_NS << earlier);
+	entry->setbacks = OP_MIN(earlier + 1, MOST_SETBACKS);
+	if (evicted_bytes) {
+		entry->copy_bytes = evicted_bytes;
+		entry->return_ns = now_ns + ABSENCE_NS;
+	}
 }
 
-bool op_ledger_is_displaced(struct op_ledger *ledger, const char *name)
+bool op_ledger_may_evict(struct op_ledger *ledger, const char *name, uint64_t now_ns)
 {
-	return op_now_ns() < look_up(ledger, name).return_ns;
+	return now_ns >= look_up(ledger, name).plea_ns;
+}
+
+bool op_ledger_is_displaced(struct op_ledger *ledger, const char *name, uint64_t now_ns)
+{
+	return now_ns < look_up(ledger, name).return_ns;
+}
+
+uint64_t op_ledger_copy_bytes(struct op_ledger *ledger, const char *name)
+{
+	struct entry entry = look_up(ledger, name);
+
+	return entry.copy_bytes ? entry.copy_bytes : entry.size / 2;
 }
 
 void op_ledger_set_stamp(struct op_ledger *ledger, const char *name, uint64_t stamp)

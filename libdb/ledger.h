@@ -42,12 +42,19 @@ double op_ledger_worth(struct op_ledger *ledger, const char *name);
 /* A copy is noted when it is made and when it is evicted, so a deleted one can be told apart. */
 void op_ledger_set_copy(struct op_ledger *ledger, const char *name, bool has_copy);
 bool op_ledger_has_copy(struct op_ledger *ledger, const char *name);
+
 /*
- * A copy that gave way to another is not made again for a time, which doubles on each occasion.
- * Otherwise it could take the room back before the other has it, again and again.
+ * Notes that a copy of `evicted_bytes` gave way to another, or with 0, that no other gave way to
+ * this one. No copy is then evicted for it for a time, which doubles with each setback, so that
+ * others get their turn. An evicted copy also stays out for ten minutes, or else it could take its
+ * room back before the other has it.
  */
-void op_ledger_note_displaced(struct op_ledger *ledger, const char *name);
-bool op_ledger_is_displaced(struct op_ledger *ledger, const char *name);
+void op_ledger_note_setback(struct op_ledger *ledger, const char *name, uint64_t evicted_bytes,
+			    uint64_t now_ns);
+bool op_ledger_may_evict(struct op_ledger *ledger, const char *name, uint64_t now_ns);
+bool op_ledger_is_displaced(struct op_ledger *ledger, const char *name, uint64_t now_ns);
+/* Returns the size that its copy had when it gave way, or else half that of the original. */
+uint64_t op_ledger_copy_bytes(struct op_ledger *ledger, const char *name);
 
 /* A stamp is a hash, never 0, of file attributes that change whenever the contents do. */
 void op_ledger_set_stamp(struct op_ledger *ledger, const char *name, uint64_t stamp);

@@ -341,23 +341,34 @@ def test_a_more_useful_copy_takes_the_place_of_another(session, work):
 
 
 @needs_root
-@pytest.mark.parametrize("owner, padding, evictions", [(STRANGER, 700000, 0), (0, 700000, 1), (STRANGER, 400000, 1)],
+@pytest.mark.parametrize("owner, padding", [(STRANGER, 700000), (0, 700000), (STRANGER, 400000)],
                          ids=["as-large", "root", "modest"])
-def test_two_copies_do_not_evict_each_other_in_turn(session, work, owner, padding, evictions):
+def test_two_copies_do_not_evict_each_other_in_turn(session, work, owner, padding):
     """The cache holds one of them. The first is the more useful, but takes its user past half of the cache."""
     start(session, work, *PRESET, "--max-size=4M", "--window=3600")
     run(age(clones(work, 700000)(1, SUDOER)), "0.5")
     wait_until(lambda: session.ctl("--dump") and kept(session, f"*-{SUDOER}.zst"))
-    second = age(clones(work, padding)(2, owner))
-    run(second, "0.05")
+    run(age(clones(work, padding)(2, owner)), "0.05")
+    wait_until(lambda: session.ctl("--dump") and any(path.stat().st_size > padding
+                                                     for path in kept(session, f"*-{owner}.zst")))
     for _ in range(30):
         session.ctl("--dump")
         time.sleep(0.1)
-    if evictions:
-        wait_until(lambda: session.ctl("--dump") and any(path.stat().st_size > padding
-                                                         for path in kept(session, f"*-{owner}.zst")))
-    assert bool(kept(session, f"*-{SUDOER}.zst")) == (not evictions)
-    assert session.log().count("evicted copies") == evictions
+    assert not kept(session, f"*-{SUDOER}.zst") and session.log().count("evicted copies") == 1
+
+
+@needs_root
+def test_a_user_replaces_its_own_copy_before_it_takes_anothers_half(session, work):
+    """The cache holds two of the three, and root's is the least useful."""
+    start(session, work, *PRESET, "--max-size=4M", "--window=3600")
+    make = clones(work, 400000)
+    run(age(make(1)), "0.03")
+    run(age(make(2, SUDOER)), "0.1")
+    wait_until(lambda: session.ctl("--dump") and kept(session, f"*-{SUDOER}.zst"))
+    first = kept(session, f"*-{SUDOER}.zst")
+    run(age(make(3, SUDOER)), "0.6")
+    wait_until(lambda: session.ctl("--dump") and set(kept(session, f"*-{SUDOER}.zst")) - set(first))
+    assert not first[0].exists() and any(path.stat().st_size > 400000 for path in kept(session, "*-0.zst"))
 
 
 def fill_with_history(session, work):

@@ -191,7 +191,9 @@ struct op_error *op_keep_binary(const struct op_session *session,
 {
 	OP_AUTO_FREE char *index = op_format("%s" OP_NAMES_SUFFIX, name);
 	OP_AUTO_FREE char *packed = op_format("%s" OP_PACKED_SUFFIX, name);
-	bool copies_first = !postpones_copy && !op_keeper_earns_copies(session->keeper);
+	bool copies_first =
+		!postpones_copy && !op_keeper_earns_copies(session->keeper) &&
+		!op_ledger_is_displaced(op_keeper_ledger(session->keeper), name, op_now_ns());
 	bool has_index = op_reuse_kept(session, index, original->origin);
 
 	op_widen_readers(session, packed, original->origin);

@@ -9,8 +9,8 @@
 #define EARNED_SHARE 4	 /* With `earns_copies`, the cache has this fraction of the limit. */
 #define CLEARLY_BETTER 2 /* A copy replaces only those that are worth this many times less. */
 
-/* Copies are evicted in this order, and within a class by their worth. */
-enum class {
+/* Copies are evicted in this order, and within a rank by their worth. */
+enum rank {
 	EXCESS, /* The part of one user's copies that exceeds half of the cache. */
 	ORDINARY,
 	SAVED, /* A saved session needs it. */
@@ -29,7 +29,7 @@ struct candidate {
 	size_t at; /* Its position among the census's images. */
 	uint64_t bytes;
 	uint32_t owner_uid;
-	enum class class;
+	enum rank rank;
 	double worth;
 };
 
@@ -50,8 +50,8 @@ static int by_eviction_order(const void *first, const void *second)
 {
 	const struct candidate *a = first, *b = second;
 
-	if (a->class != b->class)
-		return OP_COMPARE(a->class, b->class);
+	if (a->rank != b->rank)
+		return OP_COMPARE(a->rank, b->rank);
 	return a->worth != b->worth ? OP_COMPARE(a->worth, b->worth)
 				    : OP_COMPARE(b->bytes, a->bytes);
 }
@@ -81,8 +81,8 @@ static void list_candidates(const struct op_census *census, const struct op_tidy
 	OP_EACH (copy, *list) {
 		owned = (copy > list->at && copy[-1].owner_uid == copy->owner_uid ? owned : 0) +
 			copy->bytes;
-		if (copy->class == ORDINARY && is_excess(copy->owner_uid, owned, most_bytes))
-			copy->class = EXCESS;
+		if (copy->rank == ORDINARY && is_excess(copy->owner_uid, owned, most_bytes))
+			copy->rank = EXCESS;
 	}
 	OP_SORT(*list, by_eviction_order);
 }
@@ -159,7 +159,7 @@ static void evict(struct op_census *census, struct op_tidying *how, const struct
 		OP_AUTO_FREE char *name = op_kept_name_of(image->name);
 
 		if (why == FOR_BETTER_COPY)
-			op_ledger_note_displaced(how->ledger, name);
+			op_ledger_note_setback(how->ledger, name, copy->bytes, op_now_ns());
 		op_ledger_set_copy(how->ledger, name, false);
 		if (unlinkat(how->session->images, image->name, 0) && errno != ENOENT)
 			continue;
@@ -175,24 +175,25 @@ static void evict(struct op_census *census, struct op_tidying *how, const struct
 			count, size, reasons[why]);
 }
 
-/* Returns the class that the wanted copy would have in the cache. */
-static enum class class_of_wanted(const struct candidates *list,
-				  const struct op_copy_request *wanted, uint64_t most_bytes) {
-	uint64_t owned = wanted->bytes;
+/* The wanted copy is an excess if its owner would then hold too much. */
+static enum rank rank_of_wanted(const struct candidates *list, const struct op_tidying *how,
+				const struct op_copy_request *wanted, uint64_t most_bytes)
+{
+	uint64_t owned = op_ledger_copy_bytes(how->ledger, wanted->name);
 
-	OP_EACH (copy, *list) if (copy->owner_uid == wanted->owner_uid &&
-				  copy->worth >= wanted->worth) owned += copy->bytes;
+	OP_EACH (copy, *list)
+		owned += copy->owner_uid == wanted->owner_uid ? copy->bytes : 0;
 	return is_excess(wanted->owner_uid, owned, most_bytes) ? EXCESS : ORDINARY;
 }
 
-/* Between users the class decides first, so that no two copies give way to each other. */
+/* Between users the rank decides first, so that no two copies give way to each other. */
 static bool gives_way(const struct candidate *copy, const struct op_copy_request *wanted,
-		      enum class wanted_class)
+		      enum rank wanted_rank)
 {
-	if (copy->class == SAVED)
+	if (copy->rank == SAVED)
 		return false;
-	if (copy->owner_uid != wanted->owner_uid && copy->class != wanted_class)
-		return copy->class < wanted_class;
+	if (copy->owner_uid != wanted->owner_uid && copy->rank != wanted_rank)
+		return copy->rank < wanted_rank;
 	return copy->worth * CLEARLY_BETTER < wanted->worth;
 }
 
@@ -205,15 +206,17 @@ static void displace(struct op_census *census, struct op_tidying *how,
 	uint64_t lacking = census->cache_bytes + wanted->bytes - most_bytes, worse_bytes = 0;
 
 	list_candidates(census, how, most_bytes, &all);
-	enum class wanted_class = class_of_wanted(&all, wanted, most_bytes);
+	enum rank wanted_rank = rank_of_wanted(&all, how, wanted, most_bytes);
 
 	OP_EACH (copy, all)
-		if (gives_way(copy, wanted, wanted_class)) {
+		if (gives_way(copy, wanted, wanted_rank)) {
 			worse_bytes += copy->bytes;
 			OP_PUSH(worse, *copy);
 		}
 	if (worse_bytes >= lacking)
 		evict(census, how, &worse, lacking, FOR_BETTER_COPY);
+	else
+		op_ledger_note_setback(how->ledger, wanted->name, 0, op_now_ns());
 }
 
 uint64_t op_cache_fit(struct op_census *census, struct op_tidying *how, uint64_t most_bytes)

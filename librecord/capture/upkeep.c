@@ -219,7 +219,7 @@ static bool wants_copy(const struct op_upkeep *upkeep, const struct op_known_bin
 						     : binary->heat < (double)price)
 		return false;
 	return !has_copy(upkeep, binary->name) && op_ledger_may_attempt(ledger, binary->name) &&
-	       !op_ledger_is_displaced(ledger, binary->name) &&
+	       !op_ledger_is_displaced(ledger, binary->name, op_now_ns()) &&
 	       op_kept_exists(upkeep->session->images, binary->name, OP_NAMES_SUFFIX);
 }
 
