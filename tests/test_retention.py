@@ -217,8 +217,9 @@ def test_flat_under_process_and_jit_churn(session, work):
         for _ in range(rounds):
             run("sh", "-c", f"for i in $(seq 150); do {jit} map remove brief; {jit} dump remove brief; done")
         session.ctl("--stop")  # so that it lets go of what it holds for processes that have just ended
+        files = len(os.listdir(process / "fd"))  # A start opens the binaries of whatever else is running.
         session.ctl("--start")
-        return anonymous_kib(), len(os.listdir(process / "fd"))
+        return anonymous_kib(), files
 
     peak_files, (memory, files) = 0, churn(2)
     with concurrent.futures.ThreadPoolExecutor(1) as pool:
