@@ -8,7 +8,7 @@ import time
 
 import pytest
 
-from support import (STRANGER, SUDOER, Session, build, build_split, needs_root, refused, resume,
+from support import (STRANGER, SUDOER, Session, build, build_split, needs_quiet, needs_root, refused, resume,
                      run, share, start_paused)
 
 pytestmark = needs_root
@@ -46,6 +46,7 @@ def test_main_job(session, work, has_cycles):
     assert "separate" not in (session.path / "config").read_text()
 
 
+@needs_quiet  # A program that shares its CPU gets its number of samples only on average.
 def test_shares_line_and_number_of_samples(session, work):
     program = build_split(work)
     session.ctl("--event=cpu-clock:500000", "--start")
