@@ -5,7 +5,8 @@ import shutil
 
 import pytest
 
-from support import WORKLOADS, build, needs, needs_bpf, needs_root, needs_x86, refused, run, through, usual
+from support import (WORKLOADS, build, needs, needs_bpf, needs_quiet, needs_root, needs_x86, refused, run, through,
+                     usual)
 
 EVENT = "--event=cpu-clock:500000"
 each_unwinder = pytest.mark.parametrize("unwind", ["--unwind=dwarf", pytest.param("--unwind=bpf", marks=needs_bpf)])
@@ -164,6 +165,7 @@ def test_an_exception_that_lands_makes_no_false_caller(session, work, unwind):
 
 
 @needs_bpf
+@needs_quiet  # Another recorder would walk the same deep stack, in the program's time.
 def test_a_slow_walk_skips_no_sample(session, program):
     """Each run takes 0.4 s of CPU time, and a whole walk would take longer than the period."""
     totals = []
