@@ -12,7 +12,7 @@
 /* After a copy is refused, no pass is run for one as large until this time has gone by. */
 #define REFUSAL_HOLDS_NS (10 * OP_SECOND)
 /* A copy that must evict others, or a barred user, asks for a pass at most this often. */
-#define PLEA_INTERVAL_NS OP_MINUTE
+#define REQUEST_INTERVAL_NS OP_MINUTE
 #define LONGEST_WAIT_SECONDS 2
 #define LARGE_COPY_BYTES (64 * OP_KIB) /* A smaller write is likely a piece of a JIT's map. */
 
@@ -50,7 +50,7 @@ struct op_keeper {
 	uint64_t wanted_bytes; /* The room that the next pass should make. */
 	uint32_t wanted_by;
 	struct op_copy_request wanted_copy;
-	uint64_t copy_plea_ns; /* A refused copy asks for no pass before this time. */
+	uint64_t next_request_ns; /* A refused copy asks for no pass before this time. */
 	/* These are the results of the last pass; see `struct op_tidying`. */
 	uint64_t limit_bytes, free_cache_bytes;
 	struct op_uids barred;
@@ -184,7 +184,7 @@ static void run_pass(void *argument)
 		keeper->barred = tidying.barred;
 		tidying.barred.at = NULL;
 		if (wanted_copy_bytes && wanted_copy_bytes <= tidying.free_cache_bytes)
-			keeper->copy_plea_ns = 0;
+			keeper->next_request_ns = 0;
 	}
 	free(tidying.barred.at);
 	keeper->passes_ended++;
@@ -307,7 +307,7 @@ static struct op_error *check_bar(struct op_keeper *keeper, uint32_t owner_uid)
 {
 	if (!op_uids_have(&keeper->barred, owner_uid))
 		return NULL;
-	if (op_now_ns() >= keeper->woken_ns + PLEA_INTERVAL_NS)
+	if (op_now_ns() >= keeper->woken_ns + REQUEST_INTERVAL_NS)
 		wake(keeper);
 	return op_fail_as(ENOSPC, "its names were not kept, because " OP_OVER_FAIR_SHARE);
 }
@@ -371,10 +371,10 @@ struct op_error *op_keeper_admit_copy(struct op_keeper *keeper,
 	if (lacks_room && request->may_wait &&
 	    (!keeper->passes_ended || now_ns >= keeper->woken_ns + REFUSAL_HOLDS_NS)) {
 		await_room(keeper, request->bytes, &keeper->free_cache_bytes);
-	} else if (lacks_room && request->worth > 0 && now_ns >= keeper->copy_plea_ns &&
+	} else if (lacks_room && request->worth > 0 && now_ns >= keeper->next_request_ns &&
 		   request->bytes < keeper->limit_bytes) {
 		keeper->wanted_copy = *request;
-		keeper->copy_plea_ns = now_ns + PLEA_INTERVAL_NS;
+		keeper->next_request_ns = now_ns + REQUEST_INTERVAL_NS;
 		wake(keeper);
 	}
 	/* A first pass that is slow must not cost a one-off recording its copies. */

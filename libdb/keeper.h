@@ -36,7 +36,7 @@ struct op_copy_request {
 	uint32_t owner_uid;
 	double worth;  /* From op_ledger_worth. With 0, no other copy is evicted for this one. */
 	bool may_wait; /* The caller can wait two seconds for a pass. */
-	char name[NAME_MAX + 1]; /* The binary's kept name. It is needed only with a worth. */
+	char name[NAME_MAX + 1]; /* The binary's kept name. It may be empty if `worth` is 0. */
 };
 
 /* A list of users, whose owner frees `at`. */

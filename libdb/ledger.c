@@ -16,9 +16,9 @@
 #define FIRST_PAUSE_NS (OP_SECOND / 2)
 #define MOST_DOUBLINGS 14
 #define MOST_FILE_FAULTS 3
-#define ABSENCE_NS (10 * OP_MINUTE)
-#define FIRST_SILENCE_NS (2 * OP_MINUTE)
-#define MOST_SETBACKS 7
+#define DISPLACED_NS (10 * OP_MINUTE)
+#define FIRST_BACKOFF_NS (2 * OP_MINUTE)
+#define MOST_BACKOFF_DOUBLINGS 7
 #define ASIDE OP_LEDGER_FILE ".new"
 
 struct entry {
@@ -29,8 +29,8 @@ struct entry {
 	uint64_t heated_wall_ns;
 	bool has_copy, is_original_gone;
 	/* The rest is not stored. `file_faults` counts the failures that the contents caused. */
-	unsigned failures, file_faults, setbacks;
-	uint64_t retry_ns, return_ns, plea_ns;
+	unsigned failures, file_faults, backoff_doublings;
+	uint64_t retry_ns, displaced_until_ns, backoff_until_ns;
 	uint64_t copy_bytes; /* The size of the copy that was displaced, or 0. */
 };
 
@@ -279,31 +279,44 @@ bool op_ledger_has_copy(struct op_ledger *ledger, const char *name)
 	return look_up(ledger, name).has_copy;
 }
 
-void op_ledger_note_setback(struct op_ledger *ledger, const char *name, uint64_t evicted_bytes,
-			    uint64_t now_ns)
+/* The backoff starts from its first length again once a day has passed without one. */
+static void back_off(struct entry *entry, uint64_t now_ns)
+{
+	if (now_ns >= entry->backoff_until_ns + OP_DAY)
+		entry->backoff_doublings = 0;
+	entry->backoff_until_ns = now_ns + (FIRST_BACKOFF_NS << entry->backoff_doublings);
+	entry->backoff_doublings = OP_MIN(entry->backoff_doublings + 1, MOST_BACKOFF_DOUBLINGS);
+}
+
+void op_ledger_note_refused(struct op_ledger *ledger, const char *name, uint64_t now_ns)
+{
+	if (!ledger)
+		return;
+	OP_LOCK(&ledger->lock);
+	back_off(find_or_add(ledger, name), now_ns);
+}
+
+void op_ledger_note_displaced(struct op_ledger *ledger, const char *name, uint64_t copy_bytes,
+			      uint64_t now_ns)
 {
 	if (!ledger)
 		return;
 	OP_LOCK(&ledger->lock);
 	struct entry *entry = find_or_add(ledger, name);
-	unsigned earlier = now_ns < entry->plea_ns + OP_DAY ? entry->setbacks : 0;
 
-	entry->plea_ns = now_ns + (FIRST_SILENCE_NS << earlier);
-	entry->setbacks = OP_MIN(earlier + 1, MOST_SETBACKS);
-	if (evicted_bytes) {
-		entry->copy_bytes = evicted_bytes;
-		entry->return_ns = now_ns + ABSENCE_NS;
-	}
+	back_off(entry, now_ns);
+	entry->copy_bytes = copy_bytes;
+	entry->displaced_until_ns = now_ns + DISPLACED_NS;
 }
 
 bool op_ledger_may_evict(struct op_ledger *ledger, const char *name, uint64_t now_ns)
 {
-	return now_ns >= look_up(ledger, name).plea_ns;
+	return now_ns >= look_up(ledger, name).backoff_until_ns;
 }
 
 bool op_ledger_is_displaced(struct op_ledger *ledger, const char *name, uint64_t now_ns)
 {
-	return now_ns < look_up(ledger, name).return_ns;
+	return now_ns < look_up(ledger, name).displaced_until_ns;
 }
 
 uint64_t op_ledger_copy_bytes(struct op_ledger *ledger, const char *name)

@@ -44,16 +44,21 @@ void op_ledger_set_copy(struct op_ledger *ledger, const char *name, bool has_cop
 bool op_ledger_has_copy(struct op_ledger *ledger, const char *name);
 
 /*
- * Notes that a copy of `evicted_bytes` gave way to another, or with 0, that no other gave way to
- * this one. No copy is then evicted for it for a time, which doubles with each setback, so that
- * others get their turn. An evicted copy also stays out for ten minutes, or else it could take its
- * room back before the other has it.
+ * Notes that the cache refused to evict other copies for this binary's. The binary then backs off:
+ * `op_ledger_may_evict` is false for a time that doubles on each occasion, so that the requests of
+ * other binaries are heard.
  */
-void op_ledger_note_setback(struct op_ledger *ledger, const char *name, uint64_t evicted_bytes,
-			    uint64_t now_ns);
+void op_ledger_note_refused(struct op_ledger *ledger, const char *name, uint64_t now_ns);
 bool op_ledger_may_evict(struct op_ledger *ledger, const char *name, uint64_t now_ns);
+/*
+ * Notes that this binary's copy was evicted for another's. The binary backs off as after a refusal.
+ * It also counts as displaced for ten minutes, in which it is not copied, so that it cannot take
+ * the freed room back before the other copy is written.
+ */
+void op_ledger_note_displaced(struct op_ledger *ledger, const char *name, uint64_t copy_bytes,
+			      uint64_t now_ns);
 bool op_ledger_is_displaced(struct op_ledger *ledger, const char *name, uint64_t now_ns);
-/* Returns the size that its copy had when it gave way, or else half that of the original. */
+/* Estimates a copy's size: the size at which it was displaced, or else half the original's. */
 uint64_t op_ledger_copy_bytes(struct op_ledger *ledger, const char *name);
 
 /* A stamp is a hash, never 0, of file attributes that change whenever the contents do. */

@@ -59,12 +59,11 @@ struct op_error *op_pack_step(struct op_packing *packing, const struct op_sessio
 	uint64_t step = OP_MIN(left, *credit_bytes);
 	struct op_ledger *ledger = op_keeper_ledger(session->keeper);
 	/* Machine code shrinks to under half. If this does not, a later step asks for more. */
-	struct op_copy_request request = { OP_MAX(step, left / 2) + OP_FILE_OVERHEAD,
-					   op_kept_owner(name),
-					   .worth = op_ledger_may_evict(ledger, name, op_now_ns())
-							    ? op_ledger_worth(ledger, name)
-							    : 0 };
+	struct op_copy_request request = { .bytes = OP_MAX(step, left / 2) + OP_FILE_OVERHEAD,
+					   .owner_uid = op_kept_owner(name) };
 
+	if (op_ledger_may_evict(ledger, name, op_now_ns()))
+		request.worth = op_ledger_worth(ledger, name);
 	snprintf(request.name, sizeof request.name, "%s", name);
 	OP_TRY(op_check_disk(session, request.bytes));
 	OP_TRY(op_keeper_admit_copy(session->keeper, &request));

@@ -159,7 +159,7 @@ static void evict(struct op_census *census, struct op_tidying *how, const struct
 		OP_AUTO_FREE char *name = op_kept_name_of(image->name);
 
 		if (why == FOR_BETTER_COPY)
-			op_ledger_note_setback(how->ledger, name, copy->bytes, op_now_ns());
+			op_ledger_note_displaced(how->ledger, name, copy->bytes, op_now_ns());
 		op_ledger_set_copy(how->ledger, name, false);
 		if (unlinkat(how->session->images, image->name, 0) && errno != ENOENT)
 			continue;
@@ -175,7 +175,7 @@ static void evict(struct op_census *census, struct op_tidying *how, const struct
 			count, size, reasons[why]);
 }
 
-/* The wanted copy is an excess if its owner would then hold too much. */
+/* Returns EXCESS if the wanted copy would take its owner past half of the cache. */
 static enum rank rank_of_wanted(const struct candidates *list, const struct op_tidying *how,
 				const struct op_copy_request *wanted, uint64_t most_bytes)
 {
@@ -186,7 +186,10 @@ static enum rank rank_of_wanted(const struct candidates *list, const struct op_t
 	return is_excess(wanted->owner_uid, owned, most_bytes) ? EXCESS : ORDINARY;
 }
 
-/* Between users the rank decides first, so that no two copies give way to each other. */
+/*
+ * Returns whether `copy` may be evicted for the wanted one. If their owners differ, rank counts
+ * before worth, or else each of two copies could evict the other.
+ */
 static bool gives_way(const struct candidate *copy, const struct op_copy_request *wanted,
 		      enum rank wanted_rank)
 {
@@ -216,7 +219,7 @@ static void displace(struct op_census *census, struct op_tidying *how,
 	if (worse_bytes >= lacking)
 		evict(census, how, &worse, lacking, FOR_BETTER_COPY);
 	else
-		op_ledger_note_setback(how->ledger, wanted->name, 0, op_now_ns());
+		op_ledger_note_refused(how->ledger, wanted->name, op_now_ns());
 }
 
 uint64_t op_cache_fit(struct op_census *census, struct op_tidying *how, uint64_t most_bytes)

@@ -273,7 +273,7 @@ static void ledger_outlasts_a_restart(void **state)
 	op_ledger_free(ledger);
 }
 
-static void setbacks_grow_to_a_limit_and_are_forgotten(void **state)
+static void a_backoff_doubles_to_a_limit_and_is_forgotten(void **state)
 {
 	static const unsigned minutes[] = { 2, 4, 8, 16, 32, 64, 128, 256, 256 };
 	struct op_ledger *ledger = op_ledger_load(-1);
@@ -282,7 +282,7 @@ static void setbacks_grow_to_a_limit_and_are_forgotten(void **state)
 	(void)state;
 	op_ledger_add_samples(ledger, "a", 1000, 50);
 	for (size_t i = 0; i < OP_LEN(minutes); i++) {
-		op_ledger_note_setback(ledger, "a", 0, now_ns);
+		op_ledger_note_refused(ledger, "a", now_ns);
 		assert_false(op_ledger_is_displaced(ledger, "a", now_ns));
 		now_ns += minutes[i] * OP_MINUTE;
 		assert_false(op_ledger_may_evict(ledger, "a", now_ns - 1));
@@ -290,7 +290,7 @@ static void setbacks_grow_to_a_limit_and_are_forgotten(void **state)
 	}
 	assert_int_equal(op_ledger_copy_bytes(ledger, "a"), 500);
 	now_ns += OP_DAY;
-	op_ledger_note_setback(ledger, "a", 900, now_ns);
+	op_ledger_note_displaced(ledger, "a", 900, now_ns);
 	assert_true(op_ledger_may_evict(ledger, "a", now_ns + 2 * OP_MINUTE));
 	assert_true(op_ledger_is_displaced(ledger, "a", now_ns + 10 * OP_MINUTE - 1));
 	assert_false(op_ledger_is_displaced(ledger, "a", now_ns + 10 * OP_MINUTE));
@@ -303,7 +303,7 @@ int main(int argc, char **argv)
 	const struct CMUnitTest tests[] = {
 		IN_FOLDER(answers_as_the_file_does), cmocka_unit_test(round_trip_and_damage),
 		IN_FOLDER(ledger_outlasts_a_restart),
-		cmocka_unit_test(setbacks_grow_to_a_limit_and_are_forgotten)
+		cmocka_unit_test(a_backoff_doubles_to_a_limit_and_is_forgotten)
 	};
 
 	given_files = argv + OP_MIN(argc, 1);
