@@ -128,12 +128,13 @@ static char *describe_actors_symptom(const struct op_evidence *evidence,
 
 	if (op_is_newcomer(evidence, actor, episode->steps) && measure == OP_M_CPU && usual < 0.005)
 		return op_format("%s started, and used %.0f%% of a CPU.", name, 100 * value);
-	if (op_is_newcomer(evidence, actor, episode->steps) && measure == OP_M_MEMORY)
-		return strcmp(size_of(value).text, size_of(op_rise_of(episode)).text) == 0
-			       ? op_format("%s started, and took %s of memory.", name,
-					   size_of(value).text)
-			       : op_format("%s started, and grew from %s to %s of memory.", name,
-					   size_of(usual).text, size_of(value).text);
+	if (op_is_newcomer(evidence, actor, episode->steps) && measure == OP_M_MEMORY) {
+		/* The cause states the growth, so a total that reads otherwise needs its start. */
+		if (strcmp(size_of(value).text, size_of(op_rise_of(episode)).text) != 0)
+			return op_format("%s started, and grew from %s to %s of memory.", name,
+					 size_of(usual).text, size_of(value).text);
+		return op_format("%s started, and took %s of memory.", name, size_of(value).text);
+	}
 	switch (measure) {
 	case OP_M_CPU:
 		return op_format("%s used %.0f%% of a CPU, and usually uses %.0f%%.", name,
