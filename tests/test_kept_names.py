@@ -329,7 +329,8 @@ def test_a_large_copy_is_made_in_steps(session, work):
 
 @needs_root
 def test_a_more_useful_copy_takes_the_place_of_another(session, work):
-    start(session, work, *PRESET, "--max-size=4M", "--window=3600")  # No copy is judged by a part of its run.
+    # In a short window, a binary's worth would be judged before all of its samples were counted.
+    start(session, work, *PRESET, "--max-size=4M", "--window=3600")
     make = clones(work, 700000)
     run(age(make(1, SUDOER)), "0.03")
     wait_until(lambda: session.ctl("--dump") and kept(session, f"*-{SUDOER}.zst"))

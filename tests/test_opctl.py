@@ -46,7 +46,7 @@ def test_main_job(session, work, has_cycles):
     assert "separate" not in (session.path / "config").read_text()
 
 
-@needs_quiet  # A program that shares its CPU gets its number of samples only on average.
+@needs_quiet  # On a shared CPU, the number of samples can stray from the CPU time by more than 3%.
 def test_shares_line_and_number_of_samples(session, work):
     program = build_split(work)
     session.ctl("--event=cpu-clock:500000", "--start")
